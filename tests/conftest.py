@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path_factory, monkeypatch):
+    """Every test has its own store, and none sees the developer's provider settings."""
+    monkeypatch.setenv("ROWSIGHT_HOME", str(tmp_path_factory.mktemp("home")))
+    for name in [name for name in os.environ if name.startswith("OPENAI_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skip for want of an outside part; where ROWSIGHT_TEST_STRICT is set, fail instead."""
+    return pytest.fail if os.environ.get("ROWSIGHT_TEST_STRICT") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def shared(unavailable):
+    """The folder of public test data."""
+    folder = Path(os.environ.get("ROWSIGHT_TEST_DATA", ROOT.parent / "shared")).resolve()
+    if not folder.is_dir():
+        unavailable(f"no public test data at {folder}; set ROWSIGHT_TEST_DATA")
+    return folder

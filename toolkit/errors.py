@@ -1,0 +1,53 @@
+"""The errors and warnings that Rowsight raises, and the wording that they share."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class ToolkitError(Exception):
+    """The base of every error that Rowsight raises. Its message says what to fix."""
+
+
+class RunStopped(ToolkitError):
+    """A fault of the whole run. `result` holds all that was finished before it."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class ToolkitWarning(UserWarning):
+    """Something was inferred, left out or failed, and the work went on."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, ToolkitWarning, stacklevel=3)
+
+
+def unknown(kind: str, name: object, choices: Iterable[object]) -> ToolkitError:
+    """The error for a name that is not among `choices`, with the nearest ones."""
+    names = {str(choice).casefold(): str(choice) for choice in choices}
+    nearest = difflib.get_close_matches(str(name).casefold(), names, n=3, cutoff=0.6)
+    if nearest:
+        hint = f"Did you mean {' or '.join(repr(names[key]) for key in nearest)}?"
+    elif names:
+        listed = ", ".join(map(repr, list(names.values())[:20]))
+        hint = f"Choose from {listed}{', ...' if len(names) > 20 else '.'}"
+    else:
+        hint = "There are none to choose from."
+    return ToolkitError(f"Unknown {kind} {name!r}. {hint}")
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wrap the imports of an optional dependency, so that its absence names the fix."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ToolkitError(
+            f"This needs the package {error.name}, which is in Rowsight's extra {extra!r}. "
+            f'Install it with: pip install "rowsight[{extra}]"'
+        ) from error

@@ -1,0 +1,68 @@
+"""Where Rowsight's own files are, and how any file is written safely."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+
+from toolkit.errors import ToolkitError
+
+StrPath = str | os.PathLike[str]
+
+
+def bundled(folder: str) -> Path:
+    """The shipped `presets`, `notebooks` or `data` folder: in the wheel, else in the checkout."""
+    package = Path(__file__).parent
+    in_wheel = package / "_bundled"
+    return (in_wheel if in_wheel.is_dir() else package.parent) / folder
+
+
+def home() -> Path:
+    """The user's private folder for answers, runs and reviews. `ROWSIGHT_HOME` moves it."""
+    default = platformdirs.user_data_dir("rowsight", appauthor=False)
+    folder = Path(os.environ.get("ROWSIGHT_HOME") or default).expanduser()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ToolkitError(
+            f"Cannot make the store folder {folder}: {error.strerror}. "
+            "Set ROWSIGHT_HOME to a folder that you can write to."
+        ) from error
+    return folder
+
+
+def check_writable(path: StrPath) -> None:
+    """Fail now, before any work is paid for, if `path` could not be written later."""
+    target = Path(path).expanduser()
+    with _draft_beside(target) as draft:
+        draft.touch()
+        if target.exists():
+            target.open("ab").close()
+
+
+@contextmanager
+def atomic_write(path: StrPath) -> Iterator[Path]:
+    """Yield a draft to write to. It replaces `path` only if the block ends well."""
+    target = Path(path).expanduser()
+    with _draft_beside(target) as draft:
+        yield draft
+        draft.replace(target)
+
+
+@contextmanager
+def _draft_beside(target: Path) -> Iterator[Path]:
+    draft = target.parent / f".{secrets.token_hex(6)}.draft"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+    except OSError as error:
+        advice = "Choose another path."
+        if isinstance(error, PermissionError) and target.is_file():
+            advice = "If it is open in Excel, close it; otherwise choose another path."
+        raise ToolkitError(f"Cannot write {target}: {error.strerror or error}. {advice}") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
