@@ -1,0 +1,115 @@
+"""Config files, and the secrets that they take from the environment."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import yaml
+
+from toolkit.errors import ToolkitError
+from toolkit.files import StrPath
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_URL_PASSWORD = re.compile(r"(://[^\s:/@\"]*:)(?!\d+[/?])([^\s\"/]+)(?=@)")
+# Anything shorter guards nothing, and would be found inside ordinary words and numbers.
+_SHORTEST_SECRET = 4
+_secrets: dict[str, tuple[re.Pattern[str], str]] = {}
+
+
+def read_config(path: StrPath) -> dict[str, Any]:
+    """The object in a JSON or YAML file. `${NAME}` is left as it is written."""
+    file = Path(path).expanduser()
+    try:
+        content = _parse(file.read_text(encoding="utf-8-sig"), file.suffix.lower())
+    except OSError as error:
+        raise ToolkitError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError:
+        raise ToolkitError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except json.JSONDecodeError as error:
+        raise ToolkitError(f"{file}, line {error.lineno}: bad JSON ({error.msg}).") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ToolkitError(f"{file}, line {line}: bad YAML ({error.problem}).") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ToolkitError(f"Cannot read {file}: {error}.") from None
+    if not isinstance(content, dict):
+        raise ToolkitError(f"{file} must hold an object: names, each with its value.")
+    return content
+
+
+def expand_env(text: str) -> str:
+    """Replace each `${NAME}` with that environment variable, and have `scrub` hide its value."""
+    return _VARIABLE.sub(lambda match: _secret(match[1]), text)
+
+
+def scrub(message: object) -> str:
+    """`message` as text, without URL passwords or any value that `expand_env` has read."""
+    text = str(message)
+    for secret in sorted(_secrets.copy(), key=len, reverse=True):
+        spellings, name = _secrets[secret]
+        text = spellings.sub(f"${{{name}}}", text)
+    return _URL_PASSWORD.sub(r"\1***", text)
+
+
+def _secret(name: str) -> str:
+    if name not in os.environ:
+        raise ToolkitError(f"The environment variable {name} is not set. Set it and try again.")
+    value = os.environ[name]
+    passwords = [unquote(password) for _, password in _URL_PASSWORD.findall(value)]
+    for secret in [value.strip(), *passwords]:
+        if len(secret) >= _SHORTEST_SECRET:
+            _secrets[secret] = re.compile("".join(map(_spellings, secret))), name
+    return value
+
+
+def _spellings(character: str) -> str:
+    """A pattern for one character, as a URL, a JSON text or a `repr` may echo it."""
+    if character.isascii() and character.isalnum():
+        return character
+    in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace"))
+    plain = "[ +]" if character == " " else re.escape(character)
+    return rf"(?:(?i:{in_url}|\\u{ord(character):04x})|\\?{plain})"
+
+
+def _parse(text: str, suffix: str) -> Any:
+    if suffix == ".json":
+        return json.loads(text, object_pairs_hook=_unique)
+    return yaml.load(text, _Loader)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in content:
+            raise ValueError(f"the key {key!r} is given twice; keep one")
+        content[key] = value
+    return content
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML with JSON's types: the code 01, the country NO, 12:30 and dates stay text."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"the key {key.value!r} is given twice; keep one"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return node
+
+
+for _tag, _pattern in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "-?(0|[1-9][0-9]*)",
+    "float": r"-?(0|[1-9][0-9]*)\.[0-9]+([eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
