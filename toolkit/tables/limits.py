@@ -1,0 +1,35 @@
+"""How large a table may be. Each limit is checked before the memory is spent."""
+
+from toolkit.errors import ToolkitError
+
+MAX_FILE_BYTES = 500_000_000
+MAX_UNPACKED_BYTES = 2_000_000_000
+MAX_CELLS = 25_000_000
+
+
+class UnreadableError(ToolkitError):
+    """Why a file cannot be read. The reader puts the file's name in front."""
+
+
+def check_file_size(size: int) -> None:
+    _check_bytes("it takes", size, MAX_FILE_BYTES)
+
+
+def check_unpacked_size(size: int) -> None:
+    _check_bytes("it unpacks to", size, MAX_UNPACKED_BYTES)
+
+
+def check_cells(rows: int, columns: int) -> None:
+    if rows * columns > MAX_CELLS:
+        raise UnreadableError(
+            f"it spans at least {rows:,} rows by {columns:,} columns, and the limit is "
+            f"{MAX_CELLS:,} cells. Split it, or delete stray cells far from the table."
+        )
+
+
+def _check_bytes(verb: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise UnreadableError(
+            f"{verb} {size / 1e6:,.0f} MB, and the limit is {limit / 1e6:,.0f} MB. "
+            "Split it into smaller files."
+        )

@@ -1,0 +1,119 @@
+"""Cells of any DataFrame as plain Python and JSON values."""
+
+import json
+import math
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+EXCEL_DIGITS = 15
+
+
+def plain_values(series: pd.Series) -> list[Any]:
+    """The cells as they go into prompts and JSON: blank is None, 5.0 is 5, a date is ISO text."""
+    return [
+        (cell if cell and not cell.isspace() else None) if type(cell) is str else plain_value(cell)
+        for cell in cells_of(series)
+    ]
+
+
+def cells_of(series: pd.Series | pd.Index) -> list[Any]:
+    """The cells as objects, none of them rounded or widened on the way."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = [*cells_of(dtype.categories), None]
+        return [categories[code] for code in pd.Categorical(series).codes.tolist()]
+    if dtype.kind == "f" and getattr(dtype, "itemsize", 8) < 8:
+        return list(series.to_numpy(dtype=f"f{dtype.itemsize}", na_value=np.nan))  # type: ignore[union-attr]
+    cells: list[Any] = series.astype(object).to_numpy().tolist()
+    return cells
+
+
+def plain_value(cell: object) -> Any:
+    """One cell as a JSON value."""
+    match value := scalar(cell):
+        case None | int():
+            return value
+        case str():
+            return value if value.strip() else None
+        case float():
+            return value if math.isfinite(value) else str(value)
+        case datetime() if value.tzinfo is None:
+            return value.isoformat().removesuffix("T00:00:00")
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            return _duration(value)
+        case _:
+            return _collection(value)
+
+
+def scalar(cell: object) -> Any:
+    """A cell without its numpy, pandas or decimal wrapping. Any kind of null is None."""
+    if cell is None or cell is pd.NA or cell is pd.NaT:
+        return None
+    match cell:
+        case float():
+            return whole(float(cell)) if cell == cell else None
+        case Decimal():
+            return _decimal(cell)
+        case bytes() | bytearray():
+            return cell.decode("utf-8", "backslashreplace")
+        case np.generic():
+            return scalar(_unwrapped(cell))
+        case _:
+            return cell
+
+
+def whole(number: float) -> float:
+    """5.0 as 5, as far as a float counts exactly."""
+    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+
+
+def as_text(value: object) -> str:
+    """A plain value as text; lists and objects as JSON."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+
+
+def _unwrapped(cell: np.generic) -> object:
+    match cell:
+        case np.datetime64():
+            return pd.Timestamp(cell)
+        case np.timedelta64():
+            return pd.Timedelta(cell)
+        case np.floating():
+            return float(str(cell))  # item() would make 0.10000000149 of a float32's 0.1
+        case _:
+            return cell.item()
+
+
+def _decimal(cell: Decimal) -> object:
+    if not cell.is_finite():
+        return None if cell.is_nan() else float(cell)
+    if cell == cell.to_integral_value():
+        return int(cell)
+    return float(cell) if Decimal(str(float(cell))) == cell else str(cell)
+
+
+def _duration(span: timedelta) -> str:
+    minutes, rest = divmod(abs(span), timedelta(minutes=1))
+    seconds = f"{rest.total_seconds():09.6f}".rstrip("0").removesuffix(".")
+    return f"{'-' if span < timedelta(0) else ''}{minutes // 60}:{minutes % 60:02}:{seconds}"
+
+
+def _collection(value: object) -> Any:
+    match value:
+        case Mapping():
+            return {str(key): plain_value(item) for key, item in value.items()}
+        case set() | frozenset():
+            return sorted(map(plain_value, value), key=str)
+        case np.ndarray() if value.ndim == 0:
+            return plain_value(value[()])
+        case list() | tuple() | np.ndarray() | pd.Series():
+            return [plain_value(item) for item in value]
+        case _:
+            return str(value)
