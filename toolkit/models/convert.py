@@ -1,0 +1,132 @@
+"""SmolLM weights as published (safetensors) into what llama.cpp loads (GGUF, 8 bits a weight).
+
+This module imports the extra `local`, so import it only when there is something to convert.
+"""
+
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.utility import LocalTensor, SafetensorsLocal
+from numpy.typing import NDArray
+
+from toolkit.errors import ToolkitError
+from toolkit.files import atomic_write
+from toolkit.progress import progress_bar
+
+_Q8 = gguf.GGMLQuantizationType.Q8_0
+_FLOATS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+
+
+def check_supported(folder: Path, repository: str) -> None:
+    """Refuse, from its small files alone, a model that `convert` would turn into nonsense."""
+    config, tokenizer = _read(folder / "config.json"), _read(folder / "tokenizer.json")
+    steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    if config.get("model_type") != "llama":
+        cause = f"its architecture is {config.get('model_type')!r}"
+    elif any(config.get(key) for key in ("rope_scaling", "attention_bias", "quantization_config")):
+        cause = "it is another variant of the Llama architecture"
+    elif [step["type"] for step in steps] != ["Digits", "ByteLevel"] or "rope_theta" not in config:
+        cause = "its tokenizer or settings are of another kind"
+    else:
+        return
+    raise ToolkitError(
+        f"Cannot run {repository}: Rowsight converts only models built like SmolLM2, and {cause}. "
+        "Name a GGUF build of it instead: local:<hub id of the GGUF files> or local:<file.gguf>."
+    )
+
+
+def convert(folder: Path, target: Path) -> None:
+    """Write the model in `folder` to `target`, holding one tensor in memory at a time."""
+    config = _read(folder / "config.json")
+    tensors = _tensors(folder, config["num_hidden_layers"])
+    with atomic_write(target) as draft, closing(gguf.GGUFWriter(draft, "llama")) as writer:
+        _add_settings(writer, config)
+        _add_tokenizer(writer, folder, config["vocab_size"])
+        for name, tensor in tensors.items():
+            _announce(writer, name, tensor.shape)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        with progress_bar("Converting the model (once)", total=len(tensors), unit="tensor") as bar:
+            for name, tensor in tensors.items():
+                weights = _in_llama_order(name, _as_floats(tensor), config)
+                writer.write_tensor_data(
+                    gguf.quantize(weights, _Q8) if weights.ndim > 1 else weights
+                )
+                bar.update()
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_text(encoding="utf-8"))) if path.exists() else {}
+
+
+def _tensors(folder: Path, layers: int) -> dict[str, LocalTensor]:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
+    tensors = {}
+    for file in sorted(folder.glob("model*.safetensors")):
+        for name, tensor in SafetensorsLocal(file).tensors.items():
+            ours = names.get_name(name, try_suffixes=[".weight"])
+            if ours is None or tensor.dtype not in _FLOATS:
+                raise ToolkitError(f"Cannot convert {name} in {file}. Name a GGUF build instead.")
+            tensors[ours] = tensor
+    return tensors
+
+
+def _add_settings(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
+    tokenizer = _read(folder / "tokenizer.json")
+    tokens = [f"[PAD{number}]" for number in range(size)]
+    kinds = [gguf.TokenType.UNUSED] * size
+    for token, number in tokenizer["model"]["vocab"].items():
+        tokens[number], kinds[number] = token, gguf.TokenType.NORMAL
+    for added in tokenizer["added_tokens"]:
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        tokens[added["id"]], kinds[added["id"]] = added["content"], kind
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(kinds)
+    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
+
+
+def _announce(writer: gguf.GGUFWriter, name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) == 1:
+        writer.add_tensor_info(name, shape, np.dtype(np.float32), 4 * shape[0])
+    else:
+        rows, width = gguf.quant_shape_to_byte_shape(shape, _Q8)
+        writer.add_tensor_info(name, (rows, width), np.dtype(np.uint8), rows * width, _Q8)
+
+
+def _as_floats(tensor: LocalTensor) -> NDArray[np.float32]:
+    values = np.asarray(tensor.mmap_bytes()).view(_FLOATS[tensor.dtype]).reshape(tensor.shape)
+    if tensor.dtype == "BF16":  # the upper half of a float32
+        return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
+    return values.astype(np.float32)
+
+
+def _in_llama_order(
+    name: str, weights: NDArray[np.float32], config: dict[str, Any]
+) -> NDArray[np.float32]:
+    """Publishers rotate the two halves of an attention head; llama.cpp rotates adjacent pairs."""
+    if name.endswith("attn_q.weight"):
+        heads = config["num_attention_heads"]
+    elif name.endswith("attn_k.weight"):
+        heads = config["num_key_value_heads"]
+    else:
+        return weights
+    return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
