@@ -3,10 +3,12 @@
 import json
 import os
 import re
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
+import pydantic
 import yaml
 
 from toolkit.errors import ToolkitError
@@ -16,7 +18,8 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@\"]*:)(?!\d+[/?])([^\s\"/]+)(?=@)")
 # Anything shorter guards nothing, and would be found inside ordinary words and numbers.
 _SHORTEST_SECRET = 4
-_secrets: dict[str, tuple[re.Pattern[str], str]] = {}
+_secrets: dict[tuple[str, str], re.Pattern[str]] = {}
+_Shape = TypeVar("_Shape", bound=pydantic.BaseModel)
 
 
 def read_config(path: StrPath) -> dict[str, Any]:
@@ -40,18 +43,53 @@ def read_config(path: StrPath) -> dict[str, Any]:
     return content
 
 
-def expand_env(text: str) -> str:
+def validated(shape: type[_Shape], settings: object, where: str) -> _Shape:
+    """`settings` as that shape, or an error that names `where` and each faulty key."""
+    try:
+        return shape.model_validate(settings)
+    except pydantic.ValidationError as error:
+        raise ToolkitError(f"{where}: {'; '.join(map(_fault, error.errors()))}.") from None
+
+
+def expand_env(text: str, escape: Callable[[str], str] = str) -> str:
     """Replace each `${NAME}` with that environment variable, and have `scrub` hide its value."""
-    return _VARIABLE.sub(lambda match: _secret(match[1]), text)
+    return _VARIABLE.sub(lambda match: escape(_secret(match[1])), text)
 
 
 def scrub(message: object) -> str:
     """`message` as text, without URL passwords or any value that `expand_env` has read."""
-    text = str(message)
-    for secret in sorted(_secrets.copy(), key=len, reverse=True):
-        spellings, name = _secrets[secret]
-        text = spellings.sub(f"${{{name}}}", text)
-    return _URL_PASSWORD.sub(r"\1***", text)
+    return _URL_PASSWORD.sub(r"\1***", conceal(str(message)))
+
+
+def explain(error: BaseException) -> str:
+    """The scrubbed message of an error, with its type unless it is one of ours."""
+    return scrub(error if isinstance(error, ToolkitError) else f"{type(error).__name__}: {error}")
+
+
+def conceal(text: str, names: Container[str] | None = None) -> str:
+    """`text` with `${NAME}` put back for the values read from these variables (default: any)."""
+    for secret, name in sorted(_secrets.copy(), key=lambda known: -len(known[0])):
+        if names is None or name in names:
+            text = _secrets[secret, name].sub(f"${{{name}}}", text)
+    return text
+
+
+def variables(text: str) -> set[str]:
+    """The names of the environment variables that `text` reads."""
+    return set(_VARIABLE.findall(text))
+
+
+def _fault(fault: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    subject = f"the key {key!r}" if key else "it"
+    wording = {
+        "missing": "is missing",
+        "extra_forbidden": "is unknown",
+        "model_type": "should be an object",
+        "dict_type": "should be an object",
+    }
+    problem = re.sub(r"^(Input|String|Value error,) ", "", fault["msg"])
+    return f"{subject} {wording.get(fault['type'], problem)}"
 
 
 def _secret(name: str) -> str:
@@ -61,7 +99,7 @@ def _secret(name: str) -> str:
     passwords = [unquote(password) for _, password in _URL_PASSWORD.findall(value)]
     for secret in [value.strip(), *passwords]:
         if len(secret) >= _SHORTEST_SECRET:
-            _secrets[secret] = re.compile("".join(map(_spellings, secret))), name
+            _secrets[secret, name] = re.compile("".join(map(_spellings, secret)))
     return value
 
 

@@ -1,9 +1,11 @@
 """The errors and warnings that Rowsight raises, and the wording that they share."""
 
 import difflib
+import numbers
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import Any
 
 
@@ -51,3 +53,24 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"This needs the package {error.name}, which is in Rowsight's extra {extra!r}. "
             f'Install it with: pip install "rowsight[{extra}]"'
         ) from error
+
+
+def check_number(name: str, value: object, *, least: float, whole: bool = False) -> None:
+    """Refuse an optional setting that is not a finite number of at least `least`."""
+    if value is None:
+        return
+    kind = numbers.Integral if whole else numbers.Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not least <= float(value) < inf:
+        wanted = "a whole number" if whole else "a number"
+        raise ToolkitError(f"{name} must be {wanted} of at least {least:g}, not {value!r}.")
+
+
+def check_format(what: str, found: object, supported: int) -> None:
+    """Refuse something stored in a format that this version cannot read."""
+    if type(found) is int and found > supported:
+        raise ToolkitError(
+            f"{what} has format {found}, and this Rowsight reads up to {supported}. "
+            "Upgrade Rowsight."
+        )
+    if found != supported:
+        raise ToolkitError(f"{what} must have format {supported}, not {found!r}.")
