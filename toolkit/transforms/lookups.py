@@ -1,0 +1,144 @@
+"""Transformers that look a value up in outside data: IP addresses and user agents."""
+
+from collections.abc import Callable
+from dataclasses import astuple
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from toolkit.errors import needs_extra
+from toolkit.transforms.convert import to_text
+from toolkit.transforms.options import Option
+from toolkit.transforms.records import Field, Record
+from toolkit.transforms.registry import Key, Step, transformer
+
+_ALWAYS = ("Country", "Region", "City", "Isp")
+# What a database offers, by a word in the name of its kind.
+_OFFERED = {
+    "Enterprise": _ALWAYS,
+    "City": ("Country", "Region", "City"),
+    "Location": ("Country", "Region", "City"),
+    "Country": ("Country",),
+    "ISP": ("Isp",),
+    "ASN": ("Isp",),
+}
+_AGENT_FIELDS = {
+    "user_agent": ("UA_Family", "UA_Major", "UA_Minor", "UA_Patch"),
+    "os": ("UA_OS_Family", "UA_OS_Major", "UA_OS_Minor", "UA_OS_Patch", "UA_OS_PatchMinor"),
+    "device": ("UA_Device_Family", "UA_Device_Brand", "UA_Device_Model"),
+}
+_ON = (True, "true")
+_SWITCH = (*_ON, False, "false")
+
+
+@transformer("IP", sample={"key": "ip", "data_path": "GeoLite2-City.mmdb", "language": "en"})
+def locate_ip(
+    key: Key,
+    data_path: Annotated[str, "A MaxMind `.mmdb` file: City, Country, Enterprise, ISP or ASN."],
+    language: Annotated[str, "The language of place names, such as `en` or `ru`."] = "zh-CN",
+    key_as_prefix: Annotated[bool, "Write `ip_Country` and so on, for a key `ip`."] = False,
+    transform_at: Annotated[Literal["local", "server"], "`server` turns the entry off."] = "local",
+) -> Step:
+    """Write `Country`, `Region`, `City` and `Isp` beside an IPv4 or IPv6 address (`N/A` if this
+    kind of database has none) and, where known, `CountryCode`, `Latitude`, `Longitude` and
+    `DistrictCode`. A name that is taken gets the key's name as a prefix.
+    """
+    if transform_at == "server":
+        return lambda record: None
+    source, (database, offered) = Field(key), _open_database(data_path)
+
+    def step(record: Record) -> None:
+        holder, name, address = source.text(record)
+        facts = _place(database.get(address.strip()) or {}, language)
+        for fact, value in (facts | {one: "N/A" for one in _ALWAYS if one not in offered}).items():
+            column = f"{name}_{fact}" if key_as_prefix else fact
+            while column in holder:
+                column = f"{name}_{column}"
+            holder[column] = value
+
+    return step
+
+
+def _open_database(path: str) -> tuple[Any, set[str]]:
+    with needs_extra("pipelines"):
+        import maxminddb
+    try:
+        database = maxminddb.open_database(Path(path).expanduser())
+    except (OSError, ValueError, maxminddb.InvalidDatabaseError) as error:
+        raise ValueError(f"Cannot read {path} as a MaxMind .mmdb database: {error}") from error
+    kind = database.metadata().database_type
+    offered = {fact for word, facts in _OFFERED.items() if word in kind for fact in facts}
+    if not offered:
+        raise ValueError(f"{path} is a {kind} database. Use one of: {', '.join(_OFFERED)}.")
+    return database, offered
+
+
+def _place(found: Record, language: str) -> dict[str, str]:
+    country, location = found.get("country", {}), found.get("location", {})
+    region = regions[0] if len(regions := found.get("subdivisions", [])) == 1 else {}
+    network = found.get("traits", found)
+    facts = {
+        "Country": country.get("names", {}).get(language),
+        "Region": region.get("names", {}).get(language),
+        "City": found.get("city", {}).get("names", {}).get(language),
+        "Isp": network.get("isp") or network.get("autonomous_system_organization"),
+        "CountryCode": country.get("iso_code"),
+        "Latitude": location.get("latitude"),
+        "Longitude": location.get("longitude"),
+        "DistrictCode": region.get("iso_code"),
+    }
+    return {fact: to_text(one) for fact, one in facts.items() if one is not None or fact in _ALWAYS}
+
+
+@transformer("UserAgent", sample={"key": "user_agent", "device": False})
+def user_agent(
+    key: Key,
+    regex_yml_path: Annotated[str, "A ua-parser rules file to use for the built-in rules."] = "",
+    agent: Annotated[
+        bool | str,
+        Option("Write `UA_Family`, `UA_Major`, `UA_Minor`, `UA_Patch`.", choices=_SWITCH),
+    ] = True,
+    os: Annotated[
+        bool | str,
+        Option("Write the same as `UA_OS_...`, and `UA_OS_PatchMinor`.", choices=_SWITCH),
+    ] = True,
+    device: Annotated[
+        bool | str, Option("Write `UA_Device_Family`, `..._Brand`, `..._Model`.", choices=_SWITCH)
+    ] = True,
+    memory_cache: Annotated[
+        bool | str, Option("Remember recent user agents, for speed.", choices=_SWITCH)
+    ] = True,
+) -> Step:
+    """Write the browser, system and device beside a user agent. An unknown family is `Other`."""
+    source, parse = Field(key), _agent_parser(regex_yml_path)
+    parts = [part for part, on in zip(_AGENT_FIELDS, (agent, os, device), strict=True) if on in _ON]
+
+    @lru_cache(maxsize=10_000 if memory_cache in _ON else 0)
+    def describe(text: str) -> dict[str, str]:
+        found = parse(text).with_defaults()
+        return {
+            name: value
+            for part in parts
+            for name, value in zip(_AGENT_FIELDS[part], astuple(getattr(found, part)), strict=False)
+            if value
+        }
+
+    def step(record: Record) -> None:
+        holder, _, text = source.text(record)
+        if not text.strip():
+            raise ValueError(f"{key!r} is empty")
+        holder.update(describe(text))
+
+    return step
+
+
+def _agent_parser(rules: str) -> Callable[[str], Any]:
+    with needs_extra("pipelines"):
+        import ua_parser.loaders
+    if not rules:
+        return ua_parser.parse
+    try:
+        matchers = ua_parser.loaders.load_yaml(Path(rules).expanduser())  # type: ignore[misc]
+    except Exception as error:  # The loader checks nothing, so a bad file can raise anything.
+        raise ValueError(f"Cannot read {rules} as ua-parser rules: {error!r}") from error
+    return ua_parser.Parser(ua_parser.BasicResolver(matchers)).parse

@@ -1,0 +1,122 @@
+"""Records, and the paths that address their fields."""
+
+import json
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+Record = dict[str, Any]
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class Failed(ValueError):
+    """A record's failure that counts `count` times, or that sends on `records` in its place."""
+
+    def __init__(self, message: str, count: int = 1, records: list[Record] | None = None) -> None:
+        super().__init__(message)
+        self.count = count
+        self.records = records
+
+
+class Field:
+    """The path to a field, cut at dots and white space. A top-level field of that name wins."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self._whole = (key,)
+        self._pieces = tuple(key.replace(".", " ").split()) or self._whole
+
+    def path(self, record: Record) -> tuple[str, ...]:
+        return self._whole if self.key in record else self._pieces
+
+    def find(self, record: Record) -> tuple[Record, str] | None:
+        """The object that holds the field and the field's name there, or None."""
+        if self.key in record:
+            return record, self.key
+        holder: Any = record
+        for piece in self._pieces[:-1]:
+            if not isinstance(holder := holder.get(piece), dict):
+                return None
+        name = self._pieces[-1]
+        return (holder, name) if name in holder else None
+
+    def locate(self, record: Record) -> tuple[Record, str]:
+        """As `find`, but an absent field fails the record."""
+        if found := self.find(record):
+            return found
+        raise ValueError(f"there is no field {self.key!r}")
+
+    def text(self, record: Record) -> tuple[Record, str, str]:
+        """As `locate`, with the value too, which must be text."""
+        holder, name = self.locate(record)
+        if not isinstance(value := holder[name], str):
+            raise ValueError(f"{self.key!r} holds {show(value)}, not text")
+        return holder, name, value
+
+    def write(self, record: Record, value: Any) -> None:
+        """Set the field, making its missing parents."""
+        write_at(record, self.path(record), value)
+
+
+def fields(keys: str) -> list[Field]:
+    """The paths of a comma-separated list."""
+    return [Field(key.strip()) for key in keys.split(",") if key.strip()]
+
+
+def write_at(record: Record, path: Sequence[str], value: Any) -> None:
+    holder = record if len(path) == 1 else descend(record, path[:-1])
+    holder[path[-1]] = value
+
+
+def descend(record: Record, path: Sequence[str]) -> Record:
+    """The object at `path`, made if it is missing."""
+    holder: Any = record
+    for piece in path:
+        if not isinstance(holder := holder.setdefault(piece, {}), dict):
+            raise ValueError(f"cannot write inside {piece!r}: it holds {show(holder)}")
+    return holder  # type: ignore[no-any-return]
+
+
+def add(holder: Record, name: str, value: Any, suffixes: Iterable[object]) -> None:
+    """Write under `name` or, if that is taken, under the first suffixed name that is free."""
+    if name in holder:
+        name = next(free for suffix in suffixes if (free := f"{name}{suffix}") not in holder)
+    holder[name] = value
+
+
+def clone(value: Any) -> Any:
+    """A deep copy in which numpy's numbers and pandas' blanks are plain Python values."""
+    if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
+        return value.copy()
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, Mapping):
+        return {name: clone(member) for name, member in value.items()}
+    if isinstance(value, list | np.ndarray):
+        return [clone(item) for item in value]
+    if isinstance(value, np.integer | np.floating | np.bool_):
+        return value.item()
+    return None if value is pd.NA or value is pd.NaT else value
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise json.JSONDecodeError(f"{name} is not a JSON value", name, 0)
+
+
+_JSON = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return _JSON.decode(text.strip())
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{show(text)} is not JSON: {error.msg}") from error
+
+
+def show(value: object) -> str:
+    """A value, short enough for a message."""
+    return "a blank" if value is None else reprlib.repr(value)
