@@ -1,0 +1,10 @@
+"""Rows from web APIs, declared in a `datasources.yaml`."""
+
+from toolkit.errors import needs_extra
+
+with needs_extra("pipelines"):
+    from toolkit.sources.archive import Page
+    from toolkit.sources.catalog import Catalog, load
+    from toolkit.sources.extractors import SourceExtractor
+
+__all__ = ["Catalog", "Page", "SourceExtractor", "load"]

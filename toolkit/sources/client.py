@@ -1,0 +1,193 @@
+"""Requests for one source: throttled, tried again, and with secrets kept to the API's own host."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import IO, Any
+from urllib.parse import quote
+
+import httpx2
+
+from toolkit.config import conceal, expand_env, scrub, variables
+from toolkit.errors import ToolkitError
+from toolkit.sources.settings import Api, Source
+
+ATTEMPTS = 3
+FIRST_PAUSE = 1.0
+LONGEST_WAIT = 300
+MAX_REDIRECTS = 10
+TIMEOUT = 1200
+_DROPPED = (httpx2.NetworkError, httpx2.TimeoutException, httpx2.RemoteProtocolError)
+
+
+class Throttle:
+    """Keeps requests `interval` seconds apart, whichever threads send them."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+        self._next_turn = 0.0
+        self._lock = threading.RLock()
+
+    def wait(self) -> None:
+        while True:
+            with self._lock:
+                if (left := self._next_turn - time.monotonic()) <= 0:
+                    return self.hold()
+            time.sleep(left)
+
+    def hold(self, seconds: float = 0) -> None:
+        """Let nothing start for that long, and at least for one interval."""
+        with self._lock:
+            self._next_turn = max(self._next_turn, time.monotonic() + max(seconds, self._interval))
+
+    def trace(self, event: str, _: object) -> None:
+        # Connecting takes time: the server counts from when the request reaches it.
+        if event.endswith("send_request_headers.complete"):
+            self.hold()
+
+
+# Held by the process, so that a catalogue loaded twice does not double the rate.
+_throttles: dict[tuple[str, str, float], Throttle] = {}
+
+
+class Client:
+    """`url` is the source's first request. `params` lie over its own and are never expanded."""
+
+    def __init__(
+        self, api: Api, source: Source, params: Mapping[str, Any], on_bytes: Callable[[int], object]
+    ) -> None:
+        headers = {"accept": "application/json"}
+        for name, value in [*api.default_headers.items(), *source.headers.items()]:
+            headers[name.lower()] = json.dumps(value) if isinstance(value, bool) else value
+        self.secret_names = variables(f"{headers} {source.endpoint} {source.extract_params}")
+        self.url = _first_url(api, source, params)
+        self._headers = {name: expand_env(value).strip() for name, value in headers.items()}
+        self._throttle = _throttles.setdefault(
+            (source.API, api.base_url, api.throttle), Throttle(60 / api.throttle)
+        )
+        self._on_bytes = on_bytes
+        self._http = httpx2.Client(timeout=TIMEOUT)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def download(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
+        """Write the body to `file`, following redirects."""
+        for _ in range(MAX_REDIRECTS + 1):
+            response = self._insist(url, file)
+            if not response.has_redirect_location:
+                return response
+            url = url.join(response.headers["location"])
+        raise ToolkitError(f"{_place(url)} keeps redirecting. Check the endpoint.")
+
+    def _insist(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
+        for attempt in range(ATTEMPTS):
+            pause = FIRST_PAUSE * 2**attempt
+            try:
+                return self._attempt(url, file)
+            except _DROPPED as error:
+                fault = f"The connection to {_place(url)} failed ({error or type(error).__name__})"
+            except _Busy as busy:
+                fault, pause = str(busy), max(pause, busy.seconds)
+                self._throttle.hold(busy.seconds)
+            if attempt + 1 < ATTEMPTS:
+                time.sleep(pause)
+        raise ToolkitError(f"{fault}. Gave up after {ATTEMPTS} attempts; try again later.")
+
+    def _attempt(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
+        request = self._http.build_request(
+            "GET", url, headers=self._headers_for(url), extensions={"trace": self._throttle.trace}
+        )
+        self._throttle.wait()
+        with closing(self._http.send(request, stream=True)) as response:
+            if response.is_success:
+                file.seek(0)
+                file.truncate()
+                for chunk in response.iter_bytes():
+                    self._on_bytes(file.write(chunk))
+            elif not response.has_redirect_location:
+                raise _refusal(response)
+        return response
+
+    def _headers_for(self, url: httpx2.URL) -> dict[str, str]:
+        home = self.url
+        if (url.host, url.port) == (home.host, home.port) and url.scheme in (home.scheme, "https"):
+            return self._headers
+        if conceal(str(url), self.secret_names) != str(url):
+            raise ToolkitError(
+                f"The API points to another host, {_place(url)}, with a secret in the link, which "
+                "was not followed. If you trust that host, make it the API's base_url."
+            )
+        return {}
+
+
+class _Busy(Exception):
+    """An answer that is worth asking for again, after `seconds`."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+def _first_url(api: Api, source: Source, params: Mapping[str, Any]) -> httpx2.URL:
+    endpoint = expand_env(source.endpoint, lambda value: quote(value, safe=""))
+    url = httpx2.URL(expand_env(api.base_url).rstrip("/") + endpoint)
+    configured = {} if url.query else source.extract_params
+    query = {name: _expanded(value) for name, value in configured.items()} | dict(params)
+    query = {name: value for name, value in query.items() if value is not None}
+    if empty := [name for name, value in query.items() if value == []]:
+        raise ToolkitError(f"The parameter {empty[0]!r} is an empty list, so it would not filter.")
+    return url.copy_merge_params(query) if query else url
+
+
+def _expanded(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_expanded(item) for item in value]
+    return expand_env(value) if isinstance(value, str) else value
+
+
+def _place(url: httpx2.URL) -> str:
+    return str(url.copy_with(userinfo=b"", query=None))
+
+
+def _refusal(response: httpx2.Response) -> Exception:
+    status = response.status_code
+    body = next(response.iter_text(chunk_size=10_000), "")
+    # Scrubbed before it is cut, or half a secret would go unrecognised.
+    excerpt = " ".join(scrub(body).split())[:300] or response.reason_phrase
+    fault = f"{_place(response.url)} answered HTTP {status} ({excerpt})"
+    if status != 429 and status < 500:
+        advice = "key and headers" if status in (401, 403) else "endpoint and parameters"
+        return ToolkitError(f"{fault}. Check the source's {advice}.")
+    with suppress(ValueError, KeyError, TypeError):
+        quota = json.loads(body)
+        if quota["limit_time_unit"] in ("day", "week", "month", "year"):
+            reset = quota.get("reset_time", "it is renewed")
+            return ToolkitError(f"{fault}. The quota is used up; try again after {reset}.")
+    seconds = _retry_after(response.headers.get("retry-after", ""))
+    if seconds > LONGEST_WAIT:
+        return ToolkitError(f"{fault}. It asks for a pause of {seconds:,.0f} s; try again then.")
+    return _Busy(fault, seconds)
+
+
+def _retry_after(header: str) -> float:
+    with suppress(ValueError):
+        return float(header)
+    with suppress(ValueError, TypeError):
+        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+    return 0
+
+
+def _scrub_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = scrub(record.getMessage()), ()
+    return True
+
+
+# These log every URL and every answer's headers, once a program turns logging on.
+for _logger in ("httpx2", "httpcore2.http11"):
+    logging.getLogger(_logger).addFilter(_scrub_record)

@@ -1,0 +1,137 @@
+"""Pages as one DataFrame."""
+
+import fnmatch
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pandas as pd
+
+from toolkit.errors import ToolkitError
+from toolkit.sources.archive import Page
+from toolkit.sources.extractors import SourceExtractor, parse_json
+from toolkit.sources.settings import LoadParams
+from toolkit.tables import read_delimited, read_table
+from toolkit.tables.limits import check_unpacked_size
+
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
+
+
+def to_frame(pages: Iterable[Page], extractor: SourceExtractor) -> pd.DataFrame:
+    source = extractor.source
+    if source.format == "json":
+        return _from_records([row for page in pages for row in extractor.rows(_json(page))])
+    return _stack([_read_file(page.path, source.load_params) for page in pages])
+
+
+def _json(page: Page) -> Any:
+    is_file = isinstance(page.payload, Path | bytes)
+    return parse_json(page.path.read_bytes()) if is_file else page.payload
+
+
+def _from_records(rows: list[Any]) -> pd.DataFrame:
+    records = [_flatten(row) if isinstance(row, dict) else {"value": row} for row in rows]
+    names = dict.fromkeys(name for record in records for name in record)
+    # Built as objects: with one cell missing, pandas would round long ids to floats.
+    frame = pd.DataFrame({name: [row.get(name) for row in records] for name in names}, dtype=object)
+    parents = {name[:at] for name in names for at, letter in enumerate(name) if letter == "."}
+    hollow = [name for name in parents & set(names) if frame[name].isna().all()]
+    return frame.drop(columns=hollow).apply(_typed) if records else frame
+
+
+def _typed(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    kind = pd.api.types.infer_dtype(cells)
+    if not cells.hasnans or kind not in ("integer", "boolean"):
+        return cells.infer_objects()
+    # Not convert_dtypes(), which goes through floats.
+    with suppress(OverflowError, TypeError):
+        return cells.astype("Int64") if kind == "integer" else cells.astype("boolean")
+    return cells
+
+
+def _flatten(row: dict[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, cell in _cells(row, ""):
+        if name in flat:
+            raise ToolkitError(
+                f"Two keys of a row both give the column {name!r}. Rename one in response_map.data."
+            )
+        flat[name] = cell
+    return flat
+
+
+def _cells(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in row.items():
+        if isinstance(value, dict) and value:
+            yield from _cells(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", None if value == {} else value
+
+
+def _read_file(path: Path, params: LoadParams) -> pd.DataFrame:
+    with path.open("rb") as file:
+        start = file.read(100_000)
+    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise ToolkitError(f"{path} is a web page, not a table. Check the endpoint and key.")
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        return _read_zip(path, params)
+    header_row = None if params.header is None else params.header + 1
+    if suffix in (".xlsx", ".xls"):
+        frame = read_table(path, sheet=params.sheet, header_row=header_row)
+        return frame.iloc[: -params.skipfooter or None]
+    return read_delimited(
+        path,
+        separator=params.separator or _separator(start, params.header),
+        header_row=header_row,
+        skip_footer=params.skipfooter,
+        encoding=params.encoding,
+    )
+
+
+def _separator(start: bytes, header: int | None) -> str | None:
+    """The default, unless the header is plainly split by something else."""
+    line = next(filter(bytes.strip, start.splitlines()[header:]), b"")
+    return None if b";" not in line and set(line) & set(b",\t|") else ";"
+
+
+def _read_zip(path: Path, params: LoadParams) -> pd.DataFrame:
+    if not zipfile.is_zipfile(path):
+        raise ToolkitError(f"{path} is not a zip file. Check the source's format.")
+    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
+        # Catalogues do list workbooks as zip files, which they are.
+        if "xl/workbook.xml" in archive.namelist():
+            return _read_file(shutil.copyfile(path, Path(folder, f"{path.stem}.xlsx")), params)
+        members = _members(archive, params.member)
+        frames = [_read_file(Path(archive.extract(name, folder)), params) for name in members]
+    if len({frozenset(frame.columns) for frame in frames}) > 1:
+        raise ToolkitError(
+            f"{path} holds tables with different columns: {', '.join(members)}. "
+            "Name one in load_params.member (* matches any text)."
+        )
+    return _stack(frames)
+
+
+def _members(archive: zipfile.ZipFile, pattern: str) -> list[str]:
+    members = [
+        name
+        for name in archive.namelist()
+        if name.lower().endswith(_TABLES)
+        and not (base := PurePosixPath(name).name).startswith(".")
+        and fnmatch.filter([name.lower(), base.lower()], pattern.lower())
+    ]
+    if not members:
+        raise ToolkitError(
+            f"No table in {archive.filename} matches load_params.member, {pattern!r}. "
+            f"It holds {', '.join(archive.namelist()[:20]) or 'nothing'}."
+        )
+    check_unpacked_size(sum(archive.getinfo(name).file_size for name in members))
+    return members
+
+
+def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()

@@ -1,0 +1,175 @@
+"""The source types that ask for page after page, and must know when they have them all."""
+
+from collections import Counter
+from typing import Any
+
+import httpx2
+
+from toolkit.errors import ToolkitError, warn
+from toolkit.sources.extractors import Pages, SourceExtractor, find
+from toolkit.sources.settings import Paging, ResponseMap, Source
+
+# Behind fresh links, pages may be alike (empty, mostly) for a while, but not for ever.
+MAX_ALIKE_PAGES = 50
+_FIRST = {"offset": 0, "page": 1}
+
+
+class PagedJsonExtractor(SourceExtractor):
+    """Pages by next link, Link header, cursor, offset or page number, as `paging` says."""
+
+    formats = ("json",)
+
+    @classmethod
+    def check(cls, source: Source) -> None:
+        super().check(source)
+        if not source.paging:
+            raise ToolkitError("the key 'paging' is missing. Add, say, paging: {style: link}.")
+        if source.paging.style in ("link", "cursor") and not source.response_map.next:
+            raise ToolkitError("the key 'response_map.next' is missing; this paging needs it.")
+
+    def extract(self) -> Pages:
+        assert self.source.paging
+        return _Walk(self, self.source.paging).pages()
+
+
+class MelodiExtractor(SourceExtractor):
+    formats = ("json",)
+
+    def extract(self) -> Pages:
+        if "?" not in self.source.endpoint and "page" not in self.url.params:
+            self.url = self.url.copy_add_param("page", 1)
+        if not self.response_map.model_fields_set:
+            self.response_map = ResponseMap(
+                data="observations", next="paging.next", is_last="paging.isLast"
+            )
+        if self.response_map.next or self.response_map.is_last:
+            return _MelodiWalk(self, Paging(style="link", param="page")).pages()
+        return iter([(self.get_json(), True)])
+
+    def rows(self, payload: Any) -> list[Any]:
+        # The service's reference lists come bare, and whole.
+        bare = isinstance(payload, list) and not self.source.response_map.data
+        return list(payload) if bare else super().rows(payload)
+
+
+class OpenDataSoftExtractor(SourceExtractor):
+    formats = ("json",)
+
+    def extract(self) -> Pages:
+        self.response_map = ResponseMap(data=self.response_map.data or "results")
+        grouped = "group_by" in self.url.params
+        window, largest = (20_000, 20_000) if grouped else (10_000, 100)
+        wanted = int(self.url.params.get("limit", 0))
+        size = min(wanted, largest) if wanted > 0 else 100
+        read, is_last = 0, False
+        while not is_last:
+            limit = min(size, window - read)
+            payload = self.get_json(params={"limit": limit, "offset": read})
+            count = len(self.rows(payload))
+            read += count
+            # The total of a grouped query cannot be relied on.
+            total = None if grouped else find("total_count", payload)
+            is_last = count < limit if total is None else read >= total or not count
+            if not is_last and max(read + 1, total or 0) > window:
+                raise ToolkitError(
+                    f"The query has {f'{total:,}' if total else 'too many'} rows, and the service "
+                    f"pages through {window:,} at most. Narrow it with `where`, or read its "
+                    "/exports/csv endpoint with a FileExtractor."
+                )
+            if is_last and total and read < total:
+                warn(f"{self.url.path} announced {total:,} rows but ran out after {read:,}.")
+            yield payload, is_last
+
+
+class _Walk:
+    """One pass over the pages. It ends at the last one or in an error, never in between."""
+
+    def __init__(self, extractor: SourceExtractor, paging: Paging) -> None:
+        self.extractor, self.map = extractor, extractor.response_map
+        self.style, self.param = paging.style, paging.param or paging.style
+        self.url = extractor.url
+        if self.style in _FIRST and self.param not in self.url.params:
+            self.url = self.url.copy_add_param(self.param, _FIRST[self.style])
+        self.from_start = self.url.params.get(self.param, "0") in ("0", "1")
+        self.read = 0
+        self.asked: set[httpx2.URL] = set()
+        self.alike: Counter[int] = Counter()
+
+    def pages(self) -> Pages:
+        while True:
+            self.asked.add(self.url)
+            payload = self.fetch()
+            rows = self.extractor.rows(payload)
+            self.read += len(rows)
+            self.check_progress(rows)
+            following = self.following(payload, rows)
+            yield payload, following is None
+            if following is None:
+                return
+            self.url = following
+
+    def fetch(self) -> Any:
+        return self.extractor.get_json(self.url)
+
+    def total(self, payload: Any) -> int | None:
+        total = find(self.map.total, payload)
+        return None if total is None else int(total)
+
+    def check_progress(self, rows: list[Any]) -> None:
+        content = hash(repr(rows))
+        self.alike[content] += 1
+        if self.alike[content] > (1 if self.style in _FIRST else MAX_ALIKE_PAGES):
+            raise ToolkitError(
+                "The API keeps sending the same rows. Check paging.param, or say how to tell the "
+                "last page in response_map (is_last, has_more or total)."
+            )
+
+    def following(self, payload: Any, rows: list[Any]) -> httpx2.URL | None:
+        """The next request, or None after the last page."""
+        more, total = self.promises_more(payload), self.total(payload)
+        counted = self.style in _FIRST and total is not None and self.read >= total
+        url = None if more is False or (counted and not more) else self.link(payload, rows)
+        if url is None and more:
+            raise ToolkitError("The API says that more follows, but gives no next page.")
+        if url is None and self.from_start and total is not None and self.read < total:
+            raise ToolkitError(
+                f"The pages ended after {self.read:,} of {total:,} rows. "
+                "Check response_map and paging, or narrow the query."
+            )
+        if url in self.asked:
+            raise ToolkitError("The API's next page is one that was already read: it loops.")
+        return url
+
+    def promises_more(self, payload: Any) -> bool | None:
+        for expression, means_more in [(self.map.is_last, False), (self.map.has_more, True)]:
+            if (flag := find(expression, payload)) is not None:
+                return (str(flag).lower() not in ("false", "0", "")) == means_more
+        return None
+
+    def link(self, payload: Any, rows: list[Any]) -> httpx2.URL | None:
+        if self.style in _FIRST:
+            position = int(self.url.params[self.param]) + (1 if self.style == "page" else len(rows))
+            return self.url.copy_set_param(self.param, position) if rows else None
+        response = self.extractor.response
+        target = find(self.map.next, payload)
+        if self.style == "link_header":
+            target = response.links.get("next", {}).get("url")
+        if target is None or target is False or target == "":
+            return None
+        if self.style == "cursor":
+            return self.url.copy_set_param(self.param, target)
+        return response.url.join(target)
+
+
+class _MelodiWalk(_Walk):
+    def fetch(self) -> Any:
+        payload = super().fetch()
+        # Unless a page is named, the service may give a link to the first and hide the others.
+        unnamed = len(self.asked) == 1 and "page" not in self.url.params
+        if unnamed and find("paging && keys(paging)", payload) == ["first"]:
+            return self.extractor.get_json(payload["paging"]["first"])
+        return payload
+
+    def total(self, payload: Any) -> int | None:
+        # maxResult=0 asks for the count alone.
+        return find("paging.count", payload) if self.read else None
