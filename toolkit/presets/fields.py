@@ -82,7 +82,10 @@ def check_fields(fields: Any) -> None:
 def _walk_fields(fields: dict[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
     for name, spec in fields.items():
         if not isinstance(name, str) or not name.strip():
-            raise ToolkitError(f"A field name in expected_json must be text, not {name!r}.")
+            raise ToolkitError(
+                f"A field name in expected_json must be text, not {name!r}. "
+                "In YAML, put it in quotes."
+            )
         yield from _walk(spec, prefix + name, depth)
 
 

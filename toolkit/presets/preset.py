@@ -3,13 +3,16 @@
 import copy
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from toolkit.errors import ToolkitError, unknown
+import yaml
+
+from toolkit.config import read_config
+from toolkit.errors import ToolkitError, check_format, unknown
 from toolkit.files import StrPath, atomic_write, bundled
-from toolkit.presets import yaml_text
 from toolkit.presets.schema import Schema
 
 FORMAT = 1
@@ -49,7 +52,7 @@ class Preset:
         if not isinstance(data, dict):
             raise ToolkitError("A preset must be a mapping with the keys prompt and expected_json.")
         settings = dict(data)
-        _check_format(settings.pop("format", FORMAT))
+        check_format("A preset", settings.pop("format", FORMAT), FORMAT)
         for key in settings:
             if key not in _KEYS:
                 raise unknown("preset key", key, ("format", *_KEYS))
@@ -59,13 +62,19 @@ class Preset:
         return cls(**settings)
 
     def save(self, path: StrPath) -> Path:
-        """Write a YAML file. In a `presets` folder, its name becomes the name to load it by."""
-        data = self.to_dict()
+        """Write a YAML or JSON file. In a `presets` folder, it is loaded by the file's name."""
+        target, data = Path(path).expanduser(), self.to_dict()
+        if target.suffix.lower() not in _SUFFIXES:
+            raise ToolkitError(f"Cannot save a preset as {target}. End the name in .yaml or .json.")
         if self.name == "custom":
             del data["name"]
-        with atomic_write(path) as draft:
-            draft.write_text(yaml_text.dump(data), encoding="utf-8")
-        return Path(path).expanduser()
+        if target.suffix.lower() == ".json":
+            text = json.dumps(data, ensure_ascii=False, indent=2)
+        else:
+            text = yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
+        with atomic_write(target) as draft:
+            draft.write_text(text, encoding="utf-8")
+        return target
 
 
 def list_presets() -> dict[str, Path]:
@@ -88,13 +97,9 @@ def load_preset(preset: StrPath | Preset) -> Preset:
             f"A preset is a name, a path or a toolkit.Preset, not {type(preset).__name__}."
         )
     path = _locate(os.fspath(preset))
+    settings = read_config(path)
     try:
-        data = yaml_text.load(path.read_bytes())
-        return Preset.from_dict({"name": path.stem} | data if isinstance(data, dict) else data)
-    except OSError as error:
-        raise ToolkitError(f"Cannot read the preset {path}: {error.strerror}.") from error
-    except ValueError as error:
-        raise ToolkitError(f"Cannot read the preset {path}: {error}.") from error
+        return Preset.from_dict({"name": path.stem} | settings)
     except ToolkitError as error:
         raise ToolkitError(f"In the preset {path}: {error}") from None
 
@@ -108,11 +113,14 @@ def _locate(name: str) -> Path:
     raise unknown("preset", name, presets)
 
 
-def _check_format(version: Any) -> None:
-    if type(version) is int and version > FORMAT:
-        raise ToolkitError(
-            f"This preset has format {version}, and this Rowsight reads up to {FORMAT}. "
-            "Upgrade Rowsight."
-        )
-    if version != FORMAT:
-        raise ToolkitError(f"A preset's format must be {FORMAT}, not {version!r}.")
+class _Dumper(yaml.SafeDumper):
+    """Writes a prompt as a block of lines, for people to edit."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Unquoted, U+0085 would come back as a line break, and 1.0e5 as a number.
+        fragile = "\x85" in data or re.fullmatch(r"[-+.\deE]+", data)
+        style = '"' if fragile else "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style=style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
