@@ -21,6 +21,14 @@ class RunStopped(ToolkitError):
         self.result = result
 
 
+class RunInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a run: no ToolkitError, so that no `except` meant for faults swallows it."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 class ToolkitWarning(UserWarning):
     """Something was inferred, left out or failed, and the work went on."""
 

@@ -43,6 +43,13 @@ def check_writable(path: StrPath) -> None:
             target.open("ab").close()
 
 
+def check_not_input(path: StrPath, source: StrPath | None) -> None:
+    """Refuse to write over the file that the table was read from."""
+    with suppress(OSError):  # one of them does not exist
+        if source and Path(path).expanduser().samefile(Path(source).expanduser()):
+            raise ToolkitError(f"{path} is the input file. Choose another name for the output.")
+
+
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[Path]:
     """Yield a draft to write to. It replaces `path` only if the block ends well."""

@@ -1,4 +1,4 @@
-"""The one progress bar."""
+"""The one progress bar, and how time and money are shown."""
 
 import sys
 from typing import Any
@@ -11,3 +11,13 @@ def progress_bar(label: str, *, total: int | None, unit: str, **options: Any) ->
     # Notebooks paint stderr red, as if something had failed.
     stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
     return tqdm(desc=label, total=total, unit=unit, file=stream, mininterval=0.5, **options)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def money(usd: float) -> str:
+    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"

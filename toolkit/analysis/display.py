@@ -1,0 +1,64 @@
+"""How a result shows itself in a notebook, with no live widget."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+from toolkit import charts
+from toolkit.analysis.shares import listed_values
+from toolkit.progress import duration, money
+
+if TYPE_CHECKING:
+    from toolkit.analysis.result import Result
+
+_MOST_ROWS, _MOST_CHARTS, _MOST_BARS = 10, 4, 12
+
+
+def result_html(result: "Result") -> str:
+    listed = [name for name, spec in result.fields.items() if listed_values(spec)]
+    drawn = listed[:_MOST_CHARTS] if result.counts["done"] else []
+    return charts.panel(
+        f'<div style="font-weight:600;font-size:1.1em">{escape(result.headline())}</div>',
+        _muted(_usage(result)),
+        _muted(result.about.stopped),
+        *(_chart(result, name) for name in drawn),
+        _causes(result),
+        _first_rows(result),
+    )
+
+
+def _usage(result: "Result") -> str:
+    usage, analysis = result.usage, result.analysis
+    facts = [
+        f"{analysis.preset.name} by {analysis.model.name}",
+        f"{usage.requests:,} requests",
+        f"{usage.cache_hits:,} from the cache",
+        f"{usage.input_tokens + usage.output_tokens:,} tokens",
+        "cost unknown" if usage.cost_usd is None else money(usage.cost_usd),
+        duration(usage.seconds),
+    ]
+    return " · ".join(facts)
+
+
+def _chart(result: "Result", name: str) -> str:
+    table = result.shares(name)
+    if len(table) > _MOST_BARS:
+        table, name = table.nlargest(_MOST_BARS, "count"), f"{name}: the {_MOST_BARS} commonest"
+    bars = zip(table.index, table["share"], table["count"], strict=True)
+    return charts.bar_chart(name, [(v, share, f"{share:.0%} ({n:,})") for v, share, n in bars])
+
+
+def _causes(result: "Result") -> str:
+    causes = result.frame["error"][result.frame["status"] == "error"].value_counts().head(3)
+    return "".join(_muted(f"{count:,} failed: {cause}") for cause, count in causes.items())
+
+
+def _first_rows(result: "Result") -> str:
+    frame = result.numbered().head(_MOST_ROWS)
+    unused = [name for name in ("warnings", "error") if not (frame[name] != "").any()]
+    rows = charts.table(frame.drop(columns=unused), failed=(frame["status"] == "error").tolist())
+    more = len(result.frame) - len(frame)
+    return rows + _muted(f"{more:,} more are in .frame" if more else "")
+
+
+def _muted(text: str) -> str:
+    return f'<div style="{charts.MUTED}">{escape(text)}</div>' if text else ""

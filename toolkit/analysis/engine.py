@@ -1,0 +1,70 @@
+"""Works through a plan's pending questions, on one event loop, until done or stopped."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+
+from toolkit.analysis.asker import Asker
+from toolkit.analysis.groups import Group
+from toolkit.analysis.memory import Outcome
+from toolkit.analysis.plan import Plan, Question
+from toolkit.analysis.tally import Tally
+from toolkit.errors import ToolkitError
+from toolkit.models import Fault
+
+
+class Engine:
+    """One attempt. If it ends early, `asker.reason` says why."""
+
+    def __init__(self, plan: Plan, tally: Tally, asker: Asker) -> None:
+        self.plan, self.tally, self.asker = plan, tally, asker
+        self.calling_seconds = 0.0
+
+    async def run(self) -> None:
+        try:
+            await self.asker.until_stopped(self.answer(self.tally.pending()))
+        except ToolkitError as error:  # such as a model that cannot be downloaded
+            self.asker.stop(str(error))
+
+    async def answer(self, slots: Sequence[int]) -> None:
+        """Settle these questions: first all that cost nothing, then the rest by asking."""
+        unknown = await self._settle_known(slots)
+        if not unknown:
+            return
+        client = await self.asker.connect()
+        self.tally.restart_clock()
+        queue, started = iter(unknown), time.monotonic()
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(len(unknown), client.capacity)):
+                    workers.create_task(self._work_through(queue))
+        finally:
+            self.calling_seconds += time.monotonic() - started
+
+    async def _settle_known(self, slots: Sequence[int]) -> list[int]:
+        unknown = []
+        for count, slot in enumerate(slots):
+            if count % 500 == 0:
+                await asyncio.sleep(0)  # lets a pause or a cancel through
+            if outcome := self._known(self.plan.questions[slot]):
+                self.tally.settle(slot, outcome)
+            else:
+                unknown.append(slot)
+        return unknown
+
+    def _known(self, question: Question) -> Outcome | None:
+        if refusal := self.plan.refusal(question):
+            return Outcome(None, error=refusal)
+        return self.asker.recall(self.asker.memory.key(self.plan.messages(question)))
+
+    async def _work_through(self, queue: Iterator[int]) -> None:
+        for slot in queue:
+            self.tally.settle(slot, await self._outcome(self.plan.questions[slot]))
+
+    async def _outcome(self, question: Question) -> Outcome:
+        try:
+            if self.plan.groups:
+                return await Group(self.plan, self.asker, question).answer()
+            return await self.asker.ask(self.plan.messages(question))
+        except Fault as fault:
+            return Outcome(None, error=str(fault).encode("utf-8", "replace").decode())

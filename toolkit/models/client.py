@@ -1,0 +1,197 @@
+"""One paced, metered and patient line to a model."""
+
+import asyncio
+import json
+import random
+from collections import Counter
+from typing import Any, NamedTuple
+
+import httpx2
+import openai
+
+from toolkit.models import local, replies
+from toolkit.models.connection import NETWORK_ERRORS, connect, network_fault
+from toolkit.models.meter import Meter
+from toolkit.models.model import Model
+from toolkit.models.replies import Fault, Kind, Tokens
+from toolkit.models.requests import AnswerShape, Messages, Requests
+from toolkit.models.throttle import Throttle, Ticket, advised_wait
+from toolkit.models.truncation import TruncationCheck
+from toolkit.models.window import MOST_IN_FLIGHT, Window
+
+BACKOFF = 0.5  # seconds before the second try; it doubles
+# Time-outs and garbled replies may be billed, so they get fewer tries.
+_TRIES = {Kind.SERVER: 6, Kind.UNREACHABLE: 6, Kind.TIMEOUT: 3, Kind.GARBLED: 3}
+_MOST_FAILURES_IN_A_ROW = 50
+
+
+class _Call(NamedTuple):
+    ticket: Ticket
+    body: dict[str, Any]
+    reserved: float
+    prompt_tokens: int
+    version: int
+    cap: int | None
+
+
+class _Again(Exception):
+    """Send the request again after `wait` seconds; the row is not to blame."""
+
+    def __init__(self, wait: float = 0) -> None:
+        self.wait = wait
+
+
+class Client:
+    """Turns messages into the text of a whole answer, or raises the `Fault` that prevents it.
+
+    No call starts while `gate` is clear. Making a client for the embedded model starts it.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        shape: AnswerShape | None,
+        meter: Meter,
+        gate: asyncio.Event,
+        portion: float = 1.0,
+    ) -> None:
+        self.sdk = connect(model)
+        self._model, self._meter, self._gate = model, meter, gate
+        self.requests = Requests(model, shape, capped=model.is_local or meter.max_usd is not None)
+        slots = local.serve(model.name).slots if model.is_local else None
+        self.window = Window(
+            floor=slots or 1,
+            ceiling=max(1, int((model.concurrency or slots or MOST_IN_FLIGHT) * portion)),
+            timeout=model.timeout or (900 if model.is_local else 120),
+        )
+        # Twice the calls in flight, so that rows waiting to try again hold up no others.
+        self.capacity = 2 * self.window.ceiling
+        self.throttle = Throttle(portion)
+        self._truncation = TruncationCheck(self._count_tokens, may_cut=self.requests.quirks.may_cut)
+        self._turnstile = asyncio.Lock()
+        self._reached = False
+        self._failures_in_a_row = 0
+
+    async def ask(self, messages: Messages) -> str:
+        try:
+            text, tokens = await self._persist(messages)
+            await self._truncation.check(messages, tokens)
+        except Fault as fault:
+            raise self._final(fault) from None
+        self._failures_in_a_row = 0
+        return text
+
+    def _final(self, fault: Fault) -> Fault:
+        kind, message = fault.kind, replies.without_key(str(fault), self.sdk.api_key)
+        self._failures_in_a_row += kind in _TRIES or kind is Kind.REJECTED
+        if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
+            return Fault(Kind.FATAL, f"Every call is failing. The last one: {message}")
+        return Fault(Kind.FATAL if kind is Kind.UNREACHABLE else kind, message)
+
+    async def _count_tokens(self, messages: Messages) -> Tokens | None:
+        return (await self._persist(messages, probe=True))[1]
+
+    async def _persist(self, messages: Messages, probe: bool = False) -> tuple[str, Tokens | None]:
+        failures: Counter[Kind] = Counter()
+        while True:
+            try:
+                return await self._try(messages, probe)
+            except _Again as again:
+                await asyncio.sleep(again.wait)
+            except Fault as fault:
+                failures[fault.kind] += 1
+                never_there = fault.kind is Kind.UNREACHABLE and not self._reached
+                if never_there or failures[fault.kind] >= _TRIES.get(fault.kind, 1):
+                    raise
+                self.window.halve()
+                pause = BACKOFF * 2 ** (failures[fault.kind] - 1) * random.uniform(0.75, 1)
+                await asyncio.sleep(max(pause, min(fault.wait, 60)))
+
+    async def _try(self, messages: Messages, probe: bool) -> tuple[str, Tokens | None]:
+        call = await self._admit(messages, cap=1 if probe else None)
+        tokens, billed, advice = None, True, 0.0
+        try:
+            response = await self._send(call)
+            body = replies.body_of(response)
+            tokens = replies.tokens_of(body)
+            self.throttle.read_limits(response.headers)
+            if response.status_code != 200:
+                advice = advised_wait(response.headers)
+            if tokens:
+                self.requests.make_room(tokens.output)
+            text = "" if probe and tokens else replies.text_of(response.status_code, body)
+        except Fault as fault:
+            billed, fault.wait = fault.billed, advice
+            raise self._respond_to(fault, call, tokens) from None
+        finally:
+            self._settle(call, tokens, billed)
+        self.throttle.accepted()
+        return text, tokens
+
+    async def _admit(self, messages: Messages, cap: int | None) -> _Call:
+        """Wait in line until the window, the throttle, the budget and the user all allow a call."""
+        async with self._turnstile:
+            await self.window.wait_for_room()
+            await self.throttle.wait_for_turn()
+            cap = cap or self.requests.cap
+            reserved = self._most_cost(messages, cap)
+            await self._meter.wait_for_room(reserved)
+            await self._gate.wait()
+            self._meter.reserve(reserved)
+            size = sum(len(message["content"]) for message in messages)
+            prompt_tokens = (size + self.requests.schema_size) // 4
+            ticket = self.throttle.start(max(prompt_tokens, cap or 0))
+            body = self.requests.body(messages, cap)
+            return _Call(ticket, body, reserved, prompt_tokens, self.requests.version, cap)
+
+    def _most_cost(self, messages: Messages, cap: int | None) -> float:
+        if self._meter.max_usd is None or self._meter.prices is None:
+            return 0.0
+        return self._meter.prices.most(self.requests.most_input_tokens(messages), cap or 0)
+
+    async def _send(self, call: _Call) -> httpx2.Response:
+        content, deadline, answered = json.dumps(call.body).encode(), asyncio.timeout(None), False
+        try:
+            async with deadline:
+                self.window.enter(deadline)
+                response = await self.sdk.post(
+                    "/chat/completions", cast_to=httpx2.Response, content=content
+                )
+            answered = True
+        except openai.APIStatusError as error:
+            response = error.response
+        except NETWORK_ERRORS as error:
+            raise network_fault(error, self._model.address) from None
+        except TimeoutError:
+            cause = f"Timed out: no reply in {self.window.timeout:g} s. Raise Model(timeout=...)."
+            raise Fault(Kind.TIMEOUT, cause) from None
+        finally:
+            self.window.leave(deadline, answered=answered)
+        self._reached = True
+        return response
+
+    def _respond_to(self, fault: Fault, call: _Call, tokens: Tokens | None) -> Exception:
+        """`_Again` where we can mend the cause or wait it out, else the row's fault."""
+        if fault.kind is Kind.RATE_LIMIT:
+            self.throttle.refused(call.ticket, fault)
+            return _Again(fault.wait or BACKOFF)
+        if fault.kind is Kind.CUT_OFF:
+            if tokens and self._filled_the_context(call, tokens):
+                return Fault(Kind.TOO_LONG, "Too long for the model: no room was left to answer.")
+            self.requests.make_room(call.cap or 0)
+            return _Again() if call.cap != self.requests.cap else fault
+        outdated = call.version != self.requests.version
+        if fault.kind is Kind.REJECTED and (outdated or self.requests.step_down(fault)):
+            return _Again()
+        return fault
+
+    @staticmethod
+    def _filled_the_context(call: _Call, tokens: Tokens) -> bool:
+        return tokens.input > 1000 and tokens.output < min(call.cap or 1000, 1000)
+
+    def _settle(self, call: _Call, tokens: Tokens | None, billed: bool) -> None:
+        if tokens:
+            self._meter.book(tokens)
+        elif billed:
+            self._meter.book_unreported(call.reserved, Tokens(call.prompt_tokens, 0))
+        self._meter.release(call.reserved)
