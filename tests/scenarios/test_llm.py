@@ -1,0 +1,126 @@
+import threading
+
+import pytest
+
+from tests.provider import KEY, Provider, error
+from tests.scenarios.shelf import TEXT, records
+from toolkit import ToolkitError, ToolkitWarning
+
+PRESET = {"prompt": "Judge {row_json}", "expected_json": {"length": {"type": "integer"}}}
+TEXTS = [{"id": 1, "text": "fine"}, {"id": 2, "text": "%(v)s 'bad'"}, {"id": 3, "text": None}]
+
+
+def framed(name):
+    return {"preprompt": f"Before {name} %(v)s.", "postprompt": f"After {name}."}
+
+
+@pytest.fixture(autouse=True)
+def llm(shelf, provider, monkeypatch):
+    monkeypatch.setenv("TEAM_KEY", KEY)
+    shelf.source("llm", "llm", model="mock", base_url=provider.url, api_key="${TEAM_KEY}")
+    provider.script = lambda request: {"length": len(request.data["text"])}
+
+
+def analyze(shelf, llm=None, **query):
+    query = {"target_data": "d", "preset": PRESET, "columns": "text", "passthrough": "id"} | query
+    shelf.step("ask", "llm", "analyze", query, llm=llm)
+
+
+def test_an_analysis_is_framed_and_never_paid_for_twice(shelf, provider):
+    analyze(shelf, llm=framed("it"))
+    rows = shelf.rows("ask", d=TEXTS)
+    answers = [(row["id"], row["length"], row["status"]) for row in rows]
+    assert answers == [(1, 4, "done"), (2, 11, "done"), (3, None, "skipped")]
+    prompt = provider.requests[0].prompt
+    assert prompt.index("Before it %(v)s.") < prompt.index("Judge") < prompt.index("After it.")
+    assert shelf.rows("ask", d=TEXTS) == rows
+    assert shelf.rows("ask", d=[]) == []
+    assert len(provider.requests) == 2
+
+
+def test_a_preset_file_beside_the_library_and_redaction(shelf, provider):
+    shelf.write("length.json", PRESET)
+    analyze(shelf, preset="length.json", redact="text")
+    shelf.rows("ask", d=[{"id": 1, "text": "Write to jo@example.org"}])
+    assert "Write to" in provider.requests[0].prompt
+    assert "example.org" not in provider.requests[0].prompt
+
+
+@pytest.mark.filterwarnings("ignore:.*1 failed")
+def test_failed_rows_fail_the_step_unless_allowed(shelf, provider):
+    provider.script = lambda request: {"length": 4 if request.data["text"] == "fine" else "long"}
+    analyze(shelf)
+    with pytest.raises(ToolkitError, match="1 of 3 rows have no answer"):
+        shelf.rows("ask", d=TEXTS)
+    analyze(shelf, allow_partial=True)
+    assert [row["status"] for row in shelf.rows("ask", d=TEXTS)] == ["done", "error", "skipped"]
+    provider.script = lambda request: error(401, f"Incorrect API key: {KEY}")
+    with pytest.raises(ToolkitError) as refusal:
+        shelf.rows("ask", d=TEXTS)
+    assert KEY not in str(refusal.value)
+
+
+def test_cancelling_a_run_stops_its_analysis(shelf, provider):
+    released = threading.Event()
+    provider.script = lambda request: released.wait(60) and None
+    shelf.sql("d", "SELECT range AS id, 'text ' || range AS text FROM range(50)")
+    analyze(shelf, model={"name": "mock", "concurrency": 1})
+    shelf.scenario("long", "d", "ask")
+
+    def cancel_once_asking(run):
+        if provider.requests and run.states["ask"].progress == "0 of 50 answered":
+            run.cancel()
+
+    with pytest.warns(ToolkitWarning, match="cancelled"):
+        run = shelf.library.run("long", on_change=cancel_once_asking)
+    released.set()
+    assert (list(run.frames), len(provider.requests)) == (["d"], 1)
+
+
+def test_the_sources_key_goes_to_no_other_address(shelf):
+    other = Provider()
+    analyze(shelf, model={"name": "mock", "base_url": other.url})
+    shelf.rows("ask", d=TEXTS[:1])
+    other.close()
+    assert KEY not in str(other.requests[0].headers)
+
+
+def test_a_missing_key_is_found_before_anything_runs(shelf):
+    shelf.source("llm", "llm", model="gpt-4.1-mini")
+    shelf.sql("d", "SELECT 1 AS id, 'a' AS text")
+    analyze(shelf)
+    shelf.scenario("keyless", "d", "ask")
+    with pytest.raises(ToolkitError, match="needs a key"):
+        shelf.library.run("keyless")
+
+
+def test_a_chat_gets_the_framed_data_in_one_message(shelf, provider):
+    provider.script = lambda request: "__import__('os')"
+    shelf.sql("a", "SELECT 'x|y' || chr(10) || 'z' AS name, NULL AS n", llm=framed("a"))
+    shelf.sql("b", "SELECT 'ё' AS name", llm=framed("b"))
+    listed = [{"data_name": "a"}, {"data_name": "b", "representation_type": "json"}]
+    query = {"main_prompt": "Compare %(v)s.", "data_for_analysis": listed}
+    shelf.step("chat", "llm", "chat", query, {"v": TEXT}, llm=framed("itself"))
+    shelf.scenario("compare", "chat", "a", "b", llm=framed("all"))
+    run = shelf.library.run("compare", {"v": "them"})
+    assert records(run.frames["chat"]) == [{"reply": "__import__('os')"}]
+    parts = [
+        "Before all %(v)s.",
+        "Before a %(v)s.",
+        "| name | n |\n| --- | --- |\n| x\\|y<br>z |  |",
+        "After a.",
+        "Before b %(v)s.",
+        '[\n  {\n    "name": "ё"\n  }\n]',
+        "After b.",
+        "After all.",
+        "Compare them.",
+    ]
+    assert provider.requests[0].messages == [{"role": "user", "content": "\n\n".join(parts)}]
+
+
+def test_a_chat_with_a_schema_gives_its_fields(shelf, provider):
+    replies = iter(["{'length': 1}", '{"length": 2}'])
+    provider.script = lambda request: next(replies)
+    query = {"main_prompt": "How long?", "expected_json": PRESET["expected_json"]}
+    shelf.step("chat", "llm", "chat", query)
+    assert shelf.rows("chat") == [{"length": 2}]
