@@ -51,6 +51,17 @@ def validated(shape: type[_Shape], settings: object, where: str) -> _Shape:
         raise ToolkitError(f"{where}: {'; '.join(map(_fault, error.errors()))}.") from None
 
 
+def matching(pattern: str, otherwise: str) -> pydantic.AfterValidator:
+    """A check of a text setting, with the wording of its fault."""
+
+    def check(text: str) -> str:
+        if not re.match(pattern, text):
+            raise ValueError(otherwise)
+        return text
+
+    return pydantic.AfterValidator(check)
+
+
 def expand_env(text: str, escape: Callable[[str], str] = str) -> str:
     """Replace each `${NAME}` with that environment variable, and have `scrub` hide its value."""
     return _VARIABLE.sub(lambda match: escape(_secret(match[1])), text)

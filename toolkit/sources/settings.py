@@ -1,19 +1,11 @@
 """The keys of a `datasources.yaml`."""
 
-import re
 from typing import Annotated, Any, Literal
 
 import jmespath
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-
-def _matching(pattern: str, otherwise: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.match(pattern, text):
-            raise ValueError(otherwise)
-        return text
-
-    return AfterValidator(check)
+from toolkit.config import matching
 
 
 def _expression(text: str) -> str:
@@ -33,7 +25,7 @@ def _parameter(value: Any) -> Any:
 
 Expression = Annotated[str, AfterValidator(_expression)]
 # Names become folders and files.
-Name = Annotated[str, _matching(r"\w[\w -]*\Z", "may hold only letters, digits, _, - and spaces")]
+Name = Annotated[str, matching(r"\w[\w -]*\Z", "may hold only letters, digits, _, - and spaces")]
 
 
 class Block(BaseModel):
@@ -49,7 +41,7 @@ class Block(BaseModel):
 
 class Api(Block):
     name: str
-    base_url: Annotated[str, _matching(r"(?i)https?://.|\$\{", "should start with http(s)://")]
+    base_url: Annotated[str, matching(r"(?i)https?://.|\$\{", "should start with http(s)://")]
     description: str = ""
     apidoc: str = ""
     throttle: float = Field(default=60, gt=0)
@@ -87,9 +79,9 @@ class Preprocessor(Block):
 
 class Source(Block):
     API: str
-    endpoint: Annotated[str, _matching("/", "should start with /")]
+    endpoint: Annotated[str, matching("/", "should start with /")]
     type: str
-    description: Annotated[str, _matching(r"\s*\S", "cannot be blank")]
+    description: Annotated[str, matching(r"\s*\S", "cannot be blank")]
     format: Literal["json", "csv", "xlsx", "zip"] = "json"
     headers: dict[str, str | bool] = {}
     extract_params: dict[str, Annotated[Any, AfterValidator(_parameter)]] = {}
