@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolkit.redact import redact
+from toolkit.redact import redact, redact_value
 
 PRIVATE = {
     "[email]": """
@@ -61,6 +61,10 @@ def test_leaves_other_numbers_alone(value):
     ("text", "masked"),
     [
         ("call me at 4155550132", "call me at [phone]"),
+        ("4155550132", "[phone]"),
+        ("02079460958", "[phone]"),
+        ("lot 4155550132", "lot 4155550132"),
+        ("4111 - 1111 - 1111 - 1111", "[card]"),
         ("Tel.: 555-0132", "Tel.: [phone]"),
         ("мой номер 9161234567", "мой номер [phone]"),
         ("для заказа 8 800 555-35-35", "для заказа [phone]"),
@@ -95,3 +99,10 @@ def test_public_reviews_and_tickets_are_unchanged(shared, name):
         texts = [row["text"] for row in csv.DictReader(file)]
     assert len(texts) > 1000
     assert [text for text in texts if redact(text) != text] == []
+
+
+def test_cells_of_any_type_are_masked():
+    cell = {"card": 4111111111111111.0, "to": ["a@example.com", 89161234567]}
+    assert redact_value(cell) == {"card": "[card]", "to": ["[email]", "[phone]"]}
+    harmless = [None, True, 12, 1.5, float("inf"), "fine"]
+    assert redact_value(harmless) == harmless

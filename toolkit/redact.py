@@ -5,6 +5,8 @@ Every repeat in these patterns is bounded, which keeps the time linear on any in
 
 import re
 from collections.abc import Callable
+from numbers import Number
+from typing import Any
 
 # Not \w: scripts that are written without spaces would fuse with the number beside them.
 _WORD = r"0-9A-Za-z\u00c0-\u052f"
@@ -36,7 +38,7 @@ _IBAN_COUNTRIES = {
     32: "LC",
     33: "RU",
 }
-_GROUP_GAP = rf"(?:\s{{1,2}}|{_DASH}|\.)"
+_GROUP_GAP = rf"(?:{_SPACE}?{_DASH}{_SPACE}?|\s{{1,2}}|\.)"
 _IBAN_SHAPES = "|".join(
     rf"(?:{countries.replace(' ', '|')}){_SPACE}?\d\d(?:{_GROUP_GAP}?[A-Z0-9]){{{length - 4}}}"
     for length, countries in _IBAN_COUNTRIES.items()
@@ -107,6 +109,7 @@ _LIKELY_PHONE = rf"""
           | 0[67]\d{{8}}|07\d{{9}}|01[5-7]\d{{8,9}}
           | [5-9]\d\d(?:(?:{_SPACE}|{_DASH})\d{{3}}){{2}}          # Spain, Poland, Portugal
           | [6-9]\d\d(?:{_SPACE}\d\d){{3}}|9\d{_SPACE}\d{{3}}(?:{_SPACE}\d\d){{2}}
+          | \A(?:1?[2-9]\d\d[2-9]\d{{6}}|0[1-9]\d{{8,9}})\Z        # a cell with nothing else
           | 3\d\d{_SPACE}\d{{7}}                                   # Italy
           | \d{{3}}(?:{_DASH}\d\d){{2}}                            # Russia, within a city
         )(?![{_WORD}]){_END}
@@ -120,6 +123,7 @@ _PHONE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _DIGIT = re.compile(r"\d")
+_WHOLE_NUMBER = re.compile(r"(\d+)(?:\.0+)?")
 
 
 def redact(text: str) -> str:
@@ -135,6 +139,20 @@ def redact(text: str) -> str:
     for card in _CARDS:
         text = _mask(text, card, _passes_luhn, "[card]")
     return _PHONE.sub(lambda match: match["kept"] or f"{match['word'] or ''}[phone]", text)
+
+
+def redact_value(value: Any) -> Any:
+    """`redact` for any cell: text, a whole number, or the members of a list or an object."""
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, dict):
+        return {name: redact_value(member) for name, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_value(item) for item in value]
+    # A spreadsheet stores a phone or card number that has no spaces as a number.
+    if isinstance(value, Number) and (whole := _WHOLE_NUMBER.fullmatch(str(value))):
+        return value if (masked := redact(whole[1])) == whole[1] else masked
+    return value
 
 
 def _mask(text: str, shape: re.Pattern[str], passes: Callable[[str], bool], marker: str) -> str:

@@ -1,21 +1,41 @@
 """Load a chain of transformers and run it."""
 
+import gc
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from toolkit.config import read_config
 from toolkit.errors import ToolkitError, unknown, warn
+from toolkit.files import StrPath
 from toolkit.transforms import parsers
 from toolkit.transforms.frames import SourceFrame, to_frame
-from toolkit.transforms.options import build, declared_by
-from toolkit.transforms.records import Failed, clone, show
+from toolkit.transforms.options import loading, read_options
+from toolkit.transforms.records import IN_FRAME, Failed, clone, show
 from toolkit.transforms.registry import KINDS, Step, on_a_copy
 
 Config = Mapping[str, Any]
+
+_NEVER = 2**30
+
+
+@contextmanager
+def _no_full_collections() -> Iterator[None]:
+    """Each walks every record: 40% of the time at a million. Young garbage is still collected."""
+    young, middle, old = gc.get_threshold()
+    if old == _NEVER:  # Another chain is running, and will put it back.
+        yield
+        return
+    gc.set_threshold(young, middle, _NEVER)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, old)
 
 
 @dataclass
@@ -53,21 +73,25 @@ class _Link:
     stats: Stats
 
 
+@_no_full_collections()
 def apply(
     data: pd.DataFrame | Iterable[Mapping[str, Any]] | Iterable[str],
-    transforms: Sequence[Config] | Config,
+    transforms: Sequence[Config] | Config | StrPath,
     parser: str | Config | None = None,
     *,
     allow_scripts: bool = False,
 ) -> Output:
     """Run `transforms` in order on a copy of a frame, of records or of lines.
 
-    `transforms` is a list of entries, or a whole agent config with `parser` and `transforms`.
-    `parser` turns lines into records. A record that fails goes on unchanged and is counted.
+    `transforms` is a list of entries, a whole agent config with `parser` and `transforms`, or
+    the path of such a config. `parser` turns lines into records. A record that fails goes on
+    unchanged and is counted.
     """
+    if isinstance(transforms, str | os.PathLike):
+        transforms = read_config(transforms)
     if isinstance(transforms, Mapping) and transforms.keys() & {"parser", "transforms"}:
         parser, transforms = parser or transforms.get("parser"), transforms.get("transforms") or []
-    links = _load(transforms, allow_scripts)
+    links = _load(transforms, allow_scripts, isinstance(data, pd.DataFrame))
     parse = None if parser is None else parsers.load(parser)
     source = SourceFrame(data) if isinstance(data, pd.DataFrame) else None
     items = source.records() if source else _copy(data)
@@ -83,13 +107,17 @@ def apply(
     return out
 
 
-def _load(entries: object, allow_scripts: bool) -> list[_Link]:
+def _load(entries: object, allow_scripts: bool, in_frame: bool) -> list[_Link]:
     if not isinstance(entries, list | tuple):
         raise ToolkitError(
             'Give the transformers as a list, such as [{"type": "discard", "key": "notes"}], or '
             f'as a config with the list under "transforms", not as {show(entries)}.'
         )
-    return [_link(number, entry, allow_scripts) for number, entry in enumerate(entries, 1)]
+    token = IN_FRAME.set(in_frame)
+    try:
+        return [_link(number, entry, allow_scripts) for number, entry in enumerate(entries, 1)]
+    finally:
+        IN_FRAME.reset(token)
 
 
 def _link(number: int, entry: object, allow_scripts: bool) -> _Link:
@@ -102,11 +130,13 @@ def _link(number: int, entry: object, allow_scripts: bool) -> _Link:
     kind, where = KINDS[name], f"Transformer {number} ({name})"
     if name == "script" and allow_scripts is not True:
         raise ToolkitError(f"{where} runs a program. If you trust it, pass allow_scripts=True.")
-    stage = next((one for one in declared_by(kind.factory) if one.name == "stage"), None)
-    if not stage and options.pop("stage", "") not in ("", "after_parser"):
+    if "stage" not in kind.options and options.pop("stage", "") not in ("", "after_parser"):
         raise ToolkitError(f"{where} runs only after the parser. Remove its 'stage'.")
-    step = build(kind.factory, options, where)
-    on_lines = stage is not None and stage.read(options) == "before_parser"
+    with loading(where):
+        arguments = read_options(kind.factory, options, where)
+        if not callable(step := kind.factory(**arguments)):
+            raise ValueError("Its function must return the step to run on each record.")
+    on_lines = arguments.get("stage") == "before_parser"
     return _Link(where, step if kind.builtin else on_a_copy(step), on_lines, Stats(name))
 
 
@@ -116,10 +146,7 @@ def _copy(data: object) -> list[Any]:
             f"The data must be a DataFrame, a list of records or a list of lines, not {show(data)}."
             " Read a file with toolkit.read_table first."
         )
-    try:
-        items = [clone(item) for item in data]
-    except RecursionError:
-        raise ToolkitError("A record is nested too deeply, or holds itself. Flatten it.") from None
+    items = list(map(clone, data))
     wanted = str if items and isinstance(items[0], str) else dict
     for number, item in enumerate(items, 1):
         if not isinstance(item, wanted):
@@ -127,7 +154,7 @@ def _copy(data: object) -> list[Any]:
                 f"Item {number} of the data is {show(item)}. "
                 "The items must be all records (dicts) or all lines (text)."
             )
-    return items
+    return items if wanted is dict else [line.rstrip("\r\n").lstrip("\ufeff") for line in items]
 
 
 def _check_stages(links: list[_Link], has_lines: bool, has_parser: bool) -> None:
@@ -162,14 +189,15 @@ def _run(link: _Link, out: Output) -> None:
     stats.success = len(out.records) - failed
     if failed:
         stats.last_error = f"{_place(out, last[0])}: {_reason(last[1])}"
-    if failed and not stats.success:
-        warn(f"{link.where} failed on every record. Last, {stats.last_error}")
+        share = f"{failed:,} of {len(out.records):,} records"
+        warn(f"{link.where} failed on {share}. Last, {stats.last_error}")
     if replaced:
         _splice(out, replaced)
 
 
 def _splice(out: Output, replaced: dict[int, list[Any]]) -> None:
-    records, origins = [], []
+    records: list[Any] = []
+    origins: list[int] = []
     for position, (record, origin) in enumerate(zip(out.records, out._origins, strict=True)):
         results = replaced.get(position, (record,))
         records += results
@@ -183,7 +211,8 @@ def _place(out: Output, position: int) -> str:
 
 
 def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    plain = isinstance(error, ValueError | ToolkitError)
+    return str(error) if plain else f"{type(error).__name__}: {error}"
 
 
 def _parse(name: str, parse: parsers.Parser, out: Output) -> None:

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from toolkit.errors import unknown
 from toolkit.transforms.dates import read_moment
 from toolkit.transforms.layouts import RFC_3339
-from toolkit.transforms.records import Failed, Field, Record, parse_json, show
+from toolkit.transforms.records import Failed, Field, Record, finite, parse_json, show
 from toolkit.transforms.registry import Step, transformer
 
 # A converter raises ValueError for a bad value, and returns None for a blank one.
@@ -23,6 +23,7 @@ BOOLEANS = dict.fromkeys(["1", "t", "T", "true", "True", "TRUE"], True) | dict.f
     ["0", "f", "F", "false", "False", "FALSE"], False
 )
 MAX_DEPTH = 5
+MAX_DIGITS = 1_000  # Reading an integer takes quadratic time.
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _ENTRY = re.compile(
@@ -52,7 +53,7 @@ def convert(
                 holder[name] = converter(holder[name])
                 if holder[name] is None:
                     del holder[name]
-            except (ValueError, RecursionError) as error:
+            except ValueError as error:
                 problems.append(f"{field.key}: {error}")
         if problems:
             raise Failed(problems[-1], count=len(problems))
@@ -76,9 +77,7 @@ def to_text(value: Any) -> str:
 
 def to_float(value: Any) -> float | None:
     number = _number(value)
-    if isinstance(number, str | Decimal) and not math.isfinite(number := float(number)):
-        raise ValueError(f"{show(value)} is too large for a float")
-    return number
+    return finite(number) if isinstance(number, str | Decimal) else number
 
 
 def _to_long(value: Any) -> int | None:
@@ -89,7 +88,8 @@ def _to_long(value: Any) -> int | None:
 def _number(value: Any) -> str | float | Decimal | None:
     """A finite number, or trimmed text that spells one; None for blank text."""
     if isinstance(value, str):
-        if not (text := value.strip()) or _NUMBER.fullmatch(text):
+        text = value.strip()
+        if not text or (len(text) <= MAX_DIGITS and _NUMBER.fullmatch(text)):
             return text or None
     elif type(value) is int or (isinstance(value, float | Decimal) and math.isfinite(value)):
         return value

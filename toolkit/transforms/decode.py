@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count
 from typing import Annotated, Any
@@ -11,7 +11,17 @@ from xml.parsers.expat import ExpatError
 
 from toolkit.errors import needs_extra
 from toolkit.transforms.convert import BOOLEANS, to_float
-from toolkit.transforms.records import Field, Record, add, descend, parse_json, show, write_at
+from toolkit.transforms.records import (
+    MAX_NESTING,
+    TOO_DEEP,
+    Field,
+    Record,
+    add,
+    descend,
+    parse_json,
+    show,
+    write_at,
+)
 from toolkit.transforms.registry import Key, New, Step, transformer
 
 DiscardKey = Annotated[bool, "Delete the source field."]
@@ -99,13 +109,13 @@ def xml(
     a list. Blank text changes nothing; a document that declares entities fails.
     """
     source, target = Field(key), Field(new or key)
-    read = _XmlReader(typed=keep, ordered=expand, attributes=not no_attr)
+    read = _xml_reader(typed=keep, ordered=expand, attributes=not no_attr)
 
     def step(record: Record) -> None:
         holder, name, text = source.text(record)
         if not text.strip():
             return
-        tree, origin, path = read(text), source.path(record), target.path(record)
+        tree, origin, path = read(text) or {}, source.path(record), target.path(record)
         if path == origin and not expand:
             holder[name] = tree
             return
@@ -116,7 +126,7 @@ def xml(
                 _write_leaves(list(_leaves(tree)), descend(record, path) if new else holder)
             else:
                 write_at(record, path, tree)
-        except (ValueError, RecursionError):
+        except ValueError:
             holder[name] = text
             raise
         _prune(record, origin[:-1])
@@ -124,38 +134,36 @@ def xml(
     return step
 
 
-class _XmlReader:
-    def __init__(self, *, typed: bool, ordered: bool, attributes: bool) -> None:
-        with needs_extra("pipelines"):
-            import xmltodict
-        self._parse = xmltodict.parse
-        self._typed, self._ordered, self._attributes = typed, ordered, attributes
-        self._serial = count()
+def _xml_reader(*, typed: bool, ordered: bool, attributes: bool) -> Callable[[str], Any]:
+    with needs_extra("pipelines"):
+        import xmltodict
+    serial = count()
 
-    def __call__(self, text: str) -> Any:
+    def member(path: list[Any], name: str, value: Any) -> Any:
+        if len(path) > MAX_NESTING:
+            raise ValueError(f"the XML is {TOO_DEEP}")
+        if value is None and path[-1][1]:  # It had only attributes, and they were dropped.
+            return None
+        if ":" in name:
+            name = "-" * name.startswith("-") + name.partition(":")[2]
+        if typed and isinstance(value, str):
+            value = _typed(value)
+        # A serial number keeps repeated elements apart, and so in the document's order.
+        return (name, next(serial)) if ordered else name, "" if value is None else value
+
+    def read(text: str) -> Any:
         try:
-            tree = self._parse(
+            return xmltodict.parse(
                 text.strip(),
                 attr_prefix="-",
-                xml_attribs=self._attributes,
-                postprocessor=self._member,
+                xml_attribs=attributes,
+                postprocessor=member,
                 disable_entities=True,
             )
         except ExpatError as error:
             raise ValueError(f"{show(text)} is not XML: {error}") from error
-        return tree or {}
 
-    def _member(self, path: list[Any], name: str, value: Any) -> tuple[Any, Any] | None:
-        _, attributes = path[-1]
-        if value is None and attributes:
-            return None
-        if ":" in name:
-            name = "-" * name.startswith("-") + name.partition(":")[2]
-        if self._typed and isinstance(value, str):
-            value = _typed(value)
-        # A serial number keeps repeated elements apart, and so in the document's order.
-        key = (name, next(self._serial)) if self._ordered else name
-        return key, "" if value is None else value
+    return read
 
 
 def _typed(text: str) -> object:

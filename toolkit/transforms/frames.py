@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from operator import is_
 from typing import Any
 
 import pandas as pd
 
 from toolkit.errors import ToolkitError
-from toolkit.transforms.records import Record, clone
+from toolkit.transforms.records import SCALARS, Record, clone
+
+MAX_COLUMNS = 16_384  # A worksheet's width.
+MAX_GAPS = 50_000_000
 
 _DTYPES: dict[type, Any] = {
     int: "Int64",
@@ -35,11 +37,8 @@ class SourceFrame:
         self._values = {str(label): _cells(column) for label, column in frame.items()}
 
     def records(self) -> list[Record]:
-        names, dtypes = list(self._values), self.frame.dtypes
-        columns = [
-            values if dtype.kind in "biufmM" or dtype == "str" else map(clone, values)
-            for values, dtype in zip(self._values.values(), dtypes, strict=True)
-        ]
+        names = list(self._values)
+        columns = [_copied(values) for values in self._values.values()]
         rows = zip(*columns, strict=True) if names else [()] * len(self.frame)
         return [dict(zip(names, row, strict=False)) for row in rows]
 
@@ -60,13 +59,18 @@ class SourceFrame:
             column = _column(values) if old is None else rows[self._labels[old]]
             columns[self._labels.get(name, name)] = column.reset_index(drop=True)
         frame = pd.DataFrame(columns, index=range(len(records))).set_axis(rows.index)
+        frame.columns.names = self.frame.columns.names[: frame.columns.nlevels]
         frame.attrs = dict(self.frame.attrs)
         return frame
 
     def _holds(self, name: str, values: list[Any], origins: Sequence[int]) -> bool:
-        # By identity, since 1 == 1.0 == True.
         old = self._values.get(name)
-        return old is not None and all(map(is_, values, map(old.__getitem__, origins)))
+        return old is not None and all(map(_same, values, map(old.__getitem__, origins)))
+
+
+def _same(new: Any, old: Any) -> bool:
+    # Not ==, since 1 == 1.0 == True. Only what was copied can be the same without being identical.
+    return new is old or (isinstance(old, dict | list | tuple | set) and repr(new) == repr(old))
 
 
 def to_frame(records: list[Record]) -> pd.DataFrame:
@@ -79,12 +83,18 @@ def _cells(column: "pd.Series[Any]") -> list[Any]:
     # Through object first: with blanks, some dtypes would hand over their integers as floats.
     cells = column.array.astype(object, copy=True)
     cells[column.isna().to_numpy()] = None
-    return list(cells)
+    return _copied(list(cells))
+
+
+def _copied(values: list[Any]) -> list[Any]:
+    return values if SCALARS.issuperset(map(type, values)) else [clone(one, 2) for one in values]
 
 
 def _column(values: list[Any]) -> "pd.Series[Any]":
     """A nullable column where the values are of one type; otherwise the values as they are."""
     kinds = set(map(type, values)) - {type(None)}
+    if kinds == {int, float} and all(abs(one) <= 2**53 for one in values if type(one) is int):
+        kinds = {float}
     if len(kinds) == 1:
         with suppress(OverflowError, TypeError, ValueError):
             return pd.Series(values, dtype=_DTYPES.get(kinds.pop(), object))
@@ -93,6 +103,12 @@ def _column(values: list[Any]) -> "pd.Series[Any]":
 
 def _column_order(records: list[Record]) -> list[str]:
     """Every field name. One that the first records lack goes before the name that follows it."""
+    width = len(set().union(*records))
+    if width > MAX_COLUMNS or width * len(records) - sum(map(len, records)) > MAX_GAPS:
+        raise ToolkitError(
+            f"The records have {width:,} different fields, and a frame may have {MAX_COLUMNS:,} "
+            f"columns and {MAX_GAPS:,} absent cells. Use .records, or end the chain with a 'pick'."
+        )
     order: list[str] = []
     known: set[str] = set()
     for names in dict.fromkeys(map(tuple, records)):

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import astuple
 from functools import lru_cache
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from toolkit.errors import needs_extra
 from toolkit.transforms.convert import to_text
-from toolkit.transforms.options import Option
 from toolkit.transforms.records import Field, Record
 from toolkit.transforms.registry import Key, Step, transformer
 
@@ -28,7 +28,9 @@ _AGENT_FIELDS = {
     "device": ("UA_Device_Family", "UA_Device_Brand", "UA_Device_Model"),
 }
 _ON = (True, "true")
-_SWITCH = (*_ON, False, "false")
+MAX_AGENT_LENGTH = 2_000  # The rules backtrack.
+
+Switch = Literal[True, False, "true", "false"]
 
 
 @transformer("IP", sample={"key": "ip", "data_path": "GeoLite2-City.mmdb", "language": "en"})
@@ -49,7 +51,7 @@ def locate_ip(
 
     def step(record: Record) -> None:
         holder, name, address = source.text(record)
-        facts = _place(database.get(address.strip()) or {}, language)
+        facts = _place(database.get(ip_address(address.strip())) or {}, language)
         for fact, value in (facts | {one: "N/A" for one in _ALWAYS if one not in offered}).items():
             column = f"{name}_{fact}" if key_as_prefix else fact
             while column in holder:
@@ -94,20 +96,10 @@ def _place(found: Record, language: str) -> dict[str, str]:
 def user_agent(
     key: Key,
     regex_yml_path: Annotated[str, "A ua-parser rules file to use for the built-in rules."] = "",
-    agent: Annotated[
-        bool | str,
-        Option("Write `UA_Family`, `UA_Major`, `UA_Minor`, `UA_Patch`.", choices=_SWITCH),
-    ] = True,
-    os: Annotated[
-        bool | str,
-        Option("Write the same as `UA_OS_...`, and `UA_OS_PatchMinor`.", choices=_SWITCH),
-    ] = True,
-    device: Annotated[
-        bool | str, Option("Write `UA_Device_Family`, `..._Brand`, `..._Model`.", choices=_SWITCH)
-    ] = True,
-    memory_cache: Annotated[
-        bool | str, Option("Remember recent user agents, for speed.", choices=_SWITCH)
-    ] = True,
+    agent: Annotated[Switch, "Write `UA_Family`, `UA_Major`, `UA_Minor`, `UA_Patch`."] = True,
+    os: Annotated[Switch, "Write the same as `UA_OS_...`, and `UA_OS_PatchMinor`."] = True,
+    device: Annotated[Switch, "Write `UA_Device_Family`, `..._Brand`, `..._Model`."] = True,
+    memory_cache: Annotated[Switch, "Remember recent user agents, for speed."] = True,
 ) -> Step:
     """Write the browser, system and device beside a user agent. An unknown family is `Other`."""
     source, parse = Field(key), _agent_parser(regex_yml_path)
@@ -125,9 +117,9 @@ def user_agent(
 
     def step(record: Record) -> None:
         holder, _, text = source.text(record)
-        if not text.strip():
-            raise ValueError(f"{key!r} is empty")
-        holder.update(describe(text))
+        if not 0 < len(text.strip()) <= MAX_AGENT_LENGTH:
+            raise ValueError(f"{key!r} is empty, or longer than {MAX_AGENT_LENGTH:,} characters")
+        holder.update(describe(text.strip()))
 
     return step
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from toolkit.errors import ToolkitError, unknown
 from toolkit.transforms.convert import Converter, parse_dsl
-from toolkit.transforms.options import build
+from toolkit.transforms.options import loading, read_options
 from toolkit.transforms.records import Record, parse_json, show
 
 # The position of the record's first line, the record, and what was wrong with it, if anything.
@@ -27,7 +27,7 @@ def json_parser() -> Parser:
         for position, line in _filled(lines):
             try:
                 yield from ((position, record, None) for record in _objects(line))
-            except (ValueError, RecursionError) as error:
+            except ValueError as error:
                 yield position, {"raw": line}, str(error)
 
     return parse
@@ -57,8 +57,7 @@ def csv_parser(
             try:
                 yield start, _csv_record(columns, cells), None
             except ValueError as error:
-                text = "\n".join(line.rstrip("\r\n") for line in lines[start:end])
-                yield start, {"raw": text}, str(error)
+                yield start, {"raw": "\n".join(lines[start:end])}, str(error)
 
     return parse
 
@@ -77,15 +76,12 @@ def load(config: object) -> tuple[str, Parser]:
     options.pop("name", None)
     if not isinstance(name, str) or name not in PARSERS:
         raise unknown("parser type", name, PARSERS)
-    return name, build(PARSERS[name], options, f"The {name} parser")
-
-
-def _bare(lines: list[str]) -> Iterator[str]:
-    return (line.rstrip("\r\n").removeprefix("\ufeff") for line in lines)
+    with loading(where := f"The {name} parser"):
+        return name, PARSERS[name](**read_options(PARSERS[name], options, where))
 
 
 def _filled(lines: list[str]) -> Iterator[tuple[int, str]]:
-    return ((position, line) for position, line in enumerate(_bare(lines)) if line.strip())
+    return ((position, line) for position, line in enumerate(lines) if line.strip())
 
 
 def _objects(line: str) -> list[Record]:
@@ -103,7 +99,7 @@ def _splitter(lines: list[str]) -> str:
 
 def _csv_rows(lines: list[str], splitter: str) -> Iterator[tuple[int, int, list[str] | csv.Error]]:
     """The span of lines of each row that is not blank, and its cells."""
-    reader = csv.reader((f"{line}\n" for line in _bare(lines)), delimiter=splitter, strict=True)
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=splitter, strict=True)
     while (start := reader.line_num) < len(lines):
         try:
             if "".join(cells := next(reader)).strip():

@@ -1,16 +1,26 @@
 """Records, and the paths that address their fields."""
 
 import json
+import math
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from toolkit.errors import ToolkitError
+
 Record = dict[str, Any]
 
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+MAX_NESTING = 100
+TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+# Whether the chain that is being loaded will run on a frame.
+IN_FRAME = ContextVar("IN_FRAME", default=False)
+
+SCALARS = frozenset({str, int, float, bool, type(None), pd.Timestamp})
 
 
 class Failed(ValueError):
@@ -29,9 +39,14 @@ class Field:
         self.key = key
         self._whole = (key,)
         self._pieces = tuple(key.replace(".", " ").split()) or self._whole
+        # Whoever asks a frame for "Order date" means a column, not `date` in a new object `Order`.
+        self._is_column = IN_FRAME.get() and " " in key.strip()
+        if len(self._pieces) > MAX_NESTING:
+            raise ValueError(f"The path {show(key)} is {TOO_DEEP}.")
 
     def path(self, record: Record) -> tuple[str, ...]:
-        return self._whole if self.key in record else self._pieces
+        is_column = self._is_column and not isinstance(record.get(self._pieces[0]), dict)
+        return self._whole if is_column or self.key in record else self._pieces
 
     def find(self, record: Record) -> tuple[Record, str] | None:
         """The object that holds the field and the field's name there, or None."""
@@ -52,7 +67,7 @@ class Field:
 
     def text(self, record: Record) -> tuple[Record, str, str]:
         """As `locate`, with the value too, which must be text."""
-        holder, name = self.locate(record)
+        holder, name = (record, self.key) if self.key in record else self.locate(record)
         if not isinstance(value := holder[name], str):
             raise ValueError(f"{self.key!r} holds {show(value)}, not text")
         return holder, name, value
@@ -88,33 +103,43 @@ def add(holder: Record, name: str, value: Any, suffixes: Iterable[object]) -> No
     holder[name] = value
 
 
-def clone(value: Any) -> Any:
+def clone(value: Any, depth: int = 1) -> Any:
     """A deep copy in which numpy's numbers and pandas' blanks are plain Python values."""
-    if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
-        return value.copy()
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
+    if depth > MAX_NESTING:
+        raise ToolkitError(f"A record is {TOO_DEEP}, or holds itself. Flatten it.")
+    if type(value) is dict and SCALARS.issuperset(map(type, value.values())):
+        return value.copy()
     if isinstance(value, Mapping):
-        return {name: clone(member) for name, member in value.items()}
+        return {name: clone(member, depth + 1) for name, member in value.items()}
     if isinstance(value, list | np.ndarray):
-        return [clone(item) for item in value]
-    if isinstance(value, np.integer | np.floating | np.bool_):
+        return [clone(item, depth + 1) for item in value]
+    if isinstance(value, np.integer | np.floating | np.bool_ | np.str_):
         return value.item()
+    if isinstance(value, tuple) or not isinstance(value, Hashable):
+        return deepcopy(value)
     return None if value is pd.NA or value is pd.NaT else value
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise json.JSONDecodeError(f"{name} is not a JSON value", name, 0)
+def finite(number: Any) -> float:
+    if not math.isfinite(result := float(number)):
+        raise ValueError(f"{show(number)} is not a number that a float can hold")
+    return result
 
 
-_JSON = json.JSONDecoder(parse_constant=_refuse_constant)
+_JSON = json.JSONDecoder(parse_float=finite, parse_constant=finite)
 
 
 def parse_json(text: str) -> Any:
     try:
-        return _JSON.decode(text.strip())
+        value = _JSON.decode(text.strip())
+        # Copying checks the depth, and few texts have brackets enough to need that.
+        return clone(value) if text.count("{") + text.count("[") > MAX_NESTING else value
     except json.JSONDecodeError as error:
         raise ValueError(f"{show(text)} is not JSON: {error.msg}") from error
+    except (RecursionError, ToolkitError):
+        raise ValueError(f"the JSON is {TOO_DEEP}") from None
 
 
 def show(value: object) -> str:

@@ -4,7 +4,7 @@ import inspect
 import json
 from typing import Any
 
-from toolkit.transforms.options import declared_by
+from toolkit.transforms.options import options_of
 from toolkit.transforms.parsers import PARSERS
 from toolkit.transforms.registry import catalog
 
@@ -17,8 +17,8 @@ def reference() -> str:
         blocks += [f"### `{name}`", entry["description"], sample, _table(entry["options"])]
     blocks.append("## Parser reference")
     for name, parser in PARSERS.items():
-        options = {option.name: option.describe() for option in declared_by(parser)}
-        blocks += [f"### The `{name}` parser", inspect.getdoc(parser) or "", _table(options)]
+        description = inspect.getdoc(parser) or ""
+        blocks += [f"### The `{name}` parser", description, _table(options_of(parser))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
 from toolkit.errors import ToolkitError
-from toolkit.transforms.options import declared_by
+from toolkit.transforms.options import options_of
 from toolkit.transforms.records import Record, clone, show
 
 # A step edits its record (or reads its line) and returns None, or returns what replaces it.
@@ -21,6 +21,7 @@ Stage = Annotated[Literal["before_parser", "after_parser"], "Work on raw lines, 
 @dataclass(frozen=True)
 class Kind:
     factory: Callable[..., Step]
+    options: dict[str, Record]
     sample: Mapping[str, Any]
     builtin: bool
 
@@ -36,12 +37,14 @@ def transformer(
     Its parameters declare the options and its docstring is the description. `sample` holds the
     options of an example. Registering a name again replaces it, so a notebook cell can be rerun.
     """
+    if not isinstance(name, str):
+        raise ToolkitError('Give the transformer its type name: @transformer("name").')
 
     def register(factory: Factory) -> Factory:
         if name in KINDS and KINDS[name].builtin:
             raise ToolkitError(f"{name!r} is a built-in transformer. Choose another name.")
         builtin = factory.__module__.startswith(f"{__package__}.")
-        KINDS[name] = Kind(factory, sample or {}, builtin)
+        KINDS[name] = Kind(factory, options_of(factory), sample or {}, builtin)
         return factory
 
     return register
@@ -52,7 +55,7 @@ def catalog() -> dict[str, dict[str, Any]]:
     return {
         name: {
             "description": inspect.getdoc(kind.factory) or "",
-            "options": {option.name: option.describe() for option in declared_by(kind.factory)},
+            "options": clone(kind.options),
             "sample": {"type": name, **clone(kind.sample)},
         }
         for name, kind in KINDS.items()

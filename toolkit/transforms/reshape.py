@@ -53,15 +53,18 @@ def rename(
     """Move a field, overwriting what is at the target."""
     source, target = Field(key), Field(new)
 
-    def step(record: Record) -> None:
+    def step(record: Record) -> list[Record] | None:
         holder, name = source.locate(record)
         path = target.path(record)
+        if holder is record and len(path) == 1 and path[0] not in record:  # It keeps its place.
+            return [{path[0] if old == name else old: value for old, value in record.items()}]
         value = holder.pop(name)
         try:
             write_at(record, path, value)
         except ValueError:
             holder[name] = value
             raise
+        return None
 
     return step
 

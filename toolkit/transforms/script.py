@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 from urllib.parse import unquote_to_bytes
 
+from toolkit.errors import check_number
 from toolkit.transforms.options import Option
 from toolkit.transforms.records import Field, Record, fields
 from toolkit.transforms.registry import Step, transformer
@@ -30,8 +31,7 @@ def run_script(
     """
     code = _decode(script) if script else _existing(scriptpath)
     arguments, target, failure = fields(key), Field(new), Field(f"{new}_error")
-    if not timeout > 0:
-        raise ValueError("The timeout must be more than 0 seconds.")
+    check_number("The timeout", timeout, least=0.01)
 
     def step(record: Record) -> None:
         values = [argument.text(record)[2] for argument in arguments]

@@ -1,13 +1,12 @@
 """Transformers that edit or cut the text of a field."""
 
-import json
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
+from toolkit.config import read_config
 from toolkit.errors import needs_extra, warn
-from toolkit.redact import redact as redact_text
+from toolkit.redact import redact_value
 from toolkit.transforms.convert import to_text
 from toolkit.transforms.options import Option
 from toolkit.transforms.records import Field, Record, show
@@ -64,7 +63,8 @@ def _replacer(old: str, new: str, regex: bool) -> Callable[[str], str]:
         return _GROUP_REFERENCE.sub(group, new)
 
     def edit(text: str) -> str:
-        pieces, end = [], 0
+        pieces: list[str] = []
+        end = 0
         for match in pattern.finditer(text):
             # RE2's own replace skips an empty match that touches the match before it.
             if match.end() > end or not pieces:
@@ -117,7 +117,9 @@ def mapreplace(
     pairs = [pair.split() for pair in map.split(",")]
     table = {words[0]: words[1] for words in pairs if len(words) > 1}
     if map_file and not map:
-        table = _read_map(map_file)
+        table = read_config(map_file)
+        if not all(isinstance(word, str) for pair in table.items() for word in pair):
+            raise ValueError(f"The map_file {map_file} may hold only strings. Put each in quotes.")
     elif not table:
         raise ValueError("Give a 'map' of pairs, such as 's small, l large', or a 'map_file'.")
     source, target = Field(key), Field(new or key)
@@ -128,16 +130,6 @@ def mapreplace(
             target.write(record, result)
 
     return step
-
-
-def _read_map(path: str) -> dict[str, str]:
-    try:
-        table = json.loads(Path(path).expanduser().read_bytes())
-    except (OSError, ValueError) as error:
-        raise ValueError(f"Cannot read the map_file {path} as JSON: {error}") from error
-    if not isinstance(table, dict) or not all(isinstance(one, str) for one in table.values()):
-        raise ValueError(f"The map_file {path} must hold a JSON object whose values are strings.")
-    return table
 
 
 @transformer("k8stag", sample={"sourcefilefield": "file"})
@@ -174,18 +166,6 @@ def redact(key: Key, new: New = "") -> Step:
 
     def step(record: Record) -> None:
         holder, name = source.locate(record)
-        target.write(record, _redacted(holder[name]))
+        target.write(record, redact_value(holder[name]))
 
     return step
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _redacted(member) for name, member in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(item) for item in value]
-    # A spreadsheet stores a phone or card number that has no spaces as a number.
-    if isinstance(value, str | int) or (isinstance(value, float) and value.is_integer()):
-        text = to_text(value)
-        return value if (masked := redact_text(text)) == text else masked
-    return value
