@@ -2,20 +2,25 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 import pandas as pd
 from openpyxl.cell import Cell
 from openpyxl.styles import Alignment, Font, PatternFill
+from openpyxl.utils import get_column_letter
+from openpyxl.utils.datetime import to_excel
 
 from toolkit.tables.values import EXCEL_DIGITS, as_text, cells_of, plain_value, scalar
 
 MAX_TEXT = 32_767
+MAX_COLUMNS = 16_384
+_LETTERS = [get_column_letter(number + 1) for number in range(MAX_COLUMNS)]
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no dates before 1900, and miscounts its first 60 days
 # Excel spells what XML cannot hold as _x000B_, so text that looks like that is escaped too.
-_TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_TO_ESCAPE = re.compile(r"[&<>\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _FORMATS: dict[type, str] = {
     int: "0",
@@ -40,54 +45,56 @@ class Look(NamedTuple):
 HEADER = Look(bold=True, colour="FFFFFF", fill="305496")
 
 
-class _ExactCell(Cell):
-    """Holds a value as given: openpyxl would make formulas of text and round to 16 digits."""
-
-    def hold(self, value: Any) -> Cell:
-        if type(value) is str:
-            self._value, self.data_type = _TO_ESCAPE.sub(_escape, value), "s"
-        elif type(value) is float:
-            self._value, self.data_type = repr(value), "n"
-        else:
-            self.value = value
-        return self
-
-
-def _escape(match: re.Match[str]) -> str:
-    return f"_x{ord(match[0]):04X}_"
-
-
-@dataclass
 class Pen:
-    """Makes a sheet's cells in one look. A cell is reused, so each must be written at once."""
+    """Turns values into the XML of cells in one look. Text is always a text cell."""
 
-    sheet: Any
-    look: Look
+    def __init__(self, sheet: Any, look: Look) -> None:
+        self._sheet, self._look = sheet, look
+        self._styles: dict[type, int] = {}
 
-    def __post_init__(self) -> None:
-        self._cells: dict[type, _ExactCell] = {}
-
-    def __call__(self, value: object) -> Cell | None:
-        if value is None and not self.look.fill:
-            return None
+    def __call__(self, address: str, value: Any) -> str:
+        if value is None and not self._look.fill:
+            return ""
         kind = type(value)
-        if kind not in self._cells:
-            self._cells[kind] = self._styled(kind)
-        return self._cells[kind].hold(value)
+        start = f'<c r="{address}" s="{self._styles.get(kind) or self._add_style(kind)}"'
+        if kind is str:
+            text = _TO_ESCAPE.sub(_escape, value)
+            return f'{start} t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'
+        if kind is bool:
+            return f'{start} t="b"><v>{value:d}</v></c>'
+        if value is None:
+            return f"{start}/>"
+        number = value if kind in (int, float) else to_excel(value)  # type: ignore[no-untyped-call]
+        return f"{start}><v>{number!r}</v></c>"
 
-    def _styled(self, kind: type) -> _ExactCell:
-        look, cell = self.look, _ExactCell(self.sheet, row=1, column=1)
+    def _add_style(self, kind: type) -> int:
+        look, cell = self._look, Cell(self._sheet, row=1, column=1)
         cell.font = Font("Calibri", look.size, b=look.bold, i=look.italic, color=look.colour)
-        cell.alignment = Alignment(look.align, "top", wrap_text=look.wrap)  # type: ignore[arg-type]
+        cell.alignment = Alignment(look.align, "top", wrap_text=look.wrap)
         if look.fill:
             cell.fill = PatternFill("solid", fgColor=look.fill)
         is_share = look.percent and kind in (int, float)
         cell.number_format = "0.0%" if is_share else _FORMATS.get(kind, "General")
-        return cell
+        self._styles[kind] = cell.style_id
+        return cell.style_id
+
+
+def _escape(match: re.Match[str]) -> str:
+    return _ENTITIES.get(match[0]) or f"_x{ord(match[0]):04X}_"
+
+
+def row_xml(number: int, pens: Iterable[Pen], values: Sequence[Any], clip: bool = False) -> str:
+    """A row of cells. It grows to fit its text unless `clip` holds it to ten lines."""
+    cells = [
+        pen(f"{letter}{number}", value)
+        for letter, pen, value in zip(_LETTERS, pens, values, strict=False)
+    ]
+    height = ' ht="150" customHeight="1"' if clip else ""
+    return f'<row r="{number}"{height}>{"".join(cells)}</row>'
 
 
 def excel_values(column: pd.Series) -> list[Any]:
-    return [cell if type(cell) is str else excel_value(cell) for cell in cells_of(column)]
+    return [(cell or None) if type(cell) is str else excel_value(cell) for cell in cells_of(column)]
 
 
 def excel_value(cell: object) -> Any:
@@ -101,10 +108,12 @@ def excel_value(cell: object) -> Any:
             return value
         case date() | time() | timedelta():
             return _moment(value)
-        case list() | tuple() if all(_is_list_item(item) for item in value):
-            return "; ".join(value)
-        case _:
-            return as_text(plain_value(value) or value)
+        case str():
+            return str.__str__(value)
+    plain = plain_value(value)
+    if isinstance(plain, list) and all(map(_is_list_item, plain)):
+        return "; ".join(plain) or None
+    return as_text(plain)
 
 
 def _is_list_item(item: object) -> bool:

@@ -19,6 +19,11 @@ def find_column(frame: pd.DataFrame, name: Hashable) -> Hashable:
     return label
 
 
+def column_position(frame: pd.DataFrame, name: Hashable) -> int:
+    labels: list[Hashable] = list(frame.columns)
+    return labels.index(find_column(frame, name))
+
+
 def find_name(kind: str, name: object, labels: Sequence[Label]) -> Label:
     found = matching(name, labels)
     if not found:

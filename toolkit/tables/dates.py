@@ -40,10 +40,9 @@ Readings = dict[str, datetime]
 
 def to_dates(series: pd.Series) -> pd.Series:
     """The column as datetimes, NaT where blank. A zoned time keeps its own clock time."""
-    if isinstance(series.dtype, pd.DatetimeTZDtype):
-        return series.dt.tz_localize(None)
-    if pd.api.types.is_datetime64_dtype(series):
-        return series
+    if series.dtype.kind == "M" and not isinstance(series.dtype, pd.ArrowDtype):
+        naive: pd.Series = series.dt.tz_localize(None)
+        return naive
     texts = [None if value is None else str(value) for value in plain_values(series)]
     readings = {text: _readings(text) for text in dict.fromkeys(texts) if text is not None}
     dates = _settled(readings)

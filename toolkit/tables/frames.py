@@ -1,11 +1,13 @@
 """A grid's table as a DataFrame, with a note of all that was left out or renamed."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
 
 import pandas as pd
+from openpyxl.utils import get_column_letter
 from python_calamine import CellError
 
 from toolkit.tables.columns import unique_names
@@ -18,6 +20,7 @@ Convert = Callable[[Sequence[Any]], Sequence[Any]]
 def build_frame(grid: Grid, layout: Layout, convert: Convert = list) -> pd.DataFrame:
     """The table in `layout`. What a user should know about it is added to `grid.notes`."""
     grid.notes += _layout_notes(layout)
+    _fill_merged(grid, layout.body)
     columns = list(zip(*(row.cells for row in layout.body), strict=True))
     headings = header_texts(grid, layout.header) or [""] * len(columns)
     columns = columns or [()] * len(headings)
@@ -29,9 +32,25 @@ def build_frame(grid: Grid, layout: Layout, convert: Convert = list) -> pd.DataF
     )
 
 
-def frame_of(columns: dict[str, Sequence[Any]], row_numbers: Sequence[int]) -> pd.DataFrame:
+def _fill_merged(grid: Grid, body: list[Row]) -> None:
+    """Give a cell that is merged down over several rows to each of them, as a reader sees it."""
+    tall = [merge for merge in grid.merges if merge.bottom > merge.top]
+    numbers = [row.number for row in body] if tall else []
+    changed = []
+    for merge in tall:
+        rows = body[bisect_left(numbers, merge.top) : bisect_right(numbers, merge.bottom)]
+        if rows[1:] and rows[0].number == merge.top and merge.left in filled(rows[0]):
+            changed.append(f"{get_column_letter(merge.left + 1)}{merge.top}")
+            for row in rows[1:]:
+                if not is_filled(row.cells[merge.left]):
+                    row.cells[merge.left] = rows[0].cells[merge.left]
+    if changed:
+        grid.notes.append(f"Merged cells were repeated in each of their rows: {listed(changed)}.")
+
+
+def frame_of(columns: Mapping[str, Sequence[Any]], row_numbers: Sequence[int]) -> pd.DataFrame:
     frame = pd.DataFrame({name: _series(cells) for name, cells in columns.items()})
-    return frame.set_axis(pd.Index(row_numbers, dtype="int64", name="row_number"))
+    return frame.set_axis(pd.Index(list(row_numbers), dtype="int64", name="row_number"))
 
 
 def _series(cells: Sequence[Any]) -> pd.Series:

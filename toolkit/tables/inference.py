@@ -47,7 +47,7 @@ def _numbers(texts: set[str], separator: str, total: int) -> dict[str, float]:
     if any(map(_CODE.fullmatch, texts)):
         return {}
     point = _parsed(texts, ".")
-    comma = _parsed(texts, ",") if separator != "," else {}
+    comma = _parsed(texts, ",") if separator != "," or any("," in text for text in texts) else {}
     if len(point) == len(comma) and point != comma:  # 1,234 and 1.234 can each mean two things
         return {}
     numbers = max(point, comma, key=len)

@@ -1,7 +1,7 @@
 """Where the table is on a sheet: its header, and the titles and notes around it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ _NOTE = re.compile(
 
 class Row(NamedTuple):
     number: int
-    cells: Sequence[Any]
+    cells: list[Any]
 
 
 class Merge(NamedTuple):
@@ -60,7 +60,7 @@ def filled(row: Row) -> dict[int, Any]:
     return {place: cell for place, cell in enumerate(row.cells) if is_filled(cell)}
 
 
-def filled_rows(numbered: Iterable[tuple[int, Sequence[Any]]]) -> list[Row]:
+def filled_rows(numbered: Iterable[tuple[int, list[Any]]]) -> list[Row]:
     return [Row(number, cells) for number, cells in numbered if any(map(is_filled, cells))]
 
 

@@ -1,14 +1,24 @@
 """How large a table may be. Each limit is checked before the memory is spent."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
 from toolkit.errors import ToolkitError
 
 MAX_FILE_BYTES = 500_000_000
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_CELLS = 25_000_000
+CHUNK_BYTES = 1 << 21
 
 
 class UnreadableError(ToolkitError):
     """Why a file cannot be read. The reader puts the file's name in front."""
+
+
+def chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
 
 
 def check_file_size(size: int) -> None:
@@ -24,6 +34,13 @@ def check_cells(rows: int, columns: int) -> None:
         raise UnreadableError(
             f"it spans at least {rows:,} rows by {columns:,} columns, and the limit is "
             f"{MAX_CELLS:,} cells. Split it, or delete stray cells far from the table."
+        )
+
+
+def check_cell_count(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise UnreadableError(
+            f"it holds more than the limit of {MAX_CELLS:,} cells. Split it into smaller files."
         )
 
 

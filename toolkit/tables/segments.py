@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Hashable
 from datetime import date
+from functools import cache
 from typing import Any
 
 import pandas as pd
 
 from toolkit.errors import unknown
-from toolkit.tables.columns import find_column, matching
+from toolkit.tables.columns import column_position, find_column, matching
 from toolkit.tables.dates import to_dates
 from toolkit.tables.values import EXCEL_DIGITS, as_text, plain_values, whole
 
@@ -19,13 +20,14 @@ _PERIODS: dict[str, Callable[[date], str]] = {
     "quarter": lambda day: f"{day.year}-Q{(day.month + 2) // 3}",
     "year": lambda day: str(day.year),
 }
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.0|\.[0-9]*[1-9])?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.0+|\.[0-9]*[1-9])?")
+_LONG = 10**EXCEL_DIGITS
 
 
 def segment(frame: pd.DataFrame, spec: Hashable) -> pd.Series:
     """Each row's key under `spec`: a column, or `"date:month"` (day, week, quarter, year)."""
     label, period = _parse(frame, spec)
-    column = frame.iloc[:, list(frame.columns).index(label)]
+    column = frame.iloc[:, column_position(frame, label)]
     keys = _buckets(column, period) if period else _keys(column)
     name = f"{label}:{period}" if period else label
     return pd.Series(keys, index=frame.index, name=name, dtype=object)
@@ -54,7 +56,10 @@ def _buckets(column: pd.Series, period: str) -> list[str | None]:
 
 
 def _keys(column: pd.Series) -> list[Any]:
-    keys = [_key(value) for value in plain_values(column)]
+    key_of_text = cache(_key)
+    keys = [
+        key_of_text(value) if type(value) is str else _key(value) for value in plain_values(column)
+    ]
     kinds = set(map(type, keys))
     if bool in kinds and int in kinds:  # Python would put True with 1
         return [str(key).upper() if isinstance(key, bool) else key for key in keys]
@@ -62,9 +67,9 @@ def _keys(column: pd.Series) -> list[Any]:
 
 
 def _key(value: object) -> object:
-    if value is None or isinstance(value, bool | float):
+    if value is None or type(value) is float or (isinstance(value, int) and abs(value) < _LONG):
         return value
-    text = as_text(value).strip()
+    text = (value if type(value) is str else as_text(value)).strip()
     if _NUMBER.fullmatch(text) and len(text.lstrip("-").replace(".", "")) <= EXCEL_DIGITS:
         return whole(float(text))
     return text

@@ -15,10 +15,25 @@ EXCEL_DIGITS = 15
 
 def plain_values(series: pd.Series) -> list[Any]:
     """The cells as they go into prompts and JSON: blank is None, 5.0 is 5, a date is ISO text."""
+    if series.dtype.kind in "iub":
+        return [None if cell is pd.NA else cell for cell in cells_of(series)]
+    if series.dtype.kind in "Mm":
+        codes, moments = series.factorize()
+        texts = [*_moment_texts(pd.Index(moments)), None]
+        return [texts[code] for code in codes.tolist()]
     return [
         (cell if cell and not cell.isspace() else None) if type(cell) is str else plain_value(cell)
         for cell in cells_of(series)
     ]
+
+
+def _moment_texts(moments: pd.Index) -> list[str]:
+    stamps = moments.to_numpy()
+    if stamps.dtype.kind == "M" and isinstance(moments.dtype, np.dtype):
+        seconds = stamps.astype("datetime64[s]")
+        if (seconds == stamps).all():
+            return [text.removesuffix("T00:00:00") for text in seconds.astype(str).tolist()]
+    return [plain_value(moment) for moment in moments]
 
 
 def cells_of(series: pd.Series | pd.Index) -> list[Any]:
@@ -35,6 +50,8 @@ def cells_of(series: pd.Series | pd.Index) -> list[Any]:
 
 def plain_value(cell: object) -> Any:
     """One cell as a JSON value."""
+    if type(cell) is float and math.isfinite(cell):
+        return whole(cell)
     match value := scalar(cell):
         case None | int():
             return value

@@ -1,24 +1,39 @@
 """Workbooks that hold exactly what the frames do, ready to hand over."""
 
+import io
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, repeat
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pandas as pd
 from openpyxl import Workbook
 from openpyxl.utils import get_column_letter
 
 from toolkit.errors import ToolkitError, warn
-from toolkit.files import StrPath, atomic_write
-from toolkit.tables.cells import HEADER, Look, Pen, excel_values, fit_text, shown_width
-from toolkit.tables.columns import find_column
-from toolkit.tables.reports import Report, write_report
+from toolkit.files import StrPath, atomic_write, check_not_input, check_writable
+from toolkit.tables.cells import (
+    HEADER,
+    MAX_COLUMNS,
+    Look,
+    Pen,
+    excel_values,
+    fit_text,
+    row_xml,
+    shown_width,
+)
+from toolkit.tables.columns import column_position, find_column
+from toolkit.tables.reports import Report, report_rows
 
 MAX_ROWS = 1_048_575
-MAX_COLUMNS = 16_384
+_WIDEST = 60
+_NO_ROWS = re.compile(rb"<sheetData ?/>|<sheetData></sheetData>")
 _FAILED_FILL = "FCE4E4"
 _NOT_IN_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -42,16 +57,50 @@ def write_workbook(path: StrPath, sheets: Sequence[Sheet | Report]) -> Path:
     target = Path(path).expanduser()
     if target.suffix.lower() != ".xlsx":
         raise ToolkitError(f"Cannot write a workbook to {target}: end the name with .xlsx.")
-    with atomic_write(target) as draft, draft.open("wb") as file:
-        book = Workbook(write_only=True)
-        book.properties.creator = "Rowsight"
-        for sheet in sheets:
-            if isinstance(sheet, Report):
-                write_report(_new_sheet(book, sheet.name), sheet)
-            else:
-                _write_table(book, sheet)
-        book.save(file)
+    _check_target(target, sheets)
+    book = Workbook(write_only=True)
+    book.properties.creator = "Rowsight"
+    contents: list[Iterable[str]] = []
+    for sheet in sheets:
+        if isinstance(sheet, Report):
+            contents.append(report_rows(_new_sheet(book, sheet.name), sheet))
+        else:
+            contents += _table_parts(book, sheet)
+    with atomic_write(target) as draft:
+        _save(book, contents, draft)
     return target
+
+
+def _check_target(target: Path, sheets: Sequence[Sheet | Report]) -> None:
+    for sheet in sheets:
+        if isinstance(sheet, Sheet) and isinstance(source := sheet.frame.attrs.get("source"), dict):
+            check_not_input(target, source.get("path"))
+    check_writable(target)
+
+
+def _save(book: Workbook, contents: list[Iterable[str]], path: Path) -> None:
+    """openpyxl makes all but the rows: its cells cost far more, and change some values."""
+    with ExitStack() as stack:
+        spools = [stack.enter_context(TemporaryFile(dir=path.parent)) for _ in contents]
+        for spool, rows in zip(spools, contents, strict=True):  # first, as rows add styles
+            spool.writelines(row.encode() for row in rows)
+        book.save(shell := io.BytesIO())
+        by_part = {s.path[1:]: spool for s, spool in zip(book.worksheets, spools, strict=False)}
+        with ZipFile(shell) as source, ZipFile(path, "w", ZIP_DEFLATED) as archive:
+            for part in source.namelist():
+                if part in by_part:
+                    _splice(archive, part, source.read(part), by_part[part])
+                else:
+                    archive.writestr(part, source.read(part))
+
+
+def _splice(archive: ZipFile, part: str, empty_sheet: bytes, rows: IO[bytes]) -> None:
+    head, tail = _NO_ROWS.split(empty_sheet)
+    with archive.open(part, "w", force_zip64=rows.tell() > 2_000_000_000) as file:
+        rows.seek(0)
+        file.write(head + b"<sheetData>")
+        shutil.copyfileobj(rows, file)
+        file.write(b"</sheetData>" + tail)
 
 
 def _new_sheet(book: Workbook, wanted: str) -> Any:
@@ -71,7 +120,8 @@ def _new_sheet(book: Workbook, wanted: str) -> Any:
     return sheet
 
 
-def _write_table(book: Workbook, table: Sheet) -> None:
+def _table_parts(book: Workbook, table: Sheet) -> Iterator[Iterator[str]]:
+    """Add as many sheets as the table needs, and give the rows of each."""
     frame = table.frame
     if frame.shape[1] > MAX_COLUMNS:
         raise ToolkitError(
@@ -84,16 +134,15 @@ def _write_table(book: Workbook, table: Sheet) -> None:
     for start in range(0, max(len(frame), 1), MAX_ROWS):
         part = slice(start, start + MAX_ROWS)
         sheet = _new_sheet(book, table.name)
-        _write_rows(sheet, table, [column[part] for column in columns], failed[part])
+        yield _rows(sheet, table, [column[part] for column in columns], failed[part])
         if start:
             warn(f"Sheet {table.name!r} is full; its rows go on in sheet {sheet.title!r}.")
 
 
 def _fit_texts(table: Sheet, columns: list[list[Any]]) -> None:
     """Fit each text to a cell, in place, and say on its row what was changed."""
-    labels = list(table.frame.columns)
     changes = []
-    for label, column in zip(labels, columns, strict=True):
+    for label, column in zip(table.frame.columns, columns, strict=True):
         for row, value in enumerate(column):
             if type(value) is str:
                 column[row], change = fit_text(value)
@@ -102,7 +151,7 @@ def _fit_texts(table: Sheet, columns: list[list[Any]]) -> None:
     if not changes:
         return
     if table.warnings_column is not None:
-        remarks = columns[labels.index(find_column(table.frame, table.warnings_column))]
+        remarks = columns[column_position(table.frame, table.warnings_column)]
         for row, change in changes:
             remarks[row] = fit_text(f"{change}. {remarks[row] or ''}".strip())[0]
     row, change = changes[0]
@@ -110,18 +159,23 @@ def _fit_texts(table: Sheet, columns: list[list[Any]]) -> None:
     warn(f"{change} (sheet {table.name!r}, row {row + 2}){others}.")
 
 
-def _write_rows(sheet: Any, table: Sheet, columns: list[list[Any]], failed: list[bool]) -> None:
+def _rows(sheet: Any, table: Sheet, columns: list[list[Any]], failed: list[bool]) -> Iterator[str]:
     headers = [fit_text(str(label))[0] for label in table.frame.columns]
     _lay_out(sheet, headers, columns, len(failed))
-    heading = Pen(sheet, HEADER)
-    sheet.append(heading(header) for header in headers)
+    yield row_xml(1, repeat(Pen(sheet, HEADER)), headers)
     shares = {find_column(table.frame, name) for name in table.percent}
     pens = [
         [Pen(sheet, Look(percent=label in shares, fill=fill)) for label in table.frame.columns]
         for fill in (None, _FAILED_FILL)
     ]
-    for has_failed, *values in zip(failed, *columns, strict=True):
-        sheet.append(pen(value) for pen, value in zip(pens[bool(has_failed)], values, strict=True))
+    tall = {
+        row
+        for column in columns
+        for row, value in enumerate(column)
+        if type(value) is str and len(value) // _WIDEST + value.count("\n") > 10
+    }
+    for row, (has_failed, *values) in enumerate(zip(failed, *columns, strict=True)):
+        yield row_xml(row + 2, pens[bool(has_failed)], values, clip=row in tall)
 
 
 def _lay_out(sheet: Any, headers: list[str], columns: list[list[Any]], length: int) -> None:
@@ -129,7 +183,7 @@ def _lay_out(sheet: Any, headers: list[str], columns: list[list[Any]], length: i
         # Texts wrap, so a sample will do; a number or date that does not fit shows as ####.
         sample = column[:: length // 2000 + 1] + column[-1:]
         widest = max(map(shown_width, sample), default=0)
-        width = max(min(shown_width(header), 30) + 5, min(widest + 3, 60))
+        width = max(min(shown_width(header), 30) + 5, min(widest + 3, _WIDEST))
         sheet.column_dimensions[get_column_letter(number)].width = width
     sheet.freeze_panes = "A2"
     sheet.print_title_rows = "1:1"
