@@ -1,0 +1,120 @@
+"""Columns by name, their plain values, and their keys for groups."""
+
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from toolkit.errors import ToolkitError
+from toolkit.tables import (
+    describe_columns,
+    find_column,
+    plain_values,
+    segment,
+    segment_column,
+    to_dates,
+)
+
+
+def test_a_column_is_found_despite_case_and_spaces():
+    frame = pd.DataFrame(columns=["Review\xa0Text ", "ОТЗЫВ", 2026, "id", "ID"])
+    found = [find_column(frame, name) for name in (" review  text", "отзыв", "2026", "ID")]
+    assert found == ["Review\xa0Text ", "ОТЗЫВ", 2026, "ID"]
+    with pytest.raises(ToolkitError, match="2 columns match 'Id'"):
+        find_column(frame, "Id")
+    with pytest.raises(ToolkitError, match="Did you mean 'ОТЗЫВ'"):
+        find_column(frame, "отзывы")
+
+
+def test_describe_columns():
+    about = describe_columns(pd.DataFrame({"a": [None, " ", "x", "x"], "b": [5.0, 1, 2, 3]}))
+    assert about.to_numpy().tolist() == [["x", 2, 1], ["5", 0, 4]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype", "expected"),
+    [
+        ([5.0, None, 2.5, np.inf], "float64", [5, None, 2.5, "inf"]),
+        ([0.1], "float32", [0.1]),
+        ([2**60 + 1, None], "Int64", [2**60 + 1, None]),
+        ([2**60 + 1, None], "int64[pyarrow]", [2**60 + 1, None]),
+        ([2**60 + 1, None], "category", [2**60 + 1, None]),
+        ([True, None], "boolean", [True, None]),
+        (["NA", " \t", "", None], "str", ["NA", None, None, None]),
+        (["2026-09-01", None], "datetime64[ns]", ["2026-09-01", None]),
+        (["2026-09-01 10:00:00.5"], "datetime64[us]", ["2026-09-01T10:00:00.500000"]),
+        (["2026-09-01"], "datetime64[us, UTC]", ["2026-09-01T00:00:00+00:00"]),
+        ([date(2026, 9, 1), None], "date32[pyarrow]", ["2026-09-01", None]),
+        (["90min", None], "timedelta64[s]", ["1:30:00", None]),
+        ([Decimal("1.50"), np.int8(3), b"x", pd.NaT], object, [1.5, 3, "x", None]),
+        ([{"a": np.array([1.0])}, {"b", "a"}], object, [{"a": [1]}, ["a", "b"]]),
+        ([], "datetime64[us]", []),
+    ],
+)
+def test_plain_values(cells, dtype, expected):
+    assert repr(plain_values(pd.Series(cells, dtype=dtype))) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "groups"),
+    [
+        ([7, 7.0, "7", " 7 ", "7.0"], 1),
+        (["North", " North\xa0"], 1),
+        ([None, "", " ", np.nan], 1),
+        ([2**60, str(2**60)], 1),
+        ([date(2026, 9, 1), datetime(2026, 9, 1), "2026-09-01"], 1),
+        (["007", "7", "3.1", "3.10", "north", "North"], 6),
+        ([True, 1, ["a"], ["a"]], 3),
+        (["947871269024436488", "947871269024436489"], 2),
+    ],
+)
+def test_keys_that_mean_the_same_are_one_group(cells, groups):
+    assert len(set(segment(pd.DataFrame({"key": cells}, dtype=object), "KEY"))) == groups
+
+
+@pytest.mark.parametrize(
+    ("period", "key"),
+    [
+        ("day", "2027-01-01"),
+        ("week", "2026-W53"),
+        ("Month", "2027-01"),
+        ("quarter", "2027-Q1"),
+        ("year", "2027"),
+    ],
+)
+def test_dates_fall_into_buckets(period, key):
+    frame = pd.DataFrame({"Date": ["2027-01-01T23:30:00-05:00", None]}, index=[4, 4])
+    assert segment(frame, f"date:{period}").tolist() == [key, None]
+    assert segment_column(frame, f"date:{period}") == "Date"
+
+
+def test_a_colon_in_a_name_is_no_period():
+    frame = pd.DataFrame({"date": ["2026-09-01"], "date:month": ["own"]})
+    assert segment(frame, "date:month").tolist() == ["own"]
+    with pytest.raises(ToolkitError, match="Did you mean 'month'"):
+        segment(frame, "date:months")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2026/9/14", "14.09.2026", "9/14/26", "Sep 14th, 2026", "14-Sep-26", "14 сентября 2026 г."],
+)
+def test_dates_as_people_type_them(text):
+    assert to_dates(pd.Series([text])).tolist() == [datetime(2026, 9, 14)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["01/02/2026"], "row 0: '01/02/2026' could be 2026-02-01 or 2026-01-02"),
+        (["13/01/2026", "01/13/2026", "01/02/2026"], "row 2: .* could be"),
+        (["2026-09-01", "soon"], "row 1: 'soon' is not a date"),
+        (["2026-02-30"], "is not a date"),
+        ([46000], "is not a date"),
+    ],
+)
+def test_a_date_is_never_guessed(cells, cause):
+    with pytest.raises(ToolkitError, match=cause):
+        to_dates(pd.Series(cells, name="date"))
