@@ -46,7 +46,8 @@ def fingerprints(fields: dict[str, Field], periods: list[str | None]) -> dict[st
     rows = defaultdict(list)
     for period, *cells in zip(periods, *(fields[name].texts for name in names), strict=True):
         rows[period].append(json.dumps(cells))
-    header = [name.casefold() for name in names]
+    # 5 and 5.0 are the same value, but "5" sorts and adds differently.
+    header = [(n.casefold(), fields[n].type == "TEXT" and any(fields[n].texts)) for n in names]
     return {period: digest([header, sorted(lines)]) for period, lines in rows.items()}
 
 

@@ -198,11 +198,20 @@ def _open_duckdb(file: Path, create: bool) -> Iterator[Begin]:
 
     with _turns.setdefault(file.resolve(), threading.Lock()):
         if create:
-            file.parent.mkdir(parents=True, exist_ok=True)
+            _make_folder(file.parent)
         with _answering():
             database = _wait_for(file) if create or file.exists() else duckdb.connect()
         with closing(database):
             yield begin
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ToolkitError(
+            f"Cannot make the warehouse's folder {folder}: {error.strerror}."
+        ) from None
 
 
 def _wait_for(file: Path) -> duckdb.DuckDBPyConnection:

@@ -1,0 +1,169 @@
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from toolkit import ToolkitError
+
+AWKWARD = ['O\'Brien \\ "x" 100% %s %(a)s :period ${HOME} ? $1 {a,b}', "Ёж\n🙂", "", " ", "NULL"]
+
+
+def cells(frame):
+    return frame.astype(object).where(frame.notna(), None).to_dict("list")
+
+
+def month(project, period, **columns):
+    return project.publish(pd.DataFrame(columns), "reviews", period)
+
+
+def test_values_and_names_arrive_as_they_are(site):
+    columns = {
+        AWKWARD[0]: [*AWKWARD, None],
+        "answer.id": [2**60 + 1, None, 0, -1, 2, 3],
+        "Оценка": [0.1, 1e-300, float("inf"), 5.0, 1e22, None],
+        "select": [True, False, None, True, True, True],
+        "at": [datetime(2026, 11, 1), datetime(2026, 11, 1, 2, 3, 4, 5), *[None] * 4],
+    }
+    project = site.project()
+    project.publish(pd.DataFrame(columns, dtype=object), "shops")
+    assert cells(project.read("shops")) == columns
+
+
+def test_other_kinds_of_cell(site):
+    frame = pd.DataFrame(
+        {
+            "tags": [["é", 1], {"a": None}],
+            "price": [Decimal("12345678901234567.89"), Decimal(1)],
+            "huge": [2**70 + 1, 1],
+            "day": [date(2026, 11, 1), None],
+            "kind": pd.Categorical(["a", None]),
+            "mixed": [1, "x"],
+            "zoned": [datetime(2026, 11, 1, tzinfo=UTC), None],
+        }
+    )
+    site.project().publish(frame, "shops")
+    assert site.sql(
+        "SELECT tags, price, huge, day, kind, mixed, zoned = '2026-11-01 03:00:00+03' FROM {dw}.lkp"
+    ) == [
+        ('["é", 1]', frame["price"][0], 2**70 + 1, date(2026, 11, 1), "a", "1", True),
+        ('{"a": null}', 1, 1, None, None, "x", None),
+    ]
+
+
+def test_each_row_goes_to_its_own_month(site):
+    project = site.project()
+    month(project, "202609", date=["kept"], n=[0])
+    month(project, "202610", date=["replaced"], n=[0])
+    frame = pd.DataFrame({"Date": ["02.11.2026", "31.10.2026", "2026-11-30 23:59"], "n": [1, 2, 3]})
+    report = project.publish(frame, "reviews", period_from="date")
+    assert report[["period", "rows"]].values.tolist() == [["202610", 1], ["202611", 2]]
+    rows = project.read("reviews")
+    assert list(rows["n"]) == [0, 2, 1, 3] and list(rows) == ["date", "n", "period"]
+    assert not project.publish(rows, "reviews", period_from="period")["changed"].any()
+
+
+def test_the_same_rows_in_another_order_or_dtype_only_renew_the_load(site):
+    project = site.project()
+    project.publish(site.reviews, "reviews", "202611", loaded_at="2026-12-01")
+    same = site.reviews.iloc[::-1, ::-1].astype({"shop_id": float})
+    assert not project.publish(same, "reviews", "2026-11", loaded_at="2026-12-05")["changed"][0]
+    assert list(project.quality()["loaded_at"]) == [datetime(2026, 12, 5)]
+    assert project.publish(site.reviews.iloc[[0, 1, 2, 2]], "reviews", "202611")["changed"][0]
+
+
+def test_the_table_follows_the_columns_and_rounds_nothing(site):
+    project = site.project()
+    project.publish(pd.DataFrame(), "reviews", "202608")
+    month(project, "202609", stars=[4], later=[None], code=["A1"])
+    month(project, "202610", stars=[4.5], later=[10], code=[7], new=[True])
+    month(project, "202611", stars=[3], later=["9"], code=[None], new=[None])
+    assert cells(project.read("reviews").drop(columns="period")) == {
+        "stars": [4, 4.5, 3],
+        "later": [None, 10, 9],
+        "code": ["A1", "7", None],
+        "new": [None, True, None],
+    }
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"id": ["n/a"], "new": [1]}, "column 'id' is (BIGINT|bigint)"),
+        ({"id": ["01"]}, "column 'id' is"),
+        ({"id": [0.5]}, "Some values would change"),
+        ({"renamed": [1]}, "lack the column 'id'"),
+        ({"id": [1], "ID": [2]}, "used twice"),
+        ({"id": [1], "Period": ["Q4"]}, "own column 'period'"),
+    ],
+)
+def test_rows_that_do_not_fit_change_nothing(site, columns, message):
+    project = site.project()
+    month(project, "202610", id=[2**60 + 1])
+    month(project, "202611", id=[1])
+    with pytest.raises(ToolkitError, match=message):
+        month(project, "202611", **columns)
+    assert cells(project.read("reviews")) == {"id": [2**60 + 1, 1], "period": ["202610", "202611"]}
+    assert len(project.quality()) == 2
+
+
+def test_a_whole_table_is_replaced_with_its_columns(site):
+    project = site.loaded()
+    project.publish(pd.DataFrame({"name": ["x"]}, pd.Index([7], name="code")), "shops")
+    assert cells(project.read("shops")) == {"code": [7], "name": ["x"]}
+
+
+def test_a_table_made_by_its_owner_keeps_its_defaults_and_views(site):
+    site.sql("CREATE SCHEMA {dw}")
+    site.sql("CREATE TABLE {dw}.fct (n BIGINT, period INTEGER, who TEXT DEFAULT 'me')")
+    site.sql("CREATE VIEW {dw}.seen AS SELECT * FROM {dw}.fct")
+    for n in (1, 2):
+        month(site.project(), "202611", n=[n])
+    assert site.sql("SELECT * FROM {dw}.seen") == [(2, 202611, "me")]
+
+
+def test_periods_and_whole_tables_do_not_mix(local):
+    project = local.loaded(months=None)
+    with pytest.raises(ToolkitError, match="reviews has periods"):
+        project.publish(local.reviews, "reviews")
+    with pytest.raises(ToolkitError, match="shops has no periods"):
+        project.publish(local.shops, "shops", "202611")
+
+
+def test_a_dropped_table_takes_its_loads_along(site):
+    project = site.loaded(months=2)
+    site.sql("DROP TABLE {dw}.fct")
+    project.publish(site.reviews, "reviews", "202612")
+    assert "no rows for 202611" in project.plan("202612")["reason"][0]
+
+
+@pytest.mark.parametrize("status", ["error", "pending"])
+def test_an_unfinished_result_is_refused(local, status):
+    project = local.project()
+    frame = pd.DataFrame({"status": ["done", "skipped", status], "warnings": "", "error": ""})
+    for result in (frame, SimpleNamespace(frame=frame)):
+        with pytest.raises(ToolkitError, match=r"1 of the 3 rows.*allow_partial"):
+            project.publish(result, "reviews", "202611")
+    assert project.publish(frame, "reviews", "202611", allow_partial=True)["rows"][0] == 3
+    assert project.publish(frame[["status"]], "shops")["rows"][0] == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"origin": "review"}, "Did you mean 'reviews'"),
+        ({"period": "202613"}, "not a month"),
+        ({"period": "202611", "period_from": "date"}, "not both"),
+        ({"period_from": "date"}, "blank in 1 of the rows, first in row 1"),
+        ({"period_from": "unclear"}, "could be 2026-02-01 or 2026-01-02"),
+        ({"period_from": "day"}, "Unknown column 'day'"),
+        ({"period": "202611", "loaded_at": "01/02/2026"}, "loaded_at must be a date"),
+        ({"rows": [1]}, "not a list"),
+    ],
+)
+def test_bad_arguments_touch_no_warehouse(local, arguments, message):
+    frame = pd.DataFrame({"date": ["2026-11-01", None], "unclear": "01/02/2026"})
+    with pytest.raises(ToolkitError, match=message):
+        local.project().publish(**{"rows": frame, "origin": "reviews"} | arguments)
+    assert not list(local.folder.glob("*.duckdb"))
