@@ -100,6 +100,9 @@ def test_values_are_typed_only_beyond_doubt(read_text, cells, expected, separato
         ('a\tb\n1\t"Good" it is not\n', [["a", "b"], [1, '"Good" it is not']]),
         ("text\nGood, thanks\nBad, slow\n", [["text"], ["Good, thanks"], ["Bad, slow"]]),
         ('text\n"Good, thanks"\nBad; slow\n', [["text"], ["Good, thanks"], ["Bad; slow"]]),
+        ('a, b\n1, "x, y"\n2, z\n', [["a", "b"], [1, "x, y"], [2, "z"]]),
+        ("a,b\n1, x\n", [["a", "b"], [1, " x"]]),
+        ("Good, or not?\nYes\nNo\n", [["Good, or not?"], ["Yes"], ["No"]]),
         ("amount\n1,5\n2,5\n", [["amount"], [1.5], [2.5]]),
     ],
 )

@@ -47,7 +47,7 @@ def test_a_binary_workbook(tmp_path):
     assert content(read_table(xlsb(tmp_path / "a.xlsb", TABLE))) == TABLE
 
 
-@pytest.mark.parametrize("name", ["BOOK.XLSX", "book.xls", "book.ods"])
+@pytest.mark.parametrize("name", ["BOOK.XLSX", "book.xls", "Отзывы (copy 2).ods"])
 def test_a_workbook_is_read_under_any_workbook_suffix(tmp_path, name):
     assert content(read_table(workbook(tmp_path / name, TABLE))) == TABLE
 
@@ -71,6 +71,12 @@ def test_hidden_empty_and_cover_sheets_are_passed_over(tmp_path):
     assert content(frame) == TABLE
     assert "Read sheet 's4', and not 's3', 's5'" in notes(frame)
     assert list_sheets(path) == ["s2", "s3", "s4", "s5", "s1"]
+
+
+def test_an_empty_export_is_not_replaced_by_its_notes(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", TABLE[:1], [["About"], ["Made by the service desk"]])
+    with pytest.raises(ToolkitError, match=r"no data rows in 's1'.*'s2'"):
+        read_table(path)
 
 
 def test_a_column_of_texts_is_a_table_even_before_a_wider_sheet(tmp_path):

@@ -1,24 +1,20 @@
 """CSV and its kin: bytes to rows of text."""
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import chardet
 
 from toolkit.tables import limits
-from toolkit.tables.inference import is_text
+from toolkit.tables.dialects import SEPARATORS, Dialect, sniff
 from toolkit.tables.layout import Layout, Row, filled_rows, is_filled
 from toolkit.tables.limits import UnreadableError
 
-_SEPARATORS = "\t;,|"
-_ONE_COLUMN = "\uffff"  # no text holds it, so it splits nothing
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"),
@@ -66,7 +62,7 @@ def check_cell_count(path: Path) -> None:
         outside = b"".join(pieces[quotes % 2 :: 2])
         quotes += len(pieces) - 1
         lines = outside.count(b"\n")
-        counts.update({mark: outside.count(mark) + lines for mark in _SEPARATORS.encode()})
+        counts.update({mark: outside.count(mark) + lines for mark in SEPARATORS.encode()})
         limits.check_cell_count(max(counts.values()))
 
 
@@ -77,16 +73,16 @@ def split_rows(file: TextIO, separator: str | None) -> Split:
     if declared := _SEPARATOR_LINE.fullmatch(file.readline(100)):
         start, separator = file.tell(), separator or declared[1]
     file.seek(start)
-    separator = separator or _separator(file.read(500_000))
+    dialect = Dialect(separator) if separator else sniff(file.read(500_000))
     file.seek(start)
-    quoted, lengths = _measure(file, separator)
+    dialect, lengths = _measure(file, dialect)
     file.seek(start)
     width = max(lengths, default=0)
     rows = filled_rows(
         (number, [cell or None for cell in cells] + [None] * (width - len(cells)))
-        for number, cells in enumerate(_records(file, separator, quoted), 1)
+        for number, cells in enumerate(dialect.records(file), 1)
     )
-    return Split(rows, [0, *lengths], separator)
+    return Split(rows, [0, *lengths], dialect.separator)
 
 
 def check_widths(split: Split, layout: Layout) -> None:
@@ -103,22 +99,18 @@ def check_widths(split: Split, layout: Layout) -> None:
             )
 
 
-def _records(lines: Iterable[str], separator: str, quoted: bool = True) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, quotechar='"' if quoted else None, strict=True)
-
-
-def _measure(file: TextIO, separator: str) -> tuple[bool, list[int]]:
-    """Whether quotes enclose cells, and each row's length. Some programs never quote."""
+def _measure(file: TextIO, dialect: Dialect) -> tuple[Dialect, list[int]]:
+    """Each row's length, and the dialect that gave it: some programs never quote."""
     start, lengths = file.tell(), list[int]()
     try:
-        _add_lengths(lengths, _records(file, separator))
-        return True, lengths
+        _add_lengths(lengths, dialect.records(file))
+        return dialect, lengths
     except csv.Error as error:
         file.seek(start)
-        plain: list[int] = []
-        _add_lengths(plain, _records(file, separator, quoted=False))
+        unquoted, plain = dialect._replace(quote=None), list[int]()
+        _add_lengths(plain, unquoted.records(file))
         if len(set(plain) - {0}) == 1:
-            return False, plain
+            return unquoted, plain
         raise UnreadableError(
             f"a quote in row {len(lengths) + 1} is not closed where its cell ends, or the file "
             'is cut short. Inside quoted text, write a quote twice: "a ""good"" one".'
@@ -131,29 +123,3 @@ def _add_lengths(lengths: list[int], records: Iterator[list[str]]) -> None:
         lengths.append(len(cells))
         width = max(width, len(cells))
         limits.check_cells(len(lengths), width)
-
-
-def _separator(sample: str) -> str:
-    fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
-    best = max(fits, key=fits.__getitem__)
-    return best if fits[best] else _ONE_COLUMN
-
-
-def _fit(sample: str, separator: str) -> float:
-    """How many rows the separator splits like the header. Commas in sentences count for less."""
-    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator)
-    rows = list(islice(filter(any, reader), 200))
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths:
-        return 0
-    width = max(widths, key=widths.__getitem__)
-    alike = [row for row in rows if len(row) == width]
-    prose = sum(all(cell.startswith(" ") for cell in row[1:]) for row in alike)
-    if len(rows[0]) == 1:  # a title, or the heading of the only column
-        below = rows[rows.index(alike[0]) :]
-        has_header = all(map(is_text, alike[0]))
-        is_regular = len(alike) > max(1, len(below) / 2)
-        has_values = not all(is_text(row[0]) for row in alike)
-        if not (has_header and is_regular and (has_values or prose < len(alike) / 2)):
-            return 0
-    return len(alike) - prose / 2

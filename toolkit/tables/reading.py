@@ -14,7 +14,7 @@ from toolkit.tables import delimited, inference, limits, records
 from toolkit.tables.archives import Extent
 from toolkit.tables.formats import Format, format_of
 from toolkit.tables.frames import Convert, build_frame, listed
-from toolkit.tables.layout import Grid, Layout, find_layout, given_layout
+from toolkit.tables.layout import Grid, Layout, filled, find_layout, given_layout
 from toolkit.tables.limits import UnreadableError
 from toolkit.tables.workbooks import Workbook, open_workbook
 
@@ -147,24 +147,33 @@ def _read_json_lines(file: Path, encoding: str | None) -> _Table:
 def _read_workbook(book: Workbook, sheet: str | int | None, header_row: int | None) -> _Table:
     names = book.visible if sheet is None else [book.find(sheet)]
     sizes = {name: book.glance(name) for name in names} if len(names) > 1 else {}
-    notes = []
+    tried, notes, met_header = [], [], False
     for name in sorted(names, key=lambda name: _is_cover(name, sizes)):
+        if met_header and _is_short_list(sizes[name]):
+            continue  # an empty export is not made good by its "about" sheet
         grid = book.grid(name)
         layout = find_layout(grid, header_row)
         if layout.body:
             grid.notes += _other_sheets(name, sizes)
             return _table(grid, layout)._replace(sheet=name)
+        tried.append(name)
         notes += grid.notes
-    if sheet is None and book.hidden:
-        notes.append(f"Hidden sheets are read only when named with sheet=: {listed(book.hidden)}.")
-    raise UnreadableError(" ".join([f"there are no data rows in {listed(names)}.", *notes]))
+        met_header |= any(len(filled(row)) > 1 for row in layout.header)
+    if sheet is None and (others := [name for name in book.names if name not in tried]):
+        notes.append(f"Hidden sheets and notes are read only with sheet=: {listed(others)}.")
+    raise UnreadableError(" ".join([f"there are no data rows in {listed(tried)}.", *notes]))
+
+
+def _is_short_list(size: Extent) -> bool:
+    return size.columns <= 1 and size.rows <= _COVER_ROWS
 
 
 def _is_cover(name: str, sizes: dict[str, Extent]) -> bool:
     """Whether a sheet is a few lines of text, in a workbook that also has a real table."""
-    if not sizes or sizes[name].columns > 1 or sizes[name].rows > _COVER_ROWS:
-        return False
-    return any(other.columns > 1 and other.rows >= sizes[name].rows for other in sizes.values())
+    return any(
+        _is_short_list(sizes[name]) and other.columns > 1 and other.rows >= sizes[name].rows
+        for other in sizes.values()
+    )
 
 
 def _other_sheets(chosen: str, sizes: dict[str, Extent]) -> list[str]:
