@@ -3,9 +3,8 @@ format: 1
 description: Only the sentiment of each row.
 
 prompt: |
-  You judge the sentiment of customer reviews. A review is positive if the writer is pleased or
-  praises something, and negative if the writer is disappointed or complains. It is neutral only if
-  it gives no opinion at all.
+  You judge the sentiment of customer reviews. A review is positive if the writer is mostly pleased,
+  and negative if the writer is mostly disappointed. It is neutral only if it leans neither way.
 
   {row_json}
 

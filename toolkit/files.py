@@ -20,6 +20,17 @@ def bundled(folder: str) -> Path:
     return (in_wheel if in_wheel.is_dir() else package.parent) / folder
 
 
+def project() -> Path:
+    """The folder that holds data, presets and output. A kernel starts in its notebook's folder."""
+    here = Path.cwd()
+    return here.parent if here.name == "notebooks" else here
+
+
+def shown(path: Path) -> str:
+    """A path as JupyterLab's file browser knows it."""
+    return path.relative_to(project()).as_posix() if path.is_relative_to(project()) else str(path)
+
+
 def home() -> Path:
     """The user's private folder for answers, runs and reviews. `ROWSIGHT_HOME` moves it."""
     default = platformdirs.user_data_dir("rowsight", appauthor=False)

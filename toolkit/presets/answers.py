@@ -79,7 +79,8 @@ class Checker:
     def _explain(self, error: ValidationError) -> str:
         while error.context:  # a nullable field: the first cause is about the value itself
             error = error.context[0]
-        spec, path, value = self._root, "", error.instance
+        spec, path = self._root, ""
+        value: Any = error.instance
         for step in error.absolute_path:
             spec = items_of(spec) if isinstance(step, int) else spec["properties"][step]
             path += f"[{step}]" if isinstance(step, int) else f".{step}"
@@ -114,7 +115,7 @@ def _tidy(value: Any, spec: Spec, path: str, notes: Checked) -> Any:
 
 def _tidy_object(value: dict[str, Any], spec: Spec, path: str, notes: Checked) -> dict[str, Any]:
     fields = spec["properties"]
-    required = spec.get("required", fields)
+    required = required_in(spec)
     for key in value:
         if key not in fields:
             warning = f"Dropped the extra key {_quote(f'{path}.{key}'[1:])}."

@@ -48,7 +48,7 @@ def items_of(array: Spec) -> Spec:
 
 
 def required_in(parent: Spec) -> list[str]:
-    return list(parent.get("required", parent["properties"]))
+    return list(parent["required" if "required" in parent else "properties"])
 
 
 def leaves(fields: Spec, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Spec]]:

@@ -12,7 +12,7 @@ import yaml
 
 from toolkit.config import read_config
 from toolkit.errors import ToolkitError, check_format, unknown
-from toolkit.files import StrPath, atomic_write, bundled
+from toolkit.files import StrPath, atomic_write, bundled, project
 from toolkit.presets.schema import Schema
 
 FORMAT = 1
@@ -78,10 +78,10 @@ class Preset:
 
 
 def list_presets() -> dict[str, Path]:
-    """The presets by name: the shipped ones, and over them those in `./presets`."""
+    """The presets by name: the shipped ones, and over them the user's own."""
     found = {
         path.stem: path
-        for folder in (bundled("presets"), Path.cwd() / "presets")
+        for folder in (bundled("presets"), project() / "presets", Path.cwd() / "presets")
         for path in sorted(folder.glob("[!.]*"))
         if path.suffix.lower() in _SUFFIXES
     }
