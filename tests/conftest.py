@@ -7,7 +7,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.postgres", "tests.provider"]
+pytest_plugins = ["tests.echo", "tests.postgres", "tests.provider"]
 
 ROOT = Path(__file__).parent.parent
 

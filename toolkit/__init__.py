@@ -9,15 +9,18 @@ from toolkit.errors import RunStopped, ToolkitError, ToolkitWarning
 from toolkit.models import Model
 from toolkit.presets import Preset, list_presets, load_preset
 from toolkit.tables import read_table
+from toolkit.trust import Cascade, SemanticCache
 from toolkit.version import __version__
 
 __all__ = [
     "Analysis",
+    "Cascade",
     "Job",
     "Model",
     "Preset",
     "Result",
     "RunStopped",
+    "SemanticCache",
     "ToolkitError",
     "ToolkitWarning",
     "__version__",

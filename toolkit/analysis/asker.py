@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from toolkit.analysis.memory import Memory, Outcome
 from toolkit.errors import ToolkitError
-from toolkit.models import Client, Fault, Kind, Meter, Model
+from toolkit.models import BatchClient, Client, Fault, Kind, Meter, Model
 from toolkit.presets import with_feedback
+from toolkit.store.batches import Batches
 from toolkit.threads import in_thread
 
 ATTEMPTS = 3
@@ -24,12 +25,21 @@ class Asker:
     `portion` is this run's part of a rate limit that others share.
     """
 
-    def __init__(self, model: Model, memory: Memory, meter: Meter, portion: float = 1.0) -> None:
+    def __init__(
+        self,
+        model: Model,
+        memory: Memory,
+        meter: Meter,
+        *,
+        portion: float = 1.0,
+        batch: bool = False,
+    ) -> None:
         self.memory, self.meter = memory, meter
         self.client: Client | None = None
         self.stopped = asyncio.Event()
         self.reason = ""
-        self._model, self._portion = model, portion
+        self.cancelled = False
+        self._model, self._portion, self._batch = model, portion, batch
         self._gate, self._connecting = asyncio.Event(), asyncio.Lock()
         self._gate.set()
 
@@ -49,8 +59,7 @@ class Asker:
         """Only once a call is needed, and off the loop: the embedded model may be downloading."""
         async with self._connecting:
             if self.client is None:
-                settings = (self._model, self.memory.schema, self.meter, self._gate, self._portion)
-                self.client = await asyncio.wrap_future(in_thread(Client, *settings))
+                self.client = await asyncio.wrap_future(in_thread(self._new_client))
         return self.client
 
     async def until_stopped(self, work: Coroutine[Any, Any, _Value]) -> _Value | None:
@@ -65,7 +74,10 @@ class Asker:
         await asyncio.wait([task])
         self.memory.close()
         if self.client:
-            await self.client.sdk.close()
+            try:
+                await self.client.hang_up(finished=not self.reason, cancel=self.cancelled)
+            except ToolkitError as error:
+                self.reason = f"{self.reason} {error}".strip()
         return None if task.cancelled() else task.result()
 
     def recall(self, key: str) -> Outcome | None:
@@ -98,6 +110,12 @@ class Asker:
             yield
         except ToolkitError as error:
             self.stop(str(error))
+
+    def _new_client(self) -> Client:
+        settings = (self._model, self.memory.schema, self.meter, self._gate)
+        if self._batch:
+            return BatchClient(*settings, ledger=Batches(self.memory.key([])))
+        return Client(*settings, portion=self._portion)
 
     async def _reply(self, messages: Messages) -> str:
         try:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.analysis.memory import Outcome
-from toolkit.analysis.names import column_names
+from toolkit.analysis.names import column_names, shortcut_columns
 from toolkit.analysis.plan import Plan
 from toolkit.analysis.result import About, Result
 from toolkit.models import Usage
@@ -37,6 +37,7 @@ def assemble(
         sizes = np.bincount(plan.groups.units, minlength=len(plan.slots))[units]
         columns = {"group_number": plan.numbers[units], **columns, "group_size": sizes}
     columns |= zip(answer_names.values(), _answers(plan, found), strict=True)
+    columns |= {name: _origins(name, found) for name in shortcut_columns(plan.analysis)}
     columns |= _verdicts(found, (plan.remarks.get(unit) for unit in positions.tolist()))
     frame = pd.DataFrame({name: _as_is(cells) for name, cells in columns.items()})
     return frame.set_axis(kept.index)
@@ -59,6 +60,12 @@ def _typed(values: Any, spec: dict[str, Any]) -> Any:
         return pd.Series(values, dtype=object).astype(_DTYPES.get(spec["type"], "str")).array  # type: ignore[call-overload]
     except (OverflowError, TypeError):  # an integer beyond 64 bits
         return values
+
+
+def _origins(name: str, found: list[Outcome]) -> Any:
+    if name == "similarity":
+        return np.array([outcome.similarity for outcome in found], dtype=float).round(4)
+    return pd.array([outcome.by if outcome.answer else None for outcome in found], dtype="str")
 
 
 def _verdicts(found: list[Outcome], remarks: Iterable[str | None]) -> dict[Hashable, Any]:

@@ -32,6 +32,7 @@ def _usage(result: "Result") -> str:
         f"{analysis.preset.name} by {analysis.model.name}",
         f"{usage.requests:,} requests",
         f"{usage.cache_hits:,} from the cache",
+        *(f"{count:,} answered by {who}" for who, count in result.answered_by.items()),
         f"{usage.input_tokens + usage.output_tokens:,} tokens",
         "cost unknown" if usage.cost_usd is None else money(usage.cost_usd),
         duration(usage.seconds),
@@ -43,6 +44,10 @@ def _chart(result: "Result", name: str) -> str:
     table = result.shares(name)
     if len(table) > _MOST_BARS:
         table, name = table.nlargest(_MOST_BARS, "count"), f"{name}: the {_MOST_BARS} commonest"
+    if "low" in table:
+        ranges = table[["share", "low", "high"]].itertuples()
+        checked = [(v, s, f"{s:.0%} ({low:.0%} to {high:.0%})") for v, s, low, high in ranges]
+        return charts.bar_chart(f"{name}, {table.columns.name}", checked)
     bars = zip(table.index, table["share"], table["count"], strict=True)
     return charts.bar_chart(name, [(v, share, f"{share:.0%} ({n:,})") for v, share, n in bars])
 

@@ -8,6 +8,7 @@ from toolkit.analysis.asker import Asker
 from toolkit.analysis.groups import Group
 from toolkit.analysis.memory import Outcome
 from toolkit.analysis.plan import Plan, Question
+from toolkit.analysis.shortcuts import Shortcuts
 from toolkit.analysis.tally import Tally
 from toolkit.errors import ToolkitError
 from toolkit.models import Fault
@@ -22,13 +23,17 @@ class Engine:
 
     async def run(self) -> None:
         try:
-            await self.asker.until_stopped(self.answer(self.tally.pending()))
+            await self.asker.until_stopped(self._answer_all())
         except ToolkitError as error:  # such as a model that cannot be downloaded
             self.asker.stop(str(error))
 
+    async def _answer_all(self) -> None:
+        await Shortcuts(self).take()
+        await self.answer(self.tally.pending())
+
     async def answer(self, slots: Sequence[int]) -> None:
         """Settle these questions: first all that cost nothing, then the rest by asking."""
-        unknown = await self._settle_known(slots)
+        unknown = await self.settle_known(slots)
         if not unknown:
             return
         client = await self.asker.connect()
@@ -41,7 +46,7 @@ class Engine:
         finally:
             self.calling_seconds += time.monotonic() - started
 
-    async def _settle_known(self, slots: Sequence[int]) -> list[int]:
+    async def settle_known(self, slots: Sequence[int]) -> list[int]:
         unknown = []
         for count, slot in enumerate(slots):
             if count % 500 == 0:

@@ -9,6 +9,7 @@ from typing import Any
 from toolkit.analysis.memory import Memory
 from toolkit.analysis.plan import Plan
 from toolkit.models import Client, Usage
+from toolkit.models.batch import DISCOUNT
 from toolkit.models.prices import prices_of
 from toolkit.models.replies import Tokens
 from toolkit.progress import duration, money
@@ -16,6 +17,7 @@ from toolkit.store import runs
 
 _BYTES_A_TOKEN = 4
 _FEWEST_CALLS = 3
+_BATCH_WINDOW = 86_400.0
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,11 @@ def estimate(plan: Plan, *, batch: bool = False) -> Estimate:
     if requests and (prices := prices_of(plan.analysis.model)):
         low = Tokens(round(0.7 * tokens_in / requests), round(0.6 * tokens_out / requests))
         high = Tokens(round(1.4 * tokens_in / requests), round(2 * tokens_out / requests))
-        cost = (requests * prices.cost(low), requests * prices.cost(high))
-    if past:
+        billed = requests * (DISCOUNT if batch else 1)
+        cost = (billed * prices.cost(low), billed * prices.cost(high))
+    if batch:
+        seconds = (0.0, _BATCH_WINDOW)
+    elif past:
         fastest, slowest = past[0]["about"]["pace"]
         seconds = (requests * fastest, requests * slowest)
     if not requests:
@@ -117,4 +122,6 @@ def _output_seen(run: dict[str, Any]) -> float:
 
 
 def _range(show: Any, ends: tuple[float, float] | None) -> str:
+    if ends and ends[1] > ends[0] == 0:
+        return f"up to {show(ends[1])}"
     return " to ".join(dict.fromkeys(map(show, ends or ())))

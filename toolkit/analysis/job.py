@@ -7,6 +7,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -48,10 +49,20 @@ class Job:
     """Made by `Analysis.start`. Its methods may be called from any thread."""
 
     def __init__(
-        self, plan: Plan, *, max_usd: float | None = None, cache: bool = True, batch: bool = False
+        self,
+        plan: Plan,
+        *,
+        max_usd: float | None = None,
+        cache: bool = True,
+        batch: bool = False,
+        portion: float | None = None,
     ) -> None:
+        """With a `portion` of the rate limit, it is a part of a larger run, and not in history."""
         analysis = plan.analysis
         analysis.model.key()
+        if batch and analysis.model.is_local:
+            raise ToolkitError("The embedded model has no Batch API. Run without batch.")
+        self._batch, self._portion = batch, portion
         self._plan, self._tally = plan, Tally(plan)
         self._meter = Meter(analysis.model, max_usd)
         self._memory = Memory(analysis.model, analysis.preset.expected_json, enabled=cache)
@@ -73,12 +84,12 @@ class Job:
 
     def cancel(self) -> None:
         """Stop within a second. What was finished is kept, and `retry` goes on from there."""
-        asker, self._cancelling = self._engine.asker, True
-        self._signal(lambda: asker.stop(_CANCELLED))
+        self._engine.asker.cancelled = True
+        self._stop(_CANCELLED)
 
     def retry(self, max_usd: float | None = None) -> None:
         """Ask again for just the failed and pending rows. `max_usd` is a new budget for all."""
-        if self._engine.asker.stopped.is_set() or self._cancelling:
+        if self._engine.asker.stopped.is_set() or self._engine.asker.cancelled:
             wait([self._ending])
         if not self._ending.done():
             raise ToolkitError("The job is still running. Wait for it, or cancel it first.")
@@ -111,6 +122,10 @@ class Job:
         )
         return assemble(self._plan, self._tally.outcomes, [firsts[slot] for slot in slots])
 
+    def wait(self, timeout: float | None = None) -> Result | None:
+        """The result once the job has ended, however it did. None if it is still going."""
+        return self._ending.result() if wait([self._ending], timeout).done else None
+
     def result(self, timeout: float | None = None) -> Result:
         """Wait for the end, as a Future does. A run that ended early raises `RunStopped`."""
         result = self._ending.result(timeout)
@@ -124,11 +139,11 @@ class Job:
         return result
 
     def follow(self) -> Result:
-        """`result`, with a progress bar meanwhile. An interrupt cancels the job."""
+        """`result`, with a progress bar meanwhile. An interrupt stops the job."""
         try:
             self._show_progress()
         except KeyboardInterrupt:
-            self.cancel()
+            self._stop(_CANCELLED)  # not at the provider: restarting a kernel interrupts it too
             result = self._ending.result()
             raise RunInterrupted(f"{result.headline()}. Run again to go on.", result) from None
         return self.result()
@@ -142,17 +157,18 @@ class Job:
         with progress_bar(self._plan.analysis.preset.name, total=tally.total, unit=unit) as bar:
             ended = False
             while not ended:
-                ended = bool(wait([self._ending], timeout=0.1).done)
+                ended = self.wait(0.1) is not None
                 cost, failed = self._meter.usage.cost_usd, tally.failed
                 notes = [f"{failed:,} failed" if failed else "", money(cost) if cost else ""]
                 bar.set_postfix_str(", ".join(filter(None, notes)), refresh=False)
                 bar.update(tally.done + failed + tally.skipped - bar.n)
 
     def _launch(self) -> None:
-        asker = Asker(self._plan.analysis.model, self._memory, self._meter)
+        model, portion = self._plan.analysis.model, self._portion or 1
+        asker = Asker(model, self._memory, self._meter, portion=portion, batch=self._batch)
         self._engine = Engine(self._plan, self._tally, asker)
         self._loop = asyncio.new_event_loop()
-        self._paused, self._cancelling, self._unsaved = False, False, ""
+        self._paused, self._unsaved = False, ""
         self._since: float | None = time.monotonic()
         self._ending: Future[Result] = in_thread(self._attempt, self._engine)
 
@@ -167,7 +183,7 @@ class Job:
             calls = self._meter.usage.requests - requests
             pace = pace_of(engine.asker.client, self._meter.usage, calls, engine.calling_seconds)
             self._about = replace(self._about, pace=pace or self._about.pace)
-        return self._saved(self.snapshot())
+        return self.snapshot() if self._portion else self._saved(self.snapshot())
 
     def _saved(self, result: Result) -> Result:
         try:
@@ -180,13 +196,17 @@ class Job:
     def _state(self) -> str:
         if not self._ending.done():
             return "paused" if self._paused else "running"
-        if self._ending.exception():
-            return "stopped"
-        return {"": "finished", _CANCELLED: "cancelled"}.get(self._engine.asker.reason, "stopped")
+        reason = self._engine.asker.reason
+        if reason.startswith(_CANCELLED):
+            return "cancelled"
+        return "stopped" if reason or self._ending.exception() else "finished"
 
     def _usage(self) -> Usage:
         usage, since = self._meter.usage, self._since
         return replace(usage, seconds=usage.seconds + (time.monotonic() - since if since else 0))
+
+    def _stop(self, reason: str) -> None:
+        self._signal(partial(self._engine.asker.stop, reason))
 
     def _signal(self, action: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # the loop is closed: the job has ended

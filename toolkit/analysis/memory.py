@@ -12,11 +12,16 @@ from toolkit.store import Answers
 
 
 class Outcome(NamedTuple):
-    """A question's valid answer, or the true cause of there being none."""
+    """A question's valid answer, or the true cause of there being none.
+
+    `by` names who answered, and `similarity` is that of the row whose answer is reused.
+    """
 
     answer: dict[str, Any] | None
     warnings: tuple[str, ...] = ()
     error: str = ""
+    by: str = "model"
+    similarity: float | None = None
 
 
 class Memory:
@@ -28,6 +33,7 @@ class Memory:
         self.schema = None if expected_json is None else Schema(expected_json)
         self._checker = self.schema or Schema({"reply": {"type": "string"}})
         self._settings = json.dumps([model.identity(), expected_json])
+        self.enabled = enabled
         self._answers = Answers() if enabled else None
 
     def key(self, messages: list[dict[str, str]]) -> str:

@@ -16,8 +16,15 @@ def column_names(
     ours = set(OUR_COLUMNS)
     if analysis.group_by:
         ours |= {"group_number", "group_size"}
+    ours |= set(shortcut_columns(analysis))
     answers = _unclashed(list(analysis.preset.schema.columns), "answer", ours)
     return answers, _unclashed(list(kept), "source", ours | {*answers.values()})
+
+
+def shortcut_columns(analysis: "Analysis") -> list[str]:
+    if analysis.semantic_cache:
+        return ["answered_by", "similarity"]
+    return ["answered_by"] if analysis.cascade else []
 
 
 def _unclashed(wanted: list[Any], prefix: str, taken: set[str]) -> dict[Any, Any]:

@@ -86,9 +86,18 @@ class Groups:
     units: NDArray[np.int64]
 
 
-def make_plan(analysis: "Analysis", table: pd.DataFrame, limit: int | None) -> Plan:
+def make_plan(
+    analysis: "Analysis",
+    table: pd.DataFrame,
+    limit: int | None = None,
+    group_numbers: NDArray[np.int64] | None = None,
+) -> Plan:
+    """`group_numbers`, one a row, are given where the table is one part of a larger one."""
     prompt = Prompt(analysis.preset, analysis.language, grouped=bool(analysis.group_by))
-    plan = (_plan_groups if analysis.group_by else _plan_rows)(analysis, prompt, table, limit)
+    if analysis.group_by:
+        plan = _plan_groups(analysis, prompt, table, limit, group_numbers)
+    else:
+        plan = _plan_rows(analysis, prompt, table, limit)
     if analysis.preset.for_groups and not analysis.group_by:
         warn(f"The preset {analysis.preset.name!r} is written for groups; give group_by.")
     if analysis.model.is_local:
@@ -101,24 +110,30 @@ def _plan_rows(
     analysis: "Analysis", prompt: Prompt, table: pd.DataFrame, limit: int | None
 ) -> Plan:
     table = table.iloc[:limit]
-    kept, numbers = _select(table, analysis.passthrough), _row_numbers(table)
+    kept, numbers = _select(table, analysis.passthrough), row_numbers(table)
     slots, questions = _distinct(_row_json(analysis, table), numbers, prompt)
     return Plan(analysis, prompt, _source(table), kept, numbers, slots, questions)
 
 
 def _plan_groups(
-    analysis: "Analysis", prompt: Prompt, table: pd.DataFrame, limit: int | None
+    analysis: "Analysis",
+    prompt: Prompt,
+    table: pd.DataFrame,
+    limit: int | None,
+    group_numbers: NDArray[np.int64] | None,
 ) -> Plan:
     units, keys = _group(table, analysis.group_by)
     keys = keys.iloc[:limit]
     chosen = units < len(keys)
     rows, units = table.iloc[chosen], units[chosen]
-    groups = Groups(_select(rows, analysis.passthrough), _row_numbers(table)[chosen], units)
+    groups = Groups(_select(rows, analysis.passthrough), row_numbers(table)[chosen], units)
     members: list[list[str]] = [[] for _ in range(len(keys))]
     for unit, row in zip(units.tolist(), _row_json(analysis, rows), strict=True):
         if row:
             members[unit].append(row)
     numbers = np.arange(1, len(keys) + 1)
+    if group_numbers is not None:
+        numbers[units] = group_numbers[chosen]
     slots, questions = _distinct(map(tuple, members), numbers, prompt)
     remarks = _blank_keys(keys)
     return Plan(analysis, prompt, _source(table), keys, numbers, slots, questions, remarks, groups)
@@ -188,7 +203,7 @@ def _select(table: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
     return chosen
 
 
-def _row_numbers(table: pd.DataFrame) -> NDArray[np.int64]:
+def row_numbers(table: pd.DataFrame) -> NDArray[np.int64]:
     if table.index.name == "row_number" and pd.api.types.is_integer_dtype(table.index):
         return table.index.to_numpy(dtype=np.int64)
     return np.arange(1, len(table) + 1)

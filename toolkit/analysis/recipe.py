@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -12,14 +12,20 @@ from toolkit.analysis.estimate import Estimate, estimate
 from toolkit.analysis.job import Job
 from toolkit.analysis.plan import Plan, make_plan
 from toolkit.analysis.result import Result
+from toolkit.analysis.shortcuts import check_shortcuts
 from toolkit.config import read_config
 from toolkit.errors import ToolkitError, check_format, check_number, unknown
 from toolkit.files import StrPath, atomic_write
 from toolkit.models import Model
 from toolkit.presets import Preset, load_preset
 from toolkit.tables import read_table
+from toolkit.trust import Cascade, SemanticCache
+
+if TYPE_CHECKING:
+    from toolkit.analysis.cluster import Totals
 
 FORMAT = 1
+_SHORTCUTS = {"cascade": Cascade, "semantic_cache": SemanticCache}
 
 Table = pd.DataFrame | StrPath
 Columns = Hashable | Iterable[Hashable]
@@ -31,6 +37,7 @@ class Analysis:
 
     `columns` are sent to the model; those also in `redact` are masked first. `passthrough`
     columns are copied to the result and never sent. `language` is that of free-text answers.
+    A `cascade` or a `semantic_cache` answers some rows without asking the model.
     """
 
     preset: Preset
@@ -41,6 +48,8 @@ class Analysis:
     model: Model
     redact: list[Hashable]
     max_group_rows: int
+    cascade: Cascade | None
+    semantic_cache: SemanticCache | None
 
     def __init__(
         self,
@@ -53,6 +62,8 @@ class Analysis:
         *,
         redact: Columns = None,
         max_group_rows: int = 100_000,
+        cascade: Cascade | None = None,
+        semantic_cache: SemanticCache | None = None,
     ) -> None:
         self.preset = load_preset(preset)
         self.columns = _names("columns", columns)
@@ -62,11 +73,13 @@ class Analysis:
         self.model = model if isinstance(model, Model) else Model(model or "")
         self.redact = _names("redact", redact)
         self.max_group_rows = max_group_rows
+        self.cascade, self.semantic_cache = cascade, semantic_cache
         if not self.columns:
             raise ToolkitError('Choose at least one column to send, such as columns=["text"].')
         if not isinstance(self.language, str | None):
             raise ToolkitError(f'language must be a name such as "German", not {language!r}.')
         check_number("max_group_rows", max_group_rows or 0, least=1, whole=True)
+        check_shortcuts(self)
 
     def run(
         self,
@@ -95,7 +108,30 @@ class Analysis:
         batch: bool = False,
     ) -> Job:
         """The same as `run`, in the background."""
+        if batch and (self.cascade or self.semantic_cache):
+            raise ToolkitError(
+                "A cascade or a semantic cache asks in many rounds, and each batch may take a day. "
+                "Use one or the other."
+            )
         return Job(self._plan(table, limit), max_usd=max_usd, cache=cache, batch=batch)
+
+    def run_on_dask(
+        self,
+        table: Any,
+        out: StrPath,
+        cluster: Any = "local",
+        *,
+        max_usd: float | None = None,
+        api_key_env: str | None = None,
+    ) -> "Totals":
+        """Answer a Dask DataFrame or Parquet data, into a folder of Parquet files.
+
+        `cluster` is "local", a scheduler's address or a client. The workers read the key from
+        their own environment, from `api_key_env` or else OPENAI_API_KEY.
+        """
+        from toolkit.analysis.cluster import run  # needs an extra
+
+        return run(self, table, out, cluster, max_usd, api_key_env)
 
     def estimate(self, table: Table, limit: int | None = None, *, batch: bool = False) -> Estimate:
         """What a run would take, net of duplicates and cached answers. Sends nothing."""
@@ -128,6 +164,7 @@ class Analysis:
     def to_dict(self) -> dict[str, Any]:
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
         parts = {"preset": self.preset.to_dict(), "model": self.model.to_dict()}
+        parts |= {name: asdict(settings[name]) for name in _SHORTCUTS if settings[name]}
         return {"format": FORMAT} | settings | parts
 
     @classmethod
@@ -138,6 +175,9 @@ class Analysis:
             settings["preset"] = Preset.from_dict(settings["preset"])
         if isinstance(settings.get("model"), dict):
             settings["model"] = Model(**_known(Model, {"name": ""} | settings["model"]))
+        for name, kind in _SHORTCUTS.items():
+            if isinstance(settings.get(name), dict):
+                settings[name] = kind(**_known(kind, settings[name]))
         return cls(**_known(cls, settings))
 
     def _plan(self, table: Table, limit: int | None) -> Plan:

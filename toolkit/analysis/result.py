@@ -1,16 +1,22 @@
 """What a run gives back: its rows, what they cost, and the ways to count and export them."""
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from toolkit.analysis import display, raw, shares, workbook
+from toolkit.analysis import checks, display, raw, workbook
 from toolkit.analysis.names import column_names
 from toolkit.analysis.plan import Plan
+from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, check_not_input
 from toolkit.models import Usage
+from toolkit.trust import Comparison, Evaluation, Review, evaluation
+from toolkit.trust.labels import Checked, Keys
 from toolkit.version import __version__
 
 if TYPE_CHECKING:
@@ -74,15 +80,44 @@ class Result:
         found = self.frame["status"].value_counts()
         return {status: int(found.get(status, 0)) for status in STATUSES}
 
-    def headline(self) -> str:
-        counts, unit = self.counts, "groups" if self.analysis.group_by else "rows"
-        words = {"error": "failed", "skipped": "skipped as blank", "pending": "pending"}
-        rest = [f"{counts[status]:,} {word}" for status, word in words.items() if counts[status]]
-        return ", ".join([f"{counts['done']:,} of {len(self.frame):,} {unit} done", *rest])
+    @property
+    def answered_by(self) -> dict[Any, int]:
+        """With a cascade or a semantic cache, how many rows each kind of answerer took."""
+        shortcut = self.analysis.cascade or self.analysis.semantic_cache
+        return self.frame["answered_by"].value_counts().to_dict() if shortcut else {}
 
-    def shares(self, field: str, by: "Columns" = None) -> pd.DataFrame:
-        """How often the `done` rows have each value, overall or for each segment of `by`."""
-        return shares.count(self, field, by)
+    def headline(self) -> str:
+        return headline(self.counts, grouped=bool(self.analysis.group_by))
+
+    def shares(
+        self, field: str, by: "Columns" = None, *, checked: Checked | None = None
+    ) -> pd.DataFrame:
+        """How often the `done` rows have each value, overall or for each segment of `by`.
+
+        `checked` holds the right answers of randomly drawn rows; overall, the review does by
+        default. With them, `share` is corrected for the model's bias, with a 95% interval.
+        """
+        return checks.shares_of(self, field, by, checked)
+
+    def review(self, field: str, size: int = 100, seed: int = 0) -> Review:
+        """A random sample of the answers, to confirm or correct. Each check is saved at once."""
+        if self.plan is None:
+            raise ToolkitError(
+                "A saved run does not hold the cells to review. Run result.analysis on its table "
+                "again: the answers in the cache cost nothing."
+            )
+        return Review(checks.labels_of(self, field), size, seed)
+
+    def evaluate(self, field: str, checked: Checked | None = None) -> Evaluation:
+        """Score the answers against the right ones in `checked`, or else in the review."""
+        labels = checks.labels_of(self, field)
+        return evaluation.evaluate(labels, checks.sample_of(labels, checked))
+
+    def compare(self, other: "Result", field: str, checked: Checked | None = None) -> Comparison:
+        """This result beside another of the same table: their costs, scores and differences."""
+        if not isinstance(other, Result):
+            raise ToolkitError('Give a second result, as in one.compare(other, "sentiment").')
+        return checks.compare(self, other, field, checked)
 
     def to_excel(self, path: StrPath, by: "Columns" = None) -> Path:
         """Write the sheets `results`, `summary` and `run`, and with `by` also `breakdown`."""
@@ -95,15 +130,24 @@ class Result:
         return raw.write(self, path)
 
     def numbered(self) -> pd.DataFrame:
-        """The frame as exported: a row's number comes first, as a group's does already."""
-        if self.analysis.group_by:
-            return self.frame
-        numbers = self.units["number"].set_axis(self._index)
-        frame = self.frame.copy(deep=False)
-        # By label, so that a frame which the user has sorted or filtered keeps its numbers.
-        same = frame.index.equals(self._index)
-        frame.insert(0, "row_number", (numbers if same else numbers.loc[frame.index]).to_numpy())
+        """The frame as exported: with its checks, and with each row's or group's number first."""
+        frame = checks.with_checks(self, self.frame.copy(deep=False))
+        if not self.analysis.group_by:
+            frame.insert(0, "row_number", self.units["number"].to_numpy()[self.places()])
         return frame
+
+    def places(self) -> NDArray[np.intp]:
+        """Where the frame's rows are in `units`, even if the user has sorted or filtered it."""
+        places = pd.Series(np.arange(len(self._index)), self._index)
+        same = self.frame.index.equals(self._index)
+        return (places if same else places.loc[self.frame.index]).to_numpy()
+
+    @cached_property
+    def row_keys(self) -> Keys:
+        """A digest of each unit's sent cells, by which its checks are found; 0 if it is blank."""
+        if self.plan is None:
+            return self.units["key"].to_numpy()
+        return np.append(checks.question_keys(self.plan), 0)[self.plan.slots]
 
     def stored(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         """The description and the tables that the history keeps."""
@@ -113,7 +157,8 @@ class Result:
             "usage": asdict(self.usage),
             "counts": self.counts,
         }
-        tables = {"frame": self.frame, "units": self.units, "members": self.members}
+        units = self.units.assign(key=self.row_keys)
+        tables = {"frame": self.frame, "units": units, "members": self.members}
         return description, {name: table for name, table in tables.items() if table is not None}
 
     def __repr__(self) -> str:
@@ -121,3 +166,10 @@ class Result:
 
     def _repr_html_(self) -> str:
         return display.result_html(self)
+
+
+def headline(counts: dict[str, int], *, grouped: bool) -> str:
+    words = {"error": "failed", "skipped": "skipped as blank", "pending": "pending"}
+    rest = [f"{counts[status]:,} {word}" for status, word in words.items() if counts[status]]
+    done = f"{counts['done']:,} of {sum(counts.values()):,} {'groups' if grouped else 'rows'} done"
+    return ", ".join([done, *rest])

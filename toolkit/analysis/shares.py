@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -19,7 +19,9 @@ BLANK, UNKNOWN = "(blank)", "(unknown)"
 _UNANSWERED = {"failed": "error", "skipped": "skipped", "pending": "pending"}
 
 
-def count(result: "Result", field: str, by: "Columns") -> pd.DataFrame:
+def count(
+    result: "Result", field: str, by: "Columns", values: Iterable[Hashable] = ()
+) -> pd.DataFrame:
     """A row's list counts once for each value in it, so such shares may add up to more than 1."""
     name, parts = find_field(result, field), segments(result, by)
     spec, frame = result.fields[name], result.frame
@@ -34,7 +36,7 @@ def count(result: "Result", field: str, by: "Columns") -> pd.DataFrame:
     rows = {
         (*key, value): (times, sizes[key, "done"], *(sizes[key, s] for s in _UNANSWERED.values()))
         for key in (sorted(set(keys), key=_order) if parts else [()])
-        for value, times in _every_value(spec, found[key])
+        for value, times in _every_value(values or listed_values(spec), found[key])
     }
     table = pd.DataFrame([*rows.values()], columns=["count", "share", *_UNANSWERED], dtype="int64")
     table["share"] = table["count"] / table["share"]
@@ -87,9 +89,11 @@ def _items(value: Any) -> list[Hashable]:
     return [UNKNOWN if item is None else item for item in dict.fromkeys(items)]
 
 
-def _every_value(spec: dict[str, Any], found: Counter[Hashable]) -> list[tuple[Hashable, int]]:
+def _every_value(
+    listed: Iterable[Hashable], found: Counter[Hashable]
+) -> list[tuple[Hashable, int]]:
     """Listed values in their order, even at zero; then the rest, the commonest first."""
-    counts = dict.fromkeys(listed_values(spec), 0) | dict(found.most_common())
+    counts = dict.fromkeys(listed, 0) | dict(found.most_common())
     return list(counts.items()) or [(UNKNOWN, 0)]
 
 

@@ -46,6 +46,7 @@ def _totals(result: "Result") -> Block:
         "Pending": counts["pending"],
         "Requests": usage.requests,
         "Answers from the cache": usage.cache_hits,
+        **{f"Answered by {who}": count for who, count in result.answered_by.items()},
         "Input tokens": usage.input_tokens,
         "Output tokens": usage.output_tokens,
         "Cost, USD": "unknown" if usage.cost_usd is None else round(usage.cost_usd, 6),
@@ -54,14 +55,16 @@ def _totals(result: "Result") -> Block:
 
 
 def _distributions(result: "Result") -> list[Block]:
-    return [
-        Block(name, _distribution(result, name), percent=["share"], chart="count")
-        for name in _listed_fields(result)
-    ]
+    return [_distribution(name, result.shares(name)) for name in _listed_fields(result)]
 
 
-def _distribution(result: "Result", name: str) -> pd.DataFrame:
-    return result.shares(name)[["count", "share"]].rename_axis("value").reset_index()
+def _distribution(name: str, table: pd.DataFrame) -> Block:
+    percent = [column for column in ("uncorrected", "share", "low", "high") if column in table]
+    frame = table[["count", *percent]].rename_axis("value").reset_index()
+    if "low" not in table:
+        return Block(name, frame, percent=percent, chart="count")
+    note = f"Shares are {table.columns.name} of random rows; low to high is a 95% interval."
+    return Block(name, frame, percent=percent, chart="share", note=note)
 
 
 def _numbers(result: "Result") -> list[Block]:
@@ -123,6 +126,7 @@ def _run(result: "Result") -> list[Block]:
         "Columns kept": ", ".join(map(str, analysis.passthrough)),
         "Grouped by": ", ".join(map(str, analysis.group_by)),
         "Language": analysis.language,
+        "Shortcut": str(analysis.cascade or analysis.semantic_cache or ""),
         "Prompt": about.prompt,
         "EXPECTED_JSON": json.dumps(analysis.preset.expected_json, ensure_ascii=False),
     }

@@ -25,7 +25,7 @@ _TRIES = {Kind.SERVER: 6, Kind.UNREACHABLE: 6, Kind.TIMEOUT: 3, Kind.GARBLED: 3}
 _MOST_FAILURES_IN_A_ROW = 50
 
 
-class _Call(NamedTuple):
+class Call(NamedTuple):
     ticket: Ticket
     body: dict[str, Any]
     reserved: float
@@ -34,7 +34,7 @@ class _Call(NamedTuple):
     cap: int | None
 
 
-class _Again(Exception):
+class Again(Exception):
     """Send the request again after `wait` seconds; the row is not to blame."""
 
     def __init__(self, wait: float = 0) -> None:
@@ -46,6 +46,8 @@ class Client:
 
     No call starts while `gate` is clear. Making a client for the embedded model starts it.
     """
+
+    discount = 1.0
 
     def __init__(
         self,
@@ -81,6 +83,10 @@ class Client:
         self._failures_in_a_row = 0
         return text
 
+    async def hang_up(self, *, finished: bool, cancel: bool) -> None:
+        """Close the line. How the run ended matters only where calls outlive it."""
+        await self.sdk.close()
+
     def _final(self, fault: Fault) -> Fault:
         kind, message = fault.kind, replies.without_key(str(fault), self.sdk.api_key)
         self._failures_in_a_row += kind in _TRIES or kind is Kind.REJECTED
@@ -96,16 +102,19 @@ class Client:
         while True:
             try:
                 return await self._try(messages, probe)
-            except _Again as again:
+            except Again as again:
                 await asyncio.sleep(again.wait)
             except Fault as fault:
                 failures[fault.kind] += 1
                 never_there = fault.kind is Kind.UNREACHABLE and not self._reached
                 if never_there or failures[fault.kind] >= _TRIES.get(fault.kind, 1):
                     raise
-                self.window.halve()
-                pause = BACKOFF * 2 ** (failures[fault.kind] - 1) * random.uniform(0.75, 1)
-                await asyncio.sleep(max(pause, min(fault.wait, 60)))
+                await self._back_off(failures[fault.kind], fault.wait)
+
+    async def _back_off(self, tries: int, advice: float) -> None:
+        self.window.halve()
+        pause = BACKOFF * 2 ** (tries - 1) * random.uniform(0.75, 1)
+        await asyncio.sleep(max(pause, min(advice, 60)))
 
     async def _try(self, messages: Messages, probe: bool) -> tuple[str, Tokens | None]:
         call = await self._admit(messages, cap=1 if probe else None)
@@ -120,6 +129,9 @@ class Client:
             if tokens:
                 self.requests.make_room(tokens.output)
             text = "" if probe and tokens else replies.text_of(response.status_code, body)
+        except Again:
+            billed = False
+            raise
         except Fault as fault:
             billed, fault.wait = fault.billed, advice
             raise self._respond_to(fault, call, tokens) from None
@@ -128,7 +140,7 @@ class Client:
         self.throttle.accepted()
         return text, tokens
 
-    async def _admit(self, messages: Messages, cap: int | None) -> _Call:
+    async def _admit(self, messages: Messages, cap: int | None) -> Call:
         """Wait in line until the window, the throttle, the budget and the user all allow a call."""
         async with self._turnstile:
             await self.window.wait_for_room()
@@ -137,19 +149,23 @@ class Client:
             reserved = self._most_cost(messages, cap)
             await self._meter.wait_for_room(reserved)
             await self._gate.wait()
-            self._meter.reserve(reserved)
-            size = sum(len(message["content"]) for message in messages)
-            prompt_tokens = (size + self.requests.schema_size) // 4
-            ticket = self.throttle.start(max(prompt_tokens, cap or 0))
-            body = self.requests.body(messages, cap)
-            return _Call(ticket, body, reserved, prompt_tokens, self.requests.version, cap)
+            return self._start(messages, cap, reserved)
+
+    def _start(self, messages: Messages, cap: int | None, reserved: float) -> Call:
+        self._meter.reserve(reserved)
+        size = sum(len(message["content"]) for message in messages)
+        prompt_tokens = (size + self.requests.schema_size) // 4
+        ticket = self.throttle.start(max(prompt_tokens, cap or 0))
+        body = self.requests.body(messages, cap)
+        return Call(ticket, body, reserved, prompt_tokens, self.requests.version, cap)
 
     def _most_cost(self, messages: Messages, cap: int | None) -> float:
         if self._meter.max_usd is None or self._meter.prices is None:
             return 0.0
-        return self._meter.prices.most(self.requests.most_input_tokens(messages), cap or 0)
+        most_input = self.requests.most_input_tokens(messages)
+        return self._meter.prices.most(most_input, cap or 0) * self.discount
 
-    async def _send(self, call: _Call) -> httpx2.Response:
+    async def _send(self, call: Call) -> httpx2.Response:
         content, deadline, answered = json.dumps(call.body).encode(), asyncio.timeout(None), False
         try:
             async with deadline:
@@ -170,28 +186,28 @@ class Client:
         self._reached = True
         return response
 
-    def _respond_to(self, fault: Fault, call: _Call, tokens: Tokens | None) -> Exception:
-        """`_Again` where we can mend the cause or wait it out, else the row's fault."""
+    def _respond_to(self, fault: Fault, call: Call, tokens: Tokens | None) -> Exception:
+        """`Again` where we can mend the cause or wait it out, else the row's fault."""
         if fault.kind is Kind.RATE_LIMIT:
             self.throttle.refused(call.ticket, fault)
-            return _Again(fault.wait or BACKOFF)
+            return Again(fault.wait or BACKOFF)
         if fault.kind is Kind.CUT_OFF:
             if tokens and self._filled_the_context(call, tokens):
                 return Fault(Kind.TOO_LONG, "Too long for the model: no room was left to answer.")
             self.requests.make_room(call.cap or 0)
-            return _Again() if call.cap != self.requests.cap else fault
+            return Again() if call.cap != self.requests.cap else fault
         outdated = call.version != self.requests.version
         if fault.kind is Kind.REJECTED and (outdated or self.requests.step_down(fault)):
-            return _Again()
+            return Again()
         return fault
 
     @staticmethod
-    def _filled_the_context(call: _Call, tokens: Tokens) -> bool:
+    def _filled_the_context(call: Call, tokens: Tokens) -> bool:
         return tokens.input > 1000 and tokens.output < min(call.cap or 1000, 1000)
 
-    def _settle(self, call: _Call, tokens: Tokens | None, billed: bool) -> None:
+    def _settle(self, call: Call, tokens: Tokens | None, billed: bool) -> None:
         if tokens:
-            self._meter.book(tokens)
+            self._meter.book(tokens, discount=self.discount)
         elif billed:
             self._meter.book_unreported(call.reserved, Tokens(call.prompt_tokens, 0))
         self._meter.release(call.reserved)

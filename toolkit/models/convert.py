@@ -115,8 +115,8 @@ def _announce(writer: gguf.GGUFWriter, name: str, shape: tuple[int, ...]) -> Non
 def _as_floats(tensor: LocalTensor) -> NDArray[np.float32]:
     values = np.asarray(tensor.mmap_bytes()).view(_FLOATS[tensor.dtype]).reshape(tensor.shape)
     if tensor.dtype == "BF16":  # the upper half of a float32
-        return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
-    return values.astype(np.float32)
+        values = np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
+    return values.astype(np.float32, copy=False)
 
 
 def _in_llama_order(

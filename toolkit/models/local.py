@@ -25,7 +25,7 @@ _LETTER = re.compile(r"[^\W\d_]")
 _IDEOGRAPH = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 _OTHER_SCRIPT = (
     "The model 'local' reads only English, and {} is mostly in another script, so its answers "
-    "would look valid and be wrong. Use a multilingual GGUF (model='local:<hub id or .gguf file>'), "
+    "would look valid and be wrong. Use a multilingual GGUF (model='local:<hub id or file>'), "
     "Ollama or a hosted model."
 )
 

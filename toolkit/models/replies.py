@@ -34,7 +34,8 @@ class Fault(ToolkitError):
 
     def __init__(self, kind: Kind, message: str, *, billed: bool = True, param: str = "") -> None:
         super().__init__(message)
-        self.kind, self.billed, self.param = kind, billed, param
+        self.kind, self.param = kind, param
+        self.billed = billed and kind is not Kind.FATAL
 
 
 class Tokens(NamedTuple):

@@ -11,6 +11,7 @@ from toolkit.config import read_config
 from toolkit.errors import ToolkitError, check_format, check_number
 from toolkit.files import atomic_write, home
 from toolkit.store.answers import Answers, folder
+from toolkit.store.databases import drop_embeddings, path_of
 from toolkit.store.runs import run_files
 
 FORMAT = 1
@@ -72,6 +73,7 @@ def _drop_before(moment: float) -> None:
             path.unlink(missing_ok=True)
     with closing(Answers()) as answers:
         answers.drop_oldest(before=moment)
+    drop_embeddings(moment)
 
 
 def _shrink(max_mb: float) -> None:
@@ -83,14 +85,17 @@ def _shrink(max_mb: float) -> None:
     for path in run_files()[:-1]:
         if _megabytes() > max_mb:
             path.unlink(missing_ok=True)
-    with closing(Answers()) as answers:
-        while len(answers) and (taken := _megabytes()) > max_mb:
-            answers.drop_oldest(count=math.ceil(len(answers) * max(0.05, 1 - max_mb / taken)))
+    if _megabytes() > max_mb:
+        drop_embeddings()
+    while (now := size()).answers and now.megabytes > max_mb:
+        with closing(Answers()) as answers:
+            excess = max(0.05, 1 - max_mb / now.megabytes)
+            answers.drop_oldest(count=math.ceil(now.answers * excess))
 
 
 def _megabytes() -> float:
     total = 0
-    for path in (*folder().glob("*"), *run_files()):
+    for path in (*folder().glob("*"), *run_files(), path_of("embeddings")):
         with suppress(FileNotFoundError):
             total += path.stat().st_size
     return total / 1e6

@@ -1,0 +1,136 @@
+import datetime
+import gzip
+import json
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import toolkit
+from tests.provider import KEY, completion
+from toolkit.files import home
+
+FIELDS = {
+    "label": {"type": "enum", "values": ["good", "bad", "odd"], "nullable": True},
+    "score": {"type": "number"},
+    "tags": {"type": "array", "items": {"type": "enum", "values": ["x", "y"]}},
+    "day": {"type": "date"},
+    "note": {"type": "string"},
+}
+ANSWERS = {
+    "sent-1": {"label": "good", "score": 1, "tags": ["x", "y", "x"]},
+    "sent-2": {"label": "bad", "score": 2, "tags": ["x"]},
+    "sent-3": {"label": None, "score": 6, "tags": []},
+}
+
+
+@pytest.fixture
+def result(provider):
+    def script(request):
+        answer = ANSWERS.get(request.data["text"])
+        rest = {"day": "2026-03-04", "note": "=1+1 <b>bold</b>"}
+        return answer | rest if answer else completion(None, refusal="No.")
+
+    provider.script = script
+    table = pd.DataFrame(
+        {
+            "text": ["sent-1", "sent-1", "sent-2", "sent-3", "sent-4", None],
+            "shop": ["a", "a ", "a", None, "c", "a"],
+            "date": pd.to_datetime(["2026-01-01"] * 2 + ["2026-02-01"] * 4),
+        }
+    )
+    preset = toolkit.Preset("Judge {row_json}", FIELDS)
+    with pytest.warns(toolkit.ToolkitWarning):
+        return toolkit.Analysis(preset, "text", ["shop", "date"], model=provider.model()).run(table)
+
+
+def cells(sheet):
+    return [[value for value in row if value is not None] for row in sheet.values]
+
+
+def test_shares_count_the_done_rows(result):
+    shares = result.shares("label")
+    assert shares["count"].to_dict() == {"good": 2, "bad": 1, "odd": 0, "(unknown)": 1}
+    assert shares.loc["good", ["share", "failed", "skipped"]].tolist() == [0.5, 1, 1]
+    assert result.shares("tags")["share"].to_dict() == {"x": 0.75, "y": 0.5}
+
+
+def test_shares_by_segment_lose_no_segment(result):
+    shares = result.shares("label", by=["shop", "date:month"])
+    assert shares.loc[("a", "2026-01", "good"), "share"] == 1
+    assert shares.loc[("a", "2026-02", "bad"), ["share", "skipped"]].tolist() == [1, 1]
+    assert shares.loc[("(blank)", "2026-02", "(unknown)"), "count"] == 1
+    assert shares.loc[("c", "2026-02", "good"), "failed"] == 1
+    assert pd.isna(shares.loc[("c", "2026-02", "good"), "share"])
+
+
+def test_shares_name_what_is_unknown(result):
+    with pytest.raises(toolkit.ToolkitError, match=r"answer field 'lable'\. Did you mean 'label'"):
+        result.shares("lable")
+    with pytest.raises(toolkit.ToolkitError, match="add it to passthrough"):
+        result.shares("label", by="text")
+
+
+def test_the_workbook_has_results_summary_and_run(result, tmp_path):
+    book = openpyxl.load_workbook(result.to_excel(tmp_path / "out.xlsx"))
+    assert book.sheetnames == ["results", "summary", "run"]
+    header, first, *_ = book["results"].values
+    assert list(header) == ["row_number", *result.frame.columns]
+    assert first[3:8] == ("good", 1, "x; y; x", datetime.datetime(2026, 3, 4), "=1+1 <b>bold</b>")
+    assert book["results"]["H2"].data_type == "s"
+    for line in (["Done", 4], ["Failed", 1], ["good", 2, 0.5], ["score", 4, 1, 2.5, 6]):
+        assert line in cells(book["summary"])
+    assert len(book["summary"]._charts) == 2
+    run = dict(line for line in cells(book["run"]) if len(line) == 2)
+    assert "Judge <data>{row_json}</data>" in run["Prompt"]
+    assert (run["Model"], json.loads(run["EXPECTED_JSON"])) == ("mock", FIELDS)
+
+
+def test_a_breakdown_has_shares_and_means(result, tmp_path):
+    book = openpyxl.load_workbook(result.to_excel(tmp_path / "out.xlsx", by="shop"))
+    assert ["a", "label", "good", 2, 2 / 3, 0, 1, 0] in cells(book["breakdown"])
+    assert ["a", "score", "(mean)", 3, 1.3333, 0, 1, 0] in cells(book["breakdown"])
+    assert ["c", "score", "(mean)", 0, 1, 0, 0] in cells(book["breakdown"])
+
+
+def test_the_raw_json_has_every_row(result, tmp_path):
+    raw = json.loads(result.to_json(tmp_path / "raw.json").read_bytes())
+    assert list(raw) == ["metadata", "rows"]
+    assert [row["status"] for row in raw["rows"]] == ["done"] * 4 + ["error", "skipped"]
+    assert raw["rows"][0]["tags"] == ["x", "y", "x"]
+    assert (raw["rows"][0]["date"], raw["rows"][5]["score"]) == ("2026-01-01", None)
+
+
+def test_no_export_or_saved_run_holds_a_key_or_unkept_text(result, tmp_path):
+    book = openpyxl.load_workbook(result.to_excel(tmp_path / "out.xlsx"))
+    (saved,) = (home() / "runs").iterdir()
+    raw = result.to_json(tmp_path / "raw.json").read_bytes()
+    for text in map(
+        str, ([cells(sheet) for sheet in book], raw, gzip.decompress(saved.read_bytes()))
+    ):
+        assert KEY not in text
+        assert "sent-" not in text
+
+
+def test_a_sorted_frame_is_exported_with_its_own_row_numbers(result, tmp_path):
+    result.frame = result.frame.sort_values("score", ascending=False)
+    first = json.loads(result.to_json(tmp_path / "raw.json").read_bytes())["rows"][0]
+    assert (first["row_number"], first["score"]) == (4, 6)
+
+
+def test_the_input_is_never_overwritten(echo, rows, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows(2).to_excel("in.xlsx", index=False, engine="openpyxl")
+    result = echo().run("in.xlsx")
+    monkeypatch.chdir(tmp_path.parent)
+    for export in (result.to_excel, toolkit.open_run(result.run_id).to_json):
+        with pytest.raises(toolkit.ToolkitError, match="is the input file"):
+            export(tmp_path / "in.xlsx")
+
+
+def test_a_result_shows_itself_with_text_as_text(result):
+    html = result._repr_html_()
+    assert "4 of 6 rows done, 1 failed, 1 skipped as blank" in html
+    assert "The model refused" in html
+    assert "&lt;b&gt;bold" in html
+    assert "<b>" not in html

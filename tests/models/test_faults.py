@@ -1,0 +1,143 @@
+import random
+import threading
+
+import pytest
+
+import toolkit
+from tests.provider import KEY, RESET, Reply, completion, error
+
+pytestmark = pytest.mark.filterwarnings("ignore::toolkit.ToolkitWarning")
+VALID = '{"echo": "a"}'
+HTML = Reply("<html>Please sign in</html>", headers={"Content-Type": "text/html"})
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause", "calls"),
+    [
+        (completion(VALID, refusal="I cannot help."), "refused: I cannot help", 1),
+        (completion(VALID, finish="length"), "cut off", 1),
+        (completion(VALID, finish="content_filter"), "content filter", 1),
+        (completion(VALID, finish="error"), "failed in the middle", 6),
+        (completion(""), "answer was empty", 3),
+        (error(400, "Filtered", code="content_filter"), "content filter", 1),
+        (error(403, "Input was flagged by moderation"), "content filter", 1),
+        (error(400, "x", code="context_length_exceeded"), "Too long", 1),
+        (error(400, "This model's maximum context length is 4096", code=400), "Too long", 1),
+        (error(500, "x", type="exceed_context_size_error"), "Too long", 1),
+        (error(200, "Upstream died", code=502), "Upstream died", 6),
+        (error(503, "Overloaded"), "Overloaded", 6),
+        (Reply([{"error": {"message": "Odd request"}}], 400), "Odd request", 1),
+        (Reply({"choices": None}), "empty list of choices", 3),
+        (Reply(""), "an empty body", 3),
+        (HTML, "an HTML page", 3),
+        (RESET, "connection was lost", 6),
+    ],
+)
+def test_a_fault_marks_its_row_truly_and_is_not_cached(provider, echo, rows, reply, cause, calls):
+    analysis, answer = echo(), provider.script
+    provider.script = lambda request: reply if "row 1" in request.prompt else answer(request)
+    frame = analysis.run(rows(2)).frame
+    assert frame["status"].tolist() == ["done", "error"]
+    assert cause in frame["error"][1]
+    assert len(provider.requests) == 1 + calls
+    assert toolkit.store.size().answers == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (error(401, f"Incorrect API key provided: {KEY}"), "key was refused"),
+        (error(429, "Quota", code="insufficient_quota"), "no credit"),
+        (error(429, "Limit", code="project_spend_limit_exceeded"), "no credit"),
+        (error(402, "Insufficient Balance"), "no credit"),
+        (error(200, "Out of credits", code=402), "no credit"),
+        (error(404, "No such model", code="model_not_found"), "Unknown model"),
+        (Reply("", 307, {"Location": "/v1/elsewhere"}), "redirects"),
+        (error(429, "Daily limit", headers={"Retry-After": "7200"}), "in 120 minutes"),
+    ],
+)
+def test_a_fault_of_the_run_stops_it_at_once(provider, echo, rows, reply, cause):
+    analysis = echo()
+    provider.script = lambda request: reply
+    with pytest.raises(toolkit.RunStopped, match=cause) as stop:
+        analysis.run(rows(500))
+    assert stop.value.result.counts["pending"] == 500
+    assert len(provider.requests) <= 6
+    assert KEY not in str(stop.value)
+
+
+def test_no_server_stops_the_run(provider, echo, rows):
+    provider.close()
+    with pytest.raises(toolkit.RunStopped, match="Cannot reach"):
+        echo().run(rows(5))
+
+
+def test_a_provider_that_fails_every_call_stops_the_run(provider, echo, rows):
+    analysis = echo()
+    provider.script = lambda request: error(400, "Something is off")
+    with pytest.raises(toolkit.RunStopped, match=r"Every call is failing.*Something is off"):
+        analysis.run(rows(5000))
+    assert len(provider.requests) < 300
+
+
+def test_a_stalled_call_times_out(provider, echo, rows):
+    analysis, release = echo(model=provider.model(timeout=0.1)), threading.Event()
+    provider.script = lambda request: release.wait() and None
+    assert "Timed out" in analysis.run(rows(1)).frame["error"][0]
+    release.set()
+
+
+def test_limits_and_server_errors_use_no_attempt_and_reach_no_feedback(provider, echo, rows):
+    analysis = echo()
+    busy = error(429, "busy", headers={"retry-after-ms": "5"})
+    replies = iter(["{}", busy, error(500, "busy"), "{}", busy, error(502, "busy"), VALID])
+    provider.script = lambda request: next(replies)
+    assert analysis.run(rows(1)).frame["echo"][0] == "a"
+    assert not any("busy" in request.prompt for request in provider.requests)
+
+
+@pytest.mark.parametrize(
+    ("refuses", "reply"),
+    [
+        (
+            lambda body: body.get("response_format", {}).get("type") == "json_schema",
+            error(400, "This response_format type is unavailable now"),
+        ),
+        (lambda body: "response_format" in body, error(422, "Unknown field response_format")),
+        (
+            lambda body: "temperature" in body,
+            error(400, "Unsupported value", param="temperature", code="unsupported_value"),
+        ),
+        (
+            lambda body: "max_tokens" in body,
+            error(400, "Use 'max_completion_tokens' instead.", param="max_tokens"),
+        ),
+    ],
+)
+def test_what_is_refused_is_dropped_once_for_the_run(provider, echo, rows, refuses, reply):
+    analysis, answer = echo(model=provider.model(max_tokens=50, concurrency=1)), provider.script
+    provider.script = lambda request: reply if refuses(request.body) else answer(request)
+    assert analysis.run(rows(20)).frame["echo"].equals(rows(20)["text"])
+    assert len(provider.requests) <= 22
+    assert 50 in provider.requests[-1].body.values()
+    assert analysis.run(rows(20)).usage.requests == 0
+
+
+def test_a_prompt_cut_in_silence_is_an_error(provider, echo, rows):
+    analysis = echo()
+    provider.script = lambda request: completion(VALID, usage=(2048, 5))
+    frame = analysis.run(rows(1).assign(text="many words " * 5000)).frame
+    assert "cut the prompt to 2,048 tokens" in frame["error"][0]
+
+
+def test_with_a_fifth_of_replies_faulty_no_row_is_lost_or_misplaced(provider, echo, rows):
+    analysis, answer, chance = echo(), provider.script, random.Random(1)
+    limit = error(429, "Slow down", headers={"retry-after-ms": "5"})
+    faults = [limit, error(500, "Oops"), RESET, HTML, '{"echo": ']
+    provider.script = lambda r: chance.choice(faults) if chance.random() < 0.2 else answer(r)
+    table = rows(400)
+    frame = analysis.run(table).frame
+    done = frame["status"] == "done"
+    assert done.sum() >= 395
+    assert frame["echo"][done].equals(table["text"][done])
+    assert (frame["error"][~done] != "").all()

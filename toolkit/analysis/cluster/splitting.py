@@ -1,0 +1,125 @@
+"""A large table as partitions that know their rows' and groups' global numbers."""
+
+import json
+import math
+import os
+from collections.abc import Hashable
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+from dask.delayed import delayed
+
+from toolkit.analysis.plan import row_numbers
+from toolkit.errors import ToolkitError
+from toolkit.tables import find_column, segment, segment_column
+
+if TYPE_CHECKING:
+    from toolkit.analysis.recipe import Analysis
+
+ROW, GROUP, _KEY = "rowsight:row", "rowsight:group", "rowsight:key"
+MOST_ROWS = 10_000  # in a partition of a file: the most that a lost worker makes us pay for again
+_STREAMED = ds.ParquetFileFormat(
+    default_fragment_scan_options=ds.ParquetFragmentScanOptions(
+        use_buffered_stream=True, pre_buffer=False
+    )
+)
+
+
+def partitions(analysis: "Analysis", table: Any, client: Any) -> list[Any]:
+    """Delayed frames with the columns ROW and, if grouped, GROUP. No group spans two."""
+    if isinstance(table, str | os.PathLike):
+        frame = _read(Path(table).expanduser().resolve(), analysis)
+    elif isinstance(table, dd.DataFrame):
+        frame = _numbered(table[_needed(analysis, table._meta)], client)
+    else:
+        kind = type(table).__name__
+        raise ToolkitError(f"Give a Dask DataFrame or the path of Parquet data, not {kind}.")
+    if not analysis.group_by:
+        return list(frame.to_delayed())
+    meta = _keyed(frame._meta, analysis.group_by)
+    keyed = frame.map_partitions(_keyed, analysis.group_by, meta=meta)
+    firsts = client.compute(keyed.groupby(_KEY)[ROW].min(), sync=True)
+    order = delayed(np.sort(firsts.to_numpy()))
+    return [delayed(_with_groups)(part, order) for part in keyed.shuffle(_KEY).to_delayed()]
+
+
+def _needed(analysis: "Analysis", empty: pd.DataFrame) -> list[Hashable]:
+    labels = [find_column(empty, name) for name in (*analysis.columns, *analysis.passthrough)]
+    return [*dict.fromkeys(labels + [segment_column(empty, spec) for spec in analysis.group_by])]
+
+
+def _read(path: Path, analysis: "Analysis") -> Any:
+    try:
+        dataset = ds.dataset(path, format=_STREAMED, partitioning="hive")
+        files = sorted(dataset.get_fragments(), key=lambda file: _natural(file.path))
+        groups = [group for file in files for group in file.split_by_row_group()]
+    except (OSError, pa.ArrowException) as error:
+        cause = error if path.exists() else "there is no such file"
+        raise ToolkitError(f"Cannot read {path} as Parquet: {cause}.") from None
+    empty = pd.DataFrame(columns=dataset.schema.names)
+    schema = pa.schema([dataset.schema.field(name) for name in _needed(analysis, empty)])
+    lengths = [group.row_groups[0].num_rows for group in groups]
+    # Our own cuts: pandas puts a million rows in one row group, which Dask would not divide.
+    size = min(MOST_ROWS, max(100, math.ceil(sum(lengths) / 16)))
+    cuts = [
+        (group, start, min(start + size, length), before)
+        for group, length, before in zip(groups, lengths, accumulate([0, *lengths]), strict=False)
+        for start in range(0, length, size)
+    ]
+    meta = _frame(schema.empty_table(), 0)
+    if not cuts:
+        return dd.from_pandas(meta, npartitions=1)
+    return dd.from_map(_read_cut, cuts, schema=schema, meta=meta, enforce_metadata=False)
+
+
+def _natural(path: str) -> tuple[str, int, str]:
+    """part.2 comes before part.10."""
+    return str(Path(path).parent), len(path), path
+
+
+def _read_cut(cut: tuple[Any, int, int, int], schema: Any) -> pd.DataFrame:
+    group, start, stop, before = cut
+    wanted, seen = [], 0
+    for batch in group.to_batches(schema=schema, batch_size=2048, batch_readahead=1):
+        if seen + len(batch) > start:
+            wanted.append(batch[max(0, start - seen) : stop - seen])
+        seen += len(batch)
+        if seen >= stop:
+            break
+    return _frame(pa.Table.from_batches(wanted, schema), before + start)
+
+
+def _frame(table: Any, before: int) -> pd.DataFrame:
+    frame: pd.DataFrame = table.to_pandas(types_mapper=pd.ArrowDtype)
+    return frame.assign(**{ROW: np.arange(len(frame)) + before + 1})
+
+
+def _numbered(frame: Any, client: Any) -> Any:
+    lengths = client.compute(frame.map_partitions(len), sync=True)
+    meta = _with_rows(frame._meta, [0], {"number": 0})
+    return frame.map_partitions(_with_rows, [0, *accumulate(lengths)], meta=meta)
+
+
+def _with_rows(part: pd.DataFrame, before: list[int], partition_info: Any = None) -> pd.DataFrame:
+    offset = 0 if part.index.name == "row_number" else before[partition_info["number"]]
+    return part.assign(**{ROW: row_numbers(part) + offset})
+
+
+def _keyed(part: pd.DataFrame, specs: list[Hashable]) -> pd.DataFrame:
+    """A date's bucket travels as a column: after the shuffle, too few dates may be left to read."""
+    segments = [segment(part, spec) for spec in specs]
+    keys = pd.array([json.dumps(key) for key in zip(*segments, strict=True)], dtype="str")
+    buckets = {str(s.name): s.astype("str").array for s in segments if s.name not in part.columns}
+    return part.assign(**buckets, **{_KEY: keys})
+
+
+def _with_groups(part: pd.DataFrame, firsts: Any) -> pd.DataFrame:
+    part = part.sort_values(ROW)
+    first_rows = part.groupby(_KEY)[ROW].transform("min").to_numpy()
+    return part.assign(**{GROUP: np.searchsorted(firsts, first_rows) + 1}).drop(columns=_KEY)

@@ -1,0 +1,52 @@
+"""The provider batches that were submitted and not yet used up, one small file each."""
+
+import json
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from toolkit.errors import ToolkitError, check_format
+from toolkit.files import atomic_write, home
+
+FORMAT = 1
+_KEPT_FOR = 31 * 86_400  # seconds; by then the provider has deleted the results
+
+
+class Batches:
+    """The records of one `owner`: a digest of the model, its settings and the schema."""
+
+    def __init__(self, owner: str) -> None:
+        self._owner, self._folder = owner[:32], home() / "batches"
+
+    def load(self) -> list[dict[str, Any]]:
+        """Oldest first."""
+        for path in self._folder.glob("*.json"):
+            with suppress(OSError):
+                if path.stat().st_mtime < time.time() - _KEPT_FOR:
+                    path.unlink()
+        return [_read(path) for path in sorted(self._folder.glob(f"{self._owner}-*.json"))]
+
+    def save(self, record: dict[str, Any]) -> None:
+        record.setdefault("name", f"{self._owner}-{time.time_ns()}-{secrets.token_hex(3)}")
+        with atomic_write(self._path(record)) as draft:
+            draft.write_text(json.dumps({**record, "format": FORMAT}), encoding="utf-8")
+
+    def delete(self, record: dict[str, Any]) -> None:
+        self._path(record).unlink(missing_ok=True)
+
+    def _path(self, record: dict[str, Any]) -> Path:
+        return self._folder / f"{record['name']}.json"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        record = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise ToolkitError(
+            f"The record of a submitted batch, {path}, is damaged ({error}). "
+            "Delete it to submit its questions again."
+        ) from error
+    check_format(str(path), record.get("format"), FORMAT)
+    return record | {"name": path.stem}
