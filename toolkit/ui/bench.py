@@ -1,0 +1,148 @@
+"""The steps, joined into one panel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets as widgets
+import pandas as pd
+
+from toolkit.analysis import Analysis, Result
+from toolkit.errors import ToolkitError
+from toolkit.files import StrPath
+from toolkit.models import Model
+from toolkit.ui import markup
+from toolkit.ui.code import CodeView, Repeat
+from toolkit.ui.columns import ColumnPicker
+from toolkit.ui.controls import button, row, show, stack, styled
+from toolkit.ui.data import DataPicker
+from toolkit.ui.model import ModelPicker
+from toolkit.ui.question import PromptPreview, QuestionEditor
+from toolkit.ui.report import Report
+from toolkit.ui.run import RunPanel
+from toolkit.ui.step import Step
+
+
+def workbench(table: pd.DataFrame | StrPath | None = None) -> "Workbench":
+    """The whole job in one panel, from a spreadsheet to a report. `table` is a frame or a path."""
+    return Workbench(table)
+
+
+class Workbench(Step):
+    """`analysis` is the recipe as chosen so far, and `result` that of the run in the report."""
+
+    def __init__(self, table: pd.DataFrame | StrPath | None = None) -> None:
+        super().__init__()
+        self.data, self.columns = DataPicker(), ColumnPicker()
+        self.question, self.preview = QuestionEditor(), PromptPreview()
+        self.model, self.run = ModelPicker(), RunPanel(lambda: (self.analysis, self._table()))
+        self.report, self.code = Report(), CodeView()
+        self._steps: dict[str, tuple[widgets.Widget, Callable[[], object] | None]] = {
+            "Data": (self.data, None),
+            "Columns": (self.columns, None),
+            "Question": (stack(self.question, self.preview), self._preview),
+            "Model": (self.model, None),
+            "Run": (self.run, self.run.refresh),
+            "Report": (self.report, self._report_so_far),
+            "Show as code": (self.code, self._show_code),
+        }
+        pages = [page for page, _ in self._steps.values()]
+        self.tabs = widgets.Tab(pages, titles=list(self._steps))
+        self._privacy, self.next = widgets.HTML(), button("", "arrow-right", "end next")
+        self._lay_out(self.tabs, self.notice, row(self._privacy, self.next, style="middle footer"))
+        styled(self, "bench")
+        self.tabs.observe(lambda _: self._enter(), "selected_index")
+        self.on(
+            self.next, lambda: setattr(self.tabs, "selected_index", self.tabs.selected_index + 1)
+        )
+        self.data.on_change(lambda: self.columns.load(self.data.table))
+        self.run.on_change(lambda: self.report.load(self.run.result))
+        self.question.on_change(self._preview)
+        self.columns.on_change(self._enter)
+        self.model.on_change(self._enter)
+        self.data.load(table)
+
+    @property
+    def table(self) -> pd.DataFrame | None:
+        return self.data.table
+
+    @property
+    def analysis(self) -> Analysis:
+        """An incomplete choice raises `ToolkitError`, which says what is missing."""
+        self._analysis(Model("any"))
+        return self._analysis(self.model.model)
+
+    @property
+    def result(self) -> Result | None:
+        return self.report.result
+
+    def _table(self) -> pd.DataFrame:
+        if self.data.table is None:
+            raise ToolkitError("Choose a table first, under Data.")
+        return self.data.table
+
+    def _analysis(self, model: Model) -> Analysis:
+        self._table()
+        picked, question = self.columns, self.question
+        if not picked.columns:
+            raise ToolkitError("Tick a column to send first, under Columns.")
+        return Analysis(
+            question.preset,
+            picked.columns,
+            picked.passthrough,
+            picked.group_by,
+            question.language,
+            model,
+            redact=picked.redact,
+        )
+
+    def _enter(self) -> None:
+        """Bring the open step up to date. The others wait until they are opened."""
+        with self.notice.acting():
+            titles, at = list(self._steps), self.tabs.selected_index
+            self._privacy.value = _privacy_html(self.columns, self.model.destination)
+            self.next.description = "".join(titles[at + 1 : at + 2])
+            show(self.next, self.next.description)
+            if refresh := self._steps[titles[at]][1]:
+                refresh()
+
+    def _preview(self) -> None:
+        try:
+            self.preview.load(self._analysis(Model("any")), self._table())
+        except ToolkitError as error:
+            ready = self.columns.columns
+            self.preview.clear("Mend the question first." if ready else str(error))
+
+    def _report_so_far(self) -> None:
+        if self.run.job and self.run.active:
+            self.report.open(self.run.job.snapshot)
+
+    def _show_code(self) -> None:
+        result, ran, by = self.result, self.run.ran, self.report.segments.by
+        if result and not (ran and self.run.result is result):
+            source = result.about.source
+            repeat = Repeat(result.analysis, source, source.get("limit"), by=by)
+            self.code.load(repeat, "the run in the report")
+            return
+        try:
+            order = ran if result and ran else self.run.order
+        except ToolkitError as error:
+            self.code.load(None, str(error))
+        else:
+            repeat = Repeat(order.analysis, _source(order.table), order.limit, order.max_usd, by)
+            self.code.load(repeat, "the run in the report" if result else "your choices")
+
+
+def _source(table: pd.DataFrame) -> dict[str, Any]:
+    return dict(table.attrs.get("source", {}))
+
+
+def _privacy_html(picked: ColumnPicker, destination: str | None) -> str:
+    masked = picked.redact
+    sent = markup.names([f"{n} (redacted)" if n in masked else n for n in picked.columns])
+    if not sent:
+        return markup.text("Nothing is sent: no column is ticked yet.", "privacy")
+    if destination == "local":
+        words = f"Nothing leaves this machine: the embedded model reads {sent}."
+        return markup.text(words, "privacy private")
+    where = destination or "the model that you choose"
+    return markup.text(f"Sends {sent} to {where}. No other column is sent.", "privacy sending")
