@@ -1,0 +1,2 @@
+type: file
+root: .

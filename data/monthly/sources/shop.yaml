@@ -1,0 +1,2 @@
+type: api
+config: datasources.yaml

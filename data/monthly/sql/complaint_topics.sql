@@ -1,0 +1,4 @@
+SELECT topic, count(*) AS complaints
+FROM pre_stage.reviews
+WHERE period = :period AND sentiment_label = 'negative'
+GROUP BY topic
