@@ -2,35 +2,32 @@
 
 The rows are 200 random sentences of the UCI Sentiment Labelled Sentences (Kotzias et al., 2015).
 Its authors labelled each positive or negative, so a neutral answer counts as wrong, as does a
-failed row. Answers are cached, so an interrupted run resumes.
+failed row.
 
     python -m benchmarks.local_accuracy [MODEL]
 """
 
-import os
 import sys
 import time
-from pathlib import Path
 
 import pandas as pd
 
 import toolkit
+from benchmarks.harness import heading, line, public_data
 
 ROWS = 200
 SEED = 0
 
 
 def sample() -> pd.DataFrame:
-    file = Path(os.environ.get("ROWSIGHT_TEST_DATA", "../shared"), "data", "uci_sentiment.csv")
-    if not file.is_file():
-        sys.exit(f"Skipped: there is no {file}; set ROWSIGHT_TEST_DATA.")
+    file = public_data("uci_sentiment.csv")
     return pd.read_csv(file, encoding="utf-8").sample(ROWS, random_state=SEED)
 
 
 def main(model: str = "local") -> None:
     analysis = toolkit.Analysis("sentiment", ["text"], passthrough=["label"], model=model)
     started = time.perf_counter()
-    result = analysis.run(sample())
+    result = analysis.run(sample(), cache=False)
     seconds = time.perf_counter() - started
     answers = result.frame["sentiment_label"]
     figures = {
@@ -42,8 +39,8 @@ def main(model: str = "local") -> None:
         "requests": result.usage.requests,
         "requests/s, with start-up": f"{result.usage.requests / seconds:.2f}",
     }
-    for cells in (figures, ["---"] * len(figures), figures.values()):
-        print("|", " | ".join(map(str, cells)), "|")
+    heading(*figures)
+    line(*figures.values())
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """CPU time of reading and writing a 100,000 x 10 workbook, against pandas with openpyxl."""
 
-import gc
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness import cpu_seconds
 from toolkit.files import bundled
-from toolkit.tables import Sheet, plain_values, read_table, segment, write_workbook
+from toolkit.tables import Sheet, read_table, write_workbook
 
 ROWS = 100_000
 Work = Callable[[], object]
@@ -29,13 +28,6 @@ def reviews(rows: int) -> pd.DataFrame:
         verified=rng.random(rows) < 0.5,
         channel=rng.choice(["web", "app", "till"], rows),
     )
-
-
-def cpu_seconds(work: Work) -> float:
-    gc.collect()
-    start = time.process_time()
-    work()
-    return time.process_time() - start
 
 
 def compare(job: str, target: float, ours: Work, theirs: Work) -> None:
@@ -59,18 +51,9 @@ def against_pandas(frame: pd.DataFrame, folder: Path) -> None:
         pd.testing.assert_frame_equal(read_table(path).reset_index(drop=True), frame)
 
 
-def preparing(frame: pd.DataFrame) -> None:
-    print(f"\n| {len(frame):,} rows | CPU s |\n|---|---|")
-    for name in ("text", "id", "price", "date"):
-        print(f"| plain values of {name} | {cpu_seconds(partial(plain_values, frame[name])):.2f} |")
-    for name in ("store", "id", "date:month"):
-        print(f"| group keys of {name} | {cpu_seconds(partial(segment, frame, name)):.2f} |")
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         against_pandas(reviews(ROWS), Path(folder))
-    preparing(reviews(10 * ROWS))
 
 
 if __name__ == "__main__":

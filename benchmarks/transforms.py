@@ -1,13 +1,11 @@
 """Records a second through a chain of five simple transformers, by CPU time."""
 
-import gc
-import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from benchmarks.harness import cpu_seconds
 from toolkit.transforms import apply
 
 SIZES = (10_000, 100_000, 1_000_000)
@@ -41,13 +39,6 @@ def on_records(records: list[dict[str, Any]]) -> None:
 
 def on_frame(frame: pd.DataFrame) -> None:
     assert len(apply(frame, CHAIN).frame) == len(frame)
-
-
-def cpu_seconds(work: Callable[[], None]) -> float:
-    gc.collect()
-    start = time.process_time()
-    work()
-    return time.process_time() - start
 
 
 def main() -> None:

@@ -146,7 +146,7 @@ def redact_value(value: Any) -> Any:
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, dict):
-        return {name: redact_value(member) for name, member in value.items()}
+        return {redact_value(name): redact_value(member) for name, member in value.items()}
     if isinstance(value, list | tuple):
         return [redact_value(item) for item in value]
     # A spreadsheet stores a phone or card number that has no spaces as a number.

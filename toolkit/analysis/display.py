@@ -20,7 +20,7 @@ def result_html(result: "Result") -> str:
         f'<div style="font-weight:600;font-size:1.1em">{escape(result.headline())}</div>',
         _muted(_usage(result)),
         _muted(result.about.stopped),
-        *(_chart(result, name) for name in drawn),
+        *(share_chart(result, name) for name in drawn),
         _causes(result),
         _first_rows(result),
     )
@@ -40,7 +40,8 @@ def _usage(result: "Result") -> str:
     return " · ".join(facts)
 
 
-def _chart(result: "Result", name: str) -> str:
+def share_chart(result: "Result", name: str) -> str:
+    """A field's shares: with intervals where checks have corrected them, else with counts."""
     table = result.shares(name)
     if len(table) > _MOST_BARS:
         table, name = table.nlargest(_MOST_BARS, "count"), f"{name}: the {_MOST_BARS} commonest"

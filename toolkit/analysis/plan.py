@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from toolkit.errors import ToolkitError, warn
 from toolkit.models import local
 from toolkit.presets import Prompt
-from toolkit.redact import redact
+from toolkit.redact import redact_value
 from toolkit.tables import find_column, plain_values, segment
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def _plan_rows(
     table = table.iloc[:limit]
     kept, numbers = _select(table, analysis.passthrough), row_numbers(table)
     slots, questions = _distinct(_row_json(analysis, table), numbers, prompt)
-    return Plan(analysis, prompt, _source(table), kept, numbers, slots, questions)
+    return Plan(analysis, prompt, _source(table, limit), kept, numbers, slots, questions)
 
 
 def _plan_groups(
@@ -136,7 +136,9 @@ def _plan_groups(
         numbers[units] = group_numbers[chosen]
     slots, questions = _distinct(map(tuple, members), numbers, prompt)
     remarks = _blank_keys(keys)
-    return Plan(analysis, prompt, _source(table), keys, numbers, slots, questions, remarks, groups)
+    return Plan(
+        analysis, prompt, _source(table, limit), keys, numbers, slots, questions, remarks, groups
+    )
 
 
 def _group(table: pd.DataFrame, specs: list[Hashable]) -> tuple[NDArray[np.int64], pd.DataFrame]:
@@ -180,21 +182,12 @@ def _row_json(analysis: "Analysis", table: pd.DataFrame) -> Iterator[str | None]
     names = [str(label) for label in sent.columns]
     for start in range(0, len(sent), _ROWS_AT_ONCE):
         columns = [
-            [*map(_masked, plain_values(column))] if label in masked else plain_values(column)
+            [*map(redact_value, plain_values(column))] if label in masked else plain_values(column)
             for label, column in sent.iloc[start : start + _ROWS_AT_ONCE].items()
         ]
         for cells in zip(*columns, strict=True):
             blank = cells.count(None) == len(cells)
             yield None if blank else _to_json(dict(zip(names, cells, strict=True)))
-
-
-def _masked(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_masked(item) for item in value]
-    if isinstance(value, dict):
-        return {redact(key): _masked(item) for key, item in value.items()}
-    masked = redact(str(value))  # a spreadsheet holds many a phone number as a number
-    return value if masked == str(value) else masked
 
 
 def _select(table: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
@@ -209,8 +202,9 @@ def row_numbers(table: pd.DataFrame) -> NDArray[np.int64]:
     return np.arange(1, len(table) + 1)
 
 
-def _source(table: pd.DataFrame) -> dict[str, Any]:
+def _source(table: pd.DataFrame, limit: int | None) -> dict[str, Any]:
+    """How to read the same rows again."""
     source = table.attrs.get("source")
-    if not isinstance(source, dict) or "path" not in source:
-        return {}
-    return {"path": str(source["path"]), "sheet": source.get("sheet")}
+    known = source if isinstance(source, dict) and "path" in source else {}
+    place = {name: known[name] for name in ("path", "sheet", "options") if name in known}
+    return dict(json.loads(json.dumps(place | {"limit": limit and int(limit)}, default=str)))

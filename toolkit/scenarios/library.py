@@ -95,6 +95,11 @@ class Library:
             warn(f"These failed the check: {', '.join(failed)}. The report says why.")
         return report
 
+    def defaults(self, scenario: str) -> dict[str, Any]:
+        """What to ask a person for, each with its default or None."""
+        fields, caller = self.scenario(scenario).fields, self._context().caller
+        return {name: parameter.default_for(caller) for name, parameter in fields.items()}
+
     def source(self, name: str) -> Source:
         file, content = self._read("source", name)
         with within(f"sources/{file.name}"):

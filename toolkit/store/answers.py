@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 import diskcache
@@ -34,7 +33,7 @@ class Answers:
     """Entries by key. Several processes may use it at once; a damaged entry is a miss."""
 
     def __init__(self) -> None:
-        self.folder = folder()
+        self.folder = home() / "answers"
         with self._reporting("open"):
             self.folder.mkdir(mode=0o700, exist_ok=True)
             self._cache = diskcache.Cache(
@@ -63,6 +62,9 @@ class Answers:
     def __len__(self) -> int:
         return len(self._cache) - 1
 
+    def size_in_bytes(self) -> int:
+        return int(self._cache.volume())
+
     def drop_oldest(self, *, count: int = -1, before: float = float("inf")) -> None:
         """Delete up to `count` entries (all, by default) of those stored before a Unix time."""
         with self._reporting("prune"), closing(sqlite3.connect(self.folder / DBNAME, 60)) as db:
@@ -89,7 +91,3 @@ class Answers:
                 f"Cannot {action} the answer cache in {self.folder}: {error}. "
                 f"{advice}, or set ROWSIGHT_HOME to another folder."
             ) from error
-
-
-def folder() -> Path:
-    return home() / "answers"

@@ -10,7 +10,7 @@ from pathlib import Path
 from toolkit.config import read_config
 from toolkit.errors import ToolkitError, check_format, check_number
 from toolkit.files import atomic_write, home
-from toolkit.store.answers import Answers, folder
+from toolkit.store.answers import Answers
 from toolkit.store.databases import drop_embeddings, path_of
 from toolkit.store.runs import run_files
 
@@ -94,8 +94,9 @@ def _shrink(max_mb: float) -> None:
 
 
 def _megabytes() -> float:
-    total = 0
-    for path in (*folder().glob("*"), *run_files(), path_of("embeddings")):
+    with closing(Answers()) as answers:
+        total = answers.size_in_bytes()
+    for path in (*run_files(), path_of("embeddings")):
         with suppress(FileNotFoundError):
             total += path.stat().st_size
     return total / 1e6

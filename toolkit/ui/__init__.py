@@ -6,6 +6,8 @@ from toolkit.ui.data import DataPicker
 from toolkit.ui.model import ModelPicker
 from toolkit.ui.question import QuestionEditor
 from toolkit.ui.report import Report
+from toolkit.ui.review import Reviewer
+from toolkit.ui.scenario import ScenarioForm
 
 __all__ = [
     "ColumnPicker",
@@ -13,6 +15,8 @@ __all__ = [
     "ModelPicker",
     "QuestionEditor",
     "Report",
+    "Reviewer",
+    "ScenarioForm",
     "Workbench",
     "workbench",
 ]

@@ -1,7 +1,6 @@
 """The steps, joined into one panel."""
 
 from collections.abc import Callable
-from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
@@ -18,6 +17,7 @@ from toolkit.ui.data import DataPicker
 from toolkit.ui.model import ModelPicker
 from toolkit.ui.question import PromptPreview, QuestionEditor
 from toolkit.ui.report import Report
+from toolkit.ui.review import Reviewer
 from toolkit.ui.run import RunPanel
 from toolkit.ui.step import Step
 
@@ -35,7 +35,7 @@ class Workbench(Step):
         self.data, self.columns = DataPicker(), ColumnPicker()
         self.question, self.preview = QuestionEditor(), PromptPreview()
         self.model, self.run = ModelPicker(), RunPanel(lambda: (self.analysis, self._table()))
-        self.report, self.code = Report(), CodeView()
+        self.report, self.reviewer, self.code = Report(), Reviewer(), CodeView()
         self._steps: dict[str, tuple[widgets.Widget, Callable[[], object] | None]] = {
             "Data": (self.data, None),
             "Columns": (self.columns, None),
@@ -43,6 +43,7 @@ class Workbench(Step):
             "Model": (self.model, None),
             "Run": (self.run, self.run.refresh),
             "Report": (self.report, self._report_so_far),
+            "Check": (self.reviewer, lambda: self.reviewer.load(self.result)),
             "Show as code": (self.code, self._show_code),
         }
         pages = [page for page, _ in self._steps.values()]
@@ -69,7 +70,7 @@ class Workbench(Step):
     def analysis(self) -> Analysis:
         """An incomplete choice raises `ToolkitError`, which says what is missing."""
         self._analysis(Model("any"))
-        return self._analysis(self.model.model)
+        return self.run.savings.applied_to(self._analysis(self.model.model))
 
     @property
     def result(self) -> Result | None:
@@ -115,6 +116,8 @@ class Workbench(Step):
     def _report_so_far(self) -> None:
         if self.run.job and self.run.active:
             self.report.open(self.run.job.snapshot)
+        else:
+            self.report.recount()
 
     def _show_code(self) -> None:
         result, ran, by = self.result, self.run.ran, self.report.segments.by
@@ -128,12 +131,9 @@ class Workbench(Step):
         except ToolkitError as error:
             self.code.load(None, str(error))
         else:
-            repeat = Repeat(order.analysis, _source(order.table), order.limit, order.max_usd, by)
+            source = dict(order.table.attrs.get("source", {}))
+            repeat = Repeat(order.analysis, source, order.limit, order.max_usd, order.batch, by)
             self.code.load(repeat, "the run in the report" if result else "your choices")
-
-
-def _source(table: pd.DataFrame) -> dict[str, Any]:
-    return dict(table.attrs.get("source", {}))
 
 
 def _privacy_html(picked: ColumnPicker, destination: str | None) -> str:

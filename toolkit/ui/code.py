@@ -26,28 +26,33 @@ _KEY_VARIABLE = "MODEL_API_KEY"
 
 @dataclass(frozen=True)
 class Repeat:
-    """`source` has the file's `path`, `sheet` and `header_row`; a frame in hand has no path."""
+    """`source` has the file's `path` and the `options` that read it; a frame in hand has none."""
 
     analysis: Analysis
     source: dict[str, Any]
     limit: int | None = None
     max_usd: float | None = None
+    batch: bool = False
     by: list[Any] = field(default_factory=list)
 
     @property
     def needs_key(self) -> bool:
         return bool(self.analysis.model.api_key)
 
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"limit": self.limit, "max_usd": self.max_usd, "batch": self.batch or None}
+
     def python(self) -> str:
         settings = {"preset": ""} | _changed_settings(
             self.analysis, Analysis("sentiment", "?", model="?")
         )
         settings |= {"preset": _preset(self.analysis.preset), "model": self._model()}
-        where = _given(sheet=self.source.get("sheet"), header_row=self.source.get("header_row"))
+        where = _given(**self.source.get("options", {}))
         path = self.source.get("path")
         read = _call("toolkit.read_table", repr(path), *where) if path else "...  # your DataFrame"
         arguments = "".join(f"    {name}={_indented(code)},\n" for name, code in settings.items())
-        run = _call("analysis.run", "table", *_given(limit=self.limit, max_usd=self.max_usd))
+        run = _call("analysis.run", "table", *_given(**self._options))
         export = _call("result.to_excel", "'answers.xlsx'", *_given(by=self.by or None))
         return (
             f"{'import os' + chr(10) if self.needs_key else ''}import toolkit\n\ntable = {read}\n"
@@ -60,20 +65,15 @@ class Repeat:
         notebook = notebook if notebook.exists() else bundled("notebooks") / notebook.name
         texts = {
             "input": shown(Path(path)) if path else "YOUR_TABLE.xlsx",
-            "sheet": self.source.get("sheet"),
             "analysis": shown(saved),
             "api_key_env": _KEY_VARIABLE if self.needs_key else None,
             "output": "output/answers.xlsx",
         }
-        numbers = {
-            "header_row": self.source.get("header_row"),
-            "limit": self.limit,
-            "max_usd": self.max_usd,
-        }
+        settings = texts | self.source.get("options", {}) | self._options
         words = ["papermill", shown(notebook), "output/batch.ipynb"]
-        for flag, values in (("-r", texts), ("-p", numbers)):
-            for name, value in values.items():
-                words += [] if value is None else [flag, name, str(value)]
+        for name, value in settings.items():
+            flag = "-r" if isinstance(value, str) else "-p"
+            words += [] if value is None else [flag, name, str(value)]
         words += ["-y", json.dumps({"by": self.by}, ensure_ascii=False)] if self.by else []
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 

@@ -83,13 +83,14 @@ class Pager(widgets.HBox):
         notice.on(self.back, lambda: self._turn(-1))
         notice.on(self.forward, lambda: self._turn(1))
 
-    def rewind(self) -> None:
-        self._first = 0
+    def rewind(self, first: int = 0) -> None:
+        self._first = first
 
     def page(self, total: int) -> slice:
         self._first = max(0, min(self._first, (total - 1) // self._size * self._size))
         last = min(self._first + self._size, total)
-        self._place.value = markup.text(f"{self._first + 1:,}–{last:,} of {total:,}", "muted")
+        span = "–".join(dict.fromkeys([f"{self._first + 1:,}", f"{last:,}"]))
+        self._place.value = markup.text(f"{span} of {total:,}", "muted")
         self.back.disabled, self.forward.disabled = not self._first, last == total
         show(self, total > self._size)
         return slice(self._first, last)

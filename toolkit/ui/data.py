@@ -23,7 +23,6 @@ class DataPicker(Step):
     def __init__(self, table: pd.DataFrame | StrPath | None = None) -> None:
         super().__init__()
         self.table: pd.DataFrame | None = None
-        self.header_row: int | None = None
         self._file = Path()
         self._headings: list[str] = []
         self._reading, self._counting = Task(self.notice), Task(Notice())
@@ -95,8 +94,8 @@ class DataPicker(Step):
     def _read(self) -> None:
         self._reading.drop()
         self._take(None)
-        self.header_row = number(self.header, "The header row")
-        read = partial(read_table, self._file, self.sheet.value, self.header_row)
+        header_row = number(self.header, "The header row")
+        read = partial(read_table, self._file, self.sheet.value, header_row)
         self._reading.start(read, self._was_read, f"Reading {self._file.name}…")
 
     def _was_read(self, table: pd.DataFrame) -> None:

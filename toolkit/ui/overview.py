@@ -8,6 +8,7 @@ import pandas as pd
 
 from toolkit import charts
 from toolkit.analysis import Result
+from toolkit.analysis.display import share_chart
 from toolkit.analysis.shares import UNKNOWN, listed_values
 from toolkit.progress import duration, money
 from toolkit.ui import markup
@@ -90,6 +91,9 @@ def _headlines(result: Result, drawn: list[str]) -> Iterator[tuple[str, str, str
     rest = ", ".join(f"{counts[key]:,} {word}" for key, word in words.items() if counts[key])
     unit = "Groups" if result.analysis.group_by else "Rows"
     yield f"{unit} done", f"{counts['done']:,} of {len(result.frame):,}", rest or "none failed"
+    for who, rows in result.answered_by.items():
+        if who != "model":
+            yield f"Answered by {who}", f"{rows:,}", "without a request"
     for name in drawn[:3]:
         if not _is_number(result, name):
             yield _leading_value(result, name)
@@ -104,17 +108,13 @@ def _leading_value(result: Result, name: str) -> tuple[str, str, str]:
     counts = shares["count"].to_dict()
     telling = next((value for value in ("negative", True) if value in counts), None)
     value = shares["count"].idxmax() if telling is None else telling
-    return name, f"{shares['share'].to_dict()[value]:.0%}", f"{value} ({counts[value]:,})"
+    line = shares.to_dict("index")[value]
+    detail = f"{line['low']:.0%} to {line['high']:.0%}" if "low" in line else f"{counts[value]:,}"
+    return name, f"{line['share']:.0%}", f"{value} ({detail})"
 
 
 def _chart(result: Result, name: str) -> str:
-    if _is_number(result, name):
-        return _histogram(result, name)
-    shares = result.shares(name)
-    top = _commonest(shares)
-    title = name if len(top) == len(shares) else f"{name}: the {len(top)} commonest"
-    bars = zip(top.index, top["share"], top["count"], strict=True)
-    return charts.bar_chart(title, [(v, share, f"{share:.0%} ({n:,})") for v, share, n in bars])
+    return _histogram(result, name) if _is_number(result, name) else share_chart(result, name)
 
 
 def _histogram(result: Result, name: str) -> str:

@@ -18,7 +18,7 @@ from toolkit.ui.rows import RowsView
 from toolkit.ui.step import Notice, Step, Task
 
 _MOST_RUNS = 200
-_OURS = ("status", "warnings", "error", "group_number", "group_size")
+_OURS = ("status", "warnings", "error", "group_number", "group_size", "similarity")
 
 
 class Report(Step):
@@ -56,7 +56,7 @@ class Report(Step):
             self.result = result
             self._opening.drop()
             self._saved.clear()
-            self._listing.start(_past_runs, self._listed)
+            self._listing.start(past_runs, self._listed)
             show(self._view, False)
             show(self._downloads, result)
             if result:
@@ -65,6 +65,12 @@ class Report(Step):
                 self._drawing.drop()
                 self.notice.say("A run's report appears here. Past runs are in the list.", "empty")
             self._changed()
+
+    def recount(self) -> None:
+        """Take in the checks that were made since the report was drawn."""
+        if self.result and self._view.layout.display != "none":
+            show_it = partial(setattr, self._overview, "value")
+            self._drawing.start(partial(overview_html, self.result), show_it)
 
     def open(self, fetch: Callable[[], Result]) -> None:
         self._opening.start(fetch, self.load, "Opening the run…")
@@ -115,7 +121,7 @@ def output_path(result: Result, suffix: str) -> Path:
     return project() / "output" / f"{stem}-{result.run_id}.{suffix}"
 
 
-def _past_runs() -> dict[str, str]:
+def past_runs() -> dict[str, str]:
     return {
         str(run["run_id"]): _title(run) for run in history().head(_MOST_RUNS).to_dict("records")
     }

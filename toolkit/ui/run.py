@@ -15,6 +15,7 @@ from toolkit.threads import in_thread
 from toolkit.ui import markup
 from toolkit.ui.controls import button, field, number, row, show, stack
 from toolkit.ui.rows import rows_html
+from toolkit.ui.savings import Savings
 from toolkit.ui.step import Notice, Step, Task
 
 TRIAL = 5
@@ -30,12 +31,13 @@ class Order:
     table: pd.DataFrame
     limit: int | None
     max_usd: float | None
+    batch: bool
 
     def continues(self, earlier: "Order") -> bool:
         """Whether a retry of the earlier run is what the choices now say."""
         return (
             self.table is earlier.table
-            and self.analysis == earlier.analysis
+            and (self.analysis, self.batch) == (earlier.analysis, earlier.batch)
             and self.analysis.model.api_key == earlier.analysis.model.api_key
             and (self.max_usd is not None or earlier.max_usd is None)
         )
@@ -56,6 +58,7 @@ class RunPanel(Step):
         self._ending = Task(self.notice)
         self.limit = widgets.Text(placeholder="all")
         self.budget = widgets.Text(placeholder="no limit")
+        self.savings = Savings(self.notice, self.refresh)
         self.start = button("Start", "play", "primary")
         self.trial = button(f"Try on {TRIAL} rows", "flask")
         self.pause, self.resume = button("Pause", "pause"), button("Resume", "play", "primary")
@@ -66,12 +69,15 @@ class RunPanel(Step):
         self._lay_out(
             self._forecast,
             self._estimate,
-            row(self._limit_field, field("Budget, in US dollars", self.budget)),
+            row(
+                self._limit_field, field("Budget, in US dollars", self.budget), *self.savings.fields
+            ),
+            self.savings.about,
             stack(actions, self.notice, self._progress, self._latest, style="section"),
         )
         self.on(self.limit, self.refresh)
         self.on(self.start, lambda: self._start(self.order))
-        self.on(self.trial, lambda: self._start(replace(self.order, limit=TRIAL)))
+        self.on(self.trial, lambda: self._start(replace(self.order, limit=TRIAL, batch=False)))
         self.on(self.pause, partial(self._signal, Job.pause))
         self.on(self.resume, partial(self._signal, Job.resume))
         self.on(self.cancel, partial(self._signal, Job.cancel))
@@ -81,7 +87,7 @@ class RunPanel(Step):
     @property
     def order(self) -> Order:
         limit, budget = number(self.limit, "The number of rows"), number(self.budget, "The budget")
-        return Order(*self._recipe(), limit, budget)
+        return Order(*self._recipe(), limit, budget, self.savings.batch)
 
     @property
     def active(self) -> bool:
@@ -100,7 +106,7 @@ class RunPanel(Step):
             unit = _unit(order.analysis)
             self.trial.description = f"Try on {TRIAL} {unit}s"
             self._limit_field.children[0].value = markup.text(f"Only the first … {unit}s", "label")
-            work = partial(order.analysis.estimate, order.table, order.limit)
+            work = partial(order.analysis.estimate, order.table, order.limit, batch=order.batch)
             self._estimating.start(work, partial(self._estimated, unit), "Estimating…")
 
     def _estimated(self, unit: str, estimate: Estimate) -> None:
@@ -109,7 +115,9 @@ class RunPanel(Step):
     def _start(self, order: Order) -> None:
         def launch() -> Job:
             try:
-                return order.analysis.start(order.table, order.limit, order.max_usd)
+                return order.analysis.start(
+                    order.table, order.limit, order.max_usd, batch=order.batch
+                )
             except Exception:
                 self._enter(before)
                 raise
