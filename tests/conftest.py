@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from toolkit import cli
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -33,3 +35,11 @@ def shared(unavailable):
     if not folder.is_dir():
         unavailable(f"no public test data at {folder}; set ROWSIGHT_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The working folder of someone who has run `rowsight init`."""
+    cli.init(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -168,7 +168,7 @@ def _download_bar(*, desc: str = "", total: int | None = None, initial: int = 0,
     """The hub's own bar hides itself wherever there is no terminal, as under papermill."""
     small = total is not None and total < 10_000_000
     options = {"initial": initial, "unit_scale": True, "disable": small}
-    return progress_bar(f"Downloading {desc}", total=total, unit="B", **options)
+    return progress_bar(f"Downloading {desc.rpartition('/')[2]}", total=total, unit="B", **options)
 
 
 def _digest(file: Path) -> str:

@@ -85,7 +85,9 @@ def listing(labels: Labels, rows: Codes, **columns: object) -> pd.DataFrame:
     cells = pd.DataFrame([labels.cells(row) for row in rows.tolist()], index=ours.index)
     cells = cells.rename(columns={name: f"source.{name}" for name in ours})
     joined = pd.concat([ours[["row_number"]], cells, ours[[*columns]]], axis=1)
-    return joined.set_axis(labels.index[rows]).sort_values("row_number")
+    ordered = joined.set_axis(labels.index[rows]).iloc[np.argsort(labels.numbers[rows])]
+    # pandas cannot sort or join on a name that both the index and a column have.
+    return ordered.rename_axis(None) if ordered.index.name == "row_number" else ordered
 
 
 def heading(text: str) -> str:

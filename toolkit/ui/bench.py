@@ -115,7 +115,7 @@ class Workbench(Step):
 
     def _report_so_far(self) -> None:
         if self.run.job and self.run.active:
-            self.report.open(self.run.job.snapshot)
+            self.report.fetch(self.run.job.snapshot)
         else:
             self.report.recount()
 

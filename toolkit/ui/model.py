@@ -18,7 +18,7 @@ from toolkit.ui.step import Step, Task
 
 _PLACES = [("The embedded model, on this machine", "local"), ("An endpoint", "endpoint")]
 _EMBEDDED = (
-    "Free and private, but small and slow: about a row every two seconds, in English only. "
+    "Free and private, but small and slow: a few seconds a row, in English only. "
     "The first run downloads 3.4 GB."
 )
 _ENDPOINT = (

@@ -72,8 +72,8 @@ class Report(Step):
             show_it = partial(setattr, self._overview, "value")
             self._drawing.start(partial(overview_html, self.result), show_it)
 
-    def open(self, fetch: Callable[[], Result]) -> None:
-        self._opening.start(fetch, self.load, "Opening the run…")
+    def fetch(self, result_of: Callable[[], Result]) -> None:
+        self._opening.start(result_of, self.load, "Opening the run…")
 
     def _listed(self, runs: dict[str, str]) -> None:
         chosen = self.result.run_id if self.result else ""
@@ -83,7 +83,7 @@ class Report(Step):
 
     def _reopen(self) -> None:
         if self.runs.value:
-            self.open(partial(open_run, self.runs.value))
+            self.fetch(partial(open_run, self.runs.value))
 
     def _drawn(self, overview: str) -> None:
         result = self.result

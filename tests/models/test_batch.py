@@ -1,0 +1,128 @@
+import subprocess
+import sys
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+import toolkit
+from tests.echo import until
+from tests.models.batch_api import BatchApi
+from tests.provider import KEY, completion, error
+from toolkit.files import home
+
+
+@pytest.fixture
+def api(provider, monkeypatch):
+    monkeypatch.setattr("toolkit.models.batch_api.FIRST_WAIT", 0.01)
+    return BatchApi(provider)
+
+
+def test_answers_are_joined_by_id_and_cached(api, echo, rows, provider):
+    echo().run(rows(10))
+    table = pd.concat([rows(30), rows(30)])
+    result = echo().run(table, batch=True)
+    assert result.frame["echo"].tolist() == table["text"].tolist()
+    assert (api.sizes, len(provider.requests)) == ([20], 10)
+    assert echo().run(table).usage.requests == 0
+    assert not [*(home() / "batches").iterdir()]
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_REQUESTS", 8), ("MOST_BYTES", 6000)])
+def test_batches_are_split_to_the_limits(api, echo, rows, monkeypatch, limit, value):
+    monkeypatch.setattr(f"toolkit.models.batch.{limit}", value)
+    assert echo().run(rows(20), batch=True).counts["done"] == sum(api.sizes) == 20
+    assert max(api.sizes) <= 8
+    assert all(len(api.files[b["input_file_id"]]) <= 6000 for b in api.batches.values())
+
+
+def test_a_full_queue_at_the_provider_makes_smaller_batches(api, echo, rows):
+    api.queue_limit = 6
+    assert echo().run(rows(20), batch=True).counts["done"] == len(api.answered) == 20
+
+
+def test_invalid_missing_and_expired_requests_go_round_again(api, echo, rows, provider):
+    seen = Counter()
+
+    def fate(request):
+        seen[text := request.data["text"]] += 1
+        return {"row 1": "lost", "row 2": "expired"}.get(text if seen[text] == 1 else "")
+
+    def script(request):
+        text = request.data["text"]
+        faults = {"row 3": {"echo": 5}, "row 4": error(500, "Oops")}
+        if text == "row 5":
+            return completion(None, refusal="No.")
+        return faults.get(text if seen[text] == 1 else "", {"echo": text})
+
+    analysis = echo()
+    api.fate, provider.script = fate, script
+    with pytest.warns(toolkit.ToolkitWarning, match="refused"):
+        frame = analysis.run(rows(8), batch=True).frame
+    assert frame["echo"].fillna("row 5").tolist() == rows(8)["text"].tolist()
+    assert api.sizes == [8, 4]
+    second = {request.data["text"]: request.prompt for request in api.answered}
+    assert "echo must be text" in second["row 3"]
+    assert "Oops" not in second["row 4"]
+
+
+def test_after_a_kill_the_same_call_picks_the_batch_up(api, ambient, echo, rows):
+    api.held = True
+    code = (
+        "import pandas, toolkit, tests.echo as e;"
+        "table = pandas.DataFrame({'text': [f'row {n}' for n in range(12)]});"
+        "toolkit.Analysis(e.ECHO, 'text', model='mock').run(table, batch=True)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as process:
+        until(lambda: api.batches)
+        process.kill()
+    assert all(KEY not in file.read_text() for file in (home() / "batches").glob("*.json"))
+    api.held = False
+    assert echo().run(rows(15), batch=True).counts["done"] == 15
+    assert api.sizes == [12, 3]
+
+
+def test_cancel_cancels_at_the_provider_and_retry_goes_on(api, echo, rows):
+    api.held = True
+    job = echo().start(rows(5), batch=True)
+    until(lambda: api.batches)
+    job.cancel()
+    assert job.wait().counts["pending"] == 5
+    assert api.batches["batch-0"]["status"] == "cancelled"
+    api.held = False
+    job.retry()
+    assert job.result().counts["done"] == len(api.answered) == 5
+
+
+def test_the_estimate_and_the_cost_are_half(api, echo, rows, provider):
+    analysis = echo(model=provider.model(prices=(10, 20)))
+    direct, batched = analysis.estimate(rows(10)), analysis.estimate(rows(10), batch=True)
+    assert batched.cost_usd == pytest.approx([usd / 2 for usd in direct.cost_usd])
+    cost = analysis.run(rows(10), cache=False).usage.cost_usd
+    assert analysis.run(rows(10), batch=True).usage.cost_usd == pytest.approx(cost / 2)
+
+
+def test_the_budget_holds(api, echo, rows, provider):
+    analysis = echo(model=provider.model(prices=(100, 1)))
+    provider.script = lambda request: completion('{"echo": "x"}', usage=(400, 10))
+    with pytest.raises(toolkit.RunStopped, match="max_usd") as stop:
+        analysis.run(rows(50), max_usd=0.3, batch=True)
+    assert 0 < len(api.answered) == stop.value.result.counts["done"]
+    assert stop.value.result.usage.cost_usd <= 0.3
+
+
+def test_a_refused_schema_steps_down_for_the_next_batch(api, echo, rows, provider):
+    def script(request):
+        if request.body.get("response_format", {}).get("type") == "json_schema":
+            return error(400, "response_format json_schema is unavailable")
+        return {"echo": request.data["text"]}
+
+    analysis = echo()
+    provider.script = script
+    assert analysis.run(rows(6), batch=True).counts["done"] == 6
+    assert api.sizes == [6, 6]
+
+
+def test_an_endpoint_without_batches_says_so(echo, rows):
+    with pytest.raises(toolkit.RunStopped, match="has no Batch API"):
+        echo().run(rows(2), batch=True)

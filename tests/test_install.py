@@ -1,0 +1,60 @@
+"""Rowsight as a user gets it: installed outside the checkout, with no extra."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import ROOT
+
+EXTRAS = {"dask", "duckdb", "gguf", "huggingface_hub", "ipywidgets", "onnxruntime", "xllamacpp"}
+BATCH = "-p input data/reviews.xlsx -p preset sentiment -p columns text -p model mock"
+
+
+def call(*command, **options):
+    ended = subprocess.run(command, capture_output=True, text=True, **options)
+    assert ended.returncode == 0, ended.stderr[-3000:]
+    return ended.stdout
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    call(sys.executable, "-m", "venv", folder)
+    return folder / ("Scripts" if os.name == "nt" else "bin")
+
+
+def wheel(folder):
+    call(sys.executable, "-m", "build", "--outdir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("origin", [wheel, git_url])
+def test_init_and_the_batch_notebook_work(origin, environment, ambient, tmp_path):
+    pip = [environment / "python", "-m", "pip"]
+    call(*pip, "uninstall", "--yes", "rowsight")
+    call(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", origin(tmp_path))
+    env = os.environ | {"PATH": f"{environment}{os.pathsep}{os.environ['PATH']}"}
+    here = {"cwd": tmp_path, "env": env}
+    call(environment / "rowsight", "init", ".", **here)
+    call(environment / "papermill", "notebooks/batch.ipynb", "ran.ipynb", *BATCH.split(), **here)
+    assert (tmp_path / "output/results.xlsx").exists()
+    assert len(ambient.requests) > 30
+
+    code = (
+        "import toolkit\ntoolkit.workbench()\ntry: toolkit.sources\nexcept Exception as e: print(e)"
+    )
+    assert 'pip install "rowsight[pipelines]"' in call(environment / "python", "-c", code, **here)
+
+
+def test_importing_loads_no_extra_widget_or_model_runtime():
+    loaded = call(sys.executable, "-c", "import sys, toolkit; print(*sys.modules)")
+    assert not EXTRAS & set(loaded.split())
