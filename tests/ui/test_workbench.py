@@ -45,7 +45,7 @@ def tick(picker, column, role="send"):
 def bench_of(ambient):
     def make(table="data/reviews.xlsx"):
         bench = toolkit.workbench(table)
-        until(lambda: bench.table is not None)
+        sees(bench.data, "distinct")
         tick(bench.columns, "text")
         bench.model.place.value, bench.model.name.value = "endpoint", "gpt-4.1-mini"
         return bench

@@ -102,7 +102,7 @@ class Reviewer(Step):
         self._lay_out(self._top, self.notice, self._view)
         self.on(self.answer, self._draw_sample)
         self.on(self.size, self._draw_sample)
-        self._comparing.on(self.rival, self._compare)
+        self._comparing.on(self.rival, self._draw_comparison)
         self.load(result)
 
     def load(self, result: Result | None) -> None:
@@ -142,9 +142,9 @@ class Reviewer(Step):
         assert self.result
         work = partial(_scores_html, self.result, self.answer.value)
         self._scorer.start(work, partial(setattr, self._scores, "value"))
-        self._compare()
+        self._draw_comparison()
 
-    def _compare(self) -> None:
+    def _draw_comparison(self) -> None:
         self._comparer.drop()
         self._comparison.value = ""
         if self.result and self.rival.value:
