@@ -7,12 +7,11 @@ BENCHMARKS ?= runs tables transforms scenarios intervals cascade local_accuracy 
 
 demo: .venv/local.installed
 	@mkdir -p output
-	PATH="$(CURDIR)/$(BIN):$$PATH" papermill notebooks/batch.ipynb output/demo.ipynb \
+	@PATH="$(CURDIR)/$(BIN):$$PATH" papermill notebooks/batch.ipynb output/demo.ipynb \
 		--log-output --no-progress-bar --log-level WARNING --stdout-file - \
 		-p input data/reviews.xlsx -p preset sentiment -p columns text -p model local \
 		-y "passthrough: [id, date, store, product, rating, text]" -p by store \
 		-p output output/demo.xlsx
-	@echo "$(CURDIR)/output/demo.xlsx"
 
 lab: .venv/all.installed
 	$(BIN)/rowsight lab $(LAB_OPTIONS)
@@ -30,7 +29,7 @@ bench: .venv/dev.installed
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 .venv/%.installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@echo "Installing Rowsight with its extra '$*' into .venv; this takes a minute or two."
 	$(INSTALL) ".[$*]"
-	touch $@
+	@touch $@

@@ -1,6 +1,7 @@
 """Small charts and tables as HTML that suits any notebook theme. Text in them stays text."""
 
 import math
+import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
@@ -14,6 +15,7 @@ from toolkit.tables.values import as_text
 
 MUTED = "color:var(--jp-ui-font-color2,#666)"
 _LINE = "1px solid var(--jp-border-color2,#ddd)"
+_CELL = f"padding:4px 10px;text-align:left;vertical-align:top;border-bottom:{_LINE}"
 _COLOURS = {"positive": "#3f9d6b", "neutral": "#8b96a3", "negative": "#d4574e"}
 _ACCENT = "#4a7fc1"
 _SERIES = (_ACCENT, "#e09a2d", "#3f9d6b", "#d4574e", "#9168b8", "#8b96a3", "#35aab8", "#9c6b4a")
@@ -23,6 +25,14 @@ _SVG = "data:image/svg+xml;base64,"
 def panel(*parts: str) -> str:
     """Wrap finished HTML, so that no `$` in it is taken for the start of a formula."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def heading(text: str) -> str:
+    return f'<div style="font-weight:600;font-size:1.1em">{escape(text)}</div>'
+
+
+def remark(text: str) -> str:
+    return f'<div style="{MUTED};margin-top:4px">{escape(text)}</div>' if text else ""
 
 
 def bar_chart(title: str, bars: Iterable[tuple[object, float, str]]) -> str:
@@ -46,19 +56,28 @@ def line_chart(title: str, frame: pd.DataFrame, layout: str = "{:g}") -> str:
 
 def table(frame: pd.DataFrame, *, longest: int = 160, failed: Sequence[bool] = ()) -> str:
     """A frame's cells without its index, long ones shortened and `failed` rows tinted."""
-    cell = f"padding:4px 10px;text-align:left;vertical-align:top;border-bottom:{_LINE}"
-    head = "".join(f'<th style="{cell}">{escape(str(name))}</th>' for name in frame.columns)
+    head = "".join(_heading(str(name)) for name in frame.columns)
     columns = [plain_values(column) for _, column in frame.items()]
     rows = []
     for position, values in enumerate(zip(*columns, strict=True)):
         tint = "rgba(212,87,78,.14)" if position < len(failed) and failed[position] else "none"
-        cells = "".join(f'<td style="{cell}">{_shown(value, longest)}</td>' for value in values)
+        cells = "".join(_cell(_shown(value, longest)) for value in values)
         rows.append(f'<tr style="background:{tint}">{cells}</tr>')
     return (
         '<div style="overflow-x:auto"><table style="border-collapse:collapse;table-layout:auto;'
         f'margin:8px 0;line-height:1.4"><tr style="background:none">{head}</tr>{"".join(rows)}'
         "</table></div>"
     )
+
+
+def _heading(name: str) -> str:
+    return f'<th style="{_CELL}">{re.sub("(?<=[_.])", "<wbr>", escape(name))}</th>'
+
+
+def _cell(html: str) -> str:
+    """A date or a name stays on its line, and a sentence is not squeezed into a ribbon."""
+    fit = "white-space:nowrap" if len(html) <= 20 else f"min-width:{min(len(html) // 2, 20)}ch"
+    return f'<td style="{_CELL};{fit}">{html}</td>'
 
 
 def _figure(title: str, body: str) -> str:

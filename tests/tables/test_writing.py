@@ -131,7 +131,7 @@ def test_the_sheet_is_ready_to_hand_over(tmp_path):
     assert sheet["A1"].font.b and sheet["B2"].alignment.wrap_text
     assert [sheet.column_dimensions[letter].width for letter in "AB"] == [7, 60]
     assert [cell.fill.fill_type for cell in sheet["B"][1:]] == [None, "solid", None]
-    assert [sheet.row_dimensions[row].height for row in (2, 4)] == [None, 150]
+    assert [sheet.row_dimensions[row].height for row in (2, 4)] == [45, 150]
 
 
 def test_a_report_stacks_its_blocks_and_charts_them(tmp_path):

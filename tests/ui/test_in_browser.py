@@ -41,7 +41,7 @@ def test_from_an_upload_to_a_downloaded_workbook(user, provider, tmp_path):
     user.sees("Review 1, from [email]")
     user.choose_endpoint(provider)
     user.box("Most calls at once").fill("2")
-    user.sees("Sends text (redacted) to 127.0.0.1")
+    user.sees("Sends “text” redacted to 127.0.0.1")
 
     user.tab("Run")
     user.sees("Requests to make")
@@ -69,7 +69,7 @@ def test_from_an_upload_to_a_downloaded_workbook(user, provider, tmp_path):
     user.tab("Check")
     for count in range(3):
         user.sees(f"{count} of 60 checked")
-        user.click("as the model says")
+        user.panel.locator(".rs-suggested:visible").click()
     user.sees("100.0% right")
 
     user.tab("Report")

@@ -191,7 +191,7 @@ def test_a_correction_is_scored_and_two_runs_are_compared(result):
     reviewer.answer.value = "sentiment_label"
     until(lambda: getattr(reviewer.card, "review", None) and len(reviewer.card.review.values) == 3)
     sees(reviewer, "0 of 5 checked")
-    next(b for b in reviewer.card.choices if "model" not in b.description).click()
+    next(b for b in reviewer.card.choices if "rs-suggested" not in b._dom_classes).click()
     sees(reviewer, ": 0.0% right")
     until(lambda: len(reviewer.rival.options) == 2)
     reviewer.rival.value = other.run_id

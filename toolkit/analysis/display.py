@@ -1,6 +1,5 @@
 """How a result shows itself in a notebook, with no live widget."""
 
-from html import escape
 from typing import TYPE_CHECKING
 
 from toolkit import charts
@@ -17,9 +16,9 @@ def result_html(result: "Result") -> str:
     listed = [name for name, spec in result.fields.items() if listed_values(spec)]
     drawn = listed[:_MOST_CHARTS] if result.counts["done"] else []
     return charts.panel(
-        f'<div style="font-weight:600;font-size:1.1em">{escape(result.headline())}</div>',
-        _muted(_usage(result)),
-        _muted(result.about.stopped),
+        charts.heading(result.headline()),
+        charts.remark(_usage(result)),
+        charts.remark(result.about.stopped),
         *(share_chart(result, name) for name in drawn),
         _causes(result),
         _first_rows(result),
@@ -55,7 +54,7 @@ def share_chart(result: "Result", name: str) -> str:
 
 def _causes(result: "Result") -> str:
     causes = result.frame["error"][result.frame["status"] == "error"].value_counts().head(3)
-    return "".join(_muted(f"{count:,} failed: {cause}") for cause, count in causes.items())
+    return "".join(charts.remark(f"{count:,} failed: {cause}") for cause, count in causes.items())
 
 
 def _first_rows(result: "Result") -> str:
@@ -63,8 +62,4 @@ def _first_rows(result: "Result") -> str:
     unused = [name for name in ("warnings", "error") if not (frame[name] != "").any()]
     rows = charts.table(frame.drop(columns=unused), failed=(frame["status"] == "error").tolist())
     more = len(result.frame) - len(frame)
-    return rows + _muted(f"{more:,} more are in .frame" if more else "")
-
-
-def _muted(text: str) -> str:
-    return f'<div style="{charts.MUTED}">{escape(text)}</div>' if text else ""
+    return rows + charts.remark(f"{more:,} more are in .frame" if more else "")

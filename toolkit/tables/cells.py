@@ -16,6 +16,7 @@ from toolkit.tables.values import EXCEL_DIGITS, as_text, cells_of, plain_value, 
 
 MAX_TEXT = 32_767
 MAX_COLUMNS = 16_384
+_TALLEST = 409  # points
 _LETTERS = [get_column_letter(number + 1) for number in range(MAX_COLUMNS)]
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no dates before 1900, and miscounts its first 60 days
 # Excel spells what XML cannot hold as _x000B_, so text that looks like that is escaped too.
@@ -39,6 +40,7 @@ class Look(NamedTuple):
     fill: str | None = None
     wrap: bool = True
     align: str | None = None
+    indent: int = 0
     percent: bool = False
 
 
@@ -70,7 +72,9 @@ class Pen:
     def _add_style(self, kind: type) -> int:
         look, cell = self._look, Cell(self._sheet, row=1, column=1)
         cell.font = Font("Calibri", look.size, b=look.bold, i=look.italic, color=look.colour)
-        cell.alignment = Alignment(look.align, "top", wrap_text=look.wrap)
+        cell.alignment = Alignment(
+            look.align, "top", wrap_text=look.wrap and kind is str, indent=look.indent
+        )
         if look.fill:
             cell.fill = PatternFill("solid", fgColor=look.fill)
         is_share = look.percent and kind in (int, float)
@@ -83,14 +87,24 @@ def _escape(match: re.Match[str]) -> str:
     return _ENTITIES.get(match[0]) or f"_x{ord(match[0]):04X}_"
 
 
-def row_xml(number: int, pens: Iterable[Pen], values: Sequence[Any], clip: bool = False) -> str:
-    """A row of cells. It grows to fit its text unless `clip` holds it to ten lines."""
+def row_xml(number: int, pens: Iterable[Pen], values: Sequence[Any], lines: int = 1) -> str:
+    """A row of cells, with its height: Excel would fit it to the text, but LibreOffice does not."""
     cells = [
         pen(f"{letter}{number}", value)
         for letter, pen, value in zip(_LETTERS, pens, values, strict=False)
     ]
-    height = ' ht="150" customHeight="1"' if clip else ""
+    height = f' ht="{min(15 * lines, _TALLEST)}"' if lines > 1 else ""
     return f'<row r="{number}"{height}>{"".join(cells)}</row>'
+
+
+def lines_of(values: Iterable[Any], widths: Iterable[int]) -> int:
+    """About how many lines a row takes once its texts are wrapped."""
+    heights = (
+        sum(len(line) // (width - 4) + 1 for line in value.split("\n"))
+        for value, width in zip(values, widths, strict=False)
+        if type(value) is str and (len(value) > width - 3 or "\n" in value)
+    )
+    return max(heights, default=1)
 
 
 def excel_values(column: pd.Series) -> list[Any]:

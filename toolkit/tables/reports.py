@@ -18,6 +18,7 @@ from toolkit.tables.cells import (
     excel_value,
     excel_values,
     fit_text,
+    lines_of,
     row_xml,
     shown_width,
 )
@@ -54,7 +55,7 @@ def report_rows(sheet: Any, report: Report) -> Iterator[str]:
     """Lay out the sheet, add its charts, and give its rows."""
     tables = [_cells(block) for block in report.blocks]
     sheet.sheet_view.showGridLines = False
-    _set_widths(sheet, tables)
+    widths = _set_widths(sheet, tables)
     title, note = Pen(sheet, _TITLE), Pen(sheet, _NOTE)
     chart_column = get_column_letter(max((len(rows[0]) for rows in tables if rows), default=0) + 2)
     top = 1
@@ -63,7 +64,7 @@ def report_rows(sheet: Any, report: Report) -> Iterator[str]:
         if block.note:
             top += 1
             yield row_xml(top, [note], [_fitted(block, block.note)])
-        yield from _table_rows(sheet, block, rows, top + 1)
+        yield from _table_rows(sheet, block, rows, top + 1, widths)
         height = len(rows)
         if block.chart is not None and len(block.frame):
             height = max(height, _add_chart(sheet, block, top + 1, chart_column))
@@ -87,14 +88,17 @@ def _fitted(block: Block, value: object) -> object:
     return text
 
 
-def _set_widths(sheet: Any, tables: list[list[list[Any]]]) -> None:
-    rows = [row for table in tables for row in table]
+def _set_widths(sheet: Any, tables: list[list[list[Any]]]) -> list[int]:
+    rows, widths = [row for table in tables for row in table], []
     for number, column in enumerate(zip_longest(*rows), 1):
-        width = min(max(map(shown_width, column)) + 3, 45 if number == 1 else 100)
-        sheet.column_dimensions[get_column_letter(number)].width = max(width, 12)
+        widths.append(max(12, min(max(map(shown_width, column)) + 3, 45 if number == 1 else 100)))
+        sheet.column_dimensions[get_column_letter(number)].width = widths[-1]
+    return widths
 
 
-def _table_rows(sheet: Any, block: Block, rows: list[list[Any]], top: int) -> Iterator[str]:
+def _table_rows(
+    sheet: Any, block: Block, rows: list[list[Any]], top: int, widths: list[int]
+) -> Iterator[str]:
     """Columns of numbers stand to the right, with their headings; all else to the left."""
     shares = {find_column(block.frame, name) for name in block.percent}
     heads, pens = [], []
@@ -105,7 +109,8 @@ def _table_rows(sheet: Any, block: Block, rows: list[list[Any]], top: int) -> It
         is_name = place == 0 and not block.header
         pens.append(Pen(sheet, Look(bold=is_name, align=align, percent=label in shares)))
     for number, row in enumerate(rows, top):
-        yield row_xml(number, heads if block.header and number == top else pens, row)
+        is_header = block.header and number == top
+        yield row_xml(number, heads if is_header else pens, row, lines_of(row, widths))
 
 
 def _add_chart(sheet: Any, block: Block, top: int, column: str) -> int:

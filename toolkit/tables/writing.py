@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import count, repeat
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -25,6 +25,7 @@ from toolkit.tables.cells import (
     Pen,
     excel_values,
     fit_text,
+    lines_of,
     row_xml,
     shown_width,
 )
@@ -32,7 +33,7 @@ from toolkit.tables.columns import column_position, find_column
 from toolkit.tables.reports import Report, report_rows
 
 MAX_ROWS = 1_048_575
-_WIDEST = 60
+_WIDEST, _MOST_LINES = 60, 10
 _NO_ROWS = re.compile(rb"<sheetData ?/>|<sheetData></sheetData>")
 _FAILED_FILL = "FCE4E4"
 _NOT_IN_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -161,31 +162,45 @@ def _fit_texts(table: Sheet, columns: list[list[Any]]) -> None:
 
 def _rows(sheet: Any, table: Sheet, columns: list[list[Any]], failed: list[bool]) -> Iterator[str]:
     headers = [fit_text(str(label))[0] for label in table.frame.columns]
-    _lay_out(sheet, headers, columns, len(failed))
-    yield row_xml(1, repeat(Pen(sheet, HEADER)), headers)
+    widths = list(map(_width, headers, columns))
+    _lay_out(sheet, widths, len(failed))
+    sides = list(map(_side, columns))
+    yield row_xml(
+        1,
+        [Pen(sheet, HEADER._replace(**side)) for side in sides],
+        headers,
+        lines_of(headers, widths),
+    )
     shares = {find_column(table.frame, name) for name in table.percent}
-    pens = [
-        [Pen(sheet, Look(percent=label in shares, fill=fill)) for label in table.frame.columns]
-        for fill in (None, _FAILED_FILL)
+    looks = [
+        Look(percent=label in shares, **side)
+        for label, side in zip(table.frame.columns, sides, strict=True)
     ]
-    tall = {
-        row
-        for column in columns
-        for row, value in enumerate(column)
-        if type(value) is str and len(value) // _WIDEST + value.count("\n") > 10
-    }
-    for row, (has_failed, *values) in enumerate(zip(failed, *columns, strict=True)):
-        yield row_xml(row + 2, pens[bool(has_failed)], values, clip=row in tall)
+    pens = [
+        [Pen(sheet, look._replace(fill=fill)) for look in looks] for fill in (None, _FAILED_FILL)
+    ]
+    for number, (has_failed, *values) in enumerate(zip(failed, *columns, strict=True), 2):
+        lines = min(lines_of(values, widths), _MOST_LINES)
+        yield row_xml(number, pens[bool(has_failed)], values, lines)
 
 
-def _lay_out(sheet: Any, headers: list[str], columns: list[list[Any]], length: int) -> None:
-    for number, (header, column) in enumerate(zip(headers, columns, strict=True), 1):
-        # Texts wrap, so a sample will do; a number or date that does not fit shows as ####.
-        sample = column[:: length // 2000 + 1] + column[-1:]
-        widest = max(map(shown_width, sample), default=0)
-        width = max(min(shown_width(header), 30) + 5, min(widest + 3, _WIDEST))
+def _side(column: list[Any]) -> dict[str, Any]:
+    """Numbers stand to the right under their heading, clear of its filter button."""
+    numbers = set(map(type, column)) - {type(None)} in ({int}, {float}, {int, float})
+    return {"align": "right", "indent": 2} if numbers else {"align": "left"}
+
+
+def _width(header: str, column: list[Any]) -> int:
+    # Texts wrap, so a sample will do; a number or date that does not fit shows as ####.
+    sample = column[:: len(column) // 2000 + 1] + column[-1:]
+    widest = max(map(shown_width, sample), default=0)
+    return max(min(shown_width(header), 30) + 5, min(widest + 5, _WIDEST))
+
+
+def _lay_out(sheet: Any, widths: list[int], length: int) -> None:
+    for number, width in enumerate(widths, 1):
         sheet.column_dimensions[get_column_letter(number)].width = width
     sheet.freeze_panes = "A2"
     sheet.print_title_rows = "1:1"
-    if headers:
-        sheet.auto_filter.ref = f"A1:{get_column_letter(len(headers))}{length + 1}"
+    if widths:
+        sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{length + 1}"

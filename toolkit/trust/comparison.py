@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from toolkit import charts
+from toolkit.charts import heading, remark
 from toolkit.errors import ToolkitError
 from toolkit.progress import duration, money
-from toolkit.trust.evaluation import evaluate, first_rows, heading, listing, remark
+from toolkit.trust.evaluation import evaluate, first_rows, listing
 from toolkit.trust.labels import Labels, Sample
 
 _SIDES = ("first", "second")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit import charts
+from toolkit.charts import heading, remark
 from toolkit.errors import ToolkitError
 from toolkit.trust.intervals import Codes, proportion_interval
 from toolkit.trust.labels import Labels, Sample
@@ -88,14 +89,6 @@ def listing(labels: Labels, rows: Codes, **columns: object) -> pd.DataFrame:
     ordered = joined.set_axis(labels.index[rows]).iloc[np.argsort(labels.numbers[rows])]
     # pandas cannot sort or join on a name that both the index and a column have.
     return ordered.rename_axis(None) if ordered.index.name == "row_number" else ordered
-
-
-def heading(text: str) -> str:
-    return f'<div style="font-weight:600;font-size:1.1em">{escape(text)}</div>'
-
-
-def remark(text: str) -> str:
-    return f'<div style="{charts.MUTED}">{escape(text)}</div>' if text else ""
 
 
 def first_rows(frame: pd.DataFrame, name: str) -> str:

@@ -138,7 +138,7 @@ class Workbench(Step):
 
 def _privacy_html(picked: ColumnPicker, destination: str | None) -> str:
     masked = picked.redact
-    sent = markup.names([f"{n} (redacted)" if n in masked else n for n in picked.columns])
+    sent = markup.names([f"“{n}”{' redacted' * (n in masked)}" for n in picked.columns])
     if not sent:
         return markup.text("Nothing is sent: no column is ticked yet.", "privacy")
     if destination == "local":

@@ -129,7 +129,7 @@ class DataPicker(Step):
             page = self._pager.page(len(self.table))
             rows = self.table.iloc[page].set_axis(self._headings, axis="columns")
             rows.insert(0, "row", row_numbers(self.table)[page])
-            self._rows.value = markup.table(rows, longest=90)
+            self._rows.value = markup.box("profile", markup.table(rows, longest=90))
 
 
 def _nearby() -> list[Path]:

@@ -44,7 +44,7 @@ class QuestionEditor(Step):
             field("Prompt; {row_json} stands for the row", self.prompt, "full"),
             self.fields,
             self.notice,
-            row(field("Keep this question under the name", self.name), self.save),
+            row(field("Your own preset's name", self.name), self.save),
             self._saved,
         )
         self.on(self.presets, self._choose)

@@ -11,7 +11,7 @@ from toolkit.analysis.display import share_chart
 from toolkit.trust import Review
 from toolkit.trust.review import Item
 from toolkit.ui import markup
-from toolkit.ui.controls import Pager, button, field, label, number, offer, row, show, stack
+from toolkit.ui.controls import Pager, button, field, number, offer, row, show, stack
 from toolkit.ui.overview import in_order
 from toolkit.ui.report import past_runs
 from toolkit.ui.step import Notice, Step, Task
@@ -31,14 +31,14 @@ class _Card(widgets.VBox):
     def __init__(self, step: Step, recorded: Callable[[], object]) -> None:
         self._recorded, self._number = recorded, 0
         self._offered: list[Hashable] = []
-        self._count, self._row = widgets.HTML(), widgets.HTML()
+        self._count, self._row, self._says = (widgets.HTML() for _ in range(3))
         self.choices = [button("") for _ in range(_MOST_BUTTONS)]
         self.other, self.clear = widgets.Dropdown(), button("Withdraw my check", "undo", "plain")
         self._pager = Pager(step.notice, 1, self._draw)
         self._other_field = field("or the right one is", self.other, "wide")
         actions = row(*self.choices, self._other_field, self.clear)
         top = row(self._count, self._pager, style="middle")
-        super().__init__([stack(top, self._row, label("The right answer:", "label"), actions)])
+        super().__init__([stack(top, self._row, self._says, actions)])
         for position, choice in enumerate(self.choices):
             step.on(choice, partial(self._choose, position))
         step.on(self.other, lambda: self._record(self.other.value))
@@ -59,8 +59,11 @@ class _Card(widgets.VBox):
         for position, choice in enumerate(self.choices):
             show(choice, position < len(self._offered))
         for choice, value in zip(self.choices, self._offered, strict=False):
-            choice.description = f"{value}{', as the model says' if value == item.answer else ''}"
-            (choice.add_class if value == item.checked else choice.remove_class)("rs-primary")
+            choice.description = str(value)
+            marks = {"rs-suggested": item.answer, "rs-primary": item.checked}
+            for style, marked in marks.items():
+                (choice.add_class if value == marked else choice.remove_class)(style)
+        self._says.value = markup.text(f"The model says “{item.answer}”. Click the right answer.")
         self.other.value = None if few or item.checked == item.answer else item.checked
         show(self._other_field, not few)
         show(self.clear, item.checked is not None)

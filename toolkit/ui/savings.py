@@ -35,7 +35,7 @@ class Savings:
     def __init__(self, notice: Notice, changed: Callable[[], object]) -> None:
         self.way, self.level = widgets.Dropdown(options=list(_WAYS)), widgets.Text("95")
         self.about, self._level_field = widgets.HTML(), field("", self.level, "narrow")
-        self.fields = (field("Save with", self.way), self._level_field)
+        self.fields = (field("Pay less with", self.way), self._level_field)
         notice.on(self.way, self._draw)
         notice.on(self.way, changed)
         notice.on(self.level, changed)
