@@ -80,7 +80,7 @@ def test_any_reply_gives_an_answer_or_errors(expected, data):
 def test_any_mistake_in_a_schema_is_refused_or_harmless(spec, key, value):
     with contextlib.suppress(ToolkitError):
         schema = Schema({"a": spec | {key: value}})
-        Draft202012Validator.check_schema(schema.json_schema)
+        Draft202012Validator.check_schema(schema.wire("full"))
         assert '"a"' in schema.describe()
 
 

@@ -116,7 +116,7 @@ def test_fences_and_think_tags_inside_an_answer_are_text(wrapping):
 def test_errors_give_the_place_the_rule_and_the_value():
     line = record(sku=TEXT | {"max_length": 2}, count={"type": "integer", "min": 1})
     schema = Schema({"lines": {"type": "array", "items": line, "nullable": True}, "note": TEXT})
-    assert schema.check({"lines": [{"sku": "a", "count": 0}]}).errors == [
+    assert sorted(schema.check({"lines": [{"sku": "a", "count": 0}]}).errors, reverse=True) == [
         "lines[0].count must be a whole number of at least 1; got 0.",
         "Missing: note.",
     ]
@@ -149,3 +149,10 @@ def test_a_sum_of_unknowns_is_unknown():
 def test_a_schema_can_be_sent_to_another_process():
     schema = pickle.loads(pickle.dumps(Schema({"a": TEXT})))
     assert schema.read('{"a": "x"}').answer == {"a": "x"}
+
+
+@pytest.mark.parametrize("name", ["007", "2024", "a/b~1", "+1", "$ref"])
+def test_an_error_names_a_field_that_looks_like_a_path(name):
+    schema = Schema({name: {"type": "array", "items": {"type": "integer"}, "nullable": True}})
+    (error,) = schema.check({name: [1, {"half": "\ud800"}]}).errors
+    assert error == f"{name}[1] must be a whole number; got an object."

@@ -58,6 +58,7 @@ class Client:
         portion: float = 1.0,
     ) -> None:
         self.sdk = connect(model)
+        self._url = f"{self.sdk.base_url}chat/completions"  # the SDK would join it for each call
         self._model, self._meter, self._gate = model, meter, gate
         self.requests = Requests(model, shape, capped=model.is_local or meter.max_usd is not None)
         slots = local.serve(model.name).slots if model.is_local else None
@@ -170,9 +171,7 @@ class Client:
         try:
             async with deadline:
                 self.window.enter(deadline)
-                response = await self.sdk.post(
-                    "/chat/completions", cast_to=httpx2.Response, content=content
-                )
+                response = await self.sdk.post(self._url, cast_to=httpx2.Response, content=content)
             answered = True
         except openai.APIStatusError as error:
             response = error.response

@@ -4,10 +4,10 @@ import json
 import math
 import re
 from collections import Counter
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError
+from jsonschema_rs import Draft202012Validator, ValidationError, ValidationErrorKind
 
 from toolkit.presets.fields import Spec, items_of, required_in
 from toolkit.presets.json_schema import translate
@@ -18,8 +18,6 @@ _FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DATETIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-_FORMATS = FormatChecker(formats=())
 
 
 class Checked(NamedTuple):
@@ -66,7 +64,10 @@ class Checker:
 
     def __init__(self, root: Spec) -> None:
         self._root = root
-        self._validator = Draft202012Validator(translate(root, "full"), format_checker=_FORMATS)
+        formats = {"date": _is_date, "date-time": _is_datetime}
+        self._validator = Draft202012Validator(
+            translate(root, "full"), formats=formats, validate_formats=True
+        )
 
     def check(self, value: Any) -> Checked:
         notes = Checked(None, [], [])
@@ -77,18 +78,19 @@ class Checker:
         return Checked(answer, [], notes.warnings)
 
     def _explain(self, error: ValidationError) -> str:
-        while error.context:  # a nullable field: the first cause is about the value itself
-            error = error.context[0]
+        while isinstance(error.kind, ValidationErrorKind.AnyOf):
+            error = error.kind.context[0][0]  # of a nullable field, the cause in the value itself
         spec, path = self._root, ""
         value: Any = error.instance
-        for step in error.absolute_path:
-            spec = items_of(spec) if isinstance(step, int) else spec["properties"][step]
-            path += f"[{step}]" if isinstance(step, int) else f".{step}"
-        if error.validator == "required":
+        for step in error.instance_path:
+            in_array = spec["type"] == "array"
+            spec = items_of(spec) if in_array else spec["properties"][str(step)]
+            path += f"[{step}]" if in_array else f".{step}"
+        if error.schema_path[-1] == "required":
             absent = [f"{path}.{name}"[1:] for name in required_in(spec) if name not in value]
             return f"Missing: {', '.join(absent)}."
         found = _quote(value)
-        if error.validator in ("minLength", "maxLength", "minItems", "maxItems"):
+        if error.schema_path[-1] in ("minLength", "maxLength", "minItems", "maxItems"):
             found = f"{len(value)} {'characters' if isinstance(value, str) else 'items'}"
         return f"{path[1:] or 'The answer'} must be {expectation(spec)}; got {found}."
 
@@ -108,6 +110,8 @@ def _tidy(value: Any, spec: Spec, path: str, notes: Checked) -> Any:
     elif isinstance(value, list) and spec["type"] == "array":
         items = items_of(spec)
         return [_tidy(item, items, f"{path}[]", notes) for item in value]
+    elif isinstance(value, dict | list):
+        return type(value)()  # of the wrong type, whatever it holds
     elif isinstance(value, int) and value.bit_length() > 1023:
         notes.errors.append(f"{path[1:]} is too large a number.")
     return value
@@ -135,13 +139,12 @@ def _quote(value: Any) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-@_FORMATS.checks("date", raises=ValueError)
-def _is_date(value: object) -> bool:
-    return not isinstance(value, str) or bool(_DATE.fullmatch(value) and date.fromisoformat(value))
+def _is_date(text: str) -> bool:
+    return bool(_DATE.fullmatch(text)) and _is_datetime(f"{text}T00:00")
 
 
-@_FORMATS.checks("date-time", raises=ValueError)
-def _is_datetime(value: object) -> bool:
-    if not isinstance(value, str):
-        return True
-    return bool(_DATETIME.match(value) and datetime.fromisoformat(value))
+def _is_datetime(text: str) -> bool:
+    try:
+        return bool(_DATETIME.match(text) and datetime.fromisoformat(text))
+    except ValueError:
+        return False

@@ -26,13 +26,12 @@ class Schema:
         self._root: Spec = {"type": "object", "properties": fields}
         self._leaves = dict(leaves(fields))
         self._checker = Checker(self._root)
-        self.json_schema = translate(self._root, "full")
         self.columns = {".".join(path): spec for path, spec in self._leaves.items()}
         self.longest_answer = _length(self._root, generous=True)
         self.typical_answer = _length(self._root, generous=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # jsonschema's validator classes are made at run time and cannot be pickled.
+        # Dask sends it to its workers, and the validator cannot be pickled.
         return Schema, (self._root["properties"],)
 
     def wire(self, dialect: str) -> dict[str, Any]:
