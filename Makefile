@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
-BENCHMARKS ?= runs tables transforms scenarios intervals cascade local_accuracy scale cluster
+BENCHMARKS ?= runs tables transforms scenarios intervals cascade workbench local_accuracy scale cluster
 
 .PHONY: demo lab test lint bench
 

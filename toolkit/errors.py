@@ -63,6 +63,16 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Put `place` before the message of any error raised in the block."""
+    try:
+        yield
+    except ToolkitError as error:
+        error.args = (f"{place}: {error}",)
+        raise
+
+
 def check_number(name: str, value: object, *, least: float, whole: bool = False) -> None:
     """Refuse an optional setting that is not a finite number of at least `least`."""
     if value is None:

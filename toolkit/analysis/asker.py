@@ -9,13 +9,13 @@ from toolkit.analysis.memory import Memory, Outcome
 from toolkit.errors import ToolkitError
 from toolkit.models import BatchClient, Client, Fault, Kind, Meter, Model
 from toolkit.presets import with_feedback
+from toolkit.presets.prompt import Messages
 from toolkit.store.batches import Batches
-from toolkit.threads import in_thread
+from toolkit.waiting import off_loop
 
 ATTEMPTS = 3
 _GRACE = 0.5  # seconds in which calls in flight, already paid for, may still bring their answers
 
-Messages = list[dict[str, str]]
 _Value = TypeVar("_Value")
 
 
@@ -59,7 +59,7 @@ class Asker:
         """Only once a call is needed, and off the loop: the embedded model may be downloading."""
         async with self._connecting:
             if self.client is None:
-                self.client = await asyncio.wrap_future(in_thread(self._new_client))
+                self.client = await off_loop(self._new_client)
         return self.client
 
     async def until_stopped(self, work: Coroutine[Any, Any, _Value]) -> _Value | None:

@@ -3,11 +3,12 @@
 import asyncio
 from typing import Any
 
-from toolkit.analysis.asker import Asker, Messages
+from toolkit.analysis.asker import Asker
 from toolkit.analysis.memory import Memory
 from toolkit.errors import ToolkitError
 from toolkit.models import Meter, Model
-from toolkit.threads import in_thread
+from toolkit.presets.prompt import Messages
+from toolkit.waiting import in_thread
 
 
 def chat(model: Model, prompt: str, expected_json: dict[str, Any] | None = None) -> Any:

@@ -24,7 +24,7 @@ from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, warn
 from toolkit.models import Meter, Usage
 from toolkit.progress import money, progress_bar
 from toolkit.store import runs, upkeep
-from toolkit.threads import in_thread
+from toolkit.waiting import in_thread
 
 _CANCELLED = "The run was cancelled."
 

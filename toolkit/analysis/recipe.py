@@ -14,7 +14,7 @@ from toolkit.analysis.plan import Plan, make_plan
 from toolkit.analysis.result import Result
 from toolkit.analysis.shortcuts import check_shortcuts
 from toolkit.config import read_config
-from toolkit.errors import ToolkitError, check_format, check_number, unknown
+from toolkit.errors import ToolkitError, check_format, check_number, unknown, within
 from toolkit.files import StrPath, atomic_write
 from toolkit.models import Model
 from toolkit.presets import Preset, load_preset
@@ -155,10 +155,8 @@ class Analysis:
     def load(cls, path: StrPath, *, api_key: str | None = None) -> Self:
         """A saved recipe. An endpoint other than the OPENAI_* one needs its `api_key` again."""
         saved = read_config(path)
-        try:
+        with within(f"In the saved analysis {path}"):
             analysis = cls.from_dict(saved)
-        except ToolkitError as error:
-            raise ToolkitError(f"In the saved analysis {path}: {error}") from None
         return replace(analysis, model=replace(analysis.model, api_key=api_key))
 
     def to_dict(self) -> dict[str, Any]:

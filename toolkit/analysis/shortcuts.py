@@ -11,10 +11,11 @@ from toolkit.errors import ToolkitError
 from toolkit.presets.fields import leaves
 from toolkit.trust.cascade import FIRST_BATCH, run_cascade
 from toolkit.trust.classifier import Label
-from toolkit.trust.embeddings import Embedder, off_loop
+from toolkit.trust.embeddings import Embedder
 from toolkit.trust.semantic import Answer, find_reuses
 from toolkit.trust.settings import Cascade, SemanticCache
 from toolkit.trust.similar import SimilarRows
+from toolkit.waiting import off_loop
 
 if TYPE_CHECKING:
     from toolkit.analysis.engine import Engine

@@ -61,7 +61,7 @@ class Client:
         self._url = f"{self.sdk.base_url}chat/completions"  # the SDK would join it for each call
         self._model, self._meter, self._gate = model, meter, gate
         self.requests = Requests(model, shape, capped=model.is_local or meter.max_usd is not None)
-        slots = local.serve(model.name).slots if model.is_local else None
+        slots = local.SLOTS if model.is_local else None
         self.window = Window(
             floor=slots or 1,
             ceiling=max(1, int((model.concurrency or slots or MOST_IN_FLIGHT) * portion)),

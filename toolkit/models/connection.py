@@ -1,7 +1,8 @@
 """The SDK's client, set up so that a key and its companions go to one address only."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -14,6 +15,7 @@ from toolkit.models import local, replies
 from toolkit.models.model import Model
 from toolkit.models.replies import Fault, Kind
 from toolkit.version import __version__
+from toolkit.waiting import in_thread
 
 # The SDK lets some of aiohttp's errors through unwrapped.
 NETWORK_ERRORS = (openai.APIConnectionError, aiohttp.ClientError)
@@ -69,21 +71,31 @@ def network_fault(error: BaseException, address: str) -> Fault:
     return Fault(Kind.UNREACHABLE, f"Cannot reach {address}: {cause}.", billed=False)
 
 
-def list_models(model: Model) -> list[str]:
-    """The names of the models that this model's endpoint offers."""
-    with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs a loop
-        return thread.submit(asyncio.run, _list_models(model)).result()
-
-
-async def _list_models(model: Model) -> list[str]:
+@asynccontextmanager
+async def briefly(model: Model, *, garbled: str) -> AsyncIterator[openai.AsyncOpenAI]:
+    """A client for one plain request. `garbled` is the error for a reply of the wrong shape."""
     async with connect(model) as sdk:
         try:
-            response = await sdk.get("/models", cast_to=httpx2.Response, options={"timeout": 15})
-            return sorted(str(entry["id"]) for entry in response.json()["data"])
+            yield sdk
         except openai.APIStatusError as error:
             cause = str(replies.error_fault(error.status_code, replies.body_of(error.response)))
         except NETWORK_ERRORS as error:
             cause = str(network_fault(error, model.address))
-        except (ValueError, LookupError, TypeError):
-            cause = f"{model.address} sent no list of models. Most addresses end in /v1."
-        raise ToolkitError(replies.without_key(cause, sdk.api_key))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            cause = garbled
+        else:
+            return
+        raise ToolkitError(replies.without_key(cause, sdk.api_key)) from None
+
+
+def list_models(model: Model) -> list[str]:
+    """The names of the models that this model's endpoint offers."""
+    # A notebook's own thread already runs a loop.
+    return list(in_thread(asyncio.run, _list_models(model)).result())
+
+
+async def _list_models(model: Model) -> list[str]:
+    garbled = f"{model.address} sent no list of models. Most addresses end in /v1."
+    async with briefly(model, garbled=garbled) as sdk:
+        response = await sdk.get("/models", cast_to=httpx2.Response, options={"timeout": 15})
+        return sorted(str(entry["id"]) for entry in response.json()["data"])

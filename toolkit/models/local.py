@@ -1,24 +1,20 @@
 """The embedded model: llama.cpp's server, inside this process and on the loopback address."""
 
 import atexit
-import http.client
-import json
 import re
 import secrets
 import threading
 import unicodedata
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from toolkit.errors import ToolkitError, needs_extra
 from toolkit.models import weights
 
-SLOTS = 4
-CONTEXT_TOKENS = 4096
+SLOTS = 4  # requests at once
+CONTEXT_TOKENS = 4096  # for each, with its answer
 
 _LATIN = re.compile("[A-Za-zÀ-ÖØ-öø-\u024f\u1e00-\u1eff]")
 _LETTER = re.compile(r"[^\W\d_]")
@@ -32,12 +28,8 @@ _OTHER_SCRIPT = (
 
 @dataclass(frozen=True)
 class Server:
-    """A running model: `slots` requests at once, each of `context_tokens` with its answer."""
-
     base_url: str
     api_key: str = field(repr=False)
-    slots: int
-    context_tokens: int
 
 
 _starting = threading.Lock()
@@ -83,31 +75,23 @@ def _start(xllamacpp: Any, path: Path) -> Server:
             "again), too large for the free memory, or of a kind that needs a newer xllamacpp."
         ) from error
     _engines.append(engine)
-    address = engine.listening_address
-    return Server(f"{address}/v1", api_key, SLOTS, _context_tokens(address, api_key))
-
-
-def _context_tokens(address: str, api_key: str) -> int:
-    """Less than we asked for, if the model was trained on less."""
-    with closing(http.client.HTTPConnection(urlsplit(address).netloc, timeout=60)) as connection:
-        connection.request("GET", "/props", headers={"Authorization": f"Bearer {api_key}"})
-        return int(json.load(connection.getresponse())["default_generation_settings"]["n_ctx"])
+    return Server(f"{engine.listening_address}/v1", api_key)
 
 
 def check_language(name: str, texts: Iterable[str]) -> None:
     """Refuse a whole run if the default model could read only the lesser part of `texts`."""
-    if name == "local" and sum(map(_foreign_excess, texts)) > 0:
+    if name == "local" and sum(map(foreign_excess, texts)) > 0:
         raise ToolkitError(_OTHER_SCRIPT.format("the prompt or the table"))
 
 
 def unreadable(name: str, text: str) -> str | None:
     """Why one row must fail, in a table that `check_language` let through."""
-    if name == "local" and _foreign_excess(text) > 0:
+    if name == "local" and foreign_excess(text) > 0:
         return _OTHER_SCRIPT.format("this text")
     return None
 
 
-def _foreign_excess(text: str) -> int:
+def foreign_excess(text: str) -> int:
     """Letters of other scripts, less Latin ones. An ideograph says as much as three letters."""
     text = unicodedata.normalize("NFKC", text)
     letters = len(_LETTER.findall(text)) + 2 * len(_IDEOGRAPH.findall(text))

@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from math import inf
 
 from toolkit.models.replies import Fault, Kind
+from toolkit.waiting import retry_after
 
 _MARGIN = 0.98  # of a stated limit, since calls arrive less evenly than they leave
 _LONGEST_WAIT = 300
@@ -106,12 +106,8 @@ class Throttle:
 
 def advised_wait(headers: Mapping[str, str]) -> float:
     """The seconds that a refusal asks us to wait, in any of the ways that providers say it."""
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    if seconds := retry_after(headers):
+        return seconds
     for unit in ("requests", "tokens"):
         if headers.get(f"x-ratelimit-remaining-{unit}") == "0":
             reset = headers.get(f"x-ratelimit-reset-{unit}", "")

@@ -3,9 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import platformdirs
 
 from toolkit.errors import ToolkitError, needs_extra, unknown
 from toolkit.files import atomic_write
+from toolkit.models.hub import hub_for
 from toolkit.progress import progress_bar
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -22,6 +22,7 @@ _CONVERTED = "converted-q8-v1.gguf"
 _SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _PREFERRED_BUILDS = ("q4_k_m", "q8_0")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
+_hub = partial(hub_for, extra="local", otherwise="Off line, name a file: local:path/to/model.gguf.")
 _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 
 
@@ -147,21 +148,6 @@ def _choose_build(repository: str, builds: list[str], wanted: str | None) -> str
     if len(builds) > 1:
         raise ToolkitError(f"Name a file, as local:{repository}:FILE, from: {', '.join(builds)}.")
     return builds[0]
-
-
-@contextmanager
-def _hub(repository: str) -> Iterator[Any]:
-    with needs_extra("local"):
-        import huggingface_hub
-    try:
-        yield huggingface_hub
-    except Exception as error:  # the hub, its HTTP client and its Xet client share no base class
-        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise ToolkitError(
-            f"Cannot download {repository} from Hugging Face: {cause}. Check the name, the "
-            "connection and free disk space; a gated model also needs HF_TOKEN. "
-            "Without a connection, name a file: local:path/to/model.gguf."
-        ) from error
 
 
 def _download_bar(*, desc: str = "", total: int | None = None, initial: int = 0, **_: Any) -> Any:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from toolkit.errors import ToolkitError, unknown
+from toolkit.errors import ToolkitError, unknown, within
 
 Spec = dict[str, Any]
 
@@ -70,10 +70,8 @@ def check_fields(fields: Any) -> None:
     for count, (path, spec) in enumerate(_walk_fields(fields, "", 1), 1):
         if count > MAX_FIELDS:
             raise ToolkitError(f"expected_json has over {MAX_FIELDS:,} fields. Ask for fewer.")
-        try:
+        with within(f"Field {path!r} of expected_json"):
             _check_field(spec, in_array="[]" in path)
-        except ToolkitError as error:
-            raise ToolkitError(f"Field {path!r} of expected_json: {error}") from None
     column, times = Counter(".".join(path) for path, _ in leaves(fields)).most_common(1)[0]
     if times > 1:
         raise ToolkitError(f"Two fields of expected_json make the column {column!r}. Rename one.")

@@ -11,7 +11,7 @@ from typing import Any, Self
 import yaml
 
 from toolkit.config import read_config
-from toolkit.errors import ToolkitError, check_format, unknown
+from toolkit.errors import ToolkitError, check_format, unknown, within
 from toolkit.files import StrPath, atomic_write, bundled, project
 from toolkit.presets.schema import Schema
 
@@ -98,10 +98,8 @@ def load_preset(preset: StrPath | Preset) -> Preset:
         )
     path = _locate(os.fspath(preset))
     settings = read_config(path)
-    try:
+    with within(f"In the preset {path}"):
         return Preset.from_dict({"name": path.stem} | settings)
-    except ToolkitError as error:
-        raise ToolkitError(f"In the preset {path}: {error}") from None
 
 
 def _locate(name: str) -> Path:

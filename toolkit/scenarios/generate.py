@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from toolkit.errors import ToolkitError, unknown
+from toolkit.errors import ToolkitError, unknown, within
 from toolkit.scenarios.parameters import convert, read_time
-from toolkit.scenarios.shapes import Shape, choose, within
+from toolkit.scenarios.shapes import Shape, choose
 
 _TIME_KEYS = ["timestamp_field", "delta_field", "output_format"]
 _RULE_KEYS = {"copy": ["copy_source"], "-timedelta": _TIME_KEYS, "+timedelta": _TIME_KEYS}

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote
 
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, within
 from toolkit.scenarios.parameters import as_json, as_text, convert
-from toolkit.scenarios.shapes import within
 
 PLACEHOLDER = re.compile(r"%\(([^()]+)\)([sifbldx])")
 _IN_PATTERN = re.compile(r"%%|%\((__pattern_(?:value|column|as|data)__)\)s")

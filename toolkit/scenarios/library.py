@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from toolkit.config import explain, read_config
-from toolkit.errors import RunInterrupted, ToolkitError, check_format, warn
+from toolkit.errors import RunInterrupted, ToolkitError, check_format, warn, within
 from toolkit.files import StrPath
 from toolkit.progress import progress_bar
 from toolkit.scenarios.call import Context
@@ -19,7 +19,7 @@ from toolkit.scenarios.parameters import Caller
 from toolkit.scenarios.rows import Rows
 from toolkit.scenarios.run import Run
 from toolkit.scenarios.scenario import OUTERVISION, Scenario
-from toolkit.scenarios.shapes import choose, expect, within
+from toolkit.scenarios.shapes import choose, expect
 from toolkit.scenarios.source import Source
 from toolkit.scenarios.step import Parameters, Step, Task
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.errors import ToolkitError
-from toolkit.scenarios.shapes import Shape, choose, within
+from toolkit.errors import ToolkitError, within
+from toolkit.scenarios.shapes import Shape, choose
 
 
 def as_text(value: Any) -> str:

@@ -1,16 +1,15 @@
 """What steps hand to each other: a list of row objects."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from decimal import Decimal
-from types import NoneType
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from toolkit.errors import ToolkitError
-from toolkit.tables.values import cells_of, plain_value, scalar
+from toolkit.tables.columns import unique_names
+from toolkit.tables.values import cells_of, column_of, plain_value, scalar
 
 Row = dict[str, Any]
 
@@ -35,17 +34,12 @@ class Rows(list[Row]):
     @classmethod
     def from_records(cls, header: Sequence[str], records: Iterable[Sequence[Any]]) -> Self:
         """A repeated name, as a join gives, is numbered so that neither column is lost."""
-        columns: list[str] = []
-        for name in header:
-            free, number = name, 0
-            while free in columns or (number and free in header):
-                free = f"{name}_{(number := number + 1)}"
-            columns.append(free)
+        columns = unique_names(header)
         rows = (dict(zip(columns, map(_cell, record), strict=True)) for record in records)
         return cls(rows, columns)
 
     def frame(self) -> pd.DataFrame:
-        columns = {name: _column([row.get(name) for row in self]) for name in self.columns}
+        columns = {name: column_of([row.get(name) for row in self]) for name in self.columns}
         return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))
 
 
@@ -56,15 +50,3 @@ def _cell(cell: Any) -> Any:
     if isinstance(cell, Decimal) and cell.as_tuple().exponent != 0 and not cell.is_nan():
         return float(cell)
     return plain_value(cell) if isinstance(cell, np.ndarray) else scalar(cell)
-
-
-def _column(cells: list[Any]) -> "pd.Series[Any]":
-    """Integers and booleans stay what they are beside an empty cell."""
-    column = pd.Series(cells, dtype=object)
-    kinds = set(map(type, cells))
-    if kinds in ({int, NoneType}, {bool, NoneType}):
-        # Not convert_dtypes, which rounds long ids on their way through a float.
-        with suppress(OverflowError, TypeError):
-            return column.astype("Int64" if int in kinds else "boolean")
-        return column
-    return column.infer_objects()

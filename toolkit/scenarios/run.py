@@ -14,7 +14,7 @@ from toolkit.errors import RunStopped, ToolkitError, unknown
 from toolkit.scenarios.call import STOPPED, Context
 from toolkit.scenarios.rows import Rows
 from toolkit.scenarios.scenario import Scenario
-from toolkit.threads import in_thread
+from toolkit.waiting import in_thread
 
 _TICK = 0.25
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from toolkit.errors import ToolkitError, unknown
+from toolkit.errors import ToolkitError, unknown, within
 from toolkit.scenarios.call import Context, Prompts
 from toolkit.scenarios.injection import PLACEHOLDER
 from toolkit.scenarios.parameters import Parameter
-from toolkit.scenarios.shapes import Shape, choose, names, within
+from toolkit.scenarios.shapes import Shape, choose, names
 from toolkit.scenarios.step import PROMPTS, Parameters, Step, Task
 
 OUTERVISION = "__outervision__"

@@ -1,8 +1,7 @@
 """Checks on the objects in a library's files, and errors that say where they arose."""
 
 import reprlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -69,13 +68,3 @@ def choose(kind: str, name: Any, choices: Mapping[str, T]) -> T:
     if not isinstance(name, str) or name not in choices:
         raise unknown(kind, name, choices)
     return choices[name]
-
-
-@contextmanager
-def within(place: str) -> Iterator[None]:
-    """Put `place` before the message of any error raised in the block."""
-    try:
-        yield
-    except ToolkitError as error:
-        error.args = (f"{place}: {error}",)
-        raise

@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any, Self
 
 from toolkit.config import explain
-from toolkit.errors import ToolkitError, warn
+from toolkit.errors import ToolkitError, warn, within
 from toolkit.scenarios.apply import Apply
 from toolkit.scenarios.call import Call, Context, Prompts
 from toolkit.scenarios.generate import Generator
 from toolkit.scenarios.injection import fill
 from toolkit.scenarios.parameters import Parameter, resolve
 from toolkit.scenarios.rows import Rows
-from toolkit.scenarios.shapes import Shape, choose, within
+from toolkit.scenarios.shapes import Shape, choose
 
 Parameters = Mapping[str, Any] | None
 PROMPTS = Shape(optional={"preprompt": str, "postprompt": str})

@@ -2,12 +2,13 @@
 
 import json
 import logging
+import os
+import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import IO, Any
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ import httpx2
 from toolkit.config import conceal, expand_env, scrub, variables
 from toolkit.errors import ToolkitError
 from toolkit.sources.settings import Api, Source
+from toolkit.waiting import retry_after
 
 ATTEMPTS = 3
 FIRST_PAUSE = 1.0
@@ -71,7 +73,7 @@ class Client:
             (source.API, api.base_url, api.throttle), Throttle(60 / api.throttle)
         )
         self._on_bytes = on_bytes
-        self._http = httpx2.Client(timeout=TIMEOUT)
+        self._http = httpx2.Client(timeout=TIMEOUT, verify=_tls(os.environ.get("SSL_CERT_FILE")))
 
     def close(self) -> None:
         self._http.close()
@@ -134,6 +136,12 @@ class _Busy(Exception):
         self.seconds = seconds
 
 
+@cache
+def _tls(ca_file: str | None) -> ssl.SSLContext:
+    """Loading the certificates takes longer than many a request."""
+    return httpx2.create_ssl_context()
+
+
 def _first_url(api: Api, source: Source, params: Mapping[str, Any]) -> httpx2.URL:
     endpoint = expand_env(source.endpoint, lambda value: quote(value, safe=""))
     url = httpx2.URL(expand_env(api.base_url).rstrip("/") + endpoint)
@@ -169,18 +177,10 @@ def _refusal(response: httpx2.Response) -> Exception:
         if quota["limit_time_unit"] in ("day", "week", "month", "year"):
             reset = quota.get("reset_time", "it is renewed")
             return ToolkitError(f"{fault}. The quota is used up; try again after {reset}.")
-    seconds = _retry_after(response.headers.get("retry-after", ""))
+    seconds = retry_after(response.headers)
     if seconds > LONGEST_WAIT:
         return ToolkitError(f"{fault}. It asks for a pause of {seconds:,.0f} s; try again then.")
     return _Busy(fault, seconds)
-
-
-def _retry_after(header: str) -> float:
-    with suppress(ValueError):
-        return float(header)
-    with suppress(ValueError, TypeError):
-        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-    return 0
 
 
 def _scrub_record(record: logging.LogRecord) -> bool:

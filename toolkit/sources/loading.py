@@ -5,7 +5,6 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,6 +16,7 @@ from toolkit.sources.extractors import SourceExtractor, parse_json
 from toolkit.sources.settings import LoadParams
 from toolkit.tables import read_delimited, read_table
 from toolkit.tables.limits import check_unpacked_size
+from toolkit.tables.values import column_of
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
 
@@ -36,21 +36,9 @@ def _json(page: Page) -> Any:
 def _from_records(rows: list[Any]) -> pd.DataFrame:
     records = [_flatten(row) if isinstance(row, dict) else {"value": row} for row in rows]
     names = dict.fromkeys(name for record in records for name in record)
-    # Built as objects: with one cell missing, pandas would round long ids to floats.
-    frame = pd.DataFrame({name: [row.get(name) for row in records] for name in names}, dtype=object)
+    frame = pd.DataFrame({name: column_of([row.get(name) for row in records]) for name in names})
     parents = {name[:at] for name in names for at, letter in enumerate(name) if letter == "."}
-    hollow = [name for name in parents & set(names) if frame[name].isna().all()]
-    return frame.drop(columns=hollow).apply(_typed) if records else frame
-
-
-def _typed(cells: "pd.Series[Any]") -> "pd.Series[Any]":
-    kind = pd.api.types.infer_dtype(cells)
-    if not cells.hasnans or kind not in ("integer", "boolean"):
-        return cells.infer_objects()
-    # Not convert_dtypes(), which goes through floats.
-    with suppress(OverflowError, TypeError):
-        return cells.astype("Int64") if kind == "integer" else cells.astype("boolean")
-    return cells
+    return frame.drop(columns=[name for name in parents & set(names) if frame[name].isna().all()])
 
 
 def _flatten(row: dict[str, Any]) -> dict[str, Any]:

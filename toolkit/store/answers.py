@@ -2,18 +2,17 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from typing import Any
 
 import diskcache
 from diskcache.core import DBNAME, MODE_RAW
 
-from toolkit.errors import ToolkitError, check_format
+from toolkit.errors import check_format
 from toolkit.files import home
+from toolkit.store.faults import DISK_ERRORS, reporting
 
 FORMAT = 1
-_DISK_ERRORS = (OSError, sqlite3.Error, diskcache.Timeout)
 
 
 class _TextOnly(diskcache.Disk):  # type: ignore[misc]
@@ -47,7 +46,7 @@ class Answers:
         try:
             text = self._cache.get(key)
             entry = json.loads(text) if text else None
-        except (*_DISK_ERRORS, ValueError, TypeError, RecursionError):
+        except (*DISK_ERRORS, ValueError, TypeError, RecursionError):
             return None
         return entry if isinstance(entry, dict) else None
 
@@ -80,14 +79,5 @@ class Answers:
     def close(self) -> None:
         self._cache.close()
 
-    @contextmanager
-    def _reporting(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except _DISK_ERRORS as error:
-            damaged = type(error) is sqlite3.DatabaseError
-            advice = "Move that folder away" if damaged else "Free some disk space"
-            raise ToolkitError(
-                f"Cannot {action} the answer cache in {self.folder}: {error}. "
-                f"{advice}, or set ROWSIGHT_HOME to another folder."
-            ) from error
+    def _reporting(self, action: str) -> AbstractContextManager[None]:
+        return reporting(f"{action} the answer cache", self.folder)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from toolkit.errors import ToolkitError, check_format
+from toolkit.errors import check_format
 from toolkit.files import home
+from toolkit.store.faults import reporting
 
 FORMAT = 1
 _TABLES = {
@@ -32,22 +33,14 @@ def path_of(name: str) -> Path:
 def database(name: str) -> Iterator[sqlite3.Connection]:
     """One transaction."""
     path = path_of(name)
-    try:
-        with closing(sqlite3.connect(path, timeout=60)) as db, db:
-            found = db.execute("PRAGMA user_version").fetchone()[0]
-            if not found:
-                for table in _TABLES[name]:
-                    db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-                db.execute(f"PRAGMA user_version = {FORMAT}")
-            check_format(f"The file {path}", found or FORMAT, FORMAT)
-            yield db
-    except sqlite3.Error as error:
-        damaged = type(error) is sqlite3.DatabaseError
-        advice = "Move that file away" if damaged else "Free some disk space"
-        raise ToolkitError(
-            f"Cannot use the {name} in {path}: {error}. "
-            f"{advice}, or set ROWSIGHT_HOME to another folder."
-        ) from error
+    with reporting(f"use the {name}", path), closing(sqlite3.connect(path, timeout=60)) as db, db:
+        found = db.execute("PRAGMA user_version").fetchone()[0]
+        if not found:
+            for table in _TABLES[name]:
+                db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+            db.execute(f"PRAGMA user_version = {FORMAT}")
+        check_format(f"The file {path}", found or FORMAT, FORMAT)
+        yield db
 
 
 def drop_embeddings(before: float = float("inf")) -> None:

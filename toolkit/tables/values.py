@@ -3,8 +3,10 @@
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -46,6 +48,18 @@ def cells_of(series: pd.Series | pd.Index) -> list[Any]:
         return list(series.to_numpy(dtype=f"f{dtype.itemsize}", na_value=np.nan))  # type: ignore[union-attr]
     cells: list[Any] = series.astype(object).to_numpy().tolist()
     return cells
+
+
+def column_of(cells: list[Any]) -> "pd.Series[Any]":
+    """Python values as a column, in which integers and booleans stay so beside a blank."""
+    column = pd.Series(cells, dtype=object)
+    kinds = set(map(type, cells))
+    if kinds in ({int, NoneType}, {bool, NoneType}):
+        # Not convert_dtypes, which rounds long ids on their way through a float.
+        with suppress(OverflowError, TypeError):
+            return column.astype("Int64" if int in kinds else "boolean")
+        return column
+    return column.infer_objects()
 
 
 def plain_value(cell: object) -> Any:

@@ -59,6 +59,7 @@ class Output:
     _origins: Sequence[int] = field(default=(), repr=False)
 
     @cached_property
+    @_no_full_collections()
     def frame(self) -> pd.DataFrame:
         if self._source:
             return self._source.rebuild(self.records, self._origins)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from toolkit.trust.audit import Purse
 from toolkit.trust.classifier import Guesses, Label, Vectors, centred, classify
-from toolkit.trust.embeddings import off_loop
 from toolkit.trust.settings import Cascade
+from toolkit.waiting import off_loop
 
 Ask = Callable[[list[int]], Awaitable[Sequence[Label | None]]]
 

@@ -1,33 +1,22 @@
 """Texts as unit vectors, each computed or paid for once."""
 
-import asyncio
-import re
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
 from toolkit.models import Meter, Model
+from toolkit.models.local import foreign_excess
 from toolkit.store.databases import database
-from toolkit.threads import in_thread
 from toolkit.trust import endpoint, minilm, ngrams
 from toolkit.trust.classifier import Vectors, unit
 from toolkit.trust.labels import key_of
 from toolkit.trust.settings import AUTO, MINILM, NGRAMS
-
-_LETTER = re.compile(r"[^\W\d_]")
-_LATIN = re.compile("[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
-_Value = TypeVar("_Value")
-
-
-async def off_loop(work: Callable[..., _Value], *arguments: Any) -> _Value:
-    """Heavy work, during which the run can still be paused or cancelled."""
-    return await asyncio.wrap_future(in_thread(work, *arguments))
+from toolkit.waiting import off_loop
 
 
 def is_latin(text: str) -> bool:
-    return text.isascii() or 2 * len(_LATIN.findall(text)) >= len(_LETTER.findall(text))
+    return foreign_excess(text) <= 0
 
 
 class Embedder:

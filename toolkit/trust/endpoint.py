@@ -7,9 +7,9 @@ import httpx2
 import numpy as np
 import openai
 
-from toolkit.errors import ToolkitError
+from toolkit.errors import within
 from toolkit.models import Meter, Model, replies
-from toolkit.models.connection import NETWORK_ERRORS, connect, network_fault
+from toolkit.models.connection import briefly
 from toolkit.trust.classifier import Vectors
 
 MOST_BYTES = 8000  # no token is shorter than a byte, and an input may have 8,192 tokens
@@ -46,24 +46,14 @@ async def encode(texts: list[str], name: str, model: Model, meter: Meter) -> Vec
 
 async def _post(texts: list[str], name: str, model: Model) -> tuple[Vectors, Any]:
     request = {"model": name, "input": texts, "encoding_format": "float"}
-    async with connect(model) as sdk:
-        try:
-            response = await sdk.post(
-                "/embeddings",
-                cast_to=httpx2.Response,
-                body=request,
-                options={"max_retries": 4, "timeout": model.timeout or 120},
+    options: openai.RequestOptions = {"max_retries": 4, "timeout": model.timeout or 120}
+    with within(f"No embeddings from {name!r} at {model.address}"):
+        async with briefly(model, garbled="The reply lacks a vector for each text.") as sdk:
+            reply = await sdk.post(
+                "/embeddings", cast_to=httpx2.Response, body=request, options=options
             )
-            body = response.json()
+            body = reply.json()
             return _vectors(body["data"], len(texts)), body
-        except openai.APIStatusError as error:
-            cause = str(replies.error_fault(error.status_code, replies.body_of(error.response)))
-        except NETWORK_ERRORS as error:
-            cause = str(network_fault(error, model.address))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            cause = "The reply does not hold one vector for each text."
-        message = f"No embeddings from {name!r} at {model.address}. {cause}"
-        raise ToolkitError(replies.without_key(message, sdk.api_key))
 
 
 def _vectors(entries: list[dict[str, Any]], count: int) -> Vectors:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from toolkit.errors import ToolkitError, unknown, warn
+from toolkit.errors import ToolkitError, unknown, warn, within
 from toolkit.tables import plain_values
 from toolkit.tables.columns import matching
 from toolkit.tables.values import plain_value
@@ -83,10 +83,8 @@ class Labels:
         given = given[np.array([value is not None for value in plain_values(given)], dtype=bool)]
         truth = np.zeros(len(given), dtype=np.intp)
         for at, (label, value) in enumerate(given.items()):
-            try:
+            with within(f"In checked, at {label!r}"):
                 truth[at] = self.code(value)
-            except ToolkitError as error:
-                raise ToolkitError(f"In checked, at {label!r}: {error}") from None
         rows = self._positions(given.index)
         answered = self.codes[rows] >= 0
         if not answered.all():

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.errors import ToolkitError, needs_extra
+from toolkit.errors import needs_extra
+from toolkit.models.hub import hub_for
 from toolkit.trust.classifier import Vectors
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -53,15 +54,6 @@ def _load() -> tuple[Any, Any]:
 
 
 def _fetch(file: str) -> str:
-    with needs_extra("trust"):
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    if isinstance(path := try_to_load_from_cache(REPOSITORY, file), str):
-        return path
-    try:
-        return hf_hub_download(REPOSITORY, file)
-    except Exception as error:  # the hub and its HTTP clients share no base class
-        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise ToolkitError(
-            f"Cannot download {REPOSITORY} from Hugging Face: {cause}. "
-            'Check the connection, or choose embeddings="ngrams", which needs none.'
-        ) from error
+    with hub_for(REPOSITORY, extra="trust", otherwise='Off line, use embeddings="ngrams".') as hub:
+        cached = hub.try_to_load_from_cache(REPOSITORY, file)
+        return cached if isinstance(cached, str) else str(hub.hf_hub_download(REPOSITORY, file))

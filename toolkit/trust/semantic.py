@@ -8,8 +8,8 @@ import numpy as np
 
 from toolkit.errors import warn
 from toolkit.trust.classifier import Vectors
-from toolkit.trust.embeddings import off_loop
 from toolkit.trust.settings import SemanticCache
+from toolkit.waiting import off_loop
 
 Answer = list[Any]  # one value for each field
 Ask = Callable[[list[int]], Awaitable[Sequence[Answer | None]]]

@@ -11,12 +11,12 @@ import pandas as pd
 from toolkit.analysis import Analysis, Estimate, Job, Progress, Result
 from toolkit.errors import RunStopped, ToolkitError
 from toolkit.progress import duration, money
-from toolkit.threads import in_thread
 from toolkit.ui import markup
 from toolkit.ui.controls import button, field, number, row, show, stack
 from toolkit.ui.rows import rows_html
 from toolkit.ui.savings import Savings
 from toolkit.ui.step import Notice, Step, Task
+from toolkit.waiting import in_thread
 
 TRIAL = 5
 _REFRESH_SECONDS = 0.2

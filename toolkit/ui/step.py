@@ -12,8 +12,8 @@ import ipywidgets as widgets
 
 from toolkit.config import explain
 from toolkit.errors import ToolkitWarning
-from toolkit.threads import in_thread
 from toolkit.ui import markup
+from toolkit.waiting import in_thread
 
 _STYLE = files("toolkit.ui").joinpath("style.css").read_text(encoding="utf-8")
 # Clicks and finished tasks come on different threads, and take turns to change the widgets.
