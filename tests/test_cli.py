@@ -125,3 +125,10 @@ def test_the_store_is_shown_capped_and_pruned(ambient):
     assert "3 answers and 1 runs" in rowsight("store").stdout
     assert "capped at 50 MB" in rowsight("store", "--cap-mb", "50").stdout
     assert "0 answers and 0 runs" in rowsight("store", "--prune-days", "0").stdout
+
+
+def test_saved_prices_do_not_follow_to_another_address(provider):
+    free = toolkit.Model("mock", "http://localhost:11434/v1", prices=(0, 0))
+    toolkit.Analysis("sentiment", "text", model=free).save("a.json")
+    ran = run(analysis="a.json", base_url=provider.url, max_usd="0")
+    assert (ran.exit_code, provider.requests) == (2, [])

@@ -73,14 +73,15 @@ def within(place: str) -> Iterator[None]:
         raise
 
 
-def check_number(name: str, value: object, *, least: float, whole: bool = False) -> None:
-    """Refuse an optional setting that is not a finite number of at least `least`."""
+def check_number(name: str, value: object, *, least: float, whole: bool = False) -> Any:
+    """An optional setting as a plain number, if it is finite and at least `least`."""
     if value is None:
-        return
+        return None
     kind = numbers.Integral if whole else numbers.Real
     if isinstance(value, bool) or not isinstance(value, kind) or not least <= float(value) < inf:
         wanted = "a whole number" if whole else "a number"
         raise ToolkitError(f"{name} must be {wanted} of at least {least:g}, not {value!r}.")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 def check_format(what: str, found: object, supported: int) -> None:

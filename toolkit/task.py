@@ -8,18 +8,20 @@ import pandas as pd
 import pydantic
 
 from toolkit.analysis import Analysis, Result
+from toolkit.analysis.plan import read_source
 from toolkit.config import validated
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, unknown
 from toolkit.files import check_not_input, check_writable
 from toolkit.models import Model
 from toolkit.models.model import key_from_env
-from toolkit.tables import find_column, read_table, segment
+from toolkit.tables import find_column, segment
 
 if TYPE_CHECKING:
     from toolkit.analysis.cluster import Totals
 
 _Names = list[str | int] | str | int | None
 _NOT_ON_DASK = ("raw_json", "sheet", "header_row", "encoding", "limit", "batch", "by")
+_READING = {"sheet", "header_row", "encoding"}
 _RECIPE = {"preset", "columns", "passthrough", "group_by", "redact", "language"}
 
 
@@ -78,7 +80,7 @@ class Task(pydantic.BaseModel, strict=True):
         """Check all that can be checked, run, and write the files, also if the run stops early."""
         analysis = self.recipe()
         self._check_outputs()
-        table = read_table(self.input, self.sheet, self.header_row, encoding=self.encoding)
+        table = read_source(self.input, **self.model_dump(include=_READING))
         self._check_breakdown(analysis, table)
         try:
             result = analysis.run(table, self.limit, self.max_usd, batch=self.batch)
@@ -103,6 +105,8 @@ class Task(pydantic.BaseModel, strict=True):
             # The rows keep going to the saved address; its prices were another model's.
             address = None if Model(self.model).is_local else model.base_url
             model = replace(model, name=self.model, base_url=address, prices=None)
+        if self.base_url and replace(model, base_url=self.base_url).address != model.address:
+            model = replace(model, prices=None)
         changes: dict[str, Any] = {"base_url": self.base_url, "prices": self.prices}
         changes["api_key"] = self.api_key_env and key_from_env(self.api_key_env)
         return replace(model, **{name: value for name, value in changes.items() if value})

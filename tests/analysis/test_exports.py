@@ -134,3 +134,10 @@ def test_a_result_shows_itself_with_text_as_text(result):
     assert "The model refused" in html
     assert "&lt;b&gt;bold" in html
     assert "<b>" not in html
+
+
+@pytest.mark.parametrize("index", [range(6), range(100, 106)])
+def test_a_frame_that_lost_its_index_is_not_exported_wrongly(result, tmp_path, index):
+    result.frame = result.frame[::-1].set_axis(index)
+    with pytest.raises(toolkit.ToolkitError, match="cannot be matched"):
+        result.to_excel(tmp_path / "out.xlsx")

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -61,3 +62,9 @@ def test_a_saved_analysis_is_checked(echo, tmp_path, change, message):
     path.write_text(json.dumps(echo().to_dict() | change), encoding="utf-8")
     with pytest.raises(toolkit.ToolkitError, match=message):
         toolkit.Analysis.load(path)
+
+
+def test_numpy_numbers_are_settings_like_any_other(echo, rows, provider):
+    fifty = np.int64(50)
+    analysis = echo(model=provider.model(max_tokens=fifty), max_group_rows=fifty)
+    assert toolkit.open_run(analysis.run(rows(2), limit=fifty).run_id).counts["done"] == 2

@@ -25,7 +25,7 @@ def test_answers_are_joined_by_id_and_cached(api, echo, rows, provider):
     assert result.frame["echo"].tolist() == table["text"].tolist()
     assert (api.sizes, len(provider.requests)) == ([20], 10)
     assert echo().run(table).usage.requests == 0
-    assert not [*(home() / "batches").iterdir()]
+    assert not [*(home() / "batches").glob("*.json")]
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_REQUESTS", 8), ("MOST_BYTES", 6000)])
@@ -126,3 +126,54 @@ def test_a_refused_schema_steps_down_for_the_next_batch(api, echo, rows, provide
 def test_an_endpoint_without_batches_says_so(echo, rows):
     with pytest.raises(toolkit.RunStopped, match="has no Batch API"):
         echo().run(rows(2), batch=True)
+
+
+def test_two_runs_at_once_share_one_batch(api, echo, rows):
+    api.held = True
+    jobs = [echo().start(rows(10), batch=True) for _ in range(2)]
+    until(
+        lambda: all(job._engine.asker.client and job._engine.asker.client.awaited for job in jobs)
+    )
+    api.held = False
+    assert [job.result().counts["done"] for job in jobs] == [10, 10]
+    assert api.sizes == [10]
+
+
+def test_a_direct_run_is_refused_until_the_batch_is_called_off(api, echo, rows, provider):
+    api.held = True
+    interrupted = echo().start(rows(5), batch=True)
+    until(lambda: api.batches)
+    interrupted._stop("The kernel was interrupted.")
+    interrupted.wait()
+    with pytest.raises(toolkit.ToolkitError, match="submitted earlier"):
+        echo().run(rows(3))
+    assert not provider.requests
+    job = echo().start(rows(5), batch=True)
+    job.cancel()
+    job.wait()
+    assert api.batches["batch-0"]["status"] == "cancelled"
+    assert echo().run(rows(3)).counts["done"] == 3
+
+
+def test_a_fault_in_a_batch_is_not_replayed(api, echo, rows, provider):
+    analysis, working = echo(), provider.script
+    provider.script = lambda request: error(429, "No credit", code="insufficient_quota")
+    with pytest.raises(toolkit.RunStopped, match="no credit"):
+        analysis.run(rows(20), batch=True)
+    provider.script = working
+    assert analysis.run(rows(20), batch=True).counts["done"] == 20
+
+
+def test_a_replayed_line_is_booked_once(api, echo, rows, provider):
+    analysis = echo(model=provider.model(prices=(100, 1)))
+
+    def script(request):
+        return completion('{"echo": "x"}' if request.messages[2:] else "{}", usage=(400, 10))
+
+    provider.script = script
+    job = analysis.start(rows(20), max_usd=0.3, batch=True)
+    assert job.wait().about.stopped
+    job.retry(max_usd=10)
+    usage = job.result().usage
+    assert usage.requests == len(api.answered) == 40
+    assert usage.input_tokens == 40 * 400

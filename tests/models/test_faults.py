@@ -141,3 +141,16 @@ def test_with_a_fifth_of_replies_faulty_no_row_is_lost_or_misplaced(provider, ec
     assert done.sum() >= 395
     assert frame["echo"][done].equals(table["text"][done])
     assert (frame["error"][~done] != "").all()
+
+
+def test_rows_that_are_always_rejected_hold_up_no_new_ones(provider, echo, rows):
+    analysis, working = echo(), provider.script
+    provider.script = lambda r: error(400, "No") if r.data["text"].endswith("0") else working(r)
+    for size in (600, 700):
+        assert analysis.start(rows(size)).wait().counts["done"] == size * 0.9
+
+
+def test_a_key_that_a_reply_echoes_reaches_no_row(provider, echo, rows):
+    analysis = echo()
+    provider.script = lambda request: {"echo": KEY, KEY: 1}
+    assert KEY not in analysis.run(rows(1)).frame.to_json()

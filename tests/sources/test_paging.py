@@ -110,8 +110,8 @@ def help_desk(request):
         ({"style": "cursor", "param": "from"}, {"next": "always", "has_more": "more"}, 3),
         ({"style": "offset", "param": "from"}, {}, 4),
         ({"style": "offset", "param": "from"}, {"total": "count"}, 3),
-        ({"style": "page", "param": "p"}, {}, 4),
-        ({"style": "page", "param": "p"}, {"is_last": "!more"}, 3),
+        ({"style": "page", "param": "p", "first": 1}, {}, 4),
+        ({"style": "page", "param": "p", "first": 1}, {"is_last": "!more"}, 3),
     ],
 )
 def test_each_style_of_paging(api, catalog, paging, response_map, requests):
@@ -124,7 +124,9 @@ def test_each_style_of_paging(api, catalog, paging, response_map, requests):
 @pytest.mark.parametrize(
     ("paging", "response_map", "message"),
     [
-        ({"style": "page", "param": "typo"}, {}, "same rows. Check paging.param"),
+        ({"style": "page", "param": "typo", "first": 1}, {}, "same rows. Check paging.param"),
+        ({"style": "page", "param": "p"}, {}, "'paging.first' is missing"),
+        ({"style": "cursor", "param": "from"}, {"next": "aftr"}, "the API has 'after'"),
         ({"style": "cursor", "param": "typo"}, {"next": "after"}, "loops"),
         ({"style": "link"}, {"next": "typo", "total": "count"}, "10 of 25 rows"),
         ({"style": "link_header"}, {"data": "typo"}, "no rows at 'typo'.*'tickets'"),

@@ -132,3 +132,22 @@ def test_read_delimited_takes_a_file_literally(tmp_path):
     path.write_text("Title\nid:n\n1:\nTotal:2\nThe end\n", encoding="utf-8")
     frame = read_delimited(path, separator=":", header_row=2, skip_footer=1)
     assert content(frame) == [["id", "n"], ["1", None], ["Total", "2"]]
+
+
+def test_stray_quotes_in_a_tsv_swallow_no_rows(read_text):
+    texts = ['"Best ever', "fine", 'screen is 5"', "ok"]
+    rows = "".join(f"{number}\t{text}\n" for number, text in enumerate(texts))
+    assert read_text(f"id\ttext\n{rows}")["text"].tolist() == texts
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "expected"),
+    [
+        (",", ["1,2", "2,3", "3"], ["1,2", "2,3", "3"]),
+        (";", ["1,2", "1,2,3", "2,4"], ["1,2", "1,2,3", "2,4"]),
+        (",", ["1,2", "4,0", "3"], [1.2, 4, 3]),
+    ],
+)
+def test_a_surveys_ticked_codes_are_no_decimals(read_text, separator, cells, expected):
+    table = read_text(saved([["id", "ticked"], *enumerate(cells)], delimiter=separator))
+    assert list(map(str, plain_values(table["ticked"]))) == list(map(str, expected))

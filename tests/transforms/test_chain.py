@@ -230,3 +230,9 @@ apply([], [{"type": "xml", "key": "a"}])
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8")
     assert "[email]" in run.stdout
     assert 'pip install "rowsight[pipelines]"' in run.stderr
+
+
+@pytest.mark.parametrize("kind", ["discard", "pick"])
+def test_a_mistyped_field_to_pick_or_discard_is_pointed_out(kind):
+    with pytest.warns(ToolkitWarning, match="Did you mean 'Email'"):
+        apply([{"id": 1, "Email": "a"}], [{"type": kind, "key": "id, email"}])

@@ -110,6 +110,40 @@ def test_the_code_shown_repeats_the_run(bench_of, ambient, project):
     assert len(ambient.requests) == 2
 
 
+def test_the_code_for_a_frame_in_hand_reads_no_file_and_keeps_the_budget(bench_of):
+    table = toolkit.read_table("data/reviews.xlsx")
+    table["text"] = "edited"
+    bench = bench_of(table)
+    bench.run.budget.value = "1"
+    bench.report.load(toolkit.open_run(finish(bench, bench.run.start).run_id))
+    enter(bench, "Show as code")
+    assert "reviews.xlsx" not in words(bench.code)
+    assert "max_usd=1" in words(bench.code)
+
+
+def test_the_footer_tells_of_the_run_under_way_and_changes_do_not_resume(bench_of, ambient):
+    bench, ambient.latency = bench_of(), 0.3
+    tick(bench.columns, "store")
+    bench.run.start.click()
+    until(lambda: bench.run.active)
+    bench.run.pause.click()
+    next(line for line in bench.columns.lines if line.column == "store").ticks["send"].value = False
+    sees(bench, "Sends “store”, “text”")
+    bench.run.resume.click()
+    sees(bench.run, "The choices have changed")
+    assert bench.run.job.progress.state == "paused"
+    finish(bench, bench.run.cancel)
+    sees(bench, "Sends “text” to")
+
+
+def test_the_encoding_can_be_given(project):
+    (project / "t.csv").write_bytes("id;text\n1;ok\n2;Да\n".encode("cp1251"))
+    bench = toolkit.workbench("t.csv")
+    sees(bench.data, "2 distinct")
+    bench.data.encoding.value = "cp1251"
+    sees(bench.data, "Да")
+
+
 def test_a_cascade_and_a_semantic_cache_can_be_chosen(bench_of):
     bench = bench_of()
     bench.run.savings.way.value = "a cascade"

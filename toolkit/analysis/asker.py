@@ -38,8 +38,8 @@ class Asker:
         self.client: Client | None = None
         self.stopped = asyncio.Event()
         self.reason = ""
-        self.cancelled = False
-        self._model, self._portion, self._batch = model, portion, batch
+        self.ledger = Batches(memory.key([]))
+        self.model, self._portion, self.batch = model, portion, batch
         self._gate, self._connecting = asyncio.Event(), asyncio.Lock()
         self._gate.set()
 
@@ -75,7 +75,7 @@ class Asker:
         self.memory.close()
         if self.client:
             try:
-                await self.client.hang_up(finished=not self.reason, cancel=self.cancelled)
+                await self.client.hang_up(finished=not self.reason)
             except ToolkitError as error:
                 self.reason = f"{self.reason} {error}".strip()
         return None if task.cancelled() else task.result()
@@ -112,9 +112,9 @@ class Asker:
             self.stop(str(error))
 
     def _new_client(self) -> Client:
-        settings = (self._model, self.memory.schema, self.meter, self._gate)
-        if self._batch:
-            return BatchClient(*settings, ledger=Batches(self.memory.key([])))
+        settings = (self.model, self.memory.schema, self.meter, self._gate)
+        if self.batch:
+            return BatchClient(*settings, ledger=self.ledger)
         return Client(*settings, portion=self._portion)
 
     async def _reply(self, messages: Messages) -> str:

@@ -11,7 +11,9 @@ from toolkit.analysis.plan import Plan, Question
 from toolkit.analysis.shortcuts import Shortcuts
 from toolkit.analysis.tally import Tally
 from toolkit.errors import ToolkitError
-from toolkit.models import Fault
+from toolkit.models import BatchClient, Fault
+from toolkit.models.ledger import cancel_batches, holding
+from toolkit.presets.prompt import Messages
 
 
 class Engine:
@@ -20,12 +22,36 @@ class Engine:
     def __init__(self, plan: Plan, tally: Tally, asker: Asker) -> None:
         self.plan, self.tally, self.asker = plan, tally, asker
         self.calling_seconds = 0.0
+        self.cancelled = False
 
     async def run(self) -> None:
         try:
             await self.asker.until_stopped(self._answer_all())
         except ToolkitError as error:  # such as a model that cannot be downloaded
             self.asker.stop(str(error))
+        if self.cancelled and self.asker.batch:
+            await self._cancel_batches()
+
+    def check_not_submitted(self) -> None:
+        """Refuse to pay again for what a batch already holds."""
+        memory = self.asker.memory
+        unknown = (asked for asked in self._questions() if not memory.recall(memory.key(asked)))
+        if not self.asker.batch and memory.enabled and holding(self.asker.ledger, unknown):
+            raise ToolkitError(
+                "Some of these rows are in a provider batch that was submitted earlier. Run with "
+                "batch=True to collect it, or call it off: start(table, batch=True).cancel()."
+            )
+
+    def _questions(self) -> Iterator[Messages]:
+        return map(self.plan.messages, self.plan.questions)
+
+    async def _cancel_batches(self) -> None:
+        asker = self.asker
+        awaited = asker.client.awaited if isinstance(asker.client, BatchClient) else ()
+        try:
+            await cancel_batches(asker.model, asker.ledger, self._questions(), awaited)
+        except ToolkitError as error:
+            asker.reason = f"{asker.reason} {error}".strip()
 
     async def _answer_all(self) -> None:
         await Shortcuts(self).take()

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -66,10 +66,11 @@ class Job:
         self._plan, self._tally = plan, Tally(plan)
         self._meter = Meter(analysis.model, max_usd)
         self._memory = Memory(analysis.model, analysis.preset.expected_json, enabled=cache)
-        self._memory.close()
         started = datetime.now().astimezone().isoformat(timespec="seconds")
         address, prompt = analysis.model.address, plan.prompt.template
-        self._about = About(runs.new_run_id(), started, plan.source, address, prompt)
+        self._about = About(
+            runs.new_run_id(), started, plan.source, address, prompt, self._meter.max_usd, batch
+        )
         self._launch()
 
     def pause(self) -> None:
@@ -84,17 +85,18 @@ class Job:
 
     def cancel(self) -> None:
         """Stop within a second. What was finished is kept, and `retry` goes on from there."""
-        self._engine.asker.cancelled = True
+        self._engine.cancelled = True
         self._stop(_CANCELLED)
 
     def retry(self, max_usd: float | None = None) -> None:
         """Ask again for just the failed and pending rows. `max_usd` is a new budget for all."""
-        if self._engine.asker.stopped.is_set() or self._engine.asker.cancelled:
+        if self._engine.asker.stopped.is_set() or self._engine.cancelled:
             wait([self._ending])
         if not self._ending.done():
             raise ToolkitError("The job is still running. Wait for it, or cancel it first.")
         if max_usd is not None:
             self._meter.set_budget(max_usd)
+            self._about = replace(self._about, max_usd=self._meter.max_usd)
         self._tally.forget_failures()
         self._launch()
 
@@ -166,7 +168,10 @@ class Job:
     def _launch(self) -> None:
         model, portion = self._plan.analysis.model, self._portion or 1
         asker = Asker(model, self._memory, self._meter, portion=portion, batch=self._batch)
-        self._engine = Engine(self._plan, self._tally, asker)
+        engine = Engine(self._plan, self._tally, asker)
+        with closing(self._memory):
+            engine.check_not_submitted()
+        self._engine = engine
         self._loop = asyncio.new_event_loop()
         self._paused, self._unsaved = False, ""
         self._since: float | None = time.monotonic()

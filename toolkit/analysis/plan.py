@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from toolkit.errors import ToolkitError, warn
+from toolkit.files import StrPath
 from toolkit.models import local
 from toolkit.presets import Prompt
 from toolkit.redact import redact_value
-from toolkit.tables import find_column, plain_values, segment
+from toolkit.tables import find_column, plain_values, read_table, segment
 
 if TYPE_CHECKING:
     from toolkit.analysis.recipe import Analysis
@@ -109,10 +110,10 @@ def make_plan(
 def _plan_rows(
     analysis: "Analysis", prompt: Prompt, table: pd.DataFrame, limit: int | None
 ) -> Plan:
-    table = table.iloc[:limit]
+    source, table = source_of(table) | {"limit": limit}, table.iloc[:limit]
     kept, numbers = _select(table, analysis.passthrough), row_numbers(table)
     slots, questions = _distinct(_row_json(analysis, table), numbers, prompt)
-    return Plan(analysis, prompt, _source(table, limit), kept, numbers, slots, questions)
+    return Plan(analysis, prompt, source, kept, numbers, slots, questions)
 
 
 def _plan_groups(
@@ -135,10 +136,8 @@ def _plan_groups(
     if group_numbers is not None:
         numbers[units] = group_numbers[chosen]
     slots, questions = _distinct(map(tuple, members), numbers, prompt)
-    remarks = _blank_keys(keys)
-    return Plan(
-        analysis, prompt, _source(table, limit), keys, numbers, slots, questions, remarks, groups
-    )
+    source, remarks = source_of(table) | {"limit": limit}, _blank_keys(keys)
+    return Plan(analysis, prompt, source, keys, numbers, slots, questions, remarks, groups)
 
 
 def _group(table: pd.DataFrame, specs: list[Hashable]) -> tuple[NDArray[np.int64], pd.DataFrame]:
@@ -180,6 +179,8 @@ def _row_json(analysis: "Analysis", table: pd.DataFrame) -> Iterator[str | None]
     if stray := [label for label in masked if label not in sent.columns]:
         raise ToolkitError(f"redact names {stray[0]!r}, which is not among the columns to send.")
     names = [str(label) for label in sent.columns]
+    if len(set(names)) < len(names):
+        raise ToolkitError(f"Two of the columns {names} would be sent under one name. Rename one.")
     for start in range(0, len(sent), _ROWS_AT_ONCE):
         columns = [
             [*map(redact_value, plain_values(column))] if label in masked else plain_values(column)
@@ -197,14 +198,25 @@ def _select(table: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
 
 
 def row_numbers(table: pd.DataFrame) -> NDArray[np.int64]:
-    if table.index.name == "row_number" and pd.api.types.is_integer_dtype(table.index):
-        return table.index.to_numpy(dtype=np.int64)
+    index = table.index
+    if index.name == "row_number" and index.dtype.kind in "iu" and not index.hasnans:
+        return index.to_numpy(dtype=np.int64)
     return np.arange(1, len(table) + 1)
 
 
-def _source(table: pd.DataFrame, limit: int | None) -> dict[str, Any]:
-    """How to read the same rows again."""
+def read_source(path: StrPath, **options: Any) -> pd.DataFrame:
+    """A table that nobody edits before it is run, so that reading its file again repeats it."""
+    table = read_table(path, **options)
+    given = {name: value for name, value in options.items() if value is not None}
+    # pandas hands attrs on to every frame made from this one, but not its identity.
+    table.attrs["source"] |= {"options": given, "id": id(table)}
+    return table
+
+
+def source_of(table: pd.DataFrame) -> dict[str, Any]:
+    """The file that a table came from, with the `options` that read it if it is that very table."""
     source = table.attrs.get("source")
-    known = source if isinstance(source, dict) and "path" in source else {}
-    place = {name: known[name] for name in ("path", "sheet", "options") if name in known}
-    return dict(json.loads(json.dumps(place | {"limit": limit and int(limit)}, default=str)))
+    if not isinstance(source, dict) or "path" not in source:
+        return {}
+    place = {"path": str(source["path"]), "sheet": source.get("sheet")}
+    return place | {"options": source["options"]} if source.get("id") == id(table) else place

@@ -10,7 +10,7 @@ import pandas as pd
 
 from toolkit.analysis.estimate import Estimate, estimate
 from toolkit.analysis.job import Job
-from toolkit.analysis.plan import Plan, make_plan
+from toolkit.analysis.plan import Plan, make_plan, read_source
 from toolkit.analysis.result import Result
 from toolkit.analysis.shortcuts import check_shortcuts
 from toolkit.config import read_config
@@ -18,7 +18,6 @@ from toolkit.errors import ToolkitError, check_format, check_number, unknown, wi
 from toolkit.files import StrPath, atomic_write
 from toolkit.models import Model
 from toolkit.presets import Preset, load_preset
-from toolkit.tables import read_table
 from toolkit.trust import Cascade, SemanticCache
 
 if TYPE_CHECKING:
@@ -72,13 +71,14 @@ class Analysis:
         self.language = language or None
         self.model = model if isinstance(model, Model) else Model(model or "")
         self.redact = _names("redact", redact)
-        self.max_group_rows = max_group_rows
+        self.max_group_rows = check_number(
+            "max_group_rows", max_group_rows or 0, least=1, whole=True
+        )
         self.cascade, self.semantic_cache = cascade, semantic_cache
         if not self.columns:
             raise ToolkitError('Choose at least one column to send, such as columns=["text"].')
         if not isinstance(self.language, str | None):
             raise ToolkitError(f'language must be a name such as "German", not {language!r}.')
-        check_number("max_group_rows", max_group_rows or 0, least=1, whole=True)
         check_shortcuts(self)
 
     def run(
@@ -113,7 +113,7 @@ class Analysis:
                 "A cascade or a semantic cache asks in many rounds, and each batch may take a day. "
                 "Use one or the other."
             )
-        return Job(self._plan(table, limit), max_usd=max_usd, cache=cache, batch=batch)
+        return Job(self._plan(table, limit), max_usd=max_usd, cache=cache, batch=bool(batch))
 
     def run_on_dask(
         self,
@@ -179,9 +179,9 @@ class Analysis:
         return cls(**_known(cls, settings))
 
     def _plan(self, table: Table, limit: int | None) -> Plan:
-        check_number("limit", limit, least=1, whole=True)
+        limit = check_number("limit", limit, least=1, whole=True)
         if isinstance(table, str) or hasattr(table, "__fspath__"):
-            table = read_table(table)  # type: ignore[arg-type]
+            table = read_source(table)  # type: ignore[arg-type]
         if not isinstance(table, pd.DataFrame):
             raise ToolkitError(f"A table is a DataFrame or a path, not {type(table).__name__}.")
         # A copy, checked again: the recipe may have been edited, and may be while it runs.

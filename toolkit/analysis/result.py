@@ -34,6 +34,8 @@ class About:
     source: dict[str, Any]
     address: str
     prompt: str
+    max_usd: float | None
+    batch: bool
     stopped: str = ""
     pace: list[float] | None = None
     version: str = __version__
@@ -59,10 +61,10 @@ class Result:
     units: pd.DataFrame
     members: pd.DataFrame | None = None
     plan: Plan | None = None
-    _index: pd.Index = field(init=False)
+    _as_made: pd.DataFrame = field(init=False)
 
     def __post_init__(self) -> None:
-        self._index = self.frame.index
+        self._as_made = self.frame.copy(deep=False)
 
     @property
     def run_id(self) -> str:
@@ -138,9 +140,19 @@ class Result:
 
     def places(self) -> NDArray[np.intp]:
         """Where the frame's rows are in `units`, even if the user has sorted or filtered it."""
-        places = pd.Series(np.arange(len(self._index)), self._index)
-        same = self.frame.index.equals(self._index)
-        return (places if same else places.loc[self.frame.index]).to_numpy()
+        frame, made = self.frame, self._as_made
+        same = frame.index.equals(made.index)
+        if same or made.index.is_unique:
+            places = np.arange(len(made)) if same else made.index.get_indexer(frame.index)
+            shared = made.columns.intersection(frame.columns)
+            if frame.index.is_(made.index) or (
+                (places >= 0).all() and frame[shared].equals(made[shared].iloc[places])
+            ):
+                return places
+        raise ToolkitError(
+            "result.frame was replaced by one whose rows cannot be matched to the run's. "
+            "Keep its index and its cells when you sort or filter it, or work on a copy."
+        )
 
     @cached_property
     def row_keys(self) -> Keys:

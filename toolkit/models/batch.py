@@ -6,18 +6,20 @@ to the same feedback.
 """
 
 import asyncio
-import hashlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from math import inf
+from typing import Any
 
 import httpx2
 
 from toolkit.errors import ToolkitError
 from toolkit.models.batch_api import BatchApi, Gone
 from toolkit.models.client import Again, Call, Client
+from toolkit.models.ledger import Ledger, Record, id_of
 from toolkit.models.meter import Meter
 from toolkit.models.model import Model
 from toolkit.models.replies import Fault, Kind, Tokens
@@ -27,29 +29,25 @@ DISCOUNT = 0.5
 MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000
 _QUIET = 0.2  # seconds without a new request, after which the batch is taken to be whole
 
-Record = dict[str, Any]
 Lines = dict[str, dict[str, Any]]
-
-
-class Ledger(Protocol):
-    """Where submitted batches are noted: their `file`, their `id` and their `requests`."""
-
-    def load(self) -> list[Record]: ...
-    def save(self, record: Record) -> None: ...
-    def delete(self, record: Record) -> None: ...
 
 
 @dataclass
 class _Batch:
     record: Record
     lines: "asyncio.Task[Lines] | None" = None
+    booked: set[str] = field(default_factory=set)
     used: set[str] = field(default_factory=set)
+
+
+Queue = dict[str, tuple[bytes, "asyncio.Future[_Batch]"]]
 
 
 class BatchClient(Client):
     """Collects calls until no more come, submits them together, and hands each its own line."""
 
     discount = DISCOUNT
+    most_failures_in_a_row = inf  # they come together, and stopping would save nothing
 
     def __init__(
         self,
@@ -62,45 +60,59 @@ class BatchClient(Client):
         super().__init__(model, shape, meter, gate)
         self.capacity = 2 * MOST_REQUESTS
         self._api, self._ledger = BatchApi(self.sdk, model.address), ledger
-        self._batches = [_Batch(record) for record in ledger.load()]
+        self._batches: list[_Batch] = []
         self._stored: defaultdict[str, deque[_Batch]] = defaultdict(deque)
-        for batch in self._batches:
-            for request_id in batch.record["requests"]:
-                self._stored[request_id].append(batch)
-        self._queue: dict[str, tuple[bytes, asyncio.Future[_Batch]]] = {}
+        self._replays: set[int] = set()
+        self._queue: Queue = {}
         self._tasks: list[asyncio.Task[Any]] = []
         self._dispatcher: asyncio.Task[None] | None = None
         self._most = MOST_REQUESTS
+        self._read_ledger()
 
-    async def hang_up(self, *, finished: bool, cancel: bool) -> None:
+    @property
+    def awaited(self) -> set[str]:
+        """The names of the records that this run has waited for."""
+        return {batch.record.get("name", "") for batch in self._batches if batch.lines}
+
+    async def hang_up(self, *, finished: bool) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        try:
-            for batch in self._batches:
-                if finished:
-                    self._forget_used(batch)
-                elif cancel and batch.lines:
-                    await self._cancel(batch.record)
-        finally:
-            await self.sdk.close()
+        await self.sdk.close()
+        for batch in self._batches:
+            if batch.used and "name" in batch.record:
+                self._note_use(batch, finished)
+
+    def _read_ledger(self) -> None:
+        known = {batch.record.get("name") for batch in self._batches}
+        for record in self._ledger.load():
+            if record["name"] not in known:
+                self._batches.append(batch := _Batch(record, booked={*record.get("booked", ())}))
+                for request_id in record["requests"]:
+                    self._stored[request_id].append(batch)
 
     async def _admit(self, messages: Messages, cap: int | None) -> Call:
-        cap = cap or self.requests.cap
-        reserved = self._most_cost(messages, cap)
-        if not self._stored.get(_request_id(messages)):
+        cap, request_id = cap or self.requests.cap, id_of(messages)
+        reserved, stored = self._most_cost(messages, cap), self._stored.get(request_id)
+        if not stored:
             await asyncio.sleep(0)  # what was submitted before claims its part of the budget first
             async with self._turnstile:
                 await self._meter.wait_for_room(reserved)
                 return self._start(messages, cap, reserved)
-        return self._start(messages, cap, reserved)
+        call = self._start(messages, cap, reserved)
+        if request_id in stored[0].booked:
+            self._replays.add(call.ticket.number)
+        return call
 
     async def _send(self, call: Call) -> httpx2.Response:
-        request_id = _request_id(call.body["messages"])
+        request_id = id_of(call.body["messages"])
         stored = self._stored.get(request_id)
         batch = stored.popleft() if stored else await self._enqueue(request_id, call.body)
+        response = _response((await asyncio.shield(self._lines(batch))).get(request_id))
         batch.used.add(request_id)
-        return _response((await asyncio.shield(self._lines(batch))).get(request_id))
+        if response.status_code == 200:
+            batch.booked.add(request_id)
+        return response
 
     def _respond_to(self, fault: Fault, call: Call, tokens: Tokens | None) -> Exception:
         if fault.kind is Kind.RATE_LIMIT:  # there is no pace of ours to slow
@@ -112,8 +124,11 @@ class BatchClient(Client):
 
     def _settle(self, call: Call, tokens: Tokens | None, billed: bool) -> None:
         task = asyncio.current_task()
-        # A batch that we stop waiting for is booked by the run that picks it up.
-        super()._settle(call, tokens, billed and not (task and task.cancelling()))
+        # A line is booked once, by the first run that reads it.
+        if call.ticket.number in self._replays or (task and task.cancelling()):
+            self._meter.usage.requests -= 1
+            tokens, billed = None, False
+        super()._settle(call, tokens, billed)
 
     async def _enqueue(self, request_id: str, body: dict[str, Any]) -> _Batch:
         line = {"custom_id": request_id, "method": "POST", "url": "/v1/chat/completions"}
@@ -129,16 +144,20 @@ class BatchClient(Client):
             while waiting != (waiting := len(self._queue)):
                 await asyncio.sleep(_QUIET)
             await self._gate.wait()
-            taken = self._take()
-            batch = _Batch({"requests": list(taken)})
-            self._batches.append(batch)
-            batch.lines = self._spawn(self._submit(batch.record, [c for c, _ in taken.values()]))
-            for _, placed in taken.values():
-                placed.set_result(batch)
-            if self._most < MOST_REQUESTS:
-                await asyncio.wait([batch.lines])
+            async with self._ledger.lock():
+                self._join_others()
+                lines = await self._submit(self._take()) if self._queue else None
+            if lines and self._most < MOST_REQUESTS:
+                await asyncio.wait([lines])
 
-    def _take(self) -> dict[str, tuple[bytes, "asyncio.Future[_Batch]"]]:
+    def _join_others(self) -> None:
+        """Another run may have submitted the same questions meanwhile."""
+        with suppress(ToolkitError):  # a record that was damaged since is the next run's to report
+            self._read_ledger()
+        for request_id in [id for id in self._queue if self._stored.get(id)]:
+            self._queue.pop(request_id)[1].set_result(self._stored[request_id].popleft())
+
+    def _take(self) -> Queue:
         chosen: list[str] = []
         size = 0
         for request_id, (content, _) in self._queue.items():
@@ -148,28 +167,41 @@ class BatchClient(Client):
             chosen.append(request_id)
         return {request_id: self._queue.pop(request_id) for request_id in chosen}
 
-    async def _submit(self, record: Record, contents: list[bytes]) -> Lines:
-        record["file"] = await self._api.upload(b"".join(contents))
+    async def _submit(self, taken: Queue) -> "asyncio.Task[Lines]":
+        """Returns once the batch exists. A failure goes to its callers, through `lines`."""
+        self._batches.append(batch := _Batch({"requests": list(taken)}))
+        creating = self._spawn(self._create(batch.record, b"".join(c for c, _ in taken.values())))
+
+        async def lines() -> Lines:
+            await creating
+            return await self._collect(batch.record)
+
+        batch.lines = self._spawn(lines())
+        for _, placed in taken.values():
+            placed.set_result(batch)
+        await asyncio.wait([creating])
+        return batch.lines
+
+    async def _create(self, record: Record, content: bytes) -> None:
+        record["file"] = await self._api.upload(content)
         self._note(record)  # before the batch exists, so that no kill can come between the two
-        return await self._collect(record)
+        record["id"] = await self._api.create(record["file"])
+        self._note(record)
 
     def _lines(self, batch: _Batch) -> "asyncio.Task[Lines]":
         batch.lines = batch.lines or self._spawn(self._pick_up(batch.record))
         return batch.lines
 
     async def _pick_up(self, record: Record) -> Lines:
-        try:
-            if "id" in record or await self._api.find(record["file"]):
+        with suppress(Gone):
+            async with self._ledger.lock():
+                record["id"] = record.get("id") or await self._api.find(record["file"])
+            if record["id"]:
                 return await self._collect(record)
-        except Gone:
-            pass
         self._drop(record)
         raise Again
 
     async def _collect(self, record: Record) -> Lines:
-        if "id" not in record:
-            record["id"] = await self._api.create(record["file"])
-            self._note(record)
         batch = await self._api.wait(record["id"])
         if batch.status != "failed":
             return await self._api.lines(batch)
@@ -181,20 +213,6 @@ class BatchClient(Client):
         causes = " ".join(dict.fromkeys(error.message or "" for error in errors))
         raise Fault(Kind.FATAL, f"The provider refused the batch {batch.id}. {causes}")
 
-    async def _cancel(self, record: Record) -> None:
-        try:
-            async with asyncio.timeout(20):
-                batch_id = record.get("id")
-                if not batch_id and "file" in record:
-                    batch_id = await self._api.find(record["file"])
-                if batch_id:
-                    await self._api.cancel(batch_id)
-        except (Fault, TimeoutError):
-            raise ToolkitError(
-                "The provider could not be told to cancel, so its batches go on. "
-                "The next run picks them up."
-            ) from None
-
     def _note(self, record: Record) -> None:
         try:
             self._ledger.save(record)
@@ -205,18 +223,16 @@ class BatchClient(Client):
         record["requests"] = []
         self._ledger.delete(record)
 
-    def _forget_used(self, batch: _Batch) -> None:
-        """The rest may belong to rows that this run was not given."""
-        batch.record["requests"] = [id for id in batch.record["requests"] if id not in batch.used]
-        (self._ledger.save if batch.record["requests"] else self._ledger.delete)(batch.record)
+    def _note_use(self, batch: _Batch, finished: bool) -> None:
+        """Unread lines may be other rows'. An unfinished run's answers lead to second tries."""
+        spent = batch.used if finished else batch.used - batch.booked
+        requests = [id for id in batch.record["requests"] if id not in spent]
+        batch.record |= {"requests": requests, "booked": sorted(batch.booked - spent)}
+        (self._ledger.save if requests else self._ledger.delete)(batch.record)
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
         self._tasks.append(asyncio.create_task(work))
         return self._tasks[-1]
-
-
-def _request_id(messages: Messages) -> str:
-    return hashlib.sha256(json.dumps(messages).encode()).hexdigest()[:32]
 
 
 def _response(line: dict[str, Any] | None) -> httpx2.Response:

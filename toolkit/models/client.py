@@ -22,7 +22,6 @@ from toolkit.models.window import MOST_IN_FLIGHT, Window
 BACKOFF = 0.5  # seconds before the second try; it doubles
 # Time-outs and garbled replies may be billed, so they get fewer tries.
 _TRIES = {Kind.SERVER: 6, Kind.UNREACHABLE: 6, Kind.TIMEOUT: 3, Kind.GARBLED: 3}
-_MOST_FAILURES_IN_A_ROW = 50
 
 
 class Call(NamedTuple):
@@ -48,6 +47,7 @@ class Client:
     """
 
     discount = 1.0
+    most_failures_in_a_row: float = 50
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Client:
         self.throttle = Throttle(portion)
         self._truncation = TruncationCheck(self._count_tokens, may_cut=self.requests.quirks.may_cut)
         self._turnstile = asyncio.Lock()
-        self._reached = False
+        self._reached = self._accepted = False
         self._failures_in_a_row = 0
 
     async def ask(self, messages: Messages) -> str:
@@ -81,17 +81,21 @@ class Client:
             await self._truncation.check(messages, tokens)
         except Fault as fault:
             raise self._final(fault) from None
-        self._failures_in_a_row = 0
-        return text
+        self._failures_in_a_row, self._accepted = 0, True
+        key = self.sdk.api_key
+        # A short placeholder, such as "lm-studio", may well be a word of the answer.
+        return text.replace(key, "[key]") if len(key) >= 20 else text
 
-    async def hang_up(self, *, finished: bool, cancel: bool) -> None:
+    async def hang_up(self, *, finished: bool) -> None:
         """Close the line. How the run ended matters only where calls outlive it."""
         await self.sdk.close()
 
     def _final(self, fault: Fault) -> Fault:
         kind, message = fault.kind, replies.without_key(str(fault), self.sdk.api_key)
-        self._failures_in_a_row += kind in _TRIES or kind is Kind.REJECTED
-        if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
+        # Once such a request has been answered, a rejection is about its row.
+        proven = self._accepted or self._meter.usage.cache_hits
+        self._failures_in_a_row += kind in _TRIES or (kind is Kind.REJECTED and not proven)
+        if self._failures_in_a_row >= self.most_failures_in_a_row:
             return Fault(Kind.FATAL, f"Every call is failing. The last one: {message}")
         return Fault(Kind.FATAL if kind is Kind.UNREACHABLE else kind, message)
 

@@ -38,7 +38,7 @@ class Meter:
         self.set_budget(max_usd)
 
     def set_budget(self, max_usd: float | None) -> None:
-        check_number("max_usd", max_usd, least=0)
+        max_usd = check_number("max_usd", max_usd, least=0)
         if max_usd is not None and self.prices is None:
             raise ToolkitError(
                 f"max_usd cannot be kept, as the prices of {self._model.name!r} are unknown. "

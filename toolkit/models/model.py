@@ -9,6 +9,7 @@ from toolkit.errors import ToolkitError, check_number
 from toolkit.models import local
 
 OPENAI = "https://api.openai.com/v1"
+_LEAST = {"temperature": 0, "max_tokens": 1, "timeout": 0.001, "concurrency": 1}
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,9 @@ class Model:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise ToolkitError('Name a model, such as "gpt-4.1-mini", or "local" for ours.')
-        check_number("temperature", self.temperature, least=0)
-        check_number("max_tokens", self.max_tokens, least=1, whole=True)
-        check_number("timeout", self.timeout, least=0.001)
-        check_number("concurrency", self.concurrency, least=1, whole=True)
+        for name, least in _LEAST.items():
+            number = check_number(name, getattr(self, name), least=least, whole=least == 1)
+            object.__setattr__(self, name, number)
         object.__setattr__(self, "prices", _checked_prices(self.prices))
         object.__setattr__(self, "base_url", self.base_url and _checked_url(self.base_url))
 

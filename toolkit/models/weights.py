@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+from filelock import FileLock
 
 from toolkit.errors import ToolkitError, needs_extra, unknown
 from toolkit.files import atomic_write
@@ -66,8 +67,6 @@ class OnHub:
 
     def _convert_to(self, target: Path) -> None:
         with needs_extra("local"):
-            from filelock import FileLock
-
             from toolkit.models import convert
         snapshot = self._download([file for file in self.files if file in _SMALL_FILES])[0].parent
         convert.check_supported(snapshot, self.repository)

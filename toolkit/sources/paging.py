@@ -1,6 +1,7 @@
 """The source types that ask for page after page, and must know when they have them all."""
 
 from collections import Counter
+from difflib import get_close_matches
 from typing import Any
 
 import httpx2
@@ -26,6 +27,10 @@ class PagedJsonExtractor(SourceExtractor):
             raise ToolkitError("the key 'paging' is missing. Add, say, paging: {style: link}.")
         if source.paging.style in ("link", "cursor") and not source.response_map.next:
             raise ToolkitError("the key 'response_map.next' is missing; this paging needs it.")
+        # From 1 where pages count from 0, only a total would show that the first is missing.
+        known = source.paging.first is not None or source.response_map.total
+        if source.paging.style == "page" and not known:
+            raise ToolkitError("the key 'paging.first' is missing. Give the first page: 0 or 1.")
 
     def extract(self) -> Pages:
         assert self.source.paging
@@ -89,7 +94,8 @@ class _Walk:
         self.style, self.param = paging.style, paging.param or paging.style
         self.url = extractor.url
         if self.style in _FIRST and self.param not in self.url.params:
-            self.url = self.url.copy_add_param(self.param, _FIRST[self.style])
+            first = _FIRST[self.style] if paging.first is None else paging.first
+            self.url = self.url.copy_add_param(self.param, first)
         self.from_start = self.url.params.get(self.param, "0") in ("0", "1")
         self.read = 0
         self.asked: set[httpx2.URL] = set()
@@ -154,6 +160,8 @@ class _Walk:
         target = find(self.map.next, payload)
         if self.style == "link_header":
             target = response.links.get("next", {}).get("url")
+        if target is None and self.map.next and len(self.asked) == 1:
+            _check_spelling(self.map.next, payload)
         if target is None or target is False or target == "":
             return None
         if self.style == "cursor":
@@ -173,3 +181,14 @@ class _MelodiWalk(_Walk):
     def total(self, payload: Any) -> int | None:
         # maxResult=0 asks for the count alone.
         return find("paging.count", payload) if self.read else None
+
+
+def _check_spelling(path: str, payload: Any) -> None:
+    """A first page without a next one is whole, unless the path has missed a key by a letter."""
+    for name in path.split("."):
+        if not isinstance(payload, dict):
+            return
+        filled = [key for key in payload if payload[key]]
+        if name not in payload and (near := get_close_matches(name, filled, 1, 0.8)):
+            raise ToolkitError(f"response_map.next names {name!r}, and the API has {near[0]!r}.")
+        payload = payload.get(name)

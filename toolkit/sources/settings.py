@@ -59,6 +59,7 @@ class ResponseMap(Block):
 class Paging(Block):
     style: Literal["link", "link_header", "cursor", "offset", "page"]
     param: str | None = None
+    first: int | None = None
 
 
 class LoadParams(Block):

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import AsyncFileLock
+
 from toolkit.errors import ToolkitError, check_format
 from toolkit.files import atomic_write, home
 
@@ -26,7 +28,8 @@ class Batches:
             with suppress(OSError):
                 if path.stat().st_mtime < time.time() - _KEPT_FOR:
                     path.unlink()
-        return [_read(path) for path in sorted(self._folder.glob(f"{self._owner}-*.json"))]
+        paths = sorted(self._folder.glob(f"{self._owner}-*.json"))
+        return [record for path in paths if (record := _read(path))]
 
     def save(self, record: dict[str, Any]) -> None:
         record.setdefault("name", f"{self._owner}-{time.time_ns()}-{secrets.token_hex(3)}")
@@ -36,6 +39,10 @@ class Batches:
     def delete(self, record: dict[str, Any]) -> None:
         self._path(record).unlink(missing_ok=True)
 
+    def lock(self) -> AsyncFileLock:
+        """Held by one run at a time, and given up by the system if that is killed."""
+        return AsyncFileLock(self._folder / f"{self._owner}.lock", run_in_executor=False)
+
     def _path(self, record: dict[str, Any]) -> Path:
         return self._folder / f"{record['name']}.json"
 
@@ -43,6 +50,8 @@ class Batches:
 def _read(path: Path) -> dict[str, Any]:
     try:
         record = dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:  # another run has just used it up
+        return {}
     except (OSError, ValueError, TypeError) as error:
         raise ToolkitError(
             f"The record of a submitted batch, {path}, is damaged ({error}). "

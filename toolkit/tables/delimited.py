@@ -101,20 +101,24 @@ def check_widths(split: Split, layout: Layout) -> None:
 
 def _measure(file: TextIO, dialect: Dialect) -> tuple[Dialect, list[int]]:
     """Each row's length, and the dialect that gave it: some programs never quote."""
-    start, lengths = file.tell(), list[int]()
+    start, lengths, fault = file.tell(), list[int](), None
     try:
         _add_lengths(lengths, dialect.records(file))
-        return dialect, lengths
     except csv.Error as error:
+        fault = error
+    # Two stray quotes can pair up across lines, but text does not hold a row's tabs by chance.
+    if fault or dialect.separator in "\t|":
         file.seek(start)
         unquoted, plain = dialect._replace(quote=None), list[int]()
         _add_lengths(plain, unquoted.records(file))
-        if len(set(plain) - {0}) == 1:
+        if len(set(plain) - {0}) == 1 and (fault or len(plain) > len(lengths)):
             return unquoted, plain
+    if fault:
         raise UnreadableError(
             f"a quote in row {len(lengths) + 1} is not closed where its cell ends, or the file "
             'is cut short. Inside quoted text, write a quote twice: "a ""good"" one".'
-        ) from error
+        ) from fault
+    return dialect, lengths
 
 
 def _add_lengths(lengths: list[int], records: Iterator[list[str]]) -> None:

@@ -17,6 +17,7 @@ _NUMBERS = {
     for mark, thousands in (".,", ",.")
 }
 _NOT_DIGITS = {mark: re.compile(rf"[^-+0-9eE{mark}]") for mark in ".,"}
+_CHOICE = re.compile("[1-9][0-9]?")
 _LONGEST = 40
 
 
@@ -47,7 +48,7 @@ def _numbers(texts: set[str], separator: str, total: int) -> dict[str, float]:
     if any(map(_CODE.fullmatch, texts)):
         return {}
     point = _parsed(texts, ".")
-    comma = _parsed(texts, ",") if separator != "," or any("," in text for text in texts) else {}
+    comma = {} if _are_choices(texts, separator) else _parsed(texts, ",")
     if len(point) == len(comma) and point != comma:  # 1,234 and 1.234 can each mean two things
         return {}
     numbers = max(point, comma, key=len)
@@ -57,6 +58,16 @@ def _numbers(texts: set[str], separator: str, total: int) -> dict[str, float]:
     if len(numbers) * 2 < total:
         return {text: number for text, number in numbers.items() if str(number) == text}
     return numbers
+
+
+def _are_choices(texts: set[str], separator: str) -> bool:
+    """Whether the commas may part a survey's ticked codes, as in 1,2 and 2,3,5."""
+    lists = [text.split(",") for text in texts if "," in text]
+    rising = all(
+        all(map(_CHOICE.fullmatch, codes)) and sorted(set(codes), key=int) == codes
+        for codes in lists
+    )
+    return rising and (separator == "," or any(len(codes) > 2 for codes in lists))
 
 
 def _parsed(texts: set[str], mark: str) -> dict[str, float]:

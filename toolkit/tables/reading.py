@@ -1,6 +1,6 @@
 """Reading a user's file, whatever its format, into a DataFrame."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -56,8 +56,7 @@ def read_table(
             raise UnreadableError(" ".join(["it has no data rows.", *table.notes]))
     for note in table.notes:
         warn(f"{file.name}: {note}")
-    given = {"sheet": sheet, "header_row": header_row, "encoding": encoding}
-    return _with_source(file, table, given)
+    return _with_source(file, table)
 
 
 def list_sheets(path: StrPath) -> list[str]:
@@ -89,7 +88,7 @@ def read_delimited(
             header_row = split.rows[0].number if split.rows else 0
         layout = given_layout(grid.rows, header_row)
         delimited.check_widths(split, layout)
-        return _with_source(file, _table(grid, layout), {})
+        return _with_source(file, _table(grid, layout))
 
 
 @contextmanager
@@ -106,13 +105,12 @@ def _reading(path: StrPath) -> Iterator[tuple[Path, Format]]:
         ) from error
 
 
-def _with_source(file: Path, table: _Table, given: Mapping[str, object]) -> pd.DataFrame:
+def _with_source(file: Path, table: _Table) -> pd.DataFrame:
     table.frame.attrs["source"] = {
         "path": str(file),
         "sheet": table.sheet,
         "header_row": table.header_row,
         "notes": table.notes,
-        "options": {name: value for name, value in given.items() if value is not None},
     }
     return table.frame
 

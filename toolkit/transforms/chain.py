@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +17,7 @@ from toolkit.files import StrPath
 from toolkit.transforms import parsers
 from toolkit.transforms.frames import SourceFrame, to_frame
 from toolkit.transforms.options import loading, read_options
-from toolkit.transforms.records import IN_FRAME, Failed, clone, show
+from toolkit.transforms.records import IN_FRAME, Failed, clone, fields, show
 from toolkit.transforms.registry import KINDS, Step, on_a_copy
 
 Config = Mapping[str, Any]
@@ -72,6 +73,7 @@ class _Link:
     step: Step
     on_lines: bool
     stats: Stats
+    key: str
 
 
 @_no_full_collections()
@@ -104,6 +106,8 @@ def apply(
     if parse and items and isinstance(items[0], str):
         _parse(*parse, out)
     for link in [link for link in links if not link.on_lines]:
+        if link.stats.type in ("discard", "pick"):
+            _warn_of_typos(link, out.records)
         _run(link, out)
     return out
 
@@ -138,7 +142,13 @@ def _link(number: int, entry: object, allow_scripts: bool) -> _Link:
         if not callable(step := kind.factory(**arguments)):
             raise ValueError("Its function must return the step to run on each record.")
     on_lines = arguments.get("stage") == "before_parser"
-    return _Link(where, step if kind.builtin else on_a_copy(step), on_lines, Stats(name))
+    return _Link(
+        where,
+        step if kind.builtin else on_a_copy(step),
+        on_lines,
+        Stats(name),
+        arguments.get("key", ""),
+    )
 
 
 def _copy(data: object) -> list[Any]:
@@ -170,6 +180,15 @@ def _check_stages(links: list[_Link], has_lines: bool, has_parser: bool) -> None
                 f"{link.where} works on records, but the data is lines. "
                 'Pass parser="json", "csv" or "raw".'
             )
+
+
+def _warn_of_typos(link: _Link, records: list[Any]) -> None:
+    """To these an absent field is no error, so a mistyped one would keep or drop all unnoticed."""
+    names = {str(name) for record in records[:1000] for name in record}
+    for wanted in [] if link.key in names else fields(link.key):
+        near = get_close_matches(wanted.key.casefold(), map(str.casefold, names), 1, 0.8)
+        if near and not any(map(wanted.find, records)):
+            warn(f"{link.where}: {unknown('field', wanted.key, names)}")
 
 
 def _run(link: _Link, out: Output) -> None:

@@ -44,7 +44,8 @@ class SemanticCache:
 
     def __post_init__(self) -> None:
         _check(self, "threshold", "agreement", *(["audit"] if self.audit != 0 else []))
-        check_number("max_entries", self.max_entries or 0, least=1, whole=True)
+        most = check_number("max_entries", self.max_entries or 0, least=1, whole=True)
+        object.__setattr__(self, "max_entries", most)
 
 
 def _check(settings: Cascade | SemanticCache, *shares: str) -> None:
@@ -52,7 +53,9 @@ def _check(settings: Cascade | SemanticCache, *shares: str) -> None:
         share = getattr(settings, name)
         if not (isinstance(share, Real) and 0 < float(share) < 1):
             raise ToolkitError(f"{name} must be above 0 and below 1, such as 0.95, not {share!r}.")
-    check_number("seed", -1 if settings.seed is None else settings.seed, least=0, whole=True)
+        object.__setattr__(settings, name, float(share))
+    seed = check_number("seed", -1 if settings.seed is None else settings.seed, least=0, whole=True)
+    object.__setattr__(settings, "seed", seed)
     if not (isinstance(settings.embeddings, str) and settings.embeddings.strip()):
         raise ToolkitError(
             f"embeddings must be {AUTO!r}, {MINILM!r}, {NGRAMS!r} or the name of an embedding "

@@ -1,11 +1,13 @@
 """The steps, joined into one panel."""
 
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 import ipywidgets as widgets
 import pandas as pd
 
 from toolkit.analysis import Analysis, Result
+from toolkit.analysis.plan import source_of
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath
 from toolkit.models import Model
@@ -57,6 +59,7 @@ class Workbench(Step):
         )
         self.data.on_change(lambda: self.columns.load(self.data.table))
         self.run.on_change(lambda: self.report.load(self.run.result))
+        self.run.on_change(self._show_privacy)
         self.question.on_change(self._preview)
         self.columns.on_change(self._enter)
         self.model.on_change(self._enter)
@@ -79,6 +82,8 @@ class Workbench(Step):
     def _table(self) -> pd.DataFrame:
         if self.data.table is None:
             raise ToolkitError("Choose a table first, under Data.")
+        if not len(self.data.table):
+            raise ToolkitError("The table has no rows. Choose another, under Data.")
         return self.data.table
 
     def _analysis(self, model: Model) -> Analysis:
@@ -100,7 +105,7 @@ class Workbench(Step):
         """Bring the open step up to date. The others wait until they are opened."""
         with self.notice.acting():
             titles, at = list(self._steps), self.tabs.selected_index
-            self._privacy.value = _privacy_html(self.columns, self.model.destination)
+            self._show_privacy()
             self.next.description = "".join(titles[at + 1 : at + 2])
             show(self.next, self.next.description)
             if refresh := self._steps[titles[at]][1]:
@@ -110,7 +115,7 @@ class Workbench(Step):
         try:
             self.preview.load(self._analysis(Model("any")), self._table())
         except ToolkitError as error:
-            ready = self.columns.columns
+            ready = self.columns.columns and self.table is not None and len(self.table)
             self.preview.clear("Mend the question first." if ready else str(error))
 
     def _report_so_far(self) -> None:
@@ -120,23 +125,31 @@ class Workbench(Step):
             self.report.recount()
 
     def _show_code(self) -> None:
-        result, ran, by = self.result, self.run.ran, self.report.segments.by
-        if result and not (ran and self.run.result is result):
-            source = result.about.source
-            repeat = Repeat(result.analysis, source, source.get("limit"), by=by)
-            self.code.load(repeat, "the run in the report")
+        by = self.report.segments.by
+        if result := self.result:
+            about = result.about
+            options = (about.source.get("limit"), about.max_usd, about.batch, by)
+            self.code.load(Repeat(result.analysis, about.source, *options), "the run in the report")
             return
         try:
-            order = ran if result and ran else self.run.order
+            order = self.run.order
         except ToolkitError as error:
             self.code.load(None, str(error))
         else:
-            source = dict(order.table.attrs.get("source", {}))
-            repeat = Repeat(order.analysis, source, order.limit, order.max_usd, order.batch, by)
-            self.code.load(repeat, "the run in the report" if result else "your choices")
+            options = (order.limit, order.max_usd, order.batch, by)
+            self.code.load(Repeat(order.analysis, source_of(order.table), *options), "your choices")
+
+    def _show_privacy(self) -> None:
+        """While a run is under way, it is that run that sends, whatever is ticked since."""
+        if self.run.active and self.run.ran:
+            ran = self.run.ran.analysis
+            where = "local" if ran.model.is_local else urlsplit(ran.model.address).netloc
+            self._privacy.value = _privacy_html(ran, where)
+        else:
+            self._privacy.value = _privacy_html(self.columns, self.model.destination)
 
 
-def _privacy_html(picked: ColumnPicker, destination: str | None) -> str:
+def _privacy_html(picked: Analysis | ColumnPicker, destination: str | None) -> str:
     masked = picked.redact
     sent = markup.names([f"“{n}”{' redacted' * (n in masked)}" for n in picked.columns])
     if not sent:

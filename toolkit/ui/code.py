@@ -26,7 +26,7 @@ _KEY_VARIABLE = "MODEL_API_KEY"
 
 @dataclass(frozen=True)
 class Repeat:
-    """`source` has the file's `path` and the `options` that read it; a frame in hand has none."""
+    """`source` has the `options` that read its file, unless the table was a frame in hand."""
 
     analysis: Analysis
     source: dict[str, Any]
@@ -40,6 +40,10 @@ class Repeat:
         return bool(self.analysis.model.api_key)
 
     @property
+    def _path(self) -> str | None:
+        return self.source["path"] if "options" in self.source else None
+
+    @property
     def _options(self) -> dict[str, Any]:
         return {"limit": self.limit, "max_usd": self.max_usd, "batch": self.batch or None}
 
@@ -49,7 +53,7 @@ class Repeat:
         )
         settings |= {"preset": _preset(self.analysis.preset), "model": self._model()}
         where = _given(**self.source.get("options", {}))
-        path = self.source.get("path")
+        path = self._path
         read = _call("toolkit.read_table", repr(path), *where) if path else "...  # your DataFrame"
         arguments = "".join(f"    {name}={_indented(code)},\n" for name, code in settings.items())
         run = _call("analysis.run", "table", *_given(**self._options))
@@ -61,7 +65,7 @@ class Repeat:
 
     def papermill(self, saved: Path) -> str:
         """To be run in the project's folder. -r keeps text as text, where -p would guess."""
-        path, notebook = self.source.get("path"), project() / "notebooks" / "batch.ipynb"
+        path, notebook = self._path, project() / "notebooks" / "batch.ipynb"
         notebook = notebook if notebook.exists() else bundled("notebooks") / notebook.name
         texts = {
             "input": shown(Path(path)) if path else "YOUR_TABLE.xlsx",

@@ -6,9 +6,9 @@ from pathlib import Path
 import ipywidgets as widgets
 import pandas as pd
 
-from toolkit.analysis.plan import row_numbers
+from toolkit.analysis.plan import read_source, row_numbers
 from toolkit.files import StrPath, bundled, project, shown
-from toolkit.tables import describe_columns, list_sheets, read_table
+from toolkit.tables import describe_columns, list_sheets
 from toolkit.ui import markup
 from toolkit.ui.browser import Upload
 from toolkit.ui.controls import Pager, button, field, number, offer, row, show, stack
@@ -35,7 +35,10 @@ class DataPicker(Step):
         self._size, self._rows = widgets.HTML(), widgets.HTML()
         self._pager = Pager(self.notice, 6, self._draw)
         self._sheet_field = field("Sheet", self.sheet)
-        self._layout_row = row(self._sheet_field, field("Header row", self.header, "narrow"))
+        self.encoding = widgets.Text(continuous_update=False, placeholder="detected; or cp1251")
+        self._encoding_field = field("Encoding", self.encoding)
+        header = field("Header row", self.header, "narrow")
+        self._layout_row = row(self._sheet_field, header, self._encoding_field)
         self._view = stack(row(self._size, self._pager), self._rows)
         choices = (field("Pick a file", self.files), field("or type its path", self.path, "wide"))
         self._lay_out(
@@ -44,8 +47,9 @@ class DataPicker(Step):
         self.on(self.files, self._load_picked)
         self.on(self.path, self._load_typed)
         self.on(self.sample, lambda: self.load(bundled("data") / "reviews.xlsx"))
-        self.on(self.sheet, self._change_sheet)
+        self.on(self.sheet, self._read_afresh)
         self.on(self.header, self._read)
+        self.on(self.encoding, self._read_afresh)
         self.load(table)
 
     def load(self, table: pd.DataFrame | StrPath | None) -> None:
@@ -55,7 +59,8 @@ class DataPicker(Step):
             self._take(None)
             show(self._layout_row, False)
             offer(self.files, [("", None), *((shown(file), file) for file in _nearby())])
-            self.files.index, self.path.value, self.header.value = 0, "", ""
+            self.files.index = 0
+            self.path.value = self.header.value = self.encoding.value = ""
             if table is None:
                 self.notice.say(
                     "Start with a spreadsheet: xlsx, xls, ods, CSV or Parquet.", "empty"
@@ -84,10 +89,11 @@ class DataPicker(Step):
     def _opened(self, sheets: list[str]) -> None:
         self.sheet.options, self.sheet.index = sheets, None
         show(self._sheet_field, sheets)
+        show(self._encoding_field, not sheets)
         show(self._layout_row, True)
         self._read()
 
-    def _change_sheet(self) -> None:
+    def _read_afresh(self) -> None:
         self.header.value = ""
         self._read()
 
@@ -95,7 +101,10 @@ class DataPicker(Step):
         self._reading.drop()
         self._take(None)
         header_row = number(self.header, "The header row")
-        read = partial(read_table, self._file, self.sheet.value, header_row)
+        sheet, encoding = self.sheet.value, self.encoding.value.strip() or None
+        read = partial(
+            read_source, self._file, sheet=sheet, header_row=header_row, encoding=encoding
+        )
         self._reading.start(read, self._was_read, f"Reading {self._file.name}…")
 
     def _was_read(self, table: pd.DataFrame) -> None:

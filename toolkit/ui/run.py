@@ -79,7 +79,7 @@ class RunPanel(Step):
         self.on(self.start, lambda: self._start(self.order))
         self.on(self.trial, lambda: self._start(replace(self.order, limit=TRIAL, batch=False)))
         self.on(self.pause, partial(self._signal, Job.pause))
-        self.on(self.resume, partial(self._signal, Job.resume))
+        self.on(self.resume, self._resume)
         self.on(self.cancel, partial(self._signal, Job.cancel))
         self.on(self.retry, self._retry)
         self._enter("idle")
@@ -137,6 +137,15 @@ class RunPanel(Step):
                 )
             self.job.retry(order.max_usd)
             self._follow(replace(order, limit=self.ran.limit), self.job)
+
+    def _resume(self) -> None:
+        order = self.order
+        if self.ran and not (order.continues(self.ran) and order.max_usd == self.ran.max_usd):
+            raise ToolkitError(
+                "The choices have changed since this run began. Undo that, or Cancel and Start: "
+                "answers that still apply come from the cache, at no cost."
+            )
+        self._signal(Job.resume)
 
     def _signal(self, action: Callable[[Job], None]) -> None:
         if self.job and self.active:
