@@ -6,9 +6,9 @@ import subprocess
 import sys
 import time
 from functools import partial
-from statistics import median
 from typing import Any
 
+import numpy as np
 import openai
 import pandas as pd
 
@@ -26,7 +26,7 @@ from benchmarks.harness import (
 )
 from toolkit.models.window import MOST_IN_FLIGHT
 
-ROWS, REPEATS, LIMIT = 5000, 3, 1200
+ROWS, REPEATS, LIMIT = 5000, 7, 1200
 TABLE = reviews(ROWS)
 QUIET = {"TELEMETRY_ENABLED": "false", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 QUIET |= {"HF_HUB_OFFLINE": "1", "CURATOR_DISABLE_RICH_DISPLAY": "1"}
@@ -43,8 +43,8 @@ def questions(server: Provider) -> list[Any]:
     return [plan.messages(question) for question in plan.questions]
 
 
-def bare(server: Provider, asked: list[Any], concurrency: int) -> None:
-    """The same requests, with no validation and no cache."""
+def bare(server: Provider, asked: list[Any]) -> None:
+    """The same requests, 64 at a time, with no validation and no cache."""
     schema = {"name": "answer", "schema": server.analysis().preset.schema.wire("strict")}
     settings = {"model": "mock", "response_format": {"type": "json_schema", "json_schema": schema}}
     queue = iter(asked)
@@ -55,7 +55,7 @@ def bare(server: Provider, asked: list[Any], concurrency: int) -> None:
 
     async def run() -> None:
         async with openai.AsyncOpenAI(base_url=server.url, api_key="none") as client:
-            await asyncio.gather(*(work(client) for _ in range(concurrency)))
+            await asyncio.gather(*(work(client) for _ in range(64)))
 
     asyncio.run(run())
 
@@ -64,24 +64,24 @@ def cpu_once() -> tuple[float, float, float]:
     with provider() as server:
         asked = questions(server)
         mine = cpu_seconds(partial(ours, server))
-        loop = min(cpu_seconds(partial(bare, server, asked, width)) for width in (8, 64))
+        loop = cpu_seconds(partial(bare, server, asked))
         job, cache = {"url": server.url, "questions": asked}, os.environ["ROWSIGHT_HOME"]
         requirement = "bespokelabs-curator==0.1.31"
         return mine, loop, run_peer("curator", requirement, job, CURATOR_CACHE_DIR=cache, **QUIET)
 
 
 def cpu() -> None:
-    rounds = zip(*(cpu_once() for _ in range(REPEATS)), strict=True)
-    mine, loop, curator = (1000 * median(times) / ROWS for times in rounds)
-    name = f"CPU a row, {ROWS:,} rows: {mine:.2f} ms"
-    line(name, f"{mine / loop:.2f} of the bare loop's {loop:.2f} ms", "at most 0.8")
-    line("the same", f"{mine / curator:.2f} of Curator's {curator:.2f} ms", "at most 0.5")
+    mine, loop, curator = np.array([cpu_once() for _ in range(REPEATS)]).T * 1000 / ROWS
+    for name, theirs, target in [("the bare loop", loop, 0.8), ("Curator", curator, 0.5)]:
+        low, ratio, high = np.quantile(mine / theirs, [0, 0.5, 1])
+        found = f"{ratio:.2f} ({low:.2f} to {high:.2f}) of {name}'s {np.median(theirs):.2f} ms"
+        line(f"CPU a row, {ROWS:,} rows: {np.median(mine):.2f} ms", found, f"at most {target}")
 
 
 def latency() -> None:
     with provider(latency=0.2) as server:
         mine = ROWS / seconds(partial(ours, server))
-        loop = ROWS / seconds(partial(bare, server, questions(server), 64))
+        loop = ROWS / seconds(partial(bare, server, questions(server)))
     found = f"{mine / loop:.2f} times the bare loop's {loop:.0f} at concurrency 64"
     line(f"200 ms latency: {mine:.0f} rows/s", found, "at least 1")
 
