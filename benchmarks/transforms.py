@@ -9,7 +9,7 @@ from benchmarks.harness import cpu_seconds
 from toolkit.transforms import apply
 
 SIZES = (10_000, 100_000, 1_000_000)
-REPEATS = 3
+REPEATS = 7
 CHAIN = [
     {"type": "replace", "stage": "after_parser", "key": "text", "old": "<br>", "new": " "},
     {"type": "split", "key": "tags", "sep": ";", "new": "tag_list"},

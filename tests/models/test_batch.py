@@ -177,3 +177,10 @@ def test_a_replayed_line_is_booked_once(api, echo, rows, provider):
     usage = job.result().usage
     assert usage.requests == len(api.answered) == 40
     assert usage.input_tokens == 40 * 400
+
+
+def test_nothing_is_submitted_that_could_not_be_noted(api, echo, rows):
+    (home() / "batches").write_text("a file, where a folder is needed")
+    with pytest.raises(toolkit.RunStopped, match="keep track"):
+        echo().run(rows(3), batch=True)
+    assert not api.batches

@@ -144,16 +144,21 @@ class BatchClient(Client):
             while waiting != (waiting := len(self._queue)):
                 await asyncio.sleep(_QUIET)
             await self._gate.wait()
-            async with self._ledger.lock():
-                self._join_others()
-                lines = await self._submit(self._take()) if self._queue else None
+            try:
+                async with self._ledger.lock():
+                    self._join_others()
+                    lines = await self._submit(self._take()) if self._queue else None
+            except (OSError, ToolkitError) as error:
+                fault = Fault(Kind.FATAL, f"Cannot keep track of the batches: {error}")
+                while self._queue:
+                    self._queue.popitem()[1][1].set_exception(fault)
+                return
             if lines and self._most < MOST_REQUESTS:
                 await asyncio.wait([lines])
 
     def _join_others(self) -> None:
         """Another run may have submitted the same questions meanwhile."""
-        with suppress(ToolkitError):  # a record that was damaged since is the next run's to report
-            self._read_ledger()
+        self._read_ledger()
         for request_id in [id for id in self._queue if self._stored.get(id)]:
             self._queue.pop(request_id)[1].set_result(self._stored[request_id].popleft())
 
