@@ -33,6 +33,10 @@ class ToolkitWarning(UserWarning):
     """Something was inferred, left out or failed, and the work went on."""
 
 
+# By default Python shows a text once, and a rerun with the same failures would seem clean.
+warnings.filterwarnings("always", category=ToolkitWarning, append=True)
+
+
 def warn(message: str) -> None:
     warnings.warn(message, ToolkitWarning, stacklevel=3)
 

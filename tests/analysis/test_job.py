@@ -37,7 +37,7 @@ def test_pause_holds_calls_and_resume_finishes(provider, stalled, rows, tmp_path
     now = job.progress
     assert (now.state, now.pending, now.usage.requests) == ("paused", 14, 6)
     assert job.latest(2)["echo"].tolist() == ["row 5", "row 4"]
-    exported = toolkit.read_table(job.snapshot().to_excel(tmp_path / "so-far.xlsx"))
+    exported = toolkit.read_table(job.snapshot().to_excel(tmp_path / "so-far.xlsx"), "results")
     assert exported["status"].tolist() == ["done"] * 6 + ["pending"] * 14
     job.resume()
     assert job.result().counts["done"] == len(provider.requests) == 20

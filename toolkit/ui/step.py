@@ -140,5 +140,4 @@ def _route_warnings() -> None:
         else:
             elsewhere(message, category, *rest, **more)
 
-    warnings.filterwarnings("always", category=ToolkitWarning, append=True)
     warnings.showwarning = show
