@@ -1,4 +1,7 @@
-"""Memory on a Dask cluster of two worker processes, from 100,000 to 1,000,000 rows."""
+"""Memory on a Dask cluster of two worker processes, from 100,000 to 1,000,000 rows.
+
+Each text stands in ten rows running, which spares nine requests in ten.
+"""
 
 import os
 import tempfile
@@ -13,17 +16,18 @@ from benchmarks.harness import heading, line, peak_memory, provider, reviews
 
 
 def write(rows: int, path: Path) -> None:
-    reviews(rows, columns=10).to_parquet(path)
+    table = reviews(rows, columns=10)
+    table.assign(text=table["text"].iloc[table.index // 10].array).to_parquet(path)
 
 
 def measure(rows: int, path: Path) -> tuple[float, float, float]:
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with provider() as server, distributed.Client(**settings) as client:
-        analysis = server.analysis(passthrough=[f"column_{number}" for number in range(1, 10)])
+        analysis = server.analysis(passthrough=["text", *(f"column_{n}" for n in range(1, 10))])
         start = time.perf_counter()
         with peak_memory([os.getpid(), *client.run(os.getpid).values()]) as peaks:
             totals = analysis.run_on_dask(path, path.parent / "out", client)
-    assert totals.usage.requests == totals.counts["done"] == rows
+    assert 10 * totals.usage.requests == totals.counts["done"] == rows
     return time.perf_counter() - start, peaks.pop(os.getpid()), max(peaks.values())
 
 

@@ -65,6 +65,14 @@ def test_rows_are_those_of_a_plain_run(on_dask, echo, rows, provider, out, tmp_p
     same(pd.read_parquet(out), analysis.run(source))
 
 
+def test_a_folder_with_row_groups_and_partition_keys_is_read(on_dask, echo, rows, out, tmp_path):
+    table = rows(300).assign(shop=["a"] * 250 + ["b"] * 50)
+    table.to_parquet(tmp_path / "in", partition_cols=["shop"], row_group_size=120)
+    on_dask(echo(passthrough="shop"), tmp_path / "in")
+    written = pd.read_parquet(out)
+    assert written[["echo", "shop"]].to_numpy().tolist() == table.to_numpy().tolist()
+
+
 def test_groups_are_whole_and_numbered_across_partitions(on_dask, echo, rows, provider, out):
     dates = pd.date_range("2026-01-20", periods=90).strftime("%d/%m/%Y")
     table = rows(90).assign(shop=["b", "a ", None, "a", "c"] * 18, date=dates)

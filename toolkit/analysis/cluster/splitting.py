@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 from dask.delayed import delayed
 
 from toolkit.analysis.plan import row_numbers
@@ -24,11 +25,6 @@ if TYPE_CHECKING:
 
 ROW, GROUP, _KEY = "rowsight:row", "rowsight:group", "rowsight:key"
 MOST_ROWS = 10_000  # in a partition of a file: the most that a lost worker makes us pay for again
-_STREAMED = ds.ParquetFileFormat(
-    default_fragment_scan_options=ds.ParquetFragmentScanOptions(
-        use_buffered_stream=True, pre_buffer=False
-    )
-)
 
 
 def partitions(analysis: "Analysis", table: Any, client: Any) -> list[Any]:
@@ -56,7 +52,7 @@ def _needed(analysis: "Analysis", empty: pd.DataFrame) -> list[Hashable]:
 
 def _read(path: Path, analysis: "Analysis") -> Any:
     try:
-        dataset = ds.dataset(path, format=_STREAMED, partitioning="hive")
+        dataset = ds.dataset(path, format="parquet", partitioning="hive")
         files = sorted(dataset.get_fragments(), key=lambda file: _natural(file.path))
         groups = [group for file in files for group in file.split_by_row_group()]
     except (OSError, pa.ArrowException) as error:
@@ -85,14 +81,26 @@ def _natural(path: str) -> tuple[str, int, str]:
 
 def _read_cut(cut: tuple[Any, int, int, int], schema: Any) -> pd.DataFrame:
     group, start, stop, before = cut
-    wanted, seen = [], 0
-    for batch in group.to_batches(schema=schema, batch_size=2048, batch_readahead=1):
-        if seen + len(batch) > start:
-            wanted.append(batch[max(0, start - seen) : stop - seen])
-        seen += len(batch)
-        if seen >= stop:
-            break
-    return _frame(pa.Table.from_batches(wanted, schema), before + start)
+    table = pa.Table.from_batches(_batches(group, schema.names, start, stop))
+    # A folder such as store=north holds a column too, and a file may lack one that others have.
+    keys = ds.get_partition_keys(group.partition_expression)
+    for field in schema:
+        if field.name not in table.column_names:
+            value = pa.scalar(keys.get(field.name), field.type)
+            table = table.append_column(field, pa.repeat(value, stop - start))
+    return _frame(table.select(schema.names).cast(schema), before + start)
+
+
+def _batches(group: Any, names: list[str], start: int, stop: int) -> Iterator[Any]:
+    """Not through the dataset's scanner, which reads a whole row group ahead."""
+    with pq.ParquetFile(group.path, buffer_size=2**20, pre_buffer=False) as file:
+        seen, held = 0, [name for name in names if name in file.schema_arrow.names]
+        for batch in file.iter_batches(2048, [group.row_groups[0].id], held, use_threads=False):
+            if seen + len(batch) > start:
+                yield batch[max(0, start - seen) : stop - seen]
+            seen += len(batch)
+            if seen >= stop:
+                return
 
 
 def _frame(table: Any, before: int) -> pd.DataFrame:
