@@ -13,6 +13,7 @@ import psutil
 from playwright.sync_api import expect
 
 from tests.echo import until
+from tests.postgres import free_port
 from tests.provider import KEY
 
 SETTINGS = {
@@ -31,8 +32,7 @@ def _listens(port):
 @contextmanager
 def serve(folder):
     """`rowsight lab` in this folder. Gives its address and its token."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port, token, own = spare.getsockname()[1], secrets.token_hex(8), folder / ".jupyter"
+    port, token, own = free_port(), secrets.token_hex(8), folder / ".jupyter"
     for name, settings in SETTINGS.items():
         (file := own / f"{name}.jupyterlab-settings").parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(settings))

@@ -55,6 +55,10 @@ class Asker:
         self._gate.clear()
         self.stopped.set()
 
+    def add_to_reason(self, error: ToolkitError) -> None:
+        """Tell of a fault in winding down, beside whatever ended the run."""
+        self.reason = f"{self.reason} {error}".strip()
+
     async def connect(self) -> Client:
         """Only once a call is needed, and off the loop: the embedded model may be downloading."""
         async with self._connecting:
@@ -77,7 +81,7 @@ class Asker:
             try:
                 await self.client.hang_up(finished=not self.reason)
             except ToolkitError as error:
-                self.reason = f"{self.reason} {error}".strip()
+                self.add_to_reason(error)
         return None if task.cancelled() else task.result()
 
     def recall(self, key: str) -> Outcome | None:

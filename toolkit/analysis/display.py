@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from toolkit import charts
-from toolkit.analysis.shares import listed_values
+from toolkit.analysis.shares import listed_fields
 from toolkit.progress import duration, money
 
 if TYPE_CHECKING:
@@ -13,8 +15,7 @@ _MOST_ROWS, _MOST_CHARTS, _MOST_BARS = 10, 4, 12
 
 
 def result_html(result: "Result") -> str:
-    listed = [name for name, spec in result.fields.items() if listed_values(spec)]
-    drawn = listed[:_MOST_CHARTS] if result.counts["done"] else []
+    drawn = listed_fields(result)[:_MOST_CHARTS] if result.counts["done"] else []
     return charts.panel(
         charts.heading(result.headline()),
         charts.remark(_usage(result)),
@@ -41,15 +42,20 @@ def _usage(result: "Result") -> str:
 
 def share_chart(result: "Result", name: str) -> str:
     """A field's shares: with intervals where checks have corrected them, else with counts."""
-    table = result.shares(name)
-    if len(table) > _MOST_BARS:
-        table, name = table.nlargest(_MOST_BARS, "count"), f"{name}: the {_MOST_BARS} commonest"
+    table = commonest(every := result.shares(name))
+    if len(table) < len(every):
+        name = f"{name}: the {len(table)} commonest"
     if "low" in table:
         ranges = table[["share", "low", "high"]].itertuples()
         checked = [(v, s, f"{s:.0%} ({low:.0%} to {high:.0%})") for v, s, low, high in ranges]
         return charts.bar_chart(f"{name}, {table.columns.name}", checked)
     bars = zip(table.index, table["share"], table["count"], strict=True)
     return charts.bar_chart(name, [(v, share, f"{share:.0%} ({n:,})") for v, share, n in bars])
+
+
+def commonest(shares: pd.DataFrame) -> pd.DataFrame:
+    """As many values as a chart can show."""
+    return shares.nlargest(_MOST_BARS, "count") if len(shares) > _MOST_BARS else shares
 
 
 def _causes(result: "Result") -> str:

@@ -51,7 +51,7 @@ class Engine:
         try:
             await cancel_batches(asker.model, asker.ledger, self._questions(), awaited)
         except ToolkitError as error:
-            asker.reason = f"{asker.reason} {error}".strip()
+            asker.add_to_reason(error)
 
     async def _answer_all(self) -> None:
         await Shortcuts(self).take()

@@ -60,6 +60,14 @@ def listed_values(spec: dict[str, Any]) -> list[Any]:
     return [True, False] if spec["type"] == "boolean" else list(spec.get("values", ()))
 
 
+def listed_fields(result: "Result") -> list[str]:
+    return [name for name, spec in result.fields.items() if listed_values(spec)]
+
+
+def number_fields(result: "Result") -> list[str]:
+    return [name for name, spec in result.fields.items() if spec["type"] in ("number", "integer")]
+
+
 def answer_values(column: "pd.Series[Any]") -> list[Any]:
     """An answer column's values as the model gave them."""
     return column.astype(object).where(column.notna(), None).tolist()

@@ -55,7 +55,7 @@ def _totals(result: "Result") -> Block:
 
 
 def _distributions(result: "Result") -> list[Block]:
-    return [_distribution(name, result.shares(name)) for name in _listed_fields(result)]
+    return [_distribution(name, result.shares(name)) for name in shares.listed_fields(result)]
 
 
 def _distribution(name: str, table: pd.DataFrame) -> Block:
@@ -69,7 +69,7 @@ def _distribution(name: str, table: pd.DataFrame) -> Block:
 
 def _numbers(result: "Result") -> list[Block]:
     rows = []
-    for name in _number_fields(result):
+    for name in shares.number_fields(result):
         values = result.frame[name].dropna().astype(float)
         rows.append((name, len(values), values.min(), round(values.mean(), 4), values.max()))
     columns = ["field", "count", "min", "mean", "max"]
@@ -79,8 +79,8 @@ def _numbers(result: "Result") -> list[Block]:
 def _breakdown(result: "Result", by: "Columns") -> Sheet:
     """One long table, so that a filter on `value` gives, say, percent negative by month."""
     names = [part.name for part in shares.segments(result, by)]
-    tables = {name: result.shares(name, by) for name in _listed_fields(result)}
-    tables |= {name: _means(result, name, by) for name in _number_fields(result)}
+    tables = {name: result.shares(name, by) for name in shares.listed_fields(result)}
+    tables |= {name: _means(result, name, by) for name in shares.number_fields(result)}
     if not tables:
         tables = {name: result.shares(name, by) for name in list(result.fields)[:1]}
     rows = [
@@ -91,7 +91,7 @@ def _breakdown(result: "Result", by: "Columns") -> Sheet:
     own = ["field", "value", *_COUNTS]
     labels = [f"source.{name}" if name in own else name for name in names]
     frame = pd.DataFrame(rows, columns=[*labels, *own], dtype=object)
-    unused = [] if _number_fields(result) else ["mean"]
+    unused = [] if shares.number_fields(result) else ["mean"]
     return Sheet("breakdown", frame.drop(columns=unused), percent=["share"])
 
 
@@ -137,11 +137,3 @@ def _run(result: "Result") -> list[Block]:
 def _facts(title: str, facts: dict[str, Any], note: str = "") -> Block:
     frame = pd.DataFrame(list(facts.items()), columns=["name", "value"], dtype=object)
     return Block(title, frame, header=False, note=note)
-
-
-def _listed_fields(result: "Result") -> list[str]:
-    return [name for name, spec in result.fields.items() if shares.listed_values(spec)]
-
-
-def _number_fields(result: "Result") -> list[str]:
-    return [name for name, spec in result.fields.items() if spec["type"] in ("number", "integer")]

@@ -12,6 +12,7 @@ import pandas as pd
 import sqlalchemy
 
 from toolkit.errors import ToolkitError
+from toolkit.indicators.sql import quoted
 from toolkit.scenarios.call import Call, Function, SourceType
 from toolkit.scenarios.injection import PLACEHOLDER, fill_text
 from toolkit.scenarios.parameters import as_text
@@ -69,7 +70,7 @@ def _query_duckdb(call: Call) -> Rows:
     statements = _statements(call.filled, "duckdb")
     with duckdb.connect(config=_NO_FILES) as database:
         for name, frame in _tables(call, statements, "duckdb").items():
-            database.from_df(frame).create(_quoted(name))
+            database.from_df(frame).create(quoted(name))
         return _last_result(database, statements)
 
 
@@ -113,10 +114,6 @@ def _storable(rows: Rows) -> pd.DataFrame:
         if set(map(type, frame[name].dropna())) not in (set(), {date}, {time}):
             frame[name] = frame[name].map(as_text, na_action="ignore").astype("str")
     return frame
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def _needs(dialect: str, query: dict[str, Any], known: Collection[str]) -> list[str]:

@@ -8,15 +8,15 @@ import pandas as pd
 
 from toolkit import charts
 from toolkit.analysis import Result
-from toolkit.analysis.display import share_chart
-from toolkit.analysis.shares import UNKNOWN, listed_values
+from toolkit.analysis.display import commonest, share_chart
+from toolkit.analysis.shares import UNKNOWN, listed_values, number_fields
 from toolkit.progress import duration, money
 from toolkit.ui import markup
 
 SMALL_SEGMENT = 30
 
 _FIRST = ("summary", "category", "sentiment_label", "negativity_score")
-_MOST_BARS, _MOST_SEGMENTS, _MOST_QUOTES, _BINS = 12, 100, 3, 5
+_MOST_SEGMENTS, _MOST_QUOTES, _BINS = 100, 3, 5
 _TONES = ("positive", "neutral", "negative")
 
 
@@ -58,7 +58,7 @@ def breakdown_html(result: Result, name: str, by: list[Hashable]) -> str:
     shares = result.shares(name, by)
     segments = shares.groupby(level=list(range(len(by))), sort=False)
     numeric = _is_number(result, name)
-    values = ["mean"] if numeric else _commonest(result.shares(name)).index.tolist()
+    values = ["mean"] if numeric else commonest(result.shares(name)).index.tolist()
     scale = _range(result, name) if numeric else None
     lines, small = [], False
     for _, (key, part) in zip(range(_MOST_SEGMENTS), segments, strict=False):
@@ -155,10 +155,6 @@ def _causes(result: Result) -> str:
     return markup.notice("\n".join(lines), "error")
 
 
-def _commonest(shares: pd.DataFrame) -> pd.DataFrame:
-    return shares.nlargest(_MOST_BARS, "count") if len(shares) > _MOST_BARS else shares
-
-
 def _answered(part: pd.DataFrame) -> int:
     """A list counts for each of its values, so the counts need not add up to the rows."""
     top = part.iloc[int(part["count"].argmax())]
@@ -184,7 +180,7 @@ def _cell(caption: str, length: float, tone: str) -> str:
 
 
 def _is_number(result: Result, name: str) -> bool:
-    return result.fields[name]["type"] in ("number", "integer")
+    return name in number_fields(result)
 
 
 def _numbers(result: Result, name: str) -> "pd.Series[float]":
