@@ -24,7 +24,7 @@ from benchmarks.harness import (
     run_peer,
     seconds,
 )
-from toolkit.models.window import MOST_IN_FLIGHT
+from toolkit.models import MOST_IN_FLIGHT
 
 ROWS, REPEATS, LIMIT = 5000, 7, 1200
 TABLE = reviews(ROWS)

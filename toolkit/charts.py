@@ -10,8 +10,7 @@ from itertools import cycle, groupby
 import numpy as np
 import pandas as pd
 
-from toolkit.tables import plain_values
-from toolkit.tables.values import as_text
+from toolkit.tables import as_text, plain_values
 
 MUTED = "color:var(--jp-ui-font-color2,#666)"
 _LINE = "1px solid var(--jp-border-color2,#ddd)"

@@ -12,8 +12,7 @@ from toolkit.analysis.plan import read_source
 from toolkit.config import validated
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, unknown
 from toolkit.files import check_not_input, check_writable
-from toolkit.models import Model
-from toolkit.models.model import key_from_env
+from toolkit.models import Model, key_from_env
 from toolkit.tables import find_column, segment
 
 if TYPE_CHECKING:

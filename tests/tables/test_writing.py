@@ -10,7 +10,15 @@ from hypothesis import strategies as st
 
 from tests.tables.build import content, workbook
 from toolkit.errors import ToolkitError, ToolkitWarning
-from toolkit.tables import Block, Report, Sheet, list_sheets, read_table, write_workbook, writing
+from toolkit.tables import (
+    Block,
+    BlockSheet,
+    Sheet,
+    list_sheets,
+    read_table,
+    write_workbook,
+    writing,
+)
 
 AWKWARD = [
     *("=1+1", "=== Attention ===", "{=1+1}", "+1", "@SUM(A1)", "#N/A", "007", "TRUE", "'quoted"),
@@ -141,7 +149,7 @@ def test_a_report_stacks_its_blocks_and_charts_them(tmp_path):
         Block("=label", shares, percent=["share"], chart="count"),
         Block("Nothing", shares[:0], chart="count"),
     ]
-    path = write_workbook(tmp_path / "a.xlsx", [Report("summary", blocks)])
+    path = write_workbook(tmp_path / "a.xlsx", [BlockSheet("summary", blocks)])
     sheet = openpyxl.load_workbook(path).active
     labels = [cell.value for cell in sheet["A"] if cell.data_type == "s"]
     assert labels[:7] == ["Totals", "Stopped early", "Rows", "=label", "value", "=good", "bad"]

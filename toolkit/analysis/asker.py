@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 from toolkit.analysis.memory import Memory, Outcome
 from toolkit.errors import ToolkitError
 from toolkit.models import BatchClient, Client, Fault, Kind, Meter, Model
-from toolkit.presets import with_feedback
-from toolkit.presets.prompt import Messages
+from toolkit.presets import Messages, with_feedback
 from toolkit.store.batches import Batches
 from toolkit.waiting import off_loop
 

@@ -7,7 +7,7 @@ from toolkit.analysis.asker import Asker
 from toolkit.analysis.memory import Memory
 from toolkit.errors import ToolkitError
 from toolkit.models import Meter, Model
-from toolkit.presets.prompt import Messages
+from toolkit.presets import Messages
 from toolkit.waiting import in_thread
 
 

@@ -11,9 +11,8 @@ from toolkit.analysis.plan import Plan, Question
 from toolkit.analysis.shortcuts import Shortcuts
 from toolkit.analysis.tally import Tally
 from toolkit.errors import ToolkitError
-from toolkit.models import BatchClient, Fault
-from toolkit.models.ledger import cancel_batches, holding
-from toolkit.presets.prompt import Messages
+from toolkit.models import BatchClient, Fault, cancel_batches, holding
+from toolkit.presets import Messages
 
 
 class Engine:

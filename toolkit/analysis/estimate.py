@@ -8,10 +8,7 @@ from typing import Any
 
 from toolkit.analysis.memory import Memory
 from toolkit.analysis.plan import Plan
-from toolkit.models import Client, Usage
-from toolkit.models.batch import DISCOUNT
-from toolkit.models.prices import prices_of
-from toolkit.models.replies import Tokens
+from toolkit.models import DISCOUNT, Client, Tokens, Usage, prices_of
 from toolkit.progress import duration, money
 from toolkit.store import runs
 

@@ -8,7 +8,7 @@ from toolkit.analysis.asker import Asker
 from toolkit.analysis.memory import Outcome
 from toolkit.analysis.plan import Plan, Question
 from toolkit.models import Fault, Kind
-from toolkit.presets.prompt import Messages
+from toolkit.presets import Messages
 
 # About a million tokens: more is not worth uploading only to have it refused.
 _MOST_CHARACTERS = 4_000_000

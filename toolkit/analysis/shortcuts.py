@@ -8,7 +8,7 @@ import numpy as np
 from toolkit.analysis.checks import CLOSED, question_keys
 from toolkit.analysis.memory import Outcome
 from toolkit.errors import ToolkitError
-from toolkit.presets.fields import leaves
+from toolkit.presets import leaves
 from toolkit.trust.cascade import FIRST_BATCH, run_cascade
 from toolkit.trust.classifier import Label
 from toolkit.trust.embeddings import Embedder

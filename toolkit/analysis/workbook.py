@@ -9,7 +9,7 @@ import pandas as pd
 
 from toolkit.analysis import shares
 from toolkit.files import StrPath
-from toolkit.tables import Block, Report, Sheet, write_workbook
+from toolkit.tables import Block, BlockSheet, Sheet, write_workbook
 
 if TYPE_CHECKING:
     from toolkit.analysis.recipe import Columns
@@ -22,8 +22,8 @@ _MOMENTS = {"date": date.fromisoformat, "datetime": datetime.fromisoformat}
 def write(result: "Result", path: StrPath, by: "Columns") -> Path:
     breakdown = [_breakdown(result, by)] if shares.segments(result, by) else []
     summary = [_totals(result), *_distributions(result), *_numbers(result)]
-    run = Report("run", _run(result))
-    return write_workbook(path, [_results(result), Report("summary", summary), run, *breakdown])
+    run = BlockSheet("run", _run(result))
+    return write_workbook(path, [_results(result), BlockSheet("summary", summary), run, *breakdown])
 
 
 def _results(result: "Result") -> Sheet:

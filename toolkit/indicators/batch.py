@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from toolkit.errors import ToolkitError
-from toolkit.tables.values import as_text, cells_of, plain_value
+from toolkit.tables import as_text, cells_of, plain_value
 
 _TYPES = {
     "boolean": "BOOLEAN",

@@ -1,8 +1,20 @@
 """What to ask: presets, the schema of their answers, and the prompts built from them."""
 
 from toolkit.presets.answers import Checked
+from toolkit.presets.fields import items_of, leaves
 from toolkit.presets.preset import Preset, list_presets, load_preset
-from toolkit.presets.prompt import Prompt, with_feedback
+from toolkit.presets.prompt import Messages, Prompt, with_feedback
 from toolkit.presets.schema import Schema
 
-__all__ = ["Checked", "Preset", "Prompt", "Schema", "list_presets", "load_preset", "with_feedback"]
+__all__ = [
+    "Checked",
+    "Messages",
+    "Preset",
+    "Prompt",
+    "Schema",
+    "items_of",
+    "leaves",
+    "list_presets",
+    "load_preset",
+    "with_feedback",
+]

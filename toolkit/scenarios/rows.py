@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.errors import ToolkitError
-from toolkit.tables.columns import unique_names
-from toolkit.tables.values import cells_of, column_of, plain_value, scalar
+from toolkit.tables import cells_of, column_of, plain_value, scalar, unique_names
 
 Row = dict[str, Any]
 

@@ -14,9 +14,7 @@ from toolkit.errors import ToolkitError
 from toolkit.sources.archive import Page
 from toolkit.sources.extractors import SourceExtractor, parse_json
 from toolkit.sources.settings import LoadParams
-from toolkit.tables import read_delimited, read_table
-from toolkit.tables.limits import check_unpacked_size
-from toolkit.tables.values import column_of
+from toolkit.tables import check_unpacked_size, column_of, read_delimited, read_table
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
 

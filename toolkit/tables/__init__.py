@@ -1,25 +1,35 @@
 """Files to DataFrames and back: read, inspect, segment and write tables."""
 
-from toolkit.tables.columns import describe_columns, find_column
-from toolkit.tables.dates import to_dates
+from toolkit.tables.columns import describe_columns, find_column, matching, unique_names
+from toolkit.tables.dates import looks_like_date, to_dates
+from toolkit.tables.limits import check_unpacked_size
 from toolkit.tables.reading import list_sheets, read_delimited, read_table
-from toolkit.tables.reports import Block, Report
+from toolkit.tables.reports import Block, BlockSheet
 from toolkit.tables.segments import segment, segment_column
-from toolkit.tables.values import plain_values
+from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
 from toolkit.tables.writing import Sheet, write_workbook
 
 __all__ = [
     "Block",
-    "Report",
+    "BlockSheet",
     "Sheet",
+    "as_text",
+    "cells_of",
+    "check_unpacked_size",
+    "column_of",
     "describe_columns",
     "find_column",
     "list_sheets",
+    "looks_like_date",
+    "matching",
+    "plain_value",
     "plain_values",
     "read_delimited",
     "read_table",
+    "scalar",
     "segment",
     "segment_column",
     "to_dates",
+    "unique_names",
     "write_workbook",
 ]

@@ -44,14 +44,14 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Report:
+class BlockSheet:
     """A sheet of blocks, one under another."""
 
     name: str
     blocks: Sequence[Block]
 
 
-def report_rows(sheet: Any, report: Report) -> Iterator[str]:
+def report_rows(sheet: Any, report: BlockSheet) -> Iterator[str]:
     """Lay out the sheet, add its charts, and give its rows."""
     tables = [_cells(block) for block in report.blocks]
     sheet.sheet_view.showGridLines = False

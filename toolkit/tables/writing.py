@@ -30,7 +30,7 @@ from toolkit.tables.cells import (
     shown_width,
 )
 from toolkit.tables.columns import column_position, find_column
-from toolkit.tables.reports import Report, report_rows
+from toolkit.tables.reports import BlockSheet, report_rows
 
 MAX_ROWS = 1_048_575
 _WIDEST, _MOST_LINES = 60, 10
@@ -53,7 +53,7 @@ class Sheet:
     warnings_column: str | None = None
 
 
-def write_workbook(path: StrPath, sheets: Sequence[Sheet | Report]) -> Path:
+def write_workbook(path: StrPath, sheets: Sequence[Sheet | BlockSheet]) -> Path:
     """Write an .xlsx file. What was at `path` is replaced only once the new file is whole."""
     target = Path(path).expanduser()
     if target.suffix.lower() != ".xlsx":
@@ -63,7 +63,7 @@ def write_workbook(path: StrPath, sheets: Sequence[Sheet | Report]) -> Path:
     book.properties.creator = "Rowsight"
     contents: list[Iterable[str]] = []
     for sheet in sheets:
-        if isinstance(sheet, Report):
+        if isinstance(sheet, BlockSheet):
             contents.append(report_rows(_new_sheet(book, sheet.name), sheet))
         else:
             contents += _table_parts(book, sheet)
@@ -72,7 +72,7 @@ def write_workbook(path: StrPath, sheets: Sequence[Sheet | Report]) -> Path:
     return target
 
 
-def _check_target(target: Path, sheets: Sequence[Sheet | Report]) -> None:
+def _check_target(target: Path, sheets: Sequence[Sheet | BlockSheet]) -> None:
     for sheet in sheets:
         if isinstance(sheet, Sheet) and isinstance(source := sheet.frame.attrs.get("source"), dict):
             check_not_input(target, source.get("path"))

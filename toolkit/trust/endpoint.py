@@ -8,8 +8,7 @@ import numpy as np
 import openai
 
 from toolkit.errors import within
-from toolkit.models import Meter, Model, replies
-from toolkit.models.connection import briefly
+from toolkit.models import Meter, Model, briefly, replies
 from toolkit.trust.classifier import Vectors
 
 MOST_BYTES = 8000  # no token is shorter than a byte, and an input may have 8,192 tokens

@@ -10,9 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from toolkit.errors import ToolkitError, unknown, warn, within
-from toolkit.tables import plain_values
-from toolkit.tables.columns import matching
-from toolkit.tables.values import plain_value
+from toolkit.tables import matching, plain_value, plain_values
 from toolkit.trust.intervals import Codes
 
 Keys = NDArray[np.int64]

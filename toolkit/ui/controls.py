@@ -7,8 +7,7 @@ import ipywidgets as widgets
 import pandas as pd
 
 from toolkit.errors import ToolkitError
-from toolkit.tables import plain_values
-from toolkit.tables.dates import looks_like_date
+from toolkit.tables import looks_like_date, plain_values
 from toolkit.ui import markup
 from toolkit.ui.step import Notice
 

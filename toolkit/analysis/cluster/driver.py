@@ -13,7 +13,7 @@ import distributed
 from dask.delayed import delayed
 
 from toolkit.analysis.cluster import partition, parts, splitting
-from toolkit.analysis.cluster.partition import Order, Report
+from toolkit.analysis.cluster.partition import BlockSheet, Order
 from toolkit.analysis.result import STATUSES, headline
 from toolkit.errors import RunStopped, ToolkitError, warn
 from toolkit.files import StrPath
@@ -65,7 +65,7 @@ def run(
     return totals
 
 
-def _work(client: Any, order: Order, tables: list[Any], max_usd: float | None) -> list[Report]:
+def _work(client: Any, order: Order, tables: list[Any], max_usd: float | None) -> list[BlockSheet]:
     looks = [delayed(partition.survey)(order, table, number) for number, table in enumerate(tables)]
     surveys = client.compute(looks, sync=True)
     order.folder.keep_only({survey.number for survey in surveys if survey.written})
@@ -78,7 +78,7 @@ def _work(client: Any, order: Order, tables: list[Any], max_usd: float | None) -
         )
         for survey in due
     ]
-    reports = {survey.number: Report(survey.number, survey.counts) for survey in surveys}
+    reports = {survey.number: BlockSheet(survey.number, survey.counts) for survey in surveys}
     with progress_bar(order.analysis.preset.name, total=len(tables), unit="partition") as bar:
         bar.update(len(tables) - len(tasks))
         for report in _as_they_end(client.compute(tasks)):
@@ -87,7 +87,7 @@ def _work(client: Any, order: Order, tables: list[Any], max_usd: float | None) -
     return list(reports.values())
 
 
-def _as_they_end(futures: list[Any]) -> Iterator[Report]:
+def _as_they_end(futures: list[Any]) -> Iterator[BlockSheet]:
     try:
         for future in distributed.as_completed(futures):
             yield future.result()

@@ -11,8 +11,7 @@ from toolkit.analysis.cluster import parts
 from toolkit.analysis.cluster.splitting import GROUP, ROW
 from toolkit.analysis.job import Job
 from toolkit.analysis.plan import Plan, make_plan
-from toolkit.models import Usage
-from toolkit.models.model import key_from_env
+from toolkit.models import Usage, key_from_env
 from toolkit.tables import plain_values
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ class Survey(NamedTuple):
     load: int | None
 
 
-class Report(NamedTuple):
+class BlockSheet(NamedTuple):
     number: int
     counts: dict[str, int]
     usage: Usage | None = None
@@ -65,28 +64,28 @@ def survey(order: Order, table: pd.DataFrame, number: int) -> Survey:
 
 def answer(
     order: Order, table: pd.DataFrame, survey: Survey, portion: float, max_usd: float | None
-) -> Report:
+) -> BlockSheet:
     folder, number = order.folder, survey.number
     if folder.is_halted():
-        return Report(number, survey.counts)
+        return BlockSheet(number, survey.counts)
     if not folder.claim(number):  # Dask runs a task again when it loses the worker
         if (counts := folder.counts(number, survey.fingerprint)) and counts != survey.counts:
-            return Report(number, counts)
+            return BlockSheet(number, counts)
         if max_usd is not None:
-            return Report(number, survey.counts, stopped=_LOST)
+            return BlockSheet(number, survey.counts, stopped=_LOST)
     plan = _plan(order, table, number, resuming=survey.written)
     job = Job(plan, max_usd=max_usd, portion=portion)
     while (result := job.wait(0.2)) is None:
         if folder.is_halted():
             job.cancel()
     if job.progress.state == "cancelled":
-        return Report(number, survey.counts, result.usage)
+        return BlockSheet(number, survey.counts, result.usage)
     if reason := result.about.stopped:
         folder.halt()
         whose = " That budget is one partition's share." if "max_usd" in reason else ""
-        return Report(number, survey.counts, result.usage, reason + whose)
+        return BlockSheet(number, survey.counts, result.usage, reason + whose)
     counts = folder.write(number, survey.fingerprint, result, table.dtypes, add=survey.written)
-    return Report(number, counts, result.usage)
+    return BlockSheet(number, counts, result.usage)
 
 
 def _with_key(order: Order) -> "Analysis":

@@ -19,9 +19,8 @@ from toolkit.analysis.result import STATUSES, Result
 from toolkit.analysis.shares import answer_values
 from toolkit.errors import ToolkitError, check_format
 from toolkit.files import StrPath, atomic_write, check_writable
-from toolkit.presets.fields import items_of
-from toolkit.tables import plain_values
-from toolkit.tables.values import as_text
+from toolkit.presets import items_of
+from toolkit.tables import as_text, plain_values
 
 FORMAT = 1
 _TYPES = {"number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
