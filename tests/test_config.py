@@ -1,10 +1,25 @@
+import dataclasses
+import inspect
 import json
+import pickle
+from typing import Annotated
 from urllib.parse import quote, quote_plus
 
+import numpy as np
+import pydantic
 import pytest
 
 from toolkit import ToolkitError
-from toolkit.config import expand_env, read_config, scrub
+from toolkit.config import (
+    Number,
+    Settings,
+    Whole,
+    expand_env,
+    read_config,
+    scrub,
+    settings_class,
+    validated,
+)
 
 
 def read(tmp_path, name, text, encoding="utf-8"):
@@ -72,3 +87,49 @@ def test_url_passwords_are_hidden(monkeypatch):
     monkeypatch.setenv("DB", "postgresql://ann:open%20sesame@db/x")
     expand_env("${DB}")
     assert scrub("wrong password: open sesame") == "wrong password: ${DB}"
+
+
+@settings_class
+class Oven:
+    name: str
+    key: str | None = dataclasses.field(default=None, repr=False)
+    _: dataclasses.KW_ONLY
+    heat: Annotated[Number, pydantic.Field(gt=0)] = 180
+    trays: Whole | None = None
+
+
+class Kitchen(Settings):
+    ovens: dict[str, Oven | None] = pydantic.Field(default={})
+
+
+def test_a_settings_class_is_an_ordinary_frozen_dataclass():
+    oven = Oven("big", "s3cret", heat=np.float32(200), trays=np.int64(2))
+    assert repr(oven) == "Oven(name='big', heat=200.0, trays=2)"
+    assert pickle.loads(pickle.dumps(oven)) == oven
+    assert list(inspect.signature(Oven).parameters) == ["name", "key", "heat", "trays"]
+    assert validated(Kitchen, {"ovens": {"a": oven}}, "k").ovens == {"a": oven}
+    with pytest.raises(ToolkitError, match="'heat' should be greater than 0"):
+        dataclasses.replace(oven, heat=0)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Oven(5), "Oven: the setting 'name' should be a valid string.$"),
+        (lambda: Oven(), "'name' is missing"),
+        (lambda: Oven("a", "b", 3), "too many values"),
+        (lambda: Oven("a", name="b"), "too many values"),
+        (lambda: Oven("a", tray=1), r"'tray' is unknown. Did you mean 'trays'\?$"),
+        (lambda: Oven("a", trays=True), "'trays' should be a number"),
+        (lambda: Oven("a", heat=float("nan")), "'heat' should be a finite number"),
+        (lambda: validated(Kitchen, {"oven": 1}, "k"), "k: the key 'oven' .* mean 'ovens'"),
+        (lambda: validated(Oven, {"name": "a", "zz": 1}, "k"), "Choose from 'name', .*'trays'.$"),
+        (
+            lambda: validated(Kitchen, {"ovens": {"a": {"name": "a", "haet": 1}}}, "k"),
+            "'ovens.a.haet' is unknown. Did you mean 'heat'",
+        ),
+    ],
+)
+def test_a_faulty_setting_is_named(make, message):
+    with pytest.raises(ToolkitError, match=message):
+        make()

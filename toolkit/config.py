@@ -1,17 +1,19 @@
-"""Config files, and the secrets that they take from the environment."""
+"""Settings: their files, their validation, and the secrets that they take from the environment."""
 
+import dataclasses
+import functools
 import json
 import os
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar, dataclass_transform, get_args
 from urllib.parse import unquote
 
 import pydantic
 import yaml
 
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, unknown
 from toolkit.files import StrPath
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -19,7 +21,49 @@ _URL_PASSWORD = re.compile(r"(://[^\s:/@\"]*:)(?!\d+[/?])([^\s\"/]+)(?=@)")
 # Anything shorter guards nothing, and would be found inside ordinary words and numbers.
 _SHORTEST_SECRET = 4
 _secrets: dict[tuple[str, str], re.Pattern[str]] = {}
-_Shape = TypeVar("_Shape", bound=pydantic.BaseModel)
+_Shape = TypeVar("_Shape")
+# A misspelt key would otherwise do nothing, and a faulty value may be a secret.
+_RULES = pydantic.ConfigDict(
+    extra="forbid", hide_input_in_errors=True, arbitrary_types_allowed=True
+)
+
+
+def _not_a_stand_in(value: object) -> object:
+    if isinstance(value, bool | str | bytes):
+        raise ValueError("should be a number")
+    return value
+
+
+# numpy's numbers pass, and become Python's. True and "5" do not.
+Whole = Annotated[int, pydantic.BeforeValidator(_not_a_stand_in)]
+Number = Annotated[pydantic.FiniteFloat, pydantic.BeforeValidator(_not_a_stand_in)]
+
+
+class Settings(pydantic.BaseModel):
+    """The base of settings that come from a file, through `validated`. Unknown keys are refused."""
+
+    model_config = pydantic.ConfigDict(defer_build=True) | _RULES
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, pydantic.Field))
+def settings_class(shape: type[_Shape]) -> type[_Shape]:
+    """Make a frozen dataclass that users call, and whose faulty arguments raise ToolkitError."""
+    made: Any = pydantic.dataclasses.dataclass(shape, frozen=True, config=_RULES)
+    initialise = made.__init__
+    in_order = [field.name for field in dataclasses.fields(made) if not field.kw_only]
+
+    @functools.wraps(initialise)
+    def checked(self: _Shape, /, *values: Any, **named: Any) -> None:
+        placed = dict(zip(in_order, values, strict=False))  # so that a fault has a name
+        if len(placed) < len(values) or placed.keys() & named.keys():
+            raise ToolkitError(f"{shape.__name__} got too many values. Give each once, by name.")
+        try:
+            initialise(self, **placed, **named)
+        except pydantic.ValidationError as error:
+            raise _refusal(made, error, shape.__name__, "setting") from None
+
+    made.__init__ = checked
+    return made  # type: ignore[no-any-return]
 
 
 def read_config(path: StrPath) -> dict[str, Any]:
@@ -44,11 +88,11 @@ def read_config(path: StrPath) -> dict[str, Any]:
 
 
 def validated(shape: type[_Shape], settings: object, where: str) -> _Shape:
-    """`settings` as that shape, or an error that names `where` and each faulty key."""
+    """`settings` as that model or dataclass, or an error that names `where` and each faulty key."""
     try:
-        return shape.model_validate(settings)
+        return pydantic.TypeAdapter(shape).validate_python(settings)
     except pydantic.ValidationError as error:
-        raise ToolkitError(f"{where}: {'; '.join(map(_fault, error.errors()))}.") from None
+        raise _refusal(shape, error, where, "key") from None
 
 
 def matching(pattern: str, otherwise: str) -> pydantic.AfterValidator:
@@ -90,17 +134,36 @@ def variables(text: str) -> set[str]:
     return set(_VARIABLE.findall(text))
 
 
-def _fault(fault: Mapping[str, Any]) -> str:
-    key = ".".join(map(str, fault["loc"]))
-    subject = f"the key {key!r}" if key else "it"
-    wording = {
-        "missing": "is missing",
-        "extra_forbidden": "is unknown",
-        "model_type": "should be an object",
-        "dict_type": "should be an object",
-    }
-    problem = re.sub(r"^(Input|String|Value error,) ", "", fault["msg"])
-    return f"{subject} {wording.get(fault['type'], problem)}"
+def _refusal(shape: type, error: pydantic.ValidationError, where: str, noun: str) -> ToolkitError:
+    faults = "; ".join(dict.fromkeys(_fault(shape, fault, noun) for fault in error.errors()))
+    return ToolkitError(f"{where}: {faults}{'' if faults.endswith(('?', '.')) else '.'}")
+
+
+def _fault(shape: type, fault: Mapping[str, Any], noun: str) -> str:
+    # Pydantic also lists which member of a union it tried, such as `list[str]`.
+    path = [step for step in fault["loc"] if not re.search(r"\w\[.*]$", str(step))]
+    key = ".".join(map(str, path))
+    subject = f"the {noun} {key!r}" if key else "it"
+    match fault["type"]:
+        case "extra_forbidden" | "unexpected_keyword_argument":
+            hint = str(unknown(noun, path[-1], _keys(shape, path[:-1])))
+            return f"{subject} is unknown{hint.partition(repr(path[-1]))[2].removesuffix('.')}"
+        case "missing" | "missing_argument":
+            return f"{subject} is missing"
+        case "model_type" | "dict_type" | "dataclass_type":
+            return f"{subject} should be an object"
+    return f"{subject} {re.sub(r'^(Input|String|Value error,) ', '', fault['msg']).rstrip('.')}"
+
+
+def _keys(hint: Any, path: Sequence[object]) -> list[str]:
+    """The keys that the settings at `path` within this type may have."""
+    if not hasattr(hint, "__pydantic_fields__"):
+        return [key for member in get_args(hint) for key in _keys(member, path)]
+    fields = {field.alias or name: field for name, field in hint.__pydantic_fields__.items()}
+    for depth, step in enumerate(path, 1):
+        if step in fields:
+            return _keys(fields[step].annotation, path[depth:])
+    return list(fields)
 
 
 def _secret(name: str) -> str:
