@@ -9,6 +9,7 @@ import pytest
 
 from toolkit.errors import ToolkitError
 from toolkit.tables import (
+    column_of,
     describe_columns,
     find_column,
     plain_values,
@@ -118,3 +119,22 @@ def test_dates_as_people_type_them(text):
 def test_a_date_is_never_guessed(cells, cause):
     with pytest.raises(ToolkitError, match=cause):
         to_dates(pd.Series(cells, name="date"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype", "nullable"),
+    [
+        ([1, 2], "int64", "Int64"),
+        ([2**60 + 1, None], "Int64", "Int64"),
+        ([1, 2.5, None], "float64", "Float64"),
+        ([True], "bool", "boolean"),
+        (["a", None], "str", "str"),
+        ([datetime(2026, 9, 1), None], "datetime64[us]", "datetime64[us]"),
+        *((cells, "object", "object") for cells in ([2**60 + 1, 0.5], [2**70], [1, True], [None])),
+        *((cells, "object", "object") for cells in (["\ud83d"], [[1], [2]], [date(2026, 9, 1)])),
+    ],
+)
+def test_a_column_gets_the_narrowest_dtype_that_changes_no_value(cells, dtype, nullable):
+    for column, wanted in ((column_of(cells), dtype), (column_of(cells, nullable=True), nullable)):
+        assert str(column.dtype) == wanted
+        assert plain_values(column) == plain_values(pd.Series(cells, dtype=object))

@@ -16,6 +16,7 @@ from toolkit.tables import (
     Sheet,
     list_sheets,
     read_table,
+    write_csv,
     write_workbook,
     writing,
 )
@@ -185,3 +186,64 @@ def test_what_excel_could_not_open_is_refused(tmp_path):
     with pytest.raises(ToolkitError, match="16,385 columns"):
         write_workbook(tmp_path / "a.xlsx", [Sheet("r", pd.DataFrame(columns=range(16_385)))])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_drop_down_offers_values_of_any_length_and_script(tmp_path, resave):
+    values = ["late, cold", "доставка", "=1+1", True, *(f"理由 {n}" for n in range(496))]
+    path = written(tmp_path, ["доставка", None], choices={"value": values})
+    for file in (path, resave(path, "xlsx")):
+        book = openpyxl.load_workbook(file, data_only=True)
+        (rule,) = book["results"].data_validations.dataValidation
+        assert (str(rule.sqref), rule.formula1.replace("'", "")) == ("B2:B3", "choices!$A$1:$A$500")
+        assert [cell.value for cell in book["choices"]["A"]] == values
+        assert book["choices"].sheet_state == "hidden"
+
+
+@pytest.fixture(params=["out.xlsx", "out.csv"])
+def export(request, tmp_path):
+    def write(text, **options):
+        frame, path = pd.DataFrame({"id": [1], "value": [text]}), tmp_path / request.param
+        if path.suffix == ".csv":
+            return write_csv(path, frame, **options)
+        return write_workbook(path, [Sheet("results", frame)], **options)
+
+    return write
+
+
+def test_our_own_unchanged_export_is_replaced(export, tmp_path):
+    export("old")
+    path = export("new")
+    assert (list(tmp_path.glob("out*")), read_back(path)) == ([path], ["new"])
+
+
+def test_an_edited_export_is_kept_through_later_runs(export, tmp_path):
+    path = export("old")
+    if path.suffix == ".csv":
+        path.write_bytes(path.read_bytes().replace(b"old", b"mine"))
+    else:
+        book = openpyxl.load_workbook(path)
+        book.active["B2"] = "mine"
+        book.save(path)
+    with pytest.warns(ToolkitWarning, match=rf"as out\.old-1\{path.suffix}"):
+        export("good")
+    with pytest.warns(ToolkitWarning, match=r"as out\.old-2"):
+        export("stopped", keep_old=True)
+    export("again")
+    files = sorted(tmp_path.glob("out*"), key=lambda file: (file == path, file.name))
+    assert [read_back(file) for file in files] == [["mine"], ["good"], ["again"]]
+
+
+def test_any_other_file_is_kept(export):
+    path = export("old")
+    path.write_bytes(b"not ours")
+    export("new")
+    assert path.with_stem("out.old-1").read_bytes() == b"not ours"
+
+
+def test_a_csv_holds_no_formula(tmp_path, resave):
+    texts = ["=1+1", " @SUM(A1)", "-2+3", 'да, "нет"\nor not', -2, date(2026, 9, 1), ["a", "b"]]
+    path = write_csv(tmp_path / "a.csv", pd.DataFrame({"=id": 1, "value": texts}))
+    expected = ["'=1+1", "' @SUM(A1)", "'-2+3", texts[3], -2, "2026-09-01", "a; b"]
+    assert read_back(path) == expected
+    sheet = openpyxl.load_workbook(resave(path, "xlsx")).active
+    assert "f" not in {cell.data_type for row in sheet for cell in row}

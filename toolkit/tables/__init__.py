@@ -7,7 +7,7 @@ from toolkit.tables.reading import list_sheets, read_delimited, read_table
 from toolkit.tables.reports import Block, BlockSheet
 from toolkit.tables.segments import segment, segment_column
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
-from toolkit.tables.writing import Sheet, write_workbook
+from toolkit.tables.writing import Sheet, csv_value, write_csv, write_workbook
 
 __all__ = [
     "Block",
@@ -17,6 +17,7 @@ __all__ = [
     "cells_of",
     "check_unpacked_size",
     "column_of",
+    "csv_value",
     "describe_columns",
     "find_column",
     "list_sheets",
@@ -31,5 +32,6 @@ __all__ = [
     "segment_column",
     "to_dates",
     "unique_names",
+    "write_csv",
     "write_workbook",
 ]

@@ -2,8 +2,8 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from datetime import date, datetime
+from types import NoneType
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ from python_calamine import CellError
 
 from toolkit.tables.columns import unique_names
 from toolkit.tables.layout import Grid, Layout, Row, filled, header_texts, is_filled
-from toolkit.tables.values import plain_value, whole
+from toolkit.tables.values import column_of, plain_value, whole
 
 Convert = Callable[[Sequence[Any]], Sequence[Any]]
 
@@ -61,24 +61,9 @@ def _series(cells: Sequence[Any]) -> pd.Series:
             whole(cell) if type(cell) is float else cell.value if type(cell) is CellError else cell
             for cell in cells
         ]
-        kinds = set(map(type, cells))
-    with suppress(OverflowError, UnicodeError):
-        return pd.Series(cells, dtype=_dtype(cells, kinds))
-    return pd.Series(cells, dtype=object)
-
-
-def _dtype(cells: Sequence[Any], kinds: set[type]) -> str:
-    has_blanks = type(None) in kinds
-    kinds = kinds - {type(None)}
-    if kinds <= {str}:
-        return "str"
-    if kinds == {int}:
-        return "Int64" if has_blanks else "int64"
-    if kinds == {bool}:
-        return "boolean" if has_blanks else "bool"
-    if kinds <= {int, float} and all(abs(cell) <= 2**53 for cell in cells if type(cell) is int):
-        return "float64"
-    return "datetime64[us]" if kinds <= {date, datetime} else "object"
+    elif kinds <= {date, datetime, NoneType}:
+        return pd.Series(cells, dtype="str" if kinds <= {NoneType} else "datetime64[us]")
+    return column_of(cells)
 
 
 def _names(headings: dict[int, str], notes: list[str]) -> list[str]:

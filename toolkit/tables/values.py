@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -13,6 +13,12 @@ import numpy as np
 import pandas as pd
 
 EXCEL_DIGITS = 15
+_DTYPES: dict[type, tuple[str, str]] = {
+    int: ("int64", "Int64"),
+    float: ("float64", "Float64"),
+    bool: ("bool", "boolean"),
+    str: ("str", "str"),
+}
 
 
 def plain_values(series: pd.Series) -> list[Any]:
@@ -50,16 +56,22 @@ def cells_of(series: pd.Series | pd.Index) -> list[Any]:
     return cells
 
 
-def column_of(cells: list[Any]) -> "pd.Series[Any]":
-    """Python values as a column, in which integers and booleans stay so beside a blank."""
-    column = pd.Series(cells, dtype=object)
+def column_of(cells: Sequence[Any], *, nullable: bool = False) -> "pd.Series[Any]":
+    """Python values, with None for a blank, in the narrowest dtype that changes none of them.
+
+    With `nullable`, numbers and booleans get pandas' nullable dtypes even where none is blank.
+    """
     kinds = set(map(type, cells))
-    if kinds in ({int, NoneType}, {bool, NoneType}):
-        # Not convert_dtypes, which rounds long ids on their way through a float.
-        with suppress(OverflowError, TypeError):
-            return column.astype("Int64" if int in kinds else "boolean")
-        return column
-    return column.infer_objects()
+    has_blanks, kinds = NoneType in kinds, kinds - {NoneType}
+    if kinds == {int, float} and all(abs(cell) <= 2**53 for cell in cells if type(cell) is int):
+        kinds = {float}
+    # Not convert_dtypes, which rounds long ids on their way through a float.
+    if len(kinds) == 1 and (dtypes := _DTYPES.get(*kinds)):
+        with suppress(OverflowError, TypeError, UnicodeError):
+            return pd.Series(cells, dtype=dtypes[nullable or (has_blanks and float not in kinds)])
+    column = pd.Series(cells, dtype=object)
+    is_time = all(issubclass(kind, datetime | timedelta) for kind in kinds)
+    return column.infer_objects() if is_time else column
 
 
 def plain_value(cell: object) -> Any:
