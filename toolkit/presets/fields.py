@@ -60,6 +60,20 @@ def leaves(fields: Spec, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
             yield (*path, name), spec
 
 
+def normal_form(spec: Spec) -> Spec:
+    """A field with its settings in one order, and without those that only repeat a default."""
+    spec = spec | {"description": " ".join(spec.get("description", "").split())}
+    if "items" in spec:
+        spec["items"] = normal_form(spec["items"])
+    if fields := spec.get("properties"):
+        spec["properties"] = {name: normal_form(field) for name, field in fields.items()}
+        spec["required"] = [name for name in fields if name in required_in(spec)]
+    defaults = {"description": "", "nullable": False, "items": {"type": "string"}}
+    defaults["required"] = list(fields or ())
+    keys = ("type", *_KEYS[spec["type"]], "nullable", "description")
+    return {key: spec[key] for key in keys if key in spec and spec[key] != defaults.get(key)}
+
+
 def check_fields(fields: Any) -> None:
     """Refuse an EXPECTED_JSON that is not well formed, naming the field at fault."""
     if not isinstance(fields, dict) or not fields:

@@ -6,7 +6,7 @@ from typing import Any
 
 from toolkit.errors import unknown
 from toolkit.presets.answers import Checked, Checker, parse
-from toolkit.presets.fields import Spec, check_fields, items_of, leaves
+from toolkit.presets.fields import Spec, check_fields, items_of, leaves, normal_form
 from toolkit.presets.json_schema import LEFT_OUT, translate
 from toolkit.presets.wording import field_lines, literal
 
@@ -24,6 +24,7 @@ class Schema:
         check_fields(expected_json)
         fields = copy.deepcopy(expected_json)
         self._root: Spec = {"type": "object", "properties": fields}
+        self.canonical: Spec = normal_form(self._root)["properties"]
         self._leaves = dict(leaves(fields))
         self._checker = Checker(self._root)
         self.columns = {".".join(path): spec for path, spec in self._leaves.items()}
