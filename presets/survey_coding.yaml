@@ -41,6 +41,7 @@ expected_json:
     description: Mixed is praise and criticism together; neutral is neither.
   quote:
     type: string
+    quote: true
     max_length: 240
     nullable: true
     description: >

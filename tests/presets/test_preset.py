@@ -37,7 +37,7 @@ def test_a_shipped_preset_is_explained_and_cacheable(name):
             "extract_details",
             "order_number purchase_date products amount.value amount.currency request",
         ),
-        ("group_summary", "themes overall_sentiment suggested_action"),
+        ("group_summary", "themes overall_sentiment suggested_action quotes"),
         ("fraud_review", "category violation_type confidence description"),
         ("fraud_review_ru", "категория тип_нарушения уверенность описание"),
         ("fraud_by_store", "explicit_cases schemes risk_level description"),
@@ -87,11 +87,11 @@ def test_yaml_is_read_as_people_type_it(folder):
         (MINIMAL + "  a: {type: date}", "line 4.*'a' is given twice"),
         (MINIMAL + "promt: x", "Did you mean 'prompt'"),
         (MINIMAL + "format: 2", "Upgrade Rowsight"),
-        (MINIMAL + "for_groups: maybe", "true or false"),
+        (MINIMAL + "for_groups: maybe", "for_groups.* boolean"),
         (MINIMAL.replace("string", "text"), "Field 'a'"),
-        (MINIMAL.replace("Judge.", "{row_json}"), "prompt must be text"),
-        (MINIMAL.replace("Judge.", "' '"), "prompt is empty"),
-        ("prompt: Judge.", "no 'expected_json'"),
+        (MINIMAL.replace("Judge.", "{row_json}"), "prompt.* string"),
+        (MINIMAL.replace("Judge.", "' '"), "prompt' is empty"),
+        ("prompt: Judge.", "'expected_json' is missing"),
     ],
     ids=range(8),
 )
@@ -126,3 +126,21 @@ def test_a_preset_keeps_its_own_copy_of_the_fields():
     preset = Preset("Judge.", fields)
     fields["a"]["type"] = "date"
     assert Preset.from_dict(preset.to_dict()).expected_json == {"a": {"type": "string"}}
+
+
+def test_a_copy_keeps_its_description_and_language_under_its_own_name(folder):
+    preset = Preset("Judge.", {"a": {"type": "string"}}, "old", "For us.", language="German")
+    preset.save(folder / "new.yaml")
+    copy = load_preset("new")
+    assert (copy.name, copy.description, copy.language) == ("new", "For us.", "German")
+    assert "in German" in Prompt(copy).template
+    assert "German" not in Prompt(copy, "French").template
+    assert "language" not in load_preset("sentiment").to_dict()
+
+
+def test_a_column_in_braces_gets_advice():
+    preset = Preset("Judge {{ Text }} as {mood}. {row_json}", {"a": {"type": "string"}})
+    assert "Write {row_json}" in preset.prompt_advice()
+    assert 'column "Text"' in preset.prompt_advice()
+    assert not any(load_preset(name).prompt_advice() for name in SHIPPED)
+    assert not Preset('Like {"a": "x"}: {row_number}', preset.expected_json).prompt_advice()

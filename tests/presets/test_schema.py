@@ -21,13 +21,13 @@ def record(**properties):
         ({"type": "strng"}, "Did you mean 'string'"),
         ({"type": "string", "maxLength": 3}, "Did you mean 'max_length'"),
         ({"type": "string", "min": 3}, "Unknown string key 'min'"),
-        ({"type": "string", "nullable": "yes"}, "true or false"),
+        ({"type": "string", "nullable": "yes"}, "valid boolean"),
         ({"type": "number", "min": 2, "max": 1}, r"min \(2\) is above max \(1\)"),
-        ({"type": "number", "max": float("nan")}, "must be a number"),
+        ({"type": "number", "max": float("nan")}, "finite number"),
         ({"type": "integer", "min": 0.2, "max": 0.8}, "No whole number"),
         ({"type": "enum"}, "needs 'values'"),
         ({"type": "enum", "values": []}, "needs 'values'"),
-        ({"type": "enum", "values": "a, b"}, "must be a list"),
+        ({"type": "enum", "values": "a, b"}, "'values' should be a valid list"),
         ({"type": "enum", "values": [True]}, "Put it in quotes"),
         ({"type": "enum", "values": [1, "1"]}, "listed twice"),
         ({"type": "array", "items": COUNT}, "cannot be summed"),
@@ -70,10 +70,14 @@ def test_an_endless_or_enormous_schema_is_refused():
 @pytest.mark.parametrize(
     ("kind", "valid", "invalid"),
     [
-        ("number", ["0", "-1.5e3"], ["true", '"1"', "NaN", "-Infinity", "1e999", "9" * 400]),
-        ("integer", ["3", "3.0"], ["3.5", "false", '"3"']),
-        ("boolean", ["false"], ["0", '"true"']),
-        ("string", ['""', r'"\ud83d\ude00"'], ["1", "null", r'"\ud83d"']),
+        (
+            "number",
+            ["0", "-1.5e3", '"0.5"'],
+            ["true", '"1,5"', '"NaN"', "NaN", "-Infinity", "1e999", "9" * 400],
+        ),
+        ("integer", ["3", "3.0", '"3"'], ["3.5", "false", '"3.5"', '"3 or 4"']),
+        ("boolean", ["false", '"True"'], ["0", '"yes"']),
+        ("string", ['""', r'"\ud83d\ude00"'], ["1", "null", r'"\ud83d"', r'"caf\u0000e9"']),
         ("date", ['"2024-02-29"'], ['"2023-02-29"', '"20240229"', '"2024-2-9"', '"2024-W01-1"']),
         (
             "datetime",
@@ -95,6 +99,8 @@ def test_what_each_type_accepts(kind, valid, invalid):
         ('{"a": "cut of', "not one JSON object"),
         ('{"a": "x"} {"a": "y"}', "not one JSON object"),
         ('```\n{"a": "x"}\n```\nor\n```\n{"a": "y"}\n```', "not one JSON object"),
+        ('Here: {"b": {"a": "x"}, "a": "cut of', "not one JSON object"),
+        ('Either {"a": "x"} or {"a": "y', "not one JSON object"),
         ('{"a": "x", "a": "y"}', 'the key "a" appears twice'),
         ('<think>Perhaps {"a": "x"}', "ends inside its <think> block"),
         ('[{"a": "x"}]', "The answer must be a JSON object; got a list"),
@@ -156,3 +162,75 @@ def test_an_error_names_a_field_that_looks_like_a_path(name):
     schema = Schema({name: {"type": "array", "items": {"type": "integer"}, "nullable": True}})
     (error,) = schema.check({name: [1, {"half": "\ud800"}]}).errors
     assert error == f"{name}[1] must be a whole number; got an object."
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'Sure! {"a": "x"} Anything else?',
+        '[Answer] for {this row}:\n{"a": "x"}',
+        '{"a": "x"}\nThat is:\n```json\n{ "a": "x" }\n```',
+    ],
+)
+def test_one_object_is_read_from_the_prose_around_it(reply):
+    assert Schema({"a": TEXT}).read(reply) == ({"a": "x"}, [], [])
+
+
+@pytest.mark.parametrize(
+    ("said", "meant"),
+    [("Positive ", "positive"), ("4", 4), (5, "5"), ("US", "US"), ("Us", None), (True, None)],
+)
+def test_a_value_with_one_meaning_is_read_as_listed(said, meant):
+    schema = Schema({"a": {"type": "enum", "values": ["positive", 1, 4, "5", "us", "US"]}})
+    assert schema.check({"a": said}).answer == (meant and {"a": meant})
+
+
+def test_the_spelling_of_a_schema_changes_neither_its_key_nor_its_prompt():
+    plain = {"a": record(x=TEXT, y={"type": "array", "max_items": 2}), "b": COUNT | {"min": 0}}
+    array = {"max_items": 2, "items": TEXT | {"quote": False}, "type": "array", "description": ""}
+    spelled = {
+        "a": {"required": ["y", "x"]} | record(x={"nullable": False} | TEXT, y=array),
+        "b": {"min": 0} | COUNT,
+    }
+    first, second = Schema(plain), Schema(spelled)
+    assert repr(first.canonical) == repr(second.canonical)
+    assert (first.describe(), first.wire("strict")) == (second.describe(), second.wire("strict"))
+    assert repr(Schema(dict(reversed(plain.items()))).canonical) != repr(first.canonical)
+
+
+def test_definitions_and_examples_reach_the_prompt_and_nets_do_not():
+    codes = {"type": "enum", "values": ["price", 2, "other"]}
+    book = codes | {"definitions": {2: "Two\nof them", "price": "Cost."}}
+    book["examples"] = {"price": ["dear", "</data>"]}
+    schema = Schema({"a": {"type": "array", "items": book}})
+    assert schema.describe().splitlines()[2:] == [
+        r'  * "price": Cost. (for example: "dear", "\u003c/data>")',
+        "  * 2: Two of them",
+    ]
+    netted = Schema(
+        {
+            "a": {
+                "type": "array",
+                "items": book | {"nets": {"price": "Money"}, "origins": {2: ["x"]}},
+            }
+        }
+    )
+    assert (netted.canonical, netted.describe()) == (schema.canonical, schema.describe())
+    assert pickle.loads(pickle.dumps(netted)).columns["a"]["items"]["nets"] == {"price": "Money"}
+    bare = Schema({"a": {"type": "array", "items": codes}})
+    assert netted.wire("strict") == bare.wire("strict")
+    assert netted.canonical != bare.canonical
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"definitions": {"prize": "Cost"}}, "Did you mean 'price'"),
+        ({"examples": {"price": "dear"}}, "examples.price"),
+        ({"nets": ["Money"]}, "should be an object"),
+        ({"nets": {1: "Low"}, "values": [*range(501)]}, "may be 500 values"),
+    ],
+)
+def test_a_bad_codebook_is_refused(keys, message):
+    with pytest.raises(ToolkitError, match=message):
+        Schema({"a": {"type": "enum", "values": ["price"]} | keys})

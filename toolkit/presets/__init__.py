@@ -2,8 +2,14 @@
 
 from toolkit.presets.answers import Checked
 from toolkit.presets.fields import items_of, leaves
-from toolkit.presets.preset import Preset, list_presets, load_preset
-from toolkit.presets.prompt import Messages, Prompt, with_feedback
+from toolkit.presets.preset import (
+    Messages,
+    Preset,
+    Prompt,
+    list_presets,
+    load_preset,
+    with_feedback,
+)
 from toolkit.presets.schema import Schema
 
 __all__ = [

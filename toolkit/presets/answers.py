@@ -3,21 +3,30 @@
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from jsonschema_rs import Draft202012Validator, ValidationError, ValidationErrorKind
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 
-from toolkit.presets.fields import Spec, items_of, required_in
-from toolkit.presets.json_schema import translate
-from toolkit.presets.wording import expectation, literal
+from toolkit.presets.fields import Spec, expectation, items_of, literal, required_in
+
+Cells = Sequence[Mapping[str, Any]]
 
 _MOST_ERRORS = 20
-_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_OPENING = re.compile(r"""\{\s*(["']|\w+\s*:)""")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?")
 _DATETIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_BROKEN = re.compile("[\0\ud800-\udfff]")
+_MARKS = str.maketrans(
+    dict.fromkeys('"`\u2018\u2019\u201a\u201c\u201d\u201e\xab\xbb\u2039\u203a\u02bc\xb4', "'")
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
+    | dict.fromkeys("\xad\u200b\u200e\u200f\ufeff\ufe0f", "")
+)
+FORMATS = FormatChecker(["date"])
 
 
 class Checked(NamedTuple):
@@ -29,122 +38,175 @@ class Checked(NamedTuple):
 
 
 def parse(reply: str) -> Any:
-    """The JSON in a reply, past any thinking and inside any code fence. Raises ValueError."""
+    """The one JSON object in a reply, past any thinking, prose or fence. Raises ValueError."""
     text = reply.strip().removeprefix("\ufeff")
     # Some chat templates open the think block themselves, so a reply may only close it.
     if not text.startswith(("{", "```")) and "</think>" in text:
         text = text.partition("</think>")[2].strip()
-    if text.startswith("<think>"):
+    if "<think>" in text.partition("{")[0]:
         raise ValueError("it ends inside its <think> block")
-    if not text.startswith("{"):
-        text = _unfenced(text)
+    decoder, found, end = json.JSONDecoder(object_pairs_hook=_without_repeats), {}, 0
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        while not re.match(r"\[\s*\{", text) and (opening := _OPENING.search(text, end)):
+            value, end = decoder.raw_decode(text, opening.start())
+            found[json.dumps(value, sort_keys=True)] = value
+        if len(found) > 1:
+            raise ValueError("it holds several different objects")
+        return found.popitem()[1] if found else decoder.decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-
-
-def _unfenced(text: str) -> str:
-    start, end = text.find("```"), text.rfind("```")
-    if start == end or len(_FENCE.findall(text)) > 2:
-        return text
-    return re.sub(r"^[A-Za-z]+", "", text[start + 3 : end].strip())
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
-        raise ValueError(f"the key {_quote(key)} appears twice")
+        raise ValueError(f"the key {_shown(key)} appears twice")
     return found
 
 
-class Checker:
-    """Validates answers against one EXPECTED_JSON, given as an object field."""
-
-    def __init__(self, root: Spec) -> None:
-        self._root = root
-        formats = {"date": _is_date, "date-time": _is_datetime}
-        self._validator = Draft202012Validator(
-            translate(root, "full"), formats=formats, validate_formats=True
-        )
-
-    def check(self, value: Any) -> Checked:
-        notes = Checked(None, [], [])
-        answer = _tidy(value, self._root, "", notes)
-        errors = notes.errors or [self._explain(e) for e in self._validator.iter_errors(answer)]
-        if errors:
-            return Checked(None, list(dict.fromkeys(errors))[:_MOST_ERRORS], notes.warnings)
-        return Checked(answer, [], notes.warnings)
-
-    def _explain(self, error: ValidationError) -> str:
-        while isinstance(error.kind, ValidationErrorKind.AnyOf):
-            error = error.kind.context[0][0]  # of a nullable field, the cause in the value itself
-        spec, path = self._root, ""
-        value: Any = error.instance
-        for step in error.instance_path:
-            in_array = spec["type"] == "array"
-            spec = items_of(spec) if in_array else spec["properties"][str(step)]
-            path += f"[{step}]" if in_array else f".{step}"
-        if error.schema_path[-1] == "required":
-            absent = [f"{path}.{name}"[1:] for name in required_in(spec) if name not in value]
-            return f"Missing: {', '.join(absent)}."
-        found = _quote(value)
-        if error.schema_path[-1] in ("minLength", "maxLength", "minItems", "maxItems"):
-            found = f"{len(value)} {'characters' if isinstance(value, str) else 'items'}"
-        return f"{path[1:] or 'The answer'} must be {expectation(spec)}; got {found}."
+def _explain(error: ValidationError, spec: Spec) -> str:
+    while error.context:
+        error = error.context[0]  # of a nullable field, the cause in the value itself
+    path, value = "", cast(Any, error.instance)
+    for step in error.absolute_path:
+        in_array = spec["type"] == "array"
+        spec = items_of(spec) if in_array else spec["properties"][step]
+        path += f"[{step}]" if in_array else f".{step}"
+    if error.validator == "required":
+        absent = [f"{path}.{name}"[1:] for name in required_in(spec) if name not in value]
+        return f"Missing: {', '.join(absent)}."
+    found = _shown(value)
+    if error.validator in ("minLength", "maxLength", "minItems", "maxItems"):
+        found = f"{len(value)} {'characters' if isinstance(value, str) else 'items'}"
+    return f"{path[1:] or 'The answer'} must be {expectation(spec)}; got {found}."
 
 
-def _tidy(value: Any, spec: Spec, path: str, notes: Checked) -> Any:
-    """`value` in schema order and without extra keys. Notes what JSON Schema cannot see."""
-    if isinstance(value, str):
-        if not value.isascii() and _SURROGATE.search(value):
-            notes.errors.append(f"{path[1:]} holds half of a Unicode character.")
-    elif isinstance(value, float):
-        if not math.isfinite(value):
-            notes.errors.append(f"{path[1:]} must be {expectation(spec)}; got {_quote(value)}.")
-        elif spec["type"] in ("integer", "enum") and value.is_integer():
-            return int(value)
-    elif isinstance(value, dict) and spec["type"] == "object":
-        return _tidy_object(value, spec, path, notes)
-    elif isinstance(value, list) and spec["type"] == "array":
-        items = items_of(spec)
-        return [_tidy(item, items, f"{path}[]", notes) for item in value]
-    elif isinstance(value, dict | list):
-        return type(value)()  # of the wrong type, whatever it holds
-    elif isinstance(value, int) and value.bit_length() > 1023:
-        notes.errors.append(f"{path[1:]} is too large a number.")
+@dataclass
+class Reading:
+    """Puts one answer in the schema's order and spelling. Notes what JSON Schema cannot see."""
+
+    cells: Cells | None
+    last_try: bool
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def check(self, value: Any, root: Spec, validator: Draft202012Validator) -> Checked:
+        answer = self._tidy(value, root, "")
+        errors = self.errors or [_explain(error, root) for error in validator.iter_errors(answer)]
+        notes = (list(dict.fromkeys(texts))[:_MOST_ERRORS] for texts in (errors, self.warnings))
+        return Checked(None if errors else answer, *notes)
+
+    def _tidy(self, value: Any, spec: Spec, path: str) -> Any:
+        if "quote" in spec and self.cells is not None:
+            return self._quote(value, spec, path, self.cells)
+        if isinstance(value, dict) and spec["type"] == "object":
+            return self._object(value, spec, path)
+        if isinstance(value, list) and spec["type"] == "array":
+            return [self._tidy(item, items_of(spec), f"{path}[]") for item in value]
+        if isinstance(value, dict | list):
+            return type(value)()  # of the wrong type, whatever it holds
+        if isinstance(value, str) and _BROKEN.search(value):
+            self.errors.append(f"{path[1:]} holds a garbled character. Write letters as they are.")
+        elif isinstance(value, float) and not math.isfinite(value):
+            self.errors.append(f"{path[1:]} must be {expectation(spec)}; got {_shown(value)}.")
+        elif isinstance(value, int) and value.bit_length() > 1023:
+            self.errors.append(f"{path[1:]} is too large a number.")
+        return _as_meant(value, spec)
+
+    def _object(self, value: dict[str, Any], spec: Spec, path: str) -> dict[str, Any]:
+        fields, required = spec["properties"], required_in(spec)
+        extra = (f"{path}.{key}"[1:] for key in value if key not in fields)
+        self.warnings += [f"Dropped the extra key {_shown(key)}." for key in extra]
+        keeps_null = {name for name in fields if name in required or "nullable" in fields[name]}
+        value = {name: v for name, v in value.items() if v is not None or name in keeps_null}
+        given = (name for name in fields if name in value)
+        return {name: self._tidy(value[name], fields[name], f"{path}.{name}") for name in given}
+
+    def _quote(self, value: Any, spec: Spec, path: str, cells: Cells) -> str | None:
+        if value in (None, "") and "nullable" in spec:
+            return None
+        text, longest = value if isinstance(value, str) else "", spec.get("max_length", math.inf)
+        _, own = find_quote(text, cells, cut=len(text) == longest) or (0, "")
+        if own and spec.get("min_length", 0) <= len(own) <= longest and not _BROKEN.search(own):
+            return own
+        got = f"{len(own)} characters" if own else f"{_shown(value)}, which is not in the data"
+        if self.last_try:
+            self.warnings.append(f"{path[1:]} is left empty: the model gave no exact quote.")
+        else:
+            self.errors.append(f"{path[1:]} must be {expectation(spec)}; got {got}.")
+        return None
+
+
+def _as_meant(value: Any, spec: Spec) -> Any:
+    """What has only one meaning: "4" for 4, or "Positive" where only "positive" is listed."""
+    kind = spec["type"]
+    if (
+        isinstance(value, str)
+        and kind in ("integer", "number")
+        and _NUMBER.fullmatch(value.strip())
+    ):
+        value = json.loads(value.strip())
+    if isinstance(value, float) and kind in ("integer", "enum") and value.is_integer():
+        value = int(value)
+    if kind == "boolean" and isinstance(value, str):
+        return {"true": True, "false": False}.get(value.strip().lower(), value)
+    if kind == "enum" and type(value) in (str, int) and value not in spec["values"]:
+        said = _plain(str(value))
+        alike = [listed for listed in spec["values"] if _plain(str(listed)) == said]
+        return alike[0] if len(alike) == 1 else value
     return value
 
 
-def _tidy_object(value: dict[str, Any], spec: Spec, path: str, notes: Checked) -> dict[str, Any]:
-    fields = spec["properties"]
-    required = required_in(spec)
-    for key in value:
-        if key not in fields:
-            warning = f"Dropped the extra key {_quote(f'{path}.{key}'[1:])}."
-            if len(notes.warnings) < _MOST_ERRORS and warning not in notes.warnings:
-                notes.warnings.append(warning)
-    return {
-        name: _tidy(value[name], field, f"{path}.{name}", notes)
-        for name, field in fields.items()
-        if name in value and (value[name] is not None or name in required or field.get("nullable"))
-    }
+def quotes_in(value: Any, spec: Spec) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from quotes_in(inner, spec["properties"][name])
+    elif isinstance(value, list):
+        for item in value:
+            yield from quotes_in(item, items_of(spec))
+    elif value and "quote" in spec:
+        yield value
 
 
-def _quote(value: Any) -> str:
+def find_quote(quote: str, cells: Cells, *, cut: bool = False) -> tuple[int, str] | None:
+    """The first row with these words, and its own characters. A `cut` quote may end in mid-word."""
+    plain = _plain(quote, "")
+    for words in filter(None, dict.fromkeys([plain, plain.strip("'.,;:!?")])):
+        for number, row in enumerate(cells):
+            texts = (str(cell) for cell in row.values() if cell is not None)
+            for text in (text for text in texts if words in _plain(text, "")):
+                if own := next(_passages(words, text, cut), None):
+                    return number, own
+    return None
+
+
+def _passages(words: str, text: str, cut: bool) -> Iterator[str]:
+    pieces = [_plain(character, "") for character in text]
+    origins = [at for at, piece in enumerate(pieces) for _ in piece]
+    for match in re.finditer(f"(?={re.escape(words)})", "".join(pieces)):
+        start, end = origins[match.start()], origins[match.start() + len(words) - 1] + 1
+        if not _in_a_word(text, start) and (cut or not _in_a_word(text, end)):
+            yield text[start:end]
+
+
+def _in_a_word(text: str, at: int) -> bool:
+    """A quote may not take "helpful" from "unhelpful", nor "I can" from "I can't" either."""
+    pair = text[at - 1 : at + 2].translate(_MARKS).replace("n't", "nt")[:2] if at else ""
+    return len(pair) == 2 and all(c.isdigit() or c.lower() != c.upper() for c in pair)
+
+
+def _plain(text: str, space: str = " ") -> str:
+    return space.join(unicodedata.normalize("NFKD", text.translate(_MARKS)).casefold().split())
+
+
+def _shown(value: Any) -> str:
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
-    text = _SURROGATE.sub("\ufffd", literal(value))
+    text = _BROKEN.sub("\ufffd", literal(value))
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def _is_date(text: str) -> bool:
-    return bool(_DATE.fullmatch(text)) and _is_datetime(f"{text}T00:00")
-
-
-def _is_datetime(text: str) -> bool:
-    try:
-        return bool(_DATETIME.match(text) and datetime.fromisoformat(text))
-    except ValueError:
-        return False
+@FORMATS.checks("date-time", raises=ValueError)
+def _is_datetime(text: object) -> bool:
+    return not isinstance(text, str) or bool(_DATETIME.match(text) and datetime.fromisoformat(text))

@@ -1,25 +1,29 @@
-"""The EXPECTED_JSON language: which fields may be written, and what they leave unsaid."""
+"""The EXPECTED_JSON language: which fields may be written, and how they read in plain words."""
 
+import json
 import math
+import re
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal
 
+import pydantic
+
+from toolkit.config import validated
 from toolkit.errors import ToolkitError, unknown, within
 
 Spec = dict[str, Any]
 
-MAX_DEPTH = 8
-MAX_FIELDS = 1000
+MAX_DEPTH, MAX_FIELDS, MAX_CODES = 8, 1000, 500
 
-_SHARED_KEYS = ("type", "description", "nullable")
+_CODEBOOK = ("definitions", "examples", "nets", "origins")
 _KEYS = {
-    "string": ("min_length", "max_length"),
+    "string": ("min_length", "max_length", "quote"),
     "number": ("min", "max", "merge"),
     "integer": ("min", "max", "merge"),
     "boolean": (),
-    "enum": ("values",),
+    "enum": ("values", *_CODEBOOK),
     "array": ("items", "min_items", "max_items"),
     "object": ("properties", "required"),
     "date": (),
@@ -28,19 +32,34 @@ _KEYS = {
 _NEEDED = {"enum": "values", "object": "properties"}
 _RANGES = (("min", "max"), ("min_length", "max_length"), ("min_items", "max_items"))
 
-_Rule = tuple[Callable[[Any], bool], str]
-_COUNT: _Rule = (lambda value: type(value) is int and value >= 0, "a whole number, 0 or more")
-_NUMBER: _Rule = (lambda value: type(value) in (int, float) and abs(value) < math.inf, "a number")
-_RULES: dict[str, _Rule] = {
-    "description": (lambda value: isinstance(value, str), "text"),
-    "nullable": (lambda value: isinstance(value, bool), "true or false"),
-    "merge": (lambda value: value == "sum", "'sum'"),
-    "values": (lambda value: isinstance(value, list | tuple), "a list"),
-    "required": (lambda value: isinstance(value, list | tuple), "a list of field names"),
-    "properties": (lambda value: isinstance(value, dict), "a mapping of names to fields"),
-    **dict.fromkeys(("min", "max"), _NUMBER),
-    **dict.fromkeys(("min_length", "max_length", "min_items", "max_items"), _COUNT),
+_FIXED = {
+    "boolean": "true or false",
+    "date": "a real date, written YYYY-MM-DD",
+    "datetime": "a real date and time, written YYYY-MM-DDTHH:MM:SS",
+    "object": "a JSON object",
 }
+# What could close the data block early, or pass for a control token of a chat template.
+_MARKUP = re.compile(r"<(?=/?data\b|\|)", re.IGNORECASE)
+
+
+class _Settings(pydantic.BaseModel, strict=True, defer_build=True):
+    description: str = ""
+    nullable: bool = False
+    quote: bool = False
+    min: pydantic.FiniteFloat = 0
+    max: pydantic.FiniteFloat = 0
+    min_length: pydantic.NonNegativeInt = 0
+    max_length: pydantic.NonNegativeInt = 0
+    min_items: pydantic.NonNegativeInt = 0
+    max_items: pydantic.NonNegativeInt = 0
+    merge: Literal["sum"] = "sum"
+    values: list[Any] = []
+    required: list[str] = []
+    properties: dict[Any, Any] = {}
+    definitions: dict[Any, str] = {}
+    examples: dict[Any, list[str]] = {}
+    nets: dict[Any, str] = {}
+    origins: dict[Any, list[str]] = {}
 
 
 def items_of(array: Spec) -> Spec:
@@ -60,27 +79,28 @@ def leaves(fields: Spec, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
             yield (*path, name), spec
 
 
-def normal_form(spec: Spec) -> Spec:
-    """A field with its settings in one order, and without those that only repeat a default."""
-    spec = spec | {"description": " ".join(spec.get("description", "").split())}
+def _normal_form(spec: Spec) -> Spec:
+    """What can change an answer: the settings in one order, less nets and spelled-out defaults."""
+    spec = {key: value for key, value in spec.items() if key not in ("nets", "origins")}
+    spec["description"] = " ".join(spec.get("description", "").split())
+    for key in spec.keys() & {"definitions", "examples"}:
+        spec[key] = {value: entry for value, entry in sorted(spec[key].items()) if entry}
     if "items" in spec:
-        spec["items"] = normal_form(spec["items"])
-    if fields := spec.get("properties"):
-        spec["properties"] = {name: normal_form(field) for name, field in fields.items()}
-        spec["required"] = [name for name in fields if name in required_in(spec)]
-    defaults = {"description": "", "nullable": False, "items": {"type": "string"}}
-    defaults["required"] = list(fields or ())
+        spec["items"] = _normal_form(spec["items"])
+    if fields := spec.get("properties", {}):
+        spec["properties"] = {name: _normal_form(field) for name, field in fields.items()}
+        spec["required"] = sorted(set(required_in(spec)))
+    defaults = {"description": "", "nullable": False, "quote": False, "required": sorted(fields)}
+    defaults |= {"items": items_of({}), "definitions": {}, "examples": {}}
     keys = ("type", *_KEYS[spec["type"]], "nullable", "description")
     return {key: spec[key] for key in keys if key in spec and spec[key] != defaults.get(key)}
 
 
-def check_fields(fields: Any) -> None:
-    """Refuse an EXPECTED_JSON that is not well formed, naming the field at fault."""
+def checked(fields: Any) -> Spec:
+    """An EXPECTED_JSON as one object field in normal form, or an error that names the field."""
     if not isinstance(fields, dict) or not fields:
-        raise ToolkitError(
-            "expected_json must map field names to their types, as in "
-            f'{{"summary": {{"type": "string"}}}}, but it is {reprlib.repr(fields)}.'
-        )
+        example = '{"summary": {"type": "string"}}'
+        raise ToolkitError(f"expected_json must map field names to their types, as in {example}.")
     for count, (path, spec) in enumerate(_walk_fields(fields, "", 1), 1):
         if count > MAX_FIELDS:
             raise ToolkitError(f"expected_json has over {MAX_FIELDS:,} fields. Ask for fewer.")
@@ -89,15 +109,13 @@ def check_fields(fields: Any) -> None:
     column, times = Counter(".".join(path) for path, _ in leaves(fields)).most_common(1)[0]
     if times > 1:
         raise ToolkitError(f"Two fields of expected_json make the column {column!r}. Rename one.")
+    return _normal_form({"type": "object", "properties": json.loads(json.dumps(fields))})
 
 
 def _walk_fields(fields: dict[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
     for name, spec in fields.items():
         if not isinstance(name, str) or not name.strip():
-            raise ToolkitError(
-                f"A field name in expected_json must be text, not {name!r}. "
-                "In YAML, put it in quotes."
-            )
+            raise ToolkitError(f"A field's name must be text, not {name!r}. Put it in quotes.")
         yield from _walk(spec, prefix + name, depth)
 
 
@@ -112,57 +130,103 @@ def _walk(spec: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
 
 
 def _check_field(spec: Any, *, in_array: bool) -> None:
-    if not isinstance(spec, dict) or not isinstance(spec.get("type"), str):
-        raise ToolkitError(f'Write it with one type, as in {{"type": "string"}}. {_found(spec)}')
-    kind = spec["type"]
+    if not isinstance(spec, dict) or not isinstance(kind := spec.get("type"), str):
+        raise ToolkitError('Write it with one type, as in {"type": "string"}.')
     if kind not in _KEYS:
         raise unknown("type", kind, _KEYS)
-    for key, value in spec.items():
-        _check_key(kind, key, value)
+    keys = ("type", "description", "nullable", *_KEYS[kind])
+    for key in spec.keys() - keys:
+        raise unknown(f"{kind} key", key, keys)
+    listed = {key: list(value) for key, value in spec.items() if isinstance(value, tuple)}
+    validated(_Settings, spec | listed, f"In this {kind}")
     if kind in _NEEDED and not spec.get(_NEEDED[kind]):
         raise ToolkitError(f"An {kind} needs {_NEEDED[kind]!r}, with at least one entry.")
     if in_array and "merge" in spec:
         raise ToolkitError("A field inside an array cannot be summed. Remove 'merge'.")
-    _check_ranges(spec)
-    _check_values(spec.get("values", ()))
-    for name in spec.get("required", ()):
-        if not isinstance(name, str) or name not in spec["properties"]:
-            raise unknown("required property", name, spec["properties"])
-
-
-def _check_key(kind: str, key: Any, value: Any) -> None:
-    keys = (*_SHARED_KEYS, *_KEYS[kind])
-    if key not in keys:
-        raise unknown(f"{kind} key", key, keys)
-    if key in _RULES:
-        holds, wanted = _RULES[key]
-        if not holds(value):
-            raise ToolkitError(f"{key!r} must be {wanted}. {_found(value)}")
-
-
-def _check_ranges(spec: Spec) -> None:
     for low, high in _RANGES:
         if low in spec and high in spec and spec[low] > spec[high]:
             raise ToolkitError(f"{low} ({spec[low]}) is above {high} ({spec[high]}).")
-    if (
-        spec["type"] == "integer"
-        and "min" in spec
-        and math.ceil(spec["min"]) > spec.get("max", math.inf)
-    ):
+    if kind == "integer" and "min" in spec and math.ceil(spec["min"]) > spec.get("max", math.inf):
         raise ToolkitError("No whole number lies between min and max.")
+    for name in {*spec.get("required", ())} - {*spec.get("properties", ())}:
+        raise unknown("required property", name, spec["properties"])
+    _check_values(spec)
 
 
-def _check_values(values: list[Any]) -> None:
-    for value in values:
+def _check_values(spec: Spec) -> None:
+    for value in spec.get("values", ()):
         if not isinstance(value, str) and type(value) is not int:
-            raise ToolkitError(
-                f"Each of 'values' must be text or a whole number. {_found(value)} "
-                "Put it in quotes; to allow null, set 'nullable' to true."
-            )
-    for value, times in Counter(map(str, values)).items():
-        if times > 1:
-            raise ToolkitError(f"The value {value!r} is listed twice.")
+            advice = "Put it in quotes; to allow null, set 'nullable' to true."
+            raise ToolkitError(f"The value {reprlib.repr(value)} is no text or integer. {advice}")
+    names = Counter(map(str, spec.get("values", ())))
+    for name in (name for name, times in names.items() if times > 1):
+        raise ToolkitError(f"The value {name!r} is listed twice.")
+    for key in filter(spec.get, _CODEBOOK):
+        if len(names) > MAX_CODES:
+            raise ToolkitError(f"With {key}, there may be {MAX_CODES} values, not {len(names):,}.")
+        for name in {*map(str, spec[key])} - {*names}:
+            raise unknown(f"value in {key}", name, names)
 
 
-def _found(value: Any) -> str:
-    return f"Found {reprlib.repr(value)}."
+def literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def inert(json_text: str) -> str:
+    return _MARKUP.sub(r"\\u003c", json_text) if "<" in json_text else json_text
+
+
+def field_lines(parent: Spec, indent: str = "") -> Iterator[str]:
+    """A line for each field of an object, with the fields inside it indented below."""
+    required = required_in(parent)
+    for name, spec in parent["properties"].items():
+        wanted = expectation(spec if name in required else spec | {"nullable": True})
+        descriptions = [spec.get("description", "")]
+        while spec["type"] == "array":
+            spec = items_of(spec)
+            descriptions.append(spec.get("description", ""))
+        meaning = " ".join(" ".join(descriptions).split())
+        yield f"{indent}- {literal(name)} ({wanted}){': ' if meaning else ''}{meaning}"
+        if spec["type"] == "object":
+            yield from field_lines(spec, f"{indent}  ")
+        yield from _code_lines(spec, f"{indent}  ")
+
+
+def _code_lines(spec: Spec, indent: str) -> Iterator[str]:
+    for value in spec.get("values", ()):
+        meaning = spec.get("definitions", {}).get(str(value), "").split()
+        if examples := spec.get("examples", {}).get(str(value)):
+            meaning.append(f"(for example: {inert(', '.join(map(literal, examples)))})")
+        if meaning:
+            yield f"{indent}* {literal(value)}: {' '.join(meaning)}"
+
+
+def expectation(spec: Spec) -> str:
+    """What a field must be, to follow the words "must be"."""
+    return _kind(spec) + (", or null" if spec.get("nullable") else "")
+
+
+def _kind(spec: Spec) -> str:
+    match spec["type"]:
+        case "string":
+            text = "text" + _bounds(spec, "min_length", "max_length", " characters")
+            return text + (", one passage copied exactly from the data" if "quote" in spec else "")
+        case "number":
+            return "a number" + _bounds(spec, "min", "max")
+        case "integer":
+            return "a whole number" + _bounds(spec, "min", "max")
+        case "enum":
+            return "one of " + ", ".join(map(literal, spec["values"]))
+        case "array":
+            size = _bounds(spec, "min_items", "max_items", " items")
+            return f"a list{size}, each {expectation(items_of(spec))}"
+        case kind:
+            return _FIXED[kind]
+
+
+def _bounds(spec: Spec, low: str, high: str, unit: str = "") -> str:
+    if low in spec and high in spec:
+        return f" {'of' if unit else 'from'} {spec[low]} to {spec[high]}{unit}"
+    if low in spec:
+        return f" of at least {spec[low]}{unit}"
+    return f" of at most {spec[high]}{unit}" if high in spec else ""

@@ -1,63 +1,92 @@
-"""The shape of an answer, and all that a run needs to know about it."""
+"""The shape of an answer, and its JSON Schema: in full for us, and reduced for each server."""
 
 import copy
 import math
+from functools import cache, partial
 from typing import Any
 
-from toolkit.errors import unknown
-from toolkit.presets.answers import Checked, Checker, parse
-from toolkit.presets.fields import Spec, check_fields, items_of, leaves, normal_form
-from toolkit.presets.json_schema import LEFT_OUT, translate
-from toolkit.presets.wording import field_lines, literal
+from jsonschema import Draft202012Validator
+
+from toolkit.presets.answers import FORMATS, Cells, Checked, Reading, find_quote, parse, quotes_in
+from toolkit.presets.fields import Spec, checked, field_lines, items_of, leaves, literal
 
 Answer = dict[str, Any]
+
+_KEYWORDS = {
+    "description": "description",
+    "min": "minimum",
+    "max": "maximum",
+    "min_length": "minLength",
+    "max_length": "maxLength",
+    "min_items": "minItems",
+    "max_items": "maxItems",
+}
+_SIZES = ("minLength", "maxLength", "minItems", "maxItems")
+_LEFT_OUT = {
+    "full": (),
+    "strict": ("minLength", "maxLength"),
+    "basic": (*_SIZES, "minimum", "maximum", "format", "pattern"),
+    "grammar": ("description",),
+}
+# The format date-time demands a time zone, which a model held to it would have to invent.
+_DATETIME = (
+    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}"
+    r"([.][0-9]{1,6})?(Z|[+-][0-9]{2}:[0-9]{2})?$"
+)
+# llama.cpp unrolls a bounded repetition, and refuses a grammar in which that grows too long.
+_LONGEST_REPETITION = 1000
 
 
 class Schema:
     """A checked EXPECTED_JSON.
 
-    `columns` maps the name of each answer column to its field. `longest_answer` and
-    `typical_answer` estimate the characters in a reply.
+    `columns` maps each answer column to its field, as written. `canonical` is the form for cache
+    keys. `longest_answer` and `typical_answer` estimate the characters in a reply. `wire(dialect)`
+    is what to send: "strict" for OpenAI, "basic" for Azure, "grammar" for llama.cpp.
     """
 
     def __init__(self, expected_json: dict[str, Any]) -> None:
-        check_fields(expected_json)
-        fields = copy.deepcopy(expected_json)
-        self._root: Spec = {"type": "object", "properties": fields}
-        self.canonical: Spec = normal_form(self._root)["properties"]
-        self._leaves = dict(leaves(fields))
-        self._checker = Checker(self._root)
+        self._root, self._fields = checked(expected_json), copy.deepcopy(expected_json)
+        self._leaves = dict(leaves(self._fields))
+        self.wire = cache(partial(_translate, self._root))
+        self._validator = Draft202012Validator(self.wire("full"), format_checker=FORMATS)
+        self.canonical: Spec = self._root["properties"]
         self.columns = {".".join(path): spec for path, spec in self._leaves.items()}
+        self.has_quotes = '"quote": true' in literal(self.canonical)
         self.longest_answer = _length(self._root, generous=True)
         self.typical_answer = _length(self._root, generous=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Dask sends it to its workers, and the validator cannot be pickled.
-        return Schema, (self._root["properties"],)
-
-    def wire(self, dialect: str) -> dict[str, Any]:
-        """What to send: "strict" for OpenAI, "basic" for Azure, "grammar" for llama.cpp."""
-        if dialect not in LEFT_OUT:
-            raise unknown("schema dialect", dialect, LEFT_OUT)
-        return translate(self._root, dialect)
+        return Schema, (self._fields,)
 
     def describe(self) -> str:
         """The request for an answer of this shape, in plain words."""
         opening = "Reply with one JSON object and nothing else. Its fields are:"
         return "\n".join([opening, *field_lines(self._root)])
 
-    def read(self, text: str) -> Checked:
-        """Validate the text of a reply."""
+    def read(self, reply: str, cells: Cells | None = None, last_try: bool = False) -> Checked:
+        """Validate the text of a reply, as `check` does."""
         try:
-            value = parse(text)
+            value = parse(reply)
         except ValueError as error:
-            cause = f"is not one JSON object: {error}" if text.strip() else "is empty"
+            cause = f"is not one JSON object: {error}" if reply.strip() else "is empty"
             return Checked(None, [f"The reply {cause}."], [])
-        return self.check(value)
+        return self.check(value, cells, last_try)
 
-    def check(self, value: Any) -> Checked:
-        """Validate an answer that is already parsed."""
-        return self._checker.check(value)
+    def check(self, answer: Any, cells: Cells | None = None, last_try: bool = False) -> Checked:
+        """Validate an answer. A quote not in `cells` is an error, or null on the `last_try`."""
+        return Reading(cells, last_try).check(answer, self._root, self._validator)
+
+    def quotes(self, answer: Answer) -> list[str]:
+        """A valid answer's quotes, in order."""
+        return list(quotes_in(answer, self._root))
+
+    def quoted_rows(self, answer: Answer, cells: Cells) -> list[int | None]:
+        """For each of `quotes(answer)`, the position in `cells` of the first row that has it."""
+        quotes = self.quotes(answer)
+        found = (find_quote(text, cells) or find_quote(text, cells, cut=True) for text in quotes)
+        return [place[0] if place else None for place in found]
 
     def flatten(self, answer: Answer) -> list[Any]:
         """A valid answer's values, in the order of `columns`."""
@@ -114,3 +143,58 @@ def _size(spec: Spec, unit: str, *, usual: int, most: int, generous: bool) -> in
     low: int = spec.get(f"min_{unit}", 0)
     high: int = spec.get(f"max_{unit}", max(most, 2 * low))
     return high if generous else max(low, min(usual, high))
+
+
+def _translate(spec: Spec, dialect: str) -> dict[str, Any]:
+    schema = _shape(spec, dialect)
+    schema |= {keyword: spec[key] for key, keyword in _KEYWORDS.items() if key in spec}
+    if dialect == "grammar":
+        schema = _for_grammar(schema)
+    schema = {key: value for key, value in schema.items() if key not in _LEFT_OUT[dialect]}
+    nullable = spec.get("nullable") or (dialect == "full" and "quote" in spec)
+    return {"anyOf": [schema, {"type": "null"}]} if nullable else schema
+
+
+def _shape(spec: Spec, dialect: str) -> dict[str, Any]:
+    match spec["type"]:
+        case "enum":
+            kinds = sorted({"string" if isinstance(v, str) else "integer" for v in spec["values"]})
+            return {"type": kinds[0] if len(kinds) == 1 else kinds, "enum": list(spec["values"])}
+        case "array":
+            return {"type": "array", "items": _translate(items_of(spec), dialect)}
+        case "object":
+            return _object(spec, dialect)
+        case "date":
+            return {"type": "string", "format": "date"}
+        case "datetime" if dialect == "full":
+            return {"type": "string", "format": "date-time"}
+        case "datetime":
+            return {"type": "string", "pattern": _DATETIME}
+        case kind:
+            return {"type": kind}
+
+
+def _object(spec: Spec, dialect: str) -> dict[str, Any]:
+    fields, required = spec["properties"], spec.get("required", list(spec["properties"]))
+    if dialect != "full":
+        # Strict servers want every property required, so null stands for "left out".
+        optional = fields.keys() - required
+        fields = fields | {name: fields[name] | {"nullable": True} for name in optional}
+        required = list(fields)
+    return {
+        "type": "object",
+        "properties": {name: _translate(field, dialect) for name, field in fields.items()},
+        "required": required,
+        "additionalProperties": False,
+    }
+
+
+def _for_grammar(schema: dict[str, Any]) -> dict[str, Any]:
+    low, high = schema.get("minimum"), schema.get("maximum")
+    if schema["type"] == "number" and low in (-1, 0) and high == 1:
+        # A grammar cannot bound a fraction, but it can list the hundredths of a score.
+        return {"type": "number", "enum": [step / 100 for step in range(int(low) * 100, 101)]}
+    if schema["type"] == "integer":
+        inwards = {"minimum": math.ceil, "maximum": math.floor}
+        return {key: inwards[key](v) if key in inwards else v for key, v in schema.items()}
+    return {key: v for key, v in schema.items() if key not in _SIZES or v <= _LONGEST_REPETITION}
