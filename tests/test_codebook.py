@@ -1,0 +1,111 @@
+import openpyxl
+import pandas as pd
+import pytest
+
+from toolkit.codebook import Codebook
+from toolkit.errors import ToolkitError, ToolkitWarning
+
+
+@pytest.fixture
+def book():
+    book = Codebook({"late": "Slow parcels.", "lost": "Missing parcels.", "Price": ""})
+    return book.edit("late", examples=["It took a month", "=1+1"], net="Delivery")
+
+
+def origins(book):
+    return book.preset().expected_json["code"]["origins"]
+
+
+def test_names_a_mapping_and_a_frame_make_the_same_book():
+    frame = pd.DataFrame({" Code ": ["a", 7, None], "Definitions": [None, None, None]})
+    assert Codebook(["a", 7]) == Codebook({"a": None, "7": ""}) == Codebook(frame)
+
+
+@pytest.mark.parametrize("name", ["codes.xlsx"])
+def test_a_saved_book_comes_back_whole(book, tmp_path, name):
+    book.add("007", "-1 is bad").add("NA").add("Цена").add("Total").rename("price", "=cost")
+    assert Codebook.read(book.save(tmp_path / name)) == book
+
+
+@pytest.mark.parametrize(
+    ("codes", "message"),
+    [
+        (["Price", " price "], "'price' would be in the book twice"),
+        ([], "no codes"),
+        (range(10**9), "up to 500"),
+        ("codes.xlsx", "Codebook.read"),
+        (["a", " "], "needs a name"),
+        (pd.DataFrame({"theme": ["a"]}), "no column 'code', only 'theme'"),
+        (pd.DataFrame({"code": ["a", None], "definition": ["x", "y"]}), "Row 1 has no code"),
+    ],
+)
+def test_a_bad_book_is_refused(codes, message):
+    with pytest.raises(ToolkitError, match=message):
+        Codebook(codes)
+
+
+def test_a_column_that_is_not_used_is_named():
+    with pytest.warns(ToolkitWarning, match="meaning"):
+        Codebook(pd.DataFrame({"code": ["a"], "meaning": ["x"]}))
+
+
+def test_a_refused_edit_changes_nothing(book):
+    before = Codebook(book)
+    for edit in (
+        lambda: book.rename("late", "LOST"),
+        lambda: book.drop(book.names),
+        lambda: book.merge(["late"]),
+        lambda: book.drop("late", "prize"),
+    ):
+        with pytest.raises(ToolkitError):
+            edit()
+    assert book == before
+
+
+def test_origins_follow_every_edit_and_the_prompt_stays(book):
+    prompt = book.preset().prompt
+    book.merge(["late", "lost"], into="delivery").rename("price", "cost").add("price")
+    assert origins(book) == {
+        "delivery": ["late", "lost"],
+        "cost": ["price"],
+        "price": ["price (2)"],
+        "other": ["other"],
+    }
+    assert book["delivery"].definition == "Slow parcels; Missing parcels"
+    assert book["delivery"].net == "Delivery"
+    assert book.preset().prompt == prompt
+
+
+def test_a_rename_in_excel_is_followed_and_a_copied_row_is_new(book, tmp_path):
+    workbook = openpyxl.load_workbook(path := book.save(tmp_path / "codes.xlsx"))
+    sheet = workbook.active
+    sheet["A4"] = "cost"
+    sheet.append([cell.value for cell in sheet[2]])
+    sheet["A2"] = "very late"
+    workbook.save(path)
+    found = origins(Codebook.read(path))
+    assert (found["cost"], found["late"], found["very late"]) == (
+        ["price"],
+        ["late"],
+        ["very late"],
+    )
+
+
+def test_the_options_choose_the_field(book):
+    def fields(**options):
+        return book.preset(**options).expected_json
+
+    assert fields()["code"]["values"] == ["late", "lost", "Price", "other"]
+    assert fields(several=True, other=False)["codes"]["items"]["values"] == book.names
+    assert list(fields(tone=True)["mentions"]["items"]["properties"]) == ["code", "tone"]
+    assert fields(tone=True)["mentions"]["max_items"] == 1
+    mentions = fields(several=True, quotes=True)["mentions"]
+    assert list(mentions["items"]["properties"]) == ["code", "quote"]
+    assert "max_items" not in mentions
+    assert book.add("Other").preset().expected_json["code"]["values"] == book.names
+
+
+def test_it_shows_itself_as_text(book):
+    page = book.add("<script>")._repr_html_()
+    assert "&lt;script&gt;" in page
+    assert "It took a month" in page
