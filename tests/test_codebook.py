@@ -21,7 +21,7 @@ def test_names_a_mapping_and_a_frame_make_the_same_book():
     assert Codebook(["a", 7]) == Codebook({"a": None, "7": ""}) == Codebook(frame)
 
 
-@pytest.mark.parametrize("name", ["codes.xlsx"])
+@pytest.mark.parametrize("name", ["codes.xlsx", "codes.csv"])
 def test_a_saved_book_comes_back_whole(book, tmp_path, name):
     book.add("007", "-1 is bad").add("NA").add("Цена").add("Total").rename("price", "=cost")
     assert Codebook.read(book.save(tmp_path / name)) == book

@@ -13,7 +13,15 @@ import pandas as pd
 from toolkit.errors import ToolkitError, unknown, warn, within
 from toolkit.files import StrPath
 from toolkit.presets import Preset
-from toolkit.tables import Sheet, as_text, matching, plain_value, read_table, write_workbook
+from toolkit.tables import (
+    Sheet,
+    as_text,
+    matching,
+    plain_value,
+    read_table,
+    write_csv,
+    write_workbook,
+)
 
 MAX_CODES = 500
 OTHER = "other"
@@ -71,7 +79,8 @@ class Codebook:
         Example:
             >>> book = Codebook.read("codes.xlsx")
         """
-        table = read_table(path, sheet)
+        # In a CSV, an apostrophe keeps Excel from running a text that looks like a formula.
+        table = read_table(path, sheet).replace("^'(?=[-=+@])", "", regex=True)
         with within(f"In the codebook {path}"):
             return cls(table)
 
@@ -79,11 +88,13 @@ class Codebook:
         """Write the book, to edit in Excel. Leave `origin` as it is: checks follow it.
 
         Args:
-            path: An .xlsx file. One that exists is replaced.
+            path: An .xlsx or .csv file. One that you have edited is kept beside the new one.
 
         Example:
             >>> book.save("codes.xlsx")
         """
+        if Path(path).suffix.lower() == ".csv":
+            return write_csv(path, self.frame)
         return write_workbook(path, [Sheet("Codes", self.frame)])
 
     @property
