@@ -6,7 +6,7 @@ import trustme
 
 import toolkit
 from tests.provider import KEY, Provider, error
-from toolkit.models import list_models
+from toolkit.models import Request, list_models
 from toolkit.models.requests import Requests
 
 
@@ -64,7 +64,7 @@ def test_an_address_that_is_malformed_or_holds_a_secret_is_refused(url):
 def test_known_providers_get_their_quirks():
     def body(url):
         schema = toolkit.load_preset("sentiment").schema
-        return Requests(toolkit.Model("m", base_url=url), schema, capped=False).body([])
+        return Requests(toolkit.Model("m", base_url=url), capped=False).body(Request([], schema))
 
     assert body("https://api.openai.com/v1")["store"] is False
     assert body("https://api.deepseek.com")["response_format"] == {"type": "json_object"}

@@ -18,12 +18,12 @@ import httpx2
 
 from toolkit.errors import ToolkitError
 from toolkit.models.batch_api import BatchApi, Gone
-from toolkit.models.client import Again, Call, Client
+from toolkit.models.client import Again, Call, Client, Gate
 from toolkit.models.ledger import Ledger, Record, id_of
 from toolkit.models.meter import Meter
 from toolkit.models.model import Model
 from toolkit.models.replies import Fault, Kind, Tokens
-from toolkit.models.requests import AnswerShape, Messages
+from toolkit.models.requests import Request
 
 DISCOUNT = 0.5
 MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000
@@ -52,12 +52,11 @@ class BatchClient(Client):
     def __init__(
         self,
         model: Model,
-        shape: AnswerShape | None,
         meter: Meter,
-        gate: asyncio.Event,
+        gate: Gate,
         ledger: Ledger,
     ) -> None:
-        super().__init__(model, shape, meter, gate)
+        super().__init__(model, meter, gate)
         self.capacity = 2 * MOST_REQUESTS
         self._api, self._ledger = BatchApi(self.sdk, model.address), ledger
         self._batches: list[_Batch] = []
@@ -91,21 +90,21 @@ class BatchClient(Client):
                 for request_id in record["requests"]:
                     self._stored[request_id].append(batch)
 
-    async def _admit(self, messages: Messages, cap: int | None) -> Call:
-        cap, request_id = cap or self.requests.cap, id_of(messages)
-        reserved, stored = self._most_cost(messages, cap), self._stored.get(request_id)
+    async def _admit(self, request: Request, cap: int | None) -> Call:
+        cap, request_id = cap or self.requests.cap(request.shape), id_of(request)
+        reserved, stored = self._most_cost(request, cap), self._stored.get(request_id)
         if not stored:
             await asyncio.sleep(0)  # what was submitted before claims its part of the budget first
             async with self._turnstile:
                 await self._meter.wait_for_room(reserved)
-                return self._start(messages, cap, reserved)
-        call = self._start(messages, cap, reserved)
+                return self._start(request, cap, reserved)
+        call = self._start(request, cap, reserved)
         if request_id in stored[0].booked:
             self._replays.add(call.ticket.number)
         return call
 
     async def _send(self, call: Call) -> httpx2.Response:
-        request_id = id_of(call.body["messages"])
+        request_id = id_of(call.request)
         stored = self._stored.get(request_id)
         batch = stored.popleft() if stored else await self._enqueue(request_id, call.body)
         response = _response((await asyncio.shield(self._lines(batch))).get(request_id))

@@ -4,7 +4,7 @@ import asyncio
 import json
 import random
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import httpx2
 import openai
@@ -14,7 +14,7 @@ from toolkit.models.connection import NETWORK_ERRORS, connect, network_fault
 from toolkit.models.meter import Meter
 from toolkit.models.model import Model
 from toolkit.models.replies import Fault, Kind, Tokens
-from toolkit.models.requests import AnswerShape, Messages, Requests
+from toolkit.models.requests import Request, Requests
 from toolkit.models.throttle import Throttle, Ticket, advised_wait
 from toolkit.models.truncation import TruncationCheck
 from toolkit.models.window import MOST_IN_FLIGHT, Window
@@ -24,7 +24,14 @@ BACKOFF = 0.5  # seconds before the second try; it doubles
 _TRIES = {Kind.SERVER: 6, Kind.UNREACHABLE: 6, Kind.TIMEOUT: 3, Kind.GARBLED: 3}
 
 
+class Gate(Protocol):
+    """Asked before each call. It may hold the call back, or raise to call it off."""
+
+    async def wait(self) -> object: ...
+
+
 class Call(NamedTuple):
+    request: Request
     ticket: Ticket
     body: dict[str, Any]
     reserved: float
@@ -43,24 +50,25 @@ class Again(Exception):
 class Client:
     """Turns messages into the text of a whole answer, or raises the `Fault` that prevents it.
 
-    No call starts while `gate` is clear. Making a client for the embedded model starts it.
+    `waiting` is what the run is waiting for, if anything.
+    Making a client for the embedded model starts it.
     """
 
+    waiting = ""
     discount = 1.0
     most_failures_in_a_row: float = 50
 
     def __init__(
         self,
         model: Model,
-        shape: AnswerShape | None,
         meter: Meter,
-        gate: asyncio.Event,
+        gate: Gate,
         portion: float = 1.0,
     ) -> None:
         self.sdk = connect(model)
         self._url = f"{self.sdk.base_url}chat/completions"  # the SDK would join it for each call
         self._model, self._meter, self._gate = model, meter, gate
-        self.requests = Requests(model, shape, capped=model.is_local or meter.max_usd is not None)
+        self.requests = Requests(model, capped=model.is_local or meter.max_usd is not None)
         slots = local.SLOTS if model.is_local else None
         self.window = Window(
             floor=slots or 1,
@@ -75,10 +83,10 @@ class Client:
         self._reached = self._accepted = False
         self._failures_in_a_row = 0
 
-    async def ask(self, messages: Messages) -> str:
+    async def ask(self, request: Request) -> str:
         try:
-            text, tokens = await self._persist(messages)
-            await self._truncation.check(messages, tokens)
+            text, tokens = await self._persist(request)
+            await self._truncation.check(request, tokens)
         except Fault as fault:
             raise self._final(fault) from None
         self._failures_in_a_row, self._accepted = 0, True
@@ -99,14 +107,14 @@ class Client:
             return Fault(Kind.FATAL, f"Every call is failing. The last one: {message}")
         return Fault(Kind.FATAL if kind is Kind.UNREACHABLE else kind, message)
 
-    async def _count_tokens(self, messages: Messages) -> Tokens | None:
-        return (await self._persist(messages, probe=True))[1]
+    async def _count_tokens(self, request: Request) -> Tokens | None:
+        return (await self._persist(request, probe=True))[1]
 
-    async def _persist(self, messages: Messages, probe: bool = False) -> tuple[str, Tokens | None]:
+    async def _persist(self, request: Request, probe: bool = False) -> tuple[str, Tokens | None]:
         failures: Counter[Kind] = Counter()
         while True:
             try:
-                return await self._try(messages, probe)
+                return await self._try(request, probe)
             except Again as again:
                 await asyncio.sleep(again.wait)
             except Fault as fault:
@@ -121,8 +129,8 @@ class Client:
         pause = BACKOFF * 2 ** (tries - 1) * random.uniform(0.75, 1)
         await asyncio.sleep(max(pause, min(advice, 60)))
 
-    async def _try(self, messages: Messages, probe: bool) -> tuple[str, Tokens | None]:
-        call = await self._admit(messages, cap=1 if probe else None)
+    async def _try(self, request: Request, probe: bool) -> tuple[str, Tokens | None]:
+        call = await self._admit(request, cap=1 if probe else None)
         tokens, billed, advice = None, True, 0.0
         try:
             response = await self._send(call)
@@ -132,7 +140,7 @@ class Client:
             if response.status_code != 200:
                 advice = advised_wait(response.headers)
             if tokens:
-                self.requests.make_room(tokens.output)
+                self.requests.make_room(request.shape, tokens.output)
             text = "" if probe and tokens else replies.text_of(response.status_code, body)
         except Again:
             billed = False
@@ -145,29 +153,29 @@ class Client:
         self.throttle.accepted()
         return text, tokens
 
-    async def _admit(self, messages: Messages, cap: int | None) -> Call:
+    async def _admit(self, request: Request, cap: int | None) -> Call:
         """Wait in line until the window, the throttle, the budget and the user all allow a call."""
         async with self._turnstile:
             await self.window.wait_for_room()
             await self.throttle.wait_for_turn()
-            cap = cap or self.requests.cap
-            reserved = self._most_cost(messages, cap)
+            cap = cap or self.requests.cap(request.shape)
+            reserved = self._most_cost(request, cap)
             await self._meter.wait_for_room(reserved)
             await self._gate.wait()
-            return self._start(messages, cap, reserved)
+            return self._start(request, cap, reserved)
 
-    def _start(self, messages: Messages, cap: int | None, reserved: float) -> Call:
+    def _start(self, request: Request, cap: int | None, reserved: float) -> Call:
         self._meter.reserve(reserved)
-        size = sum(len(message["content"]) for message in messages)
-        prompt_tokens = (size + self.requests.schema_size) // 4
+        size = sum(len(message["content"]) for message in request.messages)
+        prompt_tokens = (size + self.requests.schema_size(request.shape)) // 4
         ticket = self.throttle.start(max(prompt_tokens, cap or 0))
-        body = self.requests.body(messages, cap)
-        return Call(ticket, body, reserved, prompt_tokens, self.requests.version, cap)
+        body = self.requests.body(request, cap)
+        return Call(request, ticket, body, reserved, prompt_tokens, self.requests.version, cap)
 
-    def _most_cost(self, messages: Messages, cap: int | None) -> float:
+    def _most_cost(self, request: Request, cap: int | None) -> float:
         if self._meter.max_usd is None or self._meter.prices is None:
             return 0.0
-        most_input = self.requests.most_input_tokens(messages)
+        most_input = self.requests.most_input_tokens(request)
         return self._meter.prices.most(most_input, cap or 0) * self.discount
 
     async def _send(self, call: Call) -> httpx2.Response:
@@ -197,8 +205,8 @@ class Client:
         if fault.kind is Kind.CUT_OFF:
             if tokens and self._filled_the_context(call, tokens):
                 return Fault(Kind.TOO_LONG, "Too long for the model: no room was left to answer.")
-            self.requests.make_room(call.cap or 0)
-            return Again() if call.cap != self.requests.cap else fault
+            self.requests.make_room(call.request.shape, call.cap or 0)
+            return Again() if call.cap != self.requests.cap(call.request.shape) else fault
         outdated = call.version != self.requests.version
         if fault.kind is Kind.REJECTED and (outdated or self.requests.step_down(fault)):
             return Again()

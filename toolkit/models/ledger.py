@@ -12,7 +12,7 @@ from toolkit.models.batch_api import BatchApi, Gone
 from toolkit.models.connection import connect
 from toolkit.models.model import Model
 from toolkit.models.replies import Fault
-from toolkit.models.requests import Messages
+from toolkit.models.requests import Messages, Request
 
 Record = dict[str, Any]
 _HALF = 16
@@ -31,16 +31,17 @@ class Ledger(Protocol):
     def lock(self) -> AbstractAsyncContextManager[object]: ...
 
 
-def id_of(messages: Messages) -> str:
+def id_of(request: Request) -> str:
     """A digest of the question, and then of its whole conversation, which a second try extends."""
-    parts = (json.dumps(part).encode() for part in (messages[:2], messages))
+    question = request.retry_of or request.messages
+    parts = (json.dumps(part).encode() for part in (question, request.messages))
     return "".join(hashlib.sha256(part).hexdigest()[:_HALF] for part in parts)
 
 
 def holding(ledger: Ledger, questions: Iterable[Messages]) -> list[Record]:
     """The records, not cancelled, with any try at one of these questions."""
     records = [record for record in ledger.load() if not record.get("cancelled")]
-    asked = {id_of(messages)[:_HALF] for messages in questions} if records else set()
+    asked = {id_of(Request(messages))[:_HALF] for messages in questions} if records else set()
     return [record for record in records if any(id[:_HALF] in asked for id in record["requests"])]
 
 

@@ -52,7 +52,7 @@ class Meter:
         while self.max_usd is not None and spent + sum(self._reservations) + usd > self.max_usd:
             if not self._reservations:
                 raise Fault(
-                    Kind.FATAL,
+                    Kind.BUDGET,
                     f"The budget of ${self.max_usd:g} is reached: ${spent:.4f} is spent, and the "
                     f"next call could cost ${usd:.4f}. Raise max_usd to go on.",
                 )

@@ -1,5 +1,6 @@
 """Which model to ask, where, and with which settings."""
 
+import json
 import os
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -28,6 +29,7 @@ class Model:
     timeout: float | None = None
     concurrency: int | None = None
     prices: tuple[float, float] | None = None
+    extra: dict[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -69,10 +71,12 @@ class Model:
         """All of this model that can change an answer."""
         where = [local.identity(self.name)] if self.is_local else [self.address, self.name]
         temperature = None if self.temperature is None else float(self.temperature)
-        return [*where, temperature, self.max_tokens]
+        extra = [json.dumps(self.extra, sort_keys=True)] if self.extra else []
+        return [*where, temperature, None, *extra]  # stored keys have a place for the output cap
 
     def to_dict(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "api_key"}
+        hidden = ("api_key",) if self.extra else ("api_key", "extra")
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in hidden}
 
 
 def key_from_env(variable: str) -> str:

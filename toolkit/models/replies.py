@@ -12,6 +12,7 @@ from toolkit.errors import ToolkitError
 
 class Kind(Enum):
     FATAL = auto()  # no other row would fare better
+    BUDGET = auto()
     UNREACHABLE = auto()
     RATE_LIMIT = auto()
     SERVER = auto()
@@ -35,7 +36,12 @@ class Fault(ToolkitError):
     def __init__(self, kind: Kind, message: str, *, billed: bool = True, param: str = "") -> None:
         super().__init__(message)
         self.kind, self.param = kind, param
-        self.billed = billed and kind is not Kind.FATAL
+        self.billed = billed and not self.stops_run
+
+    @property
+    def stops_run(self) -> bool:
+        """Whether the run is to blame, and not the row."""
+        return self.kind in (Kind.FATAL, Kind.BUDGET)
 
 
 class Tokens(NamedTuple):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from toolkit.models.model import Model
@@ -21,6 +21,14 @@ class AnswerShape(Protocol):
     longest_answer: int
 
     def wire(self, dialect: str) -> dict[str, Any]: ...
+
+
+class Request(NamedTuple):
+    """One question. `retry_of` holds the first try's messages, on a try with feedback."""
+
+    messages: Messages
+    shape: AnswerShape | None = None
+    retry_of: Messages | None = None
 
 
 @dataclass(frozen=True)
@@ -53,35 +61,47 @@ def quirks_of(model: Model) -> Quirks:
 class Requests:
     """Builds each request of one run. `version` counts the changes made along the way."""
 
-    def __init__(self, model: Model, shape: AnswerShape | None, *, capped: bool) -> None:
+    def __init__(self, model: Model, *, capped: bool) -> None:
         self.quirks = quirks_of(model)
         self.version = 0
-        self._shape = shape
-        self._own_cap = capped and model.max_tokens is None
-        self._cap_needed = capped
-        self.cap = self._first_cap() if self._own_cap else model.max_tokens
+        self._users_cap, self._cap_needed = model.max_tokens, capped
+        self._own_caps: dict[int, int] = {}
         # The old name goes first: who dislikes it says so, while the new one may be ignored.
         self._cap_names = ["max_tokens", "max_completion_tokens"]
         self._settings: dict[str, Any] = {"model": model.name, **self.quirks.extra}
         if model.temperature is not None:
             self._settings["temperature"] = model.temperature
-        self._use_format(self.quirks.format if shape else None)
+        self._settings |= model.extra or {}
+        self._format: str | None = self.quirks.format
 
-    def body(self, messages: Messages, cap: int | None = None) -> dict[str, Any]:
-        body = {**self._settings, "messages": messages}
-        if (cap := cap or self.cap) and self._cap_names:
+    def cap(self, shape: AnswerShape | None) -> int | None:
+        if self._users_cap or not self._cap_needed:
+            return self._users_cap
+        size = shape.longest_answer if shape else 2048
+        return self._own_caps.get(size) or min(max(256, size), 4096)
+
+    def body(self, request: Request, cap: int | None = None) -> dict[str, Any]:
+        body = {**self._settings, "messages": request.messages}
+        if wanted := self._response_format(request.shape):
+            body["response_format"] = wanted
+        if cap and self._cap_names:
             body[self._cap_names[0]] = cap
         return body
 
-    def most_input_tokens(self, messages: Messages) -> int:
-        """A bound, not a guess: no token is shorter than a byte."""
-        text = "".join(message["content"] for message in messages)
-        return len(text.encode("utf-8", "replace")) + self.schema_size + 16 * len(messages) + 64
+    def schema_size(self, shape: AnswerShape | None) -> int:
+        return len(json.dumps(self._response_format(shape)))
 
-    def make_room(self, output_tokens: int) -> None:
+    def most_input_tokens(self, request: Request) -> int:
+        """A bound, not a guess: no token is shorter than a byte."""
+        text = "".join(message["content"] for message in request.messages)
+        size = len(text.encode("utf-8", "replace")) + self.schema_size(request.shape)
+        return size + 16 * len(request.messages) + 64
+
+    def make_room(self, shape: AnswerShape | None, output_tokens: int) -> None:
         """Keep our own cap well above what answers take, their hidden reasoning included."""
-        if self._own_cap and self.cap and 2 * output_tokens > self.cap:
-            self.cap = max(self.cap, min(4 * output_tokens, _LARGEST_OWN_CAP))
+        if (cap := self.cap(shape)) and 2 * output_tokens > cap:
+            size = shape.longest_answer if shape else 2048
+            self._own_caps[size] = max(cap, min(4 * output_tokens, _LARGEST_OWN_CAP))
 
     def step_down(self, fault: Fault) -> bool:
         """Stop sending what this fault complains of. False if it names nothing of ours."""
@@ -95,30 +115,25 @@ class Requests:
         self.version += changed
         return changed
 
-    def _first_cap(self) -> int:
-        return min(max(256, self._shape.longest_answer) if self._shape else 2048, 4096)
-
-    def _use_format(self, name: str | None) -> None:
-        self._format = name
-        self._settings.pop("response_format", None)
-        if name == "json_object":
-            self._settings["response_format"] = {"type": name}
-        elif name and self._shape:
-            schema = {"name": "answer", "strict": True, "schema": self._shape.wire(name)}
-            self._settings["response_format"] = {"type": "json_schema", "json_schema": schema}
-        self.schema_size = len(json.dumps(self._settings.get("response_format", "")))
+    def _response_format(self, shape: AnswerShape | None) -> dict[str, Any] | None:
+        if shape is None or self._format is None:
+            return None
+        if self._format == "json_object":
+            return {"type": "json_object"}
+        schema = {"name": "answer", "strict": True, "schema": shape.wire(self._format)}
+        return {"type": "json_schema", "json_schema": schema}
 
     def _loosen_format(self, said: str) -> bool:
         if self._format is None or "json_validate_failed" in said:  # that one is about an answer
             return False
         if self._format == "strict" and "invalid schema" in said:
-            self._use_format("basic")
+            self._format = "basic"
         else:
-            self._use_format(None if self._format == "json_object" else "json_object")
+            self._format = None if self._format == "json_object" else "json_object"
         return True
 
     def _rename_cap(self, said: str) -> bool:
-        if not (self.cap and self._cap_names):
+        if not (self.cap(None) and self._cap_names):
             return False
         if self._cap_needed and len(self._cap_names) == 1:
             raise Fault(Kind.FATAL, f"The provider takes no output cap, which we need: {said}")

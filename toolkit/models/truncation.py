@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from toolkit.models.replies import Fault, Kind, Tokens
-from toolkit.models.requests import Messages
+from toolkit.models.requests import Request
 
 _SMALLEST_CONTEXT = 500
 
@@ -16,20 +16,18 @@ class TruncationCheck:
     """
 
     def __init__(
-        self, count: Callable[[Messages], Awaitable[Tokens | None]], *, may_cut: bool
+        self, count: Callable[[Request], Awaitable[Tokens | None]], *, may_cut: bool
     ) -> None:
         self._count, self._may_cut = count, may_cut
         self._known_to_fit = _SMALLEST_CONTEXT
 
-    async def check(self, messages: Messages, tokens: Tokens | None) -> None:
-        size = sum(len(message["content"]) for message in messages)
+    async def check(self, request: Request, tokens: Tokens | None) -> None:
+        size = sum(len(message["content"]) for message in request.messages)
         if tokens is None or size < 4 * _SMALLEST_CONTEXT:
             return
-        words = sum(len(message["content"].split()) for message in messages)
+        words = sum(len(message["content"].split()) for message in request.messages)
         impossible = words > _SMALLEST_CONTEXT and tokens.input < 0.9 * words
-        if impossible or (
-            self._is_doubtful(tokens, size) and await self._is_full(messages, tokens)
-        ):
+        if impossible or (self._is_doubtful(tokens, size) and await self._is_full(request, tokens)):
             raise Fault(
                 Kind.TOO_LONG,
                 f"Too long for the model: the server cut the prompt to {tokens.input:,} tokens. "
@@ -43,11 +41,10 @@ class TruncationCheck:
         suspect = round_number or tokens.input < size / 4.2
         return self._may_cut and suspect and tokens.input >= self._known_to_fit
 
-    async def _is_full(self, messages: Messages, tokens: Tokens) -> bool:
-        last = messages[-1]
-        padded = await self._count(
-            [*messages[:-1], last | {"content": last["content"] + " a" * 64}]
-        )
+    async def _is_full(self, request: Request, tokens: Tokens) -> bool:
+        *earlier, last = request.messages
+        longer = [*earlier, last | {"content": last["content"] + " a" * 64}]
+        padded = await self._count(request._replace(messages=longer))
         if padded and padded.input <= tokens.input:
             return True
         self._known_to_fit = max(self._known_to_fit, padded.input if padded else 0)
