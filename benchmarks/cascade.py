@@ -14,9 +14,9 @@ import pandas as pd
 
 import toolkit
 from benchmarks.harness import heading, line, provider, public_data, run_peer
-from toolkit.trust import minilm
-from toolkit.trust.cascade import FIRST_BATCH, run_cascade
-from toolkit.trust.classifier import Vectors, centred, classify, unit
+from toolkit.asking.cascade import FIRST_BATCH, run_cascade
+from toolkit.asking.classifier import classify
+from toolkit.embeddings import Vectors, centred, minilm, unit
 
 TARGETS = {"banking77_train.csv": 0.28, "uci_sentiment.csv": 0.42}
 SHUFFLES, SEEDS = 10, 100

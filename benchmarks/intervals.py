@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolkit.trust.intervals import corrected_shares
+from toolkit.results.intervals import corrected_shares
 
 ROWS = 10_000
 DRAWS = 1000

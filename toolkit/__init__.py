@@ -8,8 +8,8 @@ from toolkit.analysis import Analysis, Job, Result, history, open_run
 from toolkit.errors import RunStopped, ToolkitError, ToolkitWarning
 from toolkit.models import Model
 from toolkit.presets import Preset, list_presets, load_preset
+from toolkit.recipe import Cascade, Packing, SemanticCache
 from toolkit.tables import read_table
-from toolkit.trust import Cascade, SemanticCache
 from toolkit.version import __version__
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Cascade",
     "Job",
     "Model",
+    "Packing",
     "Preset",
     "Result",
     "RunStopped",

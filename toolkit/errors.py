@@ -5,6 +5,7 @@ import numbers
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from math import inf
 from typing import Any
 
@@ -37,8 +38,25 @@ class ToolkitWarning(UserWarning):
 warnings.filterwarnings("always", category=ToolkitWarning, append=True)
 
 
+_heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, ToolkitWarning, stacklevel=3)
+    if (heard := _heard.get()) is None:
+        warnings.warn(message, ToolkitWarning, stacklevel=3)
+    elif message not in heard:
+        heard.append(message)
+
+
+@contextmanager
+def listening(heard: list[str] | None = None) -> Iterator[list[str]]:
+    """Collect our warnings of this block, and of the threads that it starts, to show elsewhere."""
+    heard = [] if heard is None else heard
+    token = _heard.set(heard)
+    try:
+        yield heard
+    finally:
+        _heard.reset(token)
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> ToolkitError:

@@ -8,7 +8,7 @@ import pandas as pd
 import pydantic
 
 from toolkit.analysis import Analysis, Result
-from toolkit.analysis.plan import read_source
+from toolkit.asking import FileTable
 from toolkit.config import validated
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, unknown
 from toolkit.files import check_not_input, check_writable
@@ -79,8 +79,8 @@ class Task(pydantic.BaseModel, strict=True):
         """Check all that can be checked, run, and write the files, also if the run stops early."""
         analysis = self.recipe()
         self._check_outputs()
-        table = read_source(self.input, **self.model_dump(include=_READING))
-        self._check_breakdown(analysis, table)
+        table = FileTable.read(self.input, **self.model_dump(include=_READING))
+        self._check_breakdown(analysis, table.frame)
         try:
             result = analysis.run(table, self.limit, self.max_usd, batch=self.batch)
         except (RunStopped, RunInterrupted) as stop:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import copy_context
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ def in_thread(work: Callable[..., _Value], *arguments: Any) -> Future[_Value]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=report, name="rowsight", daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[report], name="rowsight", daemon=True).start()
     return future
 
 

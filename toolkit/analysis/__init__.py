@@ -1,10 +1,21 @@
-"""Rows to questions, questions to answers, and answers back to rows."""
+"""The verbs: run an analysis, in the background or on Dask, and open a past one."""
 
-from toolkit.analysis.chat import chat
-from toolkit.analysis.estimate import Estimate
-from toolkit.analysis.history import history, open_run
-from toolkit.analysis.job import Job, Progress
-from toolkit.analysis.recipe import Analysis
-from toolkit.analysis.result import Result
+from toolkit.analysis.job import Job, Progress, running_jobs, wait_for_calls
+from toolkit.analysis.verbs import Analysis, chat, history, open_run
+from toolkit.asking import Estimate, FileTable, Stop
+from toolkit.results import Result
 
-__all__ = ["Analysis", "Estimate", "Job", "Progress", "Result", "chat", "history", "open_run"]
+__all__ = [
+    "Analysis",
+    "Estimate",
+    "FileTable",
+    "Job",
+    "Progress",
+    "Result",
+    "Stop",
+    "chat",
+    "history",
+    "open_run",
+    "running_jobs",
+    "wait_for_calls",
+]

@@ -1,6 +1,7 @@
 """A run in the background, on a thread and an event loop of its own."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -12,26 +13,25 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from toolkit.analysis.asker import Asker
-from toolkit.analysis.assembly import assemble, result_of
-from toolkit.analysis.engine import Engine
-from toolkit.analysis.estimate import pace_of
-from toolkit.analysis.memory import Memory
-from toolkit.analysis.plan import Plan
-from toolkit.analysis.result import About, Result
-from toolkit.analysis.tally import Tally
-from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, warn
+from toolkit.asking import Answerer, Asker, Engine, Plan, Stop, Tally, by_model, pace_of
+from toolkit.asking.asker import CANCELLED
+from toolkit.asking.shortcuts import by_shortcut
+from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
 from toolkit.models import Meter, Usage
 from toolkit.progress import money, progress_bar
+from toolkit.results import About, Result, assemble, result_of
 from toolkit.store import runs, upkeep
-from toolkit.waiting import in_thread
+from toolkit.waiting import in_thread, off_loop
 
-_CANCELLED = "The run was cancelled."
+_alive: dict["Job", None] = {}  # those that are at work, or whose last calls are still in flight
 
 
 @dataclass(frozen=True)
 class Progress:
-    """Counts of rows or groups. `state` is running, paused, finished, cancelled or stopped."""
+    """Counts of rows or groups. `state` is running, paused, finished, cancelled or stopped.
+
+    `stop` and `reason` say why it ended early, and `waiting` what it is waiting for, if anything.
+    """
 
     state: str
     total: int
@@ -43,10 +43,16 @@ class Progress:
     seconds_left: float | None
     usage: Usage
     reason: str
+    stop: Stop | None
+    waiting: str
+    budget: float | None
 
 
 class Job:
-    """Made by `Analysis.start`. Its methods may be called from any thread."""
+    """Made by `Analysis.start`. Its methods may be called from any thread.
+
+    `warnings` lists what the run has had to say so far.
+    """
 
     def __init__(
         self,
@@ -58,39 +64,62 @@ class Job:
         portion: float | None = None,
     ) -> None:
         """With a `portion` of the rate limit, it is a part of a larger run, and not in history."""
-        analysis = plan.analysis
-        analysis.model.key()
-        if batch and analysis.model.is_local:
-            raise ToolkitError("The embedded model has no Batch API. Run without batch.")
-        self._batch, self._portion = batch, portion
-        self._plan, self._tally = plan, Tally(plan)
-        self._meter = Meter(analysis.model, max_usd)
-        self._memory = Memory(analysis.model, analysis.preset.expected_json, enabled=cache)
+        self.plan, model = plan, plan.recipe.model
+        model.key()
+        if batch:
+            _check_batch(plan)
+        self.warnings: list[str] = []
+        self._cache, self._batch, self._portion = cache, batch, portion
+        self._tally, self._meter = Tally(plan), Meter(model, max_usd)
         started = datetime.now().astimezone().isoformat(timespec="seconds")
-        address, prompt = analysis.model.address, plan.prompt.template
-        self._about = About(
-            runs.new_run_id(), started, plan.source, address, prompt, self._meter.max_usd, batch
-        )
+        where = (plan.source, model.address, plan.prompt.template)
+        self._about = About(runs.new_run_id(), started, *where, self._meter.max_usd, batch)
+        self._engines: list[Engine] = []  # a retry may start while earlier calls are in flight
+        self._lock = threading.Lock()
         self._launch()
 
+    @property
+    def run_id(self) -> str:
+        return self._about.run_id
+
     def pause(self) -> None:
-        """Start no more calls. Those in flight still bring their answers."""
+        """Start no more calls. Those in flight still bring their answers.
+
+        Example:
+            job.pause()
+        """
         self._paused = True
         self._signal(self._engine.asker.pause)
 
     def resume(self) -> None:
+        """Go on after a pause.
+
+        Example:
+            job.resume()
+        """
         self._paused = False
         self._signal(self._tally.restart_clock)
         self._signal(self._engine.asker.resume)
 
     def cancel(self) -> None:
-        """Stop within a second. What was finished is kept, and `retry` goes on from there."""
-        self._engine.cancelled = True
-        self._stop(_CANCELLED)
+        """Stop within a second. Calls in flight still reach the cache, and `retry` goes on.
+
+        Example:
+            job.cancel()
+        """
+        self._engine.calls_off_batches = True
+        self._stop()
 
     def retry(self, max_usd: float | None = None) -> None:
-        """Ask again for just the failed and pending rows. `max_usd` is a new budget for all."""
-        if self._engine.asker.stopped.is_set() or self._engine.cancelled:
+        """Ask again for just the failed and pending rows.
+
+        Args:
+            max_usd: A new budget for the whole job, what it has spent included.
+
+        Example:
+            job.retry(max_usd=2)
+        """
+        if self._engine.asker.stopped.is_set() or self._stopping:
             wait([self._ending])
         if not self._ending.done():
             raise ToolkitError("The job is still running. Wait for it, or cancel it first.")
@@ -102,37 +131,62 @@ class Job:
 
     @property
     def progress(self) -> Progress:
-        state, tally = self._state(), self._tally
+        """How far it is, and what it has spent."""
+        state, tally, asker = self._state(), self._tally, self._engine.asker
         done, failed = tally.done, tally.failed
         pending = tally.total - tally.skipped - done - failed
         rate = tally.rate() if state == "running" else 0.0
         counts = (tally.total, done, failed, tally.skipped, pending)
-        left = pending / rate if rate else None
-        return Progress(state, *counts, rate, left, self._usage(), self._engine.asker.reason)
+        pace = (rate, pending / rate if rate else None)
+        why = (asker.reason, asker.cause, self._engine.waiting if state == "running" else "")
+        return Progress(state, *counts, *pace, self._usage(), *why, self._meter.max_usd)
 
     def snapshot(self) -> Result:
-        """The result so far, with the unanswered rows `pending`."""
-        about = replace(self._about, stopped=self._engine.asker.reason)
-        return result_of(self._plan, self._tally.outcomes.copy(), about, self._usage())
+        """The result so far, with the unanswered rows `pending`.
+
+        Example:
+            job.snapshot().to_excel("so-far.xlsx")
+        """
+        about = replace(self._about, stopped=self._engine.asker.reason, notes=[*self._tally.notes])
+        return result_of(self.plan, self._tally.outcomes.copy(), about, self._usage())
 
     def latest(self, count: int = 10) -> pd.DataFrame:
-        """The rows finished last, newest first: cheap enough to show many times a second."""
-        slots = list(self._tally.latest.copy())[::-1][:count]
-        units = np.flatnonzero(np.isin(self._plan.slots, slots))
-        firsts = dict(
-            zip(self._plan.slots[units[::-1]].tolist(), units[::-1].tolist(), strict=True)
-        )
-        return assemble(self._plan, self._tally.outcomes, [firsts[slot] for slot in slots])
+        """The rows finished last, newest first: cheap enough to show many times a second.
+
+        Args:
+            count: How many, up to 100.
+
+        Example:
+            job.latest(5)
+        """
+        slots = list(dict.fromkeys(reversed(self._tally.latest.copy())))[:count]
+        units = np.flatnonzero(np.isin(self.plan.slots, slots))[::-1]
+        firsts = dict(zip(self.plan.slots[units].tolist(), units.tolist(), strict=True))
+        return assemble(self.plan, self._tally.outcomes, [firsts[slot] for slot in slots])
 
     def wait(self, timeout: float | None = None) -> Result | None:
-        """The result once the job has ended, however it did. None if it is still going."""
+        """The result once the job has ended, however it did. None if it is still going.
+
+        Args:
+            timeout: The most seconds to wait.
+
+        Example:
+            result = job.wait()
+        """
         return self._ending.result() if wait([self._ending], timeout).done else None
 
     def result(self, timeout: float | None = None) -> Result:
-        """Wait for the end, as a Future does. A run that ended early raises `RunStopped`."""
+        """Wait for the end, as a Future does. A run that ended early raises `RunStopped`.
+
+        Args:
+            timeout: The most seconds to wait, after which TimeoutError is raised.
+
+        Example:
+            result = job.result()
+        """
         result = self._ending.result(timeout)
-        if self._unsaved:
-            warn(f"This run is not in the history. {self._unsaved}")
+        for message in self.warnings:
+            warn(message)
         if result.about.stopped:
             raise RunStopped(f"{result.about.stopped} {result.headline()}.", result)
         if self._tally.failed:
@@ -141,78 +195,184 @@ class Job:
         return result
 
     def follow(self) -> Result:
-        """`result`, with a progress bar meanwhile. An interrupt stops the job."""
+        """`result`, with a progress bar meanwhile. An interrupt stops the job.
+
+        Example:
+            result = job.follow()
+        """
         try:
             self._show_progress()
         except KeyboardInterrupt:
-            self._stop(_CANCELLED)  # not at the provider: restarting a kernel interrupts it too
+            self._stop()  # not at the provider: restarting a kernel interrupts it too
             result = self._ending.result()
             raise RunInterrupted(f"{result.headline()}. Run again to go on.", result) from None
         return self.result()
+
+    def settled(self) -> Result:
+        """Wait for the end, and for the answers of any calls that were still in flight then.
+
+        Example:
+            job.cancel()
+            result = job.settled()
+        """
+        while self in _alive:
+            time.sleep(0.02)
+        return self._ending.result()
 
     def __repr__(self) -> str:
         now = self.progress
         return f"<Job {now.state}: {now.done:,} of {now.total:,} done, {now.failed:,} failed>"
 
     def _show_progress(self) -> None:
-        tally, unit = self._tally, "group" if self._plan.groups else "row"
-        with progress_bar(self._plan.analysis.preset.name, total=tally.total, unit=unit) as bar:
-            ended = False
+        tally, unit = self._tally, "group" if self.plan.groups else "row"
+        with progress_bar(self.plan.recipe.preset.name, total=tally.total, unit=unit) as bar:
+            ended, was_waiting = False, ""
             while not ended:
                 ended = self.wait(0.1) is not None
-                cost, failed = self._meter.usage.cost_usd, tally.failed
-                notes = [f"{failed:,} failed" if failed else "", money(cost) if cost else ""]
-                bar.set_postfix_str(", ".join(filter(None, notes)), refresh=False)
+                cost, failed, waiting = (
+                    self._meter.usage.cost_usd,
+                    tally.failed,
+                    self.progress.waiting,
+                )
+                notes = [
+                    f"{failed:,} failed" if failed else "",
+                    money(cost) if cost else "",
+                    waiting,
+                ]
+                bar.set_postfix_str(", ".join(filter(None, notes)), refresh=waiting != was_waiting)
                 bar.update(tally.done + failed + tally.skipped - bar.n)
+                was_waiting = waiting
 
     def _launch(self) -> None:
-        model, portion = self._plan.analysis.model, self._portion or 1
-        asker = Asker(model, self._memory, self._meter, portion=portion, batch=self._batch)
-        engine = Engine(self._plan, self._tally, asker)
-        with closing(self._memory):
+        recipe = self.plan.recipe
+        options = {"cache": self._cache, "batch": self._batch}
+        with closing(
+            Asker(recipe.model, self._meter, portion=self._portion or 1, **options)
+        ) as asker:
+            engine = Engine(self.plan, self._tally, asker)
             engine.check_not_submitted()
-        self._engine = engine
-        self._loop = asyncio.new_event_loop()
-        self._paused, self._unsaved = False, ""
-        self._since: float | None = time.monotonic()
-        self._ending: Future[Result] = in_thread(self._attempt, self._engine)
+        with self._lock, listening(self.warnings):
+            if not self._engines:
+                self._loop = asyncio.new_event_loop()
+                in_thread(_serve, self._loop)
+            self._engines.append(engine)
+            self._engine, self._paused, self._stopping = engine, False, False
+            self._since: float | None = time.monotonic()
+            self._ending: Future[Result] = Future()
+            _alive[self] = None
+            asyncio.run_coroutine_threadsafe(self._attempt(engine, self._ending), self._loop)
 
-    def _attempt(self, engine: Engine) -> Result:
+    async def _attempt(self, engine: Engine, ending: Future[Result]) -> None:
         requests = self._meter.usage.requests
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(engine.run())
-        self._meter.usage.seconds, self._since = self._usage().seconds, None
-        if engine.asker.reason == _CANCELLED and not self._tally.pending():
-            engine.asker.reason = ""
-        if engine.asker.client:
-            calls = self._meter.usage.requests - requests
-            pace = pace_of(engine.asker.client, self._meter.usage, calls, engine.calling_seconds)
-            self._about = replace(self._about, pace=pace or self._about.pace)
-        return self.snapshot() if self._portion else self._saved(self.snapshot())
 
-    def _saved(self, result: Result) -> Result:
+        async def hand_over() -> None:
+            if engine is self._engine:
+                self._note_end(engine, self._meter.usage.requests - requests)
+                self._deliver(engine, await off_loop(self._saved_snapshot))
+
         try:
-            runs.save_run(result.run_id, *result.stored())
-            upkeep.keep_within_cap()
+            await engine.run(_answerers(self.plan), hand_over)
+            await hand_over()
+        except BaseException as error:
+            if not ending.done():
+                ending.set_exception(error)
+        finally:
+            with self._lock:
+                self._engines.remove(engine)
+                if not self._engines:
+                    del _alive[self]
+                    self._loop.stop()
+
+    def _note_end(self, engine: Engine, calls: int) -> None:
+        asker, usage = engine.asker, self._meter.usage
+        usage.seconds, self._since = self._usage().seconds, None
+        if asker.cause is Stop.CANCELLED and not self._tally.pending():
+            asker.cause, asker.reason = None, ""
+        if asker.client:
+            pace = pace_of(asker.client, usage, calls, engine.calling_seconds)
+            self._about = replace(self._about, pace=pace or self._about.pace)
+
+    def _deliver(self, engine: Engine, result: Result) -> None:
+        """Once as the user is released, and again if answers came after that."""
+        with self._lock:
+            if engine is self._engine:
+                ending: Future[Result] = Future() if self._ending.done() else self._ending
+                ending.set_result(result)
+                self._ending = ending
+
+    def _saved_snapshot(self) -> Result:
+        result = self.snapshot()
+        try:
+            if not self._portion:
+                runs.save_run(result.run_id, *result.stored())
+                upkeep.keep_within_cap()
         except ToolkitError as error:
-            self._unsaved = str(error)
+            warn(f"This run is not in the history. {error}")
         return result
 
     def _state(self) -> str:
         if not self._ending.done():
             return "paused" if self._paused else "running"
-        reason = self._engine.asker.reason
-        if reason.startswith(_CANCELLED):
+        cause = self._engine.asker.cause
+        if cause is Stop.CANCELLED:
             return "cancelled"
-        return "stopped" if reason or self._ending.exception() else "finished"
+        return "stopped" if cause or self._ending.exception() else "finished"
 
     def _usage(self) -> Usage:
         usage, since = self._meter.usage, self._since
         return replace(usage, seconds=usage.seconds + (time.monotonic() - since if since else 0))
 
-    def _stop(self, reason: str) -> None:
-        self._signal(partial(self._engine.asker.stop, reason))
+    def _stop(self) -> None:
+        self._stopping = True
+        self._signal(partial(self._engine.asker.stop, Stop.CANCELLED, CANCELLED))
 
     def _signal(self, action: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # the loop is closed: the job has ended
-            self._loop.call_soon_threadsafe(action)
+            if not self._ending.done():
+                self._loop.call_soon_threadsafe(action)
+
+
+def running_jobs() -> list[Job]:
+    """The jobs of this process that are running or paused, oldest first.
+
+    Example:
+        for job in toolkit.analysis.running_jobs():
+            job.cancel()
+    """
+    return [job for job in list(_alive) if not job._ending.done()]
+
+
+def wait_for_calls(say: Callable[[str], object] = print) -> None:
+    """Before the process ends, wait for the answers to stopped jobs' calls, which are paid for.
+
+    Args:
+        say: Is told how many calls there are, if any.
+
+    Example:
+        job.cancel()
+        toolkit.analysis.wait_for_calls()
+    """
+    ending = [job for job in list(_alive) if job._stopping or job._ending.done()]
+    if calls := sum(engine.asker.calls_in_flight for job in ending for engine in job._engines):
+        say(f"Waiting for {calls:,} calls in flight, which are paid for. Ctrl-C leaves at once.")
+    for job in ending:
+        job.settled()
+
+
+def _answerers(plan: Plan) -> list[Answerer]:
+    return [by_shortcut, by_model]
+
+
+def _check_batch(plan: Plan) -> None:
+    if plan.recipe.model.is_local:
+        raise ToolkitError("The embedded model has no Batch API. Run without batch.")
+    if plan.recipe.shortcut:
+        raise ToolkitError(
+            "A cascade, a semantic cache or packing asks in many rounds, and each batch may take a "
+            "day. Use one or the other."
+        )
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        runner.get_loop().run_forever()

@@ -1,7 +1,21 @@
-"""What Rowsight keeps on disk: answers that were paid for, and past runs."""
+"""What Rowsight keeps on disk: answers that were paid for, past runs and a person's checks."""
 
 from toolkit.store.answers import Answers
+from toolkit.store.batches import Batches
+from toolkit.store.claims import Claims
+from toolkit.store.databases import EMBEDDINGS, SPELLINGS, key_of
 from toolkit.store.runs import delete_run
 from toolkit.store.upkeep import cap, prune, size
 
-__all__ = ["Answers", "cap", "delete_run", "prune", "size"]
+__all__ = [
+    "EMBEDDINGS",
+    "SPELLINGS",
+    "Answers",
+    "Batches",
+    "Claims",
+    "cap",
+    "delete_run",
+    "key_of",
+    "prune",
+    "size",
+]

@@ -11,7 +11,7 @@ from toolkit.config import read_config
 from toolkit.errors import ToolkitError, check_format, check_number
 from toolkit.files import atomic_write, home
 from toolkit.store.answers import Answers
-from toolkit.store.databases import drop_embeddings, path_of
+from toolkit.store.databases import EMBEDDINGS, drop_embeddings
 from toolkit.store.runs import run_files
 
 FORMAT = 1
@@ -34,14 +34,25 @@ class Size:
 
 
 def size() -> Size:
-    """How much the cached answers and past runs take."""
+    """How much the cached answers and past runs take.
+
+    Example:
+        print(toolkit.store.size())
+    """
     with closing(Answers()) as answers:
         count = len(answers)
     return Size(home(), count, len(run_files()), _megabytes(), _saved_cap())
 
 
 def cap(max_mb: float | None) -> Size:
-    """From now on, prune to this size after every run. None lifts the cap."""
+    """From now on, prune to this size after every run.
+
+    Args:
+        max_mb: The size in megabytes. None lifts the cap.
+
+    Example:
+        toolkit.store.cap(2000)
+    """
     check_number("max_mb", max_mb, least=0)
     with atomic_write(home() / "settings.json") as draft:
         draft.write_text(json.dumps({"format": FORMAT, "max_mb": max_mb}), encoding="utf-8")
@@ -50,7 +61,15 @@ def cap(max_mb: float | None) -> Size:
 
 
 def prune(*, older_than_days: float | None = None, max_mb: float | None = None) -> Size:
-    """Delete the answers and runs that are older than this, then the oldest down to this size."""
+    """Delete old answers, runs and embeddings. A person's checks always stay.
+
+    Args:
+        older_than_days: Delete what was stored longer ago.
+        max_mb: Then delete the oldest, down to this many megabytes.
+
+    Example:
+        toolkit.store.prune(older_than_days=90)
+    """
     check_number("older_than_days", older_than_days, least=0)
     check_number("max_mb", max_mb, least=0)
     if older_than_days is None and max_mb is None:
@@ -72,7 +91,7 @@ def _drop_before(moment: float) -> None:
         if path.stat().st_mtime < moment:
             path.unlink(missing_ok=True)
     with closing(Answers()) as answers:
-        answers.drop_oldest(before=moment)
+        answers.drop_before(moment)
     drop_embeddings(moment)
 
 
@@ -80,7 +99,7 @@ def _shrink(max_mb: float) -> None:
     if _megabytes() <= max_mb:
         return
     with closing(Answers()) as answers:
-        answers.drop_oldest(count=0)  # merely compacts, which may be enough
+        answers.compact()  # which may be enough
     # Runs go first, since the cache makes them again for nothing; the newest stays.
     for path in run_files()[:-1]:
         if _megabytes() > max_mb:
@@ -90,13 +109,13 @@ def _shrink(max_mb: float) -> None:
     while (now := size()).answers and now.megabytes > max_mb:
         with closing(Answers()) as answers:
             excess = max(0.05, 1 - max_mb / now.megabytes)
-            answers.drop_oldest(count=math.ceil(now.answers * excess))
+            answers.drop_oldest(math.ceil(now.answers * excess))
 
 
 def _megabytes() -> float:
     with closing(Answers()) as answers:
         total = answers.size_in_bytes()
-    for path in (*run_files(), path_of("embeddings")):
+    for path in (*run_files(), EMBEDDINGS.path):
         with suppress(FileNotFoundError):
             total += path.stat().st_size
     return total / 1e6

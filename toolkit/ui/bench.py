@@ -7,7 +7,7 @@ import ipywidgets as widgets
 import pandas as pd
 
 from toolkit.analysis import Analysis, Result
-from toolkit.analysis.plan import source_of
+from toolkit.asking.plan import source_of
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath
 from toolkit.models import Model

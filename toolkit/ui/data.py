@@ -6,7 +6,7 @@ from pathlib import Path
 import ipywidgets as widgets
 import pandas as pd
 
-from toolkit.analysis.plan import read_source, row_numbers
+from toolkit.asking import FileTable, row_numbers
 from toolkit.files import StrPath, bundled, project, shown
 from toolkit.tables import describe_columns, list_sheets
 from toolkit.ui import markup
@@ -103,11 +103,12 @@ class DataPicker(Step):
         header_row = number(self.header, "The header row")
         sheet, encoding = self.sheet.value, self.encoding.value.strip() or None
         read = partial(
-            read_source, self._file, sheet=sheet, header_row=header_row, encoding=encoding
+            FileTable.read, self._file, sheet=sheet, header_row=header_row, encoding=encoding
         )
         self._reading.start(read, self._was_read, f"Reading {self._file.name}…")
 
-    def _was_read(self, table: pd.DataFrame) -> None:
+    def _was_read(self, file: FileTable) -> None:
+        table = file.frame
         source = table.attrs["source"]
         self.sheet.value = source["sheet"]
         self.header.value = "" if source["header_row"] is None else str(source["header_row"])

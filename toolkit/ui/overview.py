@@ -8,9 +8,9 @@ import pandas as pd
 
 from toolkit import charts
 from toolkit.analysis import Result
-from toolkit.analysis.display import commonest, share_chart
-from toolkit.analysis.shares import UNKNOWN, listed_values, number_fields
 from toolkit.progress import duration, money
+from toolkit.results.display import commonest, share_chart
+from toolkit.results.shares import UNKNOWN, listed_values, number_fields
 from toolkit.ui import markup
 
 SMALL_SEGMENT = 30

@@ -9,7 +9,7 @@ import ipywidgets as widgets
 import pandas as pd
 
 from toolkit.analysis import Analysis
-from toolkit.analysis.plan import row_numbers
+from toolkit.asking.plan import row_numbers
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, project, shown
 from toolkit.presets import Preset, list_presets, load_preset

@@ -6,10 +6,10 @@ from functools import partial
 import ipywidgets as widgets
 
 from toolkit.analysis import Result, open_run
-from toolkit.analysis.checks import CLOSED
-from toolkit.analysis.display import share_chart
-from toolkit.trust import Review
-from toolkit.trust.review import Item
+from toolkit.recipe import CLOSED
+from toolkit.results import Review
+from toolkit.results.display import share_chart
+from toolkit.results.review import Item
 from toolkit.ui import markup
 from toolkit.ui.controls import Pager, button, field, number, offer, row, show, stack
 from toolkit.ui.overview import in_order

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.analysis import Result
-from toolkit.analysis.shares import UNKNOWN, answer_values
+from toolkit.results.shares import UNKNOWN, answer_values
 from toolkit.ui import markup
 from toolkit.ui.controls import Pager, field, offer, row, show, stack
 from toolkit.ui.overview import in_order, listed_fields

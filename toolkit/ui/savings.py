@@ -7,7 +7,7 @@ import ipywidgets as widgets
 
 from toolkit.analysis import Analysis
 from toolkit.errors import ToolkitError
-from toolkit.trust import Cascade, SemanticCache
+from toolkit.recipe import Cascade, SemanticCache
 from toolkit.ui import markup
 from toolkit.ui.controls import field, number, show
 from toolkit.ui.step import Notice

@@ -1,0 +1,189 @@
+"""An analysis on Dask: divides the work, the rate limit and the budget, and adds up the rest."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import dask
+import distributed
+from dask.delayed import delayed
+
+from toolkit.analysis import partition, splitting
+from toolkit.analysis.partition import Order, Receipt, Survey
+from toolkit.analysis.parts import Folder
+from toolkit.asking import Stop
+from toolkit.errors import RunStopped, ToolkitError, warn
+from toolkit.files import StrPath
+from toolkit.models import Meter, Model, Usage
+from toolkit.progress import progress_bar
+from toolkit.recipe import Recipe
+from toolkit.results import STATUSES, headline
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The `counts` of the whole table, and the `usage` of this run."""
+
+    folder: Path
+    counts: dict[str, int]
+    usage: Usage
+    grouped: bool
+
+    def headline(self) -> str:
+        return headline(self.counts, grouped=self.grouped)
+
+
+def run(
+    recipe: Recipe,
+    table: Any,
+    out: StrPath,
+    cluster: Any,
+    max_usd: float | None,
+    api_key_env: str | None,
+) -> Totals:
+    usage = Meter(recipe.model, max_usd).usage
+    recipe = replace(recipe, model=_without_key(recipe.model, api_key_env))
+    # Dask would turn every column of objects, lists and numbers too, into text.
+    with (
+        dask.config.set({"dataframe.convert-string": False}),
+        _connected(cluster, recipe.model) as client,
+        Folder.for_run(out) as folder,
+    ):
+        driver = _Driver(client, splitting.partitions(recipe, table, client), usage, max_usd)
+        reason = driver.finish(Order(recipe, folder, api_key_env))
+    totals = Totals(folder.path, driver.totals(), driver.usage, bool(recipe.group_by))
+    if reason:
+        raise RunStopped(f"{reason} {totals.headline()}.", totals)
+    if totals.counts["error"]:
+        warn(f"{totals.headline()}. Run again to ask for just those that failed.")
+    return totals
+
+
+class _Driver:
+    def __init__(self, client: Any, tables: list[Any], usage: Usage, max_usd: float | None) -> None:
+        self.usage = usage
+        self._client, self._tables, self._max_usd = client, tables, max_usd
+        self._counts: dict[int, dict[str, int]] = {}
+
+    def totals(self) -> dict[str, int]:
+        return {s: sum(counts.get(s, 0) for counts in self._counts.values()) for s in STATUSES}
+
+    def finish(self, order: Order) -> str:
+        """Returns why the run stopped early, if it did."""
+        surveys = self._survey(order, range(len(self._tables)))
+        self._counts = {survey.number: survey.counts for survey in surveys}
+        outdated = order.folder.outdated({survey.number: survey.fingerprints for survey in surveys})
+        reason = ""
+        with progress_bar(order.recipe.preset.name, total=len(surveys), unit="partition") as bar:
+            bar.update(sum(survey.load is None for survey in surveys))
+            for receipt in self._receipts(order, surveys):
+                self._counts[receipt.number] = receipt.counts
+                if receipt.stop in (Stop.FAULT, Stop.BUDGET):
+                    reason = reason or receipt.reason
+                elif not receipt.counts["pending"]:
+                    bar.update()
+                    if not outdated:
+                        order.folder.publish([receipt.number])
+        totals = self.totals()
+        if outdated and (reason or (totals["error"] and not totals["done"])):
+            return f"{reason or 'Every row failed.'} The folder still holds the earlier answers."
+        order.folder.publish([n for n, c in self._counts.items() if not c["pending"]], outdated)
+        return reason
+
+    def _receipts(self, order: Order, surveys: list[Survey]) -> Iterator[Receipt]:
+        """What is left of the budget is shared again among the partitions that used up theirs.
+
+        Once the shares are too small for a call, one partition at a time has all that is left.
+        """
+        due, one_at_a_time = [survey for survey in surveys if survey.load is not None], False
+        while due:
+            turn, later = (due[:1], due[1:]) if one_at_a_time else (due, [])
+            requests, short, halted = self.usage.requests, [], False
+            for receipt in _as_they_end(self._start(order, turn)):
+                self.usage = self.usage + receipt.usage if receipt.usage else self.usage
+                if receipt.stop is Stop.BUDGET:
+                    short.append(receipt.number)
+                    receipt = receipt._replace(stop=None) if len(turn) > 1 else self._out(receipt)
+                halted |= receipt.stop is not None
+                yield receipt
+            if halted:
+                return
+            one_at_a_time |= self.usage.requests == requests
+            order = replace(order, round=order.round + 1)
+            due = self._survey(order, [*short, *(survey.number for survey in later)])
+            due = [survey for survey in due if survey.load is not None]
+
+    def _out(self, receipt: Receipt) -> Receipt:
+        return receipt._replace(
+            reason=f"The budget of ${self._max_usd:g} is reached: ${self.usage.cost_usd:.4f} is "
+            "spent, and the next call could cost more than is left. Raise max_usd to go on."
+        )
+
+    def _survey(self, order: Order, numbers: Iterable[int]) -> list[Survey]:
+        looks = [delayed(partition.survey)(order, self._tables[n], n) for n in numbers]
+        return list(self._client.compute(looks, sync=True))
+
+    def _start(self, order: Order, due: list[Survey]) -> list[Any]:
+        portion = 1 / _running_at_once(self._client, order.recipe.model, len(due))
+        left = self._max_usd and max(0, self._max_usd - (self.usage.cost_usd or 0))
+        loads = [survey.load or 1 for survey in due]
+        tasks = [
+            delayed(partition.answer)(
+                order,
+                self._tables[survey.number],
+                survey,
+                portion,
+                left and left * load / sum(loads),
+            )
+            for survey, load in zip(due, loads, strict=True)
+        ]
+        return list(self._client.compute(tasks))
+
+
+def _as_they_end(futures: list[Any]) -> Iterator[Receipt]:
+    try:
+        for future in distributed.as_completed(futures):
+            yield future.result()
+    except distributed.KilledWorker as error:
+        raise RunStopped(f"{error} The finished partitions are kept.") from None
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _running_at_once(client: Any, model: Model, partitions: int) -> int:
+    running: int = max(1, min(partitions, sum(client.nthreads().values())))
+    if model.concurrency and model.concurrency < running:
+        raise ToolkitError(
+            f"The cluster runs {running} partitions at once, so concurrency={model.concurrency} "
+            "cannot be kept. Raise it, or use fewer worker threads."
+        )
+    return running
+
+
+def _without_key(model: Model, api_key_env: str | None) -> Model:
+    if model.api_key and not api_key_env:
+        raise ToolkitError(
+            "A key is never sent to Dask's workers. Set it in their environment, and name the "
+            "variable with api_key_env."
+        )
+    # Spelled out, since a worker's OPENAI_BASE_URL may differ from ours.
+    return replace(model, api_key=None, base_url=None if model.is_local else model.address)
+
+
+@contextmanager
+def _connected(cluster: Any, model: Model) -> Iterator[Any]:
+    if isinstance(cluster, distributed.Client):
+        yield cluster
+        return
+    workers = min(os.cpu_count() or 1, 4, model.concurrency or 4)
+    local = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": None}
+    try:
+        client = distributed.Client(**local if cluster == "local" else {"address": cluster})
+    except (OSError, ValueError) as error:
+        raise ToolkitError(f"Cannot reach a Dask scheduler at {cluster}: {error}") from None
+    with client:
+        yield client

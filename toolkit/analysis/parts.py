@@ -1,0 +1,179 @@
+"""The output folder: one Parquet file a partition, and the marks by which workers keep in step."""
+
+import json
+import secrets
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from toolkit.errors import ToolkitError, check_format
+from toolkit.files import StrPath, atomic_write, check_writable
+from toolkit.presets import items_of
+from toolkit.results import STATUSES, Result, answer_values
+from toolkit.tables import as_text, plain_values
+
+FORMAT = 1
+_DRAFTS = ".drafts"
+_TYPES = {"number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
+
+
+class Part(NamedTuple):
+    """A partition's file, and the statuses in it."""
+
+    file: Path
+    counts: dict[str, int]
+
+    def has_status(self, statuses: list[str]) -> NDArray[np.bool_]:
+        return np.isin(pq.read_table(self.file, columns=["status"])[0].to_pylist(), statuses)
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Workers write drafts, which readers do not see, and the driver publishes the whole ones.
+
+    `marks` is a hidden folder that lasts as long as the run.
+    """
+
+    path: Path
+    marks: Path
+
+    @classmethod
+    @contextmanager
+    def for_run(cls, out: StrPath) -> Iterator[Self]:
+        path = Path(out).expanduser().resolve()
+        folder = cls(path, path / f".run-{secrets.token_hex(6)}")
+        for file in path.rglob("*.parquet"):
+            _about(file)
+        check_writable(folder.marks / "halt")
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder.marks, ignore_errors=True)
+            with suppress(OSError):  # unless it is empty, the next run goes on from it
+                (path / _DRAFTS).rmdir()
+
+    def check_visible(self) -> None:
+        if not self.marks.is_dir():
+            raise ToolkitError(f"A worker cannot see {self.path}. Choose a folder that all share.")
+
+    def halt(self) -> None:
+        with suppress(OSError):
+            (self.marks / "halt").touch()
+
+    def is_halted(self) -> bool:
+        return (self.marks / "halt").exists() or not self.marks.is_dir()
+
+    def claim(self, task: str) -> bool:
+        """False if this task was started before in this run."""
+        try:
+            (self.marks / task).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+    def find(self, number: int, fingerprints: list[str]) -> Part | None:
+        """What a partition has for this input and analysis, if anything."""
+        for file in filter(Path.exists, (self._draft(number), self._file(number))):
+            if (about := _about(file)).get("fingerprint") in fingerprints:
+                return Part(file, about["counts"])
+        return None
+
+    def outdated(self, fingerprints: dict[int, list[str]]) -> list[Path]:
+        """The published answers to another input or analysis, which must not mix with new ones."""
+        wanted = {self._file(number): found for number, found in fingerprints.items()}
+        for number, found in fingerprints.items():
+            if (draft := self._draft(number)).exists() and _about(draft)[
+                "fingerprint"
+            ] not in found:
+                draft.unlink()
+        files = self.path.glob("part-*.parquet")
+        return [file for file in files if _about(file)["fingerprint"] not in wanted.get(file, ())]
+
+    def publish(self, numbers: Iterable[int], outdated: Iterable[Path] = ()) -> None:
+        for file in outdated:
+            file.unlink()
+        for number in numbers:
+            with suppress(FileNotFoundError):  # it is published already
+                self._draft(number).replace(self._file(number))
+
+    def write(
+        self,
+        number: int,
+        fingerprint: str,
+        result: Result,
+        dtypes: Any,
+        earlier: tuple[Part, list[str]] | None,
+    ) -> dict[str, int]:
+        """With an `earlier` part, the result replaces just its rows of those statuses."""
+        table = _arrow(result, dtypes)
+        if earlier:
+            part, statuses = earlier
+            places = np.arange(sum(part.counts.values()))
+            places[part.has_status(statuses)] = len(places) + np.arange(len(table))
+            before = pq.read_table(part.file).select(table.column_names).cast(table.schema)
+            table = pa.concat_tables([before, table]).take(places)
+        found = Counter(table["status"].to_pylist())
+        counts = {status: found[status] for status in STATUSES}
+        about = {"format": FORMAT, "fingerprint": fingerprint, "counts": counts}
+        with atomic_write(self._draft(number)) as draft:
+            pq.write_table(table.replace_schema_metadata({"rowsight": json.dumps(about)}), draft)
+        return counts
+
+    def _draft(self, number: int) -> Path:
+        return self.path / _DRAFTS / f"part-{number:06}"
+
+    def _file(self, number: int) -> Path:
+        return self.path / f"part-{number:06}.parquet"
+
+
+def _about(file: Path) -> dict[str, Any]:
+    try:
+        about: dict[str, Any] = json.loads(pq.read_metadata(file).metadata[b"rowsight"])
+    except (OSError, pa.ArrowException, LookupError, TypeError, ValueError):
+        raise ToolkitError(
+            f"{file} is damaged, or no result of ours. Move it away, or choose another folder."
+        ) from None
+    check_format(str(file), about.get("format"), FORMAT)
+    return about
+
+
+def _arrow(result: Result, dtypes: Any) -> Any:
+    """Types come from the schema and the input, never from values: all files must agree."""
+    # Nor from a worker's store, which may hold checks that the others lack.
+    columns = {} if result.analysis.group_by else {"row_number": pa.array(result.units["number"])}
+    for name, column in result.frame.items():
+        if name in result.fields:
+            columns[name] = pa.array(answer_values(column), _type(result.fields[str(name)]))
+        else:
+            columns[str(name)] = _source_column(column, dtypes.get(name))
+    return pa.table(columns)
+
+
+def _source_column(column: "pd.Series[Any]", source_dtype: Any) -> Any:
+    if column.dtype != object:
+        return pa.array(column)
+    if source_dtype is not None and source_dtype.kind in "biuf":  # a group's key
+        with suppress(TypeError, ValueError):
+            return pa.array(column.astype(source_dtype))
+    texts = [None if value is None else as_text(value) for value in plain_values(column)]
+    return pa.array(texts, pa.string())
+
+
+def _type(spec: dict[str, Any]) -> Any:
+    if spec["type"] == "array":
+        return pa.list_(_type(items_of(spec)))
+    if spec["type"] == "object":
+        return pa.struct({name: _type(field) for name, field in spec["properties"].items()})
+    if "values" in spec:
+        return pa.infer_type(spec["values"])
+    return _TYPES.get(spec["type"], pa.string())

@@ -1,0 +1,289 @@
+"""What can be done with a recipe, by widgets, scripts, notebooks and the command alike."""
+
+import json
+import os
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from toolkit.analysis.job import Job
+from toolkit.asking import (
+    Asker,
+    Estimate,
+    FileTable,
+    Plan,
+    Selection,
+    converse,
+    estimate,
+    make_plan,
+    masked,
+)
+from toolkit.config import read_config
+from toolkit.errors import ToolkitError, needs_extra, within
+from toolkit.files import StrPath, atomic_write
+from toolkit.models import Model, Usage
+from toolkit.presets import Messages, Schema
+from toolkit.recipe import Recipe
+from toolkit.results import About, Result
+from toolkit.store import runs
+from toolkit.tables import matching
+
+if TYPE_CHECKING:
+    from toolkit.analysis.cluster import Totals
+
+Table = pd.DataFrame | FileTable | StrPath
+_HISTORY = "run_id started input preset model rows done failed pending cost_usd stopped".split()  # noqa: SIM905
+
+
+class Analysis(Recipe):
+    """What to ask which model about each row, or each group of rows.
+
+    Args:
+        preset: The question: a preset's name, its file, or a `Preset`.
+        columns: The columns that are sent to the model.
+        passthrough: The columns that are copied to the result, and never sent.
+        group_by: Give one answer for each group of these columns. "date:month" buckets dates.
+        language: The language of free-text answers, such as "German".
+        model: A model's name, "local", "local:large", "local:match" or a `Model`.
+        redact: Sent columns in which to mask contact and payment details, in kept copies too.
+        max_group_rows: A larger group is an error, and is not sent.
+        cascade: A `Cascade`, to let an audited classifier answer most rows.
+        semantic_cache: A `SemanticCache`, to reuse the answers of similar rows.
+        pack: A `Packing`, to put several rows in one request.
+
+    Example:
+        analysis = toolkit.Analysis("sentiment", ["text"], ["store"], model="gpt-4.1-mini")
+        result = analysis.run("reviews.xlsx", max_usd=1)
+    """
+
+    def run(
+        self,
+        table: Table,
+        limit: int | None = None,
+        max_usd: float | None = None,
+        cache: bool = True,
+        *,
+        sample: int | None = None,
+        seed: int = 0,
+        batch: bool = False,
+    ) -> Result:
+        """Answer the table, with a progress bar.
+
+        Rows that fail are marked and warned of; a fault of the whole run raises `RunStopped`.
+
+        Args:
+            table: A DataFrame, or the path of a file.
+            limit: Answer just this many rows or groups, from the top.
+            max_usd: The budget, which is never overspent.
+            cache: If False, the cache is neither read nor written.
+            sample: Answer this many random rows. Figures then carry the sampling error.
+            seed: Of that sample.
+            batch: Use the provider's Batch API, which answers within a day at half the price.
+
+        Example:
+            result = analysis.run("reviews.xlsx", sample=400, max_usd=1)
+        """
+        job = self.start(table, limit, max_usd, cache, sample=sample, seed=seed, batch=batch)
+        return job.follow()
+
+    def start(
+        self,
+        table: Table,
+        limit: int | None = None,
+        max_usd: float | None = None,
+        cache: bool = True,
+        *,
+        sample: int | None = None,
+        seed: int = 0,
+        batch: bool = False,
+    ) -> Job:
+        """Answer the table in the background.
+
+        Args:
+            table: A DataFrame, or the path of a file.
+            limit: Answer just this many rows or groups, from the top.
+            max_usd: The budget, which is never overspent.
+            cache: If False, the cache is neither read nor written.
+            sample: Answer this many random rows.
+            seed: Of that sample.
+            batch: Use the provider's Batch API.
+
+        Example:
+            job = analysis.start("reviews.xlsx")
+            result = job.result()
+        """
+        plan = self._plan(table, Selection(limit, sample, seed))
+        return Job(plan, max_usd=max_usd, cache=cache, batch=bool(batch))
+
+    def run_on_dask(
+        self,
+        table: Any,
+        out: StrPath,
+        cluster: Any = "local",
+        *,
+        max_usd: float | None = None,
+        api_key_env: str | None = None,
+    ) -> "Totals":
+        """Answer a table that is too large for one machine, into a folder of Parquet files.
+
+        Args:
+            table: A Dask DataFrame, or the path of Parquet data.
+            out: The folder, which all workers must see.
+            cluster: "local", a scheduler's address or a `distributed.Client`.
+            max_usd: The budget of the whole run.
+            api_key_env: The variable that holds the key on the workers; else OPENAI_API_KEY.
+
+        Example:
+            totals = analysis.run_on_dask("reviews.parquet", "answers", max_usd=50)
+        """
+        with needs_extra("dask"):
+            from toolkit.analysis.cluster import run
+        return run(self, table, out, cluster, max_usd, api_key_env)
+
+    def estimate(
+        self,
+        table: Table,
+        limit: int | None = None,
+        *,
+        sample: int | None = None,
+        seed: int = 0,
+        batch: bool = False,
+    ) -> Estimate:
+        """What a run would take, net of duplicates and cached answers. Sends nothing.
+
+        Args:
+            table: A DataFrame, or the path of a file.
+            limit: For just this many rows or groups, from the top.
+            sample: For this many random rows; the estimate says what margin they buy.
+            seed: Of that sample.
+            batch: At the Batch API's prices.
+
+        Example:
+            print(analysis.estimate("reviews.xlsx", sample=400))
+        """
+        return estimate(self._plan(table, Selection(limit, sample, seed)), batch=batch)
+
+    def preview(self, table: Table, position: int = 0) -> Messages:
+        """The exact messages for one row or group; none if it is blank.
+
+        Args:
+            table: A DataFrame, or the path of a file.
+            position: Of the row or group, from 0.
+
+        Example:
+            analysis.preview("reviews.xlsx", 3)
+        """
+        plan = self._plan(table, Selection(limit=position + 1))
+        if position >= len(plan.slots) or plan.slots[position] < 0:
+            return []
+        return plan.messages(plan.questions[plan.slots[position]])
+
+    def save(self, path: StrPath) -> Path:
+        """Write the analysis, with its whole preset and without any key.
+
+        Args:
+            path: Of a JSON file.
+
+        Example:
+            analysis.save("complaints.json")
+        """
+        with atomic_write(path) as draft:
+            text = json.dumps(self.to_dict(), ensure_ascii=False, indent=2)
+            draft.write_text(f"{text}\n", encoding="utf-8", errors="backslashreplace")
+        return Path(path).expanduser()
+
+    @classmethod
+    def load(cls, path: StrPath, *, api_key: str | None = None) -> Self:
+        """A saved analysis.
+
+        Args:
+            path: The file that `save` wrote.
+            api_key: Needed again for any endpoint but that of the OPENAI_* variables.
+
+        Example:
+            analysis = toolkit.Analysis.load("complaints.json")
+        """
+        saved = read_config(path)
+        with within(f"In the saved analysis {path}"):
+            analysis = cls.from_dict(saved)
+        return replace(analysis, model=replace(analysis.model, api_key=api_key))
+
+    def _plan(self, table: Table, selection: Selection) -> Plan:
+        if isinstance(table, str | os.PathLike):
+            table = FileTable.read(table)
+        if not isinstance(table, pd.DataFrame | FileTable):
+            raise ToolkitError(f"A table is a DataFrame or a path, not {type(table).__name__}.")
+        # A copy, checked again: the recipe may have been edited, and may be while it runs.
+        return make_plan(replace(self), table, selection)
+
+
+def chat(
+    model: Model,
+    prompt: str,
+    expected_json: dict[str, Any] | None = None,
+    *,
+    cancel: threading.Event | None = None,
+) -> Any:
+    """One free-standing question, cached and validated like any row's.
+
+    Args:
+        model: Whom to ask.
+        prompt: The question.
+        expected_json: The shape of the answer. Without it, the answer is the model's text.
+        cancel: Set it, from any thread, to stop waiting; that raises `RunStopped`.
+
+    Example:
+        toolkit.analysis.chat(toolkit.Model("gpt-4.1-mini"), "Name three kinds of complaint.")
+    """
+    schema = None if expected_json is None else Schema(expected_json)
+    messages = [{"role": "system", "content": schema.describe()}] if schema else []
+    messages.append({"role": "user", "content": prompt})
+
+    async def ask(asker: Asker) -> Any:
+        return (await asker.ask(messages, schema)).answer
+
+    answer = converse(model, ask, cancel=cancel)
+    return answer if schema else answer["reply"]
+
+
+def history() -> pd.DataFrame:
+    """The saved runs, newest first.
+
+    Example:
+        toolkit.history().head()
+    """
+    return pd.DataFrame(map(_line, runs.describe_runs()), columns=_HISTORY)
+
+
+def open_run(run_id: str) -> Result:
+    """A past run's result, to view, count and export without its file or any call.
+
+    Args:
+        run_id: As `history()` lists it.
+
+    Example:
+        result = toolkit.open_run(toolkit.history()["run_id"][0])
+    """
+    saved, tables = runs.load_run(run_id)
+    analysis, usage = Analysis.from_dict(saved["analysis"]), Usage(**saved["usage"])
+    frame, members = (_as_private(analysis, tables.get(name)) for name in ("frame", "members"))
+    return Result(frame, analysis, About(**saved["about"]), usage, tables["units"], members)
+
+
+def _as_private(recipe: Recipe, table: Any) -> Any:
+    """A run may have been saved with the kept copy of a masked column as it was."""
+    if table is None or not recipe.redact:
+        return table
+    answers, names = recipe.column_names(recipe.redact)
+    kept = [label for label in table.columns if label not in answers.values()]
+    return masked(table, [label for name in names.values() for label in matching(name, kept)])
+
+
+def _line(saved: dict[str, Any]) -> tuple[Any, ...]:
+    about, analysis, counts = About(**saved["about"]), saved["analysis"], saved["counts"]
+    names = (about.file_name, analysis["preset"]["name"], analysis["model"]["name"])
+    rows = (sum(counts.values()), counts["done"], counts["error"], counts["pending"])
+    return (about.run_id, about.started, *names, *rows, saved["usage"]["cost_usd"], about.stopped)

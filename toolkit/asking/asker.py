@@ -1,0 +1,252 @@
+"""Every call goes this way: from the cache, else from the model, with feedback until valid."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from toolkit.asking.memory import Memory, Outcome
+from toolkit.errors import RunStopped, ToolkitError
+from toolkit.models import BatchClient, Client, Fault, Kind, Meter, Model, Request
+from toolkit.presets import Messages, Schema, with_feedback
+from toolkit.store import Answers
+from toolkit.waiting import in_thread, off_loop
+
+ATTEMPTS = 3
+CANCELLED = "The run was cancelled."
+_GRACE = 0.5  # seconds for which the user waits for calls in flight
+
+_Value = TypeVar("_Value")
+
+
+class Stop(StrEnum):
+    """Why a run ended early."""
+
+    CANCELLED = "cancelled"
+    BUDGET = "budget"
+    FAULT = "fault"
+
+
+class _HeldBack(Exception):
+    """A call's turn came while the run was paused or stopped."""
+
+
+class _Gate:
+    """Lets calls out while it is open, and knows which of them have gone."""
+
+    def __init__(self) -> None:
+        self.open = asyncio.Event()
+        self.open.set()
+        self.passed: set[asyncio.Task[Any] | None] = set()
+
+    async def wait(self) -> None:
+        if not self.open.is_set():
+            self.passed.discard(asyncio.current_task())
+            raise _HeldBack
+        self.passed.add(asyncio.current_task())
+
+
+class Asker:
+    """Owns the client, the cache and the budget, on one event loop.
+
+    A fault of a question raises `Fault`; a fault of the run calls `stop`. `portion` is this run's
+    part of a rate limit that others share.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        meter: Meter,
+        *,
+        cache: bool = True,
+        portion: float = 1.0,
+        batch: bool = False,
+    ) -> None:
+        self.model, self.meter, self.cache, self.batch = model, meter, cache, batch
+        self.client: Client | None = None
+        self.stopped = asyncio.Event()
+        self.cause: Stop | None = None
+        self.reason = ""
+        self._answers = Answers() if cache else None
+        self._memories: dict[Schema | None, Memory] = {}
+        self._calls: dict[asyncio.Task[Any] | None, Sequence[str]] = {}
+        self._portion, self._gate, self._connecting = portion, _Gate(), asyncio.Lock()
+
+    def memory(self, schema: Schema | None) -> Memory:
+        if schema not in self._memories:
+            self._memories[schema] = Memory(self.model, schema, self._answers)
+        return self._memories[schema]
+
+    def recall(self, messages: Messages, schema: Schema | None) -> Outcome | None:
+        outcome = self.memory(schema).recall(messages)
+        self.meter.usage.cache_hits += outcome is not None
+        return outcome
+
+    def keep(self, messages: Messages, schema: Schema | None, outcome: Outcome) -> Outcome:
+        with self.writing():
+            self.memory(schema).keep(messages, outcome)
+        return outcome
+
+    async def ask(
+        self, messages: Messages, schema: Schema | None, cells: list[dict[str, Any]] | None = None
+    ) -> Outcome:
+        """A valid answer. `cells` are the rows that its quotes must come from."""
+        memory, request, tries = self.memory(schema), Request(messages, schema), 0
+        while tries < ATTEMPTS:
+            if outcome := self.recall(messages, schema):  # another run may have paid for it by now
+                return outcome
+            if (reply := await self.call(request, [memory.key(messages)])) is None:
+                continue
+            tries += 1
+            answer, errors, warnings = memory.read(reply, cells, last_try=tries == ATTEMPTS)
+            if answer is not None:
+                return self.keep(messages, schema, Outcome(answer, tuple(warnings)))
+            request = Request(with_feedback(messages, reply, errors), schema, retry_of=messages)
+        raise Fault(Kind.INVALID, f"No valid answer in {ATTEMPTS} attempts. {' '.join(errors)}")
+
+    async def call(self, request: Request, keys: Sequence[str]) -> str | None:
+        """One reply, for the cache's `keys`. None after a pause: look in the cache again first."""
+        task = asyncio.current_task()
+        self._calls[task] = keys
+        try:
+            return await (self.client or await self.connect(request.shape)).ask(request)
+        except _HeldBack:
+            pass
+        except Fault as fault:
+            if not fault.stops_run:
+                raise
+            self.fail(fault)
+        finally:
+            del self._calls[task]
+            self._gate.passed.discard(task)
+        # After a stop this never returns, so the question, which is not to blame, stays pending.
+        await self._gate.open.wait()
+        return None
+
+    async def connect(self, schema: Any) -> Client:
+        """Only once a call is needed, and off the loop: the embedded model may be downloading."""
+        async with self._connecting:
+            if self.client is None:
+                self.client = await off_loop(self._new_client, schema)
+        return self.client
+
+    @property
+    def is_open(self) -> bool:
+        return self._gate.open.is_set()
+
+    def keys_in_flight(self) -> list[str]:
+        return [key for task in self._gate.passed for key in self._calls.get(task, ())]
+
+    @property
+    def calls_in_flight(self) -> int:
+        return len(self._gate.passed)
+
+    def pause(self) -> None:
+        self._gate.open.clear()
+
+    def resume(self) -> None:
+        if not self.stopped.is_set():
+            self._gate.open.set()
+
+    def stop(self, cause: Stop, reason: str) -> None:
+        if self.cause is None:
+            self.cause, self.reason = cause, reason
+        self._gate.open.clear()
+        self.stopped.set()
+
+    def fail(self, error: ToolkitError) -> None:
+        over_budget = isinstance(error, Fault) and error.kind is Kind.BUDGET
+        self.stop(Stop.BUDGET if over_budget else Stop.FAULT, str(error))
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A full disk stops the run, but the answer in hand still reaches its row."""
+        try:
+            yield
+        except ToolkitError as error:
+            self.fail(error)
+
+    @contextmanager
+    def winding_down(self) -> Iterator[None]:
+        """A fault in the block is told beside whatever ended the run."""
+        try:
+            yield
+        except ToolkitError as error:
+            self.cause, self.reason = self.cause or Stop.FAULT, f"{self.reason} {error}".strip()
+
+    async def until_stopped(
+        self, work: Coroutine[Any, Any, _Value], release_user: Callable[[], Awaitable[None]]
+    ) -> _Value | None:
+        """Do `work` and hang up. None if the run stopped first, and then `reason` says why.
+
+        Calls in flight are paid for, so a stop waits for their answers. If they are slow,
+        `release_user` is called meanwhile.
+        """
+        task = asyncio.create_task(work)
+        task.add_done_callback(lambda _: self.stopped.set())
+        await self.stopped.wait()
+        if self.client and not task.done():
+            landed = asyncio.create_task(self.client.window.wait_until_empty())
+            if not (await asyncio.wait([landed], timeout=_GRACE))[0]:
+                await release_user()
+            await landed
+        task.cancel()
+        await asyncio.wait([task])
+        self.close()
+        if self.client:
+            with self.winding_down():
+                await self.client.hang_up(finished=self.cause is None)
+        return None if task.cancelled() else task.result()
+
+    def close(self) -> None:
+        """Close this thread's connection to the cache. Any later use opens another."""
+        if self._answers is not None:
+            self._answers.close()
+
+    def _new_client(self, schema: Schema | None) -> Client:
+        if self.batch:  # what a pause holds back is whole batches
+            ledger = self.memory(schema).ledger()
+            return BatchClient(self.model, self.meter, self._gate.open, ledger)
+        return Client(self.model, self.meter, self._gate, self._portion)
+
+
+def converse(
+    model: Model,
+    work: Callable[[Asker], Coroutine[Any, Any, _Value]],
+    meter: Meter | None = None,
+    cancel: threading.Event | None = None,
+) -> _Value:
+    """Do `work` with an asker of its own, outside any run. An interrupt or `cancel` stops it."""
+    model.key()
+    cancel, released = cancel or threading.Event(), threading.Event()
+    asker = Asker(model, meter or Meter(model))
+    asker.close()
+
+    async def release_user() -> None:
+        released.set()
+
+    async def watch() -> None:
+        while not cancel.is_set():
+            await asyncio.sleep(0.05)
+        asker.stop(Stop.CANCELLED, CANCELLED)
+
+    async def attempt() -> _Value | None:
+        watcher = asyncio.create_task(watch())
+        try:
+            return await asker.until_stopped(work(asker), release_user)
+        finally:
+            watcher.cancel()
+
+    ending = in_thread(asyncio.run, attempt())
+    ending.add_done_callback(lambda _: released.set())
+    try:
+        while not released.wait(0.1):  # on Windows, an endless wait cannot be interrupted
+            pass
+    except KeyboardInterrupt:
+        cancel.set()
+        raise
+    if asker.cause:
+        raise RunStopped(asker.reason)
+    return ending.result()  # type: ignore[return-value]

@@ -1,0 +1,253 @@
+"""Works through a plan's questions, on one event loop, until they are answered or the run stops."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import closing
+from typing import Any, Protocol
+
+import numpy as np
+
+from toolkit.asking.asker import Asker
+from toolkit.asking.groups import Group
+from toolkit.asking.memory import Outcome
+from toolkit.asking.plan import Plan
+from toolkit.errors import ToolkitError
+from toolkit.models import BatchClient, Fault, cancel_batches, holding
+from toolkit.presets import Messages
+from toolkit.store import Claims
+
+_CLAIMS_AT_ONCE = 32
+_HEARTBEAT = 0.5
+
+Worker = Callable[[Iterator[int]], Coroutine[Any, Any, None]]
+
+
+class Answerer(Protocol):
+    """Whoever answers: it settles what it can of the engine's questions, by outcomes that name it.
+
+    It may have the model answer any of them, through `engine.ask`. The model gets what is left.
+    """
+
+    async def __call__(self, engine: "Engine") -> None: ...
+
+
+async def by_model(engine: "Engine") -> None:
+    await engine.ask(engine.tally.pending())
+
+
+class Tally:
+    """Each question's outcome so far, by its slot, and the counts of the rows that they settle.
+
+    One thread writes to it, and any may read. `notes` are what answerers say of the whole run.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        asked = plan.slots[plan.slots >= 0]
+        self.weights: list[int] = np.bincount(asked, minlength=len(plan.questions)).tolist()
+        self.outcomes: list[Outcome | None] = [None] * len(plan.questions)
+        self.notes: list[str] = []
+        self.total, self.skipped = len(plan.slots), len(plan.slots) - len(asked)
+        self.done = self.failed = 0
+        self.latest: deque[int] = deque(maxlen=100)
+        self._samples: deque[tuple[float, int]] = deque(maxlen=3000)
+
+    def settle(self, slot: int, outcome: Outcome | None) -> None:
+        """Replaces any outcome before it. None makes the question pending again."""
+        self._count(self.outcomes[slot], -self.weights[slot])
+        self.outcomes[slot] = outcome
+        self._count(outcome, self.weights[slot])
+        if outcome:
+            self.latest.append(slot)
+        self._sample()
+
+    def pending(self) -> list[int]:
+        return [slot for slot, outcome in enumerate(self.outcomes) if outcome is None]
+
+    def forget_failures(self) -> None:
+        for slot, outcome in enumerate(self.outcomes):
+            if outcome and outcome.error:
+                self.settle(slot, None)
+        self.latest.clear()
+
+    def restart_clock(self) -> None:
+        """What came before, such as cache hits or a pause, says nothing of the pace to come."""
+        self._samples.clear()
+        self._sample()
+
+    def rate(self) -> float:
+        """Rows a second, of late."""
+        try:
+            since, settled = self._samples[0]
+        except IndexError:
+            return 0.0
+        return max(0, self.done + self.failed - settled) / max(time.monotonic() - since, 1e-3)
+
+    def _count(self, outcome: Outcome | None, rows: int) -> None:
+        if outcome and outcome.answer is None:
+            self.failed += rows
+        elif outcome:
+            self.done += rows
+
+    def _sample(self) -> None:
+        self._samples.append((time.monotonic(), self.done + self.failed))
+
+
+class Engine:
+    """One attempt at a plan. If it ends early, `asker.reason` says why."""
+
+    def __init__(self, plan: Plan, tally: Tally, asker: Asker) -> None:
+        self.plan, self.tally, self.asker = plan, tally, asker
+        self.schema = plan.recipe.preset.schema
+        self.memory = asker.memory(self.schema)
+        self.calling_seconds = 0.0
+        self.calls_off_batches = False
+        self._claims = Claims()
+        self._held: dict[int, str] = {}
+        self._waiting_for_others = False
+
+    @property
+    def waiting(self) -> str:
+        """What the run is waiting for, if anything."""
+        if self._waiting_for_others:
+            return "Another run is asking about the last rows; waiting for its answers."
+        return self.asker.client.waiting if self.asker.client else ""
+
+    async def run(
+        self, answerers: Sequence[Answerer], release_user: Callable[[], Awaitable[None]]
+    ) -> None:
+        async def answer_all() -> None:
+            with closing(self._claims):
+                for answerer in answerers:
+                    await answerer(self)
+
+        try:
+            await self.asker.until_stopped(answer_all(), release_user)
+        except ToolkitError as error:  # such as a model that cannot be downloaded
+            self.asker.fail(error)
+        if self.calls_off_batches and self.asker.batch:
+            await self._cancel_batches()
+
+    def messages(self, slot: int) -> Messages:
+        return self.plan.messages(self.plan.questions[slot])
+
+    def key(self, slot: int) -> str:
+        return self.memory.key(self.messages(slot))
+
+    async def ask(self, slots: Sequence[int]) -> None:
+        """Have the model settle these questions, each alone. Those that cost nothing go first."""
+        await self.share(await self.settle_known(slots), self._work_through)
+
+    async def settle_known(self, slots: Sequence[int]) -> list[int]:
+        """Settle those that are cached or must not be sent, and return the others."""
+        unknown = []
+        for count, slot in enumerate(slots):
+            if count % 500 == 0:
+                await asyncio.sleep(0)  # lets a pause or a cancel through
+            if refusal := self.plan.refusal(self.plan.questions[slot]):
+                self.tally.settle(slot, Outcome(None, error=refusal))
+            elif outcome := self.asker.recall(self.messages(slot), self.schema):
+                self.tally.settle(slot, outcome)
+            else:
+                unknown.append(slot)
+        return unknown
+
+    async def share(self, slots: Sequence[int], worker: Worker) -> None:
+        """Have workers draw these slots from one queue, each once no other run is asking it.
+
+        By then its answer may be in the cache. A worker calls `finish` for each slot that it drew.
+        """
+        if not slots:
+            return
+        client = await self.asker.connect(self.schema)
+        self.tally.restart_clock()
+        slots, started = self._untried_first(slots), time.monotonic()
+        heartbeat = asyncio.create_task(self._renew_claims())
+        try:
+            while slots := await self._round(slots, worker, client.capacity):
+                self._waiting_for_others = True
+                await asyncio.sleep(_HEARTBEAT / 2)
+        finally:
+            heartbeat.cancel()
+            self.calling_seconds += time.monotonic() - started
+
+    def finish(self, slot: int) -> None:
+        """Let other runs have a slot that was drawn from the queue."""
+        self._held.pop(slot, None)
+
+    def check_not_submitted(self) -> None:
+        """Refuse to pay again for what a batch already holds."""
+        unknown = (asked for asked in self._questions() if not self.memory.recall(asked))
+        if self._shares_work and holding(self.memory.ledger(), unknown):
+            raise ToolkitError(
+                "Some of these rows are in a provider batch that was submitted earlier. Run with "
+                "batch=True to collect it, or call it off: start(table, batch=True).cancel()."
+            )
+
+    @property
+    def _shares_work(self) -> bool:
+        """Runs meet in the cache, and batches have their own way to join."""
+        return self.asker.cache and not self.asker.batch
+
+    async def _round(self, slots: Sequence[int], worker: Worker, width: int) -> list[int]:
+        """Returns the slots that other runs held."""
+        elsewhere: list[int] = []
+        step = min(width, _CLAIMS_AT_ONCE)
+        queue = self._claimed(slots, step, elsewhere) if self._shares_work else iter(slots)
+        workers = [asyncio.create_task(worker(queue)) for _ in range(min(len(slots), width))]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for task in workers:
+                task.cancel()
+            await asyncio.wait(workers)
+            self._held.clear()
+            self._claims.keep(())
+        return elsewhere
+
+    def _claimed(self, slots: Sequence[int], step: int, elsewhere: list[int]) -> Iterator[int]:
+        for start in range(0, len(slots), step):
+            keys = {slot: self.key(slot) for slot in slots[start : start + step]}
+            taken = self._claims.take(list(keys.values()))
+            elsewhere += (slot for slot, key in keys.items() if key in taken)
+            mine = {slot: key for slot, key in keys.items() if key not in taken}
+            self._held |= mine
+            self._waiting_for_others &= not mine
+            yield from mine
+
+    async def _renew_claims(self) -> None:
+        """A run that is paused or stopped holds up others only for its calls in flight."""
+        while self._shares_work:
+            await asyncio.sleep(_HEARTBEAT)
+            asker = self.asker
+            self._claims.keep(self._held.values() if asker.is_open else asker.keys_in_flight())
+
+    def _untried_first(self, slots: Sequence[int]) -> Sequence[int]:
+        failed = self._claims.failures() if self._shares_work else {}
+        return sorted(slots, key=lambda slot: failed.get(self.key(slot), 0)) if failed else slots
+
+    async def _work_through(self, queue: Iterator[int]) -> None:
+        for slot in queue:
+            self.tally.settle(slot, await self._outcome(slot))
+            self.finish(slot)
+
+    async def _outcome(self, slot: int) -> Outcome:
+        question = self.plan.questions[slot]
+        try:
+            if self.plan.groups:
+                return await Group(self.plan, self.asker, question).answer()
+            return await self.asker.ask(self.messages(slot), self.schema, self.plan.cells(question))
+        except Fault as fault:
+            if slot in self._held:
+                self._claims.note_failure(self._held[slot])
+            return Outcome(None, error=str(fault).encode("utf-8", "replace").decode())
+
+    def _questions(self) -> Iterator[Messages]:
+        return map(self.plan.messages, self.plan.questions)
+
+    async def _cancel_batches(self) -> None:
+        asker = self.asker
+        awaited = asker.client.awaited if isinstance(asker.client, BatchClient) else ()
+        with asker.winding_down():
+            await cancel_batches(asker.model, self.memory.ledger(), self._questions(), awaited)

@@ -1,0 +1,95 @@
+"""A group's one answer, even where its rows overflow the model's context."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from toolkit.asking.asker import Asker
+from toolkit.asking.memory import Outcome
+from toolkit.asking.plan import Plan, Question
+from toolkit.models import Fault, Kind
+from toolkit.presets import Messages
+
+# About a million tokens: more is not worth uploading only to have it refused.
+_MOST_CHARACTERS = 4_000_000
+
+_Item = TypeVar("_Item")
+
+
+class _Part(NamedTuple):
+    rows: int
+    outcome: Outcome
+
+    @property
+    def answer(self) -> dict[str, Any]:
+        return self.outcome.answer or {}
+
+
+class Group:
+    """Halves its rows until the parts fit, and has the model merge the parts' answers."""
+
+    def __init__(self, plan: Plan, asker: Asker, question: Question) -> None:
+        self._plan, self._asker, self._question = plan, asker, question
+        self._schema = plan.recipe.preset.schema
+
+    async def answer(self) -> Outcome:
+        parts = await self._parts(self._question.rows)
+        if len(parts) == 1:
+            return parts[0].outcome
+        merged = await self._merged(parts)
+        warnings = [warning for part in (*parts, merged) for warning in part.outcome.warnings]
+        split = f"Too long for one prompt: answered in {len(parts)} parts, which the model merged."
+        outcome = Outcome(merged.answer, tuple(dict.fromkeys([split, *warnings])))
+        return self._asker.keep(self._plan.messages(self._question), self._schema, outcome)
+
+    async def _parts(self, rows: tuple[str, ...]) -> list[_Part]:
+        messages = self._plan.messages(self._question._replace(data=rows))
+        if outcome := await self._ask(messages, divisible=len(rows) > 1):
+            return [_Part(len(rows), outcome)]
+        middle = len(rows) // 2
+        first, second = await _all(self._parts(rows[:middle]), self._parts(rows[middle:]))
+        return first + second
+
+    async def _merged(self, parts: Sequence[_Part]) -> _Part:
+        if len(parts) == 1:
+            return parts[0]
+        answers = [(part.rows, part.answer) for part in parts]
+        messages = self._plan.prompt.merge_messages(answers, self._question.number)
+        if outcome := await self._ask(messages, divisible=len(parts) > 2):
+            return _Part(sum(part.rows for part in parts), self._with_sums(outcome, parts))
+        middle = len(parts) // 2
+        halves = await _all(self._merged(parts[:middle]), self._merged(parts[middle:]))
+        return await self._merged(halves)
+
+    async def _ask(self, messages: Messages, *, divisible: bool) -> Outcome | None:
+        """None where the messages are too long, and can be divided."""
+        memory = self._asker.memory(self._schema)
+        if divisible and (
+            len(messages[-1]["content"]) > _MOST_CHARACTERS or memory.is_too_long(messages)
+        ):
+            return None
+        try:
+            return await self._asker.ask(messages, self._schema, self._plan.cells(self._question))
+        except Fault as fault:
+            if fault.kind is not Kind.TOO_LONG or not divisible:
+                raise
+        with self._asker.writing():
+            memory.mark_too_long(messages)
+        return None
+
+    def _with_sums(self, merged: Outcome, parts: Sequence[_Part]) -> Outcome:
+        summed = self._schema.add_sums(merged.answer or {}, [part.answer for part in parts])
+        answer, errors, _ = self._schema.check(summed)
+        if answer is None:
+            raise Fault(Kind.INVALID, f"The sum over the parts is not valid. {' '.join(errors)}")
+        return merged._replace(answer=answer)
+
+
+async def _all(*work: Awaitable[_Item]) -> list[_Item]:
+    """If one fails, the others still finish, since their calls are paid for."""
+    finished = []
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        finished.append(result)
+    return finished

@@ -1,0 +1,322 @@
+"""From a table to its distinct questions, and the way back to its rows."""
+
+import json
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import Field
+
+from toolkit.config import Whole, settings_class
+from toolkit.errors import ToolkitError, warn
+from toolkit.files import StrPath
+from toolkit.models import local
+from toolkit.presets import Prompt
+from toolkit.recipe import Recipe
+from toolkit.redact import redact_value
+from toolkit.store import key_of
+from toolkit.tables import find_column, plain_values, read_table, segment
+
+Numbers = NDArray[np.int64]
+
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+_ROWS_AT_ONCE = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class FileTable:
+    """A table just as its file gives it, so that reading the file again repeats a run."""
+
+    frame: pd.DataFrame
+    options: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: StrPath, **options: Any) -> Self:
+        given = {name: value for name, value in options.items() if value is not None}
+        return cls(read_table(path, **given), given)
+
+
+@settings_class
+class Selection:
+    """Which rows or groups to answer: the first `limit`, a random `sample`, or all."""
+
+    limit: Annotated[Whole, Field(ge=1)] | None = None
+    sample: Annotated[Whole, Field(ge=1)] | None = None
+    seed: Annotated[Whole, Field(ge=0)] = 0
+
+    def __post_init__(self) -> None:
+        if self.limit and self.sample:
+            raise ToolkitError("Give limit (the first rows) or sample (random ones), not both.")
+
+
+class Question(NamedTuple):
+    """A row's JSON, or those of a group's rows. `number` is set only if the prompt uses it."""
+
+    data: str | tuple[str, ...]
+    number: int | None
+
+    @property
+    def rows(self) -> tuple[str, ...]:
+        return (self.data,) if isinstance(self.data, str) else self.data
+
+    def cells(self) -> list[dict[str, Any]]:
+        return [json.loads(row) for row in self.rows]
+
+    def text(self) -> str:
+        """The cells' own words, without the names of their columns."""
+        values = (value for row in self.cells() for value in row.values())
+        return "\n".join(str(value) for value in values if value is not None)
+
+    def key(self, columns: int) -> int:
+        """A digest of the cells, whatever the order of the rows and of their `columns`."""
+        ordered = (repr(sorted(row.items())) for row in self.cells()) if columns > 1 else self.rows
+        return key_of(*sorted(ordered))
+
+
+@dataclass
+class Plan:
+    """All that a run needs of a table. A unit is a row or, with `group_by`, a group.
+
+    For each unit, `kept` holds its source columns, `numbers` its number, and `slots` the place of
+    its question in `questions`, or -1 if it is blank. Prompts are rendered only as they are sent.
+    `source` tells where the table came from, and which part of it was taken.
+    """
+
+    recipe: Recipe
+    prompt: Prompt
+    kept: pd.DataFrame
+    numbers: Numbers
+    slots: Numbers
+    questions: list[Question]
+    groups: "Groups | None" = None
+    source: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def keys(self) -> Numbers:
+        """Each question's identity, by which its checks are found and its draws are made."""
+        return np.array([q.key(len(self.recipe.columns)) for q in self.questions], dtype=np.int64)
+
+    def cells(self, question: Question) -> list[dict[str, Any]] | None:
+        """What an answer's quotes must come from, if it has any."""
+        return None
+
+    def messages(self, question: Question) -> list[dict[str, str]]:
+        data = question.data
+        text = data if isinstance(data, str) else f"[{', '.join(data)}]"
+        return self.prompt.messages(text, question.number)
+
+    def refusal(self, question: Question) -> str | None:
+        """Why this question must not be sent, if so."""
+        recipe = self.recipe
+        if self.groups and len(question.rows) > recipe.max_group_rows:
+            return (
+                f"The group has {len(question.rows):,} rows, above max_group_rows "
+                f"({recipe.max_group_rows:,}), so it was not sent."
+            )
+        if recipe.model.is_local and not recipe.uses_matcher:
+            return local.unreadable(recipe.model.name, question.text())
+        return None
+
+
+@dataclass
+class Groups:
+    """The source rows behind the groups: their passthrough columns, numbers and groups.
+
+    `sent` is False for a blank row. `blank_keys` has a remark for each group that lacks a key.
+    """
+
+    kept: pd.DataFrame
+    row_numbers: Numbers
+    units: Numbers
+    sent: NDArray[np.bool_]
+    blank_keys: dict[int, str]
+
+
+def make_plan(
+    recipe: Recipe,
+    table: pd.DataFrame | FileTable,
+    selection: Selection | None = None,
+    group_numbers: Numbers | None = None,
+) -> Plan:
+    """`group_numbers`, one a row, are given where the table is one part of a larger one."""
+    selection, source = selection or Selection(), source_of(table)
+    frame = table.frame if isinstance(table, FileTable) else table
+    prompt = Prompt(recipe.preset, recipe.language, grouped=bool(recipe.group_by))
+    if recipe.group_by:
+        plan = _plan_groups(recipe, prompt, frame, selection.limit, group_numbers)
+    else:
+        plan = _plan_rows(recipe, prompt, frame.iloc[: selection.limit])
+    taken = len(plan.groups.units if plan.groups else plan.slots)
+    plan.source = source | {"limit": selection.limit, "partial": taken < len(frame)}
+    if selection.sample:
+        plan = _sampled(plan, selection.sample, selection.seed)
+    _check_fit(plan)
+    return plan
+
+
+def random_order(keys: Numbers, seed: str) -> NDArray[np.intp]:
+    """The positions of `keys` in a random order that depends on them, and not on their places."""
+    repeats = pd.Series(keys).groupby(keys).cumcount().to_numpy()
+    return np.argsort(_mixed(_mixed(keys ^ key_of(seed)) + repeats), kind="stable")
+
+
+def _mixed(numbers: Numbers) -> Numbers:
+    """SplitMix64's scrambler."""
+    bits = numbers.view(np.uint64)
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return (bits ^ (bits >> 31)).view(np.int64)
+
+
+def _check_fit(plan: Plan) -> None:
+    recipe = plan.recipe
+    if recipe.preset.for_groups and not recipe.group_by:
+        warn(f"The preset {recipe.preset.name!r} is written for groups; give group_by.")
+    if plan.groups and plan.groups.blank_keys:
+        warn("Rows with a blank group key form a group of their own; see the warnings column.")
+    if recipe.model.is_local and not recipe.uses_matcher:
+        local.check_language(recipe.model.name, [recipe.preset.prompt])
+        local.check_language(recipe.model.name, map(Question.text, plan.questions))
+
+
+def _plan_rows(recipe: Recipe, prompt: Prompt, table: pd.DataFrame) -> Plan:
+    numbers = row_numbers(table)
+    slots, questions = _distinct(_row_json(recipe, table), numbers, prompt)
+    kept = masked(_select(table, recipe.passthrough), _select(table, recipe.redact).columns)
+    return Plan(recipe, prompt, kept, numbers, slots, questions)
+
+
+def _plan_groups(
+    recipe: Recipe,
+    prompt: Prompt,
+    table: pd.DataFrame,
+    limit: int | None,
+    group_numbers: Numbers | None,
+) -> Plan:
+    units, keys = _group(table, recipe.group_by)
+    keys = keys.iloc[:limit]
+    chosen = units < len(keys)
+    rows, units = table.iloc[chosen], units[chosen]
+    sent = list(_row_json(recipe, rows))
+    members: list[list[str]] = [[] for _ in range(len(keys))]
+    for unit, row in zip(units.tolist(), sent, strict=True):
+        if row:
+            members[unit].append(row)
+    numbers = np.arange(1, len(keys) + 1)
+    if group_numbers is not None:
+        numbers[units] = group_numbers[chosen]
+    slots, questions = _distinct(map(tuple, members), numbers, prompt)
+    private = _select(table, recipe.redact).columns
+    kept = masked(_select(rows, recipe.passthrough), private)
+    were_sent = np.array([row is not None for row in sent], dtype=bool)
+    groups = Groups(kept, row_numbers(table)[chosen], units, were_sent, _blank_keys(keys))
+    return Plan(recipe, prompt, masked(keys, private), numbers, slots, questions, groups)
+
+
+def _sampled(plan: Plan, size: int, seed: int) -> Plan:
+    """Blank rows have no answer to sample. A larger sample holds every smaller one."""
+    if plan.groups:
+        raise ToolkitError("A sample is of rows. With group_by, try a few groups with limit.")
+    filled = np.flatnonzero(plan.slots >= 0)
+    if size >= len(filled):
+        return plan
+    order = random_order(plan.keys[plan.slots[filled]], f"sample {seed}")
+    units = np.sort(filled[order[:size]])
+    slots, used = pd.factorize(plan.slots[units])
+    questions = [plan.questions[slot] for slot in used]
+    source = plan.source | {"sample": size, "seed": seed, "population": len(filled)}
+    rows = (plan.kept.iloc[units], plan.numbers[units], slots.astype(np.int64))
+    return Plan(plan.recipe, plan.prompt, *rows, questions, source=source | {"partial": True})
+
+
+def masked(frame: pd.DataFrame, labels: Iterable[Hashable]) -> pd.DataFrame:
+    """`frame`, with those of these columns that it has masked as they are for sending."""
+    frame = frame.copy(deep=False)
+    for label in (label for label in labels if label in frame.columns):
+        cells = plain_values(frame[label])
+        hidden = [redact_value(cell) for cell in cells]
+        if hidden != cells:
+            cells = [
+                o if a == b else b for o, a, b in zip(frame[label], cells, hidden, strict=True)
+            ]
+            is_text = isinstance(frame[label].dtype, pd.StringDtype)
+            frame[label] = pd.Series(cells, frame.index, frame[label].dtype if is_text else object)
+    return frame
+
+
+def _group(table: pd.DataFrame, specs: list[Hashable]) -> tuple[Numbers, pd.DataFrame]:
+    """Each row's group, and each group's key, in order of first appearance."""
+    segments = {keys.name: keys for keys in (segment(table, spec) for spec in specs)}
+    places: dict[tuple[Any, ...], int] = {}
+    units = [places.setdefault(key, len(places)) for key in zip(*segments.values(), strict=True)]
+    keys = pd.DataFrame(list(places), columns=list(segments), dtype=object)
+    return np.array(units, dtype=np.int64), keys
+
+
+def _blank_keys(keys: pd.DataFrame) -> dict[int, str]:
+    blank = keys.isna()
+    return {
+        unit: f"These rows have no {' or '.join(map(repr, keys.columns[blank.iloc[unit]]))}."
+        for unit in np.flatnonzero(blank.any(axis=1)).tolist()
+    }
+
+
+def _distinct(
+    data: Iterable[str | tuple[str, ...] | None], numbers: Numbers, prompt: Prompt
+) -> tuple[Numbers, list[Question]]:
+    places: dict[Question, int] = {}
+    slots = [
+        places.setdefault(Question(item, number if prompt.numbered else None), len(places))
+        if item
+        else -1
+        for item, number in zip(data, numbers.tolist(), strict=True)
+    ]
+    return np.array(slots, dtype=np.int64), list(places)
+
+
+def _row_json(recipe: Recipe, table: pd.DataFrame) -> Iterator[str | None]:
+    """Each row as the model sees it, or None if all its chosen cells are blank."""
+    sent, private = _select(table, recipe.columns), _select(table, recipe.redact).columns
+    if stray := [label for label in private if label not in sent.columns]:
+        raise ToolkitError(f"redact names {stray[0]!r}, which is not among the columns to send.")
+    names = [str(label) for label in sent.columns]
+    if len(set(names)) < len(names):
+        raise ToolkitError(f"Two of the columns {names} would be sent under one name. Rename one.")
+    for start in range(0, len(sent), _ROWS_AT_ONCE):
+        columns = [
+            [*map(redact_value, plain_values(column))] if label in private else plain_values(column)
+            for label, column in sent.iloc[start : start + _ROWS_AT_ONCE].items()
+        ]
+        for cells in zip(*columns, strict=True):
+            blank = cells.count(None) == len(cells)
+            yield None if blank else _to_json(dict(zip(names, cells, strict=True)))
+
+
+def _select(table: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
+    chosen: pd.DataFrame = table.loc[:, [*dict.fromkeys(find_column(table, n) for n in names)]]
+    chosen.attrs = {}
+    return chosen
+
+
+def row_numbers(table: pd.DataFrame) -> Numbers:
+    index = table.index
+    if index.name == "row_number" and index.dtype.kind in "iu" and not index.hasnans:
+        return index.to_numpy(dtype=np.int64)
+    return np.arange(1, len(table) + 1)
+
+
+def source_of(table: pd.DataFrame | FileTable) -> dict[str, Any]:
+    """The file that a table came from, with the `options` that read it if it is that very table."""
+    if isinstance(table, FileTable):
+        return source_of(table.frame) | {"options": table.options}
+    source = table.attrs.get("source")
+    if not isinstance(source, dict) or "path" not in source:
+        return {}
+    # The notes quote the file, and a saved run holds no text but that of kept columns.
+    return {name: source[name] for name in source if name != "notes"} | {
+        "path": str(source["path"])
+    }

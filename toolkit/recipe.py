@@ -1,0 +1,241 @@
+"""The settings of an analysis as plain data, which every room above shares."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import KW_ONLY, asdict, dataclass, fields
+from typing import Annotated, Any, Self
+
+import pandas as pd
+from pydantic import Field
+
+from toolkit.config import Number, Whole, matching, settings_class
+from toolkit.embeddings import AUTO
+from toolkit.errors import ToolkitError, check_format, check_number, unknown
+from toolkit.files import StrPath
+from toolkit.models import Model
+from toolkit.presets import Preset, load_preset
+
+FORMAT = 1
+MATCHER = "local:match"
+CLOSED = ("enum", "boolean")
+OUR_COLUMNS = ("status", "warnings", "error", "row_number")
+
+Columns = Hashable | Iterable[Hashable]
+_Share = Annotated[Number, Field(gt=0, lt=1)]
+_Seed = Annotated[Whole, Field(ge=0)]
+_Name = Annotated[str, matching(r"\S", "should name an encoder, such as 'auto'")]
+
+
+@settings_class
+class Cascade:
+    """Let a local classifier answer the rows that it can, under an audit.
+
+    Args:
+        agreement: The share of the table's rows that must end with the answer that the model
+            would have given, in every field.
+        confidence: The probability with which that holds.
+        embeddings: "auto", a local encoder such as "minilm", or an embedding model at the
+            analysis's endpoint.
+        seed: Of the random draws.
+
+    Example:
+        toolkit.Analysis("sentiment_only", ["text"], model=model, cascade=toolkit.Cascade())
+    """
+
+    _: KW_ONLY
+    agreement: _Share = 0.95
+    confidence: _Share = 0.95
+    embeddings: _Name = AUTO
+    seed: _Seed = 0
+
+
+@settings_class
+class SemanticCache:
+    """Reuse the stored answer of a similar row, under an audit.
+
+    Args:
+        threshold: The least cosine similarity.
+        max_entries: The most rows remembered for one model, prompt and schema.
+        audit: The share of the reuses, and at least 20, that are asked anyway.
+        agreement: Unless this share of those agree, all rows are asked.
+        embeddings: As in `Cascade`.
+        seed: Of the audit's draw.
+
+    Example:
+        toolkit.Analysis("sentiment", ["text"], model=model, semantic_cache=toolkit.SemanticCache())
+    """
+
+    _: KW_ONLY
+    threshold: _Share = 0.95
+    max_entries: Annotated[Whole, Field(ge=1)] = 10_000
+    audit: Annotated[Number, Field(ge=0, lt=1)] = 0.1
+    agreement: _Share = 0.9
+    embeddings: _Name = AUTO
+    seed: _Seed = 0
+
+
+@settings_class
+class Packing:
+    """Put several rows in one request, and audit that their answers hold.
+
+    Args:
+        rows: The most rows in a request. Packs shrink if the audit fails.
+        agreement: The share of rows whose closed fields must be what they are when asked alone.
+        confidence: The probability with which that holds.
+        seed: Of the mixing of packs, and of the audit's draw.
+
+    Example:
+        toolkit.Analysis("sentiment_only", ["text"], model=model, pack=toolkit.Packing(rows=20))
+    """
+
+    rows: Annotated[Whole, Field(ge=2, le=200)] = 20
+    _: KW_ONLY
+    agreement: _Share = 0.95
+    confidence: _Share = 0.95
+    seed: _Seed = 0
+
+
+_SHORTCUTS = {"cascade": Cascade, "semantic_cache": SemanticCache, "pack": Packing}
+
+
+@dataclass(init=False)
+class Recipe:
+    """What to ask which model about each row or group. `Analysis` adds the verbs."""
+
+    preset: Preset
+    columns: list[Hashable]
+    passthrough: list[Hashable]
+    group_by: list[Hashable]
+    language: str | None
+    model: Model
+    redact: list[Hashable]
+    max_group_rows: int
+    cascade: Cascade | None
+    semantic_cache: SemanticCache | None
+    pack: Packing | None
+
+    def __init__(
+        self,
+        preset: StrPath | Preset,
+        columns: Columns,
+        passthrough: Columns = None,
+        group_by: Columns = None,
+        language: str | None = None,
+        model: str | Model | None = None,
+        *,
+        redact: Columns = None,
+        max_group_rows: int = 100_000,
+        cascade: Cascade | None = None,
+        semantic_cache: SemanticCache | None = None,
+        pack: Packing | None = None,
+    ) -> None:
+        self.preset = load_preset(preset)
+        self.columns = column_list("columns", columns)
+        self.passthrough = column_list("passthrough", passthrough)
+        self.group_by = column_list("group_by", group_by)
+        self.language = language or None
+        self.model = model if isinstance(model, Model) else Model(model or "")
+        self.redact = column_list("redact", redact)
+        self.max_group_rows = check_number(
+            "max_group_rows", max_group_rows or 0, least=1, whole=True
+        )
+        self.cascade, self.semantic_cache, self.pack = cascade, semantic_cache, pack
+        if not self.columns:
+            raise ToolkitError('Choose at least one column to send, such as columns=["text"].')
+        if not isinstance(self.language, str | None):
+            raise ToolkitError(f'language must be a name such as "German", not {language!r}.')
+        self._check_shortcuts()
+
+    @property
+    def uses_matcher(self) -> bool:
+        return self.model.is_local and self.model.name == MATCHER
+
+    @property
+    def shortcut(self) -> Cascade | SemanticCache | Packing | None:
+        return self.cascade or self.semantic_cache or self.pack
+
+    @property
+    def origin_columns(self) -> list[str]:
+        """The result's columns that say who answered, and how surely."""
+        if self.uses_matcher:
+            return ["answered_by", "confidence"]
+        if self.semantic_cache:
+            return ["answered_by", "similarity"]
+        return ["answered_by"] if self.shortcut else []
+
+    def column_names(
+        self, kept: Iterable[Hashable] = ()
+    ) -> tuple[dict[str, str], dict[Hashable, Hashable]]:
+        """A result's names for answers and kept columns. In a clash ours win, then the answer's."""
+        ours = {*OUR_COLUMNS, *self.origin_columns}
+        if self.group_by:
+            ours |= {"group_number", "group_size"}
+        answers = _unclashed(list(self.preset.schema.columns), "answer", ours)
+        return answers, _unclashed(list(kept), "source", ours | {*answers.values()})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The recipe as plain values, with its whole preset and without any key."""
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        if not self.pack:  # Dask's fingerprints hold this, so an unused setting may add nothing
+            del settings["pack"]
+        parts = {"preset": self.preset.to_dict(), "model": self.model.to_dict()}
+        parts |= {name: asdict(settings[name]) for name in _SHORTCUTS if settings.get(name)}
+        return {"format": FORMAT} | settings | parts
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        """The recipe that `to_dict` gave `saved` for."""
+        settings: dict[str, Any] = {"preset": None, "columns": None} | saved
+        check_format("The analysis", settings.pop("format", None), FORMAT)
+        if isinstance(settings["preset"], dict):
+            settings["preset"] = Preset.from_dict(settings["preset"])
+        if isinstance(settings.get("model"), dict):
+            settings["model"] = Model(**_known(Model, {"name": ""} | settings["model"]))
+        for name, kind in _SHORTCUTS.items():
+            if isinstance(settings.get(name), dict):
+                settings[name] = kind(**settings[name])
+        return cls(**_known(cls, settings))
+
+    def _check_shortcuts(self) -> None:
+        chosen = [name for name in _SHORTCUTS if getattr(self, name) is not None]
+        for name in chosen:
+            if not isinstance(given := getattr(self, name), kind := _SHORTCUTS[name]):
+                raise ToolkitError(f"{name} must be toolkit.{kind.__name__}(...), not {given!r}.")
+        chosen += ["the matcher"] * self.uses_matcher
+        if chosen and self.group_by:
+            raise ToolkitError(f"{chosen[0]} answers single rows. Remove it, or remove group_by.")
+        if len(chosen) > 1:
+            raise ToolkitError(f"Choose {' or '.join(chosen)}: each would void the other's audit.")
+        for name, spec in self.preset.schema.columns.items():
+            if self.cascade and spec["type"] not in CLOSED:
+                raise ToolkitError(
+                    f"A cascade needs a preset whose fields are all enums or booleans, and "
+                    f"{name!r} is of type {spec['type']}. Remove that field, or the cascade."
+                )
+
+
+def column_list(setting: str, given: Any) -> list[Hashable]:
+    """A setting that takes one column or several, as a list."""
+    if given is None:
+        return []
+    names = list(given) if pd.api.types.is_list_like(given) else [given]
+    if not all(isinstance(name, str | int) for name in names):
+        raise ToolkitError(f"{setting} must be a column's name or a list of them, not {given!r}.")
+    return list(dict.fromkeys(names))
+
+
+def _known(kind: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    names = [field.name for field in fields(kind)]
+    for name in settings:
+        if name not in names:
+            raise unknown("setting", name, names)
+    return settings
+
+
+def _unclashed(wanted: list[Any], prefix: str, taken: set[str]) -> dict[Any, Any]:
+    names: dict[Any, Any] = {}
+    for label in wanted:
+        name = label
+        while str(name) in taken or (name != label and name in (*wanted, *names.values())):
+            name = f"{prefix}.{name}"
+        names[label] = name
+    return names

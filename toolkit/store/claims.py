@@ -1,0 +1,82 @@
+"""Which run is asking which question just now, and which questions have failed before.
+
+Both are only advice, so a fault of this file costs no run anything but that advice.
+"""
+
+import secrets
+import sqlite3
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from toolkit.files import home
+from toolkit.store.databases import is_damage
+
+LEASE = 5.0  # seconds for which a claim outlives its run's last sign of life
+_FAILURES_KEPT = 90 * 86_400
+_SETUP = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS claims (key TEXT PRIMARY KEY, run TEXT, until REAL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS failures (key TEXT PRIMARY KEY, at REAL) WITHOUT ROWID;
+"""
+
+
+class Claims:
+    """One run's claims on cache keys. Use it on one thread, and call `keep` well within a lease."""
+
+    def __init__(self) -> None:
+        # The format is in the name: nothing here is worth a migration.
+        self._path, self._run = home() / "claims-1.sqlite", secrets.token_hex(8)
+        self._db: sqlite3.Connection | None = None
+
+    def take(self, keys: Sequence[str]) -> Collection[str]:
+        """Claim these keys. Returns those of them that another run holds."""
+        now, places = time.time(), ",".join("?" * len(keys))
+        with suppress(sqlite3.Error), self._transaction() as db:
+            db.executemany(
+                "INSERT INTO claims VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE"
+                " SET run = ?2, until = ?3 WHERE until NOT BETWEEN ?4 AND ?3 + 1",
+                [(key, self._run, now + LEASE, now) for key in keys],
+            )
+            query = f"SELECT key FROM claims WHERE run != ? AND key IN ({places})"
+            return {key for (key,) in db.execute(query, [self._run, *keys])}
+        return ()
+
+    def keep(self, keys: Collection[str]) -> None:
+        """Renew these claims, and give up all others."""
+        now = time.time()
+        with suppress(sqlite3.Error), self._transaction() as db:
+            db.execute("DELETE FROM claims WHERE run = ? OR until < ?", (self._run, now - 3600))
+            rows = [(key, self._run, now + LEASE) for key in keys]
+            db.executemany("INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", rows)
+
+    def note_failure(self, key: str) -> None:
+        with suppress(sqlite3.Error), self._transaction() as db:
+            db.execute("INSERT OR REPLACE INTO failures VALUES (?, ?)", (key, time.time()))
+
+    def failures(self) -> dict[str, float]:
+        """When each key last failed."""
+        with suppress(sqlite3.Error), self._transaction() as db:
+            db.execute("DELETE FROM failures WHERE at < ?", (time.time() - _FAILURES_KEPT,))
+            return dict(db.execute("SELECT key, at FROM failures"))
+        return {}
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if self._db is None:
+                self._db = sqlite3.connect(self._path, timeout=LEASE, isolation_level="IMMEDIATE")
+                self._db.executescript(_SETUP)
+            with self._db:
+                yield self._db
+        except sqlite3.Error as error:
+            self.close()
+            if is_damage(error):
+                with suppress(OSError):
+                    self._path.unlink()
+            raise
