@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import toolkit
 from toolkit import cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -43,3 +44,14 @@ def project(tmp_path, monkeypatch):
     cli.init(tmp_path)
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def analysis_of(provider):
+    def make(fields=None, *, prompt="Judge the review.", model="mock", **settings):
+        fields = fields or {"mood": {"type": "enum", "values": ["good", "bad", "mixed"]}}
+        preset = toolkit.Preset(prompt=prompt, expected_json=fields)
+        model = provider.model(model, prices=(1, 2))
+        return toolkit.Analysis(preset, **{"columns": ["text"]} | settings, model=model)
+
+    return make

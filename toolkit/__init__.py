@@ -1,10 +1,17 @@
-"""Rowsight: ask a language model the same question about every row of a table."""
+"""Rowsight: from a table of free text to findings that you can defend.
+
+Example:
+    book = toolkit.discover("reviews.xlsx", "text", model="local:match")
+    analysis = toolkit.Analysis(book.preset(), ["text"], ["store"], model="local:match")
+    analysis.run("reviews.xlsx").findings(["store"]).to_html("brief.html")
+"""
 
 from importlib import import_module
 from typing import Any
 
 from toolkit import store
 from toolkit.analysis import Analysis, Job, Result, history, open_run
+from toolkit.codebook import Codebook
 from toolkit.errors import RunStopped, ToolkitError, ToolkitWarning
 from toolkit.models import Model
 from toolkit.presets import Preset, list_presets, load_preset
@@ -15,6 +22,7 @@ from toolkit.version import __version__
 __all__ = [
     "Analysis",
     "Cascade",
+    "Codebook",
     "Job",
     "Model",
     "Packing",
@@ -33,11 +41,18 @@ __all__ = [
     "store",
 ]
 
+# What needs widgets or an extra is loaded on first use.
+_LATE_MODULES = ("indicators", "scenarios", "sources", "transforms", "ui")
+_LATE_NAMES = {"workbench": "ui", "discover": "discovery"}
+
 
 def __getattr__(name: str) -> Any:
-    """What needs widgets or an extra is loaded on first use."""
-    if name == "workbench":
-        return import_module("toolkit.ui").workbench
-    if name in ("indicators", "scenarios", "sources", "transforms", "ui"):
+    if name in _LATE_NAMES:
+        return getattr(import_module(f"toolkit.{_LATE_NAMES[name]}"), name)
+    if name in _LATE_MODULES:
         return import_module(f"toolkit.{name}")
     raise AttributeError(f"module 'toolkit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_LATE_NAMES, *_LATE_MODULES, "analysis", "models", "tables"})

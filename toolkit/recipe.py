@@ -168,7 +168,7 @@ class Recipe:
         """A result's names for answers and kept columns. In a clash ours win, then the answer's."""
         ours = {*OUR_COLUMNS, *self.origin_columns}
         if self.group_by:
-            ours |= {"group_number", "group_size"}
+            ours |= {"group_number", "group_size", "quote_rows"}
         answers = _unclashed(list(self.preset.schema.columns), "answer", ours)
         return answers, _unclashed(list(kept), "source", ours | {*answers.values()})
 

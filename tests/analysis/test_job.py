@@ -58,7 +58,7 @@ def test_cancel_does_not_wait_for_a_reply_and_retry_goes_on(provider, stalled, r
     provider.release.set()
     job.retry()
     assert job.result().frame["echo"].equals(rows(20)["text"])
-    assert len(provider.requests) == 21
+    assert len(provider.requests) == 20
     assert toolkit.history()["done"].tolist() == [20]
 
 

@@ -121,14 +121,14 @@ def test_a_stopped_run_carries_what_was_finished(provider, echo, rows):
     assert len(provider.requests) == 4
 
 
-def test_redaction_masks_what_is_sent_and_not_what_is_kept(provider, echo):
+def test_redaction_masks_what_is_sent_and_its_kept_copy(provider, echo):
     table = pd.DataFrame({"text": ["Write to a@example.com"], "card": [4111111111111111]})
     analysis = echo(columns=["text", "card"], passthrough="text", redact=["text", "card"])
     frame = analysis.run(table).frame
     assert analysis.preview(table) == provider.requests[0].messages
     assert "example.com" not in provider.requests[0].prompt
     assert "4111" not in provider.requests[0].prompt
-    assert frame["text"][0] == "Write to a@example.com"
+    assert frame["text"][0] == "Write to [email]"
 
 
 def test_limit_takes_the_first_rows(echo, rows):

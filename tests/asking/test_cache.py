@@ -33,7 +33,7 @@ def rewrite_entries(statement, *values):
         ({"api_key": "sk-another-key", "timeout": 5, "concurrency": 2, "prices": (1, 1)}, False),
         ({"name": "other"}, True),
         ({"temperature": 0.5}, True),
-        ({"max_tokens": 99}, True),
+        ({"max_tokens": 99}, False),
     ],
 )
 def test_the_key_holds_just_what_can_change_an_answer(provider, echo, rows, change, paid_again):

@@ -1,21 +1,6 @@
 import pandas as pd
 import pytest
 
-import toolkit
-
-MOODS = ["good", "bad", "mixed"]
-
-
-@pytest.fixture
-def analysis_of(provider):
-    def make(fields=None, *, prompt="Judge the review.", model="mock", **settings):
-        fields = fields or {"mood": {"type": "enum", "values": MOODS}}
-        preset = toolkit.Preset(prompt=prompt, expected_json=fields)
-        model = provider.model(model, prices=(1, 2))
-        return toolkit.Analysis(preset, **{"columns": ["text"]} | settings, model=model)
-
-    return make
-
 
 @pytest.fixture
 def table():

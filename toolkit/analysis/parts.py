@@ -154,6 +154,8 @@ def _arrow(result: Result, dtypes: Any) -> Any:
     for name, column in result.frame.items():
         if name in result.fields:
             columns[name] = pa.array(answer_values(column), _type(result.fields[str(name)]))
+        elif name == "quote_rows" and result.analysis.group_by:
+            columns[name] = pa.array(column, pa.list_(pa.int64()))
         else:
             columns[str(name)] = _source_column(column, dtypes.get(name))
     return pa.table(columns)

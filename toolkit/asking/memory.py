@@ -47,7 +47,7 @@ class Memory:
     def read(self, reply: str, cells: list[dict[str, Any]] | None, *, last_try: bool) -> Checked:
         if self._schema is None:
             return self._checker.check({"reply": reply})
-        return self._schema.read(reply)
+        return self._schema.read(reply, cells, last_try)
 
     def recall(self, messages: Messages) -> Outcome | None:
         return next(filter(None, map(self.at, self._keys(messages))), None)

@@ -102,7 +102,20 @@ class Plan:
 
     def cells(self, question: Question) -> list[dict[str, Any]] | None:
         """What an answer's quotes must come from, if it has any."""
-        return None
+        return question.cells() if self.recipe.preset.schema.has_quotes else None
+
+    def quote_rows(self, unit: int, answer: dict[str, Any]) -> list[int | None]:
+        """The number of the row that each quote of a group's answer is from."""
+        cells, numbers = self.questions[self.slots[unit]].cells(), self._sent_numbers[unit]
+        places = self.recipe.preset.schema.quoted_rows(answer, cells)
+        return [None if place is None else numbers[place] for place in places]
+
+    @cached_property
+    def _sent_numbers(self) -> dict[Any, list[int]]:
+        if not self.groups:
+            return {}
+        numbers = pd.Series(self.groups.row_numbers[self.groups.sent])
+        return numbers.groupby(self.groups.units[self.groups.sent]).agg(list).to_dict()
 
     def messages(self, question: Question) -> list[dict[str, str]]:
         data = question.data
@@ -176,6 +189,8 @@ def _check_fit(plan: Plan) -> None:
     recipe = plan.recipe
     if recipe.preset.for_groups and not recipe.group_by:
         warn(f"The preset {recipe.preset.name!r} is written for groups; give group_by.")
+    if advice := recipe.preset.prompt_advice():
+        warn(advice)
     if plan.groups and plan.groups.blank_keys:
         warn("Rows with a blank group key form a group of their own; see the warnings column.")
     if recipe.model.is_local and not recipe.uses_matcher:

@@ -46,8 +46,8 @@ class Schema:
     """
 
     def __init__(self, expected_json: dict[str, Any]) -> None:
-        self._root, self._fields = checked(expected_json), copy.deepcopy(expected_json)
-        self._leaves = dict(leaves(self._fields))
+        self._root, self.expected_json = checked(expected_json), copy.deepcopy(expected_json)
+        self._leaves = dict(leaves(self.expected_json))
         self.wire = cache(partial(_translate, self._root))
         self._validator = Draft202012Validator(self.wire("full"), format_checker=FORMATS)
         self.canonical: Spec = self._root["properties"]
@@ -58,7 +58,7 @@ class Schema:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Dask sends it to its workers, and the validator cannot be pickled.
-        return Schema, (self._fields,)
+        return Schema, (self.expected_json,)
 
     def describe(self) -> str:
         """The request for an answer of this shape, in plain words."""

@@ -36,6 +36,10 @@ def assemble(
         sizes = np.bincount(plan.groups.units, minlength=len(plan.slots))[units]
         columns = {"group_number": plan.numbers[units], **columns, "group_size": sizes}
     columns |= zip(answer_names.values(), _answers(plan, found), strict=True)
+    if plan.groups and plan.recipe.preset.schema.has_quotes:
+        pairs = zip(positions.tolist(), found, strict=True)
+        rows = [outcome.answer and plan.quote_rows(unit, outcome.answer) for unit, outcome in pairs]
+        columns["quote_rows"] = pd.Series(rows, dtype=object).array
     columns |= {name: _origins(name, found) for name in plan.recipe.origin_columns}
     remarks = plan.groups.blank_keys if plan.groups else {}
     columns |= _verdicts(found, (remarks.get(unit) for unit in positions.tolist()))
