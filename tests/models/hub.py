@@ -1,4 +1,4 @@
-"""A model hub on loopback, with a tiny model of random weights that is built like SmolLM2."""
+"""A model hub on loopback, with a tiny model of random weights that is built like SmolLM."""
 
 import hashlib
 import json
@@ -25,21 +25,22 @@ CONFIG = {
 }
 
 
-def tiny_model():
+def tiny_model(architecture="llama"):
+    first_step = {"llama": "Digits"}.get(architecture, "Split")
     return {
-        "config.json": json.dumps(CONFIG).encode(),
-        "tokenizer.json": json.dumps(_tokenizer()).encode(),
+        "config.json": json.dumps(CONFIG | {"model_type": architecture}).encode(),
+        "tokenizer.json": json.dumps(_tokenizer(first_step)).encode(),
         "model.safetensors": _safetensors(),
     }
 
 
-def _tokenizer():
+def _tokenizer(first_step):
     from gguf.vocab import bytes_to_unicode
 
     special = ["<|im_start|>", "<|im_end|>"]
     tokens = [*special, *bytes_to_unicode().values(), "ab"]
     return {
-        "pre_tokenizer": {"pretokenizers": [{"type": "Digits"}, {"type": "ByteLevel"}]},
+        "pre_tokenizer": {"pretokenizers": [{"type": first_step}, {"type": "ByteLevel"}]},
         "added_tokens": [{"id": n, "content": t, "special": True} for n, t in enumerate(special)],
         "model": {"vocab": {token: n for n, token in enumerate(tokens)}, "merges": ["a b"]},
     }

@@ -1,4 +1,4 @@
-"""SmolLM weights as published (safetensors) into what llama.cpp loads (GGUF, 8 bits a weight).
+"""SmolLM weights as published (safetensors) into what llama.cpp loads (GGUF).
 
 This module imports the extra `local`, so import it only when there is something to convert.
 """
@@ -17,37 +17,60 @@ from toolkit.errors import ToolkitError
 from toolkit.files import atomic_write
 from toolkit.progress import progress_bar
 
-_Q8 = gguf.GGMLQuantizationType.Q8_0
+_Quant = gguf.GGMLQuantizationType
 _FLOATS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+# For each architecture: the steps of its published pre-tokenizer, and llama.cpp's name for them.
+_PRE_TOKENIZERS = {
+    "llama": (["Digits", "ByteLevel"], "smollm"),
+    "smollm3": (["Split", "ByteLevel"], "smaug-bpe"),
+}
+# SmolLM3's own template holds today's date, which no cache key covers, and starts thinking
+# wherever a prompt holds "/think". This one has the layout that it was trained on, without either.
+_WITHOUT_THINKING = (
+    "<|im_start|>system\n## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
+    "{% for message in messages %}"
+    "{% if message.role == 'system' %}{{ message.content + '\n\n' }}"
+    "{% else %}<|im_start|>{{ message.role + '\n' }}"
+    "{% if message.role == 'assistant' %}<think>\n\n</think>\n{% endif %}"
+    "{{ message.content + '<|im_end|>\n' }}{% endif %}"
+    "{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n<think>\n\n</think>\n{% endif %}"
+)
 
 
 def check_supported(folder: Path, repository: str) -> None:
     """Refuse, from its small files alone, a model that `convert` would turn into nonsense."""
     config, tokenizer = _read(folder / "config.json"), _read(folder / "tokenizer.json")
     steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
-    if config.get("model_type") != "llama":
+    known_steps, _ = _PRE_TOKENIZERS.get(config.get("model_type", ""), (None, None))
+    if not known_steps:
         cause = f"its architecture is {config.get('model_type')!r}"
     elif any(config.get(key) for key in ("rope_scaling", "attention_bias", "quantization_config")):
         cause = "it is another variant of the Llama architecture"
-    elif [step["type"] for step in steps] != ["Digits", "ByteLevel"] or "rope_theta" not in config:
+    elif [step["type"] for step in steps] != known_steps or "rope_theta" not in config:
         cause = "its tokenizer or settings are of another kind"
     else:
         return
     raise ToolkitError(
-        f"Cannot run {repository}: Rowsight converts only models built like SmolLM2, and {cause}. "
-        "Name a GGUF build of it instead: local:<hub id of the GGUF files> or local:<file.gguf>."
+        f"Cannot run {repository}: Rowsight converts only models built like SmolLM2 or SmolLM3, "
+        f"and {cause}. Name a GGUF build of it instead: local:<hub id of the GGUF files> or "
+        "local:<file.gguf>."
     )
 
 
-def convert(folder: Path, target: Path) -> None:
+def convert(folder: Path, target: Path, bits: int = 8) -> None:
     """Write the model in `folder` to `target`, holding one tensor in memory at a time."""
     config = _read(folder / "config.json")
     tensors = _tensors(folder, config["num_hidden_layers"])
-    with atomic_write(target) as draft, closing(gguf.GGUFWriter(draft, "llama")) as writer:
+    # The table of tokens also gives the output, and suffers most from rounding.
+    quants = dict.fromkeys(tensors, _Quant[f"Q{bits}_0"]) | {"token_embd.weight": _Quant.Q8_0}
+    architecture = config["model_type"]
+    with atomic_write(target) as draft, closing(gguf.GGUFWriter(draft, architecture)) as writer:
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_Q{bits}_0"])
         _add_settings(writer, config)
-        _add_tokenizer(writer, folder, config["vocab_size"])
+        _add_tokenizer(writer, folder, config)
         for name, tensor in tensors.items():
-            _announce(writer, name, tensor.shape)
+            _announce(writer, name, tensor.shape, quants[name])
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
@@ -55,7 +78,7 @@ def convert(folder: Path, target: Path) -> None:
             for name, tensor in tensors.items():
                 weights = _in_llama_order(name, _as_floats(tensor), config)
                 writer.write_tensor_data(
-                    gguf.quantize(weights, _Q8) if weights.ndim > 1 else weights
+                    gguf.quantize(weights, quants[name]) if weights.ndim > 1 else weights
                 )
                 bar.update()
 
@@ -77,7 +100,6 @@ def _tensors(folder: Path, layers: int) -> dict[str, LocalTensor]:
 
 
 def _add_settings(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
@@ -88,8 +110,8 @@ def _add_settings(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
-    tokenizer = _read(folder / "tokenizer.json")
+def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
+    tokenizer, size = _read(folder / "tokenizer.json"), config["vocab_size"]
     tokens = [f"[PAD{number}]" for number in range(size)]
     kinds = [gguf.TokenType.UNUSED] * size
     for token, number in tokenizer["model"]["vocab"].items():
@@ -98,18 +120,21 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
         kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
         tokens[added["id"]], kinds[added["id"]] = added["content"], kind
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[config["model_type"]][1])
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
-    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
+    special = gguf.SpecialVocab(folder, load_merges=True)
+    if config["model_type"] == "smollm3":
+        special.chat_template = _WITHOUT_THINKING
+    special.add_to_gguf(writer, quiet=True)
 
 
-def _announce(writer: gguf.GGUFWriter, name: str, shape: tuple[int, ...]) -> None:
+def _announce(writer: gguf.GGUFWriter, name: str, shape: tuple[int, ...], quant: _Quant) -> None:
     if len(shape) == 1:
         writer.add_tensor_info(name, shape, np.dtype(np.float32), 4 * shape[0])
     else:
-        rows, width = gguf.quant_shape_to_byte_shape(shape, _Q8)
-        writer.add_tensor_info(name, (rows, width), np.dtype(np.uint8), rows * width, _Q8)
+        rows, width = gguf.quant_shape_to_byte_shape(shape, quant)
+        writer.add_tensor_info(name, (rows, width), np.dtype(np.uint8), rows * width, quant)
 
 
 def _as_floats(tensor: LocalTensor) -> NDArray[np.float32]:

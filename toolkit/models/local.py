@@ -1,12 +1,16 @@
 """The embedded model: llama.cpp's server, inside this process and on the loopback address."""
 
 import atexit
+import heapq
+import os
 import re
 import secrets
 import threading
 import unicodedata
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +19,23 @@ from toolkit.models import weights
 
 SLOTS = 4  # requests at once
 CONTEXT_TOKENS = 4096  # for each, with its answer
+EMBEDDED_MODELS = {
+    "local": "Small and slow: a few seconds a row. English only; good at sentiment, weak at longer "
+    "lists of codes. Downloads 3.4 GB once.",
+    "local:large": "More often right, at about half the speed. English, French, German, Italian, "
+    "Portuguese and Spanish. Downloads 6.2 GB once.",
+}
 
 _LATIN = re.compile("[A-Za-zÀ-ÖØ-öø-\u024f\u1e00-\u1eff]")
 _LETTER = re.compile(r"[^\W\d_]")
 _IDEOGRAPH = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
-_OTHER_SCRIPT = (
-    "The model 'local' reads only English, and {} is mostly in another script, so its answers "
-    "would look valid and be wrong. Use a multilingual GGUF (model='local:<hub id or file>'), "
+_WORD = re.compile(r"[^\W\d_]+")
+_SAMPLE = 300  # texts that speak for a table
+_DOUBTFUL, _SURE = 3, 400  # odds against English
+_NOT_ENGLISH = (
+    "The model 'local' reads only English, and {} is mostly in another language, so its answers "
+    "would look valid and be wrong. Use model='local:large' for French, German, Italian, "
+    "Portuguese or Spanish; else a multilingual GGUF (model='local:<hub id or file>'), "
     "Ollama or a hosted model."
 )
 
@@ -50,10 +64,25 @@ def serve(name: str) -> Server:
     key = source.identity()
     with _starting:
         if key not in _servers:
-            with needs_extra("local"):
-                import xllamacpp
-            _servers[key] = _start(xllamacpp, source.fetch())
+            _servers[key] = _start(_runtime(), source.fetch())
         return _servers[key]
+
+
+def _runtime() -> Any:
+    """llama.cpp, with threads that sleep while they wait for each other.
+
+    Threads that spin make it several times slower once other programs want the cores. OpenMP
+    reads the setting as it loads, so the environment is as it was afterwards.
+    """
+    chosen = "OMP_WAIT_POLICY" in os.environ
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    try:
+        with needs_extra("local"):
+            import xllamacpp
+    finally:
+        if not chosen:
+            del os.environ["OMP_WAIT_POLICY"]
+    return xllamacpp
 
 
 def _start(xllamacpp: Any, path: Path) -> Server:
@@ -80,15 +109,52 @@ def _start(xllamacpp: Any, path: Path) -> Server:
 
 def check_language(name: str, texts: Iterable[str]) -> None:
     """Refuse a whole run if the default model could read only the lesser part of `texts`."""
-    if name == "local" and sum(map(foreign_excess, texts)) > 0:
-        raise ToolkitError(_OTHER_SCRIPT.format("the prompt or the table"))
+    if name == "local" and not is_english(texts):
+        raise ToolkitError(_NOT_ENGLISH.format("the prompt or the table"))
 
 
 def unreadable(name: str, text: str) -> str | None:
     """Why one row must fail, in a table that `check_language` let through."""
-    if name == "local" and foreign_excess(text) > 0:
-        return _OTHER_SCRIPT.format("this text")
-    return None
+    return _NOT_ENGLISH.format("this text") if name == "local" and not is_english([text]) else None
+
+
+def is_english(texts: Iterable[str]) -> bool:
+    """False if most of `texts` are clearly in other languages, whatever their order."""
+    texts = list(texts)
+    if sum(map(foreign_excess, texts)) > 0:
+        return False
+    sample = heapq.nsmallest(
+        _SAMPLE, texts, lambda text: zlib.crc32(text.encode("utf-8", "replace"))
+    )
+    proses = [prose for prose in map(_prose, sample) if prose]
+    doubtful = [prose for prose in proses if _odds_against_english(prose) > _DOUBTFUL]
+    # Answers too short to tell their language one by one still tell it together.
+    return len(doubtful) <= len(proses) / 2 or _odds_against_english(" ".join(doubtful)) < _SURE
+
+
+def _odds_against_english(prose: str) -> float:
+    chances: dict[str, float] = dict(_detector().rank(prose))
+    del chances["zxx"]  # codes and markup
+    return max(chances.values()) / max(chances["en"], 1e-30)
+
+
+def _prose(text: str) -> str:
+    """A text's beginning, without the cells that hold just a name, such as "Banco de España"."""
+    lines = (line for line in text[:2000].splitlines() if not _is_name(_WORD.findall(line)))
+    return " ".join(lines)
+
+
+def _is_name(words: list[str]) -> bool:
+    """Or no word at all. Short words in the middle may be in lower case."""
+    telling = words[:1] + words[-1:] + [word for word in words if len(word) > 3]
+    return len(words) <= 4 and all(word[0].isupper() for word in telling)
+
+
+@cache
+def _detector() -> Any:
+    with needs_extra("local"):
+        from py3langid import langid
+    return langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
 
 
 def foreign_excess(text: str) -> int:

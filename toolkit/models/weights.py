@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -13,18 +15,32 @@ from filelock import FileLock
 
 from toolkit.errors import ToolkitError, needs_extra, unknown
 from toolkit.files import atomic_write
-from toolkit.models.hub import hub_for
 from toolkit.progress import progress_bar
 
-DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-
-# Part of every identity: change it if the conversion changes, and old answers are not reused.
-_CONVERTED = "converted-q8-v1.gguf"
+_LARGE = "HuggingFaceTB/SmolLM3-3B"
+_REPOSITORIES = {"local": "HuggingFaceTB/SmolLM2-1.7B-Instruct", "local:large": _LARGE}
 _SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _PREFERRED_BUILDS = ("q4_k_m", "q8_0")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
-_hub = partial(hub_for, extra="local", otherwise="Off line, name a file: local:path/to/model.gguf.")
 _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+
+
+@contextmanager
+def hub_for(repository: str, *, extra: str, otherwise: str) -> Iterator[Any]:
+    """Hugging Face's client. `otherwise` says what to do without a connection."""
+    with needs_extra(extra):
+        import huggingface_hub
+    try:
+        yield huggingface_hub
+    except Exception as error:  # the hub, its HTTP client and its Xet client share no base class
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        raise ToolkitError(
+            f"Cannot download {repository} from Hugging Face: {cause}. Check the name, the "
+            f"connection and free disk space; a gated model also needs HF_TOKEN. {otherwise}"
+        ) from error
+
+
+_hub = partial(hub_for, extra="local", otherwise="Off line, name a file: local:path/to/model.gguf.")
 
 
 @dataclass(frozen=True)
@@ -51,12 +67,12 @@ class OnHub:
     files: list[str]
 
     def identity(self) -> str:
-        return f"{self.repository}@{self.commit}/{self.files[0] if self._ready else _CONVERTED}"
+        return f"{self.repository}@{self.commit}/{self._file}"
 
     def fetch(self) -> Path:
         if self._ready:
             return self._download(self.files)[0]
-        target = _folder() / f"{self.repository.replace('/', '--')}-{self.commit[:12]}-{_CONVERTED}"
+        target = _folder() / f"{self.repository.replace('/', '--')}-{self.commit[:12]}-{self._file}"
         if not target.exists():
             self._convert_to(target)
         return target
@@ -64,6 +80,15 @@ class OnHub:
     @property
     def _ready(self) -> bool:
         return self.files[0].endswith(".gguf")
+
+    @property
+    def _bits(self) -> int:
+        return 4 if self.repository == _LARGE else 8
+
+    @property
+    def _file(self) -> str:
+        # Part of the identity: a change of the conversion needs a new number, and new answers.
+        return self.files[0] if self._ready else f"converted-q{self._bits}-v1.gguf"
 
     def _convert_to(self, target: Path) -> None:
         with needs_extra("local"):
@@ -73,7 +98,7 @@ class OnHub:
         with FileLock(target.with_suffix(".lock")):
             if not target.exists():  # another kernel may have made it while we waited
                 self._download(self.files)
-                convert.convert(snapshot, target)
+                convert.convert(snapshot, target, self._bits)
 
     def _download(self, files: list[str]) -> list[Path]:
         options = {"revision": self.commit, "tqdm_class": _download_bar}
@@ -83,15 +108,20 @@ class OnHub:
 
 def find(name: str) -> OnDisk | OnHub:
     """The weights for "local" or "local:...". Nothing large is downloaded."""
-    choice = DEFAULT if name == "local" else name.removeprefix("local:").strip()
+    if name == "local:match":
+        raise ToolkitError(
+            "'local:match' matches rows to a list of codes and is no language model. "
+            "For this, use 'local', 'local:large' or a hosted model."
+        )
+    choice = _REPOSITORIES.get(name) or name.removeprefix("local:").strip()
     on_hub = _HUB_NAME.fullmatch(choice)
     if on_hub and not on_hub[1].lower().endswith(".gguf"):
         return _pinned(on_hub[1], on_hub[2])
     path = Path(choice).expanduser()
     if path.suffix.lower() != ".gguf":
         raise ToolkitError(
-            f"The model {name!r} names neither a hub repository (local:owner/name) "
-            "nor a file (local:path/to/model.gguf)."
+            f"The model {name!r} names neither one of ours (local, local:large, local:match), "
+            "a hub repository (local:owner/name) nor a file (local:path/to/model.gguf)."
         )
     if not path.is_file():
         raise ToolkitError(f"There is no model file {path.absolute()}. Check the path.")
