@@ -1,8 +1,18 @@
 """Answers and checks become figures. We count; the model never does."""
 
-from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Audit, Checks, Field
+from toolkit.counting.answers import (
+    BLANK,
+    UNKNOWN,
+    Answers,
+    Audit,
+    Checks,
+    Variable,
+    Where,
+    several,
+)
 from toolkit.counting.correction import ENOUGH_CHECKS
-from toolkit.counting.estimates import crosstab, shares
+from toolkit.counting.estimates import Counter, crosstab, shares
+from toolkit.counting.findings import Period, findings, last_period, period_since
 from toolkit.counting.scores import Match, Score, compare, score
 
 __all__ = [
@@ -12,11 +22,18 @@ __all__ = [
     "Answers",
     "Audit",
     "Checks",
-    "Field",
+    "Counter",
+    "Variable",
     "Match",
+    "Period",
     "Score",
+    "Where",
     "compare",
     "crosstab",
+    "findings",
+    "last_period",
+    "period_since",
     "score",
+    "several",
     "shares",
 ]

@@ -97,7 +97,7 @@ class Coded(NamedTuple):
         return table
 
 
-class Field(NamedTuple):
+class Variable(NamedTuple):
     """What is counted: a `column`, the `keys` that lead into its objects, and the `spec` there."""
 
     name: str
@@ -113,7 +113,7 @@ class Field(NamedTuple):
         values = [True, False] if self.spec["type"] == "boolean" else self.spec.get("values", ())
         return list(dict.fromkeys((self.nets or {}).get(value, value) for value in values))
 
-    def pairs_with(self, other: "Field | None") -> bool:
+    def pairs_with(self, other: "Variable | None") -> bool:
         """Whether the two are parts of the same objects, as a mention's code and its tone are."""
         return bool(other and other.column == self.column and other.keys != self.keys)
 
@@ -169,7 +169,7 @@ class Answers:
         return frame
 
     @cached_property
-    def paths(self) -> dict[str, Field]:
+    def paths(self) -> dict[str, Variable]:
         """Every field that can be counted, by its name, such as `mentions.code` or `codes:net`."""
         found = (_fields(name, (), spec, False) for name, spec in self.fields.items())
         return {each.name: each for each in chain.from_iterable(found)}
@@ -179,7 +179,7 @@ class Answers:
         """The fields that have a closed list of values, with those values."""
         return {name: each.listed for name, each in self.paths.items() if each.listed}
 
-    def find(self, name: object) -> Field:
+    def find(self, name: object) -> Variable:
         """The field of this name. A list of objects stands for its first closed part."""
         if found := self._answer(name) or self._answer(f"answer.{name}"):
             return found
@@ -197,7 +197,7 @@ class Answers:
             cells[row] = None if isinstance(value, str) and value == UNKNOWN else value
         return cells
 
-    def as_field(self, spec: object) -> Field | None:
+    def as_field(self, spec: object) -> Variable | None:
         """The answer field that a `by` or a `where` names, unless a kept column has that name."""
         return None if f"source.{spec}" in self.frame else self._answer(spec)
 
@@ -261,7 +261,7 @@ class Answers:
         """The positions of the `done` rows that meet `where`."""
         return np.flatnonzero(self.done & self.meeting(where))
 
-    def paired(self, counted: Field, by: Sequence[Hashable], where: Where) -> "Answers":
+    def paired(self, counted: Variable, by: Sequence[Hashable], where: Where) -> "Answers":
         """If `by` or `where` names another part of the counted objects, a row for each such part.
 
         So a mention's tone is counted with its own code, and not with all the codes of its row.
@@ -326,7 +326,7 @@ class Answers:
         return rows[keep], items[keep]
 
     def _grouped(
-        self, column: str, changes: Mapping[int, Any], parts: list[Field], where: Where
+        self, column: str, changes: Mapping[int, Any], parts: list[Variable], where: Where
     ) -> dict[tuple[int, Any], list[Any]]:
         rows, items = self._objects(column, self.cells(column, changes), where)
         kinds = reduce(Coded.crossed, (p.coded(items) for p in parts), Coded.of_all(len(items)))
@@ -335,7 +335,7 @@ class Answers:
             groups.setdefault((int(rows[at]), kinds.labels[code]), []).append(items[at])
         return groups
 
-    def _answer(self, name: object) -> Field | None:
+    def _answer(self, name: object) -> Variable | None:
         if found := matching(name, self.paths):
             return self.paths[found[0]]
         parts = [each for each in self.paths.values() if matching(name, [each.column])]
@@ -347,7 +347,7 @@ def several(given: Any) -> list[Any]:
     return list(given) if pd.api.types.is_list_like(given) else [given]
 
 
-def _fields(column: str, keys: tuple[str, ...], spec: Spec, many: bool) -> Iterator[Field]:
+def _fields(column: str, keys: tuple[str, ...], spec: Spec, many: bool) -> Iterator[Variable]:
     name = ".".join((column, *keys))
     if spec["type"] == "array":
         spec, many = spec.get("items", {"type": "string"}), True
@@ -355,9 +355,9 @@ def _fields(column: str, keys: tuple[str, ...], spec: Spec, many: bool) -> Itera
         for key, part in spec["properties"].items():
             yield from _fields(column, (*keys, key), part, many)
         return
-    yield Field(name, column, keys, spec, many)
+    yield Variable(name, column, keys, spec, many)
     if spec.get("nets"):
-        yield Field(f"{name}:net", column, keys, spec, many, spec["nets"])
+        yield Variable(f"{name}:net", column, keys, spec, many, spec["nets"])
 
 
 def _flattened(rows: Ints, cells: Any) -> tuple[Ints, NDArray[np.object_]]:

@@ -16,7 +16,7 @@ ENOUGH_CHECKS = 30
 _FEW = 5
 
 
-class Tally(NamedTuple):
+class Evidence(NamedTuple):
     """Sums over rows. Side 0 of each is where the model gave the value, side 1 where it did not."""
 
     rows: Floats  # by weight, as are all but `checks` and `errors`
@@ -85,7 +85,7 @@ def fisher(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
 
 
 def correct(
-    whole: Tally, parts: Tally, *, exclusive: bool, target: Floats | None, apart: bool = False
+    whole: Evidence, parts: Evidence, *, exclusive: bool, target: Floats | None, apart: bool = False
 ) -> Corrected:
     """Correct each of the `parts` of the `whole`, and make them add up to `target`, if given.
 
@@ -100,14 +100,14 @@ def correct(
         doubted = own | (chance < 0.1)
     mine, every = np.array(parts), np.array(whole)
     others = every - (mine * own).sum(axis=2, keepdims=True)
-    usable = (Tally(*others).checks.sum(axis=0) >= ENOUGH_CHECKS) & (target is not None)
-    lender = Tally(*np.where(own, mine, np.where(usable, others.clip(0), every)))
+    usable = (Evidence(*others).checks.sum(axis=0) >= ENOUGH_CHECKS) & (target is not None)
+    lender = Evidence(*np.where(own, mine, np.where(usable, others.clip(0), every)))
     point = _fitted(_point(lender, parts), parts, exclusive, None if apart else target)
     alone = _with_bounds(_point(parts, parts), parts, parts)
     return Corrected(_with_bounds(point, lender, parts), own, doubted, alone)
 
 
-def _chance_of_erring_alike(whole: Tally, parts: Tally) -> Floats:
+def _chance_of_erring_alike(whole: Evidence, parts: Evidence) -> Floats:
     """Whether true values are missed, or false ones raised, as often in a part as elsewhere."""
     sizes = [tally.errors + (tally.checks - tally.errors)[::-1] for tally in (whole, parts)]
     chances = fisher(parts.errors, sizes[1], whole.errors - parts.errors, sizes[0] - sizes[1])
@@ -122,7 +122,7 @@ def _given(weights: Floats) -> Floats:
     return ratio(weights[0], weights.sum(axis=0))
 
 
-def _error_rates(lender: Tally, errs: Floats) -> tuple[Floats, Floats, Floats]:
+def _error_rates(lender: Evidence, errs: Floats) -> tuple[Floats, Floats, Floats]:
     """From how often each side `errs`: the true share, and the rates of misses and false alarms."""
     given = _given(lender.covered)
     raised, missed = given * errs[0], (1 - given) * errs[1]
@@ -130,19 +130,31 @@ def _error_rates(lender: Tally, errs: Floats) -> tuple[Floats, Floats, Floats]:
     return true, ratio(missed, true), ratio(raised, 1 - true)
 
 
-def _borrowed(lender: Tally, parts: Tally, errs: Floats, least_skill: float) -> Floats:
+def _borrowed(lender: Evidence, parts: Evidence, errs: Floats, least_skill: float) -> Floats:
     """Rogan and Gladen's correction, written as a step from the lender's own true share."""
     true, misses, alarms = _error_rates(lender, errs)
     skill = np.maximum(1 - misses - alarms, least_skill)
     return true + (_given(parts.rows) - _given(lender.covered)) / skill
 
 
-def _point(lender: Tally, parts: Tally) -> Floats:
-    # No check may stand for more than its fair part of the table, and a lone error for no other row.
+def sharpness(whole: Evidence) -> Floats:
+    """The share of final values that are true, less that of the other rows; at least a quarter."""
+    unchecked, net = whole.rows - whole.known, whole.mended[1] - whole.mended[0]
+    wrong = (_errs(whole) * whole.rows - whole.mended).clip(0, unchecked.clip(0))
+    sizes = whole.rows + np.array([net, -net])
+    return np.maximum(1 - ratio(wrong, sizes).sum(axis=0), 0.25)
+
+
+def _errs(lender: Evidence) -> Floats:
+    """No check stands for more than its fair part of the rows, and a lone error for no other."""
     given = _given(lender.covered)
     fair = np.minimum(lender.checks.sum(axis=0) * np.array([given, 1 - given]), _FEW)
     trust = ((lender.errors.sum(axis=0) - 1) / (_FEW - 1)).clip(0, 1)
-    errs = ratio(lender.wrong, lender.trials) * trust * ratio(lender.checks, fair, 1).clip(0, 1)
+    return ratio(lender.wrong, lender.trials) * trust * ratio(lender.checks, fair, 1).clip(0, 1)
+
+
+def _point(lender: Evidence, parts: Evidence) -> Floats:
+    errs = _errs(lender)
     _, misses, alarms = _error_rates(lender, errs)
     size, true = parts.rows.sum(axis=0), _borrowed(lender, parts, errs, 0.25).clip(0, 1)
     # The sample already allows for errors that were mended by hand, unless they outnumber its own.
@@ -150,13 +162,13 @@ def _point(lender: Tally, parts: Tally) -> Floats:
     return np.asarray(size * true - beyond[0] + beyond[1])
 
 
-def _limits(parts: Tally) -> tuple[Floats, Floats]:
+def _limits(parts: Evidence) -> tuple[Floats, Floats]:
     """What is known to have the value, and what is left open."""
     least = parts.known[0] - parts.mended[0] + parts.mended[1]
     return least, (parts.rows - parts.known).sum(axis=0).clip(0)
 
 
-def _fitted(point: Floats, parts: Tally, exclusive: bool, target: Floats | None) -> Floats:
+def _fitted(point: Floats, parts: Evidence, exclusive: bool, target: Floats | None) -> Floats:
     """Share out the unchecked rows by raking, until lines and columns add up."""
     least, unchecked = _limits(parts)
     free = (point - least).clip(unchecked * 1e-12, unchecked * (1 - 1e-12))
@@ -174,7 +186,7 @@ def _fitted(point: Floats, parts: Tally, exclusive: bool, target: Floats | None)
     return least + free
 
 
-def _with_bounds(point: Floats, lender: Tally, parts: Tally) -> Floats:
+def _with_bounds(point: Floats, lender: Evidence, parts: Evidence) -> Floats:
     """Each side's rate gets an interval, and the two are joined by Zou and Donner's MOVER."""
     to_kish = ratio(lender.trials + lender.unsure, lender.squares)
     wrong, trials = lender.wrong * to_kish, (lender.trials + lender.unsure) * to_kish
@@ -200,7 +212,7 @@ def _with_bounds(point: Floats, lender: Tally, parts: Tally) -> Floats:
     return np.array([point, low.clip(least, point), high.clip(point, least + unchecked)])
 
 
-def _noise(lender: Tally, parts: Tally, true: Floats, errs: Floats) -> Floats:
+def _noise(lender: Evidence, parts: Evidence, true: Floats, errs: Floats) -> Floats:
     """Even at known rates, a small part has more or fewer errors by luck."""
     _, misses, alarms = _error_rates(lender, errs)
     variance = true * misses * (1 - misses) + (1 - true) * alarms * (1 - alarms)

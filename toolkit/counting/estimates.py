@@ -13,11 +13,12 @@ from toolkit.counting.correction import (
     Corrected,
     Flags,
     Floats,
-    Tally,
+    Evidence,
     Z,
     correct,
     fisher,
     ratio,
+    sharpness,
     wilson,
 )
 from toolkit.errors import ToolkitError, check_number
@@ -28,7 +29,7 @@ _UNANSWERED = {"failed": "error", "skipped": "skipped", "pending": "pending"}
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Figures:
     """Arrays of segments by values. `size` is a segment's weight, and `base` its Kish's base.
 
     `share` has `low` and `high`, which for plain counts of a whole table are Wilson's. Tests take
@@ -52,6 +53,16 @@ class Estimate:
         parts = (self.tested, self.squares, self.size, ratio(self.size**2, self.base))
         return np.array(np.broadcast_arrays(*parts))
 
+    def of_the_first(self, segments: int) -> "Figures":
+        """So many segments as one."""
+        tested, squares, size, weight_squares = self.sums[:, :segments].sum(axis=1, keepdims=True)
+        parts = np.array([self.share, self.low, self.high, self.uncorrected]) * self.size
+        share, low, high, raw = ratio(np.nansum(parts[:, :segments], axis=1, keepdims=True), size)
+        count, base = self.count[:segments].sum(axis=0)[None], ratio(size**2, weight_squares)
+        return Figures(
+            share, low, high, count, raw, size[:, :1], base[:, :1], tested, squares, None
+        )
+
 
 class Counter:
     """One field, counted over the rows that meet `where`, in any segments."""
@@ -60,7 +71,7 @@ class Counter:
         self, answers: Answers, field: object, weight: Hashable = None, where: Where = None
     ) -> None:
         self.answers, self.field, self.size = answers, answers.find(field), len(answers.frame)
-        self.meets = answers.meeting(where)
+        self.weight, self.where, self.meets = weight, where, answers.meeting(where)
         self.inside = self.meets & answers.done
         self.weights = answers.weights(weight, self.inside)
         self.checks, guesses, self.open = _evidence(answers, self.field.column)
@@ -76,7 +87,7 @@ class Counter:
         self.corrected = len(self.drawn) >= max(self.checks.least, 1)
 
     @cached_property
-    def whole(self) -> Estimate:
+    def whole(self) -> Figures:
         """The estimate for all rows that meet `where`."""
         members = Coded.of_all(self.size).matrix(self.size)
         if not self.corrected:
@@ -88,7 +99,7 @@ class Counter:
             fix = Corrected._make(part[..., :1, :] for part in both)
         return self._estimate(members, fix)
 
-    def by(self, segments: Coded, *, apart: bool = False) -> Estimate:
+    def by(self, segments: Coded, *, apart: bool = False) -> Figures:
         """The estimate for each segment. They add up to `whole`, unless rows are in several."""
         if len(segments.labels) * len(self.labels) > _MOST_CELLS:
             raise ToolkitError(
@@ -128,6 +139,20 @@ class Counter:
             "note": "; ".join(notes),
         }
 
+    @cached_property
+    def sharpness(self) -> Floats:
+        """How much likelier a value is to be true where it was given than where it was not."""
+        return sharpness(self._all)[0] if self.corrected else np.ones(len(self.labels))
+
+    def rows_with(self, value: int) -> Ints:
+        """The positions of the counted rows that finally have a value."""
+        rows = self._by_value.indices[slice(*self._by_value.indptr[value : value + 2])]
+        return np.asarray(rows[self.inside[rows]])
+
+    @cached_property
+    def _by_value(self) -> Any:
+        return self.final.tocsc()
+
     @property
     def sampled(self) -> bool:
         return (self.answers.population or 0) > self.size
@@ -137,7 +162,7 @@ class Counter:
         coded = self.field.coded(cells[done] if len(done) < self.size else cells, labels)
         return coded._replace(rows=done[coded.rows])
 
-    def _estimate(self, members: Any, fix: Corrected | None) -> Estimate:
+    def _estimate(self, members: Any, fix: Corrected | None) -> Figures:
         weights = self.weights * self.inside
         count = _sums(members, self.inside, self.final)
         plain = bool((weights == self.inside).all())
@@ -161,7 +186,7 @@ class Counter:
         tested, matrix = (model, self.model) if raw else (final, self.final)
         squares = tested if plain else _sums(members, weights**2, matrix)
         uncorrected = ratio(model if self.open.all() else final, size, np.nan)
-        return Estimate(share, low, high, count, uncorrected, size, base, tested, squares, fix)
+        return Figures(share, low, high, count, uncorrected, size, base, tested, squares, fix)
 
     def _correct(
         self, members: Any, target: Floats | None, rows: Flags, apart: bool = False
@@ -170,7 +195,7 @@ class Counter:
         return correct(self._all, parts, exclusive=exclusive, target=target, apart=apart)
 
     @cached_property
-    def _all(self) -> Tally:
+    def _all(self) -> Evidence:
         return self._tally(Coded.of_all(self.size).matrix(self.size), self.answers.done)
 
     @cached_property
@@ -181,7 +206,7 @@ class Counter:
     def _covered(self) -> Flags:
         return self._stands_for > 0
 
-    def _tally(self, members: Any, rows: Flags) -> Tally:
+    def _tally(self, members: Any, rows: Flags) -> Evidence:
         def sides(weights: Any, at: Ints | slice = slice(None)) -> Floats:
             given = _sums(members[at], weights[at], self.model[at])
             return np.array([given, _sums(members[at], weights[at]) - given])
@@ -206,7 +231,7 @@ class Counter:
             sides(stands_for**2, np.append(drawn, self.unsure)),
             sides(stands_for, self.unsure),
         )
-        return Tally(*np.round(sums, 9).clip(0))
+        return Evidence(*np.round(sums, 9).clip(0))
 
 
 def shares(
@@ -253,7 +278,7 @@ def crosstab(
     return table.astype({"count": "int64", "base": "int64" if weight is None else float})
 
 
-def contrast(found: Estimate, whole: Estimate, min_base: float) -> tuple[Floats, Floats]:
+def contrast(found: Figures, whole: Figures, min_base: float) -> tuple[Floats, Floats]:
     """The share among all other rows, and the p-value of the gap; NaN where a base is too small."""
     from scipy.stats import norm
 
@@ -278,7 +303,7 @@ def contrast(found: Estimate, whole: Estimate, min_base: float) -> tuple[Floats,
 
 
 def gap_chance(one: Floats, other: Floats) -> Floats:
-    """Fisher's test between two `Estimate.sums`, on effective counts."""
+    """Fisher's test between two `Figures.sums`, on effective counts."""
     counts = []
     for hits, hit_squares, size, squares in (one, other):
         share, kish = ratio(hits, size), ratio(size**2, squares)
