@@ -1,6 +1,7 @@
 """The table that every figure is counted from: answers, a person's checks, and ways to cut them."""
 
 import json
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from toolkit.counting.correction import ENOUGH_CHECKS, Flags, Floats, ratio
 from toolkit.errors import ToolkitError, unknown
-from toolkit.tables import matching, plain_value, segment_codes, segment_column, segment_period
+from toolkit.tables import matching, plain_value, segment, segment_column
 
 Ints = NDArray[np.intp]
 Spec = dict[str, Any]
@@ -233,7 +234,7 @@ class Answers:
             order = {str(name).strip(): at for at, name in enumerate(kind.categories)}
             labels.sort(key=lambda label: order.get(str(label), 0))
         elif kind.kind not in "iuf" or not all(isinstance(band, str) for band in labels):
-            labels.sort(key=lambda label: (isinstance(label, str), label))
+            labels.sort(key=_natural)
         place = {label: at for at, label in enumerate(labels)}
         codes = np.array([*map(place.get, met), len(labels)], np.intp)[codes]
         return Coded(np.arange(len(codes)), codes, [*labels, BLANK])
@@ -342,6 +343,15 @@ class Answers:
         return next((each for each in parts if each.listed), parts[0] if parts else None)
 
 
+def segment_codes(frame: pd.DataFrame, spec: Hashable, *, bands: bool) -> tuple[Ints, list[Any]]:
+    codes, labels = pd.factorize(segment(frame, spec))
+    return codes, list(labels)
+
+
+def segment_period(frame: pd.DataFrame, spec: Hashable) -> str | None:
+    return None if segment_column(frame, spec) == spec else str(spec).partition(":")[2] or None
+
+
 def several(given: Any) -> list[Any]:
     """One name or value, or a list of them, as a list."""
     return list(given) if pd.api.types.is_list_like(given) else [given]
@@ -366,6 +376,13 @@ def _flattened(rows: Ints, cells: Any) -> tuple[Ints, NDArray[np.object_]]:
         cells = [cell if isinstance(cell, list | tuple | np.ndarray) else (cell,) for cell in cells]
     sizes = np.fromiter(map(len, cells), np.intp, len(cells))
     return rows.repeat(sizes), np.fromiter(chain.from_iterable(cells), object, sizes.sum())
+
+
+def _natural(label: Any) -> tuple[bool, Any]:
+    """Numbers before texts, and "wave 9" before "wave 10"."""
+    if isinstance(label, str):
+        return True, re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)
+    return False, label
 
 
 def _alike(value: object, labels: list[Any]) -> list[Any]:

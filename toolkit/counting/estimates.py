@@ -11,9 +11,9 @@ import pandas as pd
 from toolkit.counting.answers import UNKNOWN, Answers, Checks, Coded, Ints, Where, several
 from toolkit.counting.correction import (
     Corrected,
+    Evidence,
     Flags,
     Floats,
-    Evidence,
     Z,
     correct,
     fisher,

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Checks, Coded, Where
+from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Checks, Coded, Where, segment_period
 from toolkit.counting.correction import Flags, Floats, ratio
 from toolkit.counting.estimates import FALSE_DISCOVERIES, Counter, contrast, discoveries
 from toolkit.errors import ToolkitError
-from toolkit.tables import segment_column, segment_period, to_dates
+from toolkit.tables import segment_column, to_dates
 
 KINDS = ("top", "segment", "change", "driver")
 _TOP = 10
@@ -291,8 +291,8 @@ def _z(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
 def _check_order(over: Hashable, labels: list[Any]) -> None:
     """Sorting must not pass February off as earlier than January."""
     texts = [label for label in labels if isinstance(label, str)]
-    shapes = {re.sub(r"\d", "0", text) for text in texts}
-    if texts and not (len(shapes) == 1 and re.fullmatch(r"\D*0+\D*|0000\D.*", shapes.pop())):
+    shapes = {re.sub(r"\d+", "0", re.sub(r"^\d{4}\b", "year", text)) for text in texts}
+    if texts and not (len(shapes) == 1 and re.fullmatch(r"\D*0\D*|year.*", shapes.pop())):
         raise ToolkitError(
             f"The values of {over!r}, such as {texts[0]!r}, have no sure order in time. Give dates "
             f'with a period, as in "{over}:month", or numbers, or an ordered Categorical.'
