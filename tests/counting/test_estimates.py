@@ -109,9 +109,7 @@ def test_tests_on_large_counts_are_those_of_statsmodels(answers):
     found = crosstab(answers(bad=late, shop=shop), "bad", "shop").xs(True, level="bad")
     counts = [[late[shop == n].sum(), late[shop != n].sum()] for n in range(4)]
     chances = [proportions_ztest(pair, [50_000, 150_000])[1] for pair in counts]
-    assert found["q"].tolist() == pytest.approx(
-        multipletests(chances, method="fdr_bh")[1], rel=0.1
-    )
+    assert found["q"].tolist() == pytest.approx(multipletests(chances, method="fdr_bh")[1], rel=0.1)
     assert found["mark"].iloc[3] == "higher"
 
 
