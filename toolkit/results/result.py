@@ -94,6 +94,15 @@ class Result:
         shortcut = self.analysis.origin_columns
         return self.frame["answered_by"].value_counts().to_dict() if shortcut else {}
 
+    @property
+    def final(self) -> pd.DataFrame:
+        """The frame, with a person's values in place of the model's."""
+        frame, marked = self.frame.copy(), self.numbered()
+        for name in self.fields:
+            if (checked := marked.get(f"{name}.checked")) is not None:
+                frame[name] = frame[name].mask(checked.notna(), checked.replace("(unknown)", None))
+        return frame
+
     def headline(self) -> str:
         return headline(self.counts, grouped=bool(self.analysis.group_by))
 
