@@ -1,5 +1,6 @@
 """Columns by name, their plain values, and their keys for groups."""
 
+import pickle
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -9,11 +10,13 @@ import pytest
 
 from toolkit.errors import ToolkitError
 from toolkit.tables import (
+    DateError,
     column_of,
     describe_columns,
     find_column,
     plain_values,
     segment,
+    segment_codes,
     segment_column,
     to_dates,
 )
@@ -64,6 +67,8 @@ def test_plain_values(cells, dtype, expected):
         ([7, 7.0, "7", " 7 ", "7.0"], 1),
         (["North", " North\xa0"], 1),
         ([None, "", " ", np.nan], 1),
+        (["Jos\xe9", "Jose\u0301"], 1),
+        (["a\ud83d", "a\ufffd", "b"], 2),
         ([2**60, str(2**60)], 1),
         ([date(2026, 9, 1), datetime(2026, 9, 1), "2026-09-01"], 1),
         (["007", "7", "3.1", "3.10", "north", "North"], 6),
@@ -100,7 +105,11 @@ def test_a_colon_in_a_name_is_no_period():
 
 @pytest.mark.parametrize(
     "text",
-    ["2026/9/14", "14.09.2026", "9/14/26", "Sep 14th, 2026", "14-Sep-26", "14 сентября 2026 г."],
+    [
+        *("2026/9/14", "14.09.2026", "9/14/26", "Sep 14th, 2026", "14-Sep-26", "46279", "20260914"),
+        *("14 сентября 2026 г.", "14/sept./26", "14. September 2026", "14 de setembro de 2026"),
+        *("2026年9月14日", "2026/09/14 +0900", "2026/09/14 12:00:00 AM PST", "14/wrz/26 12:00 AM"),
+    ],
 )
 def test_dates_as_people_type_them(text):
     assert to_dates(pd.Series([text])).tolist() == [datetime(2026, 9, 14)]
@@ -109,11 +118,11 @@ def test_dates_as_people_type_them(text):
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
-        (["01/02/2026"], "row 0: '01/02/2026' could be 2026-02-01 or 2026-01-02"),
+        (["01/02/2026"], "row 0: '01/02/2026' could be day first or month first"),
         (["13/01/2026", "01/13/2026", "01/02/2026"], "row 2: .* could be"),
         (["2026-09-01", "soon"], "row 1: 'soon' is not a date"),
         (["2026-02-30"], "is not a date"),
-        ([46000], "is not a date"),
+        ([460], "is not a date"),
     ],
 )
 def test_a_date_is_never_guessed(cells, cause):
@@ -138,3 +147,67 @@ def test_a_column_gets_the_narrowest_dtype_that_changes_no_value(cells, dtype, n
     for column, wanted in ((column_of(cells), dtype), (column_of(cells, nullable=True), nullable)):
         assert str(column.dtype) == wanted
         assert plain_values(column) == plain_values(pd.Series(cells, dtype=object))
+
+
+@pytest.mark.parametrize("dtype", ["str", object])
+def test_dates_of_exports_count_by_their_own_clock(dtype):
+    cells = {
+        "2021/02/19 12:09:45 AM PST": "2021-02-19 00:09:45",
+        "2021/02/28 11:59:45 PM GMT+4": "2021-02-28 23:59:45",
+        "2021/02/28 1:05:00 p. m. GMT-3:30": "2021-02-28 13:05:00",
+        "21/abr/26 9:41 AM": "2026-04-21 09:41:00",
+        "46085.5": "2026-03-04 12:00:00",
+    }
+    frame = pd.DataFrame({"at": list(cells)}, dtype=dtype)
+    assert to_dates(frame["at"]).astype(str).tolist() == list(cells.values())
+    assert segment(frame, "at:day").tolist() == [text[:10] for text in cells.values()]
+
+
+def test_a_month_name_is_read_in_its_columns_language():
+    for other, month in (("1 paź 2026", 7), ("1 ožu 2026", 6)):
+        assert to_dates(pd.Series(["1 lip 2026", other]))[0].month == month
+
+
+def test_bad_dates_name_their_rows_and_can_count_as_blank():
+    frame = pd.DataFrame({"date": ["2026-09-01", "soon", None, "?"]}, index=[2, 3, 4, 5])
+    with pytest.raises(DateError, match=r"row 3: 'soon' \(and 1 more\).*'date:month\?'") as caught:
+        segment(frame, "date:month")
+    assert (caught.value.column, caught.value.cells) == ("date", {3: "soon", 5: "?"})
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (str(copy), copy.rows) == (str(caught.value), [3, 5])
+    keys = segment(frame, "date:month?")
+    assert keys.tolist() == ["2026-09", None, None, None]
+    assert segment(keys.to_frame(), "date:month?").tolist() == keys.tolist()
+    with pytest.raises(DateError, match="day_first") as caught:
+        segment(pd.DataFrame({"date": ["01/02/2026", "soon"]}), "date:month?")
+    assert (caught.value.in_doubt, caught.value.rows) == (True, [0])
+
+
+@pytest.mark.parametrize(
+    ("cells", "names"),
+    [
+        (range(18, 80), ["under 30", "30 to 39", "40 to 49", "50 to 69", "70 and over"]),
+        (np.arange(1, 21) / 10, ["under 0.5", "0.5 to under 0.9", "0.9 to under 1.2"]),
+        ([0] * 900 + list(range(1, 51)), ["under 10", "10 to 19"]),
+        (range(11), list(range(11))),
+    ],
+)
+def test_many_numbers_fall_into_bands_on_request(cells, names):
+    frame = pd.DataFrame({"n": cells})
+    codes, keys = segment_codes(frame, "n", bands=True)
+    assert keys[: len(names)] == names
+    assert (np.diff(codes) >= 0).all() and set(codes) == set(range(len(keys)))
+    assert segment(frame, "n").nunique() == len(set(cells))
+
+
+def test_bands_hold_their_edges_and_leave_other_answers_alone():
+    frame = pd.DataFrame({"age": [*range(18, 80), "refused", None]})
+    keys = dict(zip(frame["age"], segment(frame, "age:bands"), strict=True))
+    found = [keys[age] for age in (29, 30, 39, "refused", None)]
+    assert found == ["under 30", "30 to 39", "30 to 39", "refused", None]
+
+
+def test_a_date_can_name_a_column():
+    frame = pd.DataFrame({pd.Timestamp("2026-09-01"): ["a"]})
+    for name in (frame.columns[0], "2026-09-01", "2026-09-01 00:00:00"):
+        assert segment(frame, name).tolist() == ["a"]

@@ -41,11 +41,12 @@ def test_titles_are_left_out_and_reported(read, above):
 @pytest.mark.parametrize(
     "below", [[[], ["Source: the till"]], [["Ratings run from 1 to 5"]], [["Total", None, 9]]]
 )
-def test_notes_and_totals_are_left_out_unless_the_header_is_given(read, below):
+def test_notes_and_totals_are_left_out_whatever_the_header_row(read, below):
     frame = read([HEADER, *BODY, *below])
     assert content(frame) == [HEADER, *BODY]
-    assert "Left out below the table" in notes(frame)
-    assert len(read([HEADER, *BODY, *below], header_row=1)) == 4
+    assert "all_rows=True" in notes(frame)
+    assert len(read([HEADER, *BODY, *below], header_row=1)) == 3
+    assert len(read([HEADER, *BODY, *below], all_rows=True)) == 4
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,10 @@ ROWS = [["a", "b"], *([number, "x"] for number in range(60))]
         ("a.parquet", b"PAR1\x15\x04cut short", "damaged"),
         ("a.xlsx", b"id,text\n1,Good\n", r"rename it to end in \.csv"),
         ("a.csv", SAMPLE, r"Rename it to end in \.xlsx"),
-        ("a.xls", b"\n<html><table></table></html>", "a web page"),
+        ("a.xls", b"\n<html><table></table></html>", "a web page with no table"),
+        ("a.csv", b"<!DOCTYPE html><p>Sign in", "a web page"),
+        ("a.sav", b"$FL2 cut short", "damaged"),
+        ("a.json", b'[{"a": 1}, 2]', "item 2 is not an object"),
         ("a.xlsx", b"%PDF-1.7", "a PDF"),
         ("a.csv.gz", gzip.compress(b"a,b"), "compressed"),
         ("a.csv", random.Random(0).randbytes(5000), "not text"),
@@ -42,7 +45,7 @@ def test_a_missing_file_a_folder_and_another_zip(tmp_path):
     for path in (tmp_path / "none.csv", tmp_path):
         with pytest.raises(ToolkitError, match="Check the path"):
             read_table(path)
-    with pytest.raises(ToolkitError, match="no workbook"):
+    with pytest.raises(ToolkitError, match="damaged"):
         read_table(packed(tmp_path / "a.xlsx", {"word/document.xml": "<a/>"}))
 
 

@@ -34,7 +34,7 @@ def written(folder, cells, **options):
 
 
 def read_back(path):
-    return [row[1] for row in content(read_table(path, header_row=1))[1:]]
+    return [row[1] for row in content(read_table(path, header_row=1, all_rows=True))[1:]]
 
 
 PIECES = st.sampled_from([*"_x=\r\n\t &<\0\ufffe\uffff", "_x000D_", "_x005F", "x0041_", "000A"])
@@ -44,7 +44,7 @@ PIECES = st.sampled_from([*"_x=\r\n\t &<\0\ufffe\uffff", "_x000D_", "_x005F", "x
 @given(st.lists(st.lists(PIECES | st.text()).map("".join).filter(bool), min_size=1, max_size=40))
 def test_any_text_survives_writing_and_reading(tmp_path_factory, texts):
     path = written(tmp_path_factory.mktemp("texts"), texts)
-    assert read_table(path, header_row=1)["value"].tolist() == texts
+    assert read_table(path, header_row=1, all_rows=True)["value"].tolist() == texts
 
 
 @settings(max_examples=20)

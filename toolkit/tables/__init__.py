@@ -1,17 +1,27 @@
 """Files to DataFrames and back: read, inspect, segment and write tables."""
 
-from toolkit.tables.columns import describe_columns, find_column, matching, unique_names
-from toolkit.tables.dates import looks_like_date, to_dates
+from toolkit.tables.columns import (
+    describe_columns,
+    find_column,
+    matching,
+    segment,
+    segment_codes,
+    segment_column,
+    segment_period,
+    unique_names,
+)
+from toolkit.tables.dates import DateError, looks_like_date, to_dates
+from toolkit.tables.formats import SUFFIXES
 from toolkit.tables.limits import check_unpacked_size
 from toolkit.tables.reading import list_sheets, read_delimited, read_table
-from toolkit.tables.reports import Block, BlockSheet
-from toolkit.tables.segments import segment, segment_column
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
-from toolkit.tables.writing import Sheet, csv_value, write_csv, write_workbook
+from toolkit.tables.writing import Block, BlockSheet, Sheet, csv_value, write_csv, write_workbook
 
 __all__ = [
+    "SUFFIXES",
     "Block",
     "BlockSheet",
+    "DateError",
     "Sheet",
     "as_text",
     "cells_of",
@@ -29,7 +39,9 @@ __all__ = [
     "read_table",
     "scalar",
     "segment",
+    "segment_codes",
     "segment_column",
+    "segment_period",
     "to_dates",
     "unique_names",
     "write_csv",

@@ -12,7 +12,7 @@ from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import to_excel
 
-from toolkit.tables.values import EXCEL_DIGITS, as_text, cells_of, plain_value, scalar
+from toolkit.tables.values import EXCEL_DIGITS, SURROGATE, as_text, cells_of, plain_value, scalar
 
 MAX_TEXT = 32_767
 MAX_COLUMNS = 16_384
@@ -22,7 +22,6 @@ _FIRST_DAY = date(1900, 3, 1)  # Excel has no dates before 1900, and miscounts i
 # Excel spells what XML cannot hold as _x000B_, so text that looks like that is escaped too.
 _TO_ESCAPE = re.compile(r"[&<>\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _FORMATS: dict[type, str] = {
     int: "0",
     date: "yyyy-mm-dd",
@@ -153,8 +152,8 @@ def fit_text(text: str) -> tuple[str, str | None]:
         if len(units) > 2 * MAX_TEXT:
             kept = units[: 2 * MAX_TEXT].decode("utf-16-le", "ignore")
             return kept, f"was cut to Excel's limit of {MAX_TEXT:,} characters"
-    if not text.isascii() and _SURROGATE.search(text):
-        return _SURROGATE.sub("\ufffd", text), "had broken characters replaced"
+    if not text.isascii() and SURROGATE.search(text):
+        return SURROGATE.sub("\ufffd", text), "had broken characters replaced"
     return text, None
 
 

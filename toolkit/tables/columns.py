@@ -1,16 +1,40 @@
-"""Finding, naming and describing columns."""
+"""Columns: finding, naming and describing them, and their keys for groups and breakdowns."""
 
+import math
+import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import count
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import date
+from itertools import count, pairwise
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from toolkit.errors import ToolkitError, unknown
-from toolkit.tables.values import as_text, plain_values
+from toolkit.tables.dates import DateError, to_dates
+from toolkit.tables.values import (
+    EXCEL_DIGITS,
+    SURROGATE,
+    as_text,
+    distinct_values,
+    plain_values,
+    whole,
+)
 
 Label = TypeVar("Label", bound=Hashable)
+Codes = NDArray[np.intp]
+
+_PERIODS: dict[str, Callable[[date], str]] = {
+    "day": lambda day: f"{day:%Y-%m-%d}",
+    "week": lambda day: "{}-W{:02}".format(*day.isocalendar()),
+    "month": lambda day: f"{day:%Y-%m}",
+    "quarter": lambda day: f"{day.year}-Q{(day.month + 2) // 3}",
+    "year": lambda day: str(day.year),
+}
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.0+|\.[0-9]*[1-9])?")
+_MOST_UNBANDED = 12
 
 
 def find_column(frame: pd.DataFrame, name: Hashable) -> Hashable:
@@ -65,5 +89,132 @@ def describe_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, index=index, columns=["sample", "blanks", "distinct"])
 
 
+def listed(names: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
 def _folded(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+    text = str(name).removesuffix(" 00:00:00")  # a date as a heading
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def segment(frame: pd.DataFrame, spec: Hashable, *, bands: bool = False) -> pd.Series:
+    """Each row's key for a group or a breakdown; None where it is blank.
+
+    Args:
+        frame: The table.
+        spec: A column's name. Add `:day`, `:week`, `:month`, `:quarter` or `:year` to bucket its
+            dates, and then `?` to take what is no date as blank; or `:bands` to band its numbers.
+        bands: Band a column of more than 12 different numbers, even if `spec` does not ask.
+
+    Example:
+        >>> segment(table, "date:month").value_counts()
+    """
+    label, cut = _parse(frame, spec)
+    codes, keys = segment_codes(frame, spec, bands=bands)
+    name = f"{label}:{cut}" if cut else label
+    return pd.Series(np.array([*keys, None], dtype=object)[codes], frame.index, object, name)
+
+
+def segment_codes(
+    frame: pd.DataFrame, spec: Hashable, *, bands: bool = False
+) -> tuple[Codes, list[Any]]:
+    """`segment` as positions (-1 is blank) and keys. Periods and bands come in rising order."""
+    label, cut = _parse(frame, spec)
+    column = frame.iloc[:, column_position(frame, label)]
+    if cut in _PERIODS:
+        codes, days = _days(column, spec).factorize(sort=True)
+        return _coded(codes, [*map(_PERIODS[cut], days), None])
+    codes, values = distinct_values(column)
+    values = list(map(_key, values))
+    if {bool, int} <= set(map(type, values)):  # Python would put True with 1
+        values = [str(key).upper() if isinstance(key, bool) else key for key in values]
+    return _banded(codes, values, always=bool(cut)) if cut or bands else _coded(codes, values)
+
+
+def segment_column(frame: pd.DataFrame, spec: Hashable) -> Hashable:
+    """The label of the column that `spec` reads."""
+    return _parse(frame, spec)[0]
+
+
+def segment_period(frame: pd.DataFrame, spec: Hashable) -> str | None:
+    """The period, such as "month", by which `spec` buckets dates, if it does."""
+    return cut if (cut := _parse(frame, spec)[1]) in _PERIODS else None
+
+
+def _parse(frame: pd.DataFrame, spec: Hashable) -> tuple[Hashable, str | None]:
+    name, colon, cut = str(spec).rpartition(":")
+    if not colon or matching(spec, frame.columns):
+        return find_column(frame, spec), None
+    cut, cuts = cut.strip().lower().removesuffix("?"), [*_PERIODS, "bands"]
+    if matching(f"{name}:{cut}", frame.columns):  # the keys of a grouped result
+        return find_column(frame, f"{name}:{cut}"), None
+    if cut not in cuts and matching(name, frame.columns):
+        raise unknown("period", cut, cuts)
+    return find_column(frame, name if cut in cuts else spec), cut
+
+
+def _days(column: pd.Series, spec: Hashable) -> pd.Series:
+    try:
+        return to_dates(column, bad_as_blank=str(spec).rstrip().endswith("?"), days=True)
+    except DateError as error:
+        if not error.in_doubt:
+            error.args = (f"{error} To count such rows as blank, ask for '{spec}?'.",)
+        raise
+
+
+def _key(value: object) -> object:
+    if (
+        value is None
+        or type(value) is float
+        or (isinstance(value, int) and abs(value) < 10**EXCEL_DIGITS)
+    ):
+        return value
+    text = as_text(value).strip()
+    if _NUMBER.fullmatch(text) and len(text.lstrip("-").replace(".", "")) <= EXCEL_DIGITS:
+        return whole(float(text))
+    return text if text.isascii() else unicodedata.normalize("NFC", SURROGATE.sub("\ufffd", text))
+
+
+def _coded(codes: Codes, keys: list[Any]) -> tuple[Codes, list[Any]]:
+    """Codes in which equal keys are one, and None is -1."""
+    places = {None: -1}
+    merged = [places.setdefault(key, len(places) - 1) for key in keys]
+    return np.array(merged, dtype=np.intp)[codes], list(places)[1:]
+
+
+def _banded(codes: Codes, keys: list[Any], always: bool) -> tuple[Codes, list[Any]]:
+    """About five bands of like size, with round edges. Keys that are no numbers stay."""
+    numbers = np.array([key if type(key) in (int, float) else np.nan for key in keys], dtype=float)
+    is_number = ~np.isnan(numbers)
+    different = np.unique(numbers[is_number])
+    if len(different) <= (1 if always else _MOST_UNBANDED) or (
+        len(different) * 2 < len(keys) and not always
+    ):
+        return _coded(codes, keys)
+    is_whole = not (different % 1).any()
+    edges = _edges(numbers[codes], is_whole)
+    if len(edges) < 2:  # most rows hold one value
+        edges = _edges(different, is_whole) or [whole(different[-1].item())]
+    inner = (
+        f"{low} to under {high}"
+        if not is_whole
+        else f"{low} to {high - 1}"
+        if high - low > 1
+        else str(low)
+        for low, high in pairwise(edges)
+    )
+    names = [f"under {edges[0]}", *inner, f"{edges[-1]} and over"]
+    places = np.where(
+        is_number, np.searchsorted(edges, numbers, "right"), (~is_number).cumsum() + len(edges)
+    )
+    return _coded(places[codes], [*names, *(keys[at] for at in np.flatnonzero(~is_number))])
+
+
+def _edges(numbers: NDArray[np.float64], is_whole: bool) -> list[float]:
+    least, *cuts = np.nanquantile(numbers, [0, 0.2, 0.4, 0.6, 0.8]).tolist()
+    gaps = [high - low for low, high in pairwise([least, *cuts]) if high > low]
+    digits = -math.floor(math.log10(min(gaps, default=1)))
+    edges = {whole(round(cut, min(digits, 0) if is_whole else digits)) for cut in cuts}
+    return sorted(edge for edge in edges if edge > least)

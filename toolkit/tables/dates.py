@@ -1,81 +1,116 @@
 """Dates as people type them. The order of day and month is never guessed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cache
 
 import pandas as pd
+from babel.dates import get_month_names
 
 from toolkit.errors import ToolkitError
-from toolkit.tables.values import plain_values
+from toolkit.tables.values import distinct_values
 
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december",
-    "январь февраль март апрель май июнь июль август сентябрь октябрь ноябрь декабрь",
-    "января февраля марта апреля мая июня июля августа сентября октября ноября декабря",
+_LANGUAGES = (
+    "en ar bg ca cs da de el es et fi fr he hr hu id it lt lv nb nl pl pt ro ru sk sv tr uk"
 )
-_MONTHS = {
-    name[:length]: number
-    for names in _MONTH_NAMES
-    for number, name in enumerate(names.split(), 1)
-    for length in (3, 4, None)
-}
+_CLOCK = r"(\d\.?)(?:[Tt]|,? | at )[0-9]{1,2}:[0-9]{2}.*"
 _DATE = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
-    (?P<a>[0-9]{1,4}|[^\W\d]{3,9})(?:st|nd|rd|th)?(?P<mark>[-./\ ])\ ?
-    (?P<b>[0-9]{1,2}|[^\W\d]{3,9})(?:st|nd|rd|th)?[-./,\ ]{1,3}
-    (?P<c>[0-9]{1,4})(?:\ ?г)?\.?
+    (?P<a>[0-9]{1,4}|[^\W\d]{3,12})(?:st|nd|rd|th)?(?P<mark>[-./\ 年])\ ?
+    (?P<b>[0-9]{1,2}|[^\W\d]{3,12})(?:st|nd|rd|th)?[-./,\ 月]{1,3}
+    (?P<c>[0-9]{1,4})(?:\ ?[г日])?\.?
     (?:(?:t|,?\ |\ at\ )
         (?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:\.[0-9]+)?))?
-        \ ?(?P<half>[ap]m)?\ ?(?P<zone>z|utc|gmt|[-+][0-9]{2}:?(?:[0-9]{2})?)?
-    )?""",
+        \ ?(?:(?P<half>[ap])\.?\ ?m\b\.?)?
+    )?
+    (?P<zone>(?(hour)\ ?[a-z]{0,5}|\ (?:utc|gmt)?)(?:[-+][0-9]{1,2}(?::?[0-9]{2})?)?)??""",
     re.VERBOSE,
 )
-_MONTH_ALONE = re.compile(r"([0-9]{4})[-/]([0-9]{2})|([^\W\d]{3,9}|[0-9]{2})[-./ ]([0-9]{4})")
+_MONTH_ALONE = re.compile(r"([0-9]{4})[-/]([0-9]{2})|([^\W\d]{3,12}|[0-9]{2})[-./ ]+([0-9]{4})")
+_SERIAL = re.compile(r"[2-7][0-9]{4}(\.[0-9]+)?")  # Excel's count of days, from 1954 to 2119
 
-Readings = dict[str, datetime]
-"""What a text can mean, by the order that it takes: "day" first, "month" first, or "any"."""
+Matches = dict[str, re.Match[str]]
+Readings = dict[bool | None, datetime]
+"""What a text can mean: with the day first (True), the month first (False), or anyway (None)."""
 
 
-def to_dates(series: pd.Series) -> pd.Series:
-    """The column as datetimes, NaT where blank. A zoned time keeps its own clock time."""
+class DateError(ToolkitError):
+    """The `cells` of `column`, by their `rows`, that are no dates, or whose order is `in_doubt`."""
+
+    column: Hashable
+    cells: dict[Hashable, str]
+    rows: list[Hashable]
+    in_doubt: bool
+
+
+def to_dates(series: pd.Series, *, bad_as_blank: bool = False, days: bool = False) -> pd.Series:
+    """The column as datetimes by their own clock, NaT where blank; with `days`, at midnight."""
     if series.dtype.kind == "M" and not isinstance(series.dtype, pd.ArrowDtype):
         naive: pd.Series = series.dt.tz_localize(None)
-        return naive
-    texts = [None if value is None else str(value) for value in plain_values(series)]
-    readings = {text: _readings(text) for text in dict.fromkeys(texts) if text is not None}
-    dates = _settled(readings)
-    for row, text in zip(series.index, texts, strict=True):
-        if text is not None and text not in dates:
-            raise _not_a_date(series.name, row, text, readings[text])
-    cells = [None if text is None else dates[text] for text in texts]
-    return pd.Series(cells, index=series.index, name=series.name, dtype="datetime64[us]")
+        return naive.dt.normalize() if days else naive
+    is_text = isinstance(series.dtype, pd.StringDtype)
+    codes, values = distinct_values(  # without their clocks, far fewer texts differ
+        series.str.replace(_CLOCK, r"\1", regex=True) if days and is_text else series
+    )
+    texts = [None if value is None else str(value) for value in values]
+    readings = _any_readings(text for text in texts if text)
+    known = _settled(readings)
+    moments = pd.array([known.get(text or "") for text in texts], dtype="datetime64[us]")
+    dates = pd.Series(moments.take(codes), index=series.index, name=series.name)
+    bad = [code for code, text in enumerate(texts) if text and text not in known]
+    in_doubt = [code for code in bad if readings[str(texts[code])]]
+    if in_doubt or (bad and not bad_as_blank):
+        raise _error(series[pd.Index(codes).isin(in_doubt or bad)].astype(object), bool(in_doubt))
+    return to_dates(dates, days=days)
+
+
+def _error(cells: pd.Series, in_doubt: bool) -> DateError:
+    more = f" (and {len(cells) - 1:,} more)" if len(cells) > 1 else ""
+    where = f"Column {cells.name!r}, row {cells.index[0]}: {str(cells.iloc[0])[:80]!r}{more}"
+    doubt = "could be day first or month first. Say which, with read_table's day_first=."
+    error = DateError(f"{where} {doubt if in_doubt else 'is not a date. Write it as YYYY-MM-DD.'}")
+    error.column, error.cells = cells.name, {row: str(cell) for row, cell in cells.items()}
+    error.rows, error.in_doubt = list(cells.index), in_doubt
+    return error
 
 
 def certain_dates(texts: Iterable[str]) -> dict[str, datetime]:
     """Those of a column's texts that are whole dates beyond doubt, with no zone to lose."""
-    readings = {
-        text: _spelled(match)
-        for text in texts
-        if (match := _DATE.fullmatch(_tidy(text)))
-        and not match["zone"]
-        and (len(match["a"]) == 4 or len(match["c"]) == 4 or match["b"] in _MONTHS)
-    }
+    readings = _readings(
+        {
+            text: match
+            for text, match in _matches(texts).items()
+            if not match["zone"]
+            and (4 in (len(match["a"]), len(match["c"])) or match["b"].isalpha())
+        }
+    )
     dates = _settled(readings)
-    in_doubt = any(found and text not in dates for text, found in readings.items())
-    return {} if in_doubt else dates
+    return {} if any(found and text not in dates for text, found in readings.items()) else dates
+
+
+def ordered_dates(texts: set[str], day_first: bool) -> dict[str, datetime | str]:
+    """The dates of a column that needs `day_first`. A zoned one stays text, with its year first."""
+    matches = _matches(text for text in texts if not re.fullmatch(r"\d\.\d+\.\d\d", text))
+    readings = _readings(matches)
+    if 2 not in map(len, readings.values()) or len(matches) * 2 < len(texts):
+        return {}
+    return {
+        text: f"{moment}{zone.upper()}" if (zone := matches[text]["zone"]) else moment
+        for text, moment in _settled(readings, day_first).items()
+    }
 
 
 def looks_like_date(text: str) -> bool:
-    match = _DATE.fullmatch(_tidy(text))
-    return bool(match and _spelled(match))
+    """Whether a text is a date, in either order of day and month."""
+    return any(_readings(_matches([text])).values())
 
 
-def _settled(readings: dict[str, Readings]) -> dict[str, datetime]:
-    """One date a text, where it has but one meaning or the others show the column's order."""
-    orders = {order for found in readings.values() if len(found) == 1 for order in found} - {"any"}
-    order = orders.pop() if len(orders) == 1 else None
+def _settled(readings: dict[str, Readings], day_first: bool | None = None) -> dict[str, datetime]:
+    """One date a text, where it has but one meaning or the column's order is known."""
+    shown = {order for found in readings.values() if len(found) == 1 for order in found} - {None}
+    order = shown.pop() if len(shown) == 1 else day_first
     return {
         text: moment
         for text, found in readings.items()
@@ -85,33 +120,69 @@ def _settled(readings: dict[str, Readings]) -> dict[str, datetime]:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(text.lower().split())
+    return " ".join(text.lower().split()).replace(" de ", " ")
 
 
-def _readings(text: str) -> Readings:
-    with suppress(ValueError):
-        return {"any": datetime.fromisoformat(text).replace(tzinfo=None)}
-    text = _tidy(text)
-    if month := _MONTH_ALONE.fullmatch(text):
-        text = f"{month[1] or month[4]}-{month[2] or month[3]}-01"
-    match = _DATE.fullmatch(text)
-    return _spelled(match) if match else {}
+def _matches(texts: Iterable[str]) -> Matches:
+    return {text: match for text in texts if (match := _DATE.fullmatch(_tidy(text)))}
 
 
-def _spelled(match: re.Match[str]) -> Readings:
+def _any_readings(texts: Iterable[str]) -> dict[str, Readings]:
+    """Also of what is a date only in a column of dates: a serial number, or a month alone."""
+    readings: dict[str, Readings] = {}
+    matches = {}
+    for text in texts:
+        tidy, readings[text] = _tidy(text), {}
+        if month := _MONTH_ALONE.fullmatch(tidy):
+            tidy = f"{month[1] or month[4]}-{month[2] or month[3]}-01"
+        if match := _DATE.fullmatch(tidy):
+            matches[text] = match
+        elif _SERIAL.fullmatch(tidy):
+            readings[text] = {None: datetime(1899, 12, 30) + timedelta(float(tidy))}
+        else:
+            with suppress(ValueError):
+                readings[text] = {None: datetime.fromisoformat(text).replace(tzinfo=None)}
+    return readings | _readings(matches)
+
+
+def _readings(matches: Matches) -> dict[str, Readings]:
+    words = {part for match in matches.values() for part in match.group("a", "b") if part.isalpha()}
+    months = _month_numbers(words) if words else {}
+    return {text: _spelled(match, months) for text, match in matches.items()}
+
+
+def _month_numbers(words: set[str]) -> dict[str, int]:
+    """The months by the column's language: "lip" is July in Polish, and June in Croatian."""
+    if words <= _months("en").keys():
+        return _months("en")
+    every = list(map(_months, _LANGUAGES.split()))
+    fitting = [months for months in every if words <= months.keys()] or every
+    meanings = {word: {months[word] for months in fitting if word in months} for word in words}
+    return {word: numbers.pop() for word, numbers in meanings.items() if len(numbers) == 1}
+
+
+@cache
+def _months(language: str) -> dict[str, int]:
+    names = [
+        (name.lower().rstrip(".").removeprefix("de "), number)
+        for width in ("wide", "abbreviated")
+        for context in ("format", "stand-alone")
+        for number, name in get_month_names(width, context, language).items()
+    ]
+    short = {(name[:length], number) for name, number in names for length in (3, 4)}
+    shared = {name for name, number in short if dict(short)[name] != number}
+    return {name: number for name, number in short if name not in shared} | dict(names)
+
+
+def _spelled(match: re.Match[str], months: dict[str, int]) -> Readings:
     a, b, c = match.group("a", "b", "c")
-    if a in _MONTHS:
-        orders = {"any": (c, a, b)}
-    elif len(a) == 4:
-        orders = {"any": (a, b, c)}
-    elif b in _MONTHS:
-        orders = {"any": (c, b, a)}
-    else:
-        orders = {"day": (c, b, a), "month": (c, a, b)}
+    orders: dict[bool | None, tuple[str, str, str]] = {True: (c, b, a), False: (c, a, b)}
+    if a in months or b in months or len(a) == 4:
+        orders = {None: (c, a, b) if a in months else (a, b, c) if len(a) == 4 else (c, b, a)}
     found = {}
     for order, (year, month, day) in orders.items():
         with suppress(ValueError):
-            number = _MONTHS.get(month) or int(month)
+            number = months.get(month) or int(month)
             found[order] = datetime(_year(year), number, int(day), *_clock(match))
     return found
 
@@ -127,20 +198,6 @@ def _year(digits: str) -> int:
 def _clock(match: re.Match[str]) -> tuple[int, int, int, int]:
     hour = int(match["hour"] or 0)
     if match["half"]:
-        hour = hour % 12 + (12 if match["half"] == "pm" else 0)
+        hour = hour % 12 + (12 if match["half"] == "p" else 0)
     second, _, fraction = (match["second"] or "0").partition(".")
     return hour, int(match["minute"] or 0), int(second), int(fraction.ljust(6, "0")[:6])
-
-
-def _not_a_date(column: object, row: object, text: str, readings: Readings) -> ToolkitError:
-    where = f"Column {column!r}, row {row}: {text[:80]!r}"
-    if not readings:
-        return ToolkitError(
-            f"{where} is not a date. Write it as YYYY-MM-DD, format the cell as a date, "
-            "or leave it blank."
-        )
-    return ToolkitError(
-        f"{where} could be {readings['day']:%Y-%m-%d} or {readings['month']:%Y-%m-%d}, and the "
-        "other dates do not settle the order. Write them as YYYY-MM-DD, or convert the column "
-        "with pandas.to_datetime(column, dayfirst=True or False)."
-    )

@@ -1,20 +1,25 @@
-"""CSV and its kin: bytes to rows of text."""
+"""CSV and its kin: bytes to rows of text. `csv.Sniffer` is misled by titles and sentences."""
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import chardet
 
+from toolkit.errors import ToolkitError
 from toolkit.tables import limits
-from toolkit.tables.dialects import SEPARATORS, Dialect, sniff
-from toolkit.tables.layout import Layout, Row, filled_rows, is_filled
+from toolkit.tables.inference import is_text
+from toolkit.tables.layout import Grid, filled_rows, is_filled
 from toolkit.tables.limits import UnreadableError
 
+_SEPARATORS = "\t;,|"
+_ONE_COLUMN = "\uffff"  # no text holds it, so it splits nothing
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"),
@@ -22,17 +27,25 @@ _ENCODINGS = [
 ]
 
 
-class Split(NamedTuple):
-    """A file's filled rows, padded to one length, and how many cells each had by its number."""
-
-    rows: list[Row]
-    lengths: list[int]
+class Dialect(NamedTuple):
     separator: str
+    spaced: bool = False
+    quote: str | None = '"'
+
+    def records(self, lines: Iterable[str], strict: bool = True) -> Iterator[list[str]]:
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            skipinitialspace=self.spaced,
+            strict=strict,
+        )
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None, notes: list[str]) -> Iterator[TextIO]:
-    if encoding is None:
+def open_text(path: Path, source: dict[str, Any]) -> Iterator[TextIO]:
+    """The file as text, in `source["encoding"]`, which is filled in if it was not given."""
+    if not (encoding := source["encoding"]):
         encoding = chardet.detect(
             path.read_bytes(),
             max_bytes=limits.MAX_FILE_BYTES,
@@ -42,7 +55,8 @@ def open_text(path: Path, encoding: str | None, notes: list[str]) -> Iterator[Te
         if encoding is None:
             raise UnreadableError("it is not text. If it is, save it as UTF-8 or pass encoding=.")
         if not encoding.startswith(("utf", "ascii")):
-            notes.append(f"The text was read as {encoding}; if it looks wrong, pass encoding=.")
+            source["notes"].append(f"The text was read as {encoding}; if wrong, pass encoding=.")
+        source["encoding"] = encoding.replace("ascii", "utf-8")
     try:
         with path.open(encoding=encoding, newline="") as file:
             if file.read(1) != "\ufeff":
@@ -54,7 +68,30 @@ def open_text(path: Path, encoding: str | None, notes: list[str]) -> Iterator[Te
         ) from error
 
 
-def check_cell_count(path: Path) -> None:
+def read_grid(path: Path, source: dict[str, Any], find: Callable[[Grid], None]) -> Grid:
+    """The table that `find` leaves, in rows numbered as Excel would show them."""
+    separator = "\t" if source["separator"] in ("tab", r"\t") else source["separator"]
+    if separator and (len(separator) > 1 or separator in '"\r\n'):
+        raise ToolkitError(f"separator must be one character or 'tab', not {separator!r}.")
+    _check_cell_count(path)
+    with open_text(path, source) as file:
+        separator, records = _split(file, separator)
+    source["separator"] = None if separator == _ONE_COLUMN else separator
+    width = max(map(len, records), default=0)
+    padded = ([cell or None for cell in cells] + [None] * (width - len(cells)) for cells in records)
+    find(grid := Grid(filled_rows(enumerate(padded, 1)), is_text))
+    named = max((len(records[row.number - 1]) for row in grid.header), default=width)
+    for number, cells in grid.rows if named < width else ():
+        if any(map(is_filled, cells[named:])):  # they would stand under the wrong names
+            raise UnreadableError(
+                f"row {number} has {len(records[number - 1])} cells, and the header (row "
+                f"{grid.header_row}) has {named}. Put quotes around text that holds "
+                f"{separator!r}, give every column a heading, or pass separator=."
+            )
+    return grid
+
+
+def _check_cell_count(path: Path) -> None:
     """Refuse too many cells before decoding: count separators and line ends outside quotes."""
     counts, quotes = Counter[int](), 0
     for chunk in limits.chunks(path):
@@ -62,68 +99,79 @@ def check_cell_count(path: Path) -> None:
         outside = b"".join(pieces[quotes % 2 :: 2])
         quotes += len(pieces) - 1
         lines = outside.count(b"\n")
-        counts.update({mark: outside.count(mark) + lines for mark in SEPARATORS.encode()})
+        counts.update({mark: outside.count(mark) + lines for mark in _SEPARATORS.encode()})
         limits.check_cell_count(max(counts.values()))
 
 
-def split_rows(file: TextIO, separator: str | None) -> Split:
-    """The rows, numbered as Excel would show them."""
+def _split(file: TextIO, separator: str | None) -> tuple[str, list[list[str]]]:
     csv.field_size_limit(limits.MAX_FILE_BYTES)
     start = file.tell()
     if declared := _SEPARATOR_LINE.fullmatch(file.readline(100)):
         start, separator = file.tell(), separator or declared[1]
     file.seek(start)
-    dialect = Dialect(separator) if separator else sniff(file.read(500_000))
+    dialect = _sniff(file.read(500_000), separator)
     file.seek(start)
-    dialect, lengths = _measure(file, dialect)
-    file.seek(start)
-    width = max(lengths, default=0)
-    rows = filled_rows(
-        (number, [cell or None for cell in cells] + [None] * (width - len(cells)))
-        for number, cells in enumerate(dialect.records(file), 1)
-    )
-    return Split(rows, [0, *lengths], dialect.separator)
-
-
-def check_widths(split: Split, layout: Layout) -> None:
-    """Refuse a row that outruns the header: its cells would stand under the wrong names."""
-    if not layout.header:
-        return
-    width = split.lengths[layout.header[-1].number]
-    for number, cells in layout.body:
-        if split.lengths[number] > width and any(map(is_filled, cells[width:])):
-            raise UnreadableError(
-                f"row {number} has {split.lengths[number]} cells, and the header (row "
-                f"{layout.header[-1].number}) has {width}. Put quotes around text that holds "
-                f"{split.separator!r}, or give every column a heading."
-            )
-
-
-def _measure(file: TextIO, dialect: Dialect) -> tuple[Dialect, list[int]]:
-    """Each row's length, and the dialect that gave it: some programs never quote."""
-    start, lengths, fault = file.tell(), list[int](), None
-    try:
-        _add_lengths(lengths, dialect.records(file))
-    except csv.Error as error:
-        fault = error
-    # Two stray quotes can pair up across lines, but text does not hold a row's tabs by chance.
-    if fault or dialect.separator in "\t|":
+    records, is_whole = _records(file, dialect)
+    # Some programs never quote. Two stray quotes can then pair up across lines, but text does not
+    # hold a row's tabs by chance.
+    if not is_whole or dialect.separator in "\t|":
         file.seek(start)
-        unquoted, plain = dialect._replace(quote=None), list[int]()
-        _add_lengths(plain, unquoted.records(file))
-        if len(set(plain) - {0}) == 1 and (fault or len(plain) > len(lengths)):
-            return unquoted, plain
-    if fault:
+        plain, _ = _records(file, dialect._replace(quote=None))
+        if len(set(map(len, plain)) - {0}) == 1 and (not is_whole or len(plain) > len(records)):
+            return dialect.separator, plain
+    if not is_whole:
         raise UnreadableError(
-            f"a quote in row {len(lengths) + 1} is not closed where its cell ends, or the file "
+            f"a quote in row {len(records) + 1} is not closed where its cell ends, or the file "
             'is cut short. Inside quoted text, write a quote twice: "a ""good"" one".'
-        ) from fault
-    return dialect, lengths
+        )
+    return dialect.separator, records
 
 
-def _add_lengths(lengths: list[int], records: Iterator[list[str]]) -> None:
-    width = 1
-    for cells in records:
-        lengths.append(len(cells))
-        width = max(width, len(cells))
-        limits.check_cells(len(lengths), width)
+def _records(file: TextIO, dialect: Dialect) -> tuple[list[list[str]], bool]:
+    """The rows up to the first fault in their quotes, and whether there was none."""
+    records, width = [], 1
+    try:
+        for cells in dialect.records(file):
+            records.append(cells)
+            limits.check_cells(len(records), width := max(width, len(cells)))
+    except csv.Error:
+        return records, False
+    return records, True
+
+
+def _sniff(sample: str, given: str | None) -> Dialect:
+    """The dialect that best splits the start of a file. Of equals, the first separator wins."""
+    samples = {separator: _first_rows(sample, separator) for separator in given or _SEPARATORS}
+    best = max(samples, key=lambda separator: _fit(samples[separator]))
+    if not _fit(samples[best]):
+        return Dialect(given or _ONE_COLUMN)
+    split = [row for row in samples[best] if len(row) > 1]
+    return Dialect(best, spaced=sum(map(_is_spaced, split)) > 0.75 * len(split))
+
+
+def _first_rows(sample: str, separator: str) -> list[list[str]]:
+    records = Dialect(separator).records(io.StringIO(sample, newline=""), strict=False)
+    return list(islice(filter(any, records), 200))
+
+
+def _fit(rows: list[list[str]]) -> float:
+    """How many rows are split alike. Those that read like a sentence count for half."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return 0
+    width = max(widths, key=widths.__getitem__)
+    alike = [row for row in rows if len(row) == width]
+    spaced = sum(map(_is_spaced, alike))
+    is_regular = len(alike) > max(1, (len(rows) - rows.index(alike[0])) / 2)
+    is_prose = spaced >= len(alike) / 2 and all(is_text(row[0]) for row in alike)
+    if len(rows[0]) == 1:  # a title, or the heading of the only column
+        first, *rest = alike[0]
+        is_header = is_text(first) and (width > 2 or is_text(rest[0]) or len(rest[0]) == 4)
+        is_table = is_regular and not is_prose and is_header
+    else:
+        is_table = is_regular or not is_prose or len(rows) == 1
+    return len(alike) - spaced / 2 if is_table else 0
+
+
+def _is_spaced(row: list[str]) -> bool:
+    return any(row[1:]) and all(cell.startswith(" ") for cell in row[1:] if cell)

@@ -1,20 +1,33 @@
-"""Which kind of file this is, by its name and its first bytes."""
+"""Which kind of file this is, and the kinds that are neither a workbook nor delimited text."""
 
+import json
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TextIO
 
+import lxml.html
+import pandas as pd
+
+from toolkit.errors import needs_extra
+from toolkit.tables import limits
+from toolkit.tables.columns import unique_names
+from toolkit.tables.inference import is_text
+from toolkit.tables.layout import Grid, Merge, filled_rows
 from toolkit.tables.limits import UnreadableError
 
-Format = Literal["workbook", "parquet", "jsonl", "delimited"]
+Format = Literal["workbook", "delimited", "html", "json", "parquet", "spss"]
 
-_BY_SUFFIX: dict[str, Format] = {
+SUFFIXES: dict[str, Format] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "workbook"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), "delimited"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    **dict.fromkeys((".html", ".htm"), "html"),
+    **dict.fromkeys((".sav", ".zsav"), "spss"),
     ".parquet": "parquet",
 }
 _SIGNATURES: dict[Format, tuple[bytes, ...]] = {
     "workbook": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
     "parquet": (b"PAR1\x15",),
+    "spss": (b"$FL2", b"$FL3"),
 }
 _FOREIGN = {
     "a PDF": (b"%pdf-",),
@@ -22,11 +35,6 @@ _FOREIGN = {
     "a picture": (b"\x89png", b"\xff\xd8\xff"),
     "a web page": (b"<!doctype", b"<html", b"<table", b"<head", b"<meta", b"mime-version:"),
     "XML": (b"<?xml",),
-}
-_RENAME = {
-    "workbook": "is a workbook or a zip archive. Rename it to end in .xlsx, or unpack it",
-    "parquet": "is a Parquet file. Rename it to end in .parquet",
-    None: "is damaged or of another kind. If it is really a CSV, rename it to end in .csv",
 }
 
 
@@ -36,12 +44,102 @@ def format_of(path: Path) -> Format:
         start = file.read(1024)
     if not start:
         raise UnreadableError("it is empty.")
-    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
+    named = SUFFIXES.get(path.suffix.lower(), "delimited")
+    is_loose = path.suffix.lower() == ".xls"  # many systems give this name to whatever Excel opens
+    if named == "html" or (is_loose and text.startswith(b"<") and b"<workbook" not in text):
+        return "html"
     for kind, signatures in _FOREIGN.items():
-        if text.startswith(signatures):
+        if text.startswith(signatures) or start.startswith(signatures):
             raise UnreadableError(f"it is {kind}. Save its table as .xlsx or .csv.")
-    named = _BY_SUFFIX.get(path.suffix.lower(), "delimited")
     found = next((kind for kind, marks in _SIGNATURES.items() if start.startswith(marks)), None)
-    if found != (named if named in _SIGNATURES else None):
-        raise UnreadableError(f"its content does not match its name: it {_RENAME[found]}.")
-    return named
+    if found == (named if named in _SIGNATURES else None) or (is_loose and not found):
+        return found or ("delimited" if is_loose else named)
+    if found:
+        suffix = next(suffix for suffix, kind in SUFFIXES.items() if kind == found)
+        raise UnreadableError(f"its content does not match its name. Rename it to end in {suffix}.")
+    raise UnreadableError("it is damaged. If it is really a CSV, rename it to end in .csv.")
+
+
+def html_grid(text: str) -> Grid:
+    """A page's largest table. Nothing is fetched or run."""
+    parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
+    page = lxml.html.document_fromstring(b"<p>" + text.encode(), parser)
+    tables = [table.xpath("tr|*/tr") for table in page.iter("table")]
+    if not any(tables):
+        raise UnreadableError("it is a web page with no table. Save it from Excel as .xlsx.")
+    for line_break in page.iter("br"):
+        line_break.tail = "\u2028" + (line_break.tail or "")
+    grid, rows, width = Grid([], is_text), [], 0
+    spanned: dict[int, int] = {}  # the last row that a column's latest cell covers
+    for number, row in enumerate(max(tables, key=len), 1):
+        cells: list[Any] = []
+        for cell in row.iterchildren("td", "th"):
+            while spanned.get(len(cells), 0) >= number:
+                cells.append(None)
+            down, across = _span(cell.get("rowspan", "")), _span(cell.get("colspan", ""))
+            if down or across:
+                grid.merges.append(Merge(number, len(cells), number + down, len(cells) + across))
+                spanned |= dict.fromkeys(range(len(cells), len(cells) + across + 1), number + down)
+            lines = (" ".join(line.split()) for line in cell.text_content().split("\u2028"))
+            cells += ["\n".join(lines).strip() or None, *[None] * across]
+            limits.check_cells(number, width := max(width, len(cells)))
+        rows.append(cells)
+        if "display:none" in row.get("style", "").replace(" ", ""):
+            grid.hidden.add(number)
+    grid.rows = filled_rows(enumerate((row + [None] * (width - len(row)) for row in rows), 1))
+    return grid
+
+
+def _span(text: str) -> int:
+    return max(0, int(text) - 1) if text.isdecimal() and len(text) < 5 else 0
+
+
+def json_records(file: TextIO) -> dict[int, dict[str, Any]]:
+    """The objects of one array by their position from 1, or those of JSON Lines by their line."""
+    text = file.read()
+    if text.lstrip().startswith("["):
+        unit, items = "item", dict(enumerate(_parsed(text, "it"), 1))
+    else:
+        lines = enumerate(text.split("\n"), 1)
+        unit, items = "line", {n: _parsed(line, f"line {n}") for n, line in lines if line.strip()}
+    for number, item in items.items():
+        if not isinstance(item, dict):
+            raise UnreadableError(f'{unit} {number} is not an object, such as {{"text": "..."}}.')
+    return items
+
+
+def _parsed(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        advice = "Give one array of objects, or one whole object on each line."
+        raise UnreadableError(f"{what} is not valid JSON ({error}). {advice}") from error
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    """A named index becomes a column."""
+    with needs_extra("dask"):
+        import pyarrow.parquet
+    with limits.blaming_the_file():
+        about = pyarrow.parquet.read_metadata(path)
+        limits.check_cells(about.num_rows, about.num_columns)
+        groups = map(about.row_group, range(about.num_row_groups))
+        limits.check_unpacked_size(sum(group.total_byte_size for group in groups))
+        frame = pd.read_parquet(path, engine="pyarrow", dtype_backend="numpy_nullable")
+    frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    return frame.set_axis(unique_names([str(label) for label in frame.columns]), axis="columns")
+
+
+def read_spss(path: Path) -> tuple[dict[str, list[Any]], dict[str, str]]:
+    """The columns, with labels in place of the codes that have one, and each question's wording."""
+    with needs_extra("spss"):
+        import pyreadstat
+    with limits.blaming_the_file():
+        _, about = pyreadstat.read_sav(str(path), metadataonly=True)
+        limits.check_cells(about.number_rows or 0, about.number_columns or 0)
+        columns, _ = pyreadstat.read_sav(str(path), output_format="dict")
+    for name, cells in columns.items():
+        labels = {"": None} | about.variable_value_labels.get(name, {})
+        columns[name] = [labels.get(cell, cell) if cell == cell else None for cell in cells]
+    return columns, {name: text for name, text in about.column_names_to_labels.items() if text}

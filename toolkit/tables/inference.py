@@ -1,5 +1,6 @@
 """The numbers, dates and booleans in a CSV's text, as a workbook would hold them."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,13 @@ from toolkit.tables.dates import certain_dates, looks_like_date
 from toolkit.tables.values import EXCEL_DIGITS, whole
 
 _BOOLEANS = {"TRUE": True, "FALSE": False, "ИСТИНА": True, "ЛОЖЬ": False}
-_CODE = re.compile(rf"0[0-9]+|\+[0-9]{{7,}}|-?[0-9]{{{EXCEL_DIGITS + 1},}}")
+# A program that writes an exponent leaves one digit before it, so 12E-03 is a lot's number.
+_CODE = re.compile(
+    rf"0[0-9]+|\+[0-9]{{7,}}|-?[0-9]{{{EXCEL_DIGITS + 1},}}|[0-9]{{2,}}[eE][-+][0-9]+"
+)
+_CODE_NAME = re.compile(r"(?i)(?<!con)versi[oó]|верси|\b(ver|release|firmware|build|section|lot)\b")
+_MONEY_NAME = re.compile(r"(?i)pri[cxsj]|pre[ciçz]|cost|amount|total|sum|fee|paid|цена|сумма|[$€£]")
+_AMOUNT = re.compile(r"([-−(]?)[$€£¥₽]? ?(-?)(\d[\d.,'’\s]*?)(?:[.,](\d\d?|\d{4,}))?[ $€£¥₽)]*")
 _NUMBERS = {
     mark: re.compile(
         rf"-?(?:0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?:[{thousands}\xa0\u202f'’][0-9]{{3}})+)"
@@ -28,12 +35,24 @@ def is_text(cell: str) -> bool:
     return not (is_number or looks_like_date(text))
 
 
-def typed(cells: Sequence[str | None], separator: str) -> list[Any]:
+def amount(cell: object) -> float:
+    """A cell as a report's figure, such as "$1,200.50" or "(300)"; NaN if it is none."""
+    if isinstance(cell, int | float) and not isinstance(cell, bool):
+        return float(cell)
+    if not isinstance(cell, str) or len(cell) > _LONGEST or not (found := _AMOUNT.fullmatch(cell)):
+        return math.nan
+    digits = re.sub(r"\D", "", found[3])
+    return float(f"{'-' if found[1] or found[2] else ''}{digits}.{found[4] or 0}")
+
+
+def typed(cells: Sequence[str | None], name: str, separator: str | None) -> list[Any]:
     """A column with its values typed. Whatever is in doubt stays text, as it was written."""
     distinct = {cell: cell.strip() for cell in set(cells) if cell and not cell.isspace()}
     texts = set(distinct.values())
     short = {text for text in texts if len(text) <= _LONGEST}
     values: dict[str, Any] = _numbers(short, separator, len(texts))
+    if _are_codes(values, name):
+        values = {}
     dates = certain_dates(short - values.keys())
     if len(dates) * 2 >= len(texts):
         values |= dates
@@ -44,7 +63,7 @@ def typed(cells: Sequence[str | None], separator: str) -> list[Any]:
     return [by_cell.get(cell, cell) if cell else None for cell in cells]
 
 
-def _numbers(texts: set[str], separator: str, total: int) -> dict[str, float]:
+def _numbers(texts: set[str], separator: str | None, total: int) -> dict[str, float]:
     if any(map(_CODE.fullmatch, texts)):
         return {}
     point = _parsed(texts, ".")
@@ -52,15 +71,21 @@ def _numbers(texts: set[str], separator: str, total: int) -> dict[str, float]:
     if len(point) == len(comma) and point != comma:  # 1,234 and 1.234 can each mean two things
         return {}
     numbers = max(point, comma, key=len)
-    fractions = [number for number in numbers.values() if isinstance(number, float)]
-    if len(set(fractions)) < len(fractions):  # versions, such as 3.1 and 3.10
-        return {}
     if len(numbers) * 2 < total:
         return {text: number for text, number in numbers.items() if str(number) == text}
     return numbers
 
 
-def _are_choices(texts: set[str], separator: str) -> bool:
+def _are_codes(numbers: dict[str, float], name: str) -> bool:
+    """Whether 3.10 is a version. Prices have a fixed number of decimals, or no zero at the end."""
+    decimals = [text.partition(".")[2] for text in numbers if "." in text]
+    if _CODE_NAME.search(name.replace("_", " ")):
+        return any(text != str(number) for text, number in numbers.items())
+    is_uneven = set(map(len, decimals)) == {1, 2} and any(re.match("[1-9]0", d) for d in decimals)
+    return is_uneven and not _MONEY_NAME.search(name)
+
+
+def _are_choices(texts: set[str], separator: str | None) -> bool:
     """Whether the commas may part a survey's ticked codes, as in 1,2 and 2,3,5."""
     lists = [text.split(",") for text in texts if "," in text]
     rising = all(

@@ -1,21 +1,53 @@
-"""Where the table is on a sheet: its header, and the titles and notes around it."""
+"""Which rows of a sheet are its table. `RULES`, at the end, lists all that is decided.
+
+To drop a real row is the worst fault, so each rule asks for evidence, and says what it did.
+"""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
+from statistics import median_low
 from typing import Any, NamedTuple
 
+import numpy as np
+from babel.numbers import is_currency
+from numpy.typing import NDArray
+from openpyxl.utils import get_column_letter
+
+from toolkit.tables.columns import listed
+from toolkit.tables.inference import amount, is_text
 from toolkit.tables.limits import UnreadableError
 from toolkit.tables.values import plain_value
 
-_SAMPLE_ROWS = 100
-_MAX_NOTE_ROWS = 12
-_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?|(общий )?итого?:?|всего:?")
-_NOTE = re.compile(
-    r"(?i)(sources?|notes?|total[\w ]*|источник|примечани[ея]|итого|всего) ?:|©"
-    r"|(report )?(exported|generated|printed|downloaded)( (on|at|by|from)\b|:| \d)"
+_SAMPLE, _MOST_NOTES = 100, 12
+_IMPORT_ID = re.compile(r"""\{["']ImportId["']""")
+_QUALTRICS = re.compile(r"Q\d[\w.#]*|ResponseId|RecordedDate|IPAddress|UserLanguage")
+_QUALTRICS_OWN = re.compile(r"(Start|End|Recorded)Date|ResponseId|Progress|Duration .*|V\d+")
+_NO_ANSWER = re.compile(r"(?i)n/?a|none|null|unknown|tb[acd]|\W+")
+_STOCK = re.compile(
+    r"(?i)^(open-ended |offene |open |открытый )?(response|réponse|respuesta|resposta|risposta"
+    r"|antwoord|antwort|ответ|svar)( ouverte| abierta| aberta| aperta)?$"
 )
+_UNIT = re.compile(
+    r"(?i)[(\[].{1,15}[)\]]|[%$€£¥₽]|°[cf]|[kmcµ]?[gmls][²³23]?(/\w+)?|[km]?wh?|t|h|min|hours|days"
+    r"|years|pcs|units?|lbs?|oz|ft|mph|кг|шт\.?|руб\.?|[ymd]{2,4}([-./][ymd]{2,4}){2}"
+)
+_UNIT_LABEL = re.compile(r"(?i)units?:?$|-$")
+_NOTE = re.compile(
+    r"(?i)(sources?|notes?|total[\w ]*|источник|примечани[ея]|итого|всего) ?:|.*©|copyright\b"
+    r"|confidential\b|(report )?(exported|generated|printed|downloaded)( \w+)?(:| \d| by | from )"
+)
+_TOTAL = re.compile(
+    r"(sub|sous|grand)?tota(ls?|le|al|ux)|(gesamt|zwischen)?summ?[ea]?|gesamt|ergebnis|итого?|всего"
+    r"|razem|celkem|toplam|[合小总][計计]"
+)
+_FILLERS = {"grand", "sub", "sous", "for", "général", "general", "общий", "по", "records", "rows"}
+
+
+Words = tuple[str, ...]
 
 
 class Row(NamedTuple):
@@ -34,22 +66,29 @@ class Merge(NamedTuple):
 
 @dataclass
 class Grid:
-    """A sheet's rows that are not blank, all of one length, with None in empty cells."""
+    """A sheet's filled rows, of one length, with None in empty cells. Rules leave only the data."""
 
     rows: list[Row]
     is_text: Callable[[Any], bool] = lambda cell: isinstance(cell, str)
     merges: list[Merge] = field(default_factory=list)
+    hidden: set[int] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    header: list[Row] = field(default_factory=list)
+    header_row: int = 0
+    headings: dict[int, str] = field(default_factory=dict)
+    questions: dict[int, str] = field(default_factory=dict)
 
     def all_text(self, row: Row) -> bool:
         return all(map(self.is_text, filled(row).values()))
 
+    def extend_header(self, count: int, role: str) -> None:
+        self.header += self.rows[:count]
+        self.leave_out(self.rows[:count], f"Read as {role}, and not as data")
 
-class Layout(NamedTuple):
-    above: list[Row]
-    header: list[Row]
-    body: list[Row]
-    below: list[Row]
+    def leave_out(self, rows: list[Row], why: str) -> None:
+        if numbers := {row.number for row in rows}:
+            self.rows = [row for row in self.rows if row.number not in numbers]
+            self.notes.append(f"{why}: {_quoted(rows)}. Pass all_rows=True to keep every row.")
 
 
 def is_filled(cell: object) -> bool:
@@ -64,127 +103,97 @@ def filled_rows(numbered: Iterable[tuple[int, list[Any]]]) -> list[Row]:
     return [Row(number, cells) for number, cells in numbered if any(map(is_filled, cells))]
 
 
-def find_layout(grid: Grid, header_row: int | None) -> Layout:
-    """Split a grid into its parts. A given `header_row` turns all guessing off."""
+def find_table(grid: Grid, header_row: int | None, all_rows: bool) -> None:
+    """Take the header out of the grid, apply the rules, and fill in merged cells."""
+    if grid.rows and header_row != 0:
+        _take_header(grid, header_row)
+    for rule in () if all_rows else RULES:
+        if grid.rows and (len(grid.header) == 1 or rule not in _HEADER_RULES):
+            rule(grid)
+    _fill_merged(grid)
+
+
+def _texts(row: Row) -> dict[int, str]:
+    return {place: str(plain_value(cell)).strip() for place, cell in filled(row).items()}
+
+
+def _quoted(rows: list[Row]) -> str:
+    numbers = listed([row.number for row in rows])
+    return f"row{'s' * (len(rows) > 1)} {numbers} ({' '.join(_texts(rows[0]).values())[:60]!r})"
+
+
+def _column(rows: list[Row], place: int) -> list[Any]:
+    return [row.cells[place] for row in rows[:_SAMPLE] if is_filled(row.cells[place])]
+
+
+def _holds_values(rows: list[Row], place: int) -> bool:
+    """Whether nearly all of a column is numbers or dates."""
+    cells = _column(rows, place)
+    return sum(isinstance(cell, str) and is_text(cell) for cell in cells) < len(cells) / 5
+
+
+def _take_header(grid: Grid, header_row: int | None) -> None:
     rows = grid.rows
-    if header_row is not None or not rows:
-        return given_layout(rows, header_row or 0)
-    start, end = _header_span(grid, _header_position(grid))
-    stop = end + _body_length(grid, rows[end:])
-    return Layout(rows[:start], rows[start:end], rows[end:stop], rows[stop:])
-
-
-def given_layout(rows: list[Row], header_row: int) -> Layout:
-    if header_row == 0 or not rows:
-        return Layout([], [], rows, [])
-    for position, row in enumerate(rows):
-        if row.number == header_row:
-            return Layout(rows[:position], [row], rows[position + 1 :], [])
-    raise UnreadableError(
-        f"header_row is {header_row}, but that row is empty. Rows count from 1, as in Excel; "
-        f"the filled ones run from {rows[0].number} to {rows[-1].number}."
-    )
-
-
-def header_texts(grid: Grid, header: list[Row]) -> list[str]:
-    """Each column's heading; those of a two-row header are joined, as in "Balance Opening"."""
-    levels = [list(row.cells) for row in header]
-    if len(header) == 2:
-        for merge in _merges_from(grid, header[0]):
-            for place in filled(header[1]):
-                if merge.left < place <= merge.right:
-                    levels[0][place] = levels[0][merge.left]
-        for merge in _merges_from(grid, header[0]):
-            if merge.left < merge.right and merge.bottom == merge.top:
-                _drop_bare_band(levels, merge)
-    return [
-        " ".join(str(plain_value(cell)).strip() for cell in cells if is_filled(cell))
-        for cells in zip(*levels, strict=True)
-    ]
-
-
-def _drop_bare_band(levels: list[list[Any]], merge: Merge) -> None:
-    top, bottom = levels
-    if not is_filled(bottom[merge.left]) and any(bottom[merge.left : merge.right + 1]):
-        top[merge.left] = None
+    if header_row is None:
+        at = _header_position(grid)
+        tops = (rows[up : up + _SAMPLE] for up in range(at))  # a row of questions can be sparse
+        at = next((up for up, top in enumerate(tops) if _has_choices(top) or _bands(grid, top)), at)
+        if at:
+            where = _quoted(rows[:at])
+            grid.notes.append(f"Left out above the header: {where}. Pass header_row= to change it.")
+    else:
+        at = bisect_left(rows, header_row, key=lambda row: row.number)
+        if at == len(rows) or rows[at].number != header_row:
+            raise UnreadableError(
+                f"header_row is {header_row}, but that row is empty. Rows count from 1, as in "
+                f"Excel; the filled ones run from {rows[0].number} to {rows[-1].number}."
+            )
+    grid.rows = rows[at:]
+    if header_row is None and _is_record(grid, grid.rows[:2]):
+        grid.notes.append(
+            f"Row {rows[at].number} is read as data, and the columns are named by position. "
+            f"If it is the header, pass header_row={rows[at].number}."
+        )
+    else:
+        grid.header, grid.headings = [grid.rows.pop(0)], _texts(rows[at])
+        grid.header_row = rows[at].number
 
 
 def _header_position(grid: Grid) -> int:
     """The first row that spans half the table, unless a neighbour has the better claim."""
-    rows = grid.rows[:_SAMPLE_ROWS]
+    rows = grid.rows[:_SAMPLE]
     sizes = [len(filled(row)) for row in rows]
     width = max(sizes)
     first = next(at for at, size in enumerate(sizes) if size >= max(width / 2, min(width, 2)))
-    if first and not grid.all_text(rows[first]) and _has_unnamed_columns(grid, first - 1):
-        return first - 1
+    if first and not grid.all_text(rows[first]):
+        above, row = rows[first - 1 : first + 1]
+        has_gaps = max(filled(above)) > min(filled(row))  # a title would stand in the corner
+        if has_gaps and grid.all_text(above) and row.number == above.number + 1:
+            return first - 1
     for at in range(first + 1, len(rows)):
         if not grid.all_text(rows[at]) and sizes[at] > max(width / 2, 2):
             break
         if sizes[at] > max(sizes[first:at]) and grid.all_text(rows[at]):
             ragged = min(sizes[first:at]) <= width / 2
             apart = sizes[first] == 2 and rows[at].number > rows[at - 1].number + 1
-            if apart or (ragged and _heads_values(grid, at)):
+            heads_values = any(_holds_values(rows[at + 1 : at + 2], p) for p in filled(rows[at]))
+            if apart or (ragged and heads_values):
                 return at
     return first
 
 
-def _has_unnamed_columns(grid: Grid, position: int) -> bool:
-    """Whether a sparse row is a header with gaps, and no title."""
-    row, below = grid.rows[position : position + 2]
-    beside_corner = max(filled(row)) > min(filled(below))
-    return beside_corner and grid.all_text(row) and below.number == row.number + 1
-
-
-def _heads_values(grid: Grid, position: int) -> bool:
-    """Whether a row has text on top of a column of numbers or dates."""
-    below = grid.rows[position + 1 : position + _SAMPLE_ROWS]
-    return bool(below) and any(
-        is_filled(below[0].cells[place]) and not grid.is_text(below[0].cells[place])
-        for place in filled(grid.rows[position])
-    )
-
-
-def _header_span(grid: Grid, position: int) -> tuple[int, int]:
-    for start in (position - 1, position):
-        if 0 <= start < len(grid.rows) - 2 and _is_two_row_header(grid, start):
-            return start, start + 2
-    return position, position + (not _is_record(grid, position))
-
-
-def _merges_from(grid: Grid, row: Row) -> list[Merge]:
-    places = filled(row)
-    return [merge for merge in grid.merges if merge.top == row.number and merge.left in places]
-
-
-def _is_two_row_header(grid: Grid, position: int) -> bool:
-    top, bottom = grid.rows[position : position + 2]
-    under = filled(bottom)
-    splits_band = any(
-        sum(merge.left <= place <= merge.right for place in under) > 1
-        for merge in _merges_from(grid, top)
-    )
-    needs_top = len(filled(top)) > 1 and bool(filled(top).keys() - under.keys())
-    return splits_band and needs_top and grid.all_text(bottom) and bottom.number == top.number + 1
-
-
-def _is_record(grid: Grid, position: int) -> bool:
+def _is_record(grid: Grid, rows: list[Row]) -> bool:
     """Whether the top row is data like the next. Years and 1, 2, 3 can be headings."""
-    row, *below = grid.rows[position : position + 2]
-    values = {at: cell for at, cell in filled(row).items() if not grid.is_text(cell)}
-    if not values or not below:
+    top, under = filled(rows[0]), filled(rows[-1])
+    values = [text for at, text in _texts(rows[0]).items() if not grid.is_text(top[at])]
+    if not values or len(rows) < 2:
         return False
-    texts = [str(plain_value(cell)).strip() for cell in values.values()]
-    if all(map(str.isdecimal, texts)):
-        numbers = list(map(int, texts))
+    if all(map(str.isdecimal, values)):
+        numbers = list(map(int, values))
         counting = len(numbers) > 2 and all(b == a + 1 for a, b in pairwise(numbers))
         if counting or all(1900 <= number <= 2100 for number in numbers):
             return False
-    under = filled(below[0])
-    return all(
-        _kind(grid, cell) == _kind(grid, under[at])
-        for at, cell in filled(row).items()
-        if at in under
-    )
+    return all(_kind(grid, top[at]) == _kind(grid, under[at]) for at in top.keys() & under)
 
 
 def _kind(grid: Grid, cell: object) -> str:
@@ -193,53 +202,248 @@ def _kind(grid: Grid, cell: object) -> str:
     return "date" if re.search(r"\w[-./ ]\w+[-./, ]+\d", str(cell)) else "number"
 
 
-def _body_length(grid: Grid, rows: list[Row]) -> int:
-    """How many rows are data. One is left out only on evidence that it is a note or a total."""
-    width = max((len(filled(row)) for row in rows[:_SAMPLE_ROWS]), default=0)
-    if width < 2:
-        return len(rows)
+def _question_wording(grid: Grid) -> None:
+    """Qualtrics puts each question's wording under its short name, and then often its ImportId."""
+    ids = [
+        at
+        for at, row in enumerate(grid.rows[:2])
+        if any(map(_IMPORT_ID.match, _texts(row).values()))
+    ]
+    if ids or _is_wording(grid):
+        grid.questions = {} if ids == [0] else _texts(grid.rows[0])
+        grid.extend_header(max(ids, default=0) + 1, "a survey's questions")
+
+
+def _is_wording(grid: Grid) -> bool:
+    """In any language, it has words where Qualtrics' own columns have dates, numbers or ids."""
+    names, texts, below = grid.headings, _texts(grid.rows[0]), grid.rows[1:_SAMPLE]
+    is_legacy = names.get(0) in ("V1", "ResponseID") and texts.get(0) == "ResponseID"
+    if is_legacy or not any(map(_QUALTRICS.fullmatch, names.values())):
+        return is_legacy
+    if len(texts) <= len(names) / 2 or not all(map(is_text, texts.values())):
+        return False
+    over_values = [
+        names.get(at, "")
+        for at, text in texts.items()
+        if not (_NO_ANSWER.fullmatch(text) or text.startswith("R_"))
+        and (not below or _holds_values(below, at) or str(below[0].cells[at]).startswith("R_"))
+    ]
+    asks = sum(text.endswith(("?", "？", "؟")) for text in texts.values()) > len(names) / 2
+    return any(asks or _QUALTRICS_OWN.fullmatch(name) for name in over_values)
+
+
+def _second_row(grid: Grid) -> None:
+    """A heading may span several under it: merged across them, or as SurveyMonkey writes it."""
+    rows, upper = [*grid.header, *grid.rows[:_SAMPLE]], grid.headings
+    lower = {at: _STOCK.sub("", text) for at, text in _texts(rows[1]).items()}
+    if bands := _bands(grid, rows):
+        grid.header_row += 1
+        spans = [(band.left, band.right + 1) for band in bands]
+    elif _has_choices(rows):
+        spans = list(pairwise([*upper, len(rows[0].cells)]))
+    else:
+        return
+    for left, right in spans:
+        title = upper.pop(left)
+        upper |= {
+            at: title for at in range(left, right) if at in lower or (at == left and not bands)
+        }
+    upper |= {at: f"{upper.get(at, '')} {text}".strip() for at, text in lower.items()}
+    grid.extend_header(1, "the header's second row")
+
+
+def _has_choices(rows: list[Row]) -> bool:
+    """Whether questions stand over their choices, or over a stock word such as "Response"."""
+    if not rows[1:] or rows[1].number != rows[0].number + 1:
+        return False
+    asked, under, below = _texts(rows[0]), _texts(rows[1]), rows[2:]
+    more = under.keys() - asked.keys()  # the second and later choices of a question
+    both = [place for place in under if place in asked]
+    stock = [p for p in both if _STOCK.fullmatch(under[p]) and under[p] not in _column(below, p)]
+    strangers = [place for place in both if place not in stock and place + 1 not in more]
+    lacks_id = min(asked) < min(under) and len(asked) > 1
+    has_id = lacks_id and re.fullmatch(r"(?i)respondent.?id", asked[min(asked)])
+    if stock:
+        is_open = any(under[place].lower() == "open-ended response" for place in stock)
+        is_sure = len(asked) > 1 and (stock[1:] or more or lacks_id) and len(stock) > len(strangers)
+        return bool(is_open or has_id or is_sure)
+    if not more or min(more) < min(asked) or (strangers and not has_id):
+        return False
+    ticked = [p for p in under if set(map(str, _column(below, p))) == {under[p]}]
+    rated = all(is_text(text) and _holds_values(below, place) for place, text in under.items())
+    return bool(has_id or (len(ticked) > 1 and min(ticked) in both) or (lacks_id and rated))
+
+
+def _bands(grid: Grid, rows: list[Row]) -> list[Merge]:
+    """The first row's merged cells that span several headings of the second."""
+    if not rows[2:] or rows[1].number != rows[0].number + 1 or not grid.all_text(rows[1]):
+        return []
+    top, bottom = filled(rows[0]), filled(rows[1])
+    is_title = len(top) == 1 or top.keys() <= bottom.keys()
+    merges = (m for m in grid.merges if m.top == rows[0].number and m.left in top and not is_title)
+    return [m for m in merges if sum(m.left <= at <= m.right for at in bottom) > 1]
+
+
+def _units(grid: Grid) -> None:
+    """A first row with nothing but units, such as "kg", over columns of numbers is no record."""
+    texts = {at: text for at, text in _texts(grid.rows[0]).items() if not _UNIT_LABEL.match(text)}
+    known = sum(bool(_UNIT.fullmatch(text)) or is_currency(text) for text in texts.values())
+    heads = (
+        is_text(text) and _holds_values(grid.rows[1:_SAMPLE], at) for at, text in texts.items()
+    )
+    if known and known * 2 >= len(texts) and all(heads):
+        grid.questions = {at: f"{grid.headings.get(at, '')}, {text}" for at, text in texts.items()}
+        grid.extend_header(1, "units")
+
+
+def _repeated_headers(grid: Grid) -> None:
+    """Paged reports, and files that were pasted together, repeat their header."""
+    header = [row.cells for row in grid.header] if len(grid.headings) > 1 else [[]]
+    starts = (at for at, row in enumerate(grid.rows) if row.cells == header[0])
+    again = [row for at in starts for row in grid.rows[at : at + len(header)]]
+    grid.leave_out([row for row in again if row.cells in header], "Left out as the header again")
+
+
+def _footer(grid: Grid) -> None:
+    """Notes are sparse lines of text at the end that stand apart, or under numbers or dates."""
+    rows = grid.rows
+    width = max(len(filled(row)) for row in [*grid.header, *rows[:_SAMPLE]])
     end = len(rows)
-    while end > max(1, len(rows) - _MAX_NOTE_ROWS) and _is_remark(grid, rows[end - 1], width):
+    while (
+        width > 1
+        and end > max(1, len(rows) - _MOST_NOTES)
+        and _is_remark(grid, rows[end - 1], width)
+    ):
         end -= 1
-    stop = end + _notes_start(grid, rows[max(0, end - _SAMPLE_ROWS) : end], rows[end:], width)
-    return stop - (stop > 2 and _is_total(grid, rows[stop - 1], rows[stop - 2]))
+    body, remarks = rows[max(0, end - _SAMPLE) : end], rows[end:]
+    is_dense = not any(_is_remark(grid, row, width) for row in body)
+    start = min(
+        _set_apart(body, remarks, is_dense), _misplaced(body, remarks, is_dense and width > 2)
+    )
+    grid.leave_out(remarks[start:], "Left out below the table, as notes")
 
 
 def _is_remark(grid: Grid, row: Row, width: int) -> bool:
-    return len(filled(row)) <= max(1, min(2, width // 3)) and grid.all_text(row)
+    first, *rest = filled(row).values()
+    rest = [cell for cell in rest if not str(cell).startswith(" ")]  # a sentence, cut at a comma
+    is_pair = len(rest) == 1 and str(first).endswith(":")
+    return is_pair or (len(rest) < max(1, min(2, width // 3)) and grid.all_text(row))
 
 
-def _notes_start(grid: Grid, body: list[Row], remarks: list[Row], width: int) -> int:
-    """Where, among the sparse rows of text that end a sheet, the notes begin."""
-    used = {at for row in body for at in filled(row)}
-    worded = {at for row in body for at, cell in filled(row).items() if grid.is_text(cell)}
-    is_note = [
-        filled(row).keys() <= used - worded or bool(_NOTE.match(_first(row).strip()))
-        for row in remarks
-    ]
-    if not any(is_note):
-        return len(remarks)
+def _set_apart(body: list[Row], remarks: list[Row], is_dense: bool) -> int:
+    """Where remarks begin that follow a gap, and are labelled or else far off and several."""
+    usual = median_low([b.number - a.number for a, b in pairwise(body)] or [1])
+    gaps = [b.number - a.number - usual for a, b in pairwise([body[-1], *remarks])]
+    starts = [at for at, gap in enumerate(gaps) if gap > 0]
+    for start, stop in pairwise([*starts, len(remarks)]):
+        lines = [" ".join(_texts(row).values()) for row in remarks[start:stop]]
+        if any(map(_NOTE.match, lines)) or (is_dense and gaps[start] > 1 and remarks[start + 1 :]):
+            return start
+    return len(remarks)
+
+
+def _misplaced(body: list[Row], remarks: list[Row], is_dense: bool) -> int:
+    """Where remarks begin that have sentences in columns of numbers or dates."""
+    stray = [all(_holds_values(body, place) for place in filled(row)) for row in remarks]
     start = len(remarks)
-    while start and is_note[start - 1]:
+    while start and stray[start - 1]:
         start -= 1
-    if width < 3 or any(_is_remark(grid, row, width) for row in body):
-        return start
-    # Under a well-filled table, the notes run from the first remark at the left edge.
-    edge = next(at for at, row in enumerate(remarks) if is_note[at] or min(used) in filled(row))
-    gaps = [at for at in range(1, is_note.index(True) + 1) if _apart(remarks[at - 1], remarks[at])]
-    return max([edge, *gaps])
+    text = " ".join(text for row in remarks[start:] for text in _texts(row).values())
+    if len(text.split()) < 3 and not _NOTE.match(text):  # "n/a" or "not sure" is an answer
+        return len(remarks)
+    # Under a well-filled table, the lines that lead up to them from the left edge go too.
+    left = min(place for row in body for place in filled(row))
+    joined = (at for at in range(start) if remarks[start].number - remarks[at].number == start - at)
+    return next((at for at in joined if is_dense and left in filled(remarks[at])), start)
 
 
-def _apart(upper: Row, lower: Row) -> bool:
-    return lower.number > upper.number + 1
+def _totals(grid: Grid) -> None:
+    """A total is known by its sums: "Total" is also a brand. Its band's heading goes with it."""
+    rows, labels = grid.rows, _labels(grid.rows)
+    amounts = cache(lambda place: np.array([amount(row.cells[place]) for row in rows]))
+    is_shown = np.array([row.number not in grid.hidden for row in rows])
+    is_data, starts, headings = np.ones(len(rows), dtype=bool), [0], list[int]()
+    worded = {at for words in labels if any(map(_TOTAL.fullmatch, words)) for at in labels[words]}
+    for at in sorted({*worded, len(rows) - 1} - {0}):
+        namesakes, fewest, floor = _claim(rows, at, labels, after_total=len(starts) > 1)
+        runs = (
+            (amounts(place)[start:at][is_data[start:at] & counted], value)
+            for place, value in enumerate(map(amount, rows[at].cells))
+            if fewest and abs(value) > floor
+            for start in [*starts[:-20:-1], *namesakes[:1], 0]
+            for counted in (True, is_shown[start:at])  # under a filter, Excel sums what is shown
+        )
+        is_count = at in worded and _name(rows[at]) == (str(at),) and len(filled(rows[at])) == 1
+        if is_count or any(_adds_up(run[~np.isnan(run)], value, fewest) for run, value in runs):
+            is_data[at] = False
+            starts.append(at + 1)
+            headings += namesakes[-1:]
+    opening = [at for at in starts[:-1] if len(filled(rows[at])) == 1]
+    for at in headings + (opening if opening[1:] else []):
+        is_data[at] &= len(filled(rows[at])) > 1
+    grid.leave_out([rows[at] for at in np.flatnonzero(~is_data)], "Left out as totals or headings")
 
 
-def _first(row: Row) -> Any:
-    return next(filter(is_filled, row.cells))
+def _adds_up(run: NDArray[np.float64], value: float, fewest: int) -> bool:
+    return len(run) >= fewest and bool(abs(run.sum() - value) < 0.015)  # a cent lost in rounding
 
 
-def _is_total(grid: Grid, row: Row, previous: Row) -> bool:
-    label, *rest = filled(row).values()
-    wordless = not any(grid.is_text(cell) and re.search(r"[^\W\d]", cell) for cell in rest)
-    labelled = _TOTAL.fullmatch(str(label).strip()) and label != _first(previous)
-    return bool(labelled and rest and wordless)
+def _words(text: str) -> Words:
+    return tuple(word for word in re.findall(r"\w+", text.casefold()) if word not in _FILLERS)
+
+
+def _wording(row: Row) -> Words:
+    return _words(" ".join(c for c in row.cells if type(c) is str and re.search(r"[^\W\d]", c)))
+
+
+def _name(row: Row) -> Words:
+    """Whose total a row says it is: "east", of "East Total"."""
+    return tuple(word for word in _wording(row) if not _TOTAL.fullmatch(word))
+
+
+def _labels(rows: list[Row]) -> dict[Words, list[int]]:
+    """The rows in which each short text of the first three columns stands."""
+    left, words = min(min(filled(row)) for row in rows[:_SAMPLE]), cache(_words)
+    labels: dict[Words, list[int]] = {}
+    for at, row in enumerate(rows):
+        for cell in row.cells[left : left + 3]:
+            if type(cell) is str and len(cell) <= 60 and not cell.isdigit() and words(cell):
+                labels.setdefault(words(cell), []).append(at)
+    return labels
+
+
+def _claim(
+    rows: list[Row], at: int, labels: dict[Words, list[int]], after_total: bool
+) -> tuple[list[int], int, int]:
+    """The rows that a total names; and how many rows (0: none), and how large a sum, prove it.
+
+    Small numbers add up by chance, so the weaker its label, the more is asked of a row.
+    """
+    name, is_last = _name(rows[at]), at == len(rows) - 1
+    is_sparse = any(len(filled(rows[at])) < len(filled(row)) for row in rows[max(0, at - 3) : at])
+    if name == _wording(rows[at]):
+        return [], 3 if is_last and is_sparse and not name else 0, 10
+    namesakes = [other for other in labels.get(name, []) if other < at]
+    has_heading = any(len(filled(rows[other])) == 1 for other in namesakes[-1:])
+    if not name or has_heading or (namesakes and is_sparse) or at - 1 in namesakes:
+        return namesakes, 1 if is_sparse or after_total or has_heading else 2, 0
+    return [], 2 if is_sparse or is_last else 0, 10
+
+
+def _fill_merged(grid: Grid) -> None:
+    """Give a cell that is merged down over several rows to each of them, as a reader sees it."""
+    tall = [merge for merge in grid.merges if merge.bottom > merge.top]
+    numbers, changed = [row.number for row in grid.rows] if tall else [], []
+    for merge in tall:
+        rows = grid.rows[bisect_left(numbers, merge.top) : bisect_right(numbers, merge.bottom)]
+        if rows[1:] and rows[0].number == merge.top and merge.left in filled(rows[0]):
+            changed.append(f"{get_column_letter(merge.left + 1)}{merge.top}")
+            for row in rows[1:]:
+                if not is_filled(row.cells[merge.left]):
+                    row.cells[merge.left] = rows[0].cells[merge.left]
+    if changed:
+        grid.notes.append(f"Merged cells were repeated in each of their rows: {listed(changed)}.")
+
+
+_HEADER_RULES = (_question_wording, _second_row, _units)  # the first that fits
+RULES = (*_HEADER_RULES, _repeated_headers, _footer, _totals)

@@ -1,6 +1,7 @@
 """How large a table may be. Each limit is checked before the memory is spent."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from toolkit.errors import ToolkitError
@@ -13,6 +14,17 @@ CHUNK_BYTES = 1 << 21
 
 class UnreadableError(ToolkitError):
     """Why a file cannot be read. The reader puts the file's name in front."""
+
+
+@contextmanager
+def blaming_the_file() -> Iterator[None]:
+    """Broken bytes raise errors of any kind; the Rust reader's panic is not even an Exception."""
+    try:
+        yield
+    except (ToolkitError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        raise UnreadableError(f"it is damaged ({error}). Save or export it again.") from error
 
 
 def chunks(path: Path) -> Iterator[bytes]:
@@ -39,14 +51,10 @@ def check_cells(rows: int, columns: int) -> None:
 
 def check_cell_count(cells: int) -> None:
     if cells > MAX_CELLS:
-        raise UnreadableError(
-            f"it holds more than the limit of {MAX_CELLS:,} cells. Split it into smaller files."
-        )
+        raise UnreadableError(f"it holds more than the limit of {MAX_CELLS:,} cells. Split it.")
 
 
 def _check_bytes(verb: str, size: int, limit: int) -> None:
     if size > limit:
-        raise UnreadableError(
-            f"{verb} {size / 1e6:,.0f} MB, and the limit is {limit / 1e6:,.0f} MB. "
-            "Split it into smaller files."
-        )
+        sizes = f"{size / 1e6:,.0f} MB, and the limit is {limit / 1e6:,.0f} MB"
+        raise UnreadableError(f"{verb} {sizes}. Split it into smaller files.")

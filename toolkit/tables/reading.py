@@ -1,31 +1,27 @@
 """Reading a user's file, whatever its format, into a DataFrame."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date, datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from types import NoneType
+from typing import Any
 
 import pandas as pd
+from python_calamine import CellError
 
 from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath
-from toolkit.tables import delimited, inference, limits, records
-from toolkit.tables.archives import Extent
-from toolkit.tables.formats import Format, format_of
-from toolkit.tables.frames import Convert, build_frame, listed
-from toolkit.tables.layout import Grid, Layout, filled, find_layout, given_layout
+from toolkit.tables import delimited, formats, inference, limits
+from toolkit.tables.columns import listed, unique_names
+from toolkit.tables.dates import ordered_dates
+from toolkit.tables.layout import Grid, find_table, is_filled
 from toolkit.tables.limits import UnreadableError
-from toolkit.tables.workbooks import Workbook, open_workbook
+from toolkit.tables.values import cells_of, column_of, scalar, whole
+from toolkit.tables.workbooks import open_workbook
 
-_COVER_ROWS = 10
-
-
-class _Table(NamedTuple):
-    frame: pd.DataFrame
-    notes: list[str]
-    header_row: int | None = None
-    sheet: str | None = None
+Source = dict[str, Any]
 
 
 def read_table(
@@ -34,38 +30,57 @@ def read_table(
     header_row: int | None = None,
     *,
     encoding: str | None = None,
+    separator: str | None = None,
+    hidden_rows: bool = False,
+    day_first: bool | None = None,
+    all_rows: bool = False,
 ) -> pd.DataFrame:
-    """The table in a workbook, CSV, JSON Lines or Parquet file, indexed by its own row numbers.
+    """The table in a file, indexed by its own row numbers, without titles, notes and totals.
 
-    By default it is the first visible sheet's table, without titles and notes around it.
-    `header_row` counts from 1 (0: there is no header) and keeps every row under it.
-    What was left out or inferred is warned of, and kept in `frame.attrs["source"]["notes"]`.
+    What was left out or inferred is warned of, and kept in `table.attrs["source"]`.
+
+    Args:
+        path: A workbook, or a CSV, JSON, HTML, Parquet or SPSS file.
+        sheet: A name, or a position from 0. By default, the first visible sheet with a table.
+        header_row: The header's row, from 1, or 0 for none. By default it is found.
+        encoding: Of a text file, such as "cp1251". By default it is detected.
+        separator: Of a CSV: one character, or "tab". By default it is detected.
+        hidden_rows: Also read the rows that a filter, or a person, has hidden.
+        day_first: Whether 01/02/2026 is 1 February, in columns that do not show their order.
+        all_rows: Take every row under the header as data, even if it looks like a note or total.
+
+    Example:
+        >>> table = read_table("survey.csv", day_first=True)
     """
     check_number("header_row", header_row, least=0, whole=True)
-    with _reading(path) as (file, kind):
-        if kind == "workbook":
-            with open_workbook(file) as book:
-                table = _read_workbook(book, sheet, header_row)
-        elif kind == "delimited":
-            table = _read_csv(file, header_row, encoding)
-        elif kind == "jsonl":
-            table = _read_json_lines(file, encoding)
+    if day_first not in (None, True, False):
+        raise ToolkitError(f"day_first must be True, False or None, not {day_first!r}.")
+    find = partial(find_table, header_row=header_row, all_rows=all_rows)
+    with _reading(path, encoding=encoding, separator=separator) as (file, source):
+        if source["format"] in ("json", "parquet", "spss"):
+            frame = _records(file, source)
         else:
-            table = _Table(records.read_parquet(file), [])
-        if table.frame.empty:
-            raise UnreadableError(" ".join(["it has no data rows.", *table.notes]))
-    for note in table.notes:
+            grid = _grid(file, source, sheet, find)
+            if not hidden_rows:
+                _leave_out_hidden(grid, source)
+            frame = _table(grid, source, is_text=source["format"] != "workbook")
+        if frame.empty:
+            raise UnreadableError(" ".join(["it has no data rows.", *source["notes"]]))
+    if day_first is not None:
+        _order_dates(frame, day_first)
+    for note in source["notes"]:
         warn(f"{file.name}: {note}")
-    return _with_source(file, table)
+    frame.attrs["source"] = source
+    return frame
 
 
 def list_sheets(path: StrPath) -> list[str]:
     """A workbook's sheets, the visible ones first. Other formats have none."""
-    with _reading(path) as (file, kind):
-        if kind != "workbook":
+    with _reading(path) as (file, source):
+        if source["format"] != "workbook":
             return []
         with open_workbook(file) as book:
-            return book.visible + book.hidden
+            return book.visible + [name for name in book.names if name not in book.visible]
 
 
 def read_delimited(
@@ -81,109 +96,120 @@ def read_delimited(
     The header is the first filled row, or `header_row` (from 1). `skip_footer` filled rows
     are dropped from the end.
     """
-    with _reading(path) as (file, _):
-        split, notes = _split(file, separator, encoding)
-        grid = Grid(split.rows[: max(0, len(split.rows) - skip_footer)], notes=notes)
-        if header_row is None:
-            header_row = split.rows[0].number if split.rows else 0
-        layout = given_layout(grid.rows, header_row)
-        delimited.check_widths(split, layout)
-        return _with_source(file, _table(grid, layout))
+
+    def find(grid: Grid) -> None:
+        grid.rows = grid.rows[: max(0, len(grid.rows) - skip_footer)]
+        first = grid.rows[0].number if grid.rows else 0
+        find_table(grid, first if header_row is None else header_row, all_rows=True)
+
+    with _reading(path, encoding=encoding, separator=separator) as (file, source):
+        frame = _table(delimited.read_grid(file, source, find), source, is_text=False)
+    frame.attrs["source"] = source
+    return frame
 
 
 @contextmanager
-def _reading(path: StrPath) -> Iterator[tuple[Path, Format]]:
+def _reading(path: StrPath, **given: str | None) -> Iterator[tuple[Path, Source]]:
+    """The file, and the record of its reading, which each step adds to."""
     file = Path(path).expanduser().resolve()
+    unknown = dict.fromkeys(("sheet", "header_row", "first_column", "last_column"))
+    source = {"path": str(file), "notes": [], "hidden_rows": 0, "questions": {}, "header_rows": []}
     try:
         limits.check_file_size(file.stat().st_size)
-        yield file, format_of(file)
+        yield file, {**source, "format": formats.format_of(file), **unknown, **given}
     except UnreadableError as error:
         raise ToolkitError(f"Cannot read {file}: {error}") from error
     except OSError as error:
-        raise ToolkitError(
-            f"Cannot read {file}: {error.strerror or error}. Check the path."
-        ) from error
+        reason = error.strerror or error
+        raise ToolkitError(f"Cannot read {file}: {reason}. Check the path.") from error
 
 
-def _with_source(file: Path, table: _Table) -> pd.DataFrame:
-    table.frame.attrs["source"] = {
-        "path": str(file),
-        "sheet": table.sheet,
-        "header_row": table.header_row,
-        "notes": table.notes,
-    }
-    return table.frame
+def _grid(
+    file: Path, source: Source, sheet: str | int | None, find: Callable[[Grid], None]
+) -> Grid:
+    if source["format"] == "delimited":
+        return delimited.read_grid(file, source, find)
+    if source["format"] == "workbook":
+        with open_workbook(file) as book:
+            source["sheet"], grid = book.table(sheet, find)
+        return grid
+    with delimited.open_text(file, source) as text:
+        grid = formats.html_grid(text.read())
+    find(grid)
+    return grid
 
 
-def _table(grid: Grid, layout: Layout, convert: Convert = list) -> _Table:
-    frame = build_frame(grid, layout, convert)
-    return _Table(frame, grid.notes, layout.header[-1].number if layout.header else 0)
+def _leave_out_hidden(grid: Grid, source: Source) -> None:
+    shown = [row for row in grid.rows if row.number not in grid.hidden]
+    source["hidden_rows"], grid.rows = len(grid.rows) - len(shown), shown
+    if count := source["hidden_rows"]:
+        grid.notes.append(f"Hidden rows left out: {count:,}. Pass hidden_rows=True to read them.")
 
 
-def _split(
-    file: Path, separator: str | None, encoding: str | None
-) -> tuple[delimited.Split, list[str]]:
-    delimited.check_cell_count(file)
-    notes: list[str] = []
-    with delimited.open_text(file, encoding, notes) as text:
-        return delimited.split_rows(text, separator), notes
-
-
-def _read_csv(file: Path, header_row: int | None, encoding: str | None) -> _Table:
-    split, notes = _split(file, None, encoding)
-    grid = Grid(split.rows, inference.is_text, notes=notes)
-    layout = find_layout(grid, header_row)
-    delimited.check_widths(split, layout)
-    return _table(grid, layout, partial(inference.typed, separator=split.separator))
-
-
-def _read_json_lines(file: Path, encoding: str | None) -> _Table:
-    limits.check_cell_count(sum(chunk.count(b'":') for chunk in limits.chunks(file)))
-    notes: list[str] = []
-    with delimited.open_text(file, encoding, notes) as text:
-        return _Table(records.read_json_lines(text), notes)
-
-
-def _read_workbook(book: Workbook, sheet: str | int | None, header_row: int | None) -> _Table:
-    names = book.visible if sheet is None else [book.find(sheet)]
-    sizes = {name: book.glance(name) for name in names} if len(names) > 1 else {}
-    tried, notes, met_header = [], [], False
-    for name in sorted(names, key=lambda name: _is_cover(name, sizes)):
-        if met_header and _is_short_list(sizes[name]):
-            continue  # an empty export is not made good by its "about" sheet
-        grid = book.grid(name)
-        layout = find_layout(grid, header_row)
-        if layout.body:
-            grid.notes += _other_sheets(name, sizes)
-            return _table(grid, layout)._replace(sheet=name)
-        tried.append(name)
-        notes += grid.notes
-        met_header |= any(len(filled(row)) > 1 for row in layout.header)
-    if sheet is None and (others := [name for name in book.names if name not in tried]):
-        notes.append(f"Hidden sheets and notes are read only with sheet=: {listed(others)}.")
-    raise UnreadableError(" ".join([f"there are no data rows in {listed(tried)}.", *notes]))
-
-
-def _is_short_list(size: Extent) -> bool:
-    return size.columns <= 1 and size.rows <= _COVER_ROWS
-
-
-def _is_cover(name: str, sizes: dict[str, Extent]) -> bool:
-    """Whether a sheet is a few lines of text, in a workbook that also has a real table."""
-    return any(
-        _is_short_list(sizes[name]) and other.columns > 1 and other.rows >= sizes[name].rows
-        for other in sizes.values()
+def _table(grid: Grid, source: Source, is_text: bool) -> pd.DataFrame:
+    """The grid's rows under their names. With `is_text`, the cells get a workbook's types."""
+    columns = dict(enumerate(zip(*(row.cells for row in grid.rows), strict=True)))
+    used = sorted({*grid.headings, *(at for at in columns if any(map(is_filled, columns[at])))})
+    headings = {at: text for at, text in grid.headings.items() if text}
+    wanted = headings | {at: f"column_{at + 1}" for at in used if at not in headings}
+    names = dict(zip(wanted, unique_names(list(wanted.values())), strict=True))
+    if grid.header and (changed := [names[at] for at in used if names[at] != headings.get(at)]):
+        grid.notes.append(f"Blank or repeated headers were named {listed(changed)}.")
+    source["notes"] += grid.notes
+    source["questions"] = {names[at]: text for at, text in grid.questions.items() if at in names}
+    source["header_rows"] = [row.number for row in grid.header]
+    source["header_row"] = grid.header_row
+    source["first_column"], source["last_column"] = (
+        min(used, default=0) + 1,
+        max(used, default=0) + 1,
     )
+    cells: dict[str, Sequence[Any]] = {names[at]: columns.get(at, ()) for at in used}
+    if is_text:
+        cells = {name: inference.typed(cells[name], name, source["separator"]) for name in cells}
+    return _frame(cells, [row.number for row in grid.rows])
 
 
-def _other_sheets(chosen: str, sizes: dict[str, Extent]) -> list[str]:
-    """Name the sheets that were passed over, and later ones that hold more than a remark."""
-    order = list(sizes)
-    others = [
-        name
-        for name, (rows, columns) in sizes.items()
-        if name != chosen and rows * columns > (0 if order.index(name) < order.index(chosen) else 3)
-    ]
-    if not others:
-        return []
-    return [f"Read sheet {chosen!r}, and not {listed(others)}. Pass sheet= to choose."]
+def _records(file: Path, source: Source) -> pd.DataFrame:
+    """A format that names and types its own columns."""
+    if source["format"] == "parquet":
+        frame = formats.read_parquet(file)
+        return frame.set_axis(_row_numbers(range(1, len(frame) + 1)))
+    if source["format"] == "spss":
+        columns, source["questions"] = formats.read_spss(file)
+        return _frame(columns, range(1, max(map(len, columns.values()), default=0) + 1))
+    limits.check_cell_count(sum(chunk.count(b'":') for chunk in limits.chunks(file)))
+    with delimited.open_text(file, source) as text:
+        records = formats.json_records(text)
+    keys = dict.fromkeys(key for record in records.values() for key in record)
+    limits.check_cells(len(records), len(keys))
+    return _frame({key: [row.get(key) for row in records.values()] for key in keys}, records)
+
+
+def _row_numbers(numbers: Iterable[int]) -> "pd.Index[int]":
+    return pd.Index(list(numbers), dtype="int64", name="row_number")
+
+
+def _frame(columns: Mapping[str, Sequence[Any]], numbers: Iterable[int]) -> pd.DataFrame:
+    frame = pd.DataFrame({name: _series(cells) for name, cells in columns.items()})
+    return frame.set_axis(_row_numbers(numbers)) if columns else frame
+
+
+def _series(cells: Sequence[Any]) -> pd.Series:
+    kinds = set(map(type, cells)) - {NoneType}
+    if kinds <= {date, datetime}:
+        return pd.Series(cells, dtype="datetime64[us]" if kinds else "str")
+    if kinds & {float, CellError}:
+        cells = [
+            whole(cell) if type(cell) is float else cell.value if type(cell) is CellError else cell
+            for cell in cells
+        ]
+    return column_of(cells)
+
+
+def _order_dates(frame: pd.DataFrame, day_first: bool) -> None:
+    """Settle the cells themselves, so that no later use of them needs the option."""
+    for name, column in frame.items():
+        cells = cells_of(column) if column.dtype.kind == "O" else []
+        if dates := ordered_dates({cell for cell in cells if type(cell) is str}, day_first):
+            cells = [dates.get(cell, cell) if type(cell) is str else scalar(cell) for cell in cells]
+            frame[name] = _series(cells).set_axis(frame.index)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -11,8 +12,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 EXCEL_DIGITS = 15
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 _DTYPES: dict[type, tuple[str, str]] = {
     int: ("int64", "Int64"),
     float: ("float64", "Float64"),
@@ -42,6 +46,15 @@ def _moment_texts(moments: pd.Index) -> list[str]:
         if (seconds == stamps).all():
             return [text.removesuffix("T00:00:00") for text in seconds.astype(str).tolist()]
     return [plain_value(moment) for moment in moments]
+
+
+def distinct_values(series: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
+    """Plain values, and each row's position among them, so that work is done once a value."""
+    if series.dtype != object or infer_dtype(series) in ("string", "integer", "boolean"):
+        with suppress(NotImplementedError, UnicodeError):  # lists; half a character
+            codes, cells = series.factorize()
+            return codes % (len(cells) + 1), [*plain_values(pd.Series(cells)), None]
+    return np.arange(len(series)), plain_values(series)  # pandas would take True for 1
 
 
 def cells_of(series: pd.Series | pd.Index) -> list[Any]:

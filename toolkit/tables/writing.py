@@ -16,6 +16,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import pandas as pd
 from openpyxl import Workbook
+from openpyxl.chart import BarChart, Reference
+from openpyxl.chart.label import DataLabelList
 from openpyxl.utils import get_column_letter, quote_sheetname
 from openpyxl.worksheet.datavalidation import DataValidation
 
@@ -34,7 +36,6 @@ from toolkit.tables.cells import (
     shown_width,
 )
 from toolkit.tables.columns import column_position, find_column
-from toolkit.tables.reports import BlockSheet, report_rows
 
 MAX_ROWS = 1_048_575
 _WIDEST, _MOST_LINES = 60, 10
@@ -42,6 +43,11 @@ _NO_ROWS = re.compile(rb"<sheetData ?/>|<sheetData></sheetData>")
 _FAILED_FILL = "FCE4E4"
 _NOT_IN_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
+_TITLE = Look(bold=True, size=13, colour="305496", wrap=False)
+_NOTE = Look(italic=True, colour="595959", wrap=False)
+_NOT_IN_LABELS = ("showSerName", "showCatName", "showLegendKey", "showPercent")
+_MOST_BARS = 30
+_ROW_CM = 0.5
 _PROPERTIES, _UNSEALED = "docProps/core.xml", "unsealed"
 
 
@@ -69,6 +75,26 @@ class Sheet:
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Block:
+    """A small titled table. `chart` names a column to draw as bars, labelled by the first."""
+
+    title: str
+    frame: pd.DataFrame
+    percent: Sequence[str] = ()
+    chart: str | None = None
+    header: bool = True
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class BlockSheet:
+    """A sheet of blocks, one under another."""
+
+    name: str
+    blocks: Sequence[Block]
+
+
 def write_workbook(
     path: StrPath, sheets: Sequence[Sheet | BlockSheet], *, keep_old: bool = False
 ) -> Path:
@@ -94,7 +120,7 @@ def write_workbook(
         offers = []
         for sheet in sheets:
             if isinstance(sheet, BlockSheet):
-                contents.append(report_rows(_new_sheet(book, sheet.name), sheet))
+                contents.append(_report_rows(_new_sheet(book, sheet.name), sheet))
                 continue
             for rows in _table_parts(book, sheet):
                 contents.append(rows)
@@ -321,3 +347,87 @@ def _lay_out(sheet: Any, widths: list[int], length: int) -> None:
     sheet.print_title_rows = "1:1"
     if widths:
         sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{length + 1}"
+
+
+def _report_rows(sheet: Any, report: BlockSheet) -> Iterator[str]:
+    """Lay out the sheet, add its charts, and give its rows."""
+    tables = [_cells(block) for block in report.blocks]
+    sheet.sheet_view.showGridLines = False
+    widths = _set_widths(sheet, tables)
+    title, note = Pen(sheet, _TITLE), Pen(sheet, _NOTE)
+    chart_column = get_column_letter(max((len(rows[0]) for rows in tables if rows), default=0) + 2)
+    top = 1
+    for block, rows in zip(report.blocks, tables, strict=True):
+        yield row_xml(top, [title], [_fitted(block, block.title)])
+        if block.note:
+            top += 1
+            yield row_xml(top, [note], [_fitted(block, block.note)])
+        yield from _table_rows(sheet, block, rows, top + 1, widths)
+        height = len(rows)
+        if block.chart is not None and len(block.frame):
+            height = max(height, _add_chart(sheet, block, top + 1, chart_column))
+        top += height + 2
+
+
+def _cells(block: Block) -> list[list[Any]]:
+    columns = [excel_values(column) for _, column in block.frame.items()]
+    header = [[str(label) for label in block.frame.columns]] if block.header else []
+    return [
+        [_fitted(block, cell) for cell in row] for row in (*header, *zip(*columns, strict=True))
+    ]
+
+
+def _fitted(block: Block, value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    text, change = fit_text(excel_value(value))
+    if change:
+        warn(f"A text under {block.title[:80]!r} {change}.")
+    return text
+
+
+def _set_widths(sheet: Any, tables: list[list[list[Any]]]) -> list[int]:
+    rows, widths = [row for table in tables for row in table], []
+    for number, column in enumerate(zip_longest(*rows), 1):
+        widths.append(max(12, min(max(map(shown_width, column)) + 3, 45 if number == 1 else 100)))
+        sheet.column_dimensions[get_column_letter(number)].width = widths[-1]
+    return widths
+
+
+def _table_rows(
+    sheet: Any, block: Block, rows: list[list[Any]], top: int, widths: list[int]
+) -> Iterator[str]:
+    """Columns of numbers stand to the right, with their headings; all else to the left."""
+    shares = {find_column(block.frame, name) for name in block.percent}
+    heads, pens = [], []
+    for place, label in enumerate(block.frame.columns):
+        kinds = {type(row[place]) for row in rows[block.header :]} - {type(None)}
+        align = "right" if place and kinds <= {int, float} else "left"
+        heads.append(Pen(sheet, HEADER._replace(align=align)))
+        is_name = place == 0 and not block.header
+        pens.append(Pen(sheet, Look(bold=is_name, align=align, percent=label in shares)))
+    for number, row in enumerate(rows, top):
+        is_header = block.header and number == top
+        yield row_xml(number, heads if is_header else pens, row, lines_of(row, widths))
+
+
+def _add_chart(sheet: Any, block: Block, top: int, column: str) -> int:
+    """Draw a block's first rows as bars. Returns how many rows of the sheet that takes."""
+    bars = min(len(block.frame), _MOST_BARS)
+    first, last = top + block.header, top + block.header + bars - 1
+    place = column_position(block.frame, block.chart) + 1
+    chart = BarChart(barDir="bar", gapWidth=50, varyColors=False)
+    chart.add_data(Reference(sheet, place, first, place, last))
+    chart.set_categories(Reference(sheet, 1, first, 1, last))
+    chart.series[0].graphicalProperties.solidFill = HEADER.fill
+    chart.dataLabels = DataLabelList(showVal=True, **dict.fromkeys(_NOT_IN_LABELS, False))
+    chart.legend = chart.y_axis.majorGridlines = None
+    chart.roundedCorners = False
+    chart.x_axis.delete, chart.y_axis.delete = False, True
+    chart.x_axis.scaling.orientation = "maxMin"
+    if not (pd.to_numeric(block.frame.iloc[:, place - 1], errors="coerce") < 0).any():
+        chart.y_axis.scaling.min = 0  # Excel would start near the shortest bar
+    height = bars + 3
+    chart.width, chart.height = 13, height * _ROW_CM
+    sheet.add_chart(chart, f"{column}{top}")
+    return height
