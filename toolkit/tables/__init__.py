@@ -15,7 +15,15 @@ from toolkit.tables.formats import SUFFIXES
 from toolkit.tables.limits import check_unpacked_size
 from toolkit.tables.reading import list_sheets, read_delimited, read_table
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
-from toolkit.tables.writing import Block, BlockSheet, Sheet, csv_value, write_csv, write_workbook
+from toolkit.tables.writing import (
+    Block,
+    BlockSheet,
+    Sheet,
+    csv_value,
+    replacing,
+    write_csv,
+    write_workbook,
+)
 
 __all__ = [
     "SUFFIXES",
@@ -37,6 +45,7 @@ __all__ = [
     "plain_values",
     "read_delimited",
     "read_table",
+    "replacing",
     "scalar",
     "segment",
     "segment_codes",

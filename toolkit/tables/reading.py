@@ -64,6 +64,7 @@ def read_table(
             if not hidden_rows:
                 _leave_out_hidden(grid, source)
             frame = _table(grid, source, is_text=source["format"] != "workbook")
+        source["digest"] = limits.digest(file)
         if frame.empty:
             raise UnreadableError(" ".join(["it has no data rows.", *source["notes"]]))
     if day_first is not None:

@@ -36,6 +36,7 @@ from toolkit.tables.cells import (
     shown_width,
 )
 from toolkit.tables.columns import column_position, find_column
+from toolkit.tables.limits import digest
 
 MAX_ROWS = 1_048_575
 _WIDEST, _MOST_LINES = 60, 10
@@ -113,7 +114,7 @@ def write_workbook(
     if target.suffix.lower() != ".xlsx":
         raise ToolkitError(f"Cannot write a workbook to {target}: end the name with .xlsx.")
     tables = [sheet for sheet in sheets if isinstance(sheet, Sheet)]
-    with _replacing(target, [table.frame for table in tables], keep_old, _is_sealed) as draft:
+    with replacing(target, keep_old, [table.frame for table in tables], _is_sealed) as draft:
         book = Workbook(write_only=True)
         book.properties.creator, book.properties.identifier = "Rowsight", _UNSEALED
         contents: list[Iterable[str]] = []
@@ -141,7 +142,7 @@ def write_csv(path: StrPath, frame: pd.DataFrame, *, keep_old: bool = False) -> 
         >>> write_csv("output/reviews.csv", table)
     """
     target = Path(path).expanduser()
-    with _replacing(target, [frame], keep_old, lambda old: _receipt(old).exists()) as draft:
+    with replacing(target, keep_old, [frame], lambda old: _receipt(old).exists()) as draft:
         columns = [map(csv_value, [label, *excel_values(cells)]) for label, cells in frame.items()]
         with draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
             csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(zip(*columns, strict=True))
@@ -159,10 +160,14 @@ def csv_value(cell: object) -> object:
 
 
 @contextmanager
-def _replacing(
-    target: Path, frames: list[pd.DataFrame], keep_old: bool, is_ours: Callable[[Path], bool]
+def replacing(
+    path: StrPath,
+    keep_old: bool,
+    frames: Iterable[pd.DataFrame] = (),
+    is_ours: Callable[[Path], bool] = Path.exists,
 ) -> Iterator[Path]:
-    """Yield a draft, which takes the target's place once it is whole."""
+    """Yield a draft, which takes the place of `path` once it is whole, unless that is an input."""
+    target = Path(path).expanduser()
     for frame in frames:
         if isinstance(source := frame.attrs.get("source"), dict):
             check_not_input(target, source.get("path"))
@@ -179,8 +184,7 @@ def _replacing(
 
 def _receipt(path: Path) -> Path:
     """A CSV has no room for a seal, so the store remembers the digests of those we wrote."""
-    with path.open("rb") as file:
-        return home() / "exports" / hashlib.file_digest(file, "sha256").hexdigest()
+    return home() / "exports" / digest(path)
 
 
 def _seal(archive: ZipFile) -> bytes:
