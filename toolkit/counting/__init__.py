@@ -12,7 +12,14 @@ from toolkit.counting.answers import (
 )
 from toolkit.counting.correction import ENOUGH_CHECKS
 from toolkit.counting.estimates import Counter, crosstab, shares
-from toolkit.counting.findings import Period, findings, last_period, period_since
+from toolkit.counting.findings import (
+    Period,
+    counters,
+    findings,
+    is_vague,
+    last_period,
+    period_since,
+)
 from toolkit.counting.scores import Match, Score, compare, score
 
 __all__ = [
@@ -29,8 +36,10 @@ __all__ = [
     "Variable",
     "Where",
     "compare",
+    "counters",
     "crosstab",
     "findings",
+    "is_vague",
     "last_period",
     "period_since",
     "score",

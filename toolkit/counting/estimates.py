@@ -144,6 +144,11 @@ class Counter:
         """How much likelier a value is to be true where it was given than where it was not."""
         return sharpness(self._all)[0] if self.corrected else np.ones(len(self.labels))
 
+    def is_cut_by(self, spec: Hashable) -> bool:
+        """Whether these segments are made of the very answers that are counted."""
+        part = self.answers.as_field(spec)
+        return bool(part and part.column == self.field.column)
+
     def rows_with(self, value: int) -> Ints:
         """The positions of the counted rows that finally have a value."""
         rows = self._by_value.indices[slice(*self._by_value.indptr[value : value + 2])]

@@ -24,7 +24,10 @@ Finding = dict[str, Any]
 
 
 class Period(NamedTuple):
-    """The rows that came `last`, beside those `before`. `until` is set if more are to come."""
+    """The rows that came `last`, beside those `before`. `until` is set if more are to come.
+
+    `begun` is a later period that is still too small to judge.
+    """
 
     answers: Answers
     by: Hashable
@@ -32,6 +35,7 @@ class Period(NamedTuple):
     last: Flags
     before: Flags
     until: date | None = None
+    begun: Any = None
 
 
 class _Contrast:
@@ -45,11 +49,13 @@ class _Contrast:
 
     def told(self, q: Floats, needed: float) -> Iterator[Finding]:
         counter, found = self.counter, self.found
-        members = self.segments.matrix(counter.size).tocsc() if np.any(q <= 1) else None
+        members = self.segments.matrix(counter.size).tocsc()
         rows_a_weight = ratio(counter.inside.sum(), self.whole.size.item())
         for line, value in self._without_mirrors(q, needed):
             share, rest = found.share[line, value], self.rest[line, value]
-            yield _finding(counter, value, members[:, [line]].indices) | {  # type: ignore[index]
+            among = members.indices[slice(*members.indptr[line : line + 2])]
+            yield _finding(counter, value, among) | {
+                "among": among,
                 "kind": "segment",
                 "by": self.by,
                 "segment": self.segments.labels[line],
@@ -163,6 +169,24 @@ class _Driver:
         return mean[0] - mean[1], base[0], np.where(base.min(axis=0) >= least, chance, np.nan)
 
 
+def counters(answers: Answers, weight: Hashable = None, where: Where = None) -> list[Counter]:
+    """The closed fields. Nets would tell their codes' effects again, and `where` fixes a field."""
+    fixed = [answers.as_field(spec) for spec in where or ()]
+    names = [name for name, each in answers.paths.items() if each.listed and not each.nets]
+    if not names:
+        raise ToolkitError(
+            "Findings need a field with a closed list of values: an enum, a boolean or a list of "
+            "them. toolkit.discover finds such a list for free text."
+        )
+    free = [
+        name for name in names if answers.paths[name].several or answers.paths[name] not in fixed
+    ]
+    found = [Counter(answers, name, weight, where) for name in free or names]
+    if not found[0].whole.size.item():
+        raise ToolkitError(f"No answered row {'meets where' if where else 'is there to count'}.")
+    return found
+
+
 def findings(
     counters: Sequence[Counter],
     by: Sequence[Hashable] = (),
@@ -181,7 +205,7 @@ def findings(
     tests: list[_Contrast | _Driver] = []
     for counter in counters:
         for spec, cut in cuts.items():
-            if not _is_part(counter, spec):
+            if not counter.is_cut_by(spec):
                 tests.append(_Contrast(counter, answers.name_of(spec), cut, min_base))
         if period:
             tests.append(
@@ -195,9 +219,12 @@ def findings(
     needed = norm.isf(FALSE_DISCOVERIES * max(passed, 1) / max(made, 1) / 2)
     found = [each for counter in counters for each in _top(counter)]
     found += [each for test, q in zip(tests, qs, strict=True) for each in test.told(q, needed)]
+    found = _without_echoes(found, counters, needed) if len(cuts) > 1 else found
     for each in found:
-        each["vague"] |= each.get("segment") == BLANK
-    found.sort(key=lambda each: (KINDS.index(each["kind"]), each["vague"], -abs(each["effect"])))
+        each["vague"] = is_vague(each["value"]) or each["segment"] == BLANK
+    found.sort(
+        key=lambda each: (KINDS.index(each["kind"]), each["vague"], -abs(each.get("effect", 0)))
+    )
     frame = pd.DataFrame(found, columns=_COLUMNS, dtype=object)
     frame = frame.astype(dict.fromkeys(_FIGURES, float) | {"vague": bool})
     frame.attrs["tests"] = made
@@ -218,12 +245,12 @@ def last_period(counter: Counter, over: Hashable, min_base: float) -> Period:
         raise ToolkitError(f"No answered row has a value for {over!r}, so there are no periods.")
     if not unit and not getattr(column.dtype, "ordered", False):
         _check_order(over, cut.labels[:-1])
-    last = present[-1]
+    last, begun = present[-1], None
     until = _running(to_dates(column[dated & (cut.codes <= last)]), unit) if unit else None
     if until and len(present) > 2 and (counter.inside & (cut.codes == last)).sum() < min_base:
-        last, until = present[-2], None
-    name = answers.name_of(over)
-    return Period(answers, name, cut.labels[last], cut.codes == last, cut.codes < last, until)
+        last, until, begun = present[-2], None, cut.labels[last]
+    sides = cut.codes == last, cut.codes < last
+    return Period(answers, answers.name_of(over), cut.labels[last], *sides, until, begun)
 
 
 def period_since(now: Answers, earlier: Answers) -> Period:
@@ -252,9 +279,31 @@ def period_since(now: Answers, earlier: Answers) -> Period:
     return Period(both, None, "this run", last, ~last)
 
 
-def _is_part(counter: Counter, spec: Hashable) -> bool:
-    part = counter.answers.as_field(spec)
-    return bool(part and part.column == counter.field.column)
+def is_vague(label: object) -> bool:
+    """Whether a value or a segment is a remainder, which must not lead a brief."""
+    return str(label).casefold() in ("other", UNKNOWN, BLANK)
+
+
+def _without_echoes(
+    found: list[Finding], counters: Sequence[Counter], needed: float
+) -> list[Finding]:
+    """A region is not told if all its excess lies in a shop that is, nor the other way round."""
+    named, echoes = {counter.field.name: counter for counter in counters}, set()
+    told: dict[tuple[Any, ...], list[Finding]] = {}
+    for each in sorted((f for f in found if f["kind"] == "segment"), key=lambda f: f["q"]):
+        alike = told.setdefault((each["field"], each["value"], each["effect"] > 0), [])
+        if others := [f["among"] for f in alike if f["by"] != each["by"]]:
+            counter = named[each["field"]]
+            left, having = counter.weights * counter.inside, np.zeros(counter.size)
+            left[np.concatenate(others)] = 0
+            having[counter.rows_with(counter.labels.index(each["value"]))] = 1
+            hits, size = left[each["among"]] @ having[each["among"]], left[each["among"]].sum()
+            z = _z(hits, size, left @ having - hits, left.sum() - size)
+            if z * np.sign(each["effect"]) < needed:
+                echoes.add(id(each))
+                continue
+        alike.append(each)
+    return [each for each in found if id(each) not in echoes]
 
 
 def _top(counter: Counter) -> Iterator[Finding]:
@@ -262,7 +311,7 @@ def _top(counter: Counter) -> Iterator[Finding]:
     told = [at for at in np.argsort(-whole.share[0], kind="stable") if whole.count[0, at]]
     for value in [at for at in told if counter.labels[at] is not False][:_TOP]:
         share, low, high = (part[0, value] for part in (whole.share, whole.low, whole.high))
-        figures = {"figure": share, "low": low, "high": high, "effect": share}
+        figures = {"figure": share, "low": low, "high": high}
         yield _finding(counter, value) | figures | {"kind": "top", "base": whole.base.item()}
 
 
@@ -275,7 +324,6 @@ def _finding(counter: Counter, value: int, among: Any = None) -> Finding:
         "value": label,
         "by": None,
         "segment": None,
-        "vague": str(label).casefold() in ("other", UNKNOWN),
         "rows": counter.answers.numbers[rows].tolist(),
     }
 

@@ -1,0 +1,144 @@
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.stats.weightstats import ttest_ind
+
+from benchmarks import findings as simulated
+from toolkit import ToolkitError
+from toolkit.counting import Checks, shares
+from toolkit.results.findings import Findings
+
+
+def mix(size, **parts):
+    """So many codes, evenly mixed in these proportions."""
+    codes = [code for code, tenths in parts.items() for _ in range(tenths)]
+    return (codes * size)[:size]
+
+
+USUAL, WORSE = {"late": 2, "rude": 4, "price": 4}, {"late": 6, "rude": 2, "price": 2}
+
+
+def of_kind(found, kind):
+    return found.frame[found.frame["kind"] == kind]
+
+
+@pytest.mark.parametrize("shops", [1, 3])
+def test_an_effect_is_told_once_and_not_as_its_mirror_images(answers, shops):
+    shop = ["north"] * 500 + [f"south {n // 500}" for n in range(500 * shops)]
+    table = answers(code=mix(500, **WORSE) + mix(500 * shops, **USUAL), shop=shop)
+    (told,) = of_kind(Findings(table, "shop"), "segment").itertuples()
+    assert (told.value, told.segment, told.base) == ("late", "north", 500)
+    assert (told.figure, told.against) == pytest.approx((0.6, 0.2))
+    assert told.rows == [n + 2 for n in range(500) if n % 10 < 6]
+    assert told.sentence == (
+        "“late” is more common where shop is north: 60% of 500 rows, against 20% elsewhere. "
+        "That comes to about 200 more rows."
+    )
+
+
+def test_an_effect_is_not_told_again_under_a_wider_column(answers):
+    shop = np.arange(8).repeat(300)
+    table = answers(code=mix(300, **WORSE) + mix(2100, **USUAL), shop=shop, region=shop // 2)
+    found = Findings(table, ["region", "shop"])
+    assert found.details.query("kind == 'segment'")["by"].tolist() == ["shop"]
+
+
+def test_segments_are_ranked_by_rows_and_remainders_come_last(answers):
+    parts = {"small": (50, {"late": 10}), "large": (1000, WORSE), "odd": (1000, {"other": 10})}
+    parts |= {"usual": (9000, USUAL)}
+    codes = [code for size, shape in parts.values() for code in mix(size, **shape)]
+    shop = [name for name, (size, _) in parts.items() for _ in range(size)]
+    found = Findings(answers(code=codes, shop=shop), "shop")
+    assert of_kind(found, "segment")["segment"].tolist() == ["large", "small", "odd"]
+    assert "other" not in found.headlines["value"].tolist()
+
+
+def test_when_nothing_stands_out_it_says_so(answers):
+    found = Findings(answers(code=mix(600, **USUAL), shop=np.arange(600) // 200), "shop")
+    assert set(found.frame["kind"]) == {"top"}
+    assert "Nothing stands out" in repr(found)
+
+
+def months(last_day, last_rows=200):
+    days = [f"2024-0{month}-{day % 28 + 1:02}" for month in (1, 2) for day in range(200)]
+    return days + [f"2024-03-{day % last_day + 1:02}" for day in range(last_rows)]
+
+
+@pytest.mark.parametrize("last_day", [12, 28])
+def test_the_last_period_is_set_against_those_before(answers, last_day):
+    table = answers(
+        code=mix(400, **USUAL) + mix(210, **WORSE), date=[*months(last_day), *[None] * 10]
+    )
+    (told,) = of_kind(Findings(table, over="date:month"), "change").itertuples()
+    assert told.sentence.startswith("“late” rose to 60% in March 2024 (200 rows), from 20% in the")
+    assert ("still running" in told.sentence) == (last_day == 12)
+
+
+def test_a_period_that_has_hardly_begun_gives_way_to_the_one_before(answers):
+    table = answers(code=mix(200, **USUAL) + mix(205, **WORSE), date=months(2, 5))
+    found = Findings(table, over="date:month")
+    assert of_kind(found, "change")["segment"].tolist() == ["2024-02"]
+    assert "March 2024 is still running" in repr(found)
+
+
+def test_periods_are_never_put_in_order_by_the_alphabet(answers):
+    codes, names = mix(200, **USUAL) + mix(200, **WORSE), ["Jan"] * 200 + ["Feb"] * 200
+    with pytest.raises(ToolkitError, match="no sure order"):
+        Findings(answers(code=codes, month=names), over="month")
+    waves = ["wave 9"] * 200 + ["wave 10"] * 200
+    for periods in (waves, pd.Categorical(names, ["Jan", "Feb"], ordered=True)):
+        told = of_kind(Findings(answers(code=codes, month=periods), over="month"), "change")
+        assert told[["value", "segment"]].to_numpy().tolist() == [["late", periods[-1]]]
+
+
+@pytest.mark.parametrize("grown", [True, False])
+def test_since_sets_the_new_rows_against_the_earlier_ones(answers, grown):
+    earlier = answers(code=mix(300, **USUAL), keys=np.arange(300))
+    codes = mix(300 * grown, **USUAL) + mix(200, **WORSE)
+    now = answers(code=codes, keys=np.arange(500)[-len(codes) :])
+    (told,) = of_kind(Findings(now, since=earlier), "change").itertuples()
+    assert (told.figure, told.against, told.base) == pytest.approx((0.6, 0.2, 200))
+    assert len(told.rows) == 120
+
+
+@pytest.mark.parametrize("both", [True, False])
+def test_checking_one_run_is_no_change(answers, both):
+    said, truth = mix(1000, **WORSE), mix(1000, late=3, price=3, rude=4)
+    checks = Checks(dict(enumerate(truth[:100])), range(100))
+    now, earlier = answers(checks, code=said), answers(checks if both else None, code=said)
+    assert of_kind(Findings(now, since=earlier), "change").empty
+
+
+def test_a_driver_has_its_means_and_its_part_of_the_overall_mean(answers):
+    codes = np.array(mix(1000, **USUAL))
+    stars = np.random.default_rng(0).normal(4, 1, 1000) - 2 * (codes == "late")
+    found = Findings(answers(code=codes, stars=stars), score="stars")
+    (told,) = found.details.query("kind == 'driver'").itertuples()
+    late, others = stars[codes == "late"], stars[codes != "late"]
+    expected = late.mean(), others.mean(), stars.mean() - others.mean()
+    assert (told.figure, told.against, told.effect) == pytest.approx(expected)
+    chance = max(ttest_ind(late, others, usevar=kind)[1] for kind in ("pooled", "unequal"))
+    assert told.q == pytest.approx(chance * 3, rel=1e-6, abs=0)
+    assert "associated with" in told.sentence
+
+
+def test_with_checks_the_figures_are_the_corrected_ones(answers):
+    random = np.random.default_rng(0)
+    shop = np.arange(4000) % 4
+    truth = random.random(4000) < np.where(shop == 0, 0.5, 0.2)
+    checks = Checks(dict(enumerate(truth[:400].tolist())), range(400))
+    said = truth | (random.random(4000) < 0.2)
+    table = answers(checks, bad=said, shop=shop, stars=random.normal(4, 1, 4000) - 2 * truth)
+    found = Findings(table, "shop", score="stars").frame.set_index("kind")
+    assert found.loc["top", "figure"] == shares(table, "bad").iloc[0]["share"]
+    assert found.loc["segment", "figure"] == shares(table, "bad", "shop").iloc[0]["share"]
+    assert found.loc["driver", ["figure", "against"]].tolist() == pytest.approx([2, 4], abs=0.2)
+
+
+@pytest.mark.parametrize("design", simulated.NULLS.values(), ids=simulated.NULLS)
+def test_pure_chance_seldom_gives_a_finding(design):
+    assert simulated.false_alarms(15, **design) < 0.15
+
+
+def test_a_planted_effect_comes_first():
+    assert simulated.power(20)[0] >= 0.95

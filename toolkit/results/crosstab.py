@@ -1,0 +1,142 @@
+"""A crosstab, which shows itself as the wide table that researchers know."""
+
+import re
+from base64 import b64encode
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from toolkit import counting
+from toolkit.counting import BLANK, Answers, Where
+from toolkit.files import StrPath, check_not_input
+from toolkit.tables import Block, BlockSheet, write_workbook
+
+_SIGNS = {"higher": "▲", "lower": "▼", "": ""}
+_MOST_SHOWN = 16
+_PAGES = jinja2.Environment(loader=jinja2.PackageLoader("toolkit.results"), autoescape=True)
+
+
+class Crosstab(pd.DataFrame):
+    """A frame by segment and value, made by `Result.crosstab`. Any part of it is a plain frame."""
+
+    @classmethod
+    def of(
+        cls,
+        answers: Answers,
+        field: str,
+        by: Any,
+        *,
+        weight: Hashable = None,
+        where: Where = None,
+        min_base: float = 30,
+        source: StrPath | None = None,
+    ) -> "Crosstab":
+        found = counting.crosstab(answers, field, by, weight, where, min_base)
+        table = cls(found)
+        scope = "; ".join([found.attrs["note"], *scope_of(weight, where)])
+        table.attrs = found.attrs | {"scope": scope, "min_base": min_base, "file": source}
+        return table
+
+    def lines(self) -> list[dict[str, Any]]:
+        """Each segment's `key`, `name` and `base`, whether that is `small`, and its `cells`."""
+        lines: dict[tuple[Any, ...], dict[str, Any]] = {}
+        for (*key, value), cell in zip(self.index, self.itertuples(index=False), strict=True):
+            name, small = " · ".join(map(period_name, key)), cell.base < self.attrs["min_base"]
+            line = {"key": key, "name": name, "base": cell.base, "small": small, "cells": {}}
+            lines.setdefault(tuple(key), line)["cells"][value] = cell
+        return list(lines.values())
+
+    def block(self) -> Block:
+        """The wide table for a workbook: each segment has a column of shares and one of marks."""
+        overall = self.attrs["all"]
+        columns = [(words(self.index.names[-1]), [*overall])]
+        columns += [(f"All (base {self.attrs['base']:,.0f})", [*overall.values()])]
+        for line in self.lines():
+            cells = [line["cells"].get(value) for value in overall]
+            title = f"{line['name']} (base {line['base']:,.0f}){'*' * line['small']}"
+            columns += [(title, [cell.share if cell else 0.0 for cell in cells])]
+            columns += [("", [_SIGNS[cell.mark] if cell else "" for cell in cells])]
+        frame = pd.concat([pd.Series(cells, name=name) for name, cells in columns], axis=1)
+        shares = [name for name, _ in columns[1:] if name]
+        return Block(self._title(), frame, percent=shares, note=self._key())
+
+    def to_excel(self, path: StrPath) -> Path:  # type: ignore[override]
+        """Write the wide table, with its bases and marks, and return the path.
+
+        Args:
+            path: The .xlsx file to write.
+
+        Example:
+            >>> result.crosstab("codes", "region").to_excel("codes-by-region.xlsx")
+        """
+        check_not_input(path, self.attrs["file"])
+        return write_workbook(path, [BlockSheet("crosstab", [self.block()])])
+
+    def trend(self, value: object, width: int = 330) -> str:
+        """For a crosstab by period: one value's line and interval, as the `src` of an image."""
+        lines = [line for line in self.lines() if line["key"] != [BLANK]]
+        cells = [line["cells"][value] for line in lines]
+        sound = [cell for cell, line in zip(cells, lines, strict=True) if not line["small"]]
+        top = min(np.ceil(max(cell.high for cell in sound or cells) * 10) / 10, 1) or 0.1
+        xs = np.linspace(40, width - 8, len(cells)).round(1)
+        ys = (76 - 68 * np.array([(c.share, c.low, c.high) for c in cells]).clip(0, top) / top).T
+        points = [[*zip(xs.tolist(), y.round(1).tolist(), strict=True)] for y in ys]
+        image = render("trend.svg", lines=lines, points=points, top=top, width=width)
+        return "data:image/svg+xml;base64," + b64encode(image.encode("utf-8", "replace")).decode()
+
+    def _repr_html_(self) -> str:
+        if "all" not in self.attrs or not {"share", "base", "mark"} <= {*self.columns}:
+            return str(pd.DataFrame(self).to_html(max_rows=60))
+        lines = self.lines()
+        largest = np.argsort([-line["base"] for line in lines], kind="stable")[:_MOST_SHOWN]
+        return render(
+            "crosstab.html",
+            title=self._title(),
+            key=self._key(),
+            attrs=self.attrs,
+            lines=[lines[at] for at in sorted(largest)],
+            segments=len(lines),
+            signs=_SIGNS,
+        )
+
+    def _title(self) -> str:
+        *by, field = map(words, self.index.names)
+        return f"{field} by {' and '.join(by).lower()}"
+
+    def _key(self) -> str:
+        return (
+            f"{self.attrs['scope'][0].upper()}{self.attrs['scope'][1:]}. ▲ higher or ▼ lower than "
+            f"in all other rows, beyond chance. * Base under {self.attrs['min_base']:g}: not tested."
+        )
+
+
+def render(template: str, **values: Any) -> str:
+    return _PAGES.get_template(template).render(values)
+
+
+def words(name: object) -> str:
+    """A field or a column as people say it: `sentiment_label` is Sentiment, `date:month` Month."""
+    text = re.sub(r"^(answer|source|mentions)\.|_(label|name)$", "", str(name))
+    text = re.sub(r"^.*:(?=(net|day|week|month|quarter|year)$)", "", text)
+    text = " ".join(re.sub(r"_|\.(?=\w)", " ", text).split()) or str(name)
+    return text[:1].upper() + text[1:]
+
+
+def period_name(label: object) -> str:
+    """A segment's label, with a month or a quarter spelled out."""
+    if month := re.fullmatch(r"((?:19|20)\d\d)-(0[1-9]|1[0-2])", str(label)):
+        return f"{pd.Timestamp(int(month[1]), int(month[2]), 1).month_name()} {month[1]}"
+    return re.sub(r"^(\d{4})-(Q[1-4])$", r"\2 \1", str(label))
+
+
+def scope_of(weight: Hashable, where: Where) -> list[str]:
+    """Which rows count and how, in words."""
+    parts = [
+        f"only where {words(name).lower()} is {' or '.join(map(str, counting.several(values)))}"
+        for name, values in (where or {}).items()
+    ]
+    return parts + [f"weighted by {weight}, with effective bases"] * (weight is not None)
