@@ -14,7 +14,6 @@ from toolkit.counting.correction import ENOUGH_CHECKS
 from toolkit.counting.estimates import Counter, crosstab, shares
 from toolkit.counting.findings import (
     Period,
-    counters,
     findings,
     is_vague,
     last_period,
@@ -36,7 +35,6 @@ __all__ = [
     "Variable",
     "Where",
     "compare",
-    "counters",
     "crosstab",
     "findings",
     "is_vague",

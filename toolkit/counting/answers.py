@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 
 from toolkit.counting.correction import ENOUGH_CHECKS, Flags, Floats, ratio
 from toolkit.errors import ToolkitError, unknown
-from toolkit.tables import matching, plain_value, segment, segment_column
+from toolkit.tables import matching, plain_value, segment_codes, segment_column, segment_period
 
 Ints = NDArray[np.intp]
 Spec = dict[str, Any]
 Where = Mapping[Any, Any] | None
 
 BLANK, UNKNOWN = "(blank)", "(unknown)"
+_EACH = ":each"
 _MEASURES = ("number", "integer", "date", "datetime")
 
 
@@ -45,9 +46,12 @@ class Checks:
         told = np.isin(rows, list(self.values))
         return rows[told], rows[~told]
 
+    def draw_of_each(self, size: int) -> Ints:
+        return np.zeros(size, np.intp) if self.draws is None else self.draws
+
     def stands_for(self, done: Flags) -> Floats:
         """For each row, how many rows a check of its draw stands for; 0 if that has none."""
-        draws = np.zeros(len(done), np.intp) if self.draws is None else self.draws + 1
+        draws = self.draw_of_each(len(done)) + 1
         sizes = np.bincount(draws, done)
         checked = np.bincount(draws[np.concatenate(self.sample(done))], minlength=len(sizes))
         return ratio(sizes, checked)[draws]
@@ -202,39 +206,38 @@ class Answers:
         """The answer field that a `by` or a `where` names, unless a kept column has that name."""
         return None if f"source.{spec}" in self.frame else self._answer(spec)
 
-    def kept(self, spec: Hashable) -> Hashable:
-        """A kept column goes by its own name, even where one of ours took that."""
+    def kept(self, spec: Hashable) -> tuple[Hashable, "pd.Series[Any]"]:
+        """A spec as the frame knows it, and its column, whose name one of ours may have taken."""
         if f"source.{str(spec).partition(':')[0]}" in self.frame:
             spec = f"source.{spec}"
+        spec = spec.removesuffix(_EACH) if isinstance(spec, str) else spec
         try:
-            segment_column(self.frame, spec)
+            return spec, self.final[segment_column(self.frame, spec)]
         except ToolkitError as error:
-            raise ToolkitError(
-                f"{error} To break down by a column, add it to passthrough."
-            ) from None
-        return spec
+            error.args = (f"{error} To break down by a column, add it to passthrough.",)
+            raise
 
     def name_of(self, spec: Hashable) -> Hashable:
         """A `by` as the table spells it."""
         if found := self.as_field(spec):
             return found.name
-        spec = self.kept(spec)
-        label, period = segment_column(self.frame, spec), segment_period(self.frame, spec)
-        return f"{label}:{period}" if period else label
+        spec, column = self.kept(spec)
+        period = segment_period(self.frame, spec)
+        return f"{column.name}:{period}" if period else column.name
 
     def cut(self, spec: Hashable, *, bands: bool = False) -> Coded:
         """The segments of a kept column or an answer field, in the order that they are shown."""
         if (found := self.as_field(spec)) and found.spec["type"] not in _MEASURES:
             coded = found.coded(np.where(self.done, self.cells(found.column), None))
             return coded._replace(labels=[BLANK if x == UNKNOWN else x for x in coded.labels])
-        spec = self.kept(spec)
-        codes, met = segment_codes(self.final, spec, bands=bands)
-        kind, labels = self.frame[segment_column(self.frame, spec)].dtype, list(met)
-        if getattr(kind, "ordered", False):
-            order = {str(name).strip(): at for at, name in enumerate(kind.categories)}
+        exact, column = self.kept(spec)
+        codes, met = segment_codes(self.final, exact, bands=bands and _EACH not in str(spec))
+        labels = sorted(met, key=_natural)
+        if getattr(column.dtype, "ordered", False):
+            order = {str(name).strip(): at for at, name in enumerate(column.cat.categories)}
             labels.sort(key=lambda label: order.get(str(label), 0))
-        elif kind.kind not in "iuf" or not all(isinstance(band, str) for band in labels):
-            labels.sort(key=_natural)
+        elif column.dtype.kind in "iuf" and all(isinstance(band, str) for band in met):
+            labels = met
         place = {label: at for at, label in enumerate(labels)}
         codes = np.array([*map(place.get, met), len(labels)], np.intp)[codes]
         return Coded(np.arange(len(codes)), codes, [*labels, BLANK])
@@ -263,42 +266,36 @@ class Answers:
         return np.flatnonzero(self.done & self.meeting(where))
 
     def paired(self, counted: Variable, by: Sequence[Hashable], where: Where) -> "Answers":
-        """If `by` or `where` names another part of the counted objects, a row for each such part.
+        """The objects that `where` asks for, and a row for each part of them that `by` names.
 
         So a mention's tone is counted with its own code, and not with all the codes of its row.
         """
-        self.meeting(where)
         parts = [part for spec in by if (part := self.as_field(spec)) and counted.pairs_with(part)]
         asked = {k: v for k, v in (where or {}).items() if counted.pairs_with(self.as_field(k))}
         if not parts and not asked:
             return self
-        column, checks = counted.column, self.checks.get(counted.column, Checks({}))
-        model, final = (self._grouped(column, c, parts, asked) for c in ({}, checks.values))
-        rows = np.array([row for row, _ in final], np.intp)
-        cells = pd.Series([model.get(key, items) for key, items in final.items()], dtype=object)
-        values = {at: final[key] for at, key in enumerate(final) if key[0] in checks.values}
+        column, old = counted.column, self.checks.get(counted.column, Checks({}))
+        model, final = (self._grouped(column, c, parts, asked) for c in ({}, old.values))
+        keys = list(final) if parts else [(row, ()) for row in range(len(self.frame))]
+        rows = np.array([row for row, _ in keys], np.intp)
+        cells = np.fromiter((model.get(key) or final.get(key, []) for key in keys), object)
+        frame = self.final.iloc[rows].assign(**{column: cells})
+        frame["status"] = ["done" if key in final else "left out" for key in keys]
+        values = {at: final.get(key, []) for at, key in enumerate(keys) if key[0] in old.values}
         # A mention that the model missed says nothing of how well it tells their tone.
-        guessed = np.array([key in model for key in final], bool)
-        drawn, unsure = (
-            np.flatnonzero(np.isin(rows, x) & guessed) for x in checks.sample(self.done)
-        )
-        least = 1 if len(checks.sample(self.done)[0]) >= checks.least else len(rows) + 1
-        draws = None if checks.draws is None else checks.draws[rows]
-        return Answers(
-            self.final.iloc[rows].assign(**{column: cells.to_numpy()}),
-            self.fields,
-            self.numbers[rows],
-            {column: Checks(values, drawn.tolist(), unsure.tolist(), draws, least)},
-            population=self.population and self.population * len(rows) // len(self.frame),
-        )
+        both = np.array([key in model and key in final for key in keys], bool)
+        sample = old.sample(self.done)
+        drawn, unsure = (np.flatnonzero(np.isin(rows, some) & both).tolist() for some in sample)
+        least = len(drawn) + max(old.least - len(sample[0]), 0)
+        new = Checks(values, drawn, unsure, old.draw_of_each(len(self.frame))[rows], least)
+        population = self.population and self.population * len(rows) // len(self.frame)
+        return Answers(frame, self.fields, self.numbers[rows], {column: new}, None, population)
 
     def numbers_in(self, name: Hashable) -> Floats:
         """A kept column or an answer field as numbers; NaN where there is none."""
-        found = self.as_field(name)
-        column = self.final[found.column if found else segment_column(self.frame, self.kept(name))]
-        if column.dtype.kind in "Mm":
-            raise ToolkitError(f"The column {name!r} holds dates, and numbers are needed.")
-        numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+        column = self.kept(name)[1]
+        cells = column.astype(str) if column.dtype.kind in "Mm" else column
+        numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def weights(self, name: Hashable, needed: Flags) -> Floats:
@@ -341,15 +338,6 @@ class Answers:
             return self.paths[found[0]]
         parts = [each for each in self.paths.values() if matching(name, [each.column])]
         return next((each for each in parts if each.listed), parts[0] if parts else None)
-
-
-def segment_codes(frame: pd.DataFrame, spec: Hashable, *, bands: bool) -> tuple[Ints, list[Any]]:
-    codes, labels = pd.factorize(segment(frame, spec))
-    return codes, list(labels)
-
-
-def segment_period(frame: pd.DataFrame, spec: Hashable) -> str | None:
-    return None if segment_column(frame, spec) == spec else str(spec).partition(":")[2] or None
 
 
 def several(given: Any) -> list[Any]:

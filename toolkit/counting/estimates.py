@@ -8,19 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from toolkit.counting import correction
 from toolkit.counting.answers import UNKNOWN, Answers, Checks, Coded, Ints, Where, several
-from toolkit.counting.correction import (
-    Corrected,
-    Evidence,
-    Flags,
-    Floats,
-    Z,
-    correct,
-    fisher,
-    ratio,
-    sharpness,
-    wilson,
-)
+from toolkit.counting.correction import Corrected, Evidence, Flags, Floats, Z, ratio
 from toolkit.errors import ToolkitError, check_number
 
 FALSE_DISCOVERIES = 0.05
@@ -53,37 +43,34 @@ class Figures:
         parts = (self.tested, self.squares, self.size, ratio(self.size**2, self.base))
         return np.array(np.broadcast_arrays(*parts))
 
-    def of_the_first(self, segments: int) -> "Figures":
-        """So many segments as one."""
-        tested, squares, size, weight_squares = self.sums[:, :segments].sum(axis=1, keepdims=True)
-        parts = np.array([self.share, self.low, self.high, self.uncorrected]) * self.size
-        share, low, high, raw = ratio(np.nansum(parts[:, :segments], axis=1, keepdims=True), size)
-        count, base = self.count[:segments].sum(axis=0)[None], ratio(size**2, weight_squares)
-        return Figures(
-            share, low, high, count, raw, size[:, :1], base[:, :1], tested, squares, None
-        )
-
 
 class Counter:
     """One field, counted over the rows that meet `where`, in any segments."""
 
     def __init__(
-        self, answers: Answers, field: object, weight: Hashable = None, where: Where = None
+        self,
+        answers: Answers,
+        field: object,
+        weight: Hashable = None,
+        where: Where = None,
+        among: Flags | bool = True,
     ) -> None:
-        self.answers, self.field, self.size = answers, answers.find(field), len(answers.frame)
-        self.weight, self.where, self.meets = weight, where, answers.meeting(where)
+        self.weight, self.where, self.meets = weight, where, answers.meeting(where) & among
+        self.field, self.size = answers.find(field), len(answers.frame)
+        self.answers = answers = answers.paired(self.field, (), where)
+        self.sampled = (answers.population or 0) > self.size
         self.inside = self.meets & answers.done
         self.weights = answers.weights(weight, self.inside)
         self.checks, guesses, self.open = _evidence(answers, self.field.column)
         final = self._coded(answers.cells(self.field.column), ())
         changed = guesses or self.checks.values
-        model = final
-        if changed:
-            model = self._coded(answers.cells(self.field.column, guesses), final.labels)
+        said = changed and answers.cells(self.field.column, guesses)
+        model = self._coded(said, final.labels) if changed else final
         self.labels = model.labels or [UNKNOWN]
         self.final = final._replace(labels=self.labels).matrix(self.size)
         self.model = model._replace(labels=self.labels).matrix(self.size) if changed else self.final
         self.drawn, self.unsure = self.checks.sample(answers.done)
+        self.stands_for = self.checks.stands_for(answers.done)
         self.corrected = len(self.drawn) >= max(self.checks.least, 1)
 
     @cached_property
@@ -92,8 +79,10 @@ class Counter:
         members = Coded.of_all(self.size).matrix(self.size)
         if not self.corrected:
             return self._estimate(members, None)
-        fix = correct(self._all, self._all, exclusive=not self.field.several, target=None)
-        if not self.meets.all():
+        fix = correction.correct(
+            self.evidence, self.evidence, exclusive=not self.field.several, target=None
+        )
+        if (self.inside != self.answers.done).any():
             sides = Coded(np.arange(self.size), 1 - self.meets, ["in", "out"]).matrix(self.size)
             both = self._correct(sides, fix.totals[0, 0], self.answers.done)
             fix = Corrected._make(part[..., :1, :] for part in both)
@@ -120,7 +109,7 @@ class Counter:
         audited = not self.open.all()
         left = int(answers.done.sum() - answers.done[[*checks.values, *self.unsure]].sum())
         missing = 0 if self.corrected else min(checks.least - used, left)
-        uncovered = int((self.inside & self.open & ~self._covered).sum()) * self.corrected
+        uncovered = int((self.inside & self.open & (self.stands_for == 0)).sum()) * self.corrected
         notes = ["plain counts, unchecked"]
         if self.corrected:
             notes = [f"corrected by {used:,} {'audited rows' if audited else 'checks'}"]
@@ -129,7 +118,7 @@ class Counter:
         elif checks.values:
             notes = ["counts of the final values"]
             notes += [f"{missing} more random checks would correct them"] * bool(missing)
-        notes += [f"a sample of {answers.population or 0:,} rows"] * self.sampled
+        notes += [f"sampled from {answers.population or 0:,} rows"] * self.sampled
         return {
             "corrected": self.corrected,
             "checks": 0 if audited else used,
@@ -138,11 +127,6 @@ class Counter:
             "uncovered": uncovered,
             "note": "; ".join(notes),
         }
-
-    @cached_property
-    def sharpness(self) -> Floats:
-        """How much likelier a value is to be true where it was given than where it was not."""
-        return sharpness(self._all)[0] if self.corrected else np.ones(len(self.labels))
 
     def is_cut_by(self, spec: Hashable) -> bool:
         """Whether these segments are made of the very answers that are counted."""
@@ -157,10 +141,6 @@ class Counter:
     @cached_property
     def _by_value(self) -> Any:
         return self.final.tocsc()
-
-    @property
-    def sampled(self) -> bool:
-        return (self.answers.population or 0) > self.size
 
     def _coded(self, cells: Any, labels: Sequence[Any]) -> Coded:
         done = np.flatnonzero(self.answers.done)
@@ -177,13 +157,13 @@ class Counter:
         base = ratio(size**2, _sums(members, weights**2))
         unseen = 1 - self.size / (self.answers.population or 1) if self.sampled else 1
         share = ratio(final, size, np.nan).clip(0, 1)
-        low, high = wilson(share, base / unseen)
+        low, high = correction.wilson(share, base / unseen)
         if fix:
             settled = _sums(members, weights * ~self.open, self.final)
             share, low, high = ratio(fix.totals + settled, size, np.nan).round(10).clip(0, 1)
             fix = fix._replace(alone=ratio(fix.alone + settled, size))
             if self.sampled:
-                below, above = wilson(share, base / unseen)
+                below, above = correction.wilson(share, base / unseen)
                 low = (share - np.hypot(share - low, share - below)).clip(0)
                 high = (share + np.hypot(high - share, above - share)).clip(0, 1)
         # Corrections made in some segments only would pass for differences between them.
@@ -197,19 +177,14 @@ class Counter:
         self, members: Any, target: Floats | None, rows: Flags, apart: bool = False
     ) -> Corrected:
         parts, exclusive = self._tally(members, rows), not self.field.several
-        return correct(self._all, parts, exclusive=exclusive, target=target, apart=apart)
+        return correction.correct(
+            self.evidence, parts, exclusive=exclusive, target=target, apart=apart
+        )
 
     @cached_property
-    def _all(self) -> Evidence:
+    def evidence(self) -> Evidence:
+        """What the checks say of all answered rows, whatever `where` is."""
         return self._tally(Coded.of_all(self.size).matrix(self.size), self.answers.done)
-
-    @cached_property
-    def _stands_for(self) -> Floats:
-        return self.checks.stands_for(self.answers.done)
-
-    @cached_property
-    def _covered(self) -> Flags:
-        return self._stands_for > 0
 
     def _tally(self, members: Any, rows: Flags) -> Evidence:
         def sides(weights: Any, at: Ints | slice = slice(None)) -> Floats:
@@ -223,10 +198,10 @@ class Counter:
 
         weights, drawn = self.weights * (rows & self.open), self.drawn
         known = np.fromiter(self.checks.values, np.intp)
-        stands_for = weights * self._stands_for
+        stands_for = weights * self.stands_for
         sums = (
             sides(weights),
-            sides(weights * self._covered),
+            sides(weights * (self.stands_for > 0)),
             sides(weights, known),
             errors(weights, known),
             sides(weights > 0, drawn),
@@ -317,7 +292,7 @@ def gap_chance(one: Floats, other: Floats) -> Floats:
         base = np.minimum(kish, ratio(share * (1 - share), scatter * 1e6, np.inf) * 1e6)
         base = np.where((share > 0) & (share < 1), base, kish)
         counts += [share * base, base]
-    return fisher(*counts)
+    return correction.fisher(*counts)
 
 
 def discoveries(chances: Sequence[Floats]) -> list[Floats]:
@@ -357,7 +332,7 @@ def _prepared(
     answers: Answers, field: object, by: Any, weight: Hashable, where: Where, *, bands: bool
 ) -> tuple[Counter, Coded, list[Hashable]]:
     specs = [] if by is None else list(dict.fromkeys(several(by)))
-    answers = answers.paired(answers.find(field), specs, where)
+    answers = answers.paired(answers.find(field), specs, None)
     cuts = [answers.cut(spec, bands=bands) for spec in specs]
     one = Coded.of_all(len(answers.frame))
     names = [answers.name_of(spec) for spec in specs]

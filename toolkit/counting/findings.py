@@ -9,18 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Checks, Coded, Where, segment_period
-from toolkit.counting.correction import Flags, Floats, ratio
+from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Checks, Coded
+from toolkit.counting.correction import Flags, Floats, ratio, sharpness
 from toolkit.counting.estimates import FALSE_DISCOVERIES, Counter, contrast, discoveries
 from toolkit.errors import ToolkitError
-from toolkit.tables import segment_column, to_dates
+from toolkit.tables import segment_period, to_dates
 
-KINDS = ("top", "segment", "change", "driver")
+_KINDS = ("top", "segment", "change", "driver")
 _TOP = 10
-_FIGURES = ["figure", "against", "low", "high", "base", "q", "effect"]
-_COLUMNS = ["kind", "field", "value", "by", "segment", *_FIGURES, "vague", "rows"]
-
-Finding = dict[str, Any]
 
 
 class Period(NamedTuple):
@@ -38,40 +34,68 @@ class Period(NamedTuple):
     begun: Any = None
 
 
+class Finding(NamedTuple):
+    """`effect` is a segment's excess in rows, or a driver's part of the overall mean."""
+
+    kind: str
+    field: str
+    value: Any
+    figure: float
+    base: float
+    rows: Any
+    by: Hashable = None
+    segment: Any = None
+    against: float = np.nan
+    q: float = np.nan
+    effect: float = 0.0
+
+
 class _Contrast:
-    """Each segment against the rest. `effect` is the excess, in rows."""
+    """Each segment against the rest; for a change, only the first."""
 
-    def __init__(self, counter: Counter, by: Hashable, segments: Coded, min_base: float) -> None:
-        self.counter, self.by, self.segments = counter, by, segments
-        self.found, self.whole = counter.by(segments), counter.whole
-        self.rest, chance = contrast(self.found, self.whole, min_base)
-        self.chance = np.where([label is False for label in counter.labels], np.nan, chance)
+    def __init__(self, kind: str, counter: Counter, by: Hashable, cut: Coded, least: float) -> None:
+        self.kind, self.counter, self.by, self.cut = kind, counter, by, cut
+        self.found, self.whole = counter.by(cut, apart=by is None), counter.whole
+        self.rest, self.chance = contrast(self.found, self.whole, least)
+        if kind == "change":
+            self.chance[1:] = np.nan
 
-    def told(self, q: Floats, needed: float) -> Iterator[Finding]:
-        counter, found = self.counter, self.found
-        members = self.segments.matrix(counter.size).tocsc()
-        rows_a_weight = ratio(counter.inside.sum(), self.whole.size.item())
-        for line, value in self._without_mirrors(q, needed):
-            share, rest = found.share[line, value], self.rest[line, value]
-            among = members.indices[slice(*members.indptr[line : line + 2])]
-            yield _finding(counter, value, among) | {
-                "among": among,
-                "kind": "segment",
-                "by": self.by,
-                "segment": self.segments.labels[line],
-                "figure": share,
-                "against": rest,
-                "base": found.base[line, 0],
-                "q": q[line, value],
-                "effect": (share - rest) * found.size[line, 0] * rows_a_weight,
-            }
+    def told(self, q: Floats, needed: float, earlier: dict[Any, Any]) -> Iterator[Finding]:
+        counter, found, members = (
+            self.counter,
+            self.found,
+            self.cut.matrix(self.counter.size).tocsc(),
+        )
+        scale = ratio(counter.inside.sum(), self.whole.size.item())
+        for at in self._without_mirrors(q, needed):
+            among = members.indices[slice(*members.indptr[at[0] : at[0] + 2])]
+            rows = np.intersect1d(counter.rows_with(at[1]), among, assume_unique=True)
+            effect = (found.share[at] - self.rest[at]) * found.size[at[0], 0] * scale
+            if self.kind == "segment":
+                alike = earlier.setdefault((counter, at[1], effect > 0), {})
+                apart = [each for by, some in alike.items() if by != self.by for each in some]
+                if apart and self._z_without(apart, among, at[1]) * np.sign(effect) < needed:
+                    continue
+                alike.setdefault(self.by, []).append(among)
+            what = (self.kind, counter.field.name, counter.labels[at[1]], found.share[at])
+            place = (self.by, self.cut.labels[at[0]])
+            yield Finding(*what, found.base[at[0], 0], rows, *place, self.rest[at], q[at], effect)
+
+    def _z_without(self, apart: list[Any], among: Any, value: int) -> Floats:
+        """A region is not told if all its excess lies in a shop that was, nor the reverse."""
+        left = self.counter.weights * self.counter.inside
+        left[np.concatenate(apart)] = 0
+        hits = left * self.counter.final[:, [value]].toarray().ravel()
+        mine, size = hits[among].sum(), left[among].sum()
+        return _z(mine, size, hits.sum() - mine, left.sum() - size)
 
     def _without_mirrors(self, q: Floats, needed: float) -> Iterator[tuple[int, int]]:
         """A cell is told only if it still stands out once stronger, opposite ones are set aside."""
         hits, size = self.found.tested, self.found.size[:, 0]
         every, total = self.whole.tested[0], self.whole.size.item()
         way = np.sign(np.nan_to_num(self.found.share - self.rest))
-        strength = _z(hits, size[:, None], every - hits, total - size[:, None]).round(6) * way
+        usual = self.whole.share
+        strength = ratio(abs(self.found.share - usual), np.sqrt(usual * (1 - usual))).round(6)
         lines, values = np.nonzero(q <= FALSE_DISCOVERIES)
         order = np.lexsort((-way[lines, values], every[values], -strength[lines, values]))
         # In lists, values crowd each other out of the mentions rather than the rows.
@@ -91,34 +115,19 @@ class _Contrast:
             yield line, value
 
 
-class _Change(_Contrast):
-    def __init__(self, period: Period, field: str, weight: Hashable, where: Where, least: float):
-        counter = Counter(period.answers, field, weight, where)
-        codes = np.select([period.last, period.before], [0, 1], 2)
-        self.counter, self.by = counter, period.by
-        self.segments = Coded(np.arange(len(codes)), codes, [period.label, "before", BLANK])
-        three = counter.by(self.segments, apart=period.by is None)
-        self.found, self.whole = three, three.of_the_first(2)
-        self.rest, self.chance = contrast(three, self.whole, least)
-        self.chance[1:] = self.chance[:, [label is False for label in counter.labels]] = np.nan
-
-    def told(self, q: Floats, needed: float) -> Iterator[Finding]:
-        return (finding | {"kind": "change"} for finding in super().told(q, needed))
-
-
 class _Driver:
-    """The mean score with and without each value. `effect` is its part of the overall mean."""
+    """The mean score with and without each value."""
 
     def __init__(self, counter: Counter, score: Hashable, min_base: float) -> None:
         scores = counter.answers.numbers_in(score)
         if np.isnan(scores).all():
             raise ToolkitError(f"The score {score!r} holds no numbers. Name a column of ratings.")
         self.counter, self.score, self.scores = counter, score, np.nan_to_num(scores)
+        self.range = np.nanmin(scores), np.nanmax(scores)
         self.scored = counter.inside & ~np.isnan(scores)
-        self.gap, self.base, chance = self._welch(self.scored, max(min_base, 2))
-        self.chance = np.where([label is False for label in counter.labels], np.nan, chance)
+        self.gap, self.base, self.chance = self._welch(self.scored, max(min_base, 2))
 
-    def told(self, q: Floats, needed: float) -> Iterator[Finding]:
+    def told(self, q: Floats, needed: float, _: object) -> Iterator[Finding]:
         from scipy.stats import norm
 
         counter, share = self.counter, self.counter.whole.share[0]
@@ -128,30 +137,22 @@ class _Driver:
                 continue
             sign = int(np.sign(self.gap[value]))
             if not np.array_equal(left[sign], self.scored):
-                gap, _, chance = self._welch(left[sign], 2)
+                gap, _base, chance = self._welch(left[sign], 2)
                 if not (gap[value] * sign > 0 and chance[value] <= 2 * norm.sf(needed)):
                     continue
             left[-sign][counter.rows_with(value)] = False
-            yield self._told(value) | {"q": q[value]}
+            yield self._told(value, q[value])
 
-    def _told(self, value: int) -> Finding:
-        counter, scores = self.counter, self.scores[self.scored]
-        weights = counter.weights * self.scored
-        mean, part = np.average(self.scores, weights=weights), weights[counter.rows_with(value)]
-        share = part.sum() / weights.sum()
+    def _told(self, value: int, q: float) -> Finding:
+        counter, gap = self.counter, self.gap[value]
+        weights, rows = counter.weights * self.scored, counter.rows_with(value)
+        mean, share = np.average(self.scores, weights=weights), weights[rows].sum() / weights.sum()
         if counter.corrected:
-            share = counter.whole.share[0, value]
-        # Wrong answers blur the two groups, and so narrow the gap between them.
-        gap = self.gap[value] / counter.sharpness[value]
-        means = np.clip([mean + (1 - share) * gap, mean - share * gap], scores.min(), scores.max())
-        return _finding(counter, value, np.flatnonzero(self.scored)) | {
-            "kind": "driver",
-            "by": counter.answers.name_of(self.score),
-            "figure": means[0],
-            "against": means[1],
-            "base": self.base[value],
-            "effect": mean - means[1],
-        }
+            # Wrong answers blur the two groups, and so narrow the gap between them.
+            share, gap = counter.whole.share[0, value], gap / sharpness(counter.evidence)[0, value]
+        given, without = (mean + gap * np.array([1 - share, -share])).clip(*self.range)
+        what = ("driver", counter.field.name, counter.labels[value], given, self.base[value])
+        return Finding(*what, rows[self.scored[rows]], self.score, None, without, q, mean - without)
 
     def _welch(self, rows: Flags, least: float) -> tuple[Floats, Floats, Floats]:
         from scipy.stats import ttest_ind_from_stats
@@ -169,24 +170,6 @@ class _Driver:
         return mean[0] - mean[1], base[0], np.where(base.min(axis=0) >= least, chance, np.nan)
 
 
-def counters(answers: Answers, weight: Hashable = None, where: Where = None) -> list[Counter]:
-    """The closed fields. Nets would tell their codes' effects again, and `where` fixes a field."""
-    fixed = [answers.as_field(spec) for spec in where or ()]
-    names = [name for name, each in answers.paths.items() if each.listed and not each.nets]
-    if not names:
-        raise ToolkitError(
-            "Findings need a field with a closed list of values: an enum, a boolean or a list of "
-            "them. toolkit.discover finds such a list for free text."
-        )
-    free = [
-        name for name in names if answers.paths[name].several or answers.paths[name] not in fixed
-    ]
-    found = [Counter(answers, name, weight, where) for name in free or names]
-    if not found[0].whole.size.item():
-        raise ToolkitError(f"No answered row {'meets where' if where else 'is there to count'}.")
-    return found
-
-
 def findings(
     counters: Sequence[Counter],
     by: Sequence[Hashable] = (),
@@ -200,45 +183,37 @@ def findings(
     """
     from scipy.stats import norm
 
-    answers = counters[0].answers
-    cuts = {spec: answers.cut(spec, bands=True) for spec in by}
+    answers, least = counters[0].answers, min_base
+    cuts = [(spec, answers.name_of(spec), answers.cut(spec, bands=True)) for spec in by]
     tests: list[_Contrast | _Driver] = []
     for counter in counters:
-        for spec, cut in cuts.items():
-            if not counter.is_cut_by(spec):
-                tests.append(_Contrast(counter, answers.name_of(spec), cut, min_base))
+        free = [(name, cut) for spec, name, cut in cuts if not counter.is_cut_by(spec)]
+        tests += [_Contrast("segment", counter, name, cut, least) for name, cut in free]
         if period:
-            tests.append(
-                _Change(period, counter.field.name, counter.weight, counter.where, min_base)
-            )
-        if score is not None:
-            tests.append(_Driver(counter, score, min_base))
-    qs = discoveries([test.chance for test in tests])
-    made = sum(int((q <= 1).sum()) for q in qs)
-    passed = sum(int((q <= FALSE_DISCOVERIES).sum()) for q in qs)
+            how = (counter.field.name, counter.weight, counter.where, period.last | period.before)
+            sides = Coded(np.arange(len(period.last)), 1 - period.last, [period.label, "before"])
+            tests += [_Contrast("change", Counter(period.answers, *how), period.by, sides, least)]
+        tests += [] if score is None else [_Driver(counter, score, least)]
+    no_mirror = [np.array([label is not False for label in t.counter.labels]) for t in tests]
+    qs = discoveries([np.where(m, t.chance, np.nan) for m, t in zip(no_mirror, tests, strict=True)])
+    made, passed = (sum(int((q <= most).sum()) for q in qs) for most in (1, FALSE_DISCOVERIES))
     needed = norm.isf(FALSE_DISCOVERIES * max(passed, 1) / max(made, 1) / 2)
-    found = [each for counter in counters for each in _top(counter)]
-    found += [each for test, q in zip(tests, qs, strict=True) for each in test.told(q, needed)]
-    found = _without_echoes(found, counters, needed) if len(cuts) > 1 else found
-    for each in found:
-        each["vague"] = is_vague(each["value"]) or each["segment"] == BLANK
-    found.sort(
-        key=lambda each: (KINDS.index(each["kind"]), each["vague"], -abs(each.get("effect", 0)))
-    )
-    frame = pd.DataFrame(found, columns=_COLUMNS, dtype=object)
-    frame = frame.astype(dict.fromkeys(_FIGURES, float) | {"vague": bool})
-    frame.attrs["tests"] = made
+    found, earlier = [each for counter in counters for each in _top(counter)], dict[Any, Any]()
+    for test, q in sorted(zip(tests, qs, strict=True), key=lambda x: np.nanmin(x[1], initial=1)):
+        found += test.told(q, needed, earlier)
+    found.sort(key=lambda each: (_KINDS.index(each.kind), _is_last(each), -abs(each.effect)))
+    frame = pd.DataFrame(found, columns=Finding._fields, dtype=object)
+    frame = frame.astype(dict.fromkeys(["figure", "base", "against", "q", "effect"], float))
+    frame["rows"] = pd.Series([answers.numbers[each.rows].tolist() for each in found], dtype=object)
+    frame["vague"], frame.attrs["tests"] = np.array([*map(_is_last, found)], bool), made
     return frame
 
 
 def last_period(counter: Counter, over: Hashable, min_base: float) -> Period:
     """The last period of `over`; or the one before it, if it has only begun and is still small."""
     answers = counter.answers
-    cut, spec = answers.cut(over), answers.kept(over)
-    column, unit = (
-        answers.frame[segment_column(answers.frame, spec)],
-        segment_period(answers.frame, spec),
-    )
+    cut, (spec, column) = answers.cut(over), answers.kept(over)
+    unit = segment_period(answers.frame, spec)
     dated = cut.codes < len(cut.labels) - 1
     present = np.unique(cut.codes[dated & counter.inside])
     if not len(present):
@@ -263,10 +238,7 @@ def period_since(now: Answers, earlier: Answers) -> Period:
     size, checks = len(now.frame), {}
     for column in {*now.checks, *earlier.checks}:
         one, two = (each.checks.get(column, Checks({})) for each in (now, earlier))
-        draws = [
-            np.zeros(len(each.frame), np.intp) if some.draws is None else some.draws
-            for each, some in ((now, one), (earlier, two))
-        ]
+        draws = one.draw_of_each(size), two.draw_of_each(len(earlier.frame))
         checks[column] = Checks(
             {**one.values, **{row + size: value for row, value in two.values.items()}},
             [*one.drawn, *(row + size for row in two.drawn)],
@@ -284,56 +256,22 @@ def is_vague(label: object) -> bool:
     return str(label).casefold() in ("other", UNKNOWN, BLANK)
 
 
-def _without_echoes(
-    found: list[Finding], counters: Sequence[Counter], needed: float
-) -> list[Finding]:
-    """A region is not told if all its excess lies in a shop that is, nor the other way round."""
-    named, echoes = {counter.field.name: counter for counter in counters}, set()
-    told: dict[tuple[Any, ...], list[Finding]] = {}
-    for each in sorted((f for f in found if f["kind"] == "segment"), key=lambda f: f["q"]):
-        alike = told.setdefault((each["field"], each["value"], each["effect"] > 0), [])
-        if others := [f["among"] for f in alike if f["by"] != each["by"]]:
-            counter = named[each["field"]]
-            left, having = counter.weights * counter.inside, np.zeros(counter.size)
-            left[np.concatenate(others)] = 0
-            having[counter.rows_with(counter.labels.index(each["value"]))] = 1
-            hits, size = left[each["among"]] @ having[each["among"]], left[each["among"]].sum()
-            z = _z(hits, size, left @ having - hits, left.sum() - size)
-            if z * np.sign(each["effect"]) < needed:
-                echoes.add(id(each))
-                continue
-        alike.append(each)
-    return [each for each in found if id(each) not in echoes]
+def _is_last(finding: Finding) -> bool:
+    return is_vague(finding.value) or finding.segment == BLANK
 
 
 def _top(counter: Counter) -> Iterator[Finding]:
-    whole = counter.whole
-    told = [at for at in np.argsort(-whole.share[0], kind="stable") if whole.count[0, at]]
-    for value in [at for at in told if counter.labels[at] is not False][:_TOP]:
-        share, low, high = (part[0, value] for part in (whole.share, whole.low, whole.high))
-        figures = {"figure": share, "low": low, "high": high}
-        yield _finding(counter, value) | figures | {"kind": "top", "base": whole.base.item()}
-
-
-def _finding(counter: Counter, value: int, among: Any = None) -> Finding:
-    rows, label = counter.rows_with(value), counter.labels[value]
-    if among is not None:
-        rows = np.intersect1d(rows, among, assume_unique=True)
-    return {
-        "field": counter.field.name,
-        "value": label,
-        "by": None,
-        "segment": None,
-        "rows": counter.answers.numbers[rows].tolist(),
-    }
+    (share,), (count,), base = counter.whole.share, counter.whole.count, counter.whole.base.item()
+    for at in np.argsort(-share, kind="stable")[:_TOP]:
+        if count[at] and (label := counter.labels[at]) is not False:
+            yield Finding("top", counter.field.name, label, share[at], base, counter.rows_with(at))
 
 
 def _z(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
     share = ratio(hits + other_hits, size + other_size).clip(0, 1)
     spread = np.sqrt(share * (1 - share) * (size * other_size * (size + other_size)).clip(0))
-    return ratio(
-        hits * other_size - other_hits * size, spread * (np.minimum(size, other_size) > 0.5)
-    )
+    some = np.minimum(size, other_size) > 0.5
+    return ratio(hits * other_size - other_hits * size, spread * some)
 
 
 def _check_order(over: Hashable, labels: list[Any]) -> None:

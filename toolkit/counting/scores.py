@@ -54,7 +54,7 @@ def score(answers: Answers, field: object) -> Score:
             f"or check some in result.review({counter.field.column!r})."
         )
     model, truth = (each[rows].toarray().astype(int) for each in (counter.model, counter.final))
-    weights = counter.checks.stands_for(answers.done)[rows]
+    weights = counter.stands_for[rows]
     weights = weights / weights.mean()
     right = (model == truth).all(axis=1)
     accuracy = float(np.average(right, weights=weights))

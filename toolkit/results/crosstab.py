@@ -6,18 +6,17 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 
 from toolkit import counting
+from toolkit.charts import render
 from toolkit.counting import BLANK, Answers, Where
 from toolkit.files import StrPath, check_not_input
 from toolkit.tables import Block, BlockSheet, write_workbook
 
 _SIGNS = {"higher": "▲", "lower": "▼", "": ""}
 _MOST_SHOWN = 16
-_PAGES = jinja2.Environment(loader=jinja2.PackageLoader("toolkit.results"), autoescape=True)
 
 
 class Crosstab(pd.DataFrame):
@@ -86,7 +85,7 @@ class Crosstab(pd.DataFrame):
         ys = (76 - 68 * np.array([(c.share, c.low, c.high) for c in cells]).clip(0, top) / top).T
         points = [[*zip(xs.tolist(), y.round(1).tolist(), strict=True)] for y in ys]
         image = render("trend.svg", lines=lines, points=points, top=top, width=width)
-        return "data:image/svg+xml;base64," + b64encode(image.encode("utf-8", "replace")).decode()
+        return "data:image/svg+xml;base64," + b64encode(image.encode("utf-8")).decode()
 
     def _repr_html_(self) -> str:
         if "all" not in self.attrs or not {"share", "base", "mark"} <= {*self.columns}:
@@ -104,26 +103,31 @@ class Crosstab(pd.DataFrame):
         )
 
     def _title(self) -> str:
-        *by, field = map(words, self.index.names)
-        return f"{field} by {' and '.join(by).lower()}"
+        *by, field = self.index.names
+        return f"{words(field)} by {' and '.join(words(name, True) for name in by)}"
 
     def _key(self) -> str:
         return (
             f"{self.attrs['scope'][0].upper()}{self.attrs['scope'][1:]}. ▲ higher or ▼ lower than "
-            f"in all other rows, beyond chance. * Base under {self.attrs['min_base']:g}: not tested."
+            f"in all other rows, beyond chance. * Base under {self.attrs['min_base']:g}: untested."
         )
 
 
-def render(template: str, **values: Any) -> str:
-    return _PAGES.get_template(template).render(values)
+def percent(share: float, beside: float = np.nan) -> str:
+    """Whole points, unless they would hide a small share or the gap to another."""
+    fine = 0 < share < 0.095 or 0.995 <= share < 1 or f"{share:.0%}" == f"{beside:.0%}"
+    return f"{share:.{int(fine)}%}"
 
 
-def words(name: object) -> str:
-    """A field or a column as people say it: `sentiment_label` is Sentiment, `date:month` Month."""
+def words(name: object, within: bool = False) -> str:
+    """A field or a column as people say it: `sentiment_label` is Sentiment, `date:month` Month.
+
+    `within` a sentence, it gets no capital that it did not have.
+    """
     text = re.sub(r"^(answer|source|mentions)\.|_(label|name)$", "", str(name))
-    text = re.sub(r"^.*:(?=(net|day|week|month|quarter|year)$)", "", text)
+    text = re.sub(r"^.*:(?=(net|day|week|month|quarter|year)\??$)|:each$|\?$", "", text)
     text = " ".join(re.sub(r"_|\.(?=\w)", " ", text).split()) or str(name)
-    return text[:1].upper() + text[1:]
+    return text if within else text[:1].upper() + text[1:]
 
 
 def period_name(label: object) -> str:
@@ -136,7 +140,7 @@ def period_name(label: object) -> str:
 def scope_of(weight: Hashable, where: Where) -> list[str]:
     """Which rows count and how, in words."""
     parts = [
-        f"only where {words(name).lower()} is {' or '.join(map(str, counting.several(values)))}"
+        f"only where {words(name, True)} is {' or '.join(map(str, counting.several(values)))}"
         for name, values in (where or {}).items()
     ]
     return parts + [f"weighted by {weight}, with effective bases"] * (weight is not None)
