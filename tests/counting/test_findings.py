@@ -70,7 +70,7 @@ def test_the_last_period_is_set_against_those_before(answers, last_day):
         code=mix(400, **USUAL) + mix(210, **WORSE), date=[*months(last_day), *[None] * 10]
     )
     (told,) = of_kind(Findings(table, over="date:month"), "change").itertuples()
-    assert told.sentence.startswith("“late” rose to 60% in March 2024 (200 rows), from 20% in the")
+    assert told.sentence.startswith("“late” rose to 60% in March 2024 (200 rows), from 20% before")
     assert ("still running" in told.sentence) == (last_day == 12)
 
 

@@ -61,11 +61,8 @@ class _Contrast:
             self.chance[1:] = np.nan
 
     def told(self, q: Floats, needed: float, earlier: dict[Any, Any]) -> Iterator[Finding]:
-        counter, found, members = (
-            self.counter,
-            self.found,
-            self.cut.matrix(self.counter.size).tocsc(),
-        )
+        counter, found = self.counter, self.found
+        members = self.cut.matrix(counter.size).tocsc()
         scale = ratio(counter.inside.sum(), self.whole.size.item())
         for at in self._without_mirrors(q, needed):
             among = members.indices[slice(*members.indptr[at[0] : at[0] + 2])]
@@ -100,10 +97,10 @@ class _Contrast:
         order = np.lexsort((-way[lines, values], every[values], -strength[lines, values]))
         # In lists, values crowd each other out of the mentions rather than the rows.
         size, total = np.maximum(size, hits.sum(axis=1)), max(total, every.sum())
-        seen, told = np.zeros(hits.shape), np.zeros(hits.shape)
+        seen, told = np.zeros(hits.shape), np.zeros(len(hits), bool)
         for line, value in zip(lines[order].tolist(), values[order].tolist(), strict=True):
             sign = seen[line, value] = way[line, value]
-            rivals, apart = seen[line] == -sign, told[:, value] == -sign
+            rivals, apart = seen[line] == -sign, (seen[:, value] == -sign) & told
             if rivals.any() or apart.any():
                 apart[line] = True
                 others = every - hits[apart].sum(axis=0)
@@ -111,7 +108,7 @@ class _Contrast:
                 other_base = total - size[apart].sum() - others[rivals].sum()
                 if _z(hits[line, value], bases, others[value], other_base) * sign < needed:
                     continue
-            told[line, value] = sign
+            told[line] = True
             yield line, value
 
 

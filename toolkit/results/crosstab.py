@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +33,15 @@ class Crosstab(pd.DataFrame):
         where: Where = None,
         min_base: float = 30,
         source: StrPath | None = None,
+        labels: Mapping[Any, str] | None = None,
     ) -> "Crosstab":
         found = counting.crosstab(answers, field, by, weight, where, min_base)
         table = cls(found)
         scope = "; ".join([found.attrs["note"], *scope_of(weight, where)])
-        table.attrs = found.attrs | {"scope": scope, "min_base": min_base, "file": source}
+        *columns, counted = found.index.names
+        title = f"{words(counted)} by {' and '.join(heading(c, labels) for c in columns)}"
+        table.attrs = found.attrs | {"title": title, "scope": scope}
+        table.attrs |= {"min_base": min_base, "file": source}
         return table
 
     def lines(self) -> list[dict[str, Any]]:
@@ -61,7 +65,7 @@ class Crosstab(pd.DataFrame):
             columns += [("", [_SIGNS[cell.mark] if cell else "" for cell in cells])]
         frame = pd.concat([pd.Series(cells, name=name) for name, cells in columns], axis=1)
         shares = [name for name, _ in columns[1:] if name]
-        return Block(self._title(), frame, percent=shares, note=self._key())
+        return Block(self.attrs["title"], frame, percent=shares, note=self._key())
 
     def to_excel(self, path: StrPath) -> Path:  # type: ignore[override]
         """Write the wide table, with its bases and marks, and return the path.
@@ -94,17 +98,12 @@ class Crosstab(pd.DataFrame):
         largest = np.argsort([-line["base"] for line in lines], kind="stable")[:_MOST_SHOWN]
         return render(
             "crosstab.html",
-            title=self._title(),
             key=self._key(),
             attrs=self.attrs,
             lines=[lines[at] for at in sorted(largest)],
             segments=len(lines),
             signs=_SIGNS,
         )
-
-    def _title(self) -> str:
-        *by, field = self.index.names
-        return f"{words(field)} by {' and '.join(words(name, True) for name in by)}"
 
     def _key(self) -> str:
         return (
@@ -128,6 +127,12 @@ def words(name: object, within: bool = False) -> str:
     text = re.sub(r"^.*:(?=(net|day|week|month|quarter|year)\??$)|:each$|\?$", "", text)
     text = " ".join(re.sub(r"_|\.(?=\w)", " ", text).split()) or str(name)
     return text if within else text[:1].upper() + text[1:]
+
+
+def heading(column: Hashable, labels: Mapping[Any, str] | None) -> str:
+    """A column within a heading: the wording of its question, if the file has one."""
+    label = (labels or {}).get(column, column)
+    return words(column, within=True) if label == column else f"“{label}”"
 
 
 def period_name(label: object) -> str:

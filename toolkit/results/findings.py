@@ -1,7 +1,7 @@
 """Findings as sentences, tables and a brief to hand on."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +14,11 @@ from toolkit.charts import render
 from toolkit.counting import Answers, Counter, Period, Where
 from toolkit.errors import ToolkitError, check_number
 from toolkit.files import StrPath, atomic_write, check_not_input
-from toolkit.results.crosstab import Crosstab, percent, period_name, scope_of, words
+from toolkit.results.crosstab import Crosstab, heading, percent, period_name, scope_of, words
 from toolkit.tables import Block, BlockSheet, Sheet, write_workbook
 
 _COLUMNS = "kind field value segment figure against base q sentence rows"
-_HELPERS = {"words": words, "period_name": period_name, "scope_of": scope_of, "percent": percent}
+_HELPERS = {each.__name__: each for each in (heading, percent, period_name, scope_of, words)}
 
 
 @dataclass(eq=False, repr=False)
@@ -41,6 +41,8 @@ class Findings:
     facts: Sequence[tuple[str, str]] = ()
     texts: Sequence[Hashable] = ()
     source: StrPath | None = None
+    notes: Sequence[str] = ()
+    labels: Mapping[Any, str] | None = None
 
     def __post_init__(self) -> None:
         self.by = [] if self.by is None else list(dict.fromkeys(counting.several(self.by)))
@@ -64,7 +66,12 @@ class Findings:
     @property
     def caveats(self) -> list[str]:
         """What limits the figures, as sentences."""
-        return self._said("caveats")
+        return [*self._said("caveats"), *self.notes]
+
+    @property
+    def quiet(self) -> list[str]:
+        """What was looked for and not found, as sentences."""
+        return self._said("quiet")
 
     def where_of(self, line: Hashable) -> dict[Any, Any]:
         """The `where` that selects the rows of a line of `frame`."""
@@ -103,7 +110,7 @@ class Findings:
         told = self.frame.assign(rows=rows).round({"figure": 4, "against": 4, "base": 1})
         bars = [
             Block(words(name), table, ["share", "low", "high"], "share", note=table.attrs["note"])
-            for name, table in self._shares.items()
+            for name, table in self.shares.items()
         ]
         facts = [*(("Note", caveat) for caveat in self.caveats), *self._facts()]
         sheets = [Sheet("findings", told), BlockSheet("shares", bars)]
@@ -113,7 +120,7 @@ class Findings:
         return write_workbook(path, [*sheets, BlockSheet("method", [made])])
 
     def __repr__(self) -> str:
-        return "\n".join([*self.caveats, *self.headlines["sentence"], *self._said("quiet")])
+        return "\n".join([*self.caveats, *self.headlines["sentence"], *self.quiet])
 
     def _repr_html_(self) -> str:
         return self._brief(page=False)
@@ -138,13 +145,13 @@ class Findings:
         return [" ".join(line.split()) for line in text.split("\0") if line.strip()]
 
     def _brief(self, *, page: bool) -> str:
-        parts = {"shares": self._shares, "crosstabs": self._crosstabs, "facts": self._facts()}
-        parts |= {"quotes": self._quotes, "quiet": self._said("quiet"), "tones": self._tones()}
+        parts = {"crosstabs": self._crosstabs, "facts": self._facts()}
+        parts |= {"quotes": self._quotes, "tones": self._tones()}
         told = [*self.details.itertuples()]
         return str(render("brief.html", found=self, page=page, told=told, **parts, **_HELPERS))
 
     @cached_property
-    def _shares(self) -> dict[str, pd.DataFrame]:
+    def shares(self) -> dict[str, pd.DataFrame]:
         """Each field's values and nets, the commonest first."""
         tables, counted = {}, {counter.field.name: counter for counter in self.counters}
         for name in [name for name in self.answers.listed if name.removesuffix(":net") in counted]:
@@ -160,7 +167,7 @@ class Findings:
 
     @cached_property
     def _crosstabs(self) -> dict[Hashable, dict[str, Crosstab]]:
-        how = {name: getattr(self, name) for name in ("weight", "where", "min_base")}
+        how = {name: getattr(self, name) for name in ("weight", "where", "min_base", "labels")}
         tables: dict[Hashable, dict[str, Crosstab]] = {}
         for spec in [*self.by, *[self.over] * (self.over is not None)]:
             names = [counter.field.name for counter in self.counters if not counter.is_cut_by(spec)]
@@ -171,7 +178,7 @@ class Findings:
 
     def _tones(self) -> dict[Hashable, Any]:
         """How the mentions of each code divide by tone."""
-        if not {"mentions.code", "mentions.tone"} <= {*self._shares}:
+        if not {"mentions.code", "mentions.tone"} <= {*self.shares}:
             return {}
         how = (self.weight, self.where)
         split = counting.shares(self.answers, "mentions.tone", "mentions.code", *how)
