@@ -13,7 +13,8 @@ import typer
 
 from toolkit import store
 from toolkit.errors import RunStopped, ToolkitError, ToolkitWarning
-from toolkit.files import atomic_write, bundled
+from toolkit.files import atomic_write, bundled, check_writable
+from toolkit.tables import Sheet, write_workbook
 from toolkit.task import Task
 from toolkit.version import __version__
 
@@ -64,6 +65,32 @@ def run(
         result = task.run_on_dask(dask) if dask else task.run()
     typer.echo(f"{result.headline()}.\n{Path(output).expanduser().resolve()}")
     raise typer.Exit(SOME_FAILED if result.counts["error"] else 0)
+
+
+@app.command()
+def scenario(
+    library: Annotated[Path, Argument(help="The folder with sources, steps and scenarios.")],
+    name: Annotated[str, Argument(help="The scenario to run.")],
+    parameters: Annotated[
+        list[str] | None, Option("--param", "-p", help="NAME=VALUE; repeatable.")
+    ] = None,
+    output: Annotated[str | None, Option("--out", help="An .xlsx for the shown steps.")] = None,
+) -> None:
+    """Run a scenario. Exit status: 0 all done, 1 a step failed, 2 bad input, 3 stopped."""
+    with _plain_messages():
+        from toolkit import scenarios  # needs an extra
+
+        if bad := [text for text in parameters or [] if "=" not in text]:
+            raise ToolkitError(f"Write a parameter as NAME=VALUE, not as {bad[0]!r}.")
+        if output and Path(output).suffix.lower() != ".xlsx":
+            raise ToolkitError(f"The output {output} is a workbook: end its name with .xlsx.")
+        if output:
+            check_writable(output)
+        ran = scenarios.load(library).run(name, dict(p.split("=", 1) for p in parameters or []))
+        typer.echo(repr(ran))
+        if output and ran.frames and not ran.failure:
+            typer.echo(write_workbook(output, [Sheet(*shown) for shown in ran.frames.items()]))
+    raise typer.Exit(SOME_FAILED if ran.failure else 0)
 
 
 @app.command()

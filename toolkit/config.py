@@ -5,7 +5,8 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, dataclass_transform, get_args
 from urllib.parse import unquote
@@ -13,7 +14,7 @@ from urllib.parse import unquote
 import pydantic
 import yaml
 
-from toolkit.errors import ToolkitError, unknown
+from toolkit.errors import ToolkitError, unknown, within
 from toolkit.files import StrPath
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -45,6 +46,17 @@ class Settings(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(defer_build=True) | _RULES
 
 
+class Section(Settings):
+    """Settings in which a key with no value, as YAML allows, is the same as no key."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        return {key: value for key, value in content.items() if value is not None}
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, pydantic.Field))
 def settings_class(shape: type[_Shape]) -> type[_Shape]:
     """Make a frozen dataclass that users call, and whose faulty arguments raise ToolkitError."""
@@ -66,15 +78,24 @@ def settings_class(shape: type[_Shape]) -> type[_Shape]:
     return made  # type: ignore[no-any-return]
 
 
-def read_config(path: StrPath) -> dict[str, Any]:
-    """The object in a JSON or YAML file. `${NAME}` is left as it is written."""
-    file = Path(path).expanduser()
+def read_text(file: Path) -> str:
     try:
-        content = _parse(file.read_text(encoding="utf-8-sig"), file.suffix.lower())
+        return file.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise ToolkitError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError:
         raise ToolkitError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_config(path: StrPath) -> dict[str, Any]:
+    """The object in a JSON or YAML file. `${NAME}` is left as it is written."""
+    file = Path(path).expanduser()
+    text = read_text(file)
+    try:
+        is_json = file.suffix.lower() == ".json"
+        content = (
+            json.loads(text, object_pairs_hook=_unique) if is_json else yaml.load(text, _Loader)
+        )
     except json.JSONDecodeError as error:
         raise ToolkitError(f"{file}, line {error.lineno}: bad JSON ({error.msg}).") from None
     except yaml.MarkedYAMLError as error:
@@ -90,9 +111,17 @@ def read_config(path: StrPath) -> dict[str, Any]:
 def validated(shape: type[_Shape], settings: object, where: str) -> _Shape:
     """`settings` as that model or dataclass, or an error that names `where` and each faulty key."""
     try:
-        return pydantic.TypeAdapter(shape).validate_python(settings)
+        with within(where):
+            return pydantic.TypeAdapter(shape).validate_python(settings)
     except pydantic.ValidationError as error:
         raise _refusal(shape, error, where, "key") from None
+
+
+def choose(kind: str, name: object, choices: Mapping[str, _Shape]) -> _Shape:
+    """What a name in the settings stands for."""
+    if not isinstance(name, str) or name not in choices:
+        raise unknown(kind, name, choices)
+    return choices[name]
 
 
 def matching(pattern: str, otherwise: str) -> pydantic.AfterValidator:
@@ -121,6 +150,15 @@ def explain(error: BaseException) -> str:
     return scrub(error if isinstance(error, ToolkitError) else f"{type(error).__name__}: {error}")
 
 
+@contextmanager
+def blamed_on(where: str) -> Iterator[None]:
+    """Any fault in the block as our error, without its cause, whose text may hold a secret."""
+    try:
+        yield
+    except Exception as error:
+        raise ToolkitError(f"{where}: {explain(error)}") from None
+
+
 def conceal(text: str, names: Container[str] | None = None) -> str:
     """`text` with `${NAME}` put back for the values read from these variables (default: any)."""
     for secret, name in sorted(_secrets.copy(), key=lambda known: -len(known[0])):
@@ -141,7 +179,7 @@ def _refusal(shape: type, error: pydantic.ValidationError, where: str, noun: str
 
 def _fault(shape: type, fault: Mapping[str, Any], noun: str) -> str:
     # Pydantic also lists which member of a union it tried, such as `list[str]`.
-    path = [step for step in fault["loc"] if not re.search(r"\w\[.*]$", str(step))]
+    path = [step for step in fault["loc"] if not re.search(r"\w\[.*]$|^(str|int|bool)$", str(step))]
     key = ".".join(map(str, path))
     subject = f"the {noun} {key!r}" if key else "it"
     match fault["type"]:
@@ -184,12 +222,6 @@ def _spellings(character: str) -> str:
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace"))
     plain = "[ +]" if character == " " else re.escape(character)
     return rf"(?:(?i:{in_url}|\\u{ord(character):04x})|\\?{plain})"
-
-
-def _parse(text: str, suffix: str) -> Any:
-    if suffix == ".json":
-        return json.loads(text, object_pairs_hook=_unique)
-    return yaml.load(text, _Loader)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -31,12 +31,18 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+def start() -> ThreadingHTTPServer:
+    """Serve on a free port of this computer until Python ends. The address is in SAMPLE_API_URL."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    os.environ["SAMPLE_API_URL"] = f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+    return server
+
+
 @contextmanager
 def serving() -> Iterator[None]:
-    """Serve on a free port of this computer, and put the address in SAMPLE_API_URL."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        os.environ["SAMPLE_API_URL"] = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+    """Serve for as long as the block lasts."""
+    with start() as server:
         try:
             yield
         finally:

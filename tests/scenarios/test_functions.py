@@ -1,3 +1,5 @@
+import warnings
+
 import pandas as pd
 import pytest
 
@@ -22,11 +24,39 @@ def test_files_are_read_as_people_save_them(shelf, files):
     assert shelf.rows("sheet") == [{"n": 3}]
 
 
+def test_a_file_takes_the_options_of_read_table(shelf, files):
+    (files / "a.csv").write_text("Export\nname,n\nØre,1\n", encoding="cp865")
+    shelf.step("old", "files", "read", {"path": "a.csv", "encoding": "cp865", "header_row": 2})
+    with warnings.catch_warnings(action="ignore"):
+        assert shelf.rows("old") == [{"name": "Øre", "n": 1}]
+    shelf.step("old", "files", "read", {"path": "a.csv", "header_rows": 2})
+    with pytest.raises(ToolkitError, match="Did you mean 'header_row'"):
+        shelf.rows("old")
+
+
+def test_wildcards_stack_files_that_have_the_same_columns(shelf, files):
+    saved = {"[x] 2.csv": "n,text\n2,b", "[x] 1.csv": "text,n\na,1", "~$[x] 1.csv": "locked"}
+    for name, content in saved.items():
+        (files / name).write_text(content, encoding="utf-8")
+    assert shelf.rows("read", {"name": "*[x] ?.csv"}) == [
+        {"text": "a", "n": 1, "source_file": "[x] 1.csv"},
+        {"text": "b", "n": 2, "source_file": "[x] 2.csv"},
+    ]
+    with pytest.raises(ToolkitError, match=r"No file .* matches '\*.xlsx'"):
+        shelf.rows("read", {"name": "*.xlsx"})
+    (files / "[x] 3.csv").write_text("n,Text\n3,c", encoding="utf-8")
+    with pytest.raises(ToolkitError, match=r"3\.csv has the column 'Text'"):
+        shelf.rows("read", {"name": "*.csv"})
+    shelf.step("one", "files", "read", {"path": "[x] %(name)s.csv"}, {"name": TEXT})
+    with pytest.raises(ToolkitError, match="would match other files"):
+        shelf.rows("one", {"name": "*"})
+
+
 def test_no_path_leaves_the_root(shelf, files):
     outside = shelf.folder / "outside.csv"
     outside.write_text("a\n1\n", encoding="utf-8")
     (files / "link.csv").symlink_to(outside)
-    for name in ["../outside.csv", "..\\outside.csv", str(outside), "link.csv"]:
+    for name in ["../outside.csv", "..\\outside.csv", str(outside), "link.csv", "*.csv", "../*"]:
         with pytest.raises(ToolkitError, match="not a path under the source's root"):
             shelf.rows("read", {"name": name})
 

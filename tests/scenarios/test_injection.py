@@ -19,7 +19,9 @@ from toolkit.scenarios import inject
         ("i", "-7", -7, "-7"),
         ("i", 2**60 + 1, 2**60 + 1, "1152921504606846977"),
         ("f", 2.5, 2.5, "2.500000000"),
-        ("f", 0.1234567896, 0.12345679, "0.123456790"),
+        ("f", 0.1234567896, 0.1234567896, "0.1234567896"),
+        ("f", 4e-10, 4e-10, "0.0000000004"),
+        ("f", "-1.5e-9", -1.5e-9, "-0.0000000015"),
         ("b", True, True, "true"),
         ("b", "false", False, "false"),
         ("l", [1, "ё"], [1, "ё"], '[1, "ё"]'),
@@ -81,3 +83,33 @@ def test_values_reach_a_server_as_they_are(shelf, server):
     values = [*AWKWARD, "a&b=c#d+e"]
     rows = shelf.rows("echo", {"v": "beaten"}, d=[{"c": value} for value in values])
     assert rows == [{"whole": v, "inside": f"<{v}>", "applied_v": v} for v in values]
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ("SELECT '%(stor)s'", "Did you mean 'store'"),
+        ("SELECT 1 WHERE 'a' LIKE '%%(Store)s%'", "Did you mean 'store'"),
+        ("SELECT '%(store)'", "needs s, i, f"),
+        ("SELECT '%(store).2f'", "needs s, i, f"),
+        ("SELECT '%(__pattern_value__)s'", "Unknown parameter"),
+    ],
+)
+def test_a_mistyped_placeholder_is_refused_before_anything_runs(shelf, server, sql, message):
+    shelf.fetch("first", {})
+    shelf.sql("second", sql, {"store": TEXT})
+    shelf.scenario("both", "first", "second")
+    with pytest.raises(ToolkitError, match=message):
+        shelf.library.run("both", {"store": "a"})
+    assert not server.requests
+
+
+def test_a_mistyped_placeholder_in_a_pattern_is_refused(shelf):
+    shelf.sql("echo", "SELECT %(v)s", apply=applying("d", "c", "v", pattern="%(__value__)s"))
+    with pytest.raises(ToolkitError, match="Did you mean '__pattern_value__'"):
+        shelf.rows("echo", d=[{"c": 1}])
+
+
+def test_a_small_number_reaches_the_database(shelf):
+    shelf.sql("tiny", "SELECT %(x)f::double AS x", {"x": {"type": "float", "required": True}})
+    assert shelf.rows("tiny", {"x": 4e-10}) == [{"x": 4e-10}]

@@ -3,8 +3,9 @@ import threading
 import pytest
 
 from tests.provider import KEY, Provider, error
-from tests.scenarios.shelf import TEXT, records
-from toolkit import ToolkitError, ToolkitWarning
+from tests.scenarios.shelf import TEXT, applying, records
+from toolkit import Analysis, Model, ToolkitError, ToolkitWarning
+from toolkit.presets import Preset
 
 PRESET = {"prompt": "Judge {row_json}", "expected_json": {"length": {"type": "integer"}}}
 TEXTS = [{"id": 1, "text": "fine"}, {"id": 2, "text": "%(v)s 'bad'"}, {"id": 3, "text": None}]
@@ -124,3 +125,45 @@ def test_a_chat_with_a_schema_gives_its_fields(shelf, provider):
     query = {"main_prompt": "How long?", "expected_json": PRESET["expected_json"]}
     shelf.step("chat", "llm", "chat", query)
     assert shelf.rows("chat") == [{"length": 2}]
+
+
+def test_a_step_takes_a_saved_analysis_and_the_run_keeps_its_result(shelf, provider):
+    model = Model("saved", base_url=provider.url)
+    Analysis(Preset.from_dict(PRESET), "text", model=model).save(shelf.folder / "saved.json")
+    shelf.sql("d", "SELECT 7 AS id, 'four' AS text")
+    query = {"target_data": "d", "analysis": "saved.json", "passthrough": "id"}
+    shelf.step("ask", "llm", "analyze", query)
+    shelf.scenario("saved", "d", "ask")
+    run = shelf.library.run("saved")
+    assert records(run.frames["ask"][["id", "length"]]) == [{"id": 7, "length": 4}]
+    assert run.results["ask"].analysis.model.name == "saved"
+    assert KEY in str(provider.requests[0].headers)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_budget_is_for_all_the_calls_of_a_step(shelf, provider, nested):
+    def run(max_usd, first):
+        shelf.sql("topics", f"SELECT 't' || range AS topic FROM range({first}, {first} + 8)")
+        query = {"target_data": "d", "columns": "text", "max_usd": max_usd}
+        query |= {"preset": PRESET | {"prompt": "%(v)s {row_json}"}}
+        query |= {"model": {"prices": [1000, 0]}}
+        each = applying("topics", "topic", "v")
+        if nested:
+            shelf.step("inner", "llm", "analyze", query, {"v": TEXT})
+            shelf.scenario("inner", "d", "inner")
+            shelf.source("nest", "scenario")
+            query = {"scenario_name": "inner", "result_data_name": "inner"}
+            query["parameters"] = {"v": "%(v)s"}
+            shelf.step("ask", "nest", "local_scenario", query, apply=each)
+        else:
+            shelf.step("ask", "llm", "analyze", query, apply=each)
+        shelf.scenario("each", "d", "topics", "ask")
+        return shelf.library.run("each")
+
+    shelf.sql("d", "SELECT 'fine' AS text")
+    results = run(1000, first=10).results
+    assert list(results) == [f"ask {number}" for number in range(1, 9)]
+    one_call = results["ask 1"].usage.cost_usd
+    with pytest.warns(ToolkitWarning, match="earlier calls spent"):
+        run(7.5 * one_call, first=20)
+    assert 0 < len(provider.requests) - 8 <= 7

@@ -113,7 +113,7 @@ def test_a_cell_is_read_with_its_format_and_not_rewritten(shelf):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        ({"a": {"type": "paste"}}, "Unknown rule type 'paste'"),
+        ({"a": {"type": "paste"}}, "should be 'copy'"),
         ({"a": {"type": "copy"}}, "'copy_source' is missing"),
         ({"a": {"type": "copy", "copy_source": "b"}}, "Unknown parameter 'b'"),
         ({"a": shift("+"), "b": shift("+", time="a")}, "'a' has no format"),

@@ -60,6 +60,19 @@ def test_every_page_is_read(shelf, index):
     assert rows == [{"_id": str(n), "n": n, "tags": ["a", "b"]} for n in range(len(NAMES))]
 
 
+def test_a_text_too_long_for_the_index_is_read_whole(shelf, server):
+    long = "word " * 100
+    source = {"note": long, "tags": ["a", long], "by": {"bio": long}, "at": {"lat": "1"}}
+    hit = {"_id": "1", "fields": {"tags": ["a"], "at": ["POINT"]}, "_source": source}
+    hit["ignored_field_values"] = {"title.keyword": [long]}
+    server.answer = lambda request: {"hits": {"total": 1, "hits": [hit]}}
+    shelf.source("search", "elastic", url=server.url)
+    [row] = search(shelf, "logs", fields=["*", {"field": "day", "format": "yyyy"}])
+    whole = dict.fromkeys(["note", "by.bio", "title.keyword"], long)
+    assert row == {"_id": "1", "at": "POINT", "tags": ["a", long], **whole}
+    assert server.requests[0].body["_source"] == ["*", "day"]
+
+
 def test_hits_beyond_reach_are_not_dropped_in_silence(shelf, index):
     with pytest.raises(ToolkitError, match=f"Only 4 of {len(NAMES)} hits"):
         search(shelf, index)

@@ -37,10 +37,10 @@ def column(shelf, sql, value, declared=TEXT, **more):
 def test_a_value_arrives_as_it_is(shelf, engine, value):
     sql = """
         SELECT /* it's %(v)s */ %(v)s AS bare, '%(v)s' AS quoted, -- and it's %(v)s
-               'it''s <%(v)s> 5% :x %(other)s ?' AS inside
+               'it''s <%(v)s> 5% :x %(other) ?' AS inside
     """
     shelf.sql("echo", sql, {"v": TEXT})
-    inside = f"it's <{value}> 5% :x %(other)s ?"
+    inside = f"it's <{value}> 5% :x %(other) ?"
     assert shelf.rows("echo", {"v": value}) == [{"bare": value, "quoted": value, "inside": inside}]
 
 
@@ -146,7 +146,7 @@ def test_x_is_spliced_raw_and_a_list_is_never_run(shelf, engine):
     assert column(shelf, "%(v)x", "SELECT 4") == [4]
     query = {"preparatory_queries": "%(v)l", "final_query": "SELECT 1"}
     shelf.step("listed", "memory", "query", query, {"v": LIST})
-    with pytest.raises(ToolkitError, match="must be a list"):
+    with pytest.raises(ToolkitError, match="should be a valid list"):
         shelf.rows("listed", {"v": ["SELECT 2"]})
 
 

@@ -1,37 +1,148 @@
-"""What a source function is, and what it is called with."""
+"""What a source and its functions are, what they are called with, and what they give back."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, Self
 
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from toolkit.config import Section, Whole, validated
 from toolkit.errors import ToolkitError
 from toolkit.scenarios.injection import fill, plain
 from toolkit.scenarios.parameters import Caller
-from toolkit.scenarios.rows import Rows
-from toolkit.scenarios.shapes import Shape, names
+from toolkit.tables import cells_of, column_of, plain_value, scalar, unique_names
 
-if TYPE_CHECKING:
-    from toolkit.scenarios.library import Library
+Row = dict[str, Any]
 
-Prompts = Mapping[str, str]
+
+class Rows(list[Row]):
+    """What steps hand on. Even with no rows it has `columns`; `results` are its analyses."""
+
+    def __init__(self, rows: Iterable[Row] = (), columns: Iterable[str] = ()) -> None:
+        super().__init__(rows)
+        self.columns = list(dict.fromkeys([*columns, *(key for row in self for key in row)]))
+        self.results: list[Any] = []
+
+    @classmethod
+    def of(cls, data: Any) -> Self:
+        """From a DataFrame or a list of row objects."""
+        if isinstance(data, pd.DataFrame):
+            cells = [cells_of(column) for _, column in data.items()]
+            return cls.from_records(list(map(str, data.columns)), zip(*cells, strict=True))
+        if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+            return cls({key: _cell(cell) for key, cell in row.items()} for row in data)
+        raise ToolkitError(f"Expected a DataFrame or a list of rows, not {type(data).__name__}.")
+
+    @classmethod
+    def from_records(cls, header: Sequence[str], records: Iterable[Sequence[Any]]) -> Self:
+        """A repeated name, as a join gives, is numbered so that neither column is lost."""
+        columns = unique_names(header)
+        rows = (dict(zip(columns, map(_cell, record), strict=True)) for record in records)
+        return cls(rows, columns)
+
+    def frame(self) -> pd.DataFrame:
+        columns = {name: column_of([row.get(name) for row in self]) for name in self.columns}
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))
+
+
+def _cell(cell: Any) -> Any:
+    """Python's own value for a cell, and None for any kind of null."""
+    if type(cell) in (str, int) or (type(cell) is float and cell == cell):
+        return cell
+    if isinstance(cell, Decimal) and cell.as_tuple().exponent != 0 and not cell.is_nan():
+        return float(cell)
+    return plain_value(cell) if isinstance(cell, np.ndarray) else scalar(cell)
+
+
 STOPPED = "The run was stopped."
-TARGET_DATA = {"target_data": (str, list)}
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+Names = Annotated[list[str], BeforeValidator(listed)]
+
+
+class Prompts(Section):
+    """An `llm` block."""
+
+    preprompt: str = ""
+    postprompt: str = ""
+
+
+class Function(Section):
+    """A source's function. Its fields are the keys of a step's `query`, filled in."""
+
+    @classmethod
+    def fill(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """The query with each value written so that it stays a value."""
+        return dict(plain(fill(query, parameters)))
+
+    @classmethod
+    def outline(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> Self:
+        """With only some of the values, only the keys can be checked."""
+        given = {key: v for key, v in cls.fill(query, parameters).items() if v is not None}
+        fields = cls.model_fields
+        if given.keys() - fields.keys() or any(
+            fields[k].is_required() for k in fields - given.keys()
+        ):
+            validated(cls, given, "query")
+        return cls.model_construct(**given)
+
+    def needs(self, known: Collection[str]) -> list[str]:
+        """The data sets that it reads, given the names that exist. It may be only an outline."""
+        return list(map(str, listed(getattr(self, "target_data", []))))
+
+    def rehearse(self, call: "Call") -> object:
+        """Raise, before anything runs, what can be known to go wrong."""
+
+    def run(self, call: "Call") -> Rows:
+        raise NotImplementedError
+
+
+class Connector(Section):
+    """A file in `sources/`. Each type of source adds its settings."""
+
+    type: str
+    description: str = ""
+    max_threads: Annotated[Whole, Field(ge=1)] = 8
+
+    def __repr_args__(self) -> Any:
+        return [("type", self.type)]  # The other settings may hold secrets.
+
+
+@dataclass
+class Purse:
+    """What the calls of one step have spent. Under a budget, they take turns."""
+
+    spent: float = 0.0
+    turn: threading.Lock = field(default_factory=threading.Lock)
 
 
 @dataclass(frozen=True)
 class Context:
-    """What all steps of one run share. `prompts` are the scenario's own `llm` texts."""
+    """What all steps of one run share. The library hands in how to find sources and to nest.
 
-    library: "Library"
+    `nest` plans a scenario, and returns what runs it and gives the rows of one data name.
+    `prompts` are each data set's `llm` texts and, under None, the scenario's own.
+    """
+
+    folder: Path
     caller: Caller
+    find_source: Callable[[str], Connector]
+    nest: Callable[[str, Mapping[str, Any], str, "Context"], Callable[[], Rows]]
     depth: int = 0
+    scenario: str = ""
+    prompts: Mapping[str | None, Prompts] = field(default_factory=dict)
+    purses: dict[tuple[str, str], Purse] = field(default_factory=dict)
     stopping: threading.Event = field(default_factory=threading.Event)
-    prompts: Prompts = field(default_factory=dict)
-    prompts_by_data: Mapping[str, Prompts] = field(default_factory=dict)
 
     def check_going(self) -> None:
         if self.stopping.is_set():
@@ -40,21 +151,14 @@ class Context:
 
 @dataclass(frozen=True)
 class Call:
-    """`filled` is the query with its values still marked; `data` holds the dependencies.
-
-    A long call says how far it is through `report`.
-    """
+    """`data` holds the dependencies. A long call says how far it is through `report`."""
 
     context: Context
-    settings: Mapping[str, Any]
+    source: Any
     prompts: Prompts
-    filled: dict[str, Any]
-    data: Mapping[str, Rows]
+    purse: Purse
     report: Callable[[str], object]
-
-    @cached_property
-    def query(self) -> dict[str, Any]:
-        return dict(plain(self.filled))
+    data: Mapping[str, Rows]
 
     def rows(self) -> Rows:
         """The rows of all dependencies, one data set after another."""
@@ -63,28 +167,4 @@ class Call:
 
     def path(self, written: str) -> Path:
         """Paths in a library's files start from its folder."""
-        return self.context.library.folder / Path(written).expanduser()
-
-
-@dataclass(frozen=True)
-class Function:
-    """`needs` finds dependencies in a query, given the data names that exist.
-
-    `rehearse` raises, before anything runs, what can be known to go wrong.
-    """
-
-    run: Callable[[Call], Rows]
-    query: Shape
-    needs: Callable[[dict[str, Any], Collection[str]], list[str]] = lambda query, known: []
-    rehearse: Callable[[Call], object] = lambda call: None
-    fill: Callable[[Any, Mapping[str, Any]], Any] = fill
-
-
-@dataclass(frozen=True)
-class SourceType:
-    settings: Shape
-    functions: Mapping[str, Function]
-
-
-def targets(query: Mapping[str, Any], known: Collection[str]) -> list[str]:
-    return names("target_data", plain(query["target_data"]))
+        return self.context.folder / Path(written).expanduser()

@@ -1,44 +1,122 @@
-"""The SQL sources: a database at a URL, and fresh ones in memory."""
+"""The SQL sources: which tables a query needs, how values get into it, and running it."""
 
+import logging
+import math
+import re
+import secrets
 import sqlite3
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from datetime import date, time
-from functools import partial
-from typing import Any
+from functools import lru_cache
+from typing import Any, ClassVar
 
 import duckdb
 import pandas as pd
 import sqlalchemy
+import sqlglot
+from pydantic import Field, InstanceOf
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.tokenizer_core import Token
+from sqlglot.tokenizer_core import TokenType as Kind
 
 from toolkit.errors import ToolkitError
-from toolkit.indicators.sql import quoted
-from toolkit.scenarios.call import Call, Function, SourceType
-from toolkit.scenarios.injection import PLACEHOLDER, fill_text
-from toolkit.scenarios.parameters import as_text
-from toolkit.scenarios.rows import Rows
-from toolkit.scenarios.shapes import Shape, names
-from toolkit.scenarios.sql_syntax import columns_read, tables_read
-from toolkit.scenarios.sql_values import render
+from toolkit.scenarios.call import Call, Connector, Function, Rows, listed
+from toolkit.scenarios.injection import PLACEHOLDER, Value, fill, parts_of
+from toolkit.scenarios.parameters import spelled
+from toolkit.sql import answering, database_url, quoted, send
 
-_QUERY = Shape({"final_query": str}, {"preparatory_queries": list})
 _SQLGLOT_NAMES = {"postgresql": "postgres", "mssql": "tsql", "mariadb": "mysql"}
 # Otherwise a value in read_csv() could name any file or address.
 _NO_FILES: dict[str, Any] = {"enable_external_access": False}
+_MARK = f"value_{secrets.token_hex(8)}_"
+_MARKER = re.compile(rf"{_MARK}(\d+)_")
+_STRINGS = {Kind.STRING, Kind.BYTE_STRING, Kind.HEREDOC_STRING, Kind.NATIONAL_STRING}
+_JOINERS = {Kind.DPIPE, Kind.PLUS, Kind.DCOLON, Kind.DOT, Kind.COLLATE}
+# A string after one of these words is itself run as SQL, or names something.
+_BEFORE_CODE = {"AS", "DO", "EXEC", "EXECUTE", "IMMEDIATE", "PLPGSQL", "QUERY", "SP_EXECUTESQL"}
+_BACKSLASH_IN_LIKE = {"postgres", "mysql", "redshift", "bigquery", "clickhouse"}
+# SQL that sqlglot only half knows is no fault here: the database has the last word.
+logging.getLogger("sqlglot").addFilter(lambda record: "Falling back" not in record.getMessage())
 
 
-def _statements(query: Mapping[str, Any], dialect: str) -> list[str]:
-    preparatory = names("A preparatory query", query.get("preparatory_queries", []))
-    return [render(sql, dialect) for sql in [*preparatory, query["final_query"]]]
+class SqlQuery(Function):
+    """On the database at the source's `url`."""
+
+    # As they are, so that each still knows which of its parts are values.
+    final_query: InstanceOf[str]
+    preparatory_queries: list[InstanceOf[str]] = Field(default=[])
+
+    @classmethod
+    def fill(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(fill(query, parameters, typed=False))
+
+    def statements(self, dialect: str) -> list[str]:
+        return [
+            render(sql, dialect) for sql in [*listed(self.preparatory_queries), self.final_query]
+        ]
+
+    def rehearse(self, call: Call) -> object:
+        return self.statements(_address(call)[1])
+
+    @answering("The database")
+    def run(self, call: Call) -> Rows:
+        url, dialect = _address(call)
+        statements = self.statements(dialect)
+        if dialect == "duckdb":
+            with duckdb.connect(url.database or ":memory:", config=_NO_FILES) as database:
+                rows = _last_result(database, ["BEGIN", *statements])
+                database.commit()
+                return rows
+        with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
+            for sql in statements:
+                result = send(connection, sql)
+            return Rows.from_records(list(result.keys()), result) if result.returns_rows else Rows()
+
+
+class DuckDbQuery(SqlQuery):
+    """On a fresh database in memory, with each dependency as a table."""
+
+    dialect: ClassVar[str] = "duckdb"
+
+    def needs(self, known: Collection[str]) -> list[str]:
+        # The placeholders that have no value yet are still there.
+        statements = (PLACEHOLDER.sub("0", sql) for sql in self.statements(self.dialect))
+        return _tables_read(statements, self.dialect, known)
+
+    def rehearse(self, call: Call) -> None:
+        """`needs` has written the statements."""
+
+    @answering("The database")
+    def run(self, call: Call) -> Rows:
+        statements = self.statements(self.dialect)
+        with closing(self.database(_frames(call, statements, self.dialect))) as database:
+            return _last_result(database, statements)
+
+    def database(self, frames: Mapping[str, pd.DataFrame]) -> Any:
+        database = duckdb.connect(config=_NO_FILES)
+        for name, frame in frames.items():
+            database.from_df(frame).create(quoted(name))
+        return database
+
+
+class SqliteQuery(DuckDbQuery):
+    dialect = "sqlite"
+
+    def database(self, frames: Mapping[str, pd.DataFrame]) -> Any:
+        database = sqlite3.connect(":memory:")
+        for name, frame in frames.items():
+            frame.to_sql(name, database, index=False)
+        return database
+
+
+class SqlSource(Connector):
+    url: str
 
 
 def _address(call: Call) -> tuple[sqlalchemy.URL, str]:
-    try:
-        url = sqlalchemy.make_url(call.settings["url"])
-    except (sqlalchemy.exc.ArgumentError, ValueError):
-        raise ToolkitError(
-            "The source's url is not a SQLAlchemy URL, such as postgresql://user@host/database."
-        ) from None
+    url = database_url(call.source.url, "The source's url")
     backend = url.get_backend_name()
     if backend in ("sqlite", "duckdb") and url.database not in (None, "", ":memory:"):
         url = url.set(database=str(call.path(str(url.database))))
@@ -48,58 +126,20 @@ def _address(call: Call) -> tuple[sqlalchemy.URL, str]:
     return url, _SQLGLOT_NAMES.get(backend, backend)
 
 
-def _query_url(call: Call) -> Rows:
-    url, dialect = _address(call)
-    statements = _statements(call.filled, dialect)
-    if dialect == "duckdb":
-        with duckdb.connect(url.database or ":memory:", config=_NO_FILES) as database:
-            rows = _last_result(database, ["BEGIN", *statements])
-            database.commit()
-            return rows
-    try:
-        with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
-            for sql in statements:
-                # Straight to the driver, so that nothing takes a % or a colon for a parameter.
-                result = connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
-            return Rows.from_records(list(result.keys()), result) if result.returns_rows else Rows()
-    except sqlalchemy.exc.DBAPIError as error:
-        raise ToolkitError(f"The database answered: {error.orig}") from None
-
-
-def _query_duckdb(call: Call) -> Rows:
-    statements = _statements(call.filled, "duckdb")
-    with duckdb.connect(config=_NO_FILES) as database:
-        for name, frame in _tables(call, statements, "duckdb").items():
-            database.from_df(frame).create(quoted(name))
-        return _last_result(database, statements)
-
-
-def _query_sqlite(call: Call) -> Rows:
-    statements = _statements(call.filled, "sqlite")
-    with closing(sqlite3.connect(":memory:")) as database:
-        for name, frame in _tables(call, statements, "sqlite").items():
-            frame.to_sql(name, database, index=False)
-        return _last_result(database, statements)
-
-
 def _last_result(database: Any, statements: list[str]) -> Rows:
-    try:
-        for sql in statements:
-            cursor = database.execute(sql)
-        header = [column[0] for column in cursor.description or []]
-        return Rows.from_records(header, cursor.fetchall())
-    except (duckdb.Error, sqlite3.Error) as error:
-        raise ToolkitError(f"The database answered: {error}") from None
+    for sql in statements:
+        cursor = database.execute(sql)
+    return Rows.from_records([column[0] for column in cursor.description or []], cursor.fetchall())
 
 
-def _tables(call: Call, statements: list[str], dialect: str) -> dict[str, pd.DataFrame]:
+def _frames(call: Call, statements: list[str], dialect: str) -> dict[str, pd.DataFrame]:
     tables = {name: _storable(rows) for name, rows in call.data.items()}
     taken = {column.casefold() for rows in call.data.values() for column in rows.columns}
     for name in (name for name, rows in call.data.items() if not rows.columns):
         # An API that returns nothing names no columns, so the table gets those asked of it.
         asked = {
             column.casefold(): column
-            for table, column in columns_read(statements, dialect)
+            for table, column in _columns_read(statements, dialect)
             if table == name.casefold() or not (table or column.casefold() in taken)
         }
         tables[name] = Rows(columns=asked.values() or ["_"]).frame()
@@ -112,27 +152,254 @@ def _storable(rows: Rows) -> pd.DataFrame:
     frame = rows.frame()
     for name in frame.columns[frame.dtypes == "object"]:
         if set(map(type, frame[name].dropna())) not in (set(), {date}, {time}):
-            frame[name] = frame[name].map(as_text, na_action="ignore").astype("str")
+            frame[name] = frame[name].map(spelled, na_action="ignore").astype("str")
     return frame
 
 
-def _needs(dialect: str, query: dict[str, Any], known: Collection[str]) -> list[str]:
-    # The placeholders that have no value yet are still there.
-    statements = (PLACEHOLDER.sub("0", sql) for sql in _statements(query, dialect))
-    return tables_read(statements, dialect, known)
+@lru_cache(maxsize=64)
+def _tokenize(sql: str, dialect: str) -> list[Token]:
+    if not (known := sqlglot.Dialect.get(dialect)):
+        raise ToolkitError(f"Values cannot be escaped for {dialect!r}, so its SQL can take none.")
+    # Left alone, the tokenizer takes all that follows EXPLAIN or CALL for one string.
+    tokenizer = type("Tokenizer", (known.tokenizer_class,), {"COMMANDS": set()})
+    try:
+        return list(tokenizer(dialect).tokenize(sql))
+    except SqlglotError:
+        raise ToolkitError("The SQL has a quote or a comment that is never closed.") from None
 
 
-def _rehearse(call: Call) -> None:
-    _statements(call.filled, _address(call)[1])
+def _parse(sql: str, dialect: str) -> list[exp.Expr] | None:
+    """The statements in `sql`; None if it is beyond the parser."""
+    try:
+        return [tree for tree in sqlglot.parse(sql, dialect) if tree]
+    except (SqlglotError, RecursionError):
+        return None
 
 
-def _in_memory(run: Callable[[Call], Rows], dialect: str) -> SourceType:
-    function = Function(run, _QUERY, partial(_needs, dialect), fill=fill_text)
-    return SourceType(Shape(), {"query": function})
+def _tables_read(statements: Iterable[str], dialect: str, known: Iterable[str]) -> list[str]:
+    """The tables that the statements read and do not make, spelt as in `known` where there."""
+    spelling = {name.casefold(): name for name in known}
+    read: dict[str, str] = Field(default={})
+    made = set()
+    for sql in statements:
+        trees = _parse(sql, dialect)
+        if trees is None or any(isinstance(tree, exp.Command) for tree in trees):
+            words = re.findall(r'"([^"]+)"|([^\W\d]\w*)', sql)
+            mentioned = ((in_quotes or bare).casefold() for in_quotes, bare in words)
+            read |= {name: name for name in mentioned if name in spelling and name not in made}
+        for tree in trees or []:
+            target = _made_by(tree)
+            sources = (table.name for table in _tables(tree) if table is not target)
+            read |= {name.casefold(): name for name in sources if name.casefold() not in made}
+            if target:
+                made.add(target.name.casefold())
+    return [spelling.get(folded, name) for folded, name in read.items()]
 
 
-SQL = SourceType(
-    Shape({"url": str}), {"query": Function(_query_url, _QUERY, rehearse=_rehearse, fill=fill_text)}
-)
-DUCKDB = _in_memory(_query_duckdb, "duckdb")
-SQLITE = _in_memory(_query_sqlite, "sqlite")
+def _columns_read(statements: Iterable[str], dialect: str) -> Iterator[tuple[str, str]]:
+    """Each column that the statements name, with its table where they say which, else ""."""
+    for tree in (tree for sql in statements for tree in _parse(sql, dialect) or []):
+        tables = {t.alias_or_name.casefold(): t.name.casefold() for t in tree.find_all(exp.Table)}
+        for column in tree.find_all(exp.Column):
+            if not column.is_star:
+                yield tables.get(column.table.casefold(), ""), column.name
+        for join in tree.find_all(exp.Join):
+            yield from (
+                (t, key.name) for key in join.args.get("using") or [] for t in tables.values()
+            )
+
+
+def _made_by(tree: exp.Expr) -> exp.Table | None:
+    if isinstance(tree, exp.Create) and tree.kind in ("TABLE", "VIEW"):
+        return tree.this.find(exp.Table)  # type: ignore[no-any-return]
+    rename = tree.find(exp.AlterRename)
+    return rename.find(exp.Table) if rename else None
+
+
+def _tables(tree: exp.Expr) -> Iterator[exp.Table]:
+    if isinstance(tree, exp.Drop) or (isinstance(tree, exp.Create) and tree.kind == "MACRO"):
+        return
+    for table in tree.find_all(exp.Table):
+        is_named = isinstance(table.this, exp.Identifier) and table.db.lower() in ("", "main")
+        if is_named and not _is_with_name(table, tree):
+            yield table
+
+
+def _is_with_name(table: exp.Table, tree: exp.Expr) -> bool:
+    """`WITH orders AS (SELECT * FROM orders)` does read a table, unless it recurses."""
+    for cte in tree.find_all(exp.CTE):
+        if cte.alias.casefold() == table.name.casefold():
+            inside = any(node is table for node in cte.walk())
+            return not inside or isinstance(cte.this, exp.Union)
+    return False
+
+
+def render(sql: str, dialect: str) -> str:
+    """`sql`, as `fill` made it, with every value escaped for the place where it stands.
+
+    A marker takes each value's place, the dialect's tokenizer says where the markers fell, and
+    those tokens are written anew. Values are escaped rather than bound because no driver binds
+    inside `INTERVAL '3 days'`, `DATE '...'` or `CREATE VIEW`.
+    """
+    marked, values = "", []
+    for part in parts_of(sql):
+        if isinstance(part, Value):
+            values.append(part)
+            part = f"{_MARK}{len(values) - 1}_"
+        marked += part
+    return _Statement(marked, values, dialect).write() if values else marked
+
+
+class _Statement:
+    def __init__(self, marked: str, values: list[Value], dialect: str) -> None:
+        self.marked, self.values, self.dialect = marked, values, dialect
+        self.tokens = _tokenize(marked, dialect)
+        self.written = [marked[token.start : token.end + 1] for token in self.tokens]
+
+    def write(self) -> str:
+        for index, token in enumerate(self.tokens):
+            if _MARKER.search(self.written[index]):
+                self.written[index] = self._token(index)
+            elif token.token_type in (Kind.LIKE, Kind.ILIKE):
+                self._like(index + 1)
+        # Comments go: an apostrophe in one makes DuckDB alter the spaces in later strings.
+        sql, position = "", 0
+        for token, written in zip(self.tokens, self.written, strict=True):
+            gap = self.marked[position : token.start]
+            sql += ("\n" if "\n" in gap else " " if gap else "") + written
+            position = token.end + 1
+        return sql
+
+    def _token(self, index: int) -> str:
+        token = self.tokens[index]
+        values = [self.values[int(number)] for number in _MARKER.findall(token.text)]
+        if token.token_type == Kind.IDENTIFIER:
+            return exp.to_identifier(self._text(token.text), quoted=True).sql(self.dialect)
+        if token.token_type not in _STRINGS and all(map(_is_digits, values)):
+            return self._text(self.written[index])
+        alone = _MARKER.fullmatch(token.text) is not None
+        if self._is_name_or_code(index) or not (alone or token.token_type in _STRINGS):
+            raise ToolkitError(
+                f"The parameter {values[0].name!r} stands where SQL needs a name or code, not a "
+                "value. For a name, put the placeholder in double quotes; for SQL that you trust, "
+                "use the type x."
+            )
+        if token.token_type == Kind.VAR:
+            return self._bare(index, values[0])
+        return "NULL" if alone and values[0].value is None else self._quoted(index, str)
+
+    def _is_name_or_code(self, index: int) -> bool:
+        token = self.tokens[index]
+        before = [word.upper() for word in self.written[:index] if word != "("][-1:]
+        # Text that touches a word would give the literal a prefix, as in E'...'.
+        neighbour = self.marked[token.start - 1 : token.start]
+        return (
+            not _BEFORE_CODE.isdisjoint(before)
+            or token.token_type not in {*_STRINGS, Kind.VAR}
+            or (token.token_type == Kind.VAR and (neighbour.isalnum() or neighbour in list("&'")))
+            or token.text in _names(self.marked, self.dialect)
+        )
+
+    def _text(self, marked: str, escape: Callable[[str], str] = str) -> str:
+        text = _MARKER.sub(lambda match: escape(self.values[int(match[1])].in_text()), marked)
+        return _without_nul(text)
+
+    def _quoted(self, index: int, escape: Callable[[str], str], text: str | None = None) -> str:
+        token = self.tokens[index]
+        literal = self._literal(self._text(text or token.text, escape))
+        national = token.token_type == Kind.NATIONAL_STRING and literal.startswith("'")
+        return f"N{literal}" if national else literal
+
+    def _bare(self, index: int, value: Value) -> str:
+        if isinstance(value.value, float) and math.isfinite(value.value):
+            return _number(value.text)
+        if not isinstance(value.value, list):
+            return self._literal(value.value)
+        items = ", ".join(map(self._literal, value.value))
+        around = [self._kind(index + offset) for offset in (-2, -1, 1)]
+        if around == [Kind.IN, Kind.L_PAREN, Kind.R_PAREN]:
+            self.written[index - 1] = self.written[index + 1] = ""
+            return " " + self._in_list(index - 2, items)
+        if around[1] == Kind.IN:
+            return self._in_list(index - 1, items)
+        return f"[{items}]" if self.dialect == "duckdb" else self._literal(value.text)
+
+    def _in_list(self, keyword: int, items: str) -> str:
+        """SQL has no empty list, and the answer for a list of NULL is NULL."""
+        negated = self._kind(keyword - 1) == Kind.NOT
+        return f"({items})" if items else f"(NULL) IS {'NOT FALSE' if negated else 'TRUE'}"
+
+    def _literal(self, value: Any) -> str:
+        if value is None or isinstance(value, bool):
+            return exp.convert(value).sql(self.dialect)
+        if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            return _number(str(value))
+        text = _without_nul(spelled(value))
+        if self.dialect == "postgres" and "\\" in text:
+            # This form means the same whatever the server's standard_conforming_strings.
+            return " E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+        return exp.Literal.string(text).sql(self.dialect)
+
+    def _like(self, start: int) -> None:
+        """In a pattern whose wildcards the author wrote, a value's own % and _ are not wild."""
+        end = self._end_of_operand(start)
+        pieces = [
+            index
+            for index in range(start, end + 1)
+            if self._kind(index) in _STRINGS or _MARKER.fullmatch(self.tokens[index].text)
+        ]
+        pattern = "".join(self.tokens[index].text for index in pieces)
+        given = "".join(self.values[int(number)].text for number in _MARKER.findall(pattern))
+        declared = self._kind(end + 1) == Kind.ESCAPE and self._kind(end + 2) in _STRINGS
+        sign = self.tokens[end + 2].text if declared else "\\"
+        special = re.compile(f"[%_{re.escape(sign)}]")
+        if not (re.search("[%_]", _MARKER.sub("", pattern)) and special.search(given)):
+            return
+        must_declare = not declared and self.dialect not in _BACKSLASH_IN_LIKE
+        for index in pieces:
+            text = self.tokens[index].text
+            self.written[index] = self._quoted(
+                index,
+                lambda value: special.sub(lambda match: sign + match[0], value),
+                text.replace(sign, sign * 2) if must_declare else text,
+            )
+        if must_declare:
+            self.written[end] += f" ESCAPE {self._literal(sign)} "
+
+    def _end_of_operand(self, start: int) -> int:
+        depth = 0
+        for index in range(start, len(self.tokens)):
+            kind, following = self._kind(index), self._kind(index + 1)
+            depth += (kind == Kind.L_PAREN) - (kind == Kind.R_PAREN)
+            if depth <= 0 and kind not in _JOINERS and following not in {*_JOINERS, Kind.L_PAREN}:
+                return index
+        return len(self.tokens) - 1
+
+    def _kind(self, index: int) -> Kind | None:
+        return self.tokens[index].token_type if 0 <= index < len(self.tokens) else None
+
+
+@lru_cache(maxsize=64)
+def _names(marked: str, dialect: str) -> set[str]:
+    """What stands for a table or a sort key. A literal there reads a file, or sorts nothing."""
+    return {
+        node.name
+        for tree in _parse(marked, dialect) or []
+        for node in tree.find_all(exp.Table, exp.Column, exp.Literal)
+        if isinstance(node, exp.Table) or isinstance(node.parent, exp.Ordered | exp.Group)
+    }
+
+
+def _is_digits(value: Value) -> bool:
+    return type(value.value) is int and value.value >= 0
+
+
+def _number(text: str) -> str:
+    """Brackets keep a minus sign from making a comment with the one before it."""
+    return f"({text})" if text.startswith("-") else text
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ToolkitError("A value holds the character NUL, which SQL cannot carry. Remove it.")
+    return text

@@ -1,99 +1,273 @@
-"""The types of source, and the functions that are only a call into another part of Rowsight."""
+"""The types of source, and the functions for files, APIs, searches, transforms and scenarios."""
 
+import inspect
+import re
+import ssl
 import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import httpx2
+from pydantic import Field, create_model
 
 from toolkit import sources, transforms
+from toolkit.config import Whole, choose, scrub
 from toolkit.errors import ToolkitError
-from toolkit.scenarios.call import TARGET_DATA, Call, Function, SourceType, targets
-from toolkit.scenarios.databases import DUCKDB, SQL, SQLITE
-from toolkit.scenarios.llm import LLM
-from toolkit.scenarios.rows import Rows
-from toolkit.scenarios.search import SEARCH
-from toolkit.scenarios.shapes import Shape, choose
-from toolkit.tables import read_table
+from toolkit.scenarios.call import Call, Connector, Function, Names, Row, Rows, listed
+from toolkit.scenarios.databases import DuckDbQuery, SqliteQuery, SqlQuery, SqlSource
+from toolkit.scenarios.injection import escaped, fill, parts_of, plain
+from toolkit.scenarios.llm import Analyze, Chat, LlmSource
+from toolkit.tables import read_table, unique_names
 
-if TYPE_CHECKING:
-    from toolkit.scenarios.run import Run
-
+SEARCH_TIMEOUT = 300
 _FILE_OPTIONS = ("map_file", "data_path", "regex_yml_path", "scriptpath")
+_READING: dict[str, Any] = {
+    name: (option.annotation, option.default)
+    for name, option in list(inspect.signature(read_table, eval_str=True).parameters.items())[1:]
+}
 
 
-def _read_file(call: Call) -> Rows:
-    return Rows.of(read_table(_file_under_root(call), sheet=call.query.get("sheet")))
+class FileSource(Connector):
+    root: str
 
 
-def _file_under_root(call: Call) -> Path:
-    root, written = call.path(call.settings["root"]).resolve(), call.query["path"] or ""
-    # Read as Windows would, and refused unopened: even to look at a network path is a request.
-    path = PureWindowsPath(written)
-    if not (path.anchor or ".." in path.parts or "\0" in written):
-        file = root.joinpath(*path.parts)
-        if file.resolve().is_relative_to(root):
-            return file
-    raise ToolkitError(f"{written!r} is not a path under the source's root, {root}.")
+class ReadFile(Function):
+    path: str
+
+    @classmethod
+    def fill(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+        path = fill(query.get("path"), parameters)
+        for part in parts if len(parts := parts_of(path)) > 1 else []:
+            if not isinstance(part, str) and re.search("[*?]", part.text):
+                raise ToolkitError(f"{part.text!r} would match other files. If meant, use type x.")
+        return super().fill(query, parameters)
+
+    def rehearse(self, call: Call) -> list[Path]:
+        root = call.path(call.source.root).resolve()
+        # Read as Windows would, and refused unopened: even to look at a network path is a request.
+        path = PureWindowsPath(self.path)
+        if not (path.anchor or ".." in path.parts or "\0" in self.path):
+            files = [root.joinpath(*path.parts)]
+            if re.search("[*?]", self.path):
+                found = root.glob(path.as_posix().replace("[", "[[]"))
+                # Excel keeps a lock file, ~$name.xlsx, beside each workbook that is open.
+                files = sorted(
+                    f for f in found if f.is_file() and not f.name.startswith((".", "~$"))
+                )
+            if all(file.resolve().is_relative_to(root) for file in files):
+                return files
+        raise ToolkitError(f"{self.path!r} is not a path under the source's root, {root}.")
+
+    def run(self, call: Call) -> Rows:
+        root, options = call.path(call.source.root).resolve(), self.model_dump(exclude={"path"})
+        tables = {
+            file.relative_to(root).as_posix(): Rows.of(read_table(file, **options))
+            for file in self.rehearse(call)
+        }
+        if not tables:
+            raise ToolkitError(f"No file under {root} matches {self.path!r}.")
+        first, rows = next(iter(tables.items()))
+        if not re.search("[*?]", self.path):
+            return rows
+        for name, other in tables.items():
+            if odd := sorted({*rows.columns} ^ {*other.columns}):
+                raise ToolkitError(f"Only one of {first} and {name} has the column {odd[0]!r}.")
+        *_, origin = unique_names([*rows.columns, "source_file"])
+        return Rows(row | {origin: name} for name, table in tables.items() for row in table)
 
 
-def _read_api(call: Call) -> Rows:
-    params = call.query.get("params", {})
-    if empty := [name for name, value in params.items() if value is None]:
-        raise ToolkitError(f"The parameter {empty[0]!r} is empty, so it would not filter.")
-    with tempfile.TemporaryDirectory(prefix="rowsight-") as pages:
-        catalog = sources.load(call.path(call.settings["config"]), folder=pages)
-        return Rows.of(catalog.read(call.query["source"], params))
+class ApiSource(Connector):
+    config: str
 
 
-def _rehearse_api(call: Call) -> None:
-    catalog = sources.load(call.path(call.settings["config"]))
-    choose("API source", call.query["source"], catalog.sources)
+class ReadApi(Function):
+    source: str
+    params: dict[str, Any] = Field(default={})
+
+    def rehearse(self, call: Call) -> None:
+        choose("API source", self.source, sources.load(call.path(call.source.config)).sources)
+
+    def run(self, call: Call) -> Rows:
+        if empty := [name for name, value in self.params.items() if value is None]:
+            raise ToolkitError(f"The parameter {empty[0]!r} is empty, so it would not filter.")
+        with tempfile.TemporaryDirectory(prefix="rowsight-") as pages:
+            catalog = sources.load(call.path(call.source.config), folder=pages)
+            return Rows.of(catalog.read(self.source, self.params))
 
 
-def _transform(call: Call) -> Rows:
-    entries = [_with_library_paths(entry, call) for entry in call.query["transforms"]]
-    allowed = call.settings.get("allow_scripts", False)
-    return Rows(transforms.apply(call.rows(), entries, allow_scripts=allowed).records)
+class TransformSource(Connector):
+    allow_scripts: bool = False
 
 
-def _with_library_paths(entry: Any, call: Call) -> Any:
-    if not isinstance(entry, dict):
-        return entry
-    return entry | {key: str(call.path(str(entry[key]))) for key in _FILE_OPTIONS if entry.get(key)}
+class Transform(Function):
+    target_data: Names
+    transforms: list[dict[str, Any]]
+
+    def run(self, call: Call) -> Rows:
+        entries = [
+            entry
+            | {key: str(call.path(str(entry[key]))) for key in _FILE_OPTIONS if entry.get(key)}
+            for entry in self.transforms
+        ]
+        out = transforms.apply(call.rows(), entries, allow_scripts=call.source.allow_scripts)
+        return Rows(out.records)
+
+    rehearse = run
 
 
-def _run_scenario(call: Call) -> Rows:
-    run = _plan_scenario(call)
-    data = run.finish()
-    run.raise_for_status()
-    return data[call.query["result_data_name"]]
+class Nest(Function):
+    scenario_name: str
+    result_data_name: str
+    parameters: dict[str, Any] = Field(default={})
+
+    def rehearse(self, call: Call) -> Callable[[], Rows]:
+        context = call.context
+        return context.nest(self.scenario_name, self.parameters, self.result_data_name, context)
+
+    def run(self, call: Call) -> Rows:
+        return self.rehearse(call)()
 
 
-def _plan_scenario(call: Call) -> "Run":
-    name, parameters = call.query["scenario_name"], call.query.get("parameters", {})
-    run = call.context.library.nested(name, parameters, call.context)
-    choose("result_data_name", call.query["result_data_name"], run.states)
-    return run
+class SearchSource(Connector):
+    """Elasticsearch or OpenSearch, which share the search API that is used here."""
+
+    url: str
+    username: str = ""
+    password: str = ""
+    api_key: str = ""
+    verify_certs: bool = True
+    ca_certs: str = ""
+
+    def client(self, call: Call) -> httpx2.Client:
+        verify: ssl.SSLContext | bool = self.verify_certs
+        if verify and self.ca_certs:
+            verify = ssl.create_default_context(cafile=call.path(self.ca_certs))
+        return httpx2.Client(
+            base_url=self.url,
+            auth=(self.username, self.password) if self.username else None,
+            headers={"authorization": f"ApiKey {self.api_key}"} if self.api_key else {},
+            verify=verify,
+            timeout=SEARCH_TIMEOUT,
+        )
 
 
-_READ_FILE = Function(
-    _read_file, Shape({"path": str}, {"sheet": (str, int)}), rehearse=_file_under_root
-)
-_READ_API = Function(_read_api, Shape({"source": str}, {"params": dict}), rehearse=_rehearse_api)
-_TRANSFORM = Function(_transform, Shape({**TARGET_DATA, "transforms": list}), targets, _transform)
-_SCENARIO = Function(
-    _run_scenario,
-    Shape({"scenario_name": str, "result_data_name": str}, {"parameters": dict}),
-    rehearse=_plan_scenario,
-)
-TYPES = {
-    "file": SourceType(Shape({"root": str}), {"read": _READ_FILE}),
-    "api": SourceType(Shape({"config": str}), {"read": _READ_API}),
-    "sql": SQL,
-    "duckdb": DUCKDB,
-    "sqlite3_in_memory": SQLITE,
-    "elastic": SEARCH,
-    "opensearch": SEARCH,
-    "transform": SourceType(Shape(optional={"allow_scripts": bool}), {"apply": _TRANSFORM}),
-    "llm": LLM,
-    "scenario": SourceType(Shape(), {"local_scenario": _SCENARIO}),
+class Search(Function):
+    index: Names
+    query: dict[str, Any]
+    fields: list[Any] = Field(default=["*"])
+    sort: Any = None
+    size: Annotated[Whole, Field(ge=1)] = 1000
+
+    @classmethod
+    def fill(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(plain(_escape(fill(query, parameters))))
+
+    def run(self, call: Call) -> Rows:
+        if not (joined := ",".join(self.index)).strip("."):
+            raise ToolkitError(f"{joined!r} is not the name of an index.")
+        body = self.model_dump(exclude={"index"}, exclude_none=True) | {"track_total_hits": True}
+        body["_source"] = [
+            name["field"] if isinstance(name, dict) else name for name in self.fields
+        ]
+        with call.source.client(call) as client:
+            return Rows(map(_row, _hits(call, client, f"{quote(joined, safe=',*')}/_search", body)))
+
+
+def _hits(call: Call, client: httpx2.Client, path: str, body: dict[str, Any]) -> Iterator[Any]:
+    page = _ask(client, path, body)
+    total, count = page.get("total") or 0, 0
+    while True:
+        yield from page["hits"]
+        count += len(page["hits"])
+        if len(page["hits"]) < body["size"] or not (last := page["hits"][-1].get("sort")):
+            break
+        if last == body.get("search_after"):
+            raise ToolkitError("The server sent the same page twice. Check the query's sort.")
+        call.context.check_going()
+        body = body | {"search_after": last, "track_total_hits": False}
+        page = _ask(client, path, body)
+    if count < (total := total["value"] if isinstance(total, dict) else total):
+        raise ToolkitError(
+            f"Only {count:,} of {total:,} hits could be paged through. Give the query a sort "
+            "that ends with a field that no two documents share."
+        )
+
+
+def _ask(client: httpx2.Client, path: str, body: dict[str, Any]) -> dict[str, Any]:
+    try:
+        response = client.post(path, json=body)
+    except httpx2.TransportError as error:
+        raise ToolkitError(f"Cannot reach {client.base_url}: {error}. Check the source.") from None
+    if not response.is_success:
+        excerpt = " ".join(scrub(response.text).split())[:500]
+        raise ToolkitError(f"The search was answered with HTTP {response.status_code}: {excerpt}")
+    answer = response.json()
+    if answer.get("timed_out") or answer.get("_shards", {}).get("failed"):
+        raise ToolkitError("The search timed out or failed on some shards. Try again.")
+    return dict(answer["hits"])
+
+
+def _row(hit: dict[str, Any]) -> Row:
+    """`fields` has only what is indexed, so no text over `ignore_above`. The source has those."""
+    fields = dict(hit.get("fields", {}))
+    for name, ignored in hit.get("ignored_field_values", {}).items():
+        fields[name] = fields.get(name, []) + ignored
+    for name, value in sources.flatten(hit.get("_source", {})).items():
+        texts, is_part = listed(value), any(name.startswith(f"{whole}.") for whole in fields)
+        is_text = all(isinstance(text, str) for text in texts)
+        if is_text and not is_part and len(texts) > len(fields.get(name, [])):
+            fields[name] = texts
+    unwrapped = {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in fields.items()}
+    return {"_id": hit["_id"]} | unwrapped
+
+
+def _one_index(value: str) -> str:
+    # The server decodes the path before it looks for these.
+    if re.search("[*,:]|^_all$|^$", value):
+        raise ToolkitError(f"{value!r} would search other indexes. If that is meant, use type x.")
+    return value
+
+
+def _escape(node: Any, parent: str = "", key: str = "") -> Any:
+    """Query strings and scripts are languages of their own. `node` is at `parent.key`."""
+    if isinstance(node, list):
+        return [_escape(item, parent, key) if key == "index" else _escape(item) for item in node]
+    if isinstance(node, dict):
+        return {name: _escape(value, key, name) for name, value in node.items()}
+    match node, parent, key:
+        case str(), "", "index":
+            return escaped(node, _one_index)
+        case str(), "query_string" | "simple_query_string", "query":
+            return escaped(node, _one_term)
+        case (str(), "script", "source") | (str(), _, "script"):
+            return escaped(node, _in_script)
+    return node
+
+
+def _in_script(value: str) -> str:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+        raise ToolkitError(f"{value!r} would become code. Pass it in the script's params.")
+    return value
+
+
+def _one_term(value: str) -> str:
+    if not value or value.startswith(("<", ">")):
+        raise ToolkitError(f"A query_string cannot escape {value!r}. Use a term or match query.")
+    return re.sub(r'[-+=&|!(){}\[\]^"~*?:\\/\s]|^(?=(?:AND|OR|NOT|TO)$)', r"\\\g<0>", value)
+
+
+_READ_FILE = create_model("ReadTable", __base__=ReadFile, **_READING)
+TYPES: dict[str, tuple[type[Connector], dict[str, type[Function]]]] = {
+    "file": (FileSource, {"read": _READ_FILE}),
+    "api": (ApiSource, {"read": ReadApi}),
+    "sql": (SqlSource, {"query": SqlQuery}),
+    "duckdb": (Connector, {"query": DuckDbQuery}),
+    "sqlite3_in_memory": (Connector, {"query": SqliteQuery}),
+    "elastic": (SearchSource, {"generic_query": Search}),
+    "opensearch": (SearchSource, {"generic_query": Search}),
+    "transform": (TransformSource, {"apply": Transform}),
+    "llm": (LlmSource, {"analyze": Analyze, "chat": Chat}),
+    "scenario": (Connector, {"local_scenario": Nest}),
 }

@@ -7,13 +7,16 @@ sends the string on (SQL, a URL, a search) can then escape those parts and no ot
 import json
 import re
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Self
 from urllib.parse import quote
 
-from toolkit.errors import ToolkitError, within
-from toolkit.scenarios.parameters import as_json, as_text, convert
+from pydantic import Field
+
+from toolkit.errors import ToolkitError, unknown, within
+from toolkit.scenarios.parameters import convert, spelled
 
 PLACEHOLDER = re.compile(r"%\(([^()]+)\)([sifbldx])")
 _IN_PATTERN = re.compile(r"%%|%\((__pattern_(?:value|column|as|data)__)\)s")
@@ -35,8 +38,9 @@ class Value:
             with within(f"%({name}){kind}"):
                 value = convert(value, _TYPES[kind])
         if kind == "f":
-            return cls(name, round(value, 9), f"{value:.9f}")
-        return cls(name, value, as_text(value))
+            digits = Decimal(repr(value))
+            return cls(name, value, f"{digits:.9f}" if value == round(value, 9) else f"{digits:f}")
+        return cls(name, value, spelled(value))
 
     def in_text(self) -> str:
         if self.value is None:
@@ -70,44 +74,61 @@ def escaped(text: str, escape: Callable[[str], str]) -> str:
 
 
 def inject(query: Any, parameters: Mapping[str, Any]) -> Any:
-    """A copy of `query` with each `%(name)T` replaced, in every string and key."""
+    """A copy of `query` with each `%(name)T` replaced, in every string and key.
+
+    Args:
+        query: Text, or lists and objects of it. T is one of s, i, f, b, l, d and x.
+        parameters: The value for each name. A placeholder with another name stays as it is.
+
+    Example:
+        inject({"size": "%(n)i"}, {"n": 7})  # {"size": 7}
+    """
     return plain(fill(query, parameters))
 
 
-def fill(node: Any, parameters: Mapping[str, Any]) -> Any:
-    if isinstance(node, list):
-        return [fill(item, parameters) for item in node]
-    if isinstance(node, dict):
-        return _object(
-            (_text(key, parameters) if isinstance(key, str) else key, fill(value, parameters))
-            for key, value in node.items()
-        )
-    if not isinstance(node, str):
-        return node
-    whole = PLACEHOLDER.fullmatch(node)
-    if not whole or whole[1] not in parameters or whole[2] == "s":
-        return _text(node, parameters)
+def check_placeholders(block: Mapping[str, Any], known: Collection[str]) -> None:
+    """Refuse a mistyped placeholder, which would be sent as the text that it is."""
+    for name, kind in re.findall(r"%\(([^()]+)\)([sifbldx]?)", spelled(dict(block))):
+        if kind and name not in known:
+            raise ToolkitError(f"%({name}){kind}: {unknown('parameter', name, known)}")
+        if name in known and not kind:
+            raise ToolkitError(f"%({name}) needs s, i, f, b, l, d or x right after it.")
+
+
+def fill(node: Any, parameters: Mapping[str, Any], *, typed: bool = True) -> Any:
+    """Unless `typed`, as for SQL, a placeholder that stands alone is still part of a text."""
+    return _mapped(node, lambda text, is_key: _filled(text, parameters, typed and not is_key))
+
+
+def _filled(text: str, parameters: Mapping[str, Any], typed: bool) -> Any:
+    whole = PLACEHOLDER.fullmatch(text)
+    if not (typed and whole) or whole[1] not in parameters or whole[2] == "s":
+        return _text(text, parameters)
     name, kind = whole.groups()
-    if kind == "x":
-        return _parsed(name, parameters[name])
-    return Value.of(name, parameters[name], kind).value
+    value = parameters[name]
+    return _parsed(name, value) if kind == "x" else Value.of(name, value, kind).value
 
 
-def fill_text(node: Any, parameters: Mapping[str, Any]) -> Any:
-    """`fill` for SQL, where a placeholder that stands alone is still part of a text."""
+def _mapped(node: Any, change: Callable[[str, bool], Any], is_key: bool = False) -> Any:
+    """A copy of `node` with every string changed, keys too."""
     if isinstance(node, list):
-        return [fill_text(item, parameters) for item in node]
-    if isinstance(node, dict):
-        return {_text(key, parameters): fill_text(value, parameters) for key, value in node.items()}
-    return _text(node, parameters) if isinstance(node, str) else node
+        return [_mapped(item, change) for item in node]
+    if not isinstance(node, dict):
+        return change(node, is_key) if isinstance(node, str) else node
+    content = {}
+    for written, value in node.items():
+        if (key := _mapped(written, change, is_key=True)) in content:
+            raise ToolkitError(f"A parameter makes the key {key!r} appear twice in one object.")
+        content[key] = _mapped(value, change)
+    return content
 
 
 def plain(node: Any) -> Any:
     """What `fill` made, as ordinary JSON. Values in a URL are percent-encoded."""
-    if isinstance(node, list):
-        return [plain(item) for item in node]
-    if isinstance(node, dict):
-        return {plain(key): plain(value) for key, value in node.items()}
+    return _mapped(node, lambda text, _: _plain(text))
+
+
+def _plain(node: str) -> str | None:
     if not isinstance(node, Text):
         return node
     if node.parts and all(isinstance(part, Value) and part.value is None for part in node.parts):
@@ -136,7 +157,7 @@ def _text(template: str, parameters: Mapping[str, Any]) -> Text:
             return [match[0]]
         value = parameters[name]
         if kind == "x":
-            return parts_of(value if isinstance(value, str) else as_text(value))
+            return parts_of(value if isinstance(value, str) else spelled(value))
         return [Value.of(name, plain(value), kind)]
 
     return Text.join_parts(_split(template, PLACEHOLDER, replace))
@@ -153,45 +174,28 @@ def _split(
     yield text[position:]
 
 
-def _object(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
-    content = {}
-    for key, value in pairs:
-        if key in content:
-            raise ToolkitError(f"A parameter makes the key {key!r} appear twice in one object.")
-        content[key] = value
-    return content
-
-
 def _parsed(name: str, value: Any) -> Any:
     """Parse a whole `x`. The cell in a pattern stays one value, within a JSON string or not."""
     text = ""
-    values: dict[str, Value] = {}
-    for part in parts_of(value if isinstance(value, str) else as_json(value)):
+    values: dict[str, Value] = Field(default={})
+    for part in parts_of(value if isinstance(value, str) else spelled(value)):
         if isinstance(part, Value):
             # A lone surrogate, which no real text holds, keeps the value's place.
             values[mark := chr(0xDC00 + len(values))] = part
             in_string = re.sub(r"\\.", "", text).count('"') % 2
-            part = mark if in_string else as_json(part.value)
+            part = mark if in_string else json.dumps(part.value, default=str)
         text += part
     try:
-        return _restore(json.loads(text), values)
+        return _mapped(json.loads(text), lambda piece, _: _restore(piece, values))
     except (ValueError, RecursionError):
         raise ToolkitError(
             f"%({name})x stands alone, so it must be JSON, and {reprlib.repr(value)} is not."
         ) from None
 
 
-def _restore(node: Any, values: Mapping[str, Value]) -> Any:
-    if not values:
-        return node
-    if isinstance(node, list):
-        return [_restore(item, values) for item in node]
-    if isinstance(node, dict):
-        return _object((_restore(k, values), _restore(v, values)) for k, v in node.items())
-    if isinstance(node, str):
-        pieces = re.split(f"([{''.join(values)}])", node)
-        return Text.join_parts(values.get(piece, piece) for piece in pieces)
-    return node
+def _restore(text: str, values: Mapping[str, Value]) -> str:
+    pieces = re.split(f"([{''.join(values)}])", text) if values else [text]
+    return Text.join_parts(values.get(piece, piece) for piece in pieces)
 
 
 def _url(text: Text) -> str:

@@ -1,35 +1,209 @@
-"""A folder of sources, steps and scenarios."""
+"""A folder of sources, steps and scenarios, and the runs that are made of them."""
 
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
-from toolkit.config import explain, read_config
-from toolkit.errors import RunInterrupted, ToolkitError, check_format, warn, within
+from toolkit import charts
+from toolkit.config import blamed_on, choose, expand_env, explain, read_config, validated
+from toolkit.errors import (
+    RunInterrupted,
+    RunStopped,
+    ToolkitError,
+    check_format,
+    unknown,
+    warn,
+    within,
+)
 from toolkit.files import StrPath
 from toolkit.progress import progress_bar
-from toolkit.scenarios.call import Context
+from toolkit.scenarios.call import STOPPED, Connector, Context, Rows
+from toolkit.scenarios.functions import TYPES
 from toolkit.scenarios.parameters import Caller
-from toolkit.scenarios.rows import Rows
-from toolkit.scenarios.run import Run
-from toolkit.scenarios.scenario import OUTERVISION, Scenario
-from toolkit.scenarios.shapes import choose, expect
-from toolkit.scenarios.source import Source
-from toolkit.scenarios.step import Parameters, Step, Task
+from toolkit.scenarios.scenario import OUTERVISION, Scenario, ScenarioFile
+from toolkit.scenarios.step import Parameters, PlannedStep, Step
+from toolkit.waiting import in_thread
 
 FORMAT = 1
 MAX_DEPTH = 8
 KINDS = ("source", "step", "scenario")
+_TICK = 0.25
+
+
+@dataclass
+class StepState:
+    """One line of `run.steps`. `progress` says how far a running step is, where it can tell."""
+
+    data_name: str
+    step_name: str
+    status: str = "waiting"
+    rows: int | None = None
+    started: datetime | None = None
+    finished: datetime | None = None
+    error: str = ""
+    progress: str = ""
+
+    @property
+    def seconds(self) -> float | None:
+        end = self.finished or datetime.now(UTC)
+        return (end - self.started).total_seconds() if self.started else None
+
+
+class MissingFrame(ToolkitError, KeyError):
+    __str__ = ToolkitError.__str__
+
+
+class Frames(dict[str, pd.DataFrame]):
+    """Asked for a frame that it lacks, it says why."""
+
+    def __init__(self, states: Mapping[str, StepState]) -> None:
+        self._states = states
+
+    def __missing__(self, name: str) -> NoReturn:
+        if not (state := self._states.get(name)):
+            raise MissingFrame(str(unknown("data_name", name, self._states)))
+        if state.status == "done":
+            raise MissingFrame(f"{name!r} is not kept. Set show: true on it in the scenario.")
+        raise MissingFrame(f"There is no {name!r}: its step is {state.status}. {state.error}")
+
+
+class Run:
+    """One run of a scenario, made by `Library.run`.
+
+    `frames` holds the rows of the finished steps that are shown, and `results` the `Result` of
+    each `analyze` step, both by data name. With `apply`, results are numbered: "answers 1".
+    """
+
+    def __init__(self, scenario: Scenario, parameters: Mapping[str, Any], context: Context) -> None:
+        self.scenario = scenario
+        self.states = {e.data_name: StepState(e.data_name, e.step_name) for e in scenario.entries}
+        self.frames = Frames(self.states)
+        self.results: dict[str, Any] = {}
+        self._planned = scenario.plan(parameters, context)
+        self._stopping = context.stopping
+
+    @property
+    def status(self) -> str:
+        """`running`, then `done` if every step is, else `failed`."""
+        statuses = {state.status for state in self.states.values()}
+        if statuses & {"waiting", "running"}:
+            return "running"
+        return "done" if statuses <= {"done"} else "failed"
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """Each step's status, rows, times and error, in the scenario's order."""
+        lines = (asdict(state) | {"seconds": state.seconds} for state in self.states.values())
+        columns = ["data_name", "step_name", "status", "rows"]
+        columns += ["started", "finished", "seconds", "error"]
+        return Rows(lines, columns).frame()[columns]
+
+    @property
+    def failure(self) -> str:
+        """What went wrong, in words; empty if nothing did."""
+        failed = (state for state in self.states.values() if state.status == "failed")
+        reasons = "\n".join(f"{s.data_name} (step {s.step_name}): {s.error}" for s in failed)
+        return f"Scenario {self.scenario.name!r} failed.\n{reasons}" if reasons else ""
+
+    def raise_for_status(self) -> None:
+        """Raise `RunStopped` if any step failed, as an unattended job should."""
+        if self.failure:
+            raise RunStopped(self.failure, self)
+
+    def cancel(self) -> None:
+        """Start no more calls. It is safe from any thread; calls under way are waited for."""
+        self._stopping.set()
+
+    def finish(self, on_change: Callable[["Run"], object] | None = None) -> dict[str, Rows]:
+        """Run to the end, and return the rows of every step that is done, shown or not."""
+        data: dict[str, Rows] = {}
+        running: dict[Future[Rows], str] = {}
+        try:
+            while True:
+                for name in self._start_ready(data):
+                    running[in_thread(self._planned[name].run, data)] = name
+                if on_change:
+                    on_change(self)
+                if not running:
+                    return data
+                done = wait(running, _TICK, FIRST_COMPLETED).done
+                for name in running.values():
+                    self.states[name].progress = self._planned[name].progress
+                for future in done:
+                    self._record(running.pop(future), future, data)
+        except BaseException:
+            self._abandon()
+            raise
+
+    def __repr__(self) -> str:
+        return self._summary().to_string(index=False)
+
+    def _repr_html_(self) -> str:
+        failed = [state.status == "failed" for state in self.states.values()]
+        return charts.panel(charts.table(self._summary(), longest=2000, failed=failed))
+
+    def _summary(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "data": state.data_name,
+                "step": state.step_name,
+                "status": state.status,
+                "rows": "" if state.rows is None else f"{state.rows:,}",
+                "time": "" if state.seconds is None else f"{state.seconds:.1f} s",
+                "note": " ".join(state.error.split()) if state.error else state.progress,
+            }
+            for state in self.states.values()
+        )
+
+    def _start_ready(self, data: Mapping[str, Rows]) -> Iterator[str]:
+        for name, state in self.states.items():
+            if state.status == "waiting" and data.keys() >= set(self._planned[name].needs):
+                state.status, state.started = "running", datetime.now(UTC)
+                yield name
+
+    def _record(self, name: str, future: Future[Rows], data: dict[str, Rows]) -> None:
+        state = self.states[name]
+        state.finished, state.progress = datetime.now(UTC), ""
+        if error := future.exception():
+            state.status, state.error = "failed", explain(error)
+            self._skip_dependants(name, name)
+            return
+        rows = data[name] = future.result()
+        if any(entry.show and entry.data_name == name for entry in self.scenario.entries):
+            self.frames[name] = rows.frame()
+        for number, result in enumerate(rows.results, 1):
+            self.results[f"{name} {number}" if rows.results[1:] else name] = result
+        state.status, state.rows = "done", len(rows)
+
+    def _skip_dependants(self, name: str, cause: str) -> None:
+        for dependant, state in self.states.items():
+            if name in self._planned[dependant].needs and state.status == "waiting":
+                state.status, state.error = "skipped", f"It needs {cause!r}, which failed."
+                self._skip_dependants(dependant, cause)
+
+    def _abandon(self) -> None:
+        self.cancel()
+        for state in self.states.values():
+            if state.status in ("waiting", "running"):
+                state.status, state.error = "failed" if state.started else "skipped", STOPPED
+                state.finished = state.started and datetime.now(UTC)
 
 
 def load(folder: StrPath) -> "Library":
-    """The library in `folder`. Files are read when they are used, so an edit counts at once."""
+    """Open a library. Its files are read when they are used, so an edit counts at once.
+
+    Args:
+        folder: The folder that holds `sources`, `steps` and `scenarios`.
+
+    Example:
+        library = toolkit.scenarios.load("data/monthly")
+    """
     path = Path(folder).expanduser().resolve()
     if not (path / "steps").is_dir():
         raise ToolkitError(
@@ -39,6 +213,8 @@ def load(folder: StrPath) -> "Library":
 
 
 class Library:
+    """A folder of sources, steps and scenarios, opened by `load`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -52,8 +228,15 @@ class Library:
     ) -> Run:
         """Run a scenario. If a step fails, this warns and returns all that was finished.
 
-        `on_change` takes the progress bar's place. It gets the run, in this thread, whenever a
-        step starts or ends, and a few times a second between.
+        Args:
+            scenario: The name of its file, without the ending.
+            parameters: Values by name, or by "<step index>:<name>" for one step alone.
+            client_ip: What the default `client_ip` stands for.
+            on_change: Takes the progress bar's place. It gets the run, in this thread, whenever
+                a step starts or ends, and a few times a second between.
+
+        Example:
+            library.run("monthly", {"period": "202610", "model": "local"}).frames["answers"]
         """
         run = Run(self.scenario(scenario), parameters or {}, self._context(client_ip))
         try:
@@ -70,18 +253,25 @@ class Library:
     def run_step(
         self, step: str, parameters: Parameters = None, *, client_ip: str = "127.0.0.1"
     ) -> pd.DataFrame:
-        """Run one step. The parameter `__outervision__` gives the data sets that it needs."""
-        found, supplied = self.step(step), dict(parameters or {})
-        context = self._context(client_ip)
+        """Run one step, and return its rows.
+
+        Args:
+            step: The name of its file, without the ending.
+            parameters: Values by name. `__outervision__` maps the data that it needs to frames.
+            client_ip: What the default `client_ip` stands for.
+
+        Example:
+            library.run_step("drop_repeats", {"__outervision__": {"cleaned": frame}})
+        """
+        found, supplied, context = self.step(step), dict(parameters or {}), self._context(client_ip)
         try:
-            data = _outer_data(supplied.pop(OUTERVISION, {}))
-            task = Task(found, supplied, context, data.keys())
-            if missing := [name for name in task.needs if name not in data]:
-                raise ToolkitError(f"It needs {missing[0]!r}. Give its rows in {OUTERVISION}.")
-            return task.run(data).frame()
-        except Exception as error:
-            # Without its cause, whose text may hold a secret.
-            raise ToolkitError(f"Step {step!r}: {explain(error)}") from None
+            with blamed_on(f"Step {step!r}"):
+                outer = validated(dict[str, Any], supplied.pop(OUTERVISION, {}), OUTERVISION)
+                data = {name: Rows.of(rows) for name, rows in outer.items()}
+                planned = PlannedStep(step, found, supplied, context, data)
+                if missing := [name for name in planned.needs if name not in data]:
+                    raise ToolkitError(f"It needs {missing[0]!r}. Give its rows in {OUTERVISION}.")
+                return planned.run(data).frame()
         finally:
             context.stopping.set()
 
@@ -100,35 +290,51 @@ class Library:
         fields, caller = self.scenario(scenario).fields, self._context().caller
         return {name: parameter.default_for(caller) for name, parameter in fields.items()}
 
-    def source(self, name: str) -> Source:
-        file, content = self._read("source", name)
-        with within(f"sources/{file.name}"):
-            return Source.parse(file, content)
+    def source(self, name: str) -> Connector:
+        """The checked file of that name in `sources`, with each `${NAME}` read."""
+        where, content = self._read("source", name)
+        with within(where):
+            shape, _ = choose("type", content.get("type"), TYPES)
+            for key in content.keys() - Connector.model_fields.keys():
+                if isinstance(content[key], str):
+                    content[key] = expand_env(content[key])
+        return validated(shape, content, where)
 
     def step(self, name: str) -> Step:
-        file, content = self._read("step", name)
-        with within(f"steps/{file.name}"):
-            return Step.parse(name, content)
+        """The checked file of that name in `steps`."""
+        where, content = self._read("step", name)
+        return validated(Step, content, where)
 
     def scenario(self, name: str) -> Scenario:
-        file, content = self._read("scenario", name)
-        with within(f"scenarios/{file.name}"):
-            return Scenario.parse(name, content, self.step)
-
-    def nested(self, scenario: str, parameters: Mapping[str, Any], outer: Context) -> Run:
-        """The run, not yet started, of a scenario that is a step of another."""
-        if outer.depth >= MAX_DEPTH:
-            raise ToolkitError(
-                f"Scenarios nest over {MAX_DEPTH} deep. Does {scenario!r} run itself?"
-            )
-        return Run(self.scenario(scenario), parameters, replace(outer, depth=outer.depth + 1))
+        """The checked file of that name in `scenarios`, with its steps."""
+        where, content = self._read("scenario", name)
+        file = validated(ScenarioFile, content, where)
+        with within(where):
+            return Scenario(name, file, self.step)
 
     def __repr__(self) -> str:
         listed = (f"  {kind}s: {', '.join(self._files(kind)) or 'none'}" for kind in KINDS)
         return "\n".join([f"Library {self.folder}", *listed])
 
     def _context(self, client_ip: str = "127.0.0.1") -> Context:
-        return Context(self, Caller(datetime.now(UTC), client_ip))
+        return Context(self.folder, Caller(datetime.now(UTC), client_ip), self.source, self._nest)
+
+    def _nest(
+        self, scenario: str, parameters: Mapping[str, Any], wanted: str, outer: Context
+    ) -> Callable[[], Rows]:
+        if outer.depth >= MAX_DEPTH:
+            raise ToolkitError(
+                f"Scenarios nest over {MAX_DEPTH} deep. Does {scenario!r} run itself?"
+            )
+        run = Run(self.scenario(scenario), parameters, replace(outer, depth=outer.depth + 1))
+        choose("result_data_name", wanted, run.states)
+
+        def finish() -> Rows:
+            data = run.finish()
+            run.raise_for_status()
+            return data[wanted]
+
+        return finish
 
     def _files(self, kind: str) -> dict[str, list[Path]]:
         files: dict[str, list[Path]] = {}
@@ -137,13 +343,13 @@ class Library:
                 files.setdefault(file.stem, []).append(file)
         return files
 
-    def _read(self, kind: str, name: str) -> tuple[Path, dict[str, Any]]:
+    def _read(self, kind: str, name: str) -> tuple[str, dict[str, Any]]:
         file, *twins = choose(kind, name, self._files(kind))
         if twins:
             raise ToolkitError(f"{file.name} and {twins[0].name} name the same {kind}. Keep one.")
         content = read_config(file)
         check_format(str(file), content.pop("format", FORMAT), FORMAT)
-        return file, content
+        return f"{kind}s/{file.name}", content
 
     def _check(self, kind: str, name: str) -> dict[str, Any]:
         line: dict[str, Any] = {"kind": kind, "name": name, "status": "valid", "error": ""}
@@ -155,7 +361,7 @@ class Library:
             elif (parameters := self.step(name).test_parameters) is not None:
                 line |= {"status": "done", "rows": len(self.run_step(name, parameters))}
             else:
-                Task(self.step(name), None, self._context())
+                PlannedStep(name, self.step(name), None, self._context(), ())
         except ToolkitError as error:
             line |= {"status": "failed", "error": explain(error)}
         return line
@@ -166,8 +372,3 @@ def _show(bar: Any, run: Run) -> None:
     running = (f"{s.data_name} {s.progress}".strip() for s in states if s.status == "running")
     bar.set_postfix_str(", ".join(running), refresh=False)
     bar.update(sum(state.status == "done" for state in states) - bar.n)
-
-
-def _outer_data(given: Any) -> dict[str, Rows]:
-    expect(OUTERVISION, given, dict)
-    return {name: Rows.of(data) for name, data in given.items()}

@@ -2,120 +2,150 @@
 
 import re
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from toolkit.analysis import Analysis, chat
-from toolkit.errors import ToolkitError
+from toolkit.config import Number, Section, Whole, validated
+from toolkit.errors import ToolkitError, within
 from toolkit.models import Model
 from toolkit.presets import Preset, Schema, load_preset
-from toolkit.scenarios.call import TARGET_DATA, Call, Function, Prompts, SourceType, targets
-from toolkit.scenarios.injection import plain
-from toolkit.scenarios.parameters import as_json, as_text
-from toolkit.scenarios.rows import Rows
-from toolkit.scenarios.shapes import Shape, choose
+from toolkit.scenarios.call import Call, Connector, Function, Names, Prompts, Rows, listed
+from toolkit.scenarios.parameters import spelled
 
-_MODEL: dict[str, Any] = {
-    "base_url": str,
-    "temperature": (int, float),
-    "max_tokens": int,
-    "timeout": (int, float),
-    "concurrency": int,
-    "prices": list,
-}
-_ASKED_MODEL = Shape(optional={"name": str, **_MODEL})
-_ANALYSIS: dict[str, Any] = {"passthrough": (str, list), "group_by": (str, list), "language": str}
-_ANALYSIS |= {"redact": (str, list), "max_group_rows": int}
-_DATA_SET = Shape({"data_name": str}, {"representation_type": str})
+_NOT_OF_THE_RECIPE = {"target_data", "analysis", "preset", "model", "allow_partial", "max_usd"}
 
 
-def _model(call: Call) -> Model:
-    """The source's settings, with the query's laid over them."""
-    settings = dict(call.settings)
-    settings["name"] = settings.pop("model", "")
-    written = call.query.get("model")
-    asked = _ASKED_MODEL.check(written) if isinstance(written, dict) else {"name": written}
-    asked = {key: value for key, value in asked.items() if value not in ("", None)}
-    if asked.get("base_url", settings.get("base_url")) != settings.get("base_url"):
-        # The source's key is for the source's address alone.
-        settings.pop("api_key", None)
-    model = Model(**settings | asked)
-    model.key()
-    return model
+class LlmSource(Connector, extra="allow"):
+    """Its other keys are a `Model`'s settings."""
+
+    model: str = ""
+
+    def model_post_init(self, context: Any) -> None:
+        validated(Model, {"name": "any", **(self.model_extra or {})}, "The model")
+
+    def overlaid(self, written: str | dict[str, Any]) -> Model:
+        """The source's model, with a query's settings laid over it."""
+        settings = {"name": self.model, **(self.model_extra or {})}
+        asked = written if isinstance(written, dict) else {"name": written}
+        asked = {key: value for key, value in asked.items() if value not in ("", None)}
+        if "api_key" in asked:
+            raise ToolkitError("A step takes no api_key. Give it in the source, as ${NAME}.")
+        if asked.get("base_url", settings.get("base_url")) != settings.get("base_url"):
+            settings.pop("api_key", None)  # The source's key is for the source's address alone.
+        model = validated(Model, settings | asked, "The model")
+        model.key()
+        return model
 
 
-def _preset(call: Call) -> Preset:
-    written = call.query["preset"]
-    if isinstance(written, dict):
-        preset = Preset.from_dict(written)
-    else:
-        preset = load_preset(call.path(written) if Path(written).suffix else written)
-    return replace(preset, prompt=_paragraphs(_framed([preset.prompt], call.prompts)))
+class Analyze(Function):
+    """What is given beside a saved `analysis` replaces that part of it."""
+
+    target_data: Names
+    analysis: str = ""
+    preset: str | dict[str, Any] = ""
+    model: str | dict[str, Any] = ""
+    columns: Names | None = None
+    passthrough: Names | None = None
+    group_by: Names | None = None
+    redact: Names | None = None
+    language: str | None = None
+    max_group_rows: Whole | None = None
+    allow_partial: bool = False
+    max_usd: Annotated[Number, Field(ge=0)] | None = None
+
+    def rehearse(self, call: Call) -> Analysis:
+        saved = Analysis.load(call.path(self.analysis)) if self.analysis else None
+        preset = self._preset(call) if self.preset or not saved else saved.preset
+        given = self.model_dump(exclude=_NOT_OF_THE_RECIPE, exclude_none=True)
+        given["preset"] = replace(preset, prompt=_framed([preset.prompt], call.prompts))
+        if self.model or not saved:
+            given["model"] = call.source.overlaid(self.model)
+        elif not saved.model.is_local:  # Rows that were to stay on this computer do.
+            given["model"] = call.source.overlaid(saved.model.to_dict())
+        return replace(saved, **given) if saved else Analysis(**{"columns": None} | given)
+
+    def run(self, call: Call) -> Rows:
+        if not (table := call.rows()):
+            return Rows()
+        if self.max_usd is None:
+            result = self._follow(call, table, None)
+        else:
+            with call.purse.turn:
+                spent = call.purse.spent
+                note = f"The step's earlier calls spent ${spent:.4f} of its ${self.max_usd:g}"
+                with within(note) if spent else nullcontext():
+                    result = self._follow(call, table, max(0, self.max_usd - spent))
+        failed = result.frame[result.frame["status"] == "error"]
+        if len(failed) and not self.allow_partial:
+            raise ToolkitError(
+                f"{len(failed):,} of {len(result.frame):,} rows have no answer. The first: "
+                f"{failed['error'].iloc[0]} Run again to ask for only those, or set allow_partial."
+            )
+        rows = Rows.of(getattr(result, "final", result.frame))
+        rows.results.append(result)
+        return rows
+
+    def _follow(self, call: Call, table: Rows, max_usd: float | None) -> Any:
+        call.context.check_going()
+        job = self.rehearse(call).start(table.frame(), max_usd=max_usd)
+        while (now := job.progress).state == "running":
+            call.report(f"{now.total - now.pending:,} of {now.total:,} answered")
+            if call.context.stopping.is_set():
+                job.cancel()
+            time.sleep(0.05)
+        call.purse.spent += job.progress.usage.cost_usd or 0
+        return job.result()
+
+    def _preset(self, call: Call) -> Preset:
+        if isinstance(self.preset, dict):
+            return Preset.from_dict(self.preset)
+        if not self.preset:
+            raise ToolkitError("The query needs a 'preset', or a saved 'analysis'.")
+        return load_preset(call.path(self.preset) if Path(self.preset).suffix else self.preset)
 
 
-def _recipe(call: Call) -> Analysis:
-    fields = {key: call.query[key] for key in ["columns", *_ANALYSIS] if key in call.query}
-    return Analysis(preset=_preset(call), model=_model(call), **fields)
+class DataSet(Section):
+    data_name: str
+    representation_type: Literal["markdown", "json"] = "markdown"
+
+    def shown(self, call: Call) -> str:
+        rows = call.data[self.data_name]
+        text = spelled(rows, indent=2) if self.representation_type == "json" else _markdown(rows)
+        return _framed([text], call.context.prompts.get(self.data_name, Prompts()))
 
 
-def _analyze(call: Call) -> Rows:
-    if not (rows := call.rows()):
-        return Rows()
-    job = _recipe(call).start(rows.frame(), max_usd=call.query.get("max_usd"))
-    while (now := job.progress).state == "running":
-        call.report(f"{now.total - now.pending:,} of {now.total:,} answered")
-        if call.context.stopping.is_set():
-            job.cancel()
-        time.sleep(0.05)
-    frame = job.result().frame
-    failed = frame[frame["status"] == "error"]
-    if len(failed) and not call.query.get("allow_partial"):
-        raise ToolkitError(
-            f"{len(failed):,} of {len(frame):,} rows have no answer. The first: "
-            f"{failed['error'].iloc[0]} Run again to ask for only those, or set allow_partial."
-        )
-    return Rows.of(frame)
+class Chat(Function):
+    main_prompt: str
+    model: str | dict[str, Any] = ""
+    data_for_analysis: list[DataSet] = Field(default=[])
+    expected_json: dict[str, Any] | None = None
+
+    def needs(self, known: Collection[str]) -> list[str]:
+        written = (entry for entry in listed(self.data_for_analysis) if not isinstance(entry, str))
+        return [validated(DataSet, entry, "data_for_analysis").data_name for entry in written]
+
+    def rehearse(self, call: Call) -> None:
+        call.source.overlaid(self.model)
+        if self.expected_json is not None:
+            Schema(self.expected_json)
+
+    def run(self, call: Call) -> Rows:
+        shown = [entry.shown(call) for entry in self.data_for_analysis]
+        data = _framed(shown, call.context.prompts.get(None, Prompts()))
+        prompt = _framed([data, self.main_prompt], Prompts())
+        reply = chat(call.source.overlaid(self.model), prompt, self.expected_json)
+        return Rows([reply if isinstance(reply, dict) else {"reply": reply}])
 
 
-def _chat(call: Call) -> Rows:
-    framed = _framed(_data_sets(call), call.context.prompts)
-    prompt = _paragraphs([*framed, call.query["main_prompt"]])
-    reply = chat(_model(call), prompt, call.query.get("expected_json"))
-    return Rows([reply if isinstance(reply, dict) else {"reply": reply}])
-
-
-def _rehearse_chat(call: Call) -> None:
-    _model(call)
-    if "expected_json" in call.query:
-        Schema(call.query["expected_json"])
-
-
-def _data_sets(call: Call) -> Iterator[str]:
-    for name, representation in _listed(call.query):
-        shown = _REPRESENTATIONS[representation](call.data[name])
-        yield from _framed([shown], call.context.prompts_by_data.get(name, {}))
-
-
-def _listed(query: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    listed = query.get("data_for_analysis", [])
-    for entry in map(_DATA_SET.check, plain(listed) if isinstance(listed, list) else []):
-        representation = entry.get("representation_type", "markdown")
-        choose("representation_type", representation, _REPRESENTATIONS)
-        yield entry["data_name"], representation
-
-
-def _chat_needs(query: Mapping[str, Any], known: Collection[str]) -> list[str]:
-    return [name for name, _ in _listed(query)]
-
-
-def _framed(parts: Iterable[str], prompts: Prompts) -> list[str]:
-    return [prompts.get("preprompt", ""), *parts, prompts.get("postprompt", "")]
-
-
-def _paragraphs(parts: Iterable[str]) -> str:
-    return "\n\n".join(part.strip("\n") for part in parts if part and part.strip())
+def _framed(parts: Iterable[str], prompts: Prompts) -> str:
+    paragraphs = [prompts.preprompt, *parts, prompts.postprompt]
+    return "\n\n".join(text.strip("\n") for text in paragraphs if text.strip())
 
 
 def _markdown(rows: Rows) -> str:
@@ -127,26 +157,5 @@ def _markdown(rows: Rows) -> str:
 
 
 def _markdown_cell(cell: Any) -> str:
-    text = "" if cell is None else re.sub(r"[\\|]", r"\\\g<0>", as_text(cell))
+    text = "" if cell is None else re.sub(r"[\\|]", r"\\\g<0>", spelled(cell))
     return "<br>".join(text.splitlines())
-
-
-def _json(rows: Rows) -> str:
-    return as_json(rows, indent=2)
-
-
-_REPRESENTATIONS = {"markdown": _markdown, "json": _json}
-_ANALYZE = Shape(
-    {**TARGET_DATA, "preset": (str, dict), "columns": (str, list)},
-    {**_ANALYSIS, "model": (str, dict), "allow_partial": bool, "max_usd": (int, float)},
-)
-_CHAT = Shape(
-    {"main_prompt": str}, {"model": (str, dict), "data_for_analysis": list, "expected_json": dict}
-)
-LLM = SourceType(
-    Shape(optional={**_MODEL, "model": str, "api_key": str}),
-    {
-        "analyze": Function(_analyze, _ANALYZE, targets, _recipe),
-        "chat": Function(_chat, _CHAT, _chat_needs, _rehearse_chat),
-    },
-)

@@ -1,27 +1,34 @@
-"""A step's parameters: the eight types, their checks and their defaults."""
+"""A step's parameters: the eight types, their checks, and those that are made from others."""
 
-import ipaddress
 import json
-import math
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
-from typing import Any
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import FiniteFloat, IPvAnyAddress, Json, TypeAdapter, model_validator
 
+from toolkit.config import Section, Whole, choose, validated
 from toolkit.errors import ToolkitError, within
-from toolkit.scenarios.shapes import Shape, choose
+
+_TYPES: dict[str, tuple[TypeAdapter[Any], str]] = {
+    "string": (TypeAdapter(Any), "text"),
+    "datetime": (TypeAdapter(Any), "a time"),
+    "ip_address": (TypeAdapter(IPvAnyAddress), "an IPv4 or IPv6 address"),
+    "integer": (TypeAdapter(int), "an integer"),
+    "float": (TypeAdapter(FiniteFloat), "a number"),
+    "boolean": (TypeAdapter(bool), "true or false"),
+    "list": (TypeAdapter(Json[list[Any]]), 'a list, such as ["a", "b"]'),
+    "dict": (TypeAdapter(Json[dict[str, Any]]), 'an object, such as {"a": 1}'),
+}
 
 
-def as_text(value: Any) -> str:
-    if isinstance(value, bool | np.bool_ | list | dict) or value is None:
-        return as_json(value)
-    return str(value)
-
-
-def as_json(value: Any, indent: int | None = None) -> str:
+def spelled(value: Any, indent: int | None = None) -> str:
+    """A value as it stands in a query: in JSON's spelling, but text and times are not quoted."""
+    if not isinstance(value, bool | np.bool_ | np.ndarray | list | tuple | dict | None):
+        return str(value)
     return json.dumps(value, ensure_ascii=False, indent=indent, default=_for_json)
 
 
@@ -29,69 +36,16 @@ def _for_json(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
-def _string(value: Any) -> str:
-    if isinstance(value, list | tuple | dict):
-        raise ValueError
-    return as_text(value)
-
-
-def _address(value: Any) -> str:
-    text = str(value).strip()
-    ipaddress.ip_address(text)
-    return text
-
-
-def _integer(value: Any) -> int:
-    if str(value).strip().lstrip("+-").isdecimal():
-        return int(value)
-    if not (number := _float(value)).is_integer():
-        raise ValueError
-    return int(number)
-
-
-def _float(value: Any) -> float:
-    if not math.isfinite(number := float(str(value))):
-        raise ValueError
-    return number
-
-
-def _boolean(value: Any) -> bool:
-    return {"true": True, "false": False}[str(value).strip().lower()]
-
-
-def _container(kind: type) -> Callable[[Any], Any]:
-    def convert(value: Any) -> Any:
-        parsed = json.loads(value if isinstance(value, str) else as_json(value))
-        if not isinstance(parsed, kind):
-            raise ValueError
-        return parsed
-
-    return convert
-
-
-_TYPES: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "string": (_string, "text"),
-    "datetime": (_string, "a time"),
-    "ip_address": (_address, "an IPv4 or IPv6 address"),
-    "integer": (_integer, "an integer"),
-    "float": (_float, "a number"),
-    "boolean": (_boolean, "true or false"),
-    "list": (_container(list), 'a list, such as ["a", "b"]'),
-    "dict": (_container(dict), 'an object, such as {"a": 1}'),
-}
-_ALSO_REQUIRED: dict[str, dict[str, type]] = {
-    "string": {"max_length": int},
-    "datetime": {"format": str},
-}
-
-
 def convert(value: Any, kind: str) -> Any:
-    """`value` as the parameter type `kind`."""
-    function, wanted = _TYPES[kind]
+    """`value` as the parameter type `kind`. It means the same whether given or typed in a form."""
+    (adapter, wanted), text = _TYPES[kind], spelled(value)
     try:
-        return function(value)
-    except (ValueError, KeyError, OverflowError, RecursionError):
+        converted = adapter.validate_python(text.strip())
+        if isinstance(value, list | tuple | dict) and kind not in ("list", "dict"):
+            raise ValueError
+    except ValueError:
         raise ToolkitError(f"Expected {wanted}, not {reprlib.repr(value)}.") from None
+    return {"string": text, "datetime": text, "ip_address": text.strip()}.get(kind, converted)
 
 
 def read_time(value: Any, layout: str) -> datetime:
@@ -118,27 +72,30 @@ class Caller:
     address: str = "127.0.0.1"
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(Section):
     """One entry of `input_parameters`."""
 
     type: str
     required: bool
     default: Any = None
     description: str = ""
-    max_length: int | None = None
+    max_length: Whole | None = None
     format: str = ""
 
     @classmethod
-    def parse(cls, entry: Any) -> "Parameter":
-        optional = {"default": object, "description": str, "max_length": int, "format": str}
-        required = {"type": str, "required": bool}
-        kind = Shape(required, optional).check(entry)["type"]
-        choose("type", kind, _TYPES)
-        parameter = cls(**Shape(required | _ALSO_REQUIRED.get(kind, {}), optional).check(entry))
-        with within("default"):
+    def parse(cls, name: str, entry: Any) -> Self:
+        parameter = validated(cls, entry, where := f"parameter {name!r}")
+        with within(f"{where}: default"):
             parameter.default_for(Caller(datetime.now(UTC)))
         return parameter
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        choose("type", self.type, _TYPES)
+        needed = {"string": "max_length", "datetime": "format"}.get(self.type, "type")
+        if needed not in self.model_fields_set:
+            raise ValueError(f"is a {self.type}, and the key {needed!r} is missing")
+        return self
 
     def check(self, value: Any) -> Any:
         """`value`, converted to this type."""
@@ -181,3 +138,39 @@ def resolve(
         with within(f"parameter {name!r}"):
             values[name] = parameter.resolve(supplied.get(name), caller)
     return values
+
+
+class Rule(Section):
+    """One entry of `generate_parameters`."""
+
+    type: Literal["copy", "-timedelta", "+timedelta"]
+    description: str = ""
+    copy_source: str = ""
+    timestamp_field: str = ""
+    delta_field: str = ""
+    output_format: str = ""
+
+    def check(self, formats: Mapping[str, str]) -> None:
+        """Refuse what no value could mend. `formats` has each parameter's layout as a time."""
+        shift = ["timestamp_field", "delta_field", "output_format"]
+        for key in ["copy_source"] if self.type == "copy" else shift:
+            if not getattr(self, key):
+                raise ToolkitError(f"The key {key!r} is missing. Add it.")
+            if key != "output_format":
+                choose("parameter", getattr(self, key), formats)
+        if self.type != "copy" and not formats[self.timestamp_field]:
+            raise ToolkitError(
+                f"{self.timestamp_field!r} has no format to read it with. "
+                "Give it one in input_parameters or in apply."
+            )
+
+    def make(self, values: Mapping[str, Any], formats: Mapping[str, str]) -> Any:
+        if self.type == "copy":
+            return values[self.copy_source]
+        time = read_time(values[self.timestamp_field], formats[self.timestamp_field])
+        seconds = convert(values[self.delta_field], "integer")
+        try:
+            time += timedelta(seconds=-seconds if self.type == "-timedelta" else seconds)
+        except OverflowError:
+            raise ToolkitError(f"{seconds} seconds from {time} is off the calendar.") from None
+        return time.strftime(self.output_format)

@@ -2,88 +2,68 @@
 
 import graphlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
+from pydantic import Field
+
+from toolkit.config import Section, choose
 from toolkit.errors import ToolkitError, unknown, within
-from toolkit.scenarios.call import Context, Prompts
+from toolkit.scenarios.call import Context, Names, Prompts
 from toolkit.scenarios.injection import PLACEHOLDER
-from toolkit.scenarios.parameters import Parameter
-from toolkit.scenarios.shapes import Shape, choose, names
-from toolkit.scenarios.step import PROMPTS, Parameters, Step, Task
+from toolkit.scenarios.parameters import Parameter, Rule
+from toolkit.scenarios.step import Parameters, PlannedStep, Step
 
 OUTERVISION = "__outervision__"
-_SCENARIO = Shape({"steps": list}, {"description": str, "llm": dict, "conjoined_parameters": dict})
-_BLOCKS = {
-    "query_replacement": "query",
-    "apply_replacement": "apply",
-    "generate_parameters_replacement": "generate",
-}
-_ENTRY = Shape(
-    {"step_name": str, "data_name": str, "show": bool},
-    {"description": str} | dict.fromkeys([*_BLOCKS, "default_parameters_replacement"], dict),
-)
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One use of a step, with the scenario's replacements made."""
+class Entry(Section):
+    """One use of a step."""
 
-    step: Step
+    step_name: str
     data_name: str
-    show: bool
+    show: bool = True
+    description: str = ""
+    query_replacement: dict[str, Any] | None = None
+    apply_replacement: dict[str, Any] | None = None
+    generate_parameters_replacement: dict[str, Rule] | None = None
+    default_parameters_replacement: dict[str, Any] = Field(default={})
 
-    @classmethod
-    def parse(cls, content: Any, find_step: Callable[[str], Step]) -> Self:
-        content = _ENTRY.check(content)
-        step = find_step(content["step_name"])
-        parameters = dict(step.parameters)
-        for name, default in content.get("default_parameters_replacement", {}).items():
+    def adapt(self, step: Step) -> Step:
+        parameters = dict(step.input_parameters)
+        for name, default in self.default_parameters_replacement.items():
             declared = choose("parameter", name, parameters)
-            with within(f"parameter {name!r}"):
-                parameters[name] = Parameter.parse(vars(declared) | {"default": default})
-        blocks = {block: content[key] for key, block in _BLOCKS.items() if key in content}
-        step = replace(step, parameters=parameters, **blocks)
-        return cls(step, content["data_name"], content["show"])
+            parameters[name] = Parameter.parse(name, dict(declared) | {"default": default})
+        blocks = {"input_parameters": parameters}
+        for block in ("query", "apply", "generate_parameters"):
+            if (replacement := getattr(self, f"{block}_replacement")) is not None:
+                blocks[block] = replacement
+        return step.model_copy(update=blocks)
 
 
-@dataclass(frozen=True)
+class ScenarioFile(Section):
+    steps: list[Entry]
+    description: str = ""
+    llm: Prompts = Prompts()
+    conjoined_parameters: dict[str, Names] | None = None
+
+
 class Scenario:
-    """`conjoined` is None where the file has no `conjoined_parameters`."""
+    """`steps` are by data name, with the scenario's replacements made."""
 
-    name: str
-    description: str
-    entries: list[Entry]
-    conjoined: dict[str, list[str]] | None
-    prompts: Prompts
-
-    @classmethod
-    def parse(cls, name: str, content: Any, find_step: Callable[[str], Step]) -> Self:
-        content = _SCENARIO.check(content)
-        entries: dict[str, Entry] = {}
-        for index, written in enumerate(content["steps"]):
+    def __init__(self, name: str, file: ScenarioFile, find_step: Callable[[str], Step]) -> None:
+        self.name, self.description, self.entries = name, file.description, file.steps
+        self.conjoined, self.prompts = file.conjoined_parameters, file.llm
+        self.steps: dict[str, Step] = {}
+        self.declared: dict[str, Parameter] = {}
+        for index, entry in enumerate(self.entries):
             with within(f"step {index}"):
-                entry = Entry.parse(written, find_step)
                 # SQL would not tell them apart by letter case.
-                if entries.setdefault(entry.data_name.casefold(), entry) is not entry:
+                if entry.data_name.casefold() in map(str.casefold, self.steps):
                     raise ToolkitError(f"The data_name {entry.data_name!r} is taken. Rename it.")
-        if (conjoined := content.get("conjoined_parameters")) is not None:
-            conjoined = {key: names("A conjoined target", to) for key, to in conjoined.items()}
-        prompts = PROMPTS.check(content.get("llm", {}))
-        scenario = cls(
-            name, content.get("description", ""), [*entries.values()], conjoined, prompts
-        )
-        scenario._check_conjoined()
-        return scenario
-
-    @property
-    def declared(self) -> dict[str, Parameter]:
-        """Every step's parameters, as `index:name`."""
-        return {
-            f"{index}:{name}": parameter
-            for index, entry in enumerate(self.entries)
-            for name, parameter in entry.step.parameters.items()
-        }
+                step = self.steps[entry.data_name] = entry.adapt(find_step(entry.step_name))
+            self.declared |= {f"{index}:{key}": one for key, one in step.input_parameters.items()}
+        self._check_conjoined()
 
     @property
     def fields(self) -> dict[str, Parameter]:
@@ -91,31 +71,30 @@ class Scenario:
         declared, fields = self.declared, {}
         for name, targets in self._bare_names().items():
             if self.conjoined is not None:
-                fields[name] = replace(declared[targets[0]], required=True)
-            elif len({repr(replace(declared[key], description="")) for key in targets}) == 1:
+                fields[name] = declared[targets[0]].model_copy(update={"required": True})
+            elif (
+                len({repr(declared[key].model_dump(exclude={"description"})) for key in targets})
+                == 1
+            ):
                 fields[name] = declared[targets[0]]
         covered = {key for name in fields for key in self._bare_names()[name]}
         return fields | {key: declared[key] for key in declared if key not in covered}
 
-    def plan(self, supplied: Parameters, context: Context) -> dict[str, Task]:
-        """A task for each data name, or the error that says why there can be none.
-
-        With None for `supplied`, it checks all that does not depend on a parameter.
-        """
-        prompts = {entry.data_name: entry.step.prompts for entry in self.entries}
-        context = replace(context, prompts=self.prompts, prompts_by_data=prompts)
-        tasks = {}
+    def plan(self, supplied: Parameters, context: Context) -> dict[str, PlannedStep]:
+        """With None for `supplied`, it checks all that does not depend on a parameter."""
+        prompts = {None: self.prompts} | {name: step.llm for name, step in self.steps.items()}
+        context, planned = replace(context, scenario=self.name, prompts=prompts), {}
         with within(f"Scenario {self.name!r}"):
             routed = None if supplied is None else self._route(supplied)
-            for index, entry in enumerate(self.entries):
-                with within(f"step {index} ({entry.step.name})"):
-                    task = Task(entry.step, routed[index] if routed else None, context, prompts)
-                    for name in task.needs:
-                        if routed or not PLACEHOLDER.search(name):
-                            choose("data_name", name, prompts)
-                tasks[entry.data_name] = task
-            _refuse_cycles(tasks)
-        return tasks
+            for index, (name, step) in enumerate(self.steps.items()):
+                with within(f"step {index} ({self.entries[index].step_name})"):
+                    given = routed[index] if routed else None
+                    planned[name] = PlannedStep(name, step, given, context, self.steps)
+                    for needed in planned[name].needs:
+                        if routed or not PLACEHOLDER.search(needed):
+                            choose("data_name", needed, self.steps)
+            _refuse_cycles({name: step.needs for name, step in planned.items()})
+        return planned
 
     def _bare_names(self) -> dict[str, list[str]]:
         if self.conjoined is not None:
@@ -136,8 +115,8 @@ class Scenario:
         shared = {key: given[name] for name in bare if name in given for key in bare[name]}
         values = shared | given if self.conjoined is None else given | shared
         return [
-            {name: values.get(f"{index}:{name}") for name in entry.step.parameters}
-            for index, entry in enumerate(self.entries)
+            {name: values.get(f"{index}:{name}") for name in step.input_parameters}
+            for index, step in enumerate(self.steps.values())
         ]
 
     def _check_conjoined(self) -> None:
@@ -152,9 +131,9 @@ class Scenario:
                         raise ToolkitError(f"{key!r} is already set by {owners[key]!r}.")
 
 
-def _refuse_cycles(tasks: Mapping[str, Task]) -> None:
+def _refuse_cycles(needs: Mapping[str, list[str]]) -> None:
     try:
-        graphlib.TopologicalSorter({name: task.needs for name, task in tasks.items()}).prepare()
+        graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
         cycle = " needs ".join(reversed(error.args[1]))
         raise ToolkitError(f"Steps wait for each other: {cycle}. Break the cycle.") from None

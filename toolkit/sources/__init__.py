@@ -6,5 +6,6 @@ with needs_extra("pipelines"):
     from toolkit.sources.archive import Page
     from toolkit.sources.catalog import Catalog, load
     from toolkit.sources.extractors import SourceExtractor
+    from toolkit.sources.loading import flatten
 
-__all__ = ["Catalog", "Page", "SourceExtractor", "load"]
+__all__ = ["Catalog", "Page", "SourceExtractor", "flatten", "load"]

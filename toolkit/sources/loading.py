@@ -32,14 +32,14 @@ def _json(page: Page) -> Any:
 
 
 def _from_records(rows: list[Any]) -> pd.DataFrame:
-    records = [_flatten(row) if isinstance(row, dict) else {"value": row} for row in rows]
+    records = [flatten(row) if isinstance(row, dict) else {"value": row} for row in rows]
     names = dict.fromkeys(name for record in records for name in record)
     frame = pd.DataFrame({name: column_of([row.get(name) for row in records]) for name in names})
     parents = {name[:at] for name in names for at, letter in enumerate(name) if letter == "."}
     return frame.drop(columns=[name for name in parents & set(names) if frame[name].isna().all()])
 
 
-def _flatten(row: dict[str, Any]) -> dict[str, Any]:
+def flatten(row: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, cell in _cells(row, ""):
         if name in flat:

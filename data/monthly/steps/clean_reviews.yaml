@@ -1,7 +1,6 @@
 description: Store names for codes, ISO dates, and text without markup.
 source: transforms
 source_function: apply
-input_parameters: {}
 query:
   target_data: fetched
   transforms:

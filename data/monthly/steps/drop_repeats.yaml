@@ -1,7 +1,6 @@
 description: The API sends some reviews twice.
 source: memory
 source_function: query
-input_parameters: {}
 query:
   final_query: |
     SELECT DISTINCT id, posted::date AS date, shop AS store, body AS text

@@ -1,5 +1,4 @@
 description: Visits by store, with the day on which they were exported.
 source: files
 source_function: read
-input_parameters: {}
 query: {path: visits.csv}
