@@ -131,9 +131,9 @@ def test_threads_may_publish_and_run_different_periods_at_once(site):
 
 def test_indicators_run_in_parallel(site, monkeypatch):
     project = site.project({f"q{n}": f"SELECT {n} AS n" for n in range(8)})
-    everyone, compute = threading.Barrier(8), running.Task._compute
+    everyone, compute = threading.Barrier(8), running.Computation._compute
     monkeypatch.setattr(
-        running.Task, "_compute", lambda task: (compute(task), everyone.wait(60))[0]
+        running.Computation, "_compute", lambda task: (compute(task), everyone.wait(60))[0]
     )
     assert list(project.run()["status"]) == ["done"] * 8
 

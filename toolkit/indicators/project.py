@@ -9,27 +9,48 @@ from typing import Any
 
 import pandas as pd
 
+from toolkit.config import choose
 from toolkit.errors import ToolkitError, unknown, warn
 from toolkit.files import StrPath
-from toolkit.indicators.logs import Ledger, Quality
-from toolkit.indicators.periods import Moment, Period, as_moment, as_period, earlier
-from toolkit.indicators.publishing import Publication, finished_frame
-from toolkit.indicators.replacing import in_periods
-from toolkit.indicators.running import Outcome, Task
-from toolkit.indicators.settings import Settings, read_settings
-from toolkit.indicators.warehouse import Begin, connect
+from toolkit.indicators.publishing import Publication, frame_of
+from toolkit.indicators.running import Computation, Outcome
+from toolkit.indicators.settings import (
+    Moment,
+    Period,
+    ProjectFile,
+    as_moment,
+    as_period,
+    earlier,
+    read_settings,
+)
+from toolkit.indicators.warehouse import (
+    Begin,
+    Quality,
+    RunLedger,
+    connect,
+    in_periods,
+)
 
 PARALLEL_INDICATORS = 8
 
 
 def load(path: StrPath) -> "Project":
-    """Check a project's config; the warehouse is not opened yet."""
+    """Check a project's config; the warehouse is not opened yet.
+
+    Args:
+        path: The project's `indicators.yaml`.
+
+    Example:
+        project = toolkit.indicators.load("data/monthly/indicators.yaml")
+    """
     file = Path(path).expanduser().absolute()
     return Project(read_settings(file), file.parent)
 
 
 class Project:
-    def __init__(self, settings: Settings, folder: Path) -> None:
+    """Origins and the indicators that are computed from them, opened by `load`."""
+
+    def __init__(self, settings: ProjectFile, folder: Path) -> None:
         self._settings, self._folder = settings, folder
 
     def publish(
@@ -41,28 +62,56 @@ class Project:
         period_from: str | None = None,
         loaded_at: Moment | None = None,
         allow_partial: bool = False,
+        replace: bool = False,
     ) -> pd.DataFrame:
-        """Replace periods of an origin, or all of it, with a frame or a result, and log the load.
+        """Replace months of an origin, or all of it, and report on each month.
 
-        Returns one row a period: `origin`, `period`, `rows`, and whether they `changed`.
+        Args:
+            rows: A DataFrame, or an analysis's result, which brings a person's corrections.
+            origin: Its name in the config.
+            period: The month that the rows replace, such as "202611".
+            period_from: A column of dates; each month in it is replaced. With neither, all is.
+            loaded_at: When the rows were exported; by default, now.
+            allow_partial: Take a result that is limited, sampled or has rows with no answer.
+            replace: Go ahead even where that removes over half of a month's or table's rows.
+
+        Example:
+            project.publish(result, origin="reviews", period_from="date")
         """
-        settings = self._settings
-        if origin not in settings.origins:
-            raise unknown("origin", origin, settings.origins)
-        publication = Publication(finished_frame(rows, allow_partial), period, period_from)
-        at = as_moment("loaded_at", loaded_at)
+        settings, at = self._settings, as_moment("loaded_at", loaded_at)
+        choose("origin", origin, settings.origins)
+        frame, partial = frame_of(rows)
+        publication, refusals = Publication(frame, period, period_from), []
         with self._connect(create=True) as begin:
             with begin() as db:
                 db.ensure_schema(settings.origin_table(origin))
             with begin() as db:
                 Quality(db, settings.quality_table).create()
             with begin() as db:
+                if (losses := publication.losses(db, settings, origin)) and not replace:
+                    refusals.append(
+                        f"In the origin {origin}, {'; '.join(losses)}. Check the rows and their "
+                        "dates; if that is meant, pass replace=True."
+                    )
+                if partial and not allow_partial:
+                    refusals.append(
+                        f"{partial}, which would skew the indicators. "
+                        "Run the analysis in full, or pass allow_partial=True."
+                    )
+                if refusals:
+                    raise ToolkitError(" ".join(refusals))
                 return publication.write(db, settings, origin, at)
 
     def plan(
         self, period: Period | None = None, today: Moment | None = None, *, force: bool = False
     ) -> pd.DataFrame:
-        """The report that `run` would start from, with `pending` for what it would compute."""
+        """The report that `run` would start from, with `pending` for what it would compute.
+
+        It takes `period`, `today` and `force` as `run` does, and writes nothing.
+
+        Example:
+            project.plan("202611")
+        """
         month, day = _when(period, today)
         with self._connect(create=False) as begin:
             return self._report(begin, month, lambda task: task.plan(day, force))
@@ -70,20 +119,37 @@ class Project:
     def run(
         self, period: Period | None = None, today: Moment | None = None, force: bool = False
     ) -> pd.DataFrame:
-        """Compute the pending indicators. `period` defaults to the last full month."""
+        """Compute the pending indicators, and report each one's status.
+
+        Args:
+            period: The month, such as "202611"; by default the last full one.
+            today: The day by which an origin's freshness is judged.
+            force: Also compute those that are already done.
+
+        Example:
+            project.run("202611")
+        """
         month, day = _when(period, today)
         with self._connect(create=True) as begin:
             with begin() as db:
                 Quality(db, self._settings.quality_table).create()
             with begin() as db:
-                Ledger(db, self._settings.ledger_table).create()
+                RunLedger(db, self._settings.ledger_table).create()
             report = self._report(begin, month, lambda task: task.run(day, force))
         for row in report[report["status"].isin(["blocked", "failed"])].itertuples():
             warn(f"The indicator {row.indicator} for {month}, {row.status}: {row.reason}")
         return report
 
     def read(self, name: str, period: Period | None = None) -> pd.DataFrame:
-        """The rows of an indicator or an origin, for one period or, oldest first, for all."""
+        """The rows of an indicator or an origin.
+
+        Args:
+            name: Its name in the config.
+            period: One month; by default all of them, oldest first.
+
+        Example:
+            project.read("complaint_rate", "202611")
+        """
         settings = self._settings
         if name in settings.indicators:
             table, advice = settings.output_table(name), "Run it first; plan() says if it can."
@@ -91,7 +157,7 @@ class Project:
             table, advice = settings.origin_table(name), "Publish it first."
         else:
             raise unknown("indicator or origin", name, [*settings.indicators, *settings.origins])
-        wanted = "true" if period is None else in_periods([as_period(period)])
+        wanted = in_periods([None if period is None else as_period(period)])
         with self._connect(create=False) as begin, begin() as db:
             if not db.has(table):
                 raise ToolkitError(f"{name} has no table in the warehouse yet. {advice}")
@@ -112,18 +178,20 @@ class Project:
     def _connect(self, *, create: bool) -> AbstractContextManager[Begin]:
         return connect(self._settings.warehouse, self._folder, create=create)
 
-    def _report(self, begin: Begin, period: str, act: Callable[[Task], Outcome]) -> pd.DataFrame:
+    def _report(
+        self, begin: Begin, period: str, act: Callable[[Computation], Outcome]
+    ) -> pd.DataFrame:
         def row(name: str) -> tuple[object, ...]:
             try:
                 with begin() as db:
-                    outcome = act(Task(db, self._settings, name, period))
+                    outcome = act(Computation(db, self._settings, name, period))
             except ToolkitError as error:
                 outcome = Outcome("failed", None, str(error))
             return name, period, *outcome
 
         with begin() as db:  # These faults are the call's, not each indicator's.
             Quality(db, self._settings.quality_table).exists()
-            Ledger(db, self._settings.ledger_table).exists()
+            RunLedger(db, self._settings.ledger_table).exists()
         active = [name for name, indicator in self._settings.indicators.items() if indicator.active]
         with ThreadPoolExecutor(PARALLEL_INDICATORS) as pool:
             rows = list(pool.map(row, active))

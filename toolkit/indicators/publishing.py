@@ -1,37 +1,59 @@
 """Loading an origin: its rows and their entry in the quality log, together or not at all."""
 
-from collections import Counter
+import hashlib
+import json
+from collections import Counter, defaultdict
 from datetime import datetime
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from toolkit.errors import ToolkitError
-from toolkit.indicators.batch import Field, fields_of, fingerprints
-from toolkit.indicators.logs import Load, Quality
-from toolkit.indicators.periods import Period, as_period, periods_of
-from toolkit.indicators.replacing import INCOMING, Replacement, in_periods
-from toolkit.indicators.settings import Settings
-from toolkit.indicators.sql import quoted
-from toolkit.indicators.warehouse import Transaction
+from toolkit.indicators.settings import (
+    MONTH,
+    Period,
+    ProjectFile,
+    as_period,
+)
+from toolkit.indicators.warehouse import (
+    INCOMING,
+    Load,
+    Quality,
+    Replacement,
+    Transaction,
+    in_periods,
+)
+from toolkit.sql import quoted
+from toolkit.tables import as_text, cells_of, find_column, plain_value, plain_values, to_dates
 
+_TYPES = {
+    "boolean": "BOOLEAN",
+    "integer": "BIGINT",
+    "floating": "DOUBLE PRECISION",
+    "mixed-integer-float": "DOUBLE PRECISION",
+    "date": "DATE",
+}
+_MOST_DIGITS = 38
 _RESULT_COLUMNS = {"status", "warnings", "error"}
 
 
-def finished_frame(rows: Any, allow_partial: bool) -> pd.DataFrame:
-    """The frame of `rows`, which may be the result of an analysis."""
-    frame = rows if isinstance(rows, pd.DataFrame) else getattr(rows, "frame", None)
+class Staged(NamedTuple):
+    type: str
+    texts: list[str | None]
+
+
+def frame_of(rows: Any) -> tuple[pd.DataFrame, str]:
+    """The frame of `rows`, which may be an analysis's result; and why it is partial, if it is."""
+    frame = rows if isinstance(rows, pd.DataFrame) else getattr(rows, "final", None)
     if not isinstance(frame, pd.DataFrame):
         raise ToolkitError(f"Publish a DataFrame or a result, not a {type(rows).__name__}.")
     # A help desk's tickets may be `pending` too.
     is_result = "status" in frame and (frame is not rows or set(frame.columns) >= _RESULT_COLUMNS)
-    unfinished = frame["status"].isin(["error", "pending"]).sum() if is_result else 0
-    if unfinished and not allow_partial:
-        raise ToolkitError(
-            f"{unfinished:,} of the {len(frame):,} rows have the status error or pending, and "
-            "would skew the indicators. Run the analysis again, or pass allow_partial=True."
-        )
-    return frame
+    if is_result and (count := frame["status"].isin(["error", "pending"]).sum()):
+        return frame, f"{count:,} of the {len(frame):,} rows have the status error or pending"
+    is_trial = frame is not rows and rows.partial
+    return frame, "The result is of a limit or a sample, not of every row" if is_trial else ""
 
 
 class Publication:
@@ -54,14 +76,15 @@ class Publication:
             raise ToolkitError("The frame has no columns, so it cannot replace a table.")
         self._digests = fingerprints(self._fields, periods)
 
-    def write(self, db: Transaction, settings: Settings, origin: str, at: datetime) -> pd.DataFrame:
+    def losses(self, db: Transaction, settings: ProjectFile, origin: str) -> list[str]:
+        """Lock the origin, check that the rows suit it, and say where over half of it would go."""
         table, quality = settings.origin_table(origin), Quality(db, settings.quality_table)
         db.lock(table)
         if not (columns := {name.casefold() for name in db.columns(table)}):
             # The table was dropped, and what the log says of it is true no more.
             quality.forget(origin)
-        held = {load.period: load for load in quality.loads(origin)}
-        has_periods = settings.origins[origin].periods_required or any(held)
+        logged = (load.period for load in quality.loads(origin))
+        has_periods = settings.origins[origin].periods_required or any(logged)
         if self._is_whole and (has_periods or "period" in columns - self._fields.keys()):
             raise ToolkitError(
                 f"The origin {origin} has periods, and this would replace them all. "
@@ -71,10 +94,20 @@ class Publication:
             raise ToolkitError(
                 f"The origin {origin} has no periods. Publish it whole, or first drop {table}."
             )
+        return [
+            f"{period or 'the table'} would go from {held:,} rows to {rows:,}"
+            for period, rows in (self._counts.items() if columns else ())
+            if 2 * rows < (held := db.count(db.name(table), in_periods([period])))
+        ]
+
+    def write(
+        self, db: Transaction, settings: ProjectFile, origin: str, at: datetime
+    ) -> pd.DataFrame:
+        table, quality = settings.origin_table(origin), Quality(db, settings.quality_table)
+        held = {load.period: load for load in quality.loads(origin)}
         if self._counts:
             self._stage(db)
-            replaced = "true" if self._is_whole else in_periods(list(map(str, self._counts)))
-            Replacement(db, table, replaced).apply(allow_gaps=False)
+            Replacement(db, table, in_periods(self._counts)).apply(allow_gaps=False)
         report = [
             (origin, period, rows, self._log(quality, origin, period, held.get(period), at))
             for period, rows in self._counts.items()
@@ -82,14 +115,14 @@ class Publication:
         return pd.DataFrame(report, columns=["origin", "period", "rows", "changed"])
 
     def _add_period(self, periods: list[str | None]) -> None:
-        own = self._fields.get("period", Field("TEXT", periods)).texts
+        own = self._fields.get("period", Staged("TEXT", periods)).texts
         for found, period in set(zip(own, periods, strict=True)):
             if found and found.strip().replace("-", "") != period:
                 raise ToolkitError(
                     f"The rows have their own column 'period', which holds {found!r} in a row "
                     f"published for {period}. Rename it, or pass period_from='period'."
                 )
-        self._fields["period"] = Field("TEXT", periods)
+        self._fields["period"] = Staged("TEXT", periods)
 
     def _stage(self, db: Transaction) -> None:
         casts = ", ".join(
@@ -109,3 +142,66 @@ class Publication:
             return False
         quality.add(origin, period, at, self._counts[period], digest)
         return True
+
+
+def fields_of(frame: pd.DataFrame) -> dict[str, Staged]:
+    """The columns, with those levels of the index that are data, as a groupby's keys are."""
+    levels = [name for name in frame.index.names if name not in (None, "row_number", *frame)]
+    fields: dict[str, Staged] = {}
+    seen = set()
+    for label, column in (frame.reset_index(levels) if levels else frame).items():
+        if not (name := str(label).strip()) or name.casefold() in seen:
+            raise ToolkitError(f"The column name {label!r} is blank or used twice. Rename it.")
+        seen.add(name.casefold())
+        fields["period" if name.casefold() == "period" else name] = _field(column)
+    return fields
+
+
+def fingerprints(fields: dict[str, Staged], periods: list[str | None]) -> dict[str | None, str]:
+    """A digest of each period's rows, whatever the order of rows and columns."""
+    names = sorted(fields, key=str.casefold)
+    rows = defaultdict(list)
+    for period, *cells in zip(periods, *(fields[name].texts for name in names), strict=True):
+        rows[period].append(json.dumps(cells))
+    # 5 and 5.0 are the same value, but "5" sorts and adds differently.
+    header = [(n.casefold(), fields[n].type == "TEXT" and any(fields[n].texts)) for n in names]
+    return {period: digest([header, sorted(lines)]) for period, lines in rows.items()}
+
+
+def digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, default=str).encode()).hexdigest()
+
+
+def _field(column: "pd.Series[Any]") -> Staged:
+    blanks = column.isna()
+    cells = [None if blank else cell for cell, blank in zip(cells_of(column), blanks, strict=True)]
+    texts = [c if c is None or type(c) is str else as_text(plain_value(c)) for c in cells]
+    return Staged(_type([cell for cell in cells if cell is not None]), texts)
+
+
+def _type(cells: list[Any]) -> str:
+    kind = pd.api.types.infer_dtype(cells)
+    if kind == "decimal" or (kind == "integer" and max(map(abs, cells)) >= 2**63):
+        numbers = [Decimal(str(cell)) for cell in cells]
+        scale = max(0, *(-int(number.as_tuple().exponent) for number in numbers))
+        fits = max(number.adjusted() for number in numbers) + scale < _MOST_DIGITS
+        return f"DECIMAL({_MOST_DIGITS}, {scale})" if fits and scale <= _MOST_DIGITS else "TEXT"
+    if kind in ("date", "datetime") and any(isinstance(cell, datetime) for cell in cells):
+        return (
+            "TIMESTAMPTZ" if any(getattr(cell, "tzinfo", None) for cell in cells) else "TIMESTAMP"
+        )
+    return _TYPES.get(kind, "TEXT")
+
+
+def periods_of(frame: pd.DataFrame, name: str) -> list[str]:
+    """Each row's month, from a column of dates or of periods."""
+    column = frame[find_column(frame, name)]
+    values = plain_values(column)
+    if blank := [row for row, value in zip(frame.index, values, strict=True) if value is None]:
+        raise ToolkitError(
+            f"Column {name!r} is blank in {len(blank):,} of the rows, first in row {blank[0]}, so "
+            "they have no month. Fill them in or leave them out."
+        )
+    if all(MONTH.fullmatch(str(value).strip()) for value in values):
+        return list(map(as_period, values))
+    return list(to_dates(column).dt.strftime("%Y%m"))

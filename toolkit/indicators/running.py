@@ -1,20 +1,131 @@
-"""One indicator for one period: whether it may run, and running it."""
+"""One indicator for one period: what it reads, whether it may run, and running it."""
 
+import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from datetime import date
-from typing import NamedTuple
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal, NamedTuple
 
-from sqlglot import exp
+import sqlglot
+from sqlglot import TokenType, exp
+from sqlglot.errors import ParseError, SqlglotError
 
+from toolkit.config import read_text
 from toolkit.errors import ToolkitError, unknown
-from toolkit.indicators.batch import digest
-from toolkit.indicators.logs import Ledger, Load, Quality
-from toolkit.indicators.periods import window
-from toolkit.indicators.query import LOGICAL_SCHEMA, Query, Reach
-from toolkit.indicators.replacing import INCOMING, Replacement, count, in_periods
-from toolkit.indicators.settings import Origin, Settings
-from toolkit.indicators.sql import Table, literal
-from toolkit.indicators.warehouse import Transaction
+from toolkit.indicators.publishing import digest
+from toolkit.indicators.settings import (
+    Origin,
+    ProjectFile,
+    TableName,
+    window,
+)
+from toolkit.indicators.warehouse import (
+    INCOMING,
+    Load,
+    Quality,
+    Replacement,
+    RunLedger,
+    Transaction,
+    in_periods,
+)
+from toolkit.sql import literal
+
+LOGICAL_SCHEMA = "pre_stage"
+Edit = tuple[int, int, str]
+Reach = Literal["period", "past", "all"]
+
+
+class Query:
+    """An indicator's SQL: what it reads, and its text with the period and real names filled in."""
+
+    def __init__(self, path: Path, period: str, dialect: str) -> None:
+        self._period, self.text = period, read_text(path)
+        try:
+            self._bound = _bind(self.text, period, dialect)
+            trees = sqlglot.parse(self._bound, dialect)
+        except ParseError as error:
+            fault = error.errors[0] if error.errors else {}
+            line, word = fault.get("line", 1), fault.get("highlight", "")
+            raise ToolkitError(f"{path}, line {line}: bad SQL near {word!r}.") from None
+        except (SqlglotError, RecursionError):
+            raise ToolkitError(f"{path}: bad SQL. Is a quote or comment left open?") from None
+        tree = trees[0] if len(trees) == 1 else None
+        if not isinstance(tree, exp.Query) or tree.find(exp.DML, exp.Into):
+            raise ToolkitError(f"{path} must hold one SELECT and nothing else.")
+        self._tree = tree
+
+    @property
+    def tables(self) -> list[exp.Table]:
+        """Those named with a schema, which a CTE's name never is."""
+        return [table for table in self._tree.find_all(exp.Table) if table.db]
+
+    def reach(self, table: exp.Table) -> Reach:
+        """The periods that this use of a table can see, as far as its WHERE clause proves."""
+        select = table.parent_select
+        where = select.args.get("where") if select else None
+        reaches = {self._limit(test, table) for test in _conjuncts(where.this)} if where else set()
+        return "period" if "period" in reaches else "past" if "past" in reaches else "all"
+
+    def with_names(self, real_name: Callable[[str], str]) -> str:
+        """The text as its author wrote it, but for the logical names."""
+        edits = []
+        for node in self._tree.find_all(exp.Table, exp.Column):
+            assert isinstance(node, exp.Table | exp.Column)
+            if node.db.casefold() != LOGICAL_SCHEMA:
+                continue
+            start = node.parts[0].meta["start"]
+            name = node.args["this" if isinstance(node, exp.Table) else "table"].meta
+            written = self._bound[name["start"] : name["end"] + 1]
+            if isinstance(node, exp.Table):
+                written = real_name(node.name) + ("" if node.alias else f" AS {written}")
+            edits.append((start, name["end"] + 1, written))
+        return _edited(self._bound, edits)
+
+    def _limit(self, test: exp.Expr, table: exp.Table) -> Reach:
+        column = test.this
+        bound = test.args.get("high" if isinstance(test, exp.Between) else "expression")
+        if (
+            isinstance(test, exp.EQ | exp.LT | exp.LTE | exp.Between)
+            and isinstance(column, exp.Column)
+            and column.name.casefold() == "period"
+            and column.table.casefold() in ("", table.alias_or_name.casefold())
+            and bound == exp.Literal.string(self._period)
+        ):
+            return "period" if isinstance(test, exp.EQ) else "past"
+        return "all"
+
+
+def _bind(sql: str, period: str, dialect: str) -> str:
+    """`sql` without its closing semicolon, and with the period for each `:period`."""
+    tokens = sqlglot.tokenize(sql, dialect)
+    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+        sql = sql[: tokens.pop().start]
+    edits = [
+        (colon.start, word.end + 1, literal(period))
+        for colon, word in pairwise(tokens)
+        if colon.token_type == TokenType.COLON
+        and sql[colon.start : word.end + 1].casefold() == ":period"
+        # In {'a':period} and a[1:period] it is a column.
+        and not re.match(r"[\w'\"]", sql[colon.start - 1])
+    ]
+    return _edited(sql, edits)
+
+
+def _edited(text: str, edits: list[Edit]) -> str:
+    for start, end, replacement in sorted(edits, reverse=True):
+        text = text[:start] + replacement + text[end:]
+    return text
+
+
+def _conjuncts(condition: exp.Expr) -> Iterator[exp.Expr]:
+    condition = condition.unnest()
+    if isinstance(condition, exp.And):
+        yield from _conjuncts(condition.this)
+        yield from _conjuncts(condition.expression)
+    else:
+        yield condition
 
 
 class Outcome(NamedTuple):
@@ -23,11 +134,11 @@ class Outcome(NamedTuple):
     reason: str = ""
 
 
-class Task:
-    def __init__(self, db: Transaction, settings: Settings, name: str, period: str) -> None:
+class Computation:
+    def __init__(self, db: Transaction, settings: ProjectFile, name: str, period: str) -> None:
         self._db, self._settings, self._name, self._period = db, settings, name, period
         self._table = settings.output_table(name)
-        self._ledger = Ledger(db, settings.ledger_table)
+        self._ledger = RunLedger(db, settings.ledger_table)
         self._query = Query(settings.indicators[name].sql, period, db.dialect)
         self._spelling = {origin.casefold(): origin for origin in settings.origins}
         self._reaches: dict[str, set[Reach]] = {}
@@ -52,7 +163,7 @@ class Task:
         return Outcome("done", rows, outcome.reason)
 
     def _note(self, table: exp.Table) -> None:
-        settings, key = self._settings, Table(None, table.db, table.name).key
+        settings, key = self._settings, TableName(None, table.db, table.name).key
         if table.db.casefold() == LOGICAL_SCHEMA:
             origin = self._spelling.get(table.name.casefold())
             if not origin:
@@ -89,11 +200,7 @@ class Task:
             if not found and not self._db.has(table := self._settings.origin_table(name)):
                 found = [f"has no table {table}; publish it"]
             faults += [f"The origin {name} {fault}." for fault in found]
-        return (
-            Outcome("blocked", None, " ".join(faults))
-            if faults
-            else Outcome("pending", None, reason)
-        )
+        return Outcome("blocked" if faults else "pending", None, " ".join(faults) or reason)
 
     def _signature(self, loads: dict[str, list[Load]]) -> str:
         """A digest of all that the rows follow from."""
@@ -122,7 +229,7 @@ class Task:
     def _rows_held(self) -> int | None:
         if not self._db.has(self._table):
             return None
-        return count(self._db, self._db.name(self._table), in_periods([self._period]))
+        return self._db.count(self._db.name(self._table), in_periods([self._period]))
 
     def _compute(self) -> int:
         db, period = self._db, literal(self._period)
@@ -131,14 +238,14 @@ class Task:
         )
         db.run(f"CREATE TEMP TABLE {INCOMING} AS {select}")
         if "period" in map(str.casefold, db.columns(INCOMING)):
-            if count(db, INCOMING, f"CAST(period AS TEXT) IS DISTINCT FROM {period}"):
+            if db.count(INCOMING, f"CAST(period AS TEXT) IS DISTINCT FROM {period}"):
                 raise ToolkitError(
                     f"The query's column 'period' holds other values than {self._period}. "
                     "Filter on :period, or give the column another name."
                 )
         else:
             db.run(f"ALTER TABLE {INCOMING} ADD COLUMN period TEXT DEFAULT {period}")
-        return count(db, INCOMING)
+        return db.count(INCOMING)
 
 
 def _faults(origin: Origin, history: list[Load], period: str, today: date) -> list[str]:

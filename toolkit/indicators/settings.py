@@ -1,69 +1,83 @@
-"""The keys of an `indicators.yaml`."""
+"""What a project is told: the keys of its `indicators.yaml`, and months, written YYYYMM."""
 
+import re
+from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+import pandas as pd
+from pydantic import Field
 
-from toolkit.config import matching, read_config, validated
-from toolkit.errors import ToolkitError, unknown
-from toolkit.indicators.sql import Table
+from toolkit.config import Section, choose, matching, read_config, validated
+from toolkit.errors import ToolkitError, within
 
+Period = str | int | date | pd.Period
+Moment = str | date
+
+MONTH = re.compile(r"([12][0-9]{3})[-/]?(0[1-9]|1[0-2])")
 Name = Annotated[str, matching(r"\w+\Z", "may hold only letters, digits and _")]
 
 
-class Block(BaseModel):
-    # A misspelt requirement would otherwise check nothing.
-    model_config = ConfigDict(extra="forbid")
+class TableName(NamedTuple):
+    catalog: str | None
+    schema: str
+    name: str
+
+    @property
+    def key(self) -> str:
+        """Equal for tables that a warehouse may take for the same, as PostgreSQL cuts names."""
+        return f"{self.schema}.{self.name.encode()[:63].decode(errors='ignore')}".casefold()
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, self))
 
 
-class Connection(Block):
+class Place(Section):
     schema_: str = Field(alias="schema", min_length=1)
     catalog: str | None = None
 
 
-class Origin(Block):
+class Origin(Section):
     table: str = Field(min_length=1)
     connection: str
     periods_required: int | None = Field(default=None, ge=0, le=1200, strict=True)
     max_days_since_update: int | None = Field(default=None, ge=0, strict=True)
 
 
-class Indicator(Block):
+class Indicator(Section):
     sql: Path
     active: bool = True
 
 
-class Settings(Block):
+class ProjectFile(Section):
     warehouse: str = Field(default="warehouse.duckdb", min_length=1)
-    connections: dict[str, Connection]
-    origins: dict[Name, Origin] = {}
+    connections: dict[str, Place]
+    origins: dict[Name, Origin] = Field(default={})
     output: str
     quality: str | None = None
-    indicators: dict[Name, Indicator] = {}
+    indicators: dict[Name, Indicator] = Field(default={})
 
-    def table(self, connection: str, name: str) -> Table:
+    def table(self, connection: str, name: str) -> TableName:
         place = self.connections[connection]
-        return Table(place.catalog, place.schema_, name)
+        return TableName(place.catalog, place.schema_, name)
 
-    def origin_table(self, origin: str) -> Table:
+    def origin_table(self, origin: str) -> TableName:
         return self.table(self.origins[origin].connection, self.origins[origin].table)
 
-    def output_table(self, indicator: str) -> Table:
+    def output_table(self, indicator: str) -> TableName:
         return self.table(self.output, indicator)
 
     @property
-    def quality_table(self) -> Table:
+    def quality_table(self) -> TableName:
         return self.table(self.quality or self.output, "rowsight_quality")
 
     @property
-    def ledger_table(self) -> Table:
+    def ledger_table(self) -> TableName:
         return self.table(self.output, "rowsight_ledger")
 
 
-def read_settings(path: Path) -> Settings:
-    content = {key: value for key, value in read_config(path).items() if value is not None}
-    settings = validated(Settings, content, str(path))
+def read_settings(path: Path) -> ProjectFile:
+    settings = validated(ProjectFile, read_config(path), str(path))
     _check_connections(settings, path)
     _check_distinct(settings, path)
     for name, indicator in settings.indicators.items():
@@ -73,16 +87,15 @@ def read_settings(path: Path) -> Settings:
     return settings
 
 
-def _check_connections(settings: Settings, path: Path) -> None:
+def _check_connections(settings: ProjectFile, path: Path) -> None:
     used = {f"origin {name}": origin.connection for name, origin in settings.origins.items()}
     used |= {"output": settings.output, "quality": settings.quality or settings.output}
     for user, connection in used.items():
-        if connection not in settings.connections:
-            fault = unknown("connection", connection, settings.connections)
-            raise ToolkitError(f"{path}, {user}: {fault}")
+        with within(f"{path}, {user}"):
+            choose("connection", connection, settings.connections)
 
 
-def _check_distinct(settings: Settings, path: Path) -> None:
+def _check_distinct(settings: ProjectFile, path: Path) -> None:
     tables = {"the ledger": settings.ledger_table, "the quality log": settings.quality_table}
     tables |= {f"origin {name}": settings.origin_table(name) for name in settings.origins}
     tables |= {f"indicator {name}": settings.output_table(name) for name in settings.indicators}
@@ -93,3 +106,29 @@ def _check_distinct(settings: Settings, path: Path) -> None:
                 raise ToolkitError(
                     f"{path}: {other} and {owner} share a name or table. Rename one."
                 )
+
+
+def as_period(value: Period) -> str:
+    text = value.strftime("%Y%m") if isinstance(value, date) else str(value).strip()
+    if not (month := MONTH.fullmatch(text)):
+        raise ToolkitError(f"The period {value!r} is not a month. Write it as YYYYMM, like 202611.")
+    return month[1] + month[2]
+
+
+def as_moment(name: str, value: Moment | None) -> datetime:
+    """The local time that `value` names; by default, now."""
+    try:
+        moment = datetime.now() if value is None else datetime.fromisoformat(str(value).strip())
+    except ValueError:
+        raise ToolkitError(f"{name} must be a date, like 2026-12-01, not {value!r}.") from None
+    return moment.astimezone().replace(tzinfo=None) if moment.tzinfo else moment
+
+
+def earlier(period: str, months: int) -> str:
+    year, month = divmod(int(period[:4]) * 12 + int(period[4:]) - 1 - months, 12)
+    return f"{year:04}{month + 1:02}"
+
+
+def window(period: str, months: int) -> list[str]:
+    """That many months, ending at `period`."""
+    return [earlier(period, back) for back in reversed(range(months))]

@@ -1,10 +1,12 @@
-"""The databases, behind what they have in common: transactions that can change tables too."""
+"""The databases, in transactions that can change tables too; their logs; and replacing rows."""
 
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from datetime import datetime
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -14,10 +16,14 @@ import duckdb
 import pandas as pd
 import sqlalchemy
 
-from toolkit.config import expand_env, scrub
-from toolkit.errors import ToolkitError, warn
-from toolkit.indicators.sql import Table, literal, quoted
+from toolkit.config import blamed_on, expand_env
+from toolkit.errors import ToolkitError, check_format, warn, within
+from toolkit.indicators.settings import TableName
+from toolkit.sql import answering, database_url, literal, quoted, send
+from toolkit.tables import column_of
 
+FORMAT_VERSION = 1
+INCOMING = "rowsight_incoming"
 QUIET_WAIT = 10
 LONGEST_WAIT = 600
 Texts = list[list[str | None]]
@@ -25,7 +31,7 @@ Texts = list[list[str | None]]
 _turns: dict[Path, threading.Lock] = {}
 
 
-class Column(NamedTuple):
+class StoredColumn(NamedTuple):
     type: str
     has_default: bool
 
@@ -44,7 +50,7 @@ class Transaction(ABC):
     def frame(self, sql: str) -> pd.DataFrame: ...
 
     @abstractmethod
-    def columns(self, table: Table | str) -> dict[str, Column]:
+    def columns(self, table: TableName | str) -> dict[str, StoredColumn]:
         """Those of a table, if it exists. A bare name is that of a temporary table."""
 
     @abstractmethod
@@ -52,16 +58,16 @@ class Transaction(ABC):
         """Run `select`, reading `texts` as the columns c0, c1... of the table `texts`."""
 
     @abstractmethod
-    def lock(self, table: Table, *, shared: bool = False) -> None:
+    def lock(self, table: TableName, *, shared: bool = False) -> None:
         """Wait for other Rowsight calls to be done with a table, which need not exist yet."""
 
-    def name(self, table: Table) -> str:
+    def name(self, table: TableName) -> str:
         return quoted(table.catalog or self.catalog, table.schema, table.name)
 
-    def has(self, table: Table) -> bool:
+    def has(self, table: TableName) -> bool:
         return bool(self.columns(table))
 
-    def ensure_schema(self, table: Table) -> None:
+    def ensure_schema(self, table: TableName) -> None:
         # Asked first: even with IF NOT EXISTS, making one takes a right that few users have.
         self.lock(table._replace(name=""))
         catalog = literal(table.catalog) if table.catalog else "current_database()"
@@ -69,10 +75,11 @@ class Transaction(ABC):
             "SELECT 1 FROM information_schema.schemata "
             f"WHERE catalog_name = {catalog} AND schema_name = {literal(table.schema)}"
         ):
-            self.run(f"CREATE SCHEMA IF NOT EXISTS {self.schema_name(table)}")
+            place = self.catalog and (table.catalog or self.catalog)  # PostgreSQL takes none.
+            self.run(f"CREATE SCHEMA IF NOT EXISTS {quoted(place, table.schema)}")
 
-    def schema_name(self, table: Table) -> str:
-        return quoted(table.catalog or self.catalog, table.schema)
+    def count(self, relation: str, condition: str = "true") -> int:
+        return int(self.run(f"SELECT count(*) FROM {relation} WHERE {condition}")[0][0])
 
 
 Begin = Callable[[], AbstractContextManager[Transaction]]
@@ -87,14 +94,12 @@ class _DuckDb(Transaction):
         [(self.catalog,)] = self.run("SELECT current_database()")
 
     def run(self, sql: str) -> list[Any]:
-        with _answering():
-            return self._cursor.execute(sql).fetchall()
+        return self._cursor.execute(sql).fetchall()
 
     def frame(self, sql: str) -> pd.DataFrame:
-        with _answering():
-            return self._cursor.execute(sql).df()
+        return self._cursor.execute(sql).df()
 
-    def columns(self, table: Table | str) -> dict[str, Column]:
+    def columns(self, table: TableName | str) -> dict[str, StoredColumn]:
         catalog, schema, name = ("temp", "main", table) if isinstance(table, str) else table
         place = ", ".join(f"lower({literal(x)})" for x in (catalog or self.catalog, schema, name))
         described = self.run(
@@ -102,14 +107,14 @@ class _DuckDb(Transaction):
             f"WHERE (lower(database_name), lower(schema_name), lower(table_name)) = ({place}) "
             "ORDER BY column_index"
         )
-        return {name: Column(kind, has_default) for name, kind, has_default in described}
+        return {name: StoredColumn(kind, has_default) for name, kind, has_default in described}
 
     def stage(self, select: str, texts: Texts) -> None:
         frame = pd.DataFrame({f"c{at}": cells for at, cells in enumerate(texts)}, dtype="str")
         self._cursor.register("texts", frame)
         self.run(select)
 
-    def lock(self, table: Table, *, shared: bool = False) -> None:
+    def lock(self, table: TableName, *, shared: bool = False) -> None:
         """The call has the whole file to itself."""
 
 
@@ -121,49 +126,35 @@ class _Postgres(Transaction):
         self._connection = connection
 
     def run(self, sql: str) -> list[Any]:
-        result = self._execute(sql)
+        result = send(self._connection, sql)
         return list(result) if result.returns_rows else []
 
     def frame(self, sql: str) -> pd.DataFrame:
-        result = self._execute(sql)
-        rows = list(map(tuple, result))
-        frame = pd.DataFrame.from_records(rows, columns=list(result.keys()), coerce_float=True)
-        for name, cells in zip(frame.columns, zip(*rows, strict=True), strict=False):
-            # With one cell missing, pandas rounds long ids to floats.
-            if set(map(type, cells)) in ({int, type(None)}, {bool, type(None)}):
-                frame[name] = pd.array(cells)
-        return frame
+        result = send(self._connection, sql)
+        rows = [[float(c) if isinstance(c, Decimal) else c for c in row] for row in result]
+        columns = enumerate(result.keys())
+        return pd.DataFrame({name: column_of([row[at] for row in rows]) for at, name in columns})
 
-    def columns(self, table: Table | str) -> dict[str, Column]:
+    def columns(self, table: TableName | str) -> dict[str, StoredColumn]:
         relation = table if isinstance(table, str) else self.name(table)
         described = self.run(
             "SELECT attname, format_type(atttypid, atttypmod), atthasdef OR attidentity <> '' "
             f"FROM pg_attribute WHERE attrelid = to_regclass({literal(relation)}) "
             "AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         )
-        return {name: Column(kind, has_default) for name, kind, has_default in described}
+        return {name: StoredColumn(kind, has_default) for name, kind, has_default in described}
 
     def stage(self, select: str, texts: Texts) -> None:
         arrays = {f"c{at}": cells for at, cells in enumerate(texts)}
         lists = ", ".join(f"unnest(CAST(:{name} AS text[])) AS {name}" for name in arrays)
-        with _answering():
-            self._connection.execute(
-                sqlalchemy.text(f"CREATE TEMP TABLE texts AS SELECT {lists}"), arrays
-            )
+        create = sqlalchemy.text(f"CREATE TEMP TABLE texts AS SELECT {lists}")
+        self._connection.execute(create, arrays)
         self.run(select)
         self.run("DROP TABLE pg_temp.texts")
 
-    def lock(self, table: Table, *, shared: bool = False) -> None:
+    def lock(self, table: TableName, *, shared: bool = False) -> None:
         key = f"hashtextextended({literal(f'rowsight {table.key}')}, 0)"
         self.run(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({key})")
-
-    def schema_name(self, table: Table) -> str:
-        return quoted(table.schema)
-
-    def _execute(self, sql: str) -> sqlalchemy.CursorResult[Any]:
-        with _answering():
-            # Straight to the driver, so that nothing takes a % or a colon for a parameter.
-            return self._connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
 
 
 def connect(warehouse: str, folder: Path, *, create: bool) -> AbstractContextManager[Begin]:
@@ -171,12 +162,7 @@ def connect(warehouse: str, folder: Path, *, create: bool) -> AbstractContextMan
     address = expand_env(warehouse, partial(quote, safe=":/") if "://" in warehouse else str)
     if "://" not in address:
         return _open_duckdb(folder / Path(address).expanduser(), create)
-    try:
-        url = sqlalchemy.make_url(address.replace("postgres://", "postgresql://", 1))
-    except (sqlalchemy.exc.ArgumentError, ValueError):
-        raise ToolkitError(
-            "The warehouse is not a SQLAlchemy URL, such as postgresql://user@host/database."
-        ) from None
+    url = database_url(address, "The warehouse")
     if url.get_backend_name() == "duckdb" and url.database:
         return _open_duckdb(folder / url.database, create)
     if url.get_backend_name() == "postgresql":
@@ -191,27 +177,19 @@ def connect(warehouse: str, folder: Path, *, create: bool) -> AbstractContextMan
 def _open_duckdb(file: Path, create: bool) -> Iterator[Begin]:
     @contextmanager
     def begin() -> Iterator[Transaction]:
-        with _answering(), closing(database.cursor()) as cursor:
+        with answering("The warehouse"), closing(database.cursor()) as cursor:
             cursor.begin()
             yield _DuckDb(cursor)
             cursor.commit()
 
     with _turns.setdefault(file.resolve(), threading.Lock()):
         if create:
-            _make_folder(file.parent)
-        with _answering():
+            with blamed_on(f"Cannot make the warehouse's folder {file.parent}"):
+                file.parent.mkdir(parents=True, exist_ok=True)
+        with answering("The warehouse"):
             database = _wait_for(file) if create or file.exists() else duckdb.connect()
         with closing(database):
             yield begin
-
-
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ToolkitError(
-            f"Cannot make the warehouse's folder {folder}: {error.strerror}."
-        ) from None
 
 
 def _wait_for(file: Path) -> duckdb.DuckDBPyConnection:
@@ -235,7 +213,7 @@ def _wait_for(file: Path) -> duckdb.DuckDBPyConnection:
 def _open_postgres(url: sqlalchemy.URL) -> Iterator[Begin]:
     @contextmanager
     def begin() -> Iterator[Transaction]:
-        with _answering(), engine.begin() as connection:
+        with answering("The warehouse"), engine.begin() as connection:
             yield _Postgres(connection)
 
     try:
@@ -250,11 +228,176 @@ def _open_postgres(url: sqlalchemy.URL) -> Iterator[Begin]:
     yield begin
 
 
-@contextmanager
-def _answering() -> Iterator[None]:
-    try:
-        yield
-    except (duckdb.Error, sqlalchemy.exc.DBAPIError) as error:
-        # Without its cause, whose text may hold a secret.
-        answer = scrub(getattr(error, "orig", error)).strip()
-        raise ToolkitError(f"The warehouse answered: {answer}") from None
+class Load(NamedTuple):
+    period: str | None
+    loaded_at: datetime
+    row_count: int
+    fingerprint: str | None
+    rowid: int
+
+
+class _Log:
+    _columns: str
+
+    def __init__(self, transaction: Transaction, table: TableName) -> None:
+        self._db, self._table, self._name = transaction, table, transaction.name(table)
+
+    def create(self) -> None:
+        self._db.ensure_schema(self._table)
+        if not self.exists():
+            version = f"format_version INTEGER NOT NULL DEFAULT {FORMAT_VERSION}"
+            columns = self._columns.format(version=version, rowid=self._db.rowid)
+            self._db.run(f"CREATE TABLE {self._name} ({columns})")
+
+    def exists(self) -> bool:
+        """Also refuses a table in a format that this version cannot read."""
+        if not self._db.has(self._table):
+            return False
+        for (version,) in self._db.run(f"SELECT DISTINCT format_version FROM {self._name}"):
+            check_format(f"The table {self._table}", version, FORMAT_VERSION)
+        return True
+
+
+class Quality(_Log):
+    _columns = (
+        "origin TEXT NOT NULL, period TEXT, loaded_at TIMESTAMP NOT NULL, "
+        "row_count BIGINT NOT NULL, fingerprint TEXT, {version}{rowid}"
+    )
+
+    def loads(self, origin: str) -> list[Load]:
+        """In the order in which they were logged, so the last of a period is what it holds."""
+        if not self.exists():
+            return []
+        rows = self._db.run(
+            f"SELECT {', '.join(Load._fields)} FROM {self._name} "
+            f"WHERE origin = {literal(origin)} ORDER BY rowid"
+        )
+        return [Load(*row) for row in rows]
+
+    def add(self, origin: str, period: str | None, at: datetime, rows: int, digest: str) -> None:
+        values = ", ".join(map(literal, [origin, period, at, rows, digest]))
+        columns = "origin, period, loaded_at, row_count, fingerprint"
+        self._db.run(f"INSERT INTO {self._name} ({columns}) VALUES ({values})")
+
+    def renew(self, load: Load, at: datetime) -> None:
+        newest = literal(max(at, load.loaded_at))
+        self._db.run(f"UPDATE {self._name} SET loaded_at = {newest} WHERE rowid = {load.rowid}")
+
+    def forget(self, origin: str) -> None:
+        self._db.run(f"DELETE FROM {self._name} WHERE origin = {literal(origin)}")
+
+
+class RunLedger(_Log):
+    _columns = (
+        "indicator TEXT, period TEXT, ran_at TIMESTAMP NOT NULL, row_count BIGINT, "
+        "signature TEXT NOT NULL, {version}, PRIMARY KEY (indicator, period)"
+    )
+
+    def entry(self, indicator: str, period: str) -> tuple[str, int] | None:
+        """The signature and the number of rows of the last run that went well."""
+        select = f"SELECT signature, row_count FROM {self._name} {_key(indicator, period)}"
+        return next(map(tuple, self._db.run(select)), None) if self.exists() else None
+
+    def claim(self, indicator: str, period: str, signature: str) -> None:
+        values = ", ".join(map(literal, [indicator, period, datetime.now(), signature]))
+        self._db.run(
+            f"INSERT INTO {self._name} (indicator, period, ran_at, signature) VALUES ({values}) "
+            "ON CONFLICT (indicator, period) "
+            "DO UPDATE SET ran_at = excluded.ran_at, signature = excluded.signature"
+        )
+
+    def settle(self, indicator: str, period: str, rows: int) -> None:
+        self._db.run(f"UPDATE {self._name} SET row_count = {rows} {_key(indicator, period)}")
+
+
+def _key(indicator: str, period: str) -> str:
+    return f"WHERE indicator = {literal(indicator)} AND period = {literal(period)}"
+
+
+def in_periods(periods: Collection[str | None]) -> str:
+    """The condition for the rows of these periods. None stands for a whole table."""
+    return "true" if None in periods else f"period IN ({', '.join(map(literal, periods))})"
+
+
+class Replacement:
+    """Puts the temporary table INCOMING in the place of the rows that meet `replaced`."""
+
+    def __init__(self, db: Transaction, table: TableName, replaced: str) -> None:
+        self._db, self._table, self._target = db, table, db.name(table)
+        self._replaced, self._kept = replaced, f"({replaced}) IS NOT TRUE"
+
+    def apply(self, *, allow_gaps: bool) -> None:
+        """With `allow_gaps`, the new rows may lack a column that the kept ones fill."""
+        db = self._db
+        if not db.has(self._table):
+            db.run(f"CREATE TABLE {self._target} AS SELECT * FROM {INCOMING} WHERE false")
+        values = self._fit(allow_gaps) if db.count(INCOMING) else {}
+        db.run(f"DELETE FROM {self._target} WHERE {self._replaced}")
+        if values:
+            columns, select = ", ".join(values), ", ".join(values.values())
+            db.run(f"INSERT INTO {self._target} ({columns}) SELECT {select} FROM {INCOMING}")
+        db.run(f"DROP TABLE {INCOMING}")
+
+    def _fit(self, allow_gaps: bool) -> dict[str, str]:
+        """Alter the table as needed, and give the value for each column to be filled."""
+        existing = self._db.columns(self._table)
+        spelling = {name.casefold(): name for name in existing}
+        values = {}
+        for name, new in self._db.columns(INCOMING).items():
+            column = spelling.get(name.casefold(), name)
+            if old := existing.pop(column, None):
+                values[quoted(column)] = self._convert(name, new.type, column, old.type)
+            else:
+                self._alter(f"ADD COLUMN {quoted(name)} {new.type}")
+                values[quoted(name)] = quoted(name)
+        for name, old in existing.items():
+            self._miss(name, old, allow_gaps)
+        return values
+
+    def _convert(self, name: str, new: str, column: str, old: str) -> str:
+        value, held = quoted(name), quoted(column)
+        if new == old:
+            return value
+        if not self._db.count(INCOMING, f"{value} IS NOT NULL"):
+            return f"CAST(NULL AS {old})"
+        if name != "period" and not self._stays_filled(column):
+            self._alter(f"ALTER COLUMN {held} TYPE {new} USING CAST(NULL AS {new})")
+            return value
+        clash = (
+            f"The column {column!r} is {old} in {self._table} and {new} in the new rows. "
+            "Give it one type, or another name"
+        )
+        with within(clash), answering("The warehouse"):
+            if not self._db.count(INCOMING, _changes(value, new, old)):
+                return f"CAST({value} AS {old})"
+            # As text, the numbers and dates of every period would sort and compare wrongly.
+            if new.upper() in ("TEXT", "VARCHAR") or self._db.count(
+                self._target, _changes(held, old, new)
+            ):
+                raise ToolkitError("Some values would change.")
+            self._alter(f"ALTER COLUMN {held} TYPE {new} USING CAST({held} AS {new})")
+        return value
+
+    def _miss(self, name: str, column: StoredColumn, allow_gaps: bool) -> None:
+        # Left empty, it would make a query that reads it give nulls, not an error.
+        if column.has_default:
+            return
+        if not self._stays_filled(name):
+            if self._db.count(self._target, f"{quoted(name)} IS NOT NULL"):
+                self._alter(f"DROP COLUMN {quoted(name)}")
+        elif not allow_gaps:
+            raise ToolkitError(
+                f"The rows lack the column {name!r}, which other periods of {self._table} have. "
+                f"If it is meant to be blank, add it: frame[{name!r}] = None."
+            )
+
+    def _stays_filled(self, column: str) -> int:
+        return self._db.count(self._target, f"{self._kept} AND {quoted(column)} IS NOT NULL")
+
+    def _alter(self, change: str) -> None:
+        self._db.run(f"ALTER TABLE {self._target} {change}")
+
+
+def _changes(column: str, own: str, other: str) -> str:
+    """The condition that a value does not survive being held as the other type."""
+    return f"CAST(CAST({column} AS {other}) AS {own}) <> {column}"

@@ -179,7 +179,7 @@ def _parse(sql: str, dialect: str) -> list[exp.Expr] | None:
 def _tables_read(statements: Iterable[str], dialect: str, known: Iterable[str]) -> list[str]:
     """The tables that the statements read and do not make, spelt as in `known` where there."""
     spelling = {name.casefold(): name for name in known}
-    read: dict[str, str] = Field(default={})
+    read: dict[str, str] = {}
     made = set()
     for sql in statements:
         trees = _parse(sql, dialect)

@@ -13,8 +13,6 @@ from decimal import Decimal
 from typing import Any, Self
 from urllib.parse import quote
 
-from pydantic import Field
-
 from toolkit.errors import ToolkitError, unknown, within
 from toolkit.scenarios.parameters import convert, spelled
 
@@ -177,7 +175,7 @@ def _split(
 def _parsed(name: str, value: Any) -> Any:
     """Parse a whole `x`. The cell in a pattern stays one value, within a JSON string or not."""
     text = ""
-    values: dict[str, Value] = Field(default={})
+    values: dict[str, Value] = {}
     for part in parts_of(value if isinstance(value, str) else spelled(value)):
         if isinstance(part, Value):
             # A lone surrogate, which no real text holds, keeps the value's place.

@@ -3,8 +3,7 @@
 from toolkit.errors import needs_extra
 
 with needs_extra("pipelines"):
-    from toolkit.sources.archive import Page
-    from toolkit.sources.catalog import Catalog, load
+    from toolkit.sources.catalog import Catalog, Page, load
     from toolkit.sources.extractors import SourceExtractor
     from toolkit.sources.loading import flatten
 

@@ -1,33 +1,164 @@
-"""A loaded `datasources.yaml`: its sources by name, to read or to save."""
+"""A loaded `datasources.yaml`: its sources by name, to read or to save page by page."""
 
+import hashlib
+import json
+import re
+import shutil
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from toolkit.config import explain, read_config, validated
-from toolkit.errors import ToolkitError, unknown, warn
-from toolkit.files import StrPath
+from toolkit.config import blamed_on, choose, conceal, explain, read_config, validated
+from toolkit.errors import ToolkitError, warn
+from toolkit.files import StrPath, atomic_write
 from toolkit.progress import progress_bar
-from toolkit.sources import paging  # noqa: F401  (importing it registers its types)
-from toolkit.sources.archive import Archive, Page
 from toolkit.sources.client import Client
-from toolkit.sources.extractors import TYPES, SourceExtractor
-from toolkit.sources.loading import to_frame
+from toolkit.sources.extractors import TYPES, SourceExtractor, parse_json
+from toolkit.sources.loading import from_records, read_file
 from toolkit.sources.settings import Api, Outline, Source
 
 Params = Mapping[str, Any] | None
 PARALLEL_SOURCES = 4
 # Reads of the very same query share their files, so they take turns.
 _turns: dict[Path, threading.Lock] = {}
+FORMAT_VERSION = 1
+_CREDENTIAL = re.compile(r"(?i)authorization|cookie|api.?key|token|secret|password")
+
+
+class Page(NamedTuple):
+    """`payload` is the parsed JSON; for a download, which is never held in memory, its path."""
+
+    payload: Any
+    number: int
+    is_last: bool
+    path: Path
+
+
+class Archive:
+    """The pages of one run on disk, and the metadata that lists them."""
+
+    def __init__(self, root: Path, name: str, source: Source, params: Mapping[str, Any]) -> None:
+        self._name, self._source, self._params = name, source, params
+        self._domain, _, self._short_name = name.partition(".")
+        self.folder = root / self._domain
+        if params:
+            query = json.dumps(params, sort_keys=True, default=str).encode()
+            self.folder /= f"{self._short_name}-{hashlib.sha256(query).hexdigest()[:16]}"
+        self.metadata = self.folder / f"{name}_metadata_extract.json"
+        self._pages: list[Page] = []
+
+    def next_path(self) -> Path:
+        return self.folder / f"{self._name}_{len(self._pages) + 1}.{self._source.format}"
+
+    def save(self, payload: Any, is_last: bool, secret_names: Container[str]) -> Page:
+        page = Page(payload, len(self._pages) + 1, is_last, self.next_path())
+        if payload != page.path:
+            with atomic_write(page.path) as draft:
+                _write(draft, payload, secret_names)
+        self._pages.append(page._replace(payload=None))
+        older = re.compile(rf"{re.escape(self._name)}_\d+\.(json|csv|xlsx|zip)")
+        for path in self.folder.iterdir() if page.number == 1 else ():
+            if path != page.path and older.fullmatch(path.name):
+                path.unlink(missing_ok=True)
+        return page
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Keep the metadata true however the block ends, even in a kill."""
+        self._describe(complete=False)
+        try:
+            yield
+        except Exception as error:
+            self._describe(complete=False, error=explain(error))
+            raise
+        except BaseException:  # Interrupted, or the caller stopped asking for pages.
+            self._describe(complete=any(page.is_last for page in self._pages))
+            raise
+        self._describe(complete=True)
+
+    def _describe(self, *, complete: bool, error: str | None = None) -> None:
+        metadata = {
+            "format_version": FORMAT_VERSION,
+            "domain": self._domain,
+            "source": self._short_name,
+            "operation": "extract",
+            "last_run_time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "last_processed_page": len(self._pages),
+            "complete": complete,
+            "errors": 1 if error else 0,
+            "error": error,
+            "model": self._source.model_dump()
+            | {key: _masked(getattr(self._source, key)) for key in ("headers", "extract_params")},
+            "params": _masked(self._params),
+            "artifacts": [],
+            "pages": [self._entry(page) for page in self._pages],
+        }
+        with atomic_write(self.metadata) as draft:
+            draft.write_bytes(_encode(metadata, indent=2))
+
+    def _entry(self, page: Page) -> dict[str, Any]:
+        storage = {
+            "location": str(self.folder),
+            "file_name": page.path.name,
+            "format": self._source.format,
+            "encoding": self._source.load_params.encoding or "utf-8",
+        }
+        return {
+            "page": page.number,
+            "success": True,
+            "is_last": page.is_last,
+            "storage_info": storage,
+        }
+
+
+def _write(path: Path, payload: Any, secret_names: Container[str]) -> None:
+    if isinstance(payload, Path):
+        shutil.copyfile(payload, path)
+    elif isinstance(payload, bytes):
+        path.write_bytes(payload)
+    else:
+        path.write_bytes(_encode(_concealed(payload, secret_names) if secret_names else payload))
+
+
+def _encode(data: Any, indent: int | None = None) -> bytes:
+    text = json.dumps(data, ensure_ascii=False, indent=indent, default=str)
+    return text.encode(errors="backslashreplace")
+
+
+def _concealed(data: Any, names: Container[str]) -> Any:
+    """JSON data without the secrets that it echoes, as next links often do."""
+    if isinstance(data, dict):
+        return {_concealed(key, names): _concealed(value, names) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_concealed(item, names) for item in data]
+    text = conceal(str(data), names)
+    return data if text == str(data) else text
+
+
+def _masked(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Headers or parameters, without the credentials that were typed straight into them."""
+    return {
+        name: "***" if _CREDENTIAL.search(name) and "${" not in str(value) else value
+        for name, value in values.items()
+    }
 
 
 def load(path: StrPath, *, folder: StrPath = "data/imports") -> "Catalog":
-    """Check a catalogue; nothing is requested yet. Pages will be saved under `folder`."""
+    """Check a catalogue; nothing is requested yet.
+
+    Args:
+        path: The catalogue, a YAML or JSON file.
+        folder: Where the pages that are fetched will be saved.
+
+    Example:
+        catalog = toolkit.sources.load("datasources.yaml")
+    """
     outline = validated(Outline, read_config(path), str(path))
     apis = {name: validated(Api, api, f"{path}, API {name}") for name, api in outline.APIs.items()}
     sources = {
@@ -40,26 +171,21 @@ def load(path: StrPath, *, folder: StrPath = "data/imports") -> "Catalog":
 
 def _source(settings: object, apis: Mapping[str, Api], where: str) -> Source:
     source = validated(Source, settings, where)
-    with _blamed_on(where):
-        if source.API not in apis:
-            raise unknown("API", source.API, apis)
+    with blamed_on(where):
+        choose("API", source.API, apis)
         if source.type == "NotebookExtractor":
             raise ToolkitError(
                 "the type NotebookExtractor is not supported. Subclass SourceExtractor instead."
             )
-        if source.type not in TYPES:
-            raise unknown("type", source.type, TYPES)
-        TYPES[source.type].check(source)
+        choose("type", source.type, TYPES).check(source)
     return source
 
 
 class Catalog:
-    def __init__(self, apis: dict[str, Api], sources: dict[str, Source], folder: Path) -> None:
-        self.apis, self.sources, self.folder = apis, sources, folder
+    """The sources of a `datasources.yaml`, opened by `load`. `names` lists them."""
 
-    @property
-    def names(self) -> list[str]:
-        return list(self.sources)
+    def __init__(self, apis: dict[str, Api], sources: dict[str, Source], folder: Path) -> None:
+        self.apis, self.sources, self.folder, self.names = apis, sources, folder, list(sources)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -72,19 +198,45 @@ class Catalog:
         return pd.DataFrame(rows, columns=columns).set_index("source")
 
     def read(self, name: str, params: Params = None) -> pd.DataFrame:
-        """Every page as one frame. `params` lie over `extract_params`, and are sent as they are."""
+        """Every page as one frame, with nested keys as `a.b`.
+
+        Args:
+            name: The source, as "<domain>.<source>".
+            params: Query parameters. They lie over `extract_params`, and are sent as they are.
+
+        Example:
+            catalog.read("shop.reviews", {"month": "202610"})
+        """
         archive = self._archive(name, params)
         turn = _turns.setdefault(archive.metadata, threading.Lock())
         with turn, self._run(name, params, archive) as (pages, extractor):
-            return to_frame(pages, extractor)
+            if (source := extractor.source).format == "json":
+                return from_records([row for page in pages for row in extractor.rows(_json(page))])
+            frames = [read_file(page.path, source.load_params) for page in pages]
+            return pd.concat(frames or [pd.DataFrame()], ignore_index=True)
 
     def extract(self, name: str, params: Params = None) -> Iterator[Page]:
-        """Request, save and yield one page at a time."""
+        """Request, save and yield one page at a time.
+
+        Args:
+            name: The source, as "<domain>.<source>".
+            params: Query parameters, as for `read`.
+
+        Example:
+            paths = [page.path for page in catalog.extract("shop.reviews")]
+        """
         with self._run(name, params, self._archive(name, params)) as (pages, _):
             yield from pages
 
     def extract_all(self, names: Iterable[str] | None = None) -> pd.DataFrame:
-        """Save these sources (default: all), and report on each. A failure stops no other."""
+        """Save several sources, and report on each. A failure stops no other.
+
+        Args:
+            names: The sources; all of them by default.
+
+        Example:
+            catalog.extract_all().query("status == 'failed'")
+        """
         names = list(dict.fromkeys(self.names if names is None else names))
         with ThreadPoolExecutor(PARALLEL_SOURCES) as pool:
             outcomes = pool.map(self._outcome, names)
@@ -101,9 +253,7 @@ class Catalog:
             return name, "failed", 0, str(error)
 
     def _archive(self, name: str, params: Params) -> Archive:
-        if name not in self.sources:
-            raise unknown("source", name, self.sources)
-        return Archive(self.folder, name, self.sources[name], dict(params or {}))
+        return Archive(self.folder, name, choose("source", name, self.sources), dict(params or {}))
 
     @contextmanager
     def _run(
@@ -113,12 +263,12 @@ class Catalog:
         # Bars from several threads would write over each other.
         hidden = threading.current_thread() is not threading.main_thread()
         with (
-            _blamed_on(f"Source {name}"),
+            blamed_on(f"Source {name}"),
             archive.recording(),
             progress_bar(name, total=None, unit="B", unit_scale=True, disable=hidden) as bar,
-            closing(Client(self.apis[source.API], source, params or {}, bar.update)) as client,
+            (client := Client(self.apis[source.API], source, params or {}, bar.update)).http,
         ):
-            extractor = TYPES[source.type](source, client, archive)
+            extractor = TYPES[source.type](source, client, archive.next_path)
 
             def pages() -> Iterator[Page]:
                 for payload, is_last in map(_pair, extractor.extract()):
@@ -141,10 +291,6 @@ def _pair(page: object) -> tuple[Any, bool]:
     raise ToolkitError("An extractor's `extract` must `yield payload, is_last`.")
 
 
-@contextmanager
-def _blamed_on(where: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        # Without its cause, whose text may hold a secret.
-        raise ToolkitError(f"{where}: {explain(error)}") from None
+def _json(page: Page) -> Any:
+    is_file = isinstance(page.payload, Path | bytes)
+    return parse_json(page.path.read_bytes()) if is_file else page.payload

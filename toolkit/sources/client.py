@@ -15,13 +15,14 @@ from urllib.parse import quote
 import httpx2
 
 from toolkit.config import conceal, expand_env, scrub, variables
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, warn
 from toolkit.sources.settings import Api, Source
 from toolkit.waiting import retry_after
 
 ATTEMPTS = 3
 FIRST_PAUSE = 1.0
 LONGEST_WAIT = 300
+LONGEST_WAIT_FOR_RESET = 3660  # GitHub counts by the hour.
 MAX_REDIRECTS = 10
 TIMEOUT = 1200
 _DROPPED = (httpx2.NetworkError, httpx2.TimeoutException, httpx2.RemoteProtocolError)
@@ -73,10 +74,7 @@ class Client:
             (source.API, api.base_url, api.throttle), Throttle(60 / api.throttle)
         )
         self._on_bytes = on_bytes
-        self._http = httpx2.Client(timeout=TIMEOUT, verify=_tls(os.environ.get("SSL_CERT_FILE")))
-
-    def close(self) -> None:
-        self._http.close()
+        self.http = httpx2.Client(timeout=TIMEOUT, verify=_tls(os.environ.get("SSL_CERT_FILE")))
 
     def download(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
         """Write the body to `file`, following redirects."""
@@ -89,24 +87,23 @@ class Client:
 
     def _insist(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
         for attempt in range(ATTEMPTS):
-            pause = FIRST_PAUSE * 2**attempt
             try:
                 return self._attempt(url, file)
             except _DROPPED as error:
                 fault = f"The connection to {_place(url)} failed ({error or type(error).__name__})"
             except _Busy as busy:
-                fault, pause = str(busy), max(pause, busy.seconds)
-                self._throttle.hold(busy.seconds)
+                fault, asked = busy.args
+                self._throttle.hold(asked)
             if attempt + 1 < ATTEMPTS:
-                time.sleep(pause)
+                time.sleep(FIRST_PAUSE * 2**attempt)
         raise ToolkitError(f"{fault}. Gave up after {ATTEMPTS} attempts; try again later.")
 
     def _attempt(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
-        request = self._http.build_request(
+        request = self.http.build_request(
             "GET", url, headers=self._headers_for(url), extensions={"trace": self._throttle.trace}
         )
         self._throttle.wait()
-        with closing(self._http.send(request, stream=True)) as response:
+        with closing(self.http.send(request, stream=True)) as response:
             if response.is_success:
                 file.seek(0)
                 file.truncate()
@@ -129,11 +126,7 @@ class Client:
 
 
 class _Busy(Exception):
-    """An answer that is worth asking for again, after `seconds`."""
-
-    def __init__(self, message: str, seconds: float) -> None:
-        super().__init__(message)
-        self.seconds = seconds
+    """An answer that is worth asking for again. Its `args` are the fault, and the pause."""
 
 
 @cache
@@ -145,8 +138,11 @@ def _tls(ca_file: str | None) -> ssl.SSLContext:
 def _first_url(api: Api, source: Source, params: Mapping[str, Any]) -> httpx2.URL:
     endpoint = expand_env(source.endpoint, lambda value: quote(value, safe=""))
     url = httpx2.URL(expand_env(api.base_url).rstrip("/") + endpoint)
-    configured = {} if url.query else source.extract_params
-    query = {name: _expanded(value) for name, value in configured.items()} | dict(params)
+    query = {name: _expanded(value) for name, value in source.extract_params.items()}
+    for name in query.keys() & url.params.keys():  # Both are sent, as a list's items are.
+        both = [*url.params.get_list(name), *httpx2.QueryParams(query).get_list(name)]
+        query[name] = list(dict.fromkeys(both)) if query[name] is not None else None
+    query |= params
     query = {name: value for name, value in query.items() if value is not None}
     if empty := [name for name, value in query.items() if value == []]:
         raise ToolkitError(f"The parameter {empty[0]!r} is an empty list, so it would not filter.")
@@ -169,7 +165,10 @@ def _refusal(response: httpx2.Response) -> Exception:
     # Scrubbed before it is cut, or half a secret would go unrecognised.
     excerpt = " ".join(scrub(body).split())[:300] or response.reason_phrase
     fault = f"{_place(response.url)} answered HTTP {status} ({excerpt})"
-    if status != 429 and status < 500:
+    headers = response.headers
+    is_spent = headers.get("x-ratelimit-remaining") == "0"
+    says_limit = is_spent or "retry-after" in headers or "rate limit" in body.casefold()
+    if status != 429 and status < 500 and not (status == 403 and says_limit):
         advice = "key and headers" if status in (401, 403) else "endpoint and parameters"
         return ToolkitError(f"{fault}. Check the source's {advice}.")
     with suppress(ValueError, KeyError, TypeError):
@@ -177,9 +176,17 @@ def _refusal(response: httpx2.Response) -> Exception:
         if quota["limit_time_unit"] in ("day", "week", "month", "year"):
             reset = quota.get("reset_time", "it is renewed")
             return ToolkitError(f"{fault}. The quota is used up; try again after {reset}.")
-    seconds = retry_after(response.headers)
-    if seconds > LONGEST_WAIT:
+    seconds, longest = retry_after(headers), LONGEST_WAIT
+    if not seconds and is_spent and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
+        # Most give the time of the reset, in whole seconds; some the seconds until it.
+        seconds = int(reset) + 1 - (time.time() if int(reset) > 10**9 else 0)
+        longest = LONGEST_WAIT_FOR_RESET
+    elif status == 403 and "retry-after" not in headers:
+        seconds = 60 * FIRST_PAUSE  # What GitHub asks for where it names no time.
+    if seconds > longest:
         return ToolkitError(f"{fault}. It asks for a pause of {seconds:,.0f} s; try again then.")
+    if seconds >= 60:
+        warn(f"{fault}. Waiting for {seconds:,.0f} s.")
     return _Busy(fault, seconds)
 
 

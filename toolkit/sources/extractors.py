@@ -1,8 +1,11 @@
-"""The base of every source `type`, and the types that make one request."""
+"""The types of source: those that make one request, and those that page to the end."""
 
 import io
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,20 +13,29 @@ import httpx2
 import jmespath
 
 from toolkit.config import scrub
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, warn
 from toolkit.files import atomic_write
-from toolkit.sources.archive import Archive
 from toolkit.sources.client import Client
-from toolkit.sources.settings import Source
+from toolkit.sources.loading import flatten
+from toolkit.sources.settings import Paging, ResponseMap, Source
 
 Pages = Iterator[tuple[Any, bool]]
 TYPES: dict[str, type["SourceExtractor"]] = {}
+# Behind fresh links, pages may be alike (empty, mostly) for a while, but not for ever.
+MAX_ALIKE_PAGES = 50
+_FIRST = {"offset": 0, "page": 1}
+_NEXT = re.compile(r"(?i)(?:next(?:[-_]?(?:page|link|url|uri|href|cursor|token))*|has_?more)$")
 
 
 class SourceExtractor:
     """Subclass it and write `extract`; the class's name is then a `type` in the config.
 
     `source` is the source's config, and `url` its first request, parameters included.
+
+    Example:
+        class North(toolkit.sources.SourceExtractor):
+            def extract(self):
+                yield self.get_json(params={"region": "north"}), True
     """
 
     formats: ClassVar[tuple[str, ...]] = ("json", "csv", "xlsx", "zip")
@@ -32,12 +44,9 @@ class SourceExtractor:
     def __init_subclass__(cls) -> None:
         TYPES[cls.__name__] = cls
 
-    def __init__(self, source: Source, client: Client, archive: Archive) -> None:
-        self.source = source
-        self.url = client.url
-        self.response_map = source.response_map
-        self._client = client
-        self._archive = archive
+    def __init__(self, source: Source, client: Client, next_path: Callable[[], Path]) -> None:
+        self.source, self.url, self.response_map = source, client.url, source.response_map
+        self._client, self._next_path = client, next_path
 
     @classmethod
     def check(cls, source: Source) -> None:
@@ -62,9 +71,9 @@ class SourceExtractor:
 
     def get_file(self, url: str | httpx2.URL | None = None) -> Path:
         """Stream the body at `url` to disk, as a payload for the next page."""
-        with atomic_write(self._archive.next_path) as draft, draft.open("wb") as file:
+        with atomic_write(self._next_path()) as draft, draft.open("wb") as file:
             self.response = self._client.download(self.url.join(url) if url else self.url, file)
-        return self._archive.next_path
+        return self._next_path()
 
     def rows(self, payload: Any) -> list[Any]:
         """The rows in a page of JSON."""
@@ -87,7 +96,10 @@ class JsonExtractor(SourceExtractor):
     formats = ("json",)
 
     def extract(self) -> Pages:
-        yield self.get_json(), True
+        payload = self.get_json()
+        if sign := _sign_of_more(self.response, payload):
+            warn(f"{self.url.path} has more pages ({sign}). A PagedJsonExtractor reads them all.")
+        yield payload, True
 
 
 def find(expression: str | None, payload: Any) -> Any:
@@ -102,3 +114,179 @@ def parse_json(body: bytes) -> Any:
         raise ToolkitError(
             f"The answer is not JSON; it starts with {start!r}. Check the endpoint and the format."
         ) from None
+
+
+class PagedJsonExtractor(JsonExtractor):
+    """Pages by next link, Link header, cursor, offset or page number, as `paging` says."""
+
+    @classmethod
+    def check(cls, source: Source) -> None:
+        super().check(source)
+        if not source.paging:
+            raise ToolkitError("the key 'paging' is missing. Add, say, paging: {style: link}.")
+        if source.paging.style in ("link", "cursor") and not source.response_map.next:
+            raise ToolkitError("the key 'response_map.next' is missing; this paging needs it.")
+        # From 1 where pages count from 0, only a total would show that the first is missing.
+        known = source.paging.first is not None or source.response_map.total
+        if source.paging.style == "page" and not known:
+            raise ToolkitError("the key 'paging.first' is missing. Give the first page: 0 or 1.")
+
+    def extract(self) -> Pages:
+        assert self.source.paging
+        return _Walk(self, self.source.paging).pages()
+
+
+class MelodiExtractor(JsonExtractor):
+    def extract(self) -> Pages:
+        if "?" not in self.source.endpoint and "page" not in self.url.params:
+            self.url = self.url.copy_add_param("page", 1)
+        own = ResponseMap(data="observations", next="paging.next", is_last="paging.isLast")
+        self.response_map = own.model_copy(update=self.response_map.model_dump(exclude_none=True))
+        return _MelodiWalk(self, Paging(style="link", param="page")).pages()
+
+    def rows(self, payload: Any) -> list[Any]:
+        # The service's reference lists come bare, and whole.
+        bare = isinstance(payload, list) and not self.source.response_map.data
+        return list(payload) if bare else super().rows(payload)
+
+
+class OpenDataSoftExtractor(JsonExtractor):
+    def extract(self) -> Pages:
+        self.response_map = ResponseMap(data=self.response_map.data or "results")
+        grouped = "group_by" in self.url.params
+        window, largest = (20_000, 20_000) if grouped else (10_000, 100)
+        wanted = int(self.url.params.get("limit", 0))
+        size = min(wanted, largest) if wanted > 0 else 100
+        read, is_last = 0, False
+        while not is_last:
+            limit = min(size, window - read)
+            payload = self.get_json(params={"limit": limit, "offset": read})
+            count = len(self.rows(payload))
+            read += count
+            # The total of a grouped query cannot be relied on.
+            total = None if grouped else find("total_count", payload)
+            is_last = count < limit if total is None else read >= total or not count
+            if not is_last and max(read + 1, total or 0) > window:
+                raise ToolkitError(
+                    f"The query has {f'{total:,}' if total else 'too many'} rows, and the service "
+                    f"pages through {window:,} at most. Narrow it with `where`, or read its "
+                    "/exports/csv endpoint with a FileExtractor."
+                )
+            if is_last and total and read < total:
+                raise ToolkitError(f"The pages ended after {read:,} of {total:,} rows. Try again.")
+            yield payload, is_last
+
+
+class _Walk:
+    """One pass over the pages. It ends at the last one or in an error, never in between."""
+
+    def __init__(self, extractor: SourceExtractor, paging: Paging) -> None:
+        self.extractor, self.map = extractor, extractor.response_map
+        self.style, self.param = paging.style, paging.param or paging.style
+        self.url = extractor.url
+        if self.style in _FIRST and self.param not in self.url.params:
+            first = _FIRST[self.style] if paging.first is None else paging.first
+            self.url = self.url.copy_add_param(self.param, first)
+        self.from_start = self.url.params.get(self.param, "0") in ("0", "1")
+        self.read = 0
+        self.asked: set[httpx2.URL] = set()
+        self.alike: Counter[int] = Counter()
+
+    def pages(self) -> Pages:
+        while True:
+            self.asked.add(self.url)
+            payload = self.fetch()
+            rows = self.extractor.rows(payload)
+            self.read += len(rows)
+            self.check_progress(rows)
+            following = self.following(payload, rows)
+            yield payload, following is None
+            if following is None:
+                return
+            self.url = following
+
+    def fetch(self) -> Any:
+        return self.extractor.get_json(self.url)
+
+    def total(self, payload: Any) -> int | None:
+        total = find(self.map.total, payload)
+        if total is None and self.map.total and self.read and len(self.asked) == 1:
+            raise ToolkitError(f"The answer has nothing at response_map.total, {self.map.total!r}.")
+        return None if total is None else int(total)
+
+    def check_progress(self, rows: list[Any]) -> None:
+        content = hash(repr(rows))
+        self.alike[content] += 1
+        if self.alike[content] > (1 if self.style in _FIRST else MAX_ALIKE_PAGES):
+            raise ToolkitError(
+                "The API keeps sending the same rows. Check paging.param, or say how to tell the "
+                "last page in response_map (is_last, has_more or total)."
+            )
+
+    def following(self, payload: Any, rows: list[Any]) -> httpx2.URL | None:
+        """The next request, or None after the last page."""
+        more, total = self.promises_more(payload), self.total(payload)
+        counted = self.style in _FIRST and total is not None and self.read >= total
+        url = None if more is False or (counted and not more) else self.link(payload, rows)
+        if url is None and more:
+            raise ToolkitError("The API says that more follows, but gives no next page.")
+        if url is None and self.from_start and total is not None and self.read < total:
+            raise ToolkitError(
+                f"The pages ended after {self.read:,} of {total:,} rows. "
+                "Check response_map and paging, or narrow the query."
+            )
+        is_unproven = (
+            rows and url is None and more is None and total is None and len(self.asked) == 1
+        )
+        if is_unproven and (sign := _sign_of_more(self.extractor.response, payload, self.map.next)):
+            raise ToolkitError(
+                f"Only one page was found, but the API has {sign}. "
+                "Check paging.style and response_map.next."
+            )
+        if url in self.asked:
+            raise ToolkitError("The API's next page is one that was already read: it loops.")
+        return url
+
+    def promises_more(self, payload: Any) -> bool | None:
+        for expression, means_more in [(self.map.is_last, False), (self.map.has_more, True)]:
+            if (flag := find(expression, payload)) is not None:
+                return (str(flag).lower() not in ("false", "0", "")) == means_more
+        return None
+
+    def link(self, payload: Any, rows: list[Any]) -> httpx2.URL | None:
+        if self.style in _FIRST:
+            position = int(self.url.params[self.param]) + (1 if self.style == "page" else len(rows))
+            return self.url.copy_set_param(self.param, position) if rows else None
+        response = self.extractor.response
+        target = find(self.map.next, payload)
+        if self.style == "link_header":
+            target = response.links.get("next", {}).get("url")
+        if target is None or target is False or target == "":
+            return None
+        if self.style == "cursor":
+            return self.url.copy_set_param(self.param, target)
+        return response.url.join(target)
+
+
+class _MelodiWalk(_Walk):
+    def fetch(self) -> Any:
+        payload = super().fetch()
+        # Unless a page is named, the service may give a link to the first and hide the others.
+        unnamed = len(self.asked) == 1 and "page" not in self.url.params
+        if unnamed and find("paging && keys(paging)", payload) == ["first"]:
+            return self.extractor.get_json(payload["paging"]["first"])
+        return payload
+
+    def total(self, payload: Any) -> int | None:
+        # maxResult=0 asks for the count alone.
+        return find("paging.count", payload) if self.read else None
+
+
+def _sign_of_more(response: httpx2.Response, payload: Any, sought: str | None = None) -> str:
+    """Where an answer seems to point to a next page, if it does. Lists, so rows, are not read."""
+    name = (sought or "").rpartition(".")[2]
+    for path, value in flatten(payload).items() if isinstance(payload, dict) else ():
+        keys = path.split(".")
+        if value and (any(map(_NEXT.search, keys)) or get_close_matches(name, keys[-1:], 1, 0.8)):
+            return repr(path)
+    return "a Link header" if "next" in response.links else ""

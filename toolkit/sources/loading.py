@@ -1,37 +1,22 @@
-"""Pages as one DataFrame."""
+"""JSON rows and downloaded files as DataFrames."""
 
 import fnmatch
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
 
 from toolkit.errors import ToolkitError
-from toolkit.sources.archive import Page
-from toolkit.sources.extractors import SourceExtractor, parse_json
 from toolkit.sources.settings import LoadParams
 from toolkit.tables import check_unpacked_size, column_of, read_delimited, read_table
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
 
 
-def to_frame(pages: Iterable[Page], extractor: SourceExtractor) -> pd.DataFrame:
-    source = extractor.source
-    if source.format == "json":
-        return _from_records([row for page in pages for row in extractor.rows(_json(page))])
-    return _stack([_read_file(page.path, source.load_params) for page in pages])
-
-
-def _json(page: Page) -> Any:
-    is_file = isinstance(page.payload, Path | bytes)
-    return parse_json(page.path.read_bytes()) if is_file else page.payload
-
-
-def _from_records(rows: list[Any]) -> pd.DataFrame:
+def from_records(rows: list[Any]) -> pd.DataFrame:
     records = [flatten(row) if isinstance(row, dict) else {"value": row} for row in rows]
     names = dict.fromkeys(name for record in records for name in record)
     frame = pd.DataFrame({name: column_of([row.get(name) for row in records]) for name in names})
@@ -39,26 +24,21 @@ def _from_records(rows: list[Any]) -> pd.DataFrame:
     return frame.drop(columns=[name for name in parents & set(names) if frame[name].isna().all()])
 
 
-def flatten(row: dict[str, Any]) -> dict[str, Any]:
+def flatten(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """An object with the members of its inner objects as its own: `a.b`."""
     flat: dict[str, Any] = {}
-    for name, cell in _cells(row, ""):
-        if name in flat:
+    for key, value in row.items():
+        name, is_nested = f"{prefix}{key}", isinstance(value, dict) and value
+        cells = flatten(value, f"{name}.") if is_nested else {name: None if value == {} else value}
+        for twice in cells.keys() & flat.keys():
             raise ToolkitError(
-                f"Two keys of a row both give the column {name!r}. Rename one in response_map.data."
+                f"Two keys of a row both give {twice!r}. Rename one in response_map.data."
             )
-        flat[name] = cell
+        flat |= cells
     return flat
 
 
-def _cells(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in row.items():
-        if isinstance(value, dict) and value:
-            yield from _cells(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", None if value == {} else value
-
-
-def _read_file(path: Path, params: LoadParams) -> pd.DataFrame:
+def read_file(path: Path, params: LoadParams) -> pd.DataFrame:
     with path.open("rb") as file:
         start = file.read(100_000)
     if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
@@ -91,15 +71,15 @@ def _read_zip(path: Path, params: LoadParams) -> pd.DataFrame:
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
         # Catalogues do list workbooks as zip files, which they are.
         if "xl/workbook.xml" in archive.namelist():
-            return _read_file(shutil.copyfile(path, Path(folder, f"{path.stem}.xlsx")), params)
+            return read_file(shutil.copyfile(path, Path(folder, f"{path.stem}.xlsx")), params)
         members = _members(archive, params.member)
-        frames = [_read_file(Path(archive.extract(name, folder)), params) for name in members]
+        frames = [read_file(Path(archive.extract(name, folder)), params) for name in members]
     if len({frozenset(frame.columns) for frame in frames}) > 1:
         raise ToolkitError(
             f"{path} holds tables with different columns: {', '.join(members)}. "
             "Name one in load_params.member (* matches any text)."
         )
-    return _stack(frames)
+    return pd.concat(frames, ignore_index=True)
 
 
 def _members(archive: zipfile.ZipFile, pattern: str) -> list[str]:
@@ -117,7 +97,3 @@ def _members(archive: zipfile.ZipFile, pattern: str) -> list[str]:
         )
     check_unpacked_size(sum(archive.getinfo(name).file_size for name in members))
     return members
-
-
-def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()

@@ -1,11 +1,13 @@
 """The keys of a `datasources.yaml`."""
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 import jmespath
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from toolkit.config import matching
+from toolkit.config import Section, matching
+from toolkit.errors import ToolkitError
 
 
 def _expression(text: str) -> str:
@@ -28,27 +30,35 @@ Expression = Annotated[str, AfterValidator(_expression)]
 Name = Annotated[str, matching(r"\w[\w -]*\Z", "may hold only letters, digits, _, - and spaces")]
 
 
-class Block(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+class Lenient(Section, extra="ignore", coerce_numbers_to_str=True):
+    """Real catalogues hold keys of their own, so only a near miss of one of ours is refused."""
 
     @model_validator(mode="before")
     @classmethod
-    def _empty_keys_are_absent(cls, block: Any) -> Any:
-        if not isinstance(block, dict):
-            return block
-        return {key: value for key, value in block.items() if value is not None}
+    def _without_near_misses(cls, block: Any) -> Any:
+        deciding = cls.model_fields.keys() - {"name", "description", "apidoc", "preprocessor"}
+        for key in block.keys() - cls.model_fields.keys() if isinstance(block, dict) else ():
+            written = str(key).casefold()
+            near = get_close_matches(written, deciding, 1, 0.8) or [
+                name
+                for name in cls.model_fields
+                if name in deciding - block.keys() and name.split("_")[-1] == written.split("_")[-1]
+            ]
+            if near:
+                raise ToolkitError(f"the key {key!r} is unknown. Did you mean {near[0]!r}?")
+        return block
 
 
-class Api(Block):
+class Api(Lenient):
     name: str
     base_url: Annotated[str, matching(r"(?i)https?://.|\$\{", "should start with http(s)://")]
     description: str = ""
     apidoc: str = ""
     throttle: float = Field(default=60, gt=0)
-    default_headers: dict[str, str | bool] = {}
+    default_headers: dict[str, str | bool] = Field(default={})
 
 
-class ResponseMap(Block):
+class ResponseMap(Lenient):
     data: Expression | None = None
     next: Expression | None = None
     is_last: Expression | None = None
@@ -56,13 +66,13 @@ class ResponseMap(Block):
     total: Expression | None = None
 
 
-class Paging(Block):
+class Paging(Lenient):
     style: Literal["link", "link_header", "cursor", "offset", "page"]
     param: str | None = None
     first: int | None = None
 
 
-class LoadParams(Block):
+class LoadParams(Lenient):
     separator: str | None = Field(default=None, min_length=1)
     header: int | None = Field(default=None, ge=0)
     skipfooter: int = Field(default=0, ge=0)
@@ -71,28 +81,28 @@ class LoadParams(Block):
     member: str = "*"
 
 
-class Preprocessor(Block):
+class Preprocessor(Section, extra="ignore"):
     name: str
     type: str = "notebook"
     base: str = "notebooks"
     sheets: Any = None
 
 
-class Source(Block):
+class Source(Lenient):
     API: str
     endpoint: Annotated[str, matching("/", "should start with /")]
     type: str
     description: Annotated[str, matching(r"\s*\S", "cannot be blank")]
     format: Literal["json", "csv", "xlsx", "zip"] = "json"
-    headers: dict[str, str | bool] = {}
-    extract_params: dict[str, Annotated[Any, AfterValidator(_parameter)]] = {}
+    headers: dict[str, str | bool] = Field(default={})
+    extract_params: dict[str, Annotated[Any, AfterValidator(_parameter)]] = Field(default={})
     response_map: ResponseMap = ResponseMap()
     paging: Paging | None = None
     load_params: LoadParams = LoadParams()
     preprocessor: Preprocessor | None = None
 
 
-class Outline(Block):
+class Outline(Lenient):
     """The file's top levels. Each API and source is checked alone, so that errors name it."""
 
     APIs: dict[str, Any]
