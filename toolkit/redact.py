@@ -4,9 +4,11 @@ Every repeat in these patterns is bounded, which keeps the time linear on any in
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Number
 from typing import Any
+
+import numpy as np
 
 # Not \w: scripts that are written without spaces would fuse with the number beside them.
 _WORD = r"0-9A-Za-z\u00c0-\u052f"
@@ -48,7 +50,7 @@ _IBAN = re.compile(rf"(?i)(?=[A-Z]{{2}}{_SPACE}?\d\d)(?:{_IBAN_SHAPES})(?!\d)")
 _FOURS = rf"[2-6]\d{{3}}(?:{_GROUP_GAP}?\d{{4}}){{3}}"
 # Sixteen digits come first: three more after them are a security code more often than not.
 _CARDS = [
-    re.compile(rf"(?<![{_WORD}])(?<!\b\d\.)(?:{shape})(?!\d)")
+    re.compile(rf"(?<!\d)(?<!\b\d\.)(?:{shape})(?!\d)")
     for shape in (
         _FOURS,
         rf"(?=[4-6]){_FOURS}{_GROUP_GAP}?\d{{3}}|(?=5[06-8]|6){_FOURS}{_GROUP_GAP}?\d\d",
@@ -57,79 +59,67 @@ _CARDS = [
     )
 ]
 
-_GAP = rf"(?:{_SPACE}?{_DASH}{_SPACE}?|{_SPACE}{{1,2}}|\.)"
-_ANY_GAP = rf"(?:{_GAP}?\(|\){_GAP}?|{_SPACE}?/{_SPACE}?|{_GAP})"
-_END = rf"(?!\d|{_DASH}\d)"
-_CURRENCY = r"(?:[$€£₽]|(?:usd|eur|euros?|gbp|rub|pln|zł|kr|р|руб\w{0,4})\b)"
+# Numbers are typed in more ways than any list of national layouts knows, so the rule is turned
+# round: 7 digits or more are a phone number, unless they are plainly something else.
+_GAP = rf"(?:{_SPACE}?(?:{_DASH}|[/(]|\)(?:{_DASH}|\.)?){_SPACE}?|{_SPACE}{{1,2}}|[._])"
+_CURRENCY = r"(?:[$€£¥₽]|(?:usd|eur|euros?|gbp|rub|pln|zł|kr|р|руб\w{0,4})\b)"
+_UNIT = rf"{_SPACE}?(?:{_CURRENCY}|%|(?:[cmk]m|kg|ml|lbs?|inch(?:es)?|miles|points|см|мм|кг)\b)"
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _DATE_TIME_OR_PRICE = r"""(?:
-    \d\d?[-./\ ]\d\d?[-./\ ](?:19|20)\d\d | (?:19|20)\d\d[-./]\d\d?[-./]\d\d?
-  | [0-3]?\d[./][0-3]?\d[./]\d\d | \d\d?:\d\d(?::\d\d)? | \d{1,6}[.,]\d\d? | \d\d?/(?:5|10)
+    [0-3]?\d[-./\ ][0-3]?\d[-./\ ](?:19|20)\d\d | (?:19|20)\d\d[-./][01]?\d[-./][0-3]?\d
+  | [0-3]?\d[./][0-3]?\d[./]\d\d | \d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?
+  | \d{1,6}[.,]\d\d? | \d\d?/(?:5|10)
 )(?![-./]?\d)"""
-
-
-def _digits(fewest: int, most: int) -> str:
-    """Digits in any grouping, which stop short of a date, a price or a rating after them."""
-    digit = rf"(?!{_SPACE}{_DATE_TIME_OR_PRICE}){_ANY_GAP}?\d"
-    return rf"(?:{digit}){{{fewest},{most}}}(?<!{_SPACE}\d)(?!\.\d){_END}"
-
-
-_SURE_PHONE = rf"""
-    (?:\(\+(?=\d{{1,3}}\))|\+{_SPACE}?)
-        (?:[17](?:{_ANY_GAP}?\d){{10}}(?!\d)|[2-689]{_digits(7, 14)}(?!{_SPACE}?{_CURRENCY}))
-  | (?<![{_WORD}])(?<![\dA-Z]{_DASH})(?<!\d\.)(?:
-        (?:1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|\d{{3}}(?:{_GAP}|/))\d{{3}}{_GAP}\d{{4}}  # US, Italy
-      | (?:1{_GAP}?)?\(\d{{3}}\){_GAP}?\d{{7}}
-      | (?:[178]{_GAP}?)?\([3-9]\d{{2,4}}\){_GAP}?(?:\d{_GAP}?){{4,6}}\d
-      | (?:[78]{_GAP}?)?[3489]\d\d{_GAP}\d{{3}}{_GAP}\d\d{_GAP}?\d\d                 # Russia
-      | [78]{_GAP}?[3489]\d\d{_GAP}\d{{7}} | [78]{_GAP}[3489]\d{{9}}
-      | 8{_GAP}[348]\d{{3}}(?:{_GAP}\d\d){{3}}
-    ){_END}
-"""
-_NOT_A_PHONE = rf"""
-    (?<!\d){_DATE_TIME_OR_PRICE}
-  | {_CURRENCY}{_SPACE}?[1-9]\d{{0,2}}(?:[\s.]\d{{3}}){{1,6}}{_END}
-  | (?<!\d)[1-9]\d{{0,2}}(?:[\s.]\d{{3}}){{1,6}}(?:,\d\d)?{_SPACE}?{_CURRENCY}
-  | (?<!\d)[1-9]\d{{0,2}}(?:[\s.]\d{{3}}){{3,6}}(?!\d)
-  | \b(?:order|invoice|ticket|tracking|serial|ref|sku|id|заказ\w{{0,2}}|сч[её]т\w?|артикул)
-    (?:\s(?:number|no|id|is|номер)\.?){{0,2}}[\s:\#№]{{0,4}}(?!00|{_SURE_PHONE})\d[\d-]{{0,30}}
-"""
+# It stops short of a date, a price or a rating after it.
+_NUMBER = rf"""\d(?:
+    (?!{_SPACE}(?:{_DATE_TIME_OR_PRICE}|\d(?!{_GAP}?\d))){_GAP}?\d
+){{6,29}}+(?!\d)"""
 _PHONE_WORD = r"""
-    \b(?:(?:tele|cell)?phone|t[eé]l(?:[eé][fp]\w{2,8})?|mobile?|cell|fax|whatsapp|handy
-      |(?:call|text|reach)(?:\s(?:me|us))?(?:\sback)?|my\snumber
+    \b(?:(?:tele|cell)?phone|ph|t[eé]l(?:[eé][fp]\w{2,8})?|mob(?:ile?)?|cell|fax|whatsapp|handy
+      |(?:call|text|reach|ring)(?:\s(?:me|us))?(?:\sback)?|my\snumber
       |тел(?:ефон\w{0,2})?|моб(?:ильный)?|(?:по|пере)?звонит[еь](?:\sмне)?|мой\sномер)
     (?:\s(?:number|no|is|at|on|по|на|номеру?)){0,2}[\s.:\#-]{0,4}
 """
-_LIKELY_PHONE = rf"""
-    (?<![{_WORD}\#№])(?<![{_WORD}]{_DASH})(?<!\d[.:])(?:
-        00[1-9]\d{{0,2}}(?={_ANY_GAP}){_digits(7, 12)}             # 00 for +
-      | (?!\d{{5}}-\d{{4}}\b)(?:
-            0[1-9]\d\d{_ANY_GAP}\d{{8}}{_END}                      # Europe, with the trunk 0
-          | \(?0(?=[1-9]\d{{0,3}}{_ANY_GAP}){_digits(8, 10)})
-      | (?:[78]9\d{{9}}|8(?:800|49[59]|812)\d{{7}}                 # unbroken mobiles and lines
-          | 0[67]\d{{8}}|07\d{{9}}|01[5-7]\d{{8,9}}
-          | [5-9]\d\d(?:(?:{_SPACE}|{_DASH})\d{{3}}){{2}}          # Spain, Poland, Portugal
-          | [6-9]\d\d(?:{_SPACE}\d\d){{3}}|9\d{_SPACE}\d{{3}}(?:{_SPACE}\d\d){{2}}
-          | \A(?:1?[2-9]\d\d[2-9]\d{{6}}|0[1-9]\d{{8,9}})\Z        # a cell with nothing else
-          | 3\d\d{_SPACE}\d{{7}}                                   # Italy
-          | \d{{3}}(?:{_DASH}\d\d){{2}}                            # Russia, within a city
-        )(?![{_WORD}]){_END}
-    )
+_CLOCK = r"(?:[01]\d|2[0-4])\.?[0-5][05]"
+_SOMETHING_ELSE = rf"""
+    {_DATE_TIME_OR_PRICE}
+  | \+?[1-9](?:{_GAP}?\d){{0,14}}+(?:,\d\d)?{_UNIT}                 # 180-90-75 cm
+  | (?:{_CURRENCY}{_SPACE}?[1-9]\d{{0,11}}(?:[\s.]\d{{3}}){{0,6}}(?:\.\d\d)?
+      | (?:19|20)\d\d(?:{_GAP}(?:19|20)\d\d){{1,5}}                 # years
+      | {_CLOCK}{_SPACE}?{_DASH}{_SPACE}?{_CLOCK}                   # 0830-0930
+      | [1-9]\d?00(?:{_GAP}\d\d?00){{1,5}}                          # 500 600 700
+      | [1-9](?:[\s.]?\d){{0,9}}(?:[\s.]?000){{2}}                  # millions
+      | [1-9](?:{_SPACE}[1-9]0?){{6,29}}                            # ratings
+      | {_OCTET}(?:\.{_OCTET}){{3}}                                 # an IP address
+      | (?:1[0-8]|[1-9])?\d\.\d{{4,30}}                             # a coordinate or a fraction
+      | [0-8]\d{{4}}-\d{{4}} | 000\d{{4,30}} | 97[89](?:-?\d){{10}} # ZIP+4, a padded code, an ISBN
+      | \d{{4}}(?:{_GAP}\d{{4}}){{3}}                               # a card's shape, but no card
+    )(?!{_GAP}?\d)
+  | (?-i:\b[A-Z\d]{{0,20}}[A-Z]{{2}})-?\d[\d-]{{0,30}}+(?!{_SPACE}\d)  # ORD-2024-001234
+  | (?:\b(?:order|invoice|ticket|tracking|serial|ref|sku|id|заказ\w{{0,2}}|сч[её]т\w?|артикул)
+      (?:\s(?:number|no|id|is|номер)\.?){{0,2}}[\s:\#№]{{0,4}}|\#|№\s?)\d{{5,30}}+(?!{_GAP}\d)
 """
 _PHONE = re.compile(
-    rf"""{_SURE_PHONE} | (?P<kept>{_NOT_A_PHONE})
-    | (?P<word>{_PHONE_WORD})(?!{_DATE_TIME_OR_PRICE})(?=[\d(]){_digits(7, 15)}
-        (?!{_SPACE}?{_CURRENCY})
-    | {_LIKELY_PHONE}""",
+    rf"""(?P<word>{_PHONE_WORD})(?!{_DATE_TIME_OR_PRICE})\(?\+?{_NUMBER}(?!{_UNIT})
+    | (?<!\d)(?P<kept>{_SOMETHING_ELSE})
+    | (?:\((?=\+?\d{{1,5}}\)))?(?:\+{_SPACE}?)?(?<!\d){_NUMBER}""",
     re.VERBOSE | re.IGNORECASE,
 )
 _DIGIT = re.compile(r"\d")
-_WHOLE_NUMBER = re.compile(r"(\d+)(?:\.0+)?")
+# A spreadsheet stores a phone number that has no spaces as a number.
+_ONLY_A_NUMBER = re.compile(r"\s*\d{7,15}(?:\.0+)?\s*")
 
 
 def redact(text: str) -> str:
     """`text` with [email], [iban], [card] and [phone] in place of what they stand for.
 
     Names, postal addresses and other identifiers are not caught.
+
+    Args:
+        text: Any text. If it is nothing but 7 to 15 digits, it is taken for a phone number.
+
+    Example:
+        redact("call Jo on 2125550147")  # "call Jo on [phone]"
     """
     if "@" in text or "%40" in text:
         text = _EMAIL.sub("[email]", text)
@@ -138,21 +128,29 @@ def redact(text: str) -> str:
     text = _mask(text, _IBAN, _passes_mod_97, "[iban]")
     for card in _CARDS:
         text = _mask(text, card, _passes_luhn, "[card]")
-    return _PHONE.sub(lambda match: match["kept"] or f"{match['word'] or ''}[phone]", text)
+    return "[phone]" if _ONLY_A_NUMBER.fullmatch(text) else _PHONE.sub(_masked_phone, text)
 
 
 def redact_value(value: Any) -> Any:
-    """`redact` for any cell: text, a whole number, or the members of a list or an object."""
-    if isinstance(value, str):
-        return redact(value)
-    if isinstance(value, dict):
+    """`redact` for a cell of any type. One that holds nothing to mask comes back as it is."""
+    if isinstance(value, Mapping):
         return {redact_value(name): redact_value(member) for name, member in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
         return [redact_value(item) for item in value]
-    # A spreadsheet stores a phone or card number that has no spaces as a number.
-    if isinstance(value, Number) and (whole := _WHOLE_NUMBER.fullmatch(str(value))):
-        return value if (masked := redact(whole[1])) == whole[1] else masked
-    return value
+    if isinstance(value, bytes | bytearray):
+        text = value.decode("utf-8", "replace").replace("\0", "")  # UTF-16 has them between digits
+    else:
+        text = re.sub(r"\.0+$", "", str(value)) if isinstance(value, Number) else str(value)
+    is_measure = isinstance(value, Number) and "." in text
+    return value if is_measure or (masked := redact(text)) == text else masked
+
+
+def _masked_phone(match: re.Match[str]) -> str:
+    word = match["word"] or ""
+    if match["kept"] or sum(map(str.isdecimal, match[0])) <= 15:
+        return match["kept"] or f"{word}[phone]"
+    # Too long for one number: two side by side, or else a code.
+    return f"{word}[phone] [phone]" if re.search(r"[\s/]", match[0]) else match[0]
 
 
 def _mask(text: str, shape: re.Pattern[str], passes: Callable[[str], bool], marker: str) -> str:

@@ -142,11 +142,50 @@ def test_a_dropped_table_takes_its_loads_along(site):
 def test_an_unfinished_result_is_refused(local, status):
     project = local.project()
     frame = pd.DataFrame({"status": ["done", "skipped", status], "warnings": "", "error": ""})
-    for result in (frame, SimpleNamespace(frame=frame)):
+    for result in (frame, SimpleNamespace(final=frame)):
         with pytest.raises(ToolkitError, match=r"1 of the 3 rows.*allow_partial"):
             project.publish(result, "reviews", "202611")
     assert project.publish(frame, "reviews", "202611", allow_partial=True)["rows"][0] == 3
     assert project.publish(frame[["status"]], "shops")["rows"][0] == 3
+
+
+def test_a_stray_row_does_not_replace_its_month(site):
+    project = site.project()
+    month(project, "202605", date=["2026-05-02"] * 40)
+    june = pd.DataFrame({"date": ["2026-05-31", *["2026-06-02"] * 9]})
+    with pytest.raises(ToolkitError, match=r"202605 would go from 40 rows to 1\..*replace=True"):
+        project.publish(june, "reviews", period_from="date")
+    assert list(project.read("reviews")["period"]) == ["202605"] * 40
+    assert list(project.publish(june, "reviews", period_from="date", replace=True)["rows"]) == [
+        1,
+        9,
+    ]
+    assert len(project.read("reviews")) == 10
+
+
+@pytest.mark.parametrize(("origin", "period"), [("reviews", "202611"), ("shops", None)])
+@pytest.mark.parametrize("rows", [0, 4])
+def test_no_more_than_half_goes_unasked(local, origin, period, rows):
+    project, frame = local.project(), pd.DataFrame({"n": range(10)})
+    project.publish(frame, origin, period)
+    with pytest.raises(ToolkitError, match=f"{period or 'table'} would go from 10 rows to {rows}"):
+        project.publish(frame[:rows], origin, period)
+    project.publish(frame[:5], origin, period)
+    assert len(project.read(origin)) == 5
+
+
+def test_a_result_brings_its_corrections_and_a_trial_is_partial(local, provider, analysis_of):
+    provider.script = lambda request: {"mood": "good"}
+    project, analysis = local.project(), analysis_of()
+    table = pd.DataFrame({"text": [f"Review {number}" for number in range(6)]})
+    for trial in ({"limit": 5}, {"sample": 5}):
+        with pytest.raises(ToolkitError, match=r"a limit or a sample.*allow_partial"):
+            project.publish(analysis.run(table, **trial), "reviews", "202611")
+    result = analysis.run(table, limit=50)
+    review = result.review("mood", size=1)
+    review.record(0, "bad")
+    project.publish(result, "reviews", "202611")
+    assert dict(project.read("reviews")["mood"].value_counts()) == {"good": 5, "bad": 1}
 
 
 @pytest.mark.parametrize(
@@ -156,7 +195,7 @@ def test_an_unfinished_result_is_refused(local, status):
         ({"period": "202613"}, "not a month"),
         ({"period": "202611", "period_from": "date"}, "not both"),
         ({"period_from": "date"}, "blank in 1 of the rows, first in row 1"),
-        ({"period_from": "unclear"}, "could be 2026-02-01 or 2026-01-02"),
+        ({"period_from": "unclear"}, "could be day first or month first"),
         ({"period_from": "day"}, "Unknown column 'day'"),
         ({"period": "202611", "loaded_at": "01/02/2026"}, "loaded_at must be a date"),
         ({"rows": [1]}, "not a list"),

@@ -66,7 +66,7 @@ def test_every_required_month_must_have_rows(site):
     assert project.plan("202701")["reason"][1].endswith("it has no rows for 202612.")
     project.publish(site.reviews, "reviews", "202612")
     assert statuses(project.plan("202701")) == ["pending", "pending"]
-    project.publish(site.reviews[:0], "reviews", "202611", loaded_at="2020-01-01")
+    project.publish(site.reviews[:0], "reviews", "202611", loaded_at="2020-01-01", replace=True)
     assert project.plan("202701")["reason"][1].endswith("it has no rows for 202611.")
 
 
@@ -111,7 +111,7 @@ def test_only_periods_that_a_query_can_see_matter(local, changed, pending):
     project = local.loaded(queries, months=2)
     project.publish(local.reviews, "reviews", "202610")
     project.run("202611")
-    project.publish(local.reviews[:1], "reviews", changed)
+    project.publish(local.reviews[:1], "reviews", changed, replace=True)
     assert list(project.plan("202611").query("status == 'pending'")["indicator"]) == pending
 
 

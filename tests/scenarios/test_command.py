@@ -8,7 +8,7 @@ from toolkit.cli import app
 
 @pytest.fixture
 def command(shelf):
-    query = {"final_query": "SELECT sqrt(%(n)i) AS root, %(note)s AS note"}
+    query = {"final_query": "SELECT sqrt(%(n)i::uinteger) AS root, %(note)s AS note"}
     shelf.step("root", "memory", "query", query, {"n": INTEGER, "note": TEXT})
     step = {"source": "memory", "source_function": "query", "query": {"final_query": "FROM a"}}
     shelf.write("steps/copy.json", step)
@@ -28,7 +28,7 @@ def test_a_scenario_runs_and_its_steps_are_shown_by_default(shelf, command):
 
 @pytest.mark.parametrize(
     ("given", "status", "message"),
-    [("n=-1", 1, "negative"), ("n=many", 2, "an integer"), ("n", 2, "NAME=VALUE")],
+    [("n=-1", 1, "out of range"), ("n=many", 2, "an integer"), ("n", 2, "NAME=VALUE")],
 )
 def test_the_exit_status_says_what_went_wrong(shelf, command, given, status, message):
     ran = command("-p", given, "-p", "note=")

@@ -32,12 +32,12 @@ def test_headers_are_laid_over_the_apis(api, catalog):
     assert second["accept"] == "application/json"
 
 
-def test_an_endpoints_own_query_replaces_extract_params(api, catalog):
+def test_an_endpoints_own_query_is_sent_with_extract_params(api, catalog):
     source = catalog(endpoint="/rows?f=a,b&inline", extract_params={"x": 1})
     source.read("shop.a")
     source.read("shop.a", {"y": 2})
-    assert api.requests[0].path == "/rows?f=a,b&inline"
-    assert api.requests[1].query == {"f": "a,b", "y": "2"}
+    assert api.requests[0].path == "/rows?f=a,b&inline&x=1"
+    assert api.requests[1].query == {"f": "a,b", "x": "1", "y": "2"}
 
 
 def test_run_time_values_arrive_as_values(api, catalog):
@@ -148,3 +148,34 @@ def test_a_missing_variable_is_named_before_any_request(api, catalog):
     with pytest.raises(ToolkitError, match=r"shop\.a: .*NOT_SET is not set"):
         source.read("shop.a")
     assert not api.requests
+
+
+def test_a_filter_in_both_places_is_sent_twice_unless_the_caller_sets_it(api, catalog):
+    source = catalog(endpoint="/rows?refine=a", extract_params={"refine": "b"})
+    source.read("shop.a")
+    source.read("shop.a", {"refine": "c"})
+    assert [r.path for r in api.requests] == ["/rows?refine=a&refine=b", "/rows?refine=c"]
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        Reply({"message": "You have exceeded a secondary rate limit"}, 403),
+        Reply("", 403, {"Retry-After": 0}),
+        Reply("", 403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": 1_700_000_000}),
+    ],
+)
+def test_a_403_that_is_a_rate_limit_is_asked_again(api, catalog, limit):
+    api.always([{"id": 1}])
+    api.faults = {1: limit}
+    assert len(catalog().read("shop.a")) == 1
+
+
+def test_a_limit_is_waited_out_until_its_reset(api, catalog):
+    reset = int(time.time())
+    api.faults = {1: Reply("", 403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": reset})}
+    catalog().read("shop.a")
+    assert time.time() >= reset + 0.99
+    api.faults = {3: Reply("", 403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": 86_400})}
+    with pytest.raises(ToolkitError, match="a pause of 86,401 s"):
+        catalog().read("shop.a")

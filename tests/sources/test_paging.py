@@ -32,9 +32,9 @@ def test_melodi_is_whole_when_the_endpoint_names_no_page(api, catalog):
     assert api.requests[0].path == "/rows?maxResult=10"
 
 
-def test_melodi_reads_one_page_when_told_of_no_other(api, catalog):
+def test_melodi_is_whole_when_told_only_where_the_rows_are(api, catalog):
     api.answer = melodi(25)
-    assert ids(catalog(MELODI, response_map={"data": "observations"})) == list(range(10))
+    assert ids(catalog(MELODI, response_map={"data": "observations"})) == list(range(25))
 
 
 def test_melodi_reads_a_bare_list(api, catalog):
@@ -85,10 +85,33 @@ def test_groups_are_read_until_a_short_page(api, catalog):
         ids(groups)
 
 
-def test_opendatasoft_stops_at_an_empty_page_and_says_so(api, catalog):
+def test_opendatasoft_that_ends_before_its_total_is_an_error(api, catalog):
     api.answer, api.faults = opendatasoft(150), {2: {"total_count": 150, "results": []}}
-    with pytest.warns(ToolkitWarning, match="announced 150 rows but ran out after 100"):
-        assert len(ids(catalog(ODS))) == 100
+    with pytest.raises(ToolkitError, match="ended after 100 of 150 rows"):
+        ids(catalog(ODS))
+
+
+@pytest.mark.parametrize(
+    ("more", "headers", "sign"),
+    [
+        ({"links": {"next": "/2"}}, {}, "'links.next'"),
+        ({"_links": {"next": {"href": "/2"}}}, {}, "'_links.next.href'"),
+        ({"@odata.nextLink": "/2"}, {}, "'@odata.nextLink'"),
+        ({"nextPageToken": "b"}, {}, "'nextPageToken'"),
+        ({"meta": {"has_more": True}}, {}, "'meta.has_more'"),
+        ({}, {"Link": '</2>; rel="next"'}, "a Link header"),
+    ],
+)
+def test_a_next_page_in_another_place_is_an_error(api, catalog, more, headers, sign):
+    api.always(Reply({"rows": [{"id": 1}], **more}, headers=headers))
+    keys = {"paging": {"style": "link"}, "response_map": {"data": "rows", "next": "paging.next"}}
+    with pytest.raises(ToolkitError, match=f"the API has {sign}"):
+        ids(catalog(PAGED, **keys))
+    with pytest.warns(ToolkitWarning, match="has more pages"):
+        assert ids(catalog(**keys)) == [1]
+    whole = {"rows": [{"id": 1, "next": 2}], "links": {"next": None}, "next_update": "May"}
+    api.always(whole)
+    assert ids(catalog(PAGED, **keys)) == [1]
 
 
 def help_desk(request):
@@ -129,6 +152,7 @@ def test_each_style_of_paging(api, catalog, paging, response_map, requests):
         ({"style": "cursor", "param": "from"}, {"next": "aftr"}, "the API has 'after'"),
         ({"style": "cursor", "param": "typo"}, {"next": "after"}, "loops"),
         ({"style": "link"}, {"next": "typo", "total": "count"}, "10 of 25 rows"),
+        ({"style": "page", "param": "p"}, {"total": "typo"}, "nothing at response_map.total"),
         ({"style": "link_header"}, {"data": "typo"}, "no rows at 'typo'.*'tickets'"),
     ],
 )

@@ -1,6 +1,5 @@
 """Loading and running a chain: configs, stages, parsers, errors and limits."""
 
-import gc
 import json
 import subprocess
 import sys
@@ -67,16 +66,16 @@ def test_an_unknown_option_warns():
         ({"key": "a"}, 'must be an object with a "type"'),
         ({"type": "ip"}, "Did you mean 'IP'"),
         ({"type": "rename", "key": "a"}, "'new' is missing"),
-        ({"type": "label", "key": "a", "value": 1}, "'value' must be a JSON string"),
-        ({"type": "label", "key": "a", "override": "true"}, "must be a JSON boolean"),
-        ({"type": "date", "key": "a", "offset": True}, "must be a JSON integer"),
+        ({"type": "label", "key": "a", "value": 1}, "'value' should be a valid string"),
+        ({"type": "label", "key": "a", "override": "true"}, "should be a valid boolean"),
+        ({"type": "date", "key": "a", "offset": True}, "should be a valid integer"),
         ({"type": "date", "key": "a", "time_layout_before": "%d.%m.%Y"}, "is not a layout"),
-        ({"type": "pick", "key": "a", "stage": "before"}, "Unknown stage"),
+        ({"type": "pick", "key": "a", "stage": "before"}, "'stage' should be"),
         ({"type": "json", "key": "a", "stage": "before_parser"}, "only after the parser"),
         ({"type": "replace", "old": "a", "stage": "after_parser"}, "'key' is missing"),
         ({"type": "replace", "old": "(?=a)", "regex": True}, "not an RE2 pattern"),
         ({"type": "mapreplace", "key": "a", "map": "lonely"}, "Give a 'map'"),
-        ({"type": "UserAgent", "key": "a", "os": "no"}, "Unknown os 'no'"),
+        ({"type": "UserAgent", "key": "a", "os": "no"}, "'os' should be"),
         ({"type": "convert", "dsl": "a *long"}, "Unknown type"),
         ({"type": "convert", "dsl": "a array"}, "Unknown type"),
         ({"type": "convert", "dsl": "a l, a f"}, "listed twice"),
@@ -185,7 +184,7 @@ LEAVES = st.sampled_from([None, 1, "", "x y", "[1]", '{"b": 1}', "<b>1</b>", "?b
 VALUES = st.recursive(LEAVES, lambda v: st.lists(v, max_size=2) | st.dictionaries(NAMES, v))
 ENTRIES = [
     *({"type": kind} for kind in ["discard", "pick", "rename", "label", "arrayexpand", "urlparam"]),
-    *({"type": kind} for kind in ["date", "redact", "pandora_key_convert"]),
+    *({"type": kind} for kind in ["date", "pandora_key_convert"]),
     *({"type": kind, "discard_key": on} for kind in ["json", "xml"] for on in (True, False)),
     {"type": "json", "extract": True},
     {"type": "xml", "expand": True, "discard_key": True},
@@ -212,11 +211,37 @@ def test_records_that_shared_an_object_do_not_affect_each_other():
     assert out.records == [{"meta": {}, "n": 1}] * 3
 
 
-def test_the_garbage_collector_is_left_as_it_was():
-    before = gc.get_threshold()
-    with pytest.raises(ToolkitError):
-        apply([1], [])
-    assert gc.get_threshold() == before
+@pytest.mark.parametrize(
+    ("records", "key"),
+    [
+        ([{"Text": "a@example.com"}], "text"),
+        ([{"text": ""}, {"raw": "a@example.com"}], "text"),
+        ([{"body": '{"text": "a@example.com"}'}], "body.text"),
+    ],
+)
+def test_a_redact_that_fails_lets_nothing_through(records, key):
+    with pytest.raises(ToolkitError, match=r"redact.*Unknown field") as refusal:
+        apply(records, [{"type": "redact", "key": key}])
+    assert "example.com" not in str(refusal.value)
+
+
+def test_bytes_are_masked():
+    out = apply([{"text": b"to a@example.com"}], [{"type": "redact", "key": "text"}])
+    assert out.records == [{"text": "to [email]"}]
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("2019/07/14 +0900", "2019-07-14T00:00:00+09:00"),
+        ("2019-07-14 -07:00", "2019-07-14T00:00:00-07:00"),
+        ("2019/07/14 09:30 +0900", "2019-07-14T09:30:00+09:00"),
+        ("2019-07-14 09:30:05+09:00", "2019-07-14T09:30:05+09:00"),
+        ("2019-07-14T09:30:05+0900", "2019-07-14T09:30:05+09:00"),
+    ],
+)
+def test_a_zone_is_detected_with_or_without_a_time(written, read):
+    assert apply([{"at": written}], [{"type": "date", "key": "at"}]).records == [{"at": read}]
 
 
 def test_the_simple_types_need_no_extra_and_the_others_name_it():

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import pytest
 
+from tests.transforms.reference import reference
 from toolkit import ToolkitError, ToolkitWarning
 from toolkit.transforms import Field, Option, apply, catalog, transformer
-from toolkit.transforms.reference import reference
 from toolkit.transforms.registry import KINDS
 
 BUILT_IN = """replace discard pick rename label split arrayexpand mapreplace cloudtrail k8stag json
@@ -43,7 +43,10 @@ def test_one_declaration_gives_the_checks_the_catalogue_and_the_reference():
 
     out = apply([{"a": {"b": "kettle"}}], [{"type": "clip", "field": "a.b", "end": "end"}])
     assert out.records == [{"a": {"b": "tle"}}]
-    for options, message in [({"length": "2"}, "JSON integer"), ({"end": "top"}, "Unknown end")]:
+    for options, message in [
+        ({"length": "2"}, "a valid integer"),
+        ({"end": "top"}, "should be 'start' or"),
+    ]:
         with pytest.raises(ToolkitError, match=message):
             apply([], [{"type": "clip", "key": "a", **options}])
     entry = catalog()["clip"]
@@ -112,5 +115,5 @@ def test_a_sample_that_needs_no_file_loads(name):
 
 def test_the_reference_page_is_current():
     page = (Path(__file__).parents[2] / "docs" / "transforms.md").read_text(encoding="utf-8")
-    advice = "Replace its end with the output of: python -m toolkit.transforms.reference"
+    advice = "Replace its end with the output of: python -m tests.transforms.reference"
     assert page.endswith(reference()), advice

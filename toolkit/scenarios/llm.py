@@ -87,7 +87,7 @@ class Analyze(Function):
                 f"{len(failed):,} of {len(result.frame):,} rows have no answer. The first: "
                 f"{failed['error'].iloc[0]} Run again to ask for only those, or set allow_partial."
             )
-        rows = Rows.of(getattr(result, "final", result.frame))
+        rows = Rows.of(result.final)
         rows.results.append(result)
         return rows
 

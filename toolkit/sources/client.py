@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import cache
 from typing import IO, Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx2
 
@@ -138,15 +138,14 @@ def _tls(ca_file: str | None) -> ssl.SSLContext:
 def _first_url(api: Api, source: Source, params: Mapping[str, Any]) -> httpx2.URL:
     endpoint = expand_env(source.endpoint, lambda value: quote(value, safe=""))
     url = httpx2.URL(expand_env(api.base_url).rstrip("/") + endpoint)
-    query = {name: _expanded(value) for name, value in source.extract_params.items()}
-    for name in query.keys() & url.params.keys():  # Both are sent, as a list's items are.
-        both = [*url.params.get_list(name), *httpx2.QueryParams(query).get_list(name)]
-        query[name] = list(dict.fromkeys(both)) if query[name] is not None else None
-    query |= params
-    query = {name: value for name, value in query.items() if value is not None}
+    own = {name: _expanded(value) for name, value in source.extract_params.items()}
+    query = {name: value for name, value in (own | dict(params)).items() if value is not None}
     if empty := [name for name, value in query.items() if value == []]:
         raise ToolkitError(f"The parameter {empty[0]!r} is an empty list, so it would not filter.")
-    return url.copy_merge_params(query) if query else url
+    # The endpoint's own query is sent as it is written, but for what the caller sets.
+    kept = [p for p in url.query.decode().split("&") if unquote(p.partition("=")[0]) not in params]
+    joined = "&".join(filter(None, [*kept, str(httpx2.QueryParams(query))]))
+    return url.copy_with(query=joined.encode() or None)
 
 
 def _expanded(value: Any) -> Any:

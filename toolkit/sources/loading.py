@@ -32,7 +32,8 @@ def flatten(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         cells = flatten(value, f"{name}.") if is_nested else {name: None if value == {} else value}
         for twice in cells.keys() & flat.keys():
             raise ToolkitError(
-                f"Two keys of a row both give {twice!r}. Rename one in response_map.data."
+                f"Two keys of a row both give the column {twice!r}. "
+                "Rename one in response_map.data."
             )
         flat |= cells
     return flat

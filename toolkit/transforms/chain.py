@@ -1,42 +1,39 @@
-"""Load a chain of transformers and run it."""
+"""Load a chain of transformers and run it, with the parser that turns lines into records."""
 
-import gc
+import csv
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
 
-from toolkit.config import read_config
-from toolkit.errors import ToolkitError, unknown, warn
+from toolkit.config import choose, explain, read_config
+from toolkit.errors import ToolkitError, unknown, warn, within
 from toolkit.files import StrPath
-from toolkit.transforms import parsers
-from toolkit.transforms.frames import SourceFrame, to_frame
-from toolkit.transforms.options import loading, read_options
-from toolkit.transforms.records import IN_FRAME, Failed, clone, fields, show
-from toolkit.transforms.registry import KINDS, Step, on_a_copy
+from toolkit.transforms.convert import Converter, parse_dsl
+from toolkit.transforms.records import (
+    IN_FRAME,
+    Failed,
+    Record,
+    SourceFrame,
+    clone,
+    fields,
+    parse_json,
+    show,
+    to_frame,
+)
+from toolkit.transforms.registry import KINDS, Step, on_a_copy, read_options
 
 Config = Mapping[str, Any]
 
-_NEVER = 2**30
-
-
-@contextmanager
-def _no_full_collections() -> Iterator[None]:
-    """Each walks every record: 40% of the time at a million. Young garbage is still collected."""
-    young, middle, old = gc.get_threshold()
-    if old == _NEVER:  # Another chain is running, and will put it back.
-        yield
-        return
-    gc.set_threshold(young, middle, _NEVER)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, middle, old)
+# The position of the record's first line, the record, and what was wrong with it, if anything.
+Parsed = tuple[int, Record, str | None]
+Parser = Callable[[list[str]], Iterator[Parsed]]
 
 
 @dataclass
@@ -60,7 +57,6 @@ class Output:
     _origins: Sequence[int] = field(default=(), repr=False)
 
     @cached_property
-    @_no_full_collections()
     def frame(self) -> pd.DataFrame:
         if self._source:
             return self._source.rebuild(self.records, self._origins)
@@ -76,7 +72,6 @@ class _Link:
     key: str
 
 
-@_no_full_collections()
 def apply(
     data: pd.DataFrame | Iterable[Mapping[str, Any]] | Iterable[str],
     transforms: Sequence[Config] | Config | StrPath,
@@ -86,16 +81,23 @@ def apply(
 ) -> Output:
     """Run `transforms` in order on a copy of a frame, of records or of lines.
 
-    `transforms` is a list of entries, a whole agent config with `parser` and `transforms`, or
-    the path of such a config. `parser` turns lines into records. A record that fails goes on
-    unchanged and is counted.
+    A record that fails goes on unchanged and is counted, but a `redact` that fails is an error.
+
+    Args:
+        data: A DataFrame, a list of dicts or a list of lines. It is never modified.
+        transforms: A list of entries, a config with `parser` and `transforms`, or its path.
+        parser: What turns lines into records: "json", "csv", "raw", or an entry with options.
+        allow_scripts: Let a `script` entry run its program.
+
+    Example:
+        toolkit.transforms.apply(table, [{"type": "redact", "key": "text"}]).frame
     """
     if isinstance(transforms, str | os.PathLike):
         transforms = read_config(transforms)
     if isinstance(transforms, Mapping) and transforms.keys() & {"parser", "transforms"}:
         parser, transforms = parser or transforms.get("parser"), transforms.get("transforms") or []
     links = _load(transforms, allow_scripts, isinstance(data, pd.DataFrame))
-    parse = None if parser is None else parsers.load(parser)
+    parse = None if parser is None else _load_parser(parser)
     source = SourceFrame(data) if isinstance(data, pd.DataFrame) else None
     items = source.records() if source else _copy(data)
     out = Output(items, [link.stats for link in links], None, source, range(len(items)))
@@ -130,25 +132,28 @@ def _link(number: int, entry: object, allow_scripts: bool) -> _Link:
         raise ToolkitError(f'Transformer {number} must be an object with a "type": {show(entry)}.')
     options = dict(entry)
     name = options.pop("type")
-    if name not in KINDS:
-        raise ToolkitError(f"Transformer {number}: {unknown('type', name, KINDS)}")
-    kind, where = KINDS[name], f"Transformer {number} ({name})"
+    with within(f"Transformer {number}"):
+        kind, where = choose("type", name, KINDS), f"Transformer {number} ({name})"
     if name == "script" and allow_scripts is not True:
         raise ToolkitError(f"{where} runs a program. If you trust it, pass allow_scripts=True.")
     if "stage" not in kind.options and options.pop("stage", "") not in ("", "after_parser"):
         raise ToolkitError(f"{where} runs only after the parser. Remove its 'stage'.")
-    with loading(where):
-        arguments = read_options(kind.factory, options, where)
+    arguments = read_options(kind.factory, options, where)
+    with _loading(where):
         if not callable(step := kind.factory(**arguments)):
             raise ValueError("Its function must return the step to run on each record.")
     on_lines = arguments.get("stage") == "before_parser"
-    return _Link(
-        where,
-        step if kind.builtin else on_a_copy(step),
-        on_lines,
-        Stats(name),
-        arguments.get("key", ""),
-    )
+    step = step if kind.builtin else on_a_copy(step)
+    return _Link(where, step, on_lines, Stats(name), arguments.get("key", ""))
+
+
+@contextmanager
+def _loading(where: str) -> Iterator[None]:
+    """Begin any complaint about a config with `where`."""
+    try:
+        yield
+    except (ToolkitError, ValueError, OSError) as error:
+        raise ToolkitError(f"{where}: {error}") from error
 
 
 def _copy(data: object) -> list[Any]:
@@ -198,8 +203,10 @@ def _run(link: _Link, out: Output) -> None:
         try:
             result = step(item)
         except Exception as error:
+            if stats.type == "redact":  # Going on would let the record through unmasked.
+                raise ToolkitError(f"{link.where}, {_place(out, position)}: {error}") from None
             failed += 1
-            last = position, error
+            last = position, error if isinstance(error, ValueError) else explain(error)
             result = error.records if isinstance(error, Failed) else None
             stats.errors += error.count if isinstance(error, Failed) else 1
         if result is not None and len(result) == 1:
@@ -208,7 +215,7 @@ def _run(link: _Link, out: Output) -> None:
             replaced[position] = result
     stats.success = len(out.records) - failed
     if failed:
-        stats.last_error = f"{_place(out, last[0])}: {_reason(last[1])}"
+        stats.last_error = f"{_place(out, last[0])}: {last[1]}"
         share = f"{failed:,} of {len(out.records):,} records"
         warn(f"{link.where} failed on {share}. Last, {stats.last_error}")
     if replaced:
@@ -230,12 +237,7 @@ def _place(out: Output, position: int) -> str:
     return f"row {out._source.frame.index[origin]}" if out._source else f"item {origin + 1}"
 
 
-def _reason(error: Exception) -> str:
-    plain = isinstance(error, ValueError | ToolkitError)
-    return str(error) if plain else f"{type(error).__name__}: {error}"
-
-
-def _parse(name: str, parse: parsers.Parser, out: Output) -> None:
+def _parse(name: str, parse: Parser, out: Output) -> None:
     stats = out.parser_stats = Stats(name)
     records, origins = [], []
     for position, record, problem in parse(out.records):
@@ -251,3 +253,118 @@ def _parse(name: str, parse: parsers.Parser, out: Output) -> None:
             f"The {name} parser could not read {stats.errors:,} of {len(records):,} records; "
             f"their text is in the field 'raw'. Last, {stats.last_error}"
         )
+
+
+def raw_parser() -> Parser:
+    """Each line becomes a record with the one field `raw`."""
+    return lambda lines: ((position, {"raw": line}, None) for position, line in _filled(lines))
+
+
+def json_parser() -> Parser:
+    """Each line holds a JSON object, or a list of objects that gives a record each."""
+
+    def parse(lines: list[str]) -> Iterator[Parsed]:
+        for position, line in _filled(lines):
+            try:
+                yield from ((position, record, None) for record in _objects(line))
+            except ValueError as error:
+                yield position, {"raw": line}, str(error)
+
+    return parse
+
+
+def csv_parser(
+    csv_schema: Annotated[
+        str,
+        "The columns and their types, written as for `convert`: `id long, text string`. "
+        "Without it the first line names the columns, and every value is text.",
+    ] = "",
+    csv_splitter: Annotated[
+        str,
+        "The separator, one character. Without it: a tab if the first line has one, else the "
+        "commonest of comma, semicolon and bar there.",
+    ] = "",
+) -> Parser:
+    """Each line holds a row of cells; a quoted cell may run over several lines."""
+    schema = parse_dsl(csv_schema)
+    if len(csv_splitter) > 1 or csv_splitter in {'"', "\r", "\n"}:
+        raise ValueError(f"{csv_splitter!r} cannot be the csv_splitter. Give one plain character.")
+
+    def parse(lines: list[str]) -> Iterator[Parsed]:
+        rows = _csv_rows(lines, csv_splitter or _splitter(lines))
+        columns = schema or _header(rows)
+        for start, end, cells in rows:
+            try:
+                yield start, _csv_record(columns, cells), None
+            except ValueError as error:
+                yield start, {"raw": "\n".join(lines[start:end])}, str(error)
+
+    return parse
+
+
+PARSERS: dict[str, Callable[..., Parser]] = {
+    "json": json_parser,
+    "csv": csv_parser,
+    "raw": raw_parser,
+}
+
+
+def _load_parser(config: object) -> tuple[str, Parser]:
+    """The type and the parser that a name or an object with a `type` stands for."""
+    options = dict(config) if isinstance(config, Mapping) else {"type": config}
+    name = options.pop("type", None)
+    options.pop("name", None)
+    factory = choose("parser type", name, PARSERS)
+    arguments = read_options(factory, options, where := f"The {name} parser")
+    with _loading(where):
+        return str(name), factory(**arguments)
+
+
+def _filled(lines: list[str]) -> Iterator[tuple[int, str]]:
+    return ((position, line) for position, line in enumerate(lines) if line.strip())
+
+
+def _objects(line: str) -> list[Record]:
+    value = parse_json(line)
+    objects = value if isinstance(value, list) else [value]
+    if not all(isinstance(one, dict) for one in objects):
+        raise ValueError(f"{show(line)} is not a JSON object")
+    return objects
+
+
+def _splitter(lines: list[str]) -> str:
+    _, first = next(_filled(lines), (0, ""))
+    return "\t" if "\t" in first else max(",;|", key=first.count)
+
+
+def _csv_rows(lines: list[str], splitter: str) -> Iterator[tuple[int, int, list[str] | csv.Error]]:
+    """The span of lines of each row that is not blank, and its cells."""
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=splitter, strict=True)
+    while (start := reader.line_num) < len(lines):
+        try:
+            if "".join(cells := next(reader)).strip():
+                yield start, reader.line_num, cells
+        except csv.Error as error:
+            yield start, reader.line_num, error
+
+
+def _header(rows: Iterator[tuple[int, int, Any]]) -> dict[str, Converter]:
+    _, _, cells = next(rows, (0, 0, []))
+    if isinstance(cells, csv.Error):
+        raise ToolkitError(f"The csv parser cannot read the header line: {cells}. Fix its quotes.")
+    names = [cell.strip() for cell in cells]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise ToolkitError(
+            f"The csv header line names {twice[0]!r} more than once. "
+            "Give a csv_schema, or read the file with toolkit.read_table."
+        )
+    return dict.fromkeys(names, str)
+
+
+def _csv_record(columns: dict[str, Converter], cells: list[str] | csv.Error) -> Record:
+    if isinstance(cells, csv.Error):
+        raise ValueError(str(cells))
+    if len(cells) != len(columns):
+        raise ValueError(f"{len(cells)} cells, where the header or schema has {len(columns)}")
+    pairs = zip(columns.items(), cells, strict=True)
+    return {name: convert(cell) for (name, convert), cell in pairs}

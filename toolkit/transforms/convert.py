@@ -11,8 +11,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from toolkit.errors import unknown
-from toolkit.transforms.dates import read_moment
-from toolkit.transforms.layouts import RFC_3339
+from toolkit.transforms.dates import RFC_3339, read_moment
 from toolkit.transforms.records import Failed, Field, Record, finite, parse_json, show
 from toolkit.transforms.registry import Step, transformer
 

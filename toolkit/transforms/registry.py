@@ -1,12 +1,16 @@
-"""The transformer types, Rowsight's and the user's own."""
+"""The transformer types, ours and the user's. A function's parameters declare its options."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from dataclasses import asdict, dataclass
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-from toolkit.errors import ToolkitError
-from toolkit.transforms.options import options_of
+from pydantic import BaseModel, Field, create_model
+
+from toolkit.config import validated
+from toolkit.errors import ToolkitError, unknown, warn
 from toolkit.transforms.records import Record, clone, show
 
 # A step edits its record (or reads its line) and returns None, or returns what replaces it.
@@ -18,15 +22,26 @@ New = Annotated[str, "The path to write to, if not `key`."]
 Stage = Annotated[Literal["before_parser", "after_parser"], "Work on raw lines, or on records."]
 
 
+_JSON_TYPES: dict[type, str] = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+
+
 @dataclass(frozen=True)
-class Kind:
+class Registered:
     factory: Callable[..., Step]
     options: dict[str, Record]
     sample: Mapping[str, Any]
     builtin: bool
 
 
-KINDS: dict[str, Kind] = {}
+KINDS: dict[str, Registered] = {}
 
 
 def transformer(
@@ -34,8 +49,16 @@ def transformer(
 ) -> Callable[[Factory], Factory]:
     """Register a function that takes options and returns the step to run on each record.
 
-    Its parameters declare the options and its docstring is the description. `sample` holds the
-    options of an example. Registering a name again replaces it, so a notebook cell can be rerun.
+    Its parameters declare the options and its docstring is the description.
+
+    Args:
+        name: The `type` in configs. Registering it again replaces it, so a cell can be rerun.
+        sample: The options of an example, for the catalogue.
+
+    Example:
+        @transformer("stamp")
+        def stamp(value: str = "web"):
+            return lambda record: record | {"channel": value}
     """
     if not isinstance(name, str):
         raise ToolkitError('Give the transformer its type name: @transformer("name").')
@@ -44,7 +67,7 @@ def transformer(
         if name in KINDS and KINDS[name].builtin:
             raise ToolkitError(f"{name!r} is a built-in transformer. Choose another name.")
         builtin = factory.__module__.startswith(f"{__package__}.")
-        KINDS[name] = Kind(factory, options_of(factory), sample or {}, builtin)
+        KINDS[name] = Registered(factory, options_of(factory), sample or {}, builtin)
         return factory
 
     return register
@@ -76,3 +99,73 @@ def on_a_copy(step: Step) -> Step:
         return list(results)
 
     return guarded
+
+
+@dataclass(frozen=True)
+class Option:
+    """What `Annotated[type, Option(...)]` says of an option. A plain string is its description.
+
+    Args:
+        description: What it means, for the catalogue.
+        alias: Another name that a config may use for it.
+        may_be_empty: Whether "" is a value, and not the same as leaving it out.
+
+    Example:
+        new: Annotated[str, Option("The path to write to.", alias="target")]
+    """
+
+    description: str = ""
+    alias: str | None = None
+    may_be_empty: bool = False
+
+
+def options_of(function: Callable[..., Any]) -> dict[str, Record]:
+    """The catalogue's entry for each parameter of `function`."""
+    parameters = inspect.signature(function, eval_str=True).parameters
+    return {name: _describe(parameter) for name, parameter in parameters.items()}
+
+
+def _describe(parameter: inspect.Parameter) -> Record:
+    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        raise ToolkitError(f"Declare each option as a named parameter, not as {parameter}.")
+    hint, note = parameter.annotation, ""
+    if get_origin(hint) is Annotated:
+        hint, note, *_ = get_args(hint)
+    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+    choices = list(get_args(hint)) if get_origin(hint) is Literal else []
+    bases = map(type, choices) if choices else (get_origin(one) or one for one in members)
+    types = dict.fromkeys(_JSON_TYPES.get(base, "any") for base in bases)
+    required = parameter.default is parameter.empty
+    return asdict(note if isinstance(note, Option) else Option(str(note))) | {
+        "type": "any" if "any" in types else " or ".join(types),
+        "choices": choices,
+        "required": required,
+        "default": None if required else parameter.default,
+    }
+
+
+def read_options(function: Callable[..., Any], config: Mapping[str, Any], where: str) -> Record:
+    """The checked arguments for `function`. Empty text gives way to the alias, then the default."""
+    options, shape = options_of(function), _shape_of(function)
+    known = [*options, *(option["alias"] for option in options.values() if option["alias"])]
+    for name in config.keys() - known:
+        warn(f"{where}: {unknown('option', name, known)} It is ignored.")
+    given = {
+        name: config[written]
+        for name, option in options.items()
+        for written in (option["alias"], name)
+        if written in config and (config[written] != "" or option["may_be_empty"])
+    }
+    validated(shape, given, where)
+    return {name: given.get(name, option["default"]) for name, option in options.items()}
+
+
+@cache
+def _shape_of(function: Callable[..., Any]) -> type[BaseModel]:
+    keys: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+        option = _describe(parameter)
+        hint = Any if option["type"] == "any" else parameter.annotation
+        # Under an alias, since an option may be named like one of pydantic's methods.
+        keys[f"key_{name}"] = hint, Field(... if option["required"] else None, alias=name)
+    return create_model("Options", __config__={"strict": True}, **keys)

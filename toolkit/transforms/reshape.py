@@ -5,9 +5,8 @@ from functools import lru_cache
 from itertools import count
 from typing import Annotated, Any
 
-from toolkit.transforms.options import Option
 from toolkit.transforms.records import Failed, Field, Record, add, clone, fields, show, write_at
-from toolkit.transforms.registry import Key, Stage, Step, transformer
+from toolkit.transforms.registry import Key, Option, Stage, Step, transformer
 
 Keys = Annotated[str, "Paths, separated by commas. For lines, the text to look for."]
 

@@ -1,12 +1,11 @@
-"""The reference part of docs/transforms.md: `python -m toolkit.transforms.reference` prints it."""
+"""The reference part of docs/transforms.md: `python -m tests.transforms.reference` prints it."""
 
 import inspect
 import json
 from typing import Any
 
-from toolkit.transforms.options import options_of
-from toolkit.transforms.parsers import PARSERS
-from toolkit.transforms.registry import catalog
+from toolkit.transforms.chain import PARSERS
+from toolkit.transforms.registry import catalog, options_of
 
 
 def reference() -> str:
