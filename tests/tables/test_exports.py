@@ -186,8 +186,7 @@ def test_the_source_says_where_the_table_is(read):
     frame = read("Parcels\n\n,comment,weight\n,,kg\n,heavy,2.5\n,light,0.5")
     source = json.loads(json.dumps(frame.attrs["source"]))
     assert frame["weight"].dtype == float
-    assert (source["header_row"], source["header_rows"]) == (3, [3, 4])
-    assert (source["first_column"], source["last_column"]) == (2, 3)
+    assert (source["header_row"], source["name_rows"], source["last_column"]) == (3, [3], 3)
     assert (source["questions"], source["hidden_rows"]) == ({"weight": "weight, kg"}, 0)
 
 

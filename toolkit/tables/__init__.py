@@ -1,5 +1,6 @@
 """Files to DataFrames and back: read, inspect, segment and write tables."""
 
+from toolkit.tables.amend import amend, check_amendable
 from toolkit.tables.columns import (
     describe_columns,
     find_column,
@@ -31,8 +32,10 @@ __all__ = [
     "BlockSheet",
     "DateError",
     "Sheet",
+    "amend",
     "as_text",
     "cells_of",
+    "check_amendable",
     "check_unpacked_size",
     "column_of",
     "csv_value",

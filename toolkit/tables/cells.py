@@ -47,7 +47,7 @@ HEADER = Look(bold=True, colour="FFFFFF", fill="305496")
 
 
 class Pen:
-    """Turns values into the XML of cells in one look. Text is always a text cell."""
+    """Turns values into the XML of cells in one look."""
 
     def __init__(self, sheet: Any, look: Look) -> None:
         self._sheet, self._look = sheet, look
@@ -57,16 +57,8 @@ class Pen:
         if value is None and not self._look.fill:
             return ""
         kind = type(value)
-        start = f'<c r="{address}" s="{self._styles.get(kind) or self._add_style(kind)}"'
-        if kind is str:
-            text = _TO_ESCAPE.sub(_escape, value)
-            return f'{start} t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'
-        if kind is bool:
-            return f'{start} t="b"><v>{value:d}</v></c>'
-        if value is None:
-            return f"{start}/>"
-        number = value if kind in (int, float) else to_excel(value)  # type: ignore[no-untyped-call]
-        return f"{start}><v>{number!r}</v></c>"
+        style = self._styles.get(kind) or self._add_style(kind)
+        return cell_xml(f'r="{address}" s="{style}"', value)
 
     def _add_style(self, kind: type) -> int:
         look, cell = self._look, Cell(self._sheet, row=1, column=1)
@@ -80,6 +72,20 @@ class Pen:
         cell.number_format = "0.0%" if is_share else _FORMATS.get(kind, "General")
         self._styles[kind] = cell.style_id
         return cell.style_id
+
+
+def cell_xml(attributes: str, value: Any) -> str:
+    """Text is always a text cell, never a formula."""
+    kind = type(value)
+    if kind is str:
+        text = _TO_ESCAPE.sub(_escape, value)
+        return f'<c {attributes} t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'
+    if kind is bool:
+        return f'<c {attributes} t="b"><v>{value:d}</v></c>'
+    if value is None:
+        return f"<c {attributes}/>"
+    number = value if kind in (int, float) else to_excel(value)  # type: ignore[no-untyped-call]
+    return f"<c {attributes}><v>{number!r}</v></c>"
 
 
 def _escape(match: re.Match[str]) -> str:

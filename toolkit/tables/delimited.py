@@ -19,8 +19,8 @@ from toolkit.tables.layout import Grid, filled_rows, is_filled
 from toolkit.tables.limits import UnreadableError
 
 _SEPARATORS = "\t;,|"
-_ONE_COLUMN = "\uffff"  # no text holds it, so it splits nothing
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+ONE_COLUMN = "\uffff"  # no text holds it, so it splits nothing
+SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"),
     *(f"cp{page}" for page in (*range(1250, 1258), 866, 874, 932, 949, 950)),
@@ -75,8 +75,9 @@ def read_grid(path: Path, source: dict[str, Any], find: Callable[[Grid], None]) 
         raise ToolkitError(f"separator must be one character or 'tab', not {separator!r}.")
     _check_cell_count(path)
     with open_text(path, source) as file:
-        separator, records = _split(file, separator)
-    source["separator"] = None if separator == _ONE_COLUMN else separator
+        dialect, records = split(file, separator)
+    separator = dialect.separator
+    source["separator"] = None if separator == ONE_COLUMN else separator
     width = max(map(len, records), default=0)
     padded = ([cell or None for cell in cells] + [None] * (width - len(cells)) for cells in records)
     find(grid := Grid(filled_rows(enumerate(padded, 1)), is_text))
@@ -103,10 +104,10 @@ def _check_cell_count(path: Path) -> None:
         limits.check_cell_count(max(counts.values()))
 
 
-def _split(file: TextIO, separator: str | None) -> tuple[str, list[list[str]]]:
+def split(file: TextIO, separator: str | None) -> tuple[Dialect, list[list[str]]]:
     csv.field_size_limit(limits.MAX_FILE_BYTES)
     start = file.tell()
-    if declared := _SEPARATOR_LINE.fullmatch(file.readline(100)):
+    if declared := SEPARATOR_LINE.fullmatch(file.readline(100)):
         start, separator = file.tell(), separator or declared[1]
     file.seek(start)
     dialect = _sniff(file.read(500_000), separator)
@@ -118,13 +119,13 @@ def _split(file: TextIO, separator: str | None) -> tuple[str, list[list[str]]]:
         file.seek(start)
         plain, _ = _records(file, dialect._replace(quote=None))
         if len(set(map(len, plain)) - {0}) == 1 and (not is_whole or len(plain) > len(records)):
-            return dialect.separator, plain
+            return dialect._replace(quote=None), plain
     if not is_whole:
         raise UnreadableError(
             f"a quote in row {len(records) + 1} is not closed where its cell ends, or the file "
             'is cut short. Inside quoted text, write a quote twice: "a ""good"" one".'
         )
-    return dialect.separator, records
+    return dialect, records
 
 
 def _records(file: TextIO, dialect: Dialect) -> tuple[list[list[str]], bool]:
@@ -144,9 +145,9 @@ def _sniff(sample: str, given: str | None) -> Dialect:
     samples = {separator: _first_rows(sample, separator) for separator in given or _SEPARATORS}
     best = max(samples, key=lambda separator: _fit(samples[separator]))
     if not _fit(samples[best]):
-        return Dialect(given or _ONE_COLUMN)
-    split = [row for row in samples[best] if len(row) > 1]
-    return Dialect(best, spaced=sum(map(_is_spaced, split)) > 0.75 * len(split))
+        return Dialect(given or ONE_COLUMN)
+    rows = [row for row in samples[best] if len(row) > 1]
+    return Dialect(best, spaced=sum(map(_is_spaced, rows)) > 0.75 * len(rows))
 
 
 def _first_rows(sample: str, separator: str) -> list[list[str]]:

@@ -75,6 +75,7 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     header: list[Row] = field(default_factory=list)
     header_row: int = 0
+    name_rows: list[int] = field(default_factory=list)  # where a new column's name would stand
     headings: dict[int, str] = field(default_factory=dict)
     questions: dict[int, str] = field(default_factory=dict)
 
@@ -156,7 +157,7 @@ def _take_header(grid: Grid, header_row: int | None) -> None:
         )
     else:
         grid.header, grid.headings = [grid.rows.pop(0)], _texts(rows[at])
-        grid.header_row = rows[at].number
+        grid.header_row, grid.name_rows = rows[at].number, [rows[at].number]
 
 
 def _header_position(grid: Grid) -> int:
@@ -211,6 +212,7 @@ def _question_wording(grid: Grid) -> None:
     ]
     if ids or _is_wording(grid):
         grid.questions = {} if ids == [0] else _texts(grid.rows[0])
+        grid.name_rows += [grid.rows[0].number] if grid.questions else []
         grid.extend_header(max(ids, default=0) + 1, "a survey's questions")
 
 
@@ -237,7 +239,7 @@ def _second_row(grid: Grid) -> None:
     rows, upper = [*grid.header, *grid.rows[:_SAMPLE]], grid.headings
     lower = {at: _STOCK.sub("", text) for at, text in _texts(rows[1]).items()}
     if bands := _bands(grid, rows):
-        grid.header_row += 1
+        grid.header_row, grid.name_rows = rows[1].number, [rows[1].number]
         spans = [(band.left, band.right + 1) for band in bands]
     elif _has_choices(rows):
         spans = list(pairwise([*upper, len(rows[0].cells)]))
@@ -301,6 +303,8 @@ def _repeated_headers(grid: Grid) -> None:
     header = [row.cells for row in grid.header] if len(grid.headings) > 1 else [[]]
     starts = (at for at, row in enumerate(grid.rows) if row.cells == header[0])
     again = [row for at in starts for row in grid.rows[at : at + len(header)]]
+    named = [row.cells for row in grid.header if row.number in grid.name_rows]
+    grid.name_rows += [row.number for row in again if row.cells in named]
     grid.leave_out([row for row in again if row.cells in header], "Left out as the header again")
 
 

@@ -113,8 +113,8 @@ def read_delimited(
 def _reading(path: StrPath, **given: str | None) -> Iterator[tuple[Path, Source]]:
     """The file, and the record of its reading, which each step adds to."""
     file = Path(path).expanduser().resolve()
-    unknown = dict.fromkeys(("sheet", "header_row", "first_column", "last_column"))
-    source = {"path": str(file), "notes": [], "hidden_rows": 0, "questions": {}, "header_rows": []}
+    unknown = dict.fromkeys(("sheet", "header_row"))
+    source = {"path": str(file), "notes": [], "hidden_rows": 0, "questions": {}}
     try:
         limits.check_file_size(file.stat().st_size)
         yield file, {**source, "format": formats.format_of(file), **unknown, **given}
@@ -158,12 +158,8 @@ def _table(grid: Grid, source: Source, is_text: bool) -> pd.DataFrame:
         grid.notes.append(f"Blank or repeated headers were named {listed(changed)}.")
     source["notes"] += grid.notes
     source["questions"] = {names[at]: text for at, text in grid.questions.items() if at in names}
-    source["header_rows"] = [row.number for row in grid.header]
-    source["header_row"] = grid.header_row
-    source["first_column"], source["last_column"] = (
-        min(used, default=0) + 1,
-        max(used, default=0) + 1,
-    )
+    source["header_row"], source["name_rows"] = grid.header_row, grid.name_rows
+    source["last_column"] = max(used, default=0) + 1
     cells: dict[str, Sequence[Any]] = {names[at]: columns.get(at, ()) for at in used}
     if is_text:
         cells = {name: inference.typed(cells[name], name, source["separator"]) for name in cells}

@@ -49,7 +49,7 @@ class Workbook:
     def __init__(self, path: Path, archive: ZipFile | None) -> None:
         self._path, self._archive = path, archive
         self._hidden_in_ods = _check_archive(archive) if archive else []
-        self._parts = _sheet_parts(archive) if archive else {}
+        self._parts = sheet_parts(archive) if archive else {}
         self.book = _load(path, archive)
         sheets = [s for s in self.book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         self.names = [s.name for s in sheets]
@@ -173,7 +173,7 @@ def _check_archive(archive: ZipFile) -> list[set[int]]:
     return []
 
 
-def _sheet_parts(archive: ZipFile) -> dict[str, str]:
+def sheet_parts(archive: ZipFile) -> dict[str, str]:
     """Where an xlsx keeps each sheet, by the sheet's name. Other formats give nothing."""
     if "xl/workbook.xml" not in archive.namelist():
         return {}

@@ -142,12 +142,10 @@ def write_csv(path: StrPath, frame: pd.DataFrame, *, keep_old: bool = False) -> 
         >>> write_csv("output/reviews.csv", table)
     """
     target = Path(path).expanduser()
-    with replacing(target, keep_old, [frame], lambda old: _receipt(old).exists()) as draft:
+    with replacing_by_receipt(target, keep_old, frame) as draft:
         columns = [map(csv_value, [label, *excel_values(cells)]) for label, cells in frame.items()]
         with draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
             csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(zip(*columns, strict=True))
-        (receipt := _receipt(draft)).parent.mkdir(exist_ok=True)
-        receipt.touch()
     return target
 
 
@@ -182,9 +180,14 @@ def replacing(
         warn(f"The file that was at {target} is kept beside it, as {kept.name}.")
 
 
-def _receipt(path: Path) -> Path:
-    """A CSV has no room for a seal, so the store remembers the digests of those we wrote."""
-    return home() / "exports" / digest(path)
+@contextmanager
+def replacing_by_receipt(path: StrPath, keep_old: bool, frame: pd.DataFrame) -> Iterator[Path]:
+    """For files with no room for a seal: the store remembers the digests of those we wrote."""
+    receipts = home() / "exports"
+    with replacing(path, keep_old, [frame], lambda old: (receipts / digest(old)).exists()) as draft:
+        yield draft
+        receipts.mkdir(exist_ok=True)
+        (receipts / digest(draft)).touch()
 
 
 def _seal(archive: ZipFile) -> bytes:

@@ -1,0 +1,361 @@
+"""A copy of the user's own file, with new columns at the right of its table.
+
+A workbook is changed in its raw parts: loading and saving it would lose the values of formulas,
+charts and more.
+"""
+
+import codecs
+import io
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import pandas as pd
+from lxml import etree
+from openpyxl.utils import column_index_from_string, get_column_letter, range_boundaries
+
+from toolkit.errors import ToolkitError, warn
+from toolkit.files import StrPath, check_not_input, check_writable
+from toolkit.tables import delimited
+from toolkit.tables.cells import MAX_COLUMNS, cell_xml, excel_value, fit_text, shown_width
+from toolkit.tables.columns import listed, matching
+from toolkit.tables.limits import digest
+from toolkit.tables.values import cells_of, plain_value
+from toolkit.tables.workbooks import sheet_parts
+from toolkit.tables.writing import csv_value, replacing_by_receipt
+
+Additions = dict[int, Sequence[Any]]  # the new cells of each row, by its number
+Element = Any
+
+_SHEET_DATA = re.compile(rb"(<(\w+:)?sheetData\s*>)(.*)(</(?:\w+:)?sheetData\s*>)", re.DOTALL)
+_ROW, _CELL = (
+    re.compile(rb"(<(?:\w+:)?%b\b[^>]*+)>(?:(?<=/>)|(.*?)</(?:\w+:)?%b\s*>)" % (tag, tag), re.S)
+    for tag in (b"row", b"c")
+)
+_ADDRESS = re.compile(rb"""\sr=["']([A-Z]*)([0-9]+)""")
+_STYLE = re.compile(rb"""\ss=["']([0-9]+)""")
+_SPANS = re.compile(rb"""\sspans=["'][^"']*.""")
+_CONTENT = re.compile(rb"<(?:\w+:)?f\b|>[^<\s]|>\s+[^<\s]")
+_PARSER = etree.XMLParser(resolve_entities=False, huge_tree=True)
+
+
+def amend(table: pd.DataFrame, out: StrPath, columns: pd.DataFrame) -> Path:
+    """Copy the file that `table` was read from, with `columns` added, and return the copy's path.
+
+    Args:
+        table: What `read_table` gave for an .xlsx, .xlsm or CSV file.
+        out: Where to write. A file that is there is kept as `write_csv` keeps it.
+        columns: The new columns, indexed by row numbers of `table`. Other rows stay blank.
+
+    Example:
+        >>> amend(table, "reviews-long.xlsx", pd.DataFrame({"long": table["text"].str.len() > 80}))
+    """
+    names, source = list(map(str, columns.columns)), table.attrs.get("source", {})
+    check_amendable(table, out, names)
+    path = Path(source["path"])
+    if digest(path) != source["digest"]:
+        raise ToolkitError(f"{path} has changed since it was read. Read it again.")
+    if not (names and columns.index.is_unique and columns.index.isin(table.index).all()):
+        raise ToolkitError("Give at least one new column, indexed by the table's own row numbers.")
+    rows: Additions = dict.fromkeys(table.index, (None,) * len(names))
+    cells = (map(_cell, cells_of(column)) for _, column in columns.items())
+    rows |= zip(columns.index, zip(*cells, strict=True), strict=True)
+    rows |= dict.fromkeys(source["name_rows"], names)
+    with replacing_by_receipt(out, False, table) as draft:
+        (_amend_csv if source["format"] == "delimited" else _amend_workbook)(source, rows, draft)
+    if not source["name_rows"]:
+        warn(f"{path.name} has no header. The new columns are, in order, {listed(names, 99)}.")
+    return Path(out).expanduser()
+
+
+def check_amendable(table: pd.DataFrame, out: StrPath, names: Iterable[str]) -> None:
+    """Raise now, before any work is paid for, what `amend` would raise."""
+    source = table.attrs.get("source", {})
+    path = Path(source.get("path", "The table"))
+    if source.get("format") != "delimited" and path.suffix.lower() not in (".xlsx", ".xlsm"):
+        raise ToolkitError(f"{path.name} cannot take new columns. Save it as .xlsx or .csv first.")
+    check_not_input(out, path)
+    if Path(out).suffix.lower() != path.suffix.lower():
+        raise ToolkitError(f"{out} is a copy of {path.name}: end its name with {path.suffix}.")
+    if taken := [name for name in names if matching(name, table.columns)]:
+        raise ToolkitError(
+            f"{path.name} already has {listed(taken)}. Give the new columns a prefix, "
+            "as in prefix='q2_'."
+        )
+    check_writable(out)
+
+
+def _cell(cell: object) -> Any:
+    """Dates are written as text, since a date cell would need a new style."""
+    value = excel_value(cell)
+    if not isinstance(value, str):
+        return plain_value(value)
+    text, change = fit_text(value)
+    if change:
+        warn(f"The text that starts {text[:40]!r} {change}.")
+    return text
+
+
+def _amend_csv(source: dict[str, Any], rows: Additions, draft: Path) -> None:
+    data = Path(source["path"]).read_bytes()
+    encoding = "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else source["encoding"]
+    text = data.decode(encoding)
+    mark = "\ufeff" * text.startswith("\ufeff")
+    separator = source["separator"] or delimited.ONE_COLUMN
+    if not source["separator"]:
+        source = {**source, "separator": "\t" if source["path"].endswith(".tsv") else ","}
+    file = io.StringIO(text.removeprefix(mark), newline="")
+    text = mark + "".join(_csv_rows(file, separator, source, rows))
+    if data.isascii() and not text.isascii() and encoding == "utf-8":
+        encoding = "utf-8-sig"  # or Excel would take it for the local code page
+    try:
+        draft.write_bytes(text.encode(encoding))
+    except UnicodeEncodeError:
+        draft.write_bytes(text.encode("utf-8-sig"))
+        warn(f"The copy is in UTF-8, since {encoding} cannot hold all of the new text.")
+
+
+def _csv_rows(
+    file: io.StringIO, found: str, source: dict[str, Any], rows: Additions
+) -> Iterator[str]:
+    """Each row as it was typed, with its new cells before any empty ones at its end."""
+    dialect, records = delimited.split(file, found)
+    separator, last = source["separator"], source["last_column"]
+    gap, text, width = separator + " " * dialect.spaced, file.getvalue(), max(map(len, records))
+    point = "," if separator == ";" and not re.search(r";-?\d+\.\d+[;\r\n]", text) else "."
+    blanks = gap * len(rows[min(rows)])
+    file.seek(0)
+    start = file.tell() if delimited.SEPARATOR_LINE.fullmatch(file.readline(100)) else file.seek(0)
+    yield text[:start]
+    for number, cells in enumerate(dialect.records(file), 1):
+        whole, start = text[start : file.tell()], file.tell()
+        end = whole[len(line := whole.rstrip("\r\n")) :]
+        if found != separator:  # the only column needed no quotes
+            line = "".join(_quoted(cell, separator) for cell in cells)
+        if number not in rows:
+            yield line + blanks * (len(cells) == width) + end
+            continue
+        line, *empty = line.rsplit(separator, max(0, len(cells) - last))
+        new = (_csv_text(cell, point) for cell in rows[number])
+        new = (_quoted(cell, separator, can_quote=bool(dialect.quote)) for cell in new)
+        yield separator.join([gap.join([line, *[""] * (last - len(cells)), *new]), *empty]) + end
+
+
+def _csv_text(cell: object, point: str) -> str:
+    if isinstance(cell, float):
+        return str(cell).replace(".", point)
+    return "" if cell is None else str(csv_value(cell))
+
+
+def _quoted(text: str, separator: str, can_quote: bool = True) -> str:
+    if not can_quote:
+        return re.sub(f"[\r\n{re.escape(separator)}]", " ", text)
+    is_plain = not set(text) & set(f'{separator}"\r\n')
+    return text if is_plain else '"' + text.replace('"', '""') + '"'
+
+
+class Area(NamedTuple):
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @classmethod
+    def of(cls, element: Element) -> "Area":
+        left, top, right, bottom = range_boundaries(element.get("ref"))
+        return cls(left or 1, top or 1, right or MAX_COLUMNS, bottom or 2**20)
+
+    def shares_rows(self, other: "Area") -> bool:
+        return self.top <= other.bottom and other.top <= self.bottom
+
+
+def _amend_workbook(source: dict[str, Any], rows: Additions, draft: Path) -> None:
+    with ZipFile(source["path"]) as archive, ZipFile(draft, "w") as copy:
+        part = sheet_parts(archive).get(source["sheet"])
+        if not part or not (found := _SHEET_DATA.search(archive.read(part))):
+            raise ToolkitError(f"Save {source['path']} from Excel as .xlsx, and try again.")
+        changed = _Sheet(archive, part, found, source).amended(rows)
+        for member in archive.infolist():
+            content = changed.get(member.filename) or archive.read(member)
+            copy.writestr(member.filename, content, ZIP_DEFLATED)
+
+
+class _Sheet:
+    """A sheet's rows as bytes, which may be many, and all that surrounds them as trees."""
+
+    def __init__(
+        self, archive: ZipFile, part: str, found: re.Match[bytes], source: dict[str, Any]
+    ) -> None:
+        self.archive, self.part, self.source, self.data = archive, part, source, found[3]
+        shell = found.string[: found.end(1)] + b"<!--rows-->" + found.string[found.start(4) :]
+        self.root = etree.fromstring(shell, _PARSER)
+        self.namespace = etree.QName(self.root).namespace
+        self.declaration = f' xmlns="{self.namespace}"' if found[2] else ""
+        self.changed = {part: self.root}
+
+    def amended(self, rows: Additions) -> dict[str, bytes]:
+        """The parts that have to change."""
+        names, count = self.source["name_rows"], len(rows[min(rows)])
+        body = Area(1, min(rows), self.source["last_column"], max(rows))
+        tables = {p: t for p, t in self._linked("table") if Area.of(t).shares_rows(body)}
+        middle = body._replace(top=(body.top + body.bottom + 1) // 2)  # a side table ends early
+        tall = [part for part in tables if Area.of(tables[part]).shares_rows(middle)]
+        own = min(tall, key=lambda part: Area.of(tables[part]), default="")
+        new = self._free_area(body, count, list(tables.values()), tables.get(own))
+        if own:
+            self._grow_table(own, tables[own], new, rows)
+        self._grow_filter(new)
+        self._set_widths(new, rows)
+        self._move_drawings(new)
+        for dimension in self.root.iterfind("{*}dimension"):
+            _widen(dimension, new)
+        parts = {part: _bytes(tree) for part, tree in self.changed.items()}
+        data = b"".join(self._rows(new, rows, {*names}))
+        return parts | {self.part: parts[self.part].replace(b"<!--rows-->", data, 1)}
+
+    def _linked(self, kind: str) -> Iterator[tuple[str, Element]]:
+        folder, name = posixpath.split(self.part)
+        links = f"{folder}/_rels/{name}.rels"
+        for link in self._tree(links) if links in self.archive.namelist() else ():
+            if link.get("Type", "").endswith(f"/{kind}"):
+                part = posixpath.normpath(posixpath.join(folder, link.get("Target"))).lstrip("/")
+                yield part, self._tree(part)
+
+    def _tree(self, part: str) -> Element:
+        return etree.fromstring(self.archive.read(part), _PARSER)
+
+    def _free_area(self, body: Area, count: int, tables: list[Element], own: Element) -> Area:
+        """Beside the table if there is room, and else past all that stands on its rows."""
+        taken, headed = set[int](), set[int]()
+        for number, row in _numbered(_ROW.finditer(self.data)):
+            if body.top <= number <= body.bottom:
+                cells = _numbered(_CELL.finditer(row[2] or b""), skip=taken)
+                taken.update(at for at, cell in cells if _CONTENT.search(cell[2] or b""))
+                headed = headed or taken.copy()
+        for area in map(Area.of, [*self.root.iter("{*}mergeCell"), *tables]):
+            taken.update(range(area.left, area.right + 1) if area.shares_rows(body) else ())
+        frames = self.root.findall("{*}autoFilter") if own is None else [own]
+        edge = min([max(headed), *(a.right for a in map(Area.of, frames) if a.shares_rows(body))])
+        if taken.intersection(range(edge + 1, edge + count + 1)):
+            edge = max(taken)
+        if edge + count > MAX_COLUMNS:
+            raise ToolkitError(f"Sheet {self.source['sheet']!r} has no room for more columns.")
+        return Area(edge + 1, body.top, edge + count, body.bottom)
+
+    def _grow_table(self, part: str, table: Element, new: Area, rows: Additions) -> None:
+        area, columns = Area.of(table), table.find("{*}tableColumns")
+        is_named = area.top in self.source["name_rows"]
+        # A query would drop the columns at its next refresh; what lies between cannot be taken in.
+        if area.right + 1 != new.left or table.get("tableType") or not is_named:
+            warn(
+                f"The Excel table {table.get('displayName')!r} could not take in the new columns, "
+                f"which start at {get_column_letter(new.left)}. Sorting it will not move them."
+            )
+            return
+        first = max(int(column.get("id")) for column in columns) + 1
+        for number, name in enumerate(rows[area.top], first):
+            escaped = re.sub(
+                r"[\0-\x1f]|_(?=x[\da-fA-F]{4})", lambda m: f"_x{ord(m[0]):04x}_", name
+            )
+            etree.SubElement(columns, columns[0].tag, id=str(number), name=escaped)
+        columns.set("count", str(len(columns)))
+        for element in table.iter("{*}table", "{*}autoFilter", "{*}sortState"):
+            if element.get("ref"):
+                _widen(element, new)
+        self.changed[part] = table
+
+    def _grow_filter(self, new: Area) -> None:
+        """Also over what lies between, or sorting would part the new cells from their rows."""
+        ranges = [e for e in self.root.iter("{*}autoFilter", "{*}sortState") if e.get("ref")]
+        for element in (ranges := [e for e in ranges if Area.of(e).shares_rows(new)]):
+            _widen(element, new)
+        book = self._tree("xl/workbook.xml")
+        place = [sheet.get("name") for sheet in book.find("{*}sheets")].index(self.source["sheet"])
+        path = f".//{{*}}definedName[@name='_xlnm._FilterDatabase'][@localSheetId='{place}']"
+        for name in book.iterfind(path) if ranges else ():
+            letter = get_column_letter(Area.of(ranges[0]).right)
+            name.text = re.sub(r"(?<=:\$)[A-Z]+(?=[$\d]*$)", letter, name.text)
+            self.changed["xl/workbook.xml"] = book
+
+    def _set_widths(self, new: Area, rows: Additions) -> None:
+        """The new columns are cut out of any run that they are in, which may be a hidden one."""
+        tag = f"{{{self.namespace}}}col"
+        runs = [dict(run.attrib) for run in self.root.iter(tag)]
+        spans = [
+            (low, high, run)
+            for run in runs
+            for low, high in (
+                (int(run["min"]), min(int(run["max"]), new.left - 1)),
+                (max(int(run["min"]), new.right + 1), int(run["max"])),
+            )
+            if low <= high
+        ]
+        for at, cells in enumerate(zip(*rows.values(), strict=True), new.left):
+            width = min(max(map(shown_width, cells)) + 4, 50)
+            spans.append((at, at, {"width": str(width), "customWidth": "1"}))
+        etree.strip_elements(self.root, f"{tag}s")
+        self.root.find("{*}sheetData").addprevious(columns := etree.Element(f"{tag}s"))
+        for low, high, run in sorted(spans, key=lambda span: span[0]):
+            etree.SubElement(columns, tag, {**run, "min": str(low), "max": str(high)})
+
+    def _move_drawings(self, new: Area) -> None:
+        """Charts and pictures that would hide the new cells move right, with those beside them."""
+        for part, drawing in self._linked("drawing"):
+            beside = [
+                (int(start.findtext("{*}col")) + 1, start.getparent())
+                for start in drawing.iterfind("*/{*}from")
+                if int(start.findtext("{*}col")) + 1 >= new.left
+            ]
+            rows = (int(anchor.findtext("{*}from/{*}row")) + 1 for _, anchor in beside)
+            hiding = [at for (at, _), top in zip(beside, rows, strict=True) if top <= new.bottom]
+            if (distance := new.right + 1 - min(hiding, default=MAX_COLUMNS)) > 0:
+                for column in (c for _, anchor in beside for c in anchor.iterfind("*/{*}col")):
+                    column.text = str(int(column.text) + distance)
+                self.changed[part] = drawing
+
+    def _rows(self, new: Area, rows: Additions, name_rows: set[int]) -> Iterator[bytes]:
+        letters = [get_column_letter(at) for at in range(new.left, new.right + 1)]
+        for number, row in _numbered(_ROW.finditer(self.data)):
+            if number not in rows:
+                yield row[0]
+                continue
+            cells = {at: cell[0] for at, cell in _numbered(_CELL.finditer(row[2]))}
+            before = [cells[at] for at in cells if at < new.left]
+            look = _STYLE.search(before[-1].partition(b">")[0]) if number in name_rows else None
+            more = self.declaration + (f' s="{int(look[1])}"' if look else "")
+            added = (
+                cell_xml(f'r="{letter}{number}"{more}', value).encode()
+                for letter, value in zip(letters, rows[number], strict=True)
+            )
+            after = [cells[at] for at in cells if at > new.right]
+            end = row.string[row.end(2) : row.end()]
+            yield b"".join([_SPANS.sub(b"", row[1]), b">", *before, *added, *after, end])
+
+
+def _numbered(
+    found: Iterable[re.Match[bytes]], skip: Iterable[int] = ()
+) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Rows with their numbers, or cells with their columns. One with no address is the next."""
+    number = 0
+    for match in found:
+        if not (address := _ADDRESS.search(match[1])):
+            number += 1
+        else:
+            number = (
+                column_index_from_string(address[1].decode()) if address[1] else int(address[2])
+            )
+        if number not in skip:
+            yield number, match
+
+
+def _widen(element: Element, new: Area) -> None:
+    left, top, right, bottom = Area.of(element)
+    last = get_column_letter(max(right, new.right))
+    element.set("ref", f"{get_column_letter(left)}{top}:{last}{bottom}")
+
+
+def _bytes(tree: Element) -> bytes:
+    return bytes(etree.tostring(tree, xml_declaration=True, encoding="UTF-8", standalone=True))
