@@ -1,4 +1,7 @@
-"""How often findings are false, how often a true one comes first, and how long they take."""
+"""How often findings are false, how often a true one comes first, and how long they take.
+
+`python -m benchmarks.findings chance` runs only the simulations, and `speed` only the timing.
+"""
 
 import sys
 from statistics import median
@@ -21,19 +24,31 @@ NULLS = {
     "40 rows a segment, and rare codes": {"size": 40, "chances": SKEWED},
     "lists, with months and a score": {"several": True, "more": True},
     "150 checks of a model that is 80% right": {"checks": 150, "more": True},
+    "a sample of a tenth": {"size": 50, "sampled": True},
+    "a weighted sample, with 150 checks": {"sampled": True, "spread": 0.5, "checks": 150},
 }
 
 
-def answers_of(frame: pd.DataFrame, codes: list[str], checks: Checks | None = None) -> Answers:
+def answers_of(frame: pd.DataFrame, codes: list[str], checks=None, population=None) -> Answers:
     spec = {"type": "enum", "values": codes}
     if isinstance(frame["codes"].iloc[0], list):
         spec = {"type": "array", "items": spec}
     frame, numbers = frame.assign(status="done"), np.arange(len(frame))
-    return Answers(frame, {"codes": spec}, numbers, {"codes": checks} if checks else {})
+    checked = {"codes": checks} if checks else {}
+    return Answers(frame, {"codes": spec}, numbers, checked, population=population)
 
 
 def table_findings(
-    random, *, planted=False, size=200, chances=EVEN, spread=0, several=False, checks=0, more=False
+    random,
+    *,
+    planted=False,
+    size=200,
+    chances=EVEN,
+    spread=0,
+    several=False,
+    checks=0,
+    more=False,
+    sampled=False,
 ) -> pd.DataFrame:
     """24 segments and 6 codes. If `planted`, the first code is at 40% in segment 0, not at 15%."""
     rows, codes = 24 * size, np.array(CODES[:6])
@@ -52,7 +67,7 @@ def table_findings(
     frame["month"], frame["stars"] = random.integers(1, 13, rows), random.integers(1, 6, rows)
     asked = {"over": "month", "score": "stars"} if more else {}
     frame["shop"] = "shop " + frame["shop"].astype(str)
-    answers = answers_of(frame, CODES[:6], sample)
+    answers = answers_of(frame, CODES[:6], sample, 10 * rows if sampled else None)
     found = Findings(answers, "shop", weight="w" if spread else None, **asked).frame
     return found[found["kind"] != "top"]
 
@@ -88,14 +103,17 @@ def speed(rows: int) -> tuple[float, float]:
     return tuple(map(median, zip(*rounds, strict=True)))
 
 
-def main() -> None:
-    if "speed" not in sys.argv:
-        heading(f"{TABLES:,} tables of pure chance", "with any finding (target: at most 6%)")
-        for name, design in NULLS.items():
-            line(name, f"{false_alarms(**design):.1%}")
-        heading("40% in one segment, against 15%", "first (target: at least 95%)", "and alone")
-        for name, design in [*NULLS.items()][:2] + [*NULLS.items()][4:]:
+def report_chance() -> None:
+    heading(f"{TABLES:,} tables of pure chance", "with any finding (target: at most 6%)")
+    for name, design in NULLS.items():
+        line(name, f"{false_alarms(**design):.1%}")
+    heading("40% in one segment, against 15%", "first (target: at least 95%)", "and alone")
+    for name, design in NULLS.items():
+        if not design.keys() & {"size", "chances", "sampled"}:
             line(name, *(f"{rate:.1%}" for rate in power(**design)))
+
+
+def report_speed() -> None:
     heading("rows, with 50 codes and 200 segments", "findings", "pandas", "ratio (at most 3)")
     for rows in (100_000, 1_000_000):
         ours, theirs = speed(rows)
@@ -103,4 +121,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or ["chance", "speed"]:
+        {"chance": report_chance, "speed": report_speed}[part]()
