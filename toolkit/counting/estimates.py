@@ -187,29 +187,35 @@ class Counter:
         return self._tally(Coded.of_all(self.size).matrix(self.size), self.answers.done)
 
     def _tally(self, members: Any, rows: Flags) -> Evidence:
-        def sides(weights: Any, at: Ints | slice = slice(None)) -> Floats:
-            given = _sums(members[at], weights[at], self.model[at])
-            return np.array([given, _sums(members[at], weights[at]) - given])
+        """Only checked rows can be wrong, so all sums but the first two go over them alone."""
+        checked = np.union1d(np.fromiter(self.checks.values, np.intp), self.unsure)
+        some, model, final = members[checked], self.model[checked], self.final[checked]
+        both = model.multiply(final)
+        mistakes = model - both, final - both
 
-        def errors(weights: Any, at: Ints) -> Floats:
-            model, final = self.model[at], self.final[at]
-            both = model.multiply(final)
-            return np.array([_sums(members[at], weights[at], x - both) for x in (model, final)])
+        def sides(weights: Any, among: Any = some, said: Any = model) -> Floats:
+            given = _sums(among, weights, said)
+            return np.array([given, _sums(among, weights) - given])
 
-        weights, drawn = self.weights * (rows & self.open), self.drawn
-        known = np.fromiter(self.checks.values, np.intp)
-        stands_for = weights * self.stands_for
+        def errors(weights: Any) -> Floats:
+            return np.array([_sums(some, weights, each) for each in mistakes])
+
+        every = self.weights * (rows & self.open)
+        weights, stands_for = every[checked], (every * self.stands_for)[checked]
+        known, drawn, unsure = (
+            np.isin(checked, at) for at in ([*self.checks.values], self.drawn, self.unsure)
+        )
         sums = (
-            sides(weights),
-            sides(weights * (self.stands_for > 0)),
-            sides(weights, known),
-            errors(weights, known),
-            sides(weights > 0, drawn),
-            errors(weights > 0, drawn),
-            sides(stands_for, drawn),
-            errors(stands_for, drawn),
-            sides(stands_for**2, np.append(drawn, self.unsure)),
-            sides(stands_for, self.unsure),
+            sides(every, members, self.model),
+            sides(every * (self.stands_for > 0), members, self.model),
+            sides(weights * known),
+            errors(weights * known),
+            sides((weights > 0) & drawn),
+            errors((weights > 0) & drawn),
+            sides(stands_for * drawn),
+            errors(stands_for * drawn),
+            sides(stands_for**2 * (drawn | unsure)),
+            sides(stands_for * unsure),
         )
         return Evidence(*np.round(sums, 9).clip(0))
 
@@ -321,10 +327,13 @@ def _evidence(answers: Answers, column: str) -> tuple[Checks, dict[int, Any], Fl
 
 def _sums(members: Any, weights: Any, values: Any = None) -> Floats:
     """For each segment, the weight of its rows; or of those that have each value."""
+    size, segments = members.shape
+    weights = weights.astype(float).repeat(np.diff(members.indptr))
     if values is None:
-        return np.asarray(members.T @ weights.astype(float))[:, None]
-    weighed = members.copy()
-    weighed.data = weights.astype(float).repeat(np.diff(members.indptr))
+        return np.bincount(members.indices, weights, segments).astype(float)[:, None]
+    if segments == 1 and len(weights) == size:
+        return np.atleast_2d(weights @ values)
+    weighed = type(members)((weights, members.indices, members.indptr), members.shape)
     return np.asarray((weighed.T @ values).toarray())
 
 

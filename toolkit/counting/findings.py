@@ -17,6 +17,8 @@ from toolkit.tables import segment_period, to_dates
 
 _KINDS = ("top", "segment", "change", "driver")
 _TOP = 10
+# An effect that keeps this much of its strength without another is no image of that one.
+_MOST_OF = 0.85
 
 
 class Period(NamedTuple):
@@ -71,8 +73,10 @@ class _Contrast:
             if self.kind == "segment":
                 alike = earlier.setdefault((counter, at[1], effect > 0), {})
                 apart = [each for by, some in alike.items() if by != self.by for each in some]
-                if apart and self._z_without(apart, among, at[1]) * np.sign(effect) < needed:
-                    continue
+                if apart:
+                    own, left = (self._z_without(x, among, at[1]) for x in ([among[:0]], apart))
+                    if left * np.sign(effect) < min(needed, _MOST_OF * abs(own)):
+                        continue
                 alike.setdefault(self.by, []).append(among)
             what = (self.kind, counter.field.name, counter.labels[at[1]], found.share[at])
             place = (self.by, self.cut.labels[at[0]])
@@ -95,18 +99,21 @@ class _Contrast:
         strength = ratio(abs(self.found.share - usual), np.sqrt(usual * (1 - usual))).round(6)
         lines, values = np.nonzero(q <= FALSE_DISCOVERIES)
         order = np.lexsort((-way[lines, values], every[values], -strength[lines, values]))
+        own = abs(_z(hits, size[:, None], every - hits, total - size[:, None]))
         # In lists, values crowd each other out of the mentions rather than the rows.
-        size, total = np.maximum(size, hits.sum(axis=1)), max(total, every.sum())
+        mentions = np.maximum(size, hits.sum(axis=1)), max(total, every.sum())
         seen, told = np.zeros(hits.shape), np.zeros(len(hits), bool)
         for line, value in zip(lines[order].tolist(), values[order].tolist(), strict=True):
             sign = seen[line, value] = way[line, value]
             rivals, apart = seen[line] == -sign, (seen[:, value] == -sign) & told
             if rivals.any() or apart.any():
                 apart[line] = True
+                bases, whole = mentions if rivals.any() else (size, total)
                 others = every - hits[apart].sum(axis=0)
-                bases = size[line] - hits[line, rivals].sum()
-                other_base = total - size[apart].sum() - others[rivals].sum()
-                if _z(hits[line, value], bases, others[value], other_base) * sign < needed:
+                base = bases[line] - hits[line, rivals].sum()
+                other_base = whole - bases[apart].sum() - others[rivals].sum()
+                left = _z(hits[line, value], base, others[value], other_base) * sign
+                if left < min(needed, _MOST_OF * own[line, value]):
                     continue
             told[line] = True
             yield line, value
@@ -225,13 +232,14 @@ def last_period(counter: Counter, over: Hashable, min_base: float) -> Period:
     return Period(answers, answers.name_of(over), cut.labels[last], *sides, until, begun)
 
 
-def period_since(now: Answers, earlier: Answers) -> Period:
+def period_since(counter: Counter, now: Answers, earlier: Answers) -> Period:
     """The rows added to a table that grew; else all of today's rows, beside the earlier ones."""
-    if now.keys is not None and earlier.keys is not None:
-        times = pd.Series(earlier.keys).value_counts().reindex(now.keys, fill_value=0).to_numpy()
-        seen = pd.Series(now.keys).groupby(now.keys).cumcount().to_numpy() < times
-        if seen.sum() >= 0.95 * len(earlier.keys):
-            return Period(now, "", "new rows", ~seen, seen)
+    if (seen := _seen_before(now.keys, earlier.keys)) is not None:
+        return Period(now, "", "new rows", ~seen, seen)
+    try:
+        earlier.weights(counter.weight, earlier.meeting(counter.where))
+    except ToolkitError as error:
+        raise ToolkitError(f"The earlier run cannot be counted like this one. {error}") from None
     size, checks = len(now.frame), {}
     for column in {*now.checks, *earlier.checks}:
         one, two = (each.checks.get(column, Checks({})) for each in (now, earlier))
@@ -251,6 +259,19 @@ def period_since(now: Answers, earlier: Answers) -> Period:
 def is_vague(label: object) -> bool:
     """Whether a value or a segment is a remainder, which must not lead a brief."""
     return str(label).casefold() in ("other", UNKNOWN, BLANK)
+
+
+def _seen_before(keys: Any, earlier: Any) -> Flags | None:
+    """The rows that the earlier table had, if this is that table with more rows."""
+    if keys is None or earlier is None:
+        return None
+    times = pd.Series(earlier).value_counts()
+    # Two waves of stock answers share their texts, and are two tables all the same.
+    if 2 * len(times) < len(earlier) and not np.array_equal(keys[: len(earlier)], earlier):
+        return None
+    turn = pd.Series(keys).groupby(keys).cumcount().to_numpy()
+    seen: Flags = turn < times.reindex(keys, fill_value=0).to_numpy()
+    return seen if seen.sum() >= 0.95 * len(earlier) else None
 
 
 def _is_last(finding: Finding) -> bool:

@@ -50,7 +50,7 @@ class Findings:
         self.counters = self._counters()
         self.period: Period | None = None
         if self.since:
-            self.period = counting.period_since(self.answers, self.since)
+            self.period = counting.period_since(self.counters[0], self.answers, self.since)
         elif self.over is not None:
             self.period = counting.last_period(self.counters[0], self.over, self.min_base)
         found = counting.findings(self.counters, self.by, self.period, self.score, self.min_base)
