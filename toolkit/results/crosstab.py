@@ -4,6 +4,7 @@ import re
 from base64 import b64encode
 from collections.abc import Hashable, Mapping
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,10 @@ class Crosstab(pd.DataFrame):
         """The wide table for a workbook: each segment has a column of shares and one of marks."""
         overall = self.attrs["all"]
         columns = [(words(self.index.names[-1]), [*overall])]
-        columns += [(f"All (base {self.attrs['base']:,.0f})", [*overall.values()])]
+        columns += [(f"All\nbase {self.attrs['base']:,.0f}", [*overall.values()])]
         for line in self.lines():
             cells = [line["cells"].get(value) for value in overall]
-            title = f"{line['name']} (base {line['base']:,.0f}){'*' * line['small']}"
+            title = f"{fill(line['name'], 24)}\nbase {line['base']:,.0f}{'*' * line['small']}"
             columns += [(title, [cell.share if cell else 0.0 for cell in cells])]
             columns += [("", [_SIGNS[cell.mark] if cell else "" for cell in cells])]
         frame = pd.concat([pd.Series(cells, name=name) for name, cells in columns], axis=1)
@@ -85,10 +86,10 @@ class Crosstab(pd.DataFrame):
         cells = [line["cells"][value] for line in lines]
         sound = [cell for cell, line in zip(cells, lines, strict=True) if not line["small"]]
         top = min(np.ceil(max(cell.high for cell in sound or cells) * 10) / 10, 1) or 0.1
-        xs = np.linspace(40, width - 8, len(cells)).round(1)
+        xs = np.linspace(40, width - 44, len(cells)).round(1)
         ys = (76 - 68 * np.array([(c.share, c.low, c.high) for c in cells]).clip(0, top) / top).T
         points = [[*zip(xs.tolist(), y.round(1).tolist(), strict=True)] for y in ys]
-        image = render("trend.svg", lines=lines, points=points, top=top, width=width)
+        image = render("trend.svg", lines=lines, points=points, last=cells[-1].share, top=top, width=width)
         return "data:image/svg+xml;base64," + b64encode(image.encode("utf-8")).decode()
 
     def _repr_html_(self) -> str:

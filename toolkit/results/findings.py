@@ -61,7 +61,10 @@ class Findings:
     def headlines(self) -> pd.DataFrame:
         """The lines of `details` for a first screen: two of each kind, about different values."""
         clear = self.details[~self.details["vague"]].drop_duplicates(["kind", "field", "value"])
-        return clear.groupby("kind").head(2)
+        # What costs the score most has a place, even beside two things that do more for it.
+        lowering = clear["effect"].lt(0) & clear["kind"].eq("driver")
+        first = clear.loc[clear.index[lowering][:1].append(clear.index).unique()]
+        return first.groupby("kind").head(2).sort_index()
 
     @property
     def caveats(self) -> list[str]:
@@ -106,8 +109,9 @@ class Findings:
             >>> result.findings(["region", "plan"]).to_excel("tables.xlsx")
         """
         check_not_input(path, self.source)
-        rows = [", ".join(map(str, r[:50])) + ", …" * (len(r) > 50) for r in self.frame["rows"]]
-        told = self.frame.assign(rows=rows).round({"figure": 4, "against": 4, "base": 1})
+        rows = [", ".join(map(str, r[:15])) + ", …" * (len(r) > 15) for r in self.frame["rows"]]
+        told = self.details.assign(rows=rows)[[*dict.fromkeys(["kind", "sentence", *self.frame])]]
+        told = told.round({"figure": 4, "against": 4, "base": 1, "q": 4})
         bars = [
             Block(words(name), table, ["share", "low", "high"], "share", note=table.attrs["note"])
             for name, table in self.shares.items()
