@@ -89,7 +89,9 @@ class Crosstab(pd.DataFrame):
         xs = np.linspace(40, width - 44, len(cells)).round(1)
         ys = (76 - 68 * np.array([(c.share, c.low, c.high) for c in cells]).clip(0, top) / top).T
         points = [[*zip(xs.tolist(), y.round(1).tolist(), strict=True)] for y in ys]
-        image = render("trend.svg", lines=lines, points=points, last=cells[-1].share, top=top, width=width)
+        image = render(
+            "trend.svg", lines=lines, points=points, last=cells[-1].share, top=top, width=width
+        )
         return "data:image/svg+xml;base64," + b64encode(image.encode("utf-8")).decode()
 
     def _repr_html_(self) -> str:

@@ -67,6 +67,11 @@ class Findings:
         return first.groupby("kind").head(2).sort_index()
 
     @property
+    def themes(self) -> Counter:
+        """The field that quotes illustrate: the one with most values, which is no tone."""
+        return max(self.counters, key=lambda c: (c.field.keys != ("tone",), len(c.field.listed)))
+
+    @property
     def caveats(self) -> list[str]:
         """What limits the figures, as sentences."""
         return [*self._said("caveats"), *self.notes]
@@ -196,8 +201,8 @@ class Findings:
         return [*(ours | dict(self.facts) | {"Accuracy": accuracy, "Tests": tests}).items()]
 
     def _quotes(self, value: object) -> list[tuple[int, str]]:
-        """Passages of three rows that have a value of the first field, and best speak of it."""
-        counter = self.counters[0]
+        """Passages of three rows that have a theme, and best speak of it."""
+        counter = self.themes
         rows, spec = counter.rows_with(counter.labels.index(value)), counter.field.spec
         about = [spec.get(key, {}).get(value, "") for key in ("definitions", "examples")]
         name, terms = ({*re.findall(r"(?<!\w)\w{4,5}", str(x).casefold())} for x in (value, about))
@@ -211,6 +216,20 @@ class Findings:
             best.setdefault(int(self.answers.numbers[ranks[text][-1]]), text)
         return [*best.items()][:3]
 
+    @cached_property
+    def _prose(self) -> list[Hashable]:
+        """The kept texts, less columns of labels that were sent along, such as a shop's name."""
+        segments = {self.answers.name_of(spec) for spec in self.by}
+        some = {
+            name: self.answers.frame[name].dropna().head(2000).astype(str) for name in self.texts
+        }
+        return [
+            name
+            for name, cells in some.items()
+            if name not in segments
+            and (cells.nunique() * 10 > len(cells) or cells.str.len().max() > 20)
+        ]
+
     def _passages(self, counter: Counter, row: int, value: object) -> Iterator[str]:
         """A row's verified quotes for a value; if the answers have none, its kept sentences."""
         cells, field = counter.answers.frame.iloc[row], counter.field
@@ -221,7 +240,7 @@ class Findings:
                 items = [item for item in items[0] or () if value in [*field.items([item])[1]]]
             if path.pairs_with(field) or not path.keys:
                 yield from (text for text in path.items(items)[1] if isinstance(text, str))
-        for text in [] if paths else [cells[name] for name in self.texts]:
+        for text in [] if paths else [cells[name] for name in self._prose]:
             if isinstance(text, str):
                 parts = re.split(r"(?<=[.!?])\s+|(?<=[。！？])|\n", text)
                 yield from filter(None, map(str.strip, parts if len(text) > 200 else [text]))
