@@ -86,15 +86,3 @@ def _stretches(points: Iterable[tuple[float, float]]) -> list[list[tuple[float, 
     """A missing value leaves a gap in a line."""
     parts = groupby(points, key=lambda point: math.isfinite(point[1]))
     return [list(stretch) for known, stretch in parts if known]
-
-
-MUTED = "color:var(--jp-ui-font-color2,#666)"
-
-
-def heading(text: str) -> str:
-    return str(Markup('<div style="font-weight:600;font-size:1.1em">{}</div>').format(text))
-
-
-def remark(text: str) -> str:
-    html = Markup('<div style="{};margin-top:4px">{}</div>').format(MUTED, text)
-    return str(html) if text else ""

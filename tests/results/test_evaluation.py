@@ -2,14 +2,15 @@ import pandas as pd
 import pytest
 
 from tests.provider import error
-from toolkit import ToolkitError, ToolkitWarning
+from tests.results.conftest import MOOD, answered, check, truthful
+from toolkit import Preset, ToolkitError, ToolkitWarning
 
 
 def test_scores_confusion_and_disagreements(result, table):
     scores = result.evaluate("mood", checked=table["truth"][:50])
     assert (scores.checked, scores.accuracy) == (50, 0.8)
     assert (scores.low, scores.high) == pytest.approx((0.668, 0.889), abs=0.001)
-    assert scores.by_value.loc["good"].tolist() == [25, 35, 25 / 35, 1]
+    assert scores.by_value.loc["good"].tolist() == pytest.approx([25, 35, 25 / 35, 1, 50 / 60])
     assert scores.by_value["precision"].isna().tolist() == [False, False, True]
     assert scores.confusion.to_numpy().tolist() == [[25, 0, 0], [0, 15, 0], [10, 0, 0]]
     assert scores.disagreements.loc[8].tolist() == [9, "mixed review 8", "good", "mixed"]
@@ -28,7 +29,7 @@ def test_checks_may_be_typed_loosely_and_left_blank(analysis_of, table, provider
     ("checked", "message"),
     [
         (None, "No answer of mood is checked yet"),
-        (["good"], "must be a Series"),
+        (["good"], "or a Series"),
         ({3: "goood"}, "at 3: Unknown mood value 'goood'"),
         ({999: "good"}, "the row 999, which result.frame lacks"),
         (pd.Series(["good", "bad"], [1, 1]), "checked holds 1 twice"),
@@ -74,9 +75,27 @@ def test_two_results_are_compared_even_on_a_resorted_file(result, analysis_of, t
     assert "Check some answers" in repr(result.compare(better, "mood"))
 
 
-def test_only_results_of_the_same_rows_are_compared(result, analysis_of, table):
+def test_only_results_of_the_same_rows_are_compared(result, analysis_of, table, biased):
     wider = analysis_of(columns=["text", "shop"], passthrough=["shop"])
     assert result.compare(wider.run(table), "mood").agreement == 1
-    for other in (wider.run(table[::-1].reset_index()), analysis_of().run(table, limit=5)):
+    changed = table.assign(text=table["text"].replace("good review 0", "good"))
+    for other in (wider.run(changed), answered(changed), analysis_of().run(table, limit=5)):
         with pytest.raises(ToolkitError, match="different rows"):
             result.compare(other, "mood")
+
+
+def test_several_results_are_scored_on_the_checks_of_any(result, table):
+    narrow = answered(
+        table, preset=Preset("Good?", {"mood": {"type": "enum", "values": ["good", "bad"]}})
+    )
+    reworded = answered(table[::-1], truthful, Preset("Judge it well.", MOOD))
+    check(reworded.review("mood", size=60))
+    for match in (
+        narrow.compare(result, reworded, "mood"),
+        narrow.compare([result, reworded], field="mood"),
+    ):
+        assert match.frame.loc["checked"].tolist() == [60] * 3
+        first, second, third = match.frame.loc["accuracy"]
+        assert first == second < third == 1
+        assert "the third is better" in repr(match)
+    assert result.final.equals(result.frame)

@@ -1,6 +1,7 @@
 import datetime
 import gzip
 import json
+from dataclasses import replace
 
 import openpyxl
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 import toolkit
 from tests.provider import KEY, completion
+from tests.results.conftest import answered, read
 from toolkit.files import home
 
 FIELDS = {
@@ -73,7 +75,7 @@ def test_shares_name_what_is_unknown(result):
 
 def test_the_workbook_has_results_summary_and_run(result, tmp_path):
     book = openpyxl.load_workbook(result.to_excel(tmp_path / "out.xlsx"))
-    assert book.sheetnames == ["results", "summary", "run"]
+    assert book.sheetnames == ["results", "summary", "run", "choices"]
     header, first, *_ = book["results"].values
     assert list(header) == ["row_number", *result.frame.columns]
     assert first[3:8] == ("good", 1, "x; y; x", datetime.datetime(2026, 3, 4), "=1+1 <b>bold</b>")
@@ -141,3 +143,64 @@ def test_a_frame_that_lost_its_index_is_not_exported_wrongly(result, tmp_path, i
     result.frame = result.frame[::-1].set_axis(index)
     with pytest.raises(toolkit.ToolkitError, match="cannot be matched"):
         result.to_excel(tmp_path / "out.xlsx")
+
+
+def test_each_code_can_have_a_column_of_ones(result, tmp_path):
+    result.correct("tags", {4: "Y"})
+    rows = read(result.to_excel(tmp_path / "out.xlsx", indicators=True))
+    assert rows["tags=y"].fillna(-1).tolist() == [1, 1, 0, 1, -1, -1]
+    assert rows["label=bad"].sum() == 1
+
+
+def test_chosen_rows_are_exported_alone(result, tmp_path):
+    rows = read(result.to_excel(tmp_path / "out.xlsx", rows=[3, 5]))
+    assert rows["status"].tolist() == ["done", "error"]
+
+
+@pytest.mark.parametrize("kind", ["excel", "csv", "json"])
+def test_only_an_unchanged_export_is_replaced_and_only_by_a_finished_run(result, tmp_path, kind):
+    def export(result):
+        return getattr(result, f"to_{kind}")(tmp_path / f"out.{kind.replace('excel', 'xlsx')}")
+
+    export(result)
+    good = export(result).read_bytes()
+    assert len([*tmp_path.iterdir()]) == 1
+    with pytest.warns(toolkit.ToolkitWarning, match=r"out\.old-1"):
+        path = export(replace(result, about=replace(result.about, stopped="Out of budget.")))
+    path.write_bytes(b"mine")
+    with pytest.warns(toolkit.ToolkitWarning, match=r"out\.old-2"):
+        export(result)
+    assert [old.read_bytes() for old in sorted(tmp_path.glob("*.old-*"))] == [good, b"mine"]
+
+
+def test_what_a_reader_must_know_is_in_every_report(table, tmp_path):
+    book = openpyxl.Workbook()
+    header = [["V1", "text", "shop"], ["ResponseID", "Why that score?", "Which shop?"]]
+    for row in [*header, *([f"R_{n}", *r] for n, r in enumerate(table[["text", "shop"]].values))]:
+        book.active.append(row)
+    book.active.row_dimensions[5].hidden = book.active.row_dimensions[6].hidden = True
+    book.save(path := tmp_path / "in.xlsx")
+    with pytest.warns(toolkit.ToolkitWarning):
+        result = answered(path, notes=["Packing had only free text."])
+    result.usage = replace(result.usage, cost_usd=1.5, assumed_prices=True)
+    sheets = [*map(cells, openpyxl.load_workbook(result.to_excel(tmp_path / "out.xlsx")))]
+    for report in (str(sheets), result._repr_html_(), result.findings("shop")._repr_html_()):
+        for words in ("2 hidden rows", "only free text", "at assumed prices", "Why that score?"):
+            assert words in report
+    assert "Which shop?" in result.crosstab("mood", "shop")._repr_html_()
+
+
+def test_final_answers_are_added_to_the_users_own_rows(table, tmp_path):
+    table.to_excel(path := tmp_path / "in.xlsx", index=False, startrow=2)
+    result = answered(path)
+    result.correct("mood", {12: "mixed"})
+    copy = read(result.add_to(path, tmp_path / "out.xlsx", prefix="q1 "), header=2)
+    assert copy["q1 mood"].tolist() == result.final["mood"].tolist()
+    assert copy["q1 mood"][8] == "mixed"
+    table[::-1].replace("good review 0", "new").to_excel(path, index=False)
+    with pytest.warns(toolkit.ToolkitWarning, match="1 rows of the file are new or changed"):
+        moved = read(result.add_to(path, tmp_path / "moved.xlsx"))
+    assert moved["mood"].fillna("").tolist() == [*copy["q1 mood"][:0:-1], ""]
+    table.assign(text=table["text"] + "!").to_excel(path, index=False)
+    with pytest.raises(toolkit.ToolkitError, match="does not hold the rows"):
+        result.add_to(path, tmp_path / "other.xlsx")

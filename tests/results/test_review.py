@@ -6,14 +6,9 @@ import pandas as pd
 import pytest
 
 import toolkit
+from tests.results.conftest import answered, check
 from toolkit import ToolkitError, ToolkitWarning
 from toolkit.store.reviews import REVIEWS
-
-
-def check(review, numbers=None):
-    for number in numbers or range(len(review)):
-        review.record(number, review.item(number).cells["text"].split()[0])
-    return review
 
 
 def texts(review):
@@ -55,7 +50,7 @@ def test_checks_survive_a_rerun_on_a_resorted_file_and_a_reopening(analysis_of, 
     first = analysis_of(columns=["text", "shop"]).run(table)
     drawn = texts(check(first.review("mood", size=30)))
     resorted = table.sort_values("text", ignore_index=True)
-    again = analysis_of(columns=["shop", "text"], prompt="Another prompt.").run(resorted)
+    again = analysis_of(columns=["shop", "text"]).run(resorted)
     for result in (again, toolkit.open_run(first.run_id)):
         pd.testing.assert_frame_equal(result.shares("mood"), first.shares("mood"))
         assert result.evaluate("mood").checked == 30
@@ -68,7 +63,7 @@ def test_exports_mark_checks_beside_the_models_answer(result, table, tmp_path):
     drawn = texts(check(result.review("mood", size=60)))
     book = pd.read_excel(result.to_excel(tmp_path / "out.xlsx"), sheet_name=None, engine="openpyxl")
     rows = book["results"]
-    assert list(rows)[2:5] == ["mood", "mood.checked", "mood.review"]
+    assert list(rows)[2:6] == ["mood", "mood.checked", "mood.review", "mood.final"]
     assert rows["mood"].tolist() == result.frame["mood"].tolist()
     seen = table["text"].isin(drawn)
     assert rows["mood.checked"].dropna().to_dict() == table["truth"][seen].to_dict()
@@ -77,6 +72,11 @@ def test_exports_mark_checks_beside_the_models_answer(result, table, tmp_path):
     assert mixed[3:6] == pytest.approx(result.shares("mood").iloc[2, :3].tolist())
     raw = json.loads(result.to_json(tmp_path / "raw.json").read_text(encoding="utf-8"))
     assert sum(row["mood.review"] is not None for row in raw["rows"]) == 60
+    scores = result.evaluate("mood")
+    figures = [60, scores.accuracy, scores.low, scores.high, scores.kappa, scores.f1]
+    assert list(raw["metadata"]["accuracy"]["mood"].values()) == figures
+    line = next(row for row in book["summary"].to_numpy().tolist() if row[:2] == ["mood", 60])
+    assert line[1:7] == pytest.approx(figures, abs=1e-4)
     assert "corrected by 60 checks" in result._repr_html_()
 
 
@@ -86,11 +86,14 @@ def test_picked_rows_do_not_count_as_a_random_sample(result):
         assert result.evaluate("mood").checked == 3
 
 
-def test_checks_of_another_table_are_exported_but_do_not_count(analysis_of, table, biased):
-    check(analysis_of().run(table[table["truth"] == "mixed"]).review("mood", size=10))
-    result = analysis_of().run(table)
-    assert "low" not in result.shares("mood")
-    assert (result.numbered()["mood.review"] == "corrected").sum() == 10
+def test_a_reopened_run_is_reviewed_from_its_kept_columns_or_its_file(table, tmp_path):
+    table.to_csv(path := tmp_path / "in.csv", index=False)
+    kept, unkept = answered(table, passthrough=["text"]), answered(path)
+    for result in (kept, unkept):
+        assert texts(toolkit.open_run(result.run_id).review("mood")) == texts(kept.review("mood"))
+    table.assign(text=table["text"] + "!").to_csv(path, index=False)
+    with pytest.raises(ToolkitError, match="its file has changed"):
+        toolkit.open_run(unkept.run_id).review("mood")
 
 
 def test_booleans_nulls_and_groups_can_be_reviewed(analysis_of, table, provider):
@@ -110,7 +113,7 @@ def test_reviews_outlive_pruning_and_carry_a_format(result):
     toolkit.store.prune(max_mb=0)
     assert result.evaluate("mood").checked == 5
     with closing(sqlite3.connect(REVIEWS.path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     with pytest.raises(ToolkitError, match="Upgrade Rowsight"):
         result.review("mood")
 

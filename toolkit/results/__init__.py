@@ -1,17 +1,31 @@
-"""What the user holds after a run, and its exports."""
+"""What the user holds after a run: its rows, a person's checks of them, and its exports."""
 
-from toolkit.results.assembly import assemble, result_of
-from toolkit.results.result import STATUSES, About, Result, headline
-from toolkit.results.review import Review
-from toolkit.results.shares import answer_values
+from toolkit.results.checks import Item, Review, checks_of
+from toolkit.results.crosstab import Crosstab, percent, period_name, words
+from toolkit.results.findings import Findings
+from toolkit.results.result import Result, result_of
+from toolkit.results.run import STATUSES, About, answer_values, assemble
+from toolkit.results.summary import Summary, headline
+from toolkit.results.wording import CANNOT_TELL, Wording, as_cell
 
 __all__ = [
+    "CANNOT_TELL",
     "STATUSES",
     "About",
+    "Crosstab",
+    "Findings",
+    "Item",
     "Result",
     "Review",
+    "Summary",
+    "Wording",
     "answer_values",
+    "as_cell",
     "assemble",
+    "checks_of",
     "headline",
+    "percent",
+    "period_name",
     "result_of",
+    "words",
 ]

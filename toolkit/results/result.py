@@ -1,202 +1,372 @@
-"""What a run gives back: its rows, what they cost, and the ways to count and export them."""
+"""What a run gives back: its rows, and the ways to check, count and export them."""
 
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from toolkit.asking.plan import Plan
-from toolkit.errors import ToolkitError
+from toolkit import counting
+from toolkit.asking import Outcome, Plan
+from toolkit.counting import Answers, Where
+from toolkit.errors import ToolkitError, warn, within
 from toolkit.files import StrPath, check_not_input
 from toolkit.models import Usage
-from toolkit.recipe import Columns, Recipe
-from toolkit.results import checks, display, evaluation, raw, workbook
-from toolkit.results.comparison import Comparison
-from toolkit.results.evaluation import Evaluation
-from toolkit.results.labels import Checked, Keys
-from toolkit.results.review import Review
-from toolkit.version import __version__
-
-STATUSES = ("done", "error", "skipped", "pending")
-
-
-@dataclass(frozen=True)
-class About:
-    """`stopped` is why the run ended early; `pace` is its least and most seconds a request."""
-
-    run_id: str
-    started: str
-    source: dict[str, Any]
-    address: str
-    prompt: str
-    max_usd: float | None
-    batch: bool
-    stopped: str = ""
-    pace: list[float] | None = None
-    version: str = __version__
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def file_name(self) -> str:
-        """Without its folder, which is no business of whoever gets the export."""
-        return Path(self.source.get("path", "")).name
+from toolkit.recipe import Columns
+from toolkit.results import exports, importing
+from toolkit.results.checks import Book, Review
+from toolkit.results.crosstab import Crosstab
+from toolkit.results.findings import Findings
+from toolkit.results.importing import Changes, Checked
+from toolkit.results.run import About, Run, assemble, members_of, units_of
+from toolkit.results.summary import Comparison, Evaluation, Summary, cost_text, offer_text
+from toolkit.results.wording import as_cell
+from toolkit.store.reviews import Entry
+from toolkit.tables import matching, replacing, write_csv, write_workbook
 
 
-@dataclass(eq=False, repr=False)
-class Result:
-    """`frame` has one row for each row or group, with its answers and its `status`.
+class Result(Run):
+    """The answers of a run. Made by `Analysis.run` and `toolkit.open_run`.
 
-    `units` runs beside it, with each one's number. `members` are the groups' source rows.
-    `plan` holds what was sent, and is gone from a reopened run.
+    `frame` has one row for each row or group, with the model's answers and a `status`. `final` has
+    a person's corrections in their place, and feeds every figure. `usage` is what the run cost.
+
+    Example:
+        result = analysis.run("reviews.xlsx")
+        result.shares("sentiment_label", by="store")
     """
-
-    frame: pd.DataFrame
-    analysis: Recipe
-    about: About
-    usage: Usage
-    units: pd.DataFrame
-    members: pd.DataFrame | None = None
-    plan: Plan | None = None
-    _as_made: pd.DataFrame = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._as_made = self.frame.copy(deep=False)
-
-    @property
-    def run_id(self) -> str:
-        return self.about.run_id
-
-    @property
-    def partial(self) -> bool:
-        """Whether a limit or a sample left out some of the table's rows."""
-        source = self.about.source
-        return bool(source.get("partial", source.get("limit") == len(self.units)))
-
-    @property
-    def fields(self) -> dict[str, dict[str, Any]]:
-        """Each answer column of the frame, with its part of EXPECTED_JSON."""
-        names, _ = self.analysis.column_names()
-        return {names[name]: spec for name, spec in self.analysis.preset.schema.columns.items()}
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """How many rows have each status."""
-        found = self.frame["status"].value_counts()
-        return {status: int(found.get(status, 0)) for status in STATUSES}
-
-    @property
-    def answered_by(self) -> dict[Any, int]:
-        """With a cascade or a semantic cache, how many rows each kind of answerer took."""
-        shortcut = self.analysis.origin_columns
-        return self.frame["answered_by"].value_counts().to_dict() if shortcut else {}
 
     @property
     def final(self) -> pd.DataFrame:
         """The frame, with a person's values in place of the model's."""
-        frame, marked = self.frame.copy(), self.numbered()
-        for name in self.fields:
-            if (checked := marked.get(f"{name}.checked")) is not None:
-                frame[name] = frame[name].mask(checked.notna(), checked.replace("(unknown)", None))
-        return frame
+        return self.answers.final
+
+    @property
+    def summary(self) -> Summary:
+        """The `headline`, `facts`, `notes`, `causes` of failure and `accuracy`, as they are now."""
+        return Summary(self)
+
+    @property
+    def answers(self) -> Answers:
+        """The rows and their checks, as counting takes them."""
+        return self.summary.answers
+
+    @property
+    def checkable(self) -> list[str]:
+        """The answer columns that can be reviewed and scored."""
+        return [name for name in self.fields if self.wording(name).codes]
 
     def headline(self) -> str:
-        return headline(self.counts, grouped=bool(self.analysis.group_by))
+        """How many rows are done, failed, blank and pending, in words.
+
+        Example:
+            print(result.headline())
+        """
+        return self.summary.headline
 
     def shares(
-        self, field: str, by: "Columns" = None, *, checked: Checked | None = None
+        self,
+        field: str,
+        by: Columns = None,
+        *,
+        checked: Checked | None = None,
+        weight: Hashable = None,
+        where: Where = None,
     ) -> pd.DataFrame:
-        """How often the `done` rows have each value, overall or for each segment of `by`.
+        """How often the answered rows finally have each value.
 
-        `checked` holds the right answers of randomly drawn rows; overall, the review does by
-        default. With them, `share` is corrected for the model's bias, with a 95% interval.
+        From 30 random checks on, `share` is corrected for the model's errors, and `low` to `high`
+        is its 95% interval. A sampled run has intervals too.
+
+        Args:
+            field: An answer field, a part of one ("mentions.code"), or its nets ("codes:net").
+            by: Kept columns or answer fields to break down by, such as "store" or "date:month".
+            checked: A kept column with the right answers of random rows, to use for the review's.
+            weight: A kept column of survey weights.
+            where: The rows to count: for a kept column or an answer field, a value or a list.
+
+        Example:
+            result.shares("codes", by="region", weight="w", where={"plan": "pro"})
         """
-        return checks.shares_of(self, field, by, checked)
+        return counting.shares(self.summary.answers_with(field, checked), field, by, weight, where)
 
-    def review(self, field: str, size: int = 100, seed: int = 0) -> Review:
-        """A random sample of the answers, to confirm or correct. Each check is saved at once."""
-        if self.plan is None:
-            raise ToolkitError(
-                "A saved run does not hold the cells to review. Run result.analysis on its table "
-                "again: the answers in the cache cost nothing."
-            )
-        return Review(checks.labels_of(self, field), size, seed)
+    def crosstab(
+        self,
+        field: str,
+        by: Columns,
+        weight: Hashable = None,
+        where: Where = None,
+        min_base: float = 30,
+    ) -> Crosstab:
+        """Each segment's shares beside those of all other rows, marked where they differ.
 
-    def evaluate(self, field: str, checked: Checked | None = None) -> Evaluation:
-        """Score the answers against the right ones in `checked`, or else in the review."""
-        labels = checks.labels_of(self, field)
-        return evaluation.evaluate(labels, checks.sample_of(labels, checked))
+        Args:
+            field: The answer field to count, as in `shares`.
+            by: The kept column or answer field whose values are the segments, or several.
+            weight: A kept column of survey weights.
+            where: The rows to count, as in `shares`.
+            min_base: A segment of fewer rows is shown, and never marked.
 
-    def compare(self, other: "Result", field: str, checked: Checked | None = None) -> Comparison:
-        """This result beside another of the same table: their costs, scores and differences."""
-        if not isinstance(other, Result):
-            raise ToolkitError('Give a second result, as in one.compare(other, "sentiment").')
-        return checks.compare(self, other, field, checked)
+        Example:
+            result.crosstab("codes", "region")
+        """
+        summary, how = self.summary, {"weight": weight, "where": where, "min_base": min_base}
+        made: dict[str, Any] = {"source": self.about.source.get("path"), "labels": summary.labels}
+        return Crosstab.of(summary.answers, field, by, **how | made)
 
-    def to_excel(self, path: StrPath, by: "Columns" = None) -> Path:
-        """Write the sheets `results`, `summary` and `run`, and with `by` also `breakdown`."""
-        check_not_input(path, self.about.source.get("path"))
-        return workbook.write(self, path, by)
+    def findings(
+        self,
+        by: Columns = None,
+        *,
+        over: Hashable = None,
+        score: Hashable = None,
+        weight: Hashable = None,
+        where: Where = None,
+        since: "Result | str | None" = None,
+        min_base: float = 30,
+    ) -> Findings:
+        """What is commonest, where it stands out, what changed, and what goes with a score.
 
-    def to_json(self, path: StrPath) -> Path:
-        """Write `{"metadata": {...}, "rows": [...]}`, with one row for each source row."""
-        check_not_input(path, self.about.source.get("path"))
-        return raw.write(self, path)
+        Args:
+            by: The kept columns whose segments to compare.
+            over: A date column and its period, such as "date:month", to find changes.
+            score: A number column, such as a rating, to find what goes with it.
+            weight: A kept column of survey weights.
+            where: The rows to count, as in `shares`.
+            since: An earlier result of the same question, or its run id, to find changes against.
+            min_base: A segment of fewer rows is never marked or ranked.
 
-    def numbered(self) -> pd.DataFrame:
-        """The frame as exported: with its checks, and with each row's or group's number first."""
-        frame = checks.with_checks(self, self.frame.copy(deep=False))
-        if not self.analysis.group_by:
-            frame.insert(0, "row_number", self.units["number"].to_numpy()[self.places()])
-        return frame
-
-    def places(self) -> NDArray[np.intp]:
-        """Where the frame's rows are in `units`, even if the user has sorted or filtered it."""
-        frame, made = self.frame, self._as_made
-        same = frame.index.equals(made.index)
-        if same or made.index.is_unique:
-            places = np.arange(len(made)) if same else made.index.get_indexer(frame.index)
-            shared = made.columns.intersection(frame.columns)
-            if frame.index.is_(made.index) or (
-                (places >= 0).all() and frame[shared].equals(made[shared].iloc[places])
-            ):
-                return places
-        raise ToolkitError(
-            "result.frame was replaced by one whose rows cannot be matched to the run's. "
-            "Keep its index and its cells when you sort or filter it, or work on a copy."
+        Example:
+            result.findings(["region"], over="date:month", score="rating").to_html("brief.html")
+        """
+        summary, analysis, kept = self.summary, self.analysis, self.kept
+        answers = summary.answers if since is None else replace(summary.answers, keys=self.keys)
+        asked = [summary.labels[name] for name in analysis.columns if name in summary.labels]
+        facts = {
+            "Survey question": "; ".join(asked),
+            "Model": analysis.model.name,
+            "Question": " ".join(analysis.preset.prompt.replace("{row_json}", "").split()),
+            "Cost": cost_text(self.usage),
+        }
+        return Findings(
+            *(answers, by, over, score, weight, where, self._earlier(since), min_base),
+            title="; ".join(asked) or f"Findings in {self.about.file_name or 'the table'}",
+            facts=[(name, text) for name, text in facts.items() if text],
+            texts=[kept[name] for sent in analysis.columns for name in matching(sent, kept)],
+            source=self.about.source.get("path"),
+            notes=summary.caveats,
+            labels=summary.labels,
         )
 
-    @cached_property
-    def row_keys(self) -> Keys:
-        """A digest of each unit's sent cells, by which its checks are found; 0 if it is blank."""
-        if self.plan is None:
-            return self.units["key"].to_numpy()
-        return np.append(self.plan.keys, 0)[self.plan.slots]
+    def review(
+        self, field: str, size: int = 100, seed: int = 0, *, least_sure: bool = False
+    ) -> Review:
+        """A random sample of the answers, to confirm or correct. Each check is saved at once.
 
-    def stored(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-        """The description and the tables that the history keeps."""
-        description = {
-            "about": asdict(self.about),
-            "analysis": self.analysis.to_dict(),
-            "usage": asdict(self.usage),
-            "counts": self.counts,
-        }
-        units = self.units.assign(key=self.row_keys)
-        tables = {"frame": self.frame, "units": units, "members": self.members}
-        return description, {name: table for name, table in tables.items() if table is not None}
+        Args:
+            field: An enum or a boolean, or a list of them.
+            size: How many rows. A larger review goes on from a smaller one with the same seed.
+            seed: Of the random draw.
+            least_sure: Take the rows that the matcher is least sure of. They teach it most, and
+                are no random sample.
+
+        Example:
+            review = result.review("code", size=60)
+            review.record(0, "refund")
+        """
+        return Review(Book(self, self._closed(field)), size, seed, least_sure)
+
+    def correct(self, field: str, values: Mapping[int, Any]) -> None:
+        """Save the right values of rows that you picked. They never count as a random sample.
+
+        Args:
+            field: An answer field.
+            values: By row_number, a value or a list of them. None withdraws a row's check.
+
+        Example:
+            result.correct("code", {17: "refund", 40: "delivery"})
+        """
+        if not isinstance(values, Mapping | pd.Series):
+            raise ToolkitError('Give the values by row_number, as in {17: "refund"}.')
+        book, entries = Book(self, field), dict[int, Entry]()
+        rows = pd.Index(self.numbers).get_indexer(pd.Index([*values.keys()]))
+        for row, (number, value) in zip(rows.tolist(), values.items(), strict=True):
+            if row < 0:
+                raise ToolkitError(f"This result has no row with the row_number {number!r}.")
+            with within(f"Row {number}"):
+                entry = book.entry(row, value)
+                if entries.setdefault(int(book.keys[row]), entry) != entry:
+                    raise ToolkitError("Another row with the same cells is given another value.")
+        book.save(entries)
+
+    def import_checks(self, source: "Result | StrPath") -> Changes:
+        """Take checks that were made elsewhere, all or none, and report what changed.
+
+        Args:
+            source: The path of an export that was edited in Excel; or another result of this
+                table, or its run id, whose checks were made under other wording.
+
+        Example:
+            result.import_checks("answers.xlsx")
+        """
+        return importing.import_checks(self, source)
+
+    def evaluate(self, field: str, checked: Checked | None = None) -> Evaluation:
+        """Score the model's answers on the random checks.
+
+        Args:
+            field: An enum or a boolean, or a list of them.
+            checked: A kept column with the right answers of random rows, to use for the review's.
+
+        Example:
+            result.evaluate("code", checked="gold").accuracy
+        """
+        summary, column = self.summary, self._closed(field)
+        answers = summary.answers_with(field, checked)
+        for doubt in summary.doubts(column) if checked is None else ():
+            warn(doubt)
+        try:
+            return Evaluation.of(self, counting.score(answers, field))
+        except ToolkitError as error:
+            offers = [offer_text(offer) for offer in summary.offers if offer.field == column]
+            raise ToolkitError(" ".join([str(error), *offers])) from None
+
+    def compare(
+        self, *others: Any, field: str | None = None, checked: Checked | None = None
+    ) -> Comparison:
+        """Results of one table side by side, scored on the checks of any of them.
+
+        Args:
+            others: The other results, or a list of them; then `field` and `checked` may follow.
+            field: An enum or a boolean, or a list of them.
+            checked: A kept column with the right answers of random rows, to use for the reviews'.
+
+        Example:
+            result.compare(reworded, cheaper, "code")
+        """
+        given = [
+            x for other in others for x in (other if type(other) in (list, tuple) else [other])
+        ]
+        results = [each for each in given if isinstance(each, Result)]
+        rest = [*[field] * (field is not None), *given[len(results) :], checked]
+        if not results or not isinstance(rest[0], str):
+            raise ToolkitError(
+                'Give a second result and a field, as in one.compare(other, "code").'
+            )
+        for result in (self, *results):
+            result._closed(rest[0])
+        return Comparison.of([self, *results], rest[0], rest[1])
+
+    def to_excel(
+        self,
+        path: StrPath,
+        by: Columns = None,
+        *,
+        indicators: bool = False,
+        rows: Iterable[int] | None = None,
+    ) -> Path:
+        """Write the sheets `results`, `summary` and `run`, and return the path.
+
+        Args:
+            path: The .xlsx file. One that you have edited is kept beside the new one.
+            by: Kept columns to break the answers down by, in a sheet `breakdown`.
+            indicators: Add a 0/1 column for each code, for pivot tables and SPSS.
+            rows: Write only the rows with these row numbers, and no summary.
+
+        Example:
+            result.to_excel("answers.xlsx", by="store", indicators=True)
+        """
+        keep_old = self._keeps_old(path)
+        sheets = exports.workbook(self.summary, by, rows, indicators)
+        return write_workbook(path, sheets, keep_old=keep_old)
+
+    def to_csv(self, path: StrPath, *, indicators: bool = False) -> Path:
+        """Write the rows of the workbook's `results` sheet, and return the path.
+
+        Args:
+            path: The .csv file. One that you have edited is kept beside the new one.
+            indicators: Add a 0/1 column for each code.
+
+        Example:
+            result.to_csv("answers.csv")
+        """
+        keep_old = self._keeps_old(path)
+        rows = exports.sheet_rows(self.summary, indicators=indicators)
+        return write_csv(path, rows, keep_old=keep_old)
+
+    def to_json(self, path: StrPath) -> Path:
+        """Write `{"metadata": {...}, "rows": [...]}`, a row for each source row; return the path.
+
+        Args:
+            path: The .json file. One that you have edited is kept beside the new one.
+
+        Example:
+            result.to_json("answers.json")
+        """
+        with replacing(path, self._keeps_old(path)) as draft:
+            exports.write_json(self.summary, draft)
+        return Path(path).expanduser()
+
+    def add_to(self, source: StrPath, out: StrPath, *, prefix: str = "") -> Path:
+        """Copy your own file, with the final answers in new columns; return the copy's path.
+
+        Args:
+            source: The workbook or CSV that was analysed. Rows that moved are found by their cells.
+            out: The copy to write, of the same kind. All else in it stays as it is.
+            prefix: Put before the new columns' names, for a second question.
+
+        Example:
+            result.add_to("survey.xlsx", "survey-coded.xlsx")
+        """
+        check_not_input(out, self.about.source.get("path"))
+        return exports.add_to(self.summary, source, out, prefix)
+
+    def numbered(self) -> pd.DataFrame:
+        """The frame as exported: row numbers first, and a person's values beside the model's.
+
+        Example:
+            result.numbered().head()
+        """
+        return exports.numbered(self.summary)
 
     def __repr__(self) -> str:
-        return f"<Result of {self.analysis.preset.name}: {self.headline()}>"
+        summary = self.summary
+        return "\n".join(
+            [f"<Result of {self.analysis.preset.name}: {summary.headline}>", *summary.notes]
+        )
 
     def _repr_html_(self) -> str:
-        return display.result_html(self)
+        summary = self.summary
+        return summary.html(exports.numbered(summary).head(10).astype(object).map(as_cell))
+
+    def _closed(self, field: str) -> str:
+        if (column := self.column(field)) not in self.checkable:
+            raise ToolkitError(
+                "Only enum and boolean fields, and lists of them, can be checked, and "
+                f"{column!r} is of type {self.fields[column]['type']}."
+            )
+        return column
+
+    def _keeps_old(self, path: StrPath) -> bool:
+        """Whether this result is too poor to take the place of a file."""
+        check_not_input(path, self.about.source.get("path"))
+        return bool(self.about.stopped or self.counts["pending"] or not self.counts["done"])
+
+    def _earlier(self, since: object) -> Answers | None:
+        if since is None:
+            return None
+        run = since if isinstance(since, Run) else Run.saved(str(since))
+        for name in self.checkable:
+            now, then = self.wording(name), name in run.fields and run.wording(name)
+            if not (then and now.asks_the_same(then) and {*now.values} == {*then.values}):
+                raise ToolkitError(
+                    f"The run {run.run_id} asked another question: its prompt or the values of "
+                    f"{name} differ. Run this analysis on its table, and pass that result."
+                )
+        return replace(Summary(run).answers, keys=run.keys)
 
 
-def headline(counts: dict[str, int], *, grouped: bool) -> str:
-    words = {"error": "failed", "skipped": "skipped as blank", "pending": "pending"}
-    rest = [f"{counts[status]:,} {word}" for status, word in words.items() if counts[status]]
-    done = f"{counts['done']:,} of {sum(counts.values()):,} {'groups' if grouped else 'rows'} done"
-    return ", ".join([done, *rest])
+def result_of(plan: Plan, outcomes: list[Outcome | None], about: About, usage: Usage) -> Result:
+    frame, units = assemble(plan, outcomes, slice(None)), units_of(plan, outcomes)
+    return Result(frame, plan.recipe, about, usage, units, members_of(plan), plan)

@@ -1,0 +1,175 @@
+import shutil
+import subprocess
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import toolkit
+from tests.results.conftest import MOOD, answered, check, read, reviews, truthful
+from toolkit import Codebook, Preset, ToolkitError, ToolkitWarning
+
+OPEN = {
+    "note": {"type": "string"},
+    "score": {"type": "number"},
+    "day": {"type": "date"},
+    "at": {"type": "datetime"},
+    "late": {"type": "boolean", "nullable": True},
+    "stars": {"type": "enum", "values": [1, 2, "3", "=4"]},
+    "words": {"type": "array"},
+    "things": {
+        "type": "array",
+        "items": {"type": "object", "properties": {"n": {"type": "number"}}},
+    },
+}
+
+
+def edited(path, edits, *, shuffle=False):
+    """Type into cells, given as (row_number, column); then sort the sheet and filter it."""
+    book = openpyxl.load_workbook(path)
+    sheet = book["results"]
+    header, *rows = map(list, sheet.values)
+    for (number, column), value in edits.items():
+        next(row for row in rows if row[0] == number)[header.index(column)] = value
+    for line, row in enumerate(rows[::-1] if shuffle else rows, 2):
+        sheet.row_dimensions[line].hidden = shuffle and line > 5
+        for place, value in enumerate(row, 1):
+            sheet.cell(line, place).value = value
+    book.save(path)
+    return path
+
+
+def corrections(result):
+    changed = result.final["mood"] != result.frame["mood"]
+    return dict(zip(result.numbers[changed], result.final["mood"][changed], strict=True))
+
+
+def test_edits_are_found_in_any_column_of_a_sorted_and_filtered_sheet(result, tmp_path):
+    result.correct("mood", {1: "bad", 2: "bad"})
+    edits = {(9, "mood"): " Mixed ", (10, "mood.checked"): "MIXED", (19, "mood.final"): "mixed"}
+    edits |= {(1, "mood.checked"): None, (3, "mood.checked"): "good", (4, "mood"): "GOOD"}
+    path = edited(result.to_excel(tmp_path / "out.xlsx"), edits, shuffle=True)
+    changes = result.import_checks(path)
+    assert corrections(result) == {2: "bad", 9: "mixed", 10: "mixed", 19: "mixed"}
+    assert "3 corrected, 1 withdrawn, 1 confirmed" in str(changes)
+    assert "Row 9, mood: 'good' is now 'mixed'" in str(changes)
+    assert len(result.import_checks(path)) == 0
+
+
+def test_closed_fields_have_drop_downs(result, tmp_path):
+    book = openpyxl.load_workbook(result.to_excel(tmp_path / "out.xlsx"))
+    (rule,) = book["results"].data_validations.dataValidation
+    assert str(rule.sqref) == "C2:C201"
+    assert [value for (value,) in book["choices"].values] == MOOD["mood"]["values"]
+
+
+def test_an_old_export_does_not_undo_later_checks(result, tmp_path):
+    result.correct("mood", {1: "bad", 2: "bad"})
+    path = edited(result.to_excel(tmp_path / "out.xlsx"), {(9, "mood"): "mixed"})
+    result.correct("mood", {1: "mixed", 2: None, 10: "mixed"})
+    result.import_checks(path)
+    assert corrections(result) == {1: "mixed", 9: "mixed", 10: "mixed"}
+
+
+def test_another_models_answers_are_no_edits_even_next_month(table, tmp_path):
+    path = edited(answered(table, truthful).to_excel(tmp_path / "a.xlsx"), {(1, "mood"): "bad"})
+    grown = answered(reviews(250)[::-1])
+    grown.import_checks(path)
+    assert corrections(grown) == {250: "bad"}
+
+
+def test_an_export_carries_its_checks_to_another_machine(result, table, tmp_path, monkeypatch):
+    result.correct("mood", {9: "mixed"})
+    path = edited(result.to_excel(tmp_path / "out.xlsx"), {(10, "mood"): "mixed"})
+    monkeypatch.setenv("ROWSIGHT_HOME", str(tmp_path / "elsewhere"))
+    again = answered(table, passthrough=[])
+    again.import_checks(path)
+    assert corrections(again) == {9: "mixed", 10: "mixed"}
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ({(20, "mood"): "mxied"}, "Cell C21: Unknown mood value 'mxied'. Did you mean 'mixed'"),
+        ({(9, "mood.final"): "bad"}, "Cell C10 and Cell F10 give one text two values"),
+        ({(20, "row_number"): 999}, "Cell A21 names a row"),
+    ],
+)
+def test_one_bad_cell_is_named_and_nothing_is_imported(result, tmp_path, edit, message):
+    result.correct("mood", {1: "good"})
+    path = edited(result.to_excel(tmp_path / "out.xlsx"), {(9, "mood"): "mixed"} | edit)
+    with pytest.raises(ToolkitError, match=message):
+        result.import_checks(path)
+    assert corrections(result) == {}
+
+
+@pytest.mark.parametrize("pruned", [False, True])
+def test_a_workbook_of_another_table_is_refused(result, table, tmp_path, pruned):
+    other = answered(table.assign(text=table["text"] + "!"))
+    path = edited(other.to_excel(tmp_path / "out.xlsx"), {(9, "mood"): "mixed"})
+    if pruned:
+        toolkit.store.delete_run(other.run_id)
+    for source in (path, other):
+        with pytest.raises(ToolkitError, match="different rows"):
+            result.import_checks(source)
+
+
+def test_checks_made_with_other_sent_columns_still_are_a_sample(result, table):
+    check(result.review("mood", size=40))
+    wider = answered(table[::-1], columns=["shop", "text"])
+    wider.import_checks(result)
+    pd.testing.assert_frame_equal(wider.shares("mood"), result.shares("mood"))
+
+
+def test_a_csv_export_can_be_edited_too(table, tmp_path):
+    result = answered(table, passthrough=["text"])
+    rows = pd.read_csv(path := result.to_csv(tmp_path / "out.csv"))
+    rows.loc[8, "mood"] = "mixed"
+    rows[::-1].to_csv(path, index=False, sep=";")
+    result.import_checks(path)
+    assert corrections(result) == {9: "mixed"}
+
+
+def test_mentions_are_edited_as_lines_and_keep_their_quotes(table, tmp_path):
+    preset = Codebook(["food, drink", "staff"]).preset(several=True, tone=True, quotes=True)
+    said = [{"code": "food, drink", "tone": "negative", "quote": "review"}]
+    result = answered(table[:3], lambda text: {"mentions": said}, preset)
+    path = result.to_excel(tmp_path / "out.xlsx")
+    assert read(path)["mentions"][0] == "food, drink (negative): “review”"
+    result.import_checks(edited(path, {(2, "mentions"): "Food, drink; staff (Positive)"}))
+    added = {"code": "staff", "tone": "positive", "quote": None}
+    assert result.final["mentions"].tolist() == [said, [*said, added], said]
+
+
+def test_saving_in_libreoffice_edits_nothing(table, tmp_path, unavailable):
+    office = shutil.which("soffice") or unavailable("LibreOffice is not installed")
+    answers = [
+        ["=1+1\r\nand  more", 0.1 + 0.2, "2026-03-04", "2026-03-04T00:00:00", None, "3", [], []],
+        ["007", 1e20, "1850-01-01", "2026-03-04T09:15:00", True, "=4", ["a; b", "c"], [{"n": 1.0}]],
+        [" ", 2.0, "2026-12-01", "2026-03-04T09:15:00", False, 1, ["1"], []],
+    ]
+    rows = iter(dict(zip(OPEN, values, strict=True)) for values in answers)
+    result = answered(table[:3], lambda text: next(rows), Preset("Read it.", OPEN))
+    result.correct("note", {3: "mine"})
+    path, profile = result.to_excel(tmp_path / "out.xlsx"), (tmp_path / "profile").as_uri()
+    convert = ["--headless", "--convert-to", "xlsx", "--outdir", tmp_path / "saved", path]
+    subprocess.run([office, f"-env:UserInstallation={profile}", *convert], check=True)
+    path = tmp_path / "saved" / "out.xlsx"
+    assert len(result.import_checks(path)) == 0
+    edits = {(3, "score"): 3, (3, "late"): None, (3, "day"): pd.Timestamp("2027-01-02")}
+    changes = result.import_checks(edited(path, edits)).frame
+    assert changes.query("row_number == 3")["now"].tolist() == [3, "2027-01-02", "(unknown)"]
+
+
+def test_labels_that_pandas_read_are_refused_and_a_kept_column_is_taken(table, tmp_path):
+    table.to_excel(path := tmp_path / "in.xlsx", index=False)
+    result, gold = answered(path, passthrough=["truth"]), read(path)["truth"]
+    for checked in (gold, gold[10:].sample(50, random_state=0)):
+        with pytest.raises(ToolkitError, match=r'pandas counts from 0.*checked="gold"'):
+            result.evaluate("mood", checked)
+    with pytest.raises(ToolkitError, match="pandas counts from 0"):
+        answered(table).shares("mood", checked=toolkit.read_table(path)["truth"][:50])
+    assert result.evaluate("mood", checked="truth").accuracy == 0.8
+    assert result.shares("mood", checked="truth")["low"].tolist() == [0.5, 0.3, 0.2]
+    with pytest.warns(ToolkitWarning, match="plain counts"):
+        assert "low" not in result.shares("mood", checked={})

@@ -1,0 +1,324 @@
+"""A run's rows as data: how outcomes become them, and how they are known again."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from toolkit.asking import Outcome, Plan, Question, make_plan
+from toolkit.counting import Answers
+from toolkit.errors import ToolkitError, listening
+from toolkit.files import StrPath
+from toolkit.models import Usage
+from toolkit.recipe import Recipe
+from toolkit.results.wording import Wording
+from toolkit.store import runs
+from toolkit.tables import matching, plain_values, read_table
+from toolkit.version import __version__
+
+Keys = NDArray[np.int64]
+Places = NDArray[np.intp]
+
+STATUSES = ("done", "error", "skipped", "pending")
+_DTYPES = {"number": "float64", "integer": "Int64", "boolean": "boolean", "array": "object"}
+_SKIPPED, _PENDING = Outcome(None), Outcome(None)
+
+
+@dataclass(frozen=True)
+class About:
+    """`stopped` is why the run ended early; `pace` is its least and most seconds a request."""
+
+    run_id: str
+    started: str
+    source: dict[str, Any]
+    address: str
+    prompt: str
+    max_usd: float | None
+    batch: bool
+    stopped: str = ""
+    pace: list[float] | None = None
+    version: str = __version__
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def file_name(self) -> str:
+        """Without its folder, which is no business of whoever gets the export."""
+        return Path(self.source.get("path", "")).name
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """`frame` has one row for each row or group, with its answers and its `status`.
+
+    `units` runs beside it, with each one's number. `members` are the groups' source rows.
+    `plan` holds what was sent, and is gone from a reopened run.
+    """
+
+    frame: pd.DataFrame
+    analysis: Recipe
+    about: About
+    usage: Usage
+    units: pd.DataFrame
+    members: pd.DataFrame | None = None
+    plan: Plan | None = None
+
+    def __post_init__(self) -> None:
+        self._as_made = self.frame.copy(deep=False)
+
+    @staticmethod
+    def saved(run_id: str) -> "Run":
+        saved, tables = runs.load_run(run_id)
+        recipe, usage = Recipe.from_dict(saved["analysis"]), Usage(**saved["usage"])
+        return Run(tables["frame"], recipe, About(**saved["about"]), usage, tables["units"])
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+        """The description and the tables that the history keeps."""
+        description = {
+            "about": asdict(self.about),
+            "analysis": self.analysis.to_dict(),
+            "usage": asdict(self.usage),
+            "counts": self.counts,
+        }
+        units = self.units.assign(key=self.row_keys)
+        tables = {"frame": self.frame, "units": units, "members": self.members}
+        return description, {name: table for name, table in tables.items() if table is not None}
+
+    @property
+    def run_id(self) -> str:
+        return self.about.run_id
+
+    @property
+    def partial(self) -> bool:
+        """Whether a limit or a sample left out some of the table's rows."""
+        source = self.about.source
+        return bool(source.get("partial", source.get("limit") == len(self.units)))
+
+    @property
+    def fields(self) -> dict[str, dict[str, Any]]:
+        """Each answer column of the frame, with its part of EXPECTED_JSON."""
+        names, _ = self.analysis.column_names()
+        return {names[name]: spec for name, spec in self.analysis.preset.schema.columns.items()}
+
+    @property
+    def kept(self) -> dict[Hashable, Hashable]:
+        """The frame's label for each kept column, by the name that the analysis gave."""
+        _, names = self.analysis.column_names(self.analysis.passthrough)
+        labels = [label for label in self.frame.columns if label not in self.fields]
+        return {name: at[0] for name, label in names.items() if (at := matching(label, labels))}
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many rows have each status."""
+        found = self.frame["status"].value_counts()
+        return {status: int(found.get(status, 0)) for status in STATUSES}
+
+    @property
+    def answered_by(self) -> dict[Any, int]:
+        """With a shortcut or the matcher, how many rows each kind of answerer took."""
+        shortcut = self.analysis.origin_columns
+        return self.frame["answered_by"].value_counts().to_dict() if shortcut else {}
+
+    @property
+    def numbers(self) -> Keys:
+        """The number of each row or group of the frame."""
+        return self.units["number"].to_numpy()[self.places()]
+
+    @property
+    def done(self) -> NDArray[np.bool_]:
+        return (self.frame["status"] == "done").to_numpy(dtype=bool, na_value=False)
+
+    @property
+    def keys(self) -> Keys:
+        """A digest of the sent cells of each row of the frame."""
+        return self.row_keys[self.places()]
+
+    @cached_property
+    def row_keys(self) -> Keys:
+        """A digest of each unit's sent cells; 0 if it is blank."""
+        return unit_keys(self.plan) if self.plan else self.units["key"].to_numpy()
+
+    def wording(self, field: str) -> Wording:
+        """The question that an answer column answers."""
+        names = {column: name for name, column in self.analysis.column_names()[0].items()}
+        return Wording.of(self.analysis.preset, names[self.column(field)])
+
+    def column(self, field: str) -> str:
+        """The frame's name for the column that holds an answer field."""
+        if field in self.fields:
+            return field
+        return Answers(self.frame, self.fields, self.numbers).column(field)
+
+    def places(self) -> Places:
+        """Where the frame's rows are in `units`, even if the user has sorted or filtered it."""
+        frame, made = self.frame, self._as_made
+        same = frame.index.equals(made.index)
+        if same or made.index.is_unique:
+            places = np.arange(len(made)) if same else made.index.get_indexer(frame.index)
+            shared = made.columns.intersection(frame.columns)
+            if frame.index.is_(made.index) or (
+                (places >= 0).all() and frame[shared].equals(made[shared].iloc[places])
+            ):
+                return places
+        raise ToolkitError(
+            "result.frame was replaced by one whose rows cannot be matched to the run's. "
+            "Keep its index and its cells when you sort or filter it, or work on a copy."
+        )
+
+    def sent(self, rows: Sequence[int] | Places) -> list[dict[str, Any]]:
+        """The cells that were sent for these positions; none where they can no longer be had."""
+        kept = self.kept
+        names = {str(name): matching(name, kept) for name in self.analysis.columns}
+        if not self.plan and not self.analysis.group_by and all(names.values()):
+            columns = {name: self.frame[kept[found[0]]] for name, found in names.items()}
+            cells = zip(*(plain_values(c.iloc[list(rows)]) for c in columns.values()), strict=True)
+            return [dict(zip(names, row, strict=True)) for row in cells]
+        keys = self.keys[list(rows)].tolist()
+        return [_cells(self._questions[key]) if key in self._questions else {} for key in keys]
+
+    def read_again(self, path: StrPath) -> pd.DataFrame:
+        """A file, read as the run's was. Rows that were hidden only since then are read."""
+        source = self.about.source
+        options = source.get("options", {"sheet": source.get("sheet")})
+        with listening():
+            return read_table(path, **options | {"hidden_rows": not source.get("hidden_rows")})
+
+    def plan_for(self, table: pd.DataFrame) -> Plan:
+        """What this analysis would send of a table."""
+        ours = self.analysis
+        recipe = Recipe(ours.preset, ours.columns, None, ours.group_by, model="any")
+        recipe.redact = ours.redact
+        with listening():
+            return make_plan(recipe, table)
+
+    @cached_property
+    def _questions(self) -> dict[int, Question]:
+        plan = self.plan
+        if not plan and (path := self.about.source.get("path")):
+            with suppress(ToolkitError):
+                plan = self.plan_for(self.read_again(path))
+        return dict(zip(plan.keys.tolist(), plan.questions, strict=True)) if plan else {}
+
+
+def unit_keys(plan: Plan) -> Keys:
+    return np.append(plan.keys, 0)[plan.slots]
+
+
+def row_ids(keys: Keys) -> pd.Index:
+    """Like keys, but each repeat of a row has one of its own."""
+    repeats = pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
+    return pd.Index(keys + repeats * 0x1E3779B97F4A7C15)
+
+
+def _cells(question: Question) -> dict[str, Any]:
+    """A group has a list of values for each column."""
+    rows = question.cells()
+    if isinstance(question.data, str):
+        return rows[0]
+    return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+def answer_values(column: "pd.Series[Any]") -> list[Any]:
+    """An answer column's values as the model gave them."""
+    return column.astype(object).where(column.notna(), None).tolist()
+
+
+def units_of(plan: Plan, outcomes: Sequence[Outcome | None]) -> pd.DataFrame:
+    """Each unit's number and, on one row of each question audited, the classifier's answer."""
+    units = pd.DataFrame({"number": plan.numbers})
+    if plan.recipe.cascade:
+        guesses = np.array([*(outcome and outcome.guess for outcome in outcomes), None], object)
+        units["guess"] = np.where(pd.Index(plan.slots).duplicated(), None, guesses[plan.slots])
+    return units
+
+
+def assemble(
+    plan: Plan, outcomes: Sequence[Outcome | None], units: slice | list[int]
+) -> pd.DataFrame:
+    """The result's rows for these units."""
+    positions = np.arange(len(plan.slots))[units]
+    found = [
+        _SKIPPED if slot < 0 else outcomes[slot] or _PENDING for slot in plan.slots[units].tolist()
+    ]
+    kept = plan.kept.iloc[units]
+    answer_names, kept_names = plan.recipe.column_names(kept.columns)
+    columns: dict[Hashable, Any] = {kept_names[label]: cells.array for label, cells in kept.items()}
+    if plan.groups:
+        sizes = np.bincount(plan.groups.units, minlength=len(plan.slots))[units]
+        columns = {"group_number": plan.numbers[units], **columns, "group_size": sizes}
+    columns |= zip(answer_names.values(), _answers(plan, found), strict=True)
+    if plan.groups and plan.recipe.preset.schema.has_quotes:
+        pairs = zip(positions.tolist(), found, strict=True)
+        rows = [outcome.answer and plan.quote_rows(unit, outcome.answer) for unit, outcome in pairs]
+        columns["quote_rows"] = pd.Series(rows, dtype=object).array
+    columns |= {name: _origins(name, found) for name in plan.recipe.origin_columns}
+    remarks = plan.groups.blank_keys if plan.groups else {}
+    columns |= _verdicts(found, (remarks.get(unit) for unit in positions.tolist()))
+    frame = pd.DataFrame({name: _as_is(cells) for name, cells in columns.items()})
+    return frame.set_axis(kept.index)
+
+
+def _answers(plan: Plan, found: list[Outcome]) -> list[Any]:
+    schema = plan.recipe.preset.schema
+    cells = np.full((len(schema.columns), len(found)), None, dtype=object)
+    for unit, outcome in enumerate(found):
+        if outcome.answer is not None:
+            for column, value in enumerate(schema.flatten(outcome.answer)):
+                cells[column, unit] = value
+    return [_typed(*column) for column in zip(cells, schema.columns.values(), strict=True)]
+
+
+def _typed(values: Any, spec: dict[str, Any]) -> Any:
+    if not all(isinstance(value, str) for value in spec.get("values", ())):
+        return values
+    try:
+        return pd.Series(values, dtype=object).astype(_DTYPES.get(spec["type"], "str")).array  # type: ignore[call-overload]
+    except (OverflowError, TypeError):  # an integer beyond 64 bits
+        return values
+
+
+def _origins(name: str, found: list[Outcome]) -> Any:
+    if name != "answered_by":
+        return np.array([outcome.score for outcome in found], dtype=float).round(4)
+    return pd.array([outcome.by if outcome.answer else None for outcome in found], dtype="str")
+
+
+def _verdicts(found: list[Outcome], remarks: Iterable[str | None]) -> dict[Hashable, Any]:
+    verdicts = {
+        "status": [_status(outcome) for outcome in found],
+        "warnings": [
+            " ".join((remark, *outcome.warnings) if remark else outcome.warnings)
+            for outcome, remark in zip(found, remarks, strict=True)
+        ],
+        "error": [outcome.error for outcome in found],
+    }
+    return {name: pd.array(texts, dtype="str") for name, texts in verdicts.items()}
+
+
+def _status(outcome: Outcome) -> str:
+    if outcome.answer is not None:
+        return "done"
+    return "error" if outcome.error else "skipped" if outcome is _SKIPPED else "pending"
+
+
+def _as_is(cells: Any) -> "pd.Series[Any]":
+    """Left to itself, pandas would infer another type for a column of objects."""
+    plain = isinstance(cells, pd.arrays.NumpyExtensionArray)
+    return pd.Series(cells, dtype=cells.to_numpy().dtype if plain else cells.dtype, copy=False)
+
+
+def members_of(plan: Plan) -> pd.DataFrame | None:
+    """The groups' source rows, with the passthrough columns that are not group keys."""
+    if not plan.groups:
+        return None
+    kept = plan.groups.kept.drop(columns=plan.kept.columns, errors="ignore")
+    _, names = plan.recipe.column_names(kept.columns)
+    members = kept.rename(columns=names).reset_index(drop=True)
+    members.insert(0, "row_number", plan.groups.row_numbers)
+    members["group_number"] = plan.numbers[plan.groups.units]
+    return members
