@@ -25,7 +25,7 @@ from toolkit.tables.columns import listed, matching
 from toolkit.tables.limits import digest
 from toolkit.tables.values import cells_of, plain_value
 from toolkit.tables.workbooks import sheet_parts
-from toolkit.tables.writing import csv_value, replacing_by_receipt
+from toolkit.tables.writing import csv_value, replacing
 
 Additions = dict[int, Sequence[Any]]  # the new cells of each row, by its number
 Element = Any
@@ -64,7 +64,7 @@ def amend(table: pd.DataFrame, out: StrPath, columns: pd.DataFrame) -> Path:
     cells = (map(_cell, cells_of(column)) for _, column in columns.items())
     rows |= zip(columns.index, zip(*cells, strict=True), strict=True)
     rows |= dict.fromkeys(source["name_rows"], names)
-    with replacing_by_receipt(out, False, table) as draft:
+    with replacing(out, False) as draft:
         (_amend_csv if source["format"] == "delimited" else _amend_workbook)(source, rows, draft)
     if not source["name_rows"]:
         warn(f"{path.name} has no header. The new columns are, in order, {listed(names, 99)}.")

@@ -105,7 +105,7 @@ def row_xml(number: int, pens: Iterable[Pen], values: Sequence[Any], lines: int 
 def lines_of(values: Iterable[Any], widths: Iterable[int]) -> int:
     """About how many lines a row takes once its texts are wrapped."""
     heights = (
-        sum(len(line) // (width - 4) + 1 for line in value.split("\n"))
+        sum(len(line) // max(width - 4, 2) + 1 for line in value.split("\n"))
         for value, width in zip(values, widths, strict=False)
         if type(value) is str and (len(value) > width - 3 or "\n" in value)
     )

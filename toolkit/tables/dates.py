@@ -69,7 +69,7 @@ def to_dates(series: pd.Series, *, bad_as_blank: bool = False, days: bool = Fals
 def _error(cells: pd.Series, in_doubt: bool) -> DateError:
     more = f" (and {len(cells) - 1:,} more)" if len(cells) > 1 else ""
     where = f"Column {cells.name!r}, row {cells.index[0]}: {str(cells.iloc[0])[:80]!r}{more}"
-    doubt = "could be day first or month first. Say which, with read_table's day_first=."
+    doubt = "could be day first or month first. Pass day_first=True or day_first=False."
     error = DateError(f"{where} {doubt if in_doubt else 'is not a date. Write it as YYYY-MM-DD.'}")
     error.column, error.cells = cells.name, {row: str(cell) for row, cell in cells.items()}
     error.rows, error.in_doubt = list(cells.index), in_doubt

@@ -1,11 +1,10 @@
 """Workbooks and CSV files that hold exactly what the frames do, ready to hand over."""
 
 import csv
-import hashlib
 import io
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import count, zip_longest
@@ -49,7 +48,6 @@ _NOTE = Look(italic=True, colour="595959", wrap=False)
 _NOT_IN_LABELS = ("showSerName", "showCatName", "showLegendKey", "showPercent")
 _MOST_BARS = 30
 _ROW_CM = 0.5
-_PROPERTIES, _UNSEALED = "docProps/core.xml", "unsealed"
 
 
 @dataclass(frozen=True)
@@ -114,9 +112,9 @@ def write_workbook(
     if target.suffix.lower() != ".xlsx":
         raise ToolkitError(f"Cannot write a workbook to {target}: end the name with .xlsx.")
     tables = [sheet for sheet in sheets if isinstance(sheet, Sheet)]
-    with replacing(target, keep_old, [table.frame for table in tables], _is_sealed) as draft:
+    with replacing(target, keep_old, [table.frame for table in tables]) as draft:
         book = Workbook(write_only=True)
-        book.properties.creator, book.properties.identifier = "Rowsight", _UNSEALED
+        book.properties.creator = "Rowsight"
         contents: list[Iterable[str]] = []
         offers = []
         for sheet in sheets:
@@ -142,7 +140,7 @@ def write_csv(path: StrPath, frame: pd.DataFrame, *, keep_old: bool = False) -> 
         >>> write_csv("output/reviews.csv", table)
     """
     target = Path(path).expanduser()
-    with replacing_by_receipt(target, keep_old, frame) as draft:
+    with replacing(target, keep_old, [frame]) as draft:
         columns = [map(csv_value, [label, *excel_values(cells)]) for label, cells in frame.items()]
         with draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
             csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(zip(*columns, strict=True))
@@ -158,50 +156,26 @@ def csv_value(cell: object) -> object:
 
 
 @contextmanager
-def replacing(
-    path: StrPath,
-    keep_old: bool,
-    frames: Iterable[pd.DataFrame] = (),
-    is_ours: Callable[[Path], bool] = Path.exists,
-) -> Iterator[Path]:
-    """Yield a draft, which takes the place of `path` once it is whole, unless that is an input."""
-    target = Path(path).expanduser()
+def replacing(path: StrPath, keep_old: bool, frames: Iterable[pd.DataFrame] = ()) -> Iterator[Path]:
+    """Yield a draft, which takes the place of `path` once it is whole, unless that is an input.
+
+    The store has the digest of each file that we wrote. Any other file is kept beside the new one.
+    """
+    target, receipts, kept = Path(path).expanduser(), home() / "exports", None
     for frame in frames:
         if isinstance(source := frame.attrs.get("source"), dict):
             check_not_input(target, source.get("path"))
     check_writable(target)
-    kept = None
     with atomic_write(target) as draft:
         yield draft
-        if target.exists() and target.stat().st_size and (keep_old or not is_ours(target)):
+        receipts.mkdir(exist_ok=True)
+        is_there = target.exists() and target.stat().st_size
+        if is_there and (keep_old or not (receipts / digest(target)).exists()):
             names = (target.with_stem(f"{target.stem}.old-{number}") for number in count(1))
             kept = target.replace(next(name for name in names if not name.exists()))
+        (receipts / digest(draft)).touch()
     if kept:
         warn(f"The file that was at {target} is kept beside it, as {kept.name}.")
-
-
-@contextmanager
-def replacing_by_receipt(path: StrPath, keep_old: bool, frame: pd.DataFrame) -> Iterator[Path]:
-    """For files with no room for a seal: the store remembers the digests of those we wrote."""
-    receipts = home() / "exports"
-    with replacing(path, keep_old, [frame], lambda old: (receipts / digest(old)).exists()) as draft:
-        yield draft
-        receipts.mkdir(exist_ok=True)
-        (receipts / digest(draft)).touch()
-
-
-def _seal(archive: ZipFile) -> bytes:
-    """A digest of a workbook's parts, to keep in its properties. Any edit breaks it."""
-    parts = [(p.filename, p.CRC) for p in archive.infolist() if p.filename != _PROPERTIES]
-    return hashlib.sha256(repr(parts).encode()).hexdigest().encode()
-
-
-def _is_sealed(path: Path) -> bool:
-    try:
-        with ZipFile(path) as archive, archive.open(_PROPERTIES) as properties:
-            return _seal(archive) in properties.read(10_000)
-    except Exception:  # broken bytes raise errors of any kind
-        return False
 
 
 def _drop_downs(book: Workbook, offers: list[tuple[Any, Sheet, str]]) -> Iterator[str]:
@@ -239,10 +213,8 @@ def _save(book: Workbook, contents: list[Iterable[str]], path: Path) -> None:
             for part in source.namelist():
                 if part in by_part:
                     _splice(archive, part, source.read(part), by_part[part])
-                elif part != _PROPERTIES:
+                else:
                     archive.writestr(part, source.read(part))
-            sealed = source.read(_PROPERTIES).replace(_UNSEALED.encode(), _seal(archive))
-            archive.writestr(_PROPERTIES, sealed)
 
 
 def _splice(archive: ZipFile, part: str, empty_sheet: bytes, rows: IO[bytes]) -> None:
@@ -396,7 +368,8 @@ def _fitted(block: Block, value: object) -> object:
 def _set_widths(sheet: Any, tables: list[list[list[Any]]]) -> list[int]:
     rows, widths = [row for table in tables for row in table], []
     for number, column in enumerate(zip_longest(*rows), 1):
-        widths.append(max(12, min(max(map(shown_width, column)) + 3, 45 if number == 1 else 100)))
+        widest = max(map(shown_width, column))
+        widths.append(3 if widest == 1 else max(12, min(widest + 3, 45 if number == 1 else 100)))
         sheet.column_dimensions[get_column_letter(number)].width = widths[-1]
     return widths
 
