@@ -105,6 +105,61 @@ def test_a_rerun_asks_for_just_the_failed_rows(on_dask, client, echo, rows, prov
     assert pd.read_parquet(out)["echo"].tolist() == rows(20)["text"].tolist()
 
 
+def test_failed_rows_are_replaced_even_if_row_numbers_repeat(on_dask, echo, rows, provider, out):
+    table = rows(8).set_axis(pd.Index([5, 4, 3, 2] * 2, name="row_number"))
+    analysis, working = echo(), provider.script
+    provider.script = lambda r: error(400, "No") if r.data["text"] == "row 1" else working(r)
+    with pytest.warns(toolkit.ToolkitWarning, match="1 failed"):
+        on_dask(analysis, dd.from_pandas(table, 1, sort=False))
+    provider.script = working
+    on_dask(analysis, dd.from_pandas(table, 1, sort=False))
+    assert pd.read_parquet(out)["echo"].tolist() == table["text"].tolist()
+
+
+def test_old_parts_stay_until_all_their_replacements_are_whole(on_dask, echo, rows, provider, out):
+    on_dask(echo(), rows(20))
+    before, changed = pd.read_parquet(out), echo(language="German")
+    missing = error(404, "The model does not exist", code="model_not_found")
+    provider.script = lambda r: missing if r.data["text"] == "row 19" else {"echo": "neu"}
+    with pytest.raises(toolkit.RunStopped, match="still holds the earlier"):
+        on_dask(changed, rows(20), parts=2)
+    assert pd.read_parquet(out).equals(before)
+    provider.script = lambda request: {"echo": "neu"}
+    on_dask(changed, rows(20), parts=2)
+    assert pd.read_parquet(out)["echo"].tolist() == ["neu"] * 20
+    assert len([*out.iterdir()]) == 2
+
+
+def test_a_budget_that_suffices_in_total_does_not_stop(on_dask, echo, rows, provider, out):
+    def script(request):
+        dear = int(request.data["text"].split()[1]) < 10
+        return completion('{"echo": "x"}', usage=(400 if dear else 1, 1))
+
+    analysis = echo(model=provider.model(prices=(100, 1)))
+    provider.script = script
+    totals = on_dask(analysis, rows(40), max_usd=0.55)
+    assert totals.counts["done"] == len(pd.read_parquet(out)) == len(provider.requests) == 40
+    assert totals.usage.cost_usd <= 0.55
+
+
+def test_dates_are_read_by_the_whole_table(on_dask, echo, rows, provider, out):
+    table = rows(4).assign(date=["01/02/2026", "03/04/2026", "25/04/2026", "05/02/2026"])
+    analysis = echo(group_by="date:month")
+    provider.script = lambda request: {"echo": str(len(request.data))}
+    on_dask(analysis, table, parts=2)
+    same(pd.read_parquet(out), analysis.run(table))
+
+
+def test_a_workers_checks_add_no_column(on_dask, client, analysis_of, rows, out, monkeypatch):
+    stores = client.run(lambda: os.environ["ROWSIGHT_HOME"])
+    monkeypatch.setenv("ROWSIGHT_HOME", next(iter(stores.values())))
+    result = analysis_of().run(rows(8))
+    result.review("mood", size=1).record(0, "bad")
+    on_dask(analysis_of(), rows(8))
+    columns = {tuple(pd.read_parquet(part)) for part in out.iterdir()}
+    assert columns == {("row_number", *result.frame)}
+
+
 def test_the_budget_holds_for_the_whole_cluster(on_dask, echo, rows, provider):
     analysis = echo(model=provider.model(prices=(100, 1)))
     provider.script = lambda request: completion('{"echo": "x"}', usage=(400, 10))

@@ -151,3 +151,12 @@ def test_it_runs_inside_a_running_event_loop(echo, rows):
 def test_a_progress_bar_is_shown(echo, rows, capsys):
     echo().run(rows(3))
     assert "3/3" in "".join(capsys.readouterr())
+
+
+def test_no_saved_run_holds_what_was_masked(provider, echo):
+    table = pd.DataFrame({"Text": ["Write to a@example.com", "Fine"], "mail": "b@example.com"})
+    sent = {"columns": ["text", "mail"], "redact": ["text", "mail"], "passthrough": "text"}
+    for analysis in (echo(**sent), echo(**sent, group_by="mail")):
+        provider.script = lambda request: {"echo": "x"}
+        _, tables = toolkit.store.runs.load_run(analysis.run(table).run_id)
+        assert not any("example.com" in saved.to_csv() for saved in tables.values())

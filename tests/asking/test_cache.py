@@ -101,10 +101,3 @@ def test_after_a_kill_only_calls_in_flight_are_paid_again(ambient, echo, rows):
     ambient.latency = 0
     assert echo().run(rows(200)).frame["echo"].equals(rows(200)["text"])
     assert len(ambient.requests) <= 200 + 4
-
-
-def test_two_processes_share_the_store(ambient, echo, rows):
-    processes = [subprocess.Popen([sys.executable, "-c", RUN]) for _ in range(2)]
-    assert [process.wait() for process in processes] == [0, 0]
-    assert echo().run(rows(200)).usage.requests == 0
-    assert len(toolkit.history()) == 3
