@@ -12,7 +12,7 @@ from toolkit.embeddings import AUTO
 from toolkit.errors import ToolkitError, check_format, check_number, unknown
 from toolkit.files import StrPath
 from toolkit.models import Model
-from toolkit.presets import Preset, load_preset
+from toolkit.presets import Preset, items_of, load_preset
 
 FORMAT = 1
 MATCHER = "local:match"
@@ -206,10 +206,11 @@ class Recipe:
         if len(chosen) > 1:
             raise ToolkitError(f"Choose {' or '.join(chosen)}: each would void the other's audit.")
         for name, spec in self.preset.schema.columns.items():
-            if self.cascade and spec["type"] not in CLOSED:
+            held = items_of(spec) if spec["type"] == "array" else spec
+            if self.cascade and held["type"] not in CLOSED:
                 raise ToolkitError(
-                    f"A cascade needs a preset whose fields are all enums or booleans, and "
-                    f"{name!r} is of type {spec['type']}. Remove that field, or the cascade."
+                    f"A cascade needs a preset whose fields are all enums, booleans or lists of "
+                    f"them, and {name!r} is of type {held['type']}. Remove that field, or the cascade."
                 )
 
 

@@ -67,7 +67,7 @@ def test_damaged_claims_cost_a_run_nothing(echo, rows):
 
 
 def test_answers_without_a_date_are_never_pruned_early():
-    with closing(store.Answers()) as answers:
+    with closing(store.AnswerCache()) as answers:
         answers._cache.set("undated", "{}")
     assert store.prune(older_than_days=1).answers == 1
     assert store.prune(older_than_days=0).answers == 0

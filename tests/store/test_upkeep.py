@@ -8,7 +8,7 @@ from toolkit.files import home
 
 
 def fill(count):
-    answers = store.Answers()
+    answers = store.AnswerCache()
     for number in range(count):
         answers.put(str(number), {"answer": "x" * 1000})
     return answers
@@ -62,6 +62,6 @@ def test_a_damaged_run_is_named_and_hides_no_other(echo, rows):
 
 
 def test_a_newer_cache_is_refused():
-    store.Answers().put("format", {"format": 2})
+    store.AnswerCache().put("format", {"format": 2})
     with pytest.raises(toolkit.ToolkitError, match="Upgrade Rowsight"):
-        store.Answers()
+        store.AnswerCache()

@@ -13,9 +13,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from toolkit.asking import Answerer, Asker, Engine, Plan, Stop, Tally, by_model, pace_of
-from toolkit.asking.asker import CANCELLED
-from toolkit.asking.shortcuts import by_shortcut
+from toolkit.asking import CANCELLED, Asker, Engine, Plan, Stop, Tally, answerers, pace_of
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
 from toolkit.models import Meter, Usage
 from toolkit.progress import money, progress_bar
@@ -271,7 +269,7 @@ class Job:
                 self._deliver(engine, await off_loop(self._saved_snapshot))
 
         try:
-            await engine.run(_answerers(self.plan), hand_over)
+            await engine.run(answerers(self.plan.recipe), hand_over)
             await hand_over()
         except BaseException as error:
             if not ending.done():
@@ -357,10 +355,6 @@ def wait_for_calls(say: Callable[[str], object] = print) -> None:
         say(f"Waiting for {calls:,} calls in flight, which are paid for. Ctrl-C leaves at once.")
     for job in ending:
         job.settled()
-
-
-def _answerers(plan: Plan) -> list[Answerer]:
-    return [by_shortcut, by_model]
 
 
 def _check_batch(plan: Plan) -> None:

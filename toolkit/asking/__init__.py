@@ -1,9 +1,13 @@
 """A plan becomes answers: from the cache, the model, or whoever answers in its place."""
 
-from toolkit.asking.asker import Asker, Stop, converse
+from functools import partial
+
+from toolkit.asking.asker import CANCELLED, Asker, Stop, converse
+from toolkit.asking.cascade import by_cascade
 from toolkit.asking.engine import Answerer, Engine, Tally, by_model
 from toolkit.asking.estimate import Estimate, estimate, pace_of
 from toolkit.asking.memory import Outcome
+from toolkit.asking.packing import by_packs
 from toolkit.asking.plan import (
     FileTable,
     Plan,
@@ -15,8 +19,11 @@ from toolkit.asking.plan import (
     row_numbers,
     source_of,
 )
+from toolkit.asking.semantic import by_similar_rows
+from toolkit.recipe import Recipe
 
 __all__ = [
+    "CANCELLED",
     "Answerer",
     "Asker",
     "Engine",
@@ -28,7 +35,7 @@ __all__ = [
     "Selection",
     "Stop",
     "Tally",
-    "by_model",
+    "answerers",
     "converse",
     "estimate",
     "make_plan",
@@ -38,3 +45,14 @@ __all__ = [
     "row_numbers",
     "source_of",
 ]
+
+
+def answerers(recipe: Recipe) -> list[Answerer]:
+    """Who answers a recipe's questions, in turn."""
+    if recipe.cascade:
+        return [partial(by_cascade, settings=recipe.cascade), by_model]
+    if recipe.semantic_cache:
+        return [partial(by_similar_rows, settings=recipe.semantic_cache), by_model]
+    if recipe.pack:
+        return [partial(by_packs, settings=recipe.pack), by_model]
+    return [by_model]

@@ -11,7 +11,7 @@ from toolkit.asking.memory import Memory, Outcome
 from toolkit.errors import RunStopped, ToolkitError
 from toolkit.models import BatchClient, Client, Fault, Kind, Meter, Model, Request
 from toolkit.presets import Messages, Schema, with_feedback
-from toolkit.store import Answers
+from toolkit.store import AnswerCache
 from toolkit.waiting import in_thread, off_loop
 
 ATTEMPTS = 3
@@ -69,7 +69,7 @@ class Asker:
         self.stopped = asyncio.Event()
         self.cause: Stop | None = None
         self.reason = ""
-        self._answers = Answers() if cache else None
+        self._answers = AnswerCache() if cache else None
         self._memories: dict[Schema | None, Memory] = {}
         self._calls: dict[asyncio.Task[Any] | None, Sequence[str]] = {}
         self._portion, self._gate, self._connecting = portion, _Gate(), asyncio.Lock()
@@ -90,19 +90,24 @@ class Asker:
         return outcome
 
     async def ask(
-        self, messages: Messages, schema: Schema | None, cells: list[dict[str, Any]] | None = None
+        self,
+        messages: Messages,
+        schema: Schema | None,
+        cells: list[dict[str, Any]] | None = None,
+        kept_as: Messages | None = None,
     ) -> Outcome:
         """A valid answer. `cells` are the rows that its quotes must come from."""
         memory, request, tries = self.memory(schema), Request(messages, schema), 0
+        kept_as = kept_as or messages
         while tries < ATTEMPTS:
-            if outcome := self.recall(messages, schema):  # another run may have paid for it by now
+            if outcome := self.recall(kept_as, schema):  # another run may have paid for it by now
                 return outcome
-            if (reply := await self.call(request, [memory.key(messages)])) is None:
+            if (reply := await self.call(request, [memory.key(kept_as)])) is None:
                 continue
             tries += 1
             answer, errors, warnings = memory.read(reply, cells, last_try=tries == ATTEMPTS)
             if answer is not None:
-                return self.keep(messages, schema, Outcome(answer, tuple(warnings)))
+                return self.keep(kept_as, schema, Outcome(answer, tuple(warnings)))
             request = Request(with_feedback(messages, reply, errors), schema, retry_of=messages)
         raise Fault(Kind.INVALID, f"No valid answer in {ATTEMPTS} attempts. {' '.join(errors)}")
 

@@ -1,38 +1,111 @@
 """Ask the model about some rows, and let an audited classifier answer the rest."""
 
-import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from toolkit.asking.audit import Purse
-from toolkit.asking.classifier import Guesses, Label, classify
-from toolkit.embeddings import Vectors, centred
+from toolkit.asking.audit import Odds, Purse, draw, tolerated
+from toolkit.asking.classifier import Choice, Guesses, Label, choices_in, classify
+from toolkit.asking.engine import Engine
+from toolkit.asking.memory import Outcome
+from toolkit.embeddings import Embedder, Vectors, centred
+from toolkit.presets import Schema, items_of, leaves
 from toolkit.recipe import Cascade
 from toolkit.waiting import off_loop
 
 Ask = Callable[[list[int]], Awaitable[Sequence[Label | None]]]
 
+CLASSIFIER = "classifier"
 FIRST_BATCH = 100
 _SMALLEST_BATCH = 50
 _AUDIT_BATCH = 20
 _MOST_EXAMPLES = 4000  # a fit takes time in the cube of this
-_WORST_USEFUL_MISS_RATE = 0.25  # the allowance is not there to be filled with blind guesses
 _PATIENCE = 0.3
+_RARE = 0.05  # of the rows
+_SEARCH, _LONGEST_SEARCH = 0.01, 30  # rows asked in vain: their share in all, and for one value
+_EXPLORATION, _LONGEST_EXPLORATION = 0.06, 300  # the same, for values that no answer has shown
+
+
+class Verdict(NamedTuple):
+    """By question number: the classifier's certified `labels`, and its guesses for the `audited`."""
+
+    labels: dict[int, Label]
+    audited: dict[int, Label]
+
+
+async def by_cascade(engine: Engine, settings: Cascade) -> None:
+    """A retry goes the same way again, for nothing, unless the classifier has answered."""
+    plan, tally, asker, schema = engine.plan, engine.tally, engine.asker, engine.schema
+    slots = await off_loop(plan.sendable)
+    if len(slots) <= FIRST_BATCH or any(o and o.by == CLASSIFIER for o in tally.outcomes):
+        return
+
+    async def ask(numbers: list[int]) -> list[Label | None]:
+        answers = await engine.answers([slots[number] for number in numbers])
+        return [None if values is None else _label(schema, values) for values in answers]
+
+    texts = [text for slot in slots for text in plan.questions[slot].texts()]
+    embedder = Embedder(settings.embeddings, texts, asker.model, asker.meter, cache=asker.cache)
+    vectors = (await embedder.embed(texts)).reshape(len(slots), -1)
+    weights = [tally.weights[slot] for slot in slots]
+    verdict = await run_cascade(vectors, weights, ask, settings, _listed(schema))
+    answers = {label: _answer(schema, label) for part in verdict for label in {*part.values()}}
+    for number, label in verdict.labels.items():
+        if tally.outcomes[slots[number]] is None and answers[label]:
+            tally.settle(slots[number], Outcome(answers[label], by=CLASSIFIER))
+    for number, label in verdict.audited.items():
+        if outcome := tally.outcomes[slots[number]]:
+            tally.settle(slots[number], outcome._replace(guess=answers[label]))
+    if verdict.labels:
+        tally.note(
+            f"A classifier answered some rows. With {settings.confidence:.0%} confidence, at least "
+            f"{settings.agreement:.0%} of all rows have the answer that the model would give."
+        )
 
 
 async def run_cascade(
-    vectors: Vectors, weights: ArrayLike, ask: Ask, settings: Cascade
-) -> dict[int, Label]:
-    """The classifier's certified labels, by question number. All other questions were asked.
+    vectors: Vectors,
+    weights: ArrayLike,
+    ask: Ask,
+    settings: Cascade,
+    listed: Collection[Choice] = (),
+) -> Verdict:
+    """All questions without a certified label were asked.
 
     A question has a vector, and a weight: the number of rows that share it. `ask` gives the
-    model's label for each number, or None where the model failed.
+    model's label for each number, or None where the model failed. `listed` is all that it may say.
     """
-    run = _Run(centred(vectors), np.asarray(weights), ask, settings)
-    return await run.finish()
+    return await _Run(centred(vectors), np.asarray(weights), ask, settings).finish({*listed})
+
+
+def _listed(schema: Schema) -> list[Choice]:
+    specs = (items_of(s) if s["type"] == "array" else s for s in schema.columns.values())
+    return [(at, value) for at, s in enumerate(specs) for value in s.get("values", (True, False))]
+
+
+def _label(schema: Schema, values: list[Any]) -> Label:
+    lists = (spec["type"] == "array" for spec in schema.columns.values())
+    pairs = zip(values, lists, strict=True)
+    return tuple(frozenset([None] if v is None else v) if is_list else v for v, is_list in pairs)
+
+
+def _answer(schema: Schema, label: Label) -> dict[str, Any] | None:
+    """None if the label makes no valid answer, such as a list that is too long."""
+    answer: dict[str, Any] = {}
+    for (path, spec), value in zip(leaves(schema.expected_json), label, strict=True):
+        parent = answer
+        for name in path[:-1]:
+            parent = parent.setdefault(name, {})
+        parent[path[-1]] = value
+        if isinstance(value, frozenset):
+            order = items_of(spec).get("values", (True, False))
+            parent[path[-1]] = None if value == {None} else [v for v in order if v in value]
+    return schema.check(answer).answer
 
 
 @dataclass
@@ -68,17 +141,22 @@ class _Run:
         self.examples: dict[int, Label] = {}
         self.failed_rows = 0
 
-    async def finish(self) -> dict[int, Label]:
+    async def finish(self, listed: set[Choice]) -> Verdict:
         while self.unasked.any() and not self.examples:
             await self.ask(self.random_order()[:FIRST_BATCH])
         guesses: Guesses | None = None
         while self.unasked.any():
             if guesses is None or len(self.examples) <= _MOST_EXAMPLES:
                 guesses = await off_loop(classify, self.vectors, self.examples)
-            if await self.audit(guesses):
-                return {number: guesses.labels[number] for number in self.rest().tolist()}
+            if audited := await self.audit(guesses):
+                await self.explore(listed)
+                mended = await self.search_rare(guesses)
+                labels = {number: guesses.labels[number] for number in self.rest().tolist()}
+                # The audit's misses of a value that was since searched out would count twice.
+                kept = (n for n in audited if not self.overlooked(guesses, n) & mended)
+                return Verdict(labels, {number: guesses.labels[number] for number in kept})
             await self.ask_least_sure(guesses)
-        return {}
+        return Verdict({}, {})
 
     def rest(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.unasked)
@@ -88,9 +166,7 @@ class _Run:
 
     def random_order(self) -> list[int]:
         """The unasked questions, as drawn by picking rows at random."""
-        rest = self.rest()
-        arrivals = self.random.exponential(size=len(rest)) / self.weights[rest]
-        return [int(number) for number in rest[np.argsort(arrivals)]]
+        return draw(self.rest(), self.weights, self.random)
 
     async def ask(self, numbers: list[int]) -> dict[int, Label | None]:
         labels = dict(zip(numbers, await self.ask_model(numbers), strict=True))
@@ -110,35 +186,90 @@ class _Run:
         labels = await self.ask(rest[np.argsort(-harm, kind="stable")[:size]].tolist())
         self.forecast.note_batch([label != guesses.labels[n] for n, label in labels.items()])
 
-    async def audit(self, guesses: Guesses) -> bool:
-        """Ask random rows for as long as that looks like the cheapest way to finish."""
-        answered_rows = int(self.weights.sum()) - self.failed_rows
-        allowed = math.floor((1 - self.settings.agreement) * answered_rows + 1e-9)
-        rows_left = int(self.weights[self.unasked].sum())
-        order = self.random_order()
-        patience = _PATIENCE
-        while order and self.worth_auditing(self.tolerated(allowed, rows_left), patience):
-            batch, order = order[:_AUDIT_BATCH], order[_AUDIT_BATCH:]
-            for number, label in (await self.ask(batch)).items():
-                # A row that the model fails on counts against the classifier.
-                self.settle(label != guesses.labels[number], self.tolerated(allowed, rows_left))
+    async def audit(self, guesses: Guesses) -> list[int]:
+        """Ask random rows while that looks like the cheapest way to finish. If it was, those."""
+        rows = int(self.weights.sum()) - self.failed_rows
+        left = int(self.weights[self.unasked].sum())
+        order, drawn, patience = self.random_order(), 0, _PATIENCE
+        while drawn < len(order) and self.worth_auditing(self.odds(rows, left), patience):
+            labels = await self.ask(order[drawn : (drawn := drawn + _AUDIT_BATCH)])
+            for number, label in labels.items():
+                missed = label != guesses.labels[number]  # as is a row that the model fails on
+                self.purse.bet(missed, self.odds(rows, left))
+                self.forecast.note_draw(missed)
                 if self.purse.certifies:
-                    return True
-                rows_left -= int(self.weights[number])
+                    return [number for number in order[:drawn] if number in self.examples]
+                left -= int(self.weights[number])
             patience = 3 * _PATIENCE
         self.purse.forfeit_gains()
-        return False
+        return []
 
-    def tolerated(self, allowed: int, rows_left: int) -> float:
-        """The lowest miss rate among the rows left that must not be certified."""
-        useless = max(_WORST_USEFUL_MISS_RATE, 1 - self.settings.agreement)
-        return min((allowed + 1) / rows_left, useless)
+    def odds(self, rows: int, left: int) -> Odds:
+        return Odds(self.forecast.miss_rate, tolerated(self.settings.agreement, rows, left))
 
-    def worth_auditing(self, tolerated: float, patience: float) -> bool:
-        needed = self.purse.draws_needed(expected=self.forecast.miss_rate, tolerated=tolerated)
-        unavoidable = self.purse.draws_needed(expected=tolerated / 20, tolerated=tolerated)
-        return needed <= min(unavoidable + patience * self.asked(), int(self.unasked.sum()))
+    def worth_auditing(self, odds: Odds, patience: float) -> bool:
+        unavoidable = self.purse.draws_needed(odds._replace(misses=odds.tolerated / 20))
+        affordable = min(unavoidable + patience * self.asked(), int(self.unasked.sum()))
+        return self.purse.draws_needed(odds) <= affordable
 
-    def settle(self, missed: bool, tolerated: float) -> None:
-        self.purse.bet(missed=missed, expected=self.forecast.miss_rate, tolerated=tolerated)
-        self.forecast.note_draw(missed)
+    # Asking more rows after the audit can only mend answers, so the certificate still holds.
+
+    async def explore(self, listed: set[Choice]) -> None:
+        """Look for values that no answer has shown: in rows unlike all so far, and at random."""
+        for _ in range(int(min(_EXPLORATION * len(self.vectors), _LONGEST_EXPLORATION)) // 30):
+            seen = {choice for label in self.examples.values() for choice in choices_in(label)}
+            if listed <= seen or not (order := self.random_order()):
+                return
+            novel = await off_loop(_novel, self.vectors, order[:5000], list(self.examples), 20)
+            await self.ask(list(dict.fromkeys([*novel, *order[:10]])))
+
+    async def search_rare(self, guesses: Guesses) -> set[Choice]:
+        """Ask the rows likeliest to hold each rare value unnoticed, until that finds no more.
+
+        Returns the values of which it found any.
+        """
+        rows = Counter[Choice]()
+        for number, weight in enumerate(self.weights.tolist()):
+            label = self.examples.get(number) or guesses.labels[number]
+            rows.update(dict.fromkeys(choices_in(label), weight))
+        wanted = {choice for choice, count in rows.items() if count < _RARE * self.weights.sum()}
+        share = round(_SEARCH * len(self.vectors) / max(1, len(wanted)))
+        step, mended = min(max(share, 10 // max(1, len(wanted)), 1), _LONGEST_SEARCH), set[Choice]()
+        while wanted and self.unasked.any():
+            latest = await off_loop(classify, self.vectors, self.examples_of(wanted))
+            picks = {n for c in wanted for n in self.likeliest(c, latest, guesses, step)}
+            await self.ask(sorted(picks))
+            wanted &= {choice for number in picks for choice in self.overlooked(guesses, number)}
+            mended |= wanted
+        return mended
+
+    def examples_of(self, wanted: set[Choice]) -> dict[int, Label]:
+        """As many as a fit can take: those that hold these values, then the latest."""
+        ranked = sorted(
+            self.examples.items(), key=lambda e: not wanted.isdisjoint(choices_in(e[1]))
+        )
+        return dict(ranked[-_MOST_EXAMPLES:])
+
+    def likeliest(self, choice: Choice, latest: Guesses, guesses: Guesses, count: int) -> list[int]:
+        rest = self.rest()
+        scores = latest.scores[choice][rest] if choice in latest.scores else np.zeros(len(rest))
+        ranked = rest[np.argsort(-scores, kind="stable")].tolist()
+        return list(
+            islice((n for n in ranked if choice not in choices_in(guesses.labels[n])), count)
+        )
+
+    def overlooked(self, guesses: Guesses, number: int) -> set[Choice]:
+        """What the model gave this question, and the classifier did not."""
+        return {*choices_in(self.examples.get(number, ()))} - {*choices_in(guesses.labels[number])}
+
+
+def _novel(vectors: Vectors, pool: list[int], known: list[int], count: int) -> list[int]:
+    """Rows that are much more like a few neighbours than like any known row, or each other."""
+    alike = vectors[pool] @ vectors[pool].T
+    company = np.sort(alike, axis=1)[:, -min(6, len(pool))]
+    covered = (vectors[pool] @ vectors[known].T).max(axis=1)
+    picks = []
+    for _ in range(count):
+        picks.append(best := int((company - covered).argmax()))
+        covered = np.maximum(covered, alike[best])
+    return [pool[best] for best in picks]

@@ -22,6 +22,7 @@ _CLAIMS_AT_ONCE = 32
 _HEARTBEAT = 0.5
 
 Worker = Callable[[Iterator[int]], Coroutine[Any, Any, None]]
+Keyer = Callable[[int], str]
 
 
 class Answerer(Protocol):
@@ -61,6 +62,10 @@ class Tally:
         if outcome:
             self.latest.append(slot)
         self._sample()
+
+    def note(self, remark: str) -> None:
+        if remark not in self.notes:
+            self.notes.append(remark)
 
     def pending(self) -> list[int]:
         return [slot for slot, outcome in enumerate(self.outcomes) if outcome is None]
@@ -137,7 +142,13 @@ class Engine:
 
     async def ask(self, slots: Sequence[int]) -> None:
         """Have the model settle these questions, each alone. Those that cost nothing go first."""
-        await self.share(await self.settle_known(slots), self._work_through)
+        await self.share(await self.settle_known(slots), self._work_through, self.key)
+
+    async def answers(self, slots: Sequence[int]) -> list[list[Any] | None]:
+        """The model's values for each of these questions, or None where it failed."""
+        await self.ask([slot for slot in slots if self.tally.outcomes[slot] is None])
+        found = (self.tally.outcomes[slot] for slot in slots)
+        return [self.schema.flatten(o.answer) if o and o.answer else None for o in found]
 
     async def settle_known(self, slots: Sequence[int]) -> list[int]:
         """Settle those that are cached or must not be sent, and return the others."""
@@ -153,10 +164,11 @@ class Engine:
                 unknown.append(slot)
         return unknown
 
-    async def share(self, slots: Sequence[int], worker: Worker) -> None:
+    async def share(self, slots: Sequence[int], worker: Worker, key: Keyer) -> None:
         """Have workers draw these slots from one queue, each once no other run is asking it.
 
-        By then its answer may be in the cache. A worker calls `finish` for each slot that it drew.
+        By then its answer may be in the cache, under its `key`. A worker calls `finish` for each
+        slot that it drew.
         """
         if not slots:
             return
@@ -165,12 +177,17 @@ class Engine:
         slots, started = self._untried_first(slots), time.monotonic()
         heartbeat = asyncio.create_task(self._renew_claims())
         try:
-            while slots := await self._round(slots, worker, client.capacity):
+            while slots := await self._round(slots, worker, key, client.capacity):
                 self._waiting_for_others = True
                 await asyncio.sleep(_HEARTBEAT / 2)
         finally:
             heartbeat.cancel()
             self.calling_seconds += time.monotonic() - started
+
+    async def answer_alone(self, slot: int) -> None:
+        """Settle and finish a slot that was drawn from the queue."""
+        self.tally.settle(slot, await self._outcome(slot))
+        self.finish(slot)
 
     def finish(self, slot: int) -> None:
         """Let other runs have a slot that was drawn from the queue."""
@@ -190,11 +207,13 @@ class Engine:
         """Runs meet in the cache, and batches have their own way to join."""
         return self.asker.cache and not self.asker.batch
 
-    async def _round(self, slots: Sequence[int], worker: Worker, width: int) -> list[int]:
+    async def _round(
+        self, slots: Sequence[int], worker: Worker, key: Keyer, width: int
+    ) -> list[int]:
         """Returns the slots that other runs held."""
         elsewhere: list[int] = []
         step = min(width, _CLAIMS_AT_ONCE)
-        queue = self._claimed(slots, step, elsewhere) if self._shares_work else iter(slots)
+        queue = self._claimed(slots, key, step, elsewhere) if self._shares_work else iter(slots)
         workers = [asyncio.create_task(worker(queue)) for _ in range(min(len(slots), width))]
         try:
             await asyncio.gather(*workers)
@@ -206,9 +225,11 @@ class Engine:
             self._claims.keep(())
         return elsewhere
 
-    def _claimed(self, slots: Sequence[int], step: int, elsewhere: list[int]) -> Iterator[int]:
+    def _claimed(
+        self, slots: Sequence[int], key_of: Keyer, step: int, elsewhere: list[int]
+    ) -> Iterator[int]:
         for start in range(0, len(slots), step):
-            keys = {slot: self.key(slot) for slot in slots[start : start + step]}
+            keys = {slot: key_of(slot) for slot in slots[start : start + step]}
             taken = self._claims.take(list(keys.values()))
             elsewhere += (slot for slot, key in keys.items() if key in taken)
             mine = {slot: key for slot, key in keys.items() if key not in taken}
@@ -229,8 +250,7 @@ class Engine:
 
     async def _work_through(self, queue: Iterator[int]) -> None:
         for slot in queue:
-            self.tally.settle(slot, await self._outcome(slot))
-            self.finish(slot)
+            await self.answer_alone(slot)
 
     async def _outcome(self, slot: int) -> Outcome:
         question = self.plan.questions[slot]
@@ -240,7 +260,7 @@ class Engine:
             return await self.asker.ask(self.messages(slot), self.schema, self.plan.cells(question))
         except Fault as fault:
             if slot in self._held:
-                self._claims.note_failure(self._held[slot])
+                self._claims.note_failure(self.key(slot))
             return Outcome(None, error=str(fault).encode("utf-8", "replace").decode())
 
     def _questions(self) -> Iterator[Messages]:

@@ -1,25 +1,33 @@
 """What a run would take, from its prompts and from how the same model did lately."""
 
 import json
+import math
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
+from toolkit.asking import packing
 from toolkit.asking.memory import Memory
 from toolkit.asking.plan import Plan
 from toolkit.models import DISCOUNT, Client, Tokens, Usage, prices_of
 from toolkit.progress import duration, money
-from toolkit.store import Answers, runs
+from toolkit.recipe import Packing
+from toolkit.store import AnswerCache, runs
 
 _BYTES_A_TOKEN = 4
 _FEWEST_CALLS = 3
 _BATCH_WINDOW = 86_400.0
+_AROUND_A_ROW = Tokens(6, 9)  # the id and the brackets that packing adds
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """`cost_usd` and `seconds` are (low, high), or None while prices or the pace are unknown."""
+    """`cost_usd` and `seconds` are (low, high), or None while prices or the pace are unknown.
+
+    `margin` is the most by which a sample's shares may be off, at 95% confidence. `packing_saves`
+    is the part of the cost that packing would save a run that does not use it.
+    """
 
     rows: int
     skipped: int
@@ -29,45 +37,63 @@ class Estimate:
     output_tokens: int
     cost_usd: tuple[float, float] | None
     seconds: tuple[float, float] | None
+    assumed_prices: bool = False
+    margin: float | None = None
+    packing_saves: float = 0.0
+
+    def cost_text(self) -> str:
+        cost = _range(money, self.cost_usd) or "unknown, as the model's prices are"
+        return f"{cost}, at assumed prices" if self.assumed_prices else cost
 
     def __repr__(self) -> str:
-        if not self.requests:
-            return f"No requests are needed: {self.cached:,} answers are in the cache."
-        cost = _range(money, self.cost_usd) or "unknown, as the model's prices are"
-        time = _range(duration, self.seconds) or "known once a few rows have run"
-        return (
+        sentences = [
             f"{self.requests:,} requests ({self.cached:,} more are answered by the cache), with "
-            f"about {self.input_tokens:,} tokens in and {self.output_tokens:,} out. "
-            f"Cost: {cost}. Time: {time}."
-        )
+            f"about {self.input_tokens:,} tokens in and {self.output_tokens:,} out.",
+            f"Cost: {self.cost_text()}.",
+            f"Time: {_range(duration, self.seconds) or 'known once a few rows have run'}.",
+        ]
+        if not self.requests:
+            cached = f": {self.cached:,} answers are in the cache" if self.cached else ""
+            sentences = [f"No requests are needed{cached}."]
+        if self.margin:
+            points = f"{100 * self.margin:.1f} points"
+            sentences.append(f"This sample gives shares to within {points}, at 95% confidence.")
+        if self.packing_saves > 0.5:
+            saved = f"{self.packing_saves:.0%}"
+            sentences.append(f"Packing rows would save about {saved}: pack=toolkit.Packing().")
+        return " ".join(sentences)
+
+
+class _Load(NamedTuple):
+    requests: int
+    input: float
+    output: float
 
 
 def estimate(plan: Plan, *, batch: bool = False) -> Estimate:
-    cached, sizes = _survey(plan)
-    schema, requests = plan.recipe.preset.schema, len(sizes)
-    schema_size = len(json.dumps(schema.wire("strict"))) // 2  # its punctuation is cheap
-    tokens_in = (sum(sizes) + requests * schema_size) // _BYTES_A_TOKEN
-    past = _past_runs(plan)
-    # A model that reasons bills far more than its answer; only a trial shows how much.
-    seen = next((_output_seen(run) for run in past if _same_question(run, plan)), None)
-    tokens_out = round(requests * (seen or schema.typical_answer / 3))
-    cost = seconds = None
-    if requests and (prices := prices_of(plan.recipe.model)):
-        low = Tokens(round(0.7 * tokens_in / requests), round(0.6 * tokens_out / requests))
-        high = Tokens(round(1.4 * tokens_in / requests), round(2 * tokens_out / requests))
-        billed = requests * (DISCOUNT if batch else 1)
-        cost = (billed * prices.cost(low), billed * prices.cost(high))
-    if batch:
+    recipe, past = plan.recipe, _past_runs(plan)
+    cached, sizes = (0, []) if recipe.uses_matcher else _survey(plan)
+    alone = _alone(plan, sizes, past)
+    load = _packed(plan, recipe.pack, sizes, alone) if recipe.pack else alone
+    prices, cost, seconds = prices_of(recipe.model), None, None
+    if not load.requests:
+        cost = seconds = (0.0, 0.0)
+    elif batch:
         seconds = (0.0, _BATCH_WINDOW)
     elif past:
         fastest, slowest = past[0]["about"]["pace"]
-        seconds = (requests * fastest, requests * slowest)
-    if not requests:
-        cost = seconds = (0.0, 0.0)
-    skipped = int((plan.slots < 0).sum())
-    return Estimate(
-        len(plan.slots), skipped, cached, requests, tokens_in, tokens_out, cost, seconds
-    )
+        # A pack takes between one row's time and that of all its rows.
+        seconds = (load.requests * fastest, alone.requests * slowest)
+    if load.requests and prices:
+        each = (load.input / load.requests, load.output / load.requests)
+        ends = [Tokens(round(a * each[0]), round(b * each[1])) for a, b in ((0.7, 0.6), (1.4, 2))]
+        low, high = (load.requests * (DISCOUNT if batch else 1) * prices.cost(end) for end in ends)
+        cost = (low, high)
+    counts = (len(plan.slots), int((plan.slots < 0).sum()), cached, load.requests)
+    assumed = bool(load.requests and prices and prices.assumed)
+    saves = 0.0 if batch else _packing_saves(plan, sizes, alone)
+    tokens = (round(load.input), round(load.output))
+    return Estimate(*counts, *tokens, cost, seconds, assumed, _margin(plan), saves)
 
 
 def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[float] | None:
@@ -82,28 +108,70 @@ def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[fl
 
 
 def _survey(plan: Plan) -> tuple[int, list[int]]:
-    """How many questions the cache answers, and the size in bytes of each of the others."""
-    cached, sizes = 0, []
-    with closing(Answers()) as answers:
-        memory = Memory(plan.recipe.model, plan.recipe.preset.schema, answers)
-        for question in plan.questions:
-            if plan.refusal(question):
-                continue
-            messages = plan.messages(question)
-            if memory.recall(messages):
-                cached += 1
-            else:
-                sizes.append(sum(len(m["content"].encode("utf-8", "replace")) for m in messages))
-    return cached, sizes
+    """How many questions the cache answers, and the size in bytes of each other one's rows."""
+    recipe = plan.recipe
+    questions = [question for question in plan.questions if not plan.refusal(question)]
+    with closing(AnswerCache()) as answers:
+        memory = Memory(recipe.model, recipe.preset.schema, answers)
+        unknown = [question for question in questions if not memory.recall(plan.messages(question))]
+        if recipe.pack:
+            packed = packing.recall_packed(memory, recipe.pack, [*map(plan.messages, unknown)])
+            unknown = [question for question, hit in zip(unknown, packed, strict=True) if not hit]
+    return len(questions) - len(unknown), [_bytes("".join(question.rows)) for question in unknown]
+
+
+def _alone(plan: Plan, sizes: list[int], past: list[dict[str, Any]]) -> _Load:
+    schema = plan.recipe.preset.schema
+    # A schema's punctuation is cheap.
+    shared = _bytes(plan.prompt.template) + len(json.dumps(schema.wire("strict"))) // 2
+    # A model that reasons bills far more than its answer; only a trial shows how much.
+    seen = next((_output_seen(run) for run in past if _same_question(run, plan)), None)
+    tokens_in = (sum(sizes) + len(sizes) * shared) / _BYTES_A_TOKEN
+    return _Load(len(sizes), tokens_in, len(sizes) * (seen or schema.typical_answer / 3))
+
+
+def _packed(plan: Plan, settings: Packing, sizes: list[int], alone: _Load) -> _Load:
+    """If the first audit passes."""
+    if not (rows := len(sizes)):
+        return alone
+    audited = packing.closed_fields(plan.recipe.preset.schema)
+    audits = packing.fewest_audits(settings, rows) if audited else 0
+    packs = math.ceil(rows / packing.rows_in_a_pack(plan, settings, sum(sizes) / rows))
+    if audits + packs >= rows:
+        return alone
+    data, twice = sum(sizes) / _BYTES_A_TOKEN, audits / rows
+    shared = (alone.input - data) / rows + len(packing.RULE) / _BYTES_A_TOKEN
+    tokens_in = packs * shared + data + rows * _AROUND_A_ROW.input + twice * alone.input
+    return _Load(
+        audits + packs, tokens_in, (1 + twice) * alone.output + rows * _AROUND_A_ROW.output
+    )
+
+
+def _packing_saves(plan: Plan, sizes: list[int], alone: _Load) -> float:
+    if plan.recipe.shortcut or plan.groups or plan.prompt.numbered or not sizes:
+        return 0.0
+    prices = prices_of(plan.recipe.model)
+    rates = [prices.cost(Tokens(*ones)) for ones in ((1000, 0), (0, 1000))] if prices else [0, 0]
+    rates = rates if any(rates) else [1, 1]
+    loads = (alone, _packed(plan, Packing(), sizes, alone))
+    before, after = (rates[0] * load.input + rates[1] * load.output for load in loads)
+    return max(0.0, 1 - after / before)
+
+
+def _margin(plan: Plan) -> float | None:
+    """For a share of a half, where it is widest."""
+    size, population = plan.source.get("sample"), plan.source.get("population", 0)
+    return size and 1.96 * math.sqrt(0.25 / size * (population - size) / (population - 1))
 
 
 def _past_runs(plan: Plan) -> list[dict[str, Any]]:
-    """Recent runs that called this model, those with the same question first."""
+    """Recent runs that called this model about one row at a time, this question's first."""
     model = plan.recipe.model
     past = [
         run
         for run in islice(runs.describe_runs(), 100)
         if run["about"]["pace"]
+        and "pack" not in run["analysis"]
         and (run["about"]["address"], run["analysis"]["model"]["name"])
         == (model.address, model.name)
     ]
@@ -117,6 +185,10 @@ def _same_question(run: dict[str, Any], plan: Plan) -> bool:
 def _output_seen(run: dict[str, Any]) -> float:
     usage = Usage(**run["usage"])
     return usage.output_tokens / max(1, usage.requests - usage.unreported)
+
+
+def _bytes(text: str) -> int:
+    return len(text.encode("utf-8", "replace"))
 
 
 def _range(show: Any, ends: tuple[float, float] | None) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from toolkit.errors import ToolkitError
 from toolkit.models import Model
 from toolkit.presets import Checked, Messages, Schema
-from toolkit.store import SPELLINGS, Answers, Batches, key_of, runs
+from toolkit.store import SPELLINGS, AnswerCache, Batches, key_of, runs
 
 _ANY_TEXT = {"reply": {"type": "string"}}
 
@@ -36,7 +36,7 @@ class Memory:
     Without `answers`, nothing is recalled or kept.
     """
 
-    def __init__(self, model: Model, schema: Schema | None, answers: Answers | None) -> None:
+    def __init__(self, model: Model, schema: Schema | None, answers: AnswerCache | None) -> None:
         self._model, self._schema, self._answers = model, schema, answers
         self._checker = schema or Schema(_ANY_TEXT)
 

@@ -71,6 +71,10 @@ class Question(NamedTuple):
         values = (value for row in self.cells() for value in row.values())
         return "\n".join(str(value) for value in values if value is not None)
 
+    def texts(self) -> list[str]:
+        """A row's words, column by column: what is liked must not pass for what is disliked."""
+        return ["(blank)" if value is None else str(value) for value in self.cells()[0].values()]
+
     def key(self, columns: int) -> int:
         """A digest of the cells, whatever the order of the rows and of their `columns`."""
         ordered = (repr(sorted(row.items())) for row in self.cells()) if columns > 1 else self.rows
@@ -99,6 +103,11 @@ class Plan:
     def keys(self) -> Numbers:
         """Each question's identity, by which its checks are found and its draws are made."""
         return np.array([q.key(len(self.recipe.columns)) for q in self.questions], dtype=np.int64)
+
+    def sendable(self) -> list[int]:
+        """The slots in an order of their own, so that a re-sorted table goes the same way."""
+        order = np.argsort(self.keys, kind="stable").tolist()
+        return [slot for slot in order if not self.refusal(self.questions[slot])]
 
     def cells(self, question: Question) -> list[dict[str, Any]] | None:
         """What an answer's quotes must come from, if it has any."""
@@ -189,6 +198,8 @@ def _check_fit(plan: Plan) -> None:
     recipe = plan.recipe
     if recipe.preset.for_groups and not recipe.group_by:
         warn(f"The preset {recipe.preset.name!r} is written for groups; give group_by.")
+    if recipe.pack and plan.prompt.numbered:
+        raise ToolkitError("Rows in a pack share one prompt. Remove {row_number} from it, or pack.")
     if advice := recipe.preset.prompt_advice():
         warn(advice)
     if plan.groups and plan.groups.blank_keys:

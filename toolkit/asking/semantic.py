@@ -1,19 +1,25 @@
 """Reuse the answer of a similar row, for as long as a random audit bears that out."""
 
+import json
 import math
-from collections.abc import Awaitable, Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolkit.embeddings import Vectors
+from toolkit.asking.engine import Engine
+from toolkit.embeddings import Embedder, Vectors
 from toolkit.errors import warn
 from toolkit.recipe import SemanticCache
+from toolkit.store import EMBEDDINGS, key_of
 from toolkit.waiting import off_loop
 
 Answer = list[Any]  # one value for each field
 Ask = Callable[[list[int]], Awaitable[Sequence[Answer | None]]]
 
+SIMILAR_ROW = "similar row"
 FEWEST_AUDITS = 20
 _ROWS_AT_ONCE = 500
 _PROSE_WORDS = 4
@@ -24,7 +30,73 @@ class Reuse(NamedTuple):
     similarity: float
 
 
-async def find_reuses(
+async def by_similar_rows(engine: Engine, settings: SemanticCache) -> None:
+    plan, tally, asker = engine.plan, engine.tally, engine.asker
+    if not asker.cache:
+        return
+    texts = {slot: plan.questions[slot].texts() for slot in await off_loop(plan.sendable)}
+    cells = [text for row in texts.values() for text in row]
+    embedder = Embedder(settings.embeddings, cells, asker.model, asker.meter)
+    keys = {s: engine.key(s) for s, row in texts.items() if all(map(embedder.reads_all_of, row))}
+    columns = [*map(str, plan.recipe.columns)]
+    scope = [engine.memory.key([]), plan.prompt.template, *embedder.identity, *columns]
+    remembered = _Remembered(scope if len(columns) == 1 else [*scope, "by column"], settings)
+
+    await engine.settle_known(tally.pending())
+    _borrow(engine, keys, remembered.reuses())
+    if keys:
+        stack = await embedder.embed([text for slot in keys for text in texts[slot]])
+        vectors = dict(zip(keys, stack.reshape(len(keys), -1), strict=True))
+        remembered.remember({keys[s]: vectors[s] for s in keys if _is_asked(engine, s)})
+        fresh = {slot: keys[slot] for slot in keys if tally.outcomes[slot] is None}
+        reuses = await _reuses_for(engine, fresh, vectors, remembered.sources(), settings)
+        _borrow(engine, fresh, reuses)
+        remembered.note_reuses(reuses)
+        remembered.remember({keys[s]: vectors[s] for s in fresh if _is_asked(engine, s)})
+
+
+async def _reuses_for(
+    engine: Engine,
+    fresh: dict[int, str],
+    vectors: dict[int, Vectors],
+    sources: dict[str, Vectors],
+    settings: SemanticCache,
+) -> dict[str, tuple[str, float]]:
+    """By a fresh question's key: the key of its source, and how alike they are."""
+    if not fresh:
+        return {}
+    schema, slots = engine.schema, list(fresh)
+    known = {key: o.answer for key in sources if (o := engine.memory.at(key)) and o.answer}
+
+    async def ask(numbers: list[int]) -> Sequence[Answer | None]:
+        return await engine.answers([slots[number - len(known)] for number in numbers])
+
+    stack = np.array([*map(sources.get, known), *map(vectors.get, fresh)])
+    by_column = stack.reshape(len(stack), len(engine.plan.questions[slots[0]].texts()), -1)
+    answers, names = [*map(schema.flatten, known.values())], [*known, *fresh.values()]
+    reuses = await _find_reuses(by_column, answers, ask, settings, [*schema.columns.values()])
+    return {names[number]: (names[source], alike) for number, (source, alike) in reuses.items()}
+
+
+def _borrow(engine: Engine, keys: dict[int, str], reuses: Mapping[str, tuple[str, float]]) -> None:
+    """Recalling an answer validates it. If it is gone, the row is left to the model."""
+    for slot, key in keys.items():
+        if key in reuses and engine.tally.outcomes[slot] is None:
+            source, alike = reuses[key]
+            outcome, cells = (
+                engine.memory.at(source),
+                engine.plan.cells(engine.plan.questions[slot]),
+            )
+            if outcome and (not cells or engine.schema.check(outcome.answer, cells).answer):
+                engine.tally.settle(slot, outcome._replace(by=SIMILAR_ROW, score=alike))
+
+
+def _is_asked(engine: Engine, slot: int) -> bool:
+    outcome = engine.tally.outcomes[slot]
+    return bool(outcome and outcome.answer and outcome.by != SIMILAR_ROW)
+
+
+async def _find_reuses(
     vectors: Vectors,
     known: Sequence[Answer],
     ask: Ask,
@@ -33,8 +105,9 @@ async def find_reuses(
 ) -> dict[int, Reuse]:
     """Which questions may take another's answer; all others were asked.
 
-    The first vectors are those of the `known` answers. `ask` gives the model's answer for the
-    number of a later one, or None where the model failed.
+    A question has a vector for each column, and is as alike as its least alike column. The first
+    are those of the `known` answers. `ask` gives the model's answer for the number of a later
+    one, or None where the model failed.
     """
     answers: dict[int, Answer | None] = dict(enumerate(known))
 
@@ -68,7 +141,8 @@ def _match(vectors: Vectors, known: int, settings: SemanticCache) -> dict[int, R
         part = vectors[start : start + _ROWS_AT_ONCE]
         numbers = np.array([*sources, *range(start, start + len(part))])
         is_source = numbers < start
-        for at, likeness in enumerate(part @ vectors[numbers].T):
+        by_column = part.transpose(1, 0, 2) @ vectors[numbers].transpose(1, 2, 0)
+        for at, likeness in enumerate(by_column.min(axis=0)):
             best = (likeness * is_source).argmax()
             if is_source[best] and likeness[best] >= settings.threshold:
                 reuses[start + at] = Reuse(int(numbers[best]), min(float(likeness[best]), 1.0))
@@ -100,3 +174,42 @@ def _same(one: Any, other: Any, spec: dict[str, Any]) -> bool:
 
 def _is_prose(value: object) -> bool:
     return isinstance(value, str) and len(value.split()) >= _PROSE_WORDS
+
+
+class _Remembered:
+    """Rows by their keys in the cache. `scope` is all that must be the same for a reuse."""
+
+    def __init__(self, scope: list[str], settings: SemanticCache) -> None:
+        self._scope, self._most = key_of(*scope), settings.max_entries
+        self._audited_scope = key_of(*scope, json.dumps(astuple(settings), default=str))
+
+    def sources(self) -> dict[str, Vectors]:
+        """The vectors of rows that the model itself answered, oldest first."""
+        with EMBEDDINGS.open() as db:
+            query = "SELECT key, vector FROM sources WHERE scope = ? ORDER BY rowid"
+            return {
+                key: np.frombuffer(blob, "<f4") for key, blob in db.execute(query, [self._scope])
+            }
+
+    def remember(self, vectors: Mapping[str, Vectors]) -> None:
+        newest = list(vectors.items())[-self._most :]
+        rows = [(self._scope, key, bytes(v.astype("<f4")), time.time()) for key, v in newest]
+        with EMBEDDINGS.open() as db:
+            db.executemany("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", rows)
+            db.execute(
+                "DELETE FROM sources WHERE rowid IN (SELECT rowid FROM sources"
+                " WHERE scope = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+                (self._scope, int(self._most)),
+            )
+
+    def reuses(self) -> dict[str, tuple[str, float]]:
+        """Each certified reuse's source and similarity, so that a rerun is free."""
+        with EMBEDDINGS.open() as db:
+            query = "SELECT key, source, similarity FROM reuses WHERE scope = ?"
+            found = db.execute(query, [self._audited_scope])
+            return {key: (source, similarity) for key, source, similarity in found}
+
+    def note_reuses(self, reuses: Mapping[str, tuple[str, float]]) -> None:
+        rows = [(self._audited_scope, key, *reuse, time.time()) for key, reuse in reuses.items()]
+        with EMBEDDINGS.open() as db:
+            db.executemany("INSERT OR REPLACE INTO reuses VALUES (?, ?, ?, ?, ?)", rows)

@@ -37,7 +37,7 @@ class _TextOnly(diskcache.Disk):  # type: ignore[misc]
         """We write no side files, so none that an entry names is ours to delete."""
 
 
-class Answers:
+class AnswerCache:
     """Entries by key. Several processes may use it at once; a damaged entry is a miss.
 
     An entry's tag is the time when it was stored. Those without one count as stored with the entry

@@ -73,6 +73,15 @@ class Database:
                 yield db
             self._known_sound = self._state()
 
+    def drop_before(self, moment: float) -> None:
+        """Delete the rows that were `stored` before a Unix time."""
+        if self.path.exists():
+            with self.open() as db:
+                for table in _tables(db):
+                    db.execute(f"DELETE FROM {table} WHERE stored < ?", (moment,))
+                db.commit()
+                db.execute("VACUUM")
+
     def _state(self) -> tuple[Any, ...]:
         stat = self.path.stat() if self.path.exists() else None
         return self.path, stat and (stat.st_mtime_ns, stat.st_size)
@@ -125,8 +134,12 @@ def _version(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
+def _tables(db: sqlite3.Connection) -> list[str]:
+    return [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+
+
 def _copy_readable(old: sqlite3.Connection, new: sqlite3.Connection) -> int:
-    for (table,) in new.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+    for table in _tables(new):
         for row in _readable_rows(old, table):
             new.execute(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})", row)
     return new.total_changes
@@ -161,13 +174,6 @@ SPELLINGS = Database(
     "spellings",
     ["CREATE TABLE spellings (meaning INTEGER, spelling TEXT, UNIQUE (meaning, spelling))"],
 )
-
-
-def drop_embeddings(before: float = float("inf")) -> None:
-    """Delete those stored before a Unix time."""
-    if EMBEDDINGS.path.exists():
-        with EMBEDDINGS.open() as db:
-            for table in ("vectors", "sources", "reuses"):
-                db.execute(f"DELETE FROM {table} WHERE stored < ?", (before,))
-            db.commit()
-            db.execute("VACUUM")
+PACKS = Database(
+    "packs", ["CREATE TABLE cleared (key INTEGER PRIMARY KEY, size INTEGER, stored REAL)"]
+)

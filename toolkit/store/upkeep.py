@@ -10,8 +10,8 @@ from pathlib import Path
 from toolkit.config import read_config
 from toolkit.errors import ToolkitError, check_format, check_number
 from toolkit.files import atomic_write, home
-from toolkit.store.answers import Answers
-from toolkit.store.databases import EMBEDDINGS, drop_embeddings
+from toolkit.store.answers import AnswerCache
+from toolkit.store.databases import EMBEDDINGS, PACKS
 from toolkit.store.runs import run_files
 
 FORMAT = 1
@@ -39,7 +39,7 @@ def size() -> Size:
     Example:
         print(toolkit.store.size())
     """
-    with closing(Answers()) as answers:
+    with closing(AnswerCache()) as answers:
         count = len(answers)
     return Size(home(), count, len(run_files()), _megabytes(), _saved_cap())
 
@@ -90,30 +90,31 @@ def _drop_before(moment: float) -> None:
     for path in run_files():
         if path.stat().st_mtime < moment:
             path.unlink(missing_ok=True)
-    with closing(Answers()) as answers:
+    with closing(AnswerCache()) as answers:
         answers.drop_before(moment)
-    drop_embeddings(moment)
+    EMBEDDINGS.drop_before(moment)
+    PACKS.drop_before(moment)
 
 
 def _shrink(max_mb: float) -> None:
     if _megabytes() <= max_mb:
         return
-    with closing(Answers()) as answers:
+    with closing(AnswerCache()) as answers:
         answers.compact()  # which may be enough
     # Runs go first, since the cache makes them again for nothing; the newest stays.
     for path in run_files()[:-1]:
         if _megabytes() > max_mb:
             path.unlink(missing_ok=True)
     if _megabytes() > max_mb:
-        drop_embeddings()
+        EMBEDDINGS.drop_before(math.inf)
     while (now := size()).answers and now.megabytes > max_mb:
-        with closing(Answers()) as answers:
+        with closing(AnswerCache()) as answers:
             excess = max(0.05, 1 - max_mb / now.megabytes)
             answers.drop_oldest(math.ceil(now.answers * excess))
 
 
 def _megabytes() -> float:
-    with closing(Answers()) as answers:
+    with closing(AnswerCache()) as answers:
         total = answers.size_in_bytes()
     for path in (*run_files(), EMBEDDINGS.path):
         with suppress(FileNotFoundError):
