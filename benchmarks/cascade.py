@@ -15,10 +15,11 @@ import pandas as pd
 import toolkit
 from benchmarks.harness import heading, line, provider, public_data, run_peer
 from toolkit.asking.cascade import FIRST_BATCH, run_cascade
-from toolkit.asking.classifier import classify
-from toolkit.embeddings import Vectors, centred, minilm, unit
+from toolkit.asking.classifier import choices_in, classify
+from toolkit.embeddings import Embedder, Vectors, centred
+from toolkit.models import Meter
 
-TARGETS = {"banking77_train.csv": 0.28, "uci_sentiment.csv": 0.42}
+TARGETS = {"banking77_train.csv": 0.26, "uci_sentiment.csv": 0.40}
 SHUFFLES, SEEDS = 10, 100
 TRAINING_SHARES = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 
@@ -47,7 +48,7 @@ def trained(vectors: Vectors, labels: list[str], seed: int) -> Iterator[dict[str
     examples, sizes = {}, [share * len(labels) for share in TRAINING_SHARES]
     while sizes:
         examples |= {row: (labels[row],) for row in wanted.tolist()}
-        guesses, margins = classify(vectors, examples)
+        guesses, margins, _ = classify(vectors, examples)
         rest = np.setdiff1d(np.arange(len(labels)), list(examples))
         if len(examples) >= sizes[0]:
             del sizes[0]
@@ -63,7 +64,7 @@ def trained(vectors: Vectors, labels: list[str], seed: int) -> Iterator[dict[str
 def bargain(name: str) -> tuple[float, float]:
     """Its medians at the size of training set that suits it best, chosen with hindsight."""
     table = read(name)
-    vectors, labels = centred(unit(minilm.encode(list(table["text"])))), list(table["label"])
+    vectors, labels = centred(vectors_of(table["text"])), list(table["label"])
     cases = [case for seed in range(SHUFFLES) for case in trained(vectors, labels, seed)]
     asked, wrong = np.array(run_peer("bargain", "bargain==0.1.3", {"cases": cases})).T
     asked += [len(labels) - len(case["truth"]) for case in cases]
@@ -72,16 +73,54 @@ def bargain(name: str) -> tuple[float, float]:
     return by_size[0][best] / len(labels), 1 - by_size[1][best] / len(labels)
 
 
-def simulate(vectors: Vectors, labels: list[Any], seed: int) -> tuple[float, float]:
-    """The share asked and the agreement of one cascade, without a provider."""
+def cascade(vectors: Vectors, labels: list[Any], seed: int) -> tuple[float, list[Any]]:
+    """The share asked and the final labels of one cascade, without a provider."""
 
     async def ask(rows: list[int]) -> list[tuple[Any]]:
         return [(labels[row],) for row in rows]
 
-    weights = np.ones(len(labels), dtype=int)
-    guesses = asyncio.run(run_cascade(vectors, weights, ask, toolkit.Cascade(seed=seed)))
-    wrong = sum(guess != labels[row] for row, (guess,) in guesses.items())
-    return 1 - len(guesses) / len(labels), 1 - wrong / len(labels)
+    weights, settings = np.ones(len(labels), dtype=int), toolkit.Cascade(seed=seed)
+    listed = {choice for label in labels for choice in choices_in((label,))}
+    guesses = asyncio.run(run_cascade(vectors, weights, ask, settings, listed)).labels
+    final = [guesses[row][0] if row in guesses else label for row, label in enumerate(labels)]
+    return 1 - len(guesses) / len(labels), final
+
+
+def simulate(vectors: Vectors, labels: list[Any], seed: int) -> tuple[float, float]:
+    """The share asked and the agreement."""
+    asked, final = cascade(vectors, labels, seed)
+    return asked, np.mean([one == other for one, other in zip(final, labels, strict=True)])
+
+
+def vectors_of(texts: pd.Series) -> Vectors:
+    model = toolkit.Model("local:match")
+    return asyncio.run(Embedder("minilm", [], model, Meter(model)).embed(list(texts)))
+
+
+def rare() -> None:
+    """5,000 rows of reviews and bank questions, where 50 questions of one intent are a kind apart."""
+    bank, reviews = read("banking77_train.csv"), read("uci_sentiment.csv")
+    bank_vectors, review_vectors = vectors_of(bank["text"]), vectors_of(reviews["text"])
+    runs = []
+    for seed in range(2 * SHUFFLES):
+        intent = bank["label"].drop_duplicates().sample(random_state=seed).item()
+        few = bank[bank["label"] == intent].sample(50, replace=True, random_state=seed).index
+        many = bank[bank["label"] != intent].sample(4950 - len(reviews), random_state=seed).index
+        labels = ["rare"] * 50 + ["bank"] * len(many) + ["review"] * len(reviews)
+        vectors = np.vstack([bank_vectors[few], bank_vectors[many], review_vectors])
+        asked, final = cascade(vectors, labels, seed)
+        runs.append((asked, final[:50].count("rare") / 50))
+    asked, kept = zip(*runs, strict=True)
+    heading("asked", "rare rows kept (at least 90%): median", "least")
+    line(f"{median(asked):.1%}", f"{median(kept):.0%}", f"{min(kept):.0%}")
+
+
+def lists() -> None:
+    table = read("nlupp_banking.csv")
+    labels = [frozenset(filter(None, cell.split("; "))) for cell in table["labels"]]
+    runs = [simulate(vectors_of(table["text"]), labels, seed) for seed in range(SHUFFLES)]
+    heading("NLU++, asked", "rows with the whole list right")
+    line(*(f"{median(shares):.1%}" for shares in zip(*runs, strict=True)))
 
 
 def savings() -> None:
@@ -93,7 +132,7 @@ def savings() -> None:
 
 def guarantee() -> None:
     table = read("uci_sentiment.csv")
-    vectors, labels = unit(minilm.encode(list(table["text"]))), table["label"] == "positive"
+    vectors, labels = vectors_of(table["text"]), table["label"] == "positive"
     noise = np.random.default_rng(0).random(len(table))
     heading("labels of uci_sentiment.csv", "asked", f"of {SEEDS} seeds, under 95% (at most 5)")
     for name, flipped in {"its own": 0, "a tenth flipped": 0.1, "random": 0.5}.items():
@@ -103,5 +142,6 @@ def guarantee() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("savings", "guarantee"):
-        {"savings": savings, "guarantee": guarantee}[part]()
+    parts = {"savings": savings, "guarantee": guarantee, "rare": rare, "lists": lists}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -19,13 +19,18 @@ FAULTS = ("429", "500", "reset", "stall", "bad JSON")
 
 @dataclass
 class Provider:
-    """`per_minute` is enforced in each second. With a `labels` file, a text gets its label."""
+    """`per_minute` is enforced in each second. With a `labels` file, a text gets its label,
+    and a token is 4 characters of the request's messages and schema, or of the answer.
+
+    `wrong_in_packs` is the share of rows that get another label from the seventh place on.
+    """
 
     latency: float = 0
     per_minute: int | None = None
     headers: bool = False
     faulty: float = 0
     labels: str | None = None
+    wrong_in_packs: float = 0
 
     def __post_init__(self) -> None:
         self.random = random.Random(0)
@@ -37,7 +42,7 @@ class Provider:
                 self.label_of = {row["text"]: row["label"] for row in csv.DictReader(file)}
 
     async def chat(self, request: web.Request) -> web.Response:
-        messages = (await request.json())["messages"]
+        messages = (body := await request.json())["messages"]
         self.last = time.monotonic()
         self.first = self.first or self.last
         self.counts["requests"] += 1
@@ -50,7 +55,10 @@ class Provider:
             return await self.fault(request)
         content = self.answer(messages[1]["content"] if messages[1:] else "")
         await asyncio.sleep(self.latency)
-        return completion(content, headers)
+        if not self.labels:
+            return completion(content, headers)
+        sent = "".join(m["content"] for m in messages) + json.dumps(body.get("response_format"))
+        return completion(content, headers, (len(sent) // 4, len(content) // 4))
 
     def limit_headers(self, second: int) -> dict[str, str]:
         left = max(0, self.per_minute // 60 - self.seconds[second])
@@ -63,11 +71,19 @@ class Provider:
     def answer(self, question: str) -> str:
         if not (data := re.search("<data>(.*)</data>", question, re.DOTALL)):
             return '{"name": "Jason", "age": 25}'  # Curator's test of structured output
-        text = json.loads(data[1])["text"]
+        if isinstance(row := json.loads(data[1]), list):
+            return json.dumps({"answers": [self.packed(**entry) for entry in row]})
+        text = row["text"]
         if self.labels:
             return json.dumps({"label": self.label_of[text]})
         self.paid[mark := text.partition(" ")[0]] += 1
         return json.dumps({"sentiment_label": "neutral", "negativity_score": 0.5, "summary": mark})
+
+    def packed(self, id: int, row: dict[str, str]) -> dict[str, object]:
+        label = self.label_of[row["text"]]
+        if id >= 7 and self.random.random() < self.wrong_in_packs:
+            label = next(other for other in self.label_of.values() if other != label)
+        return {"id": id, "answer": {"label": label}}
 
     async def fault(self, request: web.Request) -> web.Response:
         self.counts["faults"] += 1
@@ -88,7 +104,9 @@ class Provider:
         return web.json_response(counts | paid | {"seconds": self.last - self.first})
 
 
-def completion(content: str, headers: dict[str, str]) -> web.Response:
+def completion(
+    content: str, headers: dict[str, str], tokens: tuple[int, int] = (900, 25)
+) -> web.Response:
     message = {"role": "assistant", "content": content}
     body = {
         "id": "chatcmpl-1",
@@ -96,7 +114,11 @@ def completion(content: str, headers: dict[str, str]) -> web.Response:
         "created": 1,
         "model": "mock",
         "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 900, "completion_tokens": 25, "total_tokens": 925},
+        "usage": {
+            "prompt_tokens": tokens[0],
+            "completion_tokens": tokens[1],
+            "total_tokens": sum(tokens),
+        },
     }
     return web.json_response(body, headers=headers)
 

@@ -4,9 +4,10 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 import toolkit
-from benchmarks.cascade import simulate
+from benchmarks.cascade import cascade, simulate
 from tests.provider import Reply, completion
 
 RUSSIAN = {
@@ -75,7 +76,43 @@ def test_the_guarantee_fails_no_more_often_than_promised(flipped):
     labels = generator.random(500) < 0.5
     vectors = (generator.normal(size=(500, 8)) + 3 * labels[:, None]).astype(np.float32)
     labels = list(labels ^ (generator.random(500) < flipped))
-    assert sum(simulate(vectors, labels, seed)[1] < 0.95 for seed in range(100)) <= 5
+    with threadpool_limits(1):  # on a busy machine, BLAS's threads wait for each other
+        assert sum(simulate(vectors, labels, seed)[1] < 0.95 for seed in range(100)) <= 5
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rare_value_is_kept(seed):
+    generator = np.random.default_rng(seed)
+    labels = generator.permutation([0] * 2475 + [1] * 2475 + [2] * 50)
+    vectors = generator.normal(size=(3, 24))[labels] + generator.normal(size=(5000, 24)) * 0.7
+    with threadpool_limits(1):
+        asked, final = cascade(vectors.astype(np.float32), labels.tolist(), seed)
+    assert asked < 0.15
+    assert (np.array(final)[labels == 2] == 2).sum() >= 45
+
+
+def test_lists_are_answered_and_the_audit_is_kept(analysis_of, provider):
+    choose, words = random.Random(0).sample, {"late": "slow delivery", "dear": "high price"}
+    codes = [sorted(choose([*words], number % 3), reverse=True) for number in range(600)]
+    texts = [f"{' and '.join(map(words.get, some))} #{n}" for n, some in enumerate(codes)]
+    provider.script = lambda r: {"codes": codes[texts.index(r.data["text"])]}
+    fields = {"codes": {"type": "array", "items": {"type": "enum", "values": [*words]}}}
+    analysis = analysis_of(fields, cascade=toolkit.Cascade(embeddings="ngrams"))
+    result = analysis.run(pd.DataFrame({"text": texts}))
+    assert result.frame["codes"].tolist() == codes
+    assert result.answered_by["classifier"] > 350
+
+
+@pytest.mark.parametrize("shortcut", ["cascade", "semantic_cache"])
+def test_a_text_counts_in_its_own_column(analysis_of, provider, shortcut):
+    pairs = [("the low price", "the staff"), ("the staff", "the low price")] * 150
+    table = pd.DataFrame(pairs, columns=["liked", "disliked"]).map(lambda text: f"{text} here")
+    table["liked"] += [" " * (n % 17) + "." * (n % 2) + "\n" * (n // 34) for n in range(300)]
+    provider.script = lambda r: {"mood": "good" if "price" in r.data["liked"] else "bad"}
+    kinds = {"cascade": toolkit.Cascade(), "semantic_cache": toolkit.SemanticCache(audit=0)}
+    result = analysis_of(columns=["liked", "disliked"], **{shortcut: kinds[shortcut]}).run(table)
+    assert result.frame["mood"].tolist() == ["good", "bad"] * 150
+    assert result.answered_by["model"] < 200
 
 
 def test_minilm_saves_calls_on_public_reviews(analysis_of, provider, shared):

@@ -32,7 +32,7 @@ _EXPLORATION, _LONGEST_EXPLORATION = 0.06, 300  # the same, for values that no a
 
 
 class Verdict(NamedTuple):
-    """By question number: the classifier's certified `labels`, and its guesses for the `audited`."""
+    """By question number: the certified `labels`, and the classifier's for the `audited`."""
 
     labels: dict[int, Label]
     audited: dict[int, Label]

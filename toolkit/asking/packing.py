@@ -37,7 +37,8 @@ async def by_packs(engine: Engine, settings: Packing) -> None:
     slots = await engine.settle_known(engine.tally.pending())
     slots.sort(key=(await off_loop(lambda: engine.plan.keys)).__getitem__)
     packer = _Packer(engine, settings)
-    cleared = _cleared(engine.memory, settings, map(engine.messages, slots), engine.asker.cache)
+    asked = map(engine.messages, slots)
+    cleared = await off_loop(_cleared, engine.memory, settings, asked, engine.asker.cache)
     sizes = dict(zip(slots, cleared, strict=True))
     fresh = [slot for slot in slots if not sizes[slot]]
     sizes |= dict.fromkeys(fresh, await packer.largest_size(fresh))
@@ -93,6 +94,10 @@ class _Packer:
             if await self.audit(slots, size, _purse(self.settings, attempt)):
                 break
             size, attempt = size // 2, attempt + 1
+        if size == 1 and slots:
+            self.tally.note(
+                f"{len(slots):,} new rows were asked alone: no pack was worth certifying."
+            )
         if size > 1 and self.asker.cache:
             keys = [
                 _clearance(self.engine.memory, self.settings, self.engine.messages(s))
@@ -251,8 +256,8 @@ class _Packer:
         own = " beyond the model's disagreement with itself" if self.wavers else ""
         differed = max(0, counts[1] - counts[-1])
         self.tally.note(
-            f"Packs of {size} {verdict} the audit: of {counts.total():,} random rows that were also "
-            f"asked alone, {differed:,} differed{own}."
+            f"Packs of {size} {verdict} the audit: of {counts.total():,} random rows that were "
+            f"also asked alone, {differed:,} differed{own}."
         )
 
     def promise(self) -> str:
