@@ -98,7 +98,7 @@ def vectors_of(texts: pd.Series) -> Vectors:
 
 
 def rare() -> None:
-    """5,000 rows of reviews and bank questions, where 50 questions of one intent are a kind apart."""
+    """5,000 reviews and bank questions, where 50 questions of one intent are a kind apart."""
     bank, reviews = read("banking77_train.csv"), read("uci_sentiment.csv")
     bank_vectors, review_vectors = vectors_of(bank["text"]), vectors_of(reviews["text"])
     runs = []

@@ -209,8 +209,8 @@ class Recipe:
             held = items_of(spec) if spec["type"] == "array" else spec
             if self.cascade and held["type"] not in CLOSED:
                 raise ToolkitError(
-                    f"A cascade needs fields that are all enums, booleans or lists of "
-                    f"them, and {name!r} is of type {held['type']}. Remove that field, or the cascade."
+                    "A cascade needs fields that are all enums, booleans or lists of them, and "
+                    f"{name!r} is of type {held['type']}. Remove that field, or the cascade."
                 )
 
 
