@@ -102,7 +102,7 @@ def rare() -> None:
     bank, reviews = read("banking77_train.csv"), read("uci_sentiment.csv")
     bank_vectors, review_vectors = vectors_of(bank["text"]), vectors_of(reviews["text"])
     runs = []
-    for seed in range(2 * SHUFFLES):
+    for seed in range(SEEDS):
         intent = bank["label"].drop_duplicates().sample(random_state=seed).item()
         few = bank[bank["label"] == intent].sample(50, replace=True, random_state=seed).index
         many = bank[bank["label"] != intent].sample(4950 - len(reviews), random_state=seed).index
@@ -111,8 +111,13 @@ def rare() -> None:
         asked, final = cascade(vectors, labels, seed)
         runs.append((asked, final[:50].count("rare") / 50))
     asked, kept = zip(*runs, strict=True)
-    heading("asked", "rare rows kept (at least 90%): median", "least")
-    line(f"{median(asked):.1%}", f"{median(kept):.0%}", f"{min(kept):.0%}")
+    heading("asked", "rare rows kept (at least 90%): mean", "least", "seeds under 90%")
+    line(
+        f"{median(asked):.1%}",
+        f"{np.mean(kept):.1%}",
+        f"{min(kept):.0%}",
+        sum(k < 0.9 for k in kept),
+    )
 
 
 def lists() -> None:

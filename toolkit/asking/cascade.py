@@ -27,7 +27,7 @@ _AUDIT_BATCH = 20
 _MOST_EXAMPLES = 4000  # a fit takes time in the cube of this
 _PATIENCE = 0.3
 _RARE = 0.05  # of the rows
-_SEARCH, _LONGEST_SEARCH = 0.01, 30  # rows asked in vain: their share in all, and for one value
+_SEARCH, _LONGEST_SEARCH = 0.02, 100  # rows asked in vain for rare values: their share, and most
 _EXPLORATION, _LONGEST_EXPLORATION = 0.06, 300  # the same, for values that no answer has shown
 
 
@@ -233,8 +233,8 @@ class _Run:
             label = self.examples.get(number) or guesses.labels[number]
             rows.update(dict.fromkeys(choices_in(label), weight))
         wanted = {choice for choice, count in rows.items() if count < _RARE * self.weights.sum()}
-        share = round(_SEARCH * len(self.vectors) / max(1, len(wanted)))
-        step, mended = min(max(share, 10 // max(1, len(wanted)), 1), _LONGEST_SEARCH), set[Choice]()
+        in_vain = np.clip(_SEARCH * len(self.vectors), 10, _LONGEST_SEARCH)
+        step, mended = max(1, round(in_vain / max(1, len(wanted)))), set[Choice]()
         while wanted and self.unasked.any():
             latest = await off_loop(classify, self.vectors, self.examples_of(wanted))
             picks = {n for c in wanted for n in self.likeliest(c, latest, guesses, step)}
