@@ -11,6 +11,7 @@ import struct
 import threading
 import time
 import zlib
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,9 +45,10 @@ class Request:
 
     @property
     def data(self):
-        """The row, or the group's rows, that the request is about."""
+        """The row, or the group's rows, that the request is about. A connection test has none."""
         question = next(message for message in self.messages if message["role"] == "user")
-        return json.loads(re.search("<data>(.*?)</data>", question["content"], re.DOTALL)[1])
+        found = re.search("<data>(.*?)</data>", question["content"], re.DOTALL)
+        return json.loads(found[1]) if found else defaultdict(str)
 
 
 @dataclass
@@ -162,7 +164,7 @@ class _Handler(BaseHTTPRequestHandler):
         if len(content) < length:
             raise ConnectionResetError
         headers = {name.lower(): value for name, value in self.headers.items()}
-        path = self.path[self.path.find("/v1") :]  # as a proxy, it is sent whole addresses
+        path = self.path[max(0, self.path.find("/v1")) :]  # as a proxy, it is sent whole addresses
         routes = (to for start, to in self.server.provider.routes.items() if path.startswith(start))
         route = next(routes, lambda request: error(404, "Not found"))
         self._send(route(Request(self.command, self.path, headers, content)))
@@ -189,6 +191,7 @@ class _Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def provider(monkeypatch):
     monkeypatch.setattr("toolkit.models.client.BACKOFF", 0.01)
+    monkeypatch.setattr("toolkit.models.connection.FIRST_WAIT", 0.01)
     provider = Provider()
     yield provider
     provider.close()

@@ -16,7 +16,7 @@ class BatchApi:
         self.provider, self.files, self.batches = provider, {}, {}
         self.held, self.queue_limit = False, None
         self.fate = lambda request: "answered"
-        self.answered = []
+        self.answered, self.deleted = [], set()
         provider.routes |= {"/v1/files": self._files, "/v1/batches": self._batches}
 
     @property
@@ -31,8 +31,13 @@ class BatchApi:
         return file_id
 
     def _files(self, request):
-        if request.method == "GET":
-            return Reply(self.files[request.path.split("/")[3]])
+        if request.method != "POST":
+            file_id = request.path.split("/")[3]
+            if file_id in self.deleted:
+                return error(404, "No such file")
+            if request.method == "DELETE":
+                self.deleted.add(file_id)
+            return Reply(self.files[file_id])
         head = f"Content-Type: {request.headers['content-type']}\n\n".encode()
         parts = email.message_from_bytes(head + request.content).get_payload()
         file = next(part for part in parts if part.get_filename())

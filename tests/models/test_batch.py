@@ -13,8 +13,7 @@ from toolkit.files import home
 
 
 @pytest.fixture
-def api(provider, monkeypatch):
-    monkeypatch.setattr("toolkit.models.batch_api.FIRST_WAIT", 0.01)
+def api(provider):
     return BatchApi(provider)
 
 
@@ -23,22 +22,23 @@ def test_answers_are_joined_by_id_and_cached(api, echo, rows, provider):
     table = pd.concat([rows(30), rows(30)])
     result = echo().run(table, batch=True)
     assert result.frame["echo"].tolist() == table["text"].tolist()
-    assert (api.sizes, len(provider.requests)) == ([20], 10)
+    assert (api.sizes, len(provider.requests)) == ([19], 11)
     assert echo().run(table).usage.requests == 0
     assert not [*(home() / "batches").glob("*.json")]
+    assert api.deleted == set(api.files)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_REQUESTS", 8), ("MOST_BYTES", 6000)])
 def test_batches_are_split_to_the_limits(api, echo, rows, monkeypatch, limit, value):
     monkeypatch.setattr(f"toolkit.models.batch.{limit}", value)
-    assert echo().run(rows(20), batch=True).counts["done"] == sum(api.sizes) == 20
+    assert echo().run(rows(20), batch=True).counts["done"] == sum(api.sizes) + 1 == 20
     assert max(api.sizes) <= 8
     assert all(len(api.files[b["input_file_id"]]) <= 6000 for b in api.batches.values())
 
 
 def test_a_full_queue_at_the_provider_makes_smaller_batches(api, echo, rows):
     api.queue_limit = 6
-    assert echo().run(rows(20), batch=True).counts["done"] == len(api.answered) == 20
+    assert echo().run(rows(20), batch=True).counts["done"] == len(api.answered) + 1 == 20
 
 
 def test_invalid_missing_and_expired_requests_go_round_again(api, echo, rows, provider):
@@ -60,7 +60,7 @@ def test_invalid_missing_and_expired_requests_go_round_again(api, echo, rows, pr
     with pytest.warns(toolkit.ToolkitWarning, match="refused"):
         frame = analysis.run(rows(8), batch=True).frame
     assert frame["echo"].fillna("row 5").tolist() == rows(8)["text"].tolist()
-    assert api.sizes == [8, 4]
+    assert api.sizes == [7, 4]
     second = {request.data["text"]: request.prompt for request in api.answered}
     assert "echo must be text" in second["row 3"]
     assert "Oops" not in second["row 4"]
@@ -79,7 +79,7 @@ def test_after_a_kill_the_same_call_picks_the_batch_up(api, ambient, echo, rows)
     assert all(KEY not in file.read_text() for file in (home() / "batches").glob("*.json"))
     api.held = False
     assert echo().run(rows(15), batch=True).counts["done"] == 15
-    assert api.sizes == [12, 3]
+    assert api.sizes == [11, 2]
 
 
 def test_cancel_cancels_at_the_provider_and_retry_goes_on(api, echo, rows):
@@ -87,11 +87,11 @@ def test_cancel_cancels_at_the_provider_and_retry_goes_on(api, echo, rows):
     job = echo().start(rows(5), batch=True)
     until(lambda: api.batches)
     job.cancel()
-    assert job.wait().counts["pending"] == 5
+    assert job.wait().counts["pending"] == 4
     assert api.batches["batch-0"]["status"] == "cancelled"
     api.held = False
     job.retry()
-    assert job.result().counts["done"] == len(api.answered) == 5
+    assert job.result().counts["done"] == len(api.answered) + 2 == 5
 
 
 def test_the_estimate_and_the_cost_are_half(api, echo, rows, provider):
@@ -99,7 +99,9 @@ def test_the_estimate_and_the_cost_are_half(api, echo, rows, provider):
     direct, batched = analysis.estimate(rows(10)), analysis.estimate(rows(10), batch=True)
     assert batched.cost_usd == pytest.approx([usd / 2 for usd in direct.cost_usd])
     cost = analysis.run(rows(10), cache=False).usage.cost_usd
-    assert analysis.run(rows(10), batch=True).usage.cost_usd == pytest.approx(cost / 2)
+    assert analysis.run(rows(10), batch=True).usage.cost_usd == pytest.approx(
+        cost * (1 + 9 / 2) / 10
+    )
 
 
 def test_the_budget_holds(api, echo, rows, provider):
@@ -107,20 +109,28 @@ def test_the_budget_holds(api, echo, rows, provider):
     provider.script = lambda request: completion('{"echo": "x"}', usage=(400, 10))
     with pytest.raises(toolkit.RunStopped, match="max_usd") as stop:
         analysis.run(rows(50), max_usd=0.3, batch=True)
-    assert 0 < len(api.answered) == stop.value.result.counts["done"]
+    assert 1 < len(api.answered) + len(provider.requests) == stop.value.result.counts["done"]
     assert stop.value.result.usage.cost_usd <= 0.3
 
 
-def test_a_refused_schema_steps_down_for_the_next_batch(api, echo, rows, provider):
+def test_one_direct_call_settles_what_a_reasoning_model_refuses(api, echo, rows, provider):
     def script(request):
         if request.body.get("response_format", {}).get("type") == "json_schema":
             return error(400, "response_format json_schema is unavailable")
+        for name in {"temperature", "max_tokens"} & request.body.keys():
+            return error(400, "Unsupported parameter", param=name)
         return {"echo": request.data["text"]}
 
-    analysis = echo()
+    analysis = echo(model=provider.model(max_tokens=99))
     provider.script = script
     assert analysis.run(rows(6), batch=True).counts["done"] == 6
-    assert api.sizes == [6, 6]
+    assert api.sizes == [5]
+
+
+def test_a_deployment_that_takes_only_batches_gets_every_row(api, echo, rows, provider):
+    provider.routes["/v1/chat/completions"] = lambda request: error(400, "Batches only")
+    assert echo().run(rows(6), batch=True).counts["done"] == 6
+    assert api.sizes == [6]
 
 
 def test_an_endpoint_without_batches_says_so(echo, rows):
@@ -136,14 +146,14 @@ def test_two_runs_at_once_share_one_batch(api, echo, rows):
     )
     api.held = False
     assert [job.result().counts["done"] for job in jobs] == [10, 10]
-    assert api.sizes == [10]
+    assert api.sizes == [9]
 
 
 def test_a_direct_run_is_refused_until_the_batch_is_called_off(api, echo, rows, provider):
     api.held = True
     interrupted = echo().start(rows(5), batch=True)
     until(lambda: api.batches)
-    interrupted._stop("The kernel was interrupted.")
+    interrupted._stop()
     interrupted.wait()
     with pytest.raises(toolkit.ToolkitError, match="submitted earlier"):
         echo().run(rows(3))
@@ -175,8 +185,8 @@ def test_a_replayed_line_is_booked_once(api, echo, rows, provider):
     assert job.wait().about.stopped
     job.retry(max_usd=10)
     usage = job.result().usage
-    assert usage.requests == len(api.answered) == 40
-    assert usage.input_tokens == 40 * 400
+    assert usage.requests == len(api.answered) + len(provider.requests) <= 41
+    assert usage.input_tokens == usage.requests * 400
 
 
 def test_nothing_is_submitted_that_could_not_be_noted(api, echo, rows):

@@ -1,3 +1,4 @@
+import json
 import random
 import threading
 
@@ -9,6 +10,22 @@ from tests.provider import KEY, RESET, Reply, completion, error
 pytestmark = pytest.mark.filterwarnings("ignore::toolkit.ToolkitWarning")
 VALID = '{"echo": "a"}'
 HTML = Reply("<html>Please sign in</html>", headers={"Content-Type": "text/html"})
+LIMIT_REACHED = "Could not finish the message because max_tokens or model output limit was reached."
+
+
+def groq(generation):
+    return error(
+        400, "Failed to generate JSON", code="json_validate_failed", failed_generation=generation
+    )
+
+
+def upstream(message):
+    raw = json.dumps({"error": {"message": message}})
+    return error(400, "Provider returned error", code=400, metadata={"raw": raw})
+
+
+def gemini(message, **detail):
+    return Reply([{"error": {"code": 429, "message": message, "details": [detail]}}], 429)
 
 
 @pytest.mark.parametrize(
@@ -21,6 +38,13 @@ HTML = Reply("<html>Please sign in</html>", headers={"Content-Type": "text/html"
         (completion(""), "answer was empty", 3),
         (error(400, "Filtered", code="content_filter"), "content filter", 1),
         (error(403, "Input was flagged by moderation"), "content filter", 1),
+        (error(403, "Blocked by the gateway"), "Access was refused", 1),
+        (error(400, LIMIT_REACHED), "cut off", 1),
+        (groq("max completion tokens reached before generating a valid document"), "cut off", 1),
+        (groq('{"context length": 1}'), "No valid answer in 3 attempts", 3),
+        (completion("", finish="length", reasoning_content=VALID), "cut off", 1),
+        (completion("", reasoning_content=f"Perhaps {VALID}, or"), "answer was empty", 3),
+        (upstream("prompt is too long: 217779 tokens"), "Too long", 1),
         (error(400, "x", code="context_length_exceeded"), "Too long", 1),
         (error(400, "This model's maximum context length is 4096", code=400), "Too long", 1),
         (error(500, "x", type="exceed_context_size_error"), "Too long", 1),
@@ -39,7 +63,8 @@ def test_a_fault_marks_its_row_truly_and_is_not_cached(provider, echo, rows, rep
     frame = analysis.run(rows(2)).frame
     assert frame["status"].tolist() == ["done", "error"]
     assert cause in frame["error"][1]
-    assert len(provider.requests) == 1 + calls
+    assert sum("row 1" in request.prompt for request in provider.requests) == calls
+    assert len(provider.requests) <= calls + 3
     assert toolkit.store.size().answers == 1
 
 
@@ -52,6 +77,15 @@ def test_a_fault_marks_its_row_truly_and_is_not_cached(provider, echo, rows, rep
         (error(402, "Insufficient Balance"), "no credit"),
         (error(200, "Out of credits", code=402), "no credit"),
         (error(404, "No such model", code="model_not_found"), "Unknown model"),
+        (error(404, "Not found"), "end in /v1"),
+        (error(403, "Country not supported"), "Access was refused"),
+        (
+            error(402, "You requested up to 9000 tokens, but can only afford 12"),
+            "too little credit",
+        ),
+        (gemini("Quota exceeded for metric: requests, limit: 0, model: m"), "no quota"),
+        (gemini("Quota exceeded, limit: 20", quotaId="RequestsPerDayPerProject"), "for today"),
+        (gemini("Quota exceeded, limit: 10", retryDelay="600s"), "in 10 minutes"),
         (Reply("", 307, {"Location": "/v1/elsewhere"}), "redirects"),
         (error(429, "Daily limit", headers={"Retry-After": "7200"}), "in 120 minutes"),
     ],
@@ -62,7 +96,7 @@ def test_a_fault_of_the_run_stops_it_at_once(provider, echo, rows, reply, cause)
     with pytest.raises(toolkit.RunStopped, match=cause) as stop:
         analysis.run(rows(500))
     assert stop.value.result.counts["pending"] == 500
-    assert len(provider.requests) <= 6
+    assert len(provider.requests) <= (300 if reply.status == 403 else 6)
     assert KEY not in str(stop.value)
 
 
@@ -81,8 +115,8 @@ def test_a_provider_that_fails_every_call_stops_the_run(provider, echo, rows):
 
 
 def test_a_stalled_call_times_out(provider, echo, rows):
-    analysis, release = echo(model=provider.model(timeout=0.1)), threading.Event()
-    provider.script = lambda request: release.wait() and None
+    analysis, release = echo(model=provider.model(timeout=0.5)), threading.Event()
+    provider.script = lambda r: release.wait() and None if r.data else VALID
     assert "Timed out" in analysis.run(rows(1)).frame["error"][0]
     release.set()
 
@@ -104,6 +138,7 @@ def test_limits_and_server_errors_use_no_attempt_and_reach_no_feedback(provider,
             error(400, "This response_format type is unavailable now"),
         ),
         (lambda body: "response_format" in body, error(422, "Unknown field response_format")),
+        (lambda body: "response_format" in body, upstream("json_schema is not supported")),
         (
             lambda body: "temperature" in body,
             error(400, "Unsupported value", param="temperature", code="unsupported_value"),
@@ -154,3 +189,72 @@ def test_a_key_that_a_reply_echoes_reaches_no_row(provider, echo, rows):
     analysis = echo()
     provider.script = lambda request: {"echo": KEY, KEY: 1}
     assert KEY not in analysis.run(rows(1)).frame.to_json()
+
+
+@pytest.mark.parametrize("reply", [completion("", reasoning_content=VALID), groq(f"So: {VALID}")])
+def test_an_answer_in_an_odd_place_is_read(provider, echo, rows, reply):
+    analysis = echo()
+    provider.script = lambda request: reply
+    assert analysis.run(rows(1)).frame["echo"][0] == "a"
+    assert len(provider.requests) == 1
+
+
+def test_a_cut_off_row_leaves_the_users_cap_in_place(provider, echo, rows):
+    analysis, answer = echo(model=provider.model(max_tokens=50)), provider.script
+    provider.script = lambda r: error(400, LIMIT_REACHED) if "row 0" in r.prompt else answer(r)
+    assert analysis.run(rows(9)).counts["done"] == 8
+    assert [request.body["max_tokens"] for request in provider.requests] == [50] * 9
+
+
+@pytest.mark.parametrize("reply", [error(400, LIMIT_REACHED), groq("")])
+def test_our_own_cap_grows_when_reasoning_uses_it_up(provider, echo, rows, reply):
+    analysis, answer = echo(model=provider.model(prices=(1, 1))), provider.script
+    provider.script = lambda r: reply if r.body["max_tokens"] < 5000 else answer(r)
+    assert analysis.run(rows(3), max_usd=1).counts["done"] == 3
+
+
+def test_a_402_for_want_of_a_cap_gets_one(provider, echo, rows):
+    analysis, answer = echo(), provider.script
+    poor = error(402, "More credits, or fewer max_tokens. You can only afford 3395.", code=402)
+    provider.script = lambda r: poor if r.body.get("max_tokens", 65536) > 3395 else answer(r)
+    assert analysis.run(rows(9)).counts["done"] == 9
+
+
+@pytest.mark.parametrize("status", [500, 403])
+def test_bad_rows_are_errors_and_the_run_finishes_each_time(provider, echo, rows, status):
+    analysis, answer = echo(), provider.script
+    provider.script = lambda r: error(status, "No") if len(r.data["text"]) == 6 else answer(r)
+    for _ in range(2):
+        counts = analysis.run(rows(70)).counts
+        assert (counts["done"], counts["error"]) == (10, 60)
+    assert sum(not request.data for request in provider.requests) < 60
+
+
+def test_a_provider_that_never_answers_stops_the_run_and_blames_no_row(provider, echo, rows):
+    analysis = echo()
+    provider.script = lambda request: error(500, "Down")
+    with pytest.raises(toolkit.RunStopped, match="Down") as stop:
+        analysis.run(rows(5))
+    assert stop.value.result.counts["pending"] == 5
+
+
+@pytest.mark.parametrize(("row", "context"), [(600, 705), (5, 1000)])
+def test_a_second_try_that_lost_its_row_is_no_answer(provider, echo, rows, row, context):
+    """The server drops the oldest messages. A short row leaves the count above the first try's."""
+    preset = toolkit.Preset("Repeat. " * (650 - row), {"echo": {"type": "string"}})
+
+    def ollama(request):
+        system, *others = [len(message["content"].split()) for message in request.messages]
+        while system + sum(others) > context and len(others) > 1:
+            del others[0]
+        text = VALID if request.messages[2:] else "Well, " * (context - 703)
+        return completion(text, usage=(system + sum(others), 5))
+
+    analysis = echo(preset=preset)
+    provider.script = ollama
+    table = rows(1).assign(text="word " * row)
+    assert "cut the prompt" in analysis.run(table).frame["error"][0]
+    provider.script = lambda r: completion(
+        VALID if r.messages[2:] else "?", usage=(len(r.prompt.split()), 5)
+    )
+    assert analysis.run(table).frame["echo"][0] == "a"

@@ -1,18 +1,19 @@
 """Whom to ask: one client for every OpenAI-compatible endpoint, with its pacing and prices."""
 
-from toolkit.models.batch import DISCOUNT, BatchClient
+from toolkit.models.batch import DISCOUNT, BatchClient, cancel_batches, holding
 from toolkit.models.client import Client, Gate
-from toolkit.models.connection import briefly, list_models
-from toolkit.models.ledger import cancel_batches, holding
-from toolkit.models.meter import Meter, Usage
+from toolkit.models.connection import briefly, embed, list_models
+from toolkit.models.local import EMBEDDED_MODELS, foreign_excess, is_english
+from toolkit.models.meter import Meter, Usage, prices_of
 from toolkit.models.model import Model, key_from_env
-from toolkit.models.prices import prices_of
+from toolkit.models.pace import MOST_IN_FLIGHT
 from toolkit.models.replies import Fault, Kind, Tokens
 from toolkit.models.requests import Request
-from toolkit.models.window import MOST_IN_FLIGHT
+from toolkit.models.weights import hub_for
 
 __all__ = [
     "DISCOUNT",
+    "EMBEDDED_MODELS",
     "MOST_IN_FLIGHT",
     "BatchClient",
     "Client",
@@ -26,7 +27,11 @@ __all__ = [
     "Usage",
     "briefly",
     "cancel_batches",
+    "embed",
+    "foreign_excess",
     "holding",
+    "hub_for",
+    "is_english",
     "key_from_env",
     "list_models",
     "prices_of",

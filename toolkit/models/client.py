@@ -3,25 +3,28 @@
 import asyncio
 import json
 import random
-from collections import Counter
+from collections import Counter, OrderedDict
+from contextlib import nullcontext
+from itertools import count
 from typing import Any, NamedTuple, Protocol
 
 import httpx2
-import openai
 
 from toolkit.models import local, replies
-from toolkit.models.connection import NETWORK_ERRORS, connect, network_fault
+from toolkit.models.connection import Connection
 from toolkit.models.meter import Meter
 from toolkit.models.model import Model
+from toolkit.models.pace import MOST_IN_FLIGHT, Throttle, Ticket, Window, now
 from toolkit.models.replies import Fault, Kind, Tokens
 from toolkit.models.requests import Request, Requests
-from toolkit.models.throttle import Throttle, Ticket, advised_wait
-from toolkit.models.truncation import TruncationCheck
-from toolkit.models.window import MOST_IN_FLIGHT, Window
 
 BACKOFF = 0.5  # seconds before the second try; it doubles
-# Time-outs and garbled replies may be billed, so they get fewer tries.
-_TRIES = {Kind.SERVER: 6, Kind.UNREACHABLE: 6, Kind.TIMEOUT: 3, Kind.GARBLED: 3}
+PATIENCE = 600  # seconds for which a run that has had answers waits for its provider
+# What may be the row's doing or the provider's. Those that may be billed get fewer tries.
+_TRIES = {Kind.SERVER: 6, Kind.UNREACHABLE: 6, Kind.TIMEOUT: 3, Kind.GARBLED: 3, Kind.DENIED: 1}
+_SMALLEST_CONTEXT = 500
+_PROBE_CAP = 16
+_PING = {"role": "user", "content": "This is a connection test. Reply with any JSON object."}
 
 
 class Gate(Protocol):
@@ -35,7 +38,6 @@ class Call(NamedTuple):
     ticket: Ticket
     body: dict[str, Any]
     reserved: float
-    prompt_tokens: int
     version: int
     cap: int | None
 
@@ -48,26 +50,17 @@ class Again(Exception):
 
 
 class Client:
-    """Turns messages into the text of a whole answer, or raises the `Fault` that prevents it.
+    """Turns a request into the text of a whole answer, or raises the `Fault` that prevents it.
 
     `waiting` is what the run is waiting for, if anything.
-    Making a client for the embedded model starts it.
     """
 
     waiting = ""
     discount = 1.0
-    most_failures_in_a_row: float = 50
+    most_failures: float = 50  # before any answer
 
-    def __init__(
-        self,
-        model: Model,
-        meter: Meter,
-        gate: Gate,
-        portion: float = 1.0,
-    ) -> None:
-        self.sdk = connect(model)
-        self._url = f"{self.sdk.base_url}chat/completions"  # the SDK would join it for each call
-        self._model, self._meter, self._gate = model, meter, gate
+    def __init__(self, model: Model, meter: Meter, gate: Gate, portion: float = 1.0) -> None:
+        self.connection, self._meter, self._gate = Connection(model), meter, gate
         self.requests = Requests(model, capped=model.is_local or meter.max_usd is not None)
         slots = local.SLOTS if model.is_local else None
         self.window = Window(
@@ -78,104 +71,167 @@ class Client:
         # Twice the calls in flight, so that rows waiting to try again hold up no others.
         self.capacity = 2 * self.window.ceiling
         self.throttle = Throttle(portion)
-        self._truncation = TruncationCheck(self._count_tokens, may_cut=self.requests.quirks.may_cut)
-        self._turnstile = asyncio.Lock()
-        self._reached = self._accepted = False
-        self._failures_in_a_row = 0
+        self._turnstile, self._probing = asyncio.Lock(), asyncio.Lock()
+        self._failures, self._outages, self._accepted = 0, 0, False
+        self._up_at: float | None = None  # when the latest call that was answered set out
+        self._down_at: float | None = None
+        self._known_to_fit = _SMALLEST_CONTEXT
+        self._prompt_sizes: OrderedDict[int, int] = OrderedDict()
 
     async def ask(self, request: Request) -> str:
         try:
             text, tokens = await self._persist(request)
-            await self._truncation.check(request, tokens)
         except Fault as fault:
-            raise self._final(fault) from None
-        self._failures_in_a_row, self._accepted = 0, True
-        key = self.sdk.api_key
-        # A short placeholder, such as "lm-studio", may well be a word of the answer.
-        return text.replace(key, "[key]") if len(key) >= 20 else text
+            # Once such a request has been answered, a rejection is about its row.
+            proven = self._accepted or self._meter.usage.cache_hits
+            self._failures += not proven and fault.kind in (
+                Kind.REJECTED,
+                Kind.GARBLED,
+                Kind.TIMEOUT,
+            )
+            if self._failures >= self.most_failures:
+                raise Fault(Kind.FATAL, f"Every call is failing. The last one: {fault}") from None
+            raise
+        self._accepted = True
+        if await self._was_cut(request, read := tokens.input if tokens else 0):
+            raise Fault(
+                Kind.TOO_LONG,
+                f"Too long for the model: the server cut the prompt to {read:,} tokens. "
+                "Raise its context size (for Ollama, OLLAMA_CONTEXT_LENGTH).",
+            )
+        return text
 
     async def hang_up(self, *, finished: bool) -> None:
         """Close the line. How the run ended matters only where calls outlive it."""
-        await self.sdk.close()
+        await self.connection.__aexit__()
 
-    def _final(self, fault: Fault) -> Fault:
-        kind, message = fault.kind, replies.without_key(str(fault), self.sdk.api_key)
-        # Once such a request has been answered, a rejection is about its row.
-        proven = self._accepted or self._meter.usage.cache_hits
-        self._failures_in_a_row += kind in _TRIES or (kind is Kind.REJECTED and not proven)
-        if self._failures_in_a_row >= self.most_failures_in_a_row:
-            return Fault(Kind.FATAL, f"Every call is failing. The last one: {message}")
-        return Fault(Kind.FATAL if kind is Kind.UNREACHABLE else kind, message)
-
-    async def _count_tokens(self, request: Request) -> Tokens | None:
-        return (await self._persist(request, probe=True))[1]
-
-    async def _persist(self, request: Request, probe: bool = False) -> tuple[str, Tokens | None]:
+    async def _persist(self, request: Request, gated: bool = True) -> tuple[str, Tokens | None]:
         failures: Counter[Kind] = Counter()
+        outages = self._outages
         while True:
             try:
-                return await self._try(request, probe)
-            except Again as again:
-                await asyncio.sleep(again.wait)
+                return await self._call(request, None if gated else _PROBE_CAP, gated)
             except Fault as fault:
-                failures[fault.kind] += 1
-                never_there = fault.kind is Kind.UNREACHABLE and not self._reached
-                if never_there or failures[fault.kind] >= _TRIES.get(fault.kind, 1):
+                if fault.kind is Kind.UNREACHABLE and not self.connection.reached:
+                    raise Fault(Kind.FATAL, str(fault)) from None
+                if fault.kind not in _TRIES:
                     raise
-                await self._back_off(failures[fault.kind], fault.wait)
+                failures[fault.kind] += 1
+                left = _TRIES[fault.kind] - failures[fault.kind]
+                if left:
+                    await self._back_off(failures[fault.kind], fault.wait)
+                # The row is to blame only if the provider was up before its last try, and after.
+                if left <= 1 or fault.kind is Kind.TIMEOUT:
+                    await self._await_provider(request)
+                if outages != self._outages:
+                    outages, failures = self._outages, Counter()
+                elif not left:
+                    raise
 
     async def _back_off(self, tries: int, advice: float) -> None:
         self.window.halve()
         pause = BACKOFF * 2 ** (tries - 1) * random.uniform(0.75, 1)
         await asyncio.sleep(max(pause, min(advice, 60)))
 
-    async def _try(self, request: Request, probe: bool) -> tuple[str, Tokens | None]:
-        call = await self._admit(request, cap=1 if probe else None)
-        tokens, billed, advice = None, True, 0.0
+    async def _await_provider(self, request: Request) -> None:
+        """Return once another call is answered: any row's, or else a tiny one like `request`."""
+        since = now()
+        await asyncio.sleep(BACKOFF + 2 * self.window.latency)
+        system = [message for message in request.messages if message["role"] == "system"]
+        async with self._probing:
+            for tries in count(1):
+                if self._up_at is not None and self._up_at >= since:
+                    return
+                try:
+                    await self._call(Request([*system, _PING], request.shape), _PROBE_CAP)
+                except Fault as fault:
+                    if fault.stops_run:
+                        raise
+                    if fault.kind in _TRIES and (self._up_at or 0) < since:
+                        self._note_outage(fault, tries)
+                        await asyncio.sleep(BACKOFF * min(2**tries, 30))
+
+    def _note_outage(self, fault: Fault, tries: int) -> None:
+        self._outages += 1
+        self._down_at = self._down_at or now()
+        if fault.kind is Kind.DENIED or (self._up_at is None and tries == 3):
+            raise Fault(Kind.FATAL, f"Every call is failing. The last one: {fault}")
+        minutes = f"{PATIENCE / 60:.0f} minutes"
+        if now() - self._down_at >= PATIENCE:
+            raise Fault(Kind.FATAL, f"The provider has been down for {minutes}. {fault}")
+        if self._up_at is not None:
+            self.waiting = f"The provider is not answering; waiting for up to {minutes}."
+
+    async def _call(
+        self, request: Request, cap: int | None, gated: bool = True
+    ) -> tuple[str, Tokens | None]:
+        """One try. With a `cap`, it is a probe: a reply matters, and its text does not."""
+        while True:
+            try:
+                return await self._try(await self._admit(request, cap, gated), probe=bool(cap))
+            except Again as again:
+                await asyncio.sleep(again.wait)
+
+    async def _try(self, call: Call, probe: bool) -> tuple[str, Tokens | None]:
+        tokens, billed, shape = None, True, call.request.shape
         try:
             response = await self._send(call)
             body = replies.body_of(response)
             tokens = replies.tokens_of(body)
             self.throttle.read_limits(response.headers)
-            if response.status_code != 200:
-                advice = advised_wait(response.headers)
-            if tokens:
-                self.requests.make_room(request.shape, tokens.output)
-            text = "" if probe and tokens else replies.text_of(response.status_code, body)
+            text = (
+                "" if probe and tokens else replies.text_of(response, body, wants_json=bool(shape))
+            )
         except Again:
             billed = False
             raise
         except Fault as fault:
-            billed, fault.wait = fault.billed, advice
-            raise self._respond_to(fault, call, tokens) from None
+            billed = fault.billed
+            if fault.kind not in (*_TRIES, Kind.RATE_LIMIT):
+                self._heard(call)
+            if not (probe and fault.kind is Kind.CUT_OFF):
+                raise self._respond_to(fault, call, tokens) from None
+            text = ""
         finally:
             self._settle(call, tokens, billed)
+        self._heard(call)
         self.throttle.accepted()
+        if not probe:  # with no text, reasoning used up the cap
+            self.requests.make_room(
+                shape, tokens.output if tokens else 0 if text else call.cap or 0
+            )
         return text, tokens
 
-    async def _admit(self, request: Request, cap: int | None) -> Call:
+    def _heard(self, call: Call) -> None:
+        self._up_at = max(self._up_at or 0, call.ticket.sent_at)
+        self._down_at, self.waiting = None, ""
+
+    async def _admit(self, request: Request, cap: int | None, gated: bool) -> Call:
         """Wait in line until the window, the throttle, the budget and the user all allow a call."""
-        async with self._turnstile:
+        async with nullcontext() if cap else self._turnstile:  # a probe does not queue
             await self.window.wait_for_room()
+            if self._down_at is not None and not cap:
+                async with self._probing:
+                    pass
             await self.throttle.wait_for_turn()
+            await self.window.wait_for_room()
             cap = cap or self.requests.cap(request.shape)
-            reserved = self._most_cost(request, cap)
-            await self._meter.wait_for_room(reserved)
-            await self._gate.wait()
+            await self._meter.wait_for_room(reserved := self._most_cost(request, cap))
+            if gated:
+                await self._gate.wait()
             return self._start(request, cap, reserved)
 
     def _start(self, request: Request, cap: int | None, reserved: float) -> Call:
-        self._meter.reserve(reserved)
-        size = sum(len(message["content"]) for message in request.messages)
-        prompt_tokens = (size + self.requests.schema_size(request.shape)) // 4
-        ticket = self.throttle.start(max(prompt_tokens, cap or 0))
         body = self.requests.body(request, cap)
-        return Call(request, ticket, body, reserved, prompt_tokens, self.requests.version, cap)
+        ticket = self.throttle.start(max(self.requests.input_bytes(request) // 4, cap or 0))
+        self._meter.reserve(reserved)
+        return Call(request, ticket, body, reserved, self.requests.version, cap)
 
     def _most_cost(self, request: Request, cap: int | None) -> float:
+        """A bound, not a guess: no token is shorter than a byte."""
         if self._meter.max_usd is None or self._meter.prices is None:
             return 0.0
-        most_input = self.requests.most_input_tokens(request)
+        most_input = self.requests.input_bytes(request) + 16 * len(request.messages) + 64
         return self._meter.prices.most(most_input, cap or 0) * self.discount
 
     async def _send(self, call: Call) -> httpx2.Response:
@@ -183,18 +239,13 @@ class Client:
         try:
             async with deadline:
                 self.window.enter(deadline)
-                response = await self.sdk.post(self._url, cast_to=httpx2.Response, content=content)
-            answered = True
-        except openai.APIStatusError as error:
-            response = error.response
-        except NETWORK_ERRORS as error:
-            raise network_fault(error, self._model.address) from None
+                response = await self.connection.send("post", "chat/completions", content=content)
+            answered = response.is_success  # a refusal is quick, and says nothing of the queue
         except TimeoutError:
             cause = f"Timed out: no reply in {self.window.timeout:g} s. Raise Model(timeout=...)."
             raise Fault(Kind.TIMEOUT, cause) from None
         finally:
             self.window.leave(deadline, answered=answered)
-        self._reached = True
         return response
 
     def _respond_to(self, fault: Fault, call: Call, tokens: Tokens | None) -> Exception:
@@ -203,22 +254,49 @@ class Client:
             self.throttle.refused(call.ticket, fault)
             return Again(fault.wait or BACKOFF)
         if fault.kind is Kind.CUT_OFF:
-            if tokens and self._filled_the_context(call, tokens):
+            if tokens and tokens.input > 1000 and tokens.output < min(call.cap or 1000, 1000):
                 return Fault(Kind.TOO_LONG, "Too long for the model: no room was left to answer.")
             self.requests.make_room(call.request.shape, call.cap or 0)
             return Again() if call.cap != self.requests.cap(call.request.shape) else fault
         outdated = call.version != self.requests.version
-        if fault.kind is Kind.REJECTED and (outdated or self.requests.step_down(fault)):
+        if fault.kind is Kind.REJECTED and (outdated or self.requests.step_down(fault, call.body)):
             return Again()
         return fault
-
-    @staticmethod
-    def _filled_the_context(call: Call, tokens: Tokens) -> bool:
-        return tokens.input > 1000 and tokens.output < min(call.cap or 1000, 1000)
 
     def _settle(self, call: Call, tokens: Tokens | None, billed: bool) -> None:
         if tokens:
             self._meter.book(tokens, discount=self.discount)
         elif billed:
-            self._meter.book_unreported(call.reserved, Tokens(call.prompt_tokens, 0))
+            likely = Tokens(self.requests.input_bytes(call.request) // 4, 0)
+            self._meter.book_unreported(call.reserved, likely)
         self._meter.release(call.reserved)
+
+    async def _was_cut(self, request: Request, read: int) -> bool:
+        """Whether the server dropped part of the prompt in silence, as Ollama does.
+
+        It shows in the tokens `read`. A doubtful count is settled by a padded copy of the row:
+        if the row is cut or dropped, the copy counts no more.
+        """
+        question, size = Request(request.retry_of or request.messages), len(request.text)
+        first = self._prompt_sizes.pop(hash(question.text), 0) if request.retry_of else 0
+        self._prompt_sizes[hash(question.text)] = first or read
+        if len(self._prompt_sizes) > 2000:
+            self._prompt_sizes.popitem(last=False)
+        may_be_cut, words = self.requests.may_be_cut, len(request.text.split())
+        if read and (
+            (may_be_cut and read < first) or (words > _SMALLEST_CONTEXT and read < 0.9 * words)
+        ):
+            return True
+        if not read or size < 4 * _SMALLEST_CONTEXT:
+            return False
+        needed = first + (size - len(question.text)) // 2 if first else 0
+        suspect = (read + 16) % 512 <= 32 or read < size / 4.2
+        doubtful = (suspect and read >= self._known_to_fit) or needed > self._known_to_fit
+        if not (may_be_cut and doubtful) and size <= 20 * max(read, _SMALLEST_CONTEXT):
+            return False
+        messages, row = [dict(message) for message in request.messages], len(question.messages) - 1
+        messages[row]["content"] += " a" * 64
+        _, padded = await self._persist(request._replace(messages=messages), gated=False)
+        if padded and padded.input > read:
+            self._known_to_fit = max(self._known_to_fit, padded.input)
+        return bool(padded and padded.input <= read)

@@ -1,24 +1,32 @@
-"""The SDK's client, set up so that a key and its companions go to one address only."""
+"""The line to one provider: its key goes to that address only, and comes back in no message."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import re
+from collections import deque
+from collections.abc import Callable
 from contextlib import asynccontextmanager
-from typing import Any
-from urllib.parse import parse_qsl
+from itertools import count
+from typing import Any, Self, TypeVar
+from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
 import httpx2
+import numpy as np
 import openai
 
-from toolkit.errors import ToolkitError
+from toolkit.config import scrub
+from toolkit.errors import ToolkitError, within
 from toolkit.models import local, replies
-from toolkit.models.model import Model
-from toolkit.models.replies import Fault, Kind
+from toolkit.models.meter import Meter, embedding_prices
+from toolkit.models.model import AZURE, Model
+from toolkit.models.replies import Fault, Kind, Tokens
 from toolkit.version import __version__
-from toolkit.waiting import in_thread
+from toolkit.waiting import in_thread, off_loop
 
-# The SDK lets some of aiohttp's errors through unwrapped.
-NETWORK_ERRORS = (openai.APIConnectionError, aiohttp.ClientError)
+FIRST_WAIT = 1.0  # seconds between two looks at a batch, or two tries; it grows to a minute
+EMBEDDED_BYTES = 8000  # no token is shorter than a byte, and an input may have 8,192 tokens
+
+_Value = TypeVar("_Value")
 
 
 class _WithoutAmbientHeaders(openai.AsyncOpenAI):
@@ -26,76 +34,205 @@ class _WithoutAmbientHeaders(openai.AsyncOpenAI):
 
     @property
     def default_headers(self) -> dict[str, Any]:
-        return {
-            "Accept": "application/json",
-            "Content-Type": "application/json",
-            "User-Agent": f"rowsight/{__version__}",
-        }
+        kinds = dict.fromkeys(("Accept", "Content-Type"), "application/json")
+        return kinds | {"User-Agent": f"rowsight/{__version__}"}
 
 
-def connect(model: Model) -> openai.AsyncOpenAI:
-    """A client with no retries or time-out of its own. It starts the embedded model, if asked."""
-    if model.is_local:
-        server = local.serve(model.name)
-        address, key = server.base_url, server.api_key
-    else:
-        address, key = model.address, model.key() or "no-key"
-    base_url, _, query = address.partition("?")
-    return (openai.AsyncOpenAI if model.is_ambient else _WithoutAmbientHeaders)(
-        base_url=base_url,
-        default_query=dict(parse_qsl(query)),
-        api_key=key,
-        max_retries=0,
-        timeout=httpx2.Timeout(None, connect=10),
-        # A redirect would carry the rows to an address that the user never named.
-        http_client=openai.DefaultAioHttpClient(
-            trust_env=not model.is_local, follow_redirects=False
-        ),
-    )
+class Connection:
+    """Making one for the embedded model starts it. `reached`: whether any reply has come."""
 
+    def __init__(self, model: Model) -> None:
+        self.model, self.reached = model, False
+        server = local.serve(model.name) if model.is_local else None
+        self._keys = deque([server.api_key if server else model.key() or "no-key"], maxlen=512)
+        self._base, _, query = (server.base_url if server else model.address).partition("?")
+        try:
+            self._sdk = (openai.AsyncOpenAI if model.is_ambient else _WithoutAmbientHeaders)(
+                base_url=self._base,
+                default_query=dict(parse_qsl(query)),
+                api_key=self._keys[0],
+                max_retries=0,
+                # A redirect would carry the rows to an address that the user never named.
+                http_client=openai.DefaultAioHttpClient(
+                    trust_env=not server, follow_redirects=False
+                ),
+            )
+        except Exception as error:  # of the address, SSL_CERT_FILE or a proxy variable
+            raise self._network_fault(error) from None
 
-def network_fault(error: BaseException, address: str) -> Fault:
-    """The true cause of a call that got no reply; the SDK calls a reset a time-out."""
-    while not isinstance(error, aiohttp.ClientError) and error.__cause__:
-        error = error.__cause__
-    if isinstance(error, aiohttp.ClientSSLError):
-        advice = "If your company has its own certificates, set SSL_CERT_FILE to its CA file."
-        return Fault(Kind.FATAL, f"No secure connection to {address}: {error}. {advice}")
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        cause = f"the proxy answered HTTP {error.status}. Check HTTPS_PROXY and NO_PROXY"
-    elif isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        cause = f"{error}. Check the address, and that the server is running"
-    else:
-        cause = str(error) or type(error).__name__
-        return Fault(Kind.SERVER, f"The connection was lost before a whole reply came: {cause}")
-    return Fault(Kind.UNREACHABLE, f"Cannot reach {address}: {cause}.", billed=False)
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *ending: object) -> None:
+        await self._sdk.close()
+
+    async def send(self, method: str, path: str, **settings: Any) -> httpx2.Response:
+        """The reply, whatever its status, with our keys blanked out. No reply raises a `Fault`."""
+        headers = await self._key_headers() | settings.pop("headers", {})
+        options = {"headers": headers, "timeout": httpx2.Timeout(None, connect=10)}
+        # At Azure, only chats belong to the deployment in the address.
+        base = (
+            self._base if "chat/" in path else re.sub("(?<=/openai)/deployments/.*", "", self._base)
+        )
+        call = getattr(self._sdk, method)
+        try:
+            response = await call(
+                f"{base}/{path}", cast_to=httpx2.Response, options=options, **settings
+            )
+        except openai.APIStatusError as error:
+            response = error.response
+        except Exception as error:  # the SDK, httpx2 and aiohttp share no base class
+            raise self._network_fault(error) from None
+        self.reached, text = True, response.text
+        # A short placeholder, such as "lm-studio", may well be a word of an answer.
+        hidden = self._without_keys(
+            text, 20 if response.is_success and '"error"' not in text else 7
+        )
+        return response if hidden == text else httpx2.Response(response.status_code, text=hidden)
+
+    async def fetch(
+        self,
+        method: str,
+        path: str,
+        read: Callable[[Any], _Value],
+        *,
+        tries: int,
+        seconds: float,
+        **settings: Any,
+    ) -> _Value:
+        """What `read` makes of the reply to a request that is no chat, through passing faults."""
+        for attempt in count(1):
+            try:
+                response = await asyncio.wait_for(self.send(method, path, **settings), seconds)
+                if response.is_success:
+                    return read(response)
+                fault = replies.error_fault(response, replies.body_of(response))
+            except Fault as failure:
+                fault = failure
+            except TimeoutError:
+                fault = Fault(Kind.TIMEOUT, f"Timed out: no reply in {seconds:g} s.")
+            except (ValueError, LookupError, TypeError, AttributeError):
+                advice = "Most addresses end in /v1."
+                fault = Fault(Kind.GARBLED, f"The reply to /{path} is not of that kind. {advice}")
+            passing = fault.kind in (Kind.SERVER, Kind.RATE_LIMIT, Kind.TIMEOUT)
+            if attempt == tries or not (
+                passing or (fault.kind is Kind.UNREACHABLE and self.reached)
+            ):
+                break
+            await asyncio.sleep(max(pause(attempt), min(fault.wait, 60)))
+        raise fault
+
+    async def _key_headers(self) -> dict[str, str]:
+        key, address = self._keys[-1], self.model.address
+        if renewed := callable(self.model.api_key) and not self.model.is_local:
+            try:
+                key = str(await off_loop(self.model.key))
+            except ToolkitError as error:
+                raise Fault(Kind.FATAL, str(error)) from None
+            self._keys += [] if key in self._keys else [key]
+        headers = {"Authorization": f"Bearer {key}"}
+        if AZURE.search(address) and not renewed and not key.startswith("eyJ"):  # no Entra token
+            headers["api-key"] = key
+        if urlsplit(address).hostname == "api.anthropic.com":
+            headers |= {"x-api-key": key, "anthropic-version": "2023-06-01"}
+        return headers
+
+    def _without_keys(self, text: str, shortest: int = 7) -> str:
+        for key in (key for key in self._keys if len(key) >= shortest):
+            text = text.replace(key, "[key]").replace(key.replace("/", r"\/"), "[key]")
+        return text
+
+    def _network_fault(self, error: BaseException) -> Fault:
+        """The true cause of a call that got no reply; the SDK calls a reset a time-out."""
+        lost, address = isinstance(error, openai.APIConnectionError), self.model.address
+        while not isinstance(error, aiohttp.ClientError) and error.__cause__:
+            error = error.__cause__
+        cause = self._without_keys(scrub(error)) or type(error).__name__
+        if isinstance(error, aiohttp.ClientSSLError):
+            advice = "If your company has its own certificates, set SSL_CERT_FILE to its CA file."
+            return Fault(Kind.FATAL, f"No secure connection to {address}: {cause}. {advice}")
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            cause = f"the proxy answered HTTP {error.status}. Check HTTPS_PROXY and NO_PROXY"
+        elif isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+            cause += ". Check the address, and that the server is running"
+        elif lost or isinstance(error, aiohttp.ClientError):
+            return Fault(Kind.SERVER, f"The connection was lost before a whole reply came: {cause}")
+        else:
+            advice = "Check the address, SSL_CERT_FILE and the proxy variables."
+            return Fault(Kind.FATAL, f"Cannot call {address}: {cause}. {advice}")
+        return Fault(Kind.UNREACHABLE, f"Cannot reach {address}: {cause}.", billed=False)
 
 
 @asynccontextmanager
-async def briefly(model: Model, *, garbled: str) -> AsyncIterator[openai.AsyncOpenAI]:
-    """A client for one plain request. `garbled` is the error for a reply of the wrong shape."""
-    async with connect(model) as sdk:
+async def briefly(model: Model, *, garbled: str) -> Any:
+    """The SDK's client, for one plain request."""
+    async with Connection(model) as line:
         try:
-            yield sdk
+            yield line._sdk
         except openai.APIStatusError as error:
-            cause = str(replies.error_fault(error.status_code, replies.body_of(error.response)))
-        except NETWORK_ERRORS as error:
-            cause = str(network_fault(error, model.address))
+            fault = replies.error_fault(error.response, replies.body_of(error.response))
+            raise ToolkitError(line._without_keys(str(fault))) from None
+        except openai.APIConnectionError as error:
+            raise line._network_fault(error) from None
         except (ValueError, LookupError, TypeError, AttributeError):
-            cause = garbled
-        else:
-            return
-        raise ToolkitError(replies.without_key(cause, sdk.api_key)) from None
+            raise ToolkitError(garbled) from None
+
+
+def pause(number: int) -> float:
+    return min(60, FIRST_WAIT * 1.5 ** min(number - 1, 50))
 
 
 def list_models(model: Model) -> list[str]:
-    """The names of the models that this model's endpoint offers."""
-    # A notebook's own thread already runs a loop.
-    return list(in_thread(asyncio.run, _list_models(model)).result())
+    """The names of the models that an endpoint offers.
+
+    Args:
+        model: Any model at that endpoint. Its name does not matter.
+
+    Example:
+        >>> list_models(Model("any", base_url="http://localhost:11434/v1"))
+    """
+
+    def names(reply: httpx2.Response) -> list[str]:
+        return sorted(entry["id"].removeprefix("models/") for entry in reply.json()["data"])
+
+    async def ask() -> list[str]:
+        async with Connection(model) as connection:
+            return await connection.fetch("get", "models", names, tries=1, seconds=15)
+
+    return list(in_thread(asyncio.run, ask()).result())  # a notebook's thread already has a loop
 
 
-async def _list_models(model: Model) -> list[str]:
-    garbled = f"{model.address} sent no list of models. Most addresses end in /v1."
-    async with briefly(model, garbled=garbled) as sdk:
-        response = await sdk.get("/models", cast_to=httpx2.Response, options={"timeout": 15})
-        return sorted(str(entry["id"]) for entry in response.json()["data"])
+async def embed(texts: list[str], name: str, model: Model, meter: Meter) -> Any:
+    """An array with a row for each text, from one budgeted request to `model`'s endpoint."""
+    sent = [text.encode(errors="replace")[:EMBEDDED_BYTES] or b" " for text in texts]
+    size, prices = sum(map(len, sent)), embedding_prices(name, model)
+    inputs = [text.decode(errors="ignore") for text in sent]
+    body = {"model": name, "input": inputs, "encoding_format": "float"}
+    path = (
+        f"deployments/{name}/embeddings"
+        if "/openai/deployments/" in model.address
+        else "embeddings"
+    )
+
+    def vectors(reply: httpx2.Response) -> Any:
+        content = reply.json()
+        meter.book(replies.tokens_of(content) or Tokens(size // 4, 0), prices)
+        entries = sorted(content["data"], key=lambda entry: entry.get("index", 0))
+        found = np.array([entry["embedding"] for entry in entries], dtype=np.float32)
+        if (
+            found.ndim != 2
+            or len(found) != len(texts)
+            or not (found.size and np.isfinite(found).all())
+        ):
+            raise ValueError
+        return found
+
+    most, seconds = prices.most(size, 0) if prices else 0.0, model.timeout or 120
+    await meter.wait_for_room(most)
+    meter.reserve(most)
+    try:
+        with within(f"No embeddings from {name!r} at {model.address}"):
+            async with Connection(model) as line:
+                return await line.fetch("post", path, vectors, tries=5, seconds=seconds, body=body)
+    finally:
+        meter.release(most)

@@ -2,46 +2,63 @@
 
 import json
 import os
-from dataclasses import dataclass, field, fields
-from typing import Any
+import re
+from collections.abc import Callable
+from dataclasses import field, fields
+from typing import Annotated, Any
 from urllib.parse import parse_qs, urlsplit
 
-from toolkit.errors import ToolkitError, check_number
+from pydantic import Field, JsonValue
+
+from toolkit.config import Number, Whole, matching, settings_class
+from toolkit.errors import ToolkitError
 from toolkit.models import local
 
 OPENAI = "https://api.openai.com/v1"
-_LEAST = {"temperature": 0, "max_tokens": 1, "timeout": 0.001, "concurrency": 1}
+AZURE = re.compile(r"\.(azure\.(com|us|cn)|azure-api\.net)(/|$)|/openai/deployments/|api-version=")
+
+_OURS = {"model", "messages", "response_format", "stream", "max_tokens", "max_completion_tokens"}
+_Amount = Annotated[Number, Field(ge=0)]
+_Count = Annotated[Whole, Field(ge=1)]
 
 
-@dataclass(frozen=True)
+@settings_class
 class Model:
-    """A model at an OpenAI-compatible endpoint, or the embedded one (`"local"`).
+    """A model at an OpenAI-compatible endpoint, or one that runs on this machine.
 
-    `timeout` is in seconds a call, `concurrency` is a ceiling on calls in flight, and `prices`
-    are USD per million input and output tokens. The key is never shown or saved.
+    Args:
+        name: As the provider calls it, or "local".
+        base_url: The provider's address. By default OPENAI_BASE_URL, or else OpenAI.
+        api_key: The key, or a function that gives a fresh token. It is never shown or saved.
+        temperature: How much answers may vary. None leaves it to the provider.
+        max_tokens: A cap on each answer, hidden reasoning included.
+        timeout: The seconds that one call may take.
+        concurrency: A ceiling on calls in flight.
+        prices: USD per million (input, output) tokens, in place of the listed ones.
+        extra: More settings for the body of each request. They are saved with the run.
+
+    Example:
+        >>> Model("gpt-5-mini", extra={"reasoning_effort": "low"})
     """
 
-    name: str
+    name: Annotated[str, matching(r"\s*\S", 'is empty. Name a model: "gpt-4.1-mini", or "local"')]
     base_url: str | None = None
-    api_key: str | None = field(default=None, repr=False, compare=False)
-    temperature: float | None = 0
-    max_tokens: int | None = None
-    timeout: float | None = None
-    concurrency: int | None = None
-    prices: tuple[float, float] | None = None
-    extra: dict[str, Any] | None = field(default=None, hash=False)
+    api_key: str | Callable[[], str] | None = field(default=None, repr=False, compare=False)
+    temperature: _Amount | None = 0
+    max_tokens: _Count | None = None
+    timeout: Annotated[Number, Field(gt=0)] | None = None
+    concurrency: _Count | None = None
+    prices: tuple[_Amount, _Amount] | None = None
+    extra: dict[str, JsonValue] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip():
-            raise ToolkitError('Name a model, such as "gpt-4.1-mini", or "local" for ours.')
-        for name, least in _LEAST.items():
-            number = check_number(name, getattr(self, name), least=least, whole=least == 1)
-            object.__setattr__(self, name, number)
-        object.__setattr__(self, "prices", _checked_prices(self.prices))
         object.__setattr__(self, "base_url", self.base_url and _checked_url(self.base_url))
+        for key in _OURS.intersection(self.extra or ()):
+            raise ToolkitError(f"extra may not set {key!r}. For a cap, use Model(max_tokens=...).")
 
     @property
     def is_local(self) -> bool:
+        """Whether it runs inside this process."""
         return not self.base_url and self.name.partition(":")[0] == "local"
 
     @property
@@ -57,7 +74,8 @@ class Model:
     def key(self) -> str | None:
         """The key to send, if the endpoint needs one."""
         ambient = os.environ.get("OPENAI_API_KEY") if self.is_ambient else None
-        key = (self.api_key or ambient or "").strip()
+        key = _token_from(self.api_key) if callable(self.api_key) else self.api_key
+        key = (key or ambient or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise ToolkitError("The API key holds characters that no key has. Copy it again.")
         if not key and self.address == OPENAI:
@@ -75,6 +93,7 @@ class Model:
         return [*where, temperature, None, *extra]  # stored keys have a place for the output cap
 
     def to_dict(self) -> dict[str, Any]:
+        """The settings as plain data, without the key."""
         hidden = ("api_key",) if self.extra else ("api_key", "extra")
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in hidden}
 
@@ -88,6 +107,17 @@ def key_from_env(variable: str) -> str:
             "Give the variable's name, not the key, and set it first."
         )
     return os.environ[variable]
+
+
+def _token_from(function: Callable[[], object]) -> str:
+    try:
+        token = function()
+    except Exception as error:  # its message may hold a secret
+        token = error
+    if isinstance(token, str) and token.strip():
+        return token
+    gave = type(token).__name__
+    raise ToolkitError(f"The api_key function gave no token ({gave}). Call it yourself to see why.")
 
 
 def _ambient_address() -> str:
@@ -108,14 +138,7 @@ def _checked_url(url: str) -> str:
             "base_url may hold no user, password or parameter other than api-version. "
             "Give the key as api_key."
         )
-    return parts._replace(path=parts.path.rstrip("/"), fragment="").geturl()
-
-
-def _checked_prices(prices: Any) -> tuple[float, float] | None:
-    if prices is None:
-        return None
-    if not isinstance(prices, tuple | list) or len(prices) != 2 or None in prices:
-        raise ToolkitError("prices must be (input, output), in USD per million tokens.")
-    for price in prices:
-        check_number("A price", price, least=0)
-    return float(prices[0]), float(prices[1])
+    path = re.sub(r"/(chat/completions|responses)$", "", parts.path.rstrip("/"))
+    if AZURE.search(url) and "azure-api" not in parts.netloc and path in ("", "/openai"):
+        path, parts = "/openai/v1", parts._replace(query="")  # no deployment is in the address
+    return parts._replace(path=path, fragment="").geturl()

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import httpx2
 
 from toolkit.errors import ToolkitError
+from toolkit.waiting import retry_after
 
 
 class Kind(Enum):
@@ -18,11 +20,13 @@ class Kind(Enum):
     SERVER = auto()
     TIMEOUT = auto()
     GARBLED = auto()
+    DENIED = auto()  # access, to this row or to all
     REJECTED = auto()  # the request, perhaps for one parameter
     DECLINED = auto()  # the content, by the model or a filter
     TOO_LONG = auto()
     CUT_OFF = auto()
     INVALID = auto()  # a whole answer, but not of the shape asked for
+    COLLECTED = auto()  # by another run, from a batch: look in the cache again
 
 
 class Fault(ToolkitError):
@@ -31,11 +35,11 @@ class Fault(ToolkitError):
     `billed` is whether the provider may charge for it, and `wait` the seconds that it asked for.
     """
 
-    wait = 0.0
+    wait, status = 0.0, 0
 
-    def __init__(self, kind: Kind, message: str, *, billed: bool = True, param: str = "") -> None:
+    def __init__(self, kind: Kind, message: str, *, billed: bool = True) -> None:
         super().__init__(message)
-        self.kind, self.param = kind, param
+        self.kind = kind
         self.billed = billed and not self.stops_run
 
     @property
@@ -57,14 +61,20 @@ _NO_CREDIT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_not_active|_spend_limit_exceeded"
     r"|insufficient (balance|credits)|credit balance is too low"
 )
+_NO_QUOTA = re.compile(r"limit: 0(?![.\d]\d|\d)")
 _BAD_KEY = re.compile(r"invalid_api_key|api_key_invalid|api key not valid|pass a valid api key")
 _NO_MODEL = re.compile(
     r"model_not_found|deploymentnotfound|model not exist|not a valid model|invalid model"
+    r"|model \S+ not found"
 )
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|maximum context|(prompt|input) is too long|request too large"
     r"|string_above_max_length|exceeds the maximum number of tokens"
 )
+_CUT_OFF = re.compile(r"model output limit was reached|max completion tokens reached")
+_WAIT = re.compile(r"(?:retrydelay\W+|retry in |try again in )((?:\d+(?:\.\d+)?(?:ms|[smh]))+)")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_WAS_CUT_OFF = "The answer was cut off. Raise Model(max_tokens=...), or ask for a shorter one."
 _FILTERED = re.compile(r"content.filter|content.policy|moderation|flagged")
 
 
@@ -90,50 +100,76 @@ def tokens_of(body: Any) -> Tokens | None:
     return Tokens(prompt, output, cached, written)
 
 
-def text_of(status: int, body: Any) -> str:
+def text_of(response: httpx2.Response, body: Any, *, wants_json: bool) -> str:
     """The model's whole answer. Anything less raises its `Fault`."""
-    if status != 200:
-        raise error_fault(status, body)
     choice = _first(_member(body, "choices"))
-    for holder in (_first(body), choice):
-        if error := _member(holder, "error"):
-            code = str(_member(error, "code"))
-            raise error_fault(int(code) if re.fullmatch(r"[45]\d\d", code) else 200, holder)
-    if not isinstance(choice, dict):
+    error = _member(_first(body), "error") or _member(choice, "error")
+    if response.status_code == 200 and not error:
+        if isinstance(choice, dict):
+            return _content(choice, wants_json)
         raise Fault(Kind.GARBLED, f"The server sent {_described(body)} in place of an answer.")
-    return _content(choice)
+    fault = error_fault(response, {"error": error} if error else body)
+    if _member(error, "code") == "json_validate_failed" and fault.kind is not Kind.CUT_OFF:
+        return str(error.get("failed_generation") or "")  # Groq checked it; so will we
+    raise fault
 
 
-def error_fault(status: int, body: Any) -> Fault:
+def error_fault(response: httpx2.Response, body: Any) -> Fault:
     """The fault that an error reply describes."""
     error = _member(_first(body), "error") or _first(body)
     said = _member(error, "message") or _member(error, "detail") or error
-    labels = [str(label) for name in ("code", "type") if (label := _member(error, name))]
-    kind, meaning = _meaning(status, f"{said} {' '.join(labels)}".lower())
-    origin = ", ".join([f"HTTP {status}", *(label for label in labels[:1] if not label.isdigit())])
-    return Fault(
-        kind,
-        f"{meaning} ({origin}): {_described(said)}",
-        billed=status == 200 or (status >= 500 and status != 503),
-        param=str(_member(error, "param") or ""),
-    )
+    if upstream := _member(_member(error, "metadata"), "raw"):  # OpenRouter
+        said = f"{said}: {upstream}"
+    code, status = str(_member(error, "code") or _member(error, "type") or ""), response.status_code
+    if status == 200 and re.fullmatch(r"[45]\d\d", code):
+        status = int(code)
+    whole = str(error).lower()
+    if code == "json_validate_failed":  # the rest is the model's own text
+        whole = "".join(_CUT_OFF.findall(whole))
+    kind, meaning = _meaning(status, f"{said} {code} {_member(error, 'type')}".lower(), whole)
+    labels = (f"HTTP {status}", code, str(_member(error, "param") or ""))
+    origin = ", ".join(label for label in labels if label and not label.isdigit())
+    # A gateway that gave up waiting, or a failure in mid-answer, may leave a served call behind.
+    served = status in (200, 504, 524) or (response.status_code == 200 and status >= 500)
+    billed = served or kind is Kind.CUT_OFF
+    fault = Fault(kind, f"{meaning} ({origin}): {_described(said)}", billed=billed)
+    fault.status, fault.wait = status, advised_wait(response.headers, whole)
+    return fault
 
 
-def without_key(message: str, key: str) -> str:
-    """Providers quote a rejected key back. Placeholders such as "x" are too short to be one."""
-    message = message.replace(key, "[key]") if len(key) > 6 else message
-    return message if len(message) <= 600 else f"{message[:600]}..."
+def advised_wait(headers: Mapping[str, str], said: str = "") -> float:
+    """The seconds that a refusal asks us to wait, in any of the ways that providers say it."""
+    if (seconds := retry_after(headers)) > 0:
+        return seconds
+    if found := _WAIT.search(said):
+        return _seconds(found[1])
+    for unit in ("requests", "tokens"):
+        if headers.get(f"x-ratelimit-remaining-{unit}") == "0":
+            # This is the time to a full allowance; some of it comes back much sooner.
+            return min(60, _seconds(headers.get(f"x-ratelimit-reset-{unit}", "")))
+    return 0
 
 
-def _meaning(status: int, text: str) -> tuple[Kind, str]:
+def _seconds(duration: str) -> float:
+    parts = re.findall(r"(\d+(?:\.\d+)?)(ms|[smhd])", duration)
+    return sum(float(count) * _SECONDS[unit] for count, unit in parts)
+
+
+def _meaning(status: int, text: str, whole: str) -> tuple[Kind, str]:
     meanings = (
+        (_CUT_OFF.search(whole), Kind.CUT_OFF, _WAS_CUT_OFF.rstrip(".")),
+        ("can only afford" in text, Kind.REJECTED, "The account has too little credit"),
         (status == 402 or _NO_CREDIT.search(text), Kind.FATAL, "The account has no credit left"),
         (status == 401 or _BAD_KEY.search(text), Kind.FATAL, "The API key was refused; check it"),
+        (status == 429 and _NO_QUOTA.search(text), Kind.FATAL, "You have no quota for this model"),
+        (status == 429 and "perday" in whole, Kind.FATAL, "The quota for today is used up"),
         (status == 413 or _TOO_LONG.search(text), Kind.TOO_LONG, "Too long for the model"),
         (status == 429 or "rate_limit" in text, Kind.RATE_LIMIT, "The provider's rate limit"),
         (status < 500 and _FILTERED.search(text), Kind.DECLINED, "Blocked by a content filter"),
-        (status == 404 or _NO_MODEL.search(text), Kind.FATAL, "Unknown model or address"),
-        (status in (403, 405, 407), Kind.FATAL, "Access was refused"),
+        (_NO_MODEL.search(text), Kind.FATAL, "Unknown model"),
+        (status in (404, 405), Kind.FATAL, "Unknown model or address; most addresses end in /v1"),
+        (status in (403, 451), Kind.DENIED, "Access was refused"),
+        (status == 407, Kind.FATAL, "The proxy refused access"),
         (300 <= status < 400, Kind.FATAL, "The address redirects; give the final one"),
         (status in (200, 408, 409) or status >= 500, Kind.SERVER, "The server failed"),
     )
@@ -141,23 +177,26 @@ def _meaning(status: int, text: str) -> tuple[Kind, str]:
     return next(found, (Kind.REJECTED, "The provider rejected the request"))
 
 
-def _content(choice: dict[str, Any]) -> str:
+def _content(choice: dict[str, Any], wants_json: bool) -> str:
     message, finish = choice.get("message"), choice.get("finish_reason")
     if refusal := _member(message, "refusal"):
         raise Fault(Kind.DECLINED, f"The model refused: {refusal}")
     if finish == "content_filter":
         raise Fault(Kind.DECLINED, "The answer was blocked by a content filter.")
     if finish == "length":
-        advice = "Raise Model(max_tokens=...), or ask for a shorter answer."
-        raise Fault(Kind.CUT_OFF, f"The answer was cut off at the length limit. {advice}")
+        raise Fault(Kind.CUT_OFF, _WAS_CUT_OFF)
     if finish == "error":
         raise Fault(Kind.SERVER, "The server failed in the middle of the answer.")
     content = _member(message, "content")
     if isinstance(content, list):
         content = "".join(str(_member(part, "text") or "") for part in content)
-    if not isinstance(content, str) or not content.strip():
-        raise Fault(Kind.GARBLED, "The model's answer was empty.")
-    return content
+    if isinstance(content, str) and content.strip():
+        return content
+    # LM Studio holds the reasoning to the schema. Reasoning with prose in it is only a draft.
+    thought = str(_member(message, "reasoning_content") or _member(message, "reasoning")).strip()
+    if wants_json and finish == "stop" and thought.startswith("{"):
+        return thought
+    raise Fault(Kind.GARBLED, "The model's answer was empty.")
 
 
 def _described(said: Any) -> str:
@@ -166,7 +205,7 @@ def _described(said: Any) -> str:
         return "an HTML page"
     if isinstance(said, dict) and "choices" in said:
         return "an empty list of choices"
-    return repr(text) if text else "an empty body"
+    return repr(text[:500]) if text else "an empty body"
 
 
 def _member(holder: Any, name: str) -> Any:

@@ -1,8 +1,6 @@
-"""When the next call may start: from the rate-limit headers, or from 429s where there are none."""
+"""How many calls may be in flight, how long each may take, and when the next may start."""
 
 import asyncio
-import re
-import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,12 +8,78 @@ from dataclasses import dataclass
 from math import inf
 
 from toolkit.models.replies import Fault, Kind
-from toolkit.waiting import retry_after
 
+MOST_IN_FLIGHT = 128
+_JITTER = 0.02  # seconds of our own making, which say nothing of the server
 _MARGIN = 0.98  # of a stated limit, since calls arrive less evenly than they leave
 _LONGEST_WAIT = 300
 _MOST_STRIKES = 8
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def now() -> float:
+    return asyncio.get_running_loop().time()
+
+
+class Window:
+    """Widens while replies stay fast, and narrows when they show that calls are queueing."""
+
+    def __init__(self, *, floor: int, ceiling: int, timeout: float) -> None:
+        self.ceiling = ceiling
+        self.timeout = timeout
+        self.size = min(max(floor, 2), ceiling)
+        self.latency = 0.0
+        self.best_latency = inf
+        self._floor = min(floor, ceiling)
+        self._calls: dict[asyncio.Timeout, float] = {}
+        self._oldest_answered_at = 0.0
+        self._changed = asyncio.Event()
+
+    async def wait_for_room(self) -> None:
+        while len(self._calls) >= self.size:
+            await self._next_change()
+
+    async def wait_until_empty(self) -> None:
+        while self._calls:
+            await self._next_change()
+
+    def enter(self, call: asyncio.Timeout) -> None:
+        self._calls[call] = now()
+        if len(self._calls) == 1:
+            self._time_oldest()
+
+    def leave(self, call: asyncio.Timeout, *, answered: bool) -> None:
+        was_oldest = call is next(iter(self._calls))
+        started = self._calls.pop(call)
+        if answered:
+            self._adapt(now() - started, queued=started < self._oldest_answered_at)
+        if was_oldest and answered:
+            self._oldest_answered_at = now()
+        if was_oldest and self._calls:
+            self._time_oldest()
+        self._changed.set()
+
+    def halve(self) -> None:
+        self.size = max(self._floor, self.size // 2)
+
+    def _time_oldest(self) -> None:
+        # A server may take one call at a time, so waiting behind our own calls is not counted.
+        call, started = next(iter(self._calls.items()))
+        call.reschedule(max(started, self._oldest_answered_at) + self.timeout)
+
+    def _adapt(self, latency: float, queued: bool) -> None:
+        self.latency += (latency - self.latency) * (0.2 if self.latency else 1)
+        # With no queue of ours, slow is simply how the server is now.
+        if self.size == self._floor and not queued:
+            self.latency = self.best_latency = latency
+        self.best_latency = min(self.best_latency, self.latency)
+        if self.latency > 3 * self.best_latency + _JITTER:
+            self.size = max(self._floor, self.size - 1)
+        elif latency < 1.5 * self.best_latency + _JITTER:
+            self.size = min(self.ceiling, self.size + 3)
+
+    async def _next_change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
 
 
 @dataclass(slots=True)
@@ -49,14 +113,13 @@ class Throttle:
         return max(stated / min(self._pace, 1), 1 / (self._learned * self._pace))
 
     async def wait_for_turn(self) -> None:
-        while (wait := max(self._next_start, self._hold_until) - time.monotonic()) > 0:
+        while (wait := max(self._next_start, self._hold_until) - now()) > 0:
             await asyncio.sleep(wait)
 
     def start(self, tokens: int) -> Ticket:
-        now = time.monotonic()
         # Timers wake a little late; were that not made up, it would add up.
-        self._next_start = max(self._next_start, now - 0.016) + self.spacing(tokens)
-        self._sent.append(Ticket(self._sent[-1].number + 1 if self._sent else 0, now))
+        self._next_start = max(self._next_start, now() - 0.016) + self.spacing(tokens)
+        self._sent.append(Ticket(self._sent[-1].number + 1 if self._sent else 0, now()))
         return self._sent[-1]
 
     def read_limits(self, headers: Mapping[str, str]) -> None:
@@ -90,28 +153,15 @@ class Throttle:
                 self._learned, self._pace = inf, 1.0
 
     def _hold(self, ticket: Ticket, advice: float) -> None:
-        now = self._slowed_at = time.monotonic()
+        self._slowed_at = now()
         wait = max(advice, min(0.5 * 2**self._strikes, 60))
-        self._hold_until = now + wait
+        self._hold_until = now() + wait
         self._strikes += 1
         self._refusals.clear()
         accepted = [
             sent.sent_at
             for sent in self._sent
-            if sent.number < ticket.number and not sent.refused and sent.sent_at > now - 90
+            if sent.number < ticket.number and not sent.refused and sent.sent_at > now() - 90
         ]
         if len(accepted) > 4:
-            self._learned, self._pace = len(accepted) / max(now - accepted[0], wait, 1), 1.0
-
-
-def advised_wait(headers: Mapping[str, str]) -> float:
-    """The seconds that a refusal asks us to wait, in any of the ways that providers say it."""
-    if seconds := retry_after(headers):
-        return seconds
-    for unit in ("requests", "tokens"):
-        if headers.get(f"x-ratelimit-remaining-{unit}") == "0":
-            reset = headers.get(f"x-ratelimit-reset-{unit}", "")
-            parts = re.findall(r"(\d+(?:\.\d+)?)(ms|[smhd])", reset)
-            # This is the time to a full allowance; some of it comes back much sooner.
-            return min(60, sum(float(count) * _SECONDS[name] for count, name in parts))
-    return 0
+            self._learned, self._pace = len(accepted) / max(now() - accepted[0], wait, 1), 1.0
