@@ -114,7 +114,12 @@ def report_chance() -> None:
 
 
 def report_speed() -> None:
-    heading("rows, with 50 codes and 200 segments", "findings", "pandas", "ratio (at most 3)")
+    heading(
+        "rows, with 50 codes and 200 segments",
+        "findings",
+        "pandas",
+        "ratio (at most 3 for 1,000,000)",
+    )
     for rows in (100_000, 1_000_000):
         ours, theirs = speed(rows)
         line(f"{rows:,}", f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.1f}")

@@ -127,6 +127,11 @@ def test_a_bad_weight_names_its_row(answers, weight):
         shares(answers(bad=[True, False], w=[1, weight]), "bad", weight="w")
 
 
+def test_weights_that_are_all_zero_are_refused(answers):
+    with pytest.raises(ToolkitError, match="0 in every row"):
+        shares(answers(bad=[True, False], w=0), "bad", weight="w")
+
+
 def test_a_mistyped_filter_is_refused(answers):
     with pytest.raises(ToolkitError, match="Did you mean 'north'"):
         shares(answers(bad=[True], shop=["north"]), "bad", where={"shop": "nort"})

@@ -43,6 +43,13 @@ def test_an_effect_is_not_told_again_under_a_wider_column(answers):
     assert found.details.query("kind == 'segment'")["by"].tolist() == ["shop"]
 
 
+def test_two_effects_in_opposite_ways_are_both_told(answers):
+    hits = [118] + [40] + [80] * 22
+    bad = np.concatenate([np.arange(400) < count for count in hits])
+    found = Findings(answers(bad=bad, shop=[f"shop {n // 400}" for n in range(9600)]), "shop")
+    assert of_kind(found, "segment")["segment"].tolist() == ["shop 1", "shop 0"]
+
+
 def test_segments_are_ranked_by_rows_and_remainders_come_last(answers):
     parts = {"small": (50, {"late": 10}), "large": (1000, WORSE), "odd": (1000, {"other": 10})}
     parts |= {"usual": (9000, USUAL)}
@@ -57,6 +64,21 @@ def test_when_nothing_stands_out_it_says_so(answers):
     found = Findings(answers(code=mix(600, **USUAL), shop=np.arange(600) // 200), "shop")
     assert set(found.frame["kind"]) == {"top"}
     assert "Nothing stands out" in repr(found)
+
+
+def test_what_could_not_be_tested_is_not_called_quiet(answers):
+    table = answers(code=mix(40, **USUAL), shop=np.arange(40) % 2, wave=3, stars=np.arange(40))
+    (said,) = Findings(table, "shop", "wave", "stars").quiet
+    assert said.startswith("No segment could be tested")
+    assert "too few rows in or before wave 3" in said
+    assert "No answer could be tested against stars" in said
+
+
+def test_a_scale_with_words_keeps_its_ends_and_other_texts_are_named(answers):
+    nps = ["0 - Not at all"] * 2 + ["10 (Very likely)", 8, "9", "9 points", "n/a", None, 9, 9]
+    found = Findings(answers(code=mix(500, **USUAL), nps=nps * 50), score="nps")
+    assert of_kind(found, "driver").iloc[0][["figure", "against"]].tolist() == pytest.approx([0, 9])
+    assert "In 50 of the rows, nps is no number but a text such as “n/a”" in found.caveats[-1]
 
 
 def months(last_day, last_rows=200):
@@ -78,7 +100,7 @@ def test_a_period_that_has_hardly_begun_gives_way_to_the_one_before(answers):
     table = answers(code=mix(200, **USUAL) + mix(205, **WORSE), date=months(2, 5))
     found = Findings(table, over="date:month")
     assert of_kind(found, "change")["segment"].tolist() == ["2024-02"]
-    assert "March 2024 is still running" in repr(found)
+    assert "March 2024, is still running" in repr(found)
 
 
 def test_periods_are_never_put_in_order_by_the_alphabet(answers):
@@ -99,6 +121,18 @@ def test_since_sets_the_new_rows_against_the_earlier_ones(answers, grown):
     (told,) = of_kind(Findings(now, since=earlier), "change").itertuples()
     assert (told.figure, told.against, told.base) == pytest.approx((0.6, 0.2, 200))
     assert len(told.rows) == 120
+
+
+@pytest.mark.parametrize("kind", ["sample", "stock answers"])
+def test_shared_rows_do_not_always_make_a_grown_table(answers, kind):
+    before, after = mix(300, **USUAL), mix(1000, **WORSE)
+    if kind == "sample":
+        earlier = answers(code=before, keys=np.arange(300), population=900)
+        now = answers(code=after, keys=np.arange(1000))
+    else:
+        earlier, now = (answers(code=c, keys=pd.factorize(np.array(c))[0]) for c in (before, after))
+    (told,) = of_kind(Findings(now, since=earlier), "change").itertuples()
+    assert (told.figure, told.against, told.base) == pytest.approx((0.6, 0.2, 1000))
 
 
 @pytest.mark.parametrize("both", [True, False])

@@ -22,6 +22,7 @@ Where = Mapping[Any, Any] | None
 
 BLANK, UNKNOWN = "(blank)", "(unknown)"
 _EACH = ":each"
+_POINT_OF_A_SCALE = r"^\s*(\d{1,2})\b\D*[^\W\d]\D*$"
 _MEASURES = ("number", "integer", "date", "datetime")
 
 
@@ -292,11 +293,17 @@ class Answers:
         return Answers(frame, self.fields, self.numbers[rows], {column: new}, None, population)
 
     def numbers_in(self, name: Hashable) -> Floats:
-        """A kept column or an answer field as numbers; NaN where there is none."""
+        """A column as numbers, also where a scale says "10 - Very likely"; NaN for the rest."""
         column = self.kept(name)[1]
         cells = column.astype(str) if column.dtype.kind in "Mm" else column
+        if column.dtype.kind == "O":
+            cells = cells.astype(object).replace(_POINT_OF_A_SCALE, r"\1", regex=True)
         numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
         return np.where(np.isfinite(numbers), numbers, np.nan)
+
+    def no_numbers(self, name: Hashable, among: Flags) -> "pd.Series[Any]":
+        """The cells of a column that hold something else than a number."""
+        return self.kept(name)[1][among & np.isnan(self.numbers_in(name))].dropna()
 
     def weights(self, name: Hashable, needed: Flags) -> Floats:
         """Each row's weight: 0 without an answer, and else 1 if no column is named."""
@@ -310,6 +317,8 @@ class Answers:
                 f"number.{more} Give every row a weight of 0 or more."
             )
         weights = np.where(self.done & (weights >= 0), weights, 0)
+        if (needed & self.done).any() and not weights[needed].any():
+            raise ToolkitError(f"The weight {name!r} is 0 in every row that is counted.")
         # Scaled so that they add up to Kish's base.
         return weights * (weights.sum() / ((weights**2).sum() or 1))
 

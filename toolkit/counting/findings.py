@@ -65,7 +65,7 @@ class _Contrast:
     def told(self, q: Floats, needed: float, earlier: dict[Any, Any]) -> Iterator[Finding]:
         counter, found = self.counter, self.found
         members = self.cut.matrix(counter.size).tocsc()
-        scale = ratio(counter.inside.sum(), self.whole.size.item())
+        scale = ratio(counter.weights[counter.inside].astype(bool).sum(), self.whole.size.item())
         for at in self._without_mirrors(q, needed):
             among = members.indices[slice(*members.indptr[at[0] : at[0] + 2])]
             rows = np.intersect1d(counter.rows_with(at[1]), among, assume_unique=True)
@@ -122,6 +122,8 @@ class _Contrast:
 class _Driver:
     """The mean score with and without each value."""
 
+    kind = "driver"
+
     def __init__(self, counter: Counter, score: Hashable, min_base: float) -> None:
         scores = counter.answers.numbers_in(score)
         if np.isnan(scores).all():
@@ -155,7 +157,7 @@ class _Driver:
             # Wrong answers blur the two groups, and so narrow the gap between them.
             share, gap = counter.whole.share[0, value], gap / sharpness(counter.evidence)[0, value]
         given, without = (mean + gap * np.array([1 - share, -share])).clip(*self.range)
-        what = ("driver", counter.field.name, counter.labels[value], given, self.base[value])
+        what = (self.kind, counter.field.name, counter.labels[value], given, self.base[value])
         return Finding(*what, rows[self.scored[rows]], self.score, None, without, q, mean - without)
 
     def _welch(self, rows: Flags, least: float) -> tuple[Floats, Floats, Floats]:
@@ -184,6 +186,7 @@ def findings(
     """The findings of these fields, the most important of each kind first.
 
     `attrs["tests"]` is the number of tests, over all of which false discoveries are held to 5%.
+    `attrs["tested"]` has the kinds that had enough rows for one.
     """
     from scipy.stats import norm
 
@@ -209,7 +212,8 @@ def findings(
     frame = pd.DataFrame(found, columns=Finding._fields, dtype=object)
     frame = frame.astype(dict.fromkeys(["figure", "base", "against", "q", "effect"], float))
     frame["rows"] = pd.Series([answers.numbers[each.rows].tolist() for each in found], dtype=object)
-    frame["vague"], frame.attrs["tests"] = np.array([*map(_is_last, found)], bool), made
+    frame["vague"] = np.array([*map(_is_last, found)], bool)
+    frame.attrs = {"tests": made, "tested": {t.kind for t in tests if (t.chance <= 1).any()}}
     return frame
 
 
@@ -234,7 +238,7 @@ def last_period(counter: Counter, over: Hashable, min_base: float) -> Period:
 
 def period_since(counter: Counter, now: Answers, earlier: Answers) -> Period:
     """The rows added to a table that grew; else all of today's rows, beside the earlier ones."""
-    if (seen := _seen_before(now.keys, earlier.keys)) is not None:
+    if not earlier.population and (seen := _seen_before(now.keys, earlier.keys)) is not None:
         return Period(now, "", "new rows", ~seen, seen)
     try:
         earlier.weights(counter.weight, earlier.meeting(counter.where))

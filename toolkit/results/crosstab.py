@@ -99,13 +99,9 @@ class Crosstab(pd.DataFrame):
             return str(pd.DataFrame(self).to_html(max_rows=60))
         lines = self.lines()
         largest = np.argsort([-line["base"] for line in lines], kind="stable")[:_MOST_SHOWN]
-        return render(
-            "crosstab.html",
-            key=self._key(),
-            attrs=self.attrs,
-            lines=[lines[at] for at in sorted(largest)],
-            segments=len(lines),
-            signs=_SIGNS,
+        shown = {"lines": [lines[at] for at in sorted(largest)], "segments": len(lines)}
+        return str(
+            render("crosstab.html", key=self._key(), attrs=self.attrs, signs=_SIGNS, **shown)
         )
 
     def _key(self) -> str:
@@ -139,10 +135,11 @@ def heading(column: Hashable, labels: Mapping[Any, str] | None) -> str:
 
 
 def period_name(label: object) -> str:
-    """A segment's label, with a month or a quarter spelled out."""
+    """A segment's label, with a week, a month or a quarter spelled out."""
     if month := re.fullmatch(r"((?:19|20)\d\d)-(0[1-9]|1[0-2])", str(label)):
         return f"{pd.Timestamp(int(month[1]), int(month[2]), 1).month_name()} {month[1]}"
-    return re.sub(r"^(\d{4})-(Q[1-4])$", r"\2 \1", str(label))
+    week = re.sub(r"^(\d{4})-W0?(\d+)$", r"week \2 of \1", str(label))
+    return re.sub(r"^(\d{4})-(Q[1-4])$", r"\2 \1", week)
 
 
 def scope_of(weight: Hashable, where: Where) -> list[str]:

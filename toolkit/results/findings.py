@@ -13,9 +13,9 @@ from toolkit import counting
 from toolkit.charts import render
 from toolkit.counting import Answers, Counter, Period, Where
 from toolkit.errors import ToolkitError, check_number
-from toolkit.files import StrPath, atomic_write, check_not_input
+from toolkit.files import StrPath, check_not_input
 from toolkit.results.crosstab import Crosstab, heading, percent, period_name, scope_of, words
-from toolkit.tables import Block, BlockSheet, Sheet, write_workbook
+from toolkit.tables import Block, BlockSheet, Sheet, replacing, write_workbook
 
 _COLUMNS = "kind field value segment figure against base q sentence rows"
 _HELPERS = {each.__name__: each for each in (heading, percent, period_name, scope_of, words)}
@@ -100,7 +100,7 @@ class Findings:
         check_not_input(path, self.source)
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise ToolkitError(f"A brief's name must end in .html, and {path} does not.")
-        with atomic_write(path) as draft:
+        with replacing(path, keep_old=False) as draft:
             draft.write_text(self._brief(page=True), encoding="utf-8", errors="replace")
         return Path(path).expanduser()
 
