@@ -103,6 +103,13 @@ def test_retrying_failed_rows_keeps_the_correction(table):
     assert answered(table).shares("mood").attrs["uncovered"] == failing.counts["error"] == 12
 
 
+def test_a_failed_row_that_a_person_fills_in_is_counted(table):
+    result = answered(table[:4], lambda t: Outcome(None, error="No.") if "3" in t else mistaken(t))
+    result.correct("mood", {4: "bad"})
+    assert result.shares("mood")[["share", "failed"]].to_numpy().tolist() == [[0.75, 0], [0.25, 0], [0, 0]]
+    assert (result.frame["status"][3], result.final["status"][3]) == ("error", "done")
+
+
 def test_checks_of_a_small_part_do_not_speak_for_the_table(table):
     check(answered(table[table["truth"] == "mixed"]).review("mood", size=35))
     shares = answered(table).shares("mood")

@@ -137,7 +137,7 @@ def _indicators(summary: Summary, name: str) -> pd.DataFrame:
     ones[coded.rows, coded.codes] = 1
     names = [f"{name}={value}" for value in path.listed]
     frame = pd.DataFrame(ones[:, : len(names)], answers.frame.index, names, "Int8")
-    frame.iloc[~answers.done] = pd.NA
+    frame.iloc[np.flatnonzero(~answers.done)] = pd.NA
     return frame
 
 

@@ -304,7 +304,7 @@ def _enough(rows: Places, other: Run, least: float) -> Places:
 
 def _known_cells(run: Run, private: set[Any]) -> pd.DataFrame:
     """The sent and the kept cells as text, masked wherever one of two runs has masked them."""
-    columns: dict[str, Any] = {str(n): run.frame[label] for n, label in run.kept.items()}
+    columns: dict[Any, Any] = {str(n): run.frame[label] for n, label in run.kept.items()}
     columns |= dict(pd.DataFrame(run.sent(range(len(run.frame))), dtype=object).items())
     for name, column in columns.items():
         cells = plain_values(column)

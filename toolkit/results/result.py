@@ -111,9 +111,9 @@ class Result(Run):
         Example:
             result.crosstab("codes", "region")
         """
-        summary, how = self.summary, {"weight": weight, "where": where, "min_base": min_base}
-        made: dict[str, Any] = {"source": self.about.source.get("path"), "labels": summary.labels}
-        return Crosstab.of(summary.answers, field, by, **how | made)
+        summary, source = self.summary, self.about.source.get("path")
+        how: dict[str, Any] = {"weight": weight, "where": where, "min_base": min_base}
+        return Crosstab.of(summary.answers, field, by, **how, source=source, labels=summary.labels)
 
     def findings(
         self,

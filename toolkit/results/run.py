@@ -212,7 +212,8 @@ def unit_keys(plan: Plan) -> Keys:
 def row_ids(keys: Keys) -> pd.Index:
     """Like keys, but each repeat of a row has one of its own."""
     repeats = pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
-    return pd.Index(keys + repeats * 0x1E3779B97F4A7C15)
+    ids: pd.Index = pd.Index(keys + repeats * 0x1E3779B97F4A7C15)
+    return ids
 
 
 def _cells(question: Question) -> dict[str, Any]:
@@ -233,7 +234,7 @@ def units_of(plan: Plan, outcomes: Sequence[Outcome | None]) -> pd.DataFrame:
     units = pd.DataFrame({"number": plan.numbers})
     if plan.recipe.cascade:
         guesses = np.array([*(outcome and outcome.guess for outcome in outcomes), None], object)
-        units["guess"] = np.where(pd.Index(plan.slots).duplicated(), None, guesses[plan.slots])
+        units["guess"] = guesses[np.where(pd.Index(plan.slots).duplicated(), -1, plan.slots)]
     return units
 
 

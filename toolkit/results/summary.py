@@ -44,7 +44,8 @@ class Summary:
         run, size = self.run, self.run.about.source.get("population")
         checks = {column: found for column, (found, _) in self._checks.items() if found}
         population = size and size * len(run.frame) // len(run.units)
-        return Answers(run.frame, run.fields, run.numbers, checks, self._audit(), population)
+        answers = Answers(run.frame, run.fields, run.numbers, checks, self._audit(), population)
+        return _with_rows_filled_in(answers) if checks.keys() == run.fields.keys() else answers
 
     @property
     def headline(self) -> str:
@@ -278,6 +279,16 @@ def offer_text(offer: Offer) -> str:
         f"{offer.rows:,} of these rows have checks of {offer.field} {made}. If they answer this "
         f'question too, take them with result.import_checks("{offer.source}").'
     )
+
+
+def _with_rows_filled_in(answers: Answers) -> Answers:
+    """A failed row to which a person gave every value counts as answered."""
+    whole = set.intersection(*({*checks.values} for checks in answers.checks.values()))
+    if not (filled := np.isin(np.arange(len(answers.done)), [*whole]) & ~answers.done).any():
+        return answers
+    columns = {name: answers.final[name].where(filled, answers.frame[name]) for name in answers.fields}
+    status = answers.frame["status"].mask(filled, "done")
+    return replace(answers, frame=answers.frame.assign(**columns, status=status))
 
 
 def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterator[Answers]:
