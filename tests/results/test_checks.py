@@ -106,7 +106,11 @@ def test_retrying_failed_rows_keeps_the_correction(table):
 def test_a_failed_row_that_a_person_fills_in_is_counted(table):
     result = answered(table[:4], lambda t: Outcome(None, error="No.") if "3" in t else mistaken(t))
     result.correct("mood", {4: "bad"})
-    assert result.shares("mood")[["share", "failed"]].to_numpy().tolist() == [[0.75, 0], [0.25, 0], [0, 0]]
+    assert result.shares("mood")[["share", "failed"]].to_numpy().tolist() == [
+        [0.75, 0],
+        [0.25, 0],
+        [0, 0],
+    ]
     assert (result.frame["status"][3], result.final["status"][3]) == ("error", "done")
 
 

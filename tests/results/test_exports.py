@@ -204,3 +204,11 @@ def test_final_answers_are_added_to_the_users_own_rows(table, tmp_path):
     table.assign(text=table["text"] + "!").to_excel(path, index=False)
     with pytest.raises(toolkit.ToolkitError, match="does not hold the rows"):
         result.add_to(path, tmp_path / "other.xlsx")
+
+
+def test_weights_reach_the_summary_and_the_breakdown(result, tmp_path):
+    result.frame["w"] = [1, 1, 6, 2, 1, 1]
+    book = openpyxl.load_workbook(result.to_excel(tmp_path / "out.xlsx", by="shop", weight="w"))
+    assert ["bad", 1, pytest.approx(0.6)] in cells(book["summary"])
+    assert ["score", 4, 1, 2.6, 6] in cells(book["summary"])
+    assert ["a", "score", "(mean)", 3, 1.75, 0, 1, 0] in cells(book["breakdown"])

@@ -254,8 +254,9 @@ class Review:
 
     def _checks(self) -> list[Any]:
         """Read afresh, as rows may have been corrected elsewhere."""
-        self._book.entries = reviews.entries(family(self._book.wording))
-        return [self._book.value(row) for row in self._rows.tolist()]
+        book = self._book
+        book.entries |= reviews.entries(family(book.wording), rows=book.keys[self._rows].tolist())
+        return [book.value(row) for row in self._rows.tolist()]
 
     def _row(self, number: int) -> int:
         if not isinstance(number, int | np.integer) or not 0 <= number < len(self):

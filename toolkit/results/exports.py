@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit import counting, tables
+from toolkit.counting import Answers
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath
 from toolkit.results.importing import fingerprint
@@ -62,7 +63,9 @@ def sheet_rows(summary: Summary, *, indicators: bool) -> pd.DataFrame:
     return pd.concat([frame, *added], axis=1) if added else frame
 
 
-def workbook(summary: Summary, by: Any, rows: Any, indicators: bool) -> list[Sheet | BlockSheet]:
+def workbook(
+    summary: Summary, by: Any, weight: Any, rows: Any, indicators: bool
+) -> list[Sheet | BlockSheet]:
     facts = BlockSheet("run", [_facts("Run", _settings(summary))])
     frame = sheet_rows(summary, indicators=indicators)
     frame = frame if rows is None else frame[np.isin(summary.run.numbers, [*rows])]
@@ -76,8 +79,8 @@ def workbook(summary: Summary, by: Any, rows: Any, indicators: bool) -> list[She
     results = Sheet("results", frame, failed, warnings_column="warnings", choices=choices)
     if rows is not None:
         return [results, facts]
-    breakdown = [] if by is None or not counting.several(by) else [_breakdown(summary, by)]
-    return [results, BlockSheet("summary", [*_summary_blocks(summary)]), facts, *breakdown]
+    breakdown = [] if by is None or not counting.several(by) else [_breakdown(summary, by, weight)]
+    return [results, BlockSheet("summary", [*_summary_blocks(summary, weight)]), facts, *breakdown]
 
 
 def write_json(summary: Summary, draft: Path) -> None:
@@ -141,7 +144,7 @@ def _indicators(summary: Summary, name: str) -> pd.DataFrame:
     return frame
 
 
-def _summary_blocks(summary: Summary) -> Iterator[Block]:
+def _summary_blocks(summary: Summary, weight: Any) -> Iterator[Block]:
     run, answers = summary.run, summary.answers
     counts, usage = run.counts, run.usage
     totals = {
@@ -157,6 +160,8 @@ def _summary_blocks(summary: Summary) -> Iterator[Block]:
         "Input tokens": usage.input_tokens,
         "Output tokens": usage.output_tokens,
         "Cost, USD": "unknown" if usage.cost_usd is None else round(usage.cost_usd, 6),
+        "Cost": usage.cost_text() if usage.assumed_prices else None,
+        "Shares and means weighted by": weight,
     }
     yield _facts("Totals", totals)
     yield from (Block("Note", pd.DataFrame(), header=False, note=note) for note in summary.notes)
@@ -165,16 +170,24 @@ def _summary_blocks(summary: Summary) -> Iterator[Block]:
         note = "On random checks; low to high is a 95% interval, and kappa is Cohen's."
         yield Block("Accuracy", frame, ["accuracy", "low", "high"], note=note)
     for name in answers.listed:
-        table = counting.shares(answers, name)
+        table = counting.shares(answers, name, weight=weight)
         percent = [column for column in ("uncorrected", "share", "low", "high") if column in table]
         frame = table[["count", *percent]].rename_axis("value").reset_index()
         note = f"Shares: {table.attrs['note']}." + " Low to high is a 95% interval." * (
             "low" in table
         )
-        yield Block(name, frame, percent, "share" if "low" in table else "count", note=note)
-    numbers = {name: answers.final[name].dropna().astype(float) for name in _number_fields(run)}
-    if rows := [(n, len(v), v.min(), round(v.mean(), 4), v.max()) for n, v in numbers.items()]:
+        yield Block(
+            name, frame, percent, "share" if "low" in table or weight else "count", note=note
+        )
+    if rows := [(name, *_spread(answers, name, weight)) for name in _number_fields(run)]:
         yield Block("Numbers", pd.DataFrame(rows, columns=["field", "count", "min", "mean", "max"]))
+
+
+def _spread(answers: Answers, name: str, weight: Any) -> tuple[int, float, float, float]:
+    values = answers.final[name].astype(float)
+    weights = answers.weights(weight, answers.done) * values.notna()
+    mean = (values * weights).sum() / (weights.sum() or np.nan)
+    return values.count(), values.min(), round(mean, 4), values.max()
 
 
 def _scores(summary: Summary) -> dict[str, dict[str, Any]]:
@@ -185,11 +198,11 @@ def _number_fields(run: Run) -> list[str]:
     return [name for name, spec in run.fields.items() if spec["type"] in ("number", "integer")]
 
 
-def _breakdown(summary: Summary, by: Any) -> Sheet:
+def _breakdown(summary: Summary, by: Any, weight: Any) -> Sheet:
     """One long table, so that a filter on `value` gives, say, percent negative by month."""
     answers, numbers = summary.answers, _number_fields(summary.run)
     fields = [*answers.listed, *numbers] or [*answers.fields][:1]
-    found = {name: counting.shares(answers, name, by) for name in fields}
+    found = {name: counting.shares(answers, name, by, weight) for name in fields}
     found |= {name: _means(found[name]) for name in numbers}
     rows = [
         [*key[:-1], field, key[-1], *map(counts.get, _COUNTS)]
@@ -206,15 +219,15 @@ def _breakdown(summary: Summary, by: Any) -> Sheet:
 
 
 def _means(shares: pd.DataFrame) -> pd.DataFrame:
-    table = shares[["count", "failed", "skipped", "pending"]]
+    table = shares[["count", "share", "failed", "skipped", "pending"]]
     values = pd.to_numeric([key[-1] for key in table.index], errors="coerce")
-    table["count"] *= pd.notna(values)
-    table["mean"] = table["count"] * values
+    table[["count", "share"]] *= pd.notna(values)[:, None]
+    table["mean"] = table["share"] * values
     levels = list(range(table.index.nlevels - 1))
     means = table.groupby(level=levels, sort=False).agg(
-        dict.fromkeys(table.columns, "first") | {"count": "sum", "mean": "sum"}
+        dict.fromkeys(table.columns, "first") | dict.fromkeys(["count", "share", "mean"], "sum")
     )
-    means["mean"] = (means["mean"] / means["count"]).round(4)
+    means["mean"] = (means["mean"] / means.pop("share")).round(4)
     return means.set_index(pd.Index(["(mean)"] * len(means)), append=True)
 
 

@@ -20,7 +20,7 @@ from toolkit.results.crosstab import Crosstab
 from toolkit.results.findings import Findings
 from toolkit.results.importing import Changes, Checked
 from toolkit.results.run import About, Run, assemble, members_of, units_of
-from toolkit.results.summary import Comparison, Evaluation, Summary, cost_text, offer_text
+from toolkit.results.summary import Comparison, Evaluation, Summary, offer_text
 from toolkit.results.wording import as_cell
 from toolkit.store.reviews import Entry
 from toolkit.tables import matching, replacing, write_csv, write_workbook
@@ -147,7 +147,7 @@ class Result(Run):
             "Survey question": "; ".join(asked),
             "Model": analysis.model.name,
             "Question": " ".join(analysis.preset.prompt.replace("{row_json}", "").split()),
-            "Cost": cost_text(self.usage),
+            "Cost": self.usage.cost_text(),
         }
         return Findings(
             *(answers, by, over, score, weight, where, self._earlier(since), min_base),
@@ -263,6 +263,7 @@ class Result(Run):
         path: StrPath,
         by: Columns = None,
         *,
+        weight: Hashable = None,
         indicators: bool = False,
         rows: Iterable[int] | None = None,
     ) -> Path:
@@ -271,6 +272,7 @@ class Result(Run):
         Args:
             path: The .xlsx file. One that you have edited is kept beside the new one.
             by: Kept columns to break the answers down by, in a sheet `breakdown`.
+            weight: A kept column of survey weights, for the shares and means.
             indicators: Add a 0/1 column for each code, for pivot tables and SPSS.
             rows: Write only the rows with these row numbers, and no summary.
 
@@ -278,7 +280,7 @@ class Result(Run):
             result.to_excel("answers.xlsx", by="store", indicators=True)
         """
         keep_old = self._keeps_old(path)
-        sheets = exports.workbook(self.summary, by, rows, indicators)
+        sheets = exports.workbook(self.summary, by, weight, rows, indicators)
         return write_workbook(path, sheets, keep_old=keep_old)
 
     def to_csv(self, path: StrPath, *, indicators: bool = False) -> Path:

@@ -11,8 +11,7 @@ import pandas as pd
 from toolkit import charts, counting
 from toolkit.counting import Answers, Audit, Checks, Score
 from toolkit.errors import ToolkitError
-from toolkit.models import Usage
-from toolkit.progress import duration, money
+from toolkit.progress import duration
 from toolkit.results.checks import UNNAMED, Book, Offer
 from toolkit.results.crosstab import words
 from toolkit.results.importing import Checked, from_run, given_checks, shared_rows
@@ -65,7 +64,7 @@ class Summary:
             f"{usage.cache_hits:,} from the cache",
             *(f"{count:,} answered by {name}" for name, count in self.run.answered_by.items()),
             f"{usage.input_tokens + usage.output_tokens:,} tokens",
-            cost_text(usage),
+            usage.cost_text(),
             duration(usage.seconds),
         ]
 
@@ -240,7 +239,7 @@ class Comparison:
         frame = pd.DataFrame(dict(zip(match.names, facts, strict=True)), dtype=object)
         differences, costs = (
             _listing(runs[0], match.differences),
-            [cost_text(r.usage) for r in runs],
+            [r.usage.cost_text() for r in runs],
         )
         return cls(field, match.agreement, match.verdict, frame, differences, costs)
 
@@ -286,7 +285,9 @@ def _with_rows_filled_in(answers: Answers) -> Answers:
     whole = set.intersection(*({*checks.values} for checks in answers.checks.values()))
     if not (filled := np.isin(np.arange(len(answers.done)), [*whole]) & ~answers.done).any():
         return answers
-    columns = {name: answers.final[name].where(filled, answers.frame[name]) for name in answers.fields}
+    columns = {
+        name: answers.final[name].where(filled, answers.frame[name]) for name in answers.fields
+    }
     status = answers.frame["status"].mask(filled, "done")
     return replace(answers, frame=answers.frame.assign(**columns, status=status))
 
@@ -337,7 +338,3 @@ def _listing(run: Run, values: pd.DataFrame) -> pd.DataFrame:
     # pandas cannot sort or join on a name that both the index and a column have.
     joined = joined.rename_axis(None) if joined.index.name == "row_number" else joined
     return joined.sort_values("row_number")
-
-
-def cost_text(usage: Usage) -> str:
-    return "cost unknown" if usage.cost_usd is None else money(usage.cost_usd)

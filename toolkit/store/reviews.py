@@ -24,7 +24,7 @@ REVIEWS = Database(
         "CREATE TABLE wordings (id INTEGER UNIQUE, field INTEGER, wording TEXT, run TEXT)",
         "CREATE TABLE checks (wording INTEGER, cells INTEGER, value TEXT, made_for INTEGER,"
         " made REAL)",
-        "CREATE INDEX checks_by_wording ON checks (wording)",
+        "CREATE INDEX checks_by_wording ON checks (wording, cells)",
         "CREATE TABLE pools (id INTEGER UNIQUE, population INTEGER, rows BLOB)",
         "CREATE TABLE draws (wording INTEGER, seed TEXT, pool INTEGER, reach INTEGER,"
         " UNIQUE (wording, seed, pool))",
@@ -62,11 +62,15 @@ def wordings(field: str) -> dict[str, str]:
     return dict(_select(f"{query} ORDER BY rowid DESC", key_of(field)))
 
 
-def entries(of: Iterable[str], until: float = np.inf) -> dict[int, Entry]:
-    """The last entry for each row under these wordings, as of a Unix time."""
+def entries(
+    of: Iterable[str], until: float = np.inf, rows: Iterable[int] | None = None
+) -> dict[int, Entry]:
+    """The last entry under these wordings for each row, or for these, as of a Unix time."""
+    some = "" if rows is None else f"AND cells {_among(rows)}"
     found = _select(
         "SELECT cells, value, w.wording FROM checks c JOIN wordings w ON id = made_for WHERE"
-        f" c.wording {_among(of)} AND made <= ? AND json_valid(value) ORDER BY c.rowid",
+        f" c.wording {_among(map(key_of, of))} {some} AND made <= ? AND json_valid(value)"
+        " ORDER BY c.rowid",
         until,
     )
     return {cells: Entry(json.loads(value), made_for) for cells, value, made_for in found}
@@ -76,7 +80,7 @@ def draws(of: Iterable[str]) -> list[Draw]:
     """The draws made under these wordings, oldest first."""
     found = _select(
         "SELECT seed, pool, rows, MAX(reach), population FROM draws JOIN pools ON id = pool"
-        f" WHERE wording {_among(of)} GROUP BY seed, pool ORDER BY MIN(draws.rowid)"
+        f" WHERE wording {_among(map(key_of, of))} GROUP BY seed, pool ORDER BY MIN(draws.rowid)"
     )
     return [Draw(seed, pool, np.frombuffer(ids, "<i8"), *rest) for seed, pool, ids, *rest in found]
 
@@ -132,5 +136,5 @@ def _select(query: str, *values: object) -> list[Any]:
         return db.execute(query, values).fetchall()
 
 
-def _among(texts: Iterable[str]) -> str:
-    return f"IN ({', '.join(str(key_of(text)) for text in texts)})"
+def _among(keys: Iterable[int]) -> str:
+    return f"IN ({', '.join(f'{key:d}' for key in keys)})"
