@@ -12,6 +12,7 @@ import pandas as pd
 
 from toolkit.errors import ToolkitError, unknown, warn, within
 from toolkit.files import StrPath
+from toolkit.models import Usage
 from toolkit.presets import Preset
 from toolkit.tables import (
     Sheet,
@@ -65,8 +66,17 @@ class Codebook:
         >>> preset = book.rename("price", "value for money").preset(several=True)
     """
 
+    usage: Usage | None = None
+
     def __init__(self, codes: Iterable[Any] | Mapping[Any, Any] | pd.DataFrame) -> None:
         self._set(_codes_in(codes))
+
+    @classmethod
+    def _found(cls, codes: list[Code], usage: Usage) -> Self:
+        """Only discovery may come back with no codes."""
+        book = cls.__new__(cls)
+        book._codes, book.usage = [], usage
+        return book._set(codes) if codes else book
 
     @classmethod
     def read(cls, path: StrPath, sheet: str | int | None = None) -> Self:
@@ -259,7 +269,7 @@ class Codebook:
         return page.render(titles=titles, codes=table.to_dict("records"))
 
     def _enum(self, other: bool) -> dict[str, Any]:
-        codes = list(self)
+        codes = list(Codebook(self))  # refuses an empty book
         if other and OTHER not in self and not any(OTHER in code.origins for code in codes):
             codes.append(Code(OTHER, "None of the other codes fits.", origins=(OTHER,)))
         keys = {

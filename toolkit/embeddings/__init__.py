@@ -1,6 +1,22 @@
 """Texts as vectors."""
 
-from toolkit.embeddings.embedder import AUTO, Embedder
-from toolkit.embeddings.vectors import Vectors, centred, unit
+from toolkit.embeddings.embedder import AUTO, MINILM, NGRAMS, Embedder
+from toolkit.embeddings.encoders import Vectors, centred, tone_odds, unit
+from toolkit.embeddings.passages import WORD, Passages, Space, in_own_order, read_passages, words_of
 
-__all__ = ["AUTO", "Embedder", "Vectors", "centred", "unit"]
+__all__ = [
+    "AUTO",
+    "MINILM",
+    "NGRAMS",
+    "WORD",
+    "Embedder",
+    "Passages",
+    "Space",
+    "Vectors",
+    "centred",
+    "in_own_order",
+    "read_passages",
+    "tone_odds",
+    "unit",
+    "words_of",
+]

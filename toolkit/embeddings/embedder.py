@@ -1,59 +1,57 @@
 """Texts as unit vectors, each computed or paid for once."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from toolkit.embeddings import endpoint, minilm, ngrams
-from toolkit.embeddings.vectors import Vectors, unit
-from toolkit.models import Meter, Model
-from toolkit.models.local import foreign_excess
+from toolkit.embeddings import encoders
+from toolkit.embeddings.encoders import Vectors, unit
+from toolkit.models import Meter, Model, embed, foreign_excess, is_english
 from toolkit.store import EMBEDDINGS, key_of
 from toolkit.waiting import off_loop
 
-AUTO, MINILM, NGRAMS = "auto", "minilm", "ngrams"
+AUTO, MINILM, MULTILINGUAL, NGRAMS = "auto", "minilm", "multilingual", "ngrams"
 
-
-def is_latin(text: str) -> bool:
-    return foreign_excess(text) <= 0
+_ENCODERS = {MINILM: encoders.english, MULTILINGUAL: encoders.multilingual, NGRAMS: encoders.ngrams}
+_MOST_BYTES = {MINILM: 800, MULTILINGUAL: 300, NGRAMS: np.inf}  # that surely fit in their tokens
+_BYTES_A_TEXT, _TEXTS_A_REQUEST, _BYTES_A_REQUEST = 8000, 256, 250_000
 
 
 class Embedder:
-    """`name` is a setting's `embeddings`; "auto" is settled by the script of `texts`."""
+    """`name` is a setting's `embeddings`; "auto" is settled by the language of `texts`."""
 
     def __init__(
         self, name: str, texts: Sequence[str], model: Model, meter: Meter, *, cache: bool = True
     ) -> None:
         if name == AUTO:
-            name = MINILM if sum(map(is_latin, texts)) >= 0.8 * len(texts) else NGRAMS
+            name = MINILM if is_english(texts) else MULTILINGUAL
         self.name, self._model, self._meter, self._cache = name, model, meter, cache
-        self.identity = [name] if name in (MINILM, NGRAMS) else [model.address, name]
+        self.identity = [name] if name in _ENCODERS else [model.address, name]
 
     def reads_all_of(self, text: str) -> bool:
         """If not, two texts may differ where their vectors cannot show it."""
-        if self.name == MINILM:
-            return len(text) <= minilm.LONGEST_TEXT and is_latin(text)
-        return self.name == NGRAMS or len(text.encode(errors="replace")) <= endpoint.MOST_BYTES
+        fits = len(text.encode(errors="replace")) <= _MOST_BYTES.get(self.name, _BYTES_A_TEXT)
+        return fits and not (self.name == MINILM and foreign_excess(text) > 0)
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         if self.name == NGRAMS:  # as quick to compute as to look up
-            return unit(await off_loop(ngrams.encode, texts))
+            return await self._encode(texts)
         found = await off_loop(self._recall, texts) if self._cache else {}
-        missing = [text for text in dict.fromkeys(texts) if text not in found]
-        for batch in endpoint.batches(missing):
+        # Texts of like length go through a local model together.
+        for batch in _batches(sorted(dict.fromkeys(t for t in texts if t not in found), key=len)):
             # Rounded as stored even when fresh, so that a rerun sees the very same numbers.
-            vectors = unit(await self._encode(batch)).astype("<f2")
+            vectors = (await self._encode(batch)).astype("<f2")
             found |= (fresh := dict(zip(batch, map(bytes, vectors), strict=True)))
             if self._cache:
                 self._keep(fresh)
         numbers = np.frombuffer(b"".join(found[text] for text in texts), dtype="<f2")
         return unit(numbers.reshape(len(texts), -1).astype(np.float32))
 
-    async def _encode(self, texts: list[str]) -> Vectors:
-        if self.name == MINILM:
-            return await off_loop(minilm.encode, texts)
-        return await endpoint.encode(texts, self.name, self._model, self._meter)
+    async def _encode(self, texts: Sequence[str]) -> Vectors:
+        if self.name in _ENCODERS:
+            return unit(await off_loop(_ENCODERS[self.name], texts))
+        return unit(await embed(list(texts), self.name, self._model, self._meter))
 
     def _recall(self, texts: Sequence[str]) -> dict[str, bytes]:
         query = "SELECT vector FROM vectors WHERE key = ?"
@@ -68,3 +66,12 @@ class Embedder:
 
     def _key(self, text: str) -> int:
         return key_of(*self.identity, text)
+
+
+def _batches(texts: list[str]) -> Iterator[list[str]]:
+    start = size = 0
+    for end, text in enumerate(texts, 1):
+        size += min(len(text.encode(errors="replace")), _BYTES_A_TEXT)
+        if end in (start + _TEXTS_A_REQUEST, len(texts)) or size > _BYTES_A_REQUEST:
+            yield texts[start:end]
+            start, size = end, 0
