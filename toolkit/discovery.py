@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from toolkit.asking import Asker, converse, make_plan
-from toolkit.asking.matcher import code_vectors
+from toolkit.asking import Asker, code_vectors, converse, make_plan
 from toolkit.codebook import MAX_CODES, OTHER, Code, Codebook
 from toolkit.embeddings import (
     AUTO,
@@ -300,7 +299,9 @@ class _Phrases:
     def _read(self, text: str) -> list[str]:
         tokens = ["", *re.findall(rf"{WORD}|\S", text), ""]
         words = [token.lower() for token in tokens]
-        full = [w[:1].isalpha() and not re.search("['’]", w) and w not in self._empty for w in words]
+        full = [
+            w[:1].isalpha() and not re.search("['’]", w) and w not in self._empty for w in words
+        ]
         keys = {}
         for start, word in enumerate(words):
             # Only English has a list of empty words to end a phrase. An ideograph is part of one.
@@ -348,7 +349,9 @@ async def _named(
     themes: list[_Theme], study: _Study, asker: Asker, about: str | None
 ) -> list[_Theme]:
     interest = {"interest": about} if about else {}
-    shown = [{**interest, "phrases": t.definition, "passages": study.examples(t, 8)} for t in themes]
+    shown = [
+        {**interest, "phrases": t.definition, "passages": study.examples(t, 8)} for t in themes
+    ]
     answers = await asyncio.gather(*(_ask(asker, _NAMING, data) for data in shown))
     return [
         replace(theme, name=" ".join(answer["name"].split()), definition=answer["definition"])

@@ -44,6 +44,8 @@ def run(
     max_usd: float | None,
     api_key_env: str | None,
 ) -> Totals:
+    if recipe.uses_matcher:
+        raise ToolkitError("The matcher adapts to the whole table, on one machine. Use run().")
     usage = Meter(recipe.model, max_usd).usage
     recipe = replace(recipe, model=_without_key(recipe.model, api_key_env))
     # Dask would turn every column of objects, lists and numbers too, into text.

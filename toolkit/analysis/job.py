@@ -13,7 +13,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from toolkit.asking import CANCELLED, Asker, Engine, Plan, Stop, Tally, answerers, pace_of
+from toolkit.asking import (
+    CANCELLED,
+    Asker,
+    Engine,
+    Plan,
+    Stop,
+    Tally,
+    answerers,
+    by_matcher,
+    fields_to_match,
+    pace_of,
+)
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
 from toolkit.models import Meter, Usage
 from toolkit.progress import money, progress_bar
@@ -64,6 +75,8 @@ class Job:
         """With a `portion` of the rate limit, it is a part of a larger run, and not in history."""
         self.plan, model = plan, plan.recipe.model
         model.key()
+        if plan.recipe.uses_matcher:
+            fields_to_match(plan.recipe.preset.expected_json)
         if batch:
             _check_batch(plan)
         self.warnings: list[str] = []
@@ -261,7 +274,7 @@ class Job:
             asyncio.run_coroutine_threadsafe(self._attempt(engine, self._ending), self._loop)
 
     async def _attempt(self, engine: Engine, ending: Future[Result]) -> None:
-        requests = self._meter.usage.requests
+        recipe, requests = self.plan.recipe, self._meter.usage.requests
 
         async def hand_over() -> None:
             if engine is self._engine:
@@ -269,7 +282,9 @@ class Job:
                 self._deliver(engine, await off_loop(self._saved_snapshot))
 
         try:
-            await engine.run(answerers(self.plan.recipe), hand_over)
+            await engine.run(
+                [_by_taught_matcher] if recipe.uses_matcher else answerers(recipe), hand_over
+            )
             await hand_over()
         except BaseException as error:
             if not ending.done():
@@ -355,6 +370,10 @@ def wait_for_calls(say: Callable[[str], object] = print) -> None:
         say(f"Waiting for {calls:,} calls in flight, which are paid for. Ctrl-C leaves at once.")
     for job in ending:
         job.settled()
+
+
+async def _by_taught_matcher(engine: Engine) -> None:
+    await by_matcher(engine, {})
 
 
 def _check_batch(plan: Plan) -> None:

@@ -47,7 +47,7 @@ class Field(NamedTuple):
 
     @property
     def column(self) -> str:
-        return ".".join([*self.path, *(n for n, role in self.parts.items() if role == "code")])
+        return ".".join(self.path)
 
     @property
     def several(self) -> bool:
@@ -135,7 +135,9 @@ class _Coder:
             pull = members.T @ self._sample.vectors / (members.sum(axis=0)[:, None] + 3)
             self._centres = unit(own / 4 + pull)
         self._usual = ((members * likeness).sum(axis=0) + 0.5) / (members.sum(axis=0) + 1)
-        names = [_stems(texts[1]) - {"and", "or", "of", "in", "the", "to"} for texts in _wordings(enum)]
+        names = [
+            _stems(texts[1]) - {"and", "or", "of", "in", "the", "to"} for texts in _wordings(enum)
+        ]
         uses = Counter(stem for stems in names for stem in stems)
         self._cues = {stem: n for n, stems in enumerate(names) for stem in stems if uses[stem] == 1}
 
@@ -171,7 +173,9 @@ class _Coder:
         quotes = list(dict.fromkeys(quote for row in mentions for _, quote in row))
         toned = "tone" in field.parts.values()
         odds = dict(zip(quotes, tone_odds(quotes), strict=True)) if toned else {}
-        rows = [[self._item(v, quote, odds) for v, quote in row if v is not None] for row in mentions]
+        rows = [
+            [self._item(v, quote, odds) for v, quote in row if v is not None] for row in mentions
+        ]
         values = rows if field.spec["type"] == "array" else [next(iter(r), None) for r in rows]
         return [(value, sure) for value, (_, sure) in zip(values, chosen, strict=True)]
 
@@ -181,10 +185,14 @@ class _Coder:
             fits = _tone_scores(tone_odds(read.texts), self._values)
             return 0.8 * _soft(_mean_by_text(fits, read), 1), fits
         likeness = read.vectors @ self._centres.T
-        fits = np.pad(likeness, [(0, 0), (0, 1)], constant_values=_FITS if self._may_be_none else -1)
+        fits = np.pad(
+            likeness, [(0, 0), (0, 1)], constant_values=_FITS if self._may_be_none else -1
+        )
         if not self._field.several:
             whole = (np.maximum.reduceat(fits, read.starts) + _mean_by_text(fits, read)) / 2
-            whole[:, :-1] += (np.maximum.reduceat(likeness, read.starts) - whole[:, :-1]).max(1, keepdims=True)
+            whole[:, :-1] += (np.maximum.reduceat(likeness, read.starts) - whole[:, :-1]).max(
+                1, keepdims=True
+            )
             return 0.8 * _soft(whole, 0.08), fits
         named = np.zeros_like(likeness)
         for number, text in enumerate(read.texts):
@@ -214,6 +222,8 @@ class _Coder:
 
     def _marks(self, check: Any) -> list[bool]:
         given = check if isinstance(check, list | tuple | set | frozenset) else [check]
+        if key := next((name for name, role in self._field.parts.items() if role == "code"), ""):
+            given = [mention[key] for mention in given if mention]
         marks = [code in given for code in self._codes]
         return [*marks, not any(marks)]
 
@@ -228,7 +238,9 @@ class _Coder:
         count, sure = int((scores[:none] > _LISTED).sum()), abs(scores[:none] - _LISTED).min()
         if not count and self._may_be_none and spec.get("min_items", 0) <= 1:
             return [none], sure / _LISTED
-        return order[: max(count, spec.get("min_items", 0))][: spec.get("max_items")], sure / _LISTED
+        return order[: max(count, spec.get("min_items", 0))][
+            : spec.get("max_items")
+        ], sure / _LISTED
 
     def _item(self, value: Any, quote: str, odds: dict[str, Any]) -> Any:
         mention = {}
@@ -291,19 +303,21 @@ async def match(
                 for name in field.path[:-1]:
                     parent = parent.setdefault(name, {})
                 parent[field.path[-1]] = value
-            yield text, Outcome(answer, by=MATCHER, score=round(min(1, *(float(s) for _, s in found)), 3))
+            yield (
+                text,
+                Outcome(answer, by=MATCHER, score=round(min(1, *(float(s) for _, s in found)), 3)),
+            )
 
 
-async def by_matcher(engine: Engine, checks: Mapping[str, Mapping[int, Any]]) -> None:
-    """`checks` has the right values by column, then slot. Nothing goes to the answer cache."""
+async def by_matcher(engine: Engine, checks: Mapping[str, Mapping[str, Any]]) -> None:
+    """`checks` has the right values by column, then text. Nothing goes to the answer cache."""
     asker, texts = engine.asker, [question.text() for question in engine.plan.questions]
     if not engine.tally.pending():
         return
     slots = defaultdict(list)
     for slot, text in enumerate(texts):
         slots[text].append(slot)
-    lessons = {name: {texts[s]: v for s, v in values.items()} for name, values in checks.items()}
     embedder = Embedder(AUTO, texts, asker.model, asker.meter, cache=asker.cache)
-    async for text, outcome in match(texts, engine.schema.expected_json, lessons, embedder):
+    async for text, outcome in match(texts, engine.schema.expected_json, checks, embedder):
         for slot in slots[text]:
             engine.tally.settle(slot, outcome)
