@@ -11,9 +11,8 @@ from itertools import combinations, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from toolkit.asking import Asker, code_vectors, converse, make_plan
+from toolkit.asking import Asker, Table, code_vectors, converse, make_plan
 from toolkit.codebook import MAX_CODES, OTHER, Code, Codebook
 from toolkit.embeddings import (
     AUTO,
@@ -62,7 +61,7 @@ _NAMING = Preset(
         "definition": {"type": "string", "description": "One sentence on what belongs under it."},
         "useful": {
             "type": "boolean",
-            "description": "False only if it is filler, a mere company or place, or of no interest.",
+            "description": "False only for filler, a mere company or place, or of no interest.",
         },
     },
 )
@@ -74,7 +73,7 @@ _GROUPING = (
 
 
 def discover(
-    table: pd.DataFrame,
+    table: Table,
     columns: Columns,
     model: str | Model | None = None,
     *,
@@ -90,7 +89,7 @@ def discover(
     """Find the themes in a table's text, as a codebook, the largest first.
 
     Args:
-        table: The rows. Of many, a random sample is read.
+        table: A DataFrame, or the path of a file. Of many rows, a random sample is read.
         columns: The column with the text, or several.
         model: Who names the themes: "local:match" by key phrases, or a language model, which also
             groups them into nets. It is sent a few passages of each; `book.usage` has the cost.

@@ -1,7 +1,6 @@
 """What can be done with a recipe, by widgets, scripts, notebooks and the command alike."""
 
 import json
-import os
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -13,16 +12,16 @@ from toolkit.analysis.job import Job
 from toolkit.asking import (
     Asker,
     Estimate,
-    FileTable,
     Plan,
     Selection,
+    Table,
     converse,
     estimate,
     make_plan,
     masked,
 )
 from toolkit.config import read_config
-from toolkit.errors import ToolkitError, needs_extra, within
+from toolkit.errors import needs_extra, within
 from toolkit.files import StrPath, atomic_write
 from toolkit.models import Model, Usage
 from toolkit.presets import Messages, Schema
@@ -34,7 +33,6 @@ from toolkit.tables import matching
 if TYPE_CHECKING:
     from toolkit.analysis.cluster import Totals
 
-Table = pd.DataFrame | FileTable | StrPath
 _HISTORY = "run_id started input preset model rows done failed pending cost_usd stopped".split()  # noqa: SIM905
 
 
@@ -212,10 +210,6 @@ class Analysis(Recipe):
         return replace(analysis, model=replace(analysis.model, api_key=api_key))
 
     def _plan(self, table: Table, selection: Selection) -> Plan:
-        if isinstance(table, str | os.PathLike):
-            table = FileTable.read(table)
-        if not isinstance(table, pd.DataFrame | FileTable):
-            raise ToolkitError(f"A table is a DataFrame or a path, not {type(table).__name__}.")
         # A copy, checked again: the recipe may have been edited, and may be while it runs.
         return make_plan(replace(self), table, selection)
 

@@ -205,7 +205,7 @@ class Engine:
     @property
     def _shares_work(self) -> bool:
         """Runs meet in the cache, and batches have their own way to join."""
-        return self.asker.cache and not self.asker.batch
+        return self.asker.cache and not self.asker.batch and not self.plan.recipe.uses_matcher
 
     async def _round(
         self, slots: Sequence[int], worker: Worker, key: Keyer, width: int

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from toolkit.asking import packing
+from toolkit.asking import matcher, packing
 from toolkit.asking.memory import Memory
 from toolkit.asking.plan import Plan
 from toolkit.models import DISCOUNT, Client, Tokens, Usage, prices_of
@@ -54,7 +54,8 @@ class Estimate:
         ]
         if not self.requests:
             cached = f": {self.cached:,} answers are in the cache" if self.cached else ""
-            sentences = [f"No requests are needed{cached}."]
+            local_work = sentences[2:] if self.seconds and self.seconds[1] else []
+            sentences = [f"No requests are needed{cached}.", *local_work]
         if self.margin:
             points = f"{100 * self.margin:.1f} points"
             sentences.append(f"This sample gives shares to within {points}, at 95% confidence.")
@@ -76,7 +77,9 @@ def estimate(plan: Plan, *, batch: bool = False) -> Estimate:
     alone = _alone(plan, sizes, past)
     load = _packed(plan, recipe.pack, sizes, alone) if recipe.pack else alone
     prices, cost, seconds = prices_of(recipe.model), None, None
-    if not load.requests:
+    if recipe.uses_matcher:
+        cost, seconds = (0.0, 0.0), matcher.seconds_for(plan)
+    elif not load.requests:
         cost = seconds = (0.0, 0.0)
     elif batch:
         seconds = (0.0, _BATCH_WINDOW)

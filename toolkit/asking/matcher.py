@@ -13,6 +13,7 @@ import numpy as np
 
 from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Outcome
+from toolkit.asking.plan import Plan
 from toolkit.embeddings import (
     AUTO,
     MINILM,
@@ -307,6 +308,13 @@ async def match(
                 text,
                 Outcome(answer, by=MATCHER, score=round(min(1, *(float(s) for _, s in found)), 3)),
             )
+
+
+def seconds_for(plan: Plan) -> tuple[float, float]:
+    """From texts whose vectors are stored, to new ones on a slow laptop."""
+    fields_to_match(plan.recipe.preset.expected_json)
+    letters = sum(len(row) for question in plan.questions for row in question.rows)
+    return 1 + letters / 400_000, 5 + letters / 15_000
 
 
 async def by_matcher(engine: Engine, checks: Mapping[str, Mapping[str, Any]]) -> None:

@@ -1,6 +1,7 @@
 """From a table to its distinct questions, and the way back to its rows."""
 
 import json
+import os
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -38,6 +39,9 @@ class FileTable:
     def read(cls, path: StrPath, **options: Any) -> Self:
         given = {name: value for name, value in options.items() if value is not None}
         return cls(read_table(path, **given), given)
+
+
+Table = pd.DataFrame | FileTable | StrPath
 
 
 @settings_class
@@ -160,11 +164,15 @@ class Groups:
 
 def make_plan(
     recipe: Recipe,
-    table: pd.DataFrame | FileTable,
+    table: Table,
     selection: Selection | None = None,
     group_numbers: Numbers | None = None,
 ) -> Plan:
     """`group_numbers`, one a row, are given where the table is one part of a larger one."""
+    if isinstance(table, str | os.PathLike):
+        table = FileTable.read(table)
+    if not isinstance(table, pd.DataFrame | FileTable):
+        raise ToolkitError(f"A table is a DataFrame or a path, not {type(table).__name__}.")
     selection, source = selection or Selection(), source_of(table)
     frame = table.frame if isinstance(table, FileTable) else table
     prompt = Prompt(recipe.preset, recipe.language, grouped=bool(recipe.group_by))

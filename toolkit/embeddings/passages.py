@@ -13,7 +13,7 @@ from toolkit.embeddings.encoders import Vectors, unit
 from toolkit.store import key_of
 
 IDEOGRAPH = "[\u3040-\u9fff]"
-_LETTERS = r"(?:[^\W_\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0e7f])+"  # with the vowel signs of Indic scripts
+_LETTERS = r"(?:[^\W_\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0e7f])+"  # with Indic vowel signs
 WORD = f"{IDEOGRAPH}|{_LETTERS}(?:['’-]{_LETTERS})*"
 _SHORT, _MOST_PASSAGES, _NEIGHBOURS = 200, 5000, 10
 _BREAK = re.compile(
