@@ -23,7 +23,6 @@ from toolkit.embeddings import (
     Space,
     Vectors,
     in_own_order,
-    read_passages,
     unit,
 )
 from toolkit.errors import ToolkitError, check_number, needs_extra, warn
@@ -32,7 +31,7 @@ from toolkit.presets import Preset, Prompt
 from toolkit.recipe import Columns, Recipe
 from toolkit.waiting import off_loop
 
-_MOST_ROWS, _MOST_LETTERS, _FEWEST_ROWS = 5000, 400_000, 10
+_SAMPLE, _FEWEST_ROWS = 6000, 10
 _TWINS, _COVERED, _SCENE = 0.8, 0.55, 0.22  # cosine similarities
 _STANDS = 0.06
 _BEFORE_A_NOUN = {"the", "a", "an", "my", "our", "your", "their", "no", "of", "for", "with"}
@@ -122,7 +121,9 @@ def discover(
 
     async def work(asker: Asker) -> list[Code]:
         on_progress("Reading the rows")
-        study = await _Study.of(rows, Embedder(AUTO, texts, recipe.model, meter), seed)
+        study = await _Study.of(
+            rows, Embedder(AUTO, texts, recipe.model, meter, say=on_progress), seed
+        )
         on_progress("Finding the themes")
         themes = await study.themes(size, known)
         if themes and not recipe.uses_matcher:
@@ -156,10 +157,13 @@ class _Theme:
 class _Study:
     """A sample of a table's passages, and the themes that can be made of them."""
 
-    def __init__(self, read: Passages, weights: Any, space: Space, embedder: Embedder) -> None:
+    def __init__(self, read: Passages, weights: Any, space: Space) -> None:
         self._texts, self._rows, self._weights = read.texts, read.rows, weights
-        self._space, self._embedder, self._vectors = space, embedder, space.muted(read.vectors)
-        self._english, self._long = embedder.name == MINILM, len(read.texts) > 2 * len(weights)
+        self._space, self._vectors = space, read.vectors
+        self._english, self._long = (
+            space.embedder.name == MINILM,
+            len(read.texts) > 2 * len(weights),
+        )
         self._phrases = _Phrases(read.texts, space.subject, english=self._english)
         # Where many companies and places are named, the talk of them sets the scene: no theme.
         named = self._phrases.named()
@@ -167,18 +171,16 @@ class _Study:
 
     @classmethod
     async def of(cls, rows: Counter[str], embedder: Embedder, seed: int) -> "_Study":
-        texts = in_own_order(rows, seed)[:_MOST_ROWS]
-        texts = texts[: max(int((np.cumsum([*map(len, texts)]) < _MOST_LETTERS).sum()), 10)]
-        weights = np.array([rows[text] for text in texts])
-        read = await read_passages(texts, embedder, always=False)
-        space = await Space.of(read, embedder)
-        return await off_loop(cls, read, weights * rows.total() / weights.sum(), space, embedder)
+        space = await Space.of(in_own_order(rows, seed), embedder, size=_SAMPLE)
+        weights = np.array([rows[text] for text in space.texts])
+        read = await space.read(space.texts, place=False)
+        return await off_loop(cls, read, weights * rows.total() / weights.sum(), space)
 
     async def themes(self, size: int | None, known: Codebook | None) -> list[_Theme]:
         covered = self._vectors[:1] * 0
         if known:
             enum = known.preset(other=False).expected_json["code"]
-            covered = await code_vectors(enum, self._space, self._embedder)
+            covered = await code_vectors(enum, self._space)
         members = np.flatnonzero((self._vectors @ covered.T).max(axis=1) < _COVERED)
         # Long texts touch on more topics than short ones.
         fewest = round(len(members) / (len(set(self._rows[members])) + 1) ** 0.5 / 3)
@@ -208,7 +210,7 @@ class _Study:
         centre = unit([self._vectors[members].mean(axis=0)])[0]
         members = members[np.argsort(-(self._vectors[members] @ centre), kind="stable")]
         found = self._phrases.telling(members)
-        vectors = self._space.muted(await self._embedder.embed([p.text for p in found] or [""]))
+        vectors = await self._space.embed([phrase.text for phrase in found] or [""])
         fits = vectors @ unit([centre - self._vectors.mean(axis=0) / 2])[0]
         fits *= vectors @ self._scene < _SCENE
         found = [p._replace(score=p.score * fit) for p, fit in zip(found, fits, strict=False)]

@@ -76,7 +76,7 @@ class Job:
         self.plan, model = plan, plan.recipe.model
         model.key()
         if plan.recipe.uses_matcher:
-            fields_to_match(plan.recipe.preset.expected_json)
+            fields_to_match(plan)
         if batch:
             _check_batch(plan)
         self.warnings: list[str] = []

@@ -111,13 +111,18 @@ class Engine:
         self._claims = Claims()
         self._held: dict[int, str] = {}
         self._waiting_for_others = False
+        self._stage = ""
 
     @property
     def waiting(self) -> str:
         """What the run is waiting for, if anything."""
         if self._waiting_for_others:
             return "Another run is asking about the last rows; waiting for its answers."
-        return self.asker.client.waiting if self.asker.client else ""
+        return self.asker.client.waiting if self.asker.client else self._stage
+
+    def say(self, stage: str) -> None:
+        """What an answerer is busy with, while no row is settled."""
+        self._stage = stage
 
     async def run(
         self, answerers: Sequence[Answerer], release_user: Callable[[], Awaitable[None]]

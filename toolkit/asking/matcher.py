@@ -4,8 +4,9 @@ First scores come from the codes' own words, adapted to the table. Checks correc
 ridge regression, whose prediction without any one check has a closed form.
 """
 
+import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -22,7 +23,6 @@ from toolkit.embeddings import (
     Space,
     Vectors,
     in_own_order,
-    read_passages,
     tone_odds,
     unit,
     words_of,
@@ -31,14 +31,17 @@ from toolkit.errors import ToolkitError, needs_extra
 from toolkit.presets import items_of, leaves
 from toolkit.waiting import off_loop
 
-MATCHER = "matcher"
-_SAMPLE, _MOST_CHECKS, _ROUNDS = 4000, 4000, 5
+_ROWS_AT_ONCE, _MOST_CHECKS, _ROUNDS = 1000, 4000, 5
 _FITS = 0.3  # the likeness under which a passage has nothing to do with a code
-_LISTED, _RIDGE = 0.38, 0.1
+_LISTED = 0.38  # the score from which a code goes in a list
 _TONES, _NEUTRAL = {"positive", "negative", "neutral", "mixed"}, 2.0
+_GLUE = {"and", "or", "of", "in", "the", "to", "for", "with", "not", "on", "a"}
+import os
+
+X = lambda k, d: float(os.environ.get(k, d))
 
 
-class Field(NamedTuple):
+class _Field(NamedTuple):
     """One field that the matcher can answer. `parts` gives the role of each part of a mention."""
 
     path: tuple[str, ...]
@@ -47,23 +50,19 @@ class Field(NamedTuple):
     parts: dict[str, str]
 
     @property
-    def column(self) -> str:
-        return ".".join(self.path)
-
-    @property
     def several(self) -> bool:
         return self.spec["type"] == "array" and self.spec.get("max_items") != 1
 
 
-def fields_to_match(expected_json: dict[str, Any]) -> list[Field]:
+def fields_to_match(plan: Plan) -> list[_Field]:
     """Refuses, by name, any field that is no enum of words, list of them or list of mentions."""
     fields, refused = [], []
-    for path, spec in leaves(expected_json):
+    for path, spec in leaves(plan.recipe.preset.expected_json):
         item = items_of(spec) if spec["type"] == "array" else spec
         parts = {name: _role(part) for name, part in item.get("properties", {}).items()}
         codes = [item["properties"][name] for name, role in parts.items() if role == "code"]
         if _role(item) in ("code", "tone") or (len(codes) == 1 and all(parts.values())):
-            fields.append(Field(path, spec, codes[0] if parts else item, parts))
+            fields.append(_Field(path, spec, codes[0] if parts else item, parts))
         else:
             unfit = [".".join([*path, name]) for name, role in parts.items() if not role]
             refused += unfit or [".".join(path)]
@@ -73,6 +72,54 @@ def fields_to_match(expected_json: dict[str, Any]) -> list[Field]:
             "chooses among codes that have words. Take those fields out, or use a language model."
         )
     return fields
+
+
+def seconds_for(plan: Plan) -> tuple[float, float]:
+    """From texts whose vectors are stored, to new ones on a slow laptop."""
+    letters = sum(len(question.data) for question in plan.questions)
+    return 1 + letters / 400_000, 5 + letters / (4_000 if _toned(fields_to_match(plan)) else 15_000)
+
+
+async def by_matcher(engine: Engine, checks: Mapping[str, Mapping[str, Any]]) -> None:
+    """`checks` has the right values by column, then text. Nothing goes to the answer cache."""
+    asker, fields, slots = engine.asker, fields_to_match(engine.plan), defaultdict(list)
+    for slot, question in enumerate(engine.plan.questions):
+        slots[question.text()].append(slot)
+    if not (texts := in_own_order(slots)):
+        return
+    embedder = Embedder(AUTO, texts, asker.model, asker.meter, cache=asker.cache, say=engine.say)
+    if _toned(fields) and embedder.name != MINILM:
+        raise ToolkitError("The matcher tells tone only in English. Use a language model for it.")
+    space = await Space.of(texts, embedder, split=any(f.several or f.parts for f in fields))
+    sample, coders = await space.read(space.texts), [_Coder(field) for field in fields]
+    for field, coder in zip(fields, coders, strict=True):
+        await coder.adapt(space, sample)
+        lessons = checks.get(".".join(field.path), {})
+        if checked := in_own_order(lessons)[:_MOST_CHECKS]:
+            await off_loop(coder.learn, await space.read(checked), lessons)
+    for start in range(0, len(texts), _ROWS_AT_ONCE):
+        read = await space.read(texts[start : start + _ROWS_AT_ONCE])
+        columns = [await off_loop(coder.answer, read) for coder in coders]
+        engine.say("")
+        while not asker.is_open:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        for text, *found in zip(read.wholes, *columns, strict=True):
+            for slot in slots[text]:
+                engine.tally.settle(slot, _outcome(fields, found))
+
+
+def _outcome(fields: list[_Field], found: list[tuple[Any, float]]) -> Outcome:
+    answer: dict[str, Any] = {}
+    for field, (value, _) in zip(fields, found, strict=True):
+        parent = answer
+        for name in field.path[:-1]:
+            parent = parent.setdefault(name, {})
+        parent[field.path[-1]] = value
+    return Outcome(answer, by="matcher", score=min(1.0, *(float(sure) for _, sure in found)))
+
+
+def _toned(fields: list[_Field]) -> bool:
+    return any("tone" in (_role(field.enum), *field.parts.values()) for field in fields)
 
 
 def _role(spec: dict[str, Any]) -> str:
@@ -94,154 +141,144 @@ def _wordings(enum: dict[str, Any]) -> list[list[str]]:
     return wordings
 
 
-async def code_vectors(enum: dict[str, Any], space: Space, embedder: Embedder) -> Vectors:
+async def code_vectors(enum: dict[str, Any], space: Space) -> Vectors:
     wordings = _wordings(enum)
-    vectors = space.muted(await embedder.embed([text for texts in wordings for text in texts]))
+    vectors = await space.embed([text for texts in wordings for text in texts])
     return unit(np.add.reduceat(vectors, np.cumsum([0, *map(len, wordings)])[:-1]))
-
-
-def _soft(scores: Any, temperature: float) -> Any:
-    shares = np.exp((scores - scores.max(axis=1, keepdims=True)) / temperature)
-    return shares / shares.sum(axis=1, keepdims=True)
-
-
-def _step(lead: Any) -> Any:
-    return 0.5 + 0.5 * np.tanh(lead)
-
-
-def _stems(text: str) -> set[str]:
-    return {word.removesuffix("s")[:6] for word in words_of(text)}
 
 
 class _Coder:
     """Answers one field. Its scores have a column for each code, and a last one for "none"."""
 
-    def __init__(self, field: Field, space: Space, sample: Passages) -> None:
-        self._field, self._space, self._sample = field, space, sample
+    def __init__(self, field: _Field) -> None:
         values, origins = field.enum["values"], field.enum.get("origins", {})
         others = [v for v in values if str(v).lower() == "other" or origins.get(v) == ["other"]]
-        self._codes = [value for value in values if value not in others] or others
+        self._field, self._codes = field, [v for v in values if v not in others] or others
         self._values = [*self._codes, others[0] if others else None]
         self._may_be_none = bool(others or field.enum.get("nullable"))
         self._may_be_none |= field.spec["type"] == "array" and not field.spec.get("min_items")
         self._lessons: dict[str, int] = {}
+        self._trust = 1.0  # in the first scores
 
-    async def adapt(self, embedder: Embedder) -> None:
-        """Move each code's vector toward the passages that are nearest to it."""
-        enum = self._field.enum | {"values": self._codes}
-        self._centres = own = await code_vectors(enum, self._space, embedder)
+    async def adapt(self, space: Space, sample: Passages) -> None:
+        """Move each code's vector toward the passages that are nearest to it.
+
+        Passages that fit no code get vectors of their own, lest the codes drift toward them.
+        """
+        enum, placed = self._field.enum | {"values": self._codes}, sample.placed
+        self._own, self._middle = await code_vectors(enum, space), placed.mean(axis=0)
+        strays = placed[(placed @ self._own.T).max(axis=1) < X("STRAY", 0.3)]
+        strays = strays[:: max(int(X("STEP", 30)), len(strays) // 100)][1:] * self._may_be_none
+        self._centres = anchors = np.vstack([self._own, strays])
         for _ in range(_ROUNDS):
-            likeness = self._sample.vectors @ self._centres.T
+            likeness = placed @ self._centres.T
             members = _soft(likeness, 0.01) * (likeness > _FITS + 0.05)
-            pull = members.T @ self._sample.vectors / (members.sum(axis=0)[:, None] + 3)
-            self._centres = unit(own / 4 + pull)
-        self._usual = ((members * likeness).sum(axis=0) + 0.5) / (members.sum(axis=0) + 1)
-        names = [
-            _stems(texts[1]) - {"and", "or", "of", "in", "the", "to"} for texts in _wordings(enum)
-        ]
+            pull = members.T @ placed / (members.sum(axis=0)[:, None] + 3)
+            self._centres = unit(anchors / 4 + pull)
+        usual = ((members * likeness).sum(axis=0) + 0.5) / (members.sum(axis=0) + 1)
+        self._usual = usual[: len(self._codes)]
+        names = [_stems(texts[1]) - _GLUE - _stems(space.subject) for texts in _wordings(enum)]
         uses = Counter(stem for stems in names for stem in stems)
         self._cues = {stem: n for n, stems in enumerate(names) for stem in stems if uses[stem] == 1}
 
-    def learn(self, texts: list[str], read: Passages, checks: Mapping[str, Any]) -> None:
+    def learn(self, read: Passages, checks: Mapping[str, Any]) -> None:
         """Texts that differ only in case, spaces or marks are one lesson."""
-        with needs_extra("trust"):
-            from sklearn.feature_extraction.text import TfidfVectorizer
         alike = defaultdict(list)
-        for number, text in enumerate(texts):
-            if text in checks:
-                alike[_gist(text)].append(number)
+        for number, text in enumerate(read.wholes):
+            alike[_gist(text)].append(number)
         self._lessons = {gist: number for number, gist in enumerate(alike)}
-        if not alike:
-            return
+        marks = np.array([self._marks(checks[text]) for text in read.wholes])
+        truth = [marks[numbers].mean(axis=0) for numbers in alike.values()]
         firsts = [numbers[0] for numbers in alike.values()]
-        truth = [np.mean([self._marks(checks[texts[n]]) for n in ns], 0) for ns in alike.values()]
-        self._grams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), binary=True)
-        self._grams.fit([*self._sample.texts, "any"])
-        self._taught = [part[firsts] for part in self._features(texts, read)]
-        self._inverse = np.linalg.inv(self._kernel(self._taught) + _RIDGE * np.eye(len(firsts)))
-        self._weights = self._inverse @ (truth - self._first_scores(read)[0][firsts])
+        if self._field.several:  # there, a few hundred checks know better than the codes' words
+            self._trust = 0.55 + 0.45 / (1 + len(firsts) / 40)
+        self._taught = [part[firsts] for part in self._features(read)]
+        ridge = (0.1 if self._field.several else 0.05) * np.eye(len(firsts))
+        self._inverse = np.linalg.inv(self._kernel(self._taught) + ridge)
+        self._weights = self._inverse @ (truth - self._trust * self._first_scores(read)[0][firsts])
 
-    def answer(self, texts: list[str], read: Passages) -> list[tuple[Any, float]]:
-        scores, fits = self._first_scores(read)
-        if self._lessons:
-            scores = scores + self._correction(texts, read)
-        chosen, field = list(map(self._choose, scores)), self._field
-        spans = pairwise([*read.starts, len(read.texts)])
+    def answer(self, read: Passages) -> list[tuple[Any, float]]:
+        """For each text, its value and how sure that is."""
+        first, unadapted, fits = self._first_scores(read)
+        scores = self._trust * first + (self._correction(read) if self._lessons else 0)
         mentions = [
             [(self._values[c], read.texts[start + fits[start:end, c].argmax()]) for c in codes]
-            for (codes, _), (start, end) in zip(chosen, spans, strict=True)
+            for codes, (start, end) in zip(
+                map(self._choose, scores), pairwise([*read.starts, len(fits)]), strict=True
+            )
         ]
         quotes = list(dict.fromkeys(quote for row in mentions for _, quote in row))
-        toned = "tone" in field.parts.values()
+        toned = "tone" in self._field.parts.values()
         odds = dict(zip(quotes, tone_odds(quotes), strict=True)) if toned else {}
-        rows = [
-            [self._item(v, quote, odds) for v, quote in row if v is not None] for row in mentions
-        ]
-        values = rows if field.spec["type"] == "array" else [next(iter(r), None) for r in rows]
-        return [(value, sure) for value, (_, sure) in zip(values, chosen, strict=True)]
+        rows = [[self._item(v, said, odds) for v, said in row if v is not None] for row in mentions]
+        values = rows if self._field.spec["type"] == "array" else [[*row, None][0] for row in rows]
+        if self._field.several:
+            sure = abs(scores[:, :-1] - _LISTED).min(axis=1) / _LISTED
+        else:  # where adapting changed the answer, a check teaches most
+            sure = np.diff(np.sort(scores + (unadapted - first) / 2)[:, -2:])[:, 0] / 0.8
+        return list(zip(values, sure, strict=True))
 
-    def _first_scores(self, read: Passages) -> tuple[Any, Any]:
-        """Of each text, from the codes' words alone; and how well each passage fits each code."""
+    def _first_scores(self, read: Passages) -> tuple[Any, Any, Any]:
+        """Of each text, before any check; the same before adapting; and of each passage."""
         if _role(self._field.enum) == "tone":
             fits = _tone_scores(tone_odds(read.texts), self._values)
-            return 0.8 * _soft(_mean_by_text(fits, read), 1), fits
-        likeness = read.vectors @ self._centres.T
-        fits = np.pad(
-            likeness, [(0, 0), (0, 1)], constant_values=_FITS if self._may_be_none else -1
-        )
+            return (scores := 0.8 * _soft(read.means(fits), 2)), scores, fits
+        likeness, strays = np.hsplit(read.placed @ self._centres.T, [len(self._codes)])
+        nothing = (strays - X("HAND", 0.1)).max(axis=1, initial=_FITS, keepdims=True)
+        fits = np.hstack([likeness, nothing - 2 * (not self._may_be_none)])
         if not self._field.several:
-            whole = (np.maximum.reduceat(fits, read.starts) + _mean_by_text(fits, read)) / 2
-            whole[:, :-1] += (np.maximum.reduceat(likeness, read.starts) - whole[:, :-1]).max(
-                1, keepdims=True
-            )
-            return 0.8 * _soft(whole, 0.08), fits
+            plain = np.hstack([read.vectors @ self._own.T, fits[:, -1:].clip(max=_FITS)])
+            return _as_one(fits, read, 0.08), _as_one(plain, read, 0.05), fits
         named = np.zeros_like(likeness)
         for number, text in enumerate(read.texts):
             named[number, [self._cues[stem] for stem in _stems(text) & self._cues.keys()]] = 1
-        bar = np.maximum(likeness.max(axis=1, keepdims=True) - 0.03, 0.7 * self._usual).clip(_FITS)
-        fits[:, :-1] = 0.45 * _step((likeness - bar) * 12 + 1) + 0.3 * named + 0.15 * likeness
-        return np.maximum.reduceat(fits, read.starts), fits
+        bar = np.maximum(fits.max(axis=1, keepdims=True) - 0.03, X("US", 0.7) * self._usual).clip(
+            _FITS
+        )
+        leads = 0.5 + 0.5 * np.tanh((likeness - bar) * 12 + 1)
+        fits[:, :-1] = 0.45 * leads + 0.3 * named + 0.15 * likeness
+        return (scores := np.maximum.reduceat(fits, read.starts)), scores, fits
 
-    def _correction(self, texts: list[str], read: Passages) -> Any:
+    def _correction(self, read: Passages) -> Any:
         """What the checks add. A text that is itself a lesson gets what the others would give."""
-        kernel = self._kernel(self._features(texts, read))
+        kernel = self._kernel(self._features(read))
         correction = kernel @ self._weights
-        for row, text in enumerate(texts):
+        for row, text in enumerate(read.wholes):
             if (own := self._lessons.get(_gist(text))) is not None:
                 sway = kernel[row] @ self._inverse[own] / self._inverse[own, own]
                 correction[row] -= sway * self._weights[own]
         return correction
 
-    def _features(self, texts: list[str], read: Passages) -> list[Any]:
-        meanings = _mean_by_text(read.vectors, read) - self._sample.vectors.mean(axis=0)
-        return [unit(meanings), self._grams.transform(texts)]
+    def _features(self, read: Passages) -> list[Any]:
+        with needs_extra("trust"):
+            from sklearn.feature_extraction.text import HashingVectorizer
+        grams = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), binary=True)
+        return [
+            unit(read.means(read.placed) - self._middle),
+            grams.transform(map(_gist, read.wholes)),
+        ]
 
     def _kernel(self, features: list[Any]) -> Any:
         meaning, letters = (a @ b.T for a, b in zip(features, self._taught, strict=True))
-        reach, spelling = (1, 0.55) if self._field.several else (2, 0.35)
+        reach, spelling = (1, X("SP", 0.6)) if self._field.several else (3, 0.25)
         return (1 - spelling) * np.exp(reach * (meaning - 1.0)) + spelling * letters.toarray()
 
     def _marks(self, check: Any) -> list[bool]:
-        given = check if isinstance(check, list | tuple | set | frozenset) else [check]
+        given = check if isinstance(check, list | tuple) else [check]
         if key := next((name for name, role in self._field.parts.items() if role == "code"), ""):
             given = [mention[key] for mention in given if mention]
         marks = [code in given for code in self._codes]
         return [*marks, not any(marks)]
 
-    def _choose(self, scores: Any) -> tuple[list[int], float]:
-        """The columns that a text gets, and how far that choice is from going another way."""
+    def _choose(self, scores: Any) -> list[int]:
+        """The columns that a text gets, the best first."""
         spec, none = self._field.spec, len(self._codes)
         if not self._field.several:
-            first, second = np.argsort(-scores, kind="stable")[:2]
-            best = second if first == none and not self._may_be_none else first
-            return [best], abs(scores[first] - scores[second]) / 0.8
-        order = np.argsort(-scores[:none], kind="stable").tolist()
-        count, sure = int((scores[:none] > _LISTED).sum()), abs(scores[:none] - _LISTED).min()
-        if not count and self._may_be_none and spec.get("min_items", 0) <= 1:
-            return [none], sure / _LISTED
-        return order[: max(count, spec.get("min_items", 0))][
-            : spec.get("max_items")
-        ], sure / _LISTED
+            return [scores[: none + self._may_be_none].argmax()]
+        count, fewest = (scores[:none] > _LISTED).sum(), spec.get("min_items", 0)
+        if not count and self._may_be_none and fewest <= 1:
+            return [none]
+        return [*np.argsort(-scores[:none])[: max(count, fewest)][: spec.get("max_items")]]
 
     def _item(self, value: Any, quote: str, odds: dict[str, Any]) -> Any:
         mention = {}
@@ -253,12 +290,26 @@ class _Coder:
         return mention or value
 
 
+def _as_one(fits: Any, read: Passages, temperature: float) -> Any:
+    """A text goes by its best passage and by all of them, and is "none" only if each one is."""
+    best = np.maximum.reduceat(fits, read.starts)
+    whole = (best + read.means(fits)) / 2
+    lead = np.maximum.reduceat(fits[:, :-1].max(axis=1) - fits[:, -1], read.starts)
+    whole[:, -1] = whole[:, :-1].max(axis=1) - lead
+    return 0.8 * _soft(whole, temperature)
+
+
+def _soft(scores: Any, temperature: float) -> Any:
+    shares = np.exp(((scores - scores.max(axis=1, keepdims=True)) / temperature).clip(-30))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _stems(text: str) -> set[str]:
+    return {word.removesuffix("s")[:6] for word in words_of(text)}
+
+
 def _gist(text: str) -> str:
-    return " ".join(words_of(text))
-
-
-def _mean_by_text(numbers: Any, read: Passages) -> Any:
-    return np.add.reduceat(numbers, read.starts) / np.bincount(read.rows)[:, None]
+    return " ".join(words_of(text)) or text
 
 
 def _tone_scores(odds: Vectors, values: Sequence[Any]) -> Any:
@@ -266,66 +317,3 @@ def _tone_scores(odds: Vectors, values: Sequence[Any]) -> Any:
     scores = {"positive": odds, "negative": -odds, "neutral": odds * 0 + _NEUTRAL}
     scores["mixed"] = scores["neutral"] - 0.5
     return np.stack([scores.get(str(value).lower(), odds * 0 - 9) for value in values], axis=1)
-
-
-async def match(
-    texts: Sequence[str],
-    expected_json: dict[str, Any],
-    checks: Mapping[str, Mapping[str, Any]],
-    embedder: Embedder,
-) -> AsyncIterator[tuple[str, Outcome]]:
-    """Each distinct text with its outcome. `checks` has the right values by column, then text."""
-    fields, texts = fields_to_match(expected_json), in_own_order(texts)
-    roles = {role for field in fields for role in (_role(field.enum), *field.parts.values())}
-    if "tone" in roles and embedder.name != MINILM:
-        raise ToolkitError("The matcher tells tone only in English. Use a language model for it.")
-    always = any(field.several or field.parts for field in fields)
-    sample = await read_passages(texts[:_SAMPLE], embedder, always=always)
-    space = await Space.of(sample, embedder)
-
-    async def placed(read: Passages) -> Passages:
-        return read._replace(vectors=await off_loop(space.placed, read.vectors))
-
-    sample = await placed(sample)
-    coders = [_Coder(field, space, sample) for field in fields]
-    for field, coder in zip(fields, coders, strict=True):
-        await coder.adapt(embedder)
-        if checked := in_own_order(checks.get(field.column, ()))[:_MOST_CHECKS]:
-            read = await placed(await read_passages(checked, embedder, always=always))
-            await off_loop(coder.learn, checked, read, checks[field.column])
-    for start in range(0, len(texts), _SAMPLE):
-        part = texts[start : start + _SAMPLE]
-        read = await placed(await read_passages(part, embedder, always=always)) if start else sample
-        columns = [await off_loop(coder.answer, part, read) for coder in coders]
-        for text, *found in zip(part, *columns, strict=True):
-            answer: dict[str, Any] = {}
-            for field, (value, _) in zip(fields, found, strict=True):
-                parent = answer
-                for name in field.path[:-1]:
-                    parent = parent.setdefault(name, {})
-                parent[field.path[-1]] = value
-            yield (
-                text,
-                Outcome(answer, by=MATCHER, score=round(min(1, *(float(s) for _, s in found)), 3)),
-            )
-
-
-def seconds_for(plan: Plan) -> tuple[float, float]:
-    """From texts whose vectors are stored, to new ones on a slow laptop."""
-    fields_to_match(plan.recipe.preset.expected_json)
-    letters = sum(len(row) for question in plan.questions for row in question.rows)
-    return 1 + letters / 400_000, 5 + letters / 15_000
-
-
-async def by_matcher(engine: Engine, checks: Mapping[str, Mapping[str, Any]]) -> None:
-    """`checks` has the right values by column, then text. Nothing goes to the answer cache."""
-    asker, texts = engine.asker, [question.text() for question in engine.plan.questions]
-    if not engine.tally.pending():
-        return
-    slots = defaultdict(list)
-    for slot, text in enumerate(texts):
-        slots[text].append(slot)
-    embedder = Embedder(AUTO, texts, asker.model, asker.meter, cache=asker.cache)
-    async for text, outcome in match(texts, engine.schema.expected_json, checks, embedder):
-        for slot in slots[text]:
-            engine.tally.settle(slot, outcome)

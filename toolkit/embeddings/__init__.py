@@ -2,7 +2,7 @@
 
 from toolkit.embeddings.embedder import AUTO, MINILM, NGRAMS, Embedder
 from toolkit.embeddings.encoders import Vectors, centred, tone_odds, unit
-from toolkit.embeddings.passages import WORD, Passages, Space, in_own_order, read_passages, words_of
+from toolkit.embeddings.passages import WORD, Passages, Space, in_own_order, words_of
 
 __all__ = [
     "AUTO",
@@ -15,7 +15,6 @@ __all__ = [
     "Vectors",
     "centred",
     "in_own_order",
-    "read_passages",
     "tone_odds",
     "unit",
     "words_of",

@@ -1,7 +1,7 @@
 """Texts as unit vectors, each computed or paid for once."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -22,11 +22,19 @@ class Embedder:
     """`name` is a setting's `embeddings`; "auto" is settled by the language of `texts`."""
 
     def __init__(
-        self, name: str, texts: Sequence[str], model: Model, meter: Meter, *, cache: bool = True
+        self,
+        name: str,
+        texts: Sequence[str],
+        model: Model,
+        meter: Meter,
+        *,
+        cache: bool = True,
+        say: Callable[[str], object] = str,
     ) -> None:
         if name == AUTO:
             name = MINILM if is_english(texts) else MULTILINGUAL
         self.name, self._model, self._meter, self._cache = name, model, meter, cache
+        self._say = say
         self.identity = [name] if name in _ENCODERS else [model.address, name]
 
     def reads_all_of(self, text: str) -> bool:
@@ -39,7 +47,10 @@ class Embedder:
             return await self._encode(texts)
         found = await off_loop(self._recall, texts) if self._cache else {}
         # Texts of like length go through a local model together.
-        for batch in _batches(sorted(dict.fromkeys(t for t in texts if t not in found), key=len)):
+        missing = sorted(dict.fromkeys(text for text in texts if text not in found), key=len)
+        for batch in _batches(missing):
+            if len(missing) > _TEXTS_A_REQUEST:
+                self._say(f"Reading passages: {len(found):,} of {len(texts):,}")
             # Rounded as stored even when fresh, so that a rerun sees the very same numbers.
             vectors = (await self._encode(batch)).astype("<f2")
             found |= (fresh := dict(zip(batch, map(bytes, vectors), strict=True)))
