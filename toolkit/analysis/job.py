@@ -28,7 +28,7 @@ from toolkit.asking import (
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
 from toolkit.models import Meter, Usage
 from toolkit.progress import money, progress_bar
-from toolkit.results import About, Result, assemble, result_of
+from toolkit.results import About, Result, assemble, checks_of, result_of
 from toolkit.store import runs, upkeep
 from toolkit.waiting import in_thread, off_loop
 
@@ -373,7 +373,7 @@ def wait_for_calls(say: Callable[[str], object] = print) -> None:
 
 
 async def _by_taught_matcher(engine: Engine) -> None:
-    await by_matcher(engine, {})
+    await by_matcher(engine, await off_loop(checks_of, engine.plan))
 
 
 def _check_batch(plan: Plan) -> None:

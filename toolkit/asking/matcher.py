@@ -36,9 +36,6 @@ _FITS = 0.3  # the likeness under which a passage has nothing to do with a code
 _LISTED = 0.38  # the score from which a code goes in a list
 _TONES, _NEUTRAL = {"positive", "negative", "neutral", "mixed"}, 2.0
 _GLUE = {"and", "or", "of", "in", "the", "to", "for", "with", "not", "on", "a"}
-import os
-
-X = lambda k, d: float(os.environ.get(k, d))
 
 
 class _Field(NamedTuple):
@@ -101,7 +98,7 @@ async def by_matcher(engine: Engine, checks: Mapping[str, Mapping[str, Any]]) ->
         read = await space.read(texts[start : start + _ROWS_AT_ONCE])
         columns = [await off_loop(coder.answer, read) for coder in coders]
         engine.say("")
-        while not asker.is_open:  # noqa: ASYNC110
+        while not asker.is_open:
             await asyncio.sleep(0.1)
         for text, *found in zip(read.wholes, *columns, strict=True):
             for slot in slots[text]:
@@ -167,8 +164,8 @@ class _Coder:
         """
         enum, placed = self._field.enum | {"values": self._codes}, sample.placed
         self._own, self._middle = await code_vectors(enum, space), placed.mean(axis=0)
-        strays = placed[(placed @ self._own.T).max(axis=1) < X("STRAY", 0.3)]
-        strays = strays[:: max(int(X("STEP", 30)), len(strays) // 100)][1:] * self._may_be_none
+        strays = placed[(placed @ self._own.T).max(axis=1) < 0.2]
+        strays = strays[:: max(30, len(strays) // 100)][1:] * self._may_be_none
         self._centres = anchors = np.vstack([self._own, strays])
         for _ in range(_ROUNDS):
             likeness = placed @ self._centres.T
@@ -224,7 +221,7 @@ class _Coder:
             fits = _tone_scores(tone_odds(read.texts), self._values)
             return (scores := 0.8 * _soft(read.means(fits), 2)), scores, fits
         likeness, strays = np.hsplit(read.placed @ self._centres.T, [len(self._codes)])
-        nothing = (strays - X("HAND", 0.1)).max(axis=1, initial=_FITS, keepdims=True)
+        nothing = (strays - 0.1).max(axis=1, initial=_FITS, keepdims=True)
         fits = np.hstack([likeness, nothing - 2 * (not self._may_be_none)])
         if not self._field.several:
             plain = np.hstack([read.vectors @ self._own.T, fits[:, -1:].clip(max=_FITS)])
@@ -232,9 +229,7 @@ class _Coder:
         named = np.zeros_like(likeness)
         for number, text in enumerate(read.texts):
             named[number, [self._cues[stem] for stem in _stems(text) & self._cues.keys()]] = 1
-        bar = np.maximum(fits.max(axis=1, keepdims=True) - 0.03, X("US", 0.7) * self._usual).clip(
-            _FITS
-        )
+        bar = np.maximum(fits.max(axis=1, keepdims=True) - 0.03, 0.7 * self._usual).clip(_FITS)
         leads = 0.5 + 0.5 * np.tanh((likeness - bar) * 12 + 1)
         fits[:, :-1] = 0.45 * leads + 0.3 * named + 0.15 * likeness
         return (scores := np.maximum.reduceat(fits, read.starts)), scores, fits
@@ -260,7 +255,7 @@ class _Coder:
 
     def _kernel(self, features: list[Any]) -> Any:
         meaning, letters = (a @ b.T for a, b in zip(features, self._taught, strict=True))
-        reach, spelling = (1, X("SP", 0.6)) if self._field.several else (3, 0.25)
+        reach, spelling = (1, 0.6) if self._field.several else (3, 0.25)
         return (1 - spelling) * np.exp(reach * (meaning - 1.0)) + spelling * letters.toarray()
 
     def _marks(self, check: Any) -> list[bool]:

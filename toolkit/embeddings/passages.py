@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -72,9 +71,11 @@ class Space:
         cls, texts: Iterable[str], embedder: Embedder, *, split: bool = False, size: int = _SAMPLE
     ) -> Self:
         space, passages = cls(embedder, split), list[str]()
-        for text in takewhile(lambda _: len(passages) < size, texts):
+        for text in texts:
             space.texts.append(text)
             passages += space._cut(text)
+            if len(passages) >= size:
+                break
         vectors = await embedder.embed(passages)
         space._direction = vectors[0] * 0
         counts = Counter(word for text in passages for word in set(words_of(text)))
