@@ -1,18 +1,22 @@
 """The `rowsight` command."""
 
+import inspect
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from toolkit import store
-from toolkit.errors import RunStopped, ToolkitError, ToolkitWarning
+from toolkit.analysis import Result, wait_for_calls
+from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, ToolkitWarning
 from toolkit.files import atomic_write, bundled, check_writable
 from toolkit.tables import Sheet, write_workbook
 from toolkit.task import Task
@@ -20,6 +24,7 @@ from toolkit.version import __version__
 
 SOME_FAILED, BAD_INPUT, STOPPED = 1, 2, 3
 _LARGEST_UPLOAD = 512 * 2**20
+_RENAMED = {"output": "out", "columns": "column"}
 
 # A traceback with its locals would show the key.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -34,37 +39,27 @@ def main(version: Annotated[bool, Option("--version", help="Show the version.")]
         raise typer.Exit
 
 
-@app.command()
-def run(
-    input: Annotated[str, Argument(help="A workbook, CSV, JSON Lines or Parquet file.")],
-    output: Annotated[str, Option("--out", help="The .xlsx to write; with --dask, a folder.")],
-    preset: Annotated[str | None, Option(help="A preset's name or file.")] = None,
-    columns: Annotated[list[str] | None, Option("--column", help="Send it; repeatable.")] = None,
-    passthrough: Annotated[list[str] | None, Option(help="Keep it, unsent; repeatable.")] = None,
-    group_by: Annotated[list[str] | None, Option(help="One answer a group; repeatable.")] = None,
-    redact: Annotated[list[str] | None, Option(help="Mask its contact details.")] = None,
-    language: Annotated[str | None, Option(help="The language of free-text answers.")] = None,
-    analysis: Annotated[str | None, Option(help="A saved analysis, in place of these.")] = None,
-    model: Annotated[str | None, Option(help='A model\'s name, or "local".')] = None,
-    base_url: Annotated[str | None, Option(help="An OpenAI-compatible endpoint.")] = None,
-    api_key_env: Annotated[str | None, Option(help="The variable that holds its key.")] = None,
-    prices: Annotated[tuple[float, float] | None, Option(help="USD a million: IN OUT.")] = None,
-    sheet: Annotated[str | None, Option(help="The sheet to read.")] = None,
-    header_row: Annotated[int | None, Option(help="The header's row, from 1.")] = None,
-    encoding: Annotated[str | None, Option(help="A CSV file's encoding.")] = None,
-    limit: Annotated[int | None, Option(help="Only the first rows or groups.")] = None,
-    max_usd: Annotated[float | None, Option(help="The most to spend.")] = None,
-    by: Annotated[list[str] | None, Option(help="Break down by it; repeatable.")] = None,
-    raw_json: Annotated[str | None, Option(help="Also write the raw JSON here.")] = None,
-    batch: Annotated[bool, Option("--batch", help="Use the provider's Batch API.")] = False,
-    dask: Annotated[str | None, Option(help='"local", or a scheduler\'s address.')] = None,
-) -> None:
+def run(**options: Any) -> None:
     """Analyse a file. Exit status: 0 all done, 1 some rows failed, 2 bad input, 3 stopped."""
-    task = Task.model_validate(locals() | {"prices": prices and list(prices)})
-    with _plain_messages():
-        result = task.run_on_dask(dask) if dask else task.run()
-    typer.echo(f"{result.headline()}.\n{Path(output).expanduser().resolve()}")
+    with _plain_messages(_as_options):
+        task = Task(**options)
+        if task.estimate and not task.dask:
+            return typer.echo(task.forecast())
+        result = task.run_on_dask() if task.dask else task.run()
+    typer.echo(f"{result.headline()}.")
+    if isinstance(result, Result):
+        usage = result.usage
+        asked = f"{usage.requests:,} requests, {usage.cache_hits:,} answers from the cache"
+        typer.echo(f"Run {result.run_id}: {asked}. Cost: {usage.cost_text()}.")
+    if task.findings:
+        typer.echo(f"\n{_as_options(repr(task.findings))}\n")
+    for path in [Path(str(task.output)).expanduser().resolve()] if task.dask else task.written:
+        typer.echo(path)
     raise typer.Exit(SOME_FAILED if result.counts["error"] else 0)
+
+
+run.__signature__ = inspect.signature(Task)  # type: ignore[attr-defined]
+app.command()(run)
 
 
 @app.command()
@@ -112,6 +107,7 @@ def lab(context: typer.Context) -> None:
         f"--ServerApp.tornado_settings={{'websocket_max_message_size': {_LARGEST_UPLOAD}}}",
     ]
     with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options, *context.args]) as server:
+        signal.signal(signal.SIGTERM, lambda *_: server.terminate())
         while server.returncode is None:
             with suppress(KeyboardInterrupt):  # JupyterLab gets it too, and asks before it ends
                 server.wait()
@@ -137,18 +133,36 @@ def manage_store(
 
 
 @contextmanager
-def _plain_messages() -> Iterator[None]:
+def _plain_messages(reword: Callable[[str], str] = str) -> Iterator[None]:
     """Errors and warnings as one line each, with no traceback."""
+
+    def say(message: object, *_: object, **__: object) -> None:
+        typer.echo(reword(str(message)), err=True)
+
     try:
         with warnings.catch_warnings(action="always", category=ToolkitWarning):
-            warnings.showwarning = lambda message, *_, **__: typer.echo(message, err=True)
+            warnings.showwarning = say
             yield
     except (RunStopped, KeyboardInterrupt) as stop:
-        typer.echo(f"Stopped. {stop}", err=True)
+        say(f"Stopped. {stop}")
+        with suppress(KeyboardInterrupt):
+            if not isinstance(stop.__context__, RunInterrupted):  # or it is the second Ctrl-C
+                wait_for_calls(say)
         raise typer.Exit(STOPPED) from None
     except ToolkitError as error:
-        typer.echo(f"Error: {error}", err=True)
+        say(f"Error: {error}")
         raise typer.Exit(BAD_INPUT) from None
+
+
+def _as_options(message: str) -> str:
+    """The library's advice names its arguments, such as `header_row=3`."""
+
+    def option(found: re.Match[str]) -> str:
+        name = _RENAMED.get(found[1], found[1]).replace("_", "-")
+        return f"--{name}{' ' * bool(found[2])}"
+
+    message = message.replace("day_first=False", "--month-first")
+    return re.sub(rf"\b({'|'.join(Task.model_fields)})=(?:True|(?=([\w'\"]))|)", option, message)
 
 
 def _shipped_files() -> Iterator[tuple[str, Path]]:

@@ -1,53 +1,122 @@
 """An unattended run, from a file to files, as the command and the batch notebook describe it."""
 
+import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import pandas as pd
 import pydantic
+import typer
 
-from toolkit.analysis import Analysis, Result
-from toolkit.asking import FileTable
+from toolkit.analysis import Analysis, Estimate, FileTable, Result
+from toolkit.asking import Selection, make_plan
+from toolkit.codebook import Codebook
 from toolkit.config import validated
-from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, unknown
+from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, unknown, warn
 from toolkit.files import check_not_input, check_writable
-from toolkit.models import Model, key_from_env
-from toolkit.tables import find_column, segment
+from toolkit.models import Model, Usage, key_from_env
+from toolkit.presets import Preset
+from toolkit.recipe import Packing, column_list
+from toolkit.results import About, Findings, result_of
+from toolkit.store import runs
+from toolkit.tables import check_amendable, find_column, matching, segment_column
 
 if TYPE_CHECKING:
     from toolkit.analysis.cluster import Totals
 
-_Names = list[str | int] | str | int | None
-_NOT_ON_DASK = ("raw_json", "sheet", "header_row", "encoding", "limit", "batch", "by")
-_READING = {"sheet", "header_row", "encoding"}
-_RECIPE = {"preset", "columns", "passthrough", "group_by", "redact", "language"}
+_Text, _Count = str | None, int | None
+_Names = Annotated[
+    list[str] | None,
+    pydantic.BeforeValidator(lambda given: [*map(str, column_list("It", given))] or None),
+]
+_Prices = Annotated[tuple[float, float] | None, pydantic.Strict(False)]
+_file, _question, _model, _rows, _figures, _output = (
+    partial(typer.Option, rich_help_panel=title, show_default=False)
+    for title in (
+        "The file",
+        "The question",
+        "The model",
+        "The run",
+        "The figures",
+        "What to write",
+    )
+)
+
+_READING = {"sheet", "header_row", "encoding", "separator", "hidden_rows", "day_first", "all_rows"}
+_RECIPE = {"columns", "passthrough", "group_by", "redact", "language"}
+_MODEL = {"base_url", "prices", "timeout", "max_tokens"}
+_KINDS = {"several", "tone", "quotes"}
+_ON_DASK = {"input", "output", "analysis", "preset", "codebook", "model", "api_key_env", "extra"}
+_SUFFIXES = {
+    "output": (".xlsx", ".csv"),
+    "raw_json": (".json",),
+    "brief": (".html", ".htm"),
+    "tables": (".xlsx",),
+    "discover": (".xlsx", ".csv"),
+}
+# Stands in for themes that are yet to be found, so that the rest can be checked and priced.
+_LIKELY_CODES = {f"theme {n}": "A sentence that says what belongs under it." for n in range(15)}
 
 
 class Task(pydantic.BaseModel, strict=True):
-    """What is given beside a saved `analysis` replaces that part of it."""
+    """Each field is an option of `rowsight run` and a parameter of the batch notebook."""
 
-    input: str
-    output: str
-    raw_json: str | None = None
-    sheet: str | int | None = None
-    header_row: int | None = None
-    encoding: str | None = None
-    analysis: str | None = None
-    preset: str | None = None
-    columns: _Names = None
-    passthrough: _Names = None
-    group_by: _Names = None
-    redact: _Names = None
-    language: str | None = None
-    model: str | None = None
-    base_url: str | None = None
-    api_key_env: str | None = None
-    prices: list[float] | None = None
-    limit: int | None = None
-    max_usd: float | None = None
-    batch: bool = False
-    by: _Names = None
+    input: Annotated[str, typer.Argument(help="A workbook, CSV, JSON, SPSS or Parquet file.")]
+    sheet: Annotated[Any, _file(parser=str, help="The sheet to read.")] = None
+    header_row: Annotated[_Count, _file(help="The header's row, from 1.")] = None
+    encoding: Annotated[_Text, _file(help="A CSV file's encoding.")] = None
+    separator: Annotated[_Text, _file(help='A CSV file\'s separator, or "tab".')] = None
+    hidden_rows: Annotated[bool, _file("--hidden-rows", help="Read hidden rows too.")] = False
+    all_rows: Annotated[bool, _file("--all-rows", help="Read totals and notes as rows.")] = False
+    day_first: Annotated[bool | None, _file("--day-first/--month-first", help="In 01/02.")] = None
+
+    columns: Annotated[_Names, _question("--column", help="Send it; repeatable.")] = None
+    discover: Annotated[_Text, _question(help="Find themes and save them here, once.")] = None
+    codebook: Annotated[_Text, _question(help="A file of codes.")] = None
+    several: Annotated[bool, _question("--several", help="Allow several codes a row.")] = False
+    tone: Annotated[bool, _question("--tone", help="Give each code's tone.")] = False
+    quotes: Annotated[bool, _question("--quotes", help="Give each code's words.")] = False
+    preset: Annotated[_Text, _question(help="A preset's name or file.")] = None
+    analysis: Annotated[_Text, _question(help="A saved analysis; options replace parts.")] = None
+    group_by: Annotated[_Names, _question(help="One answer a group; repeatable.")] = None
+    redact: Annotated[_Names, _question(help="Mask its contact details; repeatable.")] = None
+    language: Annotated[_Text, _question(help="The language of free-text answers.")] = None
+
+    model: Annotated[_Text, _model(help='A name, "local:match", "local" or "local:large".')] = None
+    base_url: Annotated[_Text, _model(help="An OpenAI-compatible endpoint.")] = None
+    api_key_env: Annotated[_Text, _model(help="The variable that holds its key.")] = None
+    prices: Annotated[_Prices, _model(help="USD a million tokens: IN OUT.")] = None
+    timeout: Annotated[float | None, _model(help="The seconds that a call may take.")] = None
+    max_tokens: Annotated[_Count, _model(help="A cap on each answer.")] = None
+    extra: Annotated[Any, _model(parser=str, help="JSON to add to each request.")] = None
+
+    estimate: Annotated[bool, _rows("--estimate", help="Only say what it would take.")] = False
+    max_usd: Annotated[float | None, _rows(help="The most to spend.")] = None
+    limit: Annotated[_Count, _rows(help="Only the first rows or groups.")] = None
+    sample: Annotated[_Count, _rows(help="Only this many random rows.")] = None
+    pack: Annotated[_Count, _rows(help="Put up to this many rows in a request.")] = None
+    batch: Annotated[bool, _rows("--batch", help="Use the provider's Batch API.")] = False
+    dask: Annotated[_Text, _rows(help='"local", or a scheduler\'s address.')] = None
+
+    by: Annotated[_Names, _figures(help="Compare its segments; repeatable.")] = None
+    over: Annotated[_Text, _figures(help="Find changes over it, as in date:month.")] = None
+    since: Annotated[_Text, _figures(help='Find changes since a run\'s id, or "last".')] = None
+    score: Annotated[_Text, _figures(help="Find what goes with this number column.")] = None
+    weight: Annotated[_Text, _figures(help="A column of survey weights.")] = None
+
+    output: Annotated[_Text, _output("--out", help="The answers: .xlsx or .csv.")] = None
+    passthrough: Annotated[_Names, _output(help="Keep it, unsent; repeatable.")] = None
+    keep_all: Annotated[bool, _output("--keep-all", help="Keep every column.")] = False
+    brief: Annotated[_Text, _output(help="The findings, as .html.")] = None
+    tables: Annotated[_Text, _output(help="The findings and crosstabs, as .xlsx.")] = None
+    add_to: Annotated[_Text, _output(help="A copy of INPUT, with the answers added.")] = None
+    prefix: Annotated[str, _output(help="Put before the added columns' names.")] = ""
+    raw_json: Annotated[_Text, _output(help="The raw answers, as .json.")] = None
+
+    _findings: Findings | None = None
+    _written: list[Path] = pydantic.PrivateAttr(default_factory=list)
 
     @classmethod
     def from_notebook(cls, variables: dict[str, Any]) -> Self:
@@ -59,82 +128,214 @@ class Task(pydantic.BaseModel, strict=True):
             and not name.startswith(("_", "PAPERMILL_"))
             and name not in ("In", "Out")
         }
-        for name in given.keys() - cls.model_fields.keys():
-            raise unknown("parameter", name, cls.model_fields)
+        known = cls.model_fields.keys() - {"dask"}
+        for name in given.keys() - known:
+            raise unknown("parameter", name, known)
         task = validated(cls, {k: v for k, v in given.items() if v != ""}, "In the parameters")
-        task.raw_json = task.raw_json or task.output.removesuffix(".xlsx") + ".raw.json"
+        if task.output and not task.raw_json:
+            task.raw_json = str(Path(task.output).with_suffix(".raw.json"))
         return task
 
-    def recipe(self) -> Analysis:
-        given = self.model_dump(include=_RECIPE, exclude_none=True)
+    @property
+    def findings(self) -> Findings | None:
+        """Those of the run, if its options called for any."""
+        return self._findings
+
+    @property
+    def written(self) -> list[Path]:
+        return [path.resolve() for path in self._written]
+
+    def forecast(self) -> Estimate:
+        """What `run` would take, after the same checks. Nothing is sent or written."""
+        analysis, table, _ = self._checked()
+        if self._must_discover:
+            warn(f"No themes are found yet, so this is for {len(_LIKELY_CODES)} of them.")
+        return analysis.estimate(table, self.limit, sample=self.sample, batch=self.batch)
+
+    def run(self) -> Result:
+        """Check, run and write. After a stop, only the answers are written."""
+        if not (self.output or self.brief or self.tables or self.add_to or self.raw_json):
+            raise ToolkitError("Name a file to write, such as output='answers.xlsx'.")
+        analysis, table, since = self._checked()
+        budget = self.max_usd
+        if self._must_discover:
+            book = self._discover(analysis, table)
+            analysis = replace(analysis, preset=book.preset(**self._given(_KINDS)))
+            budget = budget and max(0, budget - (book.usage.cost_usd or 0))
+        try:
+            result = analysis.run(table, self.limit, budget, sample=self.sample, batch=self.batch)
+        except (RunStopped, RunInterrupted) as stop:
+            if stop.result and stop.result.counts["done"]:
+                self._write_answers(stop.result)
+            raise
+        self._write_answers(result)
+        if result.counts["done"]:
+            self._write_the_rest(result, since)
+        return result
+
+    def run_on_dask(self) -> "Totals":
+        """`input` is Parquet, and `output` a folder for the same."""
+        allowed = {"dask", "max_usd", *_ON_DASK, *_RECIPE, *_MODEL, *_KINDS}
+        for name in self.model_dump(exclude=allowed, exclude_defaults=True):
+            raise ToolkitError(f"{name}= does not go with dask=.")
+        if not self.output:
+            raise ToolkitError("Name a folder to write, such as output='answers'.")
+        options = self._given({"max_usd", "api_key_env"})
+        return self._recipe().run_on_dask(self.input, self.output, self.dask, **options)
+
+    @property
+    def _must_discover(self) -> bool:
+        return bool(self.discover) and not Path(str(self.discover)).expanduser().exists()
+
+    def _given(self, names: set[str]) -> dict[str, Any]:
+        return self.model_dump(include=names, exclude_defaults=True)
+
+    def _recipe(self) -> Analysis:
+        """What is given beside a saved analysis replaces that part of it."""
+        given = self._given(_RECIPE)
+        if self.pack is not None:
+            given["pack"] = Packing(self.pack)
+        if preset := self._preset():
+            given["preset"] = preset
         if self.analysis:
             saved = Analysis.load(self.analysis)
             return replace(saved, **given, model=self._model(saved.model))
-        if not self.preset:
-            raise ToolkitError("Name a preset, such as sentiment, or a saved analysis.")
-        given.setdefault("columns", None)
-        return Analysis(**given, model=self._model(Model(self.model or "")))
+        if not preset:
+            raise ToolkitError("Say what to ask: discover=, codebook=, preset= or analysis=.")
+        return Analysis(**{"columns": None} | given, model=self._model(Model(self.model or "")))
 
-    def run(self) -> Result:
-        """Check all that can be checked, run, and write the files, also if the run stops early."""
-        analysis = self.recipe()
-        self._check_outputs()
-        table = FileTable.read(self.input, **self.model_dump(include=_READING))
-        self._check_breakdown(analysis, table.frame)
-        try:
-            result = analysis.run(table, self.limit, self.max_usd, batch=self.batch)
-        except (RunStopped, RunInterrupted) as stop:
-            if stop.result.counts["done"]:  # or an earlier run's workbook would go for nothing
-                self._write(stop.result)
-            raise
-        self._write(result)
-        return result
-
-    def run_on_dask(self, cluster: str) -> "Totals":
-        """`input` is Parquet, and `output` a folder for the same."""
-        for name in _NOT_ON_DASK:
-            if getattr(self, name) not in (None, False):
-                raise ToolkitError(f"--{name.replace('_', '-')} does not go with --dask.")
-        return self.recipe().run_on_dask(
-            self.input, self.output, cluster, max_usd=self.max_usd, api_key_env=self.api_key_env
-        )
+    def _preset(self) -> Preset | str | None:
+        if len(chosen := self._given({"preset", "codebook", "discover"})) > 1:
+            raise ToolkitError(f"Give just one of {'= and '.join(chosen)}=.")
+        if path := self.codebook or self.discover:
+            book = Codebook(_LIKELY_CODES) if self._must_discover else Codebook.read(path)
+            return book.preset(**self._given(_KINDS))
+        for name in self._given(_KINDS):
+            raise ToolkitError(f"{name}= goes with codebook= or discover=.")
+        return self.preset
 
     def _model(self, model: Model) -> Model:
         if self.model and self.model != model.name:
-            # The rows keep going to the saved address; its prices were another model's.
+            # The rows keep going to the saved address; its prices and extras were another model's.
             address = None if Model(self.model).is_local else model.base_url
-            model = replace(model, name=self.model, base_url=address, prices=None)
+            model = replace(model, name=self.model, base_url=address, prices=None, extra=None)
         if self.base_url and replace(model, base_url=self.base_url).address != model.address:
             model = replace(model, prices=None)
-        changes: dict[str, Any] = {"base_url": self.base_url, "prices": self.prices}
-        changes["api_key"] = self.api_key_env and key_from_env(self.api_key_env)
-        return replace(model, **{name: value for name, value in changes.items() if value})
+        changes = self._given(_MODEL | {"extra"})
+        if self.api_key_env:
+            changes["api_key"] = key_from_env(self.api_key_env)
+        try:
+            changes |= {"extra": json.loads(self.extra)} if isinstance(self.extra, str) else {}
+        except ValueError:
+            example = '{"reasoning_effort": "low"}'
+            raise ToolkitError(f"extra= is JSON such as {example}, not {self.extra}") from None
+        return replace(model, **changes)
+
+    def _checked(self) -> tuple[Analysis, FileTable, str | None]:
+        """The analysis, its table and the earlier run, once nothing is left to refuse."""
+        analysis = self._recipe()
+        self._check_outputs()
+        table = FileTable.read(self.input, **self._given(_READING))
+        if not analysis.group_by:
+            analysis.passthrough = self._kept(analysis, table.frame)
+        if self.add_to:
+            names = analysis.column_names()[0].values()
+            check_amendable(table.frame, self.add_to, [self.prefix + name for name in names])
+        if self.batch and self.pack:
+            raise ToolkitError("Give batch= or pack=, not both: packing asks in many rounds.")
+        since = _last_run(analysis, table.frame) if self.since == "last" else self.since
+        with listening():
+            self._rehearse(analysis, table, since)
+        return analysis, table, since
 
     def _check_outputs(self) -> None:
-        if Path(self.output).suffix.lower() != ".xlsx":
-            raise ToolkitError(f"The output {self.output} is a workbook: end its name with .xlsx.")
-        if self.raw_json and Path(self.raw_json).suffix.lower() != ".json":
-            raise ToolkitError(f"End the name of the raw JSON, {self.raw_json}, with .json.")
-        for path in filter(None, (self.output, self.raw_json)):
-            for source in (self.input, self.analysis, self.preset):
+        if self.prefix and not self.add_to:
+            raise ToolkitError("prefix= goes with add_to=.")
+        paths = self._given(
+            {*_SUFFIXES, "add_to"} - (set() if self._must_discover else {"discover"})
+        )
+        others = [self.analysis, self.preset, self.codebook, self.discover]
+        places = [Path(path).expanduser().resolve() for path in [*paths.values()]]
+        for (name, path), place in zip(paths.items(), places, strict=True):
+            for source in (self.input, *others):
                 check_not_input(path, source)
+            if places.count(place) > 1:
+                raise ToolkitError(f"{path} is named twice. Give each file a name of its own.")
+            if name in _SUFFIXES and place.suffix.lower() not in _SUFFIXES[name]:
+                raise ToolkitError(f"End the name {path} with {' or '.join(_SUFFIXES[name])}.")
             check_writable(path)
 
-    def _check_breakdown(self, analysis: Analysis, table: pd.DataFrame) -> None:
-        if self.by is None:
-            return
-        table = table if analysis.group_by else table.iloc[: self.limit]
-        columns = [segment(table, spec) for spec in analysis.group_by]
-        columns = columns or [table[find_column(table, name)] for name in analysis.passthrough]
-        kept = pd.DataFrame({column.name: column for column in columns})
-        for spec in self.by if isinstance(self.by, list) else [self.by]:
-            try:
-                if spec not in analysis.preset.schema.columns:
-                    segment(kept, spec)
-            except ToolkitError as error:
-                raise ToolkitError(f"A breakdown is by a column that is kept. {error}") from None
+    def _kept(self, analysis: Analysis, table: pd.DataFrame) -> list[Any]:
+        """With the columns that figures are made of. A name that an answer has means the answer."""
+        if self.keep_all:
+            return list(table.columns)
+        specs = filter(None, [*(self.by or ()), self.over, self.score, self.weight])
+        fields = analysis.preset.schema.columns
+        stems = {spec: (spec, spec.partition(".")[0], spec.partition(":")[0]) for spec in specs}
+        named = [spec for spec in stems if not any(matching(stem, fields) for stem in stems[spec])]
+        listed = [find_column(table, name) for name in analysis.passthrough]
+        return list(dict.fromkeys([*listed, *(segment_column(table, spec) for spec in named)]))
 
-    def _write(self, result: Result) -> None:
+    def _rehearse(self, analysis: Analysis, table: FileTable, since: str | None) -> None:
+        """Count a result whose answers are all unknown. What that refuses, the real one would."""
+        if not (self.by or self._wants_findings or self._must_discover):
+            return
+        plan = make_plan(analysis, table, Selection(self.limit, self.sample))
+        about = About("", "", plan.source, analysis.model.address, "", None, False)
+        blank = result_of(plan, [None] * len(plan.questions), about, Usage())
+        blank.frame["status"] = blank.frame["status"].replace("pending", "done")
+        for spec in self.by or ():
+            blank.answers.cut(spec)
+        self._find(blank, since)
+
+    @property
+    def _wants_findings(self) -> bool:
+        asked = {"brief", "tables", "over", "since", "score", "weight", "codebook", "discover"}
+        return bool(self._given(asked))
+
+    def _find(self, result: Result, since: str | None) -> Findings | None:
+        options = self._given({"by", "over", "score", "weight"})
+        return result.findings(**options, since=since) if self._wants_findings else None
+
+    def _discover(self, analysis: Analysis, table: FileTable) -> Codebook:
+        from toolkit.discovery import discover  # needs an extra
+
+        options: dict[str, Any] = {"redact": analysis.redact, "max_usd": self.max_usd}
+        book = discover(table, analysis.columns, analysis.model, **options)
+        if not book:
+            raise ToolkitError("No themes were found. List them in a file, and give codebook=.")
+        self._written.append(book.save(str(self.discover)))
+        return book
+
+    def _write_answers(self, result: Result) -> None:
         if self.raw_json:
-            result.to_json(self.raw_json)
-        result.to_excel(self.output, by=self.by)
+            self._written.append(result.to_json(self.raw_json))
+        if self.output and self.output.lower().endswith(".csv"):
+            self._written.append(result.to_csv(self.output))
+        elif self.output:
+            self._written.append(result.to_excel(self.output, by=self.by))
+
+    def _write_the_rest(self, result: Result, since: str | None) -> None:
+        if self.add_to:
+            self._written.append(result.add_to(self.input, self.add_to, prefix=self.prefix))
+        self._findings = found = self._find(result, since)
+        if found and self.tables:
+            self._written.append(found.to_excel(self.tables))
+        if found and self.brief:
+            self._written.append(found.to_html(self.brief))
+
+
+def _last_run(analysis: Analysis, table: pd.DataFrame) -> str | None:
+    """The newest whole run of this question on this file as it was, or on another in its folder."""
+    now, recipe = table.attrs["source"], analysis.to_dict()
+    for run in runs.describe_runs():
+        then = run["about"]["source"]
+        is_alike = all(run["analysis"][key] == recipe[key] for key in ("preset", "columns"))
+        is_whole = run["counts"]["done"] and not (run["counts"]["pending"] or then.get("limit"))
+        is_beside = Path(then.get("path", "")).parent == Path(now["path"]).parent
+        if is_alike and is_whole and is_beside and then.get("digest") != now["digest"]:
+            when, name = run["about"]["started"][:10], Path(then["path"]).name
+            warn(f"Changes are since the run {run['about']['run_id']}, of {name} on {when}.")
+            return str(run["about"]["run_id"])
+    warn("There is no earlier run of this question in this folder, so none is compared with.")
+    return None
