@@ -5,13 +5,14 @@ BENCHMARKS ?= runs tables transforms scenarios intervals cascade workbench local
 
 .PHONY: demo lab test lint bench
 
-demo: .venv/local.installed
+demo: .venv/trust.installed
 	@mkdir -p output
 	@PATH="$(CURDIR)/$(BIN):$$PATH" papermill notebooks/batch.ipynb output/demo.ipynb \
 		--log-output --no-progress-bar --log-level WARNING --stdout-file - \
-		-p input data/reviews.xlsx -p preset sentiment -p columns text -p model local \
-		-y "passthrough: [id, date, store, product, rating, text]" -p by store \
-		-p output output/demo.xlsx
+		-p input data/synthetic_reviews.csv -p columns text -p keep_all True \
+		-p discover output/demo-codes.xlsx -p several True -p model local:match \
+		-p by store -p over date:month -p score rating \
+		-p output output/demo.xlsx -p brief output/demo.html
 
 lab: .venv/all.installed
 	$(BIN)/rowsight lab $(LAB_OPTIONS)

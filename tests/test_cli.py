@@ -1,6 +1,12 @@
 import json
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
 
 import pandas as pd
+import psutil
 import pytest
 from typer.testing import CliRunner
 
@@ -36,7 +42,7 @@ def sheets(path="out.xlsx"):
 def test_a_run_ends_with_the_workbooks_path(ambient, folder):
     ran = run("--passthrough", "id", "--passthrough", "Store", by="store", raw_json="raw.json")
     assert (ran.exit_code, ran.stdout.splitlines()[-1]) == (0, str(folder / "out.xlsx"))
-    assert list(sheets()) == ["results", "summary", "run", "breakdown"]
+    assert list(sheets())[:4] == ["results", "summary", "run", "breakdown"]
     assert list(sheets()["results"])[:4] == ["row_number", "id", "store", "sentiment_label"]
     assert len(json.loads((folder / "raw.json").read_bytes())["rows"]) == 40
 
@@ -58,7 +64,7 @@ def test_a_saved_analysis_runs(ambient):
 def test_batch_goes_through_the_batch_api(ambient):
     api = BatchApi(ambient)
     assert run("--batch", limit="5").exit_code == 0
-    assert (api.sizes, ambient.requests) == ([5], [])
+    assert (api.sizes, len(ambient.requests)) == ([4], 1)  # one call settles the parameters
 
 
 def test_dask_writes_a_folder_of_parquet(ambient, rows):
@@ -93,18 +99,123 @@ def test_a_stopped_run_writes_what_it_has_and_exits_3(ambient):
         ({"api_key_env": "UNSET_KEY"}, "not set"),
         ({"out": "bad.yaml/out.xlsx"}, "Cannot write"),
         ({"out": SAMPLE}, "is the input file"),
-        ({"out": "out.csv"}, ".xlsx"),
-        ({"by": "store"}, "column that is kept"),
+        ({"out": "out.txt"}, ".xlsx or .csv"),
+        ({"out": None}, "such as --out 'answers.xlsx'"),
+        ({"brief": "brief.pdf"}, ".html"),
+        ({"tables": "out.xlsx"}, "named twice"),
+        ({"by": "stoer"}, "Did you mean 'store'"),
+        ({"by": "text:month"}, "is not a date"),
+        ({"by": "product", "group_by": "store"}, "'product'"),
+        ({"over": "date:moon"}, "Did you mean 'month'"),
+        ({"over": "store"}, "no sure order in time"),
+        ({"score": "store"}, "number"),
+        ({"weight": "store"}, "row 2"),
+        ({"since": "never"}, "never"),
+        ({"brief": "b.html", "preset": "free.yaml"}, "closed list"),
+        ({"add_to": SAMPLE}, "is the input file"),
+        ({"add_to": "copy.csv"}, "end its name with .xlsx"),
+        ({"add_to": "copy.xlsx", "preset": "free.yaml"}, "as in --prefix 'q2_'"),
+        ({"prefix": "q2_"}, "--prefix goes with --add-to"),
+        ({"codebook": "codes.csv"}, "just one of --codebook and --preset"),
+        ({"discover": "codes.xlsx", "preset": None, "over": "dat:month"}, "Did you mean 'date'"),
+        ({"discover": "out.xlsx", "preset": None}, "named twice"),
+        ({"limit": "3", "sample": "3"}, "not both"),
+        ({"pack": "1"}, "rows"),
+        ({"extra": "{low}"}, "--extra is JSON"),
+        ({"timeout": "0"}, "timeout"),
         ({"max_usd": "1"}, "prices"),
         ({"dask": "local", "limit": "5"}, "does not go with --dask"),
     ],
 )
 def test_bad_input_is_one_message_before_any_call(ambient, folder, changes, message):
     (folder / "bad.yaml").write_text("{prompt: Hi, expected_json: {score: {type: real}}}")
+    (folder / "free.yaml").write_text("{prompt: Hi, expected_json: {product: {type: string}}}")
     ran = run(**changes)
     assert (ran.exit_code, ambient.requests) == (2, [])
     assert message in ran.stderr
     assert len(ran.stderr.splitlines()) == 1
+
+
+def test_model_settings_reach_the_request(ambient):
+    assert run(limit="1", extra='{"top_k": 3}', max_tokens="500", timeout="60").exit_code == 0
+    body = ambient.requests[0].body
+    assert (body["top_k"], body.get("max_tokens") or body["max_completion_tokens"]) == (3, 500)
+
+
+def test_reading_options_and_a_csv_of_answers(ambient, folder):
+    (folder / "in.csv").write_text("at|text\n01/02/2026|a, b\n03/04/2026|c, d\n")
+    options = {"source": "in.csv", "over": "at:month", "out": "out.csv", "separator": "|"}
+    assert "Pass --day-first or --month-first." in run(**options).stderr
+    assert run("--day-first", **options).exit_code == 0
+    assert pd.read_csv("out.csv")["at"].tolist() == ["2026-02-01", "2026-04-03"]
+
+
+def test_an_estimate_sends_and_writes_nothing(ambient, folder):
+    ran = run("--estimate", sample="10", out=None)
+    assert (ran.exit_code, "10 requests" in ran.stdout) == (0, True)
+    assert run("--estimate", preset=None, discover="codes.xlsx").exit_code == 0
+    assert (ambient.requests, list(folder.iterdir())) == ([], [])
+
+
+def test_a_sample_and_packs_reach_the_run(ambient):
+    assert run("--keep-all", sample="6", pack="5", preset="sentiment_only").exit_code == 0
+    results = sheets()["results"]
+    assert len(results) == 6 and results["row_number"].max() > 7
+    assert {"product", "answered_by"} <= {*results}
+
+
+def test_next_month_asks_only_new_rows_and_tells_what_changed(ambient, folder):
+    ambient.script = lambda request: {"code": request.data["text"].split()[0]}
+    (folder / "codes.csv").write_text("code\nlate\nkind\n")
+    may = [f"2026-05-{n % 28 + 1:02},{'kind' if n % 8 else 'late'} {n}" for n in range(40)]
+    june = [f"2026-06-{n % 28 + 1:02},{'late' if n % 8 else 'kind'} {n}!" for n in range(40)]
+    options = {"source": "in.csv", "preset": None, "discover": "codes.csv", "since": "last"}
+    for lines in (may, may + june, may + june):
+        (folder / "in.csv").write_text("\n".join(["date,text", *lines]))
+        ran = run(**options, brief="brief.html", add_to="coded.csv", tables="tables.xlsx")
+        assert (ran.exit_code, len(ambient.requests)) == (0, len(lines))
+        assert ("rose" in ran.stdout) == (lines != may)
+    assert "0 requests, 80 answers from the cache" in ran.stdout
+    assert "rose" in (folder / "brief.html").read_text(encoding="utf-8")
+    assert pd.read_csv("coded.csv")["code"].tolist() == [line[11:15] for line in lines]
+    assert not list(folder.glob("*.old-*"))
+
+
+@contextmanager
+def started(*words):
+    command = [sys.executable, "-c", "from toolkit.cli import app; app()", *words]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("twice", [False, True])
+def test_ctrl_c_waits_for_calls_in_flight_unless_pressed_again(ambient, twice):
+    asked, release = threading.Event(), threading.Event()
+    ambient.script = lambda request: asked.set() or (release.wait(120) and None)
+    words = (word for pair in USUAL.items() for word in pair)
+    with started("run", SAMPLE, *words, "--limit", "1") as process:
+        assert asked.wait(120)
+        process.send_signal(signal.SIGINT)
+        assert any("in flight" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT) if twice else release.set()
+        assert (process.wait(60), process.stderr.read()) == (3, "")
+    release.set()
+    assert run(limit="1").exit_code == 0
+    assert len(ambient.requests) == 1 + twice
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_lab_takes_jupyterlab_with_it():
+    with started("lab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0") as process:
+        assert any("is running at" in line for line in process.stderr)
+        (server,) = psutil.Process(process.pid).children()
+        process.terminate()
+        process.wait(60)
+        assert not server.is_running()
 
 
 def test_a_missing_key_is_bad_input():

@@ -1,13 +1,18 @@
 import json
 import os
+import re
 
 import nbformat
 import pandas as pd
 import papermill
 import pytest
 
+import toolkit
+from tests.conftest import ROOT
 from tests.provider import KEY, completion
+from toolkit.errors import ToolkitError
 from toolkit.files import bundled
+from toolkit.task import Task
 
 BATCH = {"input": "data/reviews.xlsx", "preset": "sentiment", "columns": "text", "model": "mock"}
 
@@ -34,13 +39,30 @@ def test_notebooks_are_valid_and_hold_no_output(path):
     assert "widgets" not in book.metadata
 
 
-def test_batch_shows_progress_and_a_summary_and_writes_its_files(ambient, project):
-    shown = execute("batch", **BATCH, passthrough=["id", "store"], by="store", limit=12)
-    assert "12/12" in shown
-    assert "12 of 12 rows done" in shown
-    assert shown.strip().endswith("results.xlsx")
-    assert len(sheets("output/results.xlsx")["results"]) == 12
-    assert (project / "output/results.raw.json").exists()
+def test_the_demo_finds_the_planted_effects_with_no_key(project):
+    recipe = (ROOT / "Makefile").read_text(encoding="utf-8").split("\ndemo:")[1].split("\n\n")[0]
+    given = dict(re.findall(r"-p (\w+) (\S+)", recipe))
+    shown = execute("batch", **{name: value == "True" or value for name, value in given.items()})
+    assert "600/600" in shown
+    assert "600 of 600 rows done" in shown
+    assert shown.strip().endswith("demo.html")
+    assert len(sheets("output/demo.xlsx")["results"]) == 600
+    assert (project / "output/demo.raw.json").exists()
+    result = toolkit.open_run(toolkit.history()["run_id"][0])
+    found = result.findings("store", over="date:month", score="rating").frame
+    first = found.groupby("kind").head(1).set_index("kind")
+    assert first["segment"]["segment"] == "Northgate"
+    for kind, word in {"segment": "queue", "change": "deliver", "driver": "refund"}.items():
+        assert word in first["value"][kind]
+
+
+def test_batch_has_every_option_of_the_command():
+    cells = nbformat.read("notebooks/batch.ipynb", as_version=4).cells
+    exec(cells[1].source, parameters := {})
+    assert parameters.keys() ^ Task.model_fields.keys() == {"__builtins__", "dask"}
+    given = {"columns": 2026, "prices": [1, 2], "extra": {"top_k": 3}, "output": "a.csv"}
+    task = Task.from_notebook(parameters | BATCH | given)
+    assert (task.columns, task.prices, task.raw_json) == (["2026"], (1, 2), "a.raw.json")
 
 
 def test_batch_fails_after_writing_when_rows_failed(ambient):
@@ -53,10 +75,9 @@ def test_batch_fails_after_writing_when_rows_failed(ambient):
 @pytest.mark.parametrize(
     ("wrong", "message"), [({"limt": 2}, "Did you mean 'limit'"), ({"batch": "false"}, "'batch'")]
 )
-def test_batch_checks_its_parameters(ambient, wrong, message):
-    with pytest.raises(papermill.PapermillExecutionError, match=message):
-        execute("batch", **BATCH, **wrong)
-    assert not ambient.requests
+def test_batch_checks_its_parameters(wrong, message):
+    with pytest.raises(ToolkitError, match=message):
+        Task.from_notebook(BATCH | wrong)
 
 
 def test_monthly_runs_twice_for_the_price_of_once(ambient):
@@ -80,5 +101,5 @@ def test_the_workbench_notebook_runs():
 
 def test_the_tour_runs(ambient):
     shown = execute("tour", model="mock")
-    for topic in ("Rowsight Reviewer", "95% interval", "corrected by", "two agree", "similar row"):
+    for topic in ("Rowsight Reviewer", "Northgate", "tour-coded.csv", "95% interval", "agree"):
         assert topic in shown
