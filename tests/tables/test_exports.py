@@ -224,6 +224,7 @@ def test_the_separator_is_found_under_a_title_or_given(read_text):
 def test_day_first_settles_the_cells_themselves(read, form, day_first, month):
     text = f"date,sure,app\n{form.format('01/02')},01/13/2026,1.2.10\n,03/04/2026,1.3.11"
     frame = read(text, day_first=day_first)
+    assert frame.attrs["source"]["read_with"] == {"day_first": day_first}
     frame.attrs = {}
     assert segment(frame, "date:month").tolist() == [month, None]
     assert segment(frame[1:], "sure:month").tolist() == ["2026-03"]

@@ -71,6 +71,9 @@ def read_table(
         _order_dates(frame, day_first)
     for note in source["notes"]:
         warn(f"{file.name}: {note}")
+    given = {"header_row": header_row, "encoding": encoding, "separator": separator}
+    given |= {"day_first": day_first, "all_rows": all_rows or None}
+    source["read_with"] = {name: value for name, value in given.items() if value is not None}
     frame.attrs["source"] = source
     return frame
 
