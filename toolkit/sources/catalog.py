@@ -44,25 +44,29 @@ class Archive:
     """The pages of one run on disk, and the metadata that lists them."""
 
     def __init__(self, root: Path, name: str, source: Source, params: Mapping[str, Any]) -> None:
-        self._name, self._source, self._params = name, source, params
+        self.name, self.source, self.params = name, source, params
         self._domain, _, self._short_name = name.partition(".")
         self.folder = root / self._domain
         if params:
             query = json.dumps(params, sort_keys=True, default=str).encode()
             self.folder /= f"{self._short_name}-{hashlib.sha256(query).hexdigest()[:16]}"
-        self.metadata = self.folder / f"{name}_metadata_extract.json"
         self._pages: list[Page] = []
 
     def next_path(self) -> Path:
-        return self.folder / f"{self._name}_{len(self._pages) + 1}.{self._source.format}"
+        return self.folder / f"{self.name}_{len(self._pages) + 1}.{self.source.format}"
 
-    def save(self, payload: Any, is_last: bool, secret_names: Container[str]) -> Page:
-        page = Page(payload, len(self._pages) + 1, is_last, self.next_path())
+    def save(self, pair: object, secret_names: Container[str]) -> Page:
+        if not isinstance(pair, tuple) or len(pair) != 2:
+            raise ToolkitError("An extractor's `extract` must `yield payload, is_last`.")
+        page = Page(payload := pair[0], len(self._pages) + 1, bool(pair[1]), self.next_path())
         if payload != page.path:
             with atomic_write(page.path) as draft:
-                _write(draft, payload, secret_names)
+                if isinstance(payload, Path):
+                    shutil.copyfile(payload, draft)
+                else:
+                    draft.write_bytes(_encode(payload, secret_names))
         self._pages.append(page._replace(payload=None))
-        older = re.compile(rf"{re.escape(self._name)}_\d+\.(json|csv|xlsx|zip)")
+        older = re.compile(rf"{re.escape(self.name)}_\d+\.(json|csv|xlsx|zip)")
         for path in self.folder.iterdir() if page.number == 1 else ():
             if path != page.path and older.fullmatch(path.name):
                 path.unlink(missing_ok=True)
@@ -83,6 +87,8 @@ class Archive:
         self._describe(complete=True)
 
     def _describe(self, *, complete: bool, error: str | None = None) -> None:
+        model, encoding = self.source.model_dump(), self.source.load_params.encoding or "utf-8"
+        storage = {"location": str(self.folder), "format": self.source.format, "encoding": encoding}
         metadata = {
             "format_version": FORMAT_VERSION,
             "domain": self._domain,
@@ -93,40 +99,23 @@ class Archive:
             "complete": complete,
             "errors": 1 if error else 0,
             "error": error,
-            "model": self._source.model_dump()
-            | {key: _masked(getattr(self._source, key)) for key in ("headers", "extract_params")},
-            "params": _masked(self._params),
+            "model": model | {key: _masked(model[key]) for key in ("headers", "extract_params")},
+            "params": _masked(self.params),
             "artifacts": [],
-            "pages": [self._entry(page) for page in self._pages],
+            "pages": [
+                {"page": number, "success": True, "is_last": is_last}
+                | {"storage_info": storage | {"file_name": path.name}}
+                for _, number, is_last, path in self._pages
+            ],
         }
-        with atomic_write(self.metadata) as draft:
+        with atomic_write(self.folder / f"{self.name}_metadata_extract.json") as draft:
             draft.write_bytes(_encode(metadata, indent=2))
 
-    def _entry(self, page: Page) -> dict[str, Any]:
-        storage = {
-            "location": str(self.folder),
-            "file_name": page.path.name,
-            "format": self._source.format,
-            "encoding": self._source.load_params.encoding or "utf-8",
-        }
-        return {
-            "page": page.number,
-            "success": True,
-            "is_last": page.is_last,
-            "storage_info": storage,
-        }
 
-
-def _write(path: Path, payload: Any, secret_names: Container[str]) -> None:
-    if isinstance(payload, Path):
-        shutil.copyfile(payload, path)
-    elif isinstance(payload, bytes):
-        path.write_bytes(payload)
-    else:
-        path.write_bytes(_encode(_concealed(payload, secret_names) if secret_names else payload))
-
-
-def _encode(data: Any, indent: int | None = None) -> bytes:
+def _encode(data: Any, secret_names: Container[str] = (), indent: int | None = None) -> bytes:
+    if isinstance(data, bytes):
+        return data
+    data = _concealed(data, secret_names) if secret_names else data
     text = json.dumps(data, ensure_ascii=False, indent=indent, default=str)
     return text.encode(errors="backslashreplace")
 
@@ -174,9 +163,7 @@ def _source(settings: object, apis: Mapping[str, Api], where: str) -> Source:
     with blamed_on(where):
         choose("API", source.API, apis)
         if source.type == "NotebookExtractor":
-            raise ToolkitError(
-                "the type NotebookExtractor is not supported. Subclass SourceExtractor instead."
-            )
+            raise ToolkitError("NotebookExtractor is not supported. Subclass SourceExtractor.")
         choose("type", source.type, TYPES).check(source)
     return source
 
@@ -208,8 +195,8 @@ class Catalog:
             catalog.read("shop.reviews", {"month": "202610"})
         """
         archive = self._archive(name, params)
-        turn = _turns.setdefault(archive.metadata, threading.Lock())
-        with turn, self._run(name, params, archive) as (pages, extractor):
+        turn = _turns.setdefault(archive.next_path(), threading.Lock())
+        with turn, self._run(archive) as (pages, extractor):
             if (source := extractor.source).format == "json":
                 return from_records([row for page in pages for row in extractor.rows(_json(page))])
             frames = [read_file(page.path, source.load_params) for page in pages]
@@ -225,7 +212,7 @@ class Catalog:
         Example:
             paths = [page.path for page in catalog.extract("shop.reviews")]
         """
-        with self._run(name, params, self._archive(name, params)) as (pages, _):
+        with self._run(self._archive(name, params)) as (pages, _):
             yield from pages
 
     def extract_all(self, names: Iterable[str] | None = None) -> pd.DataFrame:
@@ -256,23 +243,21 @@ class Catalog:
         return Archive(self.folder, name, choose("source", name, self.sources), dict(params or {}))
 
     @contextmanager
-    def _run(
-        self, name: str, params: Params, archive: Archive
-    ) -> Iterator[tuple[Iterator[Page], SourceExtractor]]:
-        source = self.sources[name]
+    def _run(self, archive: Archive) -> Iterator[tuple[Iterator[Page], SourceExtractor]]:
+        name, source = archive.name, archive.source
         # Bars from several threads would write over each other.
         hidden = threading.current_thread() is not threading.main_thread()
         with (
             blamed_on(f"Source {name}"),
             archive.recording(),
             progress_bar(name, total=None, unit="B", unit_scale=True, disable=hidden) as bar,
-            (client := Client(self.apis[source.API], source, params or {}, bar.update)).http,
+            (client := Client(self.apis[source.API], source, archive.params, bar.update)).http,
         ):
             extractor = TYPES[source.type](source, client, archive.next_path)
 
             def pages() -> Iterator[Page]:
-                for payload, is_last in map(_pair, extractor.extract()):
-                    page = archive.save(payload, is_last, client.secret_names)
+                for pair in extractor.extract():
+                    page = archive.save(pair, client.secret_names)
                     bar.set_postfix_str(f"page {page.number}", refresh=False)
                     yield page
 
@@ -283,12 +268,6 @@ class Catalog:
 
     def _repr_html_(self) -> str:
         return self.frame.to_html()
-
-
-def _pair(page: object) -> tuple[Any, bool]:
-    if isinstance(page, tuple) and len(page) == 2:
-        return page[0], bool(page[1])
-    raise ToolkitError("An extractor's `extract` must `yield payload, is_last`.")
 
 
 def _json(page: Page) -> Any:

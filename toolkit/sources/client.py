@@ -7,7 +7,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache
 from typing import IO, Any
 from urllib.parse import quote, unquote
@@ -19,11 +19,9 @@ from toolkit.errors import ToolkitError, warn
 from toolkit.sources.settings import Api, Source
 from toolkit.waiting import retry_after
 
-ATTEMPTS = 3
 FIRST_PAUSE = 1.0
 LONGEST_WAIT = 300
 LONGEST_WAIT_FOR_RESET = 3660  # GitHub counts by the hour.
-MAX_REDIRECTS = 10
 TIMEOUT = 1200
 _DROPPED = (httpx2.NetworkError, httpx2.TimeoutException, httpx2.RemoteProtocolError)
 
@@ -48,11 +46,6 @@ class Throttle:
         with self._lock:
             self._next_turn = max(self._next_turn, time.monotonic() + max(seconds, self._interval))
 
-    def trace(self, event: str, _: object) -> None:
-        # Connecting takes time: the server counts from when the request reaches it.
-        if event.endswith("send_request_headers.complete"):
-            self.hold()
-
 
 # Held by the process, so that a catalogue loaded twice does not double the rate.
 _throttles: dict[tuple[str, str, float], Throttle] = {}
@@ -74,59 +67,51 @@ class Client:
             (source.API, api.base_url, api.throttle), Throttle(60 / api.throttle)
         )
         self._on_bytes = on_bytes
-        self.http = httpx2.Client(timeout=TIMEOUT, verify=_tls(os.environ.get("SSL_CERT_FILE")))
+        self.http = httpx2.Client(
+            timeout=TIMEOUT,
+            verify=_tls(os.environ.get("SSL_CERT_FILE")),
+            follow_redirects=True,
+            event_hooks={"request": [self._prepare]},
+        )
 
     def download(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
-        """Write the body to `file`, following redirects."""
-        for _ in range(MAX_REDIRECTS + 1):
-            response = self._insist(url, file)
-            if not response.has_redirect_location:
-                return response
-            url = url.join(response.headers["location"])
-        raise ToolkitError(f"{_place(url)} keeps redirecting. Check the endpoint.")
-
-    def _insist(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
-        for attempt in range(ATTEMPTS):
+        """Write the body to `file`."""
+        for pause in (0, FIRST_PAUSE, 2 * FIRST_PAUSE):
+            time.sleep(pause)
             try:
-                return self._attempt(url, file)
+                with self.http.stream("GET", url, extensions={"trace": self._trace}) as response:
+                    if response.is_success:
+                        file.seek(0)
+                        file.truncate()
+                        for chunk in response.iter_bytes():
+                            self._on_bytes(file.write(chunk))
+                        return response
+                    fault, asked = _worth_asking_again(response)
+                    self._throttle.hold(asked)
             except _DROPPED as error:
                 fault = f"The connection to {_place(url)} failed ({error or type(error).__name__})"
-            except _Busy as busy:
-                fault, asked = busy.args
-                self._throttle.hold(asked)
-            if attempt + 1 < ATTEMPTS:
-                time.sleep(FIRST_PAUSE * 2**attempt)
-        raise ToolkitError(f"{fault}. Gave up after {ATTEMPTS} attempts; try again later.")
+            except httpx2.TooManyRedirects:
+                raise ToolkitError(f"{_place(url)} keeps redirecting. Check it.") from None
+        raise ToolkitError(f"{fault}. Gave up after 3 attempts; try again later.")
 
-    def _attempt(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
-        request = self.http.build_request(
-            "GET", url, headers=self._headers_for(url), extensions={"trace": self._throttle.trace}
-        )
-        self._throttle.wait()
-        with closing(self.http.send(request, stream=True)) as response:
-            if response.is_success:
-                file.seek(0)
-                file.truncate()
-                for chunk in response.iter_bytes():
-                    self._on_bytes(file.write(chunk))
-            elif not response.has_redirect_location:
-                raise _refusal(response)
-        return response
-
-    def _headers_for(self, url: httpx2.URL) -> dict[str, str]:
-        home = self.url
+    def _prepare(self, request: httpx2.Request) -> None:
+        """Runs before every request, those of a redirect too, which inherit their headers."""
+        url, home = request.url, self.url
         if (url.host, url.port) == (home.host, home.port) and url.scheme in (home.scheme, "https"):
-            return self._headers
-        if conceal(str(url), self.secret_names) != str(url):
+            request.headers.update(self._headers)
+        elif conceal(str(url), self.secret_names) != str(url):
             raise ToolkitError(
                 f"The API points to another host, {_place(url)}, with a secret in the link, which "
                 "was not followed. If you trust that host, make it the API's base_url."
             )
-        return {}
+        else:
+            request.headers = self.http.build_request("GET", url).headers
+        self._throttle.wait()
 
-
-class _Busy(Exception):
-    """An answer that is worth asking for again. Its `args` are the fault, and the pause."""
+    def _trace(self, event: str, _: object) -> None:
+        # Connecting takes time: the server counts from when the request reaches it.
+        if event.endswith("send_request_headers.complete"):
+            self._throttle.hold()
 
 
 @cache
@@ -138,7 +123,8 @@ def _tls(ca_file: str | None) -> ssl.SSLContext:
 def _first_url(api: Api, source: Source, params: Mapping[str, Any]) -> httpx2.URL:
     endpoint = expand_env(source.endpoint, lambda value: quote(value, safe=""))
     url = httpx2.URL(expand_env(api.base_url).rstrip("/") + endpoint)
-    own = {name: _expanded(value) for name, value in source.extract_params.items()}
+    written = json.dumps(source.extract_params, ensure_ascii=False)
+    own = json.loads(expand_env(written, lambda value: json.dumps(value)[1:-1]))
     query = {name: value for name, value in (own | dict(params)).items() if value is not None}
     if empty := [name for name, value in query.items() if value == []]:
         raise ToolkitError(f"The parameter {empty[0]!r} is an empty list, so it would not filter.")
@@ -148,33 +134,27 @@ def _first_url(api: Api, source: Source, params: Mapping[str, Any]) -> httpx2.UR
     return url.copy_with(query=joined.encode() or None)
 
 
-def _expanded(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_expanded(item) for item in value]
-    return expand_env(value) if isinstance(value, str) else value
-
-
 def _place(url: httpx2.URL) -> str:
     return str(url.copy_with(userinfo=b"", query=None))
 
 
-def _refusal(response: httpx2.Response) -> Exception:
-    status = response.status_code
+def _worth_asking_again(response: httpx2.Response) -> tuple[str, float]:
+    """The fault and the pause that it asks for. What waiting cannot mend is raised."""
+    status, headers = response.status_code, response.headers
     body = next(response.iter_text(chunk_size=10_000), "")
     # Scrubbed before it is cut, or half a secret would go unrecognised.
     excerpt = " ".join(scrub(body).split())[:300] or response.reason_phrase
     fault = f"{_place(response.url)} answered HTTP {status} ({excerpt})"
-    headers = response.headers
     is_spent = headers.get("x-ratelimit-remaining") == "0"
     says_limit = is_spent or "retry-after" in headers or "rate limit" in body.casefold()
     if status != 429 and status < 500 and not (status == 403 and says_limit):
         advice = "key and headers" if status in (401, 403) else "endpoint and parameters"
-        return ToolkitError(f"{fault}. Check the source's {advice}.")
+        raise ToolkitError(f"{fault}. Check the source's {advice}.")
     with suppress(ValueError, KeyError, TypeError):
         quota = json.loads(body)
         if quota["limit_time_unit"] in ("day", "week", "month", "year"):
             reset = quota.get("reset_time", "it is renewed")
-            return ToolkitError(f"{fault}. The quota is used up; try again after {reset}.")
+            raise ToolkitError(f"{fault}. The quota is used up; try again after {reset}.")
     seconds, longest = retry_after(headers), LONGEST_WAIT
     if not seconds and is_spent and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
         # Most give the time of the reset, in whole seconds; some the seconds until it.
@@ -183,10 +163,10 @@ def _refusal(response: httpx2.Response) -> Exception:
     elif status == 403 and "retry-after" not in headers:
         seconds = 60 * FIRST_PAUSE  # What GitHub asks for where it names no time.
     if seconds > longest:
-        return ToolkitError(f"{fault}. It asks for a pause of {seconds:,.0f} s; try again then.")
+        raise ToolkitError(f"{fault}. It asks for a pause of {seconds:,.0f} s; try again then.")
     if seconds >= 60:
         warn(f"{fault}. Waiting for {seconds:,.0f} s.")
-    return _Busy(fault, seconds)
+    return fault, seconds
 
 
 def _scrub_record(record: logging.LogRecord) -> bool:

@@ -116,40 +116,6 @@ def parse_json(body: bytes) -> Any:
         ) from None
 
 
-class PagedJsonExtractor(JsonExtractor):
-    """Pages by next link, Link header, cursor, offset or page number, as `paging` says."""
-
-    @classmethod
-    def check(cls, source: Source) -> None:
-        super().check(source)
-        if not source.paging:
-            raise ToolkitError("the key 'paging' is missing. Add, say, paging: {style: link}.")
-        if source.paging.style in ("link", "cursor") and not source.response_map.next:
-            raise ToolkitError("the key 'response_map.next' is missing; this paging needs it.")
-        # From 1 where pages count from 0, only a total would show that the first is missing.
-        known = source.paging.first is not None or source.response_map.total
-        if source.paging.style == "page" and not known:
-            raise ToolkitError("the key 'paging.first' is missing. Give the first page: 0 or 1.")
-
-    def extract(self) -> Pages:
-        assert self.source.paging
-        return _Walk(self, self.source.paging).pages()
-
-
-class MelodiExtractor(JsonExtractor):
-    def extract(self) -> Pages:
-        if "?" not in self.source.endpoint and "page" not in self.url.params:
-            self.url = self.url.copy_add_param("page", 1)
-        own = ResponseMap(data="observations", next="paging.next", is_last="paging.isLast")
-        self.response_map = own.model_copy(update=self.response_map.model_dump(exclude_none=True))
-        return _MelodiWalk(self, Paging(style="link", param="page")).pages()
-
-    def rows(self, payload: Any) -> list[Any]:
-        # The service's reference lists come bare, and whole.
-        bare = isinstance(payload, list) and not self.source.response_map.data
-        return list(payload) if bare else super().rows(payload)
-
-
 class OpenDataSoftExtractor(JsonExtractor):
     def extract(self) -> Pages:
         self.response_map = ResponseMap(data=self.response_map.data or "results")
@@ -172,114 +138,135 @@ class OpenDataSoftExtractor(JsonExtractor):
                     f"pages through {window:,} at most. Narrow it with `where`, or read its "
                     "/exports/csv endpoint with a FileExtractor."
                 )
-            if is_last and total and read < total:
-                raise ToolkitError(f"The pages ended after {read:,} of {total:,} rows. Try again.")
+            _check_whole(read, total if is_last else None)
             yield payload, is_last
 
 
-class _Walk:
-    """One pass over the pages. It ends at the last one or in an error, never in between."""
+class PagedJsonExtractor(JsonExtractor):
+    """Pages as `paging` says. It ends at the last page or in an error, never in between."""
 
-    def __init__(self, extractor: SourceExtractor, paging: Paging) -> None:
-        self.extractor, self.map = extractor, extractor.response_map
+    own_paging: ClassVar[Paging | None] = None
+
+    @classmethod
+    def check(cls, source: Source) -> None:
+        super().check(source)
+        paging, places = cls.own_paging or source.paging, source.response_map
+        if not paging:
+            raise ToolkitError("the key 'paging' is missing. Add, say, paging: {style: link}.")
+        if paging.style in ("link", "cursor") and not (places.next or cls.own_paging):
+            raise ToolkitError("the key 'response_map.next' is missing; this paging needs it.")
+        # From 1 where pages count from 0, only a total would show that the first is missing.
+        if paging.style == "page" and paging.first is None and not places.total:
+            raise ToolkitError("the key 'paging.first' is missing. Give the first page: 0 or 1.")
+
+    def extract(self) -> Pages:
+        paging = self.own_paging or self.source.paging
+        assert paging
         self.style, self.param = paging.style, paging.param or paging.style
-        self.url = extractor.url
         if self.style in _FIRST and self.param not in self.url.params:
             first = _FIRST[self.style] if paging.first is None else paging.first
             self.url = self.url.copy_add_param(self.param, first)
-        self.from_start = self.url.params.get(self.param, "0") in ("0", "1")
-        self.read = 0
-        self.asked: set[httpx2.URL] = set()
-        self.alike: Counter[int] = Counter()
-
-    def pages(self) -> Pages:
-        while True:
-            self.asked.add(self.url)
-            payload = self.fetch()
-            rows = self.extractor.rows(payload)
+        self.read, self.asked, alike = 0, set[httpx2.URL](), Counter[int]()
+        url: httpx2.URL | None = self.url
+        while url is not None:
+            self.asked.add(url)
+            rows = self.rows(payload := self.fetch(url))
             self.read += len(rows)
-            self.check_progress(rows)
-            following = self.following(payload, rows)
-            yield payload, following is None
-            if following is None:
-                return
-            self.url = following
+            alike[content := hash(repr(rows))] += 1
+            if alike[content] > (1 if self.style in _FIRST else MAX_ALIKE_PAGES):
+                raise ToolkitError(
+                    "The API keeps sending the same rows. Check paging.param, or say how to tell "
+                    "the last page in response_map (is_last, has_more or total)."
+                )
+            url = self.following(payload, self.link(url, payload, rows))
+            yield payload, url is None
 
-    def fetch(self) -> Any:
-        return self.extractor.get_json(self.url)
+    def fetch(self, url: httpx2.URL) -> Any:
+        return self.get_json(url)
 
     def total(self, payload: Any) -> int | None:
-        total = find(self.map.total, payload)
-        if total is None and self.map.total and self.read and len(self.asked) == 1:
-            raise ToolkitError(f"The answer has nothing at response_map.total, {self.map.total!r}.")
+        total = find(place := self.response_map.total, payload)
+        if total is None and place and self.read and len(self.asked) == 1:
+            raise ToolkitError(f"The answer has nothing at response_map.total, {place!r}.")
         return None if total is None else int(total)
 
-    def check_progress(self, rows: list[Any]) -> None:
-        content = hash(repr(rows))
-        self.alike[content] += 1
-        if self.alike[content] > (1 if self.style in _FIRST else MAX_ALIKE_PAGES):
-            raise ToolkitError(
-                "The API keeps sending the same rows. Check paging.param, or say how to tell the "
-                "last page in response_map (is_last, has_more or total)."
-            )
+    def link(self, url: httpx2.URL, payload: Any, rows: list[Any]) -> httpx2.URL | None:
+        if self.style in _FIRST:
+            position = int(url.params[self.param]) + (1 if self.style == "page" else len(rows))
+            return url.copy_set_param(self.param, position) if rows else None
+        target = find(self.response_map.next, payload)
+        if self.style == "link_header":
+            target = self.response.links.get("next", {}).get("url")
+        if target is None or target is False or target == "":
+            return None
+        if self.style == "cursor":
+            return url.copy_set_param(self.param, target)
+        return self.response.url.join(target)
 
-    def following(self, payload: Any, rows: list[Any]) -> httpx2.URL | None:
-        """The next request, or None after the last page."""
+    def following(self, payload: Any, link: httpx2.URL | None) -> httpx2.URL | None:
+        """The link, if it is to be followed; None if this is rightly the last page."""
         more, total = self.promises_more(payload), self.total(payload)
         counted = self.style in _FIRST and total is not None and self.read >= total
-        url = None if more is False or (counted and not more) else self.link(payload, rows)
-        if url is None and more:
+        if link is not None and (more or (more is None and not counted)):
+            if link in self.asked:
+                raise ToolkitError("The API's next page is one that was already read: it loops.")
+            return link
+        if more:
             raise ToolkitError("The API says that more follows, but gives no next page.")
-        if url is None and self.from_start and total is not None and self.read < total:
-            raise ToolkitError(
-                f"The pages ended after {self.read:,} of {total:,} rows. "
-                "Check response_map and paging, or narrow the query."
-            )
-        is_unproven = (
-            rows and url is None and more is None and total is None and len(self.asked) == 1
-        )
-        if is_unproven and (sign := _sign_of_more(self.extractor.response, payload, self.map.next)):
+        if self.url.params.get(self.param, "0") in ("0", "1"):
+            _check_whole(self.read, total)
+        is_unproven = self.read and more is None and total is None and len(self.asked) == 1
+        if is_unproven and (sign := _sign_of_more(self.response, payload, self.response_map.next)):
             raise ToolkitError(
                 f"Only one page was found, but the API has {sign}. "
                 "Check paging.style and response_map.next."
             )
-        if url in self.asked:
-            raise ToolkitError("The API's next page is one that was already read: it loops.")
-        return url
-
-    def promises_more(self, payload: Any) -> bool | None:
-        for expression, means_more in [(self.map.is_last, False), (self.map.has_more, True)]:
-            if (flag := find(expression, payload)) is not None:
-                return (str(flag).lower() not in ("false", "0", "")) == means_more
         return None
 
-    def link(self, payload: Any, rows: list[Any]) -> httpx2.URL | None:
-        if self.style in _FIRST:
-            position = int(self.url.params[self.param]) + (1 if self.style == "page" else len(rows))
-            return self.url.copy_set_param(self.param, position) if rows else None
-        response = self.extractor.response
-        target = find(self.map.next, payload)
-        if self.style == "link_header":
-            target = response.links.get("next", {}).get("url")
-        if target is None or target is False or target == "":
-            return None
-        if self.style == "cursor":
-            return self.url.copy_set_param(self.param, target)
-        return response.url.join(target)
+    def promises_more(self, payload: Any) -> bool | None:
+        for place, means in [
+            (self.response_map.is_last, False),
+            (self.response_map.has_more, True),
+        ]:
+            if (flag := find(place, payload)) is not None:
+                return (str(flag).lower() not in ("false", "0", "")) == means
+        return None
 
 
-class _MelodiWalk(_Walk):
-    def fetch(self) -> Any:
-        payload = super().fetch()
+class MelodiExtractor(PagedJsonExtractor):
+    own_paging = Paging(style="link", param="page")
+
+    def extract(self) -> Pages:
+        if "?" not in self.source.endpoint and "page" not in self.url.params:
+            self.url = self.url.copy_add_param("page", 1)
+        own = ResponseMap(data="observations", next="paging.next", is_last="paging.isLast")
+        self.response_map = own.model_copy(update=self.response_map.model_dump(exclude_none=True))
+        return super().extract()
+
+    def fetch(self, url: httpx2.URL) -> Any:
+        payload = self.get_json(url)
         # Unless a page is named, the service may give a link to the first and hide the others.
-        unnamed = len(self.asked) == 1 and "page" not in self.url.params
+        unnamed = len(self.asked) == 1 and "page" not in url.params
         if unnamed and find("paging && keys(paging)", payload) == ["first"]:
-            return self.extractor.get_json(payload["paging"]["first"])
+            return self.get_json(payload["paging"]["first"])
         return payload
+
+    def rows(self, payload: Any) -> list[Any]:
+        # The service's reference lists come bare, and whole.
+        bare = isinstance(payload, list) and not self.source.response_map.data
+        return list(payload) if bare else super().rows(payload)
 
     def total(self, payload: Any) -> int | None:
         # maxResult=0 asks for the count alone.
         return find("paging.count", payload) if self.read else None
+
+
+def _check_whole(read: int, total: int | None) -> None:
+    if total and read < total:
+        raise ToolkitError(
+            f"The pages ended after {read:,} of {total:,} rows. "
+            "Try again, check response_map and paging, or narrow the query."
+        )
 
 
 def _sign_of_more(response: httpx2.Response, payload: Any, sought: str | None = None) -> str:
