@@ -16,8 +16,8 @@ def quoted(*names: str | None) -> str:
     return ".".join('"' + name.replace('"', '""') + '"' for name in names if name)
 
 
-def literal(value: object) -> str:
-    return "NULL" if value is None else "'" + str(value).replace("'", "''") + "'"
+def literal(*values: object) -> str:
+    return ", ".join("NULL" if v is None else "'" + str(v).replace("'", "''") + "'" for v in values)
 
 
 def database_url(address: str, what: str) -> sqlalchemy.URL:
@@ -29,9 +29,14 @@ def database_url(address: str, what: str) -> sqlalchemy.URL:
         ) from None
 
 
-def send(connection: sqlalchemy.Connection, sql: str) -> sqlalchemy.CursorResult[Any]:
-    """Straight to the driver, so that nothing takes a % or a colon for a parameter."""
-    return connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
+def send(database: Any, sql: str) -> tuple[list[str], list[Any]]:
+    """Run one statement on a connection of SQLAlchemy or a driver; return its header and rows."""
+    if isinstance(database, sqlalchemy.Connection):
+        # Straight to the driver, so that nothing takes a % or a colon for a parameter.
+        result = database.exec_driver_sql(sql, execution_options={"no_parameters": True})
+        return (list(result.keys()), list(result)) if result.returns_rows else ([], [])
+    cursor = database.execute(sql)
+    return [column[0] for column in cursor.description or []], cursor.fetchall()
 
 
 @contextmanager

@@ -105,7 +105,7 @@ def test_of_processes_that_start_together_one_does_the_work(site):
 def test_a_run_waits_for_one_in_progress_and_takes_over_when_it_dies(site, halted):
     project = site.project(COPY)
     publish(project)
-    first = halted(run, "UPDATE")
+    first = halted(run, "DROP TABLE rowsight_incoming")
     with ThreadPoolExecutor() as pool:
         second = pool.submit(project.run, "202611")
         try:

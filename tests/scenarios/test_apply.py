@@ -2,6 +2,7 @@ import pytest
 
 from tests.scenarios.shelf import AWKWARD, TEXT, applying
 from toolkit import ToolkitError, ToolkitWarning
+from toolkit.errors import listening
 
 HOSTS = [{"host": "a", "other": 1}, {"host": "b"}, {"host": "a"}]
 
@@ -71,3 +72,11 @@ def test_a_cell_stays_a_value_in_a_pattern_of_json(shelf, server):
     shelf.fetch("echo", "%(v)x", apply=applying("d", "c", "v", pattern=pattern))
     rows = shelf.rows("echo", d=[{"c": value} for value in AWKWARD])
     assert [(row["bare"], row["quoted"]) for row in rows] == [(v, f"<{v}>") for v in AWKWARD]
+
+
+def test_a_listener_hears_the_warnings_of_applied_calls(shelf, server):
+    server.answer = lambda request: {"next": "/2"}
+    shelf.fetch("echo", {"h": "%(h)s"}, apply=applying("hosts", "host", "h"))
+    with listening() as heard:
+        shelf.rows("echo", hosts=HOSTS)
+    assert ["has more pages" in message for message in heard] == [True]

@@ -167,3 +167,25 @@ def test_a_budget_is_for_all_the_calls_of_a_step(shelf, provider, nested):
     with pytest.warns(ToolkitWarning, match="earlier calls spent"):
         run(7.5 * one_call, first=20)
     assert 0 < len(provider.requests) - 8 <= 7
+
+
+def test_cancelling_a_run_stops_its_chat(shelf, provider):
+    released = threading.Event()
+    provider.script = lambda request: released.wait(60) and "Late."
+    shelf.step("chat", "llm", "chat", {"main_prompt": "Well?"})
+    shelf.scenario("long", "chat")
+    with pytest.warns(ToolkitWarning, match="cancelled"):
+        run = shelf.library.run("long", on_change=lambda run: provider.requests and run.cancel())
+    released.set()
+    assert not run.frames
+
+
+def test_a_step_takes_an_analysis_s_shortcuts(shelf, provider):
+    provider.script = lambda request: {"length": 4}
+    analyze(shelf, pack={"rows": 5})
+    shelf.sql("d", "SELECT 1 AS id, 'fine' AS text")
+    shelf.scenario("packed", "d", "ask")
+    assert shelf.library.run("packed").results["ask"].analysis.pack.rows == 5
+    analyze(shelf, pack={"row": 5})
+    with pytest.raises(ToolkitError, match="Did you mean 'rows'"):
+        shelf.library.run("packed")

@@ -80,7 +80,7 @@ def test_hits_beyond_reach_are_not_dropped_in_silence(shelf, index):
 
 def test_a_value_finds_itself_alone(shelf, index):
     queries = [{"term": {"name": "%(v)s"}}]
-    if shelf.library.source("search").type == "opensearch":
+    if shelf.library._source("search").type == "opensearch":
         queries += [{"query_string": {"query": text}} for text in ("name:%(v)s", 'name:"%(v)s"')]
     for query in queries:
         for n, name in enumerate(NAMES):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +12,10 @@ import pandas as pd
 from toolkit.config import choose
 from toolkit.errors import ToolkitError, unknown, warn
 from toolkit.files import StrPath
-from toolkit.indicators.publishing import Publication, frame_of
+from toolkit.indicators.publishing import Publication, final_rows
 from toolkit.indicators.running import Computation, Outcome
-from toolkit.indicators.settings import (
-    Moment,
-    Period,
-    ProjectFile,
-    as_moment,
-    as_period,
-    earlier,
-    read_settings,
-)
-from toolkit.indicators.warehouse import (
-    Begin,
-    Quality,
-    RunLedger,
-    connect,
-    in_periods,
-)
+from toolkit.indicators.settings import Moment, Period, as_moment, as_period, read_settings, window
+from toolkit.indicators.warehouse import Begin, Ledger, Quality, connect, in_periods
 
 PARALLEL_INDICATORS = 8
 
@@ -43,15 +29,15 @@ def load(path: StrPath) -> "Project":
     Example:
         project = toolkit.indicators.load("data/monthly/indicators.yaml")
     """
-    file = Path(path).expanduser().absolute()
-    return Project(read_settings(file), file.parent)
+    return Project(Path(path).expanduser().absolute())
 
 
 class Project:
     """Origins and the indicators that are computed from them, opened by `load`."""
 
-    def __init__(self, settings: ProjectFile, folder: Path) -> None:
-        self._settings, self._folder = settings, folder
+    def __init__(self, file: Path) -> None:
+        self._settings, self._folder = read_settings(file), file.parent
+        self._connect = partial(connect, self._settings.warehouse, self._folder)
 
     def publish(
         self,
@@ -80,7 +66,7 @@ class Project:
         """
         settings, at = self._settings, as_moment("loaded_at", loaded_at)
         choose("origin", origin, settings.origins)
-        frame, partial = frame_of(rows)
+        frame, gap = final_rows(rows)
         publication, refusals = Publication(frame, period, period_from), []
         with self._connect(create=True) as begin:
             with begin() as db:
@@ -93,9 +79,9 @@ class Project:
                         f"In the origin {origin}, {'; '.join(losses)}. Check the rows and their "
                         "dates; if that is meant, pass replace=True."
                     )
-                if partial and not allow_partial:
+                if gap and not allow_partial:
                     refusals.append(
-                        f"{partial}, which would skew the indicators. "
+                        f"{gap}, which would skew the indicators. "
                         "Run the analysis in full, or pass allow_partial=True."
                     )
                 if refusals:
@@ -105,9 +91,12 @@ class Project:
     def plan(
         self, period: Period | None = None, today: Moment | None = None, *, force: bool = False
     ) -> pd.DataFrame:
-        """The report that `run` would start from, with `pending` for what it would compute.
+        """The report of `run`, with `pending` for what it would compute. It writes nothing.
 
-        It takes `period`, `today` and `force` as `run` does, and writes nothing.
+        Args:
+            period: The month, such as "202611"; by default the last full one.
+            today: The day by which an origin's freshness is judged.
+            force: Also count those that are already done as pending.
 
         Example:
             project.plan("202611")
@@ -134,7 +123,7 @@ class Project:
             with begin() as db:
                 Quality(db, self._settings.quality_table).create()
             with begin() as db:
-                RunLedger(db, self._settings.ledger_table).create()
+                Ledger(db, self._settings.ledger_table).create()
             report = self._report(begin, month, lambda task: task.run(day, force))
         for row in report[report["status"].isin(["blocked", "failed"])].itertuples():
             warn(f"The indicator {row.indicator} for {month}, {row.status}: {row.reason}")
@@ -159,7 +148,7 @@ class Project:
             raise unknown("indicator or origin", name, [*settings.indicators, *settings.origins])
         wanted = in_periods([None if period is None else as_period(period)])
         with self._connect(create=False) as begin, begin() as db:
-            if not db.has(table):
+            if not db.columns(table):
                 raise ToolkitError(f"{name} has no table in the warehouse yet. {advice}")
             frame = db.frame(f"SELECT * FROM {db.name(table)} WHERE {wanted}")
         if "period" not in frame:
@@ -167,16 +156,15 @@ class Project:
         return frame.sort_values("period", kind="stable", ignore_index=True)
 
     def quality(self) -> pd.DataFrame:
-        """The logged loads of this project's origins: `origin`, `period`, `loaded_at`, `rows`."""
-        with self._connect(create=False) as begin, begin() as db:
-            log = Quality(db, self._settings.quality_table)
-            loads = [
-                (name, *load[:3]) for name in self._settings.origins for load in log.loads(name)
-            ]
-        return pd.DataFrame(loads, columns=["origin", "period", "loaded_at", "rows"])
+        """The logged loads of this project's origins: `origin`, `period`, `loaded_at`, `rows`.
 
-    def _connect(self, *, create: bool) -> AbstractContextManager[Begin]:
-        return connect(self._settings.warehouse, self._folder, create=create)
+        Example:
+            project.quality().query("origin == 'reviews'")
+        """
+        with self._connect(create=False) as begin, begin() as db:
+            log, origins = Quality(db, self._settings.quality_table), self._settings.origins
+            loads = [(name, *load[:3]) for name in origins for load in log.loads(name)]
+        return pd.DataFrame(loads, columns=["origin", "period", "loaded_at", "rows"])
 
     def _report(
         self, begin: Begin, period: str, act: Callable[[Computation], Outcome]
@@ -191,7 +179,7 @@ class Project:
 
         with begin() as db:  # These faults are the call's, not each indicator's.
             Quality(db, self._settings.quality_table).exists()
-            RunLedger(db, self._settings.ledger_table).exists()
+            Ledger(db, self._settings.ledger_table).exists()
         active = [name for name, indicator in self._settings.indicators.items() if indicator.active]
         with ThreadPoolExecutor(PARALLEL_INDICATORS) as pool:
             rows = list(pool.map(row, active))
@@ -205,4 +193,4 @@ class Project:
 
 def _when(period: Period | None, today: Moment | None) -> tuple[str, date]:
     day = as_moment("today", today).date()
-    return earlier(as_period(day), 1) if period is None else as_period(period), day
+    return window(as_period(day), 2)[0] if period is None else as_period(period), day

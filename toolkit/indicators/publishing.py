@@ -10,20 +10,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from toolkit.errors import ToolkitError
-from toolkit.indicators.settings import (
-    MONTH,
-    Period,
-    ProjectFile,
-    as_period,
-)
-from toolkit.indicators.warehouse import (
-    INCOMING,
-    Load,
-    Quality,
-    Replacement,
-    Transaction,
-    in_periods,
-)
+from toolkit.indicators.settings import MONTH, Period, ProjectFile, as_period
+from toolkit.indicators.warehouse import INCOMING, Quality, Replacement, Transaction
 from toolkit.sql import quoted
 from toolkit.tables import as_text, cells_of, find_column, plain_value, plain_values, to_dates
 
@@ -43,7 +31,7 @@ class Staged(NamedTuple):
     texts: list[str | None]
 
 
-def frame_of(rows: Any) -> tuple[pd.DataFrame, str]:
+def final_rows(rows: Any) -> tuple[pd.DataFrame, str]:
     """The frame of `rows`, which may be an analysis's result; and why it is partial, if it is."""
     frame = rows if isinstance(rows, pd.DataFrame) else getattr(rows, "final", None)
     if not isinstance(frame, pd.DataFrame):
@@ -80,7 +68,7 @@ class Publication:
         """Lock the origin, check that the rows suit it, and say where over half of it would go."""
         table, quality = settings.origin_table(origin), Quality(db, settings.quality_table)
         db.lock(table)
-        if not (columns := {name.casefold() for name in db.columns(table)}):
+        if not (columns := db.column_names(table)):
             # The table was dropped, and what the log says of it is true no more.
             quality.forget(origin)
         logged = (load.period for load in quality.loads(origin))
@@ -96,8 +84,8 @@ class Publication:
             )
         return [
             f"{period or 'the table'} would go from {held:,} rows to {rows:,}"
-            for period, rows in (self._counts.items() if columns else ())
-            if 2 * rows < (held := db.count(db.name(table), in_periods([period])))
+            for period, rows in self._counts.items()
+            if 2 * rows < (held := db.rows_held(table, period) or 0)
         ]
 
     def write(
@@ -107,11 +95,15 @@ class Publication:
         held = {load.period: load for load in quality.loads(origin)}
         if self._counts:
             self._stage(db)
-            Replacement(db, table, in_periods(self._counts)).apply(allow_gaps=False)
-        report = [
-            (origin, period, rows, self._log(quality, origin, period, held.get(period), at))
-            for period, rows in self._counts.items()
-        ]
+            Replacement(db, table, self._counts).apply(allow_gaps=False)
+        report = []
+        for period, rows in self._counts.items():
+            digest, last = self._digests.get(period, "empty"), held.get(period)
+            if last and last.fingerprint == digest:
+                quality.renew(last, at)
+            else:
+                quality.add(origin, period, at, rows, digest)
+            report.append((origin, period, rows, not last or last.fingerprint != digest))
         return pd.DataFrame(report, columns=["origin", "period", "rows", "changed"])
 
     def _add_period(self, periods: list[str | None]) -> None:
@@ -131,17 +123,6 @@ class Publication:
         )
         texts = [field.texts for field in self._fields.values()]
         db.stage(f"CREATE TEMP TABLE {INCOMING} AS SELECT {casts} FROM texts", texts)
-
-    def _log(
-        self, quality: Quality, origin: str, period: str | None, held: Load | None, at: datetime
-    ) -> bool:
-        """Record the load of one period, and tell whether its rows changed."""
-        digest = self._digests.get(period, "empty")
-        if held and held.fingerprint == digest:
-            quality.renew(held, at)
-            return False
-        quality.add(origin, period, at, self._counts[period], digest)
-        return True
 
 
 def fields_of(frame: pd.DataFrame) -> dict[str, Staged]:
@@ -187,9 +168,7 @@ def _type(cells: list[Any]) -> str:
         fits = max(number.adjusted() for number in numbers) + scale < _MOST_DIGITS
         return f"DECIMAL({_MOST_DIGITS}, {scale})" if fits and scale <= _MOST_DIGITS else "TEXT"
     if kind in ("date", "datetime") and any(isinstance(cell, datetime) for cell in cells):
-        return (
-            "TIMESTAMPTZ" if any(getattr(cell, "tzinfo", None) for cell in cells) else "TIMESTAMP"
-        )
+        return "TIMESTAMPTZ" if any(getattr(c, "tzinfo", None) for c in cells) else "TIMESTAMP"
     return _TYPES.get(kind, "TEXT")
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import date
 from itertools import pairwise
 from pathlib import Path
@@ -15,24 +15,12 @@ from sqlglot.errors import ParseError, SqlglotError
 from toolkit.config import read_text
 from toolkit.errors import ToolkitError, unknown
 from toolkit.indicators.publishing import digest
-from toolkit.indicators.settings import (
-    Origin,
-    ProjectFile,
-    TableName,
-    window,
-)
-from toolkit.indicators.warehouse import (
-    INCOMING,
-    Load,
-    Quality,
-    Replacement,
-    RunLedger,
-    Transaction,
-    in_periods,
-)
+from toolkit.indicators.settings import Origin, ProjectFile, TableName, window
+from toolkit.indicators.warehouse import INCOMING, Ledger, Load, Quality, Replacement, Transaction
 from toolkit.sql import literal
 
 LOGICAL_SCHEMA = "pre_stage"
+_ALL_HOLD = exp.Where | exp.And | exp.Paren
 Edit = tuple[int, int, str]
 Reach = Literal["period", "past", "all"]
 
@@ -65,7 +53,8 @@ class Query:
         """The periods that this use of a table can see, as far as its WHERE clause proves."""
         select = table.parent_select
         where = select.args.get("where") if select else None
-        reaches = {self._limit(test, table) for test in _conjuncts(where.this)} if where else set()
+        tests = where.walk(prune=lambda node: not isinstance(node, _ALL_HOLD)) if where else ()
+        reaches = {self._limit(test, table) for test in tests}
         return "period" if "period" in reaches else "past" if "past" in reaches else "all"
 
     def with_names(self, real_name: Callable[[str], str]) -> str:
@@ -119,15 +108,6 @@ def _edited(text: str, edits: list[Edit]) -> str:
     return text
 
 
-def _conjuncts(condition: exp.Expr) -> Iterator[exp.Expr]:
-    condition = condition.unnest()
-    if isinstance(condition, exp.And):
-        yield from _conjuncts(condition.this)
-        yield from _conjuncts(condition.expression)
-    else:
-        yield condition
-
-
 class Outcome(NamedTuple):
     status: str
     rows: int | None = None
@@ -138,7 +118,7 @@ class Computation:
     def __init__(self, db: Transaction, settings: ProjectFile, name: str, period: str) -> None:
         self._db, self._settings, self._name, self._period = db, settings, name, period
         self._table = settings.output_table(name)
-        self._ledger = RunLedger(db, settings.ledger_table)
+        self._ledger = Ledger(db, settings.ledger_table)
         self._query = Query(settings.indicators[name].sql, period, db.dialect)
         self._spelling = {origin.casefold(): origin for origin in settings.origins}
         self._reaches: dict[str, set[Reach]] = {}
@@ -156,10 +136,9 @@ class Computation:
         loads = self._loads()
         if (outcome := self._judge(loads, today, force)).status != "pending":
             return outcome
-        self._ledger.claim(self._name, self._period, self._signature(loads))
         rows = self._compute()
-        Replacement(self._db, self._table, in_periods([self._period])).apply(allow_gaps=True)
-        self._ledger.settle(self._name, self._period, rows)
+        Replacement(self._db, self._table, [self._period]).apply(allow_gaps=True)
+        self._ledger.record(self._name, self._period, self._signature(loads), rows)
         return Outcome("done", rows, outcome.reason)
 
     def _note(self, table: exp.Table) -> None:
@@ -169,9 +148,7 @@ class Computation:
             if not origin:
                 self._strangers.append(str(unknown("origin", table.name, settings.origins)))
         else:
-            origin = next(
-                (o for o in settings.origins if settings.origin_table(o).key == key), None
-            )
+            origin = {settings.origin_table(name).key: name for name in settings.origins}.get(key)
         if origin:
             self._reaches.setdefault(origin, set()).add(self._query.reach(table))
         elif key in (settings.output_table(name).key for name in settings.indicators):
@@ -190,14 +167,14 @@ class Computation:
             signature, rows = entry
             if signature != self._signature(loads):
                 reason = "Its SQL, or rows that it reads, changed since it ran."
-            elif self._rows_held() != rows:
+            elif self._db.rows_held(self._table, self._period) != rows:
                 reason = f"Its rows in {self._table} were changed since it ran."
             elif not force:
                 return Outcome("already_done", rows)
         faults = list(dict.fromkeys(self._strangers))
         for name, history in loads.items():
             found = _faults(self._settings.origins[name], history, self._period, today)
-            if not found and not self._db.has(table := self._settings.origin_table(name)):
+            if not found and not self._db.columns(table := self._settings.origin_table(name)):
                 found = [f"has no table {table}; publish it"]
             faults += [f"The origin {name} {fault}." for fault in found]
         return Outcome("blocked" if faults else "pending", None, " ".join(faults) or reason)
@@ -226,18 +203,13 @@ class Computation:
             else period in window(self._period, required)
         )
 
-    def _rows_held(self) -> int | None:
-        if not self._db.has(self._table):
-            return None
-        return self._db.count(self._db.name(self._table), in_periods([self._period]))
-
     def _compute(self) -> int:
         db, period = self._db, literal(self._period)
         select = self._query.with_names(
             lambda name: db.name(self._settings.origin_table(self._spelling[name.casefold()]))
         )
         db.run(f"CREATE TEMP TABLE {INCOMING} AS {select}")
-        if "period" in map(str.casefold, db.columns(INCOMING)):
+        if "period" in db.column_names(INCOMING):
             if db.count(INCOMING, f"CAST(period AS TEXT) IS DISTINCT FROM {period}"):
                 raise ToolkitError(
                     f"The query's column 'period' holds other values than {self._period}. "

@@ -78,7 +78,11 @@ class ProjectFile(Section):
 
 def read_settings(path: Path) -> ProjectFile:
     settings = validated(ProjectFile, read_config(path), str(path))
-    _check_connections(settings, path)
+    used = {f"origin {name}": origin.connection for name, origin in settings.origins.items()}
+    used |= {"output": settings.output, "quality": settings.quality or settings.output}
+    for user, connection in used.items():
+        with within(f"{path}, {user}"):
+            choose("connection", connection, settings.connections)
     _check_distinct(settings, path)
     for name, indicator in settings.indicators.items():
         indicator.sql = path.parent / str(indicator.sql).replace("\\", "/")
@@ -87,25 +91,15 @@ def read_settings(path: Path) -> ProjectFile:
     return settings
 
 
-def _check_connections(settings: ProjectFile, path: Path) -> None:
-    used = {f"origin {name}": origin.connection for name, origin in settings.origins.items()}
-    used |= {"output": settings.output, "quality": settings.quality or settings.output}
-    for user, connection in used.items():
-        with within(f"{path}, {user}"):
-            choose("connection", connection, settings.connections)
-
-
 def _check_distinct(settings: ProjectFile, path: Path) -> None:
     tables = {"the ledger": settings.ledger_table, "the quality log": settings.quality_table}
     tables |= {f"origin {name}": settings.origin_table(name) for name in settings.origins}
     tables |= {f"indicator {name}": settings.output_table(name) for name in settings.indicators}
     owners: dict[str, str] = {}
-    for owner, table in tables.items():
-        for key in (table.key, owner.casefold()):
-            if (other := owners.setdefault(key, owner)) != owner:
-                raise ToolkitError(
-                    f"{path}: {other} and {owner} share a name or table. Rename one."
-                )
+    for one, table in tables.items():
+        for key in (table.key, one.casefold()):
+            if (other := owners.setdefault(key, one)) != one:
+                raise ToolkitError(f"{path}: {other} and {one} share a name or table. Rename one.")
 
 
 def as_period(value: Period) -> str:
@@ -124,11 +118,7 @@ def as_moment(name: str, value: Moment | None) -> datetime:
     return moment.astimezone().replace(tzinfo=None) if moment.tzinfo else moment
 
 
-def earlier(period: str, months: int) -> str:
-    year, month = divmod(int(period[:4]) * 12 + int(period[4:]) - 1 - months, 12)
-    return f"{year:04}{month + 1:02}"
-
-
 def window(period: str, months: int) -> list[str]:
     """That many months, ending at `period`."""
-    return [earlier(period, back) for back in reversed(range(months))]
+    last = pd.Period(year=int(period[:4]), month=int(period[4:]), freq="M")
+    return list(pd.period_range(end=last, periods=months).strftime("%Y%m"))

@@ -4,7 +4,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -27,122 +27,103 @@ INCOMING = "rowsight_incoming"
 QUIET_WAIT = 10
 LONGEST_WAIT = 600
 Texts = list[list[str | None]]
+# Each column's name, its type, and whether it has a default.
+Columns = list[tuple[str, str, bool]]
 # Calls of one process take turns at a DuckDB file, as those of different processes must.
 _turns: dict[Path, threading.Lock] = {}
-
-
-class StoredColumn(NamedTuple):
-    type: str
-    has_default: bool
 
 
 class Transaction(ABC):
     dialect: ClassVar[str]
     # What a table must declare to have `rowid`, the order in which its rows were added.
     rowid: ClassVar[str] = ""
-    catalog: str | None = None
 
-    @abstractmethod
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        # Without it, names are ambiguous in a DuckDB file that is called like one of its schemas.
+        [(self.catalog,)] = self.run("SELECT current_database()")
+
     def run(self, sql: str) -> list[Any]:
-        """Run one statement, and return its rows."""
+        return send(self._connection, sql)[1]
 
     @abstractmethod
     def frame(self, sql: str) -> pd.DataFrame: ...
 
     @abstractmethod
-    def columns(self, table: TableName | str) -> dict[str, StoredColumn]:
+    def columns(self, table: TableName | str) -> Columns:
         """Those of a table, if it exists. A bare name is that of a temporary table."""
 
     @abstractmethod
     def stage(self, select: str, texts: Texts) -> None:
         """Run `select`, reading `texts` as the columns c0, c1... of the table `texts`."""
 
-    @abstractmethod
-    def lock(self, table: TableName, *, shared: bool = False) -> None:
-        """Wait for other Rowsight calls to be done with a table, which need not exist yet."""
+    def lock(self, table: TableName, *, shared: bool = False) -> None:  # noqa: B027
+        """Wait for other calls to be done with a table, which need not exist yet."""
 
     def name(self, table: TableName) -> str:
         return quoted(table.catalog or self.catalog, table.schema, table.name)
 
-    def has(self, table: TableName) -> bool:
-        return bool(self.columns(table))
+    def column_names(self, table: TableName | str) -> set[str]:
+        """In lower case. There are none if the table does not exist."""
+        return {name.casefold() for name, _, _ in self.columns(table)}
 
     def ensure_schema(self, table: TableName) -> None:
         # Asked first: even with IF NOT EXISTS, making one takes a right that few users have.
         self.lock(table._replace(name=""))
-        catalog = literal(table.catalog) if table.catalog else "current_database()"
-        if not self.run(
-            "SELECT 1 FROM information_schema.schemata "
-            f"WHERE catalog_name = {catalog} AND schema_name = {literal(table.schema)}"
-        ):
-            place = self.catalog and (table.catalog or self.catalog)  # PostgreSQL takes none.
-            self.run(f"CREATE SCHEMA IF NOT EXISTS {quoted(place, table.schema)}")
+        place = f"({literal(table.catalog or self.catalog, table.schema)})"
+        if not self.count("information_schema.schemata", f"(catalog_name, schema_name) = {place}"):
+            catalog = (table.catalog or self.catalog) if self.dialect == "duckdb" else None
+            self.run(f"CREATE SCHEMA IF NOT EXISTS {quoted(catalog, table.schema)}")
 
     def count(self, relation: str, condition: str = "true") -> int:
         return int(self.run(f"SELECT count(*) FROM {relation} WHERE {condition}")[0][0])
+
+    def rows_held(self, table: TableName, period: str | None) -> int | None:
+        return self.count(self.name(table), in_periods([period])) if self.columns(table) else None
 
 
 Begin = Callable[[], AbstractContextManager[Transaction]]
 
 
 class _DuckDb(Transaction):
+    """It takes no locks, since a call has the whole file to itself."""
+
     dialect = "duckdb"
 
-    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
-        self._cursor = cursor
-        # Without it, names are ambiguous in a file that is called like one of its schemas.
-        [(self.catalog,)] = self.run("SELECT current_database()")
-
-    def run(self, sql: str) -> list[Any]:
-        return self._cursor.execute(sql).fetchall()
-
     def frame(self, sql: str) -> pd.DataFrame:
-        return self._cursor.execute(sql).df()
+        return pd.DataFrame(self._connection.execute(sql).df())
 
-    def columns(self, table: TableName | str) -> dict[str, StoredColumn]:
+    def columns(self, table: TableName | str) -> Columns:
         catalog, schema, name = ("temp", "main", table) if isinstance(table, str) else table
         place = ", ".join(f"lower({literal(x)})" for x in (catalog or self.catalog, schema, name))
-        described = self.run(
+        return self.run(
             "SELECT column_name, data_type, column_default IS NOT NULL FROM duckdb_columns() "
             f"WHERE (lower(database_name), lower(schema_name), lower(table_name)) = ({place}) "
             "ORDER BY column_index"
         )
-        return {name: StoredColumn(kind, has_default) for name, kind, has_default in described}
 
     def stage(self, select: str, texts: Texts) -> None:
         frame = pd.DataFrame({f"c{at}": cells for at, cells in enumerate(texts)}, dtype="str")
-        self._cursor.register("texts", frame)
+        self._connection.register("texts", frame)
         self.run(select)
-
-    def lock(self, table: TableName, *, shared: bool = False) -> None:
-        """The call has the whole file to itself."""
 
 
 class _Postgres(Transaction):
     dialect = "postgres"
     rowid = ", rowid BIGINT GENERATED ALWAYS AS IDENTITY"
 
-    def __init__(self, connection: sqlalchemy.Connection) -> None:
-        self._connection = connection
-
-    def run(self, sql: str) -> list[Any]:
-        result = send(self._connection, sql)
-        return list(result) if result.returns_rows else []
-
     def frame(self, sql: str) -> pd.DataFrame:
-        result = send(self._connection, sql)
-        rows = [[float(c) if isinstance(c, Decimal) else c for c in row] for row in result]
-        columns = enumerate(result.keys())
-        return pd.DataFrame({name: column_of([row[at] for row in rows]) for at, name in columns})
+        header, rows = send(self._connection, sql)
+        rows = [[float(c) if isinstance(c, Decimal) else c for c in row] for row in rows]
+        return pd.DataFrame({n: column_of([r[at] for r in rows]) for at, n in enumerate(header)})
 
-    def columns(self, table: TableName | str) -> dict[str, StoredColumn]:
+    def columns(self, table: TableName | str) -> Columns:
         relation = table if isinstance(table, str) else self.name(table)
-        described = self.run(
+        return self.run(
             "SELECT attname, format_type(atttypid, atttypmod), atthasdef OR attidentity <> '' "
             f"FROM pg_attribute WHERE attrelid = to_regclass({literal(relation)}) "
             "AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         )
-        return {name: StoredColumn(kind, has_default) for name, kind, has_default in described}
 
     def stage(self, select: str, texts: Texts) -> None:
         arrays = {f"c{at}": cells for at, cells in enumerate(texts)}
@@ -157,39 +138,41 @@ class _Postgres(Transaction):
         self.run(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({key})")
 
 
-def connect(warehouse: str, folder: Path, *, create: bool) -> AbstractContextManager[Begin]:
+@contextmanager
+def connect(warehouse: str, folder: Path, *, create: bool) -> Iterator[Begin]:
     """Open the warehouse for one call. Each thread of the call begins its own transactions."""
     address = expand_env(warehouse, partial(quote, safe=":/") if "://" in warehouse else str)
-    if "://" not in address:
-        return _open_duckdb(folder / Path(address).expanduser(), create)
-    url = database_url(address, "The warehouse")
-    if url.get_backend_name() == "duckdb" and url.database:
-        return _open_duckdb(folder / url.database, create)
+    url = sqlalchemy.URL.create("duckdb", database=address)
+    if "://" in address:
+        url = database_url(address, "The warehouse")
     if url.get_backend_name() == "postgresql":
-        return _open_postgres(url)
-    raise ToolkitError(
-        f"The warehouse cannot be {url.get_backend_name()}: running exactly once takes schemas, "
-        "locks and table changes that roll back. Use a DuckDB file or a postgresql:// URL."
-    )
-
-
-@contextmanager
-def _open_duckdb(file: Path, create: bool) -> Iterator[Begin]:
-    @contextmanager
-    def begin() -> Iterator[Transaction]:
-        with answering("The warehouse"), closing(database.cursor()) as cursor:
-            cursor.begin()
-            yield _DuckDb(cursor)
-            cursor.commit()
-
-    with _turns.setdefault(file.resolve(), threading.Lock()):
+        yield partial(_begin_postgres, _engine(url))
+        return
+    if url.get_backend_name() != "duckdb" or not url.database:
+        raise ToolkitError(
+            f"The warehouse cannot be {url.get_backend_name()}: running exactly once takes schemas,"
+            " locks and table changes that roll back. Use a DuckDB file or a postgresql:// URL."
+        )
+    file = folder / Path(url.database).expanduser()
+    with _turns.setdefault(file.resolve(), threading.Lock()), answering("The warehouse"):
         if create:
             with blamed_on(f"Cannot make the warehouse's folder {file.parent}"):
                 file.parent.mkdir(parents=True, exist_ok=True)
-        with answering("The warehouse"):
-            database = _wait_for(file) if create or file.exists() else duckdb.connect()
-        with closing(database):
-            yield begin
+        with _wait_for(file) if create or file.exists() else duckdb.connect() as database:
+            yield partial(_begin_duckdb, database)
+
+
+@contextmanager
+def _begin_duckdb(database: duckdb.DuckDBPyConnection) -> Iterator[Transaction]:
+    with answering("The warehouse"), database.cursor() as cursor:
+        yield _DuckDb(cursor.begin())
+        cursor.commit()
+
+
+@contextmanager
+def _begin_postgres(engine: sqlalchemy.Engine) -> Iterator[Transaction]:
+    with answering("The warehouse"), engine.begin() as connection:
+        yield _Postgres(connection)
 
 
 def _wait_for(file: Path) -> duckdb.DuckDBPyConnection:
@@ -209,23 +192,16 @@ def _wait_for(file: Path) -> duckdb.DuckDBPyConnection:
         time.sleep(0.05)
 
 
-@contextmanager
-def _open_postgres(url: sqlalchemy.URL) -> Iterator[Begin]:
-    @contextmanager
-    def begin() -> Iterator[Transaction]:
-        with answering("The warehouse"), engine.begin() as connection:
-            yield _Postgres(connection)
-
+def _engine(url: sqlalchemy.URL) -> sqlalchemy.Engine:
     try:
         # At this level, whoever has waited for a lock sees what its holder wrote.
-        engine = sqlalchemy.create_engine(
+        return sqlalchemy.create_engine(
             url, poolclass=sqlalchemy.NullPool, isolation_level="READ COMMITTED"
         )
     except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
         raise ToolkitError(
             f'PostgreSQL needs a driver ({error}). Install it with: pip install "psycopg[binary]"'
         ) from None
-    yield begin
 
 
 class Load(NamedTuple):
@@ -251,7 +227,7 @@ class _Log:
 
     def exists(self) -> bool:
         """Also refuses a table in a format that this version cannot read."""
-        if not self._db.has(self._table):
+        if not self._db.columns(self._table):
             return False
         for (version,) in self._db.run(f"SELECT DISTINCT format_version FROM {self._name}"):
             check_format(f"The table {self._table}", version, FORMAT_VERSION)
@@ -275,9 +251,8 @@ class Quality(_Log):
         return [Load(*row) for row in rows]
 
     def add(self, origin: str, period: str | None, at: datetime, rows: int, digest: str) -> None:
-        values = ", ".join(map(literal, [origin, period, at, rows, digest]))
-        columns = "origin, period, loaded_at, row_count, fingerprint"
-        self._db.run(f"INSERT INTO {self._name} ({columns}) VALUES ({values})")
+        into = f"{self._name} (origin, period, loaded_at, row_count, fingerprint)"
+        self._db.run(f"INSERT INTO {into} VALUES ({literal(origin, period, at, rows, digest)})")
 
     def renew(self, load: Load, at: datetime) -> None:
         newest = literal(max(at, load.loaded_at))
@@ -287,7 +262,7 @@ class Quality(_Log):
         self._db.run(f"DELETE FROM {self._name} WHERE origin = {literal(origin)}")
 
 
-class RunLedger(_Log):
+class Ledger(_Log):
     _columns = (
         "indicator TEXT, period TEXT, ran_at TIMESTAMP NOT NULL, row_count BIGINT, "
         "signature TEXT NOT NULL, {version}, PRIMARY KEY (indicator, period)"
@@ -295,41 +270,35 @@ class RunLedger(_Log):
 
     def entry(self, indicator: str, period: str) -> tuple[str, int] | None:
         """The signature and the number of rows of the last run that went well."""
-        select = f"SELECT signature, row_count FROM {self._name} {_key(indicator, period)}"
+        key = f"(indicator, period) = ({literal(indicator, period)})"
+        select = f"SELECT signature, row_count FROM {self._name} WHERE {key}"
         return next(map(tuple, self._db.run(select)), None) if self.exists() else None
 
-    def claim(self, indicator: str, period: str, signature: str) -> None:
-        values = ", ".join(map(literal, [indicator, period, datetime.now(), signature]))
+    def record(self, indicator: str, period: str, signature: str, rows: int) -> None:
         self._db.run(
-            f"INSERT INTO {self._name} (indicator, period, ran_at, signature) VALUES ({values}) "
-            "ON CONFLICT (indicator, period) "
-            "DO UPDATE SET ran_at = excluded.ran_at, signature = excluded.signature"
+            f"INSERT INTO {self._name} (indicator, period, ran_at, row_count, signature) "
+            f"VALUES ({literal(indicator, period, datetime.now(), rows, signature)}) "
+            "ON CONFLICT (indicator, period) DO UPDATE SET ran_at = excluded.ran_at, "
+            "row_count = excluded.row_count, signature = excluded.signature"
         )
-
-    def settle(self, indicator: str, period: str, rows: int) -> None:
-        self._db.run(f"UPDATE {self._name} SET row_count = {rows} {_key(indicator, period)}")
-
-
-def _key(indicator: str, period: str) -> str:
-    return f"WHERE indicator = {literal(indicator)} AND period = {literal(period)}"
 
 
 def in_periods(periods: Collection[str | None]) -> str:
     """The condition for the rows of these periods. None stands for a whole table."""
-    return "true" if None in periods else f"period IN ({', '.join(map(literal, periods))})"
+    return "true" if None in periods else f"period IN ({literal(*periods)})"
 
 
 class Replacement:
-    """Puts the temporary table INCOMING in the place of the rows that meet `replaced`."""
+    """Puts the temporary table INCOMING in the place of the rows of these periods."""
 
-    def __init__(self, db: Transaction, table: TableName, replaced: str) -> None:
+    def __init__(self, db: Transaction, table: TableName, periods: Collection[str | None]) -> None:
         self._db, self._table, self._target = db, table, db.name(table)
-        self._replaced, self._kept = replaced, f"({replaced}) IS NOT TRUE"
+        self._replaced, self._kept = in_periods(periods), f"({in_periods(periods)}) IS NOT TRUE"
 
     def apply(self, *, allow_gaps: bool) -> None:
         """With `allow_gaps`, the new rows may lack a column that the kept ones fill."""
         db = self._db
-        if not db.has(self._table):
+        if not db.columns(self._table):
             db.run(f"CREATE TABLE {self._target} AS SELECT * FROM {INCOMING} WHERE false")
         values = self._fit(allow_gaps) if db.count(INCOMING) else {}
         db.run(f"DELETE FROM {self._target} WHERE {self._replaced}")
@@ -340,18 +309,17 @@ class Replacement:
 
     def _fit(self, allow_gaps: bool) -> dict[str, str]:
         """Alter the table as needed, and give the value for each column to be filled."""
-        existing = self._db.columns(self._table)
-        spelling = {name.casefold(): name for name in existing}
+        existing = {column[0].casefold(): column for column in self._db.columns(self._table)}
         values = {}
-        for name, new in self._db.columns(INCOMING).items():
-            column = spelling.get(name.casefold(), name)
-            if old := existing.pop(column, None):
-                values[quoted(column)] = self._convert(name, new.type, column, old.type)
+        for name, new, _ in self._db.columns(INCOMING):
+            if old := existing.pop(name.casefold(), None):
+                values[quoted(old[0])] = self._convert(name, new, *old[:2])
             else:
-                self._alter(f"ADD COLUMN {quoted(name)} {new.type}")
+                self._alter(f"ADD COLUMN {quoted(name)} {new}")
                 values[quoted(name)] = quoted(name)
-        for name, old in existing.items():
-            self._miss(name, old, allow_gaps)
+        for name, _, has_default in existing.values():
+            if not has_default:
+                self._miss(name, allow_gaps)
         return values
 
     def _convert(self, name: str, new: str, column: str, old: str) -> str:
@@ -378,10 +346,8 @@ class Replacement:
             self._alter(f"ALTER COLUMN {held} TYPE {new} USING CAST({held} AS {new})")
         return value
 
-    def _miss(self, name: str, column: StoredColumn, allow_gaps: bool) -> None:
+    def _miss(self, name: str, allow_gaps: bool) -> None:
         # Left empty, it would make a query that reads it give nulls, not an error.
-        if column.has_default:
-            return
         if not self._stays_filled(name):
             if self._db.count(self._target, f"{quoted(name)} IS NOT NULL"):
                 self._alter(f"DROP COLUMN {quoted(name)}")

@@ -89,10 +89,8 @@ class Function(Section):
     def outline(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> Self:
         """With only some of the values, only the keys can be checked."""
         given = {key: v for key, v in cls.fill(query, parameters).items() if v is not None}
-        fields = cls.model_fields
-        if given.keys() - fields.keys() or any(
-            fields[k].is_required() for k in fields - given.keys()
-        ):
+        required = {key for key, declared in cls.model_fields.items() if declared.is_required()}
+        if not required <= given.keys() <= cls.model_fields.keys():
             validated(cls, given, "query")
         return cls.model_construct(**given)
 

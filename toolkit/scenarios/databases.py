@@ -8,7 +8,8 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from datetime import date, time
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import product
 from typing import Any, ClassVar
 
 import duckdb
@@ -53,9 +54,8 @@ class SqlQuery(Function):
         return dict(fill(query, parameters, typed=False))
 
     def statements(self, dialect: str) -> list[str]:
-        return [
-            render(sql, dialect) for sql in [*listed(self.preparatory_queries), self.final_query]
-        ]
+        written = [*listed(self.preparatory_queries), self.final_query]
+        return [_Statement(sql, dialect).write() for sql in written]
 
     def rehearse(self, call: Call) -> object:
         return self.statements(_address(call)[1])
@@ -70,9 +70,7 @@ class SqlQuery(Function):
                 database.commit()
                 return rows
         with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
-            for sql in statements:
-                result = send(connection, sql)
-            return Rows.from_records(list(result.keys()), result) if result.returns_rows else Rows()
+            return _last_result(connection, statements)
 
 
 class DuckDbQuery(SqlQuery):
@@ -90,25 +88,19 @@ class DuckDbQuery(SqlQuery):
 
     @answering("The database")
     def run(self, call: Call) -> Rows:
-        statements = self.statements(self.dialect)
-        with closing(self.database(_frames(call, statements, self.dialect))) as database:
+        statements, is_duckdb = self.statements(self.dialect), self.dialect == "duckdb"
+        connect: Any = partial(duckdb.connect, config=_NO_FILES) if is_duckdb else sqlite3.connect
+        with closing(connect(":memory:")) as database:
+            for name, frame in _frames(call, statements, self.dialect).items():
+                if is_duckdb:
+                    database.from_df(frame).create(quoted(name))
+                else:
+                    frame.to_sql(name, database, index=False)
             return _last_result(database, statements)
-
-    def database(self, frames: Mapping[str, pd.DataFrame]) -> Any:
-        database = duckdb.connect(config=_NO_FILES)
-        for name, frame in frames.items():
-            database.from_df(frame).create(quoted(name))
-        return database
 
 
 class SqliteQuery(DuckDbQuery):
     dialect = "sqlite"
-
-    def database(self, frames: Mapping[str, pd.DataFrame]) -> Any:
-        database = sqlite3.connect(":memory:")
-        for name, frame in frames.items():
-            frame.to_sql(name, database, index=False)
-        return database
 
 
 class SqlSource(Connector):
@@ -127,9 +119,7 @@ def _address(call: Call) -> tuple[sqlalchemy.URL, str]:
 
 
 def _last_result(database: Any, statements: list[str]) -> Rows:
-    for sql in statements:
-        cursor = database.execute(sql)
-    return Rows.from_records([column[0] for column in cursor.description or []], cursor.fetchall())
+    return Rows.from_records(*[send(database, sql) for sql in statements][-1])
 
 
 def _frames(call: Call, statements: list[str], dialect: str) -> dict[str, pd.DataFrame]:
@@ -204,9 +194,7 @@ def _columns_read(statements: Iterable[str], dialect: str) -> Iterator[tuple[str
             if not column.is_star:
                 yield tables.get(column.table.casefold(), ""), column.name
         for join in tree.find_all(exp.Join):
-            yield from (
-                (t, key.name) for key in join.args.get("using") or [] for t in tables.values()
-            )
+            yield from product(tables.values(), (key.name for key in join.args.get("using") or []))
 
 
 def _made_by(tree: exp.Expr) -> exp.Table | None:
@@ -234,27 +222,20 @@ def _is_with_name(table: exp.Table, tree: exp.Expr) -> bool:
     return False
 
 
-def render(sql: str, dialect: str) -> str:
-    """`sql`, as `fill` made it, with every value escaped for the place where it stands.
+class _Statement:
+    """SQL as `fill` made it, to be written with every value escaped for the place where it stands.
 
     A marker takes each value's place, the dialect's tokenizer says where the markers fell, and
     those tokens are written anew. Values are escaped rather than bound because no driver binds
     inside `INTERVAL '3 days'`, `DATE '...'` or `CREATE VIEW`.
     """
-    marked, values = "", []
-    for part in parts_of(sql):
-        if isinstance(part, Value):
-            values.append(part)
-            part = f"{_MARK}{len(values) - 1}_"
-        marked += part
-    return _Statement(marked, values, dialect).write() if values else marked
 
-
-class _Statement:
-    def __init__(self, marked: str, values: list[Value], dialect: str) -> None:
-        self.marked, self.values, self.dialect = marked, values, dialect
-        self.tokens = _tokenize(marked, dialect)
-        self.written = [marked[token.start : token.end + 1] for token in self.tokens]
+    def __init__(self, sql: str, dialect: str) -> None:
+        parts, self.dialect = list(enumerate(parts_of(sql))), dialect
+        self.values = {str(at): part for at, part in parts if isinstance(part, Value)}
+        self.marked = "".join(p if isinstance(p, str) else f"{_MARK}{at}_" for at, p in parts)
+        self.tokens = _tokenize(self.marked, dialect) if self.values else []
+        self.written = [self.marked[token.start : token.end + 1] for token in self.tokens]
 
     def write(self) -> str:
         for index, token in enumerate(self.tokens):
@@ -268,14 +249,15 @@ class _Statement:
             gap = self.marked[position : token.start]
             sql += ("\n" if "\n" in gap else " " if gap else "") + written
             position = token.end + 1
-        return sql
+        return sql if self.values else self.marked
 
     def _token(self, index: int) -> str:
         token = self.tokens[index]
-        values = [self.values[int(number)] for number in _MARKER.findall(token.text)]
+        values = [self.values[number] for number in _MARKER.findall(token.text)]
         if token.token_type == Kind.IDENTIFIER:
             return exp.to_identifier(self._text(token.text), quoted=True).sql(self.dialect)
-        if token.token_type not in _STRINGS and all(map(_is_digits, values)):
+        are_digits = all(type(one.value) is int and one.value >= 0 for one in values)
+        if are_digits and token.token_type not in _STRINGS:
             return self._text(self.written[index])
         alone = _MARKER.fullmatch(token.text) is not None
         if self._is_name_or_code(index) or not (alone or token.token_type in _STRINGS):
@@ -301,7 +283,7 @@ class _Statement:
         )
 
     def _text(self, marked: str, escape: Callable[[str], str] = str) -> str:
-        text = _MARKER.sub(lambda match: escape(self.values[int(match[1])].in_text()), marked)
+        text = _MARKER.sub(lambda match: escape(self.values[match[1]].in_text()), marked)
         return _without_nul(text)
 
     def _quoted(self, index: int, escape: Callable[[str], str], text: str | None = None) -> str:
@@ -349,7 +331,7 @@ class _Statement:
             if self._kind(index) in _STRINGS or _MARKER.fullmatch(self.tokens[index].text)
         ]
         pattern = "".join(self.tokens[index].text for index in pieces)
-        given = "".join(self.values[int(number)].text for number in _MARKER.findall(pattern))
+        given = "".join(self.values[number].text for number in _MARKER.findall(pattern))
         declared = self._kind(end + 1) == Kind.ESCAPE and self._kind(end + 2) in _STRINGS
         sign = self.tokens[end + 2].text if declared else "\\"
         special = re.compile(f"[%_{re.escape(sign)}]")
@@ -388,10 +370,6 @@ def _names(marked: str, dialect: str) -> set[str]:
         for node in tree.find_all(exp.Table, exp.Column, exp.Literal)
         if isinstance(node, exp.Table) or isinstance(node.parent, exp.Ordered | exp.Group)
     }
-
-
-def _is_digits(value: Value) -> bool:
-    return type(value.value) is int and value.value >= 0
 
 
 def _number(text: str) -> str:

@@ -53,9 +53,7 @@ class ReadFile(Function):
             if re.search("[*?]", self.path):
                 found = root.glob(path.as_posix().replace("[", "[[]"))
                 # Excel keeps a lock file, ~$name.xlsx, beside each workbook that is open.
-                files = sorted(
-                    f for f in found if f.is_file() and not f.name.startswith((".", "~$"))
-                )
+                files = sorted(f for f in found if f.is_file() and not re.match(r"\.|~\$", f.name))
             if all(file.resolve().is_relative_to(root) for file in files):
                 return files
         raise ToolkitError(f"{self.path!r} is not a path under the source's root, {root}.")
@@ -168,9 +166,7 @@ class Search(Function):
         if not (joined := ",".join(self.index)).strip("."):
             raise ToolkitError(f"{joined!r} is not the name of an index.")
         body = self.model_dump(exclude={"index"}, exclude_none=True) | {"track_total_hits": True}
-        body["_source"] = [
-            name["field"] if isinstance(name, dict) else name for name in self.fields
-        ]
+        body["_source"] = [one["field"] if isinstance(one, dict) else one for one in self.fields]
         with call.source.client(call) as client:
             return Rows(map(_row, _hits(call, client, f"{quote(joined, safe=',*')}/_search", body)))
 

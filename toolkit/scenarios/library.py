@@ -12,28 +12,20 @@ import pandas as pd
 
 from toolkit import charts
 from toolkit.config import blamed_on, choose, expand_env, explain, read_config, validated
-from toolkit.errors import (
-    RunInterrupted,
-    RunStopped,
-    ToolkitError,
-    check_format,
-    unknown,
-    warn,
-    within,
-)
+from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, check_format, warn, within
 from toolkit.files import StrPath
 from toolkit.progress import progress_bar
 from toolkit.scenarios.call import STOPPED, Connector, Context, Rows
 from toolkit.scenarios.functions import TYPES
-from toolkit.scenarios.parameters import Caller
-from toolkit.scenarios.scenario import OUTERVISION, Scenario, ScenarioFile
-from toolkit.scenarios.step import Parameters, PlannedStep, Step
+from toolkit.scenarios.parameters import caller_at
+from toolkit.scenarios.planning import OUTERVISION, Parameters, PlannedStep, Scenario, Step
 from toolkit.waiting import in_thread
 
 FORMAT = 1
 MAX_DEPTH = 8
 KINDS = ("source", "step", "scenario")
 _TICK = 0.25
+_REPORTED = ["data_name", "step_name", "status", "rows", "started", "finished", "seconds", "error"]
 
 
 @dataclass
@@ -67,7 +59,7 @@ class Frames(dict[str, pd.DataFrame]):
 
     def __missing__(self, name: str) -> NoReturn:
         if not (state := self._states.get(name)):
-            raise MissingFrame(str(unknown("data_name", name, self._states)))
+            raise MissingFrame(f"There is no {name!r}. The data names are {list(self._states)}.")
         if state.status == "done":
             raise MissingFrame(f"{name!r} is not kept. Set show: true on it in the scenario.")
         raise MissingFrame(f"There is no {name!r}: its step is {state.status}. {state.error}")
@@ -100,9 +92,7 @@ class Run:
     def steps(self) -> pd.DataFrame:
         """Each step's status, rows, times and error, in the scenario's order."""
         lines = (asdict(state) | {"seconds": state.seconds} for state in self.states.values())
-        columns = ["data_name", "step_name", "status", "rows"]
-        columns += ["started", "finished", "seconds", "error"]
-        return Rows(lines, columns).frame()[columns]
+        return Rows(lines, _REPORTED).frame()[_REPORTED]
 
     @property
     def failure(self) -> str:
@@ -112,7 +102,11 @@ class Run:
         return f"Scenario {self.scenario.name!r} failed.\n{reasons}" if reasons else ""
 
     def raise_for_status(self) -> None:
-        """Raise `RunStopped` if any step failed, as an unattended job should."""
+        """Raise `RunStopped` if any step failed, as an unattended job should.
+
+        Example:
+            library.run("monthly", {"period": "202610"}).raise_for_status()
+        """
         if self.failure:
             raise RunStopped(self.failure, self)
 
@@ -120,7 +114,7 @@ class Run:
         """Start no more calls. It is safe from any thread; calls under way are waited for."""
         self._stopping.set()
 
-    def finish(self, on_change: Callable[["Run"], object] | None = None) -> dict[str, Rows]:
+    def _finish(self, on_change: Callable[["Run"], object] | None = None) -> dict[str, Rows]:
         """Run to the end, and return the rows of every step that is done, shown or not."""
         data: dict[str, Rows] = {}
         running: dict[Future[Rows], str] = {}
@@ -206,9 +200,7 @@ def load(folder: StrPath) -> "Library":
     """
     path = Path(folder).expanduser().resolve()
     if not (path / "steps").is_dir():
-        raise ToolkitError(
-            f"{path} is not a library: it needs the folders sources, steps and scenarios."
-        )
+        raise ToolkitError(f"{path} is not a library of the folders sources, steps and scenarios.")
     return Library(path)
 
 
@@ -243,7 +235,7 @@ class Library:
             with progress_bar(
                 scenario, total=len(run.states), unit="step", disable=bool(on_change), miniters=0
             ) as bar:
-                run.finish(on_change or partial(_show, bar))
+                run._finish(on_change or partial(_show, bar))
         except KeyboardInterrupt:
             raise RunInterrupted(f"Scenario {scenario!r} was interrupted.", run) from None
         if run.failure:
@@ -263,12 +255,12 @@ class Library:
         Example:
             library.run_step("drop_repeats", {"__outervision__": {"cleaned": frame}})
         """
-        found, supplied, context = self.step(step), dict(parameters or {}), self._context(client_ip)
+        supplied, context = dict(parameters or {}), self._context(client_ip)
         try:
             with blamed_on(f"Step {step!r}"):
                 outer = validated(dict[str, Any], supplied.pop(OUTERVISION, {}), OUTERVISION)
                 data = {name: Rows.of(rows) for name, rows in outer.items()}
-                planned = PlannedStep(step, found, supplied, context, data)
+                planned = PlannedStep(step, self._step(step), supplied, context, data)
                 if missing := [name for name in planned.needs if name not in data]:
                     raise ToolkitError(f"It needs {missing[0]!r}. Give its rows in {OUTERVISION}.")
                 return planned.run(data).frame()
@@ -276,7 +268,11 @@ class Library:
             context.stopping.set()
 
     def check(self) -> pd.DataFrame:
-        """Read every file, and run each step that has `test_parameters`. One row a file."""
+        """Read every file, and run each step that has `test_parameters`. One row a file.
+
+        Example:
+            library.check().query("status == 'failed'")
+        """
         files = [(kind, name) for kind in KINDS for name in self._files(kind)]
         with ThreadPoolExecutor() as pool:
             lines = pool.map(lambda file: self._check(*file), files)
@@ -286,12 +282,18 @@ class Library:
         return report
 
     def defaults(self, scenario: str) -> dict[str, Any]:
-        """What to ask a person for, each with its default or None."""
+        """What to ask a person for, each with its default or None.
+
+        Args:
+            scenario: The name of its file, without the ending.
+
+        Example:
+            library.run("monthly", library.defaults("monthly") | {"period": "202610"})
+        """
         fields, caller = self.scenario(scenario).fields, self._context().caller
         return {name: parameter.default_for(caller) for name, parameter in fields.items()}
 
-    def source(self, name: str) -> Connector:
-        """The checked file of that name in `sources`, with each `${NAME}` read."""
+    def _source(self, name: str) -> Connector:
         where, content = self._read("source", name)
         with within(where):
             shape, _ = choose("type", content.get("type"), TYPES)
@@ -300,37 +302,40 @@ class Library:
                     content[key] = expand_env(content[key])
         return validated(shape, content, where)
 
-    def step(self, name: str) -> Step:
-        """The checked file of that name in `steps`."""
+    def _step(self, name: str) -> Step:
         where, content = self._read("step", name)
         return validated(Step, content, where)
 
     def scenario(self, name: str) -> Scenario:
-        """The checked file of that name in `scenarios`, with its steps."""
+        """The checked file of that name in `scenarios`, with its steps.
+
+        Args:
+            name: The name of its file, without the ending.
+
+        Example:
+            library.scenario("monthly").fields
+        """
         where, content = self._read("scenario", name)
-        file = validated(ScenarioFile, content, where)
         with within(where):
-            return Scenario(name, file, self.step)
+            return Scenario(name, content, self._step)
 
     def __repr__(self) -> str:
         listed = (f"  {kind}s: {', '.join(self._files(kind)) or 'none'}" for kind in KINDS)
         return "\n".join([f"Library {self.folder}", *listed])
 
     def _context(self, client_ip: str = "127.0.0.1") -> Context:
-        return Context(self.folder, Caller(datetime.now(UTC), client_ip), self.source, self._nest)
+        return Context(self.folder, caller_at(client_ip), self._source, self._nest)
 
     def _nest(
         self, scenario: str, parameters: Mapping[str, Any], wanted: str, outer: Context
     ) -> Callable[[], Rows]:
         if outer.depth >= MAX_DEPTH:
-            raise ToolkitError(
-                f"Scenarios nest over {MAX_DEPTH} deep. Does {scenario!r} run itself?"
-            )
+            raise ToolkitError(f"Over {MAX_DEPTH} scenarios nest. Does {scenario!r} run itself?")
         run = Run(self.scenario(scenario), parameters, replace(outer, depth=outer.depth + 1))
         choose("result_data_name", wanted, run.states)
 
         def finish() -> Rows:
-            data = run.finish()
+            data = run._finish()
             run.raise_for_status()
             return data[wanted]
 
@@ -355,13 +360,13 @@ class Library:
         line: dict[str, Any] = {"kind": kind, "name": name, "status": "valid", "error": ""}
         try:
             if kind == "source":
-                self.source(name)
+                self._source(name)
             elif kind == "scenario":
                 self.scenario(name).plan(None, self._context())
-            elif (parameters := self.step(name).test_parameters) is not None:
+            elif (parameters := self._step(name).test_parameters) is not None:
                 line |= {"status": "done", "rows": len(self.run_step(name, parameters))}
             else:
-                PlannedStep(name, self.step(name), None, self._context(), ())
+                PlannedStep(name, self._step(name), None, self._context(), ())
         except ToolkitError as error:
             line |= {"status": "failed", "error": explain(error)}
         return line

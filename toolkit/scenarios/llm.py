@@ -15,6 +15,7 @@ from toolkit.config import Number, Section, Whole, validated
 from toolkit.errors import ToolkitError, within
 from toolkit.models import Model
 from toolkit.presets import Preset, Schema, load_preset
+from toolkit.recipe import Cascade, Packing, SemanticCache
 from toolkit.scenarios.call import Call, Connector, Function, Names, Prompts, Rows, listed
 from toolkit.scenarios.parameters import spelled
 
@@ -56,13 +57,16 @@ class Analyze(Function):
     redact: Names | None = None
     language: str | None = None
     max_group_rows: Whole | None = None
+    cascade: Cascade | None = None
+    semantic_cache: SemanticCache | None = None
+    pack: Packing | None = None
     allow_partial: bool = False
     max_usd: Annotated[Number, Field(ge=0)] | None = None
 
     def rehearse(self, call: Call) -> Analysis:
         saved = Analysis.load(call.path(self.analysis)) if self.analysis else None
         preset = self._preset(call) if self.preset or not saved else saved.preset
-        given = self.model_dump(exclude=_NOT_OF_THE_RECIPE, exclude_none=True)
+        given = {key: v for key, v in self if v is not None and key not in _NOT_OF_THE_RECIPE}
         given["preset"] = replace(preset, prompt=_framed([preset.prompt], call.prompts))
         if self.model or not saved:
             given["model"] = call.source.overlaid(self.model)
@@ -139,7 +143,8 @@ class Chat(Function):
         shown = [entry.shown(call) for entry in self.data_for_analysis]
         data = _framed(shown, call.context.prompts.get(None, Prompts()))
         prompt = _framed([data, self.main_prompt], Prompts())
-        reply = chat(call.source.overlaid(self.model), prompt, self.expected_json)
+        model = call.source.overlaid(self.model)
+        reply = chat(model, prompt, self.expected_json, cancel=call.context.stopping)
         return Rows([reply if isinstance(reply, dict) else {"reply": reply}])
 
 

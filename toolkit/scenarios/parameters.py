@@ -3,14 +3,13 @@
 import json
 import reprlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import FiniteFloat, IPvAnyAddress, Json, TypeAdapter, model_validator
+from pydantic import FiniteFloat, IPvAnyAddress, Json, TypeAdapter
 
-from toolkit.config import Section, Whole, choose, validated
+from toolkit.config import Section, Whole, choose
 from toolkit.errors import ToolkitError, within
 
 _TYPES: dict[str, tuple[TypeAdapter[Any], str]] = {
@@ -23,6 +22,12 @@ _TYPES: dict[str, tuple[TypeAdapter[Any], str]] = {
     "list": (TypeAdapter(Json[list[Any]]), 'a list, such as ["a", "b"]'),
     "dict": (TypeAdapter(Json[dict[str, Any]]), 'an object, such as {"a": 1}'),
 }
+# What the special defaults stand for, by type and spelling. All steps of a run share one.
+Caller = Mapping[tuple[str, str], Any]
+
+
+def caller_at(address: str = "127.0.0.1") -> Caller:
+    return {("datetime", "now"): datetime.now(UTC), ("ip_address", "client_ip"): address}
 
 
 def spelled(value: Any, indent: int | None = None) -> str:
@@ -64,14 +69,6 @@ def read_time(value: Any, layout: str) -> datetime:
     return time.replace(tzinfo=UTC) if named_utc else time
 
 
-@dataclass(frozen=True)
-class Caller:
-    """What the special defaults stand for. All steps of a run share one."""
-
-    now: datetime
-    address: str = "127.0.0.1"
-
-
 class Parameter(Section):
     """One entry of `input_parameters`."""
 
@@ -82,20 +79,13 @@ class Parameter(Section):
     max_length: Whole | None = None
     format: str = ""
 
-    @classmethod
-    def parse(cls, name: str, entry: Any) -> Self:
-        parameter = validated(cls, entry, where := f"parameter {name!r}")
-        with within(f"{where}: default"):
-            parameter.default_for(Caller(datetime.now(UTC)))
-        return parameter
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         choose("type", self.type, _TYPES)
         needed = {"string": "max_length", "datetime": "format"}.get(self.type, "type")
         if needed not in self.model_fields_set:
             raise ValueError(f"is a {self.type}, and the key {needed!r} is missing")
-        return self
+        with within("default"):
+            self.default_for(caller_at())
 
     def check(self, value: Any) -> Any:
         """`value`, converted to this type."""
@@ -109,22 +99,8 @@ class Parameter(Section):
         return value
 
     def default_for(self, caller: Caller) -> Any:
-        match self.type, self.default:
-            case _, None:
-                return None
-            case "datetime", "now":
-                return self.check(caller.now)
-            case "ip_address", "client_ip":
-                return self.check(caller.address)
-        return self.check(self.default)
-
-    def resolve(self, supplied: Any, caller: Caller) -> Any:
-        if supplied is not None:
-            return self.check(supplied)
-        if self.required or self.default is None:
-            reason = "It is required" if self.required else "It has no default"
-            raise ToolkitError(f"{reason}. Give it a value.")
-        return self.default_for(caller)
+        default = caller.get((self.type, str(self.default)), self.default)
+        return None if default is None else self.check(default)
 
 
 def resolve(
@@ -136,7 +112,13 @@ def resolve(
     values = {}
     for name, parameter in declared.items():
         with within(f"parameter {name!r}"):
-            values[name] = parameter.resolve(supplied.get(name), caller)
+            if (given := supplied.get(name)) is not None:
+                values[name] = parameter.check(given)
+            elif parameter.required or parameter.default is None:
+                reason = "It is required" if parameter.required else "It has no default"
+                raise ToolkitError(f"{reason}. Give it a value.")
+            else:
+                values[name] = parameter.default_for(caller)
     return values
 
 

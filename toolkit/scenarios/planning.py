@@ -1,8 +1,11 @@
-"""A step as it is written, and as it is planned: with its parameters, ready to run."""
+"""Steps and scenarios as they are written, and as they are planned: checked and ready to run."""
 
+import graphlib
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextvars import copy_context
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,11 +14,12 @@ from pydantic import Field, InstanceOf, field_validator
 
 from toolkit.config import Section, choose, explain, validated
 from toolkit.errors import ToolkitError, unknown, warn, within
-from toolkit.scenarios.call import Call, Context, Function, Prompts, Purse, Row, Rows
+from toolkit.scenarios.call import Call, Context, Function, Names, Prompts, Purse, Row, Rows
 from toolkit.scenarios.functions import TYPES
 from toolkit.scenarios.injection import Value, check_placeholders, fill, fill_pattern, plain
 from toolkit.scenarios.parameters import Parameter, Rule, resolve
 
+OUTERVISION = "__outervision__"
 Parameters = Mapping[str, Any] | None
 _PATTERN_NAMES = [f"__pattern_{name}__" for name in ("value", "column", "as", "data")]
 # Held by the process, so that two runs at once share a source's limit.
@@ -38,10 +42,10 @@ class Step(Section):
 
     @field_validator("input_parameters", mode="before")
     @classmethod
-    def _with_sound_defaults(cls, entries: Any) -> Any:
+    def _named_in_errors(cls, entries: Any) -> Any:
         if not isinstance(entries, dict):
             return entries
-        return {name: Parameter.parse(name, entry) for name, entry in entries.items()}
+        return {key: validated(Parameter, e, f"parameter {key!r}") for key, e in entries.items()}
 
 
 class Target(Section):
@@ -76,8 +80,7 @@ class Apply(Section):
 
     def check(self, rows: Rows) -> None:
         for column in (target.column_name for target in self.target_parameters):
-            if column not in rows.columns:
-                raise unknown(f"column of {self.target_data!r}:", column, rows.columns)
+            choose(f"column of {self.target_data!r}:", column, dict.fromkeys(rows.columns))
             for number, row in enumerate(rows, 1):
                 if column not in row:
                     raise ToolkitError(f"Row {number} of {self.target_data!r} has no {column!r}.")
@@ -97,8 +100,8 @@ class Apply(Section):
         return joined
 
     def _first_of_each(self, rows: Rows) -> Iterable[Row]:
-        for field in set(self.output_unique_fields) - set(rows.columns):
-            raise unknown("field in output_unique_fields:", field, rows.columns)
+        for field in self.output_unique_fields:
+            choose("field in output_unique_fields:", field, dict.fromkeys(rows.columns))
         first: dict[Any, Row] = {}
         for row in rows:
             first.setdefault(_identity(list(map(row.get, self.output_unique_fields))), row)
@@ -132,9 +135,8 @@ class PlannedStep:
         else:
             self.inputs = resolve(declared, supplied, context.caller)
         check_placeholders(step.apply, [*declared, *_PATTERN_NAMES])
-        self.apply = (
-            validated(Apply, fill(step.apply, self.inputs), "apply") if step.apply else None
-        )
+        block = fill(step.apply, self.inputs)
+        self.apply = validated(Apply, block, "apply") if block else None
         cells = {one.name: one.format for one in self.apply.target_parameters} if self.apply else {}
         self.formats = cells | {n: p.format or cells.get(n, "") for n, p in declared.items()}
         for made, rule in step.generate_parameters.items():
@@ -193,7 +195,7 @@ class PlannedStep:
 
     def _run_all(self, queries: list[Function], call: Call, data_name: str) -> list[Rows]:
         pool = ThreadPoolExecutor(self.source.max_threads)
-        futures = [pool.submit(self._run, query, call) for query in queries]
+        futures = [pool.submit(copy_context().run, self._run, query, call) for query in queries]
         for count, future in enumerate(as_completed(futures), 1):
             self.progress = f"{count:,} of {len(queries):,} calls"
             if future.exception():
@@ -203,3 +205,119 @@ class PlannedStep:
             if not future.cancelled() and (error := future.exception()):
                 raise ToolkitError(f"Row {number} of {data_name!r}: {explain(error)}")
         return [future.result() for future in futures]
+
+
+class Entry(Section):
+    """One use of a step."""
+
+    step_name: str
+    data_name: str
+    show: bool = True
+    description: str = ""
+    query_replacement: dict[str, Any] | None = None
+    apply_replacement: dict[str, Any] | None = None
+    generate_parameters_replacement: dict[str, Rule] | None = None
+    default_parameters_replacement: dict[str, Any] = Field(default={})
+
+    def adapt(self, step: Step) -> Step:
+        parameters = dict(step.input_parameters)
+        for name, default in self.default_parameters_replacement.items():
+            changed = dict(choose("parameter", name, parameters)) | {"default": default}
+            parameters[name] = validated(Parameter, changed, f"parameter {name!r}")
+        blocks = {"input_parameters": parameters}
+        for block in ("query", "apply", "generate_parameters"):
+            if (replacement := getattr(self, f"{block}_replacement")) is not None:
+                blocks[block] = replacement
+        return step.model_copy(update=blocks)
+
+
+class ScenarioFile(Section):
+    steps: list[Entry]
+    description: str = ""
+    llm: Prompts = Prompts()
+    conjoined_parameters: dict[str, Names] | None = None
+
+
+class Scenario:
+    """`steps` are by data name, with the scenario's replacements made."""
+
+    def __init__(self, name: str, content: object, find_step: Callable[[str], Step]) -> None:
+        file = validated(ScenarioFile, content, "the scenario")
+        self.name, self.description, self.entries = name, file.description, file.steps
+        self.conjoined, self.prompts = file.conjoined_parameters, file.llm
+        self.steps: dict[str, Step] = {}
+        self.declared: dict[str, Parameter] = {}
+        for index, entry in enumerate(self.entries):
+            with within(f"step {index}"):
+                # SQL would not tell them apart by letter case.
+                if entry.data_name.casefold() in map(str.casefold, self.steps):
+                    raise ToolkitError(f"The data_name {entry.data_name!r} is taken. Rename it.")
+                step = self.steps[entry.data_name] = entry.adapt(find_step(entry.step_name))
+            self.declared |= {f"{index}:{key}": one for key, one in step.input_parameters.items()}
+        self.targets = self.conjoined or {}  # The declared parameters that each bare name sets.
+        self._check_conjoined()
+        for key in self.declared if self.conjoined is None else ():
+            self.targets.setdefault(key.partition(":")[2], []).append(key)
+
+    @property
+    def fields(self) -> dict[str, Parameter]:
+        """What to ask a person for: a name that several steps share is asked for once."""
+        declared, fields = self.declared, {}
+        for name, targets in self.targets.items():
+            kinds = {repr(declared[key].model_dump(exclude={"description"})) for key in targets}
+            if self.conjoined is not None:
+                fields[name] = declared[targets[0]].model_copy(update={"required": True})
+            elif len(kinds) == 1:
+                fields[name] = declared[targets[0]]
+        covered = {key for name in fields for key in self.targets[name]}
+        return fields | {key: declared[key] for key in declared if key not in covered}
+
+    def plan(self, supplied: Parameters, context: Context) -> dict[str, PlannedStep]:
+        """With None for `supplied`, it checks all that does not depend on a parameter."""
+        prompts = {None: self.prompts} | {name: step.llm for name, step in self.steps.items()}
+        context, planned = replace(context, scenario=self.name, prompts=prompts), {}
+        with within(f"Scenario {self.name!r}"):
+            routed = None if supplied is None else self._route(supplied)
+            for index, (name, step) in enumerate(self.steps.items()):
+                with within(f"step {index} ({self.entries[index].step_name})"):
+                    given = routed[index] if routed else None
+                    planned[name] = PlannedStep(name, step, given, context, self.steps)
+                    for needed in planned[name].needs:
+                        if routed or "%(" not in needed:
+                            choose("data_name", needed, self.steps)
+            _refuse_cycles({name: step.needs for name, step in planned.items()})
+        return planned
+
+    def _route(self, supplied: Mapping[str, Any]) -> list[dict[str, Any]]:
+        declared, bare = self.declared, self.targets
+        for key in supplied:
+            if key not in declared and key not in bare and key != OUTERVISION:
+                raise unknown("parameter", key, [*bare, *declared])
+        given = {key: value for key, value in supplied.items() if value is not None}
+        if missing := [name for name in self.conjoined or {} if name not in given]:
+            raise ToolkitError(f"The parameter {missing[0]!r} is required. Give it a value.")
+        shared = {key: given[name] for name in bare if name in given for key in bare[name]}
+        values = shared | given if self.conjoined is None else given | shared
+        return [
+            {name: values.get(f"{index}:{name}") for name in step.input_parameters}
+            for index, step in enumerate(self.steps.values())
+        ]
+
+    def _check_conjoined(self) -> None:
+        owners: dict[str, str] = {}
+        for name, targets in self.targets.items():
+            with within(f"conjoined parameter {name!r}"):
+                if not targets:
+                    raise ToolkitError("It has no targets. List them, as in ['0:shop_id'].")
+                for key in targets:
+                    choose("target", key, self.declared)
+                    if owners.setdefault(key, name) != name:
+                        raise ToolkitError(f"{key!r} is already set by {owners[key]!r}.")
+
+
+def _refuse_cycles(needs: Mapping[str, list[str]]) -> None:
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        cycle = " needs ".join(reversed(error.args[1]))
+        raise ToolkitError(f"Steps wait for each other: {cycle}. Break the cycle.") from None
