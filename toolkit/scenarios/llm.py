@@ -65,6 +65,8 @@ class Analyze(Function):
 
     def rehearse(self, call: Call) -> Analysis:
         saved = Analysis.load(call.path(self.analysis)) if self.analysis else None
+        if not (saved or self.columns):
+            raise ToolkitError("The query needs 'columns', or a saved 'analysis'.")
         preset = self._preset(call) if self.preset or not saved else saved.preset
         given = {key: v for key, v in self if v is not None and key not in _NOT_OF_THE_RECIPE}
         given["preset"] = replace(preset, prompt=_framed([preset.prompt], call.prompts))
@@ -72,7 +74,7 @@ class Analyze(Function):
             given["model"] = call.source.overlaid(self.model)
         elif not saved.model.is_local:  # Rows that were to stay on this computer do.
             given["model"] = call.source.overlaid(saved.model.to_dict())
-        return replace(saved, **given) if saved else Analysis(**{"columns": None} | given)
+        return replace(saved, **given) if saved else Analysis(**given)
 
     def run(self, call: Call) -> Rows:
         if not (table := call.rows()):

@@ -4,7 +4,7 @@ import csv
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
@@ -16,18 +16,8 @@ from toolkit.config import choose, explain, read_config
 from toolkit.errors import ToolkitError, unknown, warn, within
 from toolkit.files import StrPath
 from toolkit.transforms.convert import Converter, parse_dsl
-from toolkit.transforms.records import (
-    IN_FRAME,
-    Failed,
-    Record,
-    SourceFrame,
-    clone,
-    fields,
-    parse_json,
-    show,
-    to_frame,
-)
-from toolkit.transforms.registry import KINDS, Step, on_a_copy, read_options
+from toolkit.transforms.records import Failed, Field, Record, SourceFrame, clone, parse_json, show
+from toolkit.transforms.registry import KINDS, Step, build, on_a_copy
 
 Config = Mapping[str, Any]
 
@@ -60,7 +50,9 @@ class Output:
     def frame(self) -> pd.DataFrame:
         if self._source:
             return self._source.rebuild(self.records, self._origins)
-        return to_frame([{"raw": one} if isinstance(one, str) else one for one in self.records])
+        records = [{"raw": one} if isinstance(one, str) else one for one in self.records]
+        blank = SourceFrame(pd.DataFrame(index=range(len(records))))
+        return blank.rebuild(records, range(len(records)))
 
 
 @dataclass
@@ -96,9 +88,9 @@ def apply(
         transforms = read_config(transforms)
     if isinstance(transforms, Mapping) and transforms.keys() & {"parser", "transforms"}:
         parser, transforms = parser or transforms.get("parser"), transforms.get("transforms") or []
-    links = _load(transforms, allow_scripts, isinstance(data, pd.DataFrame))
-    parse = None if parser is None else _load_parser(parser)
     source = SourceFrame(data) if isinstance(data, pd.DataFrame) else None
+    links = copy_context().run(_load, transforms, allow_scripts, source is not None)
+    parse = None if parser is None else _load_parser(parser)
     items = source.records() if source else _copy(data)
     out = Output(items, [link.stats for link in links], None, source, range(len(items)))
     if items:
@@ -120,11 +112,8 @@ def _load(entries: object, allow_scripts: bool, in_frame: bool) -> list[_Link]:
             'Give the transformers as a list, such as [{"type": "discard", "key": "notes"}], or '
             f'as a config with the list under "transforms", not as {show(entries)}.'
         )
-    token = IN_FRAME.set(in_frame)
-    try:
-        return [_link(number, entry, allow_scripts) for number, entry in enumerate(entries, 1)]
-    finally:
-        IN_FRAME.reset(token)
+    Field.in_frame.set(in_frame)
+    return [_link(number, entry, allow_scripts) for number, entry in enumerate(entries, 1)]
 
 
 def _link(number: int, entry: object, allow_scripts: bool) -> _Link:
@@ -138,22 +127,10 @@ def _link(number: int, entry: object, allow_scripts: bool) -> _Link:
         raise ToolkitError(f"{where} runs a program. If you trust it, pass allow_scripts=True.")
     if "stage" not in kind.options and options.pop("stage", "") not in ("", "after_parser"):
         raise ToolkitError(f"{where} runs only after the parser. Remove its 'stage'.")
-    arguments = read_options(kind.factory, options, where)
-    with _loading(where):
-        if not callable(step := kind.factory(**arguments)):
-            raise ValueError("Its function must return the step to run on each record.")
+    step, arguments = build(kind.factory, options, where)
     on_lines = arguments.get("stage") == "before_parser"
     step = step if kind.builtin else on_a_copy(step)
     return _Link(where, step, on_lines, Stats(name), arguments.get("key", ""))
-
-
-@contextmanager
-def _loading(where: str) -> Iterator[None]:
-    """Begin any complaint about a config with `where`."""
-    try:
-        yield
-    except (ToolkitError, ValueError, OSError) as error:
-        raise ToolkitError(f"{where}: {error}") from error
 
 
 def _copy(data: object) -> list[Any]:
@@ -190,7 +167,7 @@ def _check_stages(links: list[_Link], has_lines: bool, has_parser: bool) -> None
 def _warn_of_typos(link: _Link, records: list[Any]) -> None:
     """To these an absent field is no error, so a mistyped one would keep or drop all unnoticed."""
     names = {str(name) for record in records[:1000] for name in record}
-    for wanted in [] if link.key in names else fields(link.key):
+    for wanted in [] if link.key in names else Field.listed(link.key):
         near = get_close_matches(wanted.key.casefold(), map(str.casefold, names), 1, 0.8)
         if near and not any(map(wanted.find, records)):
             warn(f"{link.where}: {unknown('field', wanted.key, names)}")
@@ -257,16 +234,20 @@ def _parse(name: str, parse: Parser, out: Output) -> None:
 
 def raw_parser() -> Parser:
     """Each line becomes a record with the one field `raw`."""
-    return lambda lines: ((position, {"raw": line}, None) for position, line in _filled(lines))
+    return lambda lines: ((at, {"raw": one}, None) for at, one in enumerate(lines) if one.strip())
 
 
 def json_parser() -> Parser:
     """Each line holds a JSON object, or a list of objects that gives a record each."""
 
     def parse(lines: list[str]) -> Iterator[Parsed]:
-        for position, line in _filled(lines):
+        for position, line in enumerate(lines):
             try:
-                yield from ((position, record, None) for record in _objects(line))
+                value = parse_json(line) if line.strip() else []
+                records = value if isinstance(value, list) else [value]
+                if not all(isinstance(record, dict) for record in records):
+                    raise ValueError(f"{show(line)} is not a JSON object")
+                yield from ((position, record, None) for record in records)
             except ValueError as error:
                 yield position, {"raw": line}, str(error)
 
@@ -291,22 +272,24 @@ def csv_parser(
         raise ValueError(f"{csv_splitter!r} cannot be the csv_splitter. Give one plain character.")
 
     def parse(lines: list[str]) -> Iterator[Parsed]:
-        rows = _csv_rows(lines, csv_splitter or _splitter(lines))
-        columns = schema or _header(rows)
-        for start, end, cells in rows:
+        first, columns = next(filter(str.strip, lines), ""), schema
+        splitter = csv_splitter or ("\t" if "\t" in first else max(",;|", key=first.count))
+        reader = csv.reader((f"{line}\n" for line in lines), delimiter=splitter, strict=True)
+        while (start := reader.line_num) < len(lines):
             try:
-                yield start, _csv_record(columns, cells), None
-            except ValueError as error:
-                yield start, {"raw": "\n".join(lines[start:end])}, str(error)
+                if "".join(cells := next(reader)).strip():
+                    if columns:
+                        yield start, _csv_record(columns, cells), None
+                    columns = columns or _header(cells)
+            except (csv.Error, ValueError) as error:
+                if not columns:
+                    raise ToolkitError(f"Bad csv header line: {error}. Fix its quotes.") from None
+                yield start, {"raw": "\n".join(lines[start : reader.line_num])}, str(error)
 
     return parse
 
 
-PARSERS: dict[str, Callable[..., Parser]] = {
-    "json": json_parser,
-    "csv": csv_parser,
-    "raw": raw_parser,
-}
+PARSERS: dict[str, Any] = {"json": json_parser, "csv": csv_parser, "raw": raw_parser}
 
 
 def _load_parser(config: object) -> tuple[str, Parser]:
@@ -314,44 +297,10 @@ def _load_parser(config: object) -> tuple[str, Parser]:
     options = dict(config) if isinstance(config, Mapping) else {"type": config}
     name = options.pop("type", None)
     options.pop("name", None)
-    factory = choose("parser type", name, PARSERS)
-    arguments = read_options(factory, options, where := f"The {name} parser")
-    with _loading(where):
-        return str(name), factory(**arguments)
+    return str(name), build(choose("parser type", name, PARSERS), options, f"The {name} parser")[0]
 
 
-def _filled(lines: list[str]) -> Iterator[tuple[int, str]]:
-    return ((position, line) for position, line in enumerate(lines) if line.strip())
-
-
-def _objects(line: str) -> list[Record]:
-    value = parse_json(line)
-    objects = value if isinstance(value, list) else [value]
-    if not all(isinstance(one, dict) for one in objects):
-        raise ValueError(f"{show(line)} is not a JSON object")
-    return objects
-
-
-def _splitter(lines: list[str]) -> str:
-    _, first = next(_filled(lines), (0, ""))
-    return "\t" if "\t" in first else max(",;|", key=first.count)
-
-
-def _csv_rows(lines: list[str], splitter: str) -> Iterator[tuple[int, int, list[str] | csv.Error]]:
-    """The span of lines of each row that is not blank, and its cells."""
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=splitter, strict=True)
-    while (start := reader.line_num) < len(lines):
-        try:
-            if "".join(cells := next(reader)).strip():
-                yield start, reader.line_num, cells
-        except csv.Error as error:
-            yield start, reader.line_num, error
-
-
-def _header(rows: Iterator[tuple[int, int, Any]]) -> dict[str, Converter]:
-    _, _, cells = next(rows, (0, 0, []))
-    if isinstance(cells, csv.Error):
-        raise ToolkitError(f"The csv parser cannot read the header line: {cells}. Fix its quotes.")
+def _header(cells: list[str]) -> dict[str, Converter]:
     names = [cell.strip() for cell in cells]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ToolkitError(
@@ -361,9 +310,7 @@ def _header(rows: Iterator[tuple[int, int, Any]]) -> dict[str, Converter]:
     return dict.fromkeys(names, str)
 
 
-def _csv_record(columns: dict[str, Converter], cells: list[str] | csv.Error) -> Record:
-    if isinstance(cells, csv.Error):
-        raise ValueError(str(cells))
+def _csv_record(columns: dict[str, Converter], cells: list[str]) -> Record:
     if len(cells) != len(columns):
         raise ValueError(f"{len(cells)} cells, where the header or schema has {len(columns)}")
     pairs = zip(columns.items(), cells, strict=True)

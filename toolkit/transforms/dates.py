@@ -239,7 +239,10 @@ def read_moment(value: Any, zone: tzinfo | None, layouts: Sequence[Layout] = _DE
     """The moment that `value` stands for. `zone` (None is local) serves if it has none."""
     try:
         if isinstance(value, str):
-            return _from_text(value.strip().replace(",", "."), zone, layouts)
+            for layout in layouts:
+                if moment := layout.parse(value.strip().replace(",", "."), zone):
+                    return moment
+            raise ValueError("no layout fits; `date` takes one as time_layout_before")
         if isinstance(value, date):
             return _from_date(value, zone)
         if type(value) is int and abs(value) < 10**19:
@@ -247,13 +250,6 @@ def read_moment(value: Any, zone: tzinfo | None, layouts: Sequence[Layout] = _DE
         raise ValueError("it is not text, Unix time or a date cell")
     except (ValueError, OverflowError, OSError) as error:
         raise ValueError(f"cannot read {show(value)} as a date: {error}") from error
-
-
-def _from_text(text: str, zone: tzinfo | None, layouts: Sequence[Layout]) -> Moment:
-    for layout in layouts:
-        if moment := layout.parse(text, zone):
-            return moment
-    raise ValueError("no layout fits; `date` takes one as time_layout_before")
 
 
 def _from_date(value: date, zone: tzinfo | None) -> Moment:

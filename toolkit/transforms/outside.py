@@ -2,8 +2,7 @@
 
 import base64
 import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import astuple
 from functools import lru_cache
 from ipaddress import ip_address
@@ -14,7 +13,7 @@ from urllib.parse import unquote_to_bytes
 
 from toolkit.errors import check_number, needs_extra
 from toolkit.transforms.convert import to_text
-from toolkit.transforms.records import Field, Record, fields
+from toolkit.transforms.records import Field, Record
 from toolkit.transforms.registry import Key, Option, Step, transformer
 
 _ALWAYS = ("Country", "Region", "City", "Isp")
@@ -155,15 +154,18 @@ def run_script(
     """Run `interpreter script arguments...` for each record, with no shell, and keep its standard
     output. It needs `allow_scripts=True`.
     """
-    code = _decode(script) if script else _existing(scriptpath)
-    arguments, target, failure = fields(key), Field(new), Field(f"{new}_error")
+    code, file = _decode(script), Path(scriptpath).expanduser().resolve()
+    if not (script or file.is_file()):
+        raise ValueError(f"Give a 'script', or a 'scriptpath' that is a file, not {scriptpath!r}.")
+    arguments, target, failure = Field.listed(key), Field(new), Field(f"{new}_error")
     check_number("The timeout", timeout, least=0.01)
 
     def step(record: Record) -> None:
         values = [argument.text(record)[2] for argument in arguments]
         try:
-            with _as_file(code) as path:
-                output = _run([interprepter, str(path), *values], timeout)
+            with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                (inline := Path(folder, "script")).write_bytes(code)
+                output = _run([interprepter, str(inline if script else file), *values], timeout)
         except ValueError as error:
             failure.write(record, str(error))
             raise
@@ -180,22 +182,6 @@ def _decode(script: str) -> bytes:
             "The 'script' must be percent-encoded and then in URL-safe base64. "
             "For plain text, save it in a file and give 'scriptpath'."
         ) from error
-
-
-def _existing(scriptpath: str) -> Path:
-    if not (path := Path(scriptpath).expanduser().resolve()).is_file():
-        raise ValueError(f"Give a 'script', or a 'scriptpath' that is a file, not {scriptpath!r}.")
-    return path
-
-
-@contextmanager
-def _as_file(code: bytes | Path) -> Iterator[Path]:
-    if isinstance(code, Path):
-        yield code
-        return
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        (path := Path(folder, "script")).write_bytes(code)
-        yield path
 
 
 def _run(command: list[str], timeout: float) -> str:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from copy import deepcopy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,6 @@ MAX_COLUMNS = 16_384  # A worksheet's width.
 MAX_GAPS = 50_000_000
 MAX_NESTING = 100
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
-# Whether the chain that is being loaded will run on a frame.
-IN_FRAME = ContextVar("IN_FRAME", default=False)
-
 SCALARS = frozenset({str, int, float, bool, type(None), pd.Timestamp})
 
 
@@ -46,14 +43,22 @@ class Field:
         holder, name, text = Field("customer.city").text(record)
     """
 
+    # Whether the chain that is being loaded will run on a frame.
+    in_frame = ContextVar("in_frame", default=False)
+
     def __init__(self, key: str) -> None:
         self.key = key
         self._whole = (key,)
         self._pieces = tuple(key.replace(".", " ").split()) or self._whole
         # Whoever asks a frame for "Order date" means a column, not `date` in a new object `Order`.
-        self._is_column = IN_FRAME.get() and " " in key.strip()
+        self._is_column = self.in_frame.get() and " " in key.strip()
         if len(self._pieces) > MAX_NESTING:
             raise ValueError(f"The path {show(key)} is {TOO_DEEP}.")
+
+    @classmethod
+    def listed(cls, keys: str) -> list[Self]:
+        """The paths of a comma-separated list."""
+        return [cls(key.strip()) for key in keys.split(",") if key.strip()]
 
     def path(self, record: Record) -> tuple[str, ...]:
         is_column = self._is_column and not isinstance(record.get(self._pieces[0]), dict)
@@ -86,11 +91,6 @@ class Field:
     def write(self, record: Record, value: Any) -> None:
         """Set the field, making its missing parents."""
         write_at(record, self.path(record), value)
-
-
-def fields(keys: str) -> list[Field]:
-    """The paths of a comma-separated list."""
-    return [Field(key.strip()) for key in keys.split(",") if key.strip()]
 
 
 def write_at(record: Record, path: Sequence[str], value: Any) -> None:
@@ -163,9 +163,7 @@ class SourceFrame:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         if twice := [name for name, n in Counter(map(str, frame.columns)).items() if n > 1]:
-            raise ToolkitError(
-                f"Several columns are named {twice[0]!r}. Rename or drop the extras."
-            )
+            raise ToolkitError(f"Several columns are named {twice[0]!r}. Rename or drop them.")
         self.frame = frame.copy(deep=False)
         self._labels = {str(label): label for label in frame.columns}
         self._values = {str(label): _cells(column) for label, column in frame.items()}
@@ -205,14 +203,6 @@ class SourceFrame:
 def _same(new: Any, old: Any) -> bool:
     # Not ==, since 1 == 1.0 == True. Only what was copied can be the same without being identical.
     return new is old or (isinstance(old, dict | list | tuple | set) and repr(new) == repr(old))
-
-
-def to_frame(records: list[Record]) -> pd.DataFrame:
-    columns = {
-        name: column_of([record.get(name) for record in records], nullable=True)
-        for name in _column_order(records)
-    }
-    return pd.DataFrame(columns, index=range(len(records)))
 
 
 def _cells(column: "pd.Series[Any]") -> list[Any]:

@@ -74,7 +74,11 @@ def transformer(
 
 
 def catalog() -> dict[str, dict[str, Any]]:
-    """Each type's `description`, `options` and `sample` config, by type name."""
+    """Each type's `description`, `options` and `sample` config, by type name.
+
+    Example:
+        toolkit.transforms.catalog()["split"]["sample"]
+    """
     return {
         name: {
             "description": inspect.getdoc(kind.factory) or "",
@@ -144,9 +148,9 @@ def _describe(parameter: inspect.Parameter) -> Record:
     }
 
 
-def read_options(function: Callable[..., Any], config: Mapping[str, Any], where: str) -> Record:
-    """The checked arguments for `function`. Empty text gives way to the alias, then the default."""
-    options, shape = options_of(function), _shape_of(function)
+def build(factory: Any, config: Mapping[str, Any], where: str) -> tuple[Step, Record]:
+    """The step, and its checked options. Empty text gives way to the alias, then the default."""
+    options = options_of(factory)
     known = [*options, *(option["alias"] for option in options.values() if option["alias"])]
     for name in config.keys() - known:
         warn(f"{where}: {unknown('option', name, known)} It is ignored.")
@@ -156,8 +160,14 @@ def read_options(function: Callable[..., Any], config: Mapping[str, Any], where:
         for written in (option["alias"], name)
         if written in config and (config[written] != "" or option["may_be_empty"])
     }
-    validated(shape, given, where)
-    return {name: given.get(name, option["default"]) for name, option in options.items()}
+    validated(_shape_of(factory), given, where)
+    arguments = {name: given.get(name, option["default"]) for name, option in options.items()}
+    try:
+        if not callable(step := factory(**arguments)):
+            raise ValueError("Its function must return the step to run on each record.")
+    except (ToolkitError, ValueError, OSError) as error:
+        raise ToolkitError(f"{where}: {error}") from error
+    return step, arguments
 
 
 @cache

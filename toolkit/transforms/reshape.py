@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import count
 from typing import Annotated, Any
 
-from toolkit.transforms.records import Failed, Field, Record, add, clone, fields, show, write_at
+from toolkit.transforms.records import Failed, Field, Record, add, clone, show, write_at
 from toolkit.transforms.registry import Key, Option, Stage, Step, transformer
 
 Keys = Annotated[str, "Paths, separated by commas. For lines, the text to look for."]
@@ -16,7 +16,7 @@ def discard(key: Keys, stage: Stage = "after_parser") -> Step:
     """Delete fields, if they are there. Before the parser, drop the lines that contain `key`."""
     if stage == "before_parser":
         return lambda line: [] if key in line else None
-    listed, whole = fields(key), [Field(key)]
+    listed, whole = Field.listed(key), [Field(key)]
 
     def step(record: Record) -> None:
         for field in whole if key in record else listed:
@@ -33,7 +33,7 @@ def pick(key: Keys, stage: Stage = "after_parser") -> Step:
     """
     if stage == "before_parser":
         return lambda line: None if key in line else []
-    listed, whole = fields(key), [Field(key)]
+    listed, whole = Field.listed(key), [Field(key)]
 
     def step(record: Record) -> list[Record]:
         picked: Record = {}
