@@ -5,6 +5,7 @@ This module imports the extra `local`, so import it only when there is something
 
 import json
 from contextlib import closing
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,8 @@ from toolkit.progress import progress_bar
 _Quant = gguf.GGMLQuantizationType
 _FLOATS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 # For each architecture: the steps of its published pre-tokenizer, and llama.cpp's name for them.
-_PRE_TOKENIZERS = {
-    "llama": (["Digits", "ByteLevel"], "smollm"),
-    "smollm3": (["Split", "ByteLevel"], "smaug-bpe"),
-}
+_STEPS = {"llama": ["Digits", "ByteLevel"], "smollm3": ["Split", "ByteLevel"]}
+_PRE_TOKENIZER = {"llama": "smollm", "smollm3": "smaug-bpe"}
 # SmolLM3's own template holds today's date, which no cache key covers, and starts thinking
 # wherever a prompt holds "/think". This one has the layout that it was trained on, without either.
 _WITHOUT_THINKING = (
@@ -42,19 +41,17 @@ def check_supported(folder: Path, repository: str) -> None:
     """Refuse, from its small files alone, a model that `convert` would turn into nonsense."""
     config, tokenizer = _read(folder / "config.json"), _read(folder / "tokenizer.json")
     steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
-    known_steps, _ = _PRE_TOKENIZERS.get(config.get("model_type", ""), (None, None))
-    if not known_steps:
-        cause = f"its architecture is {config.get('model_type')!r}"
+    if (architecture := config.get("model_type")) not in _STEPS:
+        cause = f"its architecture is {architecture!r}"
     elif any(config.get(key) for key in ("rope_scaling", "attention_bias", "quantization_config")):
         cause = "it is another variant of the Llama architecture"
-    elif [step["type"] for step in steps] != known_steps or "rope_theta" not in config:
+    elif [step["type"] for step in steps] != _STEPS[architecture] or "rope_theta" not in config:
         cause = "its tokenizer or settings are of another kind"
     else:
         return
     raise ToolkitError(
         f"Cannot run {repository}: Rowsight converts only models built like SmolLM2 or SmolLM3, "
-        f"and {cause}. Name a GGUF build of it instead: local:<hub id of the GGUF files> or "
-        "local:<file.gguf>."
+        f"and {cause}. Name a GGUF build of it instead: local:<hub id> or local:<file.gguf>."
     )
 
 
@@ -62,24 +59,24 @@ def convert(folder: Path, target: Path, bits: int = 8) -> None:
     """Write the model in `folder` to `target`, holding one tensor in memory at a time."""
     config = _read(folder / "config.json")
     tensors = _tensors(folder, config["num_hidden_layers"])
-    # The table of tokens also gives the output, and suffers most from rounding.
-    quants = dict.fromkeys(tensors, _Quant[f"Q{bits}_0"]) | {"token_embd.weight": _Quant.Q8_0}
+    rounded = _Quant[f"Q{bits}_0"]
+    quants = {name: rounded if len(t.shape) > 1 else _Quant.F32 for name, t in tensors.items()}
+    quants["token_embd.weight"] = _Quant.Q8_0  # it gives the output too, so rounding hurts most
     architecture = config["model_type"]
     with atomic_write(target) as draft, closing(gguf.GGUFWriter(draft, architecture)) as writer:
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_Q{bits}_0"])
         _add_settings(writer, config)
         _add_tokenizer(writer, folder, config)
         for name, tensor in tensors.items():
-            _announce(writer, name, tensor.shape, quants[name])
+            shape = gguf.quant_shape_to_byte_shape(tensor.shape, quants[name])
+            writer.add_tensor_info(name, shape, np.dtype(np.uint8), prod(shape), quants[name])
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         with progress_bar("Converting the model (once)", total=len(tensors), unit="tensor") as bar:
             for name, tensor in tensors.items():
                 weights = _in_llama_order(name, _as_floats(tensor), config)
-                writer.write_tensor_data(
-                    gguf.quantize(weights, quants[name]) if weights.ndim > 1 else weights
-                )
+                writer.write_tensor_data(gguf.quantize(weights, quants[name]))
                 bar.update()
 
 
@@ -120,21 +117,13 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]
         kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
         tokens[added["id"]], kinds[added["id"]] = added["content"], kind
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(_PRE_TOKENIZERS[config["model_type"]][1])
+    writer.add_tokenizer_pre(_PRE_TOKENIZER[config["model_type"]])
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
     special = gguf.SpecialVocab(folder, load_merges=True)
     if config["model_type"] == "smollm3":
         special.chat_template = _WITHOUT_THINKING
     special.add_to_gguf(writer, quiet=True)
-
-
-def _announce(writer: gguf.GGUFWriter, name: str, shape: tuple[int, ...], quant: _Quant) -> None:
-    if len(shape) == 1:
-        writer.add_tensor_info(name, shape, np.dtype(np.float32), 4 * shape[0])
-    else:
-        rows, width = gguf.quant_shape_to_byte_shape(shape, quant)
-        writer.add_tensor_info(name, (rows, width), np.dtype(np.uint8), rows * width, quant)
 
 
 def _as_floats(tensor: LocalTensor) -> NDArray[np.float32]:
