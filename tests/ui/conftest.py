@@ -3,24 +3,31 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.ui.lab import User, serve
+from tests.ui.lab import PATIENCE, User, serve
 from toolkit import cli
+
+TIDY = """import shutil, toolkit
+for job in toolkit.analysis.running_jobs():
+    job.cancel()
+    job.wait()
+shutil.rmtree(toolkit.files.home() / "workbench", ignore_errors=True)"""
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory, unavailable):
+def laptop(tmp_path_factory, unavailable):
+    """One JupyterLab, page and kernel for all the tests: each takes seconds to start."""
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         unavailable("no chromium on the PATH")
     cli.init(folder := tmp_path_factory.mktemp("lab"))
-    with serve(folder) as (address, token), sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium), folder, address, token
+    with serve(folder) as place, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
+        page.set_default_timeout(PATIENCE)
+        page.on("dialog", lambda dialog: dialog.accept())
+        yield User(page, folder, *place)
 
 
 @pytest.fixture
-def user(lab):
-    browser, *place = lab
-    with browser.new_context(viewport={"width": 1280, "height": 1000}) as context:
-        context.set_default_timeout(60_000)
-        user = User(context.new_page(), *place)
-        yield user
-        user.page.evaluate("window.jupyterapp.serviceManager.sessions.shutdownAll()")
+def user(laptop):
+    laptop.python(TIDY)
+    return laptop

@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import secrets
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import nbformat
+import pandas as pd
 import psutil
 from playwright.sync_api import expect
 
@@ -21,7 +24,18 @@ SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false"},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
 }
-expect.set_options(timeout=60_000)
+PATIENCE = 30_000  # milliseconds
+expect.set_options(timeout=PATIENCE)
+
+
+def reviews(count):
+    """Texts that no other test has, since all share one cache and one store of checks."""
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::test_")[2][:20]
+    return pd.DataFrame({"text": [f"Review {number} of {test}" for number in range(count)]})
+
+
+def sheet(path, name="results"):
+    return pd.read_excel(path, sheet_name=name, engine="openpyxl")
 
 
 def _listens(port):
@@ -53,60 +67,133 @@ def serve(folder):
 
 
 class User:
-    def __init__(self, page, folder, address, token):
-        self.page, self.folder, self._address, self._token = page, folder, address, token
-        self.panel = page.locator(".jp-OutputArea .rs").first
+    """One notebook with one cell, which each test fills and runs."""
 
-    def open(self, *cells):
-        """Run the shipped workbench notebook, or one with these cells."""
-        book = nbformat.read(self.folder / "notebooks/workbench.ipynb", as_version=4)
-        book.cells = [nbformat.v4.new_code_cell(cell) for cell in cells] or book.cells
-        self.notebook = self.folder / "notebooks" / f"{secrets.token_hex(4)}.ipynb"
+    def __init__(self, page, folder, address, token):
+        self.page, self.folder = page, folder
+        self.panel = page.locator(".jp-OutputArea .rs").first
+        self.notebook = folder / "notebooks" / f"{secrets.token_hex(4)}.ipynb"
+        book = nbformat.read(folder / "notebooks/workbench.ipynb", as_version=4)
+        book.cells = [cell for cell in book.cells if cell.cell_type == "code"]
+        self.shipped = book.cells[0].source
         nbformat.write(book, self.notebook)
-        path = f"notebooks/{self.notebook.name}"
-        self.page.goto(f"{self._address}lab/tree/{path}?token={self._token}&reset")
-        self.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
-        )
+        page.goto(f"{address}lab/tree/notebooks/{self.notebook.name}?token={token}")
+        self.wait_for_kernel()
+
+    def wait_for_kernel(self):
+        context = "window.jupyterapp?.shell.currentWidget?.sessionContext"
+        self.page.wait_for_function(f"{context}?.kernelDisplayStatus == 'idle'", timeout=200_000)
+
+    def run(self, code=None):
+        """Run the shipped cell, or this code in its place."""
+        cell = "window.jupyterapp.shell.currentWidget.content.model.cells.get(0)"
+        self.command("notebook:clear-all-cell-outputs")
+        self.page.evaluate(f"code => {cell}.sharedModel.setSource(code)", code or self.shipped)
         self.command("notebook:run-all-cells")
         expect(self.panel).to_be_visible()
+
+    def open(self, table):
+        """A new workbench on this file, or on this frame as a CSV file."""
+        path = table if isinstance(table, Path) else self.folder / f"{secrets.token_hex(4)}.csv"
+        if path is not table:
+            table.to_csv(path, index=False)
+        self.run(f"import toolkit\nbench = toolkit.workbench({str(path)!r})\nbench")
+        self.sees("distinct")
+        return path
+
+    def python(self, code):
+        """Run code in the kernel, beside the cell."""
+        reply = self.page.evaluate(
+            """code => window.jupyterapp.shell.currentWidget.sessionContext.session.kernel
+                .requestExecute({code}).done.then((reply) => reply.content)""",
+            code,
+        )
+        assert reply["status"] == "ok", reply["evalue"]
 
     def command(self, name, arguments=None):
         run = "([name, args]) => window.jupyterapp.commands.execute(name, args).then(() => null)"
         self.page.evaluate(run, [name, arguments or {}])
 
+    def restart(self):
+        self.page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        self.wait_for_kernel()
+
+    def come_back(self):
+        """From another program."""
+        self.page.evaluate("window.dispatchEvent(new Event('focus'))")
+
+    def code(self):
+        return self.panel.locator(".rs-python").inner_text()
+
+    def key_to(self, name, key, text=""):
+        """Tab on to the control that starts with this name, then press a key and type."""
+        called = """() => { const it = document.activeElement;
+            return it.matches("[role=tab], .rs [tabindex]") ? [] :
+              [it.ariaLabel, it.labels?.[0]?.innerText, it.placeholder, it.innerText]; }"""
+        for _ in range(200):
+            if any((words or "").strip().startswith(name) for words in self.page.evaluate(called)):
+                self.page.keyboard.press(key)
+                return self.page.keyboard.type(text)
+            self.page.keyboard.press("Tab")
+            self.page.wait_for_timeout(15)
+        raise AssertionError(f"Tab does not reach {name}")
+
     def tab(self, title):
         self.panel.get_by_role("tab", name=title).click()
 
+    def button(self, words):
+        return self.panel.locator("button:visible", has_text=words).first
+
     def click(self, words):
-        self.panel.locator("button:visible", has_text=words).first.click()
+        self.button(words).click()
 
     def box(self, title):
-        titled = self.page.get_by_text(title, exact=True)
-        return self.panel.locator(".rs-field:visible", has=titled).locator(
-            "input, select, textarea"
-        )
+        return self.panel.get_by_label(title, exact=True).filter(visible=True)
 
-    def tick(self, column, role):
-        line = self.panel.locator(".rs-column", has=self.page.get_by_text(column, exact=True))
-        line.locator(f".rs-{role} input").check()
-        return line
+    def enter(self, title, text):
+        self.box(title).fill(text)
+        self.box(title).press("Enter")
+
+    def choose(self, title, words):
+        """Jupyter writes a menu's spaces as no-break ones."""
+        option = self.box(title).locator("option", has_text=re.compile(words.replace(" ", r"\s")))
+        self.box(title).select_option(index=option.first.evaluate("option => option.index"))
+
+    def tick(self, column, role="Send to model"):
+        self.box(f"{role}: {column}").check()
 
     def sees(self, words):
         expect(self.panel.get_by_text(words).filter(visible=True).first).to_be_visible()
 
-    def upload(self, path):
-        self.panel.locator("input[type=file]").set_input_files(path)
+    def no_longer_sees(self, words):
+        expect(self.panel.get_by_text(words).filter(visible=True)).to_have_count(0)
 
-    def choose_endpoint(self, provider):
+    def upload(self, path):
+        self.panel.locator("button:visible + input[type=file]").set_input_files(path)
+
+    def choose_endpoint(self, provider, model="gpt-4.1-mini"):
         self.tab("Model")
         self.click("An endpoint")
         self.box("Address").fill(provider.url)
         self.sees(provider.url.split("/")[2])
         self.box("API key").fill(KEY)
-        self.click("List models")
-        self.box("On offer").select_option("gpt-4.1-mini")
-        expect(self.box("Model")).to_have_value("gpt-4.1-mini")
+        self.box("Model").and_(self.page.locator("input")).fill(model)
+
+    def prepare(self, table, provider, *, keep=(), preset=None, model="gpt-4.1-mini"):
+        """All the way to the estimate, sending the column `text`."""
+        path = self.open(table)
+        self.tab("Columns")
+        self.tick("text")
+        for column in keep:
+            self.tick(column, "Keep in report")
+        if preset:
+            self.tab("Question")
+            self.choose("Preset", f"^{preset}$")
+        self.choose_endpoint(provider, model)
+        self.box("Most calls at once").fill("2")
+        self.tab("Run")
+        self.sees("Requests to make")
+        return path
 
     def download(self, words):
         with self.page.expect_download() as event:

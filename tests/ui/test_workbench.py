@@ -16,6 +16,8 @@ import toolkit
 from tests.echo import until
 from tests.provider import KEY, error
 from toolkit.ui import ColumnPicker, QuestionEditor, Report, Reviewer
+from toolkit.ui.controls import Screen
+from toolkit.ui.wording import in_panel_words
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -24,8 +26,9 @@ def words(widget):
     """The text that a widget shows."""
     if widget.layout.display == "none" or "rs-hidden" in widget._dom_classes:
         return ""
-    if isinstance(widget, widgets.HTML):
-        return html.unescape(re.sub("<[^>]*>", "", widget.value))
+    if isinstance(widget, widgets.HTML | Screen):
+        markup = widget.html if isinstance(widget, Screen) else widget.value
+        return html.unescape(re.sub("<[^>]*>", "", markup))
     return "\n".join(map(words, getattr(widget, "children", ())))
 
 
@@ -37,8 +40,8 @@ def enter(bench, title):
     bench.tabs.selected_index = bench.tabs.titles.index(title)
 
 
-def tick(picker, column, role="send"):
-    next(line for line in picker.lines if line.column == column).ticks[role].value = True
+def tick(picker, column, role="send", ticked=True):
+    picker.lines.act("tick", column, role, ticked)
 
 
 @pytest.fixture
@@ -53,29 +56,29 @@ def bench_of(ambient):
     return make
 
 
-def finish(bench, control):
+def finish(bench, *action):
     before = bench.result
-    control.click()
+    bench.run.buttons.act(*action)
     until(lambda: bench.result is not before)
     return bench.result
 
 
 def test_a_trial_is_not_paid_for_again(bench_of, ambient):
     bench = bench_of()
-    assert len(finish(bench, bench.run.trial).frame) == 5
+    assert len(finish(bench, "trial").frame) == 5
     sees(bench.run, "5 are in the cache")
-    assert finish(bench, bench.run.start).usage.cache_hits == 5
+    assert finish(bench, "start").usage.cache_hits == 5
     assert bench.analysis == toolkit.Analysis("sentiment", "text", "text", model=bench.model.model)
 
 
 def test_failures_are_shown_and_the_choices_kept(bench_of, ambient):
     bench = bench_of()
-    bench.run.budget.value = "lots"
-    bench.run.start.click()
-    sees(bench.run, "The budget must be a number")
-    bench.run.budget.value = "1"
+    bench.run.limit.value = "lots"
+    bench.run.buttons.act("start")
+    sees(bench.run, "“Budget, in US dollars” must be a number")
+    bench.run.limit.value = "1"
     ambient.script = lambda request: error(401, f"Incorrect key {KEY}")
-    finish(bench, bench.run.start)
+    finish(bench, "start")
     sees(bench.run, "The API key was refused")
     assert KEY not in words(bench)
     bench.data.path.value = "absent.csv"
@@ -88,7 +91,7 @@ def test_the_header_row_can_be_changed(project):
     (project / "t.csv").write_text("Export\nid;text\n1;good\n2;bad\n")
     bench = toolkit.workbench("t.csv")
     sees(bench.data, "2 distinct")
-    assert bench.data.header.value == "2"
+    assert bench.data.header.placeholder == "found: 2"
     bench.data.header.value = "3"
     until(lambda: bench.table is not None and list(bench.table) == ["1", "good"])
 
@@ -96,11 +99,11 @@ def test_the_header_row_can_be_changed(project):
 def test_the_code_shown_repeats_the_run(bench_of, ambient, project):
     (project / "t.csv").write_text("Export\nid;text\n1;good\n2;it's bad\nSource: the shop\n")
     bench = bench_of("t.csv")
-    bench.question.prompt.value = 'Say "how" it\'s felt.\n\n{row_json}'
-    result = finish(bench, bench.run.start)
+    bench.question.form.act("edit", "prompt", 'Say "how" it\'s felt.\n\n{row_json}')
+    result = finish(bench, "start")
     enter(bench, "Show as code")
     python, shell = map(
-        html.unescape, re.findall("rs-copy [^>]*>(.*?)</", bench.code._code.value, re.S)
+        html.unescape, re.findall("rs-copy [^>]*>(.*?)</", bench.code.notice.value, re.S)
     )
     with pytest.warns(toolkit.ToolkitWarning, match="Left out"):
         exec(python, variables := {})
@@ -114,8 +117,8 @@ def test_the_code_for_a_frame_in_hand_reads_no_file_and_keeps_the_budget(bench_o
     table = toolkit.read_table("data/reviews.xlsx")
     table["text"] = "edited"
     bench = bench_of(table)
-    bench.run.budget.value = "1"
-    bench.report.load(toolkit.open_run(finish(bench, bench.run.start).run_id))
+    bench.run.limit.value = "1"
+    bench.report.load(toolkit.open_run(finish(bench, "start").run_id))
     enter(bench, "Show as code")
     assert "reviews.xlsx" not in words(bench.code)
     assert "max_usd=1" in words(bench.code)
@@ -124,42 +127,33 @@ def test_the_code_for_a_frame_in_hand_reads_no_file_and_keeps_the_budget(bench_o
 def test_the_footer_tells_of_the_run_under_way_and_changes_do_not_resume(bench_of, ambient):
     bench, ambient.latency = bench_of(), 0.3
     tick(bench.columns, "store")
-    bench.run.start.click()
-    until(lambda: bench.run.active)
-    bench.run.pause.click()
-    next(line for line in bench.columns.lines if line.column == "store").ticks["send"].value = False
+    bench.run.buttons.act("start")
+    until(lambda: bench.run.state == "running")
+    bench.run.buttons.act("signal", "pause")
+    tick(bench.columns, "store", ticked=False)
     sees(bench, "Sends “store”, “text”")
-    bench.run.resume.click()
+    bench.run.buttons.act("signal", "resume")
     sees(bench.run, "The choices have changed")
     assert bench.run.job.progress.state == "paused"
-    finish(bench, bench.run.cancel)
+    finish(bench, "signal", "cancel")
     sees(bench, "Sends “text” to")
-
-
-def test_the_encoding_can_be_given(project):
-    (project / "t.csv").write_bytes("id;text\n1;ok\n2;Да\n".encode("cp1251"))
-    bench = toolkit.workbench("t.csv")
-    sees(bench.data, "2 distinct")
-    bench.data.encoding.value = "cp1251"
-    sees(bench.data, "Да")
 
 
 def test_a_cascade_and_a_semantic_cache_can_be_chosen(bench_of):
     bench = bench_of()
-    bench.run.savings.way.value = "a cascade"
+    bench.run.saving.value = "a cascade"
     sees(bench.run, "all enums or booleans")
     bench.question.load("sentiment_only")
-    bench.run.savings.level.value = "90"
-    assert "answered_by" in finish(bench, bench.run.start).frame
+    bench.run.level.value = "90"
+    assert "answered_by" in finish(bench, "start").frame
     assert bench.result.analysis.cascade == toolkit.Cascade(agreement=0.9)
-    bench.run.savings.way.value = "similar rows"
+    bench.run.saving.value = "similar rows"
     assert bench.analysis.semantic_cache == toolkit.SemanticCache(threshold=0.9)
 
 
 def test_a_key_does_not_follow_to_another_address(bench_of):
     model = bench_of().model
-    with model.notice.acting():
-        model.key.receive({"key": "typed-key"}, [])
+    model.key._handle(None, {"key": "typed-key"}, [])
     assert model.model.api_key == "typed-key"
     model.address.value = "http://localhost:1/v1"
     assert model.model.key() is None
@@ -180,23 +174,22 @@ def test_two_hundred_columns_are_paged_and_searched():
 @pytest.mark.parametrize("name", toolkit.list_presets())
 def test_a_preset_comes_through_the_form_unchanged(name):
     editor = QuestionEditor(name)
-    editor.fields.switch.click()
-    editor.fields.switch.click()
+    editor.form.act("switch")
+    editor.form.act("switch")
     assert editor.preset == toolkit.load_preset(name)
 
 
 def test_fields_are_edited_checked_at_once_and_saved():
     editor = QuestionEditor("sentiment_only")
-    editor.fields.add.click()
+    editor.form.act("add")
     sees(editor, "Give every answer field a name")
-    line = editor.fields.lines[-1]
-    line.name.value, line.kind.value = "stars", "integer"
-    line.low.value, line.high.value = "5", "1"
+    for edit in {"name": "stars", "spec": "integer", "low": "5", "high": "1"}.items():
+        editor.form.act("edit_field", 1, *edit)
     sees(editor, "min (5) is above max (1)")
-    line.high.value = "9"
-    editor.fields.lines[0].remove.click()
-    editor.name.value = "mine"
-    editor.save.click()
+    editor.form.act("edit_field", 1, "high", "9")
+    editor.form.act("remove", 0)
+    editor.form.act("name", "mine")
+    editor.form.act("save", False)
     stars = {"type": "integer", "min": 5, "max": 9}
     assert toolkit.load_preset("mine").expected_json == {"stars": stars}
 
@@ -213,8 +206,10 @@ def test_a_past_run_is_reopened_broken_down_and_filtered(result):
     report.runs.index = 1
     sees(report, f"{result.counts['done']} of 40")
     until(lambda: len(report.rows.answer.options) > 1)
-    report.segments.first.value = "date:month"
-    sees(report, "Small: under 30 answers")
+    report.by.value = "date:month"
+    report.view.act("choose", "breakdown")
+    sees(report, "September 2026")
+    report.view.act("choose", "rows")
     report.rows.answer.value = ("sentiment_label", "negative")
     sees(report, f"of {result.shares('sentiment_label').loc['negative', 'count']}")
 
@@ -223,10 +218,46 @@ def test_a_correction_is_scored_and_two_runs_are_compared(result):
     other = toolkit.Analysis("sentiment", "text", model="mock").run("data/reviews.xlsx")
     reviewer = Reviewer(result, size=5)
     reviewer.answer.value = "sentiment_label"
-    until(lambda: getattr(reviewer.card, "review", None) and len(reviewer.card.review.values) == 3)
+    until(lambda: not reviewer.notice.errand.wanted)
     sees(reviewer, "0 of 5 checked")
-    next(b for b in reviewer.card.choices if "rs-suggested" not in b._dom_classes).click()
+    review = reviewer.review
+    reviewer.card.act("record", 0, next(v for v in review.values if v != review.item(0).answer))
     sees(reviewer, ": 0.0% right")
     until(lambda: len(reviewer.rival.options) == 2)
     reviewer.rival.value = other.run_id
     sees(reviewer, "the two agree on")
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        (
+            "Raise max_usd, or give prices=(1, 2).",
+            "Raise “Budget”, or give “Price in” and “Price out”.",
+        ),
+        ("Set toolkit.Model(max_tokens=...).", "Set “Longest answer”."),
+        ("No column 'max_usd'. The sheet is empty.", "No column 'max_usd'. The sheet is empty."),
+    ],
+)
+def test_messages_name_controls(message, shown):
+    assert in_panel_words(message) == shown
+
+
+def test_choices_of_format_1_are_restored_and_others_left_alone(project):
+    folder = toolkit.files.home() / "workbench"
+    folder.mkdir(parents=True)
+    saved = Path(__file__).with_name("choices_format_1.json").read_text(encoding="utf-8")
+    (folder / "ours.json").write_text(saved.replace("PROJECT", json.dumps(str(project))[1:-1]))
+    others = {"damaged": saved[:99], "later": '{"format": 2}', "elsewhere": saved}
+    for name, text in others.items():
+        (folder / f"{name}.json").write_text(text)
+    bench = toolkit.workbench()
+    assert words(bench.offer).count("reviews.xlsx") == 1
+    bench.offer.act("restore", 0)
+    sees(bench.data, "distinct")
+    preset = toolkit.Codebook({"late": "Slow parcels", "rude": ""}).preset(several=True)
+    model = toolkit.Model("mock", "http://localhost:1/v1", timeout=9, prices=(1, 2))
+    settings = {"model": model, "redact": "text", "pack": toolkit.Packing(agreement=0.9)}
+    assert bench.analysis == toolkit.Analysis(preset, "text", ["store", "text"], **settings)
+    assert (bench.run.order.options, bench.run.budget.left_for(model)) == ({"sample": 20}, 1.5)
+    assert {name: (folder / f"{name}.json").read_text() for name in others} == others

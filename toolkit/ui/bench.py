@@ -1,161 +1,296 @@
-"""The steps, joined into one panel."""
+"""The steps, joined into one panel, whose choices are saved as they are made."""
 
+import json
+import secrets
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import ipywidgets as widgets
 import pandas as pd
+import pydantic
 
-from toolkit.analysis import Analysis, Result
-from toolkit.asking.plan import source_of
+import toolkit
+from toolkit.analysis import Analysis, Result, running_jobs
+from toolkit.asking import source_of
+from toolkit.codebook import Codebook
+from toolkit.config import read_config, validated
 from toolkit.errors import ToolkitError
-from toolkit.files import StrPath
+from toolkit.files import StrPath, atomic_write, home, project
 from toolkit.models import Model
-from toolkit.ui import markup
+from toolkit.recipe import MATCHER
 from toolkit.ui.code import CodeView, Repeat
 from toolkit.ui.columns import ColumnPicker
-from toolkit.ui.controls import button, row, show, stack, styled
+from toolkit.ui.controls import Screen, button, number, row, show, stack, styled
 from toolkit.ui.data import DataPicker
 from toolkit.ui.model import ModelPicker
+from toolkit.ui.pane import Choices, Listener, Notice, Pane
 from toolkit.ui.question import PromptPreview, QuestionEditor
 from toolkit.ui.report import Report
 from toolkit.ui.review import Reviewer
-from toolkit.ui.run import RunPanel
-from toolkit.ui.step import Step
+from toolkit.ui.run import Order, RunPane
+
+_MOST_SAVED = 20
+_latest: list["Workbench"] = []
+
+
+class SavedChoices(pydantic.BaseModel):
+    """A file in the store's folder `workbench`. Each panel writes its own."""
+
+    format: Literal[1]
+    project: str
+    saved: datetime
+    steps: dict[str, Choices]
 
 
 def workbench(table: pd.DataFrame | StrPath | None = None) -> "Workbench":
-    """The whole job in one panel, from a spreadsheet to a report. `table` is a frame or a path."""
-    return Workbench(table)
+    """The whole job in one panel, from a spreadsheet to a brief.
+
+    While a run is under way, calling it again shows that run's panel.
+
+    Args:
+        table: A DataFrame or the path of a file to start with. Without it, the panel asks for one.
+
+    Example:
+        bench = toolkit.workbench("data/reviews.xlsx")
+        bench
+    """
+    given = _latest[0].given if _latest and _latest[0].run.active else ...
+    same = table.equals(given) if isinstance(table, pd.DataFrame) else str(table) == str(given)
+    if not same:
+        _latest[:] = [Workbench(table)]
+    return _latest[0]
 
 
-class Workbench(Step):
-    """`analysis` is the recipe as chosen so far, and `result` that of the run in the report."""
+class Workbench(Pane):
+    """All the steps. `analysis` is the recipe as chosen so far, and `result` that in the report.
+
+    Args:
+        table: A DataFrame or the path of a file to start with.
+
+    Example:
+        bench = toolkit.ui.Workbench("data/reviews.xlsx")
+    """
 
     def __init__(self, table: pd.DataFrame | StrPath | None = None) -> None:
         super().__init__()
-        self.data, self.columns = DataPicker(), ColumnPicker()
-        self.question, self.preview = QuestionEditor(), PromptPreview()
-        self.model, self.run = ModelPicker(), RunPanel(lambda: (self.analysis, self._table()))
-        self.report, self.reviewer, self.code = Report(), Reviewer(), CodeView()
-        self._steps: dict[str, tuple[widgets.Widget, Callable[[], object] | None]] = {
-            "Data": (self.data, None),
-            "Columns": (self.columns, None),
+        self.data, self.columns, self.model = DataPicker(table), ColumnPicker(), ModelPicker()
+        self.question, self.preview = QuestionEditor(finder=self._finder), PromptPreview()
+        self.run, self.report = RunPane(self._order, partial(self._go, "Report")), Report()
+        self.reviewer, self.code = Reviewer(), CodeView(self._repeats)
+        self._steps: dict[str, tuple[widgets.Widget, Listener]] = {
+            "Data": (self.data, str),
+            "Columns": (self.columns, str),
             "Question": (stack(self.question, self.preview), self._preview),
-            "Model": (self.model, None),
+            "Model": (self.model, str),
             "Run": (self.run, self.run.refresh),
             "Report": (self.report, self._report_so_far),
             "Check": (self.reviewer, lambda: self.reviewer.load(self.result)),
-            "Show as code": (self.code, self._show_code),
+            "Show as code": (self.code, self.code.refresh),
         }
-        pages = [page for page, _ in self._steps.values()]
-        self.tabs = widgets.Tab(pages, titles=list(self._steps))
-        self._privacy, self.next = widgets.HTML(), button("", "arrow-right", "end next")
-        self._lay_out(self.tabs, self.notice, row(self._privacy, self.next, style="middle footer"))
-        styled(self, "bench")
-        self.tabs.observe(lambda _: self._enter(), "selected_index")
-        self.on(
-            self.next, lambda: setattr(self.tabs, "selected_index", self.tabs.selected_index + 1)
-        )
-        self.data.on_change(lambda: self.columns.load(self.data.table))
-        self.run.on_change(lambda: self.report.load(self.run.result))
-        self.run.on_change(self._show_privacy)
-        self.question.on_change(self._preview)
-        self.columns.on_change(self._enter)
-        self.model.on_change(self._enter)
-        self.data.load(table)
+        names = ("data", "columns", "question", "model", "run", "report")
+        self._panes: dict[str, Pane] = {name: getattr(self, name) for name in names}
+        self.given: Any = table
+        self._reported: Result | None = None
+        self._file = home() / "workbench" / f"{secrets.token_hex(8)}.json"
+        self._offers = _saved_here()
+        self.tabs = widgets.Tab([page for page, _ in self._steps.values()], titles=[*self._steps])
+        self._privacy, self.next = Notice(), button("", "arrow-right", "end next")
+        self.offer = styled(Screen(self.notice, pick=self._offer, restore=self._take_up), "banner")
+        footer = row(self._privacy, self.next, style="middle footer")
+        styled(self, "bench")._lay_out(self.offer, self.tabs, styled(self.notice, "banner"), footer)
+        with self.notice.acting():
+            self._written = self.choices()
+            self._join()
 
     @property
     def table(self) -> pd.DataFrame | None:
+        """The table under Data, once it has been read."""
         return self.data.table
 
     @property
     def analysis(self) -> Analysis:
         """An incomplete choice raises `ToolkitError`, which says what is missing."""
-        self._analysis(Model("any"))
-        return self.run.savings.applied_to(self._analysis(self.model.model))
+        return self.run.order.analysis
 
     @property
     def result(self) -> Result | None:
+        """The run in the report."""
         return self.report.result
 
-    def _table(self) -> pd.DataFrame:
-        if self.data.table is None:
-            raise ToolkitError("Choose a table first, under Data.")
-        if not len(self.data.table):
-            raise ToolkitError("The table has no rows. Choose another, under Data.")
-        return self.data.table
+    def choices(self) -> Choices:
+        return {name: pane.choices() for name, pane in self._panes.items()}
 
-    def _analysis(self, model: Model) -> Analysis:
-        self._table()
-        picked, question = self.columns, self.question
-        if not picked.columns:
+    def catch_up(self) -> None:
+        for pane in self._panes.values():
+            pane.catch_up()
+
+    def _join(self) -> None:
+        self.tabs.observe(lambda _: self._arrive(), "selected_index")
+        self._on(self.next, lambda: self._go(self.next.description))
+        self.data.on_change(lambda: self.columns.load(self.table))
+        self.columns.on_change(self._enter)
+        self.question.on_change(self._preview)
+        self.model.on_change(self._enter)
+        self.run.on_change(self._follow_run)
+        self.report.on_change(self._size_codes)
+        for pane in self._panes.values():
+            pane.on_change(self._save)
+        self.columns.load(self.table)
+        self._offer(0)
+        for job in running_jobs()[-1:]:
+            self.run.follow(None, job)
+            self._go("Run")
+
+    def _go(self, title: str) -> None:
+        self.tabs.selected_index = list(self._steps).index(title)
+
+    def _source(self) -> Any:
+        self.data.catch_up()
+        if self.table is None or not len(self.table):
+            raise ToolkitError("There are no rows yet. Choose a table, or let it load, under Data.")
+        if not self.columns.columns:
             raise ToolkitError("Tick a column to send first, under Columns.")
-        return Analysis(
-            question.preset,
-            picked.columns,
-            picked.passthrough,
-            picked.group_by,
-            question.language,
-            model,
-            redact=picked.redact,
-        )
+        return self.data.source
+
+    def _order(self, model: Model | None = None) -> Order:
+        source, picked, preset = self._source(), self.columns, self.question.preset
+        model = model or self.model.model
+        if picked.group_by and model.name == MATCHER:
+            raise ToolkitError("The matcher reads single rows. Choose another model, or no groups.")
+        settings = (picked.columns, picked.passthrough, picked.group_by, self.question.language)
+        return Order(Analysis(preset, *settings, model, redact=picked.redact), source, {})
+
+    def _finder(self, by_model: bool) -> Callable[..., Codebook]:
+        self._source()
+        model, budget = self.model.model if by_model else Model(MATCHER), self.run.budget
+        given = (self.table, self.columns.columns, model)
+        settings = {"max_usd": budget.left_for(model), "redact": self.columns.redact}
+
+        def find(**more: Any) -> Codebook:
+            book: Codebook = toolkit.discover(*given, **settings, **more)
+            with self.notice.acting():
+                budget.book(object(), book.usage and book.usage.cost_usd)
+            return book
+
+        return find
+
+    def _arrive(self) -> None:
+        with self.notice.acting():
+            self.catch_up()
+            self._enter()
 
     def _enter(self) -> None:
         """Bring the open step up to date. The others wait until they are opened."""
-        with self.notice.acting():
-            titles, at = list(self._steps), self.tabs.selected_index
-            self._show_privacy()
-            self.next.description = "".join(titles[at + 1 : at + 2])
-            show(self.next, self.next.description)
-            if refresh := self._steps[titles[at]][1]:
-                refresh()
+        title, *later = list(self._steps)[self.tabs.selected_index :]
+        self.next.description = "".join(later[:1])
+        show(later, self.next)
+        self._show_privacy()
+        self._steps[title][1]()
 
     def _preview(self) -> None:
-        try:
-            self.preview.load(self._analysis(Model("any")), self._table())
-        except ToolkitError as error:
-            ready = self.columns.columns and self.table is not None and len(self.table)
-            self.preview.clear("Mend the question first." if ready else str(error))
+        previewed = False
+        with suppress(ToolkitError):
+            if self.model.place.value != MATCHER and self.table is not None:
+                self.preview.load(self._order(Model("any")).analysis, self.table)
+                previewed = True
+        show(previewed, self.preview)
+
+    def _follow_run(self) -> None:
+        self._show_privacy()
+        if self.run.result is not self._reported:
+            self._reported = self.run.result
+            self.report.load(self.run.result)
 
     def _report_so_far(self) -> None:
         if self.run.job and self.run.active:
             self.report.fetch(self.run.job.snapshot)
         else:
             self.report.recount()
+        show(self._ours() and not self._is_current(), self.report.outdated)
 
-    def _show_code(self) -> None:
-        by = self.report.segments.by
-        if result := self.result:
-            about = result.about
-            options = (about.source.get("limit"), about.max_usd, about.batch, by)
-            self.code.load(Repeat(result.analysis, about.source, *options), "the run in the report")
-            return
-        try:
-            order = self.run.order
-        except ToolkitError as error:
-            self.code.load(None, str(error))
-        else:
-            options = (order.limit, order.max_usd, order.batch, by)
-            self.code.load(Repeat(order.analysis, source_of(order.table), *options), "your choices")
+    def _ours(self) -> bool:
+        return bool(self.run.ran and self.result and self.result is self.run.result)
+
+    def _is_current(self) -> bool:
+        with suppress(ToolkitError):
+            return self.run.order.repeats(self.run.chosen_then)
+        return False
+
+    def _size_codes(self) -> None:
+        if self.result and self.report.sizes and self._asks_the_codes(self.result.analysis):
+            self.question.codes.take_sizes(self.report.sizes)
+
+    def _asks_the_codes(self, analysis: Analysis) -> bool:
+        return bool(self.question.codes.book) and self.question.codes.preset == analysis.preset
+
+    def _repeat(self, analysis: Any, source: Any, options: Choices, *, counted: bool) -> Repeat:
+        codes = self.question.codes if self._asks_the_codes(analysis) else None
+        given = {name: value for name, value in options.items() if value}
+        return Repeat(analysis, source, given, self.report.settings if counted else {}, codes)
+
+    def _repeats(self) -> dict[str, Repeat]:
+        repeats = {}
+        if self.result:
+            about = self.result.about
+            options = {name: about.source.get(name) for name in ("limit", "sample", "seed")}
+            options |= {"max_usd": about.max_usd, "batch": about.batch}
+            ran = self._repeat(self.result.analysis, about.source, options, counted=True)
+            repeats["the run in the report"] = ran
+        with suppress(*[ToolkitError] * len(repeats)):
+            order, counted = self.run.order, self._ours() and self._is_current()
+            usd = None if order.analysis.model.is_local else number(self.run.limit)
+            parts = (order.analysis, source_of(order.table), order.options | {"max_usd": usd})
+            chosen = {"your choices": self._repeat(*parts, counted=counted)}
+            return chosen | repeats if self._ours() else repeats | chosen
+        return repeats
 
     def _show_privacy(self) -> None:
         """While a run is under way, it is that run that sends, whatever is ticked since."""
-        if self.run.active and self.run.ran:
-            ran = self.run.ran.analysis
-            where = "local" if ran.model.is_local else urlsplit(ran.model.address).netloc
-            self._privacy.value = _privacy_html(ran, where)
-        else:
-            self._privacy.value = _privacy_html(self.columns, self.model.destination)
+        picked: Any = self.columns
+        where = self.model.destination
+        if self.run.active and self.run.job:
+            picked = self.run.job.plan.recipe
+            where = "local" if picked.model.is_local else urlsplit(picked.model.address).netloc
+        self._privacy.draw("setup.privacy", picked.columns, picked.redact, where)
+
+    def _save(self) -> None:
+        if (steps := self.choices()) != self._written:
+            saved = {"format": 1, "project": project(), "saved": datetime.now(), "steps": steps}
+            with self.notice.acting(), atomic_write(self._file) as draft:
+                draft.write_text(json.dumps(saved, default=str), "ascii")
+                self._written = steps
+
+    def _offer(self, place: int | str | None) -> None:
+        offers = [] if place is None else [saved for _, saved in self._offers]
+        self.offer.draw("parts.saved_choices", offers, int(place or 0))
+
+    def _take_up(self, place: int) -> None:
+        self._offer(None)
+        file, saved = self._offers[place]
+        for name, pane in self._panes.items():
+            with pane.notice.acting():
+                pane.restore(saved.steps[name])
+        self._file.unlink(missing_ok=True)
+        self._file = file
+        self._save()
+        self._enter()
+        if self.model.place.value == "endpoint":
+            self.notice.say("Restored, but for any API key: type it again under Model.", "success")
 
 
-def _privacy_html(picked: Analysis | ColumnPicker, destination: str | None) -> str:
-    masked = picked.redact
-    sent = markup.names([f"“{n}”{' redacted' * (n in masked)}" for n in picked.columns])
-    if not sent:
-        return markup.text("Nothing is sent: no column is ticked yet.", "privacy")
-    if destination == "local":
-        words = f"Nothing leaves this machine: the embedded model reads {sent}."
-        return markup.text(words, "privacy private")
-    where = destination or "the model that you choose"
-    return markup.text(f"Sends {sent} to {where}. No other column is sent.", "privacy sending")
+def _saved_here() -> list[tuple[Path, SavedChoices]]:
+    """This project's saved choices, newest first. Those past the limit are removed."""
+    found = []
+    for file in (home() / "workbench").glob("*.json"):
+        with suppress(ToolkitError):  # damaged, or of a later version: left as it is
+            found.append((file, validated(SavedChoices, read_config(file), file.name)))
+    here = [pair for pair in found if pair[1].project == str(project())]
+    here.sort(key=lambda pair: pair[1].saved, reverse=True)
+    for file, _ in here[_MOST_SAVED:]:
+        file.unlink(missing_ok=True)
+    return here[:_MOST_SAVED]

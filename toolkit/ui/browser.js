@@ -1,9 +1,124 @@
-// The browser's half of the controls in browser.py.
+// The browser's half of the controls in pane.py and controls.py.
 
 const PIECE_BYTES = 1 << 20;
 const PATIENCE_MS = 15000;
+const LOOK_MS = 1500;
+const FOCUSABLE = "button:enabled, select:enabled, input:enabled, textarea:enabled";
 
 const newId = () => Math.random().toString(36).slice(2);
+const visible = (element) => element.isConnected && element.getClientRects().length > 0;
+
+function Keeper(model, el) {
+  const ending = new AbortController();
+  let looking;
+
+  function listen(type, handle) {
+    const within = (event) => {
+      const root = el.parentElement;
+      if (root?.contains(event.target) && !root.parentElement.closest(".rs")) handle(event, root);
+    };
+    document.addEventListener(type, within, { capture: true, signal: ending.signal });
+  }
+
+  // Files change while the user is away. Asking on a timer would keep a hub from idling.
+  function look() {
+    if (looking || !el.parentElement || el.parentElement.parentElement?.closest(".rs")) return;
+    looking = setTimeout(() => (looking = null), LOOK_MS);
+    model.send({});
+  }
+
+  // A control that vanishes would hand the focus, and the next key, to the notebook.
+  function rescueFocus({ target }, root) {
+    const around = [];
+    for (let part = target; root.contains(part); part = part.parentElement) around.push(part);
+    setTimeout(() => {
+      if (document.activeElement !== document.body || (visible(target) && !target.disabled)) return;
+      const near = around.flatMap((part) => [...part.querySelectorAll(FOCUSABLE)]).filter(visible);
+      (near.find((control) => control.closest(".rs-first")) ?? near[0] ?? root).focus();
+    }, 80);
+  }
+
+  listen("keydown", (event, root) => {
+    const saving = (event.ctrlKey || event.metaKey) && event.key === "s";
+    root.toggleAttribute("data-lm-suppress-shortcuts", !saving);
+    if (event.repeat && event.key === "Enter" && event.target.closest("button")) {
+      event.preventDefault();
+    }
+    look();
+  });
+  listen("mousedown", (_, root) => (root.tabIndex = -1));
+  listen("click", (event) => {
+    const button = event.target.closest("button");
+    if (event.detail > 1 && button && !button.closest(".rs-pager")) event.stopPropagation();
+  });
+  listen("focusout", rescueFocus);
+  listen("pointermove", look);
+  window.addEventListener("focus", look, { signal: ending.signal });
+  return () => ending.abort();
+}
+
+// Patch in place, so that the focus, the scroll and what is being typed all stay.
+function morph(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+  wanted.forEach((node, at) => {
+    const there = old.childNodes[at];
+    if (!there) old.append(node);
+    else if (there.nodeName !== node.nodeName) there.replaceWith(node);
+    else if (node.nodeType !== Node.ELEMENT_NODE) there.nodeValue = node.nodeValue;
+    else patch(there, node);
+  });
+}
+
+function patch(there, node) {
+  const { value, checked } = node;
+  for (const { name } of [...there.attributes]) {
+    if (!node.hasAttribute(name)) there.removeAttribute(name);
+  }
+  for (const { name, value } of node.attributes) {
+    if (there.getAttribute(name) !== value) there.setAttribute(name, value);
+  }
+  morph(there, node);
+  if (there.matches("[type=checkbox]")) there.checked = checked;
+  else if (there.matches("select, :is(input, textarea):not(:focus)")) there.value = value;
+}
+
+function Screen(model, el) {
+  let awaited;
+
+  function draw() {
+    if (awaited && awaited !== model.get("seen")) return;
+    const fresh = document.createElement("template");
+    fresh.innerHTML = model.get("html");
+    awaited = null;
+    morph(el, fresh.content);
+  }
+
+  function send(control, ...value) {
+    awaited = newId();
+    model.send({ id: awaited, act: control.dataset.act, value });
+    setTimeout((id) => id === awaited && ((awaited = null), draw()), PATIENCE_MS, awaited);
+  }
+
+  const typed = (box) => (box.type === "checkbox" ? box.checked : box.value);
+  el.onclick = ({ target }) => {
+    const button = target.closest("button[data-act]");
+    if (button) send(button);
+  };
+  el.oninput = ({ target }) => target.matches("[data-live]") && send(target, typed(target));
+  el.onchange = ({ target }) => {
+    if (target.matches("[data-act]:not([data-live])")) send(target, typed(target));
+  };
+  el.onsubmit = (event) => {
+    event.preventDefault();
+    send(event.target, event.target.querySelector("input").value);
+    event.target.reset();
+  };
+  el.classList.add("rs-screen");
+  model.on("change:html", draw);
+  model.on("change:seen", draw);
+  draw();
+}
 
 function button(model, el, icon) {
   const element = document.createElement("button");
@@ -19,17 +134,16 @@ function button(model, el, icon) {
 
 function Secret(model, el) {
   const input = document.createElement("input");
-  Object.assign(input, { type: "password", autocomplete: "new-password", ariaLabel: "API key" });
-  const hint = () => {
-    input.placeholder = model.get("held") ? "Held in memory" : model.get("description");
-  };
+  const label = document.createElement("label");
+  Object.assign(input, { id: newId(), type: "password", autocomplete: "new-password" });
+  Object.assign(label, { htmlFor: input.id, className: "widget-label", textContent: "API key" });
+  const hint = () => (input.placeholder = model.get("description"));
   input.oninput = () => model.send({ key: input.value });
   model.on("msg:custom", () => (input.value = ""));
-  model.on("change:held", hint);
   model.on("change:description", hint);
   hint();
   el.classList.add("widget-text");
-  el.append(input);
+  el.append(label, input);
 }
 
 function Upload(model, el) {
@@ -47,7 +161,7 @@ function Upload(model, el) {
     words.data = `Uploading ${Math.floor((100 * offset) / (file.size || 1))}%`;
     clearTimeout(timer);
     timer = setTimeout(() => (words.data = "Waiting for the kernel…"), PATIENCE_MS);
-    const message = { id, name: file.name, size: file.size, offset };
+    const message = { id, name: file.name, size: file.size, at: offset };
     try {
       const piece = await file.slice(offset, offset + PIECE_BYTES).arrayBuffer();
       model.send(message, undefined, [piece]);
@@ -89,6 +203,6 @@ function Download(model, el) {
 
 export default {
   render({ model, el }) {
-    ({ Secret, Upload, Download })[model.get("kind")](model, el);
+    return { Keeper, Screen, Secret, Upload, Download }[model.get("kind")](model, el);
   },
 };

@@ -1,153 +1,130 @@
-"""The last step: the Python and the papermill command that repeat a run."""
+"""The last step: the Python and the papermill command that repeat what the panel did."""
 
 import json
 import os
 import pprint
 import shlex
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
-
-import ipywidgets as widgets
 
 from toolkit.analysis import Analysis
 from toolkit.errors import ToolkitError
 from toolkit.files import bundled, project, shown
 from toolkit.models import Model
 from toolkit.presets import Preset, load_preset
-from toolkit.ui import markup
-from toolkit.ui.step import Step
-
-_KEY_VARIABLE = "MODEL_API_KEY"
+from toolkit.results import Wording
+from toolkit.ui.codes import CodebookEditor
+from toolkit.ui.controls import Menu, output_path, show
+from toolkit.ui.pane import Pane
+from toolkit.ui.wording import templates
 
 
 @dataclass(frozen=True)
 class Repeat:
-    """`source` has the `options` that read its file, unless the table was a frame in hand."""
+    """A run, with the `options` of `Analysis.run` and the `counting` settings of its findings.
+
+    `source` has the `options` that read its file, unless the table was a frame in hand. There are
+    `codes` only if they made the preset.
+    """
 
     analysis: Analysis
     source: dict[str, Any]
-    limit: int | None = None
-    max_usd: float | None = None
-    batch: bool = False
-    by: list[Any] = field(default_factory=list)
+    options: dict[str, Any]
+    counting: dict[str, Any]
+    codes: CodebookEditor | None
 
     @property
-    def needs_key(self) -> bool:
-        return bool(self.analysis.model.api_key)
+    def key_variable(self) -> str | None:
+        """A saved run does not know if it had a key, and any endpoint but the usual one may."""
+        model = self.analysis.model
+        return (
+            "MODEL_API_KEY" if model.api_key or not (model.is_local or model.is_ambient) else None
+        )
 
     @property
-    def _path(self) -> str | None:
-        return self.source["path"] if "options" in self.source else None
+    def has_findings(self) -> bool:
+        preset = self.analysis.preset
+        return any(Wording.of(preset, name).codes for name in preset.schema.columns)
 
     @property
-    def _options(self) -> dict[str, Any]:
-        return {"limit": self.limit, "max_usd": self.max_usd, "batch": self.batch or None}
+    def path(self) -> Path | None:
+        return Path(self.source["path"]) if "options" in self.source else None
 
     def python(self) -> str:
-        settings = {"preset": ""} | _changed_settings(
-            self.analysis, Analysis("sentiment", "?", model="?")
-        )
-        settings |= {"preset": _preset(self.analysis.preset), "model": self._model()}
-        where = _given(**self.source.get("options", {}))
-        path = self._path
-        read = _call("toolkit.read_table", repr(path), *where) if path else "...  # your DataFrame"
-        arguments = "".join(f"    {name}={_indented(code)},\n" for name, code in settings.items())
-        run = _call("analysis.run", "table", *_given(**self._options))
-        export = _call("result.to_excel", "'answers.xlsx'", *_given(by=self.by or None))
-        return (
-            f"{'import os' + chr(10) if self.needs_key else ''}import toolkit\n\ntable = {read}\n"
-            f"analysis = toolkit.Analysis(\n{arguments})\nresult = {run}\n{export}"
+        """A codebook is read from a file, so that the edits made here are repeated too."""
+        analysis, book = self.analysis, self.codes and self.codes.book
+        book_file = _named_after(list(book or ()), "codebook", ".xlsx")
+        if book and not book_file.exists():
+            book.save(book_file)
+        usual = Analysis(analysis.preset, "?", model=analysis.model)
+        return templates.get_template("repeat.py.jinja").render(
+            it=self,
+            model=_changed_settings(analysis.model, Model(analysis.model.name)),
+            preset=_preset(analysis.preset),
+            settings=_changed_settings(analysis, usual),
+            book_file=book_file,
         )
 
-    def papermill(self, saved: Path) -> str:
+    def papermill(self) -> str:
         """To be run in the project's folder. -r keeps text as text, where -p would guess."""
-        path, notebook = self._path, project() / "notebooks" / "batch.ipynb"
+        notebook = project() / "notebooks" / "batch.ipynb"
         notebook = notebook if notebook.exists() else bundled("notebooks") / notebook.name
-        texts = {
-            "input": shown(Path(path)) if path else "YOUR_TABLE.xlsx",
-            "analysis": shown(saved),
-            "api_key_env": _KEY_VARIABLE if self.needs_key else None,
-            "output": "output/answers.xlsx",
-        }
-        settings = texts | self.source.get("options", {}) | self._options
+        saved = self.analysis.save(_named_after(self.analysis.to_dict(), "analysis", ".json"))
+        settings = {"input": shown(self.path) if self.path else "YOUR_TABLE.xlsx"}
+        settings |= {"analysis": shown(saved), "output": "output/answers.xlsx"}
+        if self.has_findings:
+            settings |= {"brief": "output/brief.html", **self.counting}
+        more = self.source.get("options", {}) | self.options | {"api_key_env": self.key_variable}
         words = ["papermill", shown(notebook), "output/batch.ipynb"]
-        for name, value in settings.items():
-            flag = "-r" if isinstance(value, str) else "-p"
-            words += [] if value is None else [flag, name, str(value)]
-        words += ["-y", json.dumps({"by": self.by}, ensure_ascii=False)] if self.by else []
+        for name, value in (settings | more).items():
+            if isinstance(value, list | dict):
+                words += ["-y", json.dumps({name: value}, ensure_ascii=False, default=str)]
+            elif value is not None:
+                words += ["-r" if isinstance(value, str) else "-p", name, str(value)]
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
-    def _model(self) -> str:
-        model = self.analysis.model
-        settings = _changed_settings(model, Model(model.name))
-        settings |= {"api_key": f"os.environ[{_KEY_VARIABLE!r}]"} if self.needs_key else {}
-        given = [f"{name}={code}" for name, code in settings.items()]
-        return _call("toolkit.Model", repr(model.name), *given) if given else repr(model.name)
 
+class CodeView(Pane):
+    """`repeats` gives what can be shown, by its title and the most current first."""
 
-class CodeView(Step):
-    def __init__(self) -> None:
+    def __init__(self, repeats: Callable[[], dict[str, Repeat]]) -> None:
         super().__init__()
-        self._code = widgets.HTML()
-        self._lay_out(self.notice, self._code)
+        self._repeats = repeats
+        self.subject = self._on(Menu("Code that repeats", style="broad"), self._draw)
+        self._lay_out(self.subject, self.notice)
 
-    def load(self, repeat: Repeat | None, subject: str = "") -> None:
+    def refresh(self) -> None:
         with self.notice.acting():
-            self._code.value = ""
-            self.notice.say("" if repeat else subject, "empty")
-            if repeat:
-                self._code.value = _html(repeat, subject)
+            show(False, self.subject)
+            self.subject.options = list(self._repeats().items())
+            self.subject.index = 0
+            show(self.subject.options[1:], self.subject)
+            self._draw()
+
+    def _draw(self) -> None:
+        self.notice.draw("run.code", self.subject.value)
 
 
-def _html(repeat: Repeat, subject: str) -> str:
-    digest = sha256(ascii(repeat.analysis.to_dict()).encode("ascii")).hexdigest()[:8]
-    saved = repeat.analysis.save(project() / "output" / f"analysis-{digest}.json")
-    key = f" Put your key in the environment variable {_KEY_VARIABLE}." if repeat.needs_key else ""
-    return markup.box(
-        "stack",
-        markup.text(
-            f"In the next cell, bench.result and bench.analysis are yours to use.{key}", "muted"
-        ),
-        markup.text(f"Python that repeats {subject}", "title"),
-        markup.text(repeat.python(), "pre copy python"),
-        markup.text("The same with papermill, in a terminal at the project's folder", "title"),
-        markup.text(repeat.papermill(saved), "pre copy shell"),
-        markup.text("A click selects the whole block.", "muted"),
-    )
+def _named_after(content: object, kind: str, suffix: str) -> Path:
+    return output_path(f"{kind}-{sha256(ascii(content).encode('ascii')).hexdigest()[:8]}", suffix)
 
 
 def _changed_settings(chosen: Any, usual: Any) -> dict[str, str]:
     """The code for each setting that differs from the usual one. A key is no such setting."""
     names = [setting.name for setting in fields(chosen) if setting.repr]
-    changed = [name for name in names if getattr(chosen, name) != getattr(usual, name)]
-    return {name: _literal(getattr(chosen, name)) for name in changed}
+    changed = {n: getattr(chosen, n) for n in names if getattr(chosen, n) != getattr(usual, n)}
+    return {n: f"toolkit.{v!r}" if is_dataclass(v) else repr(v) for n, v in changed.items()}
 
 
-def _literal(value: Any) -> str:
-    return f"toolkit.{value!r}" if is_dataclass(value) else repr(value)
-
-
-def _preset(preset: Preset) -> str:
+def _preset(preset: Preset) -> dict[str, str] | None:
+    """The code for each part of a preset, unless its name is enough."""
     with suppress(ToolkitError):
         if load_preset(preset.name) == preset:
-            return repr(preset.name)
-    names = ["name", "prompt", "expected_json", *(["for_groups"] if preset.for_groups else [])]
-    code_of = {name: pprint.pformat(getattr(preset, name), sort_dicts=False) for name in names}
-    arguments = "".join(f"    {name}={_indented(code)},\n" for name, code in code_of.items())
-    return f"toolkit.Preset(\n{arguments})"
-
-
-def _given(**settings: Any) -> list[str]:
-    return [f"{name}={value!r}" for name, value in settings.items() if value is not None]
-
-
-def _call(function: str, *arguments: str) -> str:
-    return f"{function}({', '.join(arguments)})"
-
-
-def _indented(code: str) -> str:
-    return code.replace("\n", "\n    ")
+            return None
+    given = {name: value for name, value in preset.to_dict().items() if value and name != "format"}
+    return {name: pprint.pformat(value, sort_dicts=False) for name, value in given.items()}

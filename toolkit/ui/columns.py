@@ -1,150 +1,138 @@
 """Step 2: which columns are sent, masked, kept and grouped by."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import partial
-from statistics import median_low
+from typing import Any
 
-import ipywidgets as widgets
 import pandas as pd
 
 from toolkit.tables import describe_columns, segment
-from toolkit.ui import markup
-from toolkit.ui.controls import Pager, Segments, button, label, row, show, stack, styled, tick
-from toolkit.ui.step import Notice, Step, Task
-
-_PAGE = 10
-_ROLES = {"send": "Send to model", "redact": "Redact", "keep": "Keep in report"}
-_REDACTION = (
-    "Redact masks e-mail addresses, phone numbers, card numbers and IBANs before sending. "
-    "It does not catch names or postal addresses."
-)
+from toolkit.ui.controls import BadDates, Menu, Pager, Screen, box, button, row, show, stack
+from toolkit.ui.data import questions_of
+from toolkit.ui.pane import Choices, Notice, Pane
+from toolkit.ui.wording import NOTHING, column_options, render
 
 
-class _Line(widgets.HBox):
-    """One column's row. A page of them is reused, as Jupyter drops a flood of new widgets."""
+class ColumnPicker(Pane):
+    """Gives `columns`, `redact`, `passthrough` and `group_by`, as `Analysis` takes them.
 
-    def __init__(self) -> None:
-        self.column: Hashable = None
-        self.name, self.sample = widgets.HTML(), widgets.HTML()
-        self.ticks = {role: styled(tick(title), role) for role, title in _ROLES.items()}
-        super().__init__([self.name, self.sample, *self.ticks.values()])
-        styled(self, "line column")
+    Args:
+        table: The DataFrame whose columns are offered.
 
+    Example:
+        picker = toolkit.ui.ColumnPicker(toolkit.read_table("data/reviews.xlsx"))
+    """
 
-class ColumnPicker(Step):
-    """Gives `columns`, `redact`, `passthrough` and `group_by`, as `Analysis` takes them."""
+    _SAVED = ("group", "subgroup", "bad_dates")
 
     def __init__(self, table: pd.DataFrame | None = None) -> None:
         super().__init__()
         self._table = pd.DataFrame()
         self._samples: dict[Hashable, str] = {}
-        self._ticked: dict[str, set[Hashable]] = {role: set() for role in _ROLES}
-        self.search = styled(widgets.Text(placeholder="Find a column"), "search")
-        self.keep_all, self.keep_none = button("Keep all"), button("Keep only those sent")
-        self.lines = [_Line() for _ in range(_PAGE)]
-        self.groups = Segments(self.notice, "One answer for each group of", self._regroup)
-        self._pager = Pager(self.notice, _PAGE, self._draw)
-        self._sizes = Notice()
-        self._sizing = Task(self._sizes)
-        titles = (label(title, "label") for title in ("Column", "Sample", *_ROLES.values()))
-        self._view = stack(
-            row(self.search, self.keep_all, self.keep_none, self._pager),
-            widgets.VBox([styled(widgets.HBox([*titles]), "line column head"), *self.lines]),
-            label(_REDACTION),
-            self.groups,
-            self._sizes,
+        self._ticked: dict[str, set[str]] = {"send": set(), "redact": set(), "keep": set()}
+        on = self._on
+        self.search = on(box("Find a column", "its name or its question"), self._draw)
+        self.keep_all = on(button("Keep all"), lambda: self._keep(*self._samples))
+        self.keep_sent = on(button("Keep only those sent"), lambda: self._keep(*self.columns))
+        self.lines, self._pager = (
+            Screen(self.notice, tick=self._tick),
+            Pager(self.notice, 10, self._draw),
         )
+        self.group = on(Menu("One answer for each group of", style="broad"), self._regroup)
+        self.subgroup = on(Menu("and by"), self._regroup)
+        self._sizes, self._keeps = Notice(), Notice()
+        self.bad_dates = BadDates(self._sizes, self._regroup)
+        top = row(self.search, self.keep_all, self.keep_sent, self._pager)
+        groups = (row(self.group, self.subgroup), self.bad_dates, self._sizes, self._keeps)
+        self._view = stack(top, self.lines, *groups)
         self._lay_out(self.notice, self._view)
-        for line in self.lines:
-            for role, box in line.ticks.items():
-                self.on(box, partial(self._tick, line, role))
-        self.on(self.search, self._draw)
-        self.on(self.keep_all, lambda: self._keep(set(self._samples)))
-        self.on(self.keep_none, lambda: self._keep(set(self.columns)))
         self.load(table)
 
     @property
     def columns(self) -> list[Hashable]:
-        return self._having("send")
+        """The columns to send."""
+        return self._having(self._ticked["send"])
 
     @property
     def redact(self) -> list[Hashable]:
-        return [name for name in self._having("redact") if name in self._ticked["send"]]
+        """The sent columns that are masked first."""
+        return self._having(self._ticked["send"] & self._ticked["redact"])
 
     @property
     def passthrough(self) -> list[Hashable]:
-        return self._having("keep")
+        """The columns to keep beside the answers."""
+        return self._having(self._ticked["keep"])
 
     @property
     def group_by(self) -> list[Hashable]:
-        return self.groups.by if self._samples else []
+        """The columns or periods whose groups get one answer each."""
+        menus = (self.group, self.subgroup) if self._samples and self.group.index else ()
+        return list(dict.fromkeys(self.bad_dates.spec(menu) for menu in menus if menu.index))
 
     def load(self, table: pd.DataFrame | None) -> None:
-        """Offer this table's columns. Those ticked before stay ticked, by name."""
+        """Offer another table's columns. Those ticked before stay ticked, by name.
+
+        Args:
+            table: The DataFrame.
+
+        Example:
+            picker.load(toolkit.read_table("data/reviews.xlsx"))
+        """
         with self.notice.acting():
-            self._samples = {}
-            show(self._view, table is not None)
-            self.notice.say("Choose a table first." if table is None else "", "empty")
+            self._samples, self.search.value = {}, ""
+            show(table is not None, self._view)
+            self.notice.say("Choose a table first, under Data." if table is None else "", "empty")
             if table is not None:
                 self._table = table
                 self._samples = describe_columns(table.head(200))["sample"].to_dict()
-                self.groups.offer_columns(table)
-                self.search.value = ""
-                self._pager.rewind()
-                self._draw()
+                for menu in (self.group, self.subgroup):
+                    menu.offer(NOTHING + column_options(table, questions_of(table)))
+            self._pager.rewind()
             self._regroup()
 
-    def _having(self, role: str) -> list[Hashable]:
-        return [name for name in self._samples if name in self._ticked[role]]
+    def choices(self) -> Choices:
+        return super().choices() | {role: sorted(names) for role, names in self._ticked.items()}
 
-    def _tick(self, line: _Line, role: str) -> None:
-        if line.ticks[role].value:
-            self._ticked[role].add(line.column)
-            if role == "send":
-                self._ticked["keep"].add(line.column)
-        else:
-            self._ticked[role].discard(line.column)
-        self._draw_ticks(line)
-        self._changed()
+    def restore(self, choices: Mapping[str, Any]) -> None:
+        super().restore(choices)
+        self._ticked = {role: set(choices[role]) for role in self._ticked}
+        self.load(self._table if self._samples else None)
 
-    def _keep(self, names: set[Hashable]) -> None:
-        self._ticked["keep"] = names
+    def _having(self, names: set[str]) -> list[Hashable]:
+        return [name for name in self._samples if str(name) in names]
+
+    def _tick(self, name: str, role: str, ticked: bool) -> None:
+        (self._ticked[role].add if ticked else self._ticked[role].discard)(name)
+        self._keep(*self._ticked["keep"], *[name] * (ticked and role == "send"))
+
+    def _keep(self, *names: Hashable) -> None:
+        self._ticked["keep"] = set(map(str, names))
         self._draw()
         self._changed()
 
     def _draw(self) -> None:
-        wanted = self.search.value.strip().casefold()
-        found = [name for name in self._samples if wanted in str(name).casefold()]
-        page = found[self._pager.page(len(found))]
-        for line, name in zip(self.lines, page, strict=False):
-            line.column = name
-            line.name.value = markup.text(name, "name", longest=120)
-            line.sample.value = markup.text(self._samples[name], "muted clipped", longest=120)
-            self._draw_ticks(line)
-        for position, line in enumerate(self.lines):
-            show(line, position < len(page))
-
-    def _draw_ticks(self, line: _Line) -> None:
-        for role, box in line.ticks.items():
-            box.value = line.column in self._ticked[role]
-        line.ticks["redact"].disabled = not line.ticks["send"].value
+        wanted, questions = self.search.value.casefold().split(), questions_of(self._table)
+        found = [
+            (str(name), questions.get(name), sample)
+            for name, sample in self._samples.items()
+            if all(word in f"{name} {questions.get(name, '')}".casefold() for word in wanted)
+        ]
+        self.lines.draw("setup.columns", found[self._pager.page(len(found))], self._ticked)
+        self._keeps.draw("setup.kept_by_groups", self.group_by, self.passthrough)
 
     def _regroup(self) -> None:
-        self._sizing.drop()
-        self._sizes.clear()
+        self._sizes.errand.drop()
+        self.bad_dates.html = ""
+        show(self.group_by, self.subgroup)
         if self.group_by:
-            work = partial(_group_sizes, self._table, self.group_by)
-            self._sizing.start(work, self._sizes.say, "Counting the groups…")
+            sizes = partial(_sizes_html, self._table, self.group_by)
+            self._sizes.fill(sizes, "Counting the groups…", self.bad_dates.tell)
+        self._draw()
         self._changed()
 
 
-def _group_sizes(table: pd.DataFrame, by: list[Hashable]) -> str:
+def _sizes_html(table: pd.DataFrame, by: list[Hashable]) -> str:
     sizes = Counter(zip(*(segment(table, spec) for spec in by), strict=True))
-    least, most = min(sizes.values(), default=0), max(sizes.values(), default=0)
-    spread = f"{markup.count(most, 'row')} each"
-    if least < most:
-        spread = f"{least:,} to {most:,} rows (median {median_low(sizes.values()):,})"
     blank = sum(size for key, size in sizes.items() if None in key)
-    remark = f" A blank key, in {markup.count(blank, 'row')}, is a key of its own." if blank else ""
-    return f"{markup.count(len(sizes), 'group')} of {spread}. The model reads each whole.{remark}"
+    return render("setup.groups", sorted(sizes.values()), blank)

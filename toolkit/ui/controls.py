@@ -1,20 +1,208 @@
-"""Small controls and layouts that several steps use."""
+"""The controls and layouts that several steps use.
 
-from collections.abc import Callable, Hashable, Iterable
+Widget state can be saved into the notebook, so a key or a file travels in messages instead. One
+above 10 MiB drops Jupyter's websocket without a word, so files travel in pieces.
+"""
+
+import filecmp
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import count
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import ipywidgets as widgets
-import pandas as pd
+import traitlets
 
+from toolkit.config import explain
 from toolkit.errors import ToolkitError
-from toolkit.tables import looks_like_date, plain_values
-from toolkit.ui import markup
-from toolkit.ui.step import Notice
+from toolkit.files import atomic_write, project, shown
+from toolkit.tables import DateError, limits
+from toolkit.ui.pane import Errand, Listener, Message, Notice, Scripted, Taker
+from toolkit.ui.wording import Options, parsed, render
+
+Export = Callable[[], Callable[[], Path]]
+
+
+class Screen(Scripted):
+    """A template's HTML, whose controls call `actions`. Jupyter drops a flood of real widgets.
+
+    A control names its action and the arguments with the macro `act`. A box adds its value.
+    """
+
+    html = traitlets.Unicode().tag(sync=True)
+    seen = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, notice: Notice, **actions: Callable[..., object]) -> None:
+        super().__init__("Screen", notice, self._used)
+        self._actions = actions
+
+    def draw(self, macro: str, *arguments: Any) -> None:
+        self.html = render(macro, *arguments)
+
+    def act(self, action: str, *arguments: Any) -> None:
+        with self._notice.acting():
+            self._notice.clear()
+            self._actions[action](*arguments)
+
+    def _used(self, message: Message) -> None:
+        with self.hold_sync(), self._notice.hold_sync():
+            self.seen = message["id"]
+            self.act(*json.loads(message["act"]), *message["value"])
+
+
+class Upload(Scripted):
+    """Copies a file from the user's computer into `uploads`, and gives its path to `arrived`."""
+
+    def __init__(self, notice: Notice, description: str, arrived: Taker) -> None:
+        super().__init__("Upload", notice, self._take, description)
+        self._arrived = arrived
+
+    def _take(self, message: Message) -> None:
+        self._notice.clear()
+        name, size, offset = PureWindowsPath(message["name"]).name, message["size"], message["at"]
+        try:
+            if not offset:
+                limits.check_file_size(size)
+                self._scratch = tempfile.TemporaryDirectory(prefix="rowsight-")
+            with (draft := Path(self._scratch.name, "upload")).open("ab") as file:
+                if file.tell() != offset:
+                    raise ToolkitError("a piece was lost on the way. Upload it again.")
+                received = offset + file.write(message["piece"])
+            path = _kept(draft, name) if received >= size else None
+        except (ToolkitError, OSError) as error:
+            self.send({"id": message["id"], "received": None})
+            raise ToolkitError(f"Cannot upload {name}: {explain(error)}") from error
+        self.send({"id": message["id"], "received": received})
+        if path:
+            self._arrived(path)
+
+
+def _kept(upload: Path, name: str) -> Path:
+    """An earlier upload of the same name stays, since a saved run may refer to it."""
+    path = first = project() / "uploads" / name
+    numbers = count(2)
+    while path.exists() and not filecmp.cmp(path, upload, shallow=False):
+        path = first.with_stem(f"{first.stem} ({next(numbers)})")
+    with atomic_write(path) as draft:
+        shutil.move(upload, draft)
+    return path
+
+
+class Download(Scripted):
+    """Saves a file in the browser. It needs no link, so it works under any server's prefix.
+
+    `export` is called at the click. It returns the slow work that writes the file.
+    """
+
+    def __init__(self, notice: Notice, description: str, export: Export) -> None:
+        super().__init__("Download", notice, self._clicked, description)
+        self._export, self._errand = export, Errand(notice)
+
+    def _clicked(self, message: Message) -> None:
+        write = self._export()
+
+        def deliver() -> Path:
+            path = write()
+            for piece in limits.chunks(path):
+                self.send({"id": message["id"]}, [piece])
+            self.send({"id": message["id"], "name": path.name})
+            return path
+
+        self._errand.start(deliver, self._delivered, "Writing the file…")
+
+    def _delivered(self, path: Path) -> None:
+        done = f"Downloaded. A copy is in {shown(path)}."
+        self._notice.value += render("parts.notice", done, "success")
+
+
+class Menu(widgets.Dropdown):
+    """A menu whose options come and go. A restored choice waits in `wanted` until it is offered."""
+
+    _awaited: tuple[Any, ...] = ()
+
+    def __init__(self, title: str, options: Options | None = None, style: str = "") -> None:
+        super().__init__(description=title, options=tuple(options or ()))
+        styled(self, f"field {style}")
+
+    @property
+    def wanted(self) -> Any:
+        return self._awaited[0] if self._awaited else self.value
+
+    @wanted.setter
+    def wanted(self, value: Any) -> None:
+        self._awaited = (value,)
+        self.offer(self.options, final=False)
+
+    def offer(self, options: Iterable[tuple[str, Any]], *, final: bool = True) -> None:
+        """Replace the options, keeping the choice if it is still among them."""
+        chosen, options = self.wanted, tuple(options)
+        values = [value for _, value in options]
+        if options != self.options:
+            self.options = options
+        self.index = values.index(chosen) if chosen in values else 0 if values else None
+        if final or chosen in values:
+            self._awaited = ()
+
+
+class Cards(Screen):
+    """A few choices side by side. `options` maps each value to its title and a line about it."""
+
+    value = traitlets.Unicode()
+
+    def __init__(self, notice: Notice, options: Mapping[str, Any], chosen: Listener) -> None:
+        super().__init__(notice, choose=lambda value: (self.set_trait("value", value), chosen()))
+        self.observe(lambda _: self.draw("parts.cards", options, self.value), "value")
+        self.draw("parts.cards", options, self.value)
+
+
+class Pager(Screen):
+    """Says which rows of a long list are shown, and calls `turned` when a page is turned."""
+
+    def __init__(self, notice: Notice, size: int, turned: Listener) -> None:
+        super().__init__(notice, turn=self._turn)
+        self._size, self._turned, self._first = size, turned, 0
+        styled(self, "pager")
+
+    def rewind(self, first: int = 0) -> None:
+        self._first = first - first % self._size
+
+    def page(self, total: int) -> slice:
+        self.rewind(max(0, min(self._first, total - 1)))
+        last = min(self._first + self._size, total)
+        self.draw("parts.pager", self._first + 1, last, total)
+        return slice(self._first, last)
+
+    def _turn(self, pages: int) -> None:
+        self._first += pages * self._size
+        self._turned()
+
+
+class BadDates(Screen):
+    """The rows whose dates cannot be read, and the offer to count those as blank."""
+
+    value = traitlets.List(traitlets.Unicode())
+
+    def __init__(self, notice: Notice, changed: Listener) -> None:
+        super().__init__(notice, forgive=lambda name: self.set_trait("value", [*self.value, name]))
+        self.observe(lambda _: changed(), "value")
+
+    def spec(self, menu: Menu) -> Hashable:
+        """A menu's choice, as the library takes it."""
+        forgiven = str(menu.value).rpartition(":")[0] in self.value
+        return f"{menu.value}?" if forgiven else menu.value
+
+    def tell(self, error: Exception) -> None:
+        if isinstance(error, DateError):
+            self._notice.clear()
+            self.draw("parts.bad_dates", error)
 
 
 def styled(widget: Any, style: str) -> Any:
-    for name in style.split():
-        widget.add_class(f"rs-{name}")
+    widget._dom_classes += tuple(f"rs-{name}" for name in style.split())
     return widget
 
 
@@ -27,110 +215,32 @@ def stack(*parts: widgets.Widget, style: str = "") -> widgets.VBox:
 
 
 def label(words: str, style: str = "muted") -> widgets.HTML:
-    return widgets.HTML(markup.text(words, style))
+    return widgets.HTML(render("parts.text", words, style))
 
 
-def field(title: str, control: widgets.Widget, style: str = "") -> widgets.VBox:
-    """A control under its title."""
-    return styled(widgets.VBox([label(title, "label"), control]), f"field {style}")
+def box(title: str, hint: str = "", style: str = "", *, live: bool = True) -> widgets.Text:
+    """A line to type in. Unless it is `live`, it takes effect at Enter or when it is left."""
+    text = widgets.Text(description=title, placeholder=hint, continuous_update=live)
+    return styled(text, f"field {style}")
 
 
-def button(words: str, icon: str = "", style: str = "", tooltip: str = "") -> widgets.Button:
-    return styled(widgets.Button(description=words, icon=icon, tooltip=tooltip or None), style)
+def button(words: str, icon: str = "", style: str = "") -> widgets.Button:
+    return styled(widgets.Button(description=words, icon=icon), style)
 
 
-def tick(words: str = "", tooltip: str = "") -> widgets.Checkbox:
-    return widgets.Checkbox(description=words, tooltip=tooltip or None, indent=False)
+def tick(words: str) -> widgets.Checkbox:
+    return widgets.Checkbox(description=words, indent=False)
 
 
-def show(widget: widgets.Widget, visible: object) -> None:
-    widget.layout.display = None if visible else "none"
+def show(visible: object, *parts: widgets.Widget) -> None:
+    for part in parts:
+        part.layout.display = None if visible else "none"
 
 
-def offer(menu: widgets.Dropdown, options: Iterable[tuple[str, Any]]) -> None:
-    """Replace a menu's options, keeping the choice if it is still among them."""
-    chosen, options = menu.value, tuple(options)
-    if options != menu.options:
-        menu.options = options
-        values = [value for _, value in options]
-        menu.index = values.index(chosen) if chosen in values else 0 if values else None
-
-
-def number(box: widgets.Text, what: str) -> Any:
+def number(typed: widgets.Text, *, least: float = 0, whole: bool = False) -> Any:
     """What was typed into a box that may be left blank."""
-    typed = box.value.strip().removeprefix("$")
-    if not typed:
-        return None
-    for kind in (int, float):
-        try:
-            return kind(typed)
-        except ValueError:
-            continue
-    raise ToolkitError(f"{what} must be a number, such as 2 or 0.5, not {typed!r}.")
+    return parsed(typed.value, f"“{typed.description}”", least=least, whole=whole)
 
 
-class Pager(widgets.HBox):
-    """Says which rows of a long list are shown, and calls `draw` when a page is turned."""
-
-    def __init__(self, notice: Notice, size: int, draw: Callable[[], object]) -> None:
-        self._size, self._draw, self._first = size, draw, 0
-        self._place = widgets.HTML()
-        self.back = button("", "chevron-left", "icon", "Previous page")
-        self.forward = button("", "chevron-right", "icon", "Next page")
-        super().__init__([self._place, self.back, self.forward])
-        styled(self, "row pager")
-        notice.on(self.back, lambda: self._turn(-1))
-        notice.on(self.forward, lambda: self._turn(1))
-
-    def rewind(self, first: int = 0) -> None:
-        self._first = first
-
-    def page(self, total: int) -> slice:
-        self._first = max(0, min(self._first, (total - 1) // self._size * self._size))
-        last = min(self._first + self._size, total)
-        span = "–".join(dict.fromkeys([f"{self._first + 1:,}", f"{last:,}"]))
-        self._place.value = markup.text(f"{span} of {total:,}", "muted")
-        self.back.disabled, self.forward.disabled = not self._first, last == total
-        show(self, total > self._size)
-        return slice(self._first, last)
-
-    def _turn(self, pages: int) -> None:
-        self._first += pages * self._size
-        self._draw()
-
-
-class Segments(widgets.HBox):
-    """Two menus of columns, and of their dates' periods, to group or break down by."""
-
-    def __init__(self, notice: Notice, title: str, changed: Callable[[], object]) -> None:
-        self.first, self.second = widgets.Dropdown(), widgets.Dropdown()
-        super().__init__([field(title, self.first), field("and by", self.second)])
-        styled(self, "row")
-        self._changed = changed
-        notice.on(self.first, self._chosen)
-        notice.on(self.second, self._chosen)
-
-    @property
-    def by(self) -> list[Hashable]:
-        chosen = [] if self.first.value is None else [self.first.value, self.second.value]
-        return [spec for spec in dict.fromkeys(chosen) if spec is not None]
-
-    def offer_columns(self, frame: pd.DataFrame) -> None:
-        options: list[tuple[str, Hashable]] = [("(nothing)", None)]
-        for name, cells in frame.head(50).items():
-            options.append((str(name), name))
-            if _holds_dates(cells):
-                periods = ("week", "month", "quarter", "year")
-                options += [(f"{name}: {period}", f"{name}:{period}") for period in periods]
-        offer(self.first, options)
-        offer(self.second, options)
-        show(self.children[1], self.by)
-
-    def _chosen(self) -> None:
-        show(self.children[1], self.by)
-        self._changed()
-
-
-def _holds_dates(cells: pd.Series) -> bool:
-    texts = (cell for cell in plain_values(cells) if isinstance(cell, str))
-    return cells.dtype.kind == "M" or any(map(looks_like_date, texts))
+def output_path(stem: str, ending: str) -> Path:
+    return project() / "output" / (re.sub(r"\W+", "-", stem) + ending)

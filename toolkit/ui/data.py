@@ -1,79 +1,103 @@
 """Step 1: the table."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import ipywidgets as widgets
 import pandas as pd
 
 from toolkit.asking import FileTable, row_numbers
 from toolkit.files import StrPath, bundled, project, shown
-from toolkit.tables import describe_columns, list_sheets
-from toolkit.ui import markup
-from toolkit.ui.browser import Upload
-from toolkit.ui.controls import Pager, button, field, number, offer, row, show, stack
-from toolkit.ui.step import Notice, Step, Task
+from toolkit.tables import SUFFIXES, describe_columns, list_sheets
+from toolkit.ui.controls import Menu, Pager, Upload, box, button, number, row, show, stack, tick
+from toolkit.ui.pane import Choices, Notice, Pane
+from toolkit.ui.wording import Options
 
-_SUFFIXES = ".xlsx .xlsm .xls .xlsb .ods .csv .tsv .jsonl .ndjson .parquet".split()  # noqa: SIM905
+_SEPARATORS = [("as found", None), ("comma", ","), ("semicolon", ";"), ("tab", "\t"), ("bar", "|")]
+_DATES = [("as found", None), ("day first", True), ("month first", False)]
 
 
-class DataPicker(Step):
-    """Pick a file, type its path, upload it or take the sample. It becomes `table`."""
+class DataPicker(Pane):
+    """Pick a file, type its path, upload it or take the sample. It becomes `table`.
+
+    Args:
+        table: A DataFrame or the path of a file to start with.
+
+    Example:
+        picker = toolkit.ui.DataPicker("data/reviews.xlsx")
+    """
+
+    _SAVED = ("sheet", "header", "separator", "encoding", "dates", "hidden", "all_rows")
 
     def __init__(self, table: pd.DataFrame | StrPath | None = None) -> None:
         super().__init__()
         self.table: pd.DataFrame | None = None
-        self._file = Path()
-        self._headings: list[str] = []
-        self._reading, self._counting = Task(self.notice), Task(Notice())
-        self.files = widgets.Dropdown()
-        self.path = widgets.Text(placeholder="data/export.csv, then Enter", continuous_update=False)
-        self.upload = Upload(self.notice, "Upload", self.load)
-        self.sample = button("Use the sample", "table")
-        self.sheet = widgets.Dropdown()
-        self.header = widgets.Text(continuous_update=False, tooltip="0 if there is no header")
-        self._size, self._rows = widgets.HTML(), widgets.HTML()
-        self._pager = Pager(self.notice, 6, self._draw)
-        self._sheet_field = field("Sheet", self.sheet)
-        self.encoding = widgets.Text(continuous_update=False, placeholder="detected; or cp1251")
-        self._encoding_field = field("Encoding", self.encoding)
-        header = field("Header row", self.header, "narrow")
-        self._layout_row = row(self._sheet_field, header, self._encoding_field)
-        self._view = stack(row(self._size, self._pager), self._rows)
-        choices = (field("Pick a file", self.files), field("or type its path", self.path, "wide"))
-        self._lay_out(
-            row(*choices, self.upload, self.sample), self._layout_row, self.notice, self._view
+        self.source: pd.DataFrame | FileTable | None = None
+        self._file: Path | None = None
+        self._facts: pd.DataFrame | None = None
+        self._headers: dict[str, str] = {}
+        on = self._on
+        self.files = on(Menu("Pick a file", style="wide"), lambda: self.load(self.files.value))
+        self.path = box("or type its path", "data/export.csv, then Enter", "wide", live=False)
+        self.upload, self.sample = (
+            Upload(self.notice, "Upload", self.load),
+            button("Use the sample"),
         )
-        self.on(self.files, self._load_picked)
-        self.on(self.path, self._load_typed)
-        self.on(self.sample, lambda: self.load(bundled("data") / "reviews.xlsx"))
-        self.on(self.sheet, self._read_afresh)
-        self.on(self.header, self._read)
-        self.on(self.encoding, self._read_afresh)
+        self.sheet = on(Menu("Sheet"), self._turn_sheet)
+        self.header = on(box("Header row", style="narrow", live=False), self._read)
+        self.separator = on(Menu("Separator", _SEPARATORS, "narrow"), self._read)
+        self.encoding = on(box("Encoding", live=False), self._read)
+        self.dates = on(Menu("Dates", _DATES, "narrow"), self._read)
+        self.hidden = on(tick("Read hidden rows"), self._read)
+        self.all_rows = on(tick("Read notes and totals as rows"), self._read)
+        on(self.path, self._load_typed)
+        on(self.sample, lambda: self.load(bundled("data") / "reviews.xlsx"))
+        self._options = row(*(getattr(self, name) for name in self._SAVED))
+        self._rows, self._counting = Notice(), Notice().errand
+        self._pager = Pager(self.notice, 5, self._draw)
+        self._view = stack(self._pager, self._rows, style="paged")
+        sources = row(self.files, self.path, self.upload, self.sample)
+        self._lay_out(sources, self._options, self.notice, self._view)
+        self._unset = super().choices()
         self.load(table)
 
     def load(self, table: pd.DataFrame | StrPath | None) -> None:
-        """Take a frame as it is, or start to read a file."""
+        """Take another table.
+
+        Args:
+            table: A DataFrame, which is taken as it is, or a path, which is read in the background.
+
+        Example:
+            picker.load("data/reviews.xlsx")
+        """
         with self.notice.acting():
-            self._reading.drop()
-            self._take(None)
-            show(self._layout_row, False)
-            offer(self.files, [("", None), *((shown(file), file) for file in _nearby())])
-            self.files.index = 0
-            self.path.value = self.header.value = self.encoding.value = ""
-            if table is None:
-                self.notice.say(
-                    "Start with a spreadsheet: xlsx, xls, ods, CSV or Parquet.", "empty"
-                )
-            elif isinstance(table, pd.DataFrame):
-                self.notice.clear()
+            self._errand.drop()
+            self._file, self._headers, self.path.value = None, {}, ""
+            super().restore(self._unset)
+            show(False, self._options)
+            if table is None or isinstance(table, pd.DataFrame):
                 self._take(table)
             else:
                 self._open(Path(table).expanduser().absolute())
+            if table is None:
+                self.notice.say("Start with a spreadsheet: Excel, CSV, SPSS or Parquet.", "empty")
+            self.catch_up()
 
-    def _load_picked(self) -> None:
-        if self.files.value:
-            self.load(self.files.value)
+    def choices(self) -> Choices:
+        return super().choices() | {"file": str(self._file or "")}
+
+    def restore(self, choices: Mapping[str, Any]) -> None:
+        if choices["file"]:
+            self.load(choices["file"])
+            super().restore(choices)
+
+    def catch_up(self) -> None:
+        self.files.wanted = self._file
+        self.files.offer(nearby_files())
+        if self._file and self._stamp != stamp(self._file):
+            self._open(self._file)
 
     def _load_typed(self) -> None:
         typed = Path(self.path.value.strip().strip("\"'")).expanduser()  # Windows copies quotes
@@ -82,67 +106,82 @@ class DataPicker(Step):
 
     def _open(self, file: Path) -> None:
         self._file, self.path.value = file, shown(file)
-        if (self.path.value, file) in self.files.options:
-            self.files.value = file
-        self._reading.start(partial(list_sheets, file), self._opened, f"Opening {file.name}…")
+        self._stamp: object = stamp(file)
+        self._take(None)
+        self._errand.start(partial(list_sheets, file), self._opened, f"Opening {file.name}…")
 
     def _opened(self, sheets: list[str]) -> None:
-        self.sheet.options, self.sheet.index = sheets, None
-        show(self._sheet_field, sheets)
-        show(self._encoding_field, not sheets)
-        show(self._layout_row, True)
+        self.sheet.offer([("as found", None), *((sheet, sheet) for sheet in sheets)])
+        show(sheets, self.sheet, self.hidden)
+        show(not sheets, self.separator, self.encoding)
+        show(True, self._options)
         self._read()
 
-    def _read_afresh(self) -> None:
-        self.header.value = ""
+    def _turn_sheet(self) -> None:
+        self.header.value = self._headers.get(self.sheet.value, "")
         self._read()
 
     def _read(self) -> None:
-        self._reading.drop()
+        assert self._file
+        self._errand.drop()
         self._take(None)
-        header_row = number(self.header, "The header row")
-        sheet, encoding = self.sheet.value, self.encoding.value.strip() or None
-        read = partial(
-            FileTable.read, self._file, sheet=sheet, header_row=header_row, encoding=encoding
-        )
-        self._reading.start(read, self._was_read, f"Reading {self._file.name}…")
+        self._headers[self.sheet.value] = self.header.value
+        options = {
+            "sheet": self.sheet.value,
+            "header_row": number(self.header, whole=True),
+            "separator": self.separator.value,
+            "encoding": self.encoding.value.strip() or None,
+            "day_first": self.dates.value,
+            "hidden_rows": self.hidden.value or None,
+            "all_rows": self.all_rows.value or None,
+        }
+        read = partial(FileTable.read, self._file, **options)
+        self._errand.start(read, self._was_read, f"Reading {self._file.name}…")
 
-    def _was_read(self, file: FileTable) -> None:
-        table = file.frame
-        source = table.attrs["source"]
-        self.sheet.value = source["sheet"]
-        self.header.value = "" if source["header_row"] is None else str(source["header_row"])
-        self._take(table)
+    def _was_read(self, source: FileTable) -> None:
+        found = source.frame.attrs["source"]
+        self.sheet.wanted = found["sheet"]
+        self.sheet.offer(option for option in self.sheet.options if option[1])
+        self._headers[self.sheet.value] = self.header.value
+        self.header.placeholder = f"found: {found['header_row'] or 'none'}"
+        self.encoding.placeholder = f"found: {found['encoding']}" if found["encoding"] else ""
+        self._take(source)
 
-    def _take(self, table: pd.DataFrame | None) -> None:
-        self.table = table
+    def _take(self, source: pd.DataFrame | FileTable | None) -> None:
+        table = source.frame if isinstance(source, FileTable) else source
+        self.source, self.table = source, table
         self._counting.drop()
-        show(self._view, table is not None)
+        show(table is not None, self._view)
         if table is not None:
-            size = f"{markup.count(len(table), 'row')}, {markup.count(table.shape[1], 'column')}"
-            self._size.value = markup.text(size, "title")
-            self._headings = [f"{name}\ncounting…" for name in table.columns]
             self._pager.rewind()
-            self._draw()
+            self._counted(None)
             self._counting.start(partial(describe_columns, table), self._counted)
         self._changed()
 
-    def _counted(self, columns: pd.DataFrame) -> None:
-        facts = zip(columns.index, columns["blanks"], columns["distinct"], strict=True)
-        self._headings = [
-            f"{name}\n{blanks:,} blank\n{distinct:,} distinct" for name, blanks, distinct in facts
-        ]
+    def _counted(self, facts: pd.DataFrame | None) -> None:
+        self._facts = facts
         self._draw()
 
     def _draw(self) -> None:
-        if self.table is not None:
-            page = self._pager.page(len(self.table))
-            rows = self.table.iloc[page].set_axis(self._headings, axis="columns")
-            rows.insert(0, "row", row_numbers(self.table)[page])
-            self._rows.value = markup.box("profile", markup.table(rows, longest=90))
+        assert self.table is not None
+        table, page = self.table, self._pager.page(len(self.table))
+        rows = table.iloc[page].set_axis(row_numbers(table)[page])
+        self._rows.draw("setup.rows", len(table), rows, questions_of(table), self._facts)
 
 
-def _nearby() -> list[Path]:
+def questions_of(table: pd.DataFrame) -> dict[Any, str]:
+    """The wording of a survey's questions, by column."""
+    return dict(table.attrs.get("source", {}).get("questions") or {})
+
+
+def stamp(file: Path) -> tuple[int, int] | None:
+    """What changes when the file does."""
+    with suppress(OSError):
+        return file.stat().st_mtime_ns, file.stat().st_size
+    return None
+
+
+def nearby_files() -> Options:
     places = dict.fromkeys([project() / "data", project() / "uploads", project(), Path.cwd()])
     found = (file for place in places for file in sorted(place.glob("[!.~]*")))
-    return [file for file in found if file.suffix.lower() in _SUFFIXES]
+    return [("", None), *((shown(file), file) for file in found if file.suffix.lower() in SUFFIXES)]

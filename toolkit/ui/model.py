@@ -1,67 +1,76 @@
 """Step 4: the model, and the way to reach it."""
 
+import json
 import os
 import secrets
+import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
-
-import ipywidgets as widgets
 
 from toolkit.analysis import chat
 from toolkit.errors import ToolkitError
-from toolkit.models import Model, list_models
-from toolkit.ui.browser import Secret
-from toolkit.ui.controls import button, field, label, number, row, show, stack, styled
-from toolkit.ui.step import Step, Task
-
-_PLACES = [("The embedded model, on this machine", "local"), ("An endpoint", "endpoint")]
-_EMBEDDED = (
-    "Free and private, but small and slow: a few seconds a row, in English only. "
-    "The first run downloads 3.4 GB."
-)
-_ENDPOINT = (
-    "OpenAI, Azure, Ollama, vLLM or any other OpenAI-compatible server. "
-    "The key stays in the kernel's memory, and is never saved."
-)
+from toolkit.models import EMBEDDED_MODELS, Model, list_models
+from toolkit.recipe import MATCHER
+from toolkit.ui.controls import Cards, Menu, box, button, label, number, row, show, stack, styled
+from toolkit.ui.pane import Choices, Errand, Listener, Message, Pane, Scripted, Taker
+from toolkit.ui.wording import part
 
 
-class ModelPicker(Step):
-    """Gives `model`. Nothing is chosen for the user: nobody should be billed by accident."""
+class ModelPicker(Pane):
+    """Gives `model`. Nothing is chosen for the user: nobody should be billed by accident.
+
+    Example:
+        picker = toolkit.ui.ModelPicker()
+    """
+
+    _SAVED = (
+        "place",
+        "weights",
+        "name",
+        "price_in",
+        "price_out",
+        "calls",
+        "timeout",
+        "cap",
+        "extra",
+    )
 
     def __init__(self) -> None:
         super().__init__()
-        self._task, self._key_host = Task(self.notice), ""
-        self.place = styled(widgets.ToggleButtons(options=_PLACES, value=None), "choices")
-        self.weights = widgets.Text(placeholder="optional: a Hugging Face name or a .gguf file")
-        self.address = widgets.Text(placeholder="https://api.openai.com/v1")
-        self.key = Secret(self.notice, "", self._key_typed)
-        self.name = widgets.Text(placeholder="gpt-4.1-mini")
-        self.names, self.list = widgets.Dropdown(), button("List models", "list")
-        self.price_in, self.price_out = (widgets.Text(placeholder="as listed") for _ in range(2))
-        self.concurrency = widgets.Text(placeholder="automatic")
-        self.test = button("Test the connection", "plug")
-        self._offered = field("On offer", self.names, "wide")
-        self._local = stack(label(_EMBEDDED), field("Other weights", self.weights, "wide"))
+        self._key, self._key_host, self._cancelling = "", "", threading.Event()
+        on, places = self._on, part("setup.PLACES").items()
+        about = {
+            place: (title, EMBEDDED_MODELS.get(place, line)) for place, (title, line) in places
+        }
+        self.place = Cards(self.notice, about, self._refresh)
+        self.weights = box("Other weights", "optional: a Hugging Face name or a .gguf file", "wide")
+        self.address = on(box("Address", "https://api.openai.com/v1", "wide"), self._move)
+        self.key = styled(Scripted("Secret", self.notice, self._key_typed), "field wide")
+        self.name = box("Model", "gpt-4.1-mini", "wide")
+        self.names = on(Menu("On offer", style="wide"), self._pick)
+        self.list = on(button("List models", "list"), self._list)
+        self.price_in = box("Price in, $ a million tokens", "as listed")
+        self.price_out = box("Price out, $ a million tokens", "as listed")
+        self.calls = box("Most calls at once", "automatic")
+        self.timeout = box("Time-out, seconds", "automatic")
+        self.cap = box("Longest answer, tokens", "automatic")
+        self.extra = box("Extra settings, as JSON", '{"reasoning_effort": "low"}', "wide")
+        self.test = on(button("Test the connection", "plug"), self._try)
+        self.cancel = on(button("Cancel", "stop"), self._refresh)
         self._remote = stack(
-            label(_ENDPOINT),
-            row(field("Address", self.address, "wide"), field("API key", self.key, "wide")),
-            row(field("Model", self.name, "wide"), self._offered, self.list),
-            row(
-                field("$ per million tokens in", self.price_in),
-                field("$ per million tokens out", self.price_out),
-                field("Most calls at once", self.concurrency),
-            ),
+            row(self.address, self.key),
+            row(self.name, self.names, self.list),
+            label("The key stays in the kernel's memory, and is never saved."),
+            row(self.price_in, self.price_out, self.calls, self.extra),
         )
-        self._lay_out(self.place, self._local, self._remote, row(self.test), self.notice)
-        for box in (self.weights, self.name, self.price_in, self.price_out, self.concurrency):
-            self.on(box, self._refresh)
-        self.on(self.place, self._refresh)
-        self.on(self.address, self._move)
-        self.on(self.names, self._pick)
-        self.on(self.list, self._list)
-        self.on(self.test, self._test)
+        self._limits = row(self.weights, self.timeout, self.cap, self.test, self.cancel)
+        self._lay_out(self.place, self._remote, self._limits, self.notice)
+        for name in self._SAVED[1:]:
+            on(getattr(self, name), self._refresh)
         with self.notice.acting():
             self._move()
             self.address.value = Model("any").address
@@ -70,19 +79,29 @@ class ModelPicker(Step):
     @property
     def model(self) -> Model:
         """The model as chosen. An incomplete choice raises `ToolkitError`."""
-        if self.place.value is None:
-            raise ToolkitError("Choose a model first.")
-        if self.place.value == "local":
-            weights = self.weights.value.strip().removeprefix("local:")
-            return Model(f"local:{weights}" if weights else "local")
+        place, weights = self.place.value, self.weights.value.strip().removeprefix("local:")
+        if not place:
+            raise ToolkitError("Choose a model first, under Model.")
+        if place != "endpoint":
+            name = f"local:{weights}" if weights and place == "local" else place
+            return Model(name, **({} if place == MATCHER else self._limits_typed()))
         if not self.name.value.strip():
-            raise ToolkitError("Name the endpoint's model, or pick it from the list.")
+            raise ToolkitError("Name the endpoint's model, or pick it from the list, under Model.")
         return self._at_endpoint(self.name.value.strip())
 
     @property
-    def destination(self) -> str | None:
-        """The host that rows would go to, "local" for the embedded model, or None if unchosen."""
-        return (self._host or None) if self.place.value == "endpoint" else self.place.value
+    def destination(self) -> str:
+        """The host that rows would go to, or "local" for this machine. Empty if unchosen."""
+        return self._host if self.place.value == "endpoint" else self.place.value and "local"
+
+    def choices(self) -> Choices:
+        # An address that is refused may hold a key.
+        return super().choices() | {"address": self.address.value if self._host else ""}
+
+    def restore(self, choices: Mapping[str, Any]) -> None:
+        super().restore(choices)
+        self.address.value = choices["address"]
+        self._move()
 
     @property
     def _host(self) -> str:
@@ -90,60 +109,86 @@ class ModelPicker(Step):
             return urlsplit(Model("any", self.address.value.strip() or "-").address).netloc
         return ""
 
-    def _at_endpoint(self, name: str) -> Model:
-        prices = tuple(number(box, "A price") for box in (self.price_in, self.price_out))
-        if not self.address.value.strip():
-            raise ToolkitError("Give the endpoint's address, such as http://localhost:11434/v1.")
-        return Model(
-            name,
-            base_url=self.address.value.strip(),
-            api_key=self.key.key or None,
-            concurrency=number(self.concurrency, "The most calls at once"),
-            prices=None if prices == (None, None) else prices,
-        )
+    def _limits_typed(self) -> dict[str, Any]:
+        cap = number(self.cap, least=1, whole=True)
+        return {"timeout": number(self.timeout, least=0.1), "max_tokens": cap}
 
-    def _key_typed(self) -> None:
-        self._key_host = self._host
+    def _at_endpoint(self, name: str) -> Model:
+        prices = (number(self.price_in), number(self.price_out))
+        if prices.count(None) == 1:
+            raise ToolkitError("Give both “Price in” and “Price out”, under Model, or neither.")
+        if not (address := self.address.value.strip()):
+            raise ToolkitError("Give the endpoint's “Address”, such as http://localhost:11434/v1.")
+        more = {"prices": None if None in prices else prices, **self._limits_typed()}
+        more |= {"concurrency": number(self.calls, least=1, whole=True), "extra": self._extra()}
+        return Model(name, address, self._key or None, **more)
+
+    def _extra(self) -> dict[str, Any] | None:
+        with suppress(json.JSONDecodeError):
+            if isinstance(extra := json.loads(self.extra.value.strip() or "{}"), dict):
+                return extra or None
+        raise ToolkitError(f"“Extra settings” must look like {self.extra.placeholder}.")
+
+    def _key_typed(self, message: Message) -> None:
+        self._key, self._key_host = message["key"], self._host
         self._refresh()
 
     def _move(self) -> None:
-        if self.key.key and self._key_host != self._host:
-            self.key.forget()
-            self.notice.say("The key was for another address, so it is cleared.")
-        show(self._offered, False)
+        if astray := bool(self._key and self._key_host != self._host):
+            self._key = ""
+            self.key.send({"forget": True})
+        show(False, self.names)
         self._refresh()
+        self.notice.say("The key was for another address, so it is cleared." * astray)
 
     def _refresh(self) -> None:
-        self._task.drop()
-        show(self._local, self.place.value == "local")
-        show(self._remote, self.place.value == "endpoint")
-        show(self.test, self.place.value)
+        """Also ends a test, which was of other settings. A hung one holds up no later one."""
+        self._errand.drop()
+        self._cancelling.set()
+        self._errand, self._cancelling = Errand(self.notice), threading.Event()
+        show(self.place.value == "endpoint", self._remote)
+        show(self.place.value not in ("", MATCHER), self._limits)
+        show(self.place.value == "local", self.weights)
+        ambient = self._host and Model("any", self.address.value.strip()).is_ambient
+        hint = "Using OPENAI_API_KEY" if ambient and os.getenv("OPENAI_API_KEY") else "if needed"
+        self.key.description = "Held in memory" if self._key else hint
+        self._show_waiting()
         self._changed()
-        ambient = self._host and Model("any", self.address.value).is_ambient
-        from_environment = ambient and os.environ.get("OPENAI_API_KEY")
-        self.key.description = "Using OPENAI_API_KEY" if from_environment else "if it needs one"
+
+    def _show_waiting(self, _: object = None) -> None:
+        show(not self._errand.wanted, self.test)
+        show(self._errand.wanted, self.cancel)
+
+    def _ask(self, work: Listener, then: Taker, busy: str) -> None:
+        self._errand.start(work, then, busy, self._show_waiting)
+        self._show_waiting()
 
     def _list(self) -> None:
-        self._task.start(partial(list_models, self._at_endpoint("any")), self._listed, "Asking…")
+        self._refresh()
+        self._ask(partial(list_models, self._at_endpoint("any")), self._listed, "Asking…")
 
     def _listed(self, names: list[str]) -> None:
-        self.names.options = names
-        self.names.value = self.name.value if self.name.value in names else None
-        show(self._offered, names)
-        self.notice.say(f"Connected. Models on offer: {len(names):,}.", "success")
+        self.names.wanted = self.name.value
+        self.names.offer([("", None), *((name, name) for name in names)])
+        show(names, self.names)
+        self._connected(f"Connected. Models on offer: {len(names):,}.")
 
     def _pick(self) -> None:
-        self.name.value = self.names.value
+        self.name.value = self.names.value or self.name.value
         self._refresh()
 
-    def _test(self) -> None:
-        model = self.model
-        busy = "Loading the model…" if model.is_local else "Asking a short question…"
-        self._task.start(partial(_ping, model), lambda said: self.notice.say(said, "success"), busy)
+    def _try(self) -> None:
+        busy = "Loading the model…" if self.model.is_local else "Asking a short question…"
+        self._ask(partial(_ping, self.model, self._cancelling), self._connected, busy)
+
+    def _connected(self, outcome: str) -> None:
+        self._show_waiting()
+        self.notice.say(outcome, "success")
 
 
-def _ping(model: Model) -> str:
+def _ping(model: Model, cancel: threading.Event) -> str:
     started = time.monotonic()
     # The number keeps the cache from answering in the model's place.
-    chat(model, f"Test {secrets.token_hex(4)}. Is 2 even?", {"even": {"type": "boolean"}})
+    prompt = f"Test {secrets.token_hex(4)}. Is 2 even?"
+    chat(model, prompt, {"even": {"type": "boolean"}}, cancel=cancel)
     return f"{model.name} gave a valid answer in {time.monotonic() - started:.1f} s."

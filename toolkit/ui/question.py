@@ -1,157 +1,325 @@
-"""Step 3: the prompt and the answer's fields."""
+"""Step 3: the question, by one of three ways, and exactly what it sends."""
 
+import csv
+import json
 import re
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 import ipywidgets as widgets
 import pandas as pd
+import pydantic
 
 from toolkit.analysis import Analysis
-from toolkit.asking.plan import row_numbers
+from toolkit.asking import row_numbers
+from toolkit.config import validated
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, project, shown
 from toolkit.presets import Preset, list_presets, load_preset
-from toolkit.ui import markup
-from toolkit.ui.controls import button, field, offer, row, show, stack
-from toolkit.ui.fields import FieldsEditor
-from toolkit.ui.step import Notice, Step, Task
+from toolkit.ui.codes import CodebookEditor, Finder
+from toolkit.ui.controls import Cards, Screen, show, stack, styled
+from toolkit.ui.pane import Choices, Notice, Pane
+from toolkit.ui.wording import parsed, part, render, told
+
+Spec = dict[str, Any]
+
+BLANK = "(a question of my own)"
+_BOUNDS = dict.fromkeys(("number", "integer"), ("min", "max"))
+_BOUNDS["string"] = ("min_length", "max_length")
 
 
-class QuestionEditor(Step):
-    """Choose a preset and edit it. Gives `preset` and `language`."""
+class FieldDraft(pydantic.BaseModel):
+    """One field as it is typed. What the form cannot show of it stays in `spec`."""
 
-    def __init__(self, preset: StrPath | Preset = "sentiment") -> None:
+    spec: Spec = {"type": "enum"}
+    name: str = ""
+    values: str = ""
+    low: str = ""
+    high: str = ""
+    about: str = ""
+    nullable: bool = False
+
+    @classmethod
+    def of(cls, name: str, spec: Spec) -> Self:
+        low, high = (str(spec.get(key, "")) for key in _BOUNDS.get(spec["type"], ("", "")))
+        said = {"about": spec.get("description", ""), "nullable": spec.get("nullable", False)}
+        return cls(spec=spec, name=name, values=_lines(spec), low=low, high=high, **said)
+
+    @property
+    def takes_values(self) -> bool:
+        items = self.spec.get("items", {}).get("type", "string")
+        return self.spec["type"] in ("enum", "array") and items in ("enum", "string")
+
+    def finished(self) -> Spec:
+        spec, kind = self.spec, self.spec["type"]
+        typed = {"description": self.about or None, "nullable": self.nullable or None}
+        for text, key in zip((self.low, self.high), _BOUNDS.get(kind, ()), strict=False):
+            typed[key] = parsed(text, f"Each bound of “{self.name}”")
+        values = _split(self.values)
+        if kind == "enum" and not values:
+            raise ToolkitError(f"Type the allowed values of “{self.name}”, one to a line.")
+        if self.takes_values and self.values != _lines(spec):
+            listed = _with_values(spec.get("items", spec if kind == "enum" else {}), values)
+            spec = spec | {"items": listed if values else None} if kind == "array" else listed
+        return {key: value for key, value in (spec | typed).items() if value is not None}
+
+
+class QuestionDraft(pydantic.BaseModel):
+    """A question as it is typed, valid or not, so that a fault in one box loses no other edit."""
+
+    prompt: str = ""
+    language: str = ""
+    description: str = ""
+    lines: list[FieldDraft] = [FieldDraft(name="answer")]
+    as_json: str | None = None
+
+    @classmethod
+    def of(cls, preset: Preset | None) -> Self:
+        if preset is None:
+            return cls()
+        texts = {
+            name: getattr(preset, name) or "" for name in ("prompt", "language", "description")
+        }
+        lines = [FieldDraft.of(name, spec) for name, spec in preset.expected_json.items()]
+        return cls(lines=lines, **texts)
+
+    def expected_json(self) -> Any:
+        if self.as_json is None:
+            if not self.lines or not all(line.name.strip() for line in self.lines):
+                raise ToolkitError("Give every answer field a name, and have at least one.")
+            return _unique([(line.name.strip(), line.finished()) for line in self.lines])
+        try:
+            return json.loads(self.as_json, object_pairs_hook=_unique)
+        except json.JSONDecodeError as error:
+            raise ToolkitError(f"Line {error.lineno} is not valid JSON: {error.msg}.") from None
+
+
+class QuestionEditor(Pane):
+    """Find themes, edit a codebook, or edit a preset. Gives `preset` and `language`.
+
+    A look at another preset loses no edits: they are back when this one is.
+
+    Args:
+        preset: The name or path of the preset to start with, or a `Preset`.
+        finder: What finds the themes. The workbench gives it; without one, that way is not offered.
+
+    Example:
+        editor = toolkit.ui.QuestionEditor("support_triage")
+    """
+
+    def __init__(
+        self, preset: StrPath | Preset = "sentiment", finder: Finder | None = None
+    ) -> None:
         super().__init__()
-        self._chosen = load_preset(preset)
-        self._edited: dict[str, Preset] = {}
-        self._replacing: Path | None = None
-        self.presets = widgets.Dropdown()
-        self.language_box = widgets.Text(placeholder="as the prompt says")
-        self.prompt = widgets.Textarea(rows=6)
-        self.fields = FieldsEditor(self.notice, lambda: self.preset, self._check)
-        self.name, self.save = (
-            widgets.Text(placeholder="my_preset"),
-            button("Save as preset", "save"),
+        self._given: dict[str, Preset | None] = {BLANK: None}
+        self._drafts: dict[str, QuestionDraft] = {}
+        self._new_name = ""
+        ways = {way: about for way, about in part("setup.WAYS").items() if finder or way != "find"}
+        self.way, self.codes = Cards(self.notice, ways, self._turn), CodebookEditor(finder)
+        actions = {"open": self._open, "revert": self._revert, "switch": self._switch}
+        actions |= {"edit": self._edit, "edit_field": self._edit_field, "add": self._add}
+        self.form = Screen(
+            self.notice, remove=self._remove, name=self._call, save=self._save, **actions
         )
-        self.revert = button("Undo my edits", "undo", "plain")
-        self._about, self._saved = widgets.HTML(), Notice()
-        language = field("Language of free text", self.language_box)
-        self._lay_out(
-            row(field("Preset", self.presets), language, self.revert),
-            self._about,
-            field("Prompt; {row_json} stands for the row", self.prompt, "full"),
-            self.fields,
-            self.notice,
-            row(field("Your own preset's name", self.name), self.save),
-            self._saved,
-        )
-        self.on(self.presets, self._choose)
-        self.on(self.revert, lambda: self.load(self._chosen))
-        self.on(self.prompt, self._check)
-        self.on(self.language_box, self._check)
-        self._saved.on(self.save, self._save)
-        self.load(self._chosen)
+        self._lay_out(self.way, self.form, self.notice, self.codes)
+        self.codes.on_change(self._changed)
+        self.load(preset)
 
     @property
     def preset(self) -> Preset:
         """The question as edited. A faulty one raises `ToolkitError`."""
-        chosen = self._chosen
-        preset = replace(chosen, prompt=self.prompt.value, expected_json=self.fields.expected_json)
-        same = preset == chosen and [*preset.schema.columns] == [*chosen.schema.columns]
-        return chosen if same else replace(preset, name=f"{chosen.name} (edited)")
+        if self.way.value != "preset":
+            return self.codes.preset
+        draft, base = self._draft, self._base
+        if not draft.prompt.strip():
+            raise ToolkitError("Write the prompt, under Question: what to say about each row.")
+        own = (
+            (base.name, draft.description, base.for_groups)
+            if base
+            else ("custom", draft.description, False)
+        )
+        preset = Preset(draft.prompt, draft.expected_json(), *own, self.language)
+        if base is None or (preset == base and [*preset.schema.columns] == [*base.schema.columns]):
+            return base or preset
+        return replace(preset, name=f"{base.name} (edited)")
 
     @property
     def language(self) -> str | None:
-        return self.language_box.value.strip() or None
+        """The language of free-text answers, if one is typed."""
+        return self._draft.language.strip() or None if self.way.value == "preset" else None
 
     def load(self, preset: StrPath | Preset) -> None:
+        """Show another preset.
+
+        Args:
+            preset: Its name or path, or a `Preset`.
+
+        Example:
+            editor.load("sentiment_only")
+        """
+        loaded = load_preset(preset)
         with self.notice.acting():
-            self._chosen = load_preset(preset)
-            self._edited.pop(self._chosen.name, None)
-            self._fill(self._chosen)
+            if preset not in (loaded.name, list_presets().get(loaded.name)):
+                self._given[loaded.name] = loaded
+            self._drafts.pop(loaded.name, None)
+            self._open(loaded.name)
+            self.way.act("choose", "preset")
 
-    def _choose(self) -> None:
-        """A look at another preset loses no edits: they are back when this one is."""
+    def choices(self) -> Choices:
+        drafts = {name: draft.model_dump() for name, draft in self._drafts.items()}
+        given = {name: preset.to_dict() for name, preset in self._given.items() if preset}
+        own = {"name": self._name, "drafts": drafts, "given": given}
+        return own | {"way": self.way.value, "codes": self.codes.choices()}
+
+    def restore(self, choices: Mapping[str, Any]) -> None:
+        self._given |= {name: Preset.from_dict(saved) for name, saved in choices["given"].items()}
+        self._drafts = validated(dict[str, QuestionDraft], choices["drafts"], "The saved question")
+        self.codes.restore(choices["codes"])
+        self.way.act("choose", choices["way"])
+        self._open(choices["name"])
+
+    def catch_up(self) -> None:
+        self.codes.catch_up()
+        with self.notice.acting():
+            if (self._base, self._listed) != (self._from_disk(self._name), list_presets()):
+                self._open(self._name)
+
+    def _turn(self) -> None:
+        show(self.way.value == "preset", self.form)
+        show(self.way.value != "preset", self.codes)
+        self.codes.enter(finding=self.way.value == "find")
+        self._redraw()
+
+    def _from_disk(self, name: str) -> Preset | None:
+        """Edits outlive their preset's file."""
+        on_disk = name in list_presets().keys() - self._given
+        return load_preset(name) if on_disk else self._given.get(name)
+
+    def _open(self, name: str) -> None:
+        self._base, self._name, self._listed = self._from_disk(name), name, list_presets()
+        self._draft = self._drafts.get(name) or QuestionDraft.of(self._base)
+        self._redraw()
+
+    def _revert(self) -> None:
+        self._drafts.pop(self._name, None)
+        self._open(self._name)
+
+    def _edit(self, part: str, text: str) -> None:
+        setattr(self._draft, part, text)
+        self._redraw()
+
+    def _edit_field(self, at: int, part: str, value: object) -> None:
+        line = self._draft.lines[at]
+        if part == "spec":
+            value, line.low, line.high = {"type": value}, "", ""
+        setattr(line, part, value)
+        self._redraw()
+
+    def _add(self) -> None:
+        self._draft.lines.append(FieldDraft(spec={"type": "string"}))
+        self._redraw()
+
+    def _remove(self, at: int) -> None:
+        del self._draft.lines[at]
+        self._redraw()
+
+    def _switch(self) -> None:
+        draft, fields = self._draft, self._draft.expected_json()
+        if draft.as_json is None:
+            draft.as_json = json.dumps(fields, ensure_ascii=False, indent=2)
+        else:  # the form can show only well-formed fields
+            draft.lines, draft.as_json = QuestionDraft.of(Preset("?", fields)).lines, None
+        self._redraw()
+
+    def _call(self, name: str) -> None:
+        self._new_name = name
+        self._redraw()
+
+    def _redraw(self, *, name_taken: bool = False) -> None:
+        self._drafts[self._name] = self._draft
+        if not (edited := self._draft != QuestionDraft.of(self._base)):
+            del self._drafts[self._name]
         try:
-            self._chosen = load_preset(self.presets.value)
-        finally:
-            self._fill(self._edited.get(self._chosen.name, self._chosen))
-
-    def _fill(self, preset: Preset) -> None:
-        known: dict[str, Path | Preset] = {self._chosen.name: self._chosen, **list_presets()}
-        offer(self.presets, sorted(known.items()))
-        self.presets.value = known[self._chosen.name]
-        self._about.value = markup.text(preset.description, "muted")
-        self.prompt.value = preset.prompt
-        self.fields.load(preset.expected_json)
-        self._check()
-
-    def _check(self) -> None:
+            advice = self.preset.prompt_advice()
+        except ToolkitError as error:
+            advice = told(error)
+        names = sorted({*self._listed, *self._given, *self._drafts, self._name})
+        saving = (self._new_name, name_taken)
+        self.form.draw("setup.form", names, self._name, self._draft, edited, advice, *saving)
         self._changed()
-        show(self.revert, True)
-        preset = self._edited[self._chosen.name] = self.preset
-        show(self.revert, preset is not self._chosen)
 
-    def _save(self) -> None:
-        name, preset = self.name.value.strip(), self.preset
-        if not re.fullmatch(r"\w[\w -]*", name):
+    def _save(self, overwrite: bool) -> None:
+        if not re.fullmatch(r"\w[\w -]*", name := self._new_name.strip()):
             raise ToolkitError("Give the preset a name made of letters, digits, _ and -.")
-        path = project() / "presets" / f"{name}.yaml"
-        if path.exists() and self._replacing != path:
-            self._replacing = path
-            self._saved.say(f"{name} exists. Save again to replace it.", "warning")
+        own, there = project() / "presets", list_presets().get(name, Path())
+        path = there if there.parent == own else own / f"{name}.yaml"
+        preset = replace(self.preset, name=name)
+        if path.exists() and not overwrite and (self._name, self._base) != (name, preset):
+            self._redraw(name_taken=True)
             return
-        self._replacing = None
-        self.load(replace(preset, name=name).save(path))
-        self._saved.say(f"Saved as {shown(path)}.", "success")
+        preset.save(path)
+        self._drafts.pop(self._name, None)
+        self._given.pop(name, None)
+        self.load(path)
+        self.notice.say(f"Saved as {shown(path)}.", "success")
 
 
 class PromptPreview(widgets.VBox):
     """The exact messages for any row or group."""
 
     def __init__(self) -> None:
-        self.notice, self._messages = Notice(), widgets.HTML()
-        self.number = widgets.IntText(continuous_update=True)
-        self._unit, self._task = widgets.HTML(), Task(self.notice)
+        self._messages = Notice()
         self._subject: tuple[Analysis, pd.DataFrame] | None = None
-        title = row(self._unit, self.number, style="middle stepper")
-        super().__init__([stack(title, self.notice, self._messages, style="section")])
-        self.notice.on(self.number, self._draw)
+        self.number = styled(widgets.IntText(continuous_update=True), "stepper")
+        self.number.observe(lambda _: self._draw(), "value")
+        super().__init__([stack(self.number, self._messages, style="section")])
 
     def load(self, analysis: Analysis, table: pd.DataFrame) -> None:
-        before, self._subject = self._subject, (analysis, table)
-        if not before or before[1] is not table or before[0].group_by != analysis.group_by:
+        title = f"Exactly what is sent for {'group' if analysis.group_by else 'row'}"
+        same = self._subject and self._subject[1] is table and self.number.description == title
+        self._subject, self.number.description = (analysis, table), title
+        if not same:
             self.number.value = 1 if analysis.group_by else int(row_numbers(table)[0])
-        unit = "group" if analysis.group_by else "row"
-        self._unit.value = markup.text(f"Exactly what is sent for {unit}", "title")
-        show(self.number, True)
         self._draw()
 
-    def clear(self, reason: str) -> None:
-        self._task.drop()
-        self._unit.value, self._messages.value = markup.text("Exactly what is sent", "title"), ""
-        show(self.number, False)
-        self.notice.say(reason)
-
     def _draw(self) -> None:
-        if self._subject:
-            work = partial(_messages, *self._subject, self.number.value)
-            self._task.start(work, partial(setattr, self._messages, "value"))
+        assert self._subject
+        self._messages.fill(partial(_messages_html, *self._subject, self.number.value))
 
 
-def _messages(analysis: Analysis, table: pd.DataFrame, number: int) -> str:
-    numbers = row_numbers(table)
-    if analysis.group_by:
-        position = number - 1
-    else:
-        position = int((numbers == number).argmax()) if number in numbers else -1
-    messages = analysis.preview(table, position) if position >= 0 else []
-    parts = (
-        markup.text(message["role"], "label")
-        + markup.text(message["content"], "pre", longest=50_000)
-        for message in messages
-    )
-    nothing = f"Nothing is sent for number {number}: it is blank, or not in the table."
-    return markup.box("messages", *parts) if messages else markup.notice(nothing)
+def _messages_html(analysis: Analysis, table: pd.DataFrame, number: int) -> str:
+    places = [number - 1] if analysis.group_by else (row_numbers(table) == number).nonzero()[0]
+    messages = analysis.preview(table, int(places[0])) if len(places) and places[0] >= 0 else []
+    return render("setup.messages", messages, number)
+
+
+def _lines(spec: Spec) -> str:
+    values = [str(value) for value in spec.get("items", spec).get("values", ())]
+    return "\n".join(values) + "\n" * (len(values) == 1)
+
+
+def _split(typed: str) -> list[str]:
+    """Values stand one to a line. On a single line, commas part them."""
+    line = csv.reader([typed], skipinitialspace=True)
+    cells = typed.splitlines() if "\n" in typed else next(line, [])
+    return [value for cell in cells if (value := cell.strip().rstrip(","))]
+
+
+def _with_values(enum: Spec, values: list[str]) -> Spec:
+    """What was said about a value that is gone goes with it."""
+    about = {
+        key: {value: said for value, said in enum[key].items() if value in values}
+        for key in enum.keys() & {"definitions", "examples", "nets", "origins"}
+    }
+    return (enum if enum.get("type") == "enum" else {}) | about | {"type": "enum", "values": values}
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> Spec:
+    for name, times in Counter(name for name, _ in pairs).items():
+        if times > 1:
+            raise ToolkitError(f"The name {name!r} is given twice. Keep one.")
+    return dict(pairs)

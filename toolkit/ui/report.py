@@ -1,133 +1,371 @@
-"""Step 6: the report of a run, present or past."""
+"""Step 6: the report of a run, present or past. Each figure leads to the rows behind it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
+import numpy as np
+import pandas as pd
 
 from toolkit.analysis import Result, history, open_run
-from toolkit.files import project
-from toolkit.ui.browser import Download
-from toolkit.ui.controls import Segments, field, offer, row, show, stack
-from toolkit.ui.overview import breakdown_html, charted_fields, overview_html
-from toolkit.ui.rows import RowsView
-from toolkit.ui.step import Notice, Step, Task
+from toolkit.counting import Answers
+from toolkit.recipe import OUR_COLUMNS
+from toolkit.results import Crosstab, period_name, words
+from toolkit.ui.controls import (
+    BadDates,
+    Cards,
+    Download,
+    Menu,
+    Pager,
+    Screen,
+    box,
+    number,
+    row,
+    show,
+    stack,
+)
+from toolkit.ui.pane import Choices, Listener, Notice, Pane
+from toolkit.ui.rows import RowList, result_path
+from toolkit.ui.wording import NOTHING, Options, column_options, part, render, value_words
 
-_MOST_RUNS = 200
-_OURS = ("status", "warnings", "error", "group_number", "group_size", "similarity")
+_MOST_RUNS, _MOST_VALUES, _MOST_TRENDS, _SEGMENTS_A_PAGE = 200, 500, 30, 12
+_SCORE = re.compile(r"rating|score|stars|nps", re.IGNORECASE)
 
 
-class Report(Step):
-    """Tiles, charts, breakdowns, rows and downloads of `result`, or of a past run."""
+class Report(Pane):
+    """The findings, breakdowns, rows and downloads of `result`, or of a past run.
+
+    Args:
+        result: What `Analysis.run` or `toolkit.open_run` gave. Past runs are listed either way.
+
+    Example:
+        toolkit.ui.Report(result)
+    """
+
+    _MENUS = ("by", "and_by", "over", "score", "weight", "only", "only_value")
+    _SAVED = (*_MENUS, "min_base", "bad_dates")
 
     def __init__(self, result: Result | None = None) -> None:
         super().__init__()
         self.result: Result | None = None
-        self.runs = widgets.Dropdown()
-        self._saved, self._segment_notice = Notice(), Notice()
-        self.excel = Download(self._saved, "Download Excel", partial(self._export, "xlsx"))
-        self.json = Download(self._saved, "Raw JSON", partial(self._export, "json"))
-        self.segments = Segments(self._segment_notice, "Break down by", self._break_down)
-        self.measure, self.rows = widgets.Dropdown(), RowsView()
-        self._overview, self._breakdown = widgets.HTML(), widgets.HTML()
-        self._opening, self._drawing = Task(self.notice), Task(self.notice)
-        self._listing, self._splitting = Task(Notice()), Task(self._segment_notice)
-        self._measure_field = field("showing", self.measure)
-        self._downloads = row(self.excel.add_class("rs-primary"), self.json)
-        self._by = stack(
-            row(self.segments, self._measure_field),
-            self._segment_notice,
-            self._breakdown,
-            style="section",
+        self._columns: list[Hashable] | None = []  # those that the menus were last set for
+        self._written, self._counting, self._listing = Notice(), Notice(), Notice().errand
+        self.outdated = widgets.HTML(render("report.outdated"), layout={"display": "none"})
+        self.runs = self._on(Menu("Run", style="wide"), lambda: self._open(self.runs.value))
+        self.downloads = {
+            kind: Download(self._written, title, partial(self._export, kind))
+            for kind, title in part("report.DOWNLOADS").items()
+        }
+        self.by, self.and_by, self.over = Menu("Break down by"), Menu("and by"), Menu("Over time")
+        self.score, self.weight = Menu("Score"), Menu("Weight")
+        self.only, self.only_value = Menu("Only where"), Menu("is")
+        self.min_base = box("Least base", "30", "narrow", live=False)
+        settings = [self._counting.on(getattr(self, n), self.recount) for n in self._SAVED[:-1]]
+        self.view = Cards(self.notice, part("report.VIEWS"), self._show)
+        self.view.value = "findings"
+        self.bad_dates = BadDates(self._counting, self.recount)
+        self.findings = Screen(self._counting, behind=self._show_behind)
+        self.breakdown = Breakdown(self._counting, self.recount, self._show_behind)
+        self.rows = RowList(lambda: self._counted.intersection_update(["rows"]))
+        views = (
+            self.view,
+            self.bad_dates,
+            self._counting,
+            self.findings,
+            self.breakdown,
+            self.rows,
         )
-        self._view = stack(self._overview, self._by, stack(self.rows, style="section"))
-        top = row(field("Run", self.runs, "wide"), self._downloads)
-        self._lay_out(top, self._saved, self.notice, self._view)
-        self.on(self.runs, self._reopen)
-        self._segment_notice.on(self.measure, self._break_down)
+        self._body = stack(row(*settings, style="even"), *views)
+        top = row(self.runs, *self.downloads.values(), style="downloads")
+        self._lay_out(top, self._written, self.outdated, self.notice, self._body)
         self.load(result)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What the controls give to `Result.findings`."""
+        chosen = {name: self.bad_dates.spec(getattr(self, name)) for name in self._MENUS[:-1]}
+        by = dict.fromkeys([chosen.pop("by"), chosen.pop("and_by")] if self.by.index else [])
+        only, filtered = chosen.pop("only"), self.only.index and self.only_value.index
+        settings = {name: chosen[name] for name in ("over", "score", "weight")} | {
+            "by": [spec for spec in by if spec is not None] or None,
+            "where": {only: self.only_value.value} if filtered else None,
+            "min_base": number(self.min_base, whole=True),
+        }
+        return {name: value for name, value in settings.items() if value is not None}
+
     def load(self, result: Result | None) -> None:
+        """Show another result.
+
+        Args:
+            result: The result, or None to show just the list of past runs.
+
+        Example:
+            report.load(toolkit.open_run(run_id))
+        """
         with self.notice.acting():
-            self.result = result
-            self._opening.drop()
-            self._saved.clear()
-            self._listing.start(past_runs, self._listed)
-            show(self._view, False)
-            show(self._downloads, result)
+            self.result, self.findings.html = result, ""
+            self.sizes: dict[Any, int] = {}
+            self._counted: set[str] = set()
+            self._only_listed: Hashable = ()
+            self._errand.drop()
+            self._counting.errand.drop()
+            self._written.clear()
+            self.catch_up()
+            show(False, self._body, self.outdated, *self.downloads.values())
             if result:
-                self._drawing.start(partial(overview_html, result), self._drawn, "Counting…")
+                self._errand.start(lambda: result.answers, self._offer, "Counting…")
             else:
-                self._drawing.drop()
                 self.notice.say("A run's report appears here. Past runs are in the list.", "empty")
             self._changed()
 
     def recount(self) -> None:
-        """Take in the checks that were made since the report was drawn."""
-        if self.result and self._view.layout.display != "none":
-            show_it = partial(setattr, self._overview, "value")
-            self._drawing.start(partial(overview_html, self.result), show_it)
+        """Take in the settings and the checks as they are now."""
+        self._counted.clear()
+        if self.result and not self._errand.wanted:
+            self._show()
+            self._changed()
 
     def fetch(self, result_of: Callable[[], Result]) -> None:
-        self._opening.start(result_of, self.load, "Opening the run…")
+        """Show a result that takes a while to get."""
+        self._errand.start(result_of, self.load, "Opening the run…")
+
+    def choices(self) -> Choices:
+        return super().choices() | {"run": self.result and self.result.run_id}
+
+    def restore(self, choices: Mapping[str, Any]) -> None:
+        if choices["run"]:
+            self._columns = None
+            super().restore(choices)
+            self._open(choices["run"])
+
+    def catch_up(self) -> None:
+        self._listing.start(past_runs, self._listed)
+
+    def _open(self, run_id: str) -> None:
+        if run_id:
+            self.fetch(partial(open_run, run_id))
 
     def _listed(self, runs: dict[str, str]) -> None:
-        chosen = self.result.run_id if self.result else ""
+        chosen = self.runs.wanted = self.result.run_id if self.result else ""
         unsaved = {} if chosen in runs else {chosen: "This run" if chosen else ""}
-        offer(self.runs, [(title, run_id) for run_id, title in (unsaved | runs).items()])
-        self.runs.value = chosen
+        self.runs.offer((title, run_id) for run_id, title in (unsaved | runs).items())
 
-    def _reopen(self) -> None:
-        if self.runs.value:
-            self.fetch(partial(open_run, self.runs.value))
+    def _offer(self, answers: Answers) -> None:
+        assert self.result
+        recipe, source = self.result.analysis, self.result.about.source
+        ours = {*answers.fields, *OUR_COLUMNS, *recipe.origin_columns, "group_number"}
+        kept = answers.frame.head(2000).drop(columns=[*ours], errors="ignore")
+        columns = column_options(kept, source.get("questions") or {})
+        numbers = [(t, name) for t, name in columns if name in kept.select_dtypes("number")]
+        cuts = columns + [(f"Answer: {words(name)}", name) for name in answers.listed]
+        offers = {"by": cuts, "and_by": cuts, "only": cuts, "score": numbers, "weight": numbers}
+        offers["over"] = [(title, spec) for title, spec in columns if spec not in kept]
+        new = self._columns not in (None, [*kept.columns])
+        self._columns, suggested = [*kept.columns], _suggestions(kept, offers) if new else {}
+        for name, options in offers.items():
+            menu = getattr(self, name)
+            menu.offer(NOTHING + options)
+            menu.wanted = menu.value if menu.index else suggested.get(name)
+            show(options, menu)
+        self.breakdown.field.offer((words(name), name) for name in _countable(answers))
+        self.rows.offer(self.result, answers.listed)
+        show(True, self._body, *self.downloads.values())
+        show(answers.listed and answers.done.any(), self.downloads["brief"])
+        show("options" in source and not recipe.group_by, self.downloads["copy"])
+        self.recount()
 
-    def _drawn(self, overview: str) -> None:
-        result = self.result
+    def _show(self) -> None:
+        """Count what the open view lacks. The others wait until they are opened."""
+        view, result, only = self.view.value, self.result, self.bad_dates.spec(self.only)
+        for name in part("report.VIEWS"):
+            show(name == view, getattr(self, name))
+        show(self.by.index, self.and_by)
+        show(self.only.index, self.only_value)
+        if not result or view in self._counted:
+            return
+        self.bad_dates.html = ""
+        count = partial(self._counting.errand.start, busy="Counting…", failed=self._failed)
+        if only != self._only_listed:
+            count(partial(_values_of, result, only), partial(self._offer_values, only))
+        elif view == "findings":
+            count(partial(_findings, result, self.settings), self._drawn)
+        elif view == "breakdown":
+            count(self.breakdown.counting(result, self.settings), self.breakdown.take)
+        else:
+            self._counting.errand.drop()
+            self.rows.load(self.settings.get("where", {}))
+
+    def _failed(self, error: Exception) -> None:
+        show(False, self.findings, self.breakdown)  # they are of other settings
+        self.bad_dates.tell(error)
+
+    def _offer_values(self, only: Hashable, options: Options) -> None:
+        self._only_listed = only
+        self.only_value.offer([("(any)", None), *options])
+        self._show()
+
+    def _drawn(self, drawn: tuple[str, dict[Any, int]]) -> None:
+        self.findings.html, sizes = drawn
+        self.sizes = self.sizes if "where" in self.settings else sizes
+        self._counted.add("findings")
+        self._changed()
+
+    def _show_behind(self, title: str, where: list[list[Any]]) -> None:
+        self.view.value = "rows"
+        self._show()
+        self.rows.narrow(title, dict(where))
+
+    def _export(self, kind: str) -> Callable[[], Path]:
+        result, settings = self.result, self.settings
         assert result
-        self._overview.value = overview
-        kept = result.frame.drop(columns=[*result.fields, *_OURS], errors="ignore")
-        measures = charted_fields(result) if result.counts["done"] else []
-        self.segments.offer_columns(kept if measures else kept[[]])
-        offer(self.measure, [(name, name) for name in measures])
-        show(self._by, measures and kept.shape[1])
-        self._break_down()
-        self.rows.load(result)
-        show(self._view, True)
-
-    def _break_down(self) -> None:
-        self._splitting.drop()
-        self._segment_notice.clear()
-        self._breakdown.value = ""
-        show(self._measure_field, self.segments.by)
-        if self.result and self.segments.by:
-            work = partial(breakdown_html, self.result, self.measure.value, self.segments.by)
-            self._splitting.start(work, partial(setattr, self._breakdown, "value"), "Counting…")
-
-    def _export(self, suffix: str) -> Callable[[], Path]:
-        result = self.result
-        assert result
-        path = output_path(result, suffix)
-        if suffix == "json":
-            return partial(result.to_json, path)
-        return partial(result.to_excel, path, by=self.segments.by or None)
+        own, path = Path(result.about.source.get("path", "")), partial(result_path, result)
+        writers = {
+            "brief": lambda: result.findings(**settings).to_html(path("-brief.html")),
+            "xlsx": lambda: result.to_excel(path(".xlsx"), by=settings.get("by")),
+            "copy": lambda: result.add_to(own, path(f"-coded{own.suffix}")),
+            "json": lambda: result.to_json(path(".json")),
+        }
+        return writers[kind]
 
 
-def output_path(result: Result, suffix: str) -> Path:
-    stem = re.sub(r"\W+", "-", Path(result.about.file_name).stem)[:60] or "table"
-    return project() / "output" / f"{stem}-{result.run_id}.{suffix}"
+class Breakdown(widgets.VBox):
+    """One field by segment, to sort and page through without counting again, and its trend."""
+
+    def __init__(self, notice: Notice, changed: Listener, behind: Callable[..., object]) -> None:
+        self._table: dict[str, Any] = {}
+        self.field = notice.on(Menu("Showing"), changed)
+        self.segments = notice.on(Menu("For each", style="broad"), changed)
+        self._pager = Pager(notice, _SEGMENTS_A_PAGE, self._draw)
+        self.cells = Screen(notice, behind=behind, sort=self._sort, slide=self._slide)
+        super().__init__([stack(row(self.field, self.segments, self._pager), self.cells)])
+
+    def counting(self, result: Result, settings: dict[str, Any]) -> Callable[[], dict[str, Any]]:
+        by = settings.get("by", [])
+        cuts = [(spec,) for spec in [*by, settings.get("over")] if spec is not None]
+        cuts += [tuple(by)] * (len(by) > 1)
+        self.segments.offer((" and ".join(map(words, cut)), cut) for cut in cuts)
+        if not (cuts and self.field.options and result.counts["done"]):
+            return dict
+        return partial(_breakdown, result, self.field.value, [*self.segments.value], settings)
+
+    def take(self, table: dict[str, Any]) -> None:
+        if any(table.get(key) != self._table.get(key) for key in ("field", "by")):
+            many = len(table.get("lines", ())) > _SEGMENTS_A_PAGE and ":" not in str(table["by"])
+            self._order: tuple[Any, bool] = ("base" if many else None, True)
+            self._first_value = 0
+            self._pager.rewind()
+        self._table = table
+        show(table, self.field, self.segments, self._pager)
+        self._draw()
+
+    def _sort(self, key: Any) -> None:
+        self._order = (key, self._order != (key, True))
+        self._pager.rewind()
+        self._draw()
+
+    def _slide(self, first: int) -> None:
+        self._first_value = first
+        self._draw()
+
+    def _draw(self) -> None:
+        """In the order of a value's share, of "base", or as listed. Small segments go unranked."""
+        if not self._table:
+            return self.cells.draw("report.no_breakdown")
+        (key, falling), lines = self._order, self._table["lines"]
+        if key is None:
+            lines = lines if falling else lines[::-1]
+        elif key == "base":
+            lines = sorted(lines, key=lambda line: line["base"], reverse=falling)
+        else:
+            value, sign = [*self._table["all"]][key], -1 if falling else 1
+            lines = sorted(lines, key=lambda n: (n["small"], sign * n["figures"].get(value, 0)))
+        page = lines[self._pager.page(len(lines))]
+        return self.cells.draw(
+            "report.breakdown", self._table, page, self._order, self._first_value
+        )
 
 
 def past_runs() -> dict[str, str]:
+    """The title of each saved run, by its id."""
     return {
-        str(run["run_id"]): _title(run) for run in history().head(_MOST_RUNS).to_dict("records")
+        str(run["run_id"]): f"{datetime.fromisoformat(run['started']):%d %b %H:%M:%S} · "
+        + "{input} · {preset} · {model} · {done:,} of {rows:,}".format_map(run).lstrip(" ·")
+        for run in history().head(_MOST_RUNS).to_dict("records")
     }
 
 
-def _title(run: dict[Any, Any]) -> str:
-    started = f"{datetime.fromisoformat(run['started']):%d %b %H:%M:%S}"
-    size = f"{run['done']:,} of {run['rows']:,}"
-    return " · ".join(filter(None, [started, run["input"], run["preset"], run["model"], size]))
+def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, int]]:
+    """The page of findings, and how many rows have each value of the first closed field."""
+    summary = result.summary
+    answers, how = summary.answers, {name: settings.get(name) for name in ("weight", "where")}
+    rows = answers.rows(how["where"])
+    found = result.findings(**settings) if answers.listed and len(rows) else None
+    charts = dict(found.shares) if found else {}
+    sizes = [table.set_index("value")["count"].to_dict() for table in charts.values()]
+    for name in _countable(answers).keys() - answers.listed if len(rows) else ():
+        charts[name] = _bars(answers, name, **how)
+    if "negativity_score" in charts:
+        rows = rows[np.argsort(-answers.numbers_in("negativity_score")[rows], kind="stable")]
+    first = answers.final.iloc[rows[:200]].set_axis(answers.numbers[rows[:200]])
+    page = render("report.overview", summary, found, charts, first, how["where"] or {})
+    return page, sizes[0] if sizes else {}
+
+
+def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataFrame:
+    """The bands of a number, or the commonest texts of a category."""
+    inside, cut = answers.meeting(where) & answers.done, answers.cut(name, bands=True)
+    weights, size = answers.weights(weight, inside) * inside, len(cut.labels)
+    count, share = (np.bincount(cut.codes, w[cut.rows], size) for w in (inside, weights))
+    table = pd.DataFrame({"value": cut.labels, "count": count, "share": share / weights.sum()})
+    table = table[table["count"] > 0].astype({"count": int})
+    return table if _countable(answers)[name] else table.nlargest(_MOST_VALUES, "share")
+
+
+def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, Any]) -> Choices:
+    how = {key: settings[key] for key in ("weight", "where", "min_base") if key in settings}
+    answers = result.answers
+    table, is_number = Crosstab.of(answers, field, by, **how), _countable(answers)[field]
+    lines, figures = table.lines(), _mean if is_number else dict
+    for line in lines:
+        line["figures"] = figures({value: cell.share for value, cell in line["cells"].items()})
+    overall = figures(dict(sorted(table.attrs["all"].items(), key=lambda pair: -pair[1])))
+    trends = {}
+    if "over" in settings and field in answers.listed:
+        periods = Crosstab.of(answers, field, settings["over"], **how)
+        trends = {value: periods.trend(value, 280) for value in [*overall][:_MOST_TRENDS]}
+    counted = {"field": field, "by": by, "where": how.get("where", {}), "is_mean": is_number}
+    return counted | {"lines": lines, "all": overall, "trends": trends}
+
+
+def _mean(shares: dict[Any, float]) -> dict[Any, float]:
+    known = {
+        value: share for value, share in shares.items() if share and not isinstance(value, str)
+    }
+    return {"mean": float(np.average([*known], weights=[*known.values()]))} if known else {}
+
+
+def _countable(answers: Answers) -> dict[str, bool]:
+    """The fields that get a chart, and whether each is a number."""
+    kinds = {
+        name: path.spec["type"] in ("number", "integer") for name, path in answers.paths.items()
+    }
+    return {n: kind for n, kind in kinds.items() if kind or n in answers.listed or n == "category"}
+
+
+def _values_of(result: Result, spec: Hashable) -> Options:
+    labels = [] if spec is None else result.answers.cut(spec, bands=True).labels[:_MOST_VALUES]
+    return [(period_name(value_words(label)), label) for label in labels]
+
+
+def _suggestions(kept: pd.DataFrame, offers: dict[str, Options]) -> dict[str, Hashable]:
+    """Where a report starts: columns of a few repeated texts, a date, and what is named a score."""
+    periods, numbers = ([spec for _, spec in offers[name]] for name in ("over", "score"))
+    texts = [name for name in kept if name not in numbers and f"{name}:month" not in periods]
+    few = [name for name in texts if 1 < kept[name].astype("str").nunique() <= len(kept) / 4]
+    scores = [name for name in numbers if _SCORE.search(str(name))]
+    found = {"by": few, "and_by": few[1:], "over": periods, "score": scores}
+    return {name: choices[0] for name, choices in found.items() if choices}

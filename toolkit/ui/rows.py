@@ -1,86 +1,108 @@
-"""A result's rows: filtered, and a page at a time."""
+"""A result's rows: filtered, a page at a time, and open to correction."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 import numpy as np
-import pandas as pd
 
-from toolkit.analysis import Result
-from toolkit.results.shares import UNKNOWN, answer_values
-from toolkit.ui import markup
-from toolkit.ui.controls import Pager, field, offer, row, show, stack
-from toolkit.ui.overview import in_order, listed_fields
-from toolkit.ui.step import Notice, Task
-
-_STATUSES = {"done": "done", "error": "failed", "skipped": "blank", "pending": "pending"}
+from toolkit.results import Result, Summary, words
+from toolkit.tables import plain_values
+from toolkit.ui.controls import Download, Menu, Pager, Screen, box, output_path, row, stack
+from toolkit.ui.pane import Listener, Notice
+from toolkit.ui.wording import part, value_words
 
 
-class RowsView(widgets.VBox):
-    def __init__(self) -> None:
-        self.notice, self._table = Notice(), widgets.HTML()
-        self._task = Task(self.notice)
-        self._all = self._found = pd.DataFrame()
-        self.status, self.answer = widgets.Dropdown(), widgets.Dropdown()
-        self.search = widgets.Text(placeholder="any text")
-        self._pager = Pager(self.notice, 8, self._draw)
-        self._answer_field = field("Answer", self.answer, "wide")
-        filters = (field("Status", self.status), self._answer_field, field("Contains", self.search))
-        super().__init__([stack(row(*filters, self._pager), self.notice, self._table)])
-        for control in (self.status, self.answer, self.search):
-            self.notice.on(control, self._filter)
+class RowList(widgets.VBox):
+    def __init__(self, corrected: Listener) -> None:
+        self.notice, self._corrected = Notice(), corrected
+        self._where: dict[Any, Any] | None = None
+        self._title, self._open, self._found = "", -1, np.arange(0)
+        self.status = self.notice.on(Menu("Status", style="narrow"), self._filter)
+        self.answer = self.notice.on(Menu("Answer", style="broad"), self._filter)
+        self.search = self.notice.on(box("Contains", "any text"), self._filter)
+        self.download = Download(self.notice, "Download these rows", self._export)
+        self._pager = Pager(self.notice, 6, self._draw)
+        self.lines = Screen(self.notice, open=self._edit, all=self.narrow, correct=self._correct)
+        filters = row(self.status, self.answer, self.search, self.download, self._pager)
+        super().__init__([stack(filters, self.notice, self.lines)])
 
-    def load(self, result: Result) -> None:
-        frame, answers = result.numbered(), in_order(result)
-        places = [place for place, name in enumerate(frame.columns) if name in answers]
-        order = [*frame.columns[: places[0]], *answers]
-        self._all = frame[[*order, *(name for name in frame.columns if name not in order)]]
-        statuses = [(f"{_STATUSES[key]} ({n:,})", key) for key, n in result.counts.items() if n]
-        offer(self.status, [("all", None), *statuses])
-        values = [
-            (f"{name}: {v}", (name, v)) for name, vs in listed_fields(result).items() for v in vs
-        ]
-        offer(self.answer, [("any", None), *values])
-        show(self._answer_field, values)
+    def offer(self, result: Result, listed: dict[str, list[Any]]) -> None:
+        self._result, self._where = result, None
+        statuses, counts = part("report.STATUSES").items(), result.counts
+        present = [(f"{name} ({counts[key]:,})", key) for key, name in statuses if counts[key]]
+        self.status.offer([("all", None), *present])
+        values = [(name, value) for name in listed for value in listed[name]]
+        answers = [(f"{words(name)}: {value_words(v)}", (name, v)) for name, v in values]
+        self.answer.offer([("any", None), *answers])
+
+    def load(self, where: dict[Any, Any]) -> None:
+        """Show the rows as they are now. Under another `where`, the filters start afresh."""
+        if where == self._where:
+            self._filter()
+        else:
+            self._where = where
+            self.narrow()
+
+    def narrow(self, title: str = "", where: dict[Any, Any] | None = None) -> None:
+        """Show just the rows behind a figure, or else all again."""
+        self._title, self._behind, self._open, self.lines.html = title, where or self._where, -1, ""
+        self.status.index, self.answer.index, self.search.value = 0, 0, ""
         self._filter()
 
     def _filter(self) -> None:
-        wanted = (self.status.value, self.answer.value, self.search.value.strip())
-        self._task.start(partial(_matching, self._all, *wanted), self._filtered)
+        status = self.status.value or ("done" if self._title or self.answer.value else None)
+        wheres = [self._behind, dict([self.answer.value] if self.answer.value else [])]
+        matching = partial(_matching, self._result, wheres, status, self.search.value.strip())
+        self.notice.errand.start(matching, self._filtered)
 
-    def _filtered(self, found: pd.DataFrame) -> None:
-        self._found = found
+    def _filtered(self, found: tuple[Summary, Any]) -> None:
+        self._summary, self._found = found
         self._pager.rewind()
         self._draw()
 
     def _draw(self) -> None:
-        rows = self._found.iloc[self._pager.page(len(self._found))]
-        self._table.value = (
-            rows_html(rows) if len(rows) else markup.notice("No row matches.", "empty")
+        places = self._found[self._pager.page(len(self._found))].tolist()
+        page = self._result.frame.iloc[places]
+        cells = zip(*(plain_values(column) for _, column in page.items()), strict=True)
+        rows = {
+            at: dict(zip(page, row, strict=True)) for at, row in zip(places, cells, strict=True)
+        }
+        self.lines.draw(
+            "report.rows", self._summary, rows, self._open, self._title, len(self._found)
         )
 
+    def _edit(self, place: int) -> None:
+        self._open = -1 if place == self._open else place
+        self._draw()
 
-def rows_html(rows: pd.DataFrame, *, longest: int = 600) -> str:
-    """Result rows, without the columns that say nothing of them."""
-    quiet = {"status": "done", "warnings": "", "error": ""}
-    unused = [name for name, usual in quiet.items() if (rows[name] == usual).all()]
-    shown = rows.drop(columns=unused).rename(columns={"row_number": "row", "group_number": "group"})
-    return markup.table(shown, longest=longest, failed=(rows["status"] == "error").tolist())
+    def _correct(self, row_number: int, name: str, value: str | None) -> None:
+        """None withdraws. The row stays in the list, even if it no longer meets the filter."""
+        self._result.correct(name, {row_number: value})
+        self._summary = self._result.summary
+        self._draw()
+        self._corrected()
+
+    def _export(self) -> Callable[[], Path]:
+        numbers = self._result.numbers[self._found].tolist()
+        return partial(self._result.to_excel, result_path(self._result, "-rows.xlsx"), rows=numbers)
 
 
-def _matching(
-    frame: pd.DataFrame, status: str | None, answer: tuple[str, Any] | None, text: str
-) -> pd.DataFrame:
+def result_path(result: Result, ending: str) -> Path:
+    stem = Path(result.about.file_name).stem[:60] or "table"
+    return output_path(f"{stem}-{result.run_id}", ending)
+
+
+def _matching(result: Result, wheres: list[Any], status: str | None, text: str) -> Any:
+    summary = result.summary
+    answers = summary.answers
+    meets = np.all([answers.meeting(where) for where in wheres], axis=0)
     if status:
-        frame = frame.loc[(frame["status"] == status).to_numpy()]
-    if answer:
-        name, wanted = answer
-        frame = frame.loc[(frame["status"] == "done").to_numpy()]
-        values = (UNKNOWN if value is None else value for value in answer_values(frame[name]))
-        frame = frame.loc[[wanted in v if isinstance(v, list) else wanted == v for v in values]]
+        meets &= (answers.frame["status"] == status).to_numpy(dtype=bool)
     if text:
-        columns = (cells.astype("str").str for _, cells in frame.items())
+        columns = (cells.astype("str").str for _, cells in answers.final[meets].items())
         hits = [cells.contains(text, case=False, regex=False).to_numpy() for cells in columns]
-        frame = frame.loc[np.any(hits, axis=0)]
-    return frame
+        meets[meets] = np.any(hits, axis=0)
+    return summary, np.flatnonzero(meets)

@@ -1,253 +1,246 @@
-"""Step 5: the estimate, the run and its progress."""
+"""Step 5: the estimate, the budget, the run and its progress."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
 
-from toolkit.analysis import Analysis, Estimate, Job, Progress, Result
-from toolkit.errors import RunStopped, ToolkitError
-from toolkit.progress import duration, money
-from toolkit.ui import markup
-from toolkit.ui.controls import button, field, number, row, show, stack
-from toolkit.ui.rows import rows_html
-from toolkit.ui.savings import Savings
-from toolkit.ui.step import Notice, Step, Task
+from toolkit.analysis import Analysis, FileTable, Job, Result
+from toolkit.errors import ToolkitError
+from toolkit.models import Model, prices_of
+from toolkit.recipe import Cascade, Packing, SemanticCache
+from toolkit.ui.controls import Menu, Screen, box, number, row, show, stack, styled
+from toolkit.ui.pane import Choices, Listener, Notice, Pane
+from toolkit.ui.wording import part, render, told
 from toolkit.waiting import in_thread
 
 TRIAL = 5
 _REFRESH_SECONDS = 0.2
 _ACTIVE = ("running", "paused")
+_SCOPES = [("all", None), ("a random sample of", "sample"), ("the first", "limit")]
+_SHORTCUTS: dict[str, Callable[[float], dict[str, Any]]] = {
+    "packing": lambda share: {"pack": Packing(agreement=share)},
+    "a cascade": lambda share: {"cascade": Cascade(agreement=share)},
+    "similar rows": lambda share: {"semantic_cache": SemanticCache(threshold=share)},
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Order:
-    """All that decides a run."""
+    """All that decides a run's answers. `options` are those of `Analysis.start`."""
 
     analysis: Analysis
-    table: pd.DataFrame
-    limit: int | None
-    max_usd: float | None
-    batch: bool
+    table: pd.DataFrame | FileTable
+    options: dict[str, Any]
 
-    def continues(self, earlier: "Order") -> bool:
-        """Whether a retry of the earlier run is what the choices now say."""
+    def repeats(self, other: "Order | None") -> bool:
         return (
-            self.table is earlier.table
-            and (self.analysis, self.batch) == (earlier.analysis, earlier.batch)
-            and self.analysis.model.api_key == earlier.analysis.model.api_key
-            and (self.max_usd is not None or earlier.max_usd is None)
+            other is not None
+            and self.table is other.table
+            and (self.analysis, self.options) == (other.analysis, other.options)
+            and self.analysis.model.api_key == other.analysis.model.api_key
         )
 
 
-class RunPanel(Step):
+class Budget(widgets.HBox):
+    """One budget for all that the panel asks: trials, runs, retries and the naming of themes."""
+
+    def __init__(self, notice: Notice, changed: Listener) -> None:
+        self._costs: dict[object, float] = {}
+        self.limit = notice.on(box("Budget, in US dollars", "no limit"), changed)
+        self.account = Screen(notice, reset=lambda: (self.start_from(0), changed()))
+        super().__init__([self.limit, self.account])
+
+    @property
+    def spent(self) -> float:
+        return max(0.0, round(sum(self._costs.values()), 10))
+
+    def start_from(self, usd: float) -> None:
+        self.book(object(), usd - self.spent)
+
+    def book(self, work: object, usd: float | None) -> None:
+        """What this piece of work has cost in all, so far."""
+        self._costs[work] = usd or 0.0
+        self.draw()
+
+    def left_for(self, model: Model) -> float | None:
+        if (usd := number(self.limit)) is None or model.is_local:
+            return None
+        if prices_of(model) is None:
+            raise ToolkitError(
+                f"A budget cannot be kept, as the prices of {model.name} are unknown. Type “Price "
+                "in” and “Price out” under Model, or clear “Budget” under Run."
+            )
+        return max(0.0, float(usd) - self.spent)
+
+    def draw(self) -> None:
+        with suppress(ToolkitError):  # the estimate tells of it
+            self.account.draw("run.budget", self.spent, number(self.limit), self.limit.disabled)
+
+
+class RunPane(Pane):
     """Runs what `recipe` gives, in the background. `result` is the last run's, once it ends."""
 
-    def __init__(self, recipe: Callable[[], tuple[Analysis, pd.DataFrame]]) -> None:
+    _SAVED = ("scope", "size", "saving", "level", "limit")
+
+    def __init__(self, recipe: Callable[[], Order], to_report: Listener) -> None:
         super().__init__()
-        self._recipe = recipe
         self.job: Job | None = None
-        self.ran: Order | None = None
         self.result: Result | None = None
-        self._state = "idle"
-        self._forecast = Notice()
-        self._estimating, self._starting = Task(self._forecast), Task(self.notice)
-        self._ending = Task(self.notice)
-        self.limit = widgets.Text(placeholder="all")
-        self.budget = widgets.Text(placeholder="no limit")
-        self.savings = Savings(self.notice, self.refresh)
-        self.start = button("Start", "play", "primary")
-        self.trial = button(f"Try on {TRIAL} rows", "flask")
-        self.pause, self.resume = button("Pause", "pause"), button("Resume", "play", "primary")
-        self.cancel, self.retry = button("Cancel", "stop"), button("Retry failed", "repeat")
-        self._estimate, self._progress, self._latest = (widgets.HTML() for _ in range(3))
-        self._limit_field = field("Only the first … rows", self.limit)
-        actions = row(self.start, self.trial, self.pause, self.resume, self.cancel, self.retry)
+        self.ran: Order | None = None
+        self.chosen_then: Order | None = None  # it differs from `ran` after a trial
+        self._recipe, self.state = recipe, "idle"
+        self.scope, self.size = Menu("Rows", _SCOPES), box("How many", "400", "narrow")
+        self.saving = Menu("Pay less with", [(way, way) for way in part("run.SAVINGS")])
+        self.level, self.budget = box("", "95", "narrow"), Budget(self.notice, self._edited)
+        self.limit = self.budget.limit
+        actions: dict[str, Any] = {"start": lambda: self._start(self.order), "trial": self._try}
+        self.buttons = Screen(self.notice, signal=self._signal, report=to_report, **actions)
+        self._estimate, self._about, self._progress, self._latest = (Notice() for _ in range(4))
+        settings = [self._on(getattr(self, name), self._edited) for name in self._SAVED[:-1]]
+        outcome = stack(self.buttons, self.notice, self._progress, self._latest, style="section")
         self._lay_out(
-            self._forecast,
-            self._estimate,
-            row(
-                self._limit_field, field("Budget, in US dollars", self.budget), *self.savings.fields
-            ),
-            self.savings.about,
-            stack(actions, self.notice, self._progress, self._latest, style="section"),
+            row(*settings, styled(self.budget, "row")), self._about, self._estimate, outcome
         )
-        self.on(self.limit, self.refresh)
-        self.on(self.start, lambda: self._start(self.order))
-        self.on(self.trial, lambda: self._start(replace(self.order, limit=TRIAL, batch=False)))
-        self.on(self.pause, partial(self._signal, Job.pause))
-        self.on(self.resume, self._resume)
-        self.on(self.cancel, partial(self._signal, Job.cancel))
-        self.on(self.retry, self._retry)
         self._enter("idle")
 
     @property
     def order(self) -> Order:
-        limit, budget = number(self.limit, "The number of rows"), number(self.budget, "The budget")
-        return Order(*self._recipe(), limit, budget, self.savings.batch)
+        order, way = self._recipe(), self.saving.value
+        options: dict[str, Any] = {"batch": True} if way == "provider batches" else {}
+        if self.scope.value:
+            options[self.scope.value] = number(self.size, least=1, whole=True) or 400
+        if way != "nothing" and order.analysis.uses_matcher:
+            raise ToolkitError("The matcher costs nothing: set “Pay less with” to nothing.")
+        if way not in _SHORTCUTS:
+            return replace(order, options=options)
+        if order.analysis.group_by:
+            raise ToolkitError(f"Set “Pay less with” to nothing: {way} does not go with groups.")
+        if (share := (number(self.level, least=50) or 95) / 100) >= 1:
+            raise ToolkitError(f"“{self.level.description}” must be below 100, such as 95.")
+        return Order(replace(order.analysis, **_SHORTCUTS[way](share)), order.table, options)
 
     @property
     def active(self) -> bool:
-        return self._state in _ACTIVE
+        return self.state in (*_ACTIVE, "starting")
+
+    def choices(self) -> Choices:
+        return super().choices() | {"spent": self.budget.spent}
+
+    def restore(self, choices: Mapping[str, Any]) -> None:
+        super().restore(choices)
+        self.budget.start_from(float(choices["spent"]))
 
     def refresh(self) -> None:
-        """Estimate the run that the choices now describe."""
-        with self._forecast.acting():
-            self._estimating.drop()
-            self._estimate.value = ""
-            try:
-                order = self.order
-            except ToolkitError as error:
-                self._forecast.say(str(error), "warning")
-                return
-            unit = _unit(order.analysis)
-            self.trial.description = f"Try on {TRIAL} {unit}s"
-            self._limit_field.children[0].value = markup.text(f"Only the first … {unit}s", "label")
-            work = partial(order.analysis.estimate, order.table, order.limit, batch=order.batch)
-            self._estimating.start(work, partial(self._estimated, unit), "Estimating…")
+        """Estimate the run that the choices now describe, and drop what was said of another."""
+        self.level.description, about = part("run.SAVINGS")[self.saving.value]
+        self._about.draw("parts.text", about, "muted")
+        show(self.level.description, self.level)
+        show(self.scope.value, self.size)
+        self.budget.draw()
+        if self.active:
+            return
+        try:
+            order = self.order
+            if self.ran and not order.repeats(self.chosen_then):
+                self._forget()
+            self.budget.left_for(order.analysis.model)
+            self._estimate.fill(partial(_estimate_html, order), "Estimating…")
+        except ToolkitError as error:
+            self._estimate.errand.drop()
+            self._estimate.say(told(error), "warning")
 
-    def _estimated(self, unit: str, estimate: Estimate) -> None:
-        self._estimate.value = _estimate_html(estimate, unit)
+    def follow(self, order: Order | None, job: Job) -> None:
+        """Show a job until it ends. One that was started elsewhere has no `order`."""
+        self.job, self.ran = job, order
+        self._estimate.errand.drop()
+        self._enter("running")
+        self._changed()
+        in_thread(self._watch, job)
+
+    def _edited(self) -> None:
+        self.refresh()
+        self._changed()
+
+    def _forget(self) -> None:
+        for said in (self._progress, self._latest, self.notice):
+            said.clear()
+        self._enter("idle")
+
+    def _try(self) -> None:
+        self._start(replace(self._recipe(), options={"sample": TRIAL}))
 
     def _start(self, order: Order) -> None:
+        if self.active:  # a double click must not pay twice
+            return
+        job, before, self.chosen_then = self.job, self.state, self.order
+        if job and self.ran:  # answers may have come since it was cancelled
+            self.budget.book(job.run_id, job.progress.usage.cost_usd)
+        left = self.budget.left_for(order.analysis.model)
+
         def launch() -> Job:
-            try:
-                return order.analysis.start(
-                    order.table, order.limit, order.max_usd, batch=order.batch
-                )
-            except Exception:
-                self._enter(before)
-                raise
+            again = before in ("pending", "failed") and order.repeats(self.ran)
+            if job and again and (left is not None or job.progress.budget is None):
+                job.retry(None if left is None else left + (job.progress.usage.cost_usd or 0))
+                return job
+            return order.analysis.start(order.table, max_usd=left, **order.options)
 
-        before = self._state
-        if before not in (*_ACTIVE, "starting"):  # a double click must not pay twice
-            self._enter("starting")
-            self._starting.start(launch, partial(self._follow, order), "Preparing the rows…")
+        self._enter("starting")
+        follow = partial(self.follow, order)
+        self._errand.start(launch, follow, "Preparing the rows…", lambda _: self._enter(before))
 
-    def _retry(self) -> None:
-        order = self.order
-        if self.job and self.ran and self._state == "unfinished":
-            if not order.continues(self.ran):
-                raise ToolkitError(
-                    "The choices have changed since this run. Press Start: answers that still "
-                    "apply come from the cache, at no cost."
-                )
-            self.job.retry(order.max_usd)
-            self._follow(replace(order, limit=self.ran.limit), self.job)
-
-    def _resume(self) -> None:
-        order = self.order
-        if self.ran and not (order.continues(self.ran) and order.max_usd == self.ran.max_usd):
+    def _signal(self, action: str) -> None:
+        if action == "resume" and self.ran and not self.order.repeats(self.chosen_then):
             raise ToolkitError(
                 "The choices have changed since this run began. Undo that, or Cancel and Start: "
                 "answers that still apply come from the cache, at no cost."
             )
-        self._signal(Job.resume)
-
-    def _signal(self, action: Callable[[Job], None]) -> None:
-        if self.job and self.active:
-            action(self.job)
+        if self.job and self.state in _ACTIVE:
+            getattr(self.job, action)()
             self._draw(self.job)
-
-    def _follow(self, order: Order, job: Job) -> None:
-        self.job, self.ran = job, order
-        self._estimating.drop()
-        self._forecast.clear()
-        self._enter("running")
-        in_thread(self._watch, job)
 
     def _watch(self, job: Job) -> None:
         while job.progress.state in _ACTIVE:
             with self.notice.acting():
                 self._draw(job)
             time.sleep(_REFRESH_SECONDS)
-        self._ending.start(partial(self._collect, job), partial(self._ended, job))
-
-    def _collect(self, job: Job) -> Result:
-        try:
-            return job.result()
-        except RunStopped as stop:
-            finished: Result = stop.result
-            return finished
-        except Exception:
-            self._enter("unfinished")
-            raise
+        self._errand.start(job.wait, partial(self._ended, job), "", lambda _: self._enter("idle"))
 
     def _ended(self, job: Job, result: Result) -> None:
         self.result, now = result, job.progress
+        whole = self.ran is not None and self.ran.repeats(self.chosen_then)
+        left = "pending" if now.pending else "failed" if now.failed else "done"
+        self._enter(left if whole or (left == "done" and not self.ran) else "idle")
         self._draw(job)
-        self._enter("unfinished" if now.failed or now.pending else "idle")
-        self.retry.description = "Go on" if now.pending else "Retry failed"
-        if now.reason:
-            kind = "error" if now.state == "stopped" else "info"
-            self.notice.say(f"{now.reason} Finished answers are kept.", kind)
-        self.refresh()
-        self._changed()
+        self.notice.draw("run.ending", now, result.summary.causes)
+        self._edited()
 
     def _draw(self, job: Job) -> None:
-        assert self.ran
-        now, analysis = job.progress, self.ran.analysis
+        now, recipe, spent = job.progress, job.plan.recipe, self.budget.spent
         if now.state in _ACTIVE:
             self._enter(now.state)
-        self._progress.value = _progress_html(now, analysis)
-        latest = job.latest(5)
-        title = markup.text("Finished last", "label")
-        self._latest.value = title + rows_html(latest, longest=110) if len(latest) else ""
+        beat = int(time.monotonic()) if now.state in _ACTIVE else None
+        self._progress.draw("run.progress", now, recipe, job.warnings, beat)
+        self._latest.draw("run.latest", job.latest(5), recipe)
+        self.budget.book(job.run_id, now.usage.cost_usd)
+        if self.budget.spent != spent:
+            self._changed()
 
     def _enter(self, state: str) -> None:
-        self._state = state
-        for control in (self.start, self.trial):
-            show(control, not self.active)
-            control.disabled = state == "starting"
-        show(self.pause, state == "running")
-        show(self.resume, state == "paused")
-        show(self.cancel, self.active)
-        show(self.retry, state == "unfinished")
+        self.state = state
+        self.buttons.draw("run.buttons", state, TRIAL)
+        for name in self._SAVED:
+            getattr(self, name).disabled = self.active
 
 
-def _unit(analysis: Analysis) -> str:
-    return "group" if analysis.group_by else "row"
-
-
-def _estimate_html(estimate: Estimate, unit: str) -> str:
-    def span(ends: tuple[float, float] | None, shown: Callable[[float], str]) -> str:
-        return " – ".join(dict.fromkeys(map(shown, ends))) if ends else "unknown"
-
-    tokens = f"about {estimate.input_tokens + estimate.output_tokens:,} tokens"
-    seconds = span(estimate.seconds, duration) if estimate.requests else "none"
-    return markup.tiles(
-        [
-            (f"{unit.title()}s", f"{estimate.rows:,}", f"{estimate.skipped:,} blank, not sent"),
-            ("Requests to make", f"{estimate.requests:,}", f"{estimate.cached:,} are in the cache"),
-            (
-                "Estimated cost",
-                span(estimate.cost_usd, money),
-                tokens if estimate.cost_usd else "give prices under Model",
-            ),
-            ("Estimated time", seconds, "" if estimate.seconds else "a trial will tell"),
-        ]
-    )
-
-
-def _progress_html(now: Progress, analysis: Analysis) -> str:
-    usage, total = now.usage, now.total or 1
-    loading = analysis.model.is_local and now.state == "running" and not usage.requests
-    facts = [
-        "loading the model" if loading else "",
-        f"{now.failed:,} failed" if now.failed else "",
-        f"{now.skipped:,} blank" if now.skipped else "",
-        f"{duration(now.seconds_left)} left" if now.seconds_left else "",
-        "" if now.state in _ACTIVE else f"took {duration(usage.seconds)}",
-        markup.count(usage.requests, "request"),
-        "cost unknown" if usage.cost_usd is None else f"{money(usage.cost_usd)} spent",
-    ]
-    headline = (
-        f"{now.state.title()}: {now.done:,} of {markup.count(now.total, _unit(analysis))} done"
-    )
-    words = markup.text(headline, "title") + markup.text(" · ".join(filter(None, facts)), "muted")
-    parts = ((now.done, "done"), (now.failed, "failed"), (now.skipped, "skipped"))
-    bar = markup.meter(*((rows / total, style) for rows, style in parts))
-    return markup.box("progress", markup.box("spread", words), bar)
+def _estimate_html(order: Order) -> str:
+    """The estimate, beside that of asking about every row alone if this run does not."""
+    analysis = order.analysis
+    saves = analysis.pack or order.options.keys() & {"sample", "batch"}
+    plain = replace(analysis, pack=None).estimate(order.table) if saves else None
+    return render("run.estimate", analysis.estimate(order.table, **order.options), plain, analysis)

@@ -1,100 +1,127 @@
 """A scenario as a form, with its steps' states as it runs."""
 
 import json
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
-from toolkit.ui import markup
-from toolkit.ui.controls import button, field, label, row, show, tick
-from toolkit.ui.step import Step, Task
+from toolkit.results import words
+from toolkit.tables import Sheet, write_workbook
+from toolkit.ui.controls import (
+    Download,
+    Menu,
+    box,
+    button,
+    label,
+    output_path,
+    row,
+    show,
+    stack,
+    tick,
+)
+from toolkit.ui.pane import Notice, Pane
+from toolkit.ui.report import Report
+from toolkit.ui.wording import in_panel_words
 
 if TYPE_CHECKING:  # they need an extra, which the workbench does not
-    from toolkit.scenarios import Library, Run
-    from toolkit.scenarios.parameters import Parameter
+    from toolkit.scenarios import Library, Parameter, Run
 
-_ROWS_SHOWN = 8
 _HINTS = {"integer": "0", "float": "0.0", "list": '["a"]', "dict": '{"a": 1}'}
 _HINTS |= {"string": "text", "ip_address": "192.0.2.1"}
 
 
-class ScenarioForm(Step):
-    """A box for each of a scenario's parameters. `run` is the latest run, with its `frames`."""
+class ScenarioForm(Pane):
+    """A box for each of a scenario's parameters. `run` is the latest run, with its `frames`.
+
+    Each finished table can be downloaded, and a model's answers open in a report.
+
+    Args:
+        library: What `toolkit.scenarios.load` gave.
+        scenario: The name of one of its scenarios.
+
+    Example:
+        toolkit.ui.ScenarioForm(toolkit.scenarios.load("data/monthly"), "monthly")
+    """
 
     def __init__(self, library: "Library", scenario: str) -> None:
         super().__init__()
         found = library.scenario(scenario)
         self.run: Run | None = None
-        self._start, self._task = partial(library.run, scenario), Task(self.notice)
-        defaults = library.defaults(scenario)
-        self.boxes = {name: _box(p, defaults[name]) for name, p in found.fields.items()}
-        self.start, self.cancel = button("Run", "play", "primary"), button("Cancel", "stop")
-        self._steps, self._frames = widgets.HTML(), widgets.HTML()
-        boxes = (_titled(name, found.fields[name], box) for name, box in self.boxes.items())
-        self._lay_out(
-            label(scenario, "title"),
-            label(found.description),
-            row(*boxes, style="top"),
-            row(self.start, self.cancel),
-            self.notice,
-            self._steps,
-            self._frames,
-        )
-        self.on(self.start, self._launch)
-        self.on(self.cancel, lambda: self.run.cancel() if self.run else None)
-        self._set_busy(False)
+        self._start, defaults = partial(library.run, scenario), library.defaults(scenario)
+        self.boxes = {n: _box(words(n), each, defaults[n]) for n, each in found.fields.items()}
+        self.start = self._on(button("Run", "play", "primary"), self._launch)
+        self.cancel = self._on(button("Cancel", "stop"), lambda: self.run and self.run.cancel())
+        self.shown, self.report = self._on(Menu("Show", style="broad"), self._show), Report()
+        self.download = Download(self.notice, "Download this table", self._export)
+        self._steps, self._rows = Notice(), Notice()
+        self._outcome = stack(row(self.shown, self.download), self._rows, self.report)
+        hints = (label(each.description, "label") for each in found.fields.values())
+        boxes = (stack(*p, style="parameter") for p in zip(self.boxes.values(), hints, strict=True))
+        form = (label(words(scenario), "title"), label(found.description), row(*boxes, style="top"))
+        self._lay_out(*form, row(self.start, self.cancel), self.notice, self._steps, self._outcome)
+        show(False, self.cancel, self._outcome)
 
     @property
     def parameters(self) -> dict[str, Any]:
         """What is filled in. A box left empty takes its parameter's default."""
-        return {name: box.value for name, box in self.boxes.items() if box.value != ""}
+        return {name: typed.value for name, typed in self.boxes.items() if typed.value != ""}
 
     def _launch(self) -> None:
-        if not self.start.disabled:  # a double click must not run it twice
-            self._set_busy(True)
-            self.run, self._steps.value, self._frames.value = None, "", ""
-            self._task.start(partial(self._finish, self.parameters), self._ended)
-
-    def _finish(self, parameters: dict[str, Any]) -> "Run":
-        try:
-            return self._start(parameters, on_change=self._draw)
-        finally:
-            self._set_busy(False)
+        if not self._errand.wanted:  # a double click must not run it twice
+            self.run, self._steps.value = None, ""
+            work = partial(self._start, self.parameters, on_change=self._draw)
+            self._errand.start(work, self._ended, "", self._show_state)
+            self._show_state()
 
     def _draw(self, run: "Run") -> None:
-        self.run, self._steps.value = run, markup.box("table", run._repr_html_())
+        self.run, self._steps.value = run, run._repr_html_()
+
+    def _show_state(self, _: object = None) -> None:
+        self.start.disabled = bool(self._errand.wanted)
+        show(self._errand.wanted, self.cancel)
+        show(False, self._outcome)
 
     def _ended(self, run: "Run") -> None:
+        self._show_state()
         if run.failure:
-            self.notice.say(run.failure, "error")
-        frames = (
-            markup.text(f"{name}: {markup.count(len(frame), 'row')}", "title")
-            + markup.table(frame.head(_ROWS_SHOWN))
-            for name, frame in run.frames.items()
-        )
-        self._frames.value = markup.box("stack", *frames)
+            self.notice.say(in_panel_words(run.failure), "error")
+        reports = [(f"The report on {name}", (name, True)) for name in run.results]
+        self.shown.offer(reports + [(f"The table {name}", (name, False)) for name in run.frames])
+        if self.shown.options:
+            self._show()
         self._changed()
 
-    def _set_busy(self, busy: bool) -> None:
-        self.start.disabled = busy
-        show(self.cancel, busy)
+    def _show(self) -> None:
+        assert self.run
+        name, as_report = self.shown.value
+        show(True, self._outcome)
+        show(as_report, self.report)
+        show(not as_report, self.download, self._rows)
+        if as_report:
+            self.report.load(self.run.results[name])
+        else:
+            self._rows.draw("parts.first_rows", self.run.frames[name])
+
+    def _export(self) -> Callable[[], Path]:
+        assert self.run
+        name, _ = self.shown.value
+        path = output_path(f"{self.run.scenario.name}-{name}", ".xlsx")
+        return partial(write_workbook, path, [Sheet("rows", self.run.frames[name])])
 
 
-def _box(parameter: "Parameter", default: Any) -> widgets.Widget:
+def _box(title: str, parameter: "Parameter", default: Any) -> widgets.Widget:
     """Numbers are typed as text too, since a browser would round a long id."""
     if parameter.type == "boolean":
-        box = tick()
-        box.value = bool(default)
-        return box
+        flag = tick(title)
+        flag.value = bool(default)
+        return flag
     text = default if isinstance(default, str) else json.dumps(default, ensure_ascii=False)
     hint = _HINTS.get(parameter.type, parameter.format)
     if parameter.default == "now" and parameter.type == "datetime" and not parameter.required:
         default, hint = None, "now"  # the time of the click, not of the form
-    return widgets.Text("" if default is None else text, placeholder=hint)
-
-
-def _titled(name: str, parameter: "Parameter", box: widgets.Widget) -> widgets.VBox:
-    titled = field(name, box)
-    titled.children += (label(parameter.description, "label"),)
-    return titled
+    typed = box(title, hint or "")
+    typed.value = "" if default is None else text
+    return typed

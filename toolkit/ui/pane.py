@@ -1,0 +1,196 @@
+"""What all steps share: failures shown in words, and slow work kept off the kernel's thread."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import anywidget
+import ipywidgets as widgets
+import traitlets
+
+from toolkit.errors import listening
+from toolkit.ui.wording import in_panel_words, render, told
+from toolkit.waiting import in_thread
+
+Message = dict[str, Any]
+Choices = dict[str, Any]
+Listener = Callable[[], object]
+Taker = Callable[[Any], object]
+
+# Clicks and finished errands come on different threads, and take turns to change the widgets.
+_turn = threading.RLock()
+_thread = threading.local()
+
+
+class Notice(widgets.HTML):
+    """The place where a step says what it is doing, what it found, or what went wrong."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.errand = Errand(self)
+
+    def draw(self, macro: str, *arguments: Any) -> None:
+        self.value = render(macro, *arguments)
+
+    def say(self, text: str, kind: str = "info") -> None:
+        self.draw("parts.notice", text, kind)
+
+    def clear(self) -> None:
+        self.value = ""
+
+    def fill(self, html: Callable[[], str], busy: str = "", failed: Taker = str) -> None:
+        """Show what takes a while to draw, under any warnings that come of it."""
+        self.errand.start(
+            html, lambda drawn: setattr(self, "value", self.value + drawn), busy, failed
+        )
+
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        """Change widgets without setting off their handlers. Jupyter would hide a failure."""
+        with _turn, listening() as heard:
+            outer, _thread.acting = getattr(_thread, "acting", False), True
+            try:
+                yield
+                if heard:
+                    self.say(in_panel_words(*heard), "warning")
+            except Exception as error:
+                self.say(told(error), "error")
+            finally:
+                _thread.acting = outer
+
+    def on(self, widget: widgets.Widget, handler: Listener) -> Any:
+        """`widget`, which now calls `handler` when the user clicks or edits it."""
+
+        def handle(_: object) -> None:
+            if not getattr(_thread, "acting", False):
+                with self.acting():
+                    self.clear()
+                    handler()
+
+        if isinstance(widget, widgets.Button):
+            widget.on_click(handle)
+        else:
+            widget.observe(handle, "value")
+        return widget
+
+
+class _Request(NamedTuple):
+    work: Listener
+    then: Taker
+    failed: Taker
+
+
+class Errand:
+    """Slow work on a thread, one piece at a time. Only the newest request's outcome counts."""
+
+    def __init__(self, notice: Notice) -> None:
+        self._notice, self._working = notice, False
+        self.wanted: _Request | None = None
+
+    def start(self, work: Listener, then: Taker, busy: str = "", failed: Taker = str) -> None:
+        """`then` gets the outcome. A failure is shown in the notice, and then given to `failed`."""
+        with _turn:
+            self.wanted = _Request(work, then, failed)
+            if busy:
+                self._notice.say(busy, "busy")
+            if not self._working:
+                self._working = True
+                in_thread(self._work_through)
+
+    def drop(self) -> None:
+        self.wanted = None
+        self._notice.clear()
+
+    def _work_through(self) -> None:
+        while request := self._next():
+            with listening() as heard:
+                try:
+                    outcome, take = request.work(), request.then
+                    remark = (in_panel_words(*heard), "warning")
+                except Exception as error:
+                    outcome, take, remark = error, request.failed, (told(error), "error")
+            with _turn, self._notice.hold_sync(), self._notice.acting():
+                if self.wanted is request:
+                    self.wanted = None
+                    self._notice.say(*remark)
+                    take(outcome)
+
+    def _next(self) -> _Request | None:
+        with _turn:
+            self._working = bool(self.wanted)
+            return self.wanted
+
+
+class Scripted(anywidget.AnyWidget):
+    """A control whose other half, the function `kind` in browser.js, writes to `receive`."""
+
+    _esm = files("toolkit.ui").joinpath("browser.js").read_text(encoding="utf-8")
+    kind = traitlets.Unicode().tag(sync=True)
+    description = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, kind: str, notice: Notice, receive: Taker, description: str = "") -> None:
+        super().__init__(kind=kind, description=description)
+        self._notice, self._receive = notice, receive
+        self.on_msg(self._handle)
+
+    def _handle(self, _: object, message: Message, buffers: list[bytes]) -> None:
+        with self._notice.acting():
+            self._receive(message | {"piece": b"".join(buffers)})
+
+
+class Keeper(Scripted):
+    """Brings the style, keeps keys and double clicks in hand, and tells when the user is back."""
+
+    _css = files("toolkit.ui").joinpath("style.css").read_text(encoding="utf-8")
+
+
+class Pane(widgets.VBox):
+    """One step of the workbench, which can also be shown alone."""
+
+    _SAVED: tuple[str, ...] = ()  # the controls that outlive a restart, by their stored names
+
+    def __init__(self) -> None:
+        super().__init__(_dom_classes=["rs", "mathjax_ignore", "tex2jax_ignore"])
+        self.notice = Notice()
+        self._on, self._errand = self.notice.on, self.notice.errand
+        self._listeners: list[Listener] = []
+
+    def on_change(self, listener: Listener) -> None:
+        """Call a function whenever what this step gives has changed.
+
+        Args:
+            listener: Called with no arguments.
+
+        Example:
+            picker.on_change(lambda: print(picker.columns))
+        """
+        self._listeners.append(listener)
+
+    def choices(self) -> Choices:
+        """What the user has set here, as it was typed, in a form that JSON can hold."""
+        return {name: getattr(*self._setting(name)) for name in self._SAVED}
+
+    def restore(self, choices: Mapping[str, Any]) -> None:
+        """Set the controls to what `choices()` once gave."""
+        for name in choices.keys() & self._SAVED:
+            setattr(*self._setting(name), choices[name])
+
+    def catch_up(self) -> None:
+        """Take in what has changed on the disk."""
+
+    def _setting(self, name: str) -> tuple[widgets.Widget, str]:
+        control = getattr(self, name)
+        return control, "wanted" if hasattr(control, "wanted") else "value"
+
+    def _changed(self) -> None:
+        for listener in self._listeners:
+            listener()
+
+    def _lay_out(self, *parts: widgets.Widget) -> None:
+        gone = widgets.HTML(render("parts.disconnected"), _dom_classes=["rs-gone"])
+        self.children = [Keeper("Keeper", self.notice, lambda _: self.catch_up()), gone, *parts]
+
+    def __repr__(self) -> str:
+        return f"<Rowsight {type(self).__name__}: run this cell to use it>"

@@ -1,0 +1,117 @@
+"""How the panel says things: its templates, and the library's terms in its own words."""
+
+import math
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+from os.path import commonprefix
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from toolkit.config import explain
+from toolkit.errors import ToolkitError
+from toolkit.progress import duration, money
+from toolkit.results import as_cell, percent, period_name, words
+from toolkit.tables import as_text, looks_like_date, plain_value, plain_values
+
+Options = list[tuple[str, Any]]
+NOTHING: Options = [("(nothing)", None)]
+_VALUE = r"""(?:\([^()]*\)|\{[^{}]*\}|"[^"]*"|'[^']*'|\.\.\.|\w+)?"""
+# Text in quotes is the user's own, and stays. A plain word is an argument only before "=".
+_ARGUMENT = re.compile(
+    rf"""(?<!\w)'[^'\n]*'|toolkit\.\w+\((?:\.\.\., )?(?P<called>\w+)={_VALUE}\)"""
+    rf"""|\b(?P<given>\w+)={_VALUE}|\b(?P<named>\w+_\w+|passthrough)\b"""
+)
+_LONGEST_NAME, _HEAD = 60, 22
+
+
+def render(macro: str, *arguments: Any) -> str:
+    """The HTML of a macro such as "parts.notice", which is `notice` in templates/parts.html."""
+    return str(part(macro)(*arguments)).strip().encode("utf-8", "replace").decode()
+
+
+def part(name: str) -> Any:
+    """A macro or a table of phrases that a template defines."""
+    file, name = name.split(".")
+    return getattr(templates.get_template(f"{file}.html").module, name)
+
+
+def told(error: BaseException) -> str:
+    return in_panel_words(explain(error))
+
+
+def in_panel_words(*messages: str) -> str:
+    """The library's messages, with each Python argument replaced by the control that sets it."""
+    controls, text = part("parts.CONTROLS"), "\n".join(messages)
+    return _ARGUMENT.sub(lambda hit: controls.get(hit[hit.lastgroup or 0], hit[0]), text)
+
+
+def parsed(typed: str, what: str, *, least: float = -math.inf, whole: bool = False) -> Any:
+    """A typed number, or None for a blank."""
+    if not (text := typed.strip().removeprefix("$")):
+        return None
+    for kind in (int,) if whole else (int, float):
+        with suppress(ValueError):
+            if least <= kind(text) < math.inf:
+                return kind(text)
+    wanted = f"a {'whole ' * whole}number" + f" of at least {least:g}" * (least > -math.inf)
+    raise ToolkitError(f"{what} must be {wanted}, in plain digits, not {text!r}.")
+
+
+def value_words(value: object, longest: int = 120) -> str:
+    """A cell or an answer, cut to a length."""
+    value = as_cell(plain_value(value))
+    if isinstance(value, list):
+        value = "; ".join(value_words(item, longest) for item in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    text = "" if value is None else as_text(value)
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def column_options(frame: pd.DataFrame, questions: Mapping[Any, str]) -> Options:
+    """Each column, and after one of dates its periods."""
+    options: Options = []
+    for name, title in _short_names(frame.columns, questions).items():
+        periods = ("month", "week", "quarter", "year") if _holds_dates(frame, name) else ()
+        options += [(title, name), *((f"{title}: {p}", f"{name}:{p}") for p in periods)]
+    return options
+
+
+def _holds_dates(frame: pd.DataFrame, name: Hashable) -> bool:
+    cells = frame.head(50).loc[:, [name]].iloc[:, 0]
+    texts = (cell for cell in plain_values(cells) if isinstance(cell, str))
+    return cells.dtype.kind == "M" or any(map(looks_like_date, texts))
+
+
+def _short_names(names: Iterable[Hashable], questions: Mapping[Any, str]) -> dict[Hashable, str]:
+    """A long name is cut where it is like its neighbours, not where it differs."""
+    full = {n: f"{n} · {questions[n]}" if n in questions else str(n) for n in names}
+    ordered = sorted(set(full.values()))
+    short = {}
+    for at, text in enumerate(ordered):
+        beside = [*ordered[max(at - 1, 0) : at], *ordered[at + 1 : at + 2]]
+        shared = max((len(commonprefix([text, other])) for other in beside), default=0)  # noqa: RUF071
+        start = text.rfind(" ", 0, shared) + 1
+        cut = len(text) > _LONGEST_NAME and start > _HEAD
+        short[text] = value_words(f"{text[:_HEAD]}… {text[start:]}" if cut else text, _LONGEST_NAME)
+    clash = len(set(short.values())) < len(short)
+    return full if clash else {name: short[text] for name, text in full.items()}
+
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("toolkit.ui"),
+    autoescape=True,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+templates.policies["json.dumps_kwargs"] = {"default": value_words}
+templates.globals["zip"] = zip
+templates.filters |= {"clip": value_words, "words": words, "period_name": period_name}
+templates.filters |= {"duration": duration, "money": money, "percent": percent, "repr": repr}
+templates.filters |= {"in_panel_words": in_panel_words, "number": "{:,}".format}
+templates.filters["counted"] = lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}"
