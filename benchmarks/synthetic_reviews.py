@@ -33,7 +33,11 @@ THEMES = {
         Still waiting for delivery after [ten days|two weeks|a fortnight].
         Shipping took [far|much|a lot] longer than the [two|three] days [quoted|promised].
         Why offer a delivery time if the van [never keeps to it|comes days later]?
-        The @ was delivered [eight|twelve] days after I ordered it.""",
+        The @ was delivered [eight|twelve] days after I ordered it.
+        Took a day off for the delivery, then got a text to say it was delayed.
+        The parcel sat at the depot for [a week|six days] before anyone delivered it.
+        Express shipping was anything but: [it came|it arrived] the following [week|month].
+        Delivery delayed, then delayed again.""",
     ),
     "queues": (
         0.08,
@@ -47,7 +51,11 @@ THEMES = {
         [Ten|A dozen|Fifteen] people ahead of me in the queue and a single cashier.
         Nearly [walked out|gave up|put it back] because of the wait at the [till|checkout].
         Five minutes to choose, [twenty-five|thirty|forty] in the queue.
-        There is [always|usually] a [slow|long] line at the checkout here.""",
+        There is [always|usually] a [slow|long] line at the checkout here.
+        Dreadful queue, and no one thought to open another till.
+        Allow plenty of time, because the line to pay [crawls|is very slow].
+        Spent longer queuing than shopping.
+        By lunchtime the queue at the counter is [silly|out of hand].""",
     ),
     "refunds": (
         0.12,
@@ -61,7 +69,11 @@ THEMES = {
         I asked for a refund and got store credit [that I do not want|instead].
         Nobody can tell me [where my refund is|when I will be refunded].
         The returns policy says full refund, but they [kept a fee|would not honour it].
-        [Had to|Ended up having to] go to my bank to get the refund.""",
+        [Had to|Ended up having to] go to my bank to get the refund.
+        Cancelled the order, yet the money has not been refunded.
+        Every time I ask about my refund I am told it is being processed.
+        Only [half|part] of the refund has reached my account.
+        Good luck getting your money back from them.""",
     ),
     "helpful staff": (
         0.27,
@@ -75,7 +87,11 @@ THEMES = {
         [Warm|Friendly|First-class] service from [everyone I spoke to|the people in store].
         One of the staff [showed me how it works|carried it out for me], which was kind.
         I was greeted with a smile and [helped straight away|well looked after].
-        The [manager|sales assistant] could not have been more helpful.""",
+        The [manager|sales assistant] could not have been more helpful.
+        Nice people working here, and nothing was too much trouble.
+        Asked a silly question and the staff answered it with real patience.
+        The staff are the reason I keep coming back.
+        Customer service was [excellent|spot on] from start to finish.""",
     ),
     "good value": (
         0.22,
@@ -89,7 +105,11 @@ THEMES = {
         They matched a lower price, which saved me [a fair bit|ten pounds].
         [Affordable|Inexpensive], and as good as ones that cost [twice as much|far more].
         You [will not|won't] find a better @ for the money.
-        [Pleased|Delighted|Surprised] at how little it cost.""",
+        [Pleased|Delighted|Surprised] at how little it cost.
+        Came in well under my budget.
+        You get a lot for [the money|such a low price].
+        Low prices, and the multi-buy offer made it cheaper still.
+        I shopped around and this was the best deal.""",
     ),
     "stopped working": (
         0.13,
@@ -102,7 +122,11 @@ THEMES = {
         This is the second one that has [stopped working|broken down|failed] on me.
         Worked for [a few days|one weekend], then a burning smell and it was dead.
         [Flimsy|Poorly made], and already [broken|not working].
-        It developed a fault [in the first week|very quickly] and no longer works.""",
+        It developed a fault [in the first week|very quickly] and no longer works.
+        Dead on the [third|fifth] day, whichever socket I try.
+        It rattled for a while and then stopped working altogether.
+        Lasted [six weeks|ten days] before it broke.
+        Unreliable: some days it works and some days it does not.""",
     ),
     "damaged packaging": (
         0.09,
@@ -114,7 +138,10 @@ THEMES = {
         One corner of the [box|carton] was [smashed in|squashed flat].
         [Poor|Careless|Terrible] packaging left [scratches|a dent] on the side.
         I could not give it as a gift with the box so [battered|damaged].
-        The seal on the packaging was [broken|already cut] and the box was scuffed.""",
+        The seal on the packaging was [broken|already cut] and the box was scuffed.
+        Looked as if someone had sat on the box.
+        A huge box, no packing, and a split down one side.
+        The outer packaging was in shreds.""",
     ),
     "website": (
         0.11,
@@ -126,7 +153,10 @@ THEMES = {
         The site kept [emptying my basket|showing an error page].
         I had to reset my password [twice|three times] before the website let me in.
         The website is [confusing|cluttered], and its pages [take ages to load|time out].
-        The app [gave an error|hung] every time I tapped the order button.""",
+        The app [gave an error|hung] every time I tapped the order button.
+        Half the links on the website lead nowhere.
+        The online basket timed out and I had to start again.
+        Your website needs work: the filters do nothing.""",
     ),
     "parking": (
         0.08,
@@ -137,7 +167,10 @@ THEMES = {
         Parking is [a pain|awkward|a struggle][| here| at this branch].
         The parking bays are too narrow for [a family car|anything but a small car].
         The ticket machine in the car park [was out of order|only takes coins].
-        Had to park [two streets away|on the main road] and walk.""",
+        Had to park [two streets away|on the main road] and walk.
+        Hopeless for parking, so take the bus.
+        They charge for parking even if you are a customer.
+        Getting out of the car park is a job in itself.""",
     ),
 }
 PLAIN = """[Fine|OK|All right], nothing [much|more] to [say|add].

@@ -49,8 +49,10 @@ def run(**options: Any) -> None:
     typer.echo(f"{result.headline()}.")
     if isinstance(result, Result):
         usage = result.usage
-        asked = f"{usage.requests:,} requests, {usage.cache_hits:,} answers from the cache"
-        typer.echo(f"Run {result.run_id}: {asked}. Cost: {usage.cost_text()}.")
+        if not result.analysis.uses_matcher:
+            asked = f"{usage.requests:,} requests, {usage.cache_hits:,} answers from the cache"
+            typer.echo(f"{asked}. Cost: {usage.cost_text()}.")
+        typer.echo(f"The run's id is {result.run_id}.")
     if task.findings:
         typer.echo(f"\n{_as_options(repr(task.findings))}\n")
     for path in [Path(str(task.output)).expanduser().resolve()] if task.dask else task.written:

@@ -1,6 +1,7 @@
 """An unattended run, from a file to files, as the command and the batch notebook describe it."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, 
 from toolkit.files import check_not_input, check_writable
 from toolkit.models import Model, Usage, key_from_env
 from toolkit.presets import Preset
+from toolkit.progress import progress_bar
 from toolkit.recipe import Packing, column_list
 from toolkit.results import About, Findings, result_of
 from toolkit.store import runs
@@ -26,7 +28,8 @@ from toolkit.tables import check_amendable, find_column, matching, segment_colum
 if TYPE_CHECKING:
     from toolkit.analysis.cluster import Totals
 
-_Text, _Count = str | None, int | None
+_Text = str | None
+_Count = int | None
 _Names = Annotated[
     list[str] | None,
     pydantic.BeforeValidator(lambda given: [*map(str, column_list("It", given))] or None),
@@ -64,13 +67,15 @@ class Task(pydantic.BaseModel, strict=True):
     """Each field is an option of `rowsight run` and a parameter of the batch notebook."""
 
     input: Annotated[str, typer.Argument(help="A workbook, CSV, JSON, SPSS or Parquet file.")]
-    sheet: Annotated[Any, _file(parser=str, help="The sheet to read.")] = None
+    sheet: Annotated[Any, _file(parser=str, metavar="NAME", help="The sheet to read.")] = None
     header_row: Annotated[_Count, _file(help="The header's row, from 1.")] = None
     encoding: Annotated[_Text, _file(help="A CSV file's encoding.")] = None
     separator: Annotated[_Text, _file(help='A CSV file\'s separator, or "tab".')] = None
     hidden_rows: Annotated[bool, _file("--hidden-rows", help="Read hidden rows too.")] = False
     all_rows: Annotated[bool, _file("--all-rows", help="Read totals and notes as rows.")] = False
-    day_first: Annotated[bool | None, _file("--day-first/--month-first", help="In 01/02.")] = None
+    day_first: Annotated[
+        bool | None, _file("--day-first/--month-first", help="How to read 01/02.")
+    ] = None
 
     columns: Annotated[_Names, _question("--column", help="Send it; repeatable.")] = None
     discover: Annotated[_Text, _question(help="Find themes and save them here, once.")] = None
@@ -90,7 +95,7 @@ class Task(pydantic.BaseModel, strict=True):
     prices: Annotated[_Prices, _model(help="USD a million tokens: IN OUT.")] = None
     timeout: Annotated[float | None, _model(help="The seconds that a call may take.")] = None
     max_tokens: Annotated[_Count, _model(help="A cap on each answer.")] = None
-    extra: Annotated[Any, _model(parser=str, help="JSON to add to each request.")] = None
+    extra: Annotated[Any, _model(parser=str, metavar="JSON", help="Added to each request.")] = None
 
     estimate: Annotated[bool, _rows("--estimate", help="Only say what it would take.")] = False
     max_usd: Annotated[float | None, _rows(help="The most to spend.")] = None
@@ -161,7 +166,8 @@ class Task(pydantic.BaseModel, strict=True):
         if self._must_discover:
             book = self._discover(analysis, table)
             analysis = replace(analysis, preset=book.preset(**self._given(_KINDS)))
-            budget = budget and max(0, budget - (book.usage.cost_usd or 0))
+            if budget and book.usage:
+                budget = max(0, budget - (book.usage.cost_usd or 0))
         try:
             result = analysis.run(table, self.limit, budget, sample=self.sample, batch=self.batch)
         except (RunStopped, RunInterrupted) as stop:
@@ -224,11 +230,8 @@ class Task(pydantic.BaseModel, strict=True):
         changes = self._given(_MODEL | {"extra"})
         if self.api_key_env:
             changes["api_key"] = key_from_env(self.api_key_env)
-        try:
-            changes |= {"extra": json.loads(self.extra)} if isinstance(self.extra, str) else {}
-        except ValueError:
-            example = '{"reasoning_effort": "low"}'
-            raise ToolkitError(f"extra= is JSON such as {example}, not {self.extra}") from None
+        if isinstance(self.extra, str):
+            changes["extra"] = _parsed(self.extra)
         return replace(model, **changes)
 
     def _checked(self) -> tuple[Analysis, FileTable, str | None]:
@@ -251,11 +254,11 @@ class Task(pydantic.BaseModel, strict=True):
     def _check_outputs(self) -> None:
         if self.prefix and not self.add_to:
             raise ToolkitError("prefix= goes with add_to=.")
-        paths = self._given(
-            {*_SUFFIXES, "add_to"} - (set() if self._must_discover else {"discover"})
-        )
+        paths = self._given({*_SUFFIXES, "add_to"})
+        if not self._must_discover:
+            paths.pop("discover", None)
         others = [self.analysis, self.preset, self.codebook, self.discover]
-        places = [Path(path).expanduser().resolve() for path in [*paths.values()]]
+        places = [Path(path).expanduser().resolve() for path in paths.values()]
         for (name, path), place in zip(paths.items(), places, strict=True):
             for source in (self.input, *others):
                 check_not_input(path, source)
@@ -271,8 +274,7 @@ class Task(pydantic.BaseModel, strict=True):
             return list(table.columns)
         specs = filter(None, [*(self.by or ()), self.over, self.score, self.weight])
         fields = analysis.preset.schema.columns
-        stems = {spec: (spec, spec.partition(".")[0], spec.partition(":")[0]) for spec in specs}
-        named = [spec for spec in stems if not any(matching(stem, fields) for stem in stems[spec])]
+        named = [spec for spec in specs if not _names_an_answer(spec, fields)]
         listed = [find_column(table, name) for name in analysis.passthrough]
         return list(dict.fromkeys([*listed, *(segment_column(table, spec) for spec in named)]))
 
@@ -301,7 +303,12 @@ class Task(pydantic.BaseModel, strict=True):
         from toolkit.discovery import discover  # needs an extra
 
         options: dict[str, Any] = {"redact": analysis.redact, "max_usd": self.max_usd}
-        book = discover(table, analysis.columns, analysis.model, **options)
+        with progress_bar("Themes", total=None, unit="", bar_format="{desc}{postfix}") as bar:
+            options["on_progress"] = bar.set_postfix_str
+            book = discover(table, analysis.columns, analysis.model, **options)
+            bar.set_postfix_str(
+                f"{len(book)} found. Read them in {self.discover}, and edit at will."
+            )
         if not book:
             raise ToolkitError("No themes were found. List them in a file, and give codebook=.")
         self._written.append(book.save(str(self.discover)))
@@ -323,6 +330,21 @@ class Task(pydantic.BaseModel, strict=True):
             self._written.append(found.to_excel(self.tables))
         if found and self.brief:
             self._written.append(found.to_html(self.brief))
+            if not (found.texts or result.analysis.preset.schema.has_quotes):
+                warn("The brief quotes only kept text. For quotes, add keep_all=True.")
+
+
+def _names_an_answer(spec: str, fields: Iterable[str]) -> bool:
+    """As "mentions.tone" and "codes:net" do."""
+    return any(matching(spec.partition(mark)[0], fields) for mark in ".:")
+
+
+def _parsed(extra: str) -> Any:
+    try:
+        return json.loads(extra)
+    except ValueError:
+        example = '{"reasoning_effort": "low"}'
+        raise ToolkitError(f"extra= is JSON such as {example}, not {extra}") from None
 
 
 def _last_run(analysis: Analysis, table: pd.DataFrame) -> str | None:

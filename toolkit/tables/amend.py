@@ -53,8 +53,9 @@ def amend(table: pd.DataFrame, out: StrPath, columns: pd.DataFrame) -> Path:
     Example:
         >>> amend(table, "reviews-long.xlsx", pd.DataFrame({"long": table["text"].str.len() > 80}))
     """
-    names, source = list(map(str, columns.columns)), table.attrs.get("source", {})
+    names = list(map(str, columns.columns))
     check_amendable(table, out, names)
+    source = table.attrs["source"]
     path = Path(source["path"])
     if digest(path) != source["digest"]:
         raise ToolkitError(f"{path} has changed since it was read. Read it again.")
@@ -102,13 +103,7 @@ def _cell(cell: object) -> Any:
 def _amend_csv(source: dict[str, Any], rows: Additions, draft: Path) -> None:
     data = Path(source["path"]).read_bytes()
     encoding = "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else source["encoding"]
-    text = data.decode(encoding)
-    mark = "\ufeff" * text.startswith("\ufeff")
-    separator = source["separator"] or delimited.ONE_COLUMN
-    if not source["separator"]:
-        source = {**source, "separator": "\t" if source["path"].endswith(".tsv") else ","}
-    file = io.StringIO(text.removeprefix(mark), newline="")
-    text = mark + "".join(_csv_rows(file, separator, source, rows))
+    text = "".join(_csv_lines(data.decode(encoding), source, rows))
     if data.isascii() and not text.isascii() and encoding == "utf-8":
         encoding = "utf-8-sig"  # or Excel would take it for the local code page
     try:
@@ -118,30 +113,33 @@ def _amend_csv(source: dict[str, Any], rows: Additions, draft: Path) -> None:
         warn(f"The copy is in UTF-8, since {encoding} cannot hold all of the new text.")
 
 
-def _csv_rows(
-    file: io.StringIO, found: str, source: dict[str, Any], rows: Additions
-) -> Iterator[str]:
+def _csv_lines(text: str, source: dict[str, Any], rows: Additions) -> Iterator[str]:
     """Each row as it was typed, with its new cells before any empty ones at its end."""
-    dialect, records = delimited.split(file, found)
-    separator, last = source["separator"], source["last_column"]
-    gap, text, width = separator + " " * dialect.spaced, file.getvalue(), max(map(len, records))
+    file = io.StringIO(text, newline="")
+    file.seek(int(text.startswith("\ufeff")))
+    dialect, records, start = delimited.split(file, source["separator"] or delimited.ONE_COLUMN)
+    separator = source["separator"] or ("\t" if source["path"].endswith(".tsv") else ",")
+    gap = separator + " " * dialect.spaced
     point = "," if separator == ";" and not re.search(r";-?\d+\.\d+[;\r\n]", text) else "."
-    blanks = gap * len(rows[min(rows)])
-    file.seek(0)
-    start = file.tell() if delimited.SEPARATOR_LINE.fullmatch(file.readline(100)) else file.seek(0)
-    yield text[:start]
+    width, count = max(map(len, records)), len(rows[min(rows)])
+    yield text[: file.seek(start)]
     for number, cells in enumerate(dialect.records(file), 1):
-        whole, start = text[start : file.tell()], file.tell()
-        end = whole[len(line := whole.rstrip("\r\n")) :]
-        if found != separator:  # the only column needed no quotes
+        typed = text[start : file.tell()]
+        start += len(typed)
+        line = typed.rstrip("\r\n")
+        end = typed[len(line) :]
+        if not source["separator"]:  # the only column needed no quotes
             line = "".join(_quoted(cell, separator) for cell in cells)
-        if number not in rows:
-            yield line + blanks * (len(cells) == width) + end
-            continue
-        line, *empty = line.rsplit(separator, max(0, len(cells) - last))
-        new = (_csv_text(cell, point) for cell in rows[number])
-        new = (_quoted(cell, separator, can_quote=bool(dialect.quote)) for cell in new)
-        yield separator.join([gap.join([line, *[""] * (last - len(cells)), *new]), *empty]) + end
+        if number in rows:
+            surplus = len(cells) - source["last_column"]
+            line, *empty = line.rsplit(separator, max(surplus, 0))
+            texts = (_csv_text(cell, point) for cell in rows[number])
+            new = [_quoted(cell, separator, can_quote=bool(dialect.quote)) for cell in texts]
+            line = gap.join([line + gap * -surplus, *new])
+            line = separator.join([line, *empty])
+        elif len(cells) == width:
+            line += gap * count
+        yield line + end
 
 
 def _csv_text(cell: object, point: str) -> str:
@@ -189,7 +187,8 @@ class _Sheet:
     def __init__(
         self, archive: ZipFile, part: str, found: re.Match[bytes], source: dict[str, Any]
     ) -> None:
-        self.archive, self.part, self.source, self.data = archive, part, source, found[3]
+        self.archive, self.part, self.source = archive, part, source
+        self.data = found[3]
         shell = found.string[: found.end(1)] + b"<!--rows-->" + found.string[found.start(4) :]
         self.root = etree.fromstring(shell, _PARSER)
         self.namespace = etree.QName(self.root).namespace
@@ -198,13 +197,12 @@ class _Sheet:
 
     def amended(self, rows: Additions) -> dict[str, bytes]:
         """The parts that have to change."""
-        names, count = self.source["name_rows"], len(rows[min(rows)])
         body = Area(1, min(rows), self.source["last_column"], max(rows))
         tables = {p: t for p, t in self._linked("table") if Area.of(t).shares_rows(body)}
         middle = body._replace(top=(body.top + body.bottom + 1) // 2)  # a side table ends early
         tall = [part for part in tables if Area.of(tables[part]).shares_rows(middle)]
         own = min(tall, key=lambda part: Area.of(tables[part]), default="")
-        new = self._free_area(body, count, list(tables.values()), tables.get(own))
+        new = self._free_area(body, len(rows[body.top]), list(tables.values()), tables.get(own))
         if own:
             self._grow_table(own, tables[own], new, rows)
         self._grow_filter(new)
@@ -213,7 +211,7 @@ class _Sheet:
         for dimension in self.root.iterfind("{*}dimension"):
             _widen(dimension, new)
         parts = {part: _bytes(tree) for part, tree in self.changed.items()}
-        data = b"".join(self._rows(new, rows, {*names}))
+        data = b"".join(self._rows(new, rows, set(self.source["name_rows"])))
         return parts | {self.part: parts[self.part].replace(b"<!--rows-->", data, 1)}
 
     def _linked(self, kind: str) -> Iterator[tuple[str, Element]]:
@@ -270,7 +268,8 @@ class _Sheet:
     def _grow_filter(self, new: Area) -> None:
         """Also over what lies between, or sorting would part the new cells from their rows."""
         ranges = [e for e in self.root.iter("{*}autoFilter", "{*}sortState") if e.get("ref")]
-        for element in (ranges := [e for e in ranges if Area.of(e).shares_rows(new)]):
+        ranges = [element for element in ranges if Area.of(element).shares_rows(new)]
+        for element in ranges:
             _widen(element, new)
         book = self._tree("xl/workbook.xml")
         place = [sheet.get("name") for sheet in book.find("{*}sheets")].index(self.source["sheet"])
@@ -297,22 +296,19 @@ class _Sheet:
             width = min(max(map(shown_width, cells)) + 4, 50)
             spans.append((at, at, {"width": str(width), "customWidth": "1"}))
         etree.strip_elements(self.root, f"{tag}s")
-        self.root.find("{*}sheetData").addprevious(columns := etree.Element(f"{tag}s"))
+        columns = etree.Element(f"{tag}s")
+        self.root.find("{*}sheetData").addprevious(columns)
         for low, high, run in sorted(spans, key=lambda span: span[0]):
             etree.SubElement(columns, tag, {**run, "min": str(low), "max": str(high)})
 
     def _move_drawings(self, new: Area) -> None:
         """Charts and pictures that would hide the new cells move right, with those beside them."""
         for part, drawing in self._linked("drawing"):
-            beside = [
-                (int(start.findtext("{*}col")) + 1, start.getparent())
-                for start in drawing.iterfind("*/{*}from")
-                if int(start.findtext("{*}col")) + 1 >= new.left
-            ]
-            rows = (int(anchor.findtext("{*}from/{*}row")) + 1 for _, anchor in beside)
-            hiding = [at for (at, _), top in zip(beside, rows, strict=True) if top <= new.bottom]
-            if (distance := new.right + 1 - min(hiding, default=MAX_COLUMNS)) > 0:
-                for column in (c for _, anchor in beside for c in anchor.iterfind("*/{*}col")):
+            corners = [c for c in drawing.iterfind("*/{*}from") if _place(c, "col") >= new.left]
+            hiding = [_place(c, "col") for c in corners if _place(c, "row") <= new.bottom]
+            distance = new.right + 1 - min(hiding, default=new.right + 1)
+            for corner in corners if distance > 0 else ():
+                for column in corner.getparent().iterfind("*/{*}col"):
                     column.text = str(int(column.text) + distance)
                 self.changed[part] = drawing
 
@@ -349,6 +345,10 @@ def _numbered(
             )
         if number not in skip:
             yield number, match
+
+
+def _place(corner: Element, axis: str) -> int:
+    return int(corner.findtext(f"{{*}}{axis}")) + 1
 
 
 def _widen(element: Element, new: Area) -> None:

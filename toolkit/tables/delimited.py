@@ -20,7 +20,7 @@ from toolkit.tables.limits import UnreadableError
 
 _SEPARATORS = "\t;,|"
 ONE_COLUMN = "\uffff"  # no text holds it, so it splits nothing
-SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"),
     *(f"cp{page}" for page in (*range(1250, 1258), 866, 874, 932, 949, 950)),
@@ -75,7 +75,7 @@ def read_grid(path: Path, source: dict[str, Any], find: Callable[[Grid], None]) 
         raise ToolkitError(f"separator must be one character or 'tab', not {separator!r}.")
     _check_cell_count(path)
     with open_text(path, source) as file:
-        dialect, records = split(file, separator)
+        dialect, records, _ = split(file, separator)
     separator = dialect.separator
     source["separator"] = None if separator == ONE_COLUMN else separator
     width = max(map(len, records), default=0)
@@ -104,10 +104,11 @@ def _check_cell_count(path: Path) -> None:
         limits.check_cell_count(max(counts.values()))
 
 
-def split(file: TextIO, separator: str | None) -> tuple[Dialect, list[list[str]]]:
+def split(file: TextIO, separator: str | None) -> tuple[Dialect, list[list[str]], int]:
+    """The file's dialect, its rows, and where in it they start."""
     csv.field_size_limit(limits.MAX_FILE_BYTES)
     start = file.tell()
-    if declared := SEPARATOR_LINE.fullmatch(file.readline(100)):
+    if declared := _SEPARATOR_LINE.fullmatch(file.readline(100)):
         start, separator = file.tell(), separator or declared[1]
     file.seek(start)
     dialect = _sniff(file.read(500_000), separator)
@@ -119,13 +120,13 @@ def split(file: TextIO, separator: str | None) -> tuple[Dialect, list[list[str]]
         file.seek(start)
         plain, _ = _records(file, dialect._replace(quote=None))
         if len(set(map(len, plain)) - {0}) == 1 and (not is_whole or len(plain) > len(records)):
-            return dialect._replace(quote=None), plain
+            return dialect._replace(quote=None), plain, start
     if not is_whole:
         raise UnreadableError(
             f"a quote in row {len(records) + 1} is not closed where its cell ends, or the file "
             'is cut short. Inside quoted text, write a quote twice: "a ""good"" one".'
         )
-    return dialect, records
+    return dialect, records, start
 
 
 def _records(file: TextIO, dialect: Dialect) -> tuple[list[list[str]], bool]:

@@ -79,7 +79,7 @@ def column_of(cells: Sequence[Any], *, nullable: bool = False) -> "pd.Series[Any
     if kinds == {int, float} and all(abs(cell) <= 2**53 for cell in cells if type(cell) is int):
         kinds = {float}
     # Not convert_dtypes, which rounds long ids on their way through a float.
-    if len(kinds) == 1 and (dtypes := _DTYPES.get(*kinds)):
+    if len(kinds) == 1 and (dtypes := _DTYPES.get(next(iter(kinds)))):
         with suppress(OverflowError, TypeError, UnicodeError):
             return pd.Series(cells, dtype=dtypes[nullable or (has_blanks and float not in kinds)])
     column = pd.Series(cells, dtype=object)

@@ -57,8 +57,8 @@ class Workbook:
 
     def table(self, sheet: str | int | None, find: Callable[[Grid], None]) -> tuple[str, Grid]:
         """The sheet that was asked for, or the first visible one in which `find` leaves rows."""
-        if sheet in range(len(self.names)) and not matching(sheet, self.names):
-            sheet = self.names[int(sheet)]
+        if not matching(sheet, self.names):
+            sheet = dict[object, str](enumerate(self.names)).get(sheet, sheet)
         names = self.visible if sheet is None else [find_name("sheet", sheet, self.names)]
         sizes = {name: self._glance(name) for name in names} if len(names) > 1 else {}
         tried, notes, met_header = [], [], False
@@ -249,7 +249,7 @@ def _hidden(flags: dict[int, int], is_filtered: bool = False) -> set[int]:
 def _scan_ods(chunks: Iterator[bytes]) -> list[set[int]]:
     sheets: list[set[int]] = []
     row = column = widest = 0
-    folded = []  # for each open group of rows, whether it is collapsed
+    folded: list[bool] = []  # for each open group of rows, whether it is collapsed
     for closing, tag, attributes in (found for c in chunks for found in _ODS_TAG.findall(c)):
         repeats = int(found[1]) if (found := _ODS_REPEATS.search(attributes)) else 1
         if tag == b"table-row-group":
