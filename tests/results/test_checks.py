@@ -211,7 +211,7 @@ def test_the_matcher_is_named_and_its_least_sure_rows_are_no_sample(table):
         return Outcome(mistaken(text), by="matcher", score=1 - int(text.split()[-1]) / 200)
 
     result = answered(table, answer, model="local:match")
-    assert "A matcher gave these answers" in result._repr_html_()
+    assert "These answers come from a matcher" in result._repr_html_()
     assert "Nothing has been checked" in repr(result)
     review = check(result.review("mood", size=40, least_sure=True))
     assert [review.item(n).row_number for n in range(2)] == [200, 199]

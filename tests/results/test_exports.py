@@ -198,7 +198,7 @@ def test_final_answers_are_added_to_the_users_own_rows(table, tmp_path):
     assert copy["q1 mood"].tolist() == result.final["mood"].tolist()
     assert copy["q1 mood"][8] == "mixed"
     table[::-1].replace("good review 0", "new").to_excel(path, index=False)
-    with pytest.warns(toolkit.ToolkitWarning, match="1 rows of the file are new or changed"):
+    with pytest.warns(toolkit.ToolkitWarning, match="are left blank: 1"):
         moved = read(result.add_to(path, tmp_path / "moved.xlsx"))
     assert moved["mood"].fillna("").tolist() == [*copy["q1 mood"][:0:-1], ""]
     table.assign(text=table["text"] + "!").to_excel(path, index=False)

@@ -158,7 +158,11 @@ def test_saving_in_libreoffice_edits_nothing(table, tmp_path, unavailable):
     assert len(result.import_checks(path)) == 0
     edits = {(3, "score"): 3, (3, "late"): None, (3, "day"): pd.Timestamp("2027-01-02")}
     changes = result.import_checks(edited(path, edits)).frame
-    assert changes.query("row_number == 3")["now"].tolist() == [3, "2027-01-02", "(unknown)"]
+    assert changes.query("row_number == 3")["now"].tolist() == [3, "2027-01-02", None]
+    path = result.to_excel(tmp_path / "again.xlsx")
+    edits = {(1, "late.checked"): "(unknown)", (3, "late.checked"): None}
+    changes = result.import_checks(edited(path, edits)).frame
+    assert changes["change"].tolist() == ["confirmed", "withdrawn"]
 
 
 def test_labels_that_pandas_read_are_refused_and_a_kept_column_is_taken(table, tmp_path):

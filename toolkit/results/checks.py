@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -47,7 +47,9 @@ class Book:
     """
 
     def __init__(self, run: Run, field: str, until: float = np.inf) -> None:
-        self.run, self.column, self.wording = run, run.column(field), run.wording(field)
+        self.run = run
+        self.column = run.column(field)
+        self.wording = run.wording(field)
         self.entries = reviews.entries(family(self.wording), until)
 
     @cached_property
@@ -74,7 +76,7 @@ class Book:
 
     def values(self) -> dict[int, Any]:
         """The check of each row that has one, by position. None goes back for review."""
-        live = [key for key, entry in self.entries.items() if entry.value is not None]
+        live = _checked_keys(self.entries)
         rows = np.flatnonzero(np.isin(self.keys, live)).tolist() if live else []
         return {row: self.value(row) for row in rows}
 
@@ -91,64 +93,65 @@ class Book:
 
     def checks(self) -> tuple[Checks | None, list[str]]:
         """The checks as counting takes them, and what a person should know of them."""
-        if not (values := self.values()):
+        values = self.values()
+        if not values:
             return None, []
-        done, told = (
-            self.run.done,
-            {r: v for r, v in values.items() if v not in (None, CANNOT_TELL)},
-        )
-        strata, sample, notes = self._sample(np.isin(np.arange(len(done)), [*values]))
-        sizes = np.bincount(strata[done] + 1, minlength=1)
-        counts = np.bincount(strata[[r for r in sample if r in told]] + 1, minlength=len(sizes))
-        # One check must not stand for a whole month of new rows: a stratum needs its part of 30.
-        fair = np.round(ENOUGH_CHECKS * sizes / max(sizes.sum(), 1)).clip(max=sizes)
-        sound, least = counts >= fair.clip(1), ENOUGH_CHECKS
-        if counts[sound].sum() >= least and sizes[sound].sum() >= _LEAST_COVERED * sizes.sum():
-            strata = np.where(sound[(strata + 1) * done], strata, -1)
-            sample = [row for row in sample if strata[row] >= 0]
-        else:
-            least = max(least, int(counts.sum() + max((fair - counts).clip(0).sum(), 1)))
+        strata, sample, notes = self._sample(list(values))
         if stale := sum(value is None for value in values.values()):
             notes.append(
                 f"{stale:,} checks of {self.column} go back for review, as its values have "
                 "changed since."
             )
-        drawn, unsure = [r for r in sample if r in told], [r for r in sample if r not in told]
-        return Checks(told, drawn, unsure, strata, least), notes
+        told = {row: value for row, value in values.items() if value not in (None, CANNOT_TELL)}
+        drawn = [row for row in sample if row in told]
+        unsure = [row for row in sample if row not in told]
+        return _with_sound_strata(Checks(told, drawn, unsure, strata), self.run.done), notes
 
     def offers(self) -> Iterator[Offer]:
         """The checks that rows without one of ours have under other wording."""
-        name, seen = self.wording.field, {*family(self.wording)}
-        others = [("", UNNAMED, reviews.old_checks(name))]
-        for text, run_id in reviews.wordings(name).items():
-            other = Wording.read(text)
-            if run_id and text not in seen and other.spec["type"] == self.wording.spec["type"]:
-                seen.update(kin := family(other))
-                found = {key: entry.value for key, entry in reviews.entries(kin).items()}
-                others.append((other.prompt.replace("{row_json}", "").strip(), run_id, found))
-        for prompt, source, found in others:
-            new = [k for k, value in found.items() if value is not None and k not in self.entries]
+        for prompt, source, found in self._other_questions():
+            new = [key for key in found if key not in self.entries]
             if new and (rows := int(np.isin(self.keys, new).sum())):
                 yield Offer(self.column, rows, prompt, source)
 
     def placed(self, draws: Iterable[Draw]) -> tuple[Places, list[_Placed]]:
         """Each answered row's stratum, the first pool that has it, or -1; and the draws."""
-        done, found = self.run.done, []
-        strata, pools = np.full(len(done), -1), dict[int, int]()
+        done = self.run.done
+        strata = np.full(len(done), -1)
+        pools: dict[int, int] = {}
+        found = []
         for draw in draws:
+            # Draws with other seeds have the same rows in another order, and so the same sum.
             stratum = pools.setdefault(int(draw.rows.sum()), len(pools))
             rows = self.ids.get_indexer(pd.Index(draw.rows))
-            strata[rows[(rows >= 0) & done[rows] & (strata[rows] < 0)]] = stratum
-            if len(ranks := np.flatnonzero((rows >= 0) & (strata[rows] == stratum))):
+            here = rows >= 0
+            strata[rows[here & done[rows] & (strata[rows] < 0)]] = stratum
+            ranks = np.flatnonzero(here & (strata[rows] == stratum))
+            if len(ranks):
                 found.append(_Placed(draw, stratum, rows[ranks], ranks))
         return strata, found
 
-    def _sample(self, checked: Any) -> tuple[Places, list[int], list[str]]:
+    def _other_questions(self) -> Iterator[tuple[str, str, Iterable[int]]]:
+        """The prompt, the source and the checked rows of each one about a field of this name."""
+        yield "", UNNAMED, reviews.old_checks(self.wording.field)
+        seen = set(family(self.wording))
+        for text, run_id in reviews.wordings(self.wording.field).items():
+            other = Wording.read(text)
+            if run_id and text not in seen and other.spec["type"] == self.wording.spec["type"]:
+                kin = family(other)
+                seen.update(kin)
+                prompt = other.prompt.replace("{row_json}", "").strip()
+                yield prompt, run_id, _checked_keys(reviews.entries(kin))
+
+    def _sample(self, checked_rows: list[int]) -> tuple[Places, list[int], list[str]]:
         """Each draw's rows up to its first gap. Beyond that, a person chose them, not chance."""
-        if checked[done := self.run.done].all():
+        done = self.run.done
+        checked = np.isin(np.arange(len(done)), checked_rows)
+        if checked[done].all():
             return np.where(done, 0, -1), np.flatnonzero(done).tolist(), []
         strata, placed = self.placed(self.draws)
-        sample, notes = set(), []
+        sample = set()
+        notes = []
         for draw, _, rows, ranks in placed:
             rows = rows[ranks < draw.reach]
             gap = int(np.logical_and.accumulate(checked[rows]).sum())
@@ -188,18 +191,21 @@ class Review:
     def __init__(self, book: Book, size: int, seed: int, least_sure: bool) -> None:
         check_number("size", size or 0, least=1, whole=True)
         check_number("seed", -1 if seed is None else seed, least=0, whole=True)
-        self.field, self.values, self._book = book.column, book.wording.values, book
+        self.field = book.column
+        self.values = book.wording.values
+        self._book = book
         if not book.run.done.any():
             raise ToolkitError("No row has an answer yet, so there is nothing to review.")
         self._draws = [] if least_sure else self._drawn(str(seed))
         self._rows = (self._least_sure() if least_sure else _interleaved(self._draws))[:size]
-        self._numbers, self._cells = book.run.numbers[self._rows], book.run.sent(self._rows)
+        self._numbers = book.run.numbers[self._rows]
+        self._cells = book.run.sent(self._rows)
         if not all(self._cells):
             raise ToolkitError(
                 "This saved run does not hold the cells to review, and its file has changed or "
                 "gone. Run result.analysis on the table again: cached answers cost nothing."
             )
-        if self.next_unchecked() is None:
+        if self.next_unchecked() is None:  # every drawn row was checked in some other way
             book.save({}, self._reached(len(self)))
 
     def item(self, number: int) -> Item:
@@ -211,9 +217,9 @@ class Review:
         Example:
             review.item(0).cells
         """
-        row, checked = self._row(number), self._checks()[number]
-        answer = UNKNOWN if (given := self._book.answers[row]) is None else given
-        return Item(int(self._numbers[number]), self._cells[number], answer, checked)
+        given = self._book.answers[self._row(number)]
+        answer = UNKNOWN if given is None else given
+        return Item(int(self._numbers[number]), self._cells[number], answer, self._checks()[number])
 
     def record(self, number: int, value: object) -> None:
         """Save the right value of a row, be it the model's or another.
@@ -225,13 +231,13 @@ class Review:
         Example:
             review.record(0, "negative")
         """
-        book, row = self._book, self._row(number)
-        key, entry = int(book.keys[row]), book.entry(row, value)
+        book = self._book
+        row = self._row(number)
+        key = int(book.keys[row])
         pairs = zip(book.keys[self._rows].tolist(), self._checks(), strict=True)
-        last = all(check is not None or other == key for other, check in pairs)
-        book.save(
-            {key: entry}, () if value is None else self._reached(len(self) if last else number + 1)
-        )
+        completes = all(check is not None or other == key for other, check in pairs)
+        reached = self._reached(len(self) if completes else number + 1)
+        book.save({key: book.entry(row, value)}, () if value is None else reached)
 
     def next_unchecked(self) -> int | None:
         """The place of the first row without a check, or None when all have one.
@@ -267,16 +273,19 @@ class Review:
         """One draw with this seed for each stratum, and one of the rows that are in none."""
         book = self._book
         strata, placed = book.placed(book.draws)
-        pools = {each.stratum: each.draw for each in placed}
-        for stratum in {each.stratum for each in placed if each.draw.seed == seed}:
-            del pools[stratum]
-        new = [Draw.of(seed, _shuffled(d.rows, seed), 0, d.population) for d in pools.values()]
-        if len(rest := book.ids[book.run.done & (strata < 0)].to_numpy()):
+        begun = {each.stratum for each in placed if each.draw.seed == seed}
+        others = {each.stratum: each.draw for each in placed if each.stratum not in begun}
+        new = [Draw.of(seed, _shuffled(d.rows, seed), 0, d.population) for d in others.values()]
+        rest = book.ids[book.run.done & (strata < 0)].to_numpy()
+        if len(rest):
             whole = not placed and len(strata) == len(book.run.units)
             population = book.run.about.source.get("population") if whole else None
             new.append(Draw.of(seed, _shuffled(rest, seed), 0, population))
-        ours = [each for each in book.placed([*book.draws, *new])[1] if each.draw.seed == seed]
-        return list({each.stratum: each for each in reversed(ours)}.values())[::-1]
+        chosen: dict[int, _Placed] = {}
+        for each in book.placed([*book.draws, *new])[1]:
+            if each.draw.seed == seed:
+                chosen.setdefault(each.stratum, each)
+        return list(chosen.values())
 
     def _least_sure(self) -> Places:
         book = self._book
@@ -299,16 +308,17 @@ class Review:
 
 def checks_of(plan: Plan) -> dict[str, dict[str, Any]]:
     """For the matcher to learn from: by column and then by a row's text, a person's value."""
-    found: dict[str, dict[str, Any]] = {}
-    for name in plan.recipe.preset.schema.columns:
-        wording = Wording.of(plan.recipe.preset, name)
-        entries, found[name] = reviews.entries(family(wording)), {}
-        for slot in np.flatnonzero(np.isin(plan.keys, [*entries])) if entries else ():
-            value, made_for = entries[int(plan.keys[slot])]
-            value = wording.carried(value, Wording.read(made_for))
-            if value not in (None, CANNOT_TELL):
-                found[name][plan.questions[slot].text()] = None if value == UNKNOWN else value
-    return found
+    preset = plan.recipe.preset
+    return {name: dict(_lessons(plan, Wording.of(preset, name))) for name in preset.schema.columns}
+
+
+def _lessons(plan: Plan, wording: Wording) -> Iterator[tuple[str, Any]]:
+    entries = reviews.entries(family(wording))
+    for slot in np.flatnonzero(np.isin(plan.keys, list(entries))):
+        entry = entries[int(plan.keys[slot])]
+        value = wording.carried(entry.value, Wording.read(entry.made_for))
+        if value not in (None, CANNOT_TELL):
+            yield plan.questions[slot].text(), None if value == UNKNOWN else value
 
 
 def family(wording: Wording) -> list[str]:
@@ -321,43 +331,73 @@ def family(wording: Wording) -> list[str]:
 
 def unnamed(run: Run, column: str) -> tuple[dict[int, Entry], list[Draw]]:
     """The checks that name no question, as if made for this one, and their draws of this table."""
-    keys, wording = run.keys[run.done], run.wording(column)
+    keys = run.keys[run.done]
     draws = [
         Draw.of(seed, row_ids(keys).to_numpy()[random_order(keys, seed)], size)
         for field, table, seed, size in reviews.old_draws()
-        if (field, table) == (column, run.row_keys.sum())
+        if field == column and table == run.row_keys.sum()
     ]
     checks = reviews.old_checks(column)
     ours = np.intersect1d(keys, np.fromiter(checks, np.int64)).tolist()
-    return {key: Entry(checks[key], wording.text) for key in ours}, draws
+    text = run.wording(column).text
+    return {key: Entry(checks[key], text) for key in ours}, draws
 
 
 def _migrate() -> None:
     """Give each check of format 1 to the saved run that drew its row, if only one question did."""
-    claims: list[tuple[Wording, str, dict[int, Entry], list[Draw]]] = []
+    claims = list(_claims())
+    claimed = {(wording, key) for wording, _, entries, _ in claims for key in entries}
+    questions = Counter((wording.field, key) for wording, key in claimed)
+    for wording, run_id, entries, draws in claims:
+        own = {key: entry for key, entry in entries.items() if questions[wording.field, key] == 1}
+        reviews.add(wording.field, wording.text, run_id, own, draws)
+    reviews.end_migration(check for check, count in questions.items() if count == 1)
+
+
+def _claims() -> Iterator[tuple[Wording, str, dict[int, Entry], list[Draw]]]:
+    """For each question that a draw fits: a run of it, the drawn rows' checks, and the draws."""
     fields = {field for field, *_ in reviews.old_draws()}
+    met: list[Wording] = []
     for run in _runs_of_format_1():
         for column in fields & run.fields.keys():
-            (entries, draws), wording = unnamed(run, column), run.wording(column)
-            drawn = {key for draw in draws for key in draw.rows[: draw.reach].tolist()}
-            drawn = {*run.keys[row_ids(run.keys).isin(drawn)].tolist()}
-            entries = {key: entry for key, entry in entries.items() if key in drawn}
+            entries, draws = unnamed(run, column)
+            offered = [row for draw in draws for row in draw.rows[: draw.reach].tolist()]
+            keys = set(run.keys[row_ids(run.keys).isin(offered)].tolist())
+            entries = {key: entry for key, entry in entries.items() if key in keys}
+            wording = run.wording(column)
             if draws and all(entry.value in wording.values for entry in entries.values()):
-                first = next((w for w, *_ in claims if w.asks_the_same(wording)), wording)
-                claims.append((first, run.run_id, entries, draws))
-    pairs = {(wording, key) for wording, _, entries, _ in claims for key in entries}
-    askers = Counter((wording.field, key) for wording, key in pairs)
-    for wording, run_id, entries, draws in claims:
-        own = {key: entry for key, entry in entries.items() if askers[wording.field, key] == 1}
-        reviews.add(wording.field, wording.text, run_id, own, draws)
-    reviews.end_migration(check for check, count in askers.items() if count == 1)
+                met.append(wording)
+                yield next(filter(wording.asks_the_same, met)), run.run_id, entries, draws
 
 
 def _runs_of_format_1() -> Iterator[Run]:
     for saved in runs.describe_runs():
-        if "notes" not in saved["about"]:
+        if "notes" not in saved["about"]:  # which every later version writes
             with suppress(ToolkitError):
                 yield Run.saved(saved["about"]["run_id"])
+
+
+def _with_sound_strata(checks: Checks, done: Any) -> Checks:
+    """One check must not stand for a month of new rows: a stratum needs its part of the 30.
+
+    Those that lack it count as not covered. If too little is left, nothing is corrected yet.
+    """
+    strata = checks.draw_of_each(len(done))
+    sizes = np.bincount(strata[done] + 1, minlength=1)  # rows in no stratum come first
+    counts = np.bincount(strata[list(checks.drawn)] + 1, minlength=len(sizes))
+    fair = np.round(ENOUGH_CHECKS * sizes / max(sizes.sum(), 1)).clip(max=sizes)
+    sound = counts >= fair.clip(1)
+    if counts[sound].sum() < ENOUGH_CHECKS or sizes[sound].sum() < _LEAST_COVERED * sizes.sum():
+        missing = max(int((fair - counts).clip(0).sum()), 1)
+        return replace(checks, least=max(ENOUGH_CHECKS, len(checks.drawn) + missing))
+    covered = sound[strata + 1]
+    drawn = [row for row in checks.drawn if covered[row]]
+    unsure = [row for row in checks.unsure if covered[row]]
+    return Checks(checks.values, drawn, unsure, np.where(covered, strata, -1))
+
+
+def _checked_keys(entries: Mapping[int, Entry]) -> list[int]:
+    return [key for key, entry in entries.items() if entry.value is not None]
 
 
 def _shuffled(ids: Keys, seed: str) -> Keys:

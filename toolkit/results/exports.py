@@ -1,7 +1,7 @@
 """What a result's files hold: the workbook, the JSON, and a copy of the user's own file."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import date, datetime
 from pathlib import Path
@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from toolkit import counting, tables
-from toolkit.counting import Answers
+from toolkit.counting import UNKNOWN, Answers
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath
+from toolkit.results.checks import Book
 from toolkit.results.importing import fingerprint
 from toolkit.results.run import Run, answer_values, row_ids, unit_keys
 from toolkit.results.summary import Summary
@@ -24,27 +25,27 @@ FORMAT = 1
 
 _COUNTS = ("count", "share", "low", "high", "mean", "failed", "skipped", "pending")
 _SCORES = ("checked", "accuracy", "low", "high", "kappa", "f1")
-_MOMENTS = {"date": date.fromisoformat, "datetime": datetime.fromisoformat}
+_SHOWN: dict[str, Any] = {
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "array": as_cell,
+}
 _ROWS_AT_ONCE = 50_000
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def numbered(summary: Summary) -> pd.DataFrame:
     """The frame with each row's number first, and beside each checked field a person's values."""
-    run, frame = summary.run, summary.run.frame.copy(deep=False)
+    run = summary.run
+    frame = run.frame.copy(deep=False)
     for name in summary.answers.checks:
-        book, done = summary.books[name], run.done
-        checks, marks = np.full((2, len(frame)), None, dtype=object)
-        for row, value in book.values().items():
-            agreed = done[row] and book.wording.agree(value, book.answers[row])
-            doubt = "check again" if value is None else "can't tell" * (value == CANNOT_TELL)
-            checks[row], marks[row] = value, doubt or ("confirmed" if agreed else "corrected")
+        checks, marks = _marked(summary.books[name])
         added = {"final": summary.answers.final[name].array, "review": marks, "checked": checks}
         for suffix, column in added.items():
             label = f"{name}.{suffix}"
             if label in frame:  # ours keeps the name that an import looks for
                 frame = frame.rename(columns={label: f"source.{label}"})
-            frame.insert([*frame].index(name) + 1, label, column)
+            frame.insert(list(frame).index(name) + 1, label, column)
     if not run.analysis.group_by:
         frame.insert(0, "row_number", run.numbers)
     return frame
@@ -52,35 +53,34 @@ def numbered(summary: Summary) -> pd.DataFrame:
 
 def sheet_rows(summary: Summary, *, indicators: bool) -> pd.DataFrame:
     """The numbered frame with cells that a spreadsheet can show."""
-    frame, answers = numbered(summary), summary.answers
+    frame = numbered(summary)
+    answers = summary.answers
     for name, spec in answers.fields.items():
-        for label in frame.columns.intersection([name, f"{name}.final"]):
-            frame[label] = _cells(frame[label], spec)
+        frame[name] = _cells(frame[name], spec)
         if name in answers.checks:
-            shown = _cells(frame[f"{name}.checked"], spec)
-            frame[f"{name}.checked"] = shown.mask(shown.map([].__eq__).eq(True), NO_VALUES)
-    added = [_indicators(summary, name) for name in answers.listed] if indicators else []
-    return pd.concat([frame, *added], axis=1) if added else frame
+            frame[f"{name}.final"] = _cells(frame[f"{name}.final"], spec)
+            checks = _cells(frame[f"{name}.checked"], spec)
+            # A blank would pass for no check.
+            frame[f"{name}.checked"] = checks.mask([cell == [] for cell in checks], NO_VALUES)
+    if indicators:
+        return pd.concat([frame, *(_indicators(answers, name) for name in answers.listed)], axis=1)
+    return frame
 
 
 def workbook(
-    summary: Summary, by: Any, weight: Any, rows: Any, indicators: bool
-) -> list[Sheet | BlockSheet]:
-    facts = BlockSheet("run", [_facts("Run", _settings(summary))])
+    summary: Summary, by: Any, weight: Any, rows: Iterable[int] | None, indicators: bool
+) -> Iterator[Sheet | BlockSheet]:
+    facts = _facts("Run", _settings(summary))
     frame = sheet_rows(summary, indicators=indicators)
-    frame = frame if rows is None else frame[np.isin(summary.run.numbers, [*rows])]
-    choices = {
-        label: [*book.wording.values, *[CANNOT_TELL] * label.endswith(".checked")]
-        for name, book in summary.books.items()
-        for label in (name, f"{name}.checked", f"{name}.final")
-        if label in frame and book.wording.codes
-    }
-    failed = (frame["status"] == "error").tolist()
-    results = Sheet("results", frame, failed, warnings_column="warnings", choices=choices)
     if rows is not None:
-        return [results, facts]
-    breakdown = [] if by is None or not counting.several(by) else [_breakdown(summary, by, weight)]
-    return [results, BlockSheet("summary", [*_summary_blocks(summary, weight)]), facts, *breakdown]
+        frame = frame[np.isin(summary.run.numbers, list(rows))]
+    failed = (frame["status"] == "error").tolist()
+    yield Sheet("results", frame, failed, warnings_column="warnings", choices=_choices(summary))
+    if rows is None:
+        yield BlockSheet("summary", list(_summary_blocks(summary, weight)))
+    yield BlockSheet("run", [facts])
+    if rows is None and by is not None and counting.several(by):
+        yield _breakdown(summary, by, weight)
 
 
 def write_json(summary: Summary, draft: Path) -> None:
@@ -94,47 +94,77 @@ def write_json(summary: Summary, draft: Path) -> None:
 
 
 def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str) -> Path:
-    run, final = summary.run, summary.answers.final
+    run = summary.run
     table = run.read_again(source)
     rows = _rows_in(run, table)
+    final = summary.answers.final.iloc[rows.to_numpy()].set_axis(rows.index)
     columns = {f"{prefix}{name}": _cells(final[name], spec) for name, spec in run.fields.items()}
-    tables.amend(table, out, pd.DataFrame(columns).iloc[rows.to_numpy()].set_axis(rows.index))
+    tables.amend(table, out, pd.DataFrame(columns))
     return Path(out).expanduser()
 
 
 def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":
     """By a file's row number, the position of the answer to that row."""
-    same = all(table.attrs["source"][k] == run.about.source.get(k) for k in ("digest", "sheet"))
-    if same and run.frame.index.name == "row_number" and not run.analysis.group_by:
+    source = table.attrs["source"]
+    if run.sheet_id == (source["digest"], source["sheet"]):
         return pd.Series(range(len(run.frame)), run.numbers)
     plan = run.plan_for(table)
-    keys, ours = unit_keys(plan), run.keys
-    alike = np.append(np.unique(ours, return_index=True)[1], -1)
-    alike = alike[pd.Index(np.unique(ours)).get_indexer(pd.Index(keys))]
-    rows = row_ids(ours).get_indexer(row_ids(keys))
-    rows = np.where(keys == 0, -1, np.where(rows < 0, alike, rows))
-    if 2 * (rows >= 0).sum() < min(np.count_nonzero(ours), np.count_nonzero(keys)):
+    keys = unit_keys(plan)
+    ids = row_ids(run.keys)
+    rows = ids.get_indexer(row_ids(keys))
+    rows = np.where(rows < 0, ids.get_indexer(pd.Index(keys)), rows)  # one more repeat of a row
+    found = (rows >= 0) & (keys != 0)
+    if 2 * found.sum() < min(np.count_nonzero(run.keys), np.count_nonzero(keys)):
         raise ToolkitError(
-            f"{table.attrs['source']['path']} does not hold the rows that were answered. Run the "
-            "analysis on it again: rows that have not changed cost nothing."
+            f"{source['path']} does not hold the rows that were answered. Run the analysis on it "
+            "again: rows that have not changed cost nothing."
         )
-    if (new := ((rows < 0) & (keys != 0)).sum()) and not run.partial:
-        warn(f"{new:,} rows of the file are new or changed since the run, and are left blank.")
-    found = pd.Series(rows[plan.groups.units] if plan.groups else rows, table.index)
-    return found[found >= 0]
+    new = np.count_nonzero(keys) - found.sum()
+    if new and not run.partial:
+        warn(f"Rows that are new or changed since the run are left blank: {new:,}.")
+    places = pd.Series(rows[plan.groups.units] if plan.groups else rows, table.index)
+    return places[places >= 0]
+
+
+def _marked(book: Book) -> tuple[Any, Any]:
+    """For each row, a person's value and what it says of the model's."""
+    done = book.run.done
+    checks, marks = np.full((2, len(done)), None, dtype=object)
+    for row, value in book.values().items():
+        checks[row] = value
+        if value is None:
+            marks[row] = "check again"
+        elif value == CANNOT_TELL:
+            marks[row] = "can't tell"
+        else:
+            agreed = done[row] and book.wording.agree(value, book.answers[row])
+            marks[row] = "confirmed" if agreed else "corrected"
+    return checks, marks
+
+
+def _choices(summary: Summary) -> dict[str, list[Any]]:
+    """What the drop-down of each closed column offers."""
+    choices = {}
+    for name, book in summary.books.items():
+        if book.wording.codes:
+            choices[name] = book.wording.values
+        if book.wording.codes and name in summary.answers.checks:
+            choices[f"{name}.final"] = book.wording.values
+            choices[f"{name}.checked"] = [*book.wording.values, CANNOT_TELL]
+    return choices
 
 
 def _cells(column: "pd.Series[Any]", spec: dict[str, Any]) -> "pd.Series[Any]":
-    if not (parse := _MOMENTS.get(spec["type"])) and spec["type"] != "array":
+    show = _SHOWN.get(spec["type"])
+    if not show:
         return column
-    values = answer_values(column)
-    cells = [parse(v) if parse and v and v[0] != "(" else as_cell(v) for v in values]
+    cells = [v if v in (None, CANNOT_TELL, UNKNOWN) else show(v) for v in answer_values(column)]
     return pd.Series(cells, column.index, object)
 
 
-def _indicators(summary: Summary, name: str) -> pd.DataFrame:
+def _indicators(answers: Answers, name: str) -> pd.DataFrame:
     """For each value, 1 where a row finally has it, 0 where not, and a blank without an answer."""
-    answers, path = summary.answers, summary.answers.paths[name]
+    path = answers.paths[name]
     coded = path.coded(answers.cells(path.column))
     ones = np.zeros((len(answers.frame), len(coded.labels)), np.int8)
     ones[coded.rows, coded.codes] = 1
@@ -145,9 +175,23 @@ def _indicators(summary: Summary, name: str) -> pd.DataFrame:
 
 
 def _summary_blocks(summary: Summary, weight: Any) -> Iterator[Block]:
-    run, answers = summary.run, summary.answers
+    answers = summary.answers
+    yield _facts("Totals", _totals(summary.run) | {"Shares and means weighted by": weight})
+    for note in summary.notes:
+        yield Block("Note", pd.DataFrame(), header=False, note=note)
+    if scores := _scores(summary):
+        frame = pd.DataFrame.from_dict(scores, "index").round(4).reset_index(names="field")
+        note = "On random checks; low to high is a 95% interval, and kappa is Cohen's."
+        yield Block("Accuracy", frame, ["accuracy", "low", "high"], note=note)
+    for name in answers.listed:
+        yield _distribution(name, counting.shares(answers, name, weight=weight))
+    if rows := [(name, *_spread(answers, name, weight)) for name in _number_fields(summary.run)]:
+        yield Block("Numbers", pd.DataFrame(rows, columns=["field", "count", "min", "mean", "max"]))
+
+
+def _totals(run: Run) -> dict[str, Any]:
     counts, usage = run.counts, run.usage
-    totals = {
+    return {
         "Groups" if run.analysis.group_by else "Rows": len(run.frame),
         "Done": counts["done"],
         "Failed": counts["error"],
@@ -161,26 +205,17 @@ def _summary_blocks(summary: Summary, weight: Any) -> Iterator[Block]:
         "Output tokens": usage.output_tokens,
         "Cost, USD": "unknown" if usage.cost_usd is None else round(usage.cost_usd, 6),
         "Cost": usage.cost_text() if usage.assumed_prices else None,
-        "Shares and means weighted by": weight,
     }
-    yield _facts("Totals", totals)
-    yield from (Block("Note", pd.DataFrame(), header=False, note=note) for note in summary.notes)
-    if scores := _scores(summary):
-        frame = pd.DataFrame.from_dict(scores, "index").round(4).reset_index(names="field")
-        note = "On random checks; low to high is a 95% interval, and kappa is Cohen's."
-        yield Block("Accuracy", frame, ["accuracy", "low", "high"], note=note)
-    for name in answers.listed:
-        table = counting.shares(answers, name, weight=weight)
-        percent = [column for column in ("uncorrected", "share", "low", "high") if column in table]
-        frame = table[["count", *percent]].rename_axis("value").reset_index()
-        note = f"Shares: {table.attrs['note']}." + " Low to high is a 95% interval." * (
-            "low" in table
-        )
-        yield Block(
-            name, frame, percent, "share" if "low" in table or weight else "count", note=note
-        )
-    if rows := [(name, *_spread(answers, name, weight)) for name in _number_fields(run)]:
-        yield Block("Numbers", pd.DataFrame(rows, columns=["field", "count", "min", "mean", "max"]))
+
+
+def _distribution(name: str, shares: pd.DataFrame) -> Block:
+    percent = [column for column in ("uncorrected", "share", "low", "high") if column in shares]
+    frame = shares[["count", *percent]].rename_axis("value").reset_index()
+    note = f"Shares: {shares.attrs['note']}."
+    if "low" in shares:
+        note += " Low to high is a 95% interval."
+    plain = shares.columns.intersection(["low", "base"]).empty
+    return Block(name, frame, percent, chart="count" if plain else "share", note=note)
 
 
 def _spread(answers: Answers, name: str, weight: Any) -> tuple[int, float, float, float]:
@@ -209,12 +244,12 @@ def _breakdown(summary: Summary, by: Any, weight: Any) -> Sheet:
         for field, table in found.items()
         for key, counts in zip(table.index, table.to_dict("records"), strict=True)
     ]
-    own, names = ["field", "value", *_COUNTS], found[fields[0]].index.names[:-1]
+    own = ["field", "value", *_COUNTS]
+    names = found[fields[0]].index.names[:-1]
     labels = [f"source.{name}" if name in own else name for name in names]
     frame = pd.DataFrame(rows, columns=[*labels, *own], dtype=object)
-    frame = frame.drop(
-        columns=[name for name in ("low", "high", "mean") if frame[name].isna().all()]
-    )
+    unused = [name for name in ("low", "high", "mean") if frame[name].isna().all()]
+    frame = frame.drop(columns=unused)
     return Sheet("breakdown", frame, percent=[n for n in ("share", "low", "high") if n in frame])
 
 

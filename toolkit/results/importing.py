@@ -25,7 +25,7 @@ from toolkit.tables import csv_value, list_sheets, matching, plain_value, plain_
 Checked = str | pd.Series | Mapping[Any, Any]
 Found = tuple[dict[int, Entry], list[Draw]]
 
-_CUT_AT = 30_000  # a cell holds little more, so a longer text is not compared
+_COMPARED = 9_000  # letters of a text: a longer one may have been cut to fit its cell
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,70 +49,75 @@ class Changes:
 
 
 def import_checks(run: Run, source: Run | StrPath) -> Changes:
-    books, lines = [Book(run, column) for column in run.fields], []
-    if isinstance(source, Run):
-        found = [from_run(book, source, shared_rows(run, source)) for book in books]
-    elif not isinstance(source, str | Path):
-        raise ToolkitError(f"Give an export's path or a result, not a {type(source).__name__}.")
-    elif source == UNNAMED or (isinstance(source, str) and not Path(source).suffix):
-        found = _from_store(books, source)
-    else:
-        with within(f"Nothing was imported from {Path(source).name}"):
-            export = _Export(run, source)
-            found = [(export.checks(book), []) for book in books]
-    for book, (entries, draws) in zip(books, found, strict=True):
-        rows = np.flatnonzero(np.isin(book.keys, [*entries])).tolist() if entries else []
-        before = [book.value(row) for row in rows]
-        if entries or draws:
-            book.save(entries, draws)
-        numbers = run.numbers[rows].tolist()
-        for row, number, was in zip(rows, numbers, before, strict=True):
-            lines.append((number, book.column, *_change(book, row, was)))
+    books = [Book(run, column) for column in run.fields]
+    found = _found(run, books, source)  # in full before anything is saved
+    lines = [line for book, part in zip(books, found, strict=True) for line in _take(book, *part)]
     return Changes(pd.DataFrame(lines, columns=["row_number", "field", "was", "now", "change"]))
+
+
+def _found(run: Run, books: list[Book], source: Run | StrPath) -> list[Found]:
+    if isinstance(source, Run):
+        rows = shared_rows(run, source)
+        return [from_run(book, source, rows) for book in books]
+    if not isinstance(source, str | Path):
+        raise ToolkitError(f"Give an export's path or a result, not a {type(source).__name__}.")
+    if source == UNNAMED:
+        return [_unnamed(book) for book in books]
+    if isinstance(source, str) and not Path(source).suffix:
+        offered = [_offered(book, source) for book in books]
+        if any(entries or draws for entries, draws in offered):
+            return offered
+        return _found(run, books, Run.saved(source))
+    with within(f"Nothing was imported from {Path(source).name}"):
+        export = _Export(run, source)
+        return [(export.checks(book), []) for book in books]
+
+
+def _take(book: Book, entries: dict[int, Entry], draws: list[Draw]) -> Iterator[tuple[Any, ...]]:
+    """Save the checks, and give a line of `Changes` for each of their rows."""
+    if not entries and not draws:
+        return
+    rows = np.flatnonzero(np.isin(book.keys, list(entries))).tolist()
+    before = [book.value(row) for row in rows]
+    book.save(entries, draws)
+    for row, number, was in zip(rows, book.run.numbers[rows].tolist(), before, strict=True):
+        yield number, book.column, *_change(book, row, was)
 
 
 def from_run(book: Book, other: Run, rows: Places) -> Found:
     """Another run's checks of rows that have none here. `rows` says where it has each of ours."""
     if book.column not in other.fields:
         return {}, []
-    theirs, both = Book(other, book.column), np.flatnonzero(rows >= 0)
-    keys = zip(book.keys[both].tolist(), theirs.keys[rows[both]].tolist(), strict=True)
+    theirs = Book(other, book.column)
+    shared = np.flatnonzero(rows >= 0)
+    keys = zip(book.keys[shared].tolist(), theirs.keys[rows[shared]].tolist(), strict=True)
     entries = {ours: theirs.entries[key] for ours, key in keys if key in theirs.entries}
-    ids = dict(zip(theirs.ids[rows[both]], book.ids[both], strict=True))
-    orders = [np.array([ids.get(row, row) for row in d.rows.tolist()]) for d in theirs.draws]
-    pairs = zip(theirs.draws, orders, strict=True)
-    return _new(book, entries), [
-        Draw.of(d.seed, order, d.reach, d.population) for d, order in pairs
-    ]
+    ids = dict(zip(theirs.ids[rows[shared]], book.ids[shared], strict=True))
+    draws = []
+    for draw in theirs.draws:
+        order = np.array([ids.get(row, row) for row in draw.rows.tolist()])
+        draws.append(Draw.of(draw.seed, order, draw.reach, draw.population))
+    return _new(book, entries), draws
 
 
 def shared_rows(run: Run, other: Run, least: float = 0.5) -> Places:
     """Where each row of a run is in another, or -1. `least` of the shorter must be in both."""
-    sent = [({*map(str, r.analysis.columns)}, {*r.analysis.redact}) for r in (run, other)]
-    digests = {r.about.source.get("digest") for r in (run, other)}
-    numbered = all(r.frame.index.name == "row_number" for r in (run, other))
-    if numbered and len(digests) == 1 and None not in digests and _sheet(run) == _sheet(other):
+    if _sending(run) == _sending(other):
+        rows = row_ids(other.keys).get_indexer(row_ids(run.keys))
+    elif run.sheet_id and run.sheet_id == other.sheet_id:
         rows = pd.Index(other.numbers).get_indexer(pd.Index(run.numbers))
-        if sent[0] != sent[1] or (other.keys[rows] == run.keys)[rows >= 0].all():
-            return _enough(rows, other, least)
-    if sent[0] == sent[1]:
-        return _enough(row_ids(other.keys).get_indexer(row_ids(run.keys)), other, least)
-    ours, theirs = (_known_cells(r, sent[0][1] | sent[1][1]) for r in (run, other))
-    if not (names := sorted({*ours} & {*theirs})):
-        raise ToolkitError(
-            "These results share no column to match rows by. Keep one, such as an id, in both."
-        )
-    one, two = (pd.util.hash_pandas_object(f[names], index=False) for f in (ours, theirs))
-    if one.equals(two):
-        return np.arange(len(one))
-    distinct = two.drop_duplicates(keep=False)
-    rows = np.append(distinct.index, -1)[pd.Index(distinct).get_indexer(pd.Index(one))]
-    return _enough(np.where(one.duplicated(keep=False), -1, rows), other, least)
+    else:
+        rows = _by_shared_columns(run, other)
+    if (rows >= 0).sum() < least * min(len(rows), len(other.frame)):
+        raise ToolkitError("These results hold different rows. Run both on the same table.")
+    return rows
 
 
 def given_checks(book: Book, checked: Checked) -> Checks:
     """The right answers in `checked` as the random sample, beside the values of stored checks."""
-    given, done, values = _series(book.run, checked), book.run.done, {}
+    given = _series(book.run, checked)
+    done = book.run.done
+    values = {}
     for row, (label, cell) in zip(_positions(book.run, given), given.items(), strict=True):
         if plain_value(cell) is not None:
             with within(f"In checked, at {label!r}"):
@@ -139,95 +144,120 @@ class _Export:
 
     def __init__(self, run: Run, path: StrPath) -> None:
         sheets = list_sheets(path)
-        parts = [name for name in sheets if name.partition(" (")[0] == "results"]
-        tables = [_read(path, name) for name in parts] or [_read(path, None)]
-        self._width, self._table = tables[0].attrs["source"]["last_column"], pd.concat(tables)
         number = "group_number" if run.analysis.group_by else "row_number"
-        if number not in self._table:
-            raise ToolkitError(f"It has no column {number}. Edit a file that to_excel wrote.")
-        self._table = self._table[self._table[number].notna()]
+        self._table = _results_in(path, sheets, number)
         facts = dict(_read(path, "run", 0).iloc[:, :2].to_numpy()) if "run" in sheets else {}
         exported = facts.get("Exported")
         self._until = datetime.fromisoformat(exported).timestamp() if exported else np.inf
-        self._run, origin = run, _origin(run, facts)
-        self._origin, self._answers_known = origin or run, bool(origin) or not facts
+        origin = _origin(run, facts)
+        self._origin = origin or run
+        self._answers_known = bool(origin) or not facts
         self._rows = pd.Index(self._origin.numbers).get_indexer(pd.Index(self._table[number]))
-        if not (origin or self._holds_our_rows(facts.get("Fingerprint", ""))):
+        if not origin and not self._holds_rows_of(run, facts.get("Fingerprint", "")):
             raise ToolkitError("It holds different rows: it is an export of another table.")
         if (self._rows < 0).any():
             cell = self._cell(number, int(self._rows.argmin()))
             raise ToolkitError(f"{cell} names a row that this result does not have.")
-        if not run.fields.keys() & self._origin.fields.keys() & {*self._table}:
-            raise ToolkitError(f"It has none of this result's columns {', '.join(run.fields)}.")
+        if not run.fields.keys() & self._origin.fields.keys():
+            raise ToolkitError(f"It has none of this result's fields: {', '.join(run.fields)}.")
         self._ours = shared_rows(self._origin, run)[self._rows]
 
     def checks(self, book: Book) -> dict[int, Entry]:
         """The edits of a column, and the checks in the file that its rows lack here."""
         if book.column not in self._origin.fields:
             return {}
-        then, edits = Book(self._origin, book.column, self._until), dict[int, tuple[Entry, str]]()
-        shown = {}
-        for at, name, value in self._values(then):
-            if self._ours[at] < 0:
-                warn(f"{self._cell(name, at)} is left out, as this result no longer has its row.")
-                continue
-            key, entry = int(book.keys[self._ours[at]]), Entry(value, then.wording.text)
-            if not key:
-                raise ToolkitError(f"{self._cell(name, at)} is on a blank row.")
-            if not name:
-                shown[key] = then.entries.get(int(then.keys[self._rows[at]]), entry)
-                continue
-            first, cell = edits.setdefault(key, (entry, self._cell(name, at)))
-            if first.value is None:
-                edits[key] = (entry, self._cell(name, at))
-            elif value is not None and not then.wording.agree(first.value, value):
-                raise ToolkitError(f"{cell} and {self._cell(name, at)} give one text two values.")
-        old = {key: entry.value for key, entry in book.entries.items()}
-        changed = {key: e for key, (e, _) in edits.items() if e.value != old.get(key)}
+        then = Book(self._origin, book.column, self._until)
+        marks = self._column(f"{book.column}.review")
+        shown = {
+            int(book.keys[ours]): then.entries[key]
+            for ours, key, mark in zip(
+                self._ours, then.keys[self._rows].tolist(), marks, strict=True
+            )
+            if mark and ours >= 0 and key in then.entries
+        }
+        edits = self._one_a_row(book, then)
+        stored = {key: entry.value for key, entry in book.entries.items()}
+        changed = {key: entry for key, entry in edits.items() if entry.value != stored.get(key)}
         return _new(book, {key: shown[key] for key in shown.keys() - edits.keys()}) | changed
 
-    def _values(self, then: Book) -> Iterator[tuple[int, str, Any]]:
-        """Each edit's line, column and value; and, with no column, each check that was exported."""
-        own, done = then.column, self._column("status", "done")
-        marks, names = self._column(f"{own}.review"), (own, f"{own}.checked", f"{own}.final")
-        columns = {name: self._column(name) for name in names if name in self._table}
-        for at, row in enumerate(self._rows.tolist()):
-            answer = then.answers[row] if done[at] == "done" else None
-            check = then.value(row) if marks[at] else None
-            final = answer if check in (None, CANNOT_TELL) else check
-            for name, written in zip(names, (answer, check, final), strict=True):
-                if name not in columns or _is_as_written(cell := columns[name][at], written):
+    def _one_a_row(self, book: Book, then: Book) -> dict[int, Entry]:
+        """Rows with the same cells share a check, so their edits must agree."""
+        values: dict[int, Any] = {}
+        cells: dict[int, str] = {}
+        for line, name, value in self._edits(then):
+            cell = self._cell(name, line)
+            if self._ours[line] < 0:
+                warn(f"{cell} is left out, as this result no longer has its row.")
+                continue
+            key = int(book.keys[self._ours[line]])
+            if not key:
+                raise ToolkitError(f"{cell} is on a blank row.")
+            if values.get(key) is None:
+                values[key], cells[key] = value, cell
+            elif value is not None and not then.wording.agree(values[key], value):
+                raise ToolkitError(f"{cells[key]} and {cell} give one text two values.")
+        return {key: Entry(value, then.wording.text) for key, value in values.items()}
+
+    def _edits(self, then: Book) -> Iterator[tuple[int, str, Any]]:
+        """Each edit's line, column and value."""
+        own, checked, final = then.column, f"{then.column}.checked", f"{then.column}.final"
+        columns = {
+            name: self._column(name) for name in (own, checked, final) if name in self._table
+        }
+        statuses, marks = self._column("status", "done"), self._column(f"{own}.review")
+        for line, row in enumerate(self._rows.tolist()):
+            answer = then.answers[row] if statuses[line] == "done" else None
+            check = then.value(row) if marks[line] else None
+            written = {own: answer, checked: check, final: _final(check, answer)}
+            for name, cells in columns.items():
+                cell, was = cells[line], written[name]
+                if name == checked and cell is None and was is not None:
+                    yield line, name, None
+                elif _is_as_written(cell, was):
                     continue
-                if name != names[1] and not self._answers_known:
-                    warn(f"The run of this export is gone, so only {names[1]} was read.")
-                    continue
-                with within(self._cell(name, at)):
-                    value = _typed(then.wording, cell, final, withdraws=name == names[1])
-                if not then.wording.agree(value, written):
-                    yield at, name, value
-            if check is not None and self._ours[at] >= 0:
-                yield at, "", check
+                elif name != checked and not self._answers_known:
+                    warn(f"The run of this export is gone, so only {checked} was read.")
+                else:
+                    with within(self._cell(name, line)):
+                        value = _typed(then.wording, cell, written[final])
+                    if was is None or not then.wording.agree(value, was):
+                        yield line, name, value
 
     def _column(self, name: str, default: Any = None) -> list[Any]:
         found = name in self._table
         return plain_values(self._table[name]) if found else [default] * len(self._table)
 
-    def _cell(self, name: str, at: int) -> str:
-        line, names = self._table.index[at], [*self._table]
-        if name not in names or self._width != len(names):  # a blank column was not read
-            return f"Line {line}" + f" of column {name!r}" * bool(name)
-        return f"Cell {get_column_letter(names.index(name) + 1)}{line}"
+    def _cell(self, name: str, line: int) -> str:
+        number, names = self._table.index[line], list(self._table)
+        if self._table.attrs["width"] != len(names):  # a blank column was not read
+            return f"Line {number} of column {name!r}"
+        return f"Cell {get_column_letter(names.index(name) + 1)}{number}"
 
-    def _holds_our_rows(self, digest: str) -> bool:
+    def _holds_rows_of(self, run: Run, digest: str) -> bool:
         """By its fingerprint, or else by its cells, of which a person may have edited some."""
-        run, same = self._run, list[list[bool]]()
+        if digest.partition("-")[0] == fingerprint(run).partition("-")[0]:
+            return True
         shows_sent = all(matching(name, run.kept) for name in run.analysis.columns)
-        if digest and (digest[:16] == fingerprint(run)[:16] or not shows_sent):
-            return digest[:16] == fingerprint(run)[:16]
-        for label in [*run.kept.values(), *(() if shows_sent else run.fields)]:
-            cells = self._column(str(label)), run.frame[label].iloc[self._rows]
-            same += [[*map(_is_as_written, *cells)]] * (str(label) in self._table)
+        if digest and not shows_sent:
+            return False
+        labels = [*run.kept.values(), *(() if shows_sent else run.fields)]
+        same = [
+            list(map(_is_as_written, self._column(str(label)), run.frame[label].iloc[self._rows]))
+            for label in labels
+            if str(label) in self._table
+        ]
         return bool(same and np.all(same, axis=0).mean() >= 0.75)
+
+
+def _results_in(path: StrPath, sheets: list[str], number: str) -> pd.DataFrame:
+    """The numbered lines of the sheet `results` and of any that continue it, or of the only one."""
+    parts = [_read(path, name) for name in sheets if name.partition(" (")[0] == "results"]
+    parts = parts or [_read(path, None)]
+    table = pd.concat(parts)
+    if number not in table:
+        raise ToolkitError(f"It has no column {number}. Edit a file that to_excel wrote.")
+    table.attrs = {"width": parts[0].attrs["source"]["last_column"]}
+    return table[table[number].notna()]
 
 
 def _origin(run: Run, facts: dict[str, Any]) -> Run | None:
@@ -244,24 +274,33 @@ def _read(path: StrPath, sheet: str | None, header_row: int = 1) -> pd.DataFrame
 
 
 def _is_as_written(cell: Any, value: Any) -> bool:
+    value = plain_value(value)
+    return bool(cell == value) or _gist(cell) == _gist(value)
+
+
+def _gist(value: Any) -> str:
     """A spreadsheet may change line ends, the last digits, and the apostrophe before a formula."""
-    if cell == (value := plain_value(value)) or (cell is None and value in (UNKNOWN, [])):
-        return True
-    both = (plain_value(csv_value(as_cell(each))) for each in (cell, value))
-    texts = [f"{each:.14g}" if isinstance(each, float) else str(each) for each in both]
-    return len({"".join(text[:_CUT_AT].lstrip("'").split())[:9000] for text in texts}) == 1
+    shown = plain_value(csv_value(as_cell(value)))
+    text = "" if shown is None else f"{shown:.14g}" if isinstance(shown, float) else str(shown)
+    return "".join(text.lstrip("'").split())[:_COMPARED]
 
 
-def _typed(wording: Wording, cell: Any, final: Any, *, withdraws: bool) -> Any:
-    """A cleared cell says that nothing fits, if the field allows that, or else withdraws."""
-    if cell is None and (withdraws or not (wording.several or UNKNOWN in wording.values)):
+def _final(check: Any, answer: Any) -> Any:
+    if check in (None, CANNOT_TELL):
+        return answer
+    return None if check == UNKNOWN else check
+
+
+def _typed(wording: Wording, cell: Any, final: Any) -> Any:
+    """A cleared answer says that nothing fits, if the field allows that, or else withdraws."""
+    if cell is None and not wording.several and UNKNOWN not in wording.values:
         return None
     return wording.parse(cell, final)
 
 
 def _change(book: Book, row: int, was: Any) -> tuple[Any, Any, str]:
     now = book.value(row)
-    before, after = (book.answers[row] if v in (None, CANNOT_TELL) else v for v in (was, now))
+    before, after = _final(was, book.answers[row]), _final(now, book.answers[row])
     if now is None:
         withdrawn = book.entries[int(book.keys[row])].value is None
         return before, after, "withdrawn" if withdrawn else "sent back for review"
@@ -270,36 +309,47 @@ def _change(book: Book, row: int, was: Any) -> tuple[Any, Any, str]:
     return before, after, "confirmed" if book.wording.agree(before, after) else "corrected"
 
 
-def _from_store(books: list[Book], source: str) -> list[Found]:
-    """The checks that an offer names, whose run may have been pruned; else those of a saved run."""
-    found: list[Found] = []
-    for book in books:
-        entries, draws = unnamed(book.run, book.column) if source == UNNAMED else ({}, [])
-        entries = {key: e for key, e in entries.items() if e.value in book.wording.values}
-        for text, run_id in reviews.wordings(book.wording.field).items():
-            if run_id == source:
-                kin = family(Wording.read(text))
-                entries, draws = reviews.entries(kin), reviews.draws(kin)
-        ours = np.intersect1d(book.keys, np.fromiter(entries, np.int64)).tolist()
-        found.append((_new(book, {key: entries[key] for key in ours}), draws if ours else []))
-    if source == UNNAMED or any(entries or draws for entries, draws in found):
-        return found
-    other = Run.saved(source)
-    return [from_run(book, other, shared_rows(book.run, other)) for book in books]
+def _unnamed(book: Book) -> Found:
+    entries, draws = unnamed(book.run, book.column)
+    fitting = {key: entry for key, entry in entries.items() if entry.value in book.wording.values}
+    return _new(book, fitting), draws
+
+
+def _offered(book: Book, run_id: str) -> Found:
+    """The checks that an offer names by their run, which may have been pruned since."""
+    for text, last_run in reviews.wordings(book.wording.field).items():
+        if last_run == run_id:
+            kin = family(Wording.read(text))
+            entries = reviews.entries(kin)
+            if ours := np.intersect1d(book.keys, np.fromiter(entries, np.int64)).tolist():
+                return _new(book, {key: entries[key] for key in ours}), reviews.draws(kin)
+    return {}, []
 
 
 def _new(book: Book, entries: dict[int, Entry]) -> dict[int, Entry]:
     return {k: e for k, e in entries.items() if e.value is not None and k not in book.entries}
 
 
-def _sheet(run: Run) -> object:
-    return run.about.source.get("sheet")
+def _sending(run: Run) -> tuple[set[str], set[str]]:
+    return set(map(str, run.analysis.columns)), set(map(str, run.analysis.redact))
 
 
-def _enough(rows: Places, other: Run, least: float) -> Places:
-    if (rows >= 0).sum() < least * min(len(rows), len(other.frame)):
-        raise ToolkitError("These results hold different rows. Run both on the same table.")
-    return rows
+def _by_shared_columns(run: Run, other: Run) -> Places:
+    """Unless both are in the same order, only rows that these columns tell apart are matched."""
+    private = {*run.analysis.redact, *other.analysis.redact}
+    ours, theirs = _known_cells(run, private), _known_cells(other, private)
+    names = sorted(set(ours) & set(theirs))
+    if not names:
+        raise ToolkitError(
+            "These results share no column to match rows by. Keep one, such as an id, in both."
+        )
+    one = pd.util.hash_pandas_object(ours[names], index=False)
+    two = pd.util.hash_pandas_object(theirs[names], index=False)
+    if one.equals(two):
+        return np.arange(len(one))
+    distinct = two.drop_duplicates(keep=False)
+    rows = np.append(distinct.index, -1)[pd.Index(distinct).get_indexer(pd.Index(one))]
+    return np.where(one.duplicated(keep=False), -1, rows)
 
 
 def _known_cells(run: Run, private: set[Any]) -> pd.DataFrame:
@@ -308,9 +358,9 @@ def _known_cells(run: Run, private: set[Any]) -> pd.DataFrame:
     columns |= dict(pd.DataFrame(run.sent(range(len(run.frame))), dtype=object).items())
     for name, column in columns.items():
         cells = plain_values(column)
-        columns[name] = [
-            *map(ascii, map(redact_value, cells) if matching(name, private) else cells)
-        ]
+        if matching(name, private):
+            cells = [redact_value(cell) for cell in cells]
+        columns[name] = [ascii(cell) for cell in cells]
     return pd.DataFrame(columns)
 
 
@@ -328,9 +378,11 @@ def _series(run: Run, checked: Checked) -> "pd.Series[Any]":
             'checked must be the name of a kept column, as in checked="gold", or a Series of '
             f"right answers indexed like result.frame; not a {type(checked).__name__}."
         )
-    named = [index.name == "row_number" for index in (checked.index, run.frame.index)]
-    if named[0] != named[1] and not checked.index.equals(run.frame.index):
-        ours, theirs = ("checked", "result.frame")[:: 1 if named[0] else -1]
+    by_file = run.frame.index.name == "row_number"
+    if by_file != (checked.index.name == "row_number") and not checked.index.equals(
+        run.frame.index
+    ):
+        ours, theirs = ("result.frame", "checked") if by_file else ("checked", "result.frame")
         raise ToolkitError(
             f"{ours} is indexed by the file's row numbers, and {theirs} is not: pandas counts from "
             "0, so each check would land on another row. Add the column to passthrough, and name "
@@ -340,7 +392,7 @@ def _series(run: Run, checked: Checked) -> "pd.Series[Any]":
 
 
 def _positions(run: Run, given: "pd.Series[Any]") -> Places:
-    if given.index is run.frame.index or given.index.equals(run.frame.index):
+    if given.index.equals(run.frame.index):
         return np.arange(len(given))
     for name, index in {"result.frame": run.frame.index, "checked": given.index}.items():
         if not index.is_unique:

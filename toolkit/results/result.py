@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -140,20 +141,27 @@ class Result(Run):
         Example:
             result.findings(["region"], over="date:month", score="rating").to_html("brief.html")
         """
-        summary, analysis, kept = self.summary, self.analysis, self.kept
-        answers = summary.answers if since is None else replace(summary.answers, keys=self.keys)
-        asked = [summary.labels[name] for name in analysis.columns if name in summary.labels]
+        summary, kept = self.summary, self.kept
+        sent = self.analysis.columns
+        asked = "; ".join(summary.labels[name] for name in sent if name in summary.labels)
         facts = {
-            "Survey question": "; ".join(asked),
-            "Model": analysis.model.name,
-            "Question": " ".join(analysis.preset.prompt.replace("{row_json}", "").split()),
+            "Survey question": asked,
+            "Model": self.analysis.model.name,
+            "Question": " ".join(self.analysis.preset.prompt.replace("{row_json}", "").split()),
             "Cost": self.usage.cost_text(),
         }
         return Findings(
-            *(answers, by, over, score, weight, where, self._earlier(since), min_base),
-            title="; ".join(asked) or f"Findings in {self.about.file_name or 'the table'}",
+            summary.answers if since is None else replace(summary.answers, keys=self.keys),
+            by=by,
+            over=over,
+            score=score,
+            weight=weight,
+            where=where,
+            since=None if since is None else self._earlier(since),
+            min_base=min_base,
+            title=asked or f"Findings in {self.about.file_name or 'the table'}",
             facts=[(name, text) for name, text in facts.items() if text],
-            texts=[kept[name] for sent in analysis.columns for name in matching(sent, kept)],
+            texts=[kept[name] for column in sent for name in matching(column, kept)],
             source=self.about.source.get("path"),
             notes=summary.caveats,
             labels=summary.labels,
@@ -189,7 +197,8 @@ class Result(Run):
         """
         if not isinstance(values, Mapping | pd.Series):
             raise ToolkitError('Give the values by row_number, as in {17: "refund"}.')
-        book, entries = Book(self, field), dict[int, Entry]()
+        book = Book(self, field)
+        entries: dict[int, Entry] = {}
         rows = pd.Index(self.numbers).get_indexer(pd.Index([*values.keys()]))
         for row, (number, value) in zip(rows.tolist(), values.items(), strict=True):
             if row < 0:
@@ -245,18 +254,17 @@ class Result(Run):
         Example:
             result.compare(reworded, cheaper, "code")
         """
-        given = [
-            x for other in others for x in (other if type(other) in (list, tuple) else [other])
-        ]
-        results = [each for each in given if isinstance(each, Result)]
-        rest = [*[field] * (field is not None), *given[len(results) :], checked]
-        if not results or not isinstance(rest[0], str):
-            raise ToolkitError(
-                'Give a second result and a field, as in one.compare(other, "code").'
-            )
-        for result in (self, *results):
-            result._closed(rest[0])
-        return Comparison.of([self, *results], rest[0], rest[1])
+        if others and isinstance(others[0], list | tuple):
+            others = (*others[0], *others[1:])
+        results = [self, *takewhile(lambda other: isinstance(other, Result), others)]
+        rest = list(others[len(results) - 1 :])
+        if rest and field is None:
+            field = rest.pop(0)
+        if len(results) < 2 or not isinstance(field, str):
+            raise ToolkitError('Give a second result and a field, as in one.compare(two, "code").')
+        for result in results:
+            result._closed(field)
+        return Comparison.of(results, field, rest[0] if rest else checked)
 
     def to_excel(
         self,
@@ -280,7 +288,7 @@ class Result(Run):
             result.to_excel("answers.xlsx", by="store", indicators=True)
         """
         keep_old = self._keeps_old(path)
-        sheets = exports.workbook(self.summary, by, weight, rows, indicators)
+        sheets = list(exports.workbook(self.summary, by, weight, rows, indicators))
         return write_workbook(path, sheets, keep_old=keep_old)
 
     def to_csv(self, path: StrPath, *, indicators: bool = False) -> Path:
@@ -334,9 +342,8 @@ class Result(Run):
 
     def __repr__(self) -> str:
         summary = self.summary
-        return "\n".join(
-            [f"<Result of {self.analysis.preset.name}: {summary.headline}>", *summary.notes]
-        )
+        title = f"<Result of {self.analysis.preset.name}: {summary.headline}>"
+        return "\n".join([title, *summary.notes])
 
     def _repr_html_(self) -> str:
         summary = self.summary
@@ -355,13 +362,10 @@ class Result(Run):
         check_not_input(path, self.about.source.get("path"))
         return bool(self.about.stopped or self.counts["pending"] or not self.counts["done"])
 
-    def _earlier(self, since: object) -> Answers | None:
-        if since is None:
-            return None
+    def _earlier(self, since: "Result | str") -> Answers:
         run = since if isinstance(since, Run) else Run.saved(str(since))
         for name in self.checkable:
-            now, then = self.wording(name), name in run.fields and run.wording(name)
-            if not (then and now.asks_the_same(then) and {*now.values} == {*then.values}):
+            if name not in run.fields or not self.wording(name).is_comparable(run.wording(name)):
                 raise ToolkitError(
                     f"The run {run.run_id} asked another question: its prompt or the values of "
                     f"{name} differ. Run this analysis on its table, and pass that result."

@@ -100,6 +100,14 @@ class Run:
         return bool(source.get("partial", source.get("limit") == len(self.units)))
 
     @property
+    def sheet_id(self) -> tuple[str, Any] | None:
+        """The file's digest and the sheet's name, if the rows go by their numbers there."""
+        source = self.about.source
+        if "digest" in source and self.frame.index.name == "row_number":
+            return source["digest"], source.get("sheet")
+        return None
+
+    @property
     def fields(self) -> dict[str, dict[str, Any]]:
         """Each answer column of the frame, with its part of EXPECTED_JSON."""
         names, _ = self.analysis.column_names()

@@ -40,7 +40,8 @@ class Summary:
     @cached_property
     def answers(self) -> Answers:
         """The table that every figure is counted from."""
-        run, size = self.run, self.run.about.source.get("population")
+        run = self.run
+        size = run.about.source.get("population")
         checks = {column: found for column, (found, _) in self._checks.items() if found}
         population = size and size * len(run.frame) // len(run.units)
         answers = Answers(run.frame, run.fields, run.numbers, checks, self._audit(), population)
@@ -71,21 +72,22 @@ class Summary:
     @property
     def caveats(self) -> list[str]:
         """What anyone who reads the figures must know of the run."""
-        about, notes = self.run.about, []
+        about = self.run.about
+        notes = [about.stopped] if about.stopped else []
         if hidden := about.source.get("hidden_rows"):
-            notes.append(
-                f"{hidden:,} hidden {'rows' if hidden > 1 else 'row'} of the sheet left out."
-            )
+            rows = "rows of the sheet were" if hidden > 1 else "row of the sheet was"
+            notes.append(f"{hidden:,} hidden {rows} left out.")
         if self.run.partial and about.source.get("limit"):
             notes.append(f"Only the first {len(self.run.units):,} were asked about.")
         if self.run.analysis.uses_matcher:
-            notes.append("A matcher gave these answers by likeness, not a language model.")
-        return [*filter(None, [about.stopped]), *notes, *about.notes]
+            notes.append("These answers come from a matcher, which goes by likeness of meaning.")
+        return notes + about.notes
 
     @property
     def notes(self) -> list[str]:
         """The caveats, and what the analyst could do about checks."""
-        notes, source = self.caveats, self.run.about.source
+        notes = self.caveats
+        source = self.run.about.source
         if size := source.get("population"):
             notes.append(
                 f"A random sample of {source['sample']:,} of {size:,} rows (seed "
@@ -138,22 +140,32 @@ class Summary:
 
     def chart(self, field: str) -> str:
         """A field's shares: with intervals where there are any, else with counts."""
-        table = every = counting.shares(self.answers, field)
-        if len(every) > _MOST_VALUES:
-            table = every.nlargest(_MOST_VALUES, "share")
-            field = f"{field}: the {_MOST_VALUES} commonest"
-        if "low" in table or self.run.column(str(every.index.name)) in self.answers.checks:
-            field = f"{field}, {every.attrs['note']}"
-        layout = "{share:.0%} " + ("({low:.0%} to {high:.0%})" if "low" in table else "({count:,})")
-        lines = zip(table.index, table.to_dict("records"), strict=True)
-        return charts.bar_chart(field, [(v, x["share"], layout.format_map(x)) for v, x in lines])
+        table = counting.shares(self.answers, field)
+        title = field
+        if "low" in table or self.run.column(field) in self.answers.checks:
+            title += f", {table.attrs['note']}"
+        if len(table) > _MOST_VALUES:
+            table = table.nlargest(_MOST_VALUES, "share")
+            title += f": the {_MOST_VALUES} commonest"
+        caption = "{share:.0%} " + (
+            "({low:.0%} to {high:.0%})" if "low" in table else "({count:,})"
+        )
+        lengths = table["share"] / (table["share"].max() or 1)
+        captions = map(caption.format_map, table.to_dict("records"))
+        return charts.bar_chart(title, zip(table.index, lengths, captions, strict=True))
 
     def html(self, rows: pd.DataFrame) -> str:
-        fields = [*self.answers.listed][: _MOST_CHARTS * bool(self.run.counts["done"])]
+        """The notebook's display, which ends with these first rows."""
+        fields = list(self.answers.listed) if self.run.counts["done"] else []
         unused = [name for name in ("warnings", "error") if not (rows[name] != "").any()]
-        rows, more = rows.drop(columns=unused), len(self.run.frame) - len(rows)
-        drawn = [self.chart(field) for field in fields]
-        return str(charts.render("result.html", summary=self, charts=drawn, rows=rows, more=more))
+        page = charts.render(
+            "result.html",
+            summary=self,
+            charts=[self.chart(field) for field in fields[:_MOST_CHARTS]],
+            rows=rows.drop(columns=unused),
+            more=len(self.run.frame) - len(rows),
+        )
+        return str(page)
 
     @cached_property
     def _checks(self) -> dict[str, tuple[Checks | None, list[str]]]:
@@ -193,7 +205,8 @@ class Evaluation:
     @classmethod
     def of(cls, run: Run, score: Score) -> "Evaluation":
         figures = score._asdict()
-        return cls(disagreements=_listing(run, figures.pop("wrong")), **figures)
+        wrong = figures.pop("wrong")
+        return cls(**figures, disagreements=_listing(run, wrong))
 
     def __repr__(self) -> str:
         return f"{self.field}: {self.summary()} on {self.checked:,} checked rows"
@@ -237,10 +250,8 @@ class Comparison:
         for known, score in zip(facts, match.scores, strict=False):
             known |= {n: getattr(score, n) for n in ("checked", "accuracy", "low", "high", "kappa")}
         frame = pd.DataFrame(dict(zip(match.names, facts, strict=True)), dtype=object)
-        differences, costs = (
-            _listing(runs[0], match.differences),
-            [r.usage.cost_text() for r in runs],
-        )
+        differences = _listing(runs[0], match.differences)
+        costs = [run.usage.cost_text() for run in runs]
         return cls(field, match.agreement, match.verdict, frame, differences, costs)
 
     def __repr__(self) -> str:
@@ -255,13 +266,10 @@ class Comparison:
         return f"{words(self.field)}: {who} agree on {self.agreement:.1%} of rows."
 
     def _shown(self) -> pd.DataFrame:
-        rows = [
-            [
-                _NAMES.get(str(name), words(name)),
-                *(self._costs if name == "cost_usd" else map(_FORMATS.get(str(name), str), row)),
-            ]
-            for name, row in self.frame.iterrows()
-        ]
+        rows = []
+        for name, row in self.frame.iterrows():
+            cells = self._costs if name == "cost_usd" else map(_FORMATS.get(str(name), str), row)
+            rows.append([_NAMES.get(str(name), words(name)), *cells])
         return pd.DataFrame(rows, columns=["", *self.frame])
 
 
@@ -283,7 +291,8 @@ def offer_text(offer: Offer) -> str:
 def _with_rows_filled_in(answers: Answers) -> Answers:
     """A failed row to which a person gave every value counts as answered."""
     whole = set.intersection(*({*checks.values} for checks in answers.checks.values()))
-    if not (filled := np.isin(np.arange(len(answers.done)), [*whole]) & ~answers.done).any():
+    filled = np.isin(np.arange(len(answers.done)), list(whole)) & ~answers.done
+    if not filled.any():
         return answers
     columns = {
         name: answers.final[name].where(filled, answers.frame[name]) for name in answers.fields
@@ -293,26 +302,36 @@ def _with_rows_filled_in(answers: Answers) -> Answers:
 
 
 def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterator[Answers]:
-    """The runs in the first one's order, with the checks of all, in the fullest list of values."""
-    judge = Book(max(runs, key=lambda run: len(run.wording(field).values)), field)
+    """The runs in the first one's order, all with the same checks."""
     if len({len(run.frame) for run in runs}) > 1:
         raise ToolkitError("These results hold different rows. Run both on the same table.")
-    for run in runs:
-        entries, draws = from_run(judge, run, shared_rows(judge.run, run, least=1))
-        judge.entries, judge.draws = judge.entries | entries, judge.draws + draws
-    first, checks = runs[0], judge.checks()[0]
-    if checked is not None:
-        book = Book(first, field)
-        book.wording = judge.wording
+    # In a shorter list of values, the very checks that show what it lacks could not stand.
+    fullest = max(runs, key=lambda run: len(run.wording(field).values))
+    if checked is None:
+        checks = _checks_of_all(Book(fullest, field), runs)
+    else:
+        book = Book(runs[0], field)
+        book.wording = fullest.wording(field)
         checks = given_checks(book, checked)
-    elif checks:
-        at = shared_rows(judge.run, first, least=1)
-        values = {int(at[row]): value for row, value in checks.values.items()}
-        strata = checks.draw_of_each(len(at))[np.argsort(at)]
-        checks = Checks(values, at[[*checks.drawn]].tolist(), at[[*checks.unsure]].tolist(), strata)
     for run in runs:
-        frame = run.frame.iloc[shared_rows(first, run, least=1)]
-        yield Answers(frame, run.fields, first.numbers, {run.column(field): checks or Checks({})})
+        frame = run.frame.iloc[shared_rows(runs[0], run, least=1)]
+        yield Answers(frame, run.fields, runs[0].numbers, {run.column(field): checks})
+
+
+def _checks_of_all(book: Book, runs: Sequence[Run]) -> Checks:
+    """As the book would have them after an import from each run, in the first run's order."""
+    for run in runs:
+        entries, draws = from_run(book, run, shared_rows(book.run, run, least=1))
+        book.entries |= entries
+        book.draws += draws
+    checks = book.checks()[0] or Checks({})
+    at = shared_rows(book.run, runs[0], least=1)
+    return Checks(
+        {int(at[row]): value for row, value in checks.values.items()},
+        at[list(checks.drawn)].tolist(),
+        at[list(checks.unsure)].tolist(),
+        checks.draw_of_each(len(at))[np.argsort(at)],
+    )
 
 
 def _facts(run: Run) -> dict[str, Any]:

@@ -69,6 +69,10 @@ class Wording:
         overlap = 2 * len(ours & theirs) >= min(len(ours), len(theirs))
         return overlap and self._meaning == other._meaning
 
+    def is_comparable(self, other: "Wording") -> bool:
+        """Whether a change in the shares is one in the rows: no code came, went or was renamed."""
+        return self.asks_the_same(other) and set(self.values) == set(other.values)
+
     def parse(self, given: object, answer: Any = None) -> Any:
         """A value as a person may type it. A mention without a tone keeps that of `answer`."""
         given = plain_value(given)
