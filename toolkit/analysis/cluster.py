@@ -111,7 +111,7 @@ class _Driver:
                     receipt = receipt._replace(stop=None) if len(turn) > 1 else self._out(receipt)
                 halted |= receipt.stop is not None
                 yield receipt
-            if halted:
+            if halted or not (short or later):
                 return
             one_at_a_time |= self.usage.requests == requests
             order = replace(order, round=order.round + 1)

@@ -92,9 +92,8 @@ class Folder:
         """The published answers to another input or analysis, which must not mix with new ones."""
         wanted = {self._file(number): found for number, found in fingerprints.items()}
         for number, found in fingerprints.items():
-            if (draft := self._draft(number)).exists() and _about(draft)[
-                "fingerprint"
-            ] not in found:
+            draft = self._draft(number)
+            if draft.exists() and _about(draft)["fingerprint"] not in found:
                 draft.unlink()
         files = self.path.glob("part-*.parquet")
         return [file for file in files if _about(file)["fingerprint"] not in wanted.get(file, ())]
