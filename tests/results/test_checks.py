@@ -150,7 +150,11 @@ def test_a_correction_reaches_every_figure_and_is_no_sample(result, table, tmp_p
 
 @pytest.mark.parametrize(
     ("values", "message"),
-    [({1: "bad", 2: "goood"}, "Row 2: Unknown mood value"), ({1: "bad", 0: "bad"}, "row_number 0")],
+    [
+        ({1: "bad", 2: "goood"}, "Row 2: Unknown mood value"),
+        ({1: "bad", 0: "bad"}, "row_number 0"),
+        (pd.Series({1: "bad"}), "by row_number"),
+    ],
 )
 def test_a_bad_correction_changes_nothing(result, values, message):
     with pytest.raises(ToolkitError, match=message):

@@ -17,6 +17,7 @@ from toolkit.results.run import Keys, Places, Run, answer_values, row_ids
 from toolkit.results.wording import CANNOT_TELL, Wording
 from toolkit.store import reviews, runs
 from toolkit.store.reviews import Draw, Entry
+from toolkit.tables import scalar
 
 UNNAMED = "0.1.0"  # the source of the checks that name no question
 _LEAST_COVERED = 1 / 3  # checks of a smaller part of a table do not speak for the rest
@@ -84,7 +85,7 @@ class Book:
         """A value as a person typed it for a row; None withdraws the row's check."""
         if not self.keys[row]:
             raise ToolkitError("The row is blank, so it has no answer to check.")
-        value = None if given is None else self.wording.parse(given, self.answers[row])
+        value = None if scalar(given) is None else self.wording.parse(given, self.answers[row])
         return Entry(value, self.wording.text)
 
     def save(self, entries: Mapping[int, Entry], draws: Iterable[Draw] = ()) -> None:

@@ -195,7 +195,9 @@ class Result(Run):
         Example:
             result.correct("code", {17: "refund", 40: "delivery"})
         """
-        if not isinstance(values, Mapping | pd.Series):
+        # A Series that pandas numbered from 0 would put each value on another row.
+        numbered = isinstance(values, pd.Series) and values.index.name == "row_number"
+        if not numbered and not isinstance(values, Mapping):
             raise ToolkitError('Give the values by row_number, as in {17: "refund"}.')
         book = Book(self, field)
         entries: dict[int, Entry] = {}
@@ -302,6 +304,8 @@ class Result(Run):
             result.to_csv("answers.csv")
         """
         keep_old = self._keeps_old(path)
+        if Path(path).suffix.lower() == ".xlsx":
+            raise ToolkitError(f"{path} is a workbook's name. Use to_excel, or end it with .csv.")
         rows = exports.sheet_rows(self.summary, indicators=indicators)
         return write_csv(path, rows, keep_old=keep_old)
 
