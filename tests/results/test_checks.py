@@ -124,6 +124,8 @@ def test_checks_of_a_random_sample_speak_for_its_whole_table():
     trial = answered(reviews(1000), rows={"sample": 100})
     plain = trial.shares("mood")
     assert covers(plain, [0.7, 0.3, 0])
+    assert "sampled from 1,000 rows" in trial.crosstab("mood", "shop")._repr_html_()
+    assert "1,000" in trial.findings("shop")._repr_html_()
     assert "A random sample of 100 of 1,000 rows" in repr(trial)
     check(trial.review("mood", size=60))
     whole = answered(reviews(1000))

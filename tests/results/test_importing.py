@@ -177,3 +177,13 @@ def test_labels_that_pandas_read_are_refused_and_a_kept_column_is_taken(table, t
     assert result.shares("mood", checked="truth")["low"].tolist() == [0.5, 0.3, 0.2]
     with pytest.warns(ToolkitWarning, match="plain counts"):
         assert "low" not in result.shares("mood", checked={})
+
+
+def test_an_emptied_list_is_a_check_in_the_export(table, tmp_path):
+    preset = Codebook(["food", "staff"]).preset(several=True, other=False)
+    result = answered(table[:2], lambda text: {"codes": ["food"]}, preset)
+    result.import_checks(edited(result.to_excel(tmp_path / "a.xlsx"), {(1, "codes"): None}))
+    assert result.final["codes"].tolist() == [[], ["food"]]
+    path = result.to_excel(tmp_path / "b.xlsx")
+    assert read(path)["codes.checked"][0] == "(none)"
+    assert len(result.import_checks(path)) == 0

@@ -61,7 +61,7 @@ def sheet_rows(summary: Summary, *, indicators: bool) -> pd.DataFrame:
             frame[f"{name}.final"] = _cells(frame[f"{name}.final"], spec)
             checks = _cells(frame[f"{name}.checked"], spec)
             # A blank would pass for no check.
-            frame[f"{name}.checked"] = checks.mask([cell == [] for cell in checks], NO_VALUES)
+            frame[f"{name}.checked"] = checks.map(lambda cell: NO_VALUES if cell == [] else cell)
     if indicators:
         return pd.concat([frame, *(_indicators(answers, name) for name in answers.listed)], axis=1)
     return frame

@@ -338,8 +338,8 @@ def _by_shared_columns(run: Run, other: Run) -> Places:
     """Unless both are in the same order, only rows that these columns tell apart are matched."""
     private = {*run.analysis.redact, *other.analysis.redact}
     ours, theirs = _known_cells(run, private), _known_cells(other, private)
-    names = sorted(set(ours) & set(theirs))
-    if not names:
+    names = ours.columns.intersection(theirs.columns)
+    if names.empty:
         raise ToolkitError(
             "These results share no column to match rows by. Keep one, such as an id, in both."
         )

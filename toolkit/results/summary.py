@@ -182,8 +182,7 @@ class Summary:
         return Audit(np.flatnonzero(run.frame["answered_by"] == "classifier").tolist(), by_column)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Score):
     """`accuracy` on `checked` random rows, with its 95% interval from `low` to `high`.
 
     A list is right only as a whole; its `kappa` and `f1` are taken over all values at once.
@@ -191,22 +190,14 @@ class Evaluation:
     value (down) and the model's answer (across), and is None for a list.
     """
 
-    field: str
-    checked: int
-    accuracy: float
-    low: float
-    high: float
-    kappa: float
-    f1: float
-    by_value: pd.DataFrame
-    confusion: pd.DataFrame | None
-    disagreements: pd.DataFrame
-
     @classmethod
     def of(cls, run: Run, score: Score) -> "Evaluation":
-        figures = score._asdict()
-        wrong = figures.pop("wrong")
-        return cls(**figures, disagreements=_listing(run, wrong))
+        return cls(*score._replace(wrong=_listing(run, score.wrong)))
+
+    @property
+    def disagreements(self) -> pd.DataFrame:
+        """The rows that the model got wrong, with their numbers and sent cells."""
+        return self.wrong
 
     def __repr__(self) -> str:
         return f"{self.field}: {self.summary()} on {self.checked:,} checked rows"
