@@ -25,8 +25,8 @@ def public_calls():
         if inspect.isfunction(thing):
             yield thing
         elif inspect.isclass(thing) and not issubclass(thing, BaseException):
-            for name, member in inspect.getmembers(thing, inspect.isroutine):
-                if name[0] != "_" and member.__qualname__.startswith(f"{thing.__name__}."):
+            for name, member in inspect.getmembers(thing, callable):
+                if name[0] != "_" and member.__module__.startswith("toolkit"):
                     yield member
     yield from (toolkit.Analysis, toolkit.Model, toolkit.Preset, toolkit.Codebook)
     yield from (toolkit.Cascade, toolkit.Packing, toolkit.SemanticCache)
