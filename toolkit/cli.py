@@ -1,6 +1,7 @@
 """The `rowsight` command."""
 
 import inspect
+import io
 import re
 import shutil
 import signal
@@ -34,6 +35,8 @@ Option, Argument = typer.Option, typer.Argument
 @app.callback(invoke_without_command=True)
 def main(version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
     """Ask a language model the same question about every row of a table."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log's code page may lack a finding's letters
+        sys.stdout.reconfigure(errors="replace")
     if version:
         typer.echo(__version__)
         raise typer.Exit

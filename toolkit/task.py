@@ -208,7 +208,8 @@ class Task(pydantic.BaseModel, strict=True):
             return replace(saved, **given, model=self._model(saved.model))
         if not preset:
             raise ToolkitError("Say what to ask: discover=, codebook=, preset= or analysis=.")
-        return Analysis(**{"columns": None} | given, model=self._model(Model(self.model or "")))
+        given.setdefault("columns", None)
+        return Analysis(**given, model=self._model(Model(self.model or "")))
 
     def _preset(self) -> Preset | str | None:
         if len(chosen := self._given({"preset", "codebook", "discover"})) > 1:

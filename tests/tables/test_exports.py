@@ -208,6 +208,17 @@ def test_codes_stay_as_typed_and_prices_are_numbers(read_text, name, cells, expe
     assert plain_values(frame[name]) == (expected or cells)
 
 
+def test_wide_digits_and_pasted_spaces_make_no_other_value(read):
+    frame = read("store,stars\nOld Town,5\nOld\xa0Town,５\nＯld Town,4.5")
+    assert plain_values(frame["stars"]) == [5, 5, 4.5]
+    assert segment(frame, "store").tolist() == ["Old Town"] * 3
+
+
+def test_spaces_after_separators_go_even_if_quoted_cells_have_none(read_text):
+    frame = read_text('id, site, town, text\n1, East, Ely,"Kind, quick"\n2, West, Rye, Slow')
+    assert content(frame)[1] == [1, "East", "Ely", "Kind, quick"]
+
+
 def test_the_separator_is_found_under_a_title_or_given(read_text):
     title = "Visits by site\nExported: 4 March, 9:15\n\n"
     frame = read_text(title + "site;2025;2026\nEast;1,5;2,5\nWest;3,5;4,5")

@@ -16,6 +16,7 @@ from toolkit.errors import ToolkitError, unknown
 from toolkit.tables.dates import DateError, to_dates
 from toolkit.tables.values import (
     EXCEL_DIGITS,
+    LOOKALIKES,
     SURROGATE,
     as_text,
     distinct_values,
@@ -172,9 +173,11 @@ def _key(value: object) -> object:
     ):
         return value
     text = as_text(value).strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", SURROGATE.sub("\ufffd", text)).translate(LOOKALIKES)
     if _NUMBER.fullmatch(text) and len(text.lstrip("-").replace(".", "")) <= EXCEL_DIGITS:
         return whole(float(text))
-    return text if text.isascii() else unicodedata.normalize("NFC", SURROGATE.sub("\ufffd", text))
+    return text
 
 
 def _coded(codes: Codes, keys: list[Any]) -> tuple[Codes, list[Any]]:

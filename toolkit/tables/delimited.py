@@ -147,8 +147,8 @@ def _sniff(sample: str, given: str | None) -> Dialect:
     best = max(samples, key=lambda separator: _fit(samples[separator]))
     if not _fit(samples[best]):
         return Dialect(given or ONE_COLUMN)
-    rows = [row for row in samples[best] if len(row) > 1]
-    return Dialect(best, spaced=sum(map(_is_spaced, rows)) > 0.75 * len(rows))
+    spaced = [cell.startswith(" ") for row in samples[best] for cell in row[1:] if cell]
+    return Dialect(best, spaced=sum(spaced) > 0.75 * len(spaced))
 
 
 def _first_rows(sample: str, separator: str) -> list[list[str]]:

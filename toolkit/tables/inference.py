@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.tables.dates import certain_dates, looks_like_date
-from toolkit.tables.values import EXCEL_DIGITS, whole
+from toolkit.tables.values import EXCEL_DIGITS, LOOKALIKES, whole
 
 _BOOLEANS = {"TRUE": True, "FALSE": False, "ИСТИНА": True, "ЛОЖЬ": False}
 # A program that writes an exponent leaves one digit before it, so 12E-03 is a lot's number.
@@ -47,7 +47,7 @@ def amount(cell: object) -> float:
 
 def typed(cells: Sequence[str | None], name: str, separator: str | None) -> list[Any]:
     """A column with its values typed. Whatever is in doubt stays text, as it was written."""
-    distinct = {cell: cell.strip() for cell in set(cells) if cell and not cell.isspace()}
+    distinct = {cell: _bare(cell) for cell in set(cells) if cell and not cell.isspace()}
     texts = set(distinct.values())
     short = {text for text in texts if len(text) <= _LONGEST}
     values: dict[str, Any] = _numbers(short, separator, len(texts))
@@ -61,6 +61,11 @@ def typed(cells: Sequence[str | None], name: str, separator: str | None) -> list
         values[text] = _BOOLEANS[text.upper()]
     by_cell = {cell: values[text] for cell, text in distinct.items() if text in values}
     return [by_cell.get(cell, cell) if cell else None for cell in cells]
+
+
+def _bare(cell: str) -> str:
+    text = cell.strip()
+    return text.translate(LOOKALIKES) if text[0] > "\uff00" and len(text) <= _LONGEST else text
 
 
 def _numbers(texts: set[str], separator: str | None, total: int) -> dict[str, float]:

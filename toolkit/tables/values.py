@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import string
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -17,6 +18,9 @@ from pandas.api.types import infer_dtype
 
 EXCEL_DIGITS = 15
 SURROGATE = re.compile(r"[\ud800-\udfff]")
+# Digits and letters as East Asian keyboards type them, and spaces that were pasted from a page.
+LOOKALIKES = {ord(sign) + 0xFEE0: sign for sign in f"{string.digits}{string.ascii_letters}.-"}
+LOOKALIKES |= dict.fromkeys((0xA0, 0x202F), " ")
 _DTYPES: dict[type, tuple[str, str]] = {
     int: ("int64", "Int64"),
     float: ("float64", "Float64"),
