@@ -14,7 +14,7 @@ import pytest
 
 from tests.tables.build import content, notes, workbook
 from toolkit.errors import ToolkitError
-from toolkit.tables import plain_values, read_table, segment
+from toolkit.tables import numbers_in, plain_values, read_table, segment
 
 
 def typed(cell):
@@ -217,6 +217,20 @@ def test_wide_digits_and_pasted_spaces_make_no_other_value(read):
 def test_spaces_after_separators_go_even_if_quoted_cells_have_none(read_text):
     frame = read_text('id, site, town, text\n1, East, Ely,"Kind, quick"\n2, West, Rye, Slow')
     assert content(frame)[1] == [1, "East", "Ely", "Kind, quick"]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["$1,340.25", "$12.50", "n/a"],
+        ["1\xa0340,25 €", "12,5", None],
+        [1340.25, "１２．５", "2026-03-04"],
+        ["1,340.25", 12.5, " "],
+    ],
+)
+def test_numbers_that_are_stored_as_text_can_be_counted(cells):
+    numbers = numbers_in(pd.Series(cells, [7, 8, 9], object))
+    assert numbers.tolist() == pytest.approx([1340.25, 12.5, float("nan")], nan_ok=True)
 
 
 def test_the_separator_is_found_under_a_title_or_given(read_text):

@@ -13,6 +13,7 @@ from toolkit.tables.columns import (
 )
 from toolkit.tables.dates import DateError, looks_like_date, to_dates
 from toolkit.tables.formats import SUFFIXES
+from toolkit.tables.inference import numbers_in
 from toolkit.tables.limits import check_unpacked_size
 from toolkit.tables.reading import list_sheets, read_delimited, read_table
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
@@ -44,6 +45,7 @@ __all__ = [
     "list_sheets",
     "looks_like_date",
     "matching",
+    "numbers_in",
     "plain_value",
     "plain_values",
     "read_delimited",

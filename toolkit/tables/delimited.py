@@ -78,18 +78,25 @@ def read_grid(path: Path, source: dict[str, Any], find: Callable[[Grid], None]) 
         dialect, records, _ = split(file, separator)
     separator = dialect.separator
     source["separator"] = None if separator == ONE_COLUMN else separator
-    width = max(map(len, records), default=0)
-    padded = ([cell or None for cell in cells] + [None] * (width - len(cells)) for cells in records)
+    lengths = [0, *map(len, records)]  # by row number
+    width = max(lengths)
+    padded = (_padded(cells, width) for cells in records)
     find(grid := Grid(filled_rows(enumerate(padded, 1)), is_text))
-    named = max((len(records[row.number - 1]) for row in grid.header), default=width)
+    named = max((lengths[row.number] for row in grid.header), default=width)
     for number, cells in grid.rows if named < width else ():
         if any(map(is_filled, cells[named:])):  # they would stand under the wrong names
             raise UnreadableError(
-                f"row {number} has {len(records[number - 1])} cells, and the header (row "
+                f"row {number} has {lengths[number]} cells, and the header (row "
                 f"{grid.header_row}) has {named}. Put quotes around text that holds "
                 f"{separator!r}, give every column a heading, or pass separator=."
             )
     return grid
+
+
+def _padded(cells: list[Any], width: int) -> list[Any]:
+    if len(cells) == width and all(cells):
+        return cells
+    return [cell or None for cell in cells] + [None] * (width - len(cells))
 
 
 def _check_cell_count(path: Path) -> None:

@@ -5,8 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
 from toolkit.tables.dates import certain_dates, looks_like_date
-from toolkit.tables.values import EXCEL_DIGITS, LOOKALIKES, whole
+from toolkit.tables.values import EXCEL_DIGITS, LOOKALIKES, distinct_values, whole
 
 _BOOLEANS = {"TRUE": True, "FALSE": False, "ИСТИНА": True, "ЛОЖЬ": False}
 # A program that writes an exponent leaves one digit before it, so 12E-03 is a lot's number.
@@ -24,6 +28,7 @@ _NUMBERS = {
     for mark, thousands in (".,", ",.")
 }
 _NOT_DIGITS = {mark: re.compile(rf"[^-+0-9eE{mark}]") for mark in ".,"}
+_WHOLE = re.compile("[0-9]+")
 _CHOICE = re.compile("[1-9][0-9]?")
 _LONGEST = 40
 
@@ -45,9 +50,22 @@ def amount(cell: object) -> float:
     return float(f"{'-' if found[1] or found[2] else ''}{digits}.{found[4] or 0}")
 
 
+def numbers_in(column: pd.Series) -> NDArray[np.float64]:
+    """A column as numbers, also where they are text such as "$1,340.25" or "12,5"; else NaN."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    codes, cells = distinct_values(column)
+    texts = [cell.strip(" $€£¥₽%") if isinstance(cell, str) else None for cell in cells]
+    values = pd.Series(typed(texts, "amount", None), dtype=object).fillna(pd.Series(cells))
+    numbers = pd.to_numeric(values, errors="coerce")
+    return numbers.to_numpy(dtype=float, na_value=np.nan)[codes]
+
+
 def typed(cells: Sequence[str | None], name: str, separator: str | None) -> list[Any]:
     """A column with its values typed. Whatever is in doubt stays text, as it was written."""
-    distinct = {cell: _bare(cell) for cell in set(cells) if cell and not cell.isspace()}
+    distinct = {cell: cell.strip() for cell in set(cells) if cell and not cell.isspace()}
+    wide = [cell for cell, text in distinct.items() if text > "\uff00" and len(text) <= _LONGEST]
+    distinct |= {cell: distinct[cell].translate(LOOKALIKES) for cell in wide}
     texts = set(distinct.values())
     short = {text for text in texts if len(text) <= _LONGEST}
     values: dict[str, Any] = _numbers(short, separator, len(texts))
@@ -59,18 +77,17 @@ def typed(cells: Sequence[str | None], name: str, separator: str | None) -> list
     all_boolean = all(text.upper() in _BOOLEANS for text in texts)
     for text in texts if all_boolean else texts & _BOOLEANS.keys():
         values[text] = _BOOLEANS[text.upper()]
-    by_cell = {cell: values[text] for cell, text in distinct.items() if text in values}
-    return [by_cell.get(cell, cell) if cell else None for cell in cells]
-
-
-def _bare(cell: str) -> str:
-    text = cell.strip()
-    return text.translate(LOOKALIKES) if text[0] > "\uff00" and len(text) <= _LONGEST else text
+    by_cell: dict[Any, Any] = {
+        cell: values[text] for cell, text in distinct.items() if text in values
+    }
+    return list(map(by_cell.get, cells, cells))
 
 
 def _numbers(texts: set[str], separator: str | None, total: int) -> dict[str, float]:
     if any(map(_CODE.fullmatch, texts)):
         return {}
+    if all(map(_WHOLE.fullmatch, texts)):
+        return {text: int(text) for text in texts}
     point = _parsed(texts, ".")
     comma = {} if _are_choices(texts, separator) else _parsed(texts, ",")
     if len(point) == len(comma) and point != comma:  # 1,234 and 1.234 can each mean two things

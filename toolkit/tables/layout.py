@@ -406,13 +406,18 @@ def _name(row: Row) -> Words:
 
 
 def _labels(rows: list[Row]) -> dict[Words, list[int]]:
-    """The rows in which each short text of the first three columns stands."""
-    left, words = min(min(filled(row)) for row in rows[:_SAMPLE]), cache(_words)
+    """The rows of each short text of the first three columns, if any row speaks of a total."""
+    left = min(min(filled(row)) for row in rows[:_SAMPLE])
+    cells = {cell for row in rows for cell in row.cells[left : left + 3] if type(cell) is str}
+    texts = [text for text in cells if len(text) <= 60 and not text.isdigit()]
+    if not any(map(_TOTAL.fullmatch, {*_words(" ".join(texts)), *_wording(rows[-1])})):
+        return {}
+    words = {text: _words(text) for text in texts}
     labels: dict[Words, list[int]] = {}
     for at, row in enumerate(rows):
         for cell in row.cells[left : left + 3]:
-            if type(cell) is str and len(cell) <= 60 and not cell.isdigit() and words(cell):
-                labels.setdefault(words(cell), []).append(at)
+            if type(cell) is str and words.get(cell):
+                labels.setdefault(words[cell], []).append(at)
     return labels
 
 

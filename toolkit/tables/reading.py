@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from types import NoneType
 from typing import Any
@@ -152,7 +153,8 @@ def _leave_out_hidden(grid: Grid, source: Source) -> None:
 
 def _table(grid: Grid, source: Source, is_text: bool) -> pd.DataFrame:
     """The grid's rows under their names. With `is_text`, the cells get a workbook's types."""
-    columns = dict(enumerate(zip(*(row.cells for row in grid.rows), strict=True)))
+    rows = [row.cells for row in grid.rows]
+    columns = {at: [*map(itemgetter(at), rows)] for at in range(len(rows[0]) if rows else 0)}
     used = sorted({*grid.headings, *(at for at in columns if any(map(is_filled, columns[at])))})
     headings = {at: text for at, text in grid.headings.items() if text}
     wanted = headings | {at: f"column_{at + 1}" for at in used if at not in headings}
@@ -198,6 +200,11 @@ def _series(cells: Sequence[Any]) -> pd.Series:
     kinds = set(map(type, cells)) - {NoneType}
     if kinds <= {date, datetime}:
         return pd.Series(cells, dtype="datetime64[us]" if kinds else "str")
+    if kinds == {float}:  # as a workbook gives all numbers
+        numbers = pd.Series(cells, dtype="float64")
+        given = numbers.dropna()
+        is_whole = ((given % 1 == 0) & (given.abs() <= 2**53)).all()
+        return numbers.astype("Int64" if numbers.hasnans else "int64") if is_whole else numbers
     if kinds & {float, CellError}:
         cells = [
             whole(cell) if type(cell) is float else cell.value if type(cell) is CellError else cell
