@@ -327,12 +327,15 @@ def _evidence(answers: Answers, column: str) -> tuple[Checks, dict[int, Any], Fl
 
 def _sums(members: Any, weights: Any, values: Any = None) -> Floats:
     """For each segment, the weight of its rows; or of those that have each value."""
-    size, segments = members.shape
-    weights = weights.astype(float).repeat(np.diff(members.indptr))
+    segments, times = members.shape[1], np.diff(members.indptr)
+    weights = weights.astype(float).repeat(times)
     if values is None:
         return np.bincount(members.indices, weights, segments).astype(float)[:, None]
-    if segments == 1 and len(weights) == size:
-        return np.atleast_2d(weights @ values)
+    if (times == 1).all():  # the usual case, and much quicker than a sparse product
+        width, each = values.shape[1], np.diff(values.indptr)
+        cells = (members.indices * width).repeat(each) + values.indices
+        sums = np.bincount(cells, weights.repeat(each) * values.data, segments * width)
+        return sums.astype(float).reshape(segments, width)
     weighed = type(members)((weights, members.indices, members.indptr), members.shape)
     return np.asarray((weighed.T @ values).toarray())
 
