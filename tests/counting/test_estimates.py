@@ -89,6 +89,15 @@ def test_checked_tones_are_corrected_code_by_code(answers):
     assert found.xs("bad", level=1)["share"].tolist() == pytest.approx([1, 0], abs=0.01)
 
 
+def test_a_code_whose_tones_were_all_confirmed_keeps_them(answers):
+    said = [[mention(code, "good")] for code in ["price", "late"] * 100]
+    truth = [[mention("price", "good")], [mention("late", "bad")]] * 100
+    checks = drawn(truth, [*range(0, 34, 2), *range(1, 47, 2)])
+    found = crosstab(answers(checks, mentions=said), "mentions.tone", "mentions.code")
+    assert found["share"].tolist() == pytest.approx([0, 1, 1, 0], abs=1e-6)
+    assert found["rest"].tolist() == pytest.approx([1, 0, 0, 1], abs=1e-6)
+
+
 def test_weighted_shares_and_their_intervals_are_those_of_statsmodels(answers):
     random = np.random.default_rng(0)
     bad, weights, shop = random.random(600) < 0.3, random.lognormal(size=600), np.arange(600) % 3

@@ -1,7 +1,7 @@
 """The one estimate behind every figure, and its two tables: shares and crosstabs."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -23,7 +23,8 @@ class Figures:
     """Arrays of segments by values. `size` is a segment's weight, and `base` its Kish's base.
 
     `share` has `low` and `high`, which for plain counts of a whole table are Wilson's. Tests take
-    the weights in `tested`, and their `squares`. `fix` is there if checks corrected the shares.
+    the weights in `tested`, and their `squares`. `fix` is there if checks corrected the shares,
+    and then `disjoint` says that each row is in just one segment.
     """
 
     share: Floats
@@ -36,6 +37,7 @@ class Figures:
     tested: Floats
     squares: Floats
     fix: Corrected | None
+    disjoint: bool = False
 
     @property
     def sums(self) -> Floats:
@@ -55,8 +57,10 @@ class Counter:
         where: Where = None,
         among: Flags | bool = True,
     ) -> None:
-        self.weight, self.where, self.meets = weight, where, answers.meeting(where) & among
-        self.field, self.size = answers.find(field), len(answers.frame)
+        self.weight, self.where = weight, where
+        self.meets = answers.meeting(where) & among
+        self.field = answers.find(field)
+        self.size = len(answers.frame)
         self.answers = answers = answers.paired(self.field, (), where)
         self.sampled = (answers.population or 0) > self.size
         self.inside = self.meets & answers.done
@@ -64,8 +68,9 @@ class Counter:
         self.checks, guesses, self.open = _evidence(answers, self.field.column)
         final = self._coded(answers.cells(self.field.column), ())
         changed = guesses or self.checks.values
-        said = changed and answers.cells(self.field.column, guesses)
-        model = self._coded(said, final.labels) if changed else final
+        model = final
+        if changed:
+            model = self._coded(answers.cells(self.field.column, guesses), final.labels)
         self.labels = model.labels or [UNKNOWN]
         self.final = final._replace(labels=self.labels).matrix(self.size)
         self.model = model._replace(labels=self.labels).matrix(self.size) if changed else self.final
@@ -89,7 +94,7 @@ class Counter:
         return self._estimate(members, fix)
 
     def by(self, segments: Coded, *, apart: bool = False) -> Figures:
-        """The estimate for each segment. They add up to `whole`, unless rows are in several."""
+        """Each segment's estimate. They add up to `whole`, unless they overlap or are `apart`."""
         if len(segments.labels) * len(self.labels) > _MOST_CELLS:
             raise ToolkitError(
                 f"{len(self.labels):,} values of {self.field.name} in {len(segments.labels):,} "
@@ -98,9 +103,10 @@ class Counter:
         members = segments.matrix(self.size)
         if self.whole.fix is None:
             return self._estimate(members, None)
-        once = (np.diff(members.indptr)[self.inside] == 1).all()
+        once = bool((np.diff(members.indptr)[self.inside] == 1).all())
         target = self.whole.fix.totals[0, 0] if once else None
-        return self._estimate(members, self._correct(members, target, self.inside, apart))
+        fix = self._correct(members, target, self.inside, apart)
+        return replace(self._estimate(members, fix), disjoint=once)
 
     @cached_property
     def basis(self) -> dict[str, Any]:
@@ -224,8 +230,7 @@ def shares(
     answers: Answers, field: object, by: Any = None, weight: Hashable = None, where: Where = None
 ) -> pd.DataFrame:
     """How often the `done` rows have each value, overall or for each segment of `by`."""
-    counter, segments, names = _prepared(answers, field, by, weight, where, bands=False)
-    found = counter.by(segments) if names else counter.whole
+    counter, segments, names, found = _counted(answers, field, by, weight, where, bands=False)
     bars = {"share": found.share, "low": found.low, "high": found.high, "count": found.count}
     columns = {"count": found.count, "share": found.share}
     if counter.corrected or counter.sampled:
@@ -248,10 +253,9 @@ def crosstab(
     min_base: float = 30,
 ) -> pd.DataFrame:
     """Each segment's shares beside those of all other rows, marked where they differ."""
-    counter, segments, names = _prepared(answers, field, by, weight, where, bands=True)
+    counter, segments, names, found = _counted(answers, field, by, weight, where, bands=True)
     if not names:
         raise ToolkitError('Name a column to compare by, as in crosstab("codes", "region").')
-    found = counter.by(segments)
     rest, chance = contrast(found, counter.whole, check_number("min_base", min_base, least=0) or 0)
     (q,) = discoveries([chance])
     mark = np.where(q <= FALSE_DISCOVERIES, np.where(found.share > rest, "higher", "lower"), "")
@@ -270,7 +274,9 @@ def contrast(found: Figures, whole: Figures, min_base: float) -> tuple[Floats, F
 
     others, other_size = (whole.sums - found.sums).clip(0), whole.size - found.size
     other_base = ratio(others[2] ** 2, others[3]) * (other_size > 1e-9 * whole.size)
-    rest = (whole.share * whole.size - found.share * found.size).clip(0, other_size)
+    hits = found.share * found.size
+    every = np.nansum(hits, axis=0) if found.disjoint else whole.share * whole.size
+    rest = (every - hits).clip(0, other_size)
     rest = ratio(rest, other_size * (other_base > 0), np.nan)
     chance = gap_chance(found.sums, others)
     if fix := found.fix:
@@ -340,15 +346,17 @@ def _sums(members: Any, weights: Any, values: Any = None) -> Floats:
     return np.asarray((weighed.T @ values).toarray())
 
 
-def _prepared(
+def _counted(
     answers: Answers, field: object, by: Any, weight: Hashable, where: Where, *, bands: bool
-) -> tuple[Counter, Coded, list[Hashable]]:
+) -> tuple[Counter, Coded, list[Hashable], Figures]:
     specs = [] if by is None else list(dict.fromkeys(several(by)))
-    answers = answers.paired(answers.find(field), specs, None)
-    cuts = [answers.cut(spec, bands=bands) for spec in specs]
-    one = Coded.of_all(len(answers.frame))
-    names = [answers.name_of(spec) for spec in specs]
-    return Counter(answers, field, weight, where), reduce(Coded.crossed, cuts, one), names
+    paired = answers.paired(answers.find(field), specs, None)
+    cuts = [paired.cut(spec, bands=bands) for spec in specs]
+    segments = reduce(Coded.crossed, cuts, Coded.of_all(len(paired.frame)))
+    counter = Counter(paired, field, weight, where)
+    # The tones of each code divide its mentions, and have no headline to add up to.
+    found = counter.by(segments, apart=paired is not answers) if specs else counter.whole
+    return counter, segments, [paired.name_of(spec) for spec in specs], found
 
 
 def _laid_out(
@@ -371,5 +379,5 @@ def _laid_out(
         index = pd.MultiIndex.from_tuples(keys, names=[*names, counter.field.name])
     cells = {name: np.broadcast_to(c, shown.shape)[lines, values] for name, c in columns.items()}
     table = pd.DataFrame(cells, index).rename_axis(columns=counter.basis["note"])
-    table.attrs = dict(counter.basis)
+    table.attrs |= counter.basis
     return table

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Checks, Coded
+from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Checks, Coded, Ints
 from toolkit.counting.correction import Flags, Floats, ratio, sharpness
 from toolkit.counting.estimates import FALSE_DISCOVERIES, Counter, contrast, discoveries
 from toolkit.errors import ToolkitError
 from toolkit.tables import segment_period, to_dates
+
+# For a field's value that is higher, or lower: each column and the rows where that was told.
+Told = dict[tuple[Counter, int, bool], list[tuple[Hashable, Ints]]]
 
 _KINDS = ("top", "segment", "change", "driver")
 _TOP = 10
@@ -57,38 +60,52 @@ class _Contrast:
 
     def __init__(self, kind: str, counter: Counter, by: Hashable, cut: Coded, least: float) -> None:
         self.kind, self.counter, self.by, self.cut = kind, counter, by, cut
-        self.found, self.whole = counter.by(cut, apart=by is None), counter.whole
+        self.found = counter.by(cut, apart=by is None)
+        self.whole = counter.whole
         self.rest, self.chance = contrast(self.found, self.whole, least)
         if kind == "change":
             self.chance[1:] = np.nan
 
-    def told(self, q: Floats, needed: float, earlier: dict[Any, Any]) -> Iterator[Finding]:
+    def told(self, q: Floats, needed: float, earlier: Told) -> Iterator[Finding]:
+        """The cells whose `q` passes. Beside others, each must keep the z that is `needed`."""
         counter, found = self.counter, self.found
         members = self.cut.matrix(counter.size).tocsc()
-        scale = ratio(counter.weights[counter.inside].astype(bool).sum(), self.whole.size.item())
-        for at in self._without_mirrors(q, needed):
-            among = members.indices[slice(*members.indptr[at[0] : at[0] + 2])]
-            rows = np.intersect1d(counter.rows_with(at[1]), among, assume_unique=True)
-            effect = (found.share[at] - self.rest[at]) * found.size[at[0], 0] * scale
+        rows_a_weight = ratio(np.count_nonzero(counter.weights[counter.inside]), self.whole.size)
+        excess = (found.share - self.rest) * found.size * rows_a_weight
+        for line, value in self._without_mirrors(q, needed):
+            among = members.indices[members.indptr[line] : members.indptr[line + 1]]
             if self.kind == "segment":
-                alike = earlier.setdefault((counter, at[1], effect > 0), {})
-                apart = [each for by, some in alike.items() if by != self.by for each in some]
-                if apart:
-                    own, left = (self._z_without(x, among, at[1]) for x in ([among[:0]], apart))
-                    if left * np.sign(effect) < min(needed, _MOST_OF * abs(own)):
-                        continue
-                alike.setdefault(self.by, []).append(among)
-            what = (self.kind, counter.field.name, counter.labels[at[1]], found.share[at])
-            place = (self.by, self.cut.labels[at[0]])
-            yield Finding(*what, found.base[at[0], 0], rows, *place, self.rest[at], q[at], effect)
+                alike = earlier.setdefault((counter, value, excess[line, value] > 0), [])
+                apart = [rows for by, rows in alike if by != self.by]
+                if apart and self._lies_in(apart, among, value, needed):
+                    continue
+                alike.append((self.by, among))
+            yield Finding(
+                self.kind,
+                counter.field.name,
+                counter.labels[value],
+                figure=found.share[line, value],
+                base=found.base[line, 0],
+                rows=np.intersect1d(counter.rows_with(value), among, assume_unique=True),
+                by=self.by,
+                segment=self.cut.labels[line],
+                against=self.rest[line, value],
+                q=q[line, value],
+                effect=excess[line, value],
+            )
 
-    def _z_without(self, apart: list[Any], among: Any, value: int) -> Floats:
+    def _lies_in(self, apart: list[Ints], among: Ints, value: int, needed: float) -> bool:
         """A region is not told if all its excess lies in a shop that was, nor the reverse."""
-        left = self.counter.weights * self.counter.inside
-        left[np.concatenate(apart)] = 0
-        hits = left * self.counter.final[:, [value]].toarray().ravel()
-        mine, size = hits[among].sum(), left[among].sum()
-        return _z(mine, size, hits.sum() - mine, left.sum() - size)
+        has = self.counter.final[:, [value]].toarray().ravel()
+        weights = self.counter.weights * self.counter.inside
+
+        def strength() -> Floats:
+            hits, size = weights[among] @ has[among], weights[among].sum()
+            return _z(hits, size, weights @ has - hits, weights.sum() - size)
+
+        own = strength()
+        weights[np.concatenate(apart)] = 0
+        return bool(strength() * np.sign(own) < min(needed, _MOST_OF * abs(own)))
 
     def _without_mirrors(self, q: Floats, needed: float) -> Iterator[tuple[int, int]]:
         """A cell is told only if it still stands out once stronger, opposite ones are set aside."""
@@ -128,7 +145,8 @@ class _Driver:
         scores = counter.answers.numbers_in(score)
         if np.isnan(scores).all():
             raise ToolkitError(f"The score {score!r} holds no numbers. Name a column of ratings.")
-        self.counter, self.score, self.scores = counter, score, np.nan_to_num(scores)
+        self.counter, self.score = counter, score
+        self.scores = np.nan_to_num(scores)
         self.range = np.nanmin(scores), np.nanmax(scores)
         self.scored = counter.inside & ~np.isnan(scores)
         self.gap, self.base, self.chance = self._welch(self.scored, max(min_base, 2))
@@ -151,14 +169,27 @@ class _Driver:
 
     def _told(self, value: int, q: float) -> Finding:
         counter, gap = self.counter, self.gap[value]
-        weights, rows = counter.weights * self.scored, counter.rows_with(value)
-        mean, share = np.average(self.scores, weights=weights), weights[rows].sum() / weights.sum()
+        weights = counter.weights * self.scored
+        rows = counter.rows_with(value)
+        mean = np.average(self.scores, weights=weights)
+        share = weights[rows].sum() / weights.sum()
         if counter.corrected:
             # Wrong answers blur the two groups, and so narrow the gap between them.
-            share, gap = counter.whole.share[0, value], gap / sharpness(counter.evidence)[0, value]
+            gap /= sharpness(counter.evidence)[0, value]
+            share = counter.whole.share[0, value]
         given, without = (mean + gap * np.array([1 - share, -share])).clip(*self.range)
-        what = (self.kind, counter.field.name, counter.labels[value], given, self.base[value])
-        return Finding(*what, rows[self.scored[rows]], self.score, None, without, q, mean - without)
+        return Finding(
+            self.kind,
+            counter.field.name,
+            counter.labels[value],
+            figure=given,
+            base=self.base[value],
+            rows=rows[self.scored[rows]],
+            by=self.score,
+            against=without,
+            q=q,
+            effect=mean - without,
+        )
 
     def _welch(self, rows: Flags, least: float) -> tuple[Floats, Floats, Floats]:
         from scipy.stats import ttest_ind_from_stats
@@ -190,22 +221,14 @@ def findings(
     """
     from scipy.stats import norm
 
-    answers, least = counters[0].answers, min_base
-    cuts = [(spec, answers.name_of(spec), answers.cut(spec, bands=True)) for spec in by]
-    tests: list[_Contrast | _Driver] = []
-    for counter in counters:
-        free = [(name, cut) for spec, name, cut in cuts if not counter.is_cut_by(spec)]
-        tests += [_Contrast("segment", counter, name, cut, least) for name, cut in free]
-        if period:
-            how = (counter.field.name, counter.weight, counter.where, period.last | period.before)
-            sides = Coded(np.arange(len(period.last)), 1 - period.last, [period.label, "before"])
-            tests += [_Contrast("change", Counter(period.answers, *how), period.by, sides, least)]
-        tests += [] if score is None else [_Driver(counter, score, least)]
-    no_mirror = [np.array([label is not False for label in t.counter.labels]) for t in tests]
-    qs = discoveries([np.where(m, t.chance, np.nan) for m, t in zip(no_mirror, tests, strict=True)])
-    made, passed = (sum(int((q <= most).sum()) for q in qs) for most in (1, FALSE_DISCOVERIES))
+    answers = counters[0].answers
+    tests = list(_tests(counters, by, period, score, min_base))
+    qs = discoveries([_without_noes(test) for test in tests])
+    made = sum(int((q <= 1).sum()) for q in qs)
+    passed = sum(int((q <= FALSE_DISCOVERIES).sum()) for q in qs)
     needed = norm.isf(FALSE_DISCOVERIES * max(passed, 1) / max(made, 1) / 2)
-    found, earlier = [each for counter in counters for each in _top(counter)], dict[Any, Any]()
+    found = [each for counter in counters for each in _top(counter)]
+    earlier: Told = {}
     for test, q in sorted(zip(tests, qs, strict=True), key=lambda x: np.nanmin(x[1], initial=1)):
         found += test.told(q, needed, earlier)
     found.sort(key=lambda each: (_KINDS.index(each.kind), _is_last(each), -abs(each.effect)))
@@ -220,7 +243,8 @@ def findings(
 def last_period(counter: Counter, over: Hashable, min_base: float) -> Period:
     """The last period of `over`; or the one before it, if it has only begun and is still small."""
     answers = counter.answers
-    cut, (spec, column) = answers.cut(over), answers.kept(over)
+    cut = answers.cut(over)
+    spec, column = answers.kept(over)
     unit = segment_period(answers.frame, spec)
     dated = cut.codes < len(cut.labels) - 1
     present = np.unique(cut.codes[dated & counter.inside])
@@ -232,8 +256,8 @@ def last_period(counter: Counter, over: Hashable, min_base: float) -> Period:
     until = _running(to_dates(column[dated & (cut.codes <= last)]), unit) if unit else None
     if until and len(present) > 2 and (counter.inside & (cut.codes == last)).sum() < min_base:
         last, until, begun = present[-2], None, cut.labels[last]
-    sides = cut.codes == last, cut.codes < last
-    return Period(answers, answers.name_of(over), cut.labels[last], *sides, until, begun)
+    by = answers.name_of(over)
+    return Period(answers, by, cut.labels[last], cut.codes == last, cut.codes < last, until, begun)
 
 
 def period_since(counter: Counter, now: Answers, earlier: Answers) -> Period:
@@ -244,6 +268,16 @@ def period_since(counter: Counter, now: Answers, earlier: Answers) -> Period:
         earlier.weights(counter.weight, earlier.meeting(counter.where))
     except ToolkitError as error:
         raise ToolkitError(f"The earlier run cannot be counted like this one. {error}") from None
+    return _side_by_side(now, earlier)
+
+
+def is_vague(label: object) -> bool:
+    """Whether a value or a segment is a remainder, which must not lead a brief."""
+    return str(label).casefold() in ("other", UNKNOWN, BLANK)
+
+
+def _side_by_side(now: Answers, earlier: Answers) -> Period:
+    """Two runs as one table, in which each keeps its own checks."""
     size, checks = len(now.frame), {}
     for column in {*now.checks, *earlier.checks}:
         one, two = (each.checks.get(column, Checks({})) for each in (now, earlier))
@@ -260,9 +294,31 @@ def period_since(counter: Counter, now: Answers, earlier: Answers) -> Period:
     return Period(both, None, "this run", last, ~last)
 
 
-def is_vague(label: object) -> bool:
-    """Whether a value or a segment is a remainder, which must not lead a brief."""
-    return str(label).casefold() in ("other", UNKNOWN, BLANK)
+def _tests(
+    counters: Sequence[Counter],
+    by: Sequence[Hashable],
+    period: Period | None,
+    score: Hashable,
+    min_base: float,
+) -> Iterator[_Contrast | _Driver]:
+    answers = counters[0].answers
+    cuts = {spec: answers.cut(spec, bands=True) for spec in by}
+    for counter in counters:
+        for spec, cut in cuts.items():
+            if not counter.is_cut_by(spec):
+                yield _Contrast("segment", counter, answers.name_of(spec), cut, min_base)
+        if period:
+            dated = period.last | period.before
+            both = Counter(period.answers, counter.field.name, counter.weight, counter.where, dated)
+            sides = Coded(np.arange(len(dated)), 1 - period.last, [period.label, "before"])
+            yield _Contrast("change", both, period.by, sides, min_base)
+        if score is not None:
+            yield _Driver(counter, score, min_base)
+
+
+def _without_noes(test: _Contrast | _Driver) -> Floats:
+    """Its p-values, less those of a boolean's no, which only mirror those of its yes."""
+    return np.where([label is False for label in test.counter.labels], np.nan, test.chance)
 
 
 def _seen_before(keys: Any, earlier: Any) -> Flags | None:
@@ -283,7 +339,8 @@ def _is_last(finding: Finding) -> bool:
 
 
 def _top(counter: Counter) -> Iterator[Finding]:
-    (share,), (count,), base = counter.whole.share, counter.whole.count, counter.whole.base.item()
+    share, count = counter.whole.share[0], counter.whole.count[0]
+    base = counter.whole.base.item()
     for at in np.argsort(-share, kind="stable")[:_TOP]:
         if count[at] and (label := counter.labels[at]) is not False:
             yield Finding("top", counter.field.name, label, share[at], base, counter.rows_with(at))

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Hashable, Mapping
+from itertools import dropwhile
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -83,6 +84,8 @@ class Crosstab(pd.DataFrame):
     def trend(self, value: object, width: int = 330) -> str:
         """For a crosstab by period: one value's line and interval, as the `src` of an image."""
         lines = [line for line in self.lines() if line["key"] != [BLANK]]
+        if sum(not line["small"] for line in lines) > 2:  # a thin start is only noise
+            lines = list(dropwhile(lambda line: line["small"], lines))
         cells = [line["cells"][value] for line in lines]
         sound = [cell for cell, line in zip(cells, lines, strict=True) if not line["small"]]
         top = min(np.ceil(max(cell.high for cell in sound or cells) * 10) / 10, 1) or 0.1

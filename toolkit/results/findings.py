@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from toolkit import counting
@@ -114,9 +115,10 @@ class Findings:
             >>> result.findings(["region", "plan"]).to_excel("tables.xlsx")
         """
         check_not_input(path, self.source)
-        rows = [", ".join(map(str, r[:15])) + ", …" * (len(r) > 15) for r in self.frame["rows"]]
+        rows = [", ".join(map(str, r[:10])) + ", …" * (len(r) > 10) for r in self.frame["rows"]]
         told = self.details.assign(rows=rows)[[*dict.fromkeys(["kind", "sentence", *self.frame])]]
-        told = told.round({"figure": 4, "against": 4, "base": 1, "q": 4})
+        told = told.round({"figure": 4, "against": 4, "base": 1})
+        told["q"] = [float(f"{q:.2g}") for q in told["q"]]
         bars = [
             Block(words(name), table, ["share", "low", "high"], "share", note=table.attrs["note"])
             for name, table in self.shares.items()
@@ -154,10 +156,18 @@ class Findings:
         return [" ".join(line.split()) for line in text.split("\0") if line.strip()]
 
     def _brief(self, *, page: bool) -> str:
-        parts = {"crosstabs": self._crosstabs, "facts": self._facts()}
-        parts |= {"quotes": self._quotes, "tones": self._tones()}
-        told = [*self.details.itertuples()]
-        return str(render("brief.html", found=self, page=page, told=told, **parts, **_HELPERS))
+        brief = render(
+            "brief.html",
+            found=self,
+            page=page,
+            told=[*self.details.itertuples()],
+            crosstabs=self._crosstabs,
+            tones=self._tones(),
+            quotes=self._quotes,
+            facts=self._facts(),
+            **_HELPERS,
+        )
+        return str(brief)
 
     @cached_property
     def shares(self) -> dict[str, pd.DataFrame]:
@@ -167,9 +177,7 @@ class Findings:
             counter = counted.get(name) or Counter(self.answers, name, self.weight, self.where)
             figures = {n: getattr(counter.whole, n)[0] for n in ("share", "low", "high", "count")}
             table = pd.DataFrame({"value": pd.Series(counter.labels, dtype=object), **figures})
-            order = (table["value"].map(counting.is_vague) * 2 - table["share"]).argsort(
-                stable=True
-            )
+            order = np.lexsort((-table["share"], table["value"].map(counting.is_vague)))
             tables[name] = table.iloc[order]
             tables[name].attrs = counter.basis
         return tables
@@ -200,17 +208,19 @@ class Findings:
         ours = {"Rows": rows, "Rows left out": left}
         return [*(ours | dict(self.facts) | {"Accuracy": accuracy, "Tests": tests}).items()]
 
-    def _quotes(self, value: object) -> list[tuple[int, str]]:
-        """Passages of three rows that have a theme, and best speak of it."""
+    def _quotes(self, value: object, shown: list[tuple[int, str]]) -> list[tuple[int, str]]:
+        """Passages of three rows that have a theme, best speak of it, and are not yet `shown`."""
         counter = self.themes
-        rows, spec = counter.rows_with(counter.labels.index(value)), counter.field.spec
-        about = [spec.get(key, {}).get(value, "") for key in ("definitions", "examples")]
-        name, terms = ({*re.findall(r"(?<!\w)\w{4,5}", str(x).casefold())} for x in (value, about))
+        rows = counter.rows_with(counter.labels.index(value))
+        about = [counter.field.spec.get(key, {}).get(value) for key in ("definitions", "examples")]
+        terms = [*_stems(value)] * 2 + [*_stems([part for part in about if part])]
         ranks: dict[str, tuple[Any, ...]] = {}
         for row in rows[:: len(rows) // 200 + 1].tolist():
             for text in self._passages(counter, row, value):
-                fit = sum(term in text.casefold() for term in [*name, *name, *terms])
+                fit = sum(term in text.casefold() for term in terms)
                 ranks.setdefault(text, (len(text) < 25, -min(fit, 5), abs(len(text) - 100), row))
+        for _, text in shown:
+            ranks.pop(text, None)
         best: dict[int, str] = {}
         for text in sorted(ranks, key=ranks.__getitem__):
             best.setdefault(int(self.answers.numbers[ranks[text][-1]]), text)
@@ -244,3 +254,8 @@ class Findings:
             if isinstance(text, str):
                 parts = re.split(r"(?<=[.!?])\s+|(?<=[。！？])|\n", text)
                 yield from filter(None, map(str.strip, parts if len(text) > 200 else [text]))
+
+
+def _stems(text: object) -> set[str]:
+    """The starts of its longer words."""
+    return set(re.findall(r"(?<!\w)\w{4,5}", str(text).casefold()))
