@@ -17,6 +17,7 @@ from toolkit.errors import ToolkitError, unknown
 from toolkit.tables import matching, plain_value, segment_codes, segment_column, segment_period
 
 Ints = NDArray[np.intp]
+Cells = Sequence[Any] | NDArray[np.object_]
 Spec = dict[str, Any]
 Where = Mapping[Any, Any] | None
 
@@ -123,7 +124,7 @@ class Variable(NamedTuple):
         """Whether the two are parts of the same objects, as a mention's code and its tone are."""
         return bool(other and other.column == self.column and other.keys != self.keys)
 
-    def items(self, cells: Sequence[Any]) -> tuple[Ints, NDArray[np.object_]]:
+    def items(self, cells: Cells) -> tuple[Ints, NDArray[np.object_]]:
         """Each value in the cells, and the position of its cell."""
         rows, items = np.arange(len(cells)), np.fromiter(cells, object, len(cells))
         if self.several:
@@ -133,7 +134,7 @@ class Variable(NamedTuple):
             rows, items = _flattened(rows, np.fromiter(parts, object, len(items)))
         return rows, items
 
-    def coded(self, cells: Sequence[Any], labels: Sequence[Any] = ()) -> Coded:
+    def coded(self, cells: Cells, labels: Sequence[Any] = ()) -> Coded:
         """Labels start with `labels` and the listed values, and go on as they are met."""
         rows, items = self.items(cells)
         if self.spec["type"] in ("array", "object"):
@@ -320,7 +321,7 @@ class Answers:
         if (needed & self.done).any() and not weights[needed].any():
             raise ToolkitError(f"The weight {name!r} is 0 in every row that is counted.")
         # Scaled so that they add up to Kish's base.
-        return weights * (weights.sum() / ((weights**2).sum() or 1))
+        return weights * float(weights.sum() / ((weights**2).sum() or 1))
 
     def _objects(self, column: str, cells: Any, where: Where) -> tuple[Ints, Any]:
         """The objects in these cells that meet all that `where` asks of their parts."""

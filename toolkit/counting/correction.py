@@ -46,7 +46,7 @@ class Corrected(NamedTuple):
 
 def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
     some = np.asarray(bottom) > 1e-12
-    return np.where(some, top / np.where(some, bottom, 1), otherwise)
+    return np.asarray(np.where(some, top / np.where(some, bottom, 1), otherwise))
 
 
 def wilson(share: Floats, base: Floats) -> tuple[Floats, Floats]:
@@ -115,7 +115,8 @@ def _chance_of_erring_alike(whole: Evidence, parts: Evidence) -> Floats:
     found = ratio(parts.trials[0] - parts.wrong[0] + parts.wrong[1], parts.trials.sum(axis=0))
     lent = ratio(_point(whole, parts), parts.rows.sum(axis=0))
     mine, every = parts.checks.sum(axis=0), whole.checks.sum(axis=0)
-    return np.minimum(chances.min(axis=0), fisher(found * mine, mine, lent * every, every))
+    as_lent = fisher(found * mine, mine, lent * every, every)
+    return np.asarray(np.minimum(chances.min(axis=0), as_lent))
 
 
 def _given(weights: Floats) -> Floats:
@@ -142,7 +143,7 @@ def sharpness(whole: Evidence) -> Floats:
     unchecked, net = whole.rows - whole.known, whole.mended[1] - whole.mended[0]
     wrong = (_errs(whole) * whole.rows - whole.mended).clip(0, unchecked.clip(0))
     sizes = whole.rows + np.array([net, -net])
-    return np.maximum(1 - ratio(wrong, sizes).sum(axis=0), 0.25)
+    return np.asarray(1 - ratio(wrong, sizes).sum(axis=0)).clip(0.25)
 
 
 def _errs(lender: Evidence) -> Floats:
@@ -150,7 +151,8 @@ def _errs(lender: Evidence) -> Floats:
     given = _given(lender.covered)
     fair = np.minimum(lender.checks.sum(axis=0) * np.array([given, 1 - given]), _FEW)
     trust = ((lender.errors.sum(axis=0) - 1) / (_FEW - 1)).clip(0, 1)
-    return ratio(lender.wrong, lender.trials) * trust * ratio(lender.checks, fair, 1).clip(0, 1)
+    enough = ratio(lender.checks, fair, 1).clip(0, 1)
+    return np.asarray(ratio(lender.wrong, lender.trials) * trust * enough)
 
 
 def _point(lender: Evidence, parts: Evidence) -> Floats:
@@ -183,7 +185,7 @@ def _fitted(point: Floats, parts: Evidence, exclusive: bool, target: Floats | No
         free, others = free * scale, others * scale
         if np.allclose(free, before, rtol=1e-10, atol=0):
             break
-    return least + free
+    return np.asarray(least + free)
 
 
 def _with_bounds(point: Floats, lender: Evidence, parts: Evidence) -> Floats:

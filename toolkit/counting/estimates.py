@@ -379,5 +379,5 @@ def _laid_out(
         index = pd.MultiIndex.from_tuples(keys, names=[*names, counter.field.name])
     cells = {name: np.broadcast_to(c, shown.shape)[lines, values] for name, c in columns.items()}
     table = pd.DataFrame(cells, index).rename_axis(columns=counter.basis["note"])
-    table.attrs |= counter.basis
+    table.attrs.update(counter.basis)
     return table

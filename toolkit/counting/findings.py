@@ -99,9 +99,9 @@ class _Contrast:
         has = self.counter.final[:, [value]].toarray().ravel()
         weights = self.counter.weights * self.counter.inside
 
-        def strength() -> Floats:
+        def strength() -> float:
             hits, size = weights[among] @ has[among], weights[among].sum()
-            return _z(hits, size, weights @ has - hits, weights.sum() - size)
+            return float(_z(hits, size, weights @ has - hits, weights.sum() - size))
 
         own = strength()
         weights[np.concatenate(apart)] = 0

@@ -56,7 +56,7 @@ class Crosstab(pd.DataFrame):
         return list(lines.values())
 
     def block(self) -> Block:
-        """The wide table for a workbook: each segment has a column of shares and one of marks."""
+        """The wide table for a workbook: each segment has its shares, and any marks beside them."""
         overall = self.attrs["all"]
         columns = [(words(self.index.names[-1]), [*overall])]
         columns += [(f"All\nbase {self.attrs['base']:,.0f}", [*overall.values()])]
@@ -64,12 +64,13 @@ class Crosstab(pd.DataFrame):
             cells = [line["cells"].get(value) for value in overall]
             title = f"{fill(line['name'], 24)}\nbase {line['base']:,.0f}{'*' * line['small']}"
             columns += [(title, [cell.share if cell else 0.0 for cell in cells])]
-            columns += [("", [_SIGNS[cell.mark] if cell else "" for cell in cells])]
+            if any(marks := [_SIGNS[cell.mark] if cell else "" for cell in cells]):
+                columns += [("", marks)]
         frame = pd.concat([pd.Series(cells, name=name) for name, cells in columns], axis=1)
         shares = [name for name, _ in columns[1:] if name]
         return Block(self.attrs["title"], frame, percent=shares, note=self._key())
 
-    def to_excel(self, path: StrPath) -> Path:  # type: ignore[override]
+    def to_excel(self, path: StrPath) -> Path:  # type: ignore[misc, override]
         """Write the wide table, with its bases and marks, and return the path.
 
         Args:

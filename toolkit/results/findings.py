@@ -124,7 +124,7 @@ class Findings:
             for name, table in self.shares.items()
         ]
         facts = [*(("Note", caveat) for caveat in self.caveats), *self._facts()]
-        sheets = [Sheet("findings", told), BlockSheet("shares", bars)]
+        sheets: list[Sheet | BlockSheet] = [Sheet("findings", told), BlockSheet("shares", bars)]
         for spec, tables in self._crosstabs.items():
             sheets += [BlockSheet(f"by {spec}", [table.block() for table in tables.values()])]
         made = Block("How it was made", pd.DataFrame(facts), header=False)
@@ -179,7 +179,7 @@ class Findings:
             table = pd.DataFrame({"value": pd.Series(counter.labels, dtype=object), **figures})
             order = np.lexsort((-table["share"], table["value"].map(counting.is_vague)))
             tables[name] = table.iloc[order]
-            tables[name].attrs = counter.basis
+            tables[name].attrs.update(counter.basis)
         return tables
 
     @cached_property
@@ -227,7 +227,7 @@ class Findings:
         return [*best.items()][:3]
 
     @cached_property
-    def _prose(self) -> list[Hashable]:
+    def _prose(self) -> list[Any]:
         """The kept texts, less columns of labels that were sent along, such as a shop's name."""
         segments = {self.answers.name_of(spec) for spec in self.by}
         some = {
