@@ -98,7 +98,7 @@ async def by_matcher(engine: Engine, checks: Mapping[str, Mapping[str, Any]]) ->
         read = await space.read(texts[start : start + _ROWS_AT_ONCE])
         columns = [await off_loop(coder.answer, read) for coder in coders]
         engine.say("")
-        while not asker.is_open:
+        while not asker.is_open:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         for text, *found in zip(read.wholes, *columns, strict=True):
             for slot in slots[text]:
@@ -174,9 +174,26 @@ class _Coder:
             self._centres = unit(anchors / 4 + pull)
         usual = ((members * likeness).sum(axis=0) + 0.5) / (members.sum(axis=0) + 1)
         self._usual = usual[: len(self._codes)]
-        names = [_stems(texts[1]) - _GLUE - _stems(space.subject) for texts in _wordings(enum)]
+        if self._field.several:
+            self._cues = await off_loop(self._find_cues, sample, _wordings(enum), space.subject)
+
+    def _find_cues(self, sample: Passages, wordings: list[list[str]], subject: str) -> Any:
+        """Words that point to one code, and how firmly. A sentence may list many topics."""
+        leads, places = self._leads(self._fits(sample)), defaultdict(list)
+        for number, text in enumerate(sample.texts):
+            for stem in _stems(text) - _GLUE - _stems(subject):
+                places[stem].append(number)
+        names = [_stems(texts[1]) for texts in wordings]
         uses = Counter(stem for stems in names for stem in stems)
-        self._cues = {stem: n for n, stems in enumerate(names) for stem in stems if uses[stem] == 1}
+        owners = {stem: n for n, stems in enumerate(names) for stem in stems if uses[stem] == 1}
+        cues = {}
+        for stem, numbers in places.items():
+            shares = leads[numbers].sum(axis=0) / (len(numbers) + 2)
+            if stem in owners:
+                cues[stem] = owners[stem], min(0.6 + shares[owners[stem]] * 1.3, 1)
+            elif shares.max() > 0.7:
+                cues[stem] = shares.argmax(), 0.9
+        return cues
 
     def learn(self, read: Passages, checks: Mapping[str, Any]) -> None:
         """Texts that differ only in case, spaces or marks are one lesson."""
@@ -220,19 +237,26 @@ class _Coder:
         if _role(self._field.enum) == "tone":
             fits = _tone_scores(tone_odds(read.texts), self._values)
             return (scores := 0.8 * _soft(read.means(fits), 2)), scores, fits
-        likeness, strays = np.hsplit(read.placed @ self._centres.T, [len(self._codes)])
-        nothing = (strays - 0.1).max(axis=1, initial=_FITS, keepdims=True)
-        fits = np.hstack([likeness, nothing - 2 * (not self._may_be_none)])
+        fits = self._fits(read)
         if not self._field.several:
             plain = np.hstack([read.vectors @ self._own.T, fits[:, -1:].clip(max=_FITS)])
             return _as_one(fits, read, 0.08), _as_one(plain, read, 0.05), fits
-        named = np.zeros_like(likeness)
-        for number, text in enumerate(read.texts):
-            named[number, [self._cues[stem] for stem in _stems(text) & self._cues.keys()]] = 1
-        bar = np.maximum(fits.max(axis=1, keepdims=True) - 0.03, 0.7 * self._usual).clip(_FITS)
-        leads = 0.5 + 0.5 * np.tanh((likeness - bar) * 12 + 1)
-        fits[:, :-1] = 0.45 * leads + 0.3 * named + 0.15 * likeness
+        named = np.zeros_like(fits[:, :-1])
+        for marks, text in zip(named, read.texts, strict=True):
+            for code, weight in map(self._cues.get, _stems(text) & self._cues.keys()):
+                marks[code] = max(marks[code], weight)
+        fits[:, :-1] = 0.45 * self._leads(fits) + 0.36 * named + 0.15 * fits[:, :-1]
         return (scores := np.maximum.reduceat(fits, read.starts)), scores, fits
+
+    def _fits(self, read: Passages) -> Any:
+        likeness, strays = np.hsplit(read.placed @ self._centres.T, [len(self._codes)])
+        nothing = (strays - 0.1).max(axis=1, initial=_FITS, keepdims=True)
+        return np.hstack([likeness, nothing - 2 * (not self._may_be_none)])
+
+    def _leads(self, fits: Any) -> Any:
+        """Near 1 where a passage fits a code about as well as any, and as others do."""
+        bar = np.maximum(fits.max(axis=1, keepdims=True) - 0.03, 0.7 * self._usual).clip(_FITS)
+        return 0.5 + 0.5 * np.tanh((fits[:, :-1] - bar) * 12 + 1)
 
     def _correction(self, read: Passages) -> Any:
         """What the checks add. A text that is itself a lesson gets what the others would give."""
@@ -247,16 +271,19 @@ class _Coder:
     def _features(self, read: Passages) -> list[Any]:
         with needs_extra("trust"):
             from sklearn.feature_extraction.text import HashingVectorizer
-        grams = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), binary=True)
-        return [
-            unit(read.means(read.placed) - self._middle),
-            grams.transform(map(_gist, read.wholes)),
-        ]
+        # In a list, a telling word counts the same however much else is said.
+        norm = None if self._field.several else "l2"
+        grams = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), binary=True, norm=norm)
+        meanings = unit(
+            read.means(read.vectors if self._field.several else read.placed) - self._middle
+        )
+        return [meanings, grams.transform(map(_gist, read.wholes))]
 
     def _kernel(self, features: list[Any]) -> Any:
         meaning, letters = (a @ b.T for a, b in zip(features, self._taught, strict=True))
+        letters = letters.toarray() / self._taught[1].power(2).sum(axis=1).mean()
         reach, spelling = (1, 0.6) if self._field.several else (3, 0.25)
-        return (1 - spelling) * np.exp(reach * (meaning - 1.0)) + spelling * letters.toarray()
+        return (1 - spelling) * np.exp(reach * (meaning - 1.0)) + spelling * letters
 
     def _marks(self, check: Any) -> list[bool]:
         given = check if isinstance(check, list | tuple) else [check]
