@@ -5,9 +5,9 @@ import json
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations, takewhile
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,14 +32,19 @@ from toolkit.recipe import Columns, Recipe
 from toolkit.waiting import off_loop
 
 _SAMPLE, _FEWEST_ROWS = 6000, 10
-_TWINS, _COVERED, _SCENE = 0.8, 0.55, 0.22  # cosine similarities
-_STANDS = 0.06
+_ALIKE = 0.35  # the likeness from which clusters are one theme
+_COVERED = 0.55  # the likeness from which a known code covers a passage
+_FILLER = 0.07  # the score of a theme's best phrase, under which it has nothing of its own to say
+_SCENIC = 0.28  # the share of passages with a proper name, from which they may be mere setting
+_PARTICLES = {"up", "out", "off"}
+_NAME = re.compile(r"[a-z,] [A-Z][A-Za-z]")
 _BEFORE_A_NOUN = {"the", "a", "an", "my", "our", "your", "their", "no", "of", "for", "with"}
 _EMPTY_WORDS = (
     "good great nice excellent fine ok okay bad poor terrible awful best worst better worse bit "
     "lot lots plenty just really quite like need needs want did does got thing things way time "
     "experience place little used using "
-    "disappointing disappointed pleasant overall extremely available"
+    "disappointing disappointed pleasant overall extremely available took came went say "
+    "help problem issue long soon ago"
 )
 _TOPICS = {
     "cleanliness": "clean dirty filthy",
@@ -121,9 +126,9 @@ def discover(
 
     async def work(asker: Asker) -> list[Code]:
         on_progress("Reading the rows")
-        study = await _Study.of(
-            rows, Embedder(AUTO, texts, recipe.model, meter, say=on_progress), seed
-        )
+        embedder = Embedder(AUTO, texts, recipe.model, meter, say=on_progress)
+        space = await Space.of(in_own_order(rows, seed), embedder, split=True, size=_SAMPLE)
+        study = await off_loop(_Study, await space.read(space.texts), rows, space)
         on_progress("Finding the themes")
         themes = await study.themes(size, known)
         if themes and not recipe.uses_matcher:
@@ -153,48 +158,47 @@ class _Theme:
     def head(self) -> str:
         return self.phrases[0].text if self.phrases else ""
 
+    @property
+    def strength(self) -> float:
+        return max((phrase.score for phrase in self.phrases), default=0)
+
 
 class _Study:
-    """A sample of a table's passages, and the themes that can be made of them."""
+    """A sample of a table's distinct passages, and the themes that can be made of them."""
 
-    def __init__(self, read: Passages, weights: Any, space: Space) -> None:
-        self._texts, self._rows, self._weights = read.texts, read.rows, weights
-        self._space, self._vectors = space, read.vectors
-        self._english, self._long = (
-            space.embedder.name == MINILM,
-            len(read.texts) > 2 * len(weights),
+    def __init__(self, read: Passages, rows: Counter[str], space: Space) -> None:
+        self._texts, first, self._passage_at = np.unique(
+            np.array(read.texts, dtype=object), return_index=True, return_inverse=True
         )
-        self._phrases = _Phrases(read.texts, space.subject, english=self._english)
-        # Where many companies and places are named, the talk of them sets the scene: no theme.
-        named = self._phrases.named()
-        self._scene = unit([(named - named.mean()) @ self._vectors])[0]
-
-    @classmethod
-    async def of(cls, rows: Counter[str], embedder: Embedder, seed: int) -> "_Study":
-        space = await Space.of(in_own_order(rows, seed), embedder, size=_SAMPLE)
-        weights = np.array([rows[text] for text in space.texts])
-        read = await space.read(space.texts, place=False)
-        return await off_loop(cls, read, weights * rows.total() / weights.sum(), space)
+        self._vectors, self._placed = read.vectors[first], read.placed[first]
+        self._middle = self._vectors.mean(axis=0)
+        counts = np.array([rows[text] for text in read.wholes])
+        self._rows, self._weights = read.rows, counts * rows.total() / counts.sum()
+        self._space, self._english = space, space.embedder.name == MINILM
+        self._phrases = _Phrases(self._texts, space.subject, english=self._english)
 
     async def themes(self, size: int | None, known: Codebook | None) -> list[_Theme]:
+        """Many small clusters, of which the alike are joined, and those of filler left out."""
         covered = self._vectors[:1] * 0
         if known:
             enum = known.preset(other=False).expected_json["code"]
             covered = await code_vectors(enum, self._space)
-        members = np.flatnonzero((self._vectors @ covered.T).max(axis=1) < _COVERED)
-        # Long texts touch on more topics than short ones.
-        fewest = round(len(members) / (len(set(self._rows[members])) + 1) ** 0.5 / 3)
-        groups = await off_loop(_clusters, self._vectors[members], max(fewest, 2 * (size or 1)))
-        themes = [await self._theme(members[group]) for group in groups]
-        if len(self._phrases.counts) > 1:  # filler has no phrase of its own
-            themes = [t for t in themes if t.phrases and t.phrases[0].as_topic > _STANDS]
-        themes = [t for t in themes if t.centre @ self._scene < _SCENE]
-        themes = await self._merged([t for t in themes if max(covered @ t.centre) < _COVERED], size)
+        members = np.flatnonzero((self._placed @ covered.T).max(axis=1) < _COVERED)
+        clusters = await off_loop(_clusters, self._placed[members], size or 0)
+        parts = [await self._theme(members[cluster]) for cluster in clusters]
+        parts = [part for part in parts if not self._sets_the_scene(part)]
+        for bar in np.arange(0.9, 0.2, -0.05) if size else [_ALIKE]:
+            themes = [await self._theme(group) for group in self._groups(parts, bar)]
+            themes = [t for t in themes if self._stands(t) and max(covered @ t.centre) < _COVERED]
+            if len(themes) <= (size or 0):
+                break
+        themes.sort(key=self._size, reverse=True)
+        themes = themes[:size] if size else self._sizeable(themes)
         heads = Counter(theme.head for theme in themes)
         return _distinct([self._with_name(theme, heads[theme.head] > 1) for theme in themes])
 
     def code(self, theme: _Theme) -> Code:
-        size = round(self._weights[np.unique(self._rows[theme.members])].sum())
+        size = self._size(theme)
         return Code(theme.name, theme.definition, tuple(self.examples(theme, 3)), theme.net, size)
 
     def examples(self, theme: _Theme, count: int) -> list[str]:
@@ -211,58 +215,70 @@ class _Study:
         members = members[np.argsort(-(self._vectors[members] @ centre), kind="stable")]
         found = self._phrases.telling(members)
         vectors = await self._space.embed([phrase.text for phrase in found] or [""])
-        fits = vectors @ unit([centre - self._vectors.mean(axis=0) / 2])[0]
-        fits *= vectors @ self._scene < _SCENE
+        fits = vectors @ unit([centre - self._middle / 2])[0]
         found = [p._replace(score=p.score * fit) for p, fit in zip(found, fits, strict=False)]
         return _Theme(members, centre, _unalike(found))
 
-    async def _merged(self, themes: list[_Theme], size: int | None) -> list[_Theme]:
-        """The largest, without twins. A wish for fewer or more moves the bar for being twins."""
-        while len(themes) > 1:
-            pair = max(combinations(themes, 2), key=self._kinship)
-            if self._kinship(pair) < (_TWINS if not size else 0.68 if len(themes) > size else 1):
-                break
-            joined = await self._theme(np.concatenate([theme.members for theme in pair]))
-            themes = [*(theme for theme in themes if theme not in pair), joined]
-        return sorted(themes, key=lambda theme: -len(theme.members))[: size or MAX_CODES]
+    def _size(self, theme: _Theme) -> int:
+        rows = np.unique(self._rows[np.isin(self._passage_at, theme.members)])
+        return round(float(self._weights[rows].sum()))
 
-    def _kinship(self, pair: tuple[_Theme, _Theme]) -> float:
-        """In reviews, one noun is one topic. In short requests, much is asked of the same noun."""
-        first, second = sorted((set(theme.head.split()) for theme in pair), key=len)
-        shared = (first <= second) + 2 * (first == second)
-        return float(pair[0].centre @ pair[1].centre) + shared * (0.1 if self._long else 0.02)
+    def _sizeable(self, themes: list[_Theme]) -> list[_Theme]:
+        """Without those that are slight both in the table and beside the other themes."""
+        sizes = [self._size(theme) for theme in themes]
+        usual = sum(size * size for size in sizes) / max(sum(sizes), 1)
+        least = min(0.03 * self._weights.sum(), usual / 3)
+        return [theme for theme, size in zip(themes, sizes, strict=True) if size >= least]
+
+    def _sets_the_scene(self, part: _Theme) -> bool:
+        """Talk of many different companies and places tells where people were, not how it was."""
+        named = self._phrases.has_name[part.members].mean()
+        return bool(named > _SCENIC and part.strength < named)
+
+    def _stands(self, theme: _Theme) -> bool:
+        return theme.strength > _FILLER and not self._sets_the_scene(theme)
+
+    def _groups(self, parts: list[_Theme], bar: float) -> list[Any]:
+        """Joins the parts that are alike beyond what the whole table shares."""
+        from sklearn.cluster import AgglomerativeClustering
+
+        if len(parts) < 2:
+            return [part.members for part in parts]
+        means = np.array([self._vectors[part.members].mean(axis=0) for part in parts])
+        centres = unit(means - 0.8 * self._middle)
+        heads = np.array([part.head for part in parts])
+        likeness = centres @ centres.T + 0.15 * (heads == heads[:, None])
+        joiner = AgglomerativeClustering(
+            None, metric="precomputed", linkage="average", distance_threshold=1 - bar
+        )
+        groups = defaultdict(list)
+        for part, label in zip(parts, joiner.fit_predict((1 - likeness).clip(0)), strict=True):
+            groups[label] += part.members.tolist()
+        return [np.array(members) for members in groups.values()]
 
     def _with_name(self, theme: _Theme, has_namesake: bool) -> _Theme:
-        name = theme.head or self._texts[theme.members[0]][:40]
-        if name == self._space.subject:
-            name += " in general" * self._english
-        elif second := max(theme.phrases[1:], key=lambda phrase: phrase.score, default=None):
-            is_noun, share = second.noun > 0.6, second.score / theme.phrases[0].score
-            if has_namesake or (share > 0.5 if is_noun else share > 0.3 and second.own > 0.55):
-                name += (", " if not self._english else " and " if is_noun else ": ") + second.text
+        first, *others = theme.phrases
+        name, second = first.text, max(others, key=lambda phrase: phrase.score, default=None)
+        if second and (has_namesake or _adds_to(first, second)):
+            joint = " and " if second.noun > 0.6 else ": "
+            name += (joint if self._english else ", ") + second.text
         phrases = ", ".join(phrase.text for phrase in theme.phrases)
         return replace(theme, name=name.capitalize(), definition=phrases)
 
 
-def _clusters(vectors: Vectors, fewest: int) -> list[Any]:
-    """Ward's tree, cut where its clusters stand apart best. Too many is mended by merging."""
+def _clusters(vectors: Vectors, size: int) -> list[Any]:
+    """More than there are themes."""
     with needs_extra("trust"):
-        from scipy.cluster.hierarchy import fcluster, linkage
-        from sklearn.cluster import KMeans
+        from sklearn.cluster import AgglomerativeClustering, KMeans
         from sklearn.decomposition import PCA
-        from sklearn.metrics import pairwise_distances, silhouette_score
-    if len(vectors) < _FEWEST_ROWS:
+    count = min(max(round(1.2 * len(vectors) ** 0.5), 2 * size), len(vectors) // 3)
+    if count < 2:
         return [np.arange(len(vectors))] if len(vectors) else []
-    points = unit(PCA(min(30, len(vectors) // 3), random_state=0).fit_transform(vectors))
-    tree, step = linkage(points, "ward"), len(points) // 1500 + 1
-    counts = range(min(fewest, len(points) // 3), min(max(fewest, 40), len(points) // 3) + 1)
-    cuts = [fcluster(tree, count, "maxclust") for count in counts]
-    distances = pairwise_distances(points[::step], metric="cosine")
-    marks = [silhouette_score(distances, cut[::step], metric="precomputed") for cut in cuts]
-    best = next(cut for cut, mark in zip(cuts, marks, strict=True) if mark >= max(marks) - 0.02)
-    centres = [points[best == label].mean(axis=0) for label in np.unique(best)]
-    best = KMeans(len(centres), init=np.array(centres), n_init=1).fit_predict(points)
-    return [np.flatnonzero(best == label) for label in np.unique(best)]
+    points = unit(PCA(min(40, len(vectors) - 1), random_state=0).fit_transform(vectors))
+    labels = AgglomerativeClustering(count).fit_predict(points)
+    centres = np.array([points[labels == label].mean(axis=0) for label in range(count)])
+    labels = KMeans(count, init=centres, n_init=1).fit_predict(points)
+    return [np.flatnonzero(labels == label) for label in np.unique(labels)]
 
 
 class _Phrase(NamedTuple):
@@ -281,61 +297,73 @@ class _Phrase(NamedTuple):
 class _Phrases:
     """The runs of up to three words in each passage, and how each is used."""
 
-    def __init__(self, texts: list[str], subject: str, *, english: bool) -> None:
+    def __init__(self, texts: Iterable[str], subject: str, *, english: bool) -> None:
         with needs_extra("trust"):
             from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
         kept = {"top", "bill", "interest", "amount", "call", "system", "name", "fire"}
         self._english, self._empty = english, ENGLISH_STOP_WORDS - kept | {*_EMPTY_WORDS.split()}
         self._spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._subject, self._as_noun, self._as_name = subject, Counter[str](), Counter[str]()
+        self._subject, self._as_noun = subject, Counter[str]()
         self._of = [self._read(text) for text in texts]
-        self.counts = Counter(key for keys in self._of for key in keys)
-        self._names = {key for key, lead in self._as_name.items() if lead > 0 and english}
-
-    def named(self) -> Any:
-        """Which passages have a name. None, unless there are many names."""
-        many = len(self._names) > len(self._of) / 10
-        return np.array([many and not self._names.isdisjoint(keys) for keys in self._of])
+        self._counts = Counter(key for keys in self._of for key in keys)
+        self.has_name = np.array([english and bool(_NAME.search(text)) for text in texts])
 
     def _read(self, text: str) -> list[str]:
-        tokens = ["", *re.findall(rf"{WORD}|\S", text), ""]
-        words = [token.lower() for token in tokens]
-        full = [
-            w[:1].isalpha() and not re.search("['’]", w) and w not in self._empty for w in words
-        ]
+        words = ["", *re.findall(rf"{WORD}|\S", text.lower()), ""]
         keys = {}
-        for start, word in enumerate(words):
-            # Only English has a list of empty words to end a phrase. An ideograph is part of one.
-            longest = 3 if self._english or len(word) == 1 else 1
-            for end in takewhile(lambda end: full[end - 1], range(start + 1, start + longest + 1)):
-                said = (" " if self._english else "").join(words[start:end])
-                if len(said) > 1 and (end == start + 1 or self._subject not in words[start:end]):
-                    phrase = _TOPIC_OF.get(said, said)
-                    keys[key := phrase.replace("-", "").removesuffix("s")] = None
-                    self._spellings[key][phrase] += 1
-                    is_noun = words[start - 1] in _BEFORE_A_NOUN and not full[end]
-                    self._as_noun[key] += is_noun or phrase in _TOPICS or not self._english
-                    is_name = start > 1 and tokens[start].istitle() and not text.istitle()
-                    self._as_name[key] += is_name - tokens[start].islower()
+        for start, end in self._runs(words):
+            said = (" " if self._english else "").join(words[start:end])
+            phrase = _TOPIC_OF.get(said, said)
+            key = re.sub("[- ]", "", phrase).removesuffix("s")
+            keys[key] = None
+            self._spellings[key][phrase] += 1
+            is_noun = words[start - 1] in _BEFORE_A_NOUN and not self._is_full(words[end])
+            self._as_noun[key] += is_noun or phrase in _TOPICS or not self._english
         return [*keys]
+
+    def _runs(self, words: list[str]) -> Iterator[tuple[int, int]]:
+        """Only English has a list of empty words to end a phrase. An ideograph is part of one."""
+        full = list(map(self._is_full, words))
+        for start in compress(range(len(words)), full):
+            longest = 3 if self._english or len(words[start]) == 1 else 1
+            for end in range(start + 1, start + longest + 1):
+                is_verb = end == start + 2 and words[end - 1] in _PARTICLES  # "top up"
+                if (full[end - 1] or is_verb) and len("".join(words[start:end])) > 1:
+                    yield start, end
+                if not full[end - 1]:
+                    break
+
+    def _is_full(self, word: str) -> bool:
+        is_empty = word in self._empty or word.removesuffix("s") == self._subject
+        return word[:1].isalpha() and not is_empty and not re.search("['’]", word)
 
     def telling(self, members: Any) -> list[_Phrase]:
         """The phrases that many of these passages have, and few others."""
         found = []
         for key, count in Counter(key for member in members for key in self._of[member]).items():
-            if count > 1 and key not in self._names:
-                own, longer = count / (self.counts[key] + 1), 0.6 * key.count(" ") * (count > 3)
-                score = ((count - 0.5) / len(members)) ** 0.75 * own**0.5 * (1 + longer)
-                noun = min(1, 0.3 + 4 * self._as_noun[key] / self.counts[key])
-                found.append(_Phrase(self._spellings[key].most_common(1)[0][0], score, own, noun))
+            if count > 1:
+                spelling = self._spellings[key].most_common(1)[0][0]
+                own = count / (self._counts[key] + 1)
+                longer = 1 + 0.6 * len(re.findall("[- ]", spelling)) * (count > 3)
+                score = ((count - 0.5) / len(members)) ** 0.75 * own**0.5 * longer
+                noun = min(1, 0.3 + 4 * self._as_noun[key] / self._counts[key])
+                found.append(_Phrase(spelling, score, own, noun))
         return sorted(found, key=lambda phrase: -phrase.score)[:15]
+
+
+def _adds_to(first: _Phrase, second: _Phrase) -> bool:
+    """Whether a name needs its second phrase too."""
+    fits = second.noun > 0.6 or " " not in first.text
+    return fits and second.score > 0.45 * first.score and second.own > 0.3
 
 
 def _unalike(phrases: list[_Phrase]) -> list[_Phrase]:
     """Without those that repeat a word of a better one."""
     kept, seen = [], set[str]()
     for phrase in sorted(phrases, key=lambda phrase: -phrase.as_topic):
-        if seen.isdisjoint(stems := {word[:4] for word in re.split("[ -]", phrase.text)}):
+        if seen.isdisjoint(
+            stems := {word.removesuffix("s")[:4] for word in re.split("[ -]", phrase.text)}
+        ):
             kept.append(phrase)
             seen |= stems
     return [phrase for phrase in kept[:6] if phrase.score > max(kept[0].score / 12, 0)]
@@ -365,15 +393,17 @@ async def _grouped(themes: list[_Theme], study: _Study, asker: Asker) -> list[_T
     """With nets, and with twins merged: those of one name, and those that the model points out."""
     if len(book := {theme.name: theme for theme in _distinct(themes)}) < 2:
         return [*book.values()]
-    twin_field = {"type": "enum", "values": [*book], "nullable": True}
-    parts = {"net": {"type": "string", "max_length": 60}, "same_as": twin_field}
-    fields = {name: {"type": "object", "properties": parts} for name in book}
+    name_field = {"type": "enum", "values": [*book]}
+    net_field = {"type": "string", "max_length": 60}
+    parts = {"code": name_field, "net": net_field, "same_as": name_field | {"nullable": True}}
+    fields = {"codes": {"type": "array", "items": {"type": "object", "properties": parts}}}
     draft = {name: theme.definition for name, theme in book.items()}
-    answers = await _ask(asker, Preset(_GROUPING, fields), draft)
-    for name in reversed([*book]):
-        book[name] = replace(book[name], net=answers[name]["net"])
-        host = answers[name]["same_as"]
-        if host != name and host in book and book[host].centre @ book[name].centre > 0.5:
+    for said in reversed((await _ask(asker, Preset(_GROUPING, fields), draft))["codes"]):
+        name, host = said["code"], said["same_as"]
+        if name not in book:
+            continue
+        book[name] = replace(book[name], net=said["net"])
+        if host != name and host in book and book[host].centre @ book[name].centre > _ALIKE:
             book[host] = _joined(book[host], book.pop(name))
     return [*book.values()]
 

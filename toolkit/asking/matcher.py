@@ -31,11 +31,43 @@ from toolkit.errors import ToolkitError, needs_extra
 from toolkit.presets import items_of, leaves
 from toolkit.waiting import off_loop
 
-_ROWS_AT_ONCE, _MOST_CHECKS, _ROUNDS = 1000, 4000, 5
-_FITS = 0.3  # the likeness under which a passage has nothing to do with a code
-_LISTED = 0.38  # the score from which a code goes in a list
-_TONES, _NEUTRAL = {"positive", "negative", "neutral", "mixed"}, 2.0
+_Checks = Mapping[str, Mapping[str, Any]]
+_ROWS_AT_ONCE, _MOST_CHECKS = 1000, 4000
+
+# Likenesses are cosines between vectors.
+_STRAY = 0.2  # a passage that is this unlike every code is about something else
+_FITS = 0.3  # and one that is less like its best code than this gets none
+_PULLS = 0.35  # from here on, a passage draws its code's vector toward itself
+_HEAD_START = 0.1  # of the codes over the vectors of stray passages
+_NEARLY = 0.03  # a code that is this close to a passage's best one is mentioned too
+_OF_USUAL = 0.7  # unless it fits less than this share of what its passages usually do
+
+_ROUNDS, _STRAYS_A_VECTOR, _MOST_STRAY_VECTORS = 5, 30, 100
+_ANCHOR = 0.25  # the weight that a code's own words keep against its passages
+_FEW = 3  # the number of passages that pull with half their weight
+_SHARP, _PLAIN, _ADAPTED, _TONED = 0.01, 0.05, 0.08, 2.0  # temperatures, from likeness to share
+
+# Scores run from 0 to 1, as checks do.
+_UNCHECKED = 0.8  # the highest without a check
+_LISTED = 0.38  # from here on a code is in a list: leading earns that, and so does a firm cue
+_FOR_LEAD, _FOR_CUE, _FOR_LIKENESS = 0.45, 0.36, 0.15
+_TELLING = 0.7  # a word is a cue for the code that leads in this share of its passages
 _GLUE = {"and", "or", "of", "in", "the", "to", "for", "with", "not", "on", "a"}
+
+_TONES = {"positive", "negative", "neutral", "mixed"}
+_NEUTRAL = 2.0  # log odds, within which a tone leans too little either way
+
+
+class _Learning(NamedTuple):
+    """How checks count: how fast likeness fades, the part of spelling in it, and their noise."""
+
+    fading: float
+    spelling: float
+    noise: float
+
+
+# One code goes by a text's whole meaning. A list goes more by the words that are in it.
+_FOR_ONE, _FOR_LISTS = _Learning(3, 0.25, 0.05), _Learning(1, 0.6, 0.1)
 
 
 class _Field(NamedTuple):
@@ -49,6 +81,25 @@ class _Field(NamedTuple):
     @property
     def several(self) -> bool:
         return self.spec["type"] == "array" and self.spec.get("max_items") != 1
+
+    @property
+    def other(self) -> Any:
+        """The value for what fits no code, even if it was renamed; or None."""
+        origins = self.enum.get("origins", {})
+        for value in self.enum["values"]:
+            if str(value).lower() == "other" or origins.get(value) == ["other"]:
+                return value
+        return None
+
+    @property
+    def codes(self) -> list[Any]:
+        other = self.other
+        return [value for value in self.enum["values"] if value != other] or [other]
+
+    @property
+    def may_be_none(self) -> bool:
+        may_be_empty = self.spec["type"] == "array" and not self.spec.get("min_items")
+        return bool(self.other or self.enum.get("nullable") or may_be_empty)
 
 
 def fields_to_match(plan: Plan) -> list[_Field]:
@@ -77,7 +128,7 @@ def seconds_for(plan: Plan) -> tuple[float, float]:
     return 1 + letters / 400_000, 5 + letters / (4_000 if _toned(fields_to_match(plan)) else 15_000)
 
 
-async def by_matcher(engine: Engine, checks: Mapping[str, Mapping[str, Any]]) -> None:
+async def by_matcher(engine: Engine, checks: _Checks) -> None:
     """`checks` has the right values by column, then text. Nothing goes to the answer cache."""
     asker, fields, slots = engine.asker, fields_to_match(engine.plan), defaultdict(list)
     for slot, question in enumerate(engine.plan.questions):
@@ -88,21 +139,25 @@ async def by_matcher(engine: Engine, checks: Mapping[str, Mapping[str, Any]]) ->
     if _toned(fields) and embedder.name != MINILM:
         raise ToolkitError("The matcher tells tone only in English. Use a language model for it.")
     space = await Space.of(texts, embedder, split=any(f.several or f.parts for f in fields))
-    sample, coders = await space.read(space.texts), [_Coder(field) for field in fields]
-    for field, coder in zip(fields, coders, strict=True):
-        await coder.adapt(space, sample)
-        lessons = checks.get(".".join(field.path), {})
-        if checked := in_own_order(lessons)[:_MOST_CHECKS]:
-            await off_loop(coder.learn, await space.read(checked), lessons)
+    sample = await space.read(space.texts)
+    coders = [await _coder(field, space, sample, checks) for field in fields]
     for start in range(0, len(texts), _ROWS_AT_ONCE):
         read = await space.read(texts[start : start + _ROWS_AT_ONCE])
         columns = [await off_loop(coder.answer, read) for coder in coders]
         engine.say("")
-        while not asker.is_open:  # noqa: ASYNC110
+        while not asker.is_open:
             await asyncio.sleep(0.1)
         for text, *found in zip(read.wholes, *columns, strict=True):
             for slot in slots[text]:
                 engine.tally.settle(slot, _outcome(fields, found))
+
+
+async def _coder(field: _Field, space: Space, sample: Passages, checks: _Checks) -> "_Coder":
+    own = await code_vectors(field.enum | {"values": field.codes}, space)
+    coder = await off_loop(_Coder, field, own, sample, space.subject)
+    if right := checks.get(".".join(field.path)):
+        await off_loop(coder.learn, await space.read(in_own_order(right)[:_MOST_CHECKS]), right)
+    return coder
 
 
 def _outcome(fields: list[_Field], found: list[tuple[Any, float]]) -> Outcome:
@@ -144,146 +199,187 @@ async def code_vectors(enum: dict[str, Any], space: Space) -> Vectors:
     return unit(np.add.reduceat(vectors, np.cumsum([0, *map(len, wordings)])[:-1]))
 
 
-class _Coder:
-    """Answers one field. Its scores have a column for each code, and a last one for "none"."""
+class _Scores(NamedTuple):
+    """Each has a column for each code, and a last one for "none"."""
 
-    def __init__(self, field: _Field) -> None:
-        values, origins = field.enum["values"], field.enum.get("origins", {})
-        others = [v for v in values if str(v).lower() == "other" or origins.get(v) == ["other"]]
-        self._field, self._codes = field, [v for v in values if v not in others] or others
-        self._values = [*self._codes, others[0] if others else None]
-        self._may_be_none = bool(others or field.enum.get("nullable"))
-        self._may_be_none |= field.spec["type"] == "array" and not field.spec.get("min_items")
-        self._lessons: dict[str, int] = {}
-        self._trust = 1.0  # in the first scores
+    texts: Vectors
+    unadapted: Vectors
+    passages: Vectors
 
-    async def adapt(self, space: Space, sample: Passages) -> None:
+
+class _Topics:
+    """Scores texts from the codes' own words and the table's, with no check."""
+
+    def __init__(self, field: _Field, own: Vectors, sample: Passages, subject: str) -> None:
+        self._several, self._may_be_none, self._own = field.several, field.may_be_none, own
+        self._adapt(sample.placed)
+        self._cues = self._find_cues(sample, field.codes, subject) if self._several else {}
+
+    def score(self, read: Passages) -> _Scores:
+        fits = self._fits(read)
+        if self._several:
+            signs = _FOR_LEAD * self._leads(fits) + _FOR_CUE * self._cued(read.texts)
+            fits[:, :-1] = signs + _FOR_LIKENESS * fits[:, :-1]
+            best = np.maximum.reduceat(fits, read.starts)
+            return _Scores(best, best, fits)
+        plain = np.hstack([read.vectors @ self._own.T, fits[:, -1:].clip(max=_FITS)])
+        return _Scores(_as_one(fits, read, _ADAPTED), _as_one(plain, read, _PLAIN), fits)
+
+    def _adapt(self, passages: Vectors) -> None:
         """Move each code's vector toward the passages that are nearest to it.
 
-        Passages that fit no code get vectors of their own, lest the codes drift toward them.
+        Stray passages get vectors of their own, lest the codes drift toward them.
         """
-        enum, placed = self._field.enum | {"values": self._codes}, sample.placed
-        self._own, self._middle = await code_vectors(enum, space), placed.mean(axis=0)
-        strays = placed[(placed @ self._own.T).max(axis=1) < 0.2]
-        strays = strays[:: max(30, len(strays) // 100)][1:] * self._may_be_none
-        self._centres = anchors = np.vstack([self._own, strays])
+        strays = passages[(passages @ self._own.T).max(axis=1) < _STRAY]
+        step = max(_STRAYS_A_VECTOR, len(strays) // _MOST_STRAY_VECTORS)
+        anchors = np.vstack([self._own, strays[step::step]]) if self._may_be_none else self._own
+        self._centres = anchors
         for _ in range(_ROUNDS):
-            likeness = placed @ self._centres.T
-            members = _soft(likeness, 0.01) * (likeness > _FITS + 0.05)
-            pull = members.T @ placed / (members.sum(axis=0)[:, None] + 3)
-            self._centres = unit(anchors / 4 + pull)
+            likeness = passages @ self._centres.T
+            members = _shares(likeness, _SHARP) * (likeness > _PULLS)
+            pull = members.T @ passages / (members.sum(axis=0)[:, None] + _FEW)
+            self._centres = unit(_ANCHOR * anchors + pull)
+        # One passage that half fits is added, for the codes that have none.
         usual = ((members * likeness).sum(axis=0) + 0.5) / (members.sum(axis=0) + 1)
-        self._usual = usual[: len(self._codes)]
-        if self._field.several:
-            self._cues = await off_loop(self._find_cues, sample, _wordings(enum), space.subject)
+        self._usual = usual[: len(self._own)]
 
-    def _find_cues(self, sample: Passages, wordings: list[list[str]], subject: str) -> Any:
-        """Words that point to one code, and how firmly. A sentence may list many topics."""
+    def _fits(self, read: Passages) -> Vectors:
+        likeness, strays = np.hsplit(read.placed @ self._centres.T, [len(self._own)])
+        none = (strays - _HEAD_START).max(axis=1, initial=_FITS, keepdims=True)
+        return np.hstack([likeness, none if self._may_be_none else -np.ones_like(none)])
+
+    def _leads(self, fits: Vectors) -> Any:
+        """A soft step from 0 to 1, where a code comes to be among a passage's best."""
+        bar = np.maximum(fits.max(axis=1, keepdims=True) - _NEARLY, _OF_USUAL * self._usual)
+        return 0.5 + 0.5 * np.tanh(12 * (fits[:, :-1] - bar.clip(_FITS)) + 1)
+
+    def _find_cues(
+        self, sample: Passages, codes: list[Any], subject: str
+    ) -> dict[str, tuple[int, float]]:
+        """Words that point to one code, and how firmly: a sentence may list many topics."""
         leads, places = self._leads(self._fits(sample)), defaultdict(list)
+        ignored = _GLUE | _stems(subject)
         for number, text in enumerate(sample.texts):
-            for stem in _stems(text) - _GLUE - _stems(subject):
+            for stem in _stems(text) - ignored:
                 places[stem].append(number)
-        names = [_stems(texts[1]) for texts in wordings]
+        names = [_stems(str(code)) for code in codes]
         uses = Counter(stem for stems in names for stem in stems)
         owners = {stem: n for n, stems in enumerate(names) for stem in stems if uses[stem] == 1}
         cues = {}
         for stem, numbers in places.items():
             shares = leads[numbers].sum(axis=0) / (len(numbers) + 2)
-            if stem in owners:
-                cues[stem] = owners[stem], min(0.6 + shares[owners[stem]] * 1.3, 1)
-            elif shares.max() > 0.7:
+            if stem in owners:  # a word of the code's name needs little support from the table
+                cues[stem] = owners[stem], min(0.6 + 1.3 * shares[owners[stem]], 1)
+            elif shares.max() > _TELLING:
                 cues[stem] = shares.argmax(), 0.9
         return cues
 
-    def learn(self, read: Passages, checks: Mapping[str, Any]) -> None:
-        """Texts that differ only in case, spaces or marks are one lesson."""
+    def _cued(self, texts: list[str]) -> Vectors:
+        firmness = np.zeros((len(texts), len(self._own)), dtype=np.float32)
+        for line, text in zip(firmness, texts, strict=True):
+            for stem in _stems(text) & self._cues.keys():
+                code, weight = self._cues[stem]
+                line[code] = max(line[code], weight)
+        return firmness
+
+
+class _Lessons:
+    """What checks add to the first scores. Texts that differ only in case or marks are one."""
+
+    def __init__(self, read: Passages, first: Any, truth: Any, middle: Any, several: bool) -> None:
         alike = defaultdict(list)
         for number, text in enumerate(read.wholes):
             alike[_gist(text)].append(number)
-        self._lessons = {gist: number for number, gist in enumerate(alike)}
-        marks = np.array([self._marks(checks[text]) for text in read.wholes])
-        truth = [marks[numbers].mean(axis=0) for numbers in alike.values()]
-        firsts = [numbers[0] for numbers in alike.values()]
-        if self._field.several:  # there, a few hundred checks know better than the codes' words
-            self._trust = 0.55 + 0.45 / (1 + len(firsts) / 40)
-        self._taught = [part[firsts] for part in self._features(read)]
-        ridge = (0.1 if self._field.several else 0.05) * np.eye(len(firsts))
-        self._inverse = np.linalg.inv(self._kernel(self._taught) + ridge)
-        self._weights = self._inverse @ (truth - self._trust * self._first_scores(read)[0][firsts])
+        self._places = {gist: place for place, gist in enumerate(alike)}
+        self._middle, self._several = middle, several
+        self._learning = _FOR_LISTS if several else _FOR_ONE
+        # In a list, the first scores' weight falls to about half as the checks come.
+        self._trust = 0.55 + 0.45 / (1 + len(alike) / 40) if several else 1
+        missed = truth - self._trust * first
+        chosen = [numbers[0] for numbers in alike.values()]
+        self._taught = [part[chosen] for part in self._features(read)]
+        noise = self._learning.noise * np.eye(len(alike))
+        self._inverse = np.linalg.inv(self._kernel(self._taught) + noise)
+        self._weights = self._inverse @ [missed[numbers].mean(axis=0) for numbers in alike.values()]
 
-    def answer(self, read: Passages) -> list[tuple[Any, float]]:
-        """For each text, its value and how sure that is."""
-        first, unadapted, fits = self._first_scores(read)
-        scores = self._trust * first + (self._correction(read) if self._lessons else 0)
-        mentions = [
-            [(self._values[c], read.texts[start + fits[start:end, c].argmax()]) for c in codes]
-            for codes, (start, end) in zip(
-                map(self._choose, scores), pairwise([*read.starts, len(fits)]), strict=True
-            )
-        ]
-        quotes = list(dict.fromkeys(quote for row in mentions for _, quote in row))
-        toned = "tone" in self._field.parts.values()
-        odds = dict(zip(quotes, tone_odds(quotes), strict=True)) if toned else {}
-        rows = [[self._item(v, said, odds) for v, said in row if v is not None] for row in mentions]
-        values = rows if self._field.spec["type"] == "array" else [[*row, None][0] for row in rows]
-        if self._field.several:
-            sure = abs(scores[:, :-1] - _LISTED).min(axis=1) / _LISTED
-        else:  # where adapting changed the answer, a check teaches most
-            sure = np.diff(np.sort(scores + (unadapted - first) / 2)[:, -2:])[:, 0] / 0.8
-        return list(zip(values, sure, strict=True))
-
-    def _first_scores(self, read: Passages) -> tuple[Any, Any, Any]:
-        """Of each text, before any check; the same before adapting; and of each passage."""
-        if _role(self._field.enum) == "tone":
-            fits = _tone_scores(tone_odds(read.texts), self._values)
-            return (scores := 0.8 * _soft(read.means(fits), 2)), scores, fits
-        fits = self._fits(read)
-        if not self._field.several:
-            plain = np.hstack([read.vectors @ self._own.T, fits[:, -1:].clip(max=_FITS)])
-            return _as_one(fits, read, 0.08), _as_one(plain, read, 0.05), fits
-        named = np.zeros_like(fits[:, :-1])
-        for marks, text in zip(named, read.texts, strict=True):
-            for code, weight in map(self._cues.get, _stems(text) & self._cues.keys()):
-                marks[code] = max(marks[code], weight)
-        fits[:, :-1] = 0.45 * self._leads(fits) + 0.36 * named + 0.15 * fits[:, :-1]
-        return (scores := np.maximum.reduceat(fits, read.starts)), scores, fits
-
-    def _fits(self, read: Passages) -> Any:
-        likeness, strays = np.hsplit(read.placed @ self._centres.T, [len(self._codes)])
-        nothing = (strays - 0.1).max(axis=1, initial=_FITS, keepdims=True)
-        return np.hstack([likeness, nothing - 2 * (not self._may_be_none)])
-
-    def _leads(self, fits: Any) -> Any:
-        """Near 1 where a passage fits a code about as well as any, and as others do."""
-        bar = np.maximum(fits.max(axis=1, keepdims=True) - 0.03, 0.7 * self._usual).clip(_FITS)
-        return 0.5 + 0.5 * np.tanh((fits[:, :-1] - bar) * 12 + 1)
-
-    def _correction(self, read: Passages) -> Any:
-        """What the checks add. A text that is itself a lesson gets what the others would give."""
+    def corrected(self, read: Passages, first: Any) -> Any:
+        """A text that is itself a lesson gets what the other lessons would give it."""
         kernel = self._kernel(self._features(read))
-        correction = kernel @ self._weights
+        scores = self._trust * first + kernel @ self._weights
         for row, text in enumerate(read.wholes):
-            if (own := self._lessons.get(_gist(text))) is not None:
+            if (own := self._places.get(_gist(text))) is not None:
                 sway = kernel[row] @ self._inverse[own] / self._inverse[own, own]
-                correction[row] -= sway * self._weights[own]
-        return correction
+                scores[row] -= sway * self._weights[own]
+        return scores
 
     def _features(self, read: Passages) -> list[Any]:
         with needs_extra("trust"):
             from sklearn.feature_extraction.text import HashingVectorizer
         # In a list, a telling word counts the same however much else is said.
-        norm = None if self._field.several else "l2"
+        vectors, norm = (read.vectors, None) if self._several else (read.placed, "l2")
         grams = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), binary=True, norm=norm)
-        meanings = unit(
-            read.means(read.vectors if self._field.several else read.placed) - self._middle
-        )
-        return [meanings, grams.transform(map(_gist, read.wholes))]
+        return [unit(read.means(vectors) - self._middle), grams.transform(map(_gist, read.wholes))]
 
     def _kernel(self, features: list[Any]) -> Any:
         meaning, letters = (a @ b.T for a, b in zip(features, self._taught, strict=True))
         letters = letters.toarray() / self._taught[1].power(2).sum(axis=1).mean()
-        reach, spelling = (1, 0.6) if self._field.several else (3, 0.25)
-        return (1 - spelling) * np.exp(reach * (meaning - 1.0)) + spelling * letters
+        fading, spelling, _ = self._learning
+        return (1 - spelling) * np.exp(fading * (meaning - 1.0)) + spelling * letters
+
+
+class _Coder:
+    """Answers one field."""
+
+    def __init__(self, field: _Field, own: Vectors, sample: Passages, subject: str) -> None:
+        self._field, self._codes, self._may_be_none = field, field.codes, field.may_be_none
+        self._values = [*self._codes, field.other]
+        self._middle = sample.placed.mean(axis=0)
+        is_tone = _role(field.enum) == "tone"
+        self._score = self._tones if is_tone else _Topics(field, own, sample, subject).score
+        self._lessons: _Lessons | None = None
+
+    def learn(self, read: Passages, checks: Mapping[str, Any]) -> None:
+        first, truth = self._score(read).texts, [self._marks(checks[text]) for text in read.wholes]
+        self._lessons = _Lessons(read, first, np.array(truth), self._middle, self._field.several)
+
+    def answer(self, read: Passages) -> list[tuple[Any, float]]:
+        """For each text, its value and how sure that is."""
+        first = self._score(read)
+        scores = self._lessons.corrected(read, first.texts) if self._lessons else first.texts
+        values = self._as_values(self._mentions(read, scores, first.passages))
+        return list(zip(values, self._confidence(scores, first), strict=True))
+
+    def _tones(self, read: Passages) -> _Scores:
+        fits = _tone_scores(tone_odds(read.texts), self._values)
+        scores = _UNCHECKED * _shares(read.means(fits), _TONED)
+        return _Scores(scores, scores, fits)
+
+    def _mentions(self, read: Passages, scores: Any, fits: Any) -> list[dict[Any, str]]:
+        """Each text's codes, with the passage that shows each one best."""
+        mentions = []
+        for line, (start, end) in zip(scores, pairwise([*read.starts, len(fits)]), strict=True):
+            best = start + fits[start:end].argmax(axis=0)
+            chosen = [code for code in self._choose(line) if self._values[code] is not None]
+            mentions.append({self._values[code]: read.texts[best[code]] for code in chosen})
+        return mentions
+
+    def _as_values(self, mentions: list[dict[Any, str]]) -> list[Any]:
+        odds = {}
+        if "tone" in self._field.parts.values():
+            quotes = list({quote for row in mentions for quote in row.values()})
+            odds = dict(zip(quotes, tone_odds(quotes), strict=True))
+        rows = [[self._item(code, quote, odds) for code, quote in row.items()] for row in mentions]
+        if self._field.spec["type"] == "array":
+            return rows
+        return [row[0] if row else None for row in rows]
+
+    def _confidence(self, scores: Any, first: _Scores) -> Any:
+        """How far each answer is from going another way."""
+        if self._field.several:
+            return abs(scores[:, :-1] - _LISTED).min(axis=1) / _LISTED
+        # Where adapting changed the answer, it is in doubt, and a check teaches most.
+        ranked = np.sort(scores + (first.unadapted - first.texts) / 2)
+        return (ranked[:, -1] - ranked[:, -2]) / _UNCHECKED
 
     def _marks(self, check: Any) -> list[bool]:
         given = check if isinstance(check, list | tuple) else [check]
@@ -296,7 +392,7 @@ class _Coder:
         """The columns that a text gets, the best first."""
         spec, none = self._field.spec, len(self._codes)
         if not self._field.several:
-            return [scores[: none + self._may_be_none].argmax()]
+            return [scores.argmax() if self._may_be_none else scores[:none].argmax()]
         count, fewest = (scores[:none] > _LISTED).sum(), spec.get("min_items", 0)
         if not count and self._may_be_none and fewest <= 1:
             return [none]
@@ -318,10 +414,10 @@ def _as_one(fits: Any, read: Passages, temperature: float) -> Any:
     whole = (best + read.means(fits)) / 2
     lead = np.maximum.reduceat(fits[:, :-1].max(axis=1) - fits[:, -1], read.starts)
     whole[:, -1] = whole[:, :-1].max(axis=1) - lead
-    return 0.8 * _soft(whole, temperature)
+    return _UNCHECKED * _shares(whole, temperature)
 
 
-def _soft(scores: Any, temperature: float) -> Any:
+def _shares(scores: Any, temperature: float) -> Any:
     shares = np.exp(((scores - scores.max(axis=1, keepdims=True)) / temperature).clip(-30))
     return shares / shares.sum(axis=1, keepdims=True)
 
@@ -335,7 +431,6 @@ def _gist(text: str) -> str:
 
 
 def _tone_scores(odds: Vectors, values: Sequence[Any]) -> Any:
-    """A tone that leans little either way is neutral."""
     scores = {"positive": odds, "negative": -odds, "neutral": odds * 0 + _NEUTRAL}
     scores["mixed"] = scores["neutral"] - 0.5
     return np.stack([scores.get(str(value).lower(), odds * 0 - 9) for value in values], axis=1)
