@@ -19,7 +19,6 @@ from toolkit.embeddings import (
     MINILM,
     WORD,
     Embedder,
-    Passages,
     Space,
     Vectors,
     in_own_order,
@@ -32,9 +31,11 @@ from toolkit.recipe import Columns, Recipe
 from toolkit.waiting import off_loop
 
 _SAMPLE, _FEWEST_ROWS = 6000, 10
-_ALIKE = 0.35  # the likeness from which clusters are one theme
+_ALIKE = 0.47  # the likeness from which clusters are one theme
+_TWINS = 0.35  # and from which a language model is believed that they are
 _COVERED = 0.55  # the likeness from which a known code covers a passage
 _FILLER = 0.07  # the score of a theme's best phrase, under which it has nothing of its own to say
+_RARE = 0.03  # of the rows
 _SCENIC = 0.28  # the share of passages with a proper name, from which they may be mere setting
 _PARTICLES = {"up", "out", "off"}
 _NAME = re.compile(r"[a-z,] [A-Z][A-Za-z]")
@@ -128,7 +129,7 @@ def discover(
         on_progress("Reading the rows")
         embedder = Embedder(AUTO, texts, recipe.model, meter, say=on_progress)
         space = await Space.of(in_own_order(rows, seed), embedder, split=True, size=_SAMPLE)
-        study = await off_loop(_Study, await space.read(space.texts), rows, space)
+        study = await off_loop(_Study, space, rows)
         on_progress("Finding the themes")
         themes = await study.themes(size, known)
         if themes and not recipe.uses_matcher:
@@ -166,7 +167,8 @@ class _Theme:
 class _Study:
     """A sample of a table's distinct passages, and the themes that can be made of them."""
 
-    def __init__(self, read: Passages, rows: Counter[str], space: Space) -> None:
+    def __init__(self, space: Space, rows: Counter[str]) -> None:
+        read = space.sample
         self._texts, first, self._passage_at = np.unique(
             np.array(read.texts, dtype=object), return_index=True, return_inverse=True
         )
@@ -187,7 +189,9 @@ class _Study:
         clusters = await off_loop(_clusters, self._placed[members], size or 0)
         parts = [await self._theme(members[cluster]) for cluster in clusters]
         parts = [part for part in parts if not self._sets_the_scene(part)]
-        for bar in np.arange(0.9, 0.2, -0.05) if size else [_ALIKE]:
+        # The centres of small clusters are noisy, which makes them look less alike than they are.
+        natural = _ALIKE - min(2 * len(clusters) / (len(members) + 1), 0.15)
+        for bar in np.arange(0.9, 0.2, -0.05) if size else [natural]:
             themes = [await self._theme(group) for group in self._groups(parts, bar)]
             themes = [t for t in themes if self._stands(t) and max(covered @ t.centre) < _COVERED]
             if len(themes) <= (size or 0):
@@ -224,11 +228,12 @@ class _Study:
         return round(float(self._weights[rows].sum()))
 
     def _sizeable(self, themes: list[_Theme]) -> list[_Theme]:
-        """Without those that are slight both in the table and beside the other themes."""
-        sizes = [self._size(theme) for theme in themes]
-        usual = sum(size * size for size in sizes) / max(sum(sizes), 1)
-        least = min(0.03 * self._weights.sum(), usual / 3)
-        return [theme for theme, size in zip(themes, sizes, strict=True) if size >= least]
+        """Beside the usual theme, a small one stays only if it is clear, and not rare as well."""
+        sizes = np.array([self._size(theme) for theme in themes])
+        is_large = sizes >= (sizes @ sizes) / max(sizes.sum(), 1) / 2.5
+        is_clear = np.array([theme.strength > 2 * _FILLER for theme in themes], dtype=bool)
+        is_common = sizes >= _RARE * self._weights.sum()
+        return list(compress(themes, is_large | (is_clear & is_common)))
 
     def _sets_the_scene(self, part: _Theme) -> bool:
         """Talk of many different companies and places tells where people were, not how it was."""
@@ -403,7 +408,7 @@ async def _grouped(themes: list[_Theme], study: _Study, asker: Asker) -> list[_T
         if name not in book:
             continue
         book[name] = replace(book[name], net=said["net"])
-        if host != name and host in book and book[host].centre @ book[name].centre > _ALIKE:
+        if host != name and host in book and book[host].centre @ book[name].centre > _TWINS:
             book[host] = _joined(book[host], book.pop(name))
     return [*book.values()]
 

@@ -139,8 +139,7 @@ async def by_matcher(engine: Engine, checks: _Checks) -> None:
     if _toned(fields) and embedder.name != MINILM:
         raise ToolkitError("The matcher tells tone only in English. Use a language model for it.")
     space = await Space.of(texts, embedder, split=any(f.several or f.parts for f in fields))
-    sample = await space.read(space.texts)
-    coders = [await _coder(field, space, sample, checks) for field in fields]
+    coders = [await _coder(field, space, checks) for field in fields]
     for start in range(0, len(texts), _ROWS_AT_ONCE):
         read = await space.read(texts[start : start + _ROWS_AT_ONCE])
         columns = [await off_loop(coder.answer, read) for coder in coders]
@@ -152,9 +151,9 @@ async def by_matcher(engine: Engine, checks: _Checks) -> None:
                 engine.tally.settle(slot, _outcome(fields, found))
 
 
-async def _coder(field: _Field, space: Space, sample: Passages, checks: _Checks) -> "_Coder":
+async def _coder(field: _Field, space: Space, checks: _Checks) -> "_Coder":
     own = await code_vectors(field.enum | {"values": field.codes}, space)
-    coder = await off_loop(_Coder, field, own, sample, space.subject)
+    coder = await off_loop(_Coder, field, own, space.sample, space.subject)
     if right := checks.get(".".join(field.path)):
         await off_loop(coder.learn, await space.read(in_own_order(right)[:_MOST_CHECKS]), right)
     return coder

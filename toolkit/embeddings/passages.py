@@ -15,7 +15,10 @@ from toolkit.waiting import off_loop
 
 _LETTERS = r"(?:[^\W_\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0e7f])+"  # with Indic vowel signs
 WORD = f"[\u3040-\u9fff]|{_LETTERS}(?:['’-]{_LETTERS})*"
-_SHORT, _SAMPLE, _MOST_NEIGHBOURS = 200, 10_000, 20
+_SHORT = 200  # characters
+_SAMPLE = 10_000  # passages
+_SUBJECT, _MUTING = 0.55, 0.8  # a subject's likeness to the mean passage; how much of it goes
+_NEAR, _NEAREST = 0.45, 0.65  # the likenesses between which a neighbour's weight grows
 _BREAK = re.compile(
     r"(?<=[.!?…])(?<!\b\w\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)\s+|(?<=[a-z]{2}[.!?])(?=[A-Z][a-z])"
     r"|(?<=[。！？।])|\n|;\s|,?\s(?:but|although|whereas)\s"
@@ -54,70 +57,85 @@ def words_of(text: str) -> list[str]:
 
 
 class Space:
-    """What the first `texts` of a table show: their `subject`, and which passages are alike.
+    """What a `sample` of a table shows: its `subject`, if it has one, and which passages are alike.
 
     In reviews of hotels the word "hotel" outweighs whatever is said of one, so it is turned down.
     Long texts are read by sentence; with `split`, short ones too.
     """
 
-    def __init__(self, embedder: Embedder, split: bool) -> None:
-        self.embedder, self._split = embedder, split
-        self.texts: list[str] = []
-        self.subject = ""
-        self._placed: dict[str, Vectors] = {}
+    def __init__(self, embedder: Embedder, sample: Passages, *, split: bool) -> None:
+        self.embedder, self.sample, self._split = embedder, sample, split
+        self.subject, self._direction = "", np.zeros_like(sample.vectors[0])
+        self._places = {text: place for place, text in enumerate(sample.texts)}
 
     @classmethod
     async def of(
-        cls, texts: Iterable[str], embedder: Embedder, *, split: bool = False, size: int = _SAMPLE
+        cls, texts: Sequence[str], embedder: Embedder, *, split: bool, size: int = _SAMPLE
     ) -> Self:
-        space, passages = cls(embedder, split), list[str]()
-        for text in texts:
-            space.texts.append(text)
-            passages += space._cut(text)
-            if len(passages) >= size:
-                break
+        """The sample is the first texts, as far as they give `size` passages."""
+        passages, rows = _cut(texts, split, size)
         vectors = await embedder.embed(passages)
-        space._direction = vectors[0] * 0
-        counts = Counter(word for text in passages for word in set(words_of(text)))
-        common = sorted(word for word in counts if counts[word] > max(len(passages) / 5, 20))
-        if common and len(passages) > 2 * len(space.texts):
-            words = await embedder.embed(common)
-            fit = words @ unit([vectors.mean(axis=0)])[0]
-            if fit.max() > 0.55:
-                space.subject, space._direction = common[fit.argmax()], words[fit.argmax()]
-        space._known = space._muted(vectors)
+        sample = Passages(texts[: rows[-1] + 1], passages, rows, vectors, vectors)
+        space = cls(embedder, sample, split=split)
+        await space._find_subject()
+        vectors = space._muted(vectors)
+        placed = await off_loop(_placed, vectors, vectors)
+        space.sample = sample._replace(vectors=vectors, placed=placed)
         return space
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         return self._muted(await self.embedder.embed(texts))
 
-    async def read(self, texts: Sequence[str], *, place: bool = True) -> Passages:
-        cut = list(map(self._cut, texts))
-        flat = [passage for passages in cut for passage in passages]
-        rows, vectors = np.repeat(np.arange(len(cut)), list(map(len, cut))), await self.embed(flat)
-        placed = await off_loop(self._place, flat, vectors) if place else vectors
-        return Passages(texts, flat, rows, vectors, placed)
+    async def read(self, texts: Sequence[str]) -> Passages:
+        passages, rows = _cut(texts, self._split)
+        places = np.array([self._places.get(passage, -1) for passage in passages])
+        vectors, placed = self.sample.vectors[places], self.sample.placed[places]
+        if len(new := np.flatnonzero(places < 0)):
+            vectors[new] = await self.embed([passages[number] for number in new])
+            placed[new] = await off_loop(_placed, vectors[new], self.sample.vectors)
+        return Passages(texts, passages, rows, vectors, placed)
 
-    def _cut(self, text: str) -> list[str]:
-        """One passage at least."""
-        if len(text) <= _SHORT and not self._split:
-            return [text]
-        pieces = (piece for part in _BREAK.split(text) for piece in _PIECE.findall(part))
-        return list(dict.fromkeys(filter(words_of, pieces))) or [text.strip()]
+    async def _find_subject(self) -> None:
+        """Only texts of several sentences have one: a word that a fifth of those use."""
+        wholes, texts, _, vectors, _ = self.sample
+        if len(texts) <= 2 * len(wholes):
+            return
+        counts = Counter(word for text in texts for word in set(words_of(text)))
+        if common := sorted(word for word in counts if counts[word] > max(len(texts) / 5, 20)):
+            words = await self.embedder.embed(common)
+            fits = words @ unit([vectors.mean(axis=0)])[0]
+            if fits.max() > _SUBJECT:
+                self.subject, self._direction = common[fits.argmax()], words[fits.argmax()]
 
     def _muted(self, vectors: Vectors) -> Vectors:
-        return unit(vectors - 0.8 * np.outer(vectors @ self._direction, self._direction))
+        return unit(vectors - _MUTING * np.outer(vectors @ self._direction, self._direction))
 
-    def _place(self, texts: list[str], vectors: Vectors) -> Vectors:
-        """The first that are placed, which are the sample's, are kept."""
-        placed = np.array([self._placed.get(t, v) for t, v in zip(texts, vectors, strict=True)])
-        new = np.flatnonzero([text not in self._placed for text in texts])
-        count = min(max(len(self._known) // 500, 10), _MOST_NEIGHBOURS, len(self._known))
-        for part in np.array_split(new, 1 + len(new) // 250):
-            likeness = vectors[part] @ self._known.T
-            nearest = np.argpartition(likeness, -count, axis=1)[:, -count:]
-            weights = np.clip(np.take_along_axis(likeness, nearest, axis=1) - 0.45, 0, 0.2)
-            around = unit(np.einsum("nk,nkd->nd", weights, self._known[nearest]))
-            placed[part] = unit(vectors[part] + around)
-        self._placed = self._placed or dict(zip(texts, placed, strict=True))
-        return placed
+
+def _cut(
+    texts: Sequence[str], split: bool, enough: float = np.inf
+) -> tuple[list[str], NDArray[np.intp]]:
+    """The passages, one at least of each text, and the text that each is from."""
+    passages, rows = [], []
+    for row, text in enumerate(texts):
+        found = _sentences(text) if split or len(text) > _SHORT else [text]
+        passages += found
+        rows += [row] * len(found)
+        if len(passages) >= enough:
+            break
+    return passages, np.array(rows)
+
+
+def _sentences(text: str) -> list[str]:
+    pieces = (piece for part in _BREAK.split(text) for piece in _PIECE.findall(part))
+    return list(dict.fromkeys(filter(words_of, pieces))) or [text.strip()]
+
+
+def _placed(vectors: Vectors, known: Vectors) -> Vectors:
+    count = min(np.clip(len(known) // 500, 10, 20), len(known))
+    parts = []
+    for part in np.split(vectors, range(250, len(vectors), 250)):
+        likeness = part @ known.T
+        nearest = np.argpartition(likeness, -count, axis=1)[:, -count:]
+        weights = np.take_along_axis(likeness, nearest, axis=1).clip(_NEAR, _NEAREST) - _NEAR
+        parts.append(unit(part + unit(np.einsum("nk,nkd->nd", weights, known[nearest]))))
+    return np.vstack(parts)
