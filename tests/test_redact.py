@@ -87,6 +87,12 @@ def test_leaves_other_numbers_alone(value):
         ("+44 20 7946 0958 5 stars", "[phone] 5 stars"),
         ("89161234567,89167654321", "[phone],[phone]"),
         ("06 12 34 56 78 06 12 34 56 79", "[phone] [phone]"),
+        ("212-555-0147 $50 refund", "[phone] $50 refund"),
+        ("call 2125550147 EUR 20 is owed", "call [phone] EUR 20 is owed"),
+        ("on 07700\r\n900123 please", "on [phone] please"),
+        ("0491\u200b570\u200b006", "[phone]"),
+        ("212\t555\t0147", "[phone]"),
+        ("ann\uff20example.com", "[email]"),
         ("415-555-0132x12", "[phone]x12"),
         ("a@example.com/b@example.org", "[email]/[email]"),
         ("4111 1111 1111 1111 123 12/29", "[card] [phone]"),
@@ -104,7 +110,7 @@ def test_long_near_misses_come_back_whole(unit):
     assert redact(text) == text
 
 
-@given(st.text(st.characters(exclude_categories=["Nd"], exclude_characters="@")))
+@given(st.text(st.characters(exclude_categories=["Nd"], exclude_characters="@\uff20")))
 def test_text_with_no_digit_or_at_sign_is_unchanged(text):
     assert redact(text) == text
 

@@ -12,11 +12,12 @@ import numpy as np
 
 # Not \w: scripts that are written without spaces would fuse with the number beside them.
 _WORD = r"0-9A-Za-z\u00c0-\u052f"
-_SPACE = r"[ \u00a0\u2009\u202f]"
+# A line may wrap within a number, and pasted text brings marks that have no width.
+_SPACE = r"[\s\u00ad\u200b-\u200f\u2060\ufeff]"
 _DASH = r"[-\u2010-\u2015\u2212]"
 
 _EMAIL = re.compile(
-    rf"[{_WORD}_][{_WORD}_.%+'-]{{0,63}}(?:@|%40)"
+    rf"[{_WORD}_][{_WORD}_.%+'-]{{0,63}}(?:[@\uff20]|%40)"
     rf"(?:[{_WORD}-]{{1,63}}+\.){{1,8}}(?!\d)[{_WORD}]{{2}}(?:-{{0,2}}[{_WORD}]){{0,61}}"
 )
 
@@ -63,7 +64,9 @@ _CARDS = [
 # round: 7 digits or more are a phone number, unless they are plainly something else.
 _GAP = rf"(?:{_SPACE}?(?:{_DASH}|[/(]|\)(?:{_DASH}|\.)?){_SPACE}?|{_SPACE}{{1,2}}|[._])"
 _CURRENCY = r"(?:[$€£¥₽]|(?:usd|eur|euros?|gbp|rub|pln|zł|kr|р|руб\w{0,4})\b)"
-_UNIT = rf"{_SPACE}?(?:{_CURRENCY}|%|(?:[cmk]m|kg|ml|lbs?|inch(?:es)?|miles|points|см|мм|кг)\b)"
+_MEASURE = r"(?:[cmk]m|kg|ml|lbs?|inch(?:es)?|miles|points|см|мм|кг)\b"
+# A currency with digits after it belongs to those.
+_UNIT = rf"{_SPACE}?(?:{_CURRENCY}(?!{_SPACE}?\d)|%|{_MEASURE})"
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _DATE_TIME_OR_PRICE = r"""(?:
     [0-3]?\d[-./\ ][0-3]?\d[-./\ ](?:19|20)\d\d | (?:19|20)\d\d[-./][01]?\d[-./][0-3]?\d
@@ -121,7 +124,7 @@ def redact(text: str) -> str:
     Example:
         redact("call Jo on 2125550147")  # "call Jo on [phone]"
     """
-    if "@" in text or "%40" in text:
+    if "@" in text or "\uff20" in text or "%40" in text:
         text = _EMAIL.sub("[email]", text)
     if not _DIGIT.search(text):
         return text
