@@ -87,7 +87,8 @@ def apply(
     if isinstance(transforms, str | os.PathLike):
         transforms = read_config(transforms)
     if isinstance(transforms, Mapping) and transforms.keys() & {"parser", "transforms"}:
-        parser, transforms = parser or transforms.get("parser"), transforms.get("transforms") or []
+        parser = parser or transforms.get("parser")
+        transforms = transforms.get("transforms") or []
     source = SourceFrame(data) if isinstance(data, pd.DataFrame) else None
     links = copy_context().run(_load, transforms, allow_scripts, source is not None)
     parse = None if parser is None else _load_parser(parser)
@@ -122,7 +123,8 @@ def _link(number: int, entry: object, allow_scripts: bool) -> _Link:
     options = dict(entry)
     name = options.pop("type")
     with within(f"Transformer {number}"):
-        kind, where = choose("type", name, KINDS), f"Transformer {number} ({name})"
+        kind = choose("type", name, KINDS)
+    where = f"Transformer {number} ({name})"
     if name == "script" and allow_scripts is not True:
         raise ToolkitError(f"{where} runs a program. If you trust it, pass allow_scripts=True.")
     if "stage" not in kind.options and options.pop("stage", "") not in ("", "after_parser"):
@@ -272,15 +274,19 @@ def csv_parser(
         raise ValueError(f"{csv_splitter!r} cannot be the csv_splitter. Give one plain character.")
 
     def parse(lines: list[str]) -> Iterator[Parsed]:
-        first, columns = next(filter(str.strip, lines), ""), schema
+        first = next(filter(str.strip, lines), "")
+        columns = schema
         splitter = csv_splitter or ("\t" if "\t" in first else max(",;|", key=first.count))
         reader = csv.reader((f"{line}\n" for line in lines), delimiter=splitter, strict=True)
         while (start := reader.line_num) < len(lines):
             try:
-                if "".join(cells := next(reader)).strip():
-                    if columns:
-                        yield start, _csv_record(columns, cells), None
-                    columns = columns or _header(cells)
+                cells = next(reader)
+                if not "".join(cells).strip():
+                    continue
+                if columns:
+                    yield start, _csv_record(columns, cells), None
+                else:
+                    columns = _header(cells)
             except (csv.Error, ValueError) as error:
                 if not columns:
                     raise ToolkitError(f"Bad csv header line: {error}. Fix its quotes.") from None
@@ -297,7 +303,8 @@ def _load_parser(config: object) -> tuple[str, Parser]:
     options = dict(config) if isinstance(config, Mapping) else {"type": config}
     name = options.pop("type", None)
     options.pop("name", None)
-    return str(name), build(choose("parser type", name, PARSERS), options, f"The {name} parser")[0]
+    parse, _ = build(choose("parser type", name, PARSERS), options, f"The {name} parser")
+    return str(name), parse
 
 
 def _header(cells: list[str]) -> dict[str, Converter]:

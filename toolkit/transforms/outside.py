@@ -154,7 +154,8 @@ def run_script(
     """Run `interpreter script arguments...` for each record, with no shell, and keep its standard
     output. It needs `allow_scripts=True`.
     """
-    code, file = _decode(script), Path(scriptpath).expanduser().resolve()
+    code = _decode(script)
+    file = Path(scriptpath).expanduser().resolve()
     if not (script or file.is_file()):
         raise ValueError(f"Give a 'script', or a 'scriptpath' that is a file, not {scriptpath!r}.")
     arguments, target, failure = Field.listed(key), Field(new), Field(f"{new}_error")

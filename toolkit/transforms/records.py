@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from copy import deepcopy
+from itertools import repeat
+from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +52,7 @@ class Field:
         self.key = key
         self._whole = (key,)
         self._pieces = tuple(key.replace(".", " ").split()) or self._whole
+        self._is_plain = self._pieces == self._whole
         # Whoever asks a frame for "Order date" means a column, not `date` in a new object `Order`.
         self._is_column = self.in_frame.get() and " " in key.strip()
         if len(self._pieces) > MAX_NESTING:
@@ -68,6 +71,8 @@ class Field:
         """The object that holds the field and the field's name there, or None."""
         if self.key in record:
             return record, self.key
+        if self._is_plain:
+            return None
         holder: Any = record
         for piece in self._pieces[:-1]:
             if not isinstance(holder := holder.get(piece), dict):
@@ -90,7 +95,10 @@ class Field:
 
     def write(self, record: Record, value: Any) -> None:
         """Set the field, making its missing parents."""
-        write_at(record, self.path(record), value)
+        if self._is_plain:
+            record[self.key] = value
+        else:
+            write_at(record, self.path(record), value)
 
 
 def write_at(record: Record, path: Sequence[str], value: Any) -> None:
@@ -172,7 +180,7 @@ class SourceFrame:
         names = list(self._values)
         columns = [_copied(values) for values in self._values.values()]
         rows = zip(*columns, strict=True) if names else [()] * len(self.frame)
-        return [dict(zip(names, row, strict=False)) for row in rows]
+        return list(map(dict, map(zip, repeat(names), rows)))
 
     def rebuild(self, records: list[Record], origins: Sequence[int]) -> pd.DataFrame:
         """A frame of `records`, each of which came from the row at its position in `origins`."""
@@ -185,7 +193,7 @@ class SourceFrame:
         gone = [name for name in self._values if name not in names]
         columns = {}
         for name in names:
-            values = [record.get(name) for record in records]
+            values = list(map(dict.get, records, repeat(name)))
             same = (old for old in [name, *gone] if self._holds(old, values, origins))
             old = next(same, None)
             column = column_of(values, nullable=True) if old is None else rows[self._labels[old]]
@@ -196,8 +204,10 @@ class SourceFrame:
         return frame
 
     def _holds(self, name: str, values: list[Any], origins: Sequence[int]) -> bool:
-        old = self._values.get(name)
-        return old is not None and all(map(_same, values, map(old.__getitem__, origins)))
+        if (old := self._values.get(name)) is None:
+            return False
+        old = old if isinstance(origins, range) else [old[origin] for origin in origins]
+        return all(map(is_, values, old)) or all(map(_same, values, old))
 
 
 def _same(new: Any, old: Any) -> bool:
