@@ -13,9 +13,9 @@ from toolkit.config import choose
 from toolkit.errors import ToolkitError, unknown, warn
 from toolkit.files import StrPath
 from toolkit.indicators.publishing import Publication, final_rows
-from toolkit.indicators.running import Computation, Outcome
+from toolkit.indicators.running import Computation, Standing
 from toolkit.indicators.settings import Moment, Period, as_moment, as_period, read_settings, window
-from toolkit.indicators.warehouse import Begin, Ledger, Quality, connect, in_periods
+from toolkit.indicators.warehouse import Begin, Quality, RunLedger, connect, in_periods
 
 PARALLEL_INDICATORS = 8
 
@@ -123,7 +123,7 @@ class Project:
             with begin() as db:
                 Quality(db, self._settings.quality_table).create()
             with begin() as db:
-                Ledger(db, self._settings.ledger_table).create()
+                RunLedger(db, self._settings.ledger_table).create()
             report = self._report(begin, month, lambda task: task.run(day, force))
         for row in report[report["status"].isin(["blocked", "failed"])].itertuples():
             warn(f"The indicator {row.indicator} for {month}, {row.status}: {row.reason}")
@@ -167,23 +167,23 @@ class Project:
         return pd.DataFrame(loads, columns=["origin", "period", "loaded_at", "rows"])
 
     def _report(
-        self, begin: Begin, period: str, act: Callable[[Computation], Outcome]
+        self, begin: Begin, period: str, act: Callable[[Computation], Standing]
     ) -> pd.DataFrame:
         def row(name: str) -> tuple[object, ...]:
             try:
                 with begin() as db:
                     outcome = act(Computation(db, self._settings, name, period))
             except ToolkitError as error:
-                outcome = Outcome("failed", None, str(error))
+                outcome = Standing("failed", None, str(error))
             return name, period, *outcome
 
         with begin() as db:  # These faults are the call's, not each indicator's.
             Quality(db, self._settings.quality_table).exists()
-            Ledger(db, self._settings.ledger_table).exists()
+            RunLedger(db, self._settings.ledger_table).exists()
         active = [name for name, indicator in self._settings.indicators.items() if indicator.active]
         with ThreadPoolExecutor(PARALLEL_INDICATORS) as pool:
             rows = list(pool.map(row, active))
-        report = pd.DataFrame(rows, columns=["indicator", "period", *Outcome._fields])
+        report = pd.DataFrame(rows, columns=["indicator", "period", *Standing._fields])
         return report.astype({"rows": "Int64"})
 
     def __repr__(self) -> str:

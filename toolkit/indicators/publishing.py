@@ -98,7 +98,8 @@ class Publication:
             Replacement(db, table, self._counts).apply(allow_gaps=False)
         report = []
         for period, rows in self._counts.items():
-            digest, last = self._digests.get(period, "empty"), held.get(period)
+            digest = self._digests.get(period, "empty")
+            last = held.get(period)
             if last and last.fingerprint == digest:
                 quality.renew(last, at)
             else:

@@ -16,7 +16,14 @@ from toolkit.config import read_text
 from toolkit.errors import ToolkitError, unknown
 from toolkit.indicators.publishing import digest
 from toolkit.indicators.settings import Origin, ProjectFile, TableName, window
-from toolkit.indicators.warehouse import INCOMING, Ledger, Load, Quality, Replacement, Transaction
+from toolkit.indicators.warehouse import (
+    INCOMING,
+    Load,
+    Quality,
+    Replacement,
+    RunLedger,
+    Transaction,
+)
 from toolkit.sql import literal
 
 LOGICAL_SCHEMA = "pre_stage"
@@ -108,7 +115,7 @@ def _edited(text: str, edits: list[Edit]) -> str:
     return text
 
 
-class Outcome(NamedTuple):
+class Standing(NamedTuple):
     status: str
     rows: int | None = None
     reason: str = ""
@@ -118,7 +125,7 @@ class Computation:
     def __init__(self, db: Transaction, settings: ProjectFile, name: str, period: str) -> None:
         self._db, self._settings, self._name, self._period = db, settings, name, period
         self._table = settings.output_table(name)
-        self._ledger = Ledger(db, settings.ledger_table)
+        self._ledger = RunLedger(db, settings.ledger_table)
         self._query = Query(settings.indicators[name].sql, period, db.dialect)
         self._spelling = {origin.casefold(): origin for origin in settings.origins}
         self._reaches: dict[str, set[Reach]] = {}
@@ -126,10 +133,10 @@ class Computation:
         for table in self._query.tables:
             self._note(table)
 
-    def plan(self, today: date, force: bool) -> Outcome:
+    def plan(self, today: date, force: bool) -> Standing:
         return self._judge(self._loads(), today, force)
 
-    def run(self, today: date, force: bool) -> Outcome:
+    def run(self, today: date, force: bool) -> Standing:
         self._db.lock(self._table)
         for origin in sorted(self._reaches):
             self._db.lock(self._settings.origin_table(origin), shared=True)
@@ -139,10 +146,11 @@ class Computation:
         rows = self._compute()
         Replacement(self._db, self._table, [self._period]).apply(allow_gaps=True)
         self._ledger.record(self._name, self._period, self._signature(loads), rows)
-        return Outcome("done", rows, outcome.reason)
+        return Standing("done", rows, outcome.reason)
 
     def _note(self, table: exp.Table) -> None:
-        settings, key = self._settings, TableName(None, table.db, table.name).key
+        settings = self._settings
+        key = TableName(None, table.db, table.name).key
         if table.db.casefold() == LOGICAL_SCHEMA:
             origin = self._spelling.get(table.name.casefold())
             if not origin:
@@ -161,7 +169,7 @@ class Computation:
         quality = Quality(self._db, self._settings.quality_table)
         return {origin: quality.loads(origin) for origin in sorted(self._reaches)}
 
-    def _judge(self, loads: dict[str, list[Load]], today: date, force: bool) -> Outcome:
+    def _judge(self, loads: dict[str, list[Load]], today: date, force: bool) -> Standing:
         reason = ""
         if entry := self._ledger.entry(self._name, self._period):
             signature, rows = entry
@@ -170,14 +178,14 @@ class Computation:
             elif self._db.rows_held(self._table, self._period) != rows:
                 reason = f"Its rows in {self._table} were changed since it ran."
             elif not force:
-                return Outcome("already_done", rows)
+                return Standing("already_done", rows)
         faults = list(dict.fromkeys(self._strangers))
         for name, history in loads.items():
             found = _faults(self._settings.origins[name], history, self._period, today)
             if not found and not self._db.columns(table := self._settings.origin_table(name)):
                 found = [f"has no table {table}; publish it"]
             faults += [f"The origin {name} {fault}." for fault in found]
-        return Outcome("blocked" if faults else "pending", None, " ".join(faults) or reason)
+        return Standing("blocked" if faults else "pending", None, " ".join(faults) or reason)
 
     def _signature(self, loads: dict[str, list[Load]]) -> str:
         """A digest of all that the rows follow from."""

@@ -262,7 +262,7 @@ class Quality(_Log):
         self._db.run(f"DELETE FROM {self._name} WHERE origin = {literal(origin)}")
 
 
-class Ledger(_Log):
+class RunLedger(_Log):
     _columns = (
         "indicator TEXT, period TEXT, ran_at TIMESTAMP NOT NULL, row_count BIGINT, "
         "signature TEXT NOT NULL, {version}, PRIMARY KEY (indicator, period)"
@@ -293,7 +293,8 @@ class Replacement:
 
     def __init__(self, db: Transaction, table: TableName, periods: Collection[str | None]) -> None:
         self._db, self._table, self._target = db, table, db.name(table)
-        self._replaced, self._kept = in_periods(periods), f"({in_periods(periods)}) IS NOT TRUE"
+        self._replaced = in_periods(periods)
+        self._kept = f"({self._replaced}) IS NOT TRUE"
 
     def apply(self, *, allow_gaps: bool) -> None:
         """With `allow_gaps`, the new rows may lack a column that the kept ones fill."""
@@ -312,8 +313,9 @@ class Replacement:
         existing = {column[0].casefold(): column for column in self._db.columns(self._table)}
         values = {}
         for name, new, _ in self._db.columns(INCOMING):
-            if old := existing.pop(name.casefold(), None):
-                values[quoted(old[0])] = self._convert(name, new, *old[:2])
+            if name.casefold() in existing:
+                column, old, _ = existing.pop(name.casefold())
+                values[quoted(column)] = self._convert(name, new, column, old)
             else:
                 self._alter(f"ADD COLUMN {quoted(name)} {new}")
                 values[quoted(name)] = quoted(name)

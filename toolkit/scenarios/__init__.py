@@ -4,7 +4,7 @@ from toolkit.errors import needs_extra
 
 with needs_extra("pipelines"):
     from toolkit.scenarios.injection import inject
-    from toolkit.scenarios.library import Library, Run, load
+    from toolkit.scenarios.library import Library, ScenarioRun, load
     from toolkit.scenarios.parameters import Parameter
 
-__all__ = ["Library", "Parameter", "Run", "inject", "load"]
+__all__ = ["Library", "Parameter", "ScenarioRun", "inject", "load"]

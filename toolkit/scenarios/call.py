@@ -98,10 +98,10 @@ class Function(Section):
         """The data sets that it reads, given the names that exist. It may be only an outline."""
         return list(map(str, listed(getattr(self, "target_data", []))))
 
-    def rehearse(self, call: "Call") -> object:
+    def rehearse(self, call: "StepCall") -> object:
         """Raise, before anything runs, what can be known to go wrong."""
 
-    def run(self, call: "Call") -> Rows:
+    def run(self, call: "StepCall") -> Rows:
         raise NotImplementedError
 
 
@@ -117,7 +117,7 @@ class Connector(Section):
 
 
 @dataclass
-class Purse:
+class Spending:
     """What the calls of one step have spent. Under a budget, they take turns."""
 
     spent: float = 0.0
@@ -139,7 +139,7 @@ class Context:
     depth: int = 0
     scenario: str = ""
     prompts: Mapping[str | None, Prompts] = field(default_factory=dict)
-    purses: dict[tuple[str, str], Purse] = field(default_factory=dict)
+    spendings: dict[tuple[str, str], Spending] = field(default_factory=dict)
     stopping: threading.Event = field(default_factory=threading.Event)
 
     def check_going(self) -> None:
@@ -148,13 +148,13 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Call:
+class StepCall:
     """`data` holds the dependencies. A long call says how far it is through `report`."""
 
     context: Context
     source: Any
     prompts: Prompts
-    purse: Purse
+    spending: Spending
     report: Callable[[str], object]
     data: Mapping[str, Rows]
 

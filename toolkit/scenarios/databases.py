@@ -23,7 +23,7 @@ from sqlglot.tokenizer_core import Token
 from sqlglot.tokenizer_core import TokenType as Kind
 
 from toolkit.errors import ToolkitError
-from toolkit.scenarios.call import Call, Connector, Function, Rows, listed
+from toolkit.scenarios.call import Connector, Function, Rows, StepCall, listed
 from toolkit.scenarios.injection import PLACEHOLDER, Value, fill, parts_of
 from toolkit.scenarios.parameters import spelled
 from toolkit.sql import answering, database_url, quoted, send
@@ -57,11 +57,11 @@ class SqlQuery(Function):
         written = [*listed(self.preparatory_queries), self.final_query]
         return [_Statement(sql, dialect).write() for sql in written]
 
-    def rehearse(self, call: Call) -> object:
+    def rehearse(self, call: StepCall) -> object:
         return self.statements(_address(call)[1])
 
     @answering("The database")
-    def run(self, call: Call) -> Rows:
+    def run(self, call: StepCall) -> Rows:
         url, dialect = _address(call)
         statements = self.statements(dialect)
         if dialect == "duckdb":
@@ -83,12 +83,13 @@ class DuckDbQuery(SqlQuery):
         statements = (PLACEHOLDER.sub("0", sql) for sql in self.statements(self.dialect))
         return _tables_read(statements, self.dialect, known)
 
-    def rehearse(self, call: Call) -> None:
+    def rehearse(self, call: StepCall) -> None:
         """`needs` has written the statements."""
 
     @answering("The database")
-    def run(self, call: Call) -> Rows:
-        statements, is_duckdb = self.statements(self.dialect), self.dialect == "duckdb"
+    def run(self, call: StepCall) -> Rows:
+        statements = self.statements(self.dialect)
+        is_duckdb = self.dialect == "duckdb"
         connect: Any = partial(duckdb.connect, config=_NO_FILES) if is_duckdb else sqlite3.connect
         with closing(connect(":memory:")) as database:
             for name, frame in _frames(call, statements, self.dialect).items():
@@ -107,7 +108,7 @@ class SqlSource(Connector):
     url: str
 
 
-def _address(call: Call) -> tuple[sqlalchemy.URL, str]:
+def _address(call: StepCall) -> tuple[sqlalchemy.URL, str]:
     url = database_url(call.source.url, "The source's url")
     backend = url.get_backend_name()
     if backend in ("sqlite", "duckdb") and url.database not in (None, "", ":memory:"):
@@ -119,10 +120,12 @@ def _address(call: Call) -> tuple[sqlalchemy.URL, str]:
 
 
 def _last_result(database: Any, statements: list[str]) -> Rows:
-    return Rows.from_records(*[send(database, sql) for sql in statements][-1])
+    for sql in statements:
+        header, records = send(database, sql)
+    return Rows.from_records(header, records)
 
 
-def _frames(call: Call, statements: list[str], dialect: str) -> dict[str, pd.DataFrame]:
+def _frames(call: StepCall, statements: list[str], dialect: str) -> dict[str, pd.DataFrame]:
     tables = {name: _storable(rows) for name, rows in call.data.items()}
     taken = {column.casefold() for rows in call.data.values() for column in rows.columns}
     for name in (name for name, rows in call.data.items() if not rows.columns):
@@ -231,7 +234,8 @@ class _Statement:
     """
 
     def __init__(self, sql: str, dialect: str) -> None:
-        parts, self.dialect = list(enumerate(parts_of(sql))), dialect
+        parts = list(enumerate(parts_of(sql)))
+        self.dialect = dialect
         self.values = {str(at): part for at, part in parts if isinstance(part, Value)}
         self.marked = "".join(p if isinstance(p, str) else f"{_MARK}{at}_" for at, p in parts)
         self.tokens = _tokenize(self.marked, dialect) if self.values else []

@@ -15,7 +15,7 @@ from pydantic import Field, create_model
 from toolkit import sources, transforms
 from toolkit.config import Whole, choose, scrub
 from toolkit.errors import ToolkitError
-from toolkit.scenarios.call import Call, Connector, Function, Names, Row, Rows, listed
+from toolkit.scenarios.call import Connector, Function, Names, Row, Rows, StepCall, listed
 from toolkit.scenarios.databases import DuckDbQuery, SqliteQuery, SqlQuery, SqlSource
 from toolkit.scenarios.injection import escaped, fill, parts_of, plain
 from toolkit.scenarios.llm import Analyze, Chat, LlmSource
@@ -38,13 +38,13 @@ class ReadFile(Function):
 
     @classmethod
     def fill(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
-        path = fill(query.get("path"), parameters)
-        for part in parts if len(parts := parts_of(path)) > 1 else []:
+        parts = parts_of(fill(query.get("path"), parameters))
+        for part in parts if len(parts) > 1 else []:
             if not isinstance(part, str) and re.search("[*?]", part.text):
                 raise ToolkitError(f"{part.text!r} would match other files. If meant, use type x.")
         return super().fill(query, parameters)
 
-    def rehearse(self, call: Call) -> list[Path]:
+    def rehearse(self, call: StepCall) -> list[Path]:
         root = call.path(call.source.root).resolve()
         # Read as Windows would, and refused unopened: even to look at a network path is a request.
         path = PureWindowsPath(self.path)
@@ -58,8 +58,9 @@ class ReadFile(Function):
                 return files
         raise ToolkitError(f"{self.path!r} is not a path under the source's root, {root}.")
 
-    def run(self, call: Call) -> Rows:
-        root, options = call.path(call.source.root).resolve(), self.model_dump(exclude={"path"})
+    def run(self, call: StepCall) -> Rows:
+        root = call.path(call.source.root).resolve()
+        options = self.model_dump(exclude={"path"})
         tables = {
             file.relative_to(root).as_posix(): Rows.of(read_table(file, **options))
             for file in self.rehearse(call)
@@ -84,10 +85,10 @@ class ReadApi(Function):
     source: str
     params: dict[str, Any] = Field(default={})
 
-    def rehearse(self, call: Call) -> None:
+    def rehearse(self, call: StepCall) -> None:
         choose("API source", self.source, sources.load(call.path(call.source.config)).sources)
 
-    def run(self, call: Call) -> Rows:
+    def run(self, call: StepCall) -> Rows:
         if empty := [name for name, value in self.params.items() if value is None]:
             raise ToolkitError(f"The parameter {empty[0]!r} is empty, so it would not filter.")
         with tempfile.TemporaryDirectory(prefix="rowsight-") as pages:
@@ -103,7 +104,7 @@ class Transform(Function):
     target_data: Names
     transforms: list[dict[str, Any]]
 
-    def run(self, call: Call) -> Rows:
+    def run(self, call: StepCall) -> Rows:
         entries = [
             entry
             | {key: str(call.path(str(entry[key]))) for key in _FILE_OPTIONS if entry.get(key)}
@@ -120,11 +121,11 @@ class Nest(Function):
     result_data_name: str
     parameters: dict[str, Any] = Field(default={})
 
-    def rehearse(self, call: Call) -> Callable[[], Rows]:
+    def rehearse(self, call: StepCall) -> Callable[[], Rows]:
         context = call.context
         return context.nest(self.scenario_name, self.parameters, self.result_data_name, context)
 
-    def run(self, call: Call) -> Rows:
+    def run(self, call: StepCall) -> Rows:
         return self.rehearse(call)()
 
 
@@ -138,7 +139,7 @@ class SearchSource(Connector):
     verify_certs: bool = True
     ca_certs: str = ""
 
-    def client(self, call: Call) -> httpx2.Client:
+    def client(self, call: StepCall) -> httpx2.Client:
         verify: ssl.SSLContext | bool = self.verify_certs
         if verify and self.ca_certs:
             verify = ssl.create_default_context(cafile=call.path(self.ca_certs))
@@ -162,7 +163,7 @@ class Search(Function):
     def fill(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
         return dict(plain(_escape(fill(query, parameters))))
 
-    def run(self, call: Call) -> Rows:
+    def run(self, call: StepCall) -> Rows:
         if not (joined := ",".join(self.index)).strip("."):
             raise ToolkitError(f"{joined!r} is not the name of an index.")
         body = self.model_dump(exclude={"index"}, exclude_none=True) | {"track_total_hits": True}
@@ -171,7 +172,7 @@ class Search(Function):
             return Rows(map(_row, _hits(call, client, f"{quote(joined, safe=',*')}/_search", body)))
 
 
-def _hits(call: Call, client: httpx2.Client, path: str, body: dict[str, Any]) -> Iterator[Any]:
+def _hits(call: StepCall, client: httpx2.Client, path: str, body: dict[str, Any]) -> Iterator[Any]:
     page = _ask(client, path, body)
     total, count = page.get("total") or 0, 0
     while True:
@@ -211,7 +212,8 @@ def _row(hit: dict[str, Any]) -> Row:
     for name, ignored in hit.get("ignored_field_values", {}).items():
         fields[name] = fields.get(name, []) + ignored
     for name, value in sources.flatten(hit.get("_source", {})).items():
-        texts, is_part = listed(value), any(name.startswith(f"{whole}.") for whole in fields)
+        texts = listed(value)
+        is_part = any(name.startswith(f"{whole}.") for whole in fields)
         is_text = all(isinstance(text, str) for text in texts)
         if is_text and not is_part and len(texts) > len(fields.get(name, [])):
             fields[name] = texts

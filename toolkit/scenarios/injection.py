@@ -179,7 +179,8 @@ def _parsed(name: str, value: Any) -> Any:
     for part in parts_of(value if isinstance(value, str) else spelled(value)):
         if isinstance(part, Value):
             # A lone surrogate, which no real text holds, keeps the value's place.
-            values[mark := chr(0xDC00 + len(values))] = part
+            mark = chr(0xDC00 + len(values))
+            values[mark] = part
             in_string = re.sub(r"\\.", "", text).count('"') % 2
             part = mark if in_string else json.dumps(part.value, default=str)
         text += part

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import pandas as pd
 
@@ -65,7 +65,7 @@ class Frames(dict[str, pd.DataFrame]):
         raise MissingFrame(f"There is no {name!r}: its step is {state.status}. {state.error}")
 
 
-class Run:
+class ScenarioRun:
     """One run of a scenario, made by `Library.run`.
 
     `frames` holds the rows of the finished steps that are shown, and `results` the `Result` of
@@ -114,7 +114,7 @@ class Run:
         """Start no more calls. It is safe from any thread; calls under way are waited for."""
         self._stopping.set()
 
-    def _finish(self, on_change: Callable[["Run"], object] | None = None) -> dict[str, Rows]:
+    def _finish(self, on_change: Callable[[Self], object] | None = None) -> dict[str, Rows]:
         """Run to the end, and return the rows of every step that is done, shown or not."""
         data: dict[str, Rows] = {}
         running: dict[Future[Rows], str] = {}
@@ -185,7 +185,8 @@ class Run:
         self.cancel()
         for state in self.states.values():
             if state.status in ("waiting", "running"):
-                state.status, state.error = "failed" if state.started else "skipped", STOPPED
+                state.status = "failed" if state.started else "skipped"
+                state.error = STOPPED
                 state.finished = state.started and datetime.now(UTC)
 
 
@@ -216,8 +217,8 @@ class Library:
         parameters: Parameters = None,
         *,
         client_ip: str = "127.0.0.1",
-        on_change: Callable[[Run], object] | None = None,
-    ) -> Run:
+        on_change: Callable[[ScenarioRun], object] | None = None,
+    ) -> ScenarioRun:
         """Run a scenario. If a step fails, this warns and returns all that was finished.
 
         Args:
@@ -230,7 +231,7 @@ class Library:
         Example:
             library.run("monthly", {"period": "202610", "model": "local"}).frames["answers"]
         """
-        run = Run(self.scenario(scenario), parameters or {}, self._context(client_ip))
+        run = ScenarioRun(self.scenario(scenario), parameters or {}, self._context(client_ip))
         try:
             with progress_bar(
                 scenario, total=len(run.states), unit="step", disable=bool(on_change), miniters=0
@@ -331,7 +332,9 @@ class Library:
     ) -> Callable[[], Rows]:
         if outer.depth >= MAX_DEPTH:
             raise ToolkitError(f"Over {MAX_DEPTH} scenarios nest. Does {scenario!r} run itself?")
-        run = Run(self.scenario(scenario), parameters, replace(outer, depth=outer.depth + 1))
+        run = ScenarioRun(
+            self.scenario(scenario), parameters, replace(outer, depth=outer.depth + 1)
+        )
         choose("result_data_name", wanted, run.states)
 
         def finish() -> Rows:
@@ -372,7 +375,7 @@ class Library:
         return line
 
 
-def _show(bar: Any, run: Run) -> None:
+def _show(bar: Any, run: ScenarioRun) -> None:
     states = run.states.values()
     running = (f"{s.data_name} {s.progress}".strip() for s in states if s.status == "running")
     bar.set_postfix_str(", ".join(running), refresh=False)

@@ -16,7 +16,7 @@ from toolkit.errors import ToolkitError, within
 from toolkit.models import Model
 from toolkit.presets import Preset, Schema, load_preset
 from toolkit.recipe import Cascade, Packing, SemanticCache
-from toolkit.scenarios.call import Call, Connector, Function, Names, Prompts, Rows, listed
+from toolkit.scenarios.call import Connector, Function, Names, Prompts, Rows, StepCall, listed
 from toolkit.scenarios.parameters import spelled
 
 _NOT_OF_THE_RECIPE = {"target_data", "analysis", "preset", "model", "allow_partial", "max_usd"}
@@ -63,7 +63,7 @@ class Analyze(Function):
     allow_partial: bool = False
     max_usd: Annotated[Number, Field(ge=0)] | None = None
 
-    def rehearse(self, call: Call) -> Analysis:
+    def rehearse(self, call: StepCall) -> Analysis:
         saved = Analysis.load(call.path(self.analysis)) if self.analysis else None
         if not (saved or self.columns):
             raise ToolkitError("The query needs 'columns', or a saved 'analysis'.")
@@ -76,14 +76,14 @@ class Analyze(Function):
             given["model"] = call.source.overlaid(saved.model.to_dict())
         return replace(saved, **given) if saved else Analysis(**given)
 
-    def run(self, call: Call) -> Rows:
+    def run(self, call: StepCall) -> Rows:
         if not (table := call.rows()):
             return Rows()
         if self.max_usd is None:
             result = self._follow(call, table, None)
         else:
-            with call.purse.turn:
-                spent = call.purse.spent
+            with call.spending.turn:
+                spent = call.spending.spent
                 note = f"The step's earlier calls spent ${spent:.4f} of its ${self.max_usd:g}"
                 with within(note) if spent else nullcontext():
                     result = self._follow(call, table, max(0, self.max_usd - spent))
@@ -97,7 +97,7 @@ class Analyze(Function):
         rows.results.append(result)
         return rows
 
-    def _follow(self, call: Call, table: Rows, max_usd: float | None) -> Any:
+    def _follow(self, call: StepCall, table: Rows, max_usd: float | None) -> Any:
         call.context.check_going()
         job = self.rehearse(call).start(table.frame(), max_usd=max_usd)
         while (now := job.progress).state == "running":
@@ -105,10 +105,10 @@ class Analyze(Function):
             if call.context.stopping.is_set():
                 job.cancel()
             time.sleep(0.05)
-        call.purse.spent += job.progress.usage.cost_usd or 0
+        call.spending.spent += job.progress.usage.cost_usd or 0
         return job.result()
 
-    def _preset(self, call: Call) -> Preset:
+    def _preset(self, call: StepCall) -> Preset:
         if isinstance(self.preset, dict):
             return Preset.from_dict(self.preset)
         if not self.preset:
@@ -120,7 +120,7 @@ class DataSet(Section):
     data_name: str
     representation_type: Literal["markdown", "json"] = "markdown"
 
-    def shown(self, call: Call) -> str:
+    def shown(self, call: StepCall) -> str:
         rows = call.data[self.data_name]
         text = spelled(rows, indent=2) if self.representation_type == "json" else _markdown(rows)
         return _framed([text], call.context.prompts.get(self.data_name, Prompts()))
@@ -136,12 +136,12 @@ class Chat(Function):
         written = (entry for entry in listed(self.data_for_analysis) if not isinstance(entry, str))
         return [validated(DataSet, entry, "data_for_analysis").data_name for entry in written]
 
-    def rehearse(self, call: Call) -> None:
+    def rehearse(self, call: StepCall) -> None:
         call.source.overlaid(self.model)
         if self.expected_json is not None:
             Schema(self.expected_json)
 
-    def run(self, call: Call) -> Rows:
+    def run(self, call: StepCall) -> Rows:
         shown = [entry.shown(call) for entry in self.data_for_analysis]
         data = _framed(shown, call.context.prompts.get(None, Prompts()))
         prompt = _framed([data, self.main_prompt], Prompts())

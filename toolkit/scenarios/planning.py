@@ -14,7 +14,7 @@ from pydantic import Field, InstanceOf, field_validator
 
 from toolkit.config import Section, choose, explain, validated
 from toolkit.errors import ToolkitError, unknown, warn, within
-from toolkit.scenarios.call import Call, Context, Function, Names, Prompts, Purse, Row, Rows
+from toolkit.scenarios.call import Context, Function, Names, Prompts, Row, Rows, Spending, StepCall
 from toolkit.scenarios.functions import TYPES
 from toolkit.scenarios.injection import Value, check_placeholders, fill, fill_pattern, plain
 from toolkit.scenarios.parameters import Parameter, Rule, resolve
@@ -158,7 +158,8 @@ class PlannedStep:
         call = self._call({name: data[name] for name in self.tables})
         if not self.apply:
             return self._run(self._query(self._generated(self.inputs)), call)
-        if not (rows := data[name := self.apply.target_data]):
+        name = self.apply.target_data
+        if not (rows := data[name]):
             warn(f"{name!r} is empty, so {self.name!r} has no rows either.")
             return Rows()
         self.apply.check(rows)
@@ -179,13 +180,13 @@ class PlannedStep:
     def _query(self, parameters: Mapping[str, Any]) -> Function:
         return validated(self.function, self.function.fill(self.step.query, parameters), "query")
 
-    def _call(self, tables: Mapping[str, Rows]) -> Call:
+    def _call(self, tables: Mapping[str, Rows]) -> StepCall:
         # Kept by the run, since an outer step's `apply` plans this one anew for each row.
-        purse = self.context.purses.setdefault((self.context.scenario, self.name), Purse())
+        spending = self.context.spendings.setdefault((self.context.scenario, self.name), Spending())
         report = partial(setattr, self, "progress")
-        return Call(self.context, self.source, self.step.llm, purse, report, tables)
+        return StepCall(self.context, self.source, self.step.llm, spending, report, tables)
 
-    def _run(self, query: Function, call: Call) -> Rows:
+    def _run(self, query: Function, call: StepCall) -> Rows:
         # A scenario holds its turn while the ones inside it run, so each depth has its own.
         depth = self.context.depth if self.source.type == "scenario" else 0
         key = self.context.folder, self.step.source, self.source.max_threads, depth
@@ -193,7 +194,7 @@ class PlannedStep:
             self.context.check_going()
             return query.run(call)
 
-    def _run_all(self, queries: list[Function], call: Call, data_name: str) -> list[Rows]:
+    def _run_all(self, queries: list[Function], call: StepCall, data_name: str) -> list[Rows]:
         pool = ThreadPoolExecutor(self.source.max_threads)
         futures = [pool.submit(copy_context().run, self._run, query, call) for query in queries]
         for count, future in enumerate(as_completed(futures), 1):
@@ -207,7 +208,7 @@ class PlannedStep:
         return [future.result() for future in futures]
 
 
-class Entry(Section):
+class StepUse(Section):
     """One use of a step."""
 
     step_name: str
@@ -232,7 +233,7 @@ class Entry(Section):
 
 
 class ScenarioFile(Section):
-    steps: list[Entry]
+    steps: list[StepUse]
     description: str = ""
     llm: Prompts = Prompts()
     conjoined_parameters: dict[str, Names] | None = None
@@ -275,7 +276,8 @@ class Scenario:
     def plan(self, supplied: Parameters, context: Context) -> dict[str, PlannedStep]:
         """With None for `supplied`, it checks all that does not depend on a parameter."""
         prompts = {None: self.prompts} | {name: step.llm for name, step in self.steps.items()}
-        context, planned = replace(context, scenario=self.name, prompts=prompts), {}
+        context = replace(context, scenario=self.name, prompts=prompts)
+        planned = {}
         with within(f"Scenario {self.name!r}"):
             routed = None if supplied is None else self._route(supplied)
             for index, (name, step) in enumerate(self.steps.items()):

@@ -18,7 +18,7 @@ from toolkit.config import blamed_on, choose, conceal, explain, read_config, val
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath, atomic_write
 from toolkit.progress import progress_bar
-from toolkit.sources.client import Client
+from toolkit.sources.client import ApiClient
 from toolkit.sources.extractors import TYPES, SourceExtractor, parse_json
 from toolkit.sources.loading import from_records, read_file
 from toolkit.sources.settings import Api, Outline, Source
@@ -58,7 +58,8 @@ class Archive:
     def save(self, pair: object, secret_names: Container[str]) -> Page:
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise ToolkitError("An extractor's `extract` must `yield payload, is_last`.")
-        page = Page(payload := pair[0], len(self._pages) + 1, bool(pair[1]), self.next_path())
+        payload, is_last = pair
+        page = Page(payload, len(self._pages) + 1, bool(is_last), self.next_path())
         if payload != page.path:
             with atomic_write(page.path) as draft:
                 if isinstance(payload, Path):
@@ -87,7 +88,8 @@ class Archive:
         self._describe(complete=True)
 
     def _describe(self, *, complete: bool, error: str | None = None) -> None:
-        model, encoding = self.source.model_dump(), self.source.load_params.encoding or "utf-8"
+        model = self.source.model_dump()
+        encoding = self.source.load_params.encoding or "utf-8"
         storage = {"location": str(self.folder), "format": self.source.format, "encoding": encoding}
         metadata = {
             "format_version": FORMAT_VERSION,
@@ -251,7 +253,7 @@ class Catalog:
             blamed_on(f"Source {name}"),
             archive.recording(),
             progress_bar(name, total=None, unit="B", unit_scale=True, disable=hidden) as bar,
-            (client := Client(self.apis[source.API], source, archive.params, bar.update)).http,
+            (client := ApiClient(self.apis[source.API], source, archive.params, bar.update)).http,
         ):
             extractor = TYPES[source.type](source, client, archive.next_path)
 

@@ -26,7 +26,7 @@ TIMEOUT = 1200
 _DROPPED = (httpx2.NetworkError, httpx2.TimeoutException, httpx2.RemoteProtocolError)
 
 
-class Throttle:
+class Spacing:
     """Keeps requests `interval` seconds apart, whichever threads send them."""
 
     def __init__(self, interval: float) -> None:
@@ -48,10 +48,10 @@ class Throttle:
 
 
 # Held by the process, so that a catalogue loaded twice does not double the rate.
-_throttles: dict[tuple[str, str, float], Throttle] = {}
+_throttles: dict[tuple[str, str, float], Spacing] = {}
 
 
-class Client:
+class ApiClient:
     """`url` is the source's first request. `params` lie over its own and are never expanded."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Client:
         self.url = _first_url(api, source, params)
         self._headers = {name: expand_env(value).strip() for name, value in headers.items()}
         self._throttle = _throttles.setdefault(
-            (source.API, api.base_url, api.throttle), Throttle(60 / api.throttle)
+            (source.API, api.base_url, api.throttle), Spacing(60 / api.throttle)
         )
         self._on_bytes = on_bytes
         self.http = httpx2.Client(

@@ -15,7 +15,7 @@ import jmespath
 from toolkit.config import scrub
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import atomic_write
-from toolkit.sources.client import Client
+from toolkit.sources.client import ApiClient
 from toolkit.sources.loading import flatten
 from toolkit.sources.settings import Paging, ResponseMap, Source
 
@@ -44,7 +44,7 @@ class SourceExtractor:
     def __init_subclass__(cls) -> None:
         TYPES[cls.__name__] = cls
 
-    def __init__(self, source: Source, client: Client, next_path: Callable[[], Path]) -> None:
+    def __init__(self, source: Source, client: ApiClient, next_path: Callable[[], Path]) -> None:
         self.source, self.url, self.response_map = source, client.url, source.response_map
         self._client, self._next_path = client, next_path
 
@@ -61,7 +61,15 @@ class SourceExtractor:
     def get_json(
         self, url: str | httpx2.URL | None = None, params: Mapping[str, Any] | None = None
     ) -> Any:
-        """The JSON at `url` (default: the source's own), with `params` laid over its query."""
+        """Request JSON, with the source's headers, throttle and retries.
+
+        Args:
+            url: An address or a path; by default the source's own.
+            params: Query parameters to add or replace.
+
+        Example:
+            yield self.get_json(params={"page": 2}), False
+        """
         target = self.url.join(url) if url else self.url
         body = io.BytesIO()
         self.response = self._client.download(
@@ -70,7 +78,14 @@ class SourceExtractor:
         return parse_json(body.getvalue())
 
     def get_file(self, url: str | httpx2.URL | None = None) -> Path:
-        """Stream the body at `url` to disk, as a payload for the next page."""
+        """Stream a download to disk, as the payload of the next page.
+
+        Args:
+            url: An address or a path; by default the source's own.
+
+        Example:
+            yield self.get_file("/exports/2026.csv"), True
+        """
         with atomic_write(self._next_path()) as draft, draft.open("wb") as file:
             self.response = self._client.download(self.url.join(url) if url else self.url, file)
         return self._next_path()
@@ -166,13 +181,17 @@ class PagedJsonExtractor(JsonExtractor):
         if self.style in _FIRST and self.param not in self.url.params:
             first = _FIRST[self.style] if paging.first is None else paging.first
             self.url = self.url.copy_add_param(self.param, first)
-        self.read, self.asked, alike = 0, set[httpx2.URL](), Counter[int]()
+        self.read = 0
+        self.asked = set[httpx2.URL]()
+        alike = Counter[int]()
         url: httpx2.URL | None = self.url
         while url is not None:
             self.asked.add(url)
-            rows = self.rows(payload := self.fetch(url))
+            payload = self.fetch(url)
+            rows = self.rows(payload)
             self.read += len(rows)
-            alike[content := hash(repr(rows))] += 1
+            content = hash(repr(rows))
+            alike[content] += 1
             if alike[content] > (1 if self.style in _FIRST else MAX_ALIKE_PAGES):
                 raise ToolkitError(
                     "The API keeps sending the same rows. Check paging.param, or say how to tell "
@@ -185,7 +204,8 @@ class PagedJsonExtractor(JsonExtractor):
         return self.get_json(url)
 
     def total(self, payload: Any) -> int | None:
-        total = find(place := self.response_map.total, payload)
+        place = self.response_map.total
+        total = find(place, payload)
         if total is None and place and self.read and len(self.asked) == 1:
             raise ToolkitError(f"The answer has nothing at response_map.total, {place!r}.")
         return None if total is None else int(total)
