@@ -75,7 +75,7 @@ def test_what_could_not_be_tested_is_not_called_quiet(answers):
 
 
 def test_a_scale_with_words_keeps_its_ends_and_other_texts_are_named(answers):
-    nps = ["0 - Not at all"] * 2 + ["10 (Very likely)", 8, "9", "9 points", "n/a", None, 9, 9]
+    nps = ["0 - Not at all"] * 2 + ["10 (Very likely)", 8, "9,0", "9 points", "n/a", None, 9, 9]
     found = Findings(answers(code=mix(500, **USUAL), nps=nps * 50), score="nps")
     assert of_kind(found, "driver").iloc[0][["figure", "against"]].tolist() == pytest.approx([0, 9])
     assert "In 50 of the rows, nps is no number but a text such as “n/a”" in found.caveats[-1]

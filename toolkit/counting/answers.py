@@ -14,7 +14,14 @@ from numpy.typing import NDArray
 
 from toolkit.counting.correction import ENOUGH_CHECKS, Flags, Floats, ratio
 from toolkit.errors import ToolkitError, unknown
-from toolkit.tables import matching, plain_value, segment_codes, segment_column, segment_period
+from toolkit.tables import (
+    matching,
+    numbers_in,
+    plain_value,
+    segment_codes,
+    segment_column,
+    segment_period,
+)
 
 Ints = NDArray[np.intp]
 Cells = Sequence[Any] | NDArray[np.object_]
@@ -296,10 +303,9 @@ class Answers:
     def numbers_in(self, name: Hashable) -> Floats:
         """A column as numbers, also where a scale says "10 - Very likely"; NaN for the rest."""
         column = self.kept(name)[1]
-        cells = column.astype(str) if column.dtype.kind in "Mm" else column
         if column.dtype.kind == "O":
-            cells = cells.astype(object).replace(_POINT_OF_A_SCALE, r"\1", regex=True)
-        numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+            column = column.astype(object).replace(_POINT_OF_A_SCALE, r"\1", regex=True)
+        numbers = numbers_in(column)
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def no_numbers(self, name: Hashable, among: Flags) -> "pd.Series[Any]":
