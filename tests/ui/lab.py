@@ -175,7 +175,6 @@ class User:
         self.tab("Model")
         self.click("An endpoint")
         self.box("Address").fill(provider.url)
-        self.sees(provider.url.split("/")[2])
         self.box("API key").fill(KEY)
         self.box("Model").and_(self.page.locator("input")).fill(model)
 

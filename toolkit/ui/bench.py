@@ -28,7 +28,7 @@ from toolkit.ui.columns import ColumnPicker
 from toolkit.ui.controls import Screen, button, number, row, show, stack, styled
 from toolkit.ui.data import DataPicker
 from toolkit.ui.model import ModelPicker
-from toolkit.ui.pane import Choices, Listener, Notice, Pane
+from toolkit.ui.pane import Choices, Listener, Notice, Pane, ignore
 from toolkit.ui.question import PromptPreview, QuestionEditor
 from toolkit.ui.report import Report
 from toolkit.ui.review import Reviewer
@@ -59,9 +59,7 @@ def workbench(table: pd.DataFrame | StrPath | None = None) -> "Workbench":
         bench = toolkit.workbench("data/reviews.xlsx")
         bench
     """
-    given = _latest[0].given if _latest and _latest[0].run.active else ...
-    same = table.equals(given) if isinstance(table, pd.DataFrame) else str(table) == str(given)
-    if not same:
+    if not (_latest and _latest[0].run.active and _same(table, _latest[0].given)):
         _latest[:] = [Workbench(table)]
     return _latest[0]
 
@@ -78,15 +76,20 @@ class Workbench(Pane):
 
     def __init__(self, table: pd.DataFrame | StrPath | None = None) -> None:
         super().__init__()
-        self.data, self.columns, self.model = DataPicker(table), ColumnPicker(), ModelPicker()
-        self.question, self.preview = QuestionEditor(finder=self._finder), PromptPreview()
-        self.run, self.report = RunPane(self._order, partial(self._go, "Report")), Report()
-        self.reviewer, self.code = Reviewer(), CodeView(self._repeats)
+        self.data = DataPicker(table)
+        self.columns = ColumnPicker()
+        self.model = ModelPicker()
+        self.question = QuestionEditor(finder=self._finder)
+        self.preview = PromptPreview()
+        self.run = RunPane(self._order, partial(self._go, "Report"))
+        self.report = Report()
+        self.reviewer = Reviewer()
+        self.code = CodeView(self._repeats)
         self._steps: dict[str, tuple[widgets.Widget, Listener]] = {
-            "Data": (self.data, str),
-            "Columns": (self.columns, str),
+            "Data": (self.data, ignore),
+            "Columns": (self.columns, ignore),
             "Question": (stack(self.question, self.preview), self._preview),
-            "Model": (self.model, str),
+            "Model": (self.model, ignore),
             "Run": (self.run, self.run.refresh),
             "Report": (self.report, self._report_so_far),
             "Check": (self.reviewer, lambda: self.reviewer.load(self.result)),
@@ -99,10 +102,12 @@ class Workbench(Pane):
         self._file = home() / "workbench" / f"{secrets.token_hex(8)}.json"
         self._offers = _saved_here()
         self.tabs = widgets.Tab([page for page, _ in self._steps.values()], titles=[*self._steps])
-        self._privacy, self.next = Notice(), button("", "arrow-right", "end next")
+        self._privacy = Notice()
+        self.next = button("", "arrow-right", "end next")
         self.offer = styled(Screen(self.notice, pick=self._offer, restore=self._take_up), "banner")
         footer = row(self._privacy, self.next, style="middle footer")
-        styled(self, "bench")._lay_out(self.offer, self.tabs, styled(self.notice, "banner"), footer)
+        styled(self, "bench")
+        self._lay_out(self.offer, self.tabs, styled(self.notice, "banner"), footer)
         with self.notice.acting():
             self._written = self.choices()
             self._join()
@@ -158,21 +163,32 @@ class Workbench(Pane):
         return self.data.source
 
     def _order(self, model: Model | None = None) -> Order:
-        source, picked, preset = self._source(), self.columns, self.question.preset
+        source = self._source()
+        picked = self.columns
+        preset = self.question.preset
         model = model or self.model.model
         if picked.group_by and model.name == MATCHER:
             raise ToolkitError("The matcher reads single rows. Choose another model, or no groups.")
-        settings = (picked.columns, picked.passthrough, picked.group_by, self.question.language)
-        return Order(Analysis(preset, *settings, model, redact=picked.redact), source, {})
+        analysis = Analysis(
+            preset,
+            picked.columns,
+            picked.passthrough,
+            picked.group_by,
+            self.question.language,
+            model,
+            redact=picked.redact,
+        )
+        return Order(analysis, source, {})
 
     def _finder(self, by_model: bool) -> Callable[..., Codebook]:
         self._source()
-        model, budget = self.model.model if by_model else Model(MATCHER), self.run.budget
-        given = (self.table, self.columns.columns, model)
+        model = self.model.model if by_model else Model(MATCHER)
+        budget = self.run.budget
+        discover = partial(toolkit.discover, self.table, self.columns.columns, model)
         settings = {"max_usd": budget.left_for(model), "redact": self.columns.redact}
 
         def find(**more: Any) -> Codebook:
-            book: Codebook = toolkit.discover(*given, **settings, **more)
+            book: Codebook = discover(**settings, **more)
             with self.notice.acting():
                 budget.book(object(), book.usage and book.usage.cost_usd)
             return book
@@ -241,13 +257,17 @@ class Workbench(Pane):
             options |= {"max_usd": about.max_usd, "batch": about.batch}
             ran = self._repeat(self.result.analysis, about.source, options, counted=True)
             repeats["the run in the report"] = ran
-        with suppress(*[ToolkitError] * len(repeats)):
-            order, counted = self.run.order, self._ours() and self._is_current()
-            usd = None if order.analysis.model.is_local else number(self.run.limit)
-            parts = (order.analysis, source_of(order.table), order.options | {"max_usd": usd})
-            chosen = {"your choices": self._repeat(*parts, counted=counted)}
-            return chosen | repeats if self._ours() else repeats | chosen
-        return repeats
+        try:
+            order = self.run.order
+        except ToolkitError:
+            if not repeats:
+                raise
+            return repeats
+        options = order.options | {"max_usd": number(self.run.limit)}
+        counted = self._ours() and self._is_current()
+        chosen = self._repeat(order.analysis, source_of(order.table), options, counted=counted)
+        first = {"your choices": chosen} if self._ours() else repeats
+        return first | repeats | {"your choices": chosen}
 
     def _show_privacy(self) -> None:
         """While a run is under way, it is that run that sends, whatever is ticked since."""
@@ -281,6 +301,10 @@ class Workbench(Pane):
         self._enter()
         if self.model.place.value == "endpoint":
             self.notice.say("Restored, but for any API key: type it again under Model.", "success")
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one.equals(other) if isinstance(one, pd.DataFrame) else str(one) == str(other)
 
 
 def _saved_here() -> list[tuple[Path, SavedChoices]]:

@@ -41,11 +41,14 @@ function Keeper(model, el) {
   listen("keydown", (event, root) => {
     const saving = (event.ctrlKey || event.metaKey) && event.key === "s";
     root.toggleAttribute("data-lm-suppress-shortcuts", !saving);
+    // JupyterLab also swallows each Enter that it hears of, so that no line could be broken.
+    root.onkeydown = saving ? null : (rising) => rising.stopPropagation();
     if (event.repeat && event.key === "Enter" && event.target.closest("button")) {
       event.preventDefault();
     }
     look();
   });
+  el.classList.add("rs-hidden");
   listen("mousedown", (_, root) => (root.tabIndex = -1));
   listen("click", (event) => {
     const button = event.target.closest("button");

@@ -57,7 +57,8 @@ class Repeat:
 
     def python(self) -> str:
         """A codebook is read from a file, so that the edits made here are repeated too."""
-        analysis, book = self.analysis, self.codes and self.codes.book
+        analysis = self.analysis
+        book = self.codes and self.codes.book
         book_file = _named_after(list(book or ()), "codebook", ".xlsx")
         if book and not book_file.exists():
             book.save(book_file)

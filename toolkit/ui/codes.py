@@ -44,14 +44,16 @@ class CodebookEditor(Pane):
         super().__init__()
         self.book: Codebook | None = None
         self.found_with: dict[str, Any] | None = None
-        self._finder, self._stopping = finder, threading.Event()
+        self._finder = finder
+        self._stopping = threading.Event()
         self._earlier: list[Codebook | None] = []
         self._ticked: list[str] = []
         self._file: tuple[Path, object] | None = None
         self._sizes: Mapping[Any, int] = {}
         on = self._on
         self.about = box("Themes about", "optional, for a language model: complaints", "wide")
-        self.size, self.namer = box("How many", "any", "narrow"), Menu("Named by", _NAMERS, "broad")
+        self.size = box("How many", "any", "narrow")
+        self.namer = Menu("Named by", _NAMERS, "broad")
         self.find = on(button("Find the themes", "search", "primary"), lambda: self._find(None))
         self.more = on(button("Find new ones", "plus"), lambda: self._find(self.book))
         self.stop = on(button("Cancel", "stop"), self._cancel)
@@ -61,11 +63,10 @@ class CodebookEditor(Pane):
         actions = {"tick": self._tick, "edit": self._edit, "describe": self._describe}
         self.lines = Screen(self.notice, add=self._add, undo=self._undo, **actions)
         self.question = box("What the rows answer", "optional, such as: What went wrong?", "wide")
-        self.several, self.tone = tick("Several codes a row"), tick("The tone of each")
-        self.quotes, self.download = (
-            tick("A quote for each"),
-            Download(self.notice, "Download", self._export),
-        )
+        self.several = tick("Several codes a row")
+        self.tone = tick("The tone of each")
+        self.quotes = tick("A quote for each")
+        self.download = Download(self.notice, "Download", self._export)
         self._pager = Pager(self.notice, 8, self._draw)
         self._finding = row(self.about, self.size, self.namer, self.find, self.more, self.stop)
         self._reading = row(self.files, self.upload)
@@ -112,7 +113,8 @@ class CodebookEditor(Pane):
             self._read(self._file[0])
 
     def _read(self, path: Path) -> None:
-        self._file, self.files.wanted = (path, stamp(path)), path
+        self._file = (path, stamp(path))
+        self.files.wanted = path
         self.files.offer(nearby_files())
         self._errand.start(partial(Codebook.read, path), self._take, f"Reading {path.name}…")
 
@@ -120,7 +122,8 @@ class CodebookEditor(Pane):
         assert self._finder
         size = number(self.size, least=2, whole=True)
         settings = {"about": self.about.value.strip() or None, "size": size}
-        discover, by_model = self._finder(self.namer.value), self.namer.value
+        discover = self._finder(self.namer.value)
+        by_model = self.namer.value
         stopping = self._stopping = threading.Event()
 
         def hear(stage: str) -> None:
@@ -129,7 +132,8 @@ class CodebookEditor(Pane):
 
         def found(book: Codebook) -> None:
             if len(book):
-                self._file, kept = None, self._sized() if known else []
+                self._file = None
+                kept = self._sized() if known else []
                 self._take(
                     Codebook([*kept, *book]), None if known else settings | {"by_model": by_model}
                 )
@@ -157,7 +161,10 @@ class CodebookEditor(Pane):
 
     def _take(self, book: Codebook | None, found_with: dict[str, Any] | None = None) -> None:
         self._earlier.append(self.book)
-        self.book, self.found_with, self._sizes, self._ticked = book, found_with, {}, []
+        self.book = book
+        self.found_with = found_with
+        self._sizes = {}
+        self._ticked = []
         self._draw()
         self._changed()
 
@@ -174,7 +181,8 @@ class CodebookEditor(Pane):
         return [replace(c, size=self._sizes.get(c.name, c.size)) for c in self.book or ()]
 
     def _draw(self) -> None:
-        codes, busy = self._sized(), self._errand.wanted
+        codes = self._sized()
+        busy = self._errand.wanted
         page = codes[self._pager.page(len(codes))]
         self.lines.draw("setup.codes", codes, page, self._ticked, bool(self._earlier))
         show(codes or self._finding.layout.display, self.lines)

@@ -1,7 +1,7 @@
 """Step 2: which columns are sent, masked, kept and grouped by."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -33,12 +33,10 @@ class ColumnPicker(Pane):
         self._ticked: dict[str, set[str]] = {"send": set(), "redact": set(), "keep": set()}
         on = self._on
         self.search = on(box("Find a column", "its name or its question"), self._draw)
-        self.keep_all = on(button("Keep all"), lambda: self._keep(*self._samples))
-        self.keep_sent = on(button("Keep only those sent"), lambda: self._keep(*self.columns))
-        self.lines, self._pager = (
-            Screen(self.notice, tick=self._tick),
-            Pager(self.notice, 10, self._draw),
-        )
+        self.keep_all = on(button("Keep all"), lambda: self._keep(self._samples))
+        self.keep_sent = on(button("Keep only those sent"), lambda: self._keep(self.columns))
+        self.lines = Screen(self.notice, tick=self._tick)
+        self._pager = Pager(self.notice, 10, self._draw)
         self.group = on(Menu("One answer for each group of", style="broad"), self._regroup)
         self.subgroup = on(Menu("and by"), self._regroup)
         self._sizes, self._keeps = Notice(), Notice()
@@ -103,16 +101,19 @@ class ColumnPicker(Pane):
         return [name for name in self._samples if str(name) in names]
 
     def _tick(self, name: str, role: str, ticked: bool) -> None:
-        (self._ticked[role].add if ticked else self._ticked[role].discard)(name)
-        self._keep(*self._ticked["keep"], *[name] * (ticked and role == "send"))
+        self._ticked[role] -= {name}
+        if ticked:
+            self._ticked[role].add(name)
+        self._keep(self._ticked["keep"] | ({name} if ticked and role == "send" else set()))
 
-    def _keep(self, *names: Hashable) -> None:
+    def _keep(self, names: Iterable[Hashable]) -> None:
         self._ticked["keep"] = set(map(str, names))
         self._draw()
         self._changed()
 
     def _draw(self) -> None:
-        wanted, questions = self.search.value.casefold().split(), questions_of(self._table)
+        wanted = self.search.value.casefold().split()
+        questions = questions_of(self._table)
         found = [
             (str(name), questions.get(name), sample)
             for name, sample in self._samples.items()

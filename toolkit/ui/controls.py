@@ -63,7 +63,9 @@ class Upload(Scripted):
 
     def _take(self, message: Message) -> None:
         self._notice.clear()
-        name, size, offset = PureWindowsPath(message["name"]).name, message["size"], message["at"]
+        name = PureWindowsPath(message["name"]).name
+        size = message["size"]
+        offset = message["at"]
         try:
             if not offset:
                 limits.check_file_size(size)
@@ -100,7 +102,8 @@ class Download(Scripted):
 
     def __init__(self, notice: Notice, description: str, export: Export) -> None:
         super().__init__("Download", notice, self._clicked, description)
-        self._export, self._errand = export, Errand(notice)
+        self._export = export
+        self._errand = Errand(notice)
 
     def _clicked(self, message: Message) -> None:
         write = self._export()
@@ -139,7 +142,8 @@ class Menu(widgets.Dropdown):
 
     def offer(self, options: Iterable[tuple[str, Any]], *, final: bool = True) -> None:
         """Replace the options, keeping the choice if it is still among them."""
-        chosen, options = self.wanted, tuple(options)
+        chosen = self.wanted
+        options = tuple(options)
         values = [value for _, value in options]
         if options != self.options:
             self.options = options
@@ -154,9 +158,14 @@ class Cards(Screen):
     value = traitlets.Unicode()
 
     def __init__(self, notice: Notice, options: Mapping[str, Any], chosen: Listener) -> None:
-        super().__init__(notice, choose=lambda value: (self.set_trait("value", value), chosen()))
+        super().__init__(notice, choose=self._choose)
+        self._chosen = chosen
         self.observe(lambda _: self.draw("parts.cards", options, self.value), "value")
         self.draw("parts.cards", options, self.value)
+
+    def _choose(self, value: str) -> None:
+        self.value = value
+        self._chosen()
 
 
 class Pager(Screen):
@@ -164,7 +173,9 @@ class Pager(Screen):
 
     def __init__(self, notice: Notice, size: int, turned: Listener) -> None:
         super().__init__(notice, turn=self._turn)
-        self._size, self._turned, self._first = size, turned, 0
+        self._size = size
+        self._turned = turned
+        self._first = 0
         styled(self, "pager")
 
     def rewind(self, first: int = 0) -> None:

@@ -41,10 +41,8 @@ class DataPicker(Pane):
         on = self._on
         self.files = on(Menu("Pick a file", style="wide"), lambda: self.load(self.files.value))
         self.path = box("or type its path", "data/export.csv, then Enter", "wide", live=False)
-        self.upload, self.sample = (
-            Upload(self.notice, "Upload", self.load),
-            button("Use the sample"),
-        )
+        self.upload = Upload(self.notice, "Upload", self.load)
+        self.sample = button("Use the sample")
         self.sheet = on(Menu("Sheet"), self._turn_sheet)
         self.header = on(box("Header row", style="narrow", live=False), self._read)
         self.separator = on(Menu("Separator", _SEPARATORS, "narrow"), self._read)
@@ -55,7 +53,8 @@ class DataPicker(Pane):
         on(self.path, self._load_typed)
         on(self.sample, lambda: self.load(bundled("data") / "reviews.xlsx"))
         self._options = row(*(getattr(self, name) for name in self._SAVED))
-        self._rows, self._counting = Notice(), Notice().errand
+        self._rows = Notice()
+        self._counting = Notice().errand
         self._pager = Pager(self.notice, 5, self._draw)
         self._view = stack(self._pager, self._rows, style="paged")
         sources = row(self.files, self.path, self.upload, self.sample)
@@ -74,7 +73,9 @@ class DataPicker(Pane):
         """
         with self.notice.acting():
             self._errand.drop()
-            self._file, self._headers, self.path.value = None, {}, ""
+            self._file = None
+            self._headers = {}
+            self.path.value = ""
             super().restore(self._unset)
             show(False, self._options)
             if table is None or isinstance(table, pd.DataFrame):
@@ -164,7 +165,8 @@ class DataPicker(Pane):
 
     def _draw(self) -> None:
         assert self.table is not None
-        table, page = self.table, self._pager.page(len(self.table))
+        table = self.table
+        page = self._pager.page(len(self.table))
         rows = table.iloc[page].set_axis(row_numbers(table)[page])
         self._rows.draw("setup.rows", len(table), rows, questions_of(table), self._facts)
 

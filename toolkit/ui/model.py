@@ -41,8 +41,11 @@ class ModelPicker(Pane):
 
     def __init__(self) -> None:
         super().__init__()
-        self._key, self._key_host, self._cancelling = "", "", threading.Event()
-        on, places = self._on, part("setup.PLACES").items()
+        self._key = ""
+        self._key_host = ""
+        self._cancelling = threading.Event()
+        on = self._on
+        places = part("setup.PLACES").items()
         about = {
             place: (title, EMBEDDED_MODELS.get(place, line)) for place, (title, line) in places
         }
@@ -79,7 +82,8 @@ class ModelPicker(Pane):
     @property
     def model(self) -> Model:
         """The model as chosen. An incomplete choice raises `ToolkitError`."""
-        place, weights = self.place.value, self.weights.value.strip().removeprefix("local:")
+        place = self.place.value
+        weights = self.weights.value.strip().removeprefix("local:")
         if not place:
             raise ToolkitError("Choose a model first, under Model.")
         if place != "endpoint":
@@ -130,22 +134,25 @@ class ModelPicker(Pane):
         raise ToolkitError(f"“Extra settings” must look like {self.extra.placeholder}.")
 
     def _key_typed(self, message: Message) -> None:
-        self._key, self._key_host = message["key"], self._host
+        self._key = message["key"]
+        self._key_host = self._host
         self._refresh()
 
     def _move(self) -> None:
-        if astray := bool(self._key and self._key_host != self._host):
-            self._key = ""
-            self.key.send({"forget": True})
+        astray = self._key and self._key_host != self._host
+        self._key = "" if astray else self._key
         show(False, self.names)
         self._refresh()
-        self.notice.say("The key was for another address, so it is cleared." * astray)
+        if astray:
+            self.key.send({"forget": True})
+            self.notice.say("The key was for another address, so it is cleared.")
 
     def _refresh(self) -> None:
         """Also ends a test, which was of other settings. A hung one holds up no later one."""
         self._errand.drop()
         self._cancelling.set()
-        self._errand, self._cancelling = Errand(self.notice), threading.Event()
+        self._errand = Errand(self.notice)
+        self._cancelling = threading.Event()
         show(self.place.value == "endpoint", self._remote)
         show(self.place.value not in ("", MATCHER), self._limits)
         show(self.place.value == "local", self.weights)

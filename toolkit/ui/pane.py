@@ -24,6 +24,10 @@ _turn = threading.RLock()
 _thread = threading.local()
 
 
+def ignore(*_: object) -> None:
+    """Where nothing more needs doing."""
+
+
 class Notice(widgets.HTML):
     """The place where a step says what it is doing, what it found, or what went wrong."""
 
@@ -40,7 +44,7 @@ class Notice(widgets.HTML):
     def clear(self) -> None:
         self.value = ""
 
-    def fill(self, html: Callable[[], str], busy: str = "", failed: Taker = str) -> None:
+    def fill(self, html: Callable[[], str], busy: str = "", failed: Taker = ignore) -> None:
         """Show what takes a while to draw, under any warnings that come of it."""
         self.errand.start(
             html, lambda drawn: setattr(self, "value", self.value + drawn), busy, failed
@@ -50,7 +54,8 @@ class Notice(widgets.HTML):
     def acting(self) -> Iterator[None]:
         """Change widgets without setting off their handlers. Jupyter would hide a failure."""
         with _turn, listening() as heard:
-            outer, _thread.acting = getattr(_thread, "acting", False), True
+            outer = getattr(_thread, "acting", False)
+            _thread.acting = True
             try:
                 yield
                 if heard:
@@ -89,7 +94,7 @@ class Errand:
         self._notice, self._working = notice, False
         self.wanted: _Request | None = None
 
-    def start(self, work: Listener, then: Taker, busy: str = "", failed: Taker = str) -> None:
+    def start(self, work: Listener, then: Taker, busy: str = "", failed: Taker = ignore) -> None:
         """`then` gets the outcome. A failure is shown in the notice, and then given to `failed`."""
         with _turn:
             self.wanted = _Request(work, then, failed)
@@ -107,10 +112,13 @@ class Errand:
         while request := self._next():
             with listening() as heard:
                 try:
-                    outcome, take = request.work(), request.then
+                    outcome = request.work()
+                    take = request.then
                     remark = (in_panel_words(*heard), "warning")
                 except Exception as error:
-                    outcome, take, remark = error, request.failed, (told(error), "error")
+                    outcome = error
+                    take = request.failed
+                    remark = (told(error), "error")
             with _turn, self._notice.hold_sync(), self._notice.acting():
                 if self.wanted is request:
                     self.wanted = None
@@ -154,7 +162,8 @@ class Pane(widgets.VBox):
     def __init__(self) -> None:
         super().__init__(_dom_classes=["rs", "mathjax_ignore", "tex2jax_ignore"])
         self.notice = Notice()
-        self._on, self._errand = self.notice.on, self.notice.errand
+        self._on = self.notice.on
+        self._errand = self.notice.errand
         self._listeners: list[Listener] = []
 
     def on_change(self, listener: Listener) -> None:

@@ -55,7 +55,8 @@ class FieldDraft(pydantic.BaseModel):
         return self.spec["type"] in ("enum", "array") and items in ("enum", "string")
 
     def finished(self) -> Spec:
-        spec, kind = self.spec, self.spec["type"]
+        spec = self.spec
+        kind = self.spec["type"]
         typed = {"description": self.about or None, "nullable": self.nullable or None}
         for text, key in zip((self.low, self.high), _BOUNDS.get(kind, ()), strict=False):
             typed[key] = parsed(text, f"Each bound of “{self.name}”")
@@ -119,7 +120,8 @@ class QuestionEditor(Pane):
         self._drafts: dict[str, QuestionDraft] = {}
         self._new_name = ""
         ways = {way: about for way, about in part("setup.WAYS").items() if finder or way != "find"}
-        self.way, self.codes = Cards(self.notice, ways, self._turn), CodebookEditor(finder)
+        self.way = Cards(self.notice, ways, self._turn)
+        self.codes = CodebookEditor(finder)
         actions = {"open": self._open, "revert": self._revert, "switch": self._switch}
         actions |= {"edit": self._edit, "edit_field": self._edit_field, "add": self._add}
         self.form = Screen(
@@ -137,12 +139,13 @@ class QuestionEditor(Pane):
         draft, base = self._draft, self._base
         if not draft.prompt.strip():
             raise ToolkitError("Write the prompt, under Question: what to say about each row.")
-        own = (
-            (base.name, draft.description, base.for_groups)
-            if base
-            else ("custom", draft.description, False)
-        )
-        preset = Preset(draft.prompt, draft.expected_json(), *own, self.language)
+        typed = {
+            "prompt": draft.prompt,
+            "description": draft.description,
+            "language": self.language,
+        }
+        build = partial(replace, base) if base else Preset
+        preset = build(expected_json=draft.expected_json(), **typed)
         if base is None or (preset == base and [*preset.schema.columns] == [*base.schema.columns]):
             return base or preset
         return replace(preset, name=f"{base.name} (edited)")
@@ -200,7 +203,9 @@ class QuestionEditor(Pane):
         return load_preset(name) if on_disk else self._given.get(name)
 
     def _open(self, name: str) -> None:
-        self._base, self._name, self._listed = self._from_disk(name), name, list_presets()
+        self._base = self._from_disk(name)
+        self._name = name
+        self._listed = list_presets()
         self._draft = self._drafts.get(name) or QuestionDraft.of(self._base)
         self._redraw()
 
@@ -215,7 +220,9 @@ class QuestionEditor(Pane):
     def _edit_field(self, at: int, part: str, value: object) -> None:
         line = self._draft.lines[at]
         if part == "spec":
-            value, line.low, line.high = {"type": value}, "", ""
+            value = {"type": value}
+            line.low = ""
+            line.high = ""
         setattr(line, part, value)
         self._redraw()
 
@@ -228,11 +235,13 @@ class QuestionEditor(Pane):
         self._redraw()
 
     def _switch(self) -> None:
-        draft, fields = self._draft, self._draft.expected_json()
+        draft = self._draft
+        fields = self._draft.expected_json()
         if draft.as_json is None:
             draft.as_json = json.dumps(fields, ensure_ascii=False, indent=2)
         else:  # the form can show only well-formed fields
-            draft.lines, draft.as_json = QuestionDraft.of(Preset("?", fields)).lines, None
+            draft.lines = QuestionDraft.of(Preset("?", fields)).lines
+            draft.as_json = None
         self._redraw()
 
     def _call(self, name: str) -> None:
@@ -248,14 +257,16 @@ class QuestionEditor(Pane):
         except ToolkitError as error:
             advice = told(error)
         names = sorted({*self._listed, *self._given, *self._drafts, self._name})
-        saving = (self._new_name, name_taken)
-        self.form.draw("setup.form", names, self._name, self._draft, edited, advice, *saving)
+        self.form.draw(
+            "setup.form", names, self._name, self._draft, edited, advice, self._new_name, name_taken
+        )
         self._changed()
 
     def _save(self, overwrite: bool) -> None:
         if not re.fullmatch(r"\w[\w -]*", name := self._new_name.strip()):
             raise ToolkitError("Give the preset a name made of letters, digits, _ and -.")
-        own, there = project() / "presets", list_presets().get(name, Path())
+        own = project() / "presets"
+        there = list_presets().get(name, Path())
         path = there if there.parent == own else own / f"{name}.yaml"
         preset = replace(self.preset, name=name)
         if path.exists() and not overwrite and (self._name, self._base) != (name, preset):
@@ -281,7 +292,8 @@ class PromptPreview(widgets.VBox):
     def load(self, analysis: Analysis, table: pd.DataFrame) -> None:
         title = f"Exactly what is sent for {'group' if analysis.group_by else 'row'}"
         same = self._subject and self._subject[1] is table and self.number.description == title
-        self._subject, self.number.description = (analysis, table), title
+        self._subject = (analysis, table)
+        self.number.description = title
         if not same:
             self.number.value = 1 if analysis.group_by else int(row_numbers(table)[0])
         self._draw()

@@ -32,7 +32,10 @@ from toolkit.ui.pane import Choices, Listener, Notice, Pane
 from toolkit.ui.rows import RowList, result_path
 from toolkit.ui.wording import NOTHING, Options, column_options, part, render, value_words
 
-_MOST_RUNS, _MOST_VALUES, _MOST_TRENDS, _SEGMENTS_A_PAGE = 200, 500, 30, 12
+_MOST_RUNS = 200
+_MOST_VALUES = 500
+_MOST_TRENDS = 30
+_SEGMENTS_A_PAGE = 12
 _SCORE = re.compile(r"rating|score|stars|nps", re.IGNORECASE)
 
 
@@ -53,16 +56,22 @@ class Report(Pane):
         super().__init__()
         self.result: Result | None = None
         self._columns: list[Hashable] | None = []  # those that the menus were last set for
-        self._written, self._counting, self._listing = Notice(), Notice(), Notice().errand
+        self._written = Notice()
+        self._counting = Notice()
+        self._listing = Notice().errand
         self.outdated = widgets.HTML(render("report.outdated"), layout={"display": "none"})
         self.runs = self._on(Menu("Run", style="wide"), lambda: self._open(self.runs.value))
         self.downloads = {
             kind: Download(self._written, title, partial(self._export, kind))
             for kind, title in part("report.DOWNLOADS").items()
         }
-        self.by, self.and_by, self.over = Menu("Break down by"), Menu("and by"), Menu("Over time")
-        self.score, self.weight = Menu("Score"), Menu("Weight")
-        self.only, self.only_value = Menu("Only where"), Menu("is")
+        self.by = Menu("Break down by")
+        self.and_by = Menu("and by")
+        self.over = Menu("Over time")
+        self.score = Menu("Score")
+        self.weight = Menu("Weight")
+        self.only = Menu("Only where")
+        self.only_value = Menu("is")
         self.min_base = box("Least base", "30", "narrow", live=False)
         settings = [self._counting.on(getattr(self, n), self.recount) for n in self._SAVED[:-1]]
         self.view = Cards(self.notice, part("report.VIEWS"), self._show)
@@ -89,7 +98,8 @@ class Report(Pane):
         """What the controls give to `Result.findings`."""
         chosen = {name: self.bad_dates.spec(getattr(self, name)) for name in self._MENUS[:-1]}
         by = dict.fromkeys([chosen.pop("by"), chosen.pop("and_by")] if self.by.index else [])
-        only, filtered = chosen.pop("only"), self.only.index and self.only_value.index
+        only = chosen.pop("only")
+        filtered = self.only.index and self.only_value.index
         settings = {name: chosen[name] for name in ("over", "score", "weight")} | {
             "by": [spec for spec in by if spec is not None] or None,
             "where": {only: self.only_value.value} if filtered else None,
@@ -156,7 +166,8 @@ class Report(Pane):
 
     def _offer(self, answers: Answers) -> None:
         assert self.result
-        recipe, source = self.result.analysis, self.result.about.source
+        recipe = self.result.analysis
+        source = self.result.about.source
         ours = {*answers.fields, *OUR_COLUMNS, *recipe.origin_columns, "group_number"}
         kept = answers.frame.head(2000).drop(columns=[*ours], errors="ignore")
         columns = column_options(kept, source.get("questions") or {})
@@ -165,7 +176,8 @@ class Report(Pane):
         offers = {"by": cuts, "and_by": cuts, "only": cuts, "score": numbers, "weight": numbers}
         offers["over"] = [(title, spec) for title, spec in columns if spec not in kept]
         new = self._columns not in (None, [*kept.columns])
-        self._columns, suggested = [*kept.columns], _suggestions(kept, offers) if new else {}
+        self._columns = [*kept.columns]
+        suggested = _suggestions(kept, offers) if new else {}
         for name, options in offers.items():
             menu = getattr(self, name)
             menu.offer(NOTHING + options)
@@ -180,7 +192,9 @@ class Report(Pane):
 
     def _show(self) -> None:
         """Count what the open view lacks. The others wait until they are opened."""
-        view, result, only = self.view.value, self.result, self.bad_dates.spec(self.only)
+        view = self.view.value
+        result = self.result
+        only = self.bad_dates.spec(self.only)
         for name in part("report.VIEWS"):
             show(name == view, getattr(self, name))
         show(self.by.index, self.and_by)
@@ -222,7 +236,8 @@ class Report(Pane):
     def _export(self, kind: str) -> Callable[[], Path]:
         result, settings = self.result, self.settings
         assert result
-        own, path = Path(result.about.source.get("path", "")), partial(result_path, result)
+        own = Path(result.about.source.get("path", ""))
+        path = partial(result_path, result)
         writers = {
             "brief": lambda: result.findings(**settings).to_html(path("-brief.html")),
             "xlsx": lambda: result.to_excel(path(".xlsx"), by=settings.get("by")),
@@ -275,13 +290,15 @@ class Breakdown(widgets.VBox):
         """In the order of a value's share, of "base", or as listed. Small segments go unranked."""
         if not self._table:
             return self.cells.draw("report.no_breakdown")
-        (key, falling), lines = self._order, self._table["lines"]
+        (key, falling) = self._order
+        lines = self._table["lines"]
         if key is None:
             lines = lines if falling else lines[::-1]
         elif key == "base":
             lines = sorted(lines, key=lambda line: line["base"], reverse=falling)
         else:
-            value, sign = [*self._table["all"]][key], -1 if falling else 1
+            value = [*self._table["all"]][key]
+            sign = -1 if falling else 1
             lines = sorted(lines, key=lambda n: (n["small"], sign * n["figures"].get(value, 0)))
         page = lines[self._pager.page(len(lines))]
         return self.cells.draw(
@@ -301,7 +318,8 @@ def past_runs() -> dict[str, str]:
 def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, int]]:
     """The page of findings, and how many rows have each value of the first closed field."""
     summary = result.summary
-    answers, how = summary.answers, {name: settings.get(name) for name in ("weight", "where")}
+    answers = summary.answers
+    how = {name: settings.get(name) for name in ("weight", "where")}
     rows = answers.rows(how["where"])
     found = result.findings(**settings) if answers.listed and len(rows) else None
     charts = dict(found.shares) if found else {}
@@ -317,8 +335,10 @@ def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, 
 
 def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataFrame:
     """The bands of a number, or the commonest texts of a category."""
-    inside, cut = answers.meeting(where) & answers.done, answers.cut(name, bands=True)
-    weights, size = answers.weights(weight, inside) * inside, len(cut.labels)
+    inside = answers.meeting(where) & answers.done
+    cut = answers.cut(name, bands=True)
+    weights = answers.weights(weight, inside) * inside
+    size = len(cut.labels)
     count, share = (np.bincount(cut.codes, w[cut.rows], size) for w in (inside, weights))
     table = pd.DataFrame({"value": cut.labels, "count": count, "share": share / weights.sum()})
     table = table[table["count"] > 0].astype({"count": int})
@@ -328,8 +348,10 @@ def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataF
 def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, Any]) -> Choices:
     how = {key: settings[key] for key in ("weight", "where", "min_base") if key in settings}
     answers = result.answers
-    table, is_number = Crosstab.of(answers, field, by, **how), _countable(answers)[field]
-    lines, figures = table.lines(), _mean if is_number else dict
+    table = Crosstab.of(answers, field, by, **how)
+    is_number = _countable(answers)[field]
+    lines = table.lines()
+    figures = _mean if is_number else dict
     for line in lines:
         line["figures"] = figures({value: cell.share for value, cell in line["cells"].items()})
     overall = figures(dict(sorted(table.attrs["all"].items(), key=lambda pair: -pair[1])))

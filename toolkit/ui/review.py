@@ -29,8 +29,11 @@ class Reviewer(Pane):
 
     def __init__(self, result: Result | None = None, *, size: int = 100, seed: int = 0) -> None:
         super().__init__()
-        self._seed, self._listing = seed, Notice().errand
-        self._scoring, self._comparison, self._importing = Notice(), Notice(), Notice()
+        self._seed = seed
+        self._listing = Notice().errand
+        self._scoring = Notice()
+        self._comparison = Notice()
+        self._importing = Notice()
         self.answer = self._on(Menu("Answer field"), self._draw_sample)
         self.order = self._on(Menu("Which rows", _ORDERS, "broad"), self._draw_sample)
         self.size = self._on(box("How many", str(size), "narrow", live=False), self._draw_sample)
@@ -58,7 +61,8 @@ class Reviewer(Pane):
             reviewer.load(toolkit.open_run(run_id))
         """
         with self.notice.acting():
-            self.result, fields = result, result.checkable if result else []
+            self.result = result
+            fields = result.checkable if result else []
             self.answer.offer((words(name), name) for name in fields)
             self.order.offer(_ORDERS if result and result.analysis.uses_matcher else _ORDERS[:1])
             self._importing.clear()
@@ -120,7 +124,9 @@ class Reviewer(Pane):
         )
 
     def _compare(self) -> None:
-        result, rival, name = self.result, self.rival.value, self.answer.value
+        result = self.result
+        rival = self.rival.value
+        name = self.answer.value
         self._comparison.errand.drop()
         if result and rival:
             compare = partial(result.compare, field=name)

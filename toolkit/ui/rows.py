@@ -19,7 +19,9 @@ class RowList(widgets.VBox):
     def __init__(self, corrected: Listener) -> None:
         self.notice, self._corrected = Notice(), corrected
         self._where: dict[Any, Any] | None = None
-        self._title, self._open, self._found = "", -1, np.arange(0)
+        self._title = ""
+        self._open = -1
+        self._found = np.arange(0)
         self.status = self.notice.on(Menu("Status", style="narrow"), self._filter)
         self.answer = self.notice.on(Menu("Answer", style="broad"), self._filter)
         self.search = self.notice.on(box("Contains", "any text"), self._filter)
@@ -31,7 +33,8 @@ class RowList(widgets.VBox):
 
     def offer(self, result: Result, listed: dict[str, list[Any]]) -> None:
         self._result, self._where = result, None
-        statuses, counts = part("report.STATUSES").items(), result.counts
+        statuses = part("report.STATUSES").items()
+        counts = result.counts
         present = [(f"{name} ({counts[key]:,})", key) for key, name in statuses if counts[key]]
         self.status.offer([("all", None), *present])
         values = [(name, value) for name in listed for value in listed[name]]
@@ -48,8 +51,13 @@ class RowList(widgets.VBox):
 
     def narrow(self, title: str = "", where: dict[Any, Any] | None = None) -> None:
         """Show just the rows behind a figure, or else all again."""
-        self._title, self._behind, self._open, self.lines.html = title, where or self._where, -1, ""
-        self.status.index, self.answer.index, self.search.value = 0, 0, ""
+        self._title = title
+        self._behind = where or self._where
+        self._open = -1
+        self.lines.html = ""
+        self.status.index = 0
+        self.answer.index = 0
+        self.search.value = ""
         self._filter()
 
     def _filter(self) -> None:

@@ -53,7 +53,8 @@ class Budget(widgets.HBox):
     def __init__(self, notice: Notice, changed: Listener) -> None:
         self._costs: dict[object, float] = {}
         self.limit = notice.on(box("Budget, in US dollars", "no limit"), changed)
-        self.account = Screen(notice, reset=lambda: (self.start_from(0), changed()))
+        self.account = Screen(notice, reset=partial(self.start_from, 0))
+        self._changed = changed
         super().__init__([self.limit, self.account])
 
     @property
@@ -62,6 +63,7 @@ class Budget(widgets.HBox):
 
     def start_from(self, usd: float) -> None:
         self.book(object(), usd - self.spent)
+        self._changed()
 
     def book(self, work: object, usd: float | None) -> None:
         """What this piece of work has cost in all, so far."""
@@ -95,9 +97,11 @@ class RunPane(Pane):
         self.ran: Order | None = None
         self.chosen_then: Order | None = None  # it differs from `ran` after a trial
         self._recipe, self.state = recipe, "idle"
-        self.scope, self.size = Menu("Rows", _SCOPES), box("How many", "400", "narrow")
+        self.scope = Menu("Rows", _SCOPES)
+        self.size = box("How many", "400", "narrow")
         self.saving = Menu("Pay less with", [(way, way) for way in part("run.SAVINGS")])
-        self.level, self.budget = box("", "95", "narrow"), Budget(self.notice, self._edited)
+        self.level = box("", "95", "narrow")
+        self.budget = Budget(self.notice, self._edited)
         self.limit = self.budget.limit
         actions: dict[str, Any] = {"start": lambda: self._start(self.order), "trial": self._try}
         self.buttons = Screen(self.notice, signal=self._signal, report=to_report, **actions)
@@ -111,7 +115,8 @@ class RunPane(Pane):
 
     @property
     def order(self) -> Order:
-        order, way = self._recipe(), self.saving.value
+        order = self._recipe()
+        way = self.saving.value
         options: dict[str, Any] = {"batch": True} if way == "provider batches" else {}
         if self.scope.value:
             options[self.scope.value] = number(self.size, least=1, whole=True) or 400
@@ -178,7 +183,9 @@ class RunPane(Pane):
     def _start(self, order: Order) -> None:
         if self.active:  # a double click must not pay twice
             return
-        job, before, self.chosen_then = self.job, self.state, self.order
+        job = self.job
+        before = self.state
+        self.chosen_then = self.order
         if job and self.ran:  # answers may have come since it was cancelled
             self.budget.book(job.run_id, job.progress.usage.cost_usd)
         left = self.budget.left_for(order.analysis.model)
@@ -213,15 +220,17 @@ class RunPane(Pane):
 
     def _ended(self, job: Job, result: Result) -> None:
         self.result, now = result, job.progress
-        whole = self.ran is not None and self.ran.repeats(self.chosen_then)
-        left = "pending" if now.pending else "failed" if now.failed else "done"
-        self._enter(left if whole or (left == "done" and not self.ran) else "idle")
+        state = "pending" if now.pending else "failed" if now.failed else "done"
+        was_trial = self.ran and not self.ran.repeats(self.chosen_then)
+        self._enter("idle" if was_trial else state)
         self._draw(job)
         self.notice.draw("run.ending", now, result.summary.causes)
         self._edited()
 
     def _draw(self, job: Job) -> None:
-        now, recipe, spent = job.progress, job.plan.recipe, self.budget.spent
+        now = job.progress
+        recipe = job.plan.recipe
+        spent = self.budget.spent
         if now.state in _ACTIVE:
             self._enter(now.state)
         beat = int(time.monotonic()) if now.state in _ACTIVE else None

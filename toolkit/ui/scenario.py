@@ -50,11 +50,13 @@ class ScenarioForm(Pane):
         super().__init__()
         found = library.scenario(scenario)
         self.run: Run | None = None
-        self._start, defaults = partial(library.run, scenario), library.defaults(scenario)
+        self._start = partial(library.run, scenario)
+        defaults = library.defaults(scenario)
         self.boxes = {n: _box(words(n), each, defaults[n]) for n, each in found.fields.items()}
         self.start = self._on(button("Run", "play", "primary"), self._launch)
         self.cancel = self._on(button("Cancel", "stop"), lambda: self.run and self.run.cancel())
-        self.shown, self.report = self._on(Menu("Show", style="broad"), self._show), Report()
+        self.shown = self._on(Menu("Show", style="broad"), self._show)
+        self.report = Report()
         self.download = Download(self.notice, "Download this table", self._export)
         self._steps, self._rows = Notice(), Notice()
         self._outcome = stack(row(self.shown, self.download), self._rows, self.report)
@@ -77,7 +79,8 @@ class ScenarioForm(Pane):
             self._show_state()
 
     def _draw(self, run: "Run") -> None:
-        self.run, self._steps.value = run, run._repr_html_()
+        self.run = run
+        self._steps.value = run._repr_html_()
 
     def _show_state(self, _: object = None) -> None:
         self.start.disabled = bool(self._errand.wanted)

@@ -44,7 +44,8 @@ def told(error: BaseException) -> str:
 
 def in_panel_words(*messages: str) -> str:
     """The library's messages, with each Python argument replaced by the control that sets it."""
-    controls, text = part("parts.CONTROLS"), "\n".join(messages)
+    controls = part("parts.CONTROLS")
+    text = "\n".join(messages)
     return _ARGUMENT.sub(lambda hit: controls.get(hit[hit.lastgroup or 0], hit[0]), text)
 
 
