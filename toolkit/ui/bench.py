@@ -85,8 +85,9 @@ class Workbench(Pane):
         self.report = Report()
         self.reviewer = Reviewer()
         self.code = CodeView(self._repeats)
+        self.offer = Screen(self.notice, pick=self._offer, restore=self._take_up)
         self._steps: dict[str, tuple[widgets.Widget, Listener]] = {
-            "Data": (self.data, ignore),
+            "Data": (stack(self.offer, self.data), ignore),
             "Columns": (self.columns, ignore),
             "Question": (stack(self.question, self.preview), self._preview),
             "Model": (self.model, ignore),
@@ -104,10 +105,9 @@ class Workbench(Pane):
         self.tabs = widgets.Tab([page for page, _ in self._steps.values()], titles=[*self._steps])
         self._privacy = Notice()
         self.next = button("", "arrow-right", "end next")
-        self.offer = styled(Screen(self.notice, pick=self._offer, restore=self._take_up), "banner")
         footer = row(self._privacy, self.next, style="middle footer")
         styled(self, "bench")
-        self._lay_out(self.offer, self.tabs, styled(self.notice, "banner"), footer)
+        self._lay_out(self.tabs, styled(self.notice, "banner"), footer)
         with self.notice.acting():
             self._written = self.choices()
             self._join()

@@ -10,7 +10,7 @@ const visible = (element) => element.isConnected && element.getClientRects().len
 
 function Keeper(model, el) {
   const ending = new AbortController();
-  let looking;
+  let looking, byKeyboard;
 
   function listen(type, handle) {
     const within = (event) => {
@@ -34,11 +34,13 @@ function Keeper(model, el) {
     setTimeout(() => {
       if (document.activeElement !== document.body || (visible(target) && !target.disabled)) return;
       const near = around.flatMap((part) => [...part.querySelectorAll(FOCUSABLE)]).filter(visible);
-      (near.find((control) => control.closest(".rs-first")) ?? near[0] ?? root).focus();
+      const next = near.find((control) => control.closest(".rs-first")) ?? near[0];
+      ((byKeyboard && next) || root).focus({ preventScroll: !byKeyboard });
     }, 80);
   }
 
   listen("keydown", (event, root) => {
+    byKeyboard = true;
     const saving = (event.ctrlKey || event.metaKey) && event.key === "s";
     root.toggleAttribute("data-lm-suppress-shortcuts", !saving);
     // JupyterLab also swallows each Enter that it hears of, so that no line could be broken.
@@ -49,7 +51,10 @@ function Keeper(model, el) {
     look();
   });
   el.classList.add("rs-hidden");
-  listen("mousedown", (_, root) => (root.tabIndex = -1));
+  listen("mousedown", (_, root) => {
+    byKeyboard = false;
+    root.tabIndex = -1;
+  });
   listen("click", (event) => {
     const button = event.target.closest("button");
     if (event.detail > 1 && button && !button.closest(".rs-pager")) event.stopPropagation();

@@ -72,7 +72,7 @@ class CodebookEditor(Pane):
         self._reading = row(self.files, self.upload)
         self._asking = row(self.question, self.several, self.tone, self.quotes, self.download)
         codes = stack(self._pager, self.lines, style="paged")
-        self._lay_out(self._finding, self._reading, self.notice, codes, self._asking)
+        self._lay_out(self._finding, self._reading, self.notice, self._asking, codes)
         for name in self._SAVED:
             on(getattr(self, name), self._changed)
 

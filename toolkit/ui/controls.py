@@ -131,6 +131,11 @@ class Menu(widgets.Dropdown):
         super().__init__(description=title, options=tuple(options or ()))
         styled(self, f"field {style}")
 
+    @traitlets.validate("index")
+    def _validate_index(self, proposal: Any) -> int | None:
+        """A first option that stands for None is shown, where a Dropdown would go blank."""
+        return proposal.value or 0 if self.options else None
+
     @property
     def wanted(self) -> Any:
         return self._awaited[0] if self._awaited else self.value

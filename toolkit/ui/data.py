@@ -51,7 +51,7 @@ class DataPicker(Pane):
         self.hidden = on(tick("Read hidden rows"), self._read)
         self.all_rows = on(tick("Read notes and totals as rows"), self._read)
         on(self.path, self._load_typed)
-        on(self.sample, lambda: self.load(bundled("data") / "reviews.xlsx"))
+        on(self.sample, lambda: self.load(bundled("data") / "synthetic_reviews.csv"))
         self._options = row(*(getattr(self, name) for name in self._SAVED))
         self._rows = Notice()
         self._counting = Notice().errand

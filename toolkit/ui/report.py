@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from toolkit.analysis import Result, history, open_run
 from toolkit.counting import Answers
 from toolkit.recipe import OUR_COLUMNS
 from toolkit.results import Crosstab, period_name, words
+from toolkit.tables import DateError, segment
 from toolkit.ui.controls import (
     BadDates,
     Cards,
@@ -169,7 +171,9 @@ class Report(Pane):
         recipe = self.result.analysis
         source = self.result.about.source
         ours = {*answers.fields, *OUR_COLUMNS, *recipe.origin_columns, "group_number"}
-        kept = answers.frame.head(2000).drop(columns=[*ours], errors="ignore")
+        kept = answers.frame.iloc[:: len(answers.frame) // 2000 + 1].drop(
+            columns=[*ours], errors="ignore"
+        )
         columns = column_options(kept, source.get("questions") or {})
         numbers = [(t, name) for t, name in columns if name in kept.select_dtypes("number")]
         cuts = columns + [(f"Answer: {words(name)}", name) for name in answers.listed]
@@ -389,5 +393,12 @@ def _suggestions(kept: pd.DataFrame, offers: dict[str, Options]) -> dict[str, Ha
     texts = [name for name in kept if name not in numbers and f"{name}:month" not in periods]
     few = [name for name in texts if 1 < kept[name].astype("str").nunique() <= len(kept) / 4]
     scores = [name for name in numbers if _SCORE.search(str(name))]
-    found = {"by": few, "and_by": few[1:], "over": periods, "score": scores}
+    found = {"by": few, "and_by": few[1:], "over": _coarse_enough(kept, periods), "score": scores}
     return {name: choices[0] for name, choices in found.items() if choices}
+
+
+def _coarse_enough(kept: pd.DataFrame, periods: list[str]) -> list[str]:
+    """Years of rows start by quarter or year, or the last period would be too thin to test."""
+    with suppress(DateError):
+        return [spec for spec in periods[:4] if segment(kept, f"{spec}?").nunique() <= 24]
+    return periods

@@ -46,6 +46,8 @@ def in_panel_words(*messages: str) -> str:
     """The library's messages, with each Python argument replaced by the control that sets it."""
     controls = part("parts.CONTROLS")
     text = "\n".join(messages)
+    for phrase, ours in part("parts.PHRASES").items():
+        text = text.replace(phrase, ours)
     return _ARGUMENT.sub(lambda hit: controls.get(hit[hit.lastgroup or 0], hit[0]), text)
 
 
