@@ -6,11 +6,12 @@ from playwright.sync_api import sync_playwright
 from tests.ui.lab import PATIENCE, User, serve
 from toolkit import cli
 
-TIDY = """import shutil, toolkit
+TIDY = """import shutil, ipywidgets, toolkit
 for job in toolkit.analysis.running_jobs():
     job.cancel()
     job.wait()
-shutil.rmtree(toolkit.files.home() / "workbench", ignore_errors=True)"""
+shutil.rmtree(toolkit.files.home() / "workbench", ignore_errors=True)
+ipywidgets.Widget.close_all()"""
 
 
 @pytest.fixture(scope="module")
@@ -29,5 +30,6 @@ def laptop(tmp_path_factory, unavailable):
 
 @pytest.fixture
 def user(laptop):
+    laptop.command("notebook:clear-all-cell-outputs")
     laptop.python(TIDY)
     return laptop

@@ -562,7 +562,7 @@ def test_long_names_that_start_alike_can_be_told_apart(user, provider):
     user.click("See the report")
     user.sees("comes up in")
     options = user.box("Break down by").locator("option").all_inner_texts()
-    assert len({option[:60] for option in options}) == len(options) > 15
+    assert len({option[:14] for option in options}) == len(options) > 15
     user.click("Rows")
     first = user.panel.locator(".rs-result").first
     expect(first).to_contain_text(re.compile(r"Row 2\s+Sentiment.*Review 0.*15 more columns", re.S))

@@ -143,7 +143,7 @@ def test_the_footer_tells_of_the_run_under_way_and_changes_do_not_resume(bench_o
 def test_a_cascade_and_a_semantic_cache_can_be_chosen(bench_of):
     bench = bench_of()
     bench.run.saving.value = "a cascade"
-    sees(bench.run, "all enums or booleans")
+    sees(bench.run, "fields that are all enums")
     bench.question.load("sentiment_only")
     bench.run.level.value = "90"
     assert "answered_by" in finish(bench, "start").frame

@@ -238,7 +238,7 @@ class Workbench(Pane):
         return False
 
     def _size_codes(self) -> None:
-        if self.result and self.report.sizes and self._asks_the_codes(self.result.analysis):
+        if self.result and not self.result.partial and self._asks_the_codes(self.result.analysis):
             self.question.codes.take_sizes(self.report.sizes)
 
     def _asks_the_codes(self, analysis: Analysis) -> bool:
@@ -308,7 +308,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _saved_here() -> list[tuple[Path, SavedChoices]]:
-    """This project's saved choices, newest first. Those past the limit are removed."""
+    """This project's saved choices, the newest that can be run first. Old ones are removed."""
     found = []
     for file in (home() / "workbench").glob("*.json"):
         with suppress(ToolkitError):  # damaged, or of a later version: left as it is
@@ -317,4 +317,4 @@ def _saved_here() -> list[tuple[Path, SavedChoices]]:
     here.sort(key=lambda pair: pair[1].saved, reverse=True)
     for file, _ in here[_MOST_SAVED:]:
         file.unlink(missing_ok=True)
-    return here[:_MOST_SAVED]
+    return sorted(here[:_MOST_SAVED], key=lambda pair: not pair[1].steps["columns"]["send"])

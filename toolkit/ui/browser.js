@@ -8,6 +8,7 @@ const FOCUSABLE = "button:enabled, select:enabled, input:enabled, textarea:enabl
 const newId = () => Math.random().toString(36).slice(2);
 const visible = (element) => element.isConnected && element.getClientRects().length > 0;
 
+// Keeps keys, clicks and the focus in hand, and gives each scripted control its behaviour.
 function Keeper(model, el) {
   const ending = new AbortController();
   let looking, byKeyboard;
@@ -61,8 +62,25 @@ function Keeper(model, el) {
   });
   listen("focusout", rescueFocus);
   listen("pointermove", look);
-  window.addEventListener("focus", look, { signal: ending.signal });
-  return () => ending.abort();
+  const cameBack = () => {
+    looking = null;
+    look();
+  };
+  window.addEventListener("focus", cameBack, { signal: ending.signal });
+
+  // The pane's other parts are drawn before and after this one.
+  const arrivals = new MutationObserver(() => wire(model.widget_manager, el.parentElement));
+  const attaching = setInterval(() => {
+    if (!el.parentElement) return;
+    clearInterval(attaching);
+    arrivals.observe(el.parentElement, { childList: true, subtree: true });
+    wire(model.widget_manager, el.parentElement);
+  }, 20);
+  return () => {
+    clearInterval(attaching);
+    arrivals.disconnect();
+    ending.abort();
+  };
 }
 
 // Patch in place, so that the focus, the scroll and what is being typed all stay.
@@ -209,8 +227,13 @@ function Download(model, el) {
   });
 }
 
-export default {
-  render({ model, el }) {
-    return { Keeper, Screen, Secret, Upload, Download }[model.get("kind")](model, el);
-  },
-};
+function wire(manager, root) {
+  for (const el of root.querySelectorAll(".rs-scripted:not([data-wired])")) {
+    el.dataset.wired = "";
+    manager.get_model(el.className.match(/rs-model-(\w+)/)[1]).then((model) => {
+      ({ Screen, Secret, Upload, Download })[model.get("kind")](model, el);
+    });
+  }
+}
+
+export default { render: ({ model, el }) => Keeper(model, el) };

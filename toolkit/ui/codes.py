@@ -104,8 +104,9 @@ class CodebookEditor(Pane):
 
     def restore(self, choices: Mapping[str, Any]) -> None:
         super().restore(choices)
+        self.found_with = choices["found_with"]
         if choices["codes"]:
-            self._take(Codebook(Code(**code) for code in choices["codes"]), choices["found_with"])
+            self._take(Codebook(Code(**code) for code in choices["codes"]))
 
     def catch_up(self) -> None:
         self.files.offer(nearby_files())
@@ -116,6 +117,7 @@ class CodebookEditor(Pane):
         self._file = (path, stamp(path))
         self.files.wanted = path
         self.files.offer(nearby_files())
+        self.found_with = None
         self._errand.start(partial(Codebook.read, path), self._take, f"Reading {path.name}…")
 
     def _find(self, known: Codebook | None) -> None:
@@ -134,9 +136,8 @@ class CodebookEditor(Pane):
             if len(book):
                 self._file = None
                 kept = self._sized() if known else []
-                self._take(
-                    Codebook([*kept, *book]), None if known else settings | {"by_model": by_model}
-                )
+                self.found_with = self.found_with if known else settings | {"by_model": by_model}
+                self._take(Codebook([*kept, *book]))
                 self.notice.value += render("setup.found", len(book))
             self._draw()
 
@@ -159,10 +160,9 @@ class CodebookEditor(Pane):
     def _edit(self, how: str, *arguments: Any) -> None:
         self._take(getattr(Codebook(self._sized()), how)(*arguments))
 
-    def _take(self, book: Codebook | None, found_with: dict[str, Any] | None = None) -> None:
+    def _take(self, book: Codebook | None) -> None:
         self._earlier.append(self.book)
         self.book = book
-        self.found_with = found_with
         self._sizes = {}
         self._ticked = []
         self._draw()

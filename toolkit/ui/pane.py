@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import anywidget
 import ipywidgets as widgets
@@ -131,16 +132,22 @@ class Errand:
             return self.wanted
 
 
-class Scripted(anywidget.AnyWidget):
-    """A control whose other half, the function `kind` in browser.js, writes to `receive`."""
+class Scripted(widgets.Box):
+    """A control whose other half, the function `kind` in browser.js, writes to `receive`.
 
-    _esm = files("toolkit.ui").joinpath("browser.js").read_text(encoding="utf-8")
+    It is a plain box, which the `Keeper` brings to life. An anywidget that takes two seconds to
+    load, as on a busy laptop, never hears from the kernel again.
+    """
+
     kind = traitlets.Unicode().tag(sync=True)
     description = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, kind: str, notice: Notice, receive: Taker, description: str = "") -> None:
-        super().__init__(kind=kind, description=description)
-        self._notice, self._receive = notice, receive
+        name = uuid4().hex
+        classes = ["rs-scripted", f"rs-model-{name}"]
+        super().__init__(model_id=name, kind=kind, description=description, _dom_classes=classes)
+        self._notice = notice
+        self._receive = receive
         self.on_msg(self._handle)
 
     def _handle(self, _: object, message: Message, buffers: list[bytes]) -> None:
@@ -148,9 +155,10 @@ class Scripted(anywidget.AnyWidget):
             self._receive(message | {"piece": b"".join(buffers)})
 
 
-class Keeper(Scripted):
-    """Brings the style, keeps keys and double clicks in hand, and tells when the user is back."""
+class Keeper(anywidget.AnyWidget):
+    """Brings the scripts and the style, and tells when the user is back at the panel."""
 
+    _esm = files("toolkit.ui").joinpath("browser.js").read_text(encoding="utf-8")
     _css = files("toolkit.ui").joinpath("style.css").read_text(encoding="utf-8")
 
 
@@ -199,7 +207,13 @@ class Pane(widgets.VBox):
 
     def _lay_out(self, *parts: widgets.Widget) -> None:
         gone = widgets.HTML(render("parts.disconnected"), _dom_classes=["rs-gone"])
-        self.children = [Keeper("Keeper", self.notice, lambda _: self.catch_up()), gone, *parts]
+        keeper = Keeper()
+        keeper.on_msg(self._look)
+        self.children = [keeper, gone, *parts]
+
+    def _look(self, *_: object) -> None:
+        with self.notice.acting():
+            self.catch_up()
 
     def __repr__(self) -> str:
         return f"<Rowsight {type(self).__name__}: run this cell to use it>"

@@ -327,7 +327,7 @@ def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, 
     rows = answers.rows(how["where"])
     found = result.findings(**settings) if answers.listed and len(rows) else None
     charts = dict(found.shares) if found else {}
-    sizes = [table.set_index("value")["count"].to_dict() for table in charts.values()]
+    sizes = [table.set_index("value")["count"].astype(int).to_dict() for table in charts.values()]
     for name in _countable(answers).keys() - answers.listed if len(rows) else ():
         charts[name] = _bars(answers, name, **how)
     if "negativity_score" in charts:

@@ -27,7 +27,7 @@ from toolkit.ui.report import Report
 from toolkit.ui.wording import in_panel_words
 
 if TYPE_CHECKING:  # they need an extra, which the workbench does not
-    from toolkit.scenarios import Library, Parameter, Run
+    from toolkit.scenarios import Library, Parameter, ScenarioRun
 
 _HINTS = {"integer": "0", "float": "0.0", "list": '["a"]', "dict": '{"a": 1}'}
 _HINTS |= {"string": "text", "ip_address": "192.0.2.1"}
@@ -49,7 +49,7 @@ class ScenarioForm(Pane):
     def __init__(self, library: "Library", scenario: str) -> None:
         super().__init__()
         found = library.scenario(scenario)
-        self.run: Run | None = None
+        self.run: ScenarioRun | None = None
         self._start = partial(library.run, scenario)
         defaults = library.defaults(scenario)
         self.boxes = {n: _box(words(n), each, defaults[n]) for n, each in found.fields.items()}
@@ -78,7 +78,7 @@ class ScenarioForm(Pane):
             self._errand.start(work, self._ended, "", self._show_state)
             self._show_state()
 
-    def _draw(self, run: "Run") -> None:
+    def _draw(self, run: "ScenarioRun") -> None:
         self.run = run
         self._steps.value = run._repr_html_()
 
@@ -87,7 +87,7 @@ class ScenarioForm(Pane):
         show(self._errand.wanted, self.cancel)
         show(False, self._outcome)
 
-    def _ended(self, run: "Run") -> None:
+    def _ended(self, run: "ScenarioRun") -> None:
         self._show_state()
         if run.failure:
             self.notice.say(in_panel_words(run.failure), "error")

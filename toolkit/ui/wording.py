@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
+from itertools import groupby
 from os.path import commonprefix
 from typing import Any
 
@@ -24,7 +25,7 @@ _ARGUMENT = re.compile(
     rf"""(?<!\w)'[^'\n]*'|toolkit\.\w+\((?:\.\.\., )?(?P<called>\w+)={_VALUE}\)"""
     rf"""|\b(?P<given>\w+)={_VALUE}|\b(?P<named>\w+_\w+|passthrough)\b"""
 )
-_LONGEST_NAME, _HEAD = 60, 22
+_HEAD = 22
 
 
 def render(macro: str, *arguments: Any) -> str:
@@ -90,18 +91,16 @@ def _holds_dates(frame: pd.DataFrame, name: Hashable) -> bool:
 
 
 def _short_names(names: Iterable[Hashable], questions: Mapping[Any, str]) -> dict[Hashable, str]:
-    """A long name is cut where it is like its neighbours, not where it differs."""
-    full = {n: f"{n} · {questions[n]}" if n in questions else str(n) for n in names}
-    ordered = sorted(set(full.values()))
+    """Long names that start alike lead with what tells them apart, since a menu is narrow."""
+    full = {
+        name: f"{name} · {questions[name]}" if name in questions else str(name) for name in names
+    }
     short = {}
-    for at, text in enumerate(ordered):
-        beside = [*ordered[max(at - 1, 0) : at], *ordered[at + 1 : at + 2]]
-        shared = max((len(commonprefix([text, other])) for other in beside), default=0)  # noqa: RUF071
-        start = text.rfind(" ", 0, shared) + 1
-        cut = len(text) > _LONGEST_NAME and start > _HEAD
-        short[text] = value_words(f"{text[:_HEAD]}… {text[start:]}" if cut else text, _LONGEST_NAME)
-    clash = len(set(short.values())) < len(short)
-    return full if clash else {name: short[text] for name, text in full.items()}
+    for head, group in groupby(sorted(full.values()), lambda text: text[:_HEAD]):
+        alike = list(group)
+        start = commonprefix(alike).rfind(" ") + 1 if alike[1:] else 0  # noqa: RUF071
+        short |= {text: f"…{text[start:]} ({head}…)" if start else text for text in alike}
+    return {name: short[text] for name, text in full.items()}
 
 
 templates = jinja2.Environment(
