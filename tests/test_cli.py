@@ -112,7 +112,7 @@ def test_a_stopped_run_writes_what_it_has_and_exits_3(ambient):
         ({"weight": "store"}, "row 2"),
         ({"since": "never"}, "never"),
         ({"brief": "b.html", "preset": "free.yaml"}, "closed list"),
-        ({"add_to": SAMPLE}, "is the input file"),
+        ({"add_to": SAMPLE}, "reviews-coded.xlsx"),
         ({"add_to": "copy.csv"}, "end its name with .xlsx"),
         ({"add_to": "copy.xlsx", "preset": "free.yaml"}, "as in --prefix 'q2_'"),
         ({"prefix": "q2_"}, "--prefix goes with --add-to"),

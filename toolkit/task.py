@@ -255,6 +255,9 @@ class Task(pydantic.BaseModel, strict=True):
     def _check_outputs(self) -> None:
         if self.prefix and not self.add_to:
             raise ToolkitError("prefix= goes with add_to=.")
+        if self.add_to == self.input:
+            copy = Path(self.input).with_stem(f"{Path(self.input).stem}-coded")
+            raise ToolkitError(f"add_to= names the copy to write, such as {copy}.")
         paths = self._given({*_SUFFIXES, "add_to"})
         if not self._must_discover:
             paths.pop("discover", None)
