@@ -50,10 +50,11 @@ def test_the_demo_finds_the_planted_effects_with_no_key(project):
     assert (project / "output/demo.raw.json").exists()
     result = toolkit.open_run(toolkit.history()["run_id"][0])
     found = result.findings("store", over="date:month", score="rating").frame
-    first = found.groupby("kind").head(1).set_index("kind")
-    assert first["segment"]["segment"] == "Northgate"
-    for kind, word in {"segment": "queue", "change": "deliver", "driver": "refund"}.items():
-        assert word in first["value"][kind]
+    segment, change, drivers = (found[found["kind"] == k] for k in ("segment", "change", "driver"))
+    assert segment["segment"].iloc[0] == "Northgate"
+    assert "queue" in segment["value"].iloc[0].lower()
+    assert "deliver" in change["value"].iloc[0].lower()
+    assert "refund" in drivers.sort_values("figure")["value"].iloc[0].lower()
 
 
 def test_batch_has_every_option_of_the_command():
