@@ -237,6 +237,8 @@ def test_an_edited_copy_is_kept_and_an_untouched_one_replaced(tmp_path):
     openpyxl.load_workbook(out).save(out)
     amended(path)
     assert len(list(tmp_path.glob("*.old-*"))) == 1
+    amend(read_table(path), out, pd.DataFrame({"n": [1]}, [2]), keep_old=True)
+    assert len(list(tmp_path.glob("*.old-*"))) == 2
 
 
 def test_every_public_workbook_takes_new_columns(shared, tmp_path, resave):

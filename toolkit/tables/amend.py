@@ -42,13 +42,16 @@ _CONTENT = re.compile(rb"<(?:\w+:)?f\b|>[^<\s]|>\s+[^<\s]")
 _PARSER = etree.XMLParser(resolve_entities=False, huge_tree=True)
 
 
-def amend(table: pd.DataFrame, out: StrPath, columns: pd.DataFrame) -> Path:
+def amend(
+    table: pd.DataFrame, out: StrPath, columns: pd.DataFrame, *, keep_old: bool = False
+) -> Path:
     """Copy the file that `table` was read from, with `columns` added, and return the copy's path.
 
     Args:
         table: What `read_table` gave for an .xlsx, .xlsm or CSV file.
         out: Where to write. A file that is there is kept as `write_csv` keeps it.
         columns: The new columns, indexed by row numbers of `table`. Other rows stay blank.
+        keep_old: Keep the file that is there in any case.
 
     Example:
         >>> amend(table, "reviews-long.xlsx", pd.DataFrame({"long": table["text"].str.len() > 80}))
@@ -65,7 +68,7 @@ def amend(table: pd.DataFrame, out: StrPath, columns: pd.DataFrame) -> Path:
     cells = (map(_cell, cells_of(column)) for _, column in columns.items())
     rows |= zip(columns.index, zip(*cells, strict=True), strict=True)
     rows |= dict.fromkeys(source["name_rows"], names)
-    with replacing(out, False) as draft:
+    with replacing(out, keep_old) as draft:
         (_amend_csv if source["format"] == "delimited" else _amend_workbook)(source, rows, draft)
     if not source["name_rows"]:
         warn(f"{path.name} has no header. The new columns are, in order, {listed(names, 99)}.")
