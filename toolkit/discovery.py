@@ -33,6 +33,7 @@ from toolkit.waiting import off_loop
 _SAMPLE, _FEWEST_ROWS = 6000, 10
 _ALIKE = 0.47  # the likeness from which clusters are one theme
 _TWINS = 0.35  # and from which a language model is believed that they are
+_SAME_WORD = 0.92
 _COVERED = 0.55  # the likeness from which a known code covers a passage
 _FILLER = 0.07  # the score of a theme's best phrase, under which it has nothing of its own to say
 _RARE = 0.03  # of the rows
@@ -113,6 +114,9 @@ def discover(
     size = check_number("size", size, least=1, whole=True)
     if (size or 0) > MAX_CODES or not isinstance(about, str | None):
         raise ToolkitError(f'size may be up to {MAX_CODES}, and about is text such as "faults".')
+    if not isinstance(known, Codebook | None):
+        raise ToolkitError('known must be a codebook, such as Codebook.read("codes.xlsx").')
+    check_number("seed", seed, least=0, whole=True)
     recipe = Recipe(Codebook(["theme"]).preset(), columns, model=model, redact=redact)
     plan, meter = make_plan(recipe, table), Meter(recipe.model, max_usd)
     texts = [question.text() for question in plan.questions]
@@ -181,11 +185,9 @@ class _Study:
 
     async def themes(self, size: int | None, known: Codebook | None) -> list[_Theme]:
         """Many small clusters, of which the alike are joined, and those of filler left out."""
-        covered = self._vectors[:1] * 0
-        if known:
-            enum = known.preset(other=False).expected_json["code"]
-            covered = await code_vectors(enum, self._space)
-        members = np.flatnonzero((self._placed @ covered.T).max(axis=1) < _COVERED)
+        if not self._english:
+            self._empty = await self._space.embed(sorted(self._phrases.empty))
+        members, old = await self._beyond(known)
         clusters = await off_loop(_clusters, self._placed[members], size or 0)
         parts = [await self._theme(members[cluster]) for cluster in clusters]
         parts = [part for part in parts if not self._sets_the_scene(part)]
@@ -193,16 +195,16 @@ class _Study:
         natural = _ALIKE - min(2 * len(clusters) / (len(members) + 1), 0.15)
         for bar in np.arange(0.9, 0.2, -0.05) if size else [natural]:
             themes = [await self._theme(group) for group in self._groups(parts, bar)]
-            themes = [t for t in themes if self._stands(t) and max(covered @ t.centre) < _COVERED]
+            themes = [t for t in themes if self._stands(t) and self._is_new(t, old, natural)]
             if len(themes) <= (size or 0):
                 break
-        themes.sort(key=self._size, reverse=True)
-        themes = themes[:size] if size else self._sizeable(themes)
+        themes.sort(key=lambda theme: -self._size(theme.members))
+        themes = themes[:size] if size else self._sizeable(themes, old)
         heads = Counter(theme.head for theme in themes)
         return _distinct([self._with_name(theme, heads[theme.head] > 1) for theme in themes])
 
     def code(self, theme: _Theme) -> Code:
-        size = self._size(theme)
+        size = self._size(theme.members)
         return Code(theme.name, theme.definition, tuple(self.examples(theme, 3)), theme.net, size)
 
     def examples(self, theme: _Theme, count: int) -> list[str]:
@@ -220,20 +222,44 @@ class _Study:
         found = self._phrases.telling(members)
         vectors = await self._space.embed([phrase.text for phrase in found] or [""])
         fits = vectors @ unit([centre - self._middle / 2])[0]
+        if not self._english:  # the encoder knows which words mean "the" or "very" in any language
+            fits *= (vectors @ self._empty.T).max(axis=1) < _SAME_WORD
         found = [p._replace(score=p.score * fit) for p, fit in zip(found, fits, strict=False)]
         return _Theme(members, centre, _unalike(found))
 
-    def _size(self, theme: _Theme) -> int:
-        rows = np.unique(self._rows[np.isin(self._passage_at, theme.members)])
+    def _size(self, members: Any) -> int:
+        rows = np.unique(self._rows[np.isin(self._passage_at, members)])
         return round(float(self._weights[rows].sum()))
 
-    def _sizeable(self, themes: list[_Theme]) -> list[_Theme]:
+    def _sizeable(self, themes: list[_Theme], old: list[Any]) -> list[_Theme]:
         """Beside the usual theme, a small one stays only if it is clear, and not rare as well."""
-        sizes = np.array([self._size(theme) for theme in themes])
+        sizes = np.array([*(self._size(theme.members) for theme in themes), *map(self._size, old)])
         is_large = sizes >= (sizes @ sizes) / max(sizes.sum(), 1) / 2.5
-        is_clear = np.array([theme.strength > 2 * _FILLER for theme in themes], dtype=bool)
-        is_common = sizes >= _RARE * self._weights.sum()
-        return list(compress(themes, is_large | (is_clear & is_common)))
+        is_common = sizes >= (_RARE / 2 if old else _RARE) * self._weights.sum()
+        return [
+            theme
+            for number, theme in enumerate(themes)
+            if is_large[number] or (is_common[number] and theme.strength > 2 * _FILLER)
+        ]
+
+    async def _beyond(self, known: Codebook | None) -> tuple[Any, list[Any]]:
+        """The passages that no known code covers, and those of each code that covers some."""
+        if not known:
+            return np.arange(len(self._texts)), []
+        enum = known.preset(other=False).expected_json["code"]
+        likeness = self._placed @ (await code_vectors(enum, self._space)).T
+        codes = np.where(likeness.max(axis=1) < _COVERED, -1, likeness.argmax(axis=1))
+        return np.flatnonzero(codes < 0), [np.flatnonzero(codes == n) for n in {*codes} - {-1}]
+
+    def _is_new(self, theme: _Theme, old: list[Any], bar: float) -> bool:
+        """If not, it is the fringe of a larger known code."""
+        larger = [members for members in old if len(members) > len(theme.members)]
+        own, *others = self._directions([theme.members, *larger])
+        return all(own @ other < bar for other in others)
+
+    def _directions(self, groups: list[Any]) -> Vectors:
+        """What each group of passages has beyond what the whole table shares."""
+        return unit([self._vectors[group].mean(axis=0) - 0.8 * self._middle for group in groups])
 
     def _sets_the_scene(self, part: _Theme) -> bool:
         """Talk of many different companies and places tells where people were, not how it was."""
@@ -244,13 +270,12 @@ class _Study:
         return theme.strength > _FILLER and not self._sets_the_scene(theme)
 
     def _groups(self, parts: list[_Theme], bar: float) -> list[Any]:
-        """Joins the parts that are alike beyond what the whole table shares."""
+        """The members of the parts, with those joined that are more alike than `bar`."""
         from sklearn.cluster import AgglomerativeClustering
 
         if len(parts) < 2:
             return [part.members for part in parts]
-        means = np.array([self._vectors[part.members].mean(axis=0) for part in parts])
-        centres = unit(means - 0.8 * self._middle)
+        centres = self._directions([part.members for part in parts])
         heads = np.array([part.head for part in parts])
         likeness = centres @ centres.T + 0.15 * (heads == heads[:, None])
         joiner = AgglomerativeClustering(
@@ -306,7 +331,8 @@ class _Phrases:
         with needs_extra("trust"):
             from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
         kept = {"top", "bill", "interest", "amount", "call", "system", "name", "fire"}
-        self._english, self._empty = english, ENGLISH_STOP_WORDS - kept | {*_EMPTY_WORDS.split()}
+        self._english = english
+        self.empty = ENGLISH_STOP_WORDS - kept | {*_EMPTY_WORDS.split()}
         self._spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._subject, self._as_noun = subject, Counter[str]()
         self._of = [self._read(text) for text in texts]
@@ -319,7 +345,7 @@ class _Phrases:
         for start, end in self._runs(words):
             said = (" " if self._english else "").join(words[start:end])
             phrase = _TOPIC_OF.get(said, said)
-            key = re.sub("[- ]", "", phrase).removesuffix("s")
+            key = re.sub("[- ]", "", phrase).removesuffix("s") if self._english else phrase[:6]
             keys[key] = None
             self._spellings[key][phrase] += 1
             is_noun = words[start - 1] in _BEFORE_A_NOUN and not self._is_full(words[end])
@@ -339,7 +365,7 @@ class _Phrases:
                     break
 
     def _is_full(self, word: str) -> bool:
-        is_empty = word in self._empty or word.removesuffix("s") == self._subject
+        is_empty = word in self.empty or word.removesuffix("s") == self._subject
         return word[:1].isalpha() and not is_empty and not re.search("['’]", word)
 
     def telling(self, members: Any) -> list[_Phrase]:
@@ -353,7 +379,7 @@ class _Phrases:
                 score = ((count - 0.5) / len(members)) ** 0.75 * own**0.5 * longer
                 noun = min(1, 0.3 + 4 * self._as_noun[key] / self._counts[key])
                 found.append(_Phrase(spelling, score, own, noun))
-        return sorted(found, key=lambda phrase: -phrase.score)[:15]
+        return sorted(found, key=lambda phrase: -phrase.score)[:20]
 
 
 def _adds_to(first: _Phrase, second: _Phrase) -> bool:

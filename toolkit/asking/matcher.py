@@ -67,7 +67,8 @@ class _Learning(NamedTuple):
 
 
 # One code goes by a text's whole meaning. A list goes more by the words that are in it.
-_FOR_ONE, _FOR_LISTS = _Learning(3, 0.25, 0.05), _Learning(1, 0.6, 0.1)
+_FOR_ONE, _FOR_LISTS = _Learning(3, 0.25, 0.05), _Learning(1, 0.6, 0.07)
+_WORD = 1.7  # the weight of a word or a pair of them, beside a run of letters
 
 
 class _Field(NamedTuple):
@@ -313,11 +314,16 @@ class _Lessons:
 
     def _features(self, read: Passages) -> list[Any]:
         with needs_extra("trust"):
+            from scipy.sparse import hstack
             from sklearn.feature_extraction.text import HashingVectorizer
-        # In a list, a telling word counts the same however much else is said.
-        vectors, norm = (read.vectors, None) if self._several else (read.placed, "l2")
-        grams = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), binary=True, norm=norm)
-        return [unit(read.means(vectors) - self._middle), grams.transform(map(_gist, read.wholes))]
+            from sklearn.preprocessing import normalize
+        letters = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), binary=True, norm=None)
+        words = HashingVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), binary=True, norm=None)
+        gists = [_gist(text) for text in read.wholes]
+        spellings = hstack([letters.transform(gists), _WORD * words.transform(gists)], "csr")
+        if self._several:  # in a list, a telling word counts the same however much else is said
+            return [unit(read.means(read.vectors) - self._middle), spellings]
+        return [unit(read.means(read.placed) - self._middle), normalize(spellings)]
 
     def _kernel(self, features: list[Any]) -> Any:
         meaning, letters = (a @ b.T for a, b in zip(features, self._taught, strict=True))
@@ -400,10 +406,13 @@ class _Coder:
     def _item(self, value: Any, quote: str, odds: dict[str, Any]) -> Any:
         mention = {}
         for name, role in self._field.parts.items():
-            mention[name] = value if role == "code" else quote
+            part = self._field.spec["items"]["properties"][name]
             if role == "tone":
-                tones = self._field.spec["items"]["properties"][name]["values"]
-                mention[name] = tones[_tone_scores(odds[quote][None], tones).argmax()]
+                mention[name] = part["values"][
+                    _tone_scores(odds[quote][None], part["values"]).argmax()
+                ]
+            else:
+                mention[name] = value if role == "code" else quote[: part.get("max_length")]
         return mention or value
 
 
