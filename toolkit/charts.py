@@ -1,10 +1,14 @@
 """Small charts and tables as HTML that suits any notebook theme. Text in them stays text."""
 
+import math
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
@@ -25,6 +29,23 @@ def panel(*parts: str) -> Markup:
 def bar_chart(title: str, bars: Iterable[tuple[object, float, str]]) -> Markup:
     """Horizontal bars, each given as (label, length from 0 to 1, caption)."""
     return render("bars.html", title=title, bars=bars)
+
+
+def line_chart(title: str, frame: pd.DataFrame, layout: str = "{:g}") -> Markup:
+    """A line for each column, along the index. `layout` writes the numbers on the scale."""
+    values = frame.to_numpy(dtype=float, na_value=np.nan)
+    ticks = _ticks(values[np.isfinite(values)])
+    xs = (44 + 330 * (np.arange(len(frame)) + 0.5) / max(len(frame), 1)).round(1)
+    levels, ys = (np.interp(each, ticks[[0, -1]], [174, 10]).round(1) for each in (ticks, values))
+    plot = render(
+        "lines.svg",
+        scale=zip(map(layout.format, ticks), levels, strict=True),
+        labels=list(zip(frame.index, xs, strict=True))[:: -math.ceil(len(frame) / 6) or 1],
+        lines=[_stretches(zip(xs, column, strict=True)) for column in ys.T],
+    )
+    # As an image, since JupyterLab strips inline SVG from a notebook that it did not run itself.
+    image = b64encode(plot.encode("utf-8")).decode("ascii")
+    return render("lines.html", title=title, image=image, names=frame.columns)
 
 
 def table(frame: pd.DataFrame, *, longest: int = 160, failed: Sequence[bool] = ()) -> Markup:
@@ -51,3 +72,17 @@ def _short(value: object, longest: int = 60) -> str:
         value = "; ".join(value)
     text = "" if value is None else as_text(value)
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def _ticks(values: np.ndarray) -> np.ndarray:
+    """Round numbers that span the values and zero."""
+    low, high = values.min(initial=0), values.max(initial=0)
+    least = (high - low or 1) / 5
+    step = next(s for n in (1, 2, 5, 10) if (s := n * 10 ** math.floor(math.log10(least))) >= least)
+    return np.arange(math.floor(low / step), math.ceil((low + 5 * least) / step) + 1) * float(step)
+
+
+def _stretches(points: Iterable[tuple[float, float]]) -> list[list[tuple[float, float]]]:
+    """A missing value leaves a gap in a line."""
+    parts = groupby(points, key=lambda point: math.isfinite(point[1]))
+    return [list(stretch) for known, stretch in parts if known]
