@@ -173,3 +173,22 @@ def test_extra_is_sent_and_keyed_and_never_dropped(provider, echo, rows):
 def test_a_bad_setting_is_named(settings):
     with pytest.raises(toolkit.ToolkitError, match=next(iter(settings))):
         toolkit.Model("m", **settings)
+
+
+def test_a_cancel_that_comes_with_the_reply_is_not_lost(provider):
+    async def poll():
+        task = asyncio.current_task()
+        async with Connection(provider.model()) as connection:
+            send = connection.send
+
+            async def send_and_cancel(*request):
+                response = await send(*request)
+                task.cancel()
+                return response
+
+            connection.send = send_and_cancel
+            await connection.fetch("get", "models", str, tries=1, seconds=60)
+            await asyncio.sleep(0)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(poll())

@@ -72,6 +72,7 @@ def test_a_fault_marks_its_row_truly_and_is_not_cached(provider, echo, rows, rep
     ("reply", "cause"),
     [
         (error(401, f"Incorrect API key provided: {KEY}"), "key was refused"),
+        (error(400, "No connected db.", type="no_db_connection"), "key was refused"),
         (error(429, "Quota", code="insufficient_quota"), "no credit"),
         (error(429, "Limit", code="project_spend_limit_exceeded"), "no credit"),
         (error(402, "Insufficient Balance"), "no credit"),
@@ -218,6 +219,13 @@ def test_a_402_for_want_of_a_cap_gets_one(provider, echo, rows):
     poor = error(402, "More credits, or fewer max_tokens. You can only afford 3395.", code=402)
     provider.script = lambda r: poor if r.body.get("max_tokens", 65536) > 3395 else answer(r)
     assert analysis.run(rows(9)).counts["done"] == 9
+
+
+def test_a_402_for_credit_that_calls_in_flight_hold_is_waited_out(provider, echo, rows):
+    analysis, held = echo(), {"reason": "in_flight_budget_exhausted"}
+    replies = iter([error(402, "Retry later, or add credits.", code=402, metadata=held), VALID])
+    provider.script = lambda request: next(replies)
+    assert analysis.run(rows(1)).counts["done"] == 1
 
 
 @pytest.mark.parametrize("status", [500, 403])

@@ -2,7 +2,7 @@
 
 from toolkit.models.batch import DISCOUNT, BatchClient, cancel_batches, holding
 from toolkit.models.client import Client, Gate
-from toolkit.models.connection import briefly, embed, list_models
+from toolkit.models.connection import embed, list_models
 from toolkit.models.local import EMBEDDED_MODELS, foreign_excess, is_english
 from toolkit.models.meter import Meter, Usage, prices_of
 from toolkit.models.model import Model, key_from_env
@@ -25,7 +25,6 @@ __all__ = [
     "Request",
     "Tokens",
     "Usage",
-    "briefly",
     "cancel_batches",
     "embed",
     "foreign_excess",

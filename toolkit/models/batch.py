@@ -106,10 +106,8 @@ class BatchClient(Client):
             await asyncio.sleep(0)  # what was submitted before claims its part of the budget first
             async with self._trial:
                 if not self._tried:
-                    self._tried, direct = (
-                        True,
-                        Client(self.connection.model, self._meter, self._gate),
-                    )
+                    self._tried = True
+                    direct = Client(self.connection.model, self._meter, self._gate)
                     direct.requests = self.requests
                     async with direct.connection:
                         with suppress(Fault):  # some deployments take only batches
@@ -129,7 +127,8 @@ class BatchClient(Client):
         known = {batch.record.get("name") for batch in self._batches}
         for record in self._ledger.load():
             if record["name"] not in known:
-                self._batches.append(batch := _Batch(record, booked={*record.get("booked", ())}))
+                batch = _Batch(record, booked=set(record.get("booked", ())))
+                self._batches.append(batch)
                 for request_id in record["requests"]:
                     self._stored[request_id].append(batch)
 
@@ -218,7 +217,8 @@ class BatchClient(Client):
 
     async def _submit(self, taken: Queue) -> "asyncio.Task[Lines]":
         """Returns once the batch exists. A failure goes to its callers, through `lines`."""
-        self._batches.append(batch := _Batch({"requests": list(taken)}))
+        batch = _Batch({"requests": list(taken)})
+        self._batches.append(batch)
         creating = self._spawn(self._create(batch.record, b"".join(c for c, _ in taken.values())))
 
         async def lines() -> Lines:
@@ -232,12 +232,13 @@ class BatchClient(Client):
         return batch.lines
 
     async def _create(self, record: Record, content: bytes) -> None:
-        upload = {"files": [("file", ("rowsight.jsonl", content))], "body": {"purpose": "batch"}}
-        form = {"Content-Type": "multipart/form-data"}
+        upload: dict[str, Any] = {
+            "files": [("file", ("rowsight.jsonl", content))],
+            "body": {"purpose": "batch"},
+            "headers": {"Content-Type": "multipart/form-data"},
+        }
         try:
-            record["file"] = await _api(
-                self.connection, "post", "files", _id, headers=form, **upload
-            )
+            record["file"] = await _api(self.connection, "post", "files", _id, **upload)
         except _Gone:
             address = self.connection.model.address
             raise Fault(Kind.FATAL, f"{address} has no Batch API. Run without batch.") from None
@@ -350,17 +351,16 @@ async def _api(
     method: str,
     path: str,
     read: Callable[[Any], Any] = lambda reply: dict(reply.json()),
+    tries: int = 12,
+    seconds: float = 600,
     **settings: Any,
 ) -> Any:
     try:
-        return await connection.fetch(
-            method, path, read, **{"tries": 12, "seconds": 600} | settings
-        )
+        return await connection.fetch(method, path, read, tries=tries, seconds=seconds, **settings)
     except Fault as fault:
         kind = _Gone if fault.status == 404 else Fault
-        raise kind(
-            Kind.FATAL, f"{fault} What was submitted is picked up by the next run."
-        ) from None
+        cause = f"{fault} What was submitted is picked up by the next run."
+        raise kind(Kind.FATAL, cause) from None
 
 
 async def _order(connection: Connection, file_id: str, tries: int = 1) -> Any:

@@ -60,7 +60,8 @@ class Client:
     most_failures: float = 50  # before any answer
 
     def __init__(self, model: Model, meter: Meter, gate: Gate, portion: float = 1.0) -> None:
-        self.connection, self._meter, self._gate = Connection(model), meter, gate
+        self.connection = Connection(model)
+        self._meter, self._gate = meter, gate
         self.requests = Requests(model, capped=model.is_local or meter.max_usd is not None)
         slots = local.SLOTS if model.is_local else None
         self.window = Window(
@@ -72,11 +73,11 @@ class Client:
         self.capacity = 2 * self.window.ceiling
         self.throttle = Throttle(portion)
         self._turnstile, self._probing = asyncio.Lock(), asyncio.Lock()
-        self._failures, self._outages, self._accepted = 0, 0, False
+        self._failures = self._outages = 0
+        self._accepted = False
         self._up_at: float | None = None  # when the latest call that was answered set out
         self._down_at: float | None = None
-        self._known_to_fit = _SMALLEST_CONTEXT
-        self._prompt_sizes: OrderedDict[int, int] = OrderedDict()
+        self._sizes = _PromptSizes(self.requests.may_be_cut)
 
     async def ask(self, request: Request) -> str:
         try:
@@ -84,16 +85,14 @@ class Client:
         except Fault as fault:
             # Once such a request has been answered, a rejection is about its row.
             proven = self._accepted or self._meter.usage.cache_hits
-            self._failures += not proven and fault.kind in (
-                Kind.REJECTED,
-                Kind.GARBLED,
-                Kind.TIMEOUT,
-            )
+            if not proven and fault.kind in (Kind.REJECTED, Kind.GARBLED, Kind.TIMEOUT):
+                self._failures += 1
             if self._failures >= self.most_failures:
                 raise Fault(Kind.FATAL, f"Every call is failing. The last one: {fault}") from None
             raise
         self._accepted = True
-        if await self._was_cut(request, read := tokens.input if tokens else 0):
+        read = tokens.input if tokens else 0
+        if await self._was_cut(request, read):
             raise Fault(
                 Kind.TOO_LONG,
                 f"Too long for the model: the server cut the prompt to {read:,} tokens. "
@@ -173,15 +172,15 @@ class Client:
                 await asyncio.sleep(again.wait)
 
     async def _try(self, call: Call, probe: bool) -> tuple[str, Tokens | None]:
-        tokens, billed, shape = None, True, call.request.shape
+        text, tokens, billed = "", None, True
+        shape = call.request.shape
         try:
             response = await self._send(call)
             body = replies.body_of(response)
             tokens = replies.tokens_of(body)
             self.throttle.read_limits(response.headers)
-            text = (
-                "" if probe and tokens else replies.text_of(response, body, wants_json=bool(shape))
-            )
+            if not (probe and tokens):
+                text = replies.text_of(response, body, wants_json=bool(shape))
         except Again:
             billed = False
             raise
@@ -191,15 +190,13 @@ class Client:
                 self._heard(call)
             if not (probe and fault.kind is Kind.CUT_OFF):
                 raise self._respond_to(fault, call, tokens) from None
-            text = ""
         finally:
             self._settle(call, tokens, billed)
         self._heard(call)
         self.throttle.accepted()
-        if not probe:  # with no text, reasoning used up the cap
-            self.requests.make_room(
-                shape, tokens.output if tokens else 0 if text else call.cap or 0
-            )
+        if not probe:
+            unreported = 0 if text else call.cap or 0  # with no text, reasoning used up the cap
+            self.requests.make_room(shape, tokens.output if tokens else unreported)
         return text, tokens
 
     def _heard(self, call: Call) -> None:
@@ -211,12 +208,13 @@ class Client:
         async with nullcontext() if cap else self._turnstile:  # a probe does not queue
             await self.window.wait_for_room()
             if self._down_at is not None and not cap:
-                async with self._probing:
+                async with self._probing:  # in an outage, only the probe calls
                     pass
             await self.throttle.wait_for_turn()
             await self.window.wait_for_room()
             cap = cap or self.requests.cap(request.shape)
-            await self._meter.wait_for_room(reserved := self._most_cost(request, cap))
+            reserved = self._most_cost(request, cap)
+            await self._meter.wait_for_room(reserved)
             if gated:
                 await self._gate.wait()
             return self._start(request, cap, reserved)
@@ -235,7 +233,8 @@ class Client:
         return self._meter.prices.most(most_input, cap or 0) * self.discount
 
     async def _send(self, call: Call) -> httpx2.Response:
-        content, deadline, answered = json.dumps(call.body).encode(), asyncio.timeout(None), False
+        content = json.dumps(call.body).encode()
+        deadline, answered = asyncio.timeout(None), False
         try:
             async with deadline:
                 self.window.enter(deadline)
@@ -277,26 +276,52 @@ class Client:
         It shows in the tokens `read`. A doubtful count is settled by a padded copy of the row:
         if the row is cut or dropped, the copy counts no more.
         """
-        question, size = Request(request.retry_of or request.messages), len(request.text)
-        first = self._prompt_sizes.pop(hash(question.text), 0) if request.retry_of else 0
-        self._prompt_sizes[hash(question.text)] = first or read
-        if len(self._prompt_sizes) > 2000:
-            self._prompt_sizes.popitem(last=False)
-        may_be_cut, words = self.requests.may_be_cut, len(request.text.split())
-        if read and (
-            (may_be_cut and read < first) or (words > _SMALLEST_CONTEXT and read < 0.9 * words)
-        ):
+        first = self._sizes.of_first_try(request, read)
+        if self._sizes.shows_a_cut(request, read, first):
             return True
-        if not read or size < 4 * _SMALLEST_CONTEXT:
+        if not self._sizes.is_doubtful(request, read, first):
             return False
-        needed = first + (size - len(question.text)) // 2 if first else 0
-        suspect = (read + 16) % 512 <= 32 or read < size / 4.2
-        doubtful = (suspect and read >= self._known_to_fit) or needed > self._known_to_fit
-        if not (may_be_cut and doubtful) and size <= 20 * max(read, _SMALLEST_CONTEXT):
-            return False
-        messages, row = [dict(message) for message in request.messages], len(question.messages) - 1
+        messages = [dict(message) for message in request.messages]
+        row = len(request.retry_of or messages) - 1
         messages[row]["content"] += " a" * 64
         _, padded = await self._persist(request._replace(messages=messages), gated=False)
         if padded and padded.input > read:
-            self._known_to_fit = max(self._known_to_fit, padded.input)
+            self._sizes.known_to_fit = max(self._sizes.known_to_fit, padded.input)
         return bool(padded and padded.input <= read)
+
+
+class _PromptSizes:
+    """What the tokens that a server `read` say of a prompt, beside those of its `first` try."""
+
+    def __init__(self, may_be_cut: bool) -> None:
+        self.known_to_fit = _SMALLEST_CONTEXT
+        self._may_be_cut = may_be_cut
+        self._firsts: OrderedDict[int, int] = OrderedDict()
+
+    def of_first_try(self, request: Request, read: int) -> int:
+        """0 if this is the first try, which is then remembered."""
+        question = hash(Request(request.retry_of or request.messages).text)
+        first = self._firsts.pop(question, 0) if request.retry_of else 0
+        self._firsts[question] = first or read
+        if len(self._firsts) > 2000:
+            self._firsts.popitem(last=False)
+        return first
+
+    def shows_a_cut(self, request: Request, read: int, first: int) -> bool:
+        words = len(request.text.split())
+        shrank = self._may_be_cut and read < first
+        fewer_than_words = words > _SMALLEST_CONTEXT and read < 0.9 * words
+        return read > 0 and (shrank or fewer_than_words)
+
+    def is_doubtful(self, request: Request, read: int, first: int) -> bool:
+        size = len(request.text)
+        if not read or size < 4 * _SMALLEST_CONTEXT:
+            return False
+        if size > 20 * max(read, _SMALLEST_CONTEXT):
+            return True
+        fills_a_context = (read + 16) % 512 <= 32
+        suspect = (fills_a_context or read < size / 4.2) and read >= self.known_to_fit
+        # A long feedback can take the dropped row's place, so that the count does not shrink.
+        feedback = size - len(Request(request.retry_of or request.messages).text)
+        outgrown = first > 0 and first + feedback // 2 > self.known_to_fit
+        return self._may_be_cut and (suspect or outgrown)

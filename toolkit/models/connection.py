@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections import deque
 from collections.abc import Callable
-from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any, Self, TypeVar
 from urllib.parse import parse_qsl, urlsplit
@@ -26,6 +25,7 @@ from toolkit.waiting import in_thread, off_loop
 FIRST_WAIT = 1.0  # seconds between two looks at a batch, or two tries; it grows to a minute
 EMBEDDED_BYTES = 8000  # no token is shorter than a byte, and an input may have 8,192 tokens
 
+_DEPLOYMENT = re.compile("(?<=/openai)/deployments/.*")
 _Value = TypeVar("_Value")
 
 
@@ -42,7 +42,8 @@ class Connection:
     """Making one for the embedded model starts it. `reached`: whether any reply has come."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.reached = model, False
+        self.model = model
+        self.reached = False
         server = local.serve(model.name) if model.is_local else None
         self._keys = deque([server.api_key if server else model.key() or "no-key"], maxlen=512)
         self._base, _, query = (server.base_url if server else model.address).partition("?")
@@ -71,9 +72,7 @@ class Connection:
         headers = await self._key_headers() | settings.pop("headers", {})
         options = {"headers": headers, "timeout": httpx2.Timeout(None, connect=10)}
         # At Azure, only chats belong to the deployment in the address.
-        base = (
-            self._base if "chat/" in path else re.sub("(?<=/openai)/deployments/.*", "", self._base)
-        )
+        base = self._base if "chat/" in path else _DEPLOYMENT.sub("", self._base)
         call = getattr(self._sdk, method)
         try:
             response = await call(
@@ -83,11 +82,11 @@ class Connection:
             response = error.response
         except Exception as error:  # the SDK, httpx2 and aiohttp share no base class
             raise self._network_fault(error) from None
-        self.reached, text = True, response.text
+        self.reached = True
+        text = response.text
         # A short placeholder, such as "lm-studio", may well be a word of an answer.
-        hidden = self._without_keys(
-            text, 20 if response.is_success and '"error"' not in text else 7
-        )
+        is_answer = response.is_success and '"error"' not in text
+        hidden = self._without_keys(text, shortest=20 if is_answer else 7)
         return response if hidden == text else httpx2.Response(response.status_code, text=hidden)
 
     async def fetch(
@@ -103,7 +102,8 @@ class Connection:
         """What `read` makes of the reply to a request that is no chat, through passing faults."""
         for attempt in count(1):
             try:
-                response = await asyncio.wait_for(self.send(method, path, **settings), seconds)
+                async with asyncio.timeout(seconds):  # in Python 3.11, wait_for can lose a cancel
+                    response = await self.send(method, path, **settings)
                 if response.is_success:
                     return read(response)
                 fault = replies.error_fault(response, replies.body_of(response))
@@ -114,10 +114,9 @@ class Connection:
             except (ValueError, LookupError, TypeError, AttributeError):
                 advice = "Most addresses end in /v1."
                 fault = Fault(Kind.GARBLED, f"The reply to /{path} is not of that kind. {advice}")
-            passing = fault.kind in (Kind.SERVER, Kind.RATE_LIMIT, Kind.TIMEOUT)
-            if attempt == tries or not (
-                passing or (fault.kind is Kind.UNREACHABLE and self.reached)
-            ):
+            lost = fault.kind is Kind.UNREACHABLE and self.reached
+            passing = lost or fault.kind in (Kind.SERVER, Kind.RATE_LIMIT, Kind.TIMEOUT)
+            if attempt == tries or not passing:
                 break
             await asyncio.sleep(max(pause(attempt), min(fault.wait, 60)))
         raise fault
@@ -129,7 +128,8 @@ class Connection:
                 key = str(await off_loop(self.model.key))
             except ToolkitError as error:
                 raise Fault(Kind.FATAL, str(error)) from None
-            self._keys += [] if key in self._keys else [key]
+            if key not in self._keys:
+                self._keys.append(key)
         headers = {"Authorization": f"Bearer {key}"}
         if AZURE.search(address) and not renewed and not key.startswith("eyJ"):  # no Entra token
             headers["api-key"] = key
@@ -163,21 +163,6 @@ class Connection:
         return Fault(Kind.UNREACHABLE, f"Cannot reach {address}: {cause}.", billed=False)
 
 
-@asynccontextmanager
-async def briefly(model: Model, *, garbled: str) -> Any:
-    """The SDK's client, for one plain request."""
-    async with Connection(model) as line:
-        try:
-            yield line._sdk
-        except openai.APIStatusError as error:
-            fault = replies.error_fault(error.response, replies.body_of(error.response))
-            raise ToolkitError(line._without_keys(str(fault))) from None
-        except openai.APIConnectionError as error:
-            raise line._network_fault(error) from None
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise ToolkitError(garbled) from None
-
-
 def pause(number: int) -> float:
     return min(60, FIRST_WAIT * 1.5 ** min(number - 1, 50))
 
@@ -205,29 +190,24 @@ def list_models(model: Model) -> list[str]:
 async def embed(texts: list[str], name: str, model: Model, meter: Meter) -> Any:
     """An array with a row for each text, from one budgeted request to `model`'s endpoint."""
     sent = [text.encode(errors="replace")[:EMBEDDED_BYTES] or b" " for text in texts]
-    size, prices = sum(map(len, sent)), embedding_prices(name, model)
+    size = sum(map(len, sent))
+    prices = embedding_prices(name, model)
     inputs = [text.decode(errors="ignore") for text in sent]
     body = {"model": name, "input": inputs, "encoding_format": "float"}
-    path = (
-        f"deployments/{name}/embeddings"
-        if "/openai/deployments/" in model.address
-        else "embeddings"
-    )
+    path = f"deployments/{name}/embeddings" if _DEPLOYMENT.search(model.address) else "embeddings"
 
     def vectors(reply: httpx2.Response) -> Any:
         content = reply.json()
         meter.book(replies.tokens_of(content) or Tokens(size // 4, 0), prices)
         entries = sorted(content["data"], key=lambda entry: entry.get("index", 0))
         found = np.array([entry["embedding"] for entry in entries], dtype=np.float32)
-        if (
-            found.ndim != 2
-            or len(found) != len(texts)
-            or not (found.size and np.isfinite(found).all())
-        ):
+        one_each = found.ndim == 2 and len(found) == len(texts)
+        if not (one_each and found.size and np.isfinite(found).all()):
             raise ValueError
         return found
 
-    most, seconds = prices.most(size, 0) if prices else 0.0, model.timeout or 120
+    most = prices.most(size, 0) if prices else 0.0
+    seconds = model.timeout or 120
     await meter.wait_for_room(most)
     meter.reserve(most)
     try:

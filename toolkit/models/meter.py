@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Self
 
@@ -90,9 +90,12 @@ class Usage:
     assumed_prices: bool = False
 
     def __add__(self, other: Self) -> "Usage":
-        *pairs, assumed = zip(astuple(self), astuple(other), strict=True)
-        sums: list[Any] = [None if None in pair else sum(pair) for pair in pairs]
-        return Usage(*[*sums, any(assumed)])
+        pairs = {name: (mine, getattr(other, name)) for name, mine in asdict(self).items()}
+        sums: dict[str, Any] = {
+            name: None if None in pair else sum(pair) for name, pair in pairs.items()
+        }
+        sums["assumed_prices"] = self.assumed_prices or other.assumed_prices
+        return Usage(**sums)
 
     def cost_text(self) -> str:
         """The cost in words: "$1.20", "$1.20 at assumed prices" or "cost unknown"."""
@@ -131,7 +134,8 @@ class Meter:
                     f"The budget of ${self.max_usd:g} is reached: {self.usage.cost_text()} is "
                     f"spent, and the next call could cost {money(usd)}. Raise max_usd to go on.",
                 )
-            self._waiters.append(released := asyncio.get_running_loop().create_future())
+            released = asyncio.get_running_loop().create_future()
+            self._waiters.append(released)
             await asyncio.shield(released)
             spent = self.usage.cost_usd or 0.0
 

@@ -62,7 +62,10 @@ _NO_CREDIT = re.compile(
     r"|insufficient (balance|credits)|credit balance is too low"
 )
 _NO_QUOTA = re.compile(r"limit: 0(?![.\d]\d|\d)")
-_BAD_KEY = re.compile(r"invalid_api_key|api_key_invalid|api key not valid|pass a valid api key")
+_BAD_KEY = re.compile(
+    r"invalid_api_key|api_key_invalid|api key not valid|pass a valid api key"
+    r"|no connected db\."  # LiteLLM, with nowhere to look up any key but its own
+)
 _NO_MODEL = re.compile(
     r"model_not_found|deploymentnotfound|model not exist|not a valid model|invalid model"
     r"|model \S+ not found"
@@ -158,6 +161,7 @@ def _seconds(duration: str) -> float:
 def _meaning(status: int, text: str, whole: str) -> tuple[Kind, str]:
     meanings = (
         (_CUT_OFF.search(whole), Kind.CUT_OFF, _WAS_CUT_OFF.rstrip(".")),
+        ("in_flight_budget_exhausted" in whole, Kind.RATE_LIMIT, "Calls in flight hold the credit"),
         ("can only afford" in text, Kind.REJECTED, "The account has too little credit"),
         (status == 402 or _NO_CREDIT.search(text), Kind.FATAL, "The account has no credit left"),
         (status == 401 or _BAD_KEY.search(text), Kind.FATAL, "The API key was refused; check it"),

@@ -141,11 +141,8 @@ class Reading:
 def _as_meant(value: Any, spec: Spec) -> Any:
     """What has only one meaning: "4" for 4, or "Positive" where only "positive" is listed."""
     kind = spec["type"]
-    if (
-        isinstance(value, str)
-        and kind in ("integer", "number")
-        and _NUMBER.fullmatch(value.strip())
-    ):
+    is_numeral = isinstance(value, str) and _NUMBER.fullmatch(value.strip())
+    if is_numeral and kind in ("integer", "number"):
         value = json.loads(value.strip())
     if isinstance(value, float) and kind in ("integer", "enum") and value.is_integer():
         value = int(value)
