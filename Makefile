@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
+SERVERS ?= .venv/servers
+CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 BENCHMARKS ?= runs tables transforms scenarios intervals cascade workbench local_accuracy scale cluster
 
-.PHONY: demo lab test lint bench
+.PHONY: demo lab test test-servers servers lint bench
 
 demo: .venv/trust.installed
 	@mkdir -p output
@@ -20,6 +22,12 @@ lab: .venv/all.installed
 test: .venv/dev.installed
 	$(BIN)/pytest -n 2 --dist loadfile
 
+# Real Ollama, llama.cpp and LiteLLM servers. micromamba installs the first two.
+test-servers: .venv/dev.installed servers
+	ROWSIGHT_TEST_SERVERS="$(abspath $(SERVERS))" $(BIN)/pytest tests/servers
+
+servers: $(SERVERS)/litellm.ready $(SERVERS)/conda.ready
+
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -28,6 +36,20 @@ lint: .venv/dev.installed
 
 bench: .venv/dev.installed
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
+
+# Apart, since Ollama would load llama.cpp's libraries in place of its own, and abort.
+$(SERVERS)/conda.ready:
+	@command -v micromamba >/dev/null || { echo "Install micromamba first: it fetches Ollama and llama.cpp."; exit 1; }
+	$(CONDA) "$(abspath $(SERVERS))/ollama" 'ollama=0.24.0=cpu*'
+	$(CONDA) "$(abspath $(SERVERS))/llama.cpp" 'llama.cpp=9222=cpu*'
+	@touch $@
+
+# In an environment of its own, since it pins libraries that we use too.
+$(SERVERS)/litellm.ready:
+	$(PYTHON) -m venv $(SERVERS)/litellm
+	$(SERVERS)/litellm/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		'litellm[proxy]==1.108.22'
+	@touch $@
 
 .venv/%.installed: pyproject.toml constraints.txt
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
