@@ -82,7 +82,7 @@ def in_the_report(user: User) -> Timings:
     for _ in range(ROUNDS):
         yield "a bar's rows", timed(user, ".rs-bar", "Contains", "behind:")
         yield "next page", timed(user, "[aria-label='Next page']", "7–12 of")
-        yield "open a row", timed(user, "button:text-is('Correct')", "Done")
+        yield "open a row", timed(user, "button:text('Correct')", "Done")
         user.box("Summary").fill("Mine")
         user.box("Summary").press("Enter")
         yield "withdraw a correction", timed(user, "button:text('Withdraw')")

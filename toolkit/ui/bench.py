@@ -22,7 +22,7 @@ from toolkit.config import read_config, validated
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, atomic_write, home, project
 from toolkit.models import Model
-from toolkit.recipe import MATCHER
+from toolkit.recipe import MATCHER, Recipe
 from toolkit.ui.code import CodeView, Repeat
 from toolkit.ui.columns import ColumnPicker
 from toolkit.ui.controls import Screen, button, number, row, show, stack, styled
@@ -190,7 +190,7 @@ class Workbench(Pane):
         def find(**more: Any) -> Codebook:
             book: Codebook = discover(**settings, **more)
             with self.notice.acting():
-                budget.book(object(), book.usage and book.usage.cost_usd)
+                budget.book(object(), book.usage.cost_usd if book.usage else None)
             return book
 
         return find
@@ -241,7 +241,7 @@ class Workbench(Pane):
         if self.result and not self.result.partial and self._asks_the_codes(self.result.analysis):
             self.question.codes.take_sizes(self.report.sizes)
 
-    def _asks_the_codes(self, analysis: Analysis) -> bool:
+    def _asks_the_codes(self, analysis: Recipe) -> bool:
         return bool(self.question.codes.book) and self.question.codes.preset == analysis.preset
 
     def _repeat(self, analysis: Any, source: Any, options: Choices, *, counted: bool) -> Repeat:

@@ -58,9 +58,13 @@ class CodebookEditor(Pane):
         self.more = on(button("Find new ones", "plus"), lambda: self._find(self.book))
         self.stop = on(button("Cancel", "stop"), self._cancel)
         self.files = Menu("Codebook file, with a column “code”", style="wide")
-        on(self.files, lambda: self.files.value and self._read(self.files.value))
+        on(self.files, lambda: self._read(self.files.value) if self.files.value else None)
         self.upload = Upload(self.notice, "Upload", self._read)
-        actions = {"tick": self._tick, "edit": self._edit, "describe": self._describe}
+        actions: dict[str, Any] = {
+            "tick": self._tick,
+            "edit": self._edit,
+            "describe": self._describe,
+        }
         self.lines = Screen(self.notice, add=self._add, undo=self._undo, **actions)
         self.question = box("What the rows answer", "optional, such as: What went wrong?", "wide")
         self.several = tick("Several codes a row")

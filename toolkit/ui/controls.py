@@ -125,6 +125,7 @@ class Download(Scripted):
 class Menu(widgets.Dropdown):
     """A menu whose options come and go. A restored choice waits in `wanted` until it is offered."""
 
+    options: tuple[tuple[str, Any], ...]
     _awaited: tuple[Any, ...] = ()
 
     def __init__(self, title: str, options: Options | None = None, style: str = "") -> None:

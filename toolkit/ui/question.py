@@ -122,7 +122,11 @@ class QuestionEditor(Pane):
         ways = {way: about for way, about in part("setup.WAYS").items() if finder or way != "find"}
         self.way = Cards(self.notice, ways, self._turn)
         self.codes = CodebookEditor(finder)
-        actions = {"open": self._open, "revert": self._revert, "switch": self._switch}
+        actions: dict[str, Any] = {
+            "open": self._open,
+            "revert": self._revert,
+            "switch": self._switch,
+        }
         actions |= {"edit": self._edit, "edit_field": self._edit_field, "add": self._add}
         self.form = Screen(
             self.notice, remove=self._remove, name=self._call, save=self._save, **actions
@@ -139,7 +143,7 @@ class QuestionEditor(Pane):
         draft, base = self._draft, self._base
         if not draft.prompt.strip():
             raise ToolkitError("Write the prompt, under Question: what to say about each row.")
-        typed = {
+        typed: dict[str, Any] = {
             "prompt": draft.prompt,
             "description": draft.description,
             "language": self.language,

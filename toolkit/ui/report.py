@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.analysis import Result, history, open_run
-from toolkit.counting import Answers
+from toolkit.counting import Answers, shares
 from toolkit.recipe import OUR_COLUMNS
 from toolkit.results import Crosstab, period_name, words
 from toolkit.tables import DateError, segment
@@ -81,7 +81,7 @@ class Report(Pane):
         self.bad_dates = BadDates(self._counting, self.recount)
         self.findings = Screen(self._counting, behind=self._show_behind)
         self.breakdown = Breakdown(self._counting, self.recount, self._show_behind)
-        self.rows = RowList(lambda: self._counted.intersection_update(["rows"]))
+        self.rows = RowList(partial(setattr, self, "_current", False))
         views = (
             self.view,
             self.bad_dates,
@@ -121,7 +121,7 @@ class Report(Pane):
         with self.notice.acting():
             self.result, self.findings.html = result, ""
             self.sizes: dict[Any, int] = {}
-            self._counted: set[str] = set()
+            self._current = False  # whether the findings on screen still hold
             self._only_listed: Hashable = ()
             self._errand.drop()
             self._counting.errand.drop()
@@ -136,7 +136,7 @@ class Report(Pane):
 
     def recount(self) -> None:
         """Take in the settings and the checks as they are now."""
-        self._counted.clear()
+        self._current = False
         if self.result and not self._errand.wanted:
             self._show()
             self._changed()
@@ -194,7 +194,7 @@ class Report(Pane):
         show("options" in source and not recipe.group_by, self.downloads["copy"])
         self.recount()
 
-    def _show(self) -> None:
+    def _show(self, title: str = "", behind: dict[Any, Any] | None = None) -> None:
         """Count what the open view lacks. The others wait until they are opened."""
         view = self.view.value
         result = self.result
@@ -203,7 +203,7 @@ class Report(Pane):
             show(name == view, getattr(self, name))
         show(self.by.index, self.and_by)
         show(self.only.index, self.only_value)
-        if not result or view in self._counted:
+        if not result or (view == "findings" and self._current):
             return
         self.bad_dates.html = ""
         count = partial(self._counting.errand.start, busy="Counting…", failed=self._failed)
@@ -215,7 +215,7 @@ class Report(Pane):
             count(self.breakdown.counting(result, self.settings), self.breakdown.take)
         else:
             self._counting.errand.drop()
-            self.rows.load(self.settings.get("where", {}))
+            self.rows.load(self.settings.get("where", {}), title, behind)
 
     def _failed(self, error: Exception) -> None:
         show(False, self.findings, self.breakdown)  # they are of other settings
@@ -229,13 +229,12 @@ class Report(Pane):
     def _drawn(self, drawn: tuple[str, dict[Any, int]]) -> None:
         self.findings.html, sizes = drawn
         self.sizes = self.sizes if "where" in self.settings else sizes
-        self._counted.add("findings")
+        self._current = True
         self._changed()
 
     def _show_behind(self, title: str, where: list[list[Any]]) -> None:
         self.view.value = "rows"
-        self._show()
-        self.rows.narrow(title, dict(where))
+        self._show(title, dict(where))
 
     def _export(self, kind: str) -> Callable[[], Path]:
         result, settings = self.result, self.settings
@@ -346,7 +345,10 @@ def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataF
     count, share = (np.bincount(cut.codes, w[cut.rows], size) for w in (inside, weights))
     table = pd.DataFrame({"value": cut.labels, "count": count, "share": share / weights.sum()})
     table = table[table["count"] > 0].astype({"count": int})
-    return table if _countable(answers)[name] else table.nlargest(_MOST_VALUES, "share")
+    if not _countable(answers)[name]:
+        return table.nlargest(_MOST_VALUES, "share")
+    table.attrs = _mean(shares(answers, name, None, weight, where)["share"].to_dict())
+    return table
 
 
 def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, Any]) -> Choices:
@@ -367,9 +369,9 @@ def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, An
     return counted | {"lines": lines, "all": overall, "trends": trends}
 
 
-def _mean(shares: dict[Any, float]) -> dict[Any, float]:
+def _mean(figures: dict[Any, float]) -> dict[Any, float]:
     known = {
-        value: share for value, share in shares.items() if share and not isinstance(value, str)
+        value: share for value, share in figures.items() if share and not isinstance(value, str)
     }
     return {"mean": float(np.average([*known], weights=[*known.values()]))} if known else {}
 
@@ -393,7 +395,12 @@ def _suggestions(kept: pd.DataFrame, offers: dict[str, Options]) -> dict[str, Ha
     texts = [name for name in kept if name not in numbers and f"{name}:month" not in periods]
     few = [name for name in texts if 1 < kept[name].astype("str").nunique() <= len(kept) / 4]
     scores = [name for name in numbers if _SCORE.search(str(name))]
-    found = {"by": few, "and_by": few[1:], "over": _coarse_enough(kept, periods), "score": scores}
+    found: dict[str, Any] = {
+        "by": few,
+        "and_by": few[1:],
+        "over": _coarse_enough(kept, periods),
+        "score": scores,
+    }
     return {name: choices[0] for name, choices in found.items() if choices}
 
 

@@ -27,7 +27,7 @@ class RowList(widgets.VBox):
         self.search = self.notice.on(box("Contains", "any text"), self._filter)
         self.download = Download(self.notice, "Download these rows", self._export)
         self._pager = Pager(self.notice, 6, self._draw)
-        self.lines = Screen(self.notice, open=self._edit, all=self.narrow, correct=self._correct)
+        self.lines = Screen(self.notice, open=self._edit, all=self._narrow, correct=self._correct)
         filters = row(self.status, self.answer, self.search, self.download, self._pager)
         super().__init__([stack(filters, self.notice, self.lines)])
 
@@ -41,16 +41,15 @@ class RowList(widgets.VBox):
         answers = [(f"{words(name)}: {value_words(v)}", (name, v)) for name, v in values]
         self.answer.offer([("any", None), *answers])
 
-    def load(self, where: dict[Any, Any]) -> None:
-        """Show the rows as they are now. Under another `where`, the filters start afresh."""
-        if where == self._where:
+    def load(self, where: dict[Any, Any], title: str, behind: dict[Any, Any] | None) -> None:
+        """Show the rows that meet `where`, or just those `behind` the figure with this title."""
+        if where == self._where and not behind:
             self._filter()
         else:
             self._where = where
-            self.narrow()
+            self._narrow(title, behind)
 
-    def narrow(self, title: str = "", where: dict[Any, Any] | None = None) -> None:
-        """Show just the rows behind a figure, or else all again."""
+    def _narrow(self, title: str = "", where: dict[Any, Any] | None = None) -> None:
         self._title = title
         self._behind = where or self._where
         self._open = -1

@@ -54,7 +54,9 @@ class ScenarioForm(Pane):
         defaults = library.defaults(scenario)
         self.boxes = {n: _box(words(n), each, defaults[n]) for n, each in found.fields.items()}
         self.start = self._on(button("Run", "play", "primary"), self._launch)
-        self.cancel = self._on(button("Cancel", "stop"), lambda: self.run and self.run.cancel())
+        self.cancel = self._on(
+            button("Cancel", "stop"), lambda: self.run.cancel() if self.run else None
+        )
         self.shown = self._on(Menu("Show", style="broad"), self._show)
         self.report = Report()
         self.download = Download(self.notice, "Download this table", self._export)

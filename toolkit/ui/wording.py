@@ -49,7 +49,8 @@ def in_panel_words(*messages: str) -> str:
     text = "\n".join(messages)
     for phrase, ours in part("parts.PHRASES").items():
         text = text.replace(phrase, ours)
-    return _ARGUMENT.sub(lambda hit: controls.get(hit[hit.lastgroup or 0], hit[0]), text)
+    text = _ARGUMENT.sub(lambda hit: controls.get(hit[hit.lastgroup or 0], hit[0]), text)
+    return text.replace("Pass “", "Use “").replace("pass “", "use “")
 
 
 def parsed(typed: str, what: str, *, least: float = -math.inf, whole: bool = False) -> Any:
@@ -95,7 +96,7 @@ def _short_names(names: Iterable[Hashable], questions: Mapping[Any, str]) -> dic
     full = {
         name: f"{name} · {questions[name]}" if name in questions else str(name) for name in names
     }
-    short = {}
+    short: dict[str, str] = {}
     for head, group in groupby(sorted(full.values()), lambda text: text[:_HEAD]):
         alike = list(group)
         start = commonprefix(alike).rfind(" ") + 1 if alike[1:] else 0  # noqa: RUF071
