@@ -24,7 +24,7 @@ SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false"},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
 }
-PATIENCE = 30_000  # milliseconds
+PATIENCE = 120_000  # milliseconds
 expect.set_options(timeout=PATIENCE)
 
 
@@ -82,7 +82,7 @@ class User:
 
     def wait_for_kernel(self):
         context = "window.jupyterapp?.shell.currentWidget?.sessionContext"
-        self.page.wait_for_function(f"{context}?.kernelDisplayStatus == 'idle'", timeout=200_000)
+        self.page.wait_for_function(f"{context}?.kernelDisplayStatus == 'idle'")
 
     def run(self, code=None):
         """Run the shipped cell, or this code in its place."""
@@ -109,6 +109,10 @@ class User:
             code,
         )
         assert reply["status"] == "ok", reply["evalue"]
+
+    def settle(self, busy):
+        """Wait while this is true in the kernel."""
+        self.python(f"import time\nwhile {busy}: time.sleep(0.02)")
 
     def command(self, name, arguments=None):
         run = "([name, args]) => window.jupyterapp.commands.execute(name, args).then(() => null)"

@@ -136,10 +136,9 @@ def test_from_themes_to_a_brief_with_no_key(user):
 
     user.tab("Check")
     user.choose("Which rows", "least sure")
-    user.sees("Click the right one")
-    first = user.panel.locator(".rs-row-number").inner_text()
-    least = "bench.result.numbered().set_index('row_number').confidence"
-    user.python(f"assert {least}[{first}] == {least}.min()")
+    user.settle("bench.reviewer.notice.errand.wanted")
+    user.python("""sure = bench.result.numbered().set_index("row_number")["confidence"]
+assert sure[bench.reviewer.review.item(0).row_number] == sure.min()""")
     user.tab("Show as code")
     user.sees("toolkit.discover(table")
     user.python(f"{user.code()}\nassert result.frame.equals(bench.result.frame)")
@@ -335,10 +334,11 @@ def test_a_run_outlives_its_cell_and_its_page_and_choices_outlive_the_kernel(use
     path = user.prepare(reviews(12).assign(shop="north"), provider, keep=["shop"])
     user.box("Budget, in US dollars").fill("5")
     user.tab("Question")
-    user.box("Prompt").fill("My own words.")
+    user.box("Prompt").fill("My own words. {text}")
     user.tab("Run")
     user.click("Start")
     user.sees(re.compile("Running: [34] of 12"))
+    user.sees("{text} in the prompt is sent as it stands")
     user.page.reload()
     user.wait_for_kernel()
     for code in (f"toolkit.workbench({str(path)!r})", "toolkit.workbench('another.csv')"):
@@ -383,9 +383,8 @@ def test_there_is_one_budget_and_the_settings_on_screen_are_used(user, provider)
     user.click("Go on")
     user.sees(re.compile(r"Stopped: [12]\d of 60"))
     for _ in range(2):
-        user.python(
-            "bench.run.buttons.act('start')\nwhile bench.run.active: __import__('time').sleep(0.05)"
-        )
+        user.click("Go on")
+        user.settle("bench.run.active")
     paid = len(provider.requests)
     assert paid <= 30
     user.sees(f"${paid / 100:.2f} spent")

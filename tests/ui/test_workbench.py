@@ -261,4 +261,6 @@ def test_choices_of_format_1_are_restored_and_others_left_alone(project):
     settings = {"model": model, "redact": "text", "pack": toolkit.Packing(agreement=0.9)}
     assert bench.analysis == toolkit.Analysis(preset, "text", ["store", "text"], **settings)
     assert (bench.run.order.options, bench.run.budget.left_for(model)) == ({"sample": 20}, 1.5)
+    bench.question.way.act("choose", "preset")
+    assert "Half done" in words(bench.question)
     assert {name: (folder / f"{name}.json").read_text() for name in others} == others

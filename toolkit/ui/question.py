@@ -185,9 +185,9 @@ class QuestionEditor(Pane):
     def restore(self, choices: Mapping[str, Any]) -> None:
         self._given |= {name: Preset.from_dict(saved) for name, saved in choices["given"].items()}
         self._drafts = validated(dict[str, QuestionDraft], choices["drafts"], "The saved question")
+        self._open(choices["name"])
         self.codes.restore(choices["codes"])
         self.way.act("choose", choices["way"])
-        self._open(choices["name"])
 
     def catch_up(self) -> None:
         self.codes.catch_up()
