@@ -50,7 +50,9 @@ def test_sampling_depends_on_neither_the_cache_nor_arrival(analysis_of, russian,
 
 def test_where_nothing_can_be_certified_every_row_is_asked(analysis_of, russian, provider):
     provider.script = lambda request: None
-    assert analysis_of(cascade=toolkit.Cascade()).run(russian[:300]).answered_by == {"model": 300}
+    result = analysis_of(cascade=toolkit.Cascade()).run(russian[:300])
+    assert result.answered_by == {"model": 300}
+    assert "No classifier passed the audit" in repr(result)
 
 
 def test_a_stopped_cascade_guesses_nothing_and_goes_on(analysis_of, russian, provider):

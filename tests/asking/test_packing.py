@@ -166,6 +166,13 @@ def test_long_rows_make_smaller_packs(packing, provider, rows):
     assert 3 <= max(sizes(provider)) <= 6
 
 
+def test_rows_too_long_to_pack_are_asked_once_and_not_said_to_differ(packing, provider, rows):
+    table = rows(150).assign(text=lambda table: table["text"] + " word" * 1800)
+    (note,) = packing().run(table).about.notes
+    assert "150 new rows were asked alone" in note
+    assert sizes(provider) == {1: 150}
+
+
 def test_a_budget_stop_shows_no_unaudited_answer_and_goes_on(packing, provider, rows):
     job = packing().start(rows(600), max_usd=0.02)
     assert "pack" not in job.wait().answered_by

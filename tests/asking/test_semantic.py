@@ -27,12 +27,14 @@ def reusing(analysis_of, provider):
 def test_reuses_are_marked_audited_and_kept_out_of_the_exact_cache(reusing, provider):
     result = reusing().run(variations(LATE, 100))
     assert result.answered_by == {"similar row": 79, "model": 21}
+    assert "20 of 20 audited rows had the answer of their similar row" in repr(result)
     assert len(provider.requests) == toolkit.store.size().answers == 21
     reused = result.frame["answered_by"] == "similar row"
     assert (result.frame["similarity"][reused] >= 0.95).all()
     assert result.frame["similarity"][~reused].isna().all()
     again = reusing().run(variations(LATE, 100))
     assert again.usage.requests == 0
+    assert "took the answer of a similar row" in repr(again)
     pd.testing.assert_frame_equal(again.frame, result.frame)
 
 

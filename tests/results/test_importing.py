@@ -130,6 +130,43 @@ def test_a_csv_export_can_be_edited_too(table, tmp_path):
     assert corrections(result) == {9: "mixed"}
 
 
+def test_a_csv_export_names_its_run_and_its_time(table, tmp_path):
+    better = answered(table, truthful)
+    better.correct("mood", {1: "bad"})
+    rows = pd.read_csv(path := better.to_csv(tmp_path / "out.csv"))
+    rows.loc[1, "mood"] = "bad"
+    rows[:100].to_csv(path, index=False)
+    better.correct("mood", {1: "mixed"})
+    worse = answered(table)
+    worse.import_checks(path)
+    assert corrections(worse) == {1: "mixed", 2: "bad"}
+
+
+def test_a_file_that_names_no_run_is_taken_only_by_the_run_that_it_is_like(table, tmp_path):
+    better, worse = answered(table, truthful), answered(table)
+    rows = read(path := better.to_excel(tmp_path / "out.xlsx"))
+    rows.loc[1, "mood"] = "bad"
+    rows.to_excel(path, index=False)
+    with pytest.raises(ToolkitError, match=f"names no run.*{better.run_id}"):
+        worse.import_checks(path)
+    better.import_checks(path)
+    assert corrections(better) == {2: "bad"}
+
+
+def test_random_checks_in_an_export_stay_a_sample_under_other_wording(result, table, tmp_path):
+    check(result.review("mood", size=40))
+    reworded = answered(table, preset=Preset("Judge it well.", MOOD))
+    reworded.import_checks(result.to_excel(tmp_path / "out.xlsx"))
+    pd.testing.assert_frame_equal(reworded.shares("mood"), result.shares("mood"))
+
+
+def test_blank_rows_make_no_two_tables_the_same(table):
+    table.loc[20:, "text"] = None
+    other = answered(table.assign(text=table["text"] + "!"))
+    with pytest.raises(ToolkitError, match="different rows"):
+        answered(table).import_checks(other)
+
+
 def test_mentions_are_edited_as_lines_and_keep_their_quotes(table, tmp_path):
     preset = Codebook(["food, drink", "staff"]).preset(several=True, tone=True, quotes=True)
     said = [{"code": "food, drink", "tone": "negative", "quote": "review"}]

@@ -66,6 +66,8 @@ async def by_cascade(engine: Engine, settings: Cascade) -> None:
             f"A classifier answered some rows. With {settings.confidence:.0%} confidence, at least "
             f"{settings.agreement:.0%} of all rows have the answer that the model would give."
         )
+    else:
+        tally.note("No classifier passed the audit, so the model answered every row.")
 
 
 async def run_cascade(

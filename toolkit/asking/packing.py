@@ -40,8 +40,8 @@ async def by_packs(engine: Engine, settings: Packing) -> None:
     asked = map(engine.messages, slots)
     cleared = await off_loop(_cleared, engine.memory, settings, asked, engine.asker.cache)
     sizes = dict(zip(slots, cleared, strict=True))
-    fresh = [slot for slot in slots if not sizes[slot]]
-    sizes |= dict.fromkeys(fresh, await packer.largest_size(fresh))
+    if fresh := [slot for slot in slots if not sizes[slot]]:
+        sizes |= dict.fromkeys(fresh, await packer.largest_size(fresh))
     for size in sorted({*sizes.values()} - {1}, reverse=True):
         await packer.settle([slot for slot in slots if sizes[slot] == size], size)
 
@@ -89,16 +89,18 @@ class _Packer:
 
     async def largest_size(self, slots: list[int]) -> int:
         """That an audit certifies for these questions, or 1. The store notes it for each."""
-        size, attempt = self.settings.rows, 0
-        while size > 1 and slots and closed_fields(self.schema):
+        plan = self.engine.plan
+        row_size = sum(len(plan.questions[slot].data) for slot in slots) / len(slots)
+        size, attempt = rows_in_a_pack(plan, self.settings, row_size), 0
+        while size > 1 and closed_fields(self.schema):
             if await self.audit(slots, size, _purse(self.settings, attempt)):
                 break
             size, attempt = size // 2, attempt + 1
-        if size == 1 and slots:
+        if size == 1:
             self.tally.note(
                 f"{len(slots):,} new rows were asked alone: no pack was worth certifying."
             )
-        if size > 1 and self.asker.cache:
+        elif self.asker.cache:
             keys = [
                 _clearance(self.engine.memory, self.settings, self.engine.messages(s))
                 for s in slots
@@ -177,17 +179,18 @@ class _Packer:
         await self.engine.share(unknown, work, key=partial(self.key, size=size))
 
     async def work_through(self, queue: Iterator[int], size: int, final: bool) -> None:
-        questions, pack, longest = self.engine.plan.questions, list[int](), 0
+        plan, letters = self.engine.plan, 0
+        pack: list[int] = []
         for slot in queue:
             if self.recall(slot, size, final):
                 self.engine.finish(slot)
                 continue
             pack.append(slot)
-            longest += len(questions[slot].data)
-            room = rows_in_a_pack(self.engine.plan, self.settings, longest / len(pack))
+            letters += len(plan.questions[slot].data)
+            room = rows_in_a_pack(plan, self.settings, letters / len(pack))
             if len(pack) >= min(size, self.most, room):
                 await self.answer(pack, size, final)
-                pack, longest = [], 0
+                pack, letters = [], 0
         await self.answer(pack, size, final)
 
     async def answer(self, pack: list[int], size: int, final: bool) -> None:

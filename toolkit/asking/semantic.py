@@ -53,6 +53,8 @@ async def by_similar_rows(engine: Engine, settings: SemanticCache) -> None:
         _borrow(engine, fresh, reuses)
         remembered.note_reuses(reuses)
         remembered.remember({keys[s]: vectors[s] for s in fresh if _is_asked(engine, s)})
+    if any(outcome and outcome.by == SIMILAR_ROW for outcome in tally.outcomes):
+        tally.note("Some rows took the answer of a similar row, and were not asked themselves.")
 
 
 async def _reuses_for(
@@ -74,7 +76,7 @@ async def _reuses_for(
     stack = np.array([*map(sources.get, known), *map(vectors.get, fresh)])
     by_column = stack.reshape(len(stack), len(engine.plan.questions[slots[0]].texts()), -1)
     answers, names = [*map(schema.flatten, known.values())], [*known, *fresh.values()]
-    reuses = await _find_reuses(by_column, answers, ask, settings, [*schema.columns.values()])
+    reuses = await _find_reuses(engine, by_column, answers, ask, settings)
     return {names[number]: (names[source], alike) for number, (source, alike) in reuses.items()}
 
 
@@ -83,10 +85,8 @@ def _borrow(engine: Engine, keys: dict[int, str], reuses: Mapping[str, tuple[str
     for slot, key in keys.items():
         if key in reuses and engine.tally.outcomes[slot] is None:
             source, alike = reuses[key]
-            outcome, cells = (
-                engine.memory.at(source),
-                engine.plan.cells(engine.plan.questions[slot]),
-            )
+            outcome = engine.memory.at(source)
+            cells = engine.plan.cells(engine.plan.questions[slot])
             if outcome and (not cells or engine.schema.check(outcome.answer, cells).answer):
                 engine.tally.settle(slot, outcome._replace(by=SIMILAR_ROW, score=alike))
 
@@ -97,11 +97,7 @@ def _is_asked(engine: Engine, slot: int) -> bool:
 
 
 async def _find_reuses(
-    vectors: Vectors,
-    known: Sequence[Answer],
-    ask: Ask,
-    settings: SemanticCache,
-    fields: Sequence[dict[str, Any]],
+    engine: Engine, vectors: Vectors, known: Sequence[Answer], ask: Ask, settings: SemanticCache
 ) -> dict[int, Reuse]:
     """Which questions may take another's answer; all others were asked.
 
@@ -123,13 +119,14 @@ async def _find_reuses(
     size = max(FEWEST_AUDITS, math.ceil(settings.audit * len(reuses))) if settings.audit else 0
     audited = np.random.default_rng(settings.seed).permutation([*reuses])[:size].tolist()
     await learn(audited)
+    fields = [*engine.schema.columns.values()]
     agreed = sum(_agree(answers[n], answers[reuses.pop(n).source], fields) for n in audited)
+    found = f"{agreed:,} of {len(audited):,} audited rows had the answer of their similar row"
+    if audited:
+        engine.tally.note(f"{found}.")
     if reuses and agreed < settings.agreement * len(audited) - 1e-9:
         await learn([*reuses])
-        warn(
-            f"Only {agreed:,} of {len(audited):,} audited rows had the answer of their similar "
-            "row, so no answer was reused and the model was asked instead."
-        )
+        warn(f"Only {found}, so no answer was reused and the model was asked instead.")
         return {}
     return reuses
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,9 +12,9 @@ import pandas as pd
 from toolkit.asking import Plan, random_order
 from toolkit.counting import ENOUGH_CHECKS, UNKNOWN, Checks
 from toolkit.errors import ToolkitError, check_number
-from toolkit.results.run import Keys, Places, Run, answer_values, row_ids
+from toolkit.results.run import Keys, Places, Run, answer_values, row_ids, saved_runs
 from toolkit.results.wording import CANNOT_TELL, Wording
-from toolkit.store import reviews, runs
+from toolkit.store import reviews
 from toolkit.store.reviews import Draw, Entry
 from toolkit.tables import scalar
 
@@ -359,7 +358,7 @@ def _claims() -> Iterator[tuple[Wording, str, dict[int, Entry], list[Draw]]]:
     """For each question that a draw fits: a run of it, the drawn rows' checks, and the draws."""
     fields = {field for field, *_ in reviews.old_draws()}
     met: list[Wording] = []
-    for run in _runs_of_format_1():
+    for run in saved_runs(lambda saved: "notes" not in saved["about"]):  # only 0.1.0 wrote none
         for column in fields & run.fields.keys():
             entries, draws = unnamed(run, column)
             offered = [row for draw in draws for row in draw.rows[: draw.reach].tolist()]
@@ -369,13 +368,6 @@ def _claims() -> Iterator[tuple[Wording, str, dict[int, Entry], list[Draw]]]:
             if draws and all(entry.value in wording.values for entry in entries.values()):
                 met.append(wording)
                 yield next(filter(wording.asks_the_same, met)), run.run_id, entries, draws
-
-
-def _runs_of_format_1() -> Iterator[Run]:
-    for saved in runs.describe_runs():
-        if "notes" not in saved["about"]:  # which every later version writes
-            with suppress(ToolkitError):
-                yield Run.saved(saved["about"]["run_id"])
 
 
 def _with_sound_strata(checks: Checks, done: Any) -> Checks:

@@ -15,7 +15,7 @@ from toolkit.counting import UNKNOWN, Answers
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath
 from toolkit.results.checks import Book
-from toolkit.results.importing import fingerprint
+from toolkit.results.importing import stamp
 from toolkit.results.run import Run, answer_values, row_ids, unit_keys
 from toolkit.results.summary import Summary
 from toolkit.results.wording import CANNOT_TELL, NO_VALUES, as_cell
@@ -289,8 +289,7 @@ def _settings(summary: Summary) -> dict[str, Any]:
         "Shortcut": str(analysis.shortcut or ""),
         "Prompt": about.prompt,
         "EXPECTED_JSON": json.dumps(analysis.preset.expected_json, ensure_ascii=False),
-        "Exported": datetime.now().astimezone().isoformat(),
-        "Fingerprint": fingerprint(run),
+        **stamp(run),
     }
 
 

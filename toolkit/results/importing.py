@@ -1,9 +1,10 @@
 """Checks that were made elsewhere: in an export, under other wording, or in a column."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from toolkit.errors import ToolkitError, listening, unknown, warn, within
 from toolkit.files import StrPath
 from toolkit.redact import redact_value
 from toolkit.results.checks import UNNAMED, Book, family, unnamed
-from toolkit.results.run import Places, Run, row_ids
+from toolkit.results.run import Places, Run, row_ids, saved_runs
 from toolkit.results.wording import CANNOT_TELL, Wording, as_cell
 from toolkit.store import reviews
 from toolkit.store.reviews import Draw, Entry
@@ -25,7 +26,10 @@ from toolkit.tables import csv_value, list_sheets, matching, plain_value, plain_
 Checked = str | pd.Series | Mapping[Any, Any]
 Found = tuple[dict[int, Entry], list[Draw]]
 
+STAMP_COLUMN = "rowsight_export"  # a CSV has no sheet `run`, so each line carries the stamp
+_STAMP = ("Run", "Exported", "Fingerprint")
 _COMPARED = 9_000  # letters of a text: a longer one may have been cut to fit its cell
+_RECENT_RUNS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,7 +74,7 @@ def _found(run: Run, books: list[Book], source: Run | StrPath) -> list[Found]:
         return _found(run, books, Run.saved(source))
     with within(f"Nothing was imported from {Path(source).name}"):
         export = _Export(run, source)
-        return [(export.checks(book), []) for book in books]
+        return [export.checks(book) for book in books]
 
 
 def _take(book: Book, entries: dict[int, Entry], draws: list[Draw]) -> Iterator[tuple[Any, ...]]:
@@ -108,7 +112,9 @@ def shared_rows(run: Run, other: Run, least: float = 0.5) -> Places:
         rows = pd.Index(other.numbers).get_indexer(pd.Index(run.numbers))
     else:
         rows = _by_shared_columns(run, other)
-    if (rows >= 0).sum() < least * min(len(rows), len(other.frame)):
+    filled = [np.count_nonzero(each.keys) for each in (run, other)]
+    shared = np.count_nonzero(run.keys[rows >= 0])  # any two tables have blank rows in common
+    if shared < least * min(filled) or (least == 1 and (rows < 0).any()):
         raise ToolkitError("These results hold different rows. Run both on the same table.")
     return rows
 
@@ -131,7 +137,13 @@ def given_checks(book: Book, checked: Checked) -> Checks:
     return Checks(known, [row for row in values if row in known], unsure, least=1)
 
 
-def fingerprint(run: Run) -> str:
+def stamp(run: Run) -> dict[str, str]:
+    """What an export says of itself, so that its edits can be told from its answers."""
+    facts = (run.run_id, datetime.now().astimezone().isoformat(), _fingerprint(run))
+    return dict(zip(_STAMP, facts, strict=True))
+
+
+def _fingerprint(run: Run) -> str:
     """Digests of the rows and of their answers, by which an export is known without its run."""
     rows = pd.DataFrame({"number": run.numbers, "key": run.keys}, run.frame.index)
     answers = run.frame[list(run.fields)].astype(str).assign(row_number=run.numbers)
@@ -144,28 +156,30 @@ class _Export:
 
     def __init__(self, run: Run, path: StrPath) -> None:
         sheets = list_sheets(path)
-        number = "group_number" if run.analysis.group_by else "row_number"
-        self._table = _results_in(path, sheets, number)
-        facts = dict(_read(path, "run", 0).iloc[:, :2].to_numpy()) if "run" in sheets else {}
+        self._number = "group_number" if run.analysis.group_by else "row_number"
+        self._table = _results_in(path, sheets, self._number)
+        facts = _stamp_in(path, sheets, self._table)
         exported = facts.get("Exported")
         self._until = datetime.fromisoformat(exported).timestamp() if exported else np.inf
         origin = _origin(run, facts)
         self._origin = origin or run
         self._answers_known = bool(origin) or not facts
-        self._rows = pd.Index(self._origin.numbers).get_indexer(pd.Index(self._table[number]))
+        self._rows = self._rows_in(self._origin)
         if not origin and not self._holds_rows_of(run, facts.get("Fingerprint", "")):
             raise ToolkitError("It holds different rows: it is an export of another table.")
         if (self._rows < 0).any():
-            cell = self._cell(number, int(self._rows.argmin()))
+            cell = self._cell(self._number, int(self._rows.argmin()))
             raise ToolkitError(f"{cell} names a row that this result does not have.")
         if not run.fields.keys() & self._origin.fields.keys():
             raise ToolkitError(f"It has none of this result's fields: {', '.join(run.fields)}.")
+        if not facts:
+            self._refuse_answers_of_others(run)
         self._ours = shared_rows(self._origin, run)[self._rows]
 
-    def checks(self, book: Book) -> dict[int, Entry]:
+    def checks(self, book: Book) -> Found:
         """The edits of a column, and the checks in the file that its rows lack here."""
         if book.column not in self._origin.fields:
-            return {}
+            return {}, []
         then = Book(self._origin, book.column, self._until)
         marks = self._column(f"{book.column}.review")
         shown = {
@@ -178,7 +192,11 @@ class _Export:
         edits = self._one_a_row(book, then)
         stored = {key: entry.value for key, entry in book.entries.items()}
         changed = {key: entry for key, entry in edits.items() if entry.value != stored.get(key)}
-        return _new(book, {key: shown[key] for key in shown.keys() - edits.keys()}) | changed
+        taken = _new(book, {key: shown[key] for key in shown.keys() - edits.keys()})
+        if not taken:
+            return changed, []
+        _, draws = from_run(book, self._origin, shared_rows(book.run, self._origin))
+        return taken | changed, draws
 
     def _one_a_row(self, book: Book, then: Book) -> dict[int, Entry]:
         """Rows with the same cells share a check, so their edits must agree."""
@@ -204,6 +222,9 @@ class _Export:
         columns = {
             name: self._column(name) for name in (own, checked, final) if name in self._table
         }
+        if not self._answers_known:
+            warn(f"The run of this export is gone, so only {checked} was read.")
+            columns = {name: cells for name, cells in columns.items() if name == checked}
         statuses, marks = self._column("status", "done"), self._column(f"{own}.review")
         for line, row in enumerate(self._rows.tolist()):
             answer = then.answers[row] if statuses[line] == "done" else None
@@ -213,11 +234,7 @@ class _Export:
                 cell, was = cells[line], written[name]
                 if name == checked and cell is None and was is not None:
                     yield line, name, None
-                elif _is_as_written(cell, was):
-                    continue
-                elif name != checked and not self._answers_known:
-                    warn(f"The run of this export is gone, so only {checked} was read.")
-                else:
+                elif not _is_as_written(cell, was):
                     with within(self._cell(name, line)):
                         value = _typed(then.wording, cell, written[final])
                     if was is None or not then.wording.agree(value, was):
@@ -235,18 +252,36 @@ class _Export:
 
     def _holds_rows_of(self, run: Run, digest: str) -> bool:
         """By its fingerprint, or else by its cells, of which a person may have edited some."""
-        if digest.partition("-")[0] == fingerprint(run).partition("-")[0]:
+        if digest.partition("-")[0] == _fingerprint(run).partition("-")[0]:
             return True
         shows_sent = all(matching(name, run.kept) for name in run.analysis.columns)
         if digest and not shows_sent:
             return False
         labels = [*run.kept.values(), *(() if shows_sent else run.fields)]
+        return self._likeness(run, labels) >= 0.75
+
+    def _refuse_answers_of_others(self, run: Run) -> None:
+        """In a file that names no run, another run's answers would pass for a person's edits."""
+        ours = self._likeness(run, run.fields)
+        for other in islice(saved_runs(lambda saved: saved["counts"]["done"]), _RECENT_RUNS):
+            if self._likeness(other, run.fields.keys() & other.fields.keys()) > ours:
+                raise ToolkitError(
+                    f"It names no run, and its answers are more like those of {other.run_id}. "
+                    f"Edit an export that still has its sheet run, or its column {STAMP_COLUMN}."
+                )
+
+    def _likeness(self, run: Run, labels: Iterable[Any]) -> float:
+        """The share of lines whose cells in these columns are those of a run."""
+        rows = self._rows_in(run)
         same = [
-            list(map(_is_as_written, self._column(str(label)), run.frame[label].iloc[self._rows]))
+            list(map(_is_as_written, self._column(str(label)), run.frame[label].iloc[rows]))
             for label in labels
             if str(label) in self._table
         ]
-        return bool(same and np.all(same, axis=0).mean() >= 0.75)
+        return float(np.all(same, axis=0).mean()) if same else 0.0
+
+    def _rows_in(self, run: Run) -> Places:
+        return pd.Index(run.numbers).get_indexer(pd.Index(self._table[self._number]))
 
 
 def _results_in(path: StrPath, sheets: list[str], number: str) -> pd.DataFrame:
@@ -260,12 +295,22 @@ def _results_in(path: StrPath, sheets: list[str], number: str) -> pd.DataFrame:
     return table[table[number].notna()]
 
 
+def _stamp_in(path: StrPath, sheets: list[str], table: pd.DataFrame) -> dict[str, Any]:
+    if "run" in sheets:
+        return dict(_read(path, "run", 0).iloc[:, :2].to_numpy())
+    found = table[STAMP_COLUMN].dropna().unique() if STAMP_COLUMN in table else []
+    if len(found) > 1:
+        raise ToolkitError("It holds the lines of several exports. Import each by itself.")
+    return dict(zip(_STAMP, str(found[0]).split(), strict=False)) if len(found) else {}
+
+
 def _origin(run: Run, facts: dict[str, Any]) -> Run | None:
-    if facts.get("Run") == run.run_id or facts.get("Fingerprint") == fingerprint(run):
+    """The run that wrote an export; if that is gone, this one, if it has the same answers."""
+    if facts.get("Run") == run.run_id:
         return run
     with suppress(ToolkitError):
         return Run.saved(facts.get("Run", ""))
-    return None
+    return run if facts.get("Fingerprint") == _fingerprint(run) else None
 
 
 def _read(path: StrPath, sheet: str | None, header_row: int = 1) -> pd.DataFrame:

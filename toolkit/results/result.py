@@ -289,12 +289,12 @@ class Result(Run):
         Example:
             result.to_excel("answers.xlsx", by="store", indicators=True)
         """
-        keep_old = self._keeps_old(path)
+        self._check_target(path)
         sheets = list(exports.workbook(self.summary, by, weight, rows, indicators))
-        return write_workbook(path, sheets, keep_old=keep_old)
+        return write_workbook(path, sheets, keep_old=self._is_unfinished)
 
     def to_csv(self, path: StrPath, *, indicators: bool = False) -> Path:
-        """Write the rows of the workbook's `results` sheet, and return the path.
+        """Write the workbook's `results` sheet, with a last column that names the run.
 
         Args:
             path: The .csv file. One that you have edited is kept beside the new one.
@@ -303,11 +303,12 @@ class Result(Run):
         Example:
             result.to_csv("answers.csv")
         """
-        keep_old = self._keeps_old(path)
+        self._check_target(path)
         if Path(path).suffix.lower() == ".xlsx":
             raise ToolkitError(f"{path} is a workbook's name. Use to_excel, or end it with .csv.")
         rows = exports.sheet_rows(self.summary, indicators=indicators)
-        return write_csv(path, rows, keep_old=keep_old)
+        rows[importing.STAMP_COLUMN] = " ".join(importing.stamp(self).values())
+        return write_csv(path, rows, keep_old=self._is_unfinished)
 
     def to_json(self, path: StrPath) -> Path:
         """Write `{"metadata": {...}, "rows": [...]}`, a row for each source row; return the path.
@@ -318,7 +319,8 @@ class Result(Run):
         Example:
             result.to_json("answers.json")
         """
-        with replacing(path, self._keeps_old(path)) as draft:
+        self._check_target(path)
+        with replacing(path, self._is_unfinished) as draft:
             exports.write_json(self.summary, draft)
         return Path(path).expanduser()
 
@@ -333,7 +335,7 @@ class Result(Run):
         Example:
             result.add_to("survey.xlsx", "survey-coded.xlsx")
         """
-        check_not_input(out, self.about.source.get("path"))
+        self._check_target(out)
         return exports.add_to(self.summary, source, out, prefix)
 
     def numbered(self) -> pd.DataFrame:
@@ -361,9 +363,12 @@ class Result(Run):
             )
         return column
 
-    def _keeps_old(self, path: StrPath) -> bool:
-        """Whether this result is too poor to take the place of a file."""
+    def _check_target(self, path: StrPath) -> None:
         check_not_input(path, self.about.source.get("path"))
+
+    @property
+    def _is_unfinished(self) -> bool:
+        """Such a result is too poor to take the place of a file."""
         return bool(self.about.stopped or self.counts["pending"] or not self.counts["done"])
 
     def _earlier(self, since: "Result | str") -> Answers:

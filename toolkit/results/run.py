@@ -1,6 +1,6 @@
 """A run's rows as data: how outcomes become them, and how they are known again."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -213,6 +213,13 @@ class Run:
             with suppress(ToolkitError):
                 plan = self.plan_for(self.read_again(path))
         return dict(zip(plan.keys.tolist(), plan.questions, strict=True)) if plan else {}
+
+
+def saved_runs(wanted: Callable[[dict[str, Any]], object]) -> Iterator[Run]:
+    """The readable runs with a `wanted` description, newest first."""
+    for saved in filter(wanted, runs.describe_runs()):
+        with suppress(ToolkitError):
+            yield Run.saved(saved["about"]["run_id"])
 
 
 def unit_keys(plan: Plan) -> Keys:
