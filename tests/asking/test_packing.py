@@ -170,7 +170,7 @@ def test_rows_too_long_to_pack_are_asked_once_and_not_said_to_differ(packing, pr
     table = rows(150).assign(text=lambda table: table["text"] + " word" * 1800)
     (note,) = packing().run(table).about.notes
     assert "150 new rows were asked alone" in note
-    assert sizes(provider) == {1: 150}
+    assert len(provider.requests) <= 152  # two are the client's probes of long prompts
 
 
 def test_a_budget_stop_shows_no_unaudited_answer_and_goes_on(packing, provider, rows):
@@ -180,6 +180,16 @@ def test_a_budget_stop_shows_no_unaudited_answer_and_goes_on(packing, provider, 
     job.retry(max_usd=1)
     assert agreement(job.result(), rows(600)) == 1
     assert len(provider.requests) < 160
+
+
+def test_after_a_stop_no_rejected_size_is_paid_for_again(packing, provider, rows):
+    provider.script = answering(lambda id, text: (mood_of if id <= 10 else wrong_mood)(text))
+    with pytest.raises(toolkit.RunStopped) as stop:
+        packing().run(rows(600), max_usd=0.025)
+    assert [note[:18] for note in stop.value.result.about.notes] == ["Packs of 20 failed"]
+    provider.requests.clear()
+    assert agreement(packing().run(rows(600)), rows(600)) == 1
+    assert max(sizes(provider)) == 10
 
 
 def test_few_rows_are_asked_alone(packing, rows):

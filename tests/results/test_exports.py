@@ -10,6 +10,7 @@ import pytest
 import toolkit
 from tests.provider import KEY, completion
 from tests.results.conftest import answered, read
+from toolkit.asking import Outcome
 from toolkit.files import home
 
 FIELDS = {
@@ -204,6 +205,14 @@ def test_final_answers_are_added_to_the_users_own_rows(table, tmp_path):
     table.assign(text=table["text"] + "!").to_excel(path, index=False)
     with pytest.raises(toolkit.ToolkitError, match="does not hold the rows"):
         result.add_to(path, tmp_path / "other.xlsx")
+
+
+def test_a_failed_run_keeps_last_nights_copy_of_the_users_file(table, tmp_path):
+    table.to_csv(path := tmp_path / "in.csv", index=False)
+    good = answered(path).add_to(path, tmp_path / "out.csv").read_bytes()
+    with pytest.warns(toolkit.ToolkitWarning, match=r"out\.old-1"):
+        answered(path, lambda text: Outcome(None, error="No.")).add_to(path, tmp_path / "out.csv")
+    assert (tmp_path / "out.old-1.csv").read_bytes() == good
 
 
 def test_weights_reach_the_summary_and_the_breakdown(result, tmp_path):

@@ -160,6 +160,15 @@ def test_random_checks_in_an_export_stay_a_sample_under_other_wording(result, ta
     pd.testing.assert_frame_equal(reworded.shares("mood"), result.shares("mood"))
 
 
+def test_answers_that_a_retry_brought_are_no_edits(analysis_of, provider, table, tmp_path):
+    provider.script = lambda request: "No." if "bad" in request.data["text"] else None
+    job = analysis_of().start(table[:10])
+    before = job.wait()
+    provider.script = lambda request: None
+    job.retry()
+    assert len(before.import_checks(job.result().to_excel(tmp_path / "out.xlsx"))) == 0
+
+
 def test_blank_rows_make_no_two_tables_the_same(table):
     table.loc[20:, "text"] = None
     other = answered(table.assign(text=table["text"] + "!"))

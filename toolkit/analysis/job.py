@@ -147,10 +147,21 @@ class Job:
         done, failed = tally.done, tally.failed
         pending = tally.total - tally.skipped - done - failed
         rate = tally.rate() if state == "running" else 0.0
-        counts = (tally.total, done, failed, tally.skipped, pending)
-        pace = (rate, pending / rate if rate else None)
-        why = (asker.reason, asker.cause, self._engine.waiting if state == "running" else "")
-        return Progress(state, *counts, *pace, self._usage(), *why, self._meter.max_usd)
+        return Progress(
+            state=state,
+            total=tally.total,
+            done=done,
+            failed=failed,
+            skipped=tally.skipped,
+            pending=pending,
+            rate=rate,
+            seconds_left=pending / rate if rate else None,
+            usage=self._usage(),
+            reason=asker.reason,
+            stop=asker.cause,
+            waiting=self._engine.waiting if state == "running" else "",
+            budget=self._meter.max_usd,
+        )
 
     def snapshot(self) -> Result:
         """The result so far, with the unanswered rows `pending`.
@@ -240,19 +251,13 @@ class Job:
             ended, was_waiting = False, ""
             while not ended:
                 ended = self.wait(0.1) is not None
-                cost, failed, waiting = (
-                    self._meter.usage.cost_usd,
-                    tally.failed,
-                    self.progress.waiting,
-                )
-                notes = [
-                    f"{failed:,} failed" if failed else "",
-                    money(cost) if cost else "",
-                    waiting,
-                ]
-                bar.set_postfix_str(", ".join(filter(None, notes)), refresh=waiting != was_waiting)
-                bar.update(tally.done + failed + tally.skipped - bar.n)
-                was_waiting = waiting
+                now = self.progress
+                failed = f"{now.failed:,} failed" if now.failed else ""
+                cost = money(now.usage.cost_usd) if now.usage.cost_usd else ""
+                notes = ", ".join(filter(None, (failed, cost, now.waiting)))
+                bar.set_postfix_str(notes, refresh=now.waiting != was_waiting)
+                bar.update(now.total - now.pending - bar.n)
+                was_waiting = now.waiting
 
     def _launch(self) -> None:
         recipe = self.plan.recipe

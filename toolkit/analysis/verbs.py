@@ -18,17 +18,15 @@ from toolkit.asking import (
     converse,
     estimate,
     make_plan,
-    masked,
 )
 from toolkit.config import read_config
 from toolkit.errors import needs_extra, within
 from toolkit.files import StrPath, atomic_write
-from toolkit.models import Model, Usage
+from toolkit.models import Model
 from toolkit.presets import Messages, Schema
 from toolkit.recipe import Recipe
 from toolkit.results import About, Result
 from toolkit.store import runs
-from toolkit.tables import matching
 
 if TYPE_CHECKING:
     from toolkit.analysis.cluster import Totals
@@ -261,19 +259,7 @@ def open_run(run_id: str) -> Result:
     Example:
         result = toolkit.open_run(toolkit.history()["run_id"][0])
     """
-    saved, tables = runs.load_run(run_id)
-    analysis, usage = Analysis.from_dict(saved["analysis"]), Usage(**saved["usage"])
-    frame, members = (_as_private(analysis, tables.get(name)) for name in ("frame", "members"))
-    return Result(frame, analysis, About(**saved["about"]), usage, tables["units"], members)
-
-
-def _as_private(recipe: Recipe, table: Any) -> Any:
-    """A run may have been saved with the kept copy of a masked column as it was."""
-    if table is None or not recipe.redact:
-        return table
-    answers, names = recipe.column_names(recipe.redact)
-    kept = [label for label in table.columns if label not in answers.values()]
-    return masked(table, [label for name in names.values() for label in matching(name, kept)])
+    return Result.saved(run_id, Analysis)
 
 
 def _line(saved: dict[str, Any]) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from toolkit.asking.memory import Memory, Outcome
 from toolkit.errors import RunStopped, ToolkitError
@@ -254,4 +254,4 @@ def converse(
         raise
     if asker.cause:
         raise RunStopped(asker.reason)
-    return ending.result()  # type: ignore[return-value]
+    return cast(_Value, ending.result())

@@ -194,7 +194,8 @@ class _Run:
         left = int(self.weights[self.unasked].sum())
         order, drawn, patience = self.random_order(), 0, _PATIENCE
         while drawn < len(order) and self.worth_auditing(self.odds(rows, left), patience):
-            labels = await self.ask(order[drawn : (drawn := drawn + _AUDIT_BATCH)])
+            labels = await self.ask(order[drawn : drawn + _AUDIT_BATCH])
+            drawn += _AUDIT_BATCH
             for number, label in labels.items():
                 missed = label != guesses.labels[number]  # as is a row that the model fails on
                 self.purse.bet(missed, self.odds(rows, left))

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -40,8 +41,9 @@ async def by_packs(engine: Engine, settings: Packing) -> None:
     asked = map(engine.messages, slots)
     cleared = await off_loop(_cleared, engine.memory, settings, asked, engine.asker.cache)
     sizes = dict(zip(slots, cleared, strict=True))
-    if fresh := [slot for slot in slots if not sizes[slot]]:
-        sizes |= dict.fromkeys(fresh, await packer.largest_size(fresh))
+    if fresh := [slot for slot in slots if sizes[slot] <= 0]:
+        rejected = -median_high(sizes[slot] for slot in fresh) or math.inf
+        sizes |= dict.fromkeys(fresh, await packer.largest_size(fresh, rejected))
     for size in sorted({*sizes.values()} - {1}, reverse=True):
         await packer.settle([slot for slot in slots if sizes[slot] == size], size)
 
@@ -72,7 +74,7 @@ def fewest_audits(settings: Packing, rows: int) -> int:
 def recall_packed(memory: Memory, settings: Packing, questions: Sequence[Messages]) -> list[bool]:
     """Which of these questions have a packed answer that an audit has cleared."""
     sizes = zip(questions, _cleared(memory, settings, iter(questions), True), strict=True)
-    return [bool(size and memory.recall(_marked(asked, PACK, size))) for asked, size in sizes]
+    return [bool(size > 0 and memory.recall(_marked(asked, PACK, size))) for asked, size in sizes]
 
 
 class _Packer:
@@ -87,28 +89,38 @@ class _Packer:
         self.most = settings.rows  # lowered when a pack turns out too long
         self.wavers = False  # whether the model was seen to disagree with itself
 
-    async def largest_size(self, slots: list[int]) -> int:
-        """That an audit certifies for these questions, or 1. The store notes it for each."""
+    async def largest_size(self, slots: list[int], rejected: float) -> int:
+        """That an audit certifies for these questions, below one `rejected` earlier; or 1."""
         plan = self.engine.plan
         row_size = sum(len(plan.questions[slot].data) for slot in slots) / len(slots)
         size, attempt = rows_in_a_pack(plan, self.settings, row_size), 0
         while size > 1 and closed_fields(self.schema):
-            if await self.audit(slots, size, _purse(self.settings, attempt)):
-                break
+            if size < rejected:
+                if await self.audit(slots, size, _purse(self.settings, attempt)):
+                    break
+                self.record(slots, -size)
             size, attempt = size // 2, attempt + 1
-        if size == 1:
+        if size > 1:
+            self.record(slots, size)
+        else:
             self.tally.note(
                 f"{len(slots):,} new rows were asked alone: no pack was worth certifying."
             )
-        elif self.asker.cache:
-            keys = [
-                _clearance(self.engine.memory, self.settings, self.engine.messages(s))
-                for s in slots
-            ]
-            with self.asker.writing(), PACKS.open() as db:
-                rows = [(key, size, time.time()) for key in keys]
-                db.executemany("INSERT OR IGNORE INTO cleared VALUES (?, ?, ?)", rows)
         return size
+
+    def record(self, slots: list[int], verdict: int) -> None:
+        """So that a run that goes on after a stop pays for no finished audit again."""
+        if not self.asker.cache:
+            return
+        keys = [
+            _clearance(self.engine.memory, self.settings, self.engine.messages(s)) for s in slots
+        ]
+        with self.asker.writing(), PACKS.open() as db:
+            db.executemany(
+                "INSERT INTO cleared VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE"
+                " SET size = ?2, stored = ?3 WHERE size < 0",
+                [(key, verdict, time.time()) for key in keys],
+            )
 
     async def audit(self, slots: list[int], size: int, purse: Purse) -> bool:
         """Ask random rows both ways, for as long as that may end in a certificate worth having."""
@@ -210,8 +222,10 @@ class _Packer:
         request = Request(pack_messages(plan, questions), pack_schema(self.schema, len(pack)))
         try:
             while (reply := await self.asker.call(request, keys)) is None:
-                if any([self.recall(slot, size, final) for slot in pack]):  # noqa: C419
-                    return [slot for slot in pack if (size, slot) not in self.packed]
+                # After a pause, another run may have paid for some.
+                missing = [slot for slot in pack if not self.recall(slot, size, final)]
+                if len(missing) < len(pack):
+                    return missing
         except Fault as fault:
             if fault.kind in (Kind.TOO_LONG, Kind.CUT_OFF):
                 self.most = min(self.most, max(2, len(pack) // 2))
@@ -311,7 +325,7 @@ def _clearance(memory: Memory, settings: Packing, messages: Messages) -> int:
 def _cleared(
     memory: Memory, settings: Packing, asked: Iterator[Messages], cache: bool
 ) -> list[int]:
-    """The size that an audit has certified for each question, or 0."""
+    """For each question, the size that an audit certified; negative if it rejected it; or 0."""
     if not cache:
         return [0 for _ in asked]
     with PACKS.open() as db:

@@ -93,14 +93,13 @@ def write_json(summary: Summary, draft: Path) -> None:
         file.write("\n]}\n")
 
 
-def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str) -> Path:
+def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str, *, keep_old: bool) -> Path:
     run = summary.run
     table = run.read_again(source)
     rows = _rows_in(run, table)
     final = summary.answers.final.iloc[rows.to_numpy()].set_axis(rows.index)
     columns = {f"{prefix}{name}": _cells(final[name], spec) for name, spec in run.fields.items()}
-    tables.amend(table, out, pd.DataFrame(columns))
-    return Path(out).expanduser()
+    return tables.amend(table, out, pd.DataFrame(columns), keep_old=keep_old)
 
 
 def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":

@@ -159,8 +159,9 @@ class _Export:
         self._number = "group_number" if run.analysis.group_by else "row_number"
         self._table = _results_in(path, sheets, self._number)
         facts = _stamp_in(path, sheets, self._table)
-        exported = facts.get("Exported")
-        self._until = datetime.fromisoformat(exported).timestamp() if exported else np.inf
+        self._until = np.inf
+        with suppress(ValueError):  # 0.1.0 wrote no time
+            self._until = datetime.fromisoformat(str(facts.get("Exported"))).timestamp()
         origin = _origin(run, facts)
         self._origin = origin or run
         self._answers_known = bool(origin) or not facts
@@ -305,12 +306,13 @@ def _stamp_in(path: StrPath, sheets: list[str], table: pd.DataFrame) -> dict[str
 
 
 def _origin(run: Run, facts: dict[str, Any]) -> Run | None:
-    """The run that wrote an export; if that is gone, this one, if it has the same answers."""
-    if facts.get("Run") == run.run_id:
+    """The run that wrote an export. Its id does not settle that, as a retry keeps the id."""
+    signs = [facts.get("Run") == run.run_id, facts.get("Fingerprint") == _fingerprint(run)]
+    if all(signs):
         return run
     with suppress(ToolkitError):
         return Run.saved(facts.get("Run", ""))
-    return run if facts.get("Fingerprint") == _fingerprint(run) else None
+    return run if any(signs) else None
 
 
 def _read(path: StrPath, sheet: str | None, header_row: int = 1) -> pd.DataFrame:

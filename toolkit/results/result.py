@@ -336,7 +336,7 @@ class Result(Run):
             result.add_to("survey.xlsx", "survey-coded.xlsx")
         """
         self._check_target(out)
-        return exports.add_to(self.summary, source, out, prefix)
+        return exports.add_to(self.summary, source, out, prefix, keep_old=self._is_unfinished)
 
     def numbered(self) -> pd.DataFrame:
         """The frame as exported: row numbers first, and a person's values beside the model's.

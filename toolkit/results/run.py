@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from toolkit.asking import Outcome, Plan, Question, make_plan
+from toolkit.asking import Outcome, Plan, Question, make_plan, masked
 from toolkit.counting import Answers
 from toolkit.errors import ToolkitError, listening
 from toolkit.files import StrPath
@@ -71,11 +71,12 @@ class Run:
     def __post_init__(self) -> None:
         self._as_made = self.frame.copy(deep=False)
 
-    @staticmethod
-    def saved(run_id: str) -> "Run":
+    @classmethod
+    def saved(cls, run_id: str, recipe_class: type[Recipe] = Recipe) -> Self:
         saved, tables = runs.load_run(run_id)
-        recipe, usage = Recipe.from_dict(saved["analysis"]), Usage(**saved["usage"])
-        return Run(tables["frame"], recipe, About(**saved["about"]), usage, tables["units"])
+        recipe, usage = recipe_class.from_dict(saved["analysis"]), Usage(**saved["usage"])
+        frame, members = (_as_private(recipe, tables.get(name)) for name in ("frame", "members"))
+        return cls(frame, recipe, About(**saved["about"]), usage, tables["units"], members)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         """The description and the tables that the history keeps."""
@@ -220,6 +221,15 @@ def saved_runs(wanted: Callable[[dict[str, Any]], object]) -> Iterator[Run]:
     for saved in filter(wanted, runs.describe_runs()):
         with suppress(ToolkitError):
             yield Run.saved(saved["about"]["run_id"])
+
+
+def _as_private(recipe: Recipe, table: Any) -> Any:
+    """A run may have been saved with the kept copy of a masked column as it was."""
+    if table is None or not recipe.redact:
+        return table
+    answers, names = recipe.column_names(recipe.redact)
+    kept = [label for label in table.columns if label not in answers.values()]
+    return masked(table, [label for name in names.values() for label in matching(name, kept)])
 
 
 def unit_keys(plan: Plan) -> Keys:

@@ -95,9 +95,7 @@ class Wording:
 
     def carried(self, value: Any, old: "Wording", answer: Any = None) -> Any:
         """What a check made for `old` means here, beside this `answer`; None if it cannot stand."""
-        if value in (None, CANNOT_TELL):
-            return value and CANNOT_TELL
-        if old.text == self.text:
+        if value in (None, CANNOT_TELL) or old.text == self.text:
             return value
         if old.spec["type"] != self.spec["type"] or (self.tones and not old.tones):
             return None
