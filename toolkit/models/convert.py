@@ -59,7 +59,7 @@ def convert(folder: Path, target: Path, bits: int = 8) -> None:
     """Write the model in `folder` to `target`, holding one tensor in memory at a time."""
     config = _read(folder / "config.json")
     tensors = _tensors(folder, config["num_hidden_layers"])
-    rounded = _Quant[f"Q{bits}_0"]
+    rounded = {4: _Quant.Q4_0, 8: _Quant.Q8_0}[bits]
     quants = {name: rounded if len(t.shape) > 1 else _Quant.F32 for name, t in tensors.items()}
     quants["token_embd.weight"] = _Quant.Q8_0  # it gives the output too, so rounding hurts most
     architecture = config["model_type"]

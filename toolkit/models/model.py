@@ -44,7 +44,7 @@ class Model:
     name: Annotated[str, matching(r"\s*\S", 'is empty. Name a model: "gpt-4.1-mini", or "local"')]
     base_url: str | None = None
     api_key: str | Callable[[], str] | None = field(default=None, repr=False, compare=False)
-    temperature: _Amount | None = 0
+    temperature: _Amount | None = 0.0
     max_tokens: _Count | None = None
     timeout: Annotated[Number, Field(gt=0)] | None = None
     concurrency: _Count | None = None
