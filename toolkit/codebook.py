@@ -61,6 +61,9 @@ class Codebook:
             `code` and, if you like, `definition`, `examples` (one a line) and `net` (a broader
             heading). Up to 500 codes, no two alike.
 
+    Attributes:
+        usage: What discovery spent on this book, if that made it.
+
     Example:
         >>> book = Codebook({"delivery": "Late or lost parcels", "price": "What it costs"})
         >>> preset = book.rename("price", "value for money").preset(several=True)
@@ -266,7 +269,7 @@ class Codebook:
         table = self.frame.drop(columns="origin").astype("string").fillna("")
         titles = [title for title in table if any(table[title])]
         page = jinja2.Template(_HTML, autoescape=True)
-        return page.render(titles=titles, codes=table.to_dict("records"))
+        return str(page.render(titles=titles, codes=table.to_dict("records")))
 
     def _enum(self, other: bool) -> dict[str, Any]:
         codes = list(Codebook(self))  # refuses an empty book

@@ -281,7 +281,7 @@ class _Study:
         joiner = AgglomerativeClustering(
             None, metric="precomputed", linkage="average", distance_threshold=1 - bar
         )
-        groups = defaultdict(list)
+        groups: defaultdict[int, list[int]] = defaultdict(list)
         for part, label in zip(parts, joiner.fit_predict((1 - likeness).clip(0)), strict=True):
             groups[label] += part.members.tolist()
         return [np.array(members) for members in groups.values()]
@@ -341,7 +341,7 @@ class _Phrases:
 
     def _read(self, text: str) -> list[str]:
         words = ["", *re.findall(rf"{WORD}|\S", text.lower()), ""]
-        keys = {}
+        keys: dict[str, None] = {}
         for start, end in self._runs(words):
             said = (" " if self._english else "").join(words[start:end])
             phrase = _TOPIC_OF.get(said, said)

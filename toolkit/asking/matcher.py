@@ -23,7 +23,6 @@ from toolkit.embeddings import (
     Space,
     Vectors,
     in_own_order,
-    tone_odds,
     unit,
     words_of,
 )
@@ -154,7 +153,7 @@ async def by_matcher(engine: Engine, checks: _Checks) -> None:
 
 async def _coder(field: _Field, space: Space, checks: _Checks) -> "_Coder":
     own = await code_vectors(field.enum | {"values": field.codes}, space)
-    coder = await off_loop(_Coder, field, own, space.sample, space.subject)
+    coder = await off_loop(_Coder, field, own, space)
     if right := checks.get(".".join(field.path)):
         await off_loop(coder.learn, await space.read(in_own_order(right)[:_MOST_CHECKS]), right)
     return coder
@@ -210,10 +209,12 @@ class _Scores(NamedTuple):
 class _Topics:
     """Scores texts from the codes' own words and the table's, with no check."""
 
-    def __init__(self, field: _Field, own: Vectors, sample: Passages, subject: str) -> None:
+    def __init__(self, field: _Field, own: Vectors, space: Space) -> None:
         self._several, self._may_be_none, self._own = field.several, field.may_be_none, own
-        self._adapt(sample.placed)
-        self._cues = self._find_cues(sample, field.codes, subject) if self._several else {}
+        self._adapt(space.sample.placed)
+        self._cues = (
+            self._find_cues(space.sample, field.codes, space.subject) if self._several else {}
+        )
 
     def score(self, read: Passages) -> _Scores:
         fits = self._fits(read)
@@ -335,12 +336,12 @@ class _Lessons:
 class _Coder:
     """Answers one field."""
 
-    def __init__(self, field: _Field, own: Vectors, sample: Passages, subject: str) -> None:
+    def __init__(self, field: _Field, own: Vectors, space: Space) -> None:
         self._field, self._codes, self._may_be_none = field, field.codes, field.may_be_none
         self._values = [*self._codes, field.other]
-        self._middle = sample.placed.mean(axis=0)
+        self._middle, self._embedder = space.sample.placed.mean(axis=0), space.embedder
         is_tone = _role(field.enum) == "tone"
-        self._score = self._tones if is_tone else _Topics(field, own, sample, subject).score
+        self._score = self._tones if is_tone else _Topics(field, own, space).score
         self._lessons: _Lessons | None = None
 
     def learn(self, read: Passages, checks: Mapping[str, Any]) -> None:
@@ -354,8 +355,12 @@ class _Coder:
         values = self._as_values(self._mentions(read, scores, first.passages))
         return list(zip(values, self._confidence(scores, first), strict=True))
 
+    def _odds(self, texts: list[str]) -> Any:
+        """A coder works off the run's loop, so it may have one of its own."""
+        return asyncio.run(self._embedder.tone_odds(texts)) if texts else []
+
     def _tones(self, read: Passages) -> _Scores:
-        fits = _tone_scores(tone_odds(read.texts), self._values)
+        fits = _tone_scores(self._odds(read.texts), self._values)
         scores = _UNCHECKED * _shares(read.means(fits), _TONED)
         return _Scores(scores, scores, fits)
 
@@ -372,7 +377,7 @@ class _Coder:
         odds = {}
         if "tone" in self._field.parts.values():
             quotes = list({quote for row in mentions for quote in row.values()})
-            odds = dict(zip(quotes, tone_odds(quotes), strict=True))
+            odds = dict(zip(quotes, self._odds(quotes), strict=True))
         rows = [[self._item(code, quote, odds) for code, quote in row.items()] for row in mentions]
         if self._field.spec["type"] == "array":
             return rows

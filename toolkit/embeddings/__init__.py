@@ -1,7 +1,7 @@
 """Texts as vectors."""
 
 from toolkit.embeddings.embedder import AUTO, MINILM, NGRAMS, Embedder
-from toolkit.embeddings.encoders import Vectors, centred, tone_odds, unit
+from toolkit.embeddings.encoders import Vectors, centred, unit
 from toolkit.embeddings.passages import WORD, Passages, Space, in_own_order, words_of
 
 __all__ = [
@@ -15,7 +15,6 @@ __all__ = [
     "Vectors",
     "centred",
     "in_own_order",
-    "tone_odds",
     "unit",
     "words_of",
 ]

@@ -12,8 +12,14 @@ from toolkit.store import EMBEDDINGS, key_of
 from toolkit.waiting import off_loop
 
 AUTO, MINILM, MULTILINGUAL, NGRAMS = "auto", "minilm", "multilingual", "ngrams"
+_TONE = "local:tone"
 
-_ENCODERS = {MINILM: encoders.english, MULTILINGUAL: encoders.multilingual, NGRAMS: encoders.ngrams}
+_ENCODERS = {
+    MINILM: encoders.english,
+    MULTILINGUAL: encoders.multilingual,
+    NGRAMS: encoders.ngrams,
+    _TONE: encoders.tone,
+}
 _MOST_BYTES = {MINILM: 800, MULTILINGUAL: 300, NGRAMS: np.inf}  # that surely fit in their tokens
 _BYTES_A_TEXT, _TEXTS_A_REQUEST, _BYTES_A_REQUEST = 8000, 256, 250_000
 
@@ -58,6 +64,12 @@ class Embedder:
                 self._keep(fresh)
         numbers = np.frombuffer(b"".join(found[text] for text in texts), dtype="<f2")
         return unit(numbers.reshape(len(texts), -1).astype(np.float32))
+
+    async def tone_odds(self, texts: Sequence[str]) -> Vectors:
+        """The log of the odds that each is positive. They are slow to come by, so stored too."""
+        reader = Embedder(_TONE, texts, self._model, self._meter, cache=self._cache, say=self._say)
+        run, rise = (await reader.embed(texts)).T
+        return np.asarray(rise / run)
 
     async def _encode(self, texts: Sequence[str]) -> Vectors:
         if self.name in _ENCODERS:

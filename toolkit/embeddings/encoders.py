@@ -57,13 +57,13 @@ def multilingual(texts: Sequence[str]) -> Vectors:
     return _by_length(texts, _tokenizer(_MULTILINGUAL, 128), lambda ids: bert(ids).mean(axis=1))
 
 
-def tone_odds(texts: Sequence[str]) -> Vectors:
-    """For each English text, the log of the odds that it is positive rather than negative."""
+def tone(texts: Sequence[str]) -> Vectors:
+    """Vectors whose slope is the log of the odds that an English text is positive."""
     bert = _Transformer(_weights(_TONE), *_DISTILBERT, layers=6)
 
     def odds(ids: Any) -> Any:
         hidden = np.maximum(bert.dense("pre_classifier", bert(ids)[:, 0]), 0)
-        return np.diff(bert.dense("classifier", hidden))[:, 0]
+        return np.insert(np.diff(bert.dense("classifier", hidden)), 0, 1, axis=1)
 
     return _by_length(texts, _tokenizer(_ENGLISH, 256), odds)  # the two share their vocabulary
 
