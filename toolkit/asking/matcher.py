@@ -35,13 +35,14 @@ _ROWS_AT_ONCE, _MOST_CHECKS = 1000, 4000
 
 # Likenesses are cosines between vectors.
 _STRAY = 0.2  # a passage that is this unlike every code is about something else
-_FITS = 0.3  # and one that is less like its best code than this gets none
+_STRAY_IN_LIST = 0.28  # higher, since there a single passage is enough to give a wrong code
+_FITS = 0.3  # a passage that is less like its best code than this gets none
 _PULLS = 0.35  # from here on, a passage draws its code's vector toward itself
 _HEAD_START = 0.1  # of the codes over the vectors of stray passages
 _NEARLY = 0.03  # a code that is this close to a passage's best one is mentioned too
 _OF_USUAL = 0.7  # unless it fits less than this share of what its passages usually do
 
-_ROUNDS, _STRAYS_A_VECTOR, _MOST_STRAY_VECTORS = 5, 30, 100
+_ROUNDS, _STRAYS_A_VECTOR, _MOST_STRAY_VECTORS = 5, 15, 100
 _ANCHOR = 0.25  # the weight that a code's own words keep against its passages
 _FEW = 3  # the number of passages that pull with half their weight
 _SHARP, _PLAIN, _ADAPTED, _TONED = 0.01, 0.05, 0.08, 2.0  # temperatures, from likeness to share
@@ -231,7 +232,8 @@ class _Topics:
 
         Stray passages get vectors of their own, lest the codes drift toward them.
         """
-        strays = passages[(passages @ self._own.T).max(axis=1) < _STRAY]
+        bar = _STRAY_IN_LIST if self._several else _STRAY
+        strays = passages[(passages @ self._own.T).max(axis=1) < bar]
         step = max(_STRAYS_A_VECTOR, len(strays) // _MOST_STRAY_VECTORS)
         anchors = np.vstack([self._own, strays[step::step]]) if self._may_be_none else self._own
         self._centres = anchors
