@@ -3,7 +3,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 SERVERS ?= .venv/servers
 CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
-BENCHMARKS ?= runs tables transforms scenarios intervals cascade workbench local_accuracy scale cluster
+BENCHMARKS ?= runs tables transforms scenarios masking intervals findings matcher brief savings \
+	cascade workbench local_accuracy scale cluster
 
 .PHONY: demo lab test test-servers servers lint bench
 
