@@ -209,6 +209,23 @@ def test_added_rows_keep_the_correction_and_are_named(answers, eager):
     assert "no draw covers 10 of the rows" in after.columns.name
 
 
+def test_added_rows_move_a_total_by_no_more_than_their_number(answers):
+    said = ["late"] * 30 + ["rude"] * 170
+    truth = ["late", "rude"] * 15 + ["late", "rude", "rude"] * 57
+    before = shares(answers(drawn(truth, range(0, 200, 3)), code=said), "code")
+    checks = drawn(truth, range(0, 200, 3), draws=np.array([0] * 200 + [-1] * 10))
+    after = shares(answers(checks, code=said + ["late"] * 10), "code")
+    assert (after["share"] * 210 - before["share"] * 200).between(-1e-6, 10 + 1e-6).all()
+
+
+def test_a_segment_beyond_the_models_range_keeps_a_wide_bar(answers):
+    said = [True] * 100 + [True, False, False, False] * 225
+    truth = [yes or row % 8 == 1 for row, yes in enumerate(said)]
+    truth[100:500:4] = [False] * 100
+    table = answers(drawn(truth, range(101, 1000, 19)), bad=said, shop=np.arange(1000) >= 100)
+    assert shares(table, "bad", "shop").iloc[0]["low"] < 0.9
+
+
 def test_each_draw_stands_for_its_own_rows(answers):
     truth = [True] * 900 + [False] * 100
     checks = drawn(truth, range(850, 950), draws=np.array([0] * 900 + [1] * 100))

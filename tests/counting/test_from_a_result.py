@@ -1,6 +1,7 @@
 """Crosstabs, findings and the brief, as an analyst reaches them."""
 
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -193,6 +194,12 @@ def test_quotes_are_the_kept_rows_own_words(run, tmp_path):
     assert "In their words" not in text
 
 
+def test_a_quote_is_the_sentence_that_speaks_of_its_theme(run, tmp_path):
+    table = reviews().assign(text="late: the button broke at once. The parcel came late again.")
+    table["text"] += " Nothing else to report here."
+    assert "Nothing else" not in brief_of(run(table, ["text"]).findings(), tmp_path).text
+
+
 def test_only_a_verified_quote_is_shown(run, provider, tmp_path):
     def answer(request):
         code = request.data["text"].partition(":")[0]
@@ -219,6 +226,15 @@ def test_text_stays_text_and_nothing_is_fetched(run, tmp_path):
     cells = [cell for sheet in book for row in sheet for cell in row]
     assert {"=1+1", "=2+2"} <= {cell.value for cell in cells}
     assert "f" not in {cell.data_type for cell in cells}
+
+
+def test_an_unfinished_run_keeps_the_brief_that_was_there(run, tmp_path):
+    result = run()
+    good = result.findings().to_html(tmp_path / "brief.html").read_bytes()
+    result.about = replace(result.about, stopped="The budget is spent.")
+    with pytest.warns(toolkit.ToolkitWarning, match="is kept beside"):
+        result.findings().to_html(tmp_path / "brief.html")
+    assert (tmp_path / "brief.old-1.html").read_bytes() == good
 
 
 def test_many_segments_make_a_brief_short_enough_for_mail(run, tmp_path):

@@ -135,7 +135,11 @@ def _borrowed(lender: Evidence, parts: Evidence, errs: Floats, least_skill: floa
     """Rogan and Gladen's correction, written as a step from the lender's own true share."""
     true, misses, alarms = _error_rates(lender, errs)
     skill = np.maximum(1 - misses - alarms, least_skill)
-    return true + (_given(parts.rows) - _given(lender.covered)) / skill
+    added = (parts.rows - parts.covered).clip(0)
+    old, new = (true + (_given(x) - _given(lender.covered)) / skill for x in (parts.covered, added))
+    # However unlike the others they are, rows that no draw covers weigh only as themselves.
+    part = ratio(added.sum(axis=0), parts.rows.sum(axis=0))
+    return np.asarray(old + part * (new.clip(0, 1) - old))
 
 
 def sharpness(whole: Evidence) -> Floats:
@@ -205,7 +209,9 @@ def _with_bounds(point: Floats, lender: Evidence, parts: Evidence) -> Floats:
             moved = [np.where(side, end, errs) for end in agresti_coull(errors, trials)]
             steps = [way * (_borrowed(lender, parts, each, 0.05) - centre) for each in moved]
             reach = reach + np.max(steps, axis=0).clip(0) ** 2
-        ends.append(size * (centre + way * np.sqrt(reach)))
+        # A step that overshoots 0 or 1 must not use up the interval's reach.
+        start = np.minimum(centre, 1) if way < 0 else np.maximum(centre, 0)
+        ends.append(size * (start + way * np.sqrt(reach)))
     # Rows that no draw covers may need none of the correction, or twice as much.
     doubt = ratio((parts.rows - parts.covered).sum(axis=0), size) * abs(point - parts.rows[0])
     least, unchecked = _limits(parts)

@@ -36,6 +36,7 @@ class Crosstab(pd.DataFrame):
         min_base: float = 30,
         source: StrPath | None = None,
         labels: Mapping[Any, str] | None = None,
+        keep_old: bool = False,
     ) -> "Crosstab":
         found = counting.crosstab(answers, field, by, weight, where, min_base)
         table = cls(found)
@@ -43,7 +44,7 @@ class Crosstab(pd.DataFrame):
         *columns, counted = found.index.names
         title = f"{words(counted)} by {' and '.join(heading(c, labels) for c in columns)}"
         table.attrs = found.attrs | {"title": title, "scope": scope}
-        table.attrs |= {"min_base": min_base, "file": source}
+        table.attrs |= {"min_base": min_base, "file": source, "keep_old": keep_old}
         return table
 
     def lines(self) -> list[dict[str, Any]]:
@@ -80,7 +81,8 @@ class Crosstab(pd.DataFrame):
             >>> result.crosstab("codes", "region").to_excel("codes-by-region.xlsx")
         """
         check_not_input(path, self.attrs["file"])
-        return write_workbook(path, [BlockSheet("crosstab", [self.block()])])
+        sheet = BlockSheet("crosstab", [self.block()])
+        return write_workbook(path, [sheet], keep_old=self.attrs["keep_old"])
 
     def trend(self, value: object, width: int = 330) -> str:
         """For a crosstab by period: one value's line and interval, as the `src` of an image."""

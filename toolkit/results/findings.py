@@ -44,6 +44,7 @@ class Findings:
     source: StrPath | None = None
     notes: Sequence[str] = ()
     labels: Mapping[Any, str] | None = None
+    keep_old: bool = False
 
     def __post_init__(self) -> None:
         self.by = [] if self.by is None else list(dict.fromkeys(counting.several(self.by)))
@@ -101,7 +102,7 @@ class Findings:
         check_not_input(path, self.source)
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise ToolkitError(f"A brief's name must end in .html, and {path} does not.")
-        with replacing(path, keep_old=False) as draft:
+        with replacing(path, self.keep_old) as draft:
             draft.write_text(self._brief(page=True), encoding="utf-8", errors="replace")
         return Path(path).expanduser()
 
@@ -128,7 +129,7 @@ class Findings:
         for spec, tables in self._crosstabs.items():
             sheets += [BlockSheet(f"by {spec}", [table.block() for table in tables.values()])]
         made = Block("How it was made", pd.DataFrame(facts), header=False)
-        return write_workbook(path, [*sheets, BlockSheet("method", [made])])
+        return write_workbook(path, [*sheets, BlockSheet("method", [made])], keep_old=self.keep_old)
 
     def __repr__(self) -> str:
         return "\n".join([*self.caveats, *self.headlines["sentence"], *self.quiet])
@@ -216,7 +217,7 @@ class Findings:
         terms = [*_stems(value)] * 2 + [*_stems([part for part in about if part])]
         ranks: dict[str, tuple[Any, ...]] = {}
         for row in rows[:: len(rows) // 200 + 1].tolist():
-            for text in self._passages(counter, row, value):
+            for text in self._passages(counter, row, value, terms):
                 fit = sum(term in text.casefold() for term in terms)
                 ranks.setdefault(text, (len(text) < 25, -min(fit, 5), abs(len(text) - 100), row))
         for _, text in shown:
@@ -240,7 +241,9 @@ class Findings:
             and (cells.nunique() * 10 > len(cells) or cells.str.len().max() > 20)
         ]
 
-    def _passages(self, counter: Counter, row: int, value: object) -> Iterator[str]:
+    def _passages(
+        self, counter: Counter, row: int, value: object, terms: list[str]
+    ) -> Iterator[str]:
         """A row's verified quotes for a value; if the answers have none, its kept sentences."""
         cells, field = counter.answers.frame.iloc[row], counter.field
         paths = [each for each in self.answers.paths.values() if each.spec.get("quote")]
@@ -253,7 +256,9 @@ class Findings:
         for text in [] if paths else [cells[name] for name in self._prose]:
             if isinstance(text, str):
                 parts = re.split(r"(?<=[.!?])\s+|(?<=[。！？])|\n", text)
-                yield from filter(None, map(str.strip, parts if len(text) > 200 else [text]))
+                fitting = [part for part in parts if any(t in part.casefold() for t in terms)]
+                others = parts if len(text) > 200 else [text]
+                yield from filter(None, map(str.strip, fitting or others))
 
 
 def _stems(text: object) -> set[str]:

@@ -114,7 +114,15 @@ class Result(Run):
         """
         summary, source = self.summary, self.about.source.get("path")
         how: dict[str, Any] = {"weight": weight, "where": where, "min_base": min_base}
-        return Crosstab.of(summary.answers, field, by, **how, source=source, labels=summary.labels)
+        return Crosstab.of(
+            summary.answers,
+            field,
+            by,
+            **how,
+            source=source,
+            labels=summary.labels,
+            keep_old=self._is_unfinished,
+        )
 
     def findings(
         self,
@@ -163,6 +171,7 @@ class Result(Run):
             facts=[(name, text) for name, text in facts.items() if text],
             texts=[kept[name] for column in sent for name in matching(column, kept)],
             source=self.about.source.get("path"),
+            keep_old=self._is_unfinished,
             notes=summary.caveats,
             labels=summary.labels,
         )
