@@ -31,7 +31,10 @@ CLICK = """async (control, [outcome, settled]) => {
   }
   control.click();
   const shown = await seconds((text) => text != before && text.includes(outcome));
-  return [shown, await seconds((text) => text.includes(settled) && !text.includes("Counting…"))];
+  const isSettled = (text) => text.includes(settled) && !text.includes("Counting…");
+  const first = await seconds(isSettled);
+  await new Promise((go) => setTimeout(go, 50));  // old figures may show before the counting does
+  return [shown, isSettled(panel.innerText) ? first : await seconds(isSettled)];
 }"""
 
 
