@@ -264,3 +264,22 @@ def test_choices_of_format_1_are_restored_and_others_left_alone(project):
     bench.question.way.act("choose", "preset")
     assert "Half done" in words(bench.question)
     assert {name: (folder / f"{name}.json").read_text() for name in others} == others
+
+
+@pytest.mark.parametrize("name", toolkit.list_presets())
+def test_every_presets_answers_can_be_reported_corrected_and_checked(ambient, name):
+    groups = "store" if toolkit.load_preset(name).for_groups else None
+    analysis = toolkit.Analysis(name, "text", ["date", "store"], groups, model="mock")
+    result = analysis.run("data/reviews.xlsx", limit=4)
+    report, reviewer = Report(result), Reviewer(result)
+    sees(report, "4 of 4")
+    report.by.value = "store"
+    report.view.act("choose", "breakdown")
+    until(lambda: report.breakdown.cells.html or 'role="alert"' in report._counting.value)
+    report.view.act("choose", "rows")
+    sees(report, "Correct")
+    report.rows.lines.act("open", 0)
+    sees(report, "Done")
+    sees(reviewer, "0 of 4 checked" if result.checkable else "Only answers from a list")
+    assert "Error" not in words(report) + words(reviewer)
+    assert report.breakdown.cells.html
