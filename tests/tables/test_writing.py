@@ -12,7 +12,7 @@ from tests.tables.build import content, workbook
 from toolkit.errors import ToolkitError, ToolkitWarning
 from toolkit.tables import (
     Block,
-    BlockSheet,
+    Report,
     Sheet,
     list_sheets,
     read_table,
@@ -150,7 +150,7 @@ def test_a_report_stacks_its_blocks_and_charts_them(tmp_path):
         Block("=label", shares, percent=["share"], chart="count"),
         Block("Nothing", shares[:0], chart="count"),
     ]
-    path = write_workbook(tmp_path / "a.xlsx", [BlockSheet("summary", blocks)])
+    path = write_workbook(tmp_path / "a.xlsx", [Report("summary", blocks)])
     sheet = openpyxl.load_workbook(path).active
     labels = [cell.value for cell in sheet["A"] if cell.data_type == "s"]
     assert labels[:7] == ["Totals", "Stopped early", "Rows", "=label", "value", "=good", "bad"]

@@ -15,7 +15,7 @@ from toolkit import counting
 from toolkit.charts import render
 from toolkit.counting import BLANK, Answers, Where
 from toolkit.files import StrPath, check_not_input
-from toolkit.tables import Block, BlockSheet, write_workbook
+from toolkit.tables import Block, Report, write_workbook
 
 _SIGNS = {"higher": "▲", "lower": "▼", "": ""}
 _MOST_SHOWN = 16
@@ -81,7 +81,7 @@ class Crosstab(pd.DataFrame):
             >>> result.crosstab("codes", "region").to_excel("codes-by-region.xlsx")
         """
         check_not_input(path, self.attrs["file"])
-        sheet = BlockSheet("crosstab", [self.block()])
+        sheet = Report("crosstab", [self.block()])
         return write_workbook(path, [sheet], keep_old=self.attrs["keep_old"])
 
     def trend(self, value: object, width: int = 330) -> str:

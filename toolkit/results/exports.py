@@ -19,7 +19,7 @@ from toolkit.results.importing import stamp
 from toolkit.results.run import Run, answer_values, row_ids, unit_keys
 from toolkit.results.summary import Summary
 from toolkit.results.wording import CANNOT_TELL, NO_VALUES, as_cell
-from toolkit.tables import Block, BlockSheet, Sheet, plain_values
+from toolkit.tables import Block, Report, Sheet, plain_values
 
 FORMAT = 1
 
@@ -69,7 +69,7 @@ def sheet_rows(summary: Summary, *, indicators: bool) -> pd.DataFrame:
 
 def workbook(
     summary: Summary, by: Any, weight: Any, rows: Iterable[int] | None, indicators: bool
-) -> Iterator[Sheet | BlockSheet]:
+) -> Iterator[Sheet | Report]:
     facts = _facts("Run", _settings(summary))
     frame = sheet_rows(summary, indicators=indicators)
     if rows is not None:
@@ -77,8 +77,8 @@ def workbook(
     failed = (frame["status"] == "error").tolist()
     yield Sheet("results", frame, failed, warnings_column="warnings", choices=_choices(summary))
     if rows is None:
-        yield BlockSheet("summary", list(_summary_blocks(summary, weight)))
-    yield BlockSheet("run", [facts])
+        yield Report("summary", list(_summary_blocks(summary, weight)))
+    yield Report("run", [facts])
     if rows is None and by is not None and counting.several(by):
         yield _breakdown(summary, by, weight)
 

@@ -16,7 +16,7 @@ from toolkit.counting import Answers, Counter, Period, Where
 from toolkit.errors import ToolkitError, check_number
 from toolkit.files import StrPath, check_not_input
 from toolkit.results.crosstab import Crosstab, heading, percent, period_name, scope_of, words
-from toolkit.tables import Block, BlockSheet, Sheet, replacing, write_workbook
+from toolkit.tables import Block, Report, Sheet, replacing, write_workbook
 
 _COLUMNS = "kind field value segment figure against base q sentence rows"
 _HELPERS = {each.__name__: each for each in (heading, percent, period_name, scope_of, words)}
@@ -125,11 +125,11 @@ class Findings:
             for name, table in self.shares.items()
         ]
         facts = [*(("Note", caveat) for caveat in self.caveats), *self._facts()]
-        sheets: list[Sheet | BlockSheet] = [Sheet("findings", told), BlockSheet("shares", bars)]
+        sheets: list[Sheet | Report] = [Sheet("findings", told), Report("shares", bars)]
         for spec, tables in self._crosstabs.items():
-            sheets += [BlockSheet(f"by {spec}", [table.block() for table in tables.values()])]
+            sheets += [Report(f"by {spec}", [table.block() for table in tables.values()])]
         made = Block("How it was made", pd.DataFrame(facts), header=False)
-        return write_workbook(path, [*sheets, BlockSheet("method", [made])], keep_old=self.keep_old)
+        return write_workbook(path, [*sheets, Report("method", [made])], keep_old=self.keep_old)
 
     def __repr__(self) -> str:
         return "\n".join([*self.caveats, *self.headlines["sentence"], *self.quiet])

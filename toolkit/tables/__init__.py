@@ -19,7 +19,7 @@ from toolkit.tables.reading import list_sheets, read_delimited, read_table
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
 from toolkit.tables.writing import (
     Block,
-    BlockSheet,
+    Report,
     Sheet,
     csv_value,
     replacing,
@@ -30,8 +30,8 @@ from toolkit.tables.writing import (
 __all__ = [
     "SUFFIXES",
     "Block",
-    "BlockSheet",
     "DateError",
+    "Report",
     "Sheet",
     "amend",
     "as_text",

@@ -87,7 +87,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class BlockSheet:
+class Report:
     """A sheet of blocks, one under another."""
 
     name: str
@@ -95,7 +95,7 @@ class BlockSheet:
 
 
 def write_workbook(
-    path: StrPath, sheets: Sequence[Sheet | BlockSheet], *, keep_old: bool = False
+    path: StrPath, sheets: Sequence[Sheet | Report], *, keep_old: bool = False
 ) -> Path:
     """Write an .xlsx file, and return its path.
 
@@ -118,7 +118,7 @@ def write_workbook(
         contents: list[Iterable[str]] = []
         offers = []
         for sheet in sheets:
-            if isinstance(sheet, BlockSheet):
+            if isinstance(sheet, Report):
                 contents.append(_report_rows(_new_sheet(book, sheet.name), sheet))
                 continue
             for rows in _table_parts(book, sheet):
@@ -328,7 +328,7 @@ def _lay_out(sheet: Any, widths: list[int], length: int) -> None:
         sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{length + 1}"
 
 
-def _report_rows(sheet: Any, report: BlockSheet) -> Iterator[str]:
+def _report_rows(sheet: Any, report: Report) -> Iterator[str]:
     """Lay out the sheet, add its charts, and give its rows."""
     tables = [_cells(block) for block in report.blocks]
     sheet.sheet_view.showGridLines = False
