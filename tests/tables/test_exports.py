@@ -327,3 +327,9 @@ def test_a_filter_can_hide_a_whole_group(tmp_path):
     book.active.row_dimensions.group(2, 2, hidden=True)
     book.save(path)
     assert read_table(path).index.tolist() == [3]
+
+
+def test_a_paged_web_report_is_read_whole(read_text):
+    page = "<table><tr><th>id<th>text<tr><td>{}<td><p>Good</p><p>Kind</p></table>".format
+    frame = read_text(page(1) + page(2), name="a.xls")
+    assert content(frame) == [["id", "text"], [1, "Good\nKind"], [2, "Good\nKind"]]

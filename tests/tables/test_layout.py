@@ -100,3 +100,30 @@ def test_a_wrong_header_row_is_refused(read, row, cause):
 def test_a_header_alone_is_refused(read):
     with pytest.raises(ToolkitError, match="no data rows"):
         read([HEADER])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "brand,stars,text\nShell,5,ok\nTotal,5,\nBP,4,good",
+        "product,stars,text\nColgate,5,ok\nColgate Total,5,\nCrest,4,good",
+        "brand,stars\nTotal,2\nTotal,3\nTotal,5\nTotal,1\nTotal,1",
+        "id,name,text\n1,Anna,ok\n2,Bob,ok\n3,Suma,ok\n4,Jo,ok",
+        "id,kind,channel\n1,Response,Response\n2,Question,Mail",
+        "age,text\n31,ok\n45,bad\nn/a,\nnot sure,",
+    ],
+)
+def test_rows_that_only_look_like_totals_headers_or_notes_stay(read, text):
+    header, *rows = csv.reader(text.splitlines())
+    frame = read([header, *([int(c) if c.isdigit() else c or None for c in row] for row in rows)])
+    assert (list(frame), len(frame)) == (header, len(rows))
+
+
+@pytest.mark.parametrize("word", ["Gesamtergebnis", "Total Geral", "Eindtotaal", "総計"])
+def test_excels_grand_total_in_other_languages(read, word):
+    assert content(read([HEADER, *BODY, [word, None, 9]])) == [HEADER, *BODY]
+
+
+def test_qualtrics_wording_over_renamed_questions(read):
+    rows = [["StartDate", "nps"], ["Start Date", "How likely?"], ["2026-03-04 09:15:00", 9]]
+    assert read(rows)["nps"].tolist() == [9]

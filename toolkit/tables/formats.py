@@ -1,6 +1,7 @@
 """Which kind of file this is, and the kinds that are neither a workbook nor delimited text."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
@@ -62,17 +63,21 @@ def format_of(path: Path) -> Format:
 
 
 def html_grid(text: str) -> Grid:
-    """A page's largest table. Nothing is fetched or run."""
+    """A page's largest table, with those that have the same header. Nothing is fetched or run."""
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
     page = lxml.html.document_fromstring(b"<p>" + text.encode(), parser)
-    tables = [table.xpath("tr|*/tr") for table in page.iter("table")]
-    if not any(tables):
+    tables = [lines for table in page.iter("table") if (lines := table.xpath("tr|*/tr"))]
+    if not tables:
         raise UnreadableError("it is a web page with no table. Save it from Excel as .xlsx.")
-    for line_break in page.iter("br"):
+    for line_break in page.iter("br", "p", "div", "li"):
         line_break.tail = "\u2028" + (line_break.tail or "")
     grid, rows, width = Grid([], is_text), [], 0
+    header = [*map(str.strip, max(tables, key=len)[0].xpath("*//text()"))]
+    alike = [t for t in tables if [*map(str.strip, t[0].xpath("*//text()"))] == header]
+    if others := sum(len(table) > 2 for table in tables if table not in alike):
+        grid.notes.append(f"The page's largest table is read. Others left out: {others}.")
     spanned: dict[int, int] = {}  # the last row that a column's latest cell covers
-    for number, row in enumerate(max(tables, key=len), 1):
+    for number, row in enumerate(chain(*alike), 1):
         cells: list[Any] = []
         for cell in row.iterchildren("td", "th"):
             while spanned.get(len(cells), 0) >= number:

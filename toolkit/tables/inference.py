@@ -17,7 +17,9 @@ _BOOLEANS = {"TRUE": True, "FALSE": False, "ИСТИНА": True, "ЛОЖЬ": Fal
 _CODE = re.compile(
     rf"0[0-9]+|\+[0-9]{{7,}}|-?[0-9]{{{EXCEL_DIGITS + 1},}}|[0-9]{{2,}}[eE][-+][0-9]+"
 )
-_CODE_NAME = re.compile(r"(?i)(?<!con)versi[oó]|верси|\b(ver|release|firmware|build|section|lot)\b")
+_CODE_NAME = re.compile(
+    r"(?i)(?<!con)versi[oó]|верси|\b(ver|release|firmware|build|section|lot|code$|^origin$)\b"
+)
 _MONEY_NAME = re.compile(r"(?i)pri[cxsj]|pre[ciçz]|cost|amount|total|sum|fee|paid|цена|сумма|[$€£]")
 _AMOUNT = re.compile(r"([-−(]?)[$€£¥₽]? ?(-?)(\d[\d.,'’\s]*?)(?:[.,](\d\d?|\d{4,}))?[ $€£¥₽)]*")
 _NUMBERS = {

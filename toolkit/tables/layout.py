@@ -23,6 +23,7 @@ from toolkit.tables.limits import UnreadableError
 from toolkit.tables.values import plain_value
 
 _SAMPLE, _MOST_NOTES = 100, 12
+_SMALL = 10  # ratings add up to this much by chance
 _IMPORT_ID = re.compile(r"""\{["']ImportId["']""")
 _QUALTRICS = re.compile(r"Q\d[\w.#]*|ResponseId|RecordedDate|IPAddress|UserLanguage")
 _QUALTRICS_OWN = re.compile(r"(Start|End|Recorded)Date|ResponseId|Progress|Duration .*|V\d+")
@@ -41,10 +42,11 @@ _NOTE = re.compile(
     r"|confidential\b|(report )?(exported|generated|printed|downloaded)( \w+)?(:| \d| by | from )"
 )
 _TOTAL = re.compile(
-    r"(sub|sous|grand)?tota(ls?|le|al|ux)|(gesamt|zwischen)?summ?[ea]?|gesamt|ergebnis|итого?|всего"
-    r"|razem|celkem|toplam|[合小总][計计]"
+    r"(sub|sous|grand|eind)?tota(ls?|le|al|ux)|(gesamt|zwischen|teil|total)?(summ?[ea]?|ergebnis)"
+    r"|gesamt|итого?|всего|razem|celkem|toplam|[合小总総集總][計计]"
 )
 _FILLERS = {"grand", "sub", "sous", "for", "général", "general", "общий", "по", "records", "rows"}
+_FILLERS |= {"geral", "complessivo", "genel", "końcowa"}  # of Excel's "Grand Total"
 
 
 Words = tuple[str, ...]
@@ -220,8 +222,9 @@ def _is_wording(grid: Grid) -> bool:
     """In any language, it has words where Qualtrics' own columns have dates, numbers or ids."""
     names, texts, below = grid.headings, _texts(grid.rows[0]), grid.rows[1:_SAMPLE]
     is_legacy = names.get(0) in ("V1", "ResponseID") and texts.get(0) == "ResponseID"
-    if is_legacy or not any(map(_QUALTRICS.fullmatch, names.values())):
-        return is_legacy
+    is_stock = (names.get(0), texts.get(0)) == ("StartDate", "Start Date")
+    if is_legacy or is_stock or not any(map(_QUALTRICS.fullmatch, names.values())):
+        return is_legacy or is_stock
     if len(texts) <= len(names) / 2 or not all(map(is_text, texts.values())):
         return False
     over_values = [
@@ -265,7 +268,7 @@ def _has_choices(rows: list[Row]) -> bool:
     strangers = [place for place in both if place not in stock and place + 1 not in more]
     lacks_id = min(asked) < min(under) and len(asked) > 1
     has_id = lacks_id and re.fullmatch(r"(?i)respondent.?id", asked[min(asked)])
-    if stock:
+    if stock and all(is_text(under[place]) for place in strangers):
         is_open = any(under[place].lower() == "open-ended response" for place in stock)
         is_sure = len(asked) > 1 and (stock[1:] or more or lacks_id) and len(stock) > len(strangers)
         return bool(is_open or has_id or is_sure)
@@ -352,9 +355,9 @@ def _misplaced(body: list[Row], remarks: list[Row], is_dense: bool) -> int:
     start = len(remarks)
     while start and stray[start - 1]:
         start -= 1
-    text = " ".join(text for row in remarks[start:] for text in _texts(row).values())
-    if len(text.split()) < 3 and not _NOTE.match(text):  # "n/a" or "not sure" is an answer
-        return len(remarks)
+    lines = [" ".join(_texts(row).values()) for row in remarks[start:]]
+    if not any(line.split()[2:] or _NOTE.match(line) for line in lines):
+        return len(remarks)  # "n/a" or "not sure" is an answer
     # Under a well-filled table, the lines that lead up to them from the left edge go too.
     left = min(place for row in body for place in filled(row))
     joined = (at for at in range(start) if remarks[start].number - remarks[at].number == start - at)
@@ -368,6 +371,7 @@ def _totals(grid: Grid) -> None:
     is_shown = np.array([row.number not in grid.hidden for row in rows])
     is_data, starts, headings = np.ones(len(rows), dtype=bool), [0], list[int]()
     worded = {at for words in labels if any(map(_TOTAL.fullmatch, words)) for at in labels[words]}
+    is_sure = False
     for at in sorted({*worded, len(rows) - 1} - {0}):
         namesakes, fewest, floor = _claim(rows, at, labels, after_total=len(starts) > 1)
         runs = (
@@ -378,10 +382,13 @@ def _totals(grid: Grid) -> None:
             for counted in (True, is_shown[start:at])  # under a filter, Excel sums what is shown
         )
         is_count = at in worded and _name(rows[at]) == (str(at),) and len(filled(rows[at])) == 1
-        if is_count or any(_adds_up(run[~np.isnan(run)], value, fewest) for run, value in runs):
-            is_data[at] = False
+        sums = [abs(value) for run, value in runs if _adds_up(run[~np.isnan(run)], value, fewest)]
+        if is_count or sums:
+            is_data[at], is_sure = False, is_sure or is_count or max(sums) > _SMALL
             starts.append(at + 1)
             headings += namesakes[-1:]
+    if not is_sure and (is_data[-1] or 2 * len(starts[1:]) <= len(worded)):
+        return  # small sums count only if totals end the table, and most that claim it are one
     opening = [at for at in starts[:-1] if len(filled(rows[at])) == 1]
     for at in headings + (opening if opening[1:] else []):
         is_data[at] &= len(filled(rows[at])) > 1
@@ -431,12 +438,12 @@ def _claim(
     name, is_last = _name(rows[at]), at == len(rows) - 1
     is_sparse = any(len(filled(rows[at])) < len(filled(row)) for row in rows[max(0, at - 3) : at])
     if name == _wording(rows[at]):
-        return [], 3 if is_last and is_sparse and not name else 0, 10
+        return [], 3 if is_last and is_sparse and not name else 0, _SMALL
     namesakes = [other for other in labels.get(name, []) if other < at]
     has_heading = any(len(filled(rows[other])) == 1 for other in namesakes[-1:])
     if not name or has_heading or (namesakes and is_sparse) or at - 1 in namesakes:
         return namesakes, 1 if is_sparse or after_total or has_heading else 2, 0
-    return [], 2 if is_sparse or is_last else 0, 10
+    return [], 2 if is_sparse or is_last else 0, _SMALL
 
 
 def _fill_merged(grid: Grid) -> None:
