@@ -109,3 +109,32 @@ def test_it_shows_itself_as_text(book):
     page = book.add("<script>")._repr_html_()
     assert "&lt;script&gt;" in page
     assert "It took a month" in page
+
+
+def test_a_book_saved_with_its_filter_on_keeps_every_code(book, tmp_path):
+    workbook = openpyxl.load_workbook(path := book.save(tmp_path / "codes.xlsx"))
+    workbook.active.row_dimensions[3].hidden = True
+    workbook.save(path)
+    assert Codebook.read(path) == book
+
+
+def test_a_code_frame_as_researchers_type_it(tmp_path):
+    path = tmp_path / "codes.csv"
+    path.write_text("Net,Code,Label\nDelivery,,\n,1.10,Late\nMoney,,\n,2.50,Fees", encoding="utf-8")
+    found = [(code.name, code.definition, code.net) for code in Codebook.read(path)]
+    assert found == [("1.10", "Late", "Delivery"), ("2.50", "Fees", "Money")]
+
+
+def test_it_takes_the_options_that_the_reader_advises(tmp_path):
+    (path := tmp_path / "codes.csv").write_text("Our codes\n\ncode\nlate", encoding="utf-8")
+    assert Codebook.read(path, header_row=3).names == ["late"]
+
+
+@pytest.mark.parametrize("own", [{"Others": ""}, {"Sonstiges": ""}, {"99": "Other"}])
+def test_a_books_own_other_gets_no_twin(own):
+    assert origins(Codebook({"late": ""} | own)) == {"late": ["late"], next(iter(own)): ["other"]}
+
+
+def test_a_name_in_two_unicode_forms_is_a_repeat():
+    with pytest.raises(ToolkitError, match="twice"):
+        Codebook(["caf\xe9", "cafe\u0301"])

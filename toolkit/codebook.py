@@ -1,5 +1,7 @@
 """A list of codes that an analyst keeps and edits, and the preset that asks for them."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, count, islice
@@ -29,6 +31,11 @@ OTHER = "other"
 TONES = ("positive", "negative", "neutral")
 
 _COLUMNS = ("code", "definition", "examples", "net", "size", "origin")
+_ALSO = {"definition": ("description", "label")}
+_REST = re.compile(
+    r"(?i)(others?|misc\.?|miscellaneous|sonstiges?|autres?|otr[oa]s?|outros?|altro|overige?"
+    r"|другое|прочее|その他|其他)( \(please specify\))?"
+)
 _ONE = "Read the text, and choose the one code that best says what it is about."
 _SEVERAL = "Read the text, and list each code that it clearly mentions, once. Leave out the others."
 _HTML = """<table><caption style="text-align:left">Codebook: {{ codes | length }} codes</caption>
@@ -82,18 +89,21 @@ class Codebook:
         return book._set(codes) if codes else book
 
     @classmethod
-    def read(cls, path: StrPath, sheet: str | int | None = None) -> Self:
+    def read(cls, path: StrPath, sheet: str | int | None = None, **options: Any) -> Self:
         """The codebook in a workbook, a CSV or any file that `read_table` reads.
 
         Args:
             path: The file, with a column `code`.
             sheet: A workbook's sheet, if it is not the first.
+            options: Those of `read_table`, such as `encoding`. Codes that a filter hides are read.
 
         Example:
             >>> book = Codebook.read("codes.xlsx")
         """
+        options.setdefault("hidden_rows", True)
+        table = read_table(path, sheet, **options)
         # In a CSV, an apostrophe keeps Excel from running a text that looks like a formula.
-        table = read_table(path, sheet).replace("^'(?=[-=+@])", "", regex=True)
+        table = table.replace("^'(?=[-=+@])", "", regex=True)
         with within(f"In the codebook {path}"):
             return cls(table)
 
@@ -332,7 +342,7 @@ def _codes_in(given: Any) -> Iterable[Code]:
 def _codes_in_table(table: pd.DataFrame) -> Iterator[Code]:
     labels = {}
     for name in _COLUMNS:
-        spellings = (name, f"{name}s", name.removesuffix("s"))
+        spellings = (name, f"{name}s", name.removesuffix("s"), *_ALSO.get(name, ()))
         if found := [label for word in spellings for label in matching(word, table.columns)]:
             labels[found[0]] = name
     if "code" not in labels.values():
@@ -342,6 +352,7 @@ def _codes_in_table(table: pd.DataFrame) -> Iterator[Code]:
         )
     if unused := [label for label in table.columns if label not in labels]:
         warn(f"A codebook has code, definition, examples and net. Not used: {unused}.")
+    heading = ""  # a net on a row of its own stands over the codes below it
     for number, cells in table[list(labels)].iterrows():
         row = dict.fromkeys(_COLUMNS) | dict(zip(labels.values(), cells, strict=True))
         if _text(row["code"]):
@@ -351,19 +362,23 @@ def _codes_in_table(table: pd.DataFrame) -> Iterator[Code]:
                 _text(row["code"]),
                 _text(row["definition"]),
                 examples,
-                _text(row["net"]),
+                _text(row["net"]) or heading,
                 size,
                 origins,
             )
         elif _text(row["definition"]) or _lines(row["examples"]):
             raise ToolkitError(f"Row {number} has no code. Name it, or delete the row.")
+        else:
+            heading = _text(row["net"]) or heading
 
 
 def _tidied(code: Code) -> Code:
     if not (name := _text(code.name)):
         raise ToolkitError("A code needs a name.")
     definition, net = _text(code.definition), _text(code.net)
-    return Code(name, definition, _lines(code.examples), net, code.size, _lines(code.origins))
+    is_rest = _REST.fullmatch(definition if name.isdecimal() else name)  # the user's own "other"
+    origins = _lines(code.origins) or ((OTHER,) if is_rest else ())
+    return Code(name, definition, _lines(code.examples), net, code.size, origins)
 
 
 def _with_origins(codes: list[Code]) -> list[Code]:
@@ -385,7 +400,7 @@ def _with_origins(codes: list[Code]) -> list[Code]:
 
 def _text(cell: object) -> str:
     value = plain_value(cell)
-    return "" if value is None else " ".join(as_text(value).split())
+    return "" if value is None else unicodedata.normalize("NFC", " ".join(as_text(value).split()))
 
 
 def _lines(given: Any) -> tuple[str, ...]:

@@ -146,3 +146,9 @@ def test_other_languages_are_coded_by_an_english_book_but_get_no_tone(book):
     assert code(book.preset(), texts).frame["code"].tolist() == book.names
     with pytest.raises(RunStopped, match="tone only in English"):
         code(book.preset(tone=True), texts)
+
+
+def test_numbered_codes_go_by_their_definitions_and_a_merged_other_takes_the_rest():
+    book = Codebook({1: "late delivery", 2: "price", 98: "No comment", 99: "Other"})
+    rows = ["The parcel came late", "Far too expensive", "Penguins huddle in the winter"]
+    assert code(book.merge(["99", "98"]).preset(), rows).frame["code"].tolist() == ["1", "2", "99"]

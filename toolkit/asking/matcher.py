@@ -85,10 +85,10 @@ class _Field(NamedTuple):
 
     @property
     def other(self) -> Any:
-        """The value for what fits no code, even if it was renamed; or None."""
+        """The value for what fits no code, even if renamed or merged; or None."""
         origins = self.enum.get("origins", {})
         for value in self.enum["values"]:
-            if str(value).lower() == "other" or origins.get(value) == ["other"]:
+            if str(value).lower() == "other" or "other" in origins.get(value, ()):
                 return value
         return None
 
@@ -189,6 +189,8 @@ def _wordings(enum: dict[str, Any]) -> list[list[str]]:
         name = str(value).replace("_", " ")
         definition = enum.get("definitions", {}).get(str(value))
         examples = enum.get("examples", {}).get(str(value), [])
+        if definition and not any(map(str.isalpha, name)):  # a number says nothing of its code
+            name, definition = definition, None
         wordings.append([f"{name}: {definition}" if definition else name, name, *examples])
     return wordings
 
