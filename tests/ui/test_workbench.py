@@ -85,7 +85,9 @@ def test_failures_are_shown_and_the_choices_kept(bench_of, ambient):
     sees(bench.data, "Cannot read")
     bench.data.sample.click()
     until(lambda: bench.columns.columns == ["text"])
-    assert bench.run.scope.label == "all"
+    for index in (1, 0):
+        bench.run.scope.set_state({"index": index})
+    assert (bench.run.scope.index, bench.run.scope.label) == (0, "all")
 
 
 def test_the_header_row_can_be_changed(project):

@@ -129,13 +129,15 @@ class Menu(widgets.Dropdown):
     _awaited: tuple[Any, ...] = ()
 
     def __init__(self, title: str, options: Options | None = None, style: str = "") -> None:
-        super().__init__(description=title, options=tuple(options or ()))
+        super().__init__(description=title)
+        self.offer(options or ())
         styled(self, f"field {style}")
 
-    @traitlets.validate("index")
-    def _validate_index(self, proposal: Any) -> int | None:
-        """A first option that stands for None is shown, where a Dropdown would go blank."""
-        return proposal.value or 0 if self.options else None
+    @traitlets.observe("value")
+    def _propagate_value(self, change: Any) -> None:
+        """An option that stands for None stays chosen, where a Dropdown would go blank."""
+        values = [value for _, value in self.options]
+        self.index = values.index(change.new) if change.new in values else None
 
     @property
     def wanted(self) -> Any:
