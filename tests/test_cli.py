@@ -243,3 +243,7 @@ def test_saved_prices_do_not_follow_to_another_address(provider):
     toolkit.Analysis("sentiment", "text", model=free).save("a.json")
     ran = run(analysis="a.json", base_url=provider.url, max_usd="0")
     assert (ran.exit_code, provider.requests) == (2, [])
+
+
+def test_advice_on_a_missing_column_can_be_typed():
+    assert '--column "text"' in run(column=None).output

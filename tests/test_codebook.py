@@ -35,6 +35,8 @@ def test_a_saved_book_comes_back_whole(book, tmp_path, name):
         (range(10**9), "up to 500"),
         ("codes.xlsx", "Codebook.read"),
         (["a", " "], "needs a name"),
+        ([("a", "its definition")], "needs a name"),
+        (pd.DataFrame([["a", "b"]], columns=["code", "code"]), "have one name"),
         (pd.DataFrame({"theme": ["a"]}), "no column 'code', only 'theme'"),
         (pd.DataFrame({"code": ["a", None], "definition": ["x", "y"]}), "Row 1 has no code"),
     ],
@@ -138,3 +140,7 @@ def test_a_books_own_other_gets_no_twin(own):
 def test_a_name_in_two_unicode_forms_is_a_repeat():
     with pytest.raises(ToolkitError, match="twice"):
         Codebook(["caf\xe9", "cafe\u0301"])
+
+
+def test_a_net_typed_in_two_cases_is_one(book):
+    assert book.edit("lost", net="delivery ")["lost"].net == "Delivery"

@@ -167,6 +167,7 @@ def _as_options(message: str) -> str:
         return f"--{name}{' ' * bool(found[2])}"
 
     message = message.replace("day_first=False", "--month-first")
+    message = re.sub(r'=\[("\w+")\]', r"=\1", message)
     return re.sub(rf"\b({'|'.join(Task.model_fields)})=(?:True|(?=([\w'\"]))|)", option, message)
 
 

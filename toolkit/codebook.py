@@ -304,14 +304,15 @@ class Codebook:
             raise ToolkitError("A codebook needs at least one code, and this would have no codes.")
         if len(codes) > MAX_CODES:
             raise ToolkitError(f"A codebook holds up to {MAX_CODES} codes. Merge or drop some.")
-        seen = set()
+        seen, nets = set(), dict[str, str]()
         for code in codes:
+            nets.setdefault(code.net.casefold(), code.net)  # "Money" and "money" are one net
             if code.name.casefold() in seen:
                 raise ToolkitError(
                     f"The code {code.name!r} would be in the book twice. Rename or merge them."
                 )
             seen.add(code.name.casefold())
-        self._codes = _with_origins(codes)
+        self._codes = _with_origins([replace(c, net=nets[c.net.casefold()]) for c in codes])
         return self
 
 
@@ -340,6 +341,8 @@ def _codes_in(given: Any) -> Iterable[Code]:
 
 
 def _codes_in_table(table: pd.DataFrame) -> Iterator[Code]:
+    if not table.columns.is_unique:
+        raise ToolkitError("Two columns of the codebook have one name. Rename or drop one.")
     labels = {}
     for name in _COLUMNS:
         spellings = (name, f"{name}s", name.removesuffix("s"), *_ALSO.get(name, ()))
@@ -373,8 +376,8 @@ def _codes_in_table(table: pd.DataFrame) -> Iterator[Code]:
 
 
 def _tidied(code: Code) -> Code:
-    if not (name := _text(code.name)):
-        raise ToolkitError("A code needs a name.")
+    if isinstance(code.name, Mapping | list | tuple) or not (name := _text(code.name)):
+        raise ToolkitError("A code needs a name, as text. For more, give a mapping or a DataFrame.")
     definition, net = _text(code.definition), _text(code.net)
     is_rest = _REST.fullmatch(definition if name.isdecimal() else name)  # the user's own "other"
     origins = _lines(code.origins) or ((OTHER,) if is_rest else ())
