@@ -540,8 +540,9 @@ def test_groups_say_what_they_keep_and_get_past_a_bad_date(user, provider):
     user.tab("Question")
     user.choose("Preset", "group_summary")
     user.tab("Run")
-    user.click("Start")
+    user.click("Try on 5")
     user.sees("Finished: 3 of 3 groups")
+    user.click("Start")
     user.click("See the report")
     assert sorted(sheet(user.download("Workbook"))["group_size"]) == [1, 1, 10]
 

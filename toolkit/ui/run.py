@@ -178,7 +178,10 @@ class RunPane(Pane):
         self._enter("idle")
 
     def _try(self) -> None:
-        self._start(replace(self._recipe(), options={"sample": TRIAL}))
+        order = self._recipe()
+        self._start(
+            replace(order, options={"limit" if order.analysis.group_by else "sample": TRIAL})
+        )
 
     def _start(self, order: Order) -> None:
         if self.active:  # a double click must not pay twice
