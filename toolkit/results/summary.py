@@ -79,6 +79,8 @@ class Summary:
             notes.append(f"{hidden:,} hidden {rows} left out.")
         if self.run.partial and about.source.get("limit"):
             notes.append(f"Only the first {len(self.run.units):,} were asked about.")
+        if self.run.analysis.group_by:
+            notes.append("Each row of the figures is one whole group.")
         if self.run.analysis.uses_matcher:
             notes.append("These answers come from a matcher, which goes by likeness of meaning.")
         return notes + about.notes
