@@ -144,3 +144,8 @@ def test_a_name_in_two_unicode_forms_is_a_repeat():
 
 def test_a_net_typed_in_two_cases_is_one(book):
     assert book.edit("lost", net="delivery ")["lost"].net == "Delivery"
+
+
+def test_the_largest_codebook_has_room_for_other():
+    preset = Codebook([f"code {number}" for number in range(500)]).preset()
+    assert len(preset.expected_json["code"]["values"]) == 501

@@ -1,6 +1,5 @@
 """A list of codes that an analyst keeps and edits, and the preset that asks for them."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ import pandas as pd
 from toolkit.errors import ToolkitError, unknown, warn, within
 from toolkit.files import StrPath
 from toolkit.models import Usage
-from toolkit.presets import Preset
+from toolkit.presets import Preset, means_other
 from toolkit.tables import (
     Sheet,
     as_text,
@@ -32,10 +31,6 @@ TONES = ("positive", "negative", "neutral")
 
 _COLUMNS = ("code", "definition", "examples", "net", "size", "origin")
 _ALSO = {"definition": ("description", "label")}
-_REST = re.compile(
-    r"(?i)(others?|misc\.?|miscellaneous|sonstiges?|autres?|otr[oa]s?|outros?|altro|overige?"
-    r"|другое|прочее|その他|其他)( \(please specify\))?"
-)
 _ONE = "Read the text, and choose the one code that best says what it is about."
 _SEVERAL = "Read the text, and list each code that it clearly mentions, once. Leave out the others."
 _HTML = """<table><caption style="text-align:left">Codebook: {{ codes | length }} codes</caption>
@@ -379,7 +374,7 @@ def _tidied(code: Code) -> Code:
     if isinstance(code.name, Mapping | list | tuple) or not (name := _text(code.name)):
         raise ToolkitError("A code needs a name, as text. For more, give a mapping or a DataFrame.")
     definition, net = _text(code.definition), _text(code.net)
-    is_rest = _REST.fullmatch(definition if name.isdecimal() else name)  # the user's own "other"
+    is_rest = means_other(definition if name.isdecimal() else name)
     origins = _lines(code.origins) or ((OTHER,) if is_rest else ())
     return Code(name, definition, _lines(code.examples), net, code.size, origins)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,14 +52,17 @@ def test_two_effects_in_opposite_ways_are_both_told(answers):
     assert of_kind(found, "segment")["segment"].tolist() == ["shop 1", "shop 0"]
 
 
-def test_segments_are_ranked_by_rows_and_remainders_come_last(answers):
+@pytest.mark.parametrize("other", ["other", "Sonstiges"])
+def test_segments_are_ranked_by_rows_and_remainders_come_last(answers, other):
     parts = {"small": (50, {"late": 10}), "large": (1000, WORSE), "odd": (1000, {"other": 10})}
     parts |= {"usual": (9000, USUAL)}
     codes = [code for size, shape in parts.values() for code in mix(size, **shape)]
+    codes = [other if code == "other" else code for code in codes]
     shop = [name for name, (size, _) in parts.items() for _ in range(size)]
-    found = Findings(answers(code=codes, shop=shop), "shop")
+    fields = {"code": {"type": "enum", "values": ["late", "rude", "price", other]}}
+    found = Findings(replace(answers(code=codes, shop=shop), fields=fields), "shop")
     assert of_kind(found, "segment")["segment"].tolist() == ["large", "small", "odd"]
-    assert "other" not in found.headlines["value"].tolist()
+    assert other not in found.headlines["value"].tolist()
 
 
 def test_when_nothing_stands_out_it_says_so(answers):

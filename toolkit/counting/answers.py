@@ -217,7 +217,10 @@ class Answers:
 
     def kept(self, spec: Hashable) -> tuple[Hashable, "pd.Series[Any]"]:
         """A spec as the frame knows it, and its column, whose name one of ours may have taken."""
-        if f"source.{str(spec).partition(':')[0]}" in self.frame:
+        name, _, part = str(spec).partition(":")
+        if part == "net" and self._answer(name):
+            raise ToolkitError(f"{name!r} has no nets. Fill in the codebook's column net.")
+        if f"source.{name}" in self.frame:
             spec = f"source.{spec}"
         spec = spec.removesuffix(_EACH) if isinstance(spec, str) else spec
         try:

@@ -13,6 +13,7 @@ from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Checks, Coded, Int
 from toolkit.counting.correction import Flags, Floats, ratio, sharpness
 from toolkit.counting.estimates import FALSE_DISCOVERIES, Counter, contrast, discoveries
 from toolkit.errors import ToolkitError
+from toolkit.presets import means_other
 from toolkit.tables import segment_period, to_dates
 
 # For a field's value that is higher, or lower: each column and the rows where that was told.
@@ -273,7 +274,7 @@ def period_since(counter: Counter, now: Answers, earlier: Answers) -> Period:
 
 def is_vague(label: object) -> bool:
     """Whether a value or a segment is a remainder, which must not lead a brief."""
-    return str(label).casefold() in ("other", UNKNOWN, BLANK)
+    return label in (UNKNOWN, BLANK) or means_other(str(label))
 
 
 def _side_by_side(now: Answers, earlier: Answers) -> Period:

@@ -1,7 +1,7 @@
 """What to ask: presets, the schema of their answers, and the prompts built from them."""
 
 from toolkit.presets.answers import Checked
-from toolkit.presets.fields import items_of, leaves
+from toolkit.presets.fields import items_of, leaves, means_other
 from toolkit.presets.preset import (
     Messages,
     Preset,
@@ -22,5 +22,6 @@ __all__ = [
     "leaves",
     "list_presets",
     "load_preset",
+    "means_other",
     "with_feedback",
 ]

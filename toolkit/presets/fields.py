@@ -29,6 +29,10 @@ _KEYS = {
     "date": (),
     "datetime": (),
 }
+_OTHER = re.compile(
+    r"(?i)(others?|misc\.?|miscellaneous|sonstiges?|autres?|otr[oa]s?|outros?|altro|overige?"
+    r"|другое|прочее|その他|其他)( \(please specify\))?"
+)
 _NEEDED = {"enum": "values", "object": "properties"}
 _RANGES = (("min", "max"), ("min_length", "max_length"), ("min_items", "max_items"))
 
@@ -60,6 +64,11 @@ class _Settings(pydantic.BaseModel, strict=True, defer_build=True):
     examples: dict[Any, list[str]] = {}
     nets: dict[Any, str] = {}
     origins: dict[Any, list[str]] = {}
+
+
+def means_other(name: str) -> bool:
+    """Whether a value is the one for all that fits no other."""
+    return bool(_OTHER.fullmatch(name))
 
 
 def items_of(array: Spec) -> Spec:
@@ -162,7 +171,7 @@ def _check_values(spec: Spec) -> None:
     for name in (name for name, times in names.items() if times > 1):
         raise ToolkitError(f"The value {name!r} is listed twice.")
     for key in filter(spec.get, _CODEBOOK):
-        if len(names) > MAX_CODES:
+        if len(names) > MAX_CODES + 1:  # a full codebook, and its other
             raise ToolkitError(f"With {key}, there may be {MAX_CODES} values, not {len(names):,}.")
         for name in {*map(str, spec[key])} - {*names}:
             raise unknown(f"value in {key}", name, names)
