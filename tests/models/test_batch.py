@@ -138,12 +138,17 @@ def test_an_endpoint_without_batches_says_so(echo, rows):
         echo().run(rows(2), batch=True)
 
 
-def test_two_runs_at_once_share_one_batch(api, echo, rows):
+@pytest.mark.parametrize("one_is_late", [False, True])
+def test_two_runs_at_once_share_one_batch(api, echo, rows, one_is_late):
     api.held = True
     jobs = [echo().start(rows(10), batch=True) for _ in range(2)]
     until(
         lambda: all(job._engine.asker.client and job._engine.asker.client.awaited for job in jobs)
     )
+    if one_is_late:  # until the other has collected the batch, and deleted its files
+        client = jobs[1]._engine.asker.client
+        download = client._download
+        client._download = lambda batch: jobs[0].wait() and download(batch)
     api.held = False
     assert [job.result().counts["done"] for job in jobs] == [10, 10]
     assert api.sizes == [9]

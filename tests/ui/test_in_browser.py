@@ -435,6 +435,7 @@ def test_no_edit_of_a_question_is_lost_or_saved_over_another(user):
     user.choose("Preset", "^sentiment$")
     user.no_longer_sees("Give every answer field a name")
     user.choose("Preset", "of my own")
+    user.sees("Give every answer field a name")
     user.box("Name").last.fill("why")
     user.box("Your own preset's name").fill("mine")
     user.button("Save as preset").dblclick()

@@ -112,7 +112,7 @@ class Asker:
         raise Fault(Kind.INVALID, f"No valid answer in {ATTEMPTS} attempts. {' '.join(errors)}")
 
     async def call(self, request: Request, keys: Sequence[str]) -> str | None:
-        """One reply, for the cache's `keys`. None after a pause: look in the cache again first."""
+        """One reply, for the cache's `keys`. None if another run may have it by now."""
         task = asyncio.current_task()
         self._calls[task] = keys
         try:
@@ -120,6 +120,8 @@ class Asker:
         except _HeldBack:
             pass
         except Fault as fault:
+            if fault.kind is Kind.COLLECTED:
+                return None
             if not fault.stops_run:
                 raise
             self.fail(fault)
