@@ -21,7 +21,7 @@ lab: .venv/all.installed
 	$(BIN)/rowsight lab $(LAB_OPTIONS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # Real Ollama, llama.cpp and LiteLLM servers. micromamba installs the first two.
 test-servers: .venv/dev.installed servers

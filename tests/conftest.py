@@ -17,6 +17,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest_plugins = ["tests.echo", "tests.postgres", "tests.provider"]
 
 ROOT = Path(__file__).parent.parent
+SLOW_FILES = ("test_in_browser", "test_install", "test_notebooks", "test_local", "test_cluster")
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files start first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
 
 
 @pytest.fixture(autouse=True)
