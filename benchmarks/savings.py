@@ -13,6 +13,7 @@ import pandas as pd
 import toolkit
 from benchmarks.cascade import read
 from benchmarks.harness import heading, line, provider, public_data, seconds
+from benchmarks.local_accuracy import intents
 
 NAME, SEEDS, SAMPLE = "banking77_train.csv", 100, 400
 
@@ -78,16 +79,12 @@ def guarantee() -> None:
 
 def embedded() -> None:
     """A real model: ten intents on local:large."""
-    whole = read(NAME)
-    intents = pd.Series(sorted(set(whole["label"]))).sample(10, random_state=0)
-    table = whole[whole["label"].isin(intents)].sample(200, random_state=0)
-    analysis = toolkit.Analysis(
-        preset_for(table), "text", model="local:large", pack=toolkit.Packing()
-    )
+    preset, field, table = intents()
+    analysis = toolkit.Analysis(preset, "text", model="local:large", pack=toolkit.Packing())
     with tempfile.TemporaryDirectory() as os.environ["ROWSIGHT_HOME"]:
         result = analysis.run(table)
     print(*result.about.notes, json.dumps(result.answered_by), result.usage, sep="\n")
-    print(f"{agreement(result, table):.1%} right")
+    print(f"{(result.frame[field] == table['label']).mean():.1%} right")
 
 
 if __name__ == "__main__":

@@ -234,8 +234,7 @@ class BatchClient(Client):
     async def _create(self, record: Record, content: bytes) -> None:
         upload: dict[str, Any] = {
             "files": [("file", ("rowsight.jsonl", content))],
-            "body": {"purpose": "batch"},
-            "headers": {"Content-Type": "multipart/form-data"},
+            "data": {"purpose": "batch"},
         }
         try:
             record["file"] = await _api(self.connection, "post", "files", _id, **upload)
@@ -368,7 +367,7 @@ async def _order(connection: Connection, file_id: str, tries: int = 1) -> Any:
     order = {"input_file_id": file_id, "endpoint": _CHAT, "completion_window": "24h"}
     known = await _find(connection, file_id)
     try:
-        return known or await _api(connection, "post", "batches", _id, body=order, tries=1)
+        return known or await _api(connection, "post", "batches", _id, json=order, tries=1)
     except Fault:
         if tries == 6:
             raise

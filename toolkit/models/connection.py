@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from itertools import count
 from typing import Any, Self, TypeVar
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import aiohttp
 import httpx2
@@ -29,35 +29,34 @@ _DEPLOYMENT = re.compile("(?<=/openai)/deployments/.*")
 _Value = TypeVar("_Value")
 
 
-class _WithoutAmbientHeaders(openai.AsyncOpenAI):
-    """Left alone, the SDK sends the OPENAI_* organisation, project and headers to any address."""
-
-    @property
-    def default_headers(self) -> dict[str, Any]:
-        kinds = dict.fromkeys(("Accept", "Content-Type"), "application/json")
-        return kinds | {"User-Agent": f"rowsight/{__version__}"}
+def _usual_headers(model: Model, http: httpx2.AsyncClient) -> dict[str, str]:
+    """The OPENAI_* organisation, project and headers go only to the address of those variables."""
+    if not model.is_ambient:
+        return {"Accept": "application/json", "User-Agent": f"rowsight/{__version__}"}
+    headers = openai.AsyncOpenAI(api_key="unused", http_client=http).default_headers
+    return {k: v for k, v in headers.items() if isinstance(v, str) and k != "Content-Type"}
 
 
 class Connection:
-    """Making one for the embedded model starts it. `reached`: whether any reply has come."""
+    """Making one for the embedded model starts it. `reached`: whether any reply has come.
+
+    Requests go straight to the SDK's HTTP client. Its layer above that would retry, parse and name
+    errors, all of which we do ourselves, for a quarter of a row's CPU.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.reached = False
         server = local.serve(model.name) if model.is_local else None
         self._keys = deque([server.api_key if server else model.key() or "no-key"], maxlen=512)
-        self._base, _, query = (server.base_url if server else model.address).partition("?")
+        self._base, _, self._query = (server.base_url if server else model.address).partition("?")
         try:
-            self._sdk = (openai.AsyncOpenAI if model.is_ambient else _WithoutAmbientHeaders)(
-                base_url=self._base,
-                default_query=dict(parse_qsl(query)),
-                api_key=self._keys[0],
-                max_retries=0,
-                # A redirect would carry the rows to an address that the user never named.
-                http_client=openai.DefaultAioHttpClient(
-                    trust_env=not server, follow_redirects=False
-                ),
+            self._http = openai.DefaultAioHttpClient(
+                trust_env=not server,
+                follow_redirects=False,  # or rows would go to an address that the user never named
+                timeout=httpx2.Timeout(None, connect=10),
             )
+            self._http.headers.update(_usual_headers(model, self._http))
         except Exception as error:  # of the address, SSL_CERT_FILE or a proxy variable
             raise self._network_fault(error) from None
 
@@ -65,25 +64,24 @@ class Connection:
         return self
 
     async def __aexit__(self, *ending: object) -> None:
-        await self._sdk.close()
+        await self._http.aclose()
 
     async def send(self, method: str, path: str, **settings: Any) -> httpx2.Response:
         """The reply, whatever its status, with our keys blanked out. No reply raises a `Fault`."""
-        headers = await self._key_headers() | settings.pop("headers", {})
-        options = {"headers": headers, "timeout": httpx2.Timeout(None, connect=10)}
+        headers = await self._key_headers()
+        if "content" in settings:
+            headers["Content-Type"] = "application/json"
         # At Azure, only chats belong to the deployment in the address.
         base = self._base if "chat/" in path else _DEPLOYMENT.sub("", self._base)
-        call = getattr(self._sdk, method)
+        url = f"{base}/{path}"
+        if self._query:
+            url += ("&" if "?" in path else "?") + self._query
         try:
-            response = await call(
-                f"{base}/{path}", cast_to=httpx2.Response, options=options, **settings
-            )
-        except openai.APIStatusError as error:
-            response = error.response
-        except Exception as error:  # the SDK, httpx2 and aiohttp share no base class
+            response = await self._http.request(method, url, headers=headers, **settings)
+        except Exception as error:  # httpx2 and aiohttp share no base class
             raise self._network_fault(error) from None
         self.reached = True
-        text = response.text
+        text = response.content.decode(errors="replace")
         # A short placeholder, such as "lm-studio", may well be a word of an answer.
         is_answer = response.is_success and '"error"' not in text
         hidden = self._without_keys(text, shortest=20 if is_answer else 7)
@@ -143,8 +141,9 @@ class Connection:
         return text
 
     def _network_fault(self, error: BaseException) -> Fault:
-        """The true cause of a call that got no reply; the SDK calls a reset a time-out."""
-        lost, address = isinstance(error, openai.APIConnectionError), self.model.address
+        """The true cause of a call that got no reply; the transport calls a reset a time-out."""
+        lost = isinstance(error, httpx2.HTTPError | ConnectionError | TimeoutError)
+        address = self.model.address
         while not isinstance(error, aiohttp.ClientError) and error.__cause__:
             error = error.__cause__
         cause = self._without_keys(scrub(error)) or type(error).__name__
@@ -213,6 +212,6 @@ async def embed(texts: list[str], name: str, model: Model, meter: Meter) -> Any:
     try:
         with within(f"No embeddings from {name!r} at {model.address}"):
             async with Connection(model) as line:
-                return await line.fetch("post", path, vectors, tries=5, seconds=seconds, body=body)
+                return await line.fetch("post", path, vectors, tries=5, seconds=seconds, json=body)
     finally:
         meter.release(most)

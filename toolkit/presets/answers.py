@@ -45,14 +45,14 @@ def parse(reply: str) -> Any:
         text = text.partition("</think>")[2].strip()
     if "<think>" in text.partition("{")[0]:
         raise ValueError("it ends inside its <think> block")
-    decoder, found, end = json.JSONDecoder(object_pairs_hook=_without_repeats), {}, 0
+    decoder, found, end = json.JSONDecoder(object_pairs_hook=_without_repeats), [], 0
     try:
         while not re.match(r"\[\s*\{", text) and (opening := _OPENING.search(text, end)):
             value, end = decoder.raw_decode(text, opening.start())
-            found[json.dumps(value, sort_keys=True)] = value
-        if len(found) > 1:
+            found.append(value)
+        if len(found) > 1 and len({json.dumps(value, sort_keys=True) for value in found}) > 1:
             raise ValueError("it holds several different objects")
-        return found.popitem()[1] if found else decoder.decode(text)
+        return found[-1] if found else decoder.decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
