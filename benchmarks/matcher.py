@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from functools import partial
-from statistics import mean
+from statistics import mean, median
 from typing import Any
 
 import numpy as np
@@ -119,7 +119,7 @@ def tone() -> None:
 
 
 def speed() -> None:
-    """Nothing is stored, so each run embeds its texts itself."""
+    """Nothing is stored, so each run embeds its texts itself. The short case is noisy."""
     questions, reviews = read("banking77_train.csv"), read("lounge_reviews.csv")
     intents, topics = names_of(questions), Codebook(["food", "staff", "seats", "wifi", "showers"])
     cases = {
@@ -133,7 +133,8 @@ def speed() -> None:
     taken = []
     for name, (table, preset) in cases.items():
         alone = seconds(partial(asyncio.run, embedder.embed(list(table["text"]))))
-        taken.append(seconds(partial(code, table, preset, cache=False)))
+        run = partial(code, table, preset, cache=False)
+        taken.append(median(seconds(run) for _ in range(5 if len(table) <= 1000 else 1)))
         line(name, round(len(table) / taken[-1]), f"{alone / taken[-1]:.2f}")
     print(f"\nTen times the rows take {taken[1] / taken[0]:.1f} times as long (12).")
 

@@ -22,8 +22,8 @@ CONTEXT_TOKENS = 4096  # for each, with its answer
 EMBEDDED_MODELS = {
     "local": "Small and slow: a few seconds a row. English only; good at sentiment, weak at longer "
     "lists of codes. Downloads 3.4 GB once.",
-    "local:large": "More often right, at about half the speed. English, French, German, Italian, "
-    "Portuguese and Spanish. Downloads 6.2 GB once.",
+    "local:large": "More often right, and slower. English, French, German, Italian, Portuguese "
+    "and Spanish. Downloads 6.2 GB once.",
 }
 
 _LATIN = re.compile("[A-Za-zÀ-ÖØ-öø-\u024f\u1e00-\u1eff]")
