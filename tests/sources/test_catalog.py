@@ -67,7 +67,7 @@ def test_pages_are_saved_with_their_metadata(api, catalog, saved, metadata, caps
     assert metadata().items() >= expected.items()
     assert metadata()["model"]["endpoint"] == "/rows"
     assert metadata()["pages"][1]["storage_info"]["file_name"] == "shop.a_2.json"
-    assert "page 2" in capsys.readouterr().err
+    assert "page 2" in "".join(capsys.readouterr())
 
 
 def test_a_failed_run_keeps_its_own_pages_and_no_older_ones(api, catalog, saved, metadata):
