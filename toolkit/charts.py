@@ -17,7 +17,7 @@ from toolkit.tables import as_text, plain_values
 
 def render(template: str, **values: Any) -> Markup:
     """A file of `toolkit/templates`, filled in. Every value is escaped, unless it is Markup."""
-    page = _templates().get_template(template).render(values)
+    page = environment("toolkit").get_template(template).render(values)
     return Markup(page.encode("utf-8", "replace").decode())  # half a character cannot be shown
 
 
@@ -55,19 +55,22 @@ def table(frame: pd.DataFrame, *, longest: int = 160, failed: Sequence[bool] = (
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def environment(package: str) -> jinja2.Environment:
+    """The folder `templates` of a package, with the filters that all our pages share."""
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("toolkit"),
+        loader=jinja2.PackageLoader(package),
         autoescape=True,
+        auto_reload=False,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"short": _short, "percent": "{:.0%}".format, "number": "{:,}".format}
+    templates.filters |= {"short": short, "percent": "{:.0%}".format, "number": "{:,}".format}
     templates.globals["table"] = table
     return templates
 
 
-def _short(value: object, longest: int = 60) -> str:
+def short(value: object, longest: int = 60) -> str:
+    """A plain value as text, cut to a length."""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = "; ".join(value)
     text = "" if value is None else as_text(value)

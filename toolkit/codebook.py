@@ -8,9 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import jinja2
 import pandas as pd
 
+from toolkit.charts import render
 from toolkit.errors import ToolkitError, unknown, warn, within
 from toolkit.files import StrPath
 from toolkit.models import Usage
@@ -33,11 +33,6 @@ _COLUMNS = ("code", "definition", "examples", "net", "size", "origin")
 _ALSO = {"definition": ("description", "label")}
 _ONE = "Read the text, and choose the one code that best says what it is about."
 _SEVERAL = "Read the text, and list each code that it clearly mentions, once. Leave out the others."
-_HTML = """<table><caption style="text-align:left">Codebook: {{ codes | length }} codes</caption>
-<tr>{% for title in titles %}<th style="text-align:left">{{ title }}</th>{% endfor %}</tr>
-{% for code in codes %}<tr>{% for title in titles %}
-<td style="text-align:left;vertical-align:top;white-space:pre-line">{{ code[title] }}</td>
-{% endfor %}</tr>{% endfor %}</table>"""
 
 
 @dataclass(frozen=True)
@@ -273,8 +268,7 @@ class Codebook:
     def _repr_html_(self) -> str:
         table = self.frame.drop(columns="origin").astype("string").fillna("")
         titles = [title for title in table if any(table[title])]
-        page = jinja2.Template(_HTML, autoescape=True)
-        return str(page.render(titles=titles, codes=table.to_dict("records")))
+        return str(render("codebook.html", titles=titles, codes=table.to_dict("records")))
 
     def _enum(self, other: bool) -> dict[str, Any]:
         codes = list(Codebook(self))  # refuses an empty book

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -90,21 +91,22 @@ def read_text(file: Path) -> str:
 def read_config(path: StrPath) -> dict[str, Any]:
     """The object in a JSON or YAML file. `${NAME}` is left as it is written."""
     file = Path(path).expanduser()
-    text = read_text(file)
-    try:
-        is_json = file.suffix.lower() == ".json"
-        content = (
-            json.loads(text, object_pairs_hook=_unique) if is_json else yaml.load(text, _Loader)
-        )
-    except json.JSONDecodeError as error:
-        raise ToolkitError(f"{file}, line {error.lineno}: bad JSON ({error.msg}).") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ToolkitError(f"{file}, line {line}: bad YAML ({error.problem}).") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ToolkitError(f"Cannot read {file}: {error}.") from None
-    if not isinstance(content, dict):
-        raise ToolkitError(f"{file} must hold an object: names, each with its value.")
+    if file.suffix.lower() == ".json":
+        return json_object(read_text(file), file)
+    return _object(functools.partial(yaml.load, Loader=_Loader), read_text(file), file)
+
+
+def json_object(text: str, where: object) -> dict[str, Any]:
+    """The object in JSON that a person typed. An error names `where` and the line."""
+    return _object(functools.partial(json.loads, object_pairs_hook=unique_keys), text, where)
+
+
+def unique_keys(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    """An object of these pairs. A key that comes twice raises ValueError, or one would be lost."""
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
+        raise ValueError(f"the key {key[:80]!r} is given twice; keep one")
     return content
 
 
@@ -224,12 +226,18 @@ def _spellings(character: str) -> str:
     return rf"(?:(?i:{in_url}|\\u{ord(character):04x})|\\?{plain})"
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    content: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in content:
-            raise ValueError(f"the key {key!r} is given twice; keep one")
-        content[key] = value
+def _object(parse: Callable[[str], Any], text: str, where: object) -> dict[str, Any]:
+    try:
+        content = parse(text)
+    except json.JSONDecodeError as error:
+        raise ToolkitError(f"{where}, line {error.lineno}: bad JSON ({error.msg}).") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ToolkitError(f"{where}, line {line}: bad YAML ({error.problem}).") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ToolkitError(f"Cannot read {where}: {error}.") from None
+    if not isinstance(content, dict):
+        raise ToolkitError(f"{where} must hold an object: names, each with its value.")
     return content
 
 

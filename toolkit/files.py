@@ -70,6 +70,13 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
         draft.replace(target)
 
 
+def write_text(path: StrPath, text: str) -> Path:
+    """Replace a file, whole or not at all. Half a character is written as JSON's escape of it."""
+    with atomic_write(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+    return Path(path).expanduser()
+
+
 @contextmanager
 def _draft_beside(target: Path) -> Iterator[Path]:
     draft = target.parent / f".{secrets.token_hex(6)}.draft"

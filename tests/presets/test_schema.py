@@ -101,7 +101,7 @@ def test_what_each_type_accepts(kind, valid, invalid):
         ('```\n{"a": "x"}\n```\nor\n```\n{"a": "y"}\n```', "not one JSON object"),
         ('Here: {"b": {"a": "x"}, "a": "cut of', "not one JSON object"),
         ('Either {"a": "x"} or {"a": "y', "not one JSON object"),
-        ('{"a": "x", "a": "y"}', 'the key "a" appears twice'),
+        ('{"a": "x", "a": "y"}', "the key 'a' is given twice"),
         ('<think>Perhaps {"a": "x"}', "ends inside its <think> block"),
         ('[{"a": "x"}]', "The answer must be a JSON object; got a list"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),

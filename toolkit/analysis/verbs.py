@@ -21,7 +21,7 @@ from toolkit.asking import (
 )
 from toolkit.config import read_config
 from toolkit.errors import needs_extra, within
-from toolkit.files import StrPath, atomic_write
+from toolkit.files import StrPath, write_text
 from toolkit.models import Model
 from toolkit.presets import Messages, Schema
 from toolkit.recipe import Recipe
@@ -186,10 +186,7 @@ class Analysis(Recipe):
         Example:
             analysis.save("complaints.json")
         """
-        with atomic_write(path) as draft:
-            text = json.dumps(self.to_dict(), ensure_ascii=False, indent=2)
-            draft.write_text(f"{text}\n", encoding="utf-8", errors="backslashreplace")
-        return Path(path).expanduser()
+        return write_text(path, json.dumps(self.to_dict(), ensure_ascii=False, indent=2) + "\n")
 
     @classmethod
     def load(cls, path: StrPath, *, api_key: str | None = None) -> Self:

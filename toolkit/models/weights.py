@@ -14,7 +14,7 @@ import platformdirs
 from filelock import FileLock
 
 from toolkit.errors import ToolkitError, needs_extra, unknown
-from toolkit.files import atomic_write
+from toolkit.files import write_text
 from toolkit.progress import progress_bar
 
 _LARGE = "HuggingFaceTB/SmolLM3-3B"
@@ -134,7 +134,7 @@ def _pinned(repository: str, build: str | None) -> OnHub:
     if not pin.exists():
         commit, files = _listing(repository)
         chosen = OnHub(repository, commit, _choose(repository, sorted(files), build))
-        _write(pin, json.dumps(asdict(chosen)))
+        write_text(pin, json.dumps(asdict(chosen)))
     try:
         return OnHub(**json.loads(pin.read_text(encoding="utf-8")))
     except (ValueError, TypeError) as error:
@@ -192,17 +192,12 @@ def _digest(file: Path) -> str:
     note = _note(f"{file}:{status.st_size}:{status.st_mtime_ns}", "sha256")
     if not note.exists():
         with file.open("rb") as stream:
-            _write(note, hashlib.file_digest(stream, "sha256").hexdigest())
+            write_text(note, hashlib.file_digest(stream, "sha256").hexdigest())
     return note.read_text(encoding="utf-8")
 
 
 def _note(subject: str, kind: str) -> Path:
     return _folder() / f"{hashlib.sha256(subject.encode('utf-8')).hexdigest()[:20]}.{kind}"
-
-
-def _write(path: Path, text: str) -> None:
-    with atomic_write(path) as draft:
-        draft.write_text(text, encoding="utf-8")
 
 
 def _folder() -> Path:

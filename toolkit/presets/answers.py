@@ -4,7 +4,6 @@ import json
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, cast
 
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 
+from toolkit.config import unique_keys
 from toolkit.presets.fields import Spec, expectation, items_of, literal, required_in
 
 Cells = Sequence[Mapping[str, Any]]
@@ -45,7 +45,7 @@ def parse(reply: str) -> Any:
         text = text.partition("</think>")[2].strip()
     if "<think>" in text.partition("{")[0]:
         raise ValueError("it ends inside its <think> block")
-    decoder, found, end = json.JSONDecoder(object_pairs_hook=_without_repeats), [], 0
+    decoder, found, end = json.JSONDecoder(object_pairs_hook=unique_keys), [], 0
     try:
         while not re.match(r"\[\s*\{", text) and (opening := _OPENING.search(text, end)):
             value, end = decoder.raw_decode(text, opening.start())
@@ -55,14 +55,6 @@ def parse(reply: str) -> Any:
         return found[-1] if found else decoder.decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
-        raise ValueError(f"the key {_shown(key)} appears twice")
-    return found
 
 
 def _explain(error: ValidationError, spec: Spec) -> str:

@@ -14,7 +14,7 @@ from pydantic import StrictBool
 
 from toolkit.config import matching, read_config, settings_class, validated
 from toolkit.errors import ToolkitError, check_format, unknown, within
-from toolkit.files import StrPath, atomic_write, bundled, project
+from toolkit.files import StrPath, bundled, project, write_text
 from toolkit.presets.fields import inert, literal
 from toolkit.presets.schema import Schema
 
@@ -114,9 +114,7 @@ class Preset:
             text = json.dumps(data, ensure_ascii=False, indent=2)
         else:
             text = yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
-        with atomic_write(target) as draft:
-            draft.write_text(text, encoding="utf-8")
-        return target
+        return write_text(target, text)
 
 
 def list_presets() -> dict[str, Path]:

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import AsyncFileLock
 
 from toolkit.errors import ToolkitError, check_format
-from toolkit.files import atomic_write, home
+from toolkit.files import home, write_text
 
 FORMAT = 1
 _KEPT_FOR = 31 * 86_400  # seconds; by then the provider has deleted the results
@@ -33,8 +33,7 @@ class Batches:
 
     def save(self, record: dict[str, Any]) -> None:
         record.setdefault("name", f"{self._owner}-{time.time_ns()}-{secrets.token_hex(3)}")
-        with atomic_write(self._path(record)) as draft:
-            draft.write_text(json.dumps({**record, "format": FORMAT}), encoding="utf-8")
+        write_text(self._path(record), json.dumps({**record, "format": FORMAT}))
 
     def delete(self, record: dict[str, Any]) -> None:
         self._path(record).unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from toolkit.config import read_config
 from toolkit.errors import ToolkitError, check_format, check_number
-from toolkit.files import atomic_write, home
+from toolkit.files import home, write_text
 from toolkit.store.answers import AnswerCache
 from toolkit.store.databases import EMBEDDINGS, PACKS
 from toolkit.store.runs import run_files
@@ -54,8 +54,7 @@ def cap(max_mb: float | None) -> Size:
         toolkit.store.cap(2000)
     """
     check_number("max_mb", max_mb, least=0)
-    with atomic_write(home() / "settings.json") as draft:
-        draft.write_text(json.dumps({"format": FORMAT, "max_mb": max_mb}), encoding="utf-8")
+    write_text(home() / "settings.json", json.dumps({"format": FORMAT, "max_mb": max_mb}))
     keep_within_cap()
     return size()
 
