@@ -121,7 +121,10 @@ def test_a_stopped_run_writes_what_it_has_and_exits_3(ambient):
         ({"discover": "out.xlsx", "preset": None}, "named twice"),
         ({"limit": "3", "sample": "3"}, "not both"),
         ({"pack": "1"}, "rows"),
-        ({"extra": "{low}"}, "--extra is JSON"),
+        ({"extra": "{low}"}, "--extra, line 1: bad JSON"),
+        ({"where": '["store"]'}, "--where must hold an object"),
+        ({"where": '{"store": "Nowhere"}'}, "Unknown store value 'Nowhere'"),
+        ({"where": '{"sentiment_label": "bad"}'}, "Unknown sentiment_label value 'bad'"),
         ({"timeout": "0"}, "timeout"),
         ({"max_usd": "1"}, "prices"),
         ({"dask": "local", "limit": "5"}, "does not go with --dask"),
@@ -162,6 +165,17 @@ def test_a_sample_and_packs_reach_the_run(ambient):
     results = sheets()["results"]
     assert len(results) == 6 and results["row_number"].max() > 7
     assert {"product", "answered_by"} <= {*results}
+
+
+def test_seed_where_and_min_base_give_the_librarys_findings(ambient):
+    analysis = toolkit.Analysis("sentiment", "text", ["store"], model="mock")
+    result = analysis.run(SAMPLE, sample=20, seed=3)
+    where = {name: result.frame[name].iloc[0] for name in ("store", "sentiment_label")}
+    ran = run(sample="20", seed="3", where=json.dumps(where), min_base="2", tables="t.xlsx")
+    assert ran.exit_code == 0
+    assert sheets()["results"]["row_number"].tolist() == result.numbers.tolist()
+    found = result.findings(where=where, min_base=2).frame
+    assert sheets("t.xlsx")["findings"]["sentence"].tolist() == found["sentence"].tolist()
 
 
 def test_next_month_asks_only_new_rows_and_tells_what_changed(ambient, folder):

@@ -14,7 +14,7 @@ import typer
 from toolkit.analysis import Analysis, Estimate, FileTable, Result
 from toolkit.asking import Selection, make_plan
 from toolkit.codebook import Codebook
-from toolkit.config import validated
+from toolkit.config import json_object, validated
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, unknown, warn
 from toolkit.files import check_not_input, check_writable
 from toolkit.models import Model, Usage, key_from_env
@@ -49,9 +49,11 @@ _file, _question, _model, _rows, _figures, _output = (
 
 _READING = {"sheet", "header_row", "encoding", "separator", "hidden_rows", "day_first", "all_rows"}
 _RECIPE = {"columns", "passthrough", "group_by", "redact", "language"}
-_MODEL = {"base_url", "prices", "timeout", "max_tokens"}
+_MODEL = {"base_url", "prices", "timeout", "max_tokens", "extra"}
+_SCOPE = {"limit", "sample", "seed", "batch"}
+_FIGURES = {"over", "score", "weight", "where", "min_base"}
 _KINDS = {"several", "tone", "quotes"}
-_ON_DASK = {"input", "output", "analysis", "preset", "codebook", "model", "api_key_env", "extra"}
+_ON_DASK = {"input", "output", "analysis", "preset", "codebook", "model", "api_key_env"}
 _SUFFIXES = {
     "output": (".xlsx", ".csv"),
     "raw_json": (".json",),
@@ -101,6 +103,7 @@ class Task(pydantic.BaseModel, strict=True):
     max_usd: Annotated[float | None, _rows(help="The most to spend.")] = None
     limit: Annotated[_Count, _rows(help="Only the first rows or groups.")] = None
     sample: Annotated[_Count, _rows(help="Only this many random rows.")] = None
+    seed: Annotated[int, _rows(help="Draws another sample.")] = 0
     pack: Annotated[_Count, _rows(help="Put up to this many rows in a request.")] = None
     batch: Annotated[bool, _rows("--batch", help="Use the provider's Batch API.")] = False
     dask: Annotated[_Text, _rows(help='"local", or a scheduler\'s address.')] = None
@@ -110,6 +113,8 @@ class Task(pydantic.BaseModel, strict=True):
     since: Annotated[_Text, _figures(help='Find changes since a run\'s id, or "last".')] = None
     score: Annotated[_Text, _figures(help="Find what goes with this number column.")] = None
     weight: Annotated[_Text, _figures(help="A column of survey weights.")] = None
+    where: Annotated[Any, _figures(parser=str, metavar="JSON", help="The rows to count.")] = None
+    min_base: Annotated[_Count, _figures(help="The fewest rows in a tested segment.")] = None
 
     output: Annotated[_Text, _output("--out", help="The answers: .xlsx or .csv.")] = None
     passthrough: Annotated[_Names, _output(help="Keep it, unsent; repeatable.")] = None
@@ -122,6 +127,13 @@ class Task(pydantic.BaseModel, strict=True):
 
     _findings: Findings | None = None
     _written: list[Path] = pydantic.PrivateAttr(default_factory=list)
+
+    @pydantic.field_validator("extra", "where")
+    @classmethod
+    def _as_object(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
+        """A notebook gives a dict, and a command its JSON."""
+        text = given if isinstance(given, str) else json.dumps(given, default=str)
+        return None if given is None else json_object(text, f"{info.field_name}=")
 
     @classmethod
     def from_notebook(cls, variables: dict[str, Any]) -> Self:
@@ -155,7 +167,7 @@ class Task(pydantic.BaseModel, strict=True):
         analysis, table, _ = self._checked()
         if self._must_discover:
             warn(f"No themes are found yet, so this is for {len(_LIKELY_CODES)} of them.")
-        return analysis.estimate(table, self.limit, sample=self.sample, batch=self.batch)
+        return analysis.estimate(table, **self._given(_SCOPE))
 
     def run(self) -> Result:
         """Check, run and write. After a stop, only the answers are written."""
@@ -169,7 +181,7 @@ class Task(pydantic.BaseModel, strict=True):
             if budget and book.usage:
                 budget = max(0, budget - (book.usage.cost_usd or 0))
         try:
-            result = analysis.run(table, self.limit, budget, sample=self.sample, batch=self.batch)
+            result = analysis.run(table, max_usd=budget, **self._given(_SCOPE))
         except (RunStopped, RunInterrupted) as stop:
             if stop.result and stop.result.counts["done"]:
                 self._write_answers(stop.result)
@@ -228,11 +240,9 @@ class Task(pydantic.BaseModel, strict=True):
             model = replace(model, name=self.model, base_url=address, prices=None, extra=None)
         if self.base_url and replace(model, base_url=self.base_url).address != model.address:
             model = replace(model, prices=None)
-        changes = self._given(_MODEL | {"extra"})
+        changes = self._given(_MODEL)
         if self.api_key_env:
             changes["api_key"] = key_from_env(self.api_key_env)
-        if isinstance(self.extra, str):
-            changes["extra"] = _parsed(self.extra)
         return replace(model, **changes)
 
     def _checked(self) -> tuple[Analysis, FileTable, str | None]:
@@ -276,7 +286,9 @@ class Task(pydantic.BaseModel, strict=True):
         """With the columns that figures are made of. A name that an answer has means the answer."""
         if self.keep_all:
             return list(table.columns)
-        specs = filter(None, [*(self.by or ()), self.over, self.score, self.weight])
+        specs = filter(
+            None, [*(self.by or ()), self.over, self.score, self.weight, *(self.where or ())]
+        )
         fields = analysis.preset.schema.columns
         named = [spec for spec in specs if not _names_an_answer(spec, fields)]
         listed = [find_column(table, name) for name in analysis.passthrough]
@@ -286,22 +298,27 @@ class Task(pydantic.BaseModel, strict=True):
         """Count a result whose answers are all unknown. What that refuses, the real one would."""
         if not (self.by or self._wants_findings or self._must_discover):
             return
-        plan = make_plan(analysis, table, Selection(self.limit, self.sample))
+        plan = make_plan(analysis, table, Selection(self.limit, self.sample, self.seed))
         about = About("", "", plan.source, analysis.model.address, "", None, False)
         blank = result_of(plan, [None] * len(plan.questions), about, Usage())
         blank.frame["status"] = blank.frame["status"].replace("pending", "done")
+        answers, known = blank.answers, {}
         for spec in self.by or ():
-            blank.answers.cut(spec)
-        self._find(blank, since)
+            answers.cut(spec)
+        for spec, wanted in (self.where or {}).items():
+            if not (field := answers.as_field(spec)):
+                known[spec] = wanted
+            elif field.listed:  # no row has these values yet, but they must be among the field's
+                answers.meeting({spec: wanted})
+        self._find(blank, since=since, where=known)
 
     @property
     def _wants_findings(self) -> bool:
-        asked = {"brief", "tables", "over", "since", "score", "weight", "codebook", "discover"}
-        return bool(self._given(asked))
+        return bool(self._given({"brief", "tables", "since", "codebook", "discover", *_FIGURES}))
 
-    def _find(self, result: Result, since: str | None) -> Findings | None:
-        options = self._given({"by", "over", "score", "weight"})
-        return result.findings(**options, since=since) if self._wants_findings else None
+    def _find(self, result: Result, **settled: Any) -> Findings | None:
+        options = self._given({"by", *_FIGURES}) | settled
+        return result.findings(**options) if self._wants_findings else None
 
     def _discover(self, analysis: Analysis, table: FileTable) -> Codebook:
         from toolkit.discovery import discover  # needs an extra
@@ -329,7 +346,7 @@ class Task(pydantic.BaseModel, strict=True):
     def _write_the_rest(self, result: Result, since: str | None) -> None:
         if self.add_to:
             self._written.append(result.add_to(self.input, self.add_to, prefix=self.prefix))
-        self._findings = found = self._find(result, since)
+        self._findings = found = self._find(result, since=since)
         if found and self.tables:
             self._written.append(found.to_excel(self.tables))
         if found and self.brief:
@@ -341,14 +358,6 @@ class Task(pydantic.BaseModel, strict=True):
 def _names_an_answer(spec: str, fields: Iterable[str]) -> bool:
     """As "mentions.tone" and "codes:net" do."""
     return any(matching(spec.partition(mark)[0], fields) for mark in ".:")
-
-
-def _parsed(extra: str) -> Any:
-    try:
-        return json.loads(extra)
-    except ValueError:
-        example = '{"reasoning_effort": "low"}'
-        raise ToolkitError(f"extra= is JSON such as {example}, not {extra}") from None
 
 
 def _last_run(analysis: Analysis, table: pd.DataFrame) -> str | None:
