@@ -1,10 +1,11 @@
+import json
 import sys
 
 import pandas as pd
 import pytest
 
 from tests.tables.build import content
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, ToolkitWarning
 from toolkit.tables import read_table
 
 
@@ -23,6 +24,23 @@ def test_json_lines_keep_their_types_and_line_numbers(read_text):
 def test_a_bad_json_line_is_named(read_text, line):
     with pytest.raises(ToolkitError, match="line 2 is not"):
         read_text('{"a": 1}\n' + line, name="a.jsonl")
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_rows_that_an_object_wraps_are_the_table(tmp_path, indent):
+    answer = {"count": 2, "errors": [], "data": {"items": [{"t": "a"}, {"t": "b"}]}}
+    (path := tmp_path / "a.json").write_text(json.dumps(answer, indent=indent))
+    with pytest.warns(ToolkitWarning, match="under 'data.items'"):
+        assert content(read_table(path)) == [["t"], ["a"], ["b"]]
+    path.write_text(json.dumps(answer | {"users": [{"id": 1}]}, indent=indent))
+    with pytest.raises(ToolkitError, match=r"several tables, 'data\.items', 'users'"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(("name", "lines"), [("a.jsonl", 1), ("a.json", 2)])
+def test_json_lines_that_hold_lists_of_objects_stay_rows(read_text, name, lines):
+    frame = read_text('{"t": "a", "replies": [{"n": 1}]}\n' * lines, name=name)
+    assert frame["t"].tolist() == ["a"] * lines
 
 
 def test_parquet_keeps_long_integers_zones_and_a_named_index(tmp_path):

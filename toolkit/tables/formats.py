@@ -1,16 +1,18 @@
 """Which kind of file this is, and the kinds that are neither a workbook nor delimited text."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, TextIO
+from typing import Any, Literal
 
 import lxml.html
 import pandas as pd
 
 from toolkit.errors import needs_extra
 from toolkit.tables import limits
-from toolkit.tables.columns import unique_names
+from toolkit.tables.columns import listed, unique_names
 from toolkit.tables.inference import is_text
 from toolkit.tables.layout import Grid, Merge, filled_rows
 from toolkit.tables.limits import UnreadableError
@@ -100,11 +102,11 @@ def _span(text: str) -> int:
     return max(0, int(text) - 1) if text.isdecimal() and len(text) < 5 else 0
 
 
-def json_records(file: TextIO) -> dict[int, dict[str, Any]]:
+def json_records(text: str, source: dict[str, Any]) -> dict[int, dict[str, Any]]:
     """The objects of one array by their position from 1, or those of JSON Lines by their line."""
-    text = file.read()
-    if text.lstrip().startswith("["):
-        unit, items = "item", dict(enumerate(_parsed(text, "it"), 1))
+    array = _parsed(text, "it") if text.lstrip().startswith("[") else _unwrapped(text, source)
+    if array is not None:
+        unit, items = "item", dict(enumerate(array, 1))
     else:
         lines = enumerate(text.split("\n"), 1)
         unit, items = "line", {n: _parsed(line, f"line {n}") for n, line in lines if line.strip()}
@@ -112,6 +114,26 @@ def json_records(file: TextIO) -> dict[int, dict[str, Any]]:
         if not isinstance(item, dict):
             raise UnreadableError(f'{unit} {number} is not an object, such as {{"text": "..."}}.')
     return items
+
+
+def _unwrapped(text: str, source: dict[str, Any]) -> list[Any] | None:
+    """The rows of a .json file that wraps them in an object, as the answers of APIs do."""
+    arrays = {}
+    if source["path"].lower().endswith(".json"):
+        with suppress(ValueError, RecursionError):  # it may be JSON Lines all the same
+            arrays = dict(_arrays_of_objects(json.loads(text)))
+    if len(arrays) > 1:
+        raise UnreadableError(f"it holds several tables, {listed([*arrays])}. Save one by itself.")
+    source["notes"] += [f"The rows are those under {place!r}." for place in arrays]
+    return next(iter(arrays.values()), None)
+
+
+def _arrays_of_objects(value: Any, path: str = "") -> Iterator[tuple[str, list[Any]]]:
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _arrays_of_objects(member, f"{path}.{key}")
+    elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        yield path[1:], value
 
 
 def _parsed(text: str, what: str) -> Any:

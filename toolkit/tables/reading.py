@@ -181,7 +181,7 @@ def _records(file: Path, source: Source) -> pd.DataFrame:
         return _frame(columns, range(1, max(map(len, columns.values()), default=0) + 1))
     limits.check_cell_count(sum(chunk.count(b'":') for chunk in limits.chunks(file)))
     with delimited.open_text(file, source) as text:
-        records = formats.json_records(text)
+        records = formats.json_records(text.read(), source)
     keys = dict.fromkeys(key for record in records.values() for key in record)
     limits.check_cells(len(records), len(keys))
     return _frame({key: [row.get(key) for row in records.values()] for key in keys}, records)
