@@ -1,3 +1,5 @@
+import re
+from base64 import b64decode
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +10,7 @@ from statsmodels.stats.weightstats import ttest_ind
 from benchmarks import findings as simulated
 from toolkit import ToolkitError
 from toolkit.counting import Checks, shares
+from toolkit.results import Crosstab
 from toolkit.results.findings import Findings
 
 
@@ -106,6 +109,24 @@ def test_a_period_that_has_hardly_begun_gives_way_to_the_one_before(answers):
     found = Findings(table, over="date:month")
     assert of_kind(found, "change")["segment"].tolist() == ["2024-02"]
     assert "March 2024, is still running" in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("period", "days"),
+    [
+        ("day", ["2024-01-01", "2024-01-02", "2024-01-05"]),
+        ("week", ["2024-12-23", "2024-12-30", "2025-01-20"]),
+        ("month", ["2024-01-01", "2024-02-01", "2024-05-01"]),
+        ("quarter", ["2024-01-01", "2024-04-01", "2025-01-01"]),
+        ("year", ["2020-01-01", "2021-01-01", "2024-01-01"]),
+    ],
+)
+def test_a_trend_leaves_room_for_periods_without_rows(answers, period, days):
+    table = answers(code=mix(300, **USUAL), date=days * 100)
+    image = Crosstab.of(table, "code", f"date:{period}").trend("late")
+    points = re.search('polyline points="(.*?)"', b64decode(image.partition(",")[2]).decode())[1]
+    first, second, last = (float(point.split(",")[0]) for point in points.split())
+    assert (second - first) / (last - first) == pytest.approx(1 / 4, abs=0.01)
 
 
 def test_periods_are_never_put_in_order_by_the_alphabet(answers):

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Hashable, Mapping
+from datetime import date
 from itertools import dropwhile
 from pathlib import Path
 from textwrap import fill
@@ -19,6 +20,7 @@ from toolkit.tables import Block, Report, write_workbook
 
 _SIGNS = {"higher": "▲", "lower": "▼", "": ""}
 _MOST_SHOWN = 16
+_PERIOD = re.compile(r"(19|20)\d\d(-Q[1-4]|-W(?!00)([0-4]\d|5[0-3])|-(0[1-9]|1[0-2])(-[0-3]\d)?)?")
 
 
 class Crosstab(pd.DataFrame):
@@ -92,7 +94,8 @@ class Crosstab(pd.DataFrame):
         cells = [line["cells"][value] for line in lines]
         sound = [cell for cell, line in zip(cells, lines, strict=True) if not line["small"]]
         top = min(np.ceil(max(cell.high for cell in sound or cells) * 10) / 10, 1) or 0.1
-        xs = np.linspace(40, width - 44, len(cells)).round(1)
+        times = _times([line["key"][0] for line in lines])
+        xs = (40 + (width - 84) * (times - times[0]) / (np.ptp(times) or 1)).round(1)
         ys = (76 - 68 * np.array([(c.share, c.low, c.high) for c in cells]).clip(0, top) / top).T
         points = [[*zip(xs.tolist(), y.round(1).tolist(), strict=True)] for y in ys]
         image = render(
@@ -115,6 +118,14 @@ class Crosstab(pd.DataFrame):
             f"{self.attrs['scope'][0].upper()}{self.attrs['scope'][1:]}. ▲ higher or ▼ lower than "
             f"in all other rows, beyond chance. * Base under {self.attrs['min_base']:g}: untested."
         )
+
+
+def _times(periods: list[Any]) -> np.ndarray:
+    """Where periods lie on an axis, on which one without rows keeps its room."""
+    if not all(isinstance(label, str) and _PERIOD.fullmatch(label) for label in periods):
+        return np.arange(len(periods))
+    starts = (date.fromisoformat(p) if "W" in p else pd.Period(p).start_time for p in periods)
+    return np.array([start.toordinal() for start in starts])
 
 
 def percent(share: float, beside: float = np.nan) -> str:
