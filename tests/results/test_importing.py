@@ -71,6 +71,19 @@ def test_an_old_export_does_not_undo_later_checks(result, tmp_path):
     assert corrections(result) == {1: "mixed", 9: "mixed", 10: "mixed"}
 
 
+def test_an_edit_counts_once_however_often_its_file_is_imported(result, tmp_path):
+    path = edited(result.to_excel(tmp_path / "out.xlsx"), {(9, "mood"): "mixed"})
+    result.import_checks(path)
+    result.correct("mood", {9: "bad"})
+    with pytest.warns(ToolkitWarning, match="keep that mood: 9"):
+        result.import_checks(edited(path, {(10, "mood"): "mixed"}))
+    assert corrections(result) == {9: "bad", 10: "mixed"}
+    for value in ("bad", "mixed"):  # an edit that is made anew counts, also back to an earlier one
+        result.correct("mood", {9: None})
+        result.import_checks(edited(path, {(9, "mood"): value}))
+        assert corrections(result)[9] == value
+
+
 def test_another_models_answers_are_no_edits_even_next_month(table, tmp_path):
     path = edited(answered(table, truthful).to_excel(tmp_path / "a.xlsx"), {(1, "mood"): "bad"})
     grown = answered(reviews(250)[::-1])

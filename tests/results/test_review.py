@@ -113,7 +113,7 @@ def test_reviews_outlive_pruning_and_carry_a_format(result):
     toolkit.store.prune(max_mb=0)
     assert result.evaluate("mood").checked == 5
     with closing(sqlite3.connect(REVIEWS.path)) as db:
-        db.execute("PRAGMA user_version = 3")
+        db.execute("PRAGMA user_version = 4")
     with pytest.raises(ToolkitError, match="Upgrade Rowsight"):
         result.review("mood")
 

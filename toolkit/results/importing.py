@@ -21,7 +21,15 @@ from toolkit.results.run import Places, Run, row_ids, saved_runs
 from toolkit.results.wording import CANNOT_TELL, Wording, as_cell
 from toolkit.store import reviews
 from toolkit.store.reviews import Draw, Entry
-from toolkit.tables import csv_value, list_sheets, matching, plain_value, plain_values, read_table
+from toolkit.tables import (
+    csv_value,
+    list_sheets,
+    listed,
+    matching,
+    plain_value,
+    plain_values,
+    read_table,
+)
 
 Checked = str | pd.Series | Mapping[Any, Any]
 Found = tuple[dict[int, Entry], list[Draw]]
@@ -159,6 +167,7 @@ class _Export:
         self._number = "group_number" if run.analysis.group_by else "row_number"
         self._table = _results_in(path, sheets, self._number)
         facts = _stamp_in(path, sheets, self._table)
+        self._id = ascii([facts.get(name) for name in _STAMP]) if facts else ""
         self._until = np.inf
         with suppress(ValueError):  # 0.1.0 wrote no time
             self._until = datetime.fromisoformat(str(facts.get("Exported"))).timestamp()
@@ -191,13 +200,22 @@ class _Export:
             if mark and ours >= 0 and key in then.entries
         }
         edits = self._one_a_row(book, then)
-        stored = {key: entry.value for key, entry in book.entries.items()}
-        changed = {key: entry for key, entry in edits.items() if entry.value != stored.get(key)}
+        changed = self._not_yet_taken(book, edits)
         taken = _new(book, {key: shown[key] for key in shown.keys() - edits.keys()})
         if not taken:
             return changed, []
         _, draws = from_run(book, self._origin, shared_rows(book.run, self._origin))
         return taken | changed, draws
+
+    def _not_yet_taken(self, book: Book, edits: dict[int, Entry]) -> dict[int, Entry]:
+        """An edit counts once. Imported again, it would undo what was corrected in between."""
+        stored = {key: entry.value for key, entry in book.entries.items()}
+        changed = {key: entry for key, entry in edits.items() if entry.value != stored.get(key)}
+        taken = reviews.entries(family(book.wording), export=self._id) if self._id else {}
+        if old := [key for key in changed.keys() & taken if taken[key].value == edits[key].value]:
+            rows = listed(book.run.numbers[np.isin(book.keys, old)].tolist())
+            warn(f"Rows corrected since this file was imported keep that {book.column}: {rows}.")
+        return {key: changed[key] for key in changed.keys() - old}
 
     def _one_a_row(self, book: Book, then: Book) -> dict[int, Entry]:
         """Rows with the same cells share a check, so their edits must agree."""
@@ -215,7 +233,7 @@ class _Export:
                 values[key], cells[key] = value, cell
             elif value is not None and not then.wording.agree(values[key], value):
                 raise ToolkitError(f"{cells[key]} and {cell} give one text two values.")
-        return {key: Entry(value, then.wording.text) for key, value in values.items()}
+        return {key: Entry(value, then.wording.text, self._id) for key, value in values.items()}
 
     def _edits(self, then: Book) -> Iterator[tuple[int, str, Any]]:
         """Each edit's line, column and value."""

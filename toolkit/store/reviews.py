@@ -29,14 +29,19 @@ REVIEWS = Database(
         "CREATE TABLE draws (wording INTEGER, seed TEXT, pool INTEGER, reach INTEGER,"
         " UNIQUE (wording, seed, pool))",
     ],
+    ["ALTER TABLE checks ADD COLUMN export TEXT DEFAULT ''"],
 )
 
 
 class Entry(NamedTuple):
-    """A person's `value`, or None to withdraw one, and the wording that it was `made_for`."""
+    """A person's `value`, or None to withdraw one, and the wording that it was `made_for`.
+
+    `export` names the file of ours that it was typed into, if any.
+    """
 
     value: Any
     made_for: str
+    export: str = ""
 
 
 class Draw(NamedTuple):
@@ -63,15 +68,19 @@ def wordings(field: str) -> dict[str, str]:
 
 
 def entries(
-    of: Iterable[str], until: float = np.inf, rows: Iterable[int] | None = None
+    of: Iterable[str], until: float = np.inf, rows: Iterable[int] | None = None, export: str = ""
 ) -> dict[int, Entry]:
-    """The last entry under these wordings for each row, or for these, as of a Unix time."""
+    """The last entry under these wordings for each row, or for these, as of a Unix time.
+
+    With an `export`, the last that came from it.
+    """
     some = "" if rows is None else f"AND cells {_among(rows)}"
     found = _select(
         "SELECT cells, value, w.wording FROM checks c JOIN wordings w ON id = made_for WHERE"
-        f" c.wording {_among(map(key_of, of))} {some} AND made <= ? AND json_valid(value)"
-        " ORDER BY c.rowid",
+        f" c.wording {_among(map(key_of, of))} {some} AND made <= ? AND ? IN ('', export)"
+        " AND json_valid(value) ORDER BY c.rowid",
         until,
+        export,
     )
     return {cells: Entry(json.loads(value), made_for) for cells, value, made_for in found}
 
@@ -91,12 +100,15 @@ def add(
     """Log checks and draws under a wording, all or none."""
     ids = {text: key_of(text) for text in {wording, *(e.made_for for e in checks.values())}}
     own, now = ids[wording], time.time()
-    lines = [(own, key, json.dumps(e.value), ids[e.made_for], now) for key, e in checks.items()]
+    lines = [
+        (own, key, json.dumps(value), ids[made_for], now, export)
+        for key, (value, made_for, export) in checks.items()
+    ]
     with REVIEWS.open() as db:
         named = [(number, key_of(field), text) for text, number in ids.items()]
         db.executemany("INSERT OR IGNORE INTO wordings VALUES (?, ?, ?, '')", named)
         db.execute("UPDATE wordings SET run = ? WHERE id = ?", (run, own))
-        db.executemany("INSERT INTO checks VALUES (?, ?, ?, ?, ?)", lines)
+        db.executemany("INSERT INTO checks VALUES (?, ?, ?, ?, ?, ?)", lines)
         for draw in drawn:
             db.execute(
                 "INSERT INTO pools VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE"

@@ -4,6 +4,7 @@ from toolkit.tables.amend import amend, check_amendable
 from toolkit.tables.columns import (
     describe_columns,
     find_column,
+    listed,
     matching,
     segment,
     segment_codes,
@@ -43,6 +44,7 @@ __all__ = [
     "describe_columns",
     "find_column",
     "list_sheets",
+    "listed",
     "looks_like_date",
     "matching",
     "numbers_in",
