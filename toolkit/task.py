@@ -341,7 +341,9 @@ class Task(pydantic.BaseModel, strict=True):
         if self.output and self.output.lower().endswith(".csv"):
             self._written.append(result.to_csv(self.output))
         elif self.output:
-            self._written.append(result.to_excel(self.output, by=self.by, weight=self.weight))
+            self._written.append(
+                result.to_excel(self.output, **self._given({"by", "weight", "where"}))
+            )
 
     def _write_the_rest(self, result: Result, since: str | None) -> None:
         if self.add_to:

@@ -221,3 +221,12 @@ def test_weights_reach_the_summary_and_the_breakdown(result, tmp_path):
     assert ["bad", 1, pytest.approx(0.6)] in cells(book["summary"])
     assert ["score", 4, 1, 2.6, 6] in cells(book["summary"])
     assert ["a", "score", "(mean)", 3, 1.75, 0, 1, 0] in cells(book["breakdown"])
+
+
+def test_where_narrows_the_figures_and_leaves_every_row(result, tmp_path):
+    path = result.to_excel(tmp_path / "out.xlsx", by="shop", where={"shop": "a"})
+    book = openpyxl.load_workbook(path)
+    assert ["score", 3, 1, 1.3333, 2] in cells(book["summary"])
+    assert ["Shares and means count", "only where shop is a"] in cells(book["summary"])
+    assert {line[0] for line in cells(book["breakdown"])[1:]} == {"a"}
+    assert book["results"].max_row == len(result.frame) + 1

@@ -11,7 +11,7 @@ from toolkit.counting.answers import (
     several,
 )
 from toolkit.counting.correction import ENOUGH_CHECKS
-from toolkit.counting.estimates import Counter, crosstab, shares
+from toolkit.counting.estimates import Counter, crosstab, means, shares
 from toolkit.counting.findings import (
     Period,
     findings,
@@ -39,6 +39,7 @@ __all__ = [
     "findings",
     "is_vague",
     "last_period",
+    "means",
     "period_since",
     "score",
     "several",

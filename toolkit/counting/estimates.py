@@ -244,6 +244,23 @@ def shares(
     return table.astype(dict.fromkeys(["count", *_UNANSWERED], "int64"))
 
 
+def means(
+    answers: Answers, field: object, by: Any = None, weight: Hashable = None, where: Where = None
+) -> pd.DataFrame:
+    """A number field's `count`, `min`, `mean` and `max`: one line, or one for each segment."""
+    table = shares(answers, field, by, weight, where)
+    values = pd.to_numeric(table.index.get_level_values(-1), errors="coerce")
+    table[["count", "share"]] *= pd.notna(values)[:, None]
+    table["min"] = table["max"] = np.where(table["count"] > 0, values, np.nan)
+    table["mean"] = table["share"] * values
+    how = {"count": "sum", "share": "sum", "min": "min", "mean": "sum", "max": "max"}
+    segments = [table.index.get_level_values(at) for at in range(table.index.nlevels - 1)]
+    lines = table.groupby(segments or [np.zeros(len(table))], sort=False)
+    found = lines.agg(how | dict.fromkeys(_UNANSWERED, "first"))
+    found["mean"] /= found.pop("share")
+    return found
+
+
 def crosstab(
     answers: Answers,
     field: object,

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from toolkit import counting, tables
-from toolkit.counting import UNKNOWN, Answers
+from toolkit.counting import UNKNOWN, Answers, Where
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath
 from toolkit.results.checks import Book
+from toolkit.results.crosstab import scope_of
 from toolkit.results.importing import stamp
 from toolkit.results.run import Run, answer_values, row_ids, unit_keys
 from toolkit.results.summary import Summary
@@ -68,7 +69,12 @@ def sheet_rows(summary: Summary, *, indicators: bool) -> pd.DataFrame:
 
 
 def workbook(
-    summary: Summary, by: Any, weight: Any, rows: Iterable[int] | None, indicators: bool
+    summary: Summary,
+    by: Any,
+    weight: Any,
+    where: Where,
+    rows: Iterable[int] | None,
+    indicators: bool,
 ) -> Iterator[Sheet | Report]:
     facts = _facts("Run", _settings(summary))
     frame = sheet_rows(summary, indicators=indicators)
@@ -77,10 +83,10 @@ def workbook(
     failed = (frame["status"] == "error").tolist()
     yield Sheet("results", frame, failed, warnings_column="warnings", choices=_choices(summary))
     if rows is None:
-        yield Report("summary", list(_summary_blocks(summary, weight)))
+        yield Report("summary", list(_summary_blocks(summary, weight, where)))
     yield Report("run", [facts])
     if rows is None and by is not None and counting.several(by):
-        yield _breakdown(summary, by, weight)
+        yield _breakdown(summary, by, weight, where)
 
 
 def write_json(summary: Summary, draft: Path) -> None:
@@ -173,9 +179,13 @@ def _indicators(answers: Answers, name: str) -> pd.DataFrame:
     return frame
 
 
-def _summary_blocks(summary: Summary, weight: Any) -> Iterator[Block]:
+def _summary_blocks(summary: Summary, weight: Any, where: Where) -> Iterator[Block]:
     answers = summary.answers
-    yield _facts("Totals", _totals(summary.run) | {"Shares and means weighted by": weight})
+    scope = {
+        "Shares and means weighted by": weight,
+        "Shares and means count": "; ".join(scope_of(None, where)),
+    }
+    yield _facts("Totals", _totals(summary.run) | scope)
     for note in summary.notes:
         yield Block("Note", pd.DataFrame(), header=False, note=note)
     if scores := _scores(summary):
@@ -183,9 +193,11 @@ def _summary_blocks(summary: Summary, weight: Any) -> Iterator[Block]:
         note = "On random checks; low to high is a 95% interval, and kappa is Cohen's."
         yield Block("Accuracy", frame, ["accuracy", "low", "high"], note=note)
     for name in answers.listed:
-        yield _distribution(name, counting.shares(answers, name, weight=weight))
-    if rows := [(name, *_spread(answers, name, weight)) for name in _number_fields(summary.run)]:
-        yield Block("Numbers", pd.DataFrame(rows, columns=["field", "count", "min", "mean", "max"]))
+        yield _distribution(name, counting.shares(answers, name, None, weight, where))
+    if numbers := _number_fields(summary.run):
+        means = pd.concat(counting.means(answers, name, None, weight, where) for name in numbers)
+        frame = means.assign(field=numbers).round({"mean": 4})
+        yield Block("Numbers", frame[["field", "count", "min", "mean", "max"]])
 
 
 def _totals(run: Run) -> dict[str, Any]:
@@ -217,13 +229,6 @@ def _distribution(name: str, shares: pd.DataFrame) -> Block:
     return Block(name, frame, percent, chart="count" if plain else "share", note=note)
 
 
-def _spread(answers: Answers, name: str, weight: Any) -> tuple[int, float, float, float]:
-    values = answers.final[name].astype(float)
-    weights = answers.weights(weight, answers.done) * values.notna()
-    mean = (values * weights).sum() / (weights.sum() or np.nan)
-    return values.count(), values.min(), round(mean, 4), values.max()
-
-
 def _scores(summary: Summary) -> dict[str, dict[str, Any]]:
     return {score.field: {n: getattr(score, n) for n in _SCORES} for score in summary.accuracy}
 
@@ -232,37 +237,26 @@ def _number_fields(run: Run) -> list[str]:
     return [name for name, spec in run.fields.items() if spec["type"] in ("number", "integer")]
 
 
-def _breakdown(summary: Summary, by: Any, weight: Any) -> Sheet:
+def _breakdown(summary: Summary, by: Any, weight: Any, where: Where) -> Sheet:
     """One long table, so that a filter on `value` gives, say, percent negative by month."""
     answers, numbers = summary.answers, _number_fields(summary.run)
-    fields = [*answers.listed, *numbers] or [*answers.fields][:1]
-    found = {name: counting.shares(answers, name, by, weight) for name in fields}
-    found |= {name: _means(found[name]) for name in numbers}
+    fields = [*answers.listed] if answers.listed or numbers else [*answers.fields][:1]
+    found = {name: counting.shares(answers, name, by, weight, where) for name in fields}
+    for name in numbers:
+        means = counting.means(answers, name, by, weight, where).round({"mean": 4})
+        found[name] = means.assign(value="(mean)").set_index("value", append=True)
     rows = [
         [*key[:-1], field, key[-1], *map(counts.get, _COUNTS)]
         for field, table in found.items()
         for key, counts in zip(table.index, table.to_dict("records"), strict=True)
     ]
     own = ["field", "value", *_COUNTS]
-    names = found[fields[0]].index.names[:-1]
+    names = next(iter(found.values())).index.names[:-1]
     labels = [f"source.{name}" if name in own else name for name in names]
     frame = pd.DataFrame(rows, columns=[*labels, *own], dtype=object)
     unused = [name for name in ("low", "high", "mean") if frame[name].isna().all()]
     frame = frame.drop(columns=unused)
     return Sheet("breakdown", frame, percent=[n for n in ("share", "low", "high") if n in frame])
-
-
-def _means(shares: pd.DataFrame) -> pd.DataFrame:
-    table = shares[["count", "share", "failed", "skipped", "pending"]]
-    values = pd.to_numeric([key[-1] for key in table.index], errors="coerce")
-    table[["count", "share"]] *= pd.notna(values)[:, None]
-    table["mean"] = table["share"] * values
-    levels = list(range(table.index.nlevels - 1))
-    means = table.groupby(level=levels, sort=False).agg(
-        dict.fromkeys(table.columns, "first") | dict.fromkeys(["count", "share", "mean"], "sum")
-    )
-    means["mean"] = (means["mean"] / means.pop("share")).round(4)
-    return means.set_index(pd.Index(["(mean)"] * len(means)), append=True)
 
 
 def _settings(summary: Summary) -> dict[str, Any]:

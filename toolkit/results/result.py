@@ -283,6 +283,7 @@ class Result(Run):
         by: Columns = None,
         *,
         weight: Hashable = None,
+        where: Where = None,
         indicators: bool = False,
         rows: Iterable[int] | None = None,
     ) -> Path:
@@ -292,6 +293,7 @@ class Result(Run):
             path: The .xlsx file. One that you have edited is kept beside the new one.
             by: Kept columns to break the answers down by, in a sheet `breakdown`.
             weight: A kept column of survey weights, for the shares and means.
+            where: The rows that the shares and means count, as in `shares`. All are written.
             indicators: Add a 0/1 column for each code, for pivot tables and SPSS.
             rows: Write only the rows with these row numbers, and no summary.
 
@@ -299,7 +301,7 @@ class Result(Run):
             result.to_excel("answers.xlsx", by="store", indicators=True)
         """
         self._check_target(path)
-        sheets = list(exports.workbook(self.summary, by, weight, rows, indicators))
+        sheets = list(exports.workbook(self.summary, by, weight, where, rows, indicators))
         return write_workbook(path, sheets, keep_old=self._is_unfinished)
 
     def to_csv(self, path: StrPath, *, indicators: bool = False) -> Path:
