@@ -127,8 +127,8 @@ def test_the_code_for_a_frame_in_hand_reads_no_file_and_keeps_the_budget(bench_o
     assert "max_usd=1" in words(bench.code)
     bench.report.min_base.value = "5"
     bench.code.refresh()
-    assert words(bench.code).count("min_base") == 1
-    assert "This command has no setting for “Least base”" in words(bench.code)
+    assert "min_base=5" in words(bench.code)
+    assert "-p min_base 5" in words(bench.code)
 
 
 def test_the_footer_tells_of_the_run_under_way_and_changes_do_not_resume(bench_of, ambient):

@@ -20,7 +20,7 @@ from toolkit.asking import source_of
 from toolkit.codebook import Codebook
 from toolkit.config import read_config, validated
 from toolkit.errors import ToolkitError
-from toolkit.files import StrPath, atomic_write, home, project
+from toolkit.files import StrPath, home, project, write_text
 from toolkit.models import Model
 from toolkit.recipe import MATCHER, Recipe
 from toolkit.ui.code import CodeView, Repeat
@@ -32,7 +32,7 @@ from toolkit.ui.pane import Choices, Listener, Notice, Pane, ignore
 from toolkit.ui.question import PromptPreview, QuestionEditor
 from toolkit.ui.report import Report
 from toolkit.ui.review import Reviewer
-from toolkit.ui.run import Order, RunPane
+from toolkit.ui.run import RunOrder, RunPane
 
 _MOST_SAVED = 20
 _latest: list["Workbench"] = []
@@ -162,7 +162,7 @@ class Workbench(Pane):
             raise ToolkitError("Tick a column to send first, under Columns.")
         return self.data.source
 
-    def _order(self, model: Model | None = None) -> Order:
+    def _order(self, model: Model | None = None) -> RunOrder:
         source = self._source()
         picked = self.columns
         preset = self.question.preset
@@ -178,7 +178,7 @@ class Workbench(Pane):
             model,
             redact=picked.redact,
         )
-        return Order(analysis, source, {})
+        return RunOrder(analysis, source, {})
 
     def _finder(self, by_model: bool) -> Callable[..., Codebook]:
         self._source()
@@ -281,8 +281,8 @@ class Workbench(Pane):
     def _save(self) -> None:
         if (steps := self.choices()) != self._written:
             saved = {"format": 1, "project": project(), "saved": datetime.now(), "steps": steps}
-            with self.notice.acting(), atomic_write(self._file) as draft:
-                draft.write_text(json.dumps(saved, default=str), "ascii")
+            with self.notice.acting():
+                write_text(self._file, json.dumps(saved, default=str))
                 self._written = steps
 
     def _offer(self, place: int | str | None) -> None:

@@ -55,11 +55,6 @@ class Repeat:
     def path(self) -> Path | None:
         return Path(self.source["path"]) if "options" in self.source else None
 
-    @property
-    def beyond_papermill(self) -> list[str]:
-        """The settings for which the batch notebook has no parameter."""
-        return sorted((self.options | self.counting).keys() & {"where", "min_base", "seed"})
-
     def python(self) -> str:
         """A codebook is read from a file, so that the edits made here are repeated too."""
         analysis = self.analysis
@@ -88,8 +83,6 @@ class Repeat:
         more = self.source.get("options", {}) | self.options | {"api_key_env": self.key_variable}
         words = ["papermill", shown(notebook), "output/batch.ipynb"]
         for name, value in (settings | more).items():
-            if name in self.beyond_papermill:
-                continue
             if isinstance(value, list | dict):
                 words += ["-y", json.dumps({name: value}, ensure_ascii=False, default=str)]
             elif value is not None:

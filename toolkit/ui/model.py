@@ -1,6 +1,5 @@
 """Step 4: the model, and the way to reach it."""
 
-import json
 import os
 import secrets
 import threading
@@ -12,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from toolkit.analysis import chat
+from toolkit.config import json_object
 from toolkit.errors import ToolkitError
 from toolkit.models import EMBEDDED_MODELS, Model, list_models
 from toolkit.recipe import MATCHER
@@ -124,14 +124,9 @@ class ModelPicker(Pane):
         if not (address := self.address.value.strip()):
             raise ToolkitError("Give the endpoint's “Address”, such as http://localhost:11434/v1.")
         more = {"prices": None if None in prices else prices, **self._limits_typed()}
-        more |= {"concurrency": number(self.calls, least=1, whole=True), "extra": self._extra()}
+        more["concurrency"] = number(self.calls, least=1, whole=True)
+        more["extra"] = json_object(self.extra.value.strip() or "{}", "“Extra settings”") or None
         return Model(name, address, self._key or None, **more)
-
-    def _extra(self) -> dict[str, Any] | None:
-        with suppress(json.JSONDecodeError):
-            if isinstance(extra := json.loads(self.extra.value.strip() or "{}"), dict):
-                return extra or None
-        raise ToolkitError(f"“Extra settings” must look like {self.extra.placeholder}.")
 
     def _key_typed(self, message: Message) -> None:
         self._key = message["key"]

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
 import anywidget
@@ -82,23 +82,17 @@ class Notice(widgets.HTML):
         return widget
 
 
-class _Request(NamedTuple):
-    work: Listener
-    then: Taker
-    failed: Taker
-
-
 class Errand:
     """Slow work on a thread, one piece at a time. Only the newest request's outcome counts."""
 
     def __init__(self, notice: Notice) -> None:
         self._notice, self._working = notice, False
-        self.wanted: _Request | None = None
+        self.wanted: tuple[Listener, Taker, Taker] | None = None
 
     def start(self, work: Listener, then: Taker, busy: str = "", failed: Taker = ignore) -> None:
         """`then` gets the outcome. A failure is shown in the notice, and then given to `failed`."""
         with _turn:
-            self.wanted = _Request(work, then, failed)
+            self.wanted = (work, then, failed)
             if busy:
                 self._notice.say(busy, "busy")
             if not self._working:
@@ -111,14 +105,15 @@ class Errand:
 
     def _work_through(self) -> None:
         while request := self._next():
+            work, then, failed = request
             with listening() as heard:
                 try:
-                    outcome = request.work()
-                    take = request.then
+                    outcome = work()
+                    take = then
                     remark = (in_panel_words(*heard), "warning")
                 except Exception as error:
                     outcome = error
-                    take = request.failed
+                    take = failed
                     remark = (told(error), "error")
             with _turn, self._notice.hold_sync(), self._notice.acting():
                 if self.wanted is request:
@@ -126,7 +121,7 @@ class Errand:
                     self._notice.say(*remark)
                     take(outcome)
 
-    def _next(self) -> _Request | None:
+    def _next(self) -> tuple[Listener, Taker, Taker] | None:
         with _turn:
             self._working = bool(self.wanted)
             return self.wanted

@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,7 @@ import pydantic
 
 from toolkit.analysis import Analysis
 from toolkit.asking import row_numbers
-from toolkit.config import validated
+from toolkit.config import json_object, unique_keys, validated
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, project, shown
 from toolkit.presets import Preset, list_presets, load_preset
@@ -88,15 +87,15 @@ class QuestionDraft(pydantic.BaseModel):
         lines = [FieldDraft.of(name, spec) for name, spec in preset.expected_json.items()]
         return cls(lines=lines, **texts)
 
-    def expected_json(self) -> Any:
-        if self.as_json is None:
-            if not self.lines or not all(line.name.strip() for line in self.lines):
-                raise ToolkitError("Give every answer field a name, and have at least one.")
-            return _unique([(line.name.strip(), line.finished()) for line in self.lines])
+    def expected_json(self) -> Spec:
+        if self.as_json is not None:
+            return json_object(self.as_json, "“Answer fields”")
+        if not self.lines or not all(line.name.strip() for line in self.lines):
+            raise ToolkitError("Give every answer field a name, and have at least one.")
         try:
-            return json.loads(self.as_json, object_pairs_hook=_unique)
-        except json.JSONDecodeError as error:
-            raise ToolkitError(f"Line {error.lineno} is not valid JSON: {error.msg}.") from None
+            return unique_keys([(line.name.strip(), line.finished()) for line in self.lines])
+        except ValueError as error:
+            raise ToolkitError(f"In “Answer fields”, {error}.") from None
 
 
 class QuestionEditor(Pane):
@@ -332,10 +331,3 @@ def _with_values(enum: Spec, values: list[str]) -> Spec:
         for key in enum.keys() & {"definitions", "examples", "nets", "origins"}
     }
     return (enum if enum.get("type") == "enum" else {}) | about | {"type": "enum", "values": values}
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> Spec:
-    for name, times in Counter(name for name, _ in pairs).items():
-        if times > 1:
-            raise ToolkitError(f"The name {name!r} is given twice. Keep one.")
-    return dict(pairs)

@@ -31,14 +31,14 @@ _SHORTCUTS: dict[str, Callable[[float], dict[str, Any]]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Order:
+class RunOrder:
     """All that decides a run's answers. `options` are those of `Analysis.start`."""
 
     analysis: Analysis
     table: pd.DataFrame | FileTable
     options: dict[str, Any]
 
-    def repeats(self, other: "Order | None") -> bool:
+    def repeats(self, other: "RunOrder | None") -> bool:
         return (
             other is not None
             and self.table is other.table
@@ -90,12 +90,12 @@ class RunPane(Pane):
 
     _SAVED = ("scope", "size", "saving", "level", "limit")
 
-    def __init__(self, recipe: Callable[[], Order], to_report: Listener) -> None:
+    def __init__(self, recipe: Callable[[], RunOrder], to_report: Listener) -> None:
         super().__init__()
         self.job: Job | None = None
         self.result: Result | None = None
-        self.ran: Order | None = None
-        self.chosen_then: Order | None = None  # it differs from `ran` after a trial
+        self.ran: RunOrder | None = None
+        self.chosen_then: RunOrder | None = None  # it differs from `ran` after a trial
         self._recipe, self.state = recipe, "idle"
         self.scope = Menu("Rows", _SCOPES)
         self.size = box("How many", "400", "narrow")
@@ -114,7 +114,7 @@ class RunPane(Pane):
         self._enter("idle")
 
     @property
-    def order(self) -> Order:
+    def order(self) -> RunOrder:
         order = self._recipe()
         way = self.saving.value
         options: dict[str, Any] = {"batch": True} if way == "provider batches" else {}
@@ -128,7 +128,7 @@ class RunPane(Pane):
             raise ToolkitError(f"Set “Pay less with” to nothing: {way} does not go with groups.")
         if (share := (number(self.level, least=50) or 95) / 100) >= 1:
             raise ToolkitError(f"“{self.level.description}” must be below 100, such as 95.")
-        return Order(replace(order.analysis, **_SHORTCUTS[way](share)), order.table, options)
+        return RunOrder(replace(order.analysis, **_SHORTCUTS[way](share)), order.table, options)
 
     @property
     def active(self) -> bool:
@@ -160,7 +160,7 @@ class RunPane(Pane):
             self._estimate.errand.drop()
             self._estimate.say(told(error), "warning")
 
-    def follow(self, order: Order | None, job: Job) -> None:
+    def follow(self, order: RunOrder | None, job: Job) -> None:
         """Show a job until it ends. One that was started elsewhere has no `order`."""
         self.job, self.ran = job, order
         self._estimate.errand.drop()
@@ -183,7 +183,7 @@ class RunPane(Pane):
             replace(order, options={"limit" if order.analysis.group_by else "sample": TRIAL})
         )
 
-    def _start(self, order: Order) -> None:
+    def _start(self, order: RunOrder) -> None:
         if self.active:  # a double click must not pay twice
             return
         job = self.job
@@ -250,7 +250,7 @@ class RunPane(Pane):
             getattr(self, name).disabled = self.active
 
 
-def _estimate_html(order: Order) -> str:
+def _estimate_html(order: RunOrder) -> str:
     """The estimate, beside that of asking about every row alone if this run does not."""
     analysis = order.analysis
     saves = analysis.pack or order.options.keys() & {"sample", "batch"}

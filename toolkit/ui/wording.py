@@ -11,11 +11,12 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from toolkit.charts import environment, short
 from toolkit.config import explain
 from toolkit.errors import ToolkitError
 from toolkit.progress import duration, money
-from toolkit.results import as_cell, percent, period_name, words
-from toolkit.tables import as_text, looks_like_date, plain_value, plain_values
+from toolkit.results import as_cell, percent, words
+from toolkit.tables import looks_like_date, plain_value, plain_values
 
 Options = list[tuple[str, Any]]
 NOTHING: Options = [("(nothing)", None)]
@@ -72,8 +73,7 @@ def value_words(value: object, longest: int = 120) -> str:
         value = "; ".join(value_words(item, longest) for item in value)
     if isinstance(value, bool):
         return "yes" if value else "no"
-    text = "" if value is None else as_text(value)
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+    return short(value, longest)
 
 
 def column_options(frame: pd.DataFrame, questions: Mapping[Any, str]) -> Options:
@@ -96,25 +96,18 @@ def _short_names(names: Iterable[Hashable], questions: Mapping[Any, str]) -> dic
     full = {
         name: f"{name} · {questions[name]}" if name in questions else str(name) for name in names
     }
-    short: dict[str, str] = {}
+    titles: dict[str, str] = {}
     for head, group in groupby(sorted(full.values()), lambda text: text[:_HEAD]):
         alike = list(group)
         start = commonprefix(alike).rfind(" ") + 1 if alike[1:] else 0  # noqa: RUF071
-        short |= {text: f"…{text[start:]} ({head}…)" if start else text for text in alike}
-    return {name: short[text] for name, text in full.items()}
+        titles |= {text: f"…{text[start:]} ({head}…)" if start else text for text in alike}
+    return {name: titles[text] for name, text in full.items()}
 
 
-templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("toolkit.ui"),
-    autoescape=True,
-    auto_reload=False,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    undefined=jinja2.StrictUndefined,
-)
+templates = environment("toolkit.ui")
+templates.undefined = jinja2.StrictUndefined
 templates.policies["json.dumps_kwargs"] = {"default": value_words}
 templates.globals["zip"] = zip
-templates.filters |= {"clip": value_words, "words": words, "period_name": period_name}
+templates.filters |= {"clip": value_words, "words": words, "in_panel_words": in_panel_words}
 templates.filters |= {"duration": duration, "money": money, "percent": percent, "repr": repr}
-templates.filters |= {"in_panel_words": in_panel_words, "number": "{:,}".format}
 templates.filters["counted"] = lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}"
