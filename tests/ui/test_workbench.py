@@ -15,6 +15,7 @@ import pytest
 import toolkit
 from tests.echo import until
 from tests.provider import KEY, error
+from tests.ui.lab import sheet
 from toolkit.ui import ColumnPicker, QuestionEditor, Report, Reviewer
 from toolkit.ui.controls import Screen
 from toolkit.ui.wording import in_panel_words
@@ -63,6 +64,20 @@ def finish(bench, *action):
     return bench.result
 
 
+def code_of(bench):
+    """The Python and the papermill command."""
+    enter(bench, "Show as code")
+    blocks = re.findall("rs-copy [^>]*>(.*?)</", bench.code.notice.value, re.S)
+    return [*map(html.unescape, blocks)]
+
+
+def only_where(report, column, value):
+    report.only.value = column
+    until(lambda: value in dict(report.only_value.options).values())
+    until(lambda: not report._counting.errand.wanted)
+    report.only_value.value = value
+
+
 def test_a_trial_is_not_paid_for_again(bench_of, ambient):
     bench = bench_of()
     assert len(finish(bench, "trial").frame) == 5
@@ -104,10 +119,7 @@ def test_the_code_shown_repeats_the_run(bench_of, ambient, project):
     bench = bench_of("t.csv")
     bench.question.form.act("edit", "prompt", 'Say "how" it\'s felt.\n\n{row_json}')
     result = finish(bench, "start")
-    enter(bench, "Show as code")
-    python, shell = map(
-        html.unescape, re.findall("rs-copy [^>]*>(.*?)</", bench.code.notice.value, re.S)
-    )
+    python, shell = code_of(bench)
     with pytest.warns(toolkit.ToolkitWarning, match="Left out"):
         exec(python, variables := {})
     pd.testing.assert_frame_equal(variables["result"].frame, result.frame)
@@ -289,3 +301,40 @@ def test_every_presets_answers_can_be_reported_corrected_and_checked(ambient, na
     sees(reviewer, "0 of 4 checked" if result.checkable else "Only answers from a list")
     assert "Error" not in words(report) + words(reviewer)
     assert report.breakdown.cells.html
+
+
+@pytest.fixture
+def shops(bench_of, ambient, project):
+    """A finished run of shops.csv, in which the heavy rows of the north are the negative ones."""
+    rows = ["text,shop,town,w", "bad,north,a,3", "good,north,b,1", "well done,south,a,1"]
+    (project / "shops.csv").write_text("\n".join(rows))
+    moods = {"bad": "negative", "good": "positive", "well done": "positive"}
+    ambient.script = lambda request: {"sentiment_label": moods[request.data["text"]]}
+    bench = bench_of("shops.csv")
+    bench.question.load("sentiment_only")
+    bench.columns.keep_all.click()
+    finish(bench, "start")
+    sees(bench.report, "3 of 3 rows done")
+    return bench
+
+
+def test_every_workbook_has_the_figures_on_screen(shops):
+    report = shops.report
+    report.weight.value = "w"
+    only_where(report, "shop", "north")
+    sees(report, "75%")
+    python, shell = code_of(shops)
+    exec(python, {})
+    subprocess.run([sys.executable, "-m", *shlex.split(shell)], check=True, capture_output=True)
+    for path in (report._export("xlsx")(), "answers.xlsx", "output/answers.xlsx"):
+        summary = sheet(path, "summary")
+        assert [*summary[summary.iloc[:, 0] == "negative"].iloc[0, 1:3]] == [1, 0.75]
+        assert len(sheet(path)) == 3
+
+
+def test_the_code_keeps_a_budget_of_nothing(bench_of):
+    bench = bench_of()
+    bench.run.limit.value = "0"
+    python, shell = code_of(bench)
+    assert "max_usd=0" in python
+    assert "-p max_usd 0" in shell

@@ -247,6 +247,8 @@ class Workbench(Pane):
     def _repeat(self, analysis: Any, source: Any, options: Choices, *, counted: bool) -> Repeat:
         codes = self.question.codes if self._asks_the_codes(analysis) else None
         given = {name: value for name, value in options.items() if value}
+        if options["max_usd"] == 0:  # a budget of nothing is still a budget
+            given["max_usd"] = 0
         return Repeat(analysis, source, given, self.report.settings if counted else {}, codes)
 
     def _repeats(self) -> dict[str, Repeat]:

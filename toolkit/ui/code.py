@@ -21,6 +21,7 @@ from toolkit.results import Wording
 from toolkit.ui.codes import CodebookEditor
 from toolkit.ui.controls import Menu, output_path, show
 from toolkit.ui.pane import Pane
+from toolkit.ui.report import for_workbook
 from toolkit.ui.wording import templates
 
 
@@ -69,6 +70,7 @@ class Repeat:
             preset=_preset(analysis.preset),
             settings=_changed_settings(analysis, usual),
             book_file=book_file,
+            workbook=for_workbook(self.counting),
         )
 
     def papermill(self) -> str:
@@ -78,6 +80,7 @@ class Repeat:
         saved = self.analysis.save(_named_after(self.analysis.to_dict(), "analysis", ".json"))
         settings = {"input": shown(self.path) if self.path else "YOUR_TABLE.xlsx"}
         settings |= {"analysis": shown(saved), "output": "output/answers.xlsx"}
+        settings |= for_workbook(self.counting)
         if self.has_findings:
             settings |= {"brief": "output/brief.html", **self.counting}
         more = self.source.get("options", {}) | self.options | {"api_key_env": self.key_variable}

@@ -243,7 +243,7 @@ class Report(Pane):
         path = partial(result_path, result)
         writers = {
             "brief": lambda: result.findings(**settings).to_html(path("-brief.html")),
-            "xlsx": lambda: result.to_excel(path(".xlsx"), by=settings.get("by")),
+            "xlsx": lambda: result.to_excel(path(".xlsx"), **for_workbook(settings)),
             "copy": lambda: result.add_to(own, path(f"-coded{own.suffix}")),
             "json": lambda: result.to_json(path(".json")),
         }
@@ -307,6 +307,11 @@ class Breakdown(widgets.VBox):
         return self.cells.draw(
             "report.breakdown", self._table, page, self._order, self._first_value
         )
+
+
+def for_workbook(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those of a report's settings that `Result.to_excel` takes."""
+    return {name: settings[name] for name in ("by", "weight", "where") if name in settings}
 
 
 def past_runs() -> dict[str, str]:
