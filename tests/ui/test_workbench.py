@@ -338,3 +338,35 @@ def test_the_code_keeps_a_budget_of_nothing(bench_of):
     python, shell = code_of(bench)
     assert "max_usd=0" in python
     assert "-p max_usd 0" in shell
+
+
+def test_the_rows_behind_a_figure_are_those_that_it_counted(ambient):
+    codes = {"1": ["late"], "2": ["late", "rude"], "3": ["rude"], "4": ["rude"]}
+    ambient.script = lambda request: {"codes": codes[request.data["text"]]}
+    preset = toolkit.Codebook(["late", "rude"]).preset(several=True)
+    table = pd.DataFrame({"text": [*codes]})
+    report = Report(toolkit.Analysis(preset, "text", model="mock").run(table))
+    sees(report, "4 of 4")
+    only_where(report, "codes", "late")
+    sees(report, "“rude” comes up in 50%")
+    clicks = [*map(json.loads, re.findall("data-act='(.*?)'", report.findings.html))]
+    sentence, bar = (click for click in clicks if "rude" in click[1])
+    for click in (sentence, bar):
+        report.findings.act(*click)
+        sees(report, f"1 row behind: {click[1]}")
+
+
+def test_a_filters_value_does_not_follow_to_another_column(shops):
+    report = shops.report
+    only_where(report, "shop", "(blank)")
+    report.only.value = "town"
+    until(lambda: "a" in dict(report.only_value.options))
+    assert "where" not in report.settings
+
+
+def test_a_search_of_the_rows_passes_over_their_status(shops):
+    shops.report.view.act("choose", "rows")
+    sees(shops.report, "Row 2")
+    shops.report.rows.search.value = "done"
+    until(lambda: "Row 2" not in words(shops.report))
+    assert "well done" in words(shops.report)

@@ -31,7 +31,7 @@ from toolkit.ui.controls import (
     stack,
 )
 from toolkit.ui.pane import Choices, Listener, Notice, Pane
-from toolkit.ui.rows import RowList, result_path
+from toolkit.ui.rows import Pairs, RowList, result_path
 from toolkit.ui.wording import NOTHING, Options, column_options, part, render, value_words
 
 _MOST_RUNS = 200
@@ -75,6 +75,8 @@ class Report(Pane):
         self.only = Menu("Only where")
         self.only_value = Menu("is")
         self.min_base = box("Least base", "30", "narrow", live=False)
+        # The value that was chosen of one column says nothing about the next.
+        self._counting.on(self.only, partial(setattr, self.only_value, "wanted", None))
         settings = [self._counting.on(getattr(self, n), self.recount) for n in self._SAVED[:-1]]
         self.view = Cards(self.notice, part("report.VIEWS"), self._show)
         self.view.value = "findings"
@@ -194,7 +196,7 @@ class Report(Pane):
         show("options" in source and not recipe.group_by, self.downloads["copy"])
         self.recount()
 
-    def _show(self, title: str = "", behind: dict[Any, Any] | None = None) -> None:
+    def _show(self, title: str = "", behind: Pairs = ()) -> None:
         """Count what the open view lacks. The others wait until they are opened."""
         view = self.view.value
         result = self.result
@@ -232,9 +234,9 @@ class Report(Pane):
         self._current = True
         self._changed()
 
-    def _show_behind(self, title: str, where: list[list[Any]]) -> None:
+    def _show_behind(self, title: str, behind: Pairs) -> None:
         self.view.value = "rows"
-        self._show(title, dict(where))
+        self._show(title, behind)
 
     def _export(self, kind: str) -> Callable[[], Path]:
         result, settings = self.result, self.settings
@@ -337,7 +339,7 @@ def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, 
     if "negativity_score" in charts:
         rows = rows[np.argsort(-answers.numbers_in("negativity_score")[rows], kind="stable")]
     first = answers.final.iloc[rows[:200]].set_axis(answers.numbers[rows[:200]])
-    page = render("report.overview", summary, found, charts, first, how["where"] or {})
+    page = render("report.overview", summary, found, charts, first)
     return page, sizes[0] if sizes else {}
 
 
@@ -370,7 +372,7 @@ def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, An
     if "over" in settings and field in answers.listed:
         periods = Crosstab.of(answers, field, settings["over"], **how)
         trends = {value: periods.trend(value, 280) for value in [*overall][:_MOST_TRENDS]}
-    counted = {"field": field, "by": by, "where": how.get("where", {}), "is_mean": is_number}
+    counted = {"field": field, "by": by, "is_mean": is_number}
     return counted | {"lines": lines, "all": overall, "trends": trends}
 
 

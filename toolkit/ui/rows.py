@@ -1,6 +1,6 @@
 """A result's rows: filtered, a page at a time, and open to correction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,11 +8,13 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
-from toolkit.results import Result, Summary, words
+from toolkit.results import Result, Summary, as_cell, words
 from toolkit.tables import plain_values
 from toolkit.ui.controls import Download, Menu, Pager, Screen, box, output_path, row, stack
 from toolkit.ui.pane import Listener, Notice
 from toolkit.ui.wording import part, value_words
+
+Pairs = Sequence[tuple[Any, Any]]  # each a column or a field, and its value
 
 
 class RowList(widgets.VBox):
@@ -41,17 +43,17 @@ class RowList(widgets.VBox):
         answers = [(f"{words(name)}: {value_words(v)}", (name, v)) for name, v in values]
         self.answer.offer([("any", None), *answers])
 
-    def load(self, where: dict[Any, Any], title: str, behind: dict[Any, Any] | None) -> None:
-        """Show the rows that meet `where`, or just those `behind` the figure with this title."""
+    def load(self, where: dict[Any, Any], title: str, behind: Pairs) -> None:
+        """Show the rows that meet `where`, or those of them `behind` the figure with this title."""
         if where == self._where and not behind:
             self._filter()
         else:
             self._where = where
             self._narrow(title, behind)
 
-    def _narrow(self, title: str = "", where: dict[Any, Any] | None = None) -> None:
+    def _narrow(self, title: str = "", behind: Pairs = ()) -> None:
         self._title = title
-        self._behind = where or self._where
+        self._behind = behind
         self._open = -1
         self.lines.html = ""
         self.status.index = 0
@@ -61,7 +63,8 @@ class RowList(widgets.VBox):
 
     def _filter(self) -> None:
         status = self.status.value or ("done" if self._title or self.answer.value else None)
-        wheres = [self._behind, dict([self.answer.value] if self.answer.value else [])]
+        wheres = _wheres([*(self._where or {}).items(), *self._behind])
+        wheres += _wheres([self.answer.value] if self.answer.value else [])
         matching = partial(_matching, self._result, wheres, status, self.search.value.strip())
         self.notice.errand.start(matching, self._filtered)
 
@@ -102,6 +105,12 @@ def result_path(result: Result, ending: str) -> Path:
     return output_path(f"{stem}-{result.run_id}", ending)
 
 
+def _wheres(pairs: Pairs) -> list[dict[Any, Any]]:
+    """A row may need two values of one list of codes, and a `where` holds only one."""
+    together = dict(pairs)
+    return [together, *({name: value} for name, value in pairs if together[name] != value)]
+
+
 def _matching(result: Result, wheres: list[Any], status: str | None, text: str) -> Any:
     summary = result.summary
     answers = summary.answers
@@ -109,7 +118,9 @@ def _matching(result: Result, wheres: list[Any], status: str | None, text: str) 
     if status:
         meets &= (answers.frame["status"] == status).to_numpy(dtype=bool)
     if text:
-        columns = (cells.astype("str").str for _, cells in answers.final[meets].items())
+        rows = answers.final[meets].drop(columns=["status", *result.analysis.origin_columns])
+        rows = rows.assign(**{name: rows[name].map(as_cell) for name in answers.fields})
+        columns = (cells.astype("str").str for _, cells in rows.items())
         hits = [cells.contains(text, case=False, regex=False).to_numpy() for cells in columns]
         meets[meets] = np.any(hits, axis=0)
     return summary, np.flatnonzero(meets)
