@@ -370,3 +370,16 @@ def test_a_search_of_the_rows_passes_over_their_status(shops):
     shops.report.rows.search.value = "done"
     until(lambda: "Row 2" not in words(shops.report))
     assert "well done" in words(shops.report)
+
+
+@pytest.mark.parametrize("added", ["", "\ngood,south,b,1"], ids=["as it was", "grown"])
+def test_a_restored_report_says_if_its_file_has_changed(shops, project, added):
+    only_where(shops.report, "shop", "north")
+    with (project / "shops.csv").open("a") as file:
+        file.write(added)
+    bench = toolkit.ui.Workbench()
+    bench.offer.act("restore", 0)
+    sees(bench.data, "distinct")
+    enter(bench, "Report")
+    sees(bench.report, "comes up in 50%")
+    assert ("report of earlier choices" in words(bench.report)) == bool(added)

@@ -140,9 +140,11 @@ class Workbench(Pane):
         self.data.on_change(lambda: self.columns.load(self.table))
         self.columns.on_change(self._enter)
         self.question.on_change(self._preview)
+        self.model.on_change(self.notice.clear)
         self.model.on_change(self._enter)
         self.run.on_change(self._follow_run)
         self.report.on_change(self._size_codes)
+        self.report.on_change(self._mark_outdated)
         for pane in self._panes.values():
             pane.on_change(self._save)
         self.columns.load(self.table)
@@ -227,7 +229,21 @@ class Workbench(Pane):
             self.report.fetch(self.run.job.snapshot)
         else:
             self.report.recount()
-        show(self._ours() and not self._is_current(), self.report.outdated)
+        self._mark_outdated()
+
+    def _mark_outdated(self) -> None:
+        show(self._is_outdated(), self.report.outdated)
+
+    def _is_outdated(self) -> bool:
+        """A run from before a restart is known only by its recipe and by what it read."""
+        if self._ours():
+            return not self._is_current()
+        with suppress(ToolkitError):
+            if self.result:
+                order = self.run.order
+                now = _inputs(order.analysis, source_of(order.table))
+                return now != _inputs(self.result.analysis, self.result.about.source)
+        return False
 
     def _ours(self) -> bool:
         return bool(self.run.ran and self.result and self.result is self.run.result)
@@ -307,6 +323,10 @@ class Workbench(Pane):
 
 def _same(one: Any, other: Any) -> bool:
     return one.equals(other) if isinstance(one, pd.DataFrame) else str(one) == str(other)
+
+
+def _inputs(analysis: Recipe, source: dict[str, Any]) -> list[Any]:
+    return [analysis.to_dict(), *map(source.get, ("digest", "sheet", "header_row"))]
 
 
 def _saved_here() -> list[tuple[Path, SavedChoices]]:
