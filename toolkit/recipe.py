@@ -12,11 +12,10 @@ from toolkit.embeddings import AUTO
 from toolkit.errors import ToolkitError, check_format, check_number, unknown
 from toolkit.files import StrPath
 from toolkit.models import Model
-from toolkit.presets import Preset, items_of, load_preset
+from toolkit.presets import Preset, held_by, load_preset, values_of
 
 FORMAT = 1
 MATCHER = "local:match"
-CLOSED = ("enum", "boolean")
 OUR_COLUMNS = ("status", "warnings", "error", "row_number")
 
 Columns = Hashable | Iterable[Hashable]
@@ -189,11 +188,14 @@ class Recipe:
         if isinstance(settings["preset"], dict):
             settings["preset"] = Preset.from_dict(settings["preset"])
         if isinstance(settings.get("model"), dict):
-            settings["model"] = Model(**_known(Model, {"name": ""} | settings["model"]))
+            settings["model"] = Model(**{"name": ""} | settings["model"])
         for name, kind in _SHORTCUTS.items():
             if isinstance(settings.get(name), dict):
                 settings[name] = kind(**settings[name])
-        return cls(**_known(cls, settings))
+        names = [field.name for field in fields(cls)]
+        for name in settings.keys() - names:
+            raise unknown("setting", name, names)
+        return cls(**settings)
 
     def _check_shortcuts(self) -> None:
         chosen = [name for name in _SHORTCUTS if getattr(self, name) is not None]
@@ -206,8 +208,7 @@ class Recipe:
         if len(chosen) > 1:
             raise ToolkitError(f"Choose {' or '.join(chosen)}: each would void the other's audit.")
         for name, spec in self.preset.schema.columns.items():
-            held = items_of(spec) if spec["type"] == "array" else spec
-            if self.cascade and held["type"] not in CLOSED:
+            if self.cascade and not values_of(held := held_by(spec)):
                 raise ToolkitError(
                     "A cascade needs fields that are all enums, booleans or lists of them, and "
                     f"{name!r} is of type {held['type']}. Remove that field, or the cascade."
@@ -222,14 +223,6 @@ def column_list(setting: str, given: Any) -> list[Hashable]:
     if not all(isinstance(name, str | int) for name in names):
         raise ToolkitError(f"{setting} must be a column's name or a list of them, not {given!r}.")
     return list(dict.fromkeys(names))
-
-
-def _known(kind: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    names = [field.name for field in fields(kind)]
-    for name in settings:
-        if name not in names:
-            raise unknown("setting", name, names)
-    return settings
 
 
 def _unclashed(wanted: list[Any], prefix: str, taken: set[str]) -> dict[Any, Any]:

@@ -24,34 +24,6 @@ from toolkit.asking.plan import (
 from toolkit.asking.semantic import by_similar_rows
 from toolkit.recipe import Recipe
 
-__all__ = [
-    "CANCELLED",
-    "Answerer",
-    "Asker",
-    "Engine",
-    "Estimate",
-    "FileTable",
-    "Outcome",
-    "Plan",
-    "Question",
-    "Selection",
-    "Stop",
-    "Table",
-    "Tally",
-    "answerers",
-    "by_matcher",
-    "code_vectors",
-    "converse",
-    "estimate",
-    "fields_to_match",
-    "make_plan",
-    "masked",
-    "pace_of",
-    "random_order",
-    "row_numbers",
-    "source_of",
-]
-
 
 def answerers(recipe: Recipe) -> list[Answerer]:
     """Who answers a recipe's questions, in turn."""

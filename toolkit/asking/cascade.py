@@ -14,7 +14,7 @@ from toolkit.asking.classifier import Choice, Guesses, Label, choices_in, classi
 from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Outcome
 from toolkit.embeddings import Embedder, Vectors, centred
-from toolkit.presets import Schema, items_of, leaves
+from toolkit.presets import Schema, held_by, values_of
 from toolkit.recipe import Cascade
 from toolkit.waiting import off_loop
 
@@ -82,12 +82,12 @@ async def run_cascade(
     A question has a vector, and a weight: the number of rows that share it. `ask` gives the
     model's label for each number, or None where the model failed. `listed` is all that it may say.
     """
-    return await _Run(centred(vectors), np.asarray(weights), ask, settings).finish({*listed})
+    return await _Rounds(centred(vectors), np.asarray(weights), ask, settings).finish({*listed})
 
 
 def _listed(schema: Schema) -> list[Choice]:
-    specs = (items_of(s) if s["type"] == "array" else s for s in schema.columns.values())
-    return [(at, value) for at, s in enumerate(specs) for value in s.get("values", (True, False))]
+    specs = enumerate(schema.columns.values())
+    return [(at, value) for at, spec in specs for value in values_of(held_by(spec))]
 
 
 def _label(schema: Schema, values: list[Any]) -> Label:
@@ -98,16 +98,13 @@ def _label(schema: Schema, values: list[Any]) -> Label:
 
 def _answer(schema: Schema, label: Label) -> dict[str, Any] | None:
     """None if the label makes no valid answer, such as a list that is too long."""
-    answer: dict[str, Any] = {}
-    for (path, spec), value in zip(leaves(schema.expected_json), label, strict=True):
-        parent = answer
-        for name in path[:-1]:
-            parent = parent.setdefault(name, {})
-        parent[path[-1]] = value
-        if isinstance(value, frozenset):
-            order = items_of(spec).get("values", (True, False))
-            parent[path[-1]] = None if value == {None} else [v for v in order if v in value]
-    return schema.check(answer).answer
+    return schema.check(schema.nest(map(_value, label, schema.columns.values()))).answer
+
+
+def _value(held: Any, spec: dict[str, Any]) -> Any:
+    if not isinstance(held, frozenset):
+        return held
+    return None if held == {None} else [v for v in values_of(held_by(spec)) if v in held]
 
 
 @dataclass
@@ -131,7 +128,7 @@ class _Forecast:
         self.exposure += self.doubt
 
 
-class _Run:
+class _Rounds:
     def __init__(
         self, vectors: Vectors, weights: NDArray[np.int64], ask: Ask, settings: Cascade
     ) -> None:

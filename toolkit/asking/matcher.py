@@ -27,7 +27,7 @@ from toolkit.embeddings import (
     words_of,
 )
 from toolkit.errors import ToolkitError, needs_extra
-from toolkit.presets import items_of, leaves
+from toolkit.presets import held_by
 from toolkit.waiting import off_loop
 
 _Checks = Mapping[str, Mapping[str, Any]]
@@ -74,7 +74,7 @@ _WORD = 1.7  # the weight of a word or a pair of them, beside a run of letters
 class _Field(NamedTuple):
     """One field that the matcher can answer. `parts` gives the role of each part of a mention."""
 
-    path: tuple[str, ...]
+    name: str
     spec: dict[str, Any]
     enum: dict[str, Any]
     parts: dict[str, str]
@@ -106,15 +106,14 @@ class _Field(NamedTuple):
 def fields_to_match(plan: Plan) -> list[_Field]:
     """Refuses, by name, any field that is no enum of words, list of them or list of mentions."""
     fields, refused = [], []
-    for path, spec in leaves(plan.recipe.preset.expected_json):
-        item = items_of(spec) if spec["type"] == "array" else spec
+    for column, spec in plan.recipe.preset.schema.columns.items():
+        item = held_by(spec)
         parts = {name: _role(part) for name, part in item.get("properties", {}).items()}
         codes = [item["properties"][name] for name, role in parts.items() if role == "code"]
         if _role(item) in ("code", "tone") or (len(codes) == 1 and all(parts.values())):
-            fields.append(_Field(path, spec, codes[0] if parts else item, parts))
+            fields.append(_Field(column, spec, codes[0] if parts else item, parts))
         else:
-            unfit = [".".join([*path, name]) for name, role in parts.items() if not role]
-            refused += unfit or [".".join(path)]
+            refused += [f"{column}.{name}" for name, role in parts.items() if not role] or [column]
     if refused:
         raise ToolkitError(
             f"The matcher, local:match, cannot answer {', '.join(map(repr, refused))}: it only "
@@ -148,26 +147,18 @@ async def by_matcher(engine: Engine, checks: _Checks) -> None:
         while not asker.is_open:
             await asyncio.sleep(0.1)
         for text, *found in zip(read.wholes, *columns, strict=True):
+            values, sure = zip(*found, strict=True)
+            outcome = Outcome(engine.schema.nest(values), by="matcher", score=min(1.0, *sure))
             for slot in slots[text]:
-                engine.tally.settle(slot, _outcome(fields, found))
+                engine.tally.settle(slot, outcome)
 
 
 async def _coder(field: _Field, space: Space, checks: _Checks) -> "_Coder":
     own = await code_vectors(field.enum | {"values": field.codes}, space)
     coder = await off_loop(_Coder, field, own, space)
-    if right := checks.get(".".join(field.path)):
+    if right := checks.get(field.name):
         await off_loop(coder.learn, await space.read(in_own_order(right)[:_MOST_CHECKS]), right)
     return coder
-
-
-def _outcome(fields: list[_Field], found: list[tuple[Any, float]]) -> Outcome:
-    answer: dict[str, Any] = {}
-    for field, (value, _) in zip(fields, found, strict=True):
-        parent = answer
-        for name in field.path[:-1]:
-            parent = parent.setdefault(name, {})
-        parent[field.path[-1]] = value
-    return Outcome(answer, by="matcher", score=min(1.0, *(float(sure) for _, sure in found)))
 
 
 def _toned(fields: list[_Field]) -> bool:
@@ -357,7 +348,7 @@ class _Coder:
         first = self._score(read)
         scores = self._lessons.corrected(read, first.texts) if self._lessons else first.texts
         values = self._as_values(self._mentions(read, scores, first.passages))
-        return list(zip(values, self._confidence(scores, first), strict=True))
+        return list(zip(values, self._confidence(scores, first).tolist(), strict=True))
 
     def _odds(self, texts: list[str]) -> Any:
         """A coder works off the run's loop, so it may have one of its own."""

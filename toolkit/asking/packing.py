@@ -18,9 +18,8 @@ from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Memory, Outcome
 from toolkit.asking.plan import Plan, Question
 from toolkit.models import Fault, Kind, Request
-from toolkit.presets import Messages, Schema, items_of
-from toolkit.presets.answers import parse
-from toolkit.recipe import CLOSED, Packing
+from toolkit.presets import Messages, Schema, items_of, parse, values_of
+from toolkit.recipe import Packing
 from toolkit.store import PACKS, key_of
 from toolkit.waiting import off_loop
 
@@ -354,7 +353,7 @@ def _is_closed(spec: dict[str, Any]) -> bool:
             return any(map(_is_closed, spec["properties"].values()))
         case "integer":
             return bool(spec.get("max", math.inf) - spec.get("min", -math.inf) <= _LONGEST_SCALE)
-    return spec["type"] in CLOSED
+    return bool(values_of(spec))
 
 
 def _closed_part(value: Any, spec: dict[str, Any]) -> Hashable:

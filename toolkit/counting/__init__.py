@@ -11,7 +11,7 @@ from toolkit.counting.answers import (
     several,
 )
 from toolkit.counting.correction import ENOUGH_CHECKS
-from toolkit.counting.estimates import Counter, crosstab, means, shares
+from toolkit.counting.estimates import FieldCounter, crosstab, means, shares
 from toolkit.counting.findings import (
     Period,
     findings,
@@ -20,28 +20,3 @@ from toolkit.counting.findings import (
     period_since,
 )
 from toolkit.counting.scores import Match, Score, compare, score
-
-__all__ = [
-    "BLANK",
-    "ENOUGH_CHECKS",
-    "UNKNOWN",
-    "Answers",
-    "Audit",
-    "Checks",
-    "Counter",
-    "Match",
-    "Period",
-    "Score",
-    "Variable",
-    "Where",
-    "compare",
-    "crosstab",
-    "findings",
-    "is_vague",
-    "last_period",
-    "means",
-    "period_since",
-    "score",
-    "several",
-    "shares",
-]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from toolkit.counting.correction import ENOUGH_CHECKS, Flags, Floats, ratio
 from toolkit.errors import ToolkitError, unknown
+from toolkit.presets import items_of, values_of
 from toolkit.tables import (
     matching,
     numbers_in,
@@ -124,8 +125,7 @@ class Variable(NamedTuple):
     @property
     def listed(self) -> list[Any]:
         """All that it can be, if that is a closed list."""
-        values = [True, False] if self.spec["type"] == "boolean" else self.spec.get("values", ())
-        return list(dict.fromkeys((self.nets or {}).get(value, value) for value in values))
+        return list(dict.fromkeys((self.nets or {}).get(v, v) for v in values_of(self.spec)))
 
     def pairs_with(self, other: "Variable | None") -> bool:
         """Whether the two are parts of the same objects, as a mention's code and its tone are."""
@@ -367,7 +367,7 @@ def several(given: Any) -> list[Any]:
 def _fields(column: str, keys: tuple[str, ...], spec: Spec, many: bool) -> Iterator[Variable]:
     name = ".".join((column, *keys))
     if spec["type"] == "array":
-        spec, many = spec.get("items", {"type": "string"}), True
+        spec, many = items_of(spec), True
     if spec["type"] == "object":
         for key, part in spec["properties"].items():
             yield from _fields(column, (*keys, key), part, many)

@@ -46,7 +46,7 @@ class Figures:
         return np.array(np.broadcast_arrays(*parts))
 
 
-class Counter:
+class FieldCounter:
     """One field, counted over the rows that meet `where`, in any segments."""
 
     def __init__(
@@ -249,13 +249,13 @@ def means(
 ) -> pd.DataFrame:
     """A number field's `count`, `min`, `mean` and `max`: one line, or one for each segment."""
     table = shares(answers, field, by, weight, where)
-    values = pd.to_numeric(table.index.get_level_values(-1), errors="coerce")
+    values = pd.to_numeric(table.index.get_level_values(-1).to_numpy(), errors="coerce")
     table[["count", "share"]] *= pd.notna(values)[:, None]
     table["min"] = table["max"] = np.where(table["count"] > 0, values, np.nan)
     table["mean"] = table["share"] * values
     how = {"count": "sum", "share": "sum", "min": "min", "mean": "sum", "max": "max"}
     segments = [table.index.get_level_values(at) for at in range(table.index.nlevels - 1)]
-    lines = table.groupby(segments or [np.zeros(len(table))], sort=False)
+    lines = table.groupby(segments or [pd.Index([0] * len(table))], sort=False)
     found = lines.agg(how | dict.fromkeys(_UNANSWERED, "first"))
     found["mean"] /= found.pop("share")
     return found
@@ -365,19 +365,23 @@ def _sums(members: Any, weights: Any, values: Any = None) -> Floats:
 
 def _counted(
     answers: Answers, field: object, by: Any, weight: Hashable, where: Where, *, bands: bool
-) -> tuple[Counter, Coded, list[Hashable], Figures]:
+) -> tuple[FieldCounter, Coded, list[Hashable], Figures]:
     specs = [] if by is None else list(dict.fromkeys(several(by)))
     paired = answers.paired(answers.find(field), specs, None)
     cuts = [paired.cut(spec, bands=bands) for spec in specs]
     segments = reduce(Coded.crossed, cuts, Coded.of_all(len(paired.frame)))
-    counter = Counter(paired, field, weight, where)
+    counter = FieldCounter(paired, field, weight, where)
     # The tones of each code divide its mentions, and have no headline to add up to.
     found = counter.by(segments, apart=paired is not answers) if specs else counter.whole
     return counter, segments, [paired.name_of(spec) for spec in specs], found
 
 
 def _laid_out(
-    counter: Counter, segments: Coded, names: list[Hashable], columns: dict[str, Any], count: Floats
+    counter: FieldCounter,
+    segments: Coded,
+    names: list[Hashable],
+    columns: dict[str, Any],
+    count: Floats,
 ) -> pd.DataFrame:
     """Listed values come in their order, even at zero; then the rest, the commonest first."""
     listed = np.arange(len(counter.labels)) < len(counter.field.listed)

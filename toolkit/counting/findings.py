@@ -11,13 +11,13 @@ import pandas as pd
 
 from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Checks, Coded, Ints
 from toolkit.counting.correction import Flags, Floats, ratio, sharpness
-from toolkit.counting.estimates import FALSE_DISCOVERIES, Counter, contrast, discoveries
+from toolkit.counting.estimates import FALSE_DISCOVERIES, FieldCounter, contrast, discoveries
 from toolkit.errors import ToolkitError
 from toolkit.presets import means_other
 from toolkit.tables import segment_period, to_dates
 
 # For a field's value that is higher, or lower: each column and the rows where that was told.
-Told = dict[tuple[Counter, int, bool], list[tuple[Hashable, Ints]]]
+Told = dict[tuple[FieldCounter, int, bool], list[tuple[Hashable, Ints]]]
 
 _KINDS = ("top", "segment", "change", "driver")
 _TOP = 10
@@ -59,7 +59,9 @@ class Finding(NamedTuple):
 class _Contrast:
     """Each segment against the rest; for a change, only the first."""
 
-    def __init__(self, kind: str, counter: Counter, by: Hashable, cut: Coded, least: float) -> None:
+    def __init__(
+        self, kind: str, counter: FieldCounter, by: Hashable, cut: Coded, least: float
+    ) -> None:
         self.kind, self.counter, self.by, self.cut = kind, counter, by, cut
         self.found = counter.by(cut, apart=by is None)
         self.whole = counter.whole
@@ -137,12 +139,12 @@ class _Contrast:
             yield line, value
 
 
-class _Driver:
+class _ScoreGap:
     """The mean score with and without each value."""
 
     kind = "driver"
 
-    def __init__(self, counter: Counter, score: Hashable, min_base: float) -> None:
+    def __init__(self, counter: FieldCounter, score: Hashable, min_base: float) -> None:
         scores = counter.answers.numbers_in(score)
         if np.isnan(scores).all():
             raise ToolkitError(f"The score {score!r} holds no numbers. Name a column of ratings.")
@@ -209,7 +211,7 @@ class _Driver:
 
 
 def findings(
-    counters: Sequence[Counter],
+    counters: Sequence[FieldCounter],
     by: Sequence[Hashable] = (),
     period: Period | None = None,
     score: Hashable = None,
@@ -241,7 +243,7 @@ def findings(
     return frame
 
 
-def last_period(counter: Counter, over: Hashable, min_base: float) -> Period:
+def last_period(counter: FieldCounter, over: Hashable, min_base: float) -> Period:
     """The last period of `over`; or the one before it, if it has only begun and is still small."""
     answers = counter.answers
     cut = answers.cut(over)
@@ -261,7 +263,7 @@ def last_period(counter: Counter, over: Hashable, min_base: float) -> Period:
     return Period(answers, by, cut.labels[last], cut.codes == last, cut.codes < last, until, begun)
 
 
-def period_since(counter: Counter, now: Answers, earlier: Answers) -> Period:
+def period_since(counter: FieldCounter, now: Answers, earlier: Answers) -> Period:
     """The rows added to a table that grew; else all of today's rows, beside the earlier ones."""
     if not earlier.population and (seen := _seen_before(now.keys, earlier.keys)) is not None:
         return Period(now, "", "new rows", ~seen, seen)
@@ -296,12 +298,12 @@ def _side_by_side(now: Answers, earlier: Answers) -> Period:
 
 
 def _tests(
-    counters: Sequence[Counter],
+    counters: Sequence[FieldCounter],
     by: Sequence[Hashable],
     period: Period | None,
     score: Hashable,
     min_base: float,
-) -> Iterator[_Contrast | _Driver]:
+) -> Iterator[_Contrast | _ScoreGap]:
     answers = counters[0].answers
     cuts = {spec: answers.cut(spec, bands=True) for spec in by}
     for counter in counters:
@@ -310,14 +312,16 @@ def _tests(
                 yield _Contrast("segment", counter, answers.name_of(spec), cut, min_base)
         if period:
             dated = period.last | period.before
-            both = Counter(period.answers, counter.field.name, counter.weight, counter.where, dated)
+            both = FieldCounter(
+                period.answers, counter.field.name, counter.weight, counter.where, dated
+            )
             sides = Coded(np.arange(len(dated)), 1 - period.last, [period.label, "before"])
             yield _Contrast("change", both, period.by, sides, min_base)
         if score is not None:
-            yield _Driver(counter, score, min_base)
+            yield _ScoreGap(counter, score, min_base)
 
 
-def _without_noes(test: _Contrast | _Driver) -> Floats:
+def _without_noes(test: _Contrast | _ScoreGap) -> Floats:
     """Its p-values, less those of a boolean's no, which only mirror those of its yes."""
     return np.where([label is False for label in test.counter.labels], np.nan, test.chance)
 
@@ -339,7 +343,7 @@ def _is_last(finding: Finding) -> bool:
     return is_vague(finding.value) or finding.segment == BLANK
 
 
-def _top(counter: Counter) -> Iterator[Finding]:
+def _top(counter: FieldCounter) -> Iterator[Finding]:
     share, count = counter.whole.share[0], counter.whole.count[0]
     base = counter.whole.base.item()
     for at in np.argsort(-share, kind="stable")[:_TOP]:

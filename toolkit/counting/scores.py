@@ -9,7 +9,7 @@ import pandas as pd
 
 from toolkit.counting.answers import Answers, Ints
 from toolkit.counting.correction import agresti_coull, ratio
-from toolkit.counting.estimates import Counter
+from toolkit.counting.estimates import FieldCounter
 from toolkit.errors import ToolkitError
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
@@ -46,7 +46,7 @@ class Match(NamedTuple):
 
 def score(answers: Answers, field: object) -> Score:
     """Score a field's answers against the random checks."""
-    counter = Counter(replace(answers, audit=None), field)
+    counter = FieldCounter(replace(answers, audit=None), field)
     rows, name = counter.drawn, counter.field.name
     if not len(rows):
         raise ToolkitError(
@@ -96,7 +96,7 @@ def compare(runs: Sequence[Answers], field: object) -> Match:
     status = np.where(done, "done", "pending")
     runs = [replace(run, frame=run.frame.assign(status=status), audit=None) for run in runs]
     names = [_ORDINALS[n] if n < len(_ORDINALS) else f"no. {n + 1}" for n in range(len(runs))]
-    counters, rows = [Counter(run, field) for run in runs], np.flatnonzero(done)
+    counters, rows = [FieldCounter(run, field) for run in runs], np.flatnonzero(done)
     given = pd.DataFrame(
         {n: _named(c, c.model, rows) for n, c in zip(names, counters, strict=True)}
     )
@@ -114,7 +114,7 @@ def compare(runs: Sequence[Answers], field: object) -> Match:
     return Match(names, 1 - len(differences) / len(rows), verdict, scores, differences)
 
 
-def _named(counter: Counter, matrix: Any, rows: Ints) -> "pd.Series[Any]":
+def _named(counter: FieldCounter, matrix: Any, rows: Ints) -> "pd.Series[Any]":
     some = matrix[rows]
     labels = [counter.labels[code] for code in some.indices.tolist()]
     if counter.field.several:

@@ -3,18 +3,3 @@
 from toolkit.embeddings.embedder import AUTO, MINILM, NGRAMS, Embedder
 from toolkit.embeddings.encoders import Vectors, centred, unit
 from toolkit.embeddings.passages import WORD, Passages, Space, in_own_order, words_of
-
-__all__ = [
-    "AUTO",
-    "MINILM",
-    "NGRAMS",
-    "WORD",
-    "Embedder",
-    "Passages",
-    "Space",
-    "Vectors",
-    "centred",
-    "in_own_order",
-    "unit",
-    "words_of",
-]

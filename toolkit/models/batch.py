@@ -10,11 +10,11 @@ import hashlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Coroutine, Iterable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from math import inf
-from typing import Any, Protocol
+from typing import Any
 
 import httpx2
 
@@ -24,7 +24,9 @@ from toolkit.models.connection import Connection, pause
 from toolkit.models.meter import Meter
 from toolkit.models.model import Model
 from toolkit.models.replies import Fault, Kind, Tokens
-from toolkit.models.requests import Messages, Request
+from toolkit.models.requests import Request
+from toolkit.presets import Messages
+from toolkit.store import Batches
 
 DISCOUNT = 0.5
 MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000
@@ -37,19 +39,6 @@ Record = dict[str, Any]
 Lines = dict[str, dict[str, Any]]
 
 
-class Ledger(Protocol):
-    """Where submitted batches are noted, under a `name`.
-
-    A record has the batch's `file` and `id`, its `requests`, those that a run has `booked`, and
-    whether it was `cancelled`. Whoever submits holds the `lock`.
-    """
-
-    def load(self) -> list[Record]: ...
-    def save(self, record: Record) -> None: ...
-    def delete(self, record: Record) -> None: ...
-    def lock(self) -> AbstractAsyncContextManager[object]: ...
-
-
 def id_of(request: Request) -> str:
     """A digest of the question, and then of its whole conversation, which a second try extends."""
     question = request.retry_of or request.messages
@@ -57,7 +46,7 @@ def id_of(request: Request) -> str:
     return "".join(hashlib.sha256(part).hexdigest()[:_HALF] for part in parts)
 
 
-def holding(ledger: Ledger, questions: Iterable[Messages]) -> list[Record]:
+def holding(ledger: Batches, questions: Iterable[Messages]) -> list[Record]:
     """The records, not cancelled, with any try at one of these questions."""
     records = [record for record in ledger.load() if not record.get("cancelled")]
     asked = {id_of(Request(messages))[:_HALF] for messages in questions} if records else set()
@@ -82,7 +71,7 @@ class BatchClient(Client):
     discount = DISCOUNT
     most_failures = inf  # they come together, and stopping would save nothing
 
-    def __init__(self, model: Model, meter: Meter, gate: Gate, ledger: Ledger) -> None:
+    def __init__(self, model: Model, meter: Meter, gate: Gate, ledger: Batches) -> None:
         super().__init__(model, meter, gate)
         self.capacity, self._ledger = 2 * MOST_REQUESTS, ledger
         self._trial, self._tried = asyncio.Lock(), False
@@ -316,7 +305,7 @@ class BatchClient(Client):
 
 
 async def cancel_batches(
-    model: Model, ledger: Ledger, questions: Iterable[Messages], also: Container[str]
+    model: Model, ledger: Batches, questions: Iterable[Messages], also: Container[str]
 ) -> None:
     """Cancel those that hold these questions or are named in `also`. Their records stay."""
     try:

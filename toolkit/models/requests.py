@@ -2,15 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
 from math import inf
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from toolkit.models.model import AZURE, Model
 from toolkit.models.replies import Fault, Kind
-
-Messages = list[dict[str, str]]
+from toolkit.presets import Messages, Schema
 
 _SMALLEST_OWN_CAP, _LARGEST_OWN_CAP = 256, 16_384
 _ABOUT_FORMAT = r"response.format|json.(object|mode)|schema|structured|grammar"
@@ -26,20 +24,11 @@ _HOSTED: dict[str, dict[str, Any]] = {
 }
 
 
-class AnswerShape(Protocol):
-    """What a request needs to know of the answer's schema."""
-
-    longest_answer: int
-
-    @property
-    def wire(self) -> Callable[[str], dict[str, Any]]: ...
-
-
 class Request(NamedTuple):
     """One question. `retry_of` holds the first try's messages, on a try with feedback."""
 
     messages: Messages
-    shape: AnswerShape | None = None
+    shape: Schema | None = None
     retry_of: Messages | None = None
 
     @property
@@ -64,14 +53,14 @@ class Requests:
         dialect = "grammar" if model.is_local else "basic" if AZURE.search(host) else "strict"
         self._format: str | None = "json_object" if known == "api.deepseek.com" else dialect
 
-    def cap(self, shape: AnswerShape | None) -> int | None:
+    def cap(self, shape: Schema | None) -> int | None:
         """The user's cap on the output, or ours where one is needed."""
         if self._model.max_tokens or not self._cap_needed:
             return self._model.max_tokens
         first = _first_cap(shape)
         return int(min(self._own_caps.get(first, first), self._affordable))
 
-    def make_room(self, shape: AnswerShape | None, output_tokens: int) -> None:
+    def make_room(self, shape: Schema | None, output_tokens: int) -> None:
         """Keep our own cap well above what answers take, their hidden reasoning included."""
         if (cap := self.cap(shape)) and 2 * output_tokens > cap:
             self._own_caps[_first_cap(shape)] = max(cap, min(4 * output_tokens, _LARGEST_OWN_CAP))
@@ -118,5 +107,5 @@ class Requests:
         self._cap_needed, self._affordable = True, tokens
 
 
-def _first_cap(shape: AnswerShape | None) -> int:
+def _first_cap(shape: Schema | None) -> int:
     return min(max(_SMALLEST_OWN_CAP, shape.longest_answer), 4096) if shape else 2048

@@ -1,7 +1,7 @@
 """What to ask: presets, the schema of their answers, and the prompts built from them."""
 
-from toolkit.presets.answers import Checked
-from toolkit.presets.fields import items_of, leaves, means_other
+from toolkit.presets.answers import Checked, parse
+from toolkit.presets.fields import held_by, items_of, means_other, values_of
 from toolkit.presets.preset import (
     Messages,
     Preset,
@@ -11,17 +11,3 @@ from toolkit.presets.preset import (
     with_feedback,
 )
 from toolkit.presets.schema import Schema
-
-__all__ = [
-    "Checked",
-    "Messages",
-    "Preset",
-    "Prompt",
-    "Schema",
-    "items_of",
-    "leaves",
-    "list_presets",
-    "load_preset",
-    "means_other",
-    "with_feedback",
-]

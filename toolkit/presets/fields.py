@@ -75,6 +75,16 @@ def items_of(array: Spec) -> Spec:
     return dict(array.get("items", {"type": "string"}))
 
 
+def held_by(spec: Spec) -> Spec:
+    """What a list's items are; any other field as it is."""
+    return items_of(spec) if spec["type"] == "array" else spec
+
+
+def values_of(spec: Spec) -> list[Any]:
+    """All that an enum or a boolean can be. Other types have no such list."""
+    return [True, False] if spec.get("type") == "boolean" else list(spec.get("values", ()))
+
+
 def required_in(parent: Spec) -> list[str]:
     return list(parent["required" if "required" in parent else "properties"])
 

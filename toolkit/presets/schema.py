@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any
 
@@ -92,12 +93,21 @@ class Schema:
         """A valid answer's values, in the order of `columns`."""
         return [_at(answer, path) for path in self._leaves]
 
+    def nest(self, values: Iterable[Any]) -> Answer:
+        """The answer that `flatten` would give these values for."""
+        answer: Answer = {}
+        for path, value in zip(self._leaves, values, strict=True):
+            _put(answer, path, value)
+        return answer
+
     def add_sums(self, merged: Answer, parts: list[Answer]) -> Answer:
         """`merged`, with our own totals over `parts` in the fields marked `"merge": "sum"`."""
         merged = copy.deepcopy(merged)
-        for path, spec in self._leaves.items():
-            if "merge" in spec:
-                _put_sum(merged, parts, path, whole=spec["type"] == "integer")
+        for path in (path for path, spec in self._leaves.items() if "merge" in spec):
+            add = sum if self._leaves[path]["type"] == "integer" else math.fsum
+            known = [value for part in parts if (value := _at(part, path)) is not None]
+            if known or _at(merged, path) is not None:
+                _put(merged, path, add(known) if known else None)
         return merged
 
 
@@ -108,14 +118,10 @@ def _at(answer: Answer, path: tuple[str, ...]) -> Any:
     return value
 
 
-def _put_sum(merged: Answer, parts: list[Answer], path: tuple[str, ...], *, whole: bool) -> None:
-    known = [value for part in parts if (value := _at(part, path)) is not None]
-    if known:
-        for name in path[:-1]:
-            merged[name] = merged = merged.get(name) or {}
-        merged[path[-1]] = sum(known) if whole else math.fsum(known)
-    elif _at(merged, path) is not None:
-        _at(merged, path[:-1])[path[-1]] = None
+def _put(answer: Answer, path: tuple[str, ...], value: Any) -> None:
+    for name in path[:-1]:
+        answer[name] = answer = answer.get(name) or {}
+    answer[path[-1]] = value
 
 
 def _length(spec: Spec, *, generous: bool) -> int:

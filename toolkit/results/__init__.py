@@ -7,25 +7,3 @@ from toolkit.results.result import Result, result_of
 from toolkit.results.run import STATUSES, About, answer_values, assemble
 from toolkit.results.summary import Summary, headline
 from toolkit.results.wording import CANNOT_TELL, Wording, as_cell
-
-__all__ = [
-    "CANNOT_TELL",
-    "STATUSES",
-    "About",
-    "Crosstab",
-    "Findings",
-    "Item",
-    "Result",
-    "Review",
-    "Summary",
-    "Wording",
-    "answer_values",
-    "as_cell",
-    "assemble",
-    "checks_of",
-    "headline",
-    "percent",
-    "period_name",
-    "result_of",
-    "words",
-]

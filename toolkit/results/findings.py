@@ -12,7 +12,7 @@ import pandas as pd
 
 from toolkit import counting
 from toolkit.charts import render
-from toolkit.counting import Answers, Counter, Period, Where
+from toolkit.counting import Answers, FieldCounter, Period, Where
 from toolkit.errors import ToolkitError, check_number
 from toolkit.files import StrPath, check_not_input
 from toolkit.results.crosstab import Crosstab, heading, percent, period_name, scope_of, words
@@ -69,7 +69,7 @@ class Findings:
         return first.groupby("kind").head(2).sort_index()
 
     @property
-    def themes(self) -> Counter:
+    def themes(self) -> FieldCounter:
         """The field that quotes illustrate: the one with most values, which is no tone."""
         return max(self.counters, key=lambda c: (c.field.keys != ("tone",), len(c.field.listed)))
 
@@ -137,7 +137,7 @@ class Findings:
     def _repr_html_(self) -> str:
         return self._brief(page=False)
 
-    def _counters(self) -> list[Counter]:
+    def _counters(self) -> list[FieldCounter]:
         """The closed fields, less nets, which would tell effects twice, and what `where` fixes."""
         closed = [each for each in self.answers.paths.values() if each.listed and not each.nets]
         if not closed:
@@ -149,7 +149,7 @@ class Findings:
             raise ToolkitError(f"No row {'that meets where ' * bool(self.where)}has an answer.")
         fixed = [self.answers.as_field(spec) for spec in self.where or ()]
         free = [each for each in closed if each not in fixed or (each.several and not each.keys)]
-        return [Counter(self.answers, x.name, self.weight, self.where) for x in free or closed]
+        return [FieldCounter(self.answers, x.name, self.weight, self.where) for x in free or closed]
 
     def _said(self, part: str, **values: Any) -> list[str]:
         """The lines of a part of the wording, which is kept in one template."""
@@ -175,7 +175,7 @@ class Findings:
         """Each field's values and nets, the commonest first."""
         tables, counted = {}, {counter.field.name: counter for counter in self.counters}
         for name in [name for name in self.answers.listed if name.removesuffix(":net") in counted]:
-            counter = counted.get(name) or Counter(self.answers, name, self.weight, self.where)
+            counter = counted.get(name) or FieldCounter(self.answers, name, self.weight, self.where)
             figures = {n: getattr(counter.whole, n)[0] for n in ("share", "low", "high", "count")}
             table = pd.DataFrame({"value": pd.Series(counter.labels, dtype=object), **figures})
             order = np.lexsort((-table["share"], table["value"].map(counting.is_vague)))
@@ -242,7 +242,7 @@ class Findings:
         ]
 
     def _passages(
-        self, counter: Counter, row: int, value: object, terms: list[str]
+        self, counter: FieldCounter, row: int, value: object, terms: list[str]
     ) -> Iterator[str]:
         """A row's verified quotes for a value; if the answers have none, its kept sentences."""
         cells, field = counter.answers.frame.iloc[row], counter.field

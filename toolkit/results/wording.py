@@ -9,7 +9,7 @@ from typing import Any
 
 from toolkit.counting import UNKNOWN
 from toolkit.errors import ToolkitError, unknown
-from toolkit.presets import Preset, Schema, items_of
+from toolkit.presets import Preset, Schema, held_by, items_of, values_of
 from toolkit.tables import as_text, matching, plain_value
 
 CANNOT_TELL, NO_VALUES = "(can't tell)", "(none)"
@@ -52,11 +52,11 @@ class Wording:
     @cached_property
     def codes(self) -> list[Any]:
         """All that the field can be or hold, if that is a closed list."""
-        return _listed(self._enum)
+        return values_of(self._enum)
 
     @property
     def tones(self) -> list[Any]:
-        return _listed(self.parts.get("tone", {}))
+        return values_of(self.parts.get("tone", {}))
 
     @cached_property
     def values(self) -> list[Any]:
@@ -174,7 +174,7 @@ class Wording:
 
     @cached_property
     def _enum(self) -> dict[str, Any]:
-        return dict(self.parts.get("code", items_of(self.spec) if self.several else self.spec))
+        return dict(self.parts.get("code", held_by(self.spec)))
 
     @cached_property
     def _origins(self) -> dict[Any, set[str]]:
@@ -204,10 +204,6 @@ def _mention_line(mention: dict[str, Any]) -> str:
 def _part(mentions: Any, code: Any, part: str) -> Any:
     found = (m.get(part) for m in mentions or () if isinstance(m, dict) and m["code"] == code)
     return next(found, None)
-
-
-def _listed(spec: dict[str, Any]) -> list[Any]:
-    return [True, False] if spec.get("type") == "boolean" else list(spec.get("values", ()))
 
 
 def _one_of(values: list[Any], given: Any, field: str) -> Any:

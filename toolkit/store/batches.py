@@ -17,7 +17,11 @@ _KEPT_FOR = 31 * 86_400  # seconds; by then the provider has deleted the results
 
 
 class Batches:
-    """The records of one `owner`: a digest of the model, its settings and the schema."""
+    """The records of one `owner`: a digest of the model, its settings and the schema.
+
+    A record has its `name`, the batch's `file` and `id`, its `requests`, those that a run has
+    `booked`, and whether it was `cancelled`. Whoever submits holds the `lock`.
+    """
 
     def __init__(self, owner: str) -> None:
         self._owner, self._folder = owner[:32], home() / "batches"
