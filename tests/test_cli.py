@@ -195,6 +195,23 @@ def test_next_month_asks_only_new_rows_and_tells_what_changed(ambient, folder):
     assert not list(folder.glob("*.old-*"))
 
 
+def test_a_trial_is_not_the_last_run(ambient, folder, rows):
+    rows(40).to_csv("in.csv", index=False)
+    whole = toolkit.Analysis("sentiment", "text", model="mock").run("in.csv")
+    whole.analysis.run("in.csv", sample=5)
+    rows(50).to_csv("in.csv", index=False)
+    assert f"since the run {whole.run_id}" in run(source="in.csv", since="last").stderr
+
+
+def test_a_weight_and_a_filter_reach_a_workbook_of_numbers(ambient, folder):
+    ambient.script = lambda request: {"n": request.data["text"]}
+    toolkit.Preset("Count.", {"n": {"type": "integer"}}).save("n.yaml")
+    (folder / "in.csv").write_text("text,w,status\n1,3,open\n5,1,open\n9,1,shut\n")
+    where = '{"source.status": "open"}'
+    assert run(source="in.csv", preset="n.yaml", weight="w", where=where).exit_code == 0
+    assert sheets()["summary"].to_numpy().tolist()[-1] == ["n", 2, 1, 2, 5]
+
+
 @contextmanager
 def started(*words):
     command = [sys.executable, "-c", "from toolkit.cli import app; app()", *words]

@@ -290,13 +290,13 @@ class Task(pydantic.BaseModel, strict=True):
             None, [*(self.by or ()), self.over, self.score, self.weight, *(self.where or ())]
         )
         fields = analysis.preset.schema.columns
-        named = [spec for spec in specs if not _names_an_answer(spec, fields)]
+        named = [_in_file(spec, table) for spec in specs if not _names_an_answer(spec, fields)]
         listed = [find_column(table, name) for name in analysis.passthrough]
         return list(dict.fromkeys([*listed, *(segment_column(table, spec) for spec in named)]))
 
     def _rehearse(self, analysis: Analysis, table: FileTable, since: str | None) -> None:
         """Count a result whose answers are all unknown. What that refuses, the real one would."""
-        if not (self.by or self._wants_findings or self._must_discover):
+        if not (self.by or self._given(_FIGURES) or self._wants_findings):
             return
         plan = make_plan(analysis, table, Selection(self.limit, self.sample, self.seed))
         about = About("", "", plan.source, analysis.model.address, "", None, False)
@@ -310,11 +310,13 @@ class Task(pydantic.BaseModel, strict=True):
                 known[spec] = wanted
             elif field.listed:  # no row has these values yet, but they must be among the field's
                 answers.meeting({spec: wanted})
+        answers.weights(self.weight, answers.meeting(known))
         self._find(blank, since=since, where=known)
 
     @property
     def _wants_findings(self) -> bool:
-        return bool(self._given({"brief", "tables", "since", "codebook", "discover", *_FIGURES}))
+        asked = {"brief", "tables", "over", "since", "score", "codebook", "discover"}
+        return bool(self._given(asked))
 
     def _find(self, result: Result, **settled: Any) -> Findings | None:
         options = self._given({"by", *_FIGURES}) | settled
@@ -362,13 +364,20 @@ def _names_an_answer(spec: str, fields: Iterable[str]) -> bool:
     return any(matching(spec.partition(mark)[0], fields) for mark in ".:")
 
 
+def _in_file(spec: str, table: pd.DataFrame) -> str:
+    """A result calls a kept column "source.status" where it has a "status" of its own."""
+    is_own_name = matching(spec.partition(":")[0], table.columns)
+    return spec if is_own_name else spec.removeprefix("source.")
+
+
 def _last_run(analysis: Analysis, table: pd.DataFrame) -> str | None:
     """The newest whole run of this question on this file as it was, or on another in its folder."""
     now, recipe = table.attrs["source"], analysis.to_dict()
     for run in runs.describe_runs():
         then = run["about"]["source"]
         is_alike = all(run["analysis"][key] == recipe[key] for key in ("preset", "columns"))
-        is_whole = run["counts"]["done"] and not (run["counts"]["pending"] or then.get("limit"))
+        is_part = run["counts"]["pending"] or then.get("partial", then.get("limit"))
+        is_whole = run["counts"]["done"] and not is_part
         is_beside = Path(then.get("path", "")).parent == Path(now["path"]).parent
         if is_alike and is_whole and is_beside and then.get("digest") != now["digest"]:
             when, name = run["about"]["started"][:10], Path(then["path"]).name
