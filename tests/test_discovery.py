@@ -7,6 +7,7 @@ import pytest
 
 import toolkit
 from tests.conftest import ROOT
+from tests.provider import completion, error
 from toolkit import Codebook, RunStopped, ToolkitError, ToolkitWarning
 
 FILE = ROOT / "data/synthetic_reviews.csv"
@@ -71,6 +72,30 @@ def test_the_budget_holds(reviews, provider):
     with pytest.raises(RunStopped, match="budget"):
         toolkit.discover(reviews, "text", provider.model(prices=(100, 200)), max_usd=0.01)
     assert not provider.requests
+
+
+def test_a_discovery_that_stops_tells_what_it_spent(reviews, provider):
+    provider.script = lambda r: (
+        name_by_first_phrase(r) if "phrases" in r.data else error(401, "No.")
+    )
+    with pytest.raises(RunStopped, match="key was refused") as stop:
+        toolkit.discover(reviews, "text", provider.model(prices=(1, 2)))
+    assert stop.value.result.usage.cost_usd > 0
+    assert not stop.value.result.names
+
+
+def test_a_theme_that_the_model_will_not_name_keeps_its_phrases(reviews, provider):
+    def script(request):
+        is_refused = "parking" in request.data.get("phrases", "parking")
+        return completion(None, refusal="No.") if is_refused else name_by_first_phrase(request)
+
+    provider.script = script
+    with pytest.warns(ToolkitWarning) as heard:
+        book = toolkit.discover(reviews, "text", provider.model())
+    said = " ".join(str(warning.message) for warning in heard)
+    assert "named by its key phrases. The model refused" in said
+    assert "The codes have no nets." in said
+    assert {"parking", "staff"} <= themes_in(book)
 
 
 def test_masked_details_reach_neither_the_model_nor_the_book(reviews, provider):

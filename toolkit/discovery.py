@@ -24,8 +24,8 @@ from toolkit.embeddings import (
     in_own_order,
     unit,
 )
-from toolkit.errors import ToolkitError, check_number, needs_extra, warn
-from toolkit.models import Meter, Model
+from toolkit.errors import RunStopped, ToolkitError, check_number, needs_extra, warn
+from toolkit.models import Fault, Meter, Model
 from toolkit.presets import Preset, Prompt
 from toolkit.recipe import Columns, Recipe
 from toolkit.waiting import off_loop
@@ -138,10 +138,16 @@ def discover(
         themes = await study.themes(size, known)
         if themes and not recipe.uses_matcher:
             on_progress("Naming the themes")
-            themes = await _grouped(await _named(themes, study, asker, about), study, asker)
+            named = await asyncio.gather(*(_named(each, study, asker, about) for each in themes))
+            themes = await _grouped([theme for theme in named if theme], asker)
         return sorted(map(study.code, themes), key=lambda code: (-(code.size or 0), code.name))
 
-    codes = converse(recipe.model, work, meter, cancel)
+    try:
+        codes = converse(recipe.model, work, meter, cancel)
+    except ToolkitError as error:
+        if meter.usage.requests:  # an empty book tells what was spent all the same
+            raise RunStopped(str(error), Codebook._found([], meter.usage)) from None
+        raise
     codes = [code for code in codes if code.name not in (known or ())]
     if not codes:
         warn(f"No {'new ' if known else ''}theme was found, so the codebook is empty.")
@@ -400,27 +406,29 @@ def _unalike(phrases: list[_Phrase]) -> list[_Phrase]:
     return [phrase for phrase in kept[:6] if phrase.score > max(kept[0].score / 12, 0)]
 
 
-async def _ask(asker: Asker, preset: Preset, data: object) -> dict[str, Any]:
+async def _ask(asker: Asker, preset: Preset, data: object, otherwise: str) -> dict[str, Any]:
+    """Empty if this one question fails, which a rerun might not mend; `otherwise` says so."""
     messages = Prompt(preset).messages(json.dumps(data, ensure_ascii=False))
-    return (await asker.ask(messages, preset.schema)).answer or {}
+    try:
+        return (await asker.ask(messages, preset.schema)).answer or {}
+    except Fault as fault:
+        warn(f"{otherwise} {fault}")
+        return {}
 
 
-async def _named(
-    themes: list[_Theme], study: _Study, asker: Asker, about: str | None
-) -> list[_Theme]:
+async def _named(theme: _Theme, study: _Study, asker: Asker, about: str | None) -> _Theme | None:
+    """None for a theme that the model finds of no use."""
     interest = {"interest": about} if about else {}
-    shown = [
-        {**interest, "phrases": t.definition, "passages": study.examples(t, 8)} for t in themes
-    ]
-    answers = await asyncio.gather(*(_ask(asker, _NAMING, data) for data in shown))
-    return [
-        replace(theme, name=" ".join(answer["name"].split()), definition=answer["definition"])
-        for theme, answer in zip(themes, answers, strict=True)
-        if answer["useful"] and answer["name"].strip().lower() not in ("", OTHER)
-    ]
+    shown = {**interest, "phrases": theme.definition, "passages": study.examples(theme, 8)}
+    said = await _ask(asker, _NAMING, shown, f"{theme.name!r} is named by its key phrases.")
+    if not said:
+        return theme
+    name = " ".join(said["name"].split())
+    is_useful = said["useful"] and name.lower() not in ("", OTHER)
+    return replace(theme, name=name, definition=said["definition"]) if is_useful else None
 
 
-async def _grouped(themes: list[_Theme], study: _Study, asker: Asker) -> list[_Theme]:
+async def _grouped(themes: list[_Theme], asker: Asker) -> list[_Theme]:
     """With nets, and with twins merged: those of one name, and those that the model points out."""
     if len(book := {theme.name: theme for theme in _distinct(themes)}) < 2:
         return [*book.values()]
@@ -429,7 +437,8 @@ async def _grouped(themes: list[_Theme], study: _Study, asker: Asker) -> list[_T
     parts = {"code": name_field, "net": net_field, "same_as": name_field | {"nullable": True}}
     fields = {"codes": {"type": "array", "items": {"type": "object", "properties": parts}}}
     draft = {name: theme.definition for name, theme in book.items()}
-    for said in reversed((await _ask(asker, Preset(_GROUPING, fields), draft))["codes"]):
+    answer = await _ask(asker, Preset(_GROUPING, fields), draft, "The codes have no nets.")
+    for said in reversed(answer.get("codes", [])):
         name, host = said["code"], said["same_as"]
         if name not in book:
             continue
