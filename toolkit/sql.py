@@ -29,6 +29,17 @@ def database_url(address: str, what: str) -> sqlalchemy.URL:
         ) from None
 
 
+def engine_for(url: sqlalchemy.URL, **options: Any) -> sqlalchemy.Engine:
+    """It keeps no connection open between transactions."""
+    try:
+        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, **options)
+    except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
+        raise ToolkitError(
+            f"{url.drivername}:// needs a driver ({error}). Install it with pip; for PostgreSQL: "
+            'pip install "psycopg[binary]"'
+        ) from None
+
+
 def send(database: Any, sql: str) -> tuple[list[str], list[Any]]:
     """Run one statement on a connection of SQLAlchemy or a driver; return its header and rows."""
     if isinstance(database, sqlalchemy.Connection):

@@ -19,7 +19,7 @@ import sqlalchemy
 from toolkit.config import blamed_on, expand_env
 from toolkit.errors import ToolkitError, check_format, warn, within
 from toolkit.indicators.settings import TableName
-from toolkit.sql import answering, database_url, literal, quoted, send
+from toolkit.sql import answering, database_url, engine_for, literal, quoted, send
 from toolkit.tables import column_of
 
 FORMAT_VERSION = 1
@@ -146,7 +146,8 @@ def connect(warehouse: str, folder: Path, *, create: bool) -> Iterator[Begin]:
     if "://" in address:
         url = database_url(address, "The warehouse")
     if url.get_backend_name() == "postgresql":
-        yield partial(_begin_postgres, _engine(url))
+        # At this level, whoever has waited for a lock sees what its holder wrote.
+        yield partial(_begin_postgres, engine_for(url, isolation_level="READ COMMITTED"))
         return
     if url.get_backend_name() != "duckdb" or not url.database:
         raise ToolkitError(
@@ -190,18 +191,6 @@ def _wait_for(file: Path) -> duckdb.DuckDBPyConnection:
             warn(f"{busy} Waiting for up to {LONGEST_WAIT} s.")
             warned = True
         time.sleep(0.05)
-
-
-def _engine(url: sqlalchemy.URL) -> sqlalchemy.Engine:
-    try:
-        # At this level, whoever has waited for a lock sees what its holder wrote.
-        return sqlalchemy.create_engine(
-            url, poolclass=sqlalchemy.NullPool, isolation_level="READ COMMITTED"
-        )
-    except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
-        raise ToolkitError(
-            f'PostgreSQL needs a driver ({error}). Install it with: pip install "psycopg[binary]"'
-        ) from None
 
 
 class Load(NamedTuple):

@@ -26,7 +26,7 @@ from toolkit.errors import ToolkitError
 from toolkit.scenarios.call import Connector, Function, Rows, StepCall, listed
 from toolkit.scenarios.injection import PLACEHOLDER, Value, fill, parts_of
 from toolkit.scenarios.parameters import spelled
-from toolkit.sql import answering, database_url, quoted, send
+from toolkit.sql import answering, database_url, engine_for, quoted, send
 
 _SQLGLOT_NAMES = {"postgresql": "postgres", "mssql": "tsql", "mariadb": "mysql"}
 # Otherwise a value in read_csv() could name any file or address.
@@ -69,7 +69,7 @@ class SqlQuery(Function):
                 rows = _last_result(database, ["BEGIN", *statements])
                 database.commit()
                 return rows
-        with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
+        with engine_for(url).begin() as connection:
             return _last_result(connection, statements)
 
 
