@@ -67,6 +67,16 @@ def test_commas_do_not_split_a_single_column(read):
     assert cells(read(b"town\nLyon, Rhone\n")) == {"town": ["Lyon, Rhone"]}
 
 
+@pytest.mark.parametrize("heading", ['"Good; bad?"', "Good; bad?"])
+def test_a_semicolon_in_a_heading_is_no_separator(read, heading):
+    assert cells(read(f"id,{heading}\n1,x\n".encode())) == {"id": ["1"], "Good; bad?": ["x"]}
+
+
+def test_decimal_commas_are_no_separator(read):
+    assert cells(read(b"rate\n1,5\n2,5\n")) == {"rate": ["1,5", "2,5"]}
+    assert cells(read(b"a, b;c\n1,5;2\n")) == {"a, b": ["1,5"], "c": ["2"]}
+
+
 def test_titles_and_footers_are_dropped_as_told(read):
     body = b"Title\n\nby month\na|b\n1|2\nSource: us\nend\n"
     assert cells(read(body, separator="|", header=3, skipfooter=2)) == {"a": ["1"], "b": ["2"]}

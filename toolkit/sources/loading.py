@@ -53,17 +53,11 @@ def read_file(path: Path, params: LoadParams) -> pd.DataFrame:
         return frame.iloc[: -params.skipfooter or None]
     return read_delimited(
         path,
-        separator=params.separator or _separator(start, params.header),
+        separator=params.separator,
         header_row=header_row,
         skip_footer=params.skipfooter,
         encoding=params.encoding,
     )
-
-
-def _separator(start: bytes, header: int | None) -> str | None:
-    """The default, unless the header is plainly split by something else."""
-    line = next(filter(bytes.strip, start.splitlines()[header:]), b"")
-    return None if b";" not in line and set(line) & set(b",\t|") else ";"
 
 
 def _read_zip(path: Path, params: LoadParams) -> pd.DataFrame:
