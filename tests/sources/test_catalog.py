@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pytest
 
 from tests.sources.api import Reply, melodi
@@ -129,3 +130,19 @@ def test_a_users_own_extractor(api, catalog, saved):
     assert (saved / "shop.a_2.json").exists()
     with pytest.raises(ToolkitError, match="yield payload, is_last"):
         catalog("Forgetful").read("shop.a")
+
+
+def test_a_column_of_values_is_sent_as_a_list(api, catalog):
+    ids = pd.Series([3, 4])
+    catalog().read("shop.a", {"a": ids, "b": ids.unique(), "c": {5}})
+    assert api.requests[0].path == "/rows?a=3&a=4&b=3&b=4&c=5"
+    with pytest.raises(ToolkitError, match="'a' is an empty list"):
+        catalog().read("shop.a", {"a": ids[:0]})
+    with pytest.raises(ToolkitError, match="params: it should be an object"):
+        catalog().read("shop.a", "a=1")
+
+
+def test_a_key_typed_into_the_endpoint_is_not_saved(catalog, metadata):
+    report = catalog(endpoint="/rows?n=1&ApiKey=typed&q=token").extract_all("shop.a")
+    assert list(report["status"]) == ["done"]
+    assert metadata()["model"]["endpoint"] == "/rows?n=1&ApiKey=***&q=token"

@@ -129,3 +129,9 @@ def test_a_download_streams_to_disk_and_starts_afresh_when_cut(api, catalog):
     tracemalloc.stop()
     assert page.path.read_bytes() == body
     assert peak < len(body) / 4
+
+
+@pytest.mark.parametrize("body", [{"error": "bad key"}, [{"a": 1, "b": 2}]])
+def test_json_is_not_taken_for_a_csv(read, body):
+    with pytest.raises(ToolkitError, match="is JSON, not a table"):
+        read(body)

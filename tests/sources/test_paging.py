@@ -160,3 +160,16 @@ def test_a_wrong_name_gives_no_short_table(api, catalog, paging, response_map, m
     api.answer = help_desk
     with pytest.raises(ToolkitError, match=message):
         ids(catalog(PAGED, paging=paging, response_map={"data": "tickets"} | response_map))
+
+
+@pytest.mark.parametrize(
+    ("key", "short", "whole"),
+    [("total", 30, 1), ("has_more", True, False), ("is_last", False, True), ("next", "b", None)],
+)
+def test_one_request_is_no_short_table_where_the_config_can_tell(api, catalog, key, short, whole):
+    sources = catalog(response_map={"data": "rows", key: "x"})
+    api.always({"rows": [{"id": 0}], "x": whole})
+    assert ids(sources) == [0]
+    api.always({"rows": [{"id": 0}], "x": short})
+    with pytest.raises(ToolkitError, match=r"has more rows.*PagedJsonExtractor"):
+        ids(sources)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from toolkit.config import blamed_on, choose, conceal, explain, read_config, validated
 from toolkit.errors import ToolkitError, warn
@@ -28,7 +29,8 @@ PARALLEL_SOURCES = 4
 # Reads of the very same query share their files, so they take turns.
 _turns: dict[Path, threading.Lock] = {}
 FORMAT_VERSION = 1
-_CREDENTIAL = re.compile(r"(?i)authorization|cookie|api.?key|token|secret|password")
+_CREDENTIAL = re.compile(r"authorization|cookie|api.?key|token|secret|password", re.IGNORECASE)
+_TYPED_IN_QUERY = re.compile(rf"(?i)([?&][^=&]*(?:{_CREDENTIAL.pattern})[^=&]*=)(?!\$\{{)[^&]*")
 
 
 class Page(NamedTuple):
@@ -89,6 +91,7 @@ class Archive:
 
     def _describe(self, *, complete: bool, error: str | None = None) -> None:
         model = self.source.model_dump()
+        model["endpoint"] = _TYPED_IN_QUERY.sub(r"\1***", self.source.endpoint)
         encoding = self.source.load_params.encoding or "utf-8"
         storage = {"location": str(self.folder), "format": self.source.format, "encoding": encoding}
         metadata = {
@@ -226,6 +229,7 @@ class Catalog:
         Example:
             catalog.extract_all().query("status == 'failed'")
         """
+        names = [names] if isinstance(names, str) else names
         names = list(dict.fromkeys(self.names if names is None else names))
         with ThreadPoolExecutor(PARALLEL_SOURCES) as pool:
             outcomes = pool.map(self._outcome, names)
@@ -242,7 +246,10 @@ class Catalog:
             return name, "failed", 0, str(error)
 
     def _archive(self, name: str, params: Params) -> Archive:
-        return Archive(self.folder, name, choose("source", name, self.sources), dict(params or {}))
+        given = validated(dict[Any, Any], params or {}, "params")
+        # A column or a set would be sent as the text that Python prints for it.
+        given |= {key: list(v) for key, v in given.items() if is_list_like(v)}
+        return Archive(self.folder, name, choose("source", name, self.sources), given)
 
     @contextmanager
     def _run(self, archive: Archive) -> Iterator[tuple[Iterator[Page], SourceExtractor]]:

@@ -112,9 +112,26 @@ class JsonExtractor(SourceExtractor):
 
     def extract(self) -> Pages:
         payload = self.get_json()
+        if (more := self.promises_more(payload)) is None:
+            more = bool(find(self.response_map.next, payload))
+        total = find(self.response_map.total, payload)
+        if more or (total and len(self.rows(payload)) < int(total)):
+            raise ToolkitError(
+                "By its response_map the API has more rows, and a JsonExtractor reads one page. "
+                "Make the type PagedJsonExtractor, with its paging."
+            )
         if sign := _sign_of_more(self.response, payload):
             warn(f"{self.url.path} has more pages ({sign}). A PagedJsonExtractor reads them all.")
         yield payload, True
+
+    def promises_more(self, payload: Any) -> bool | None:
+        for place, means in [
+            (self.response_map.is_last, False),
+            (self.response_map.has_more, True),
+        ]:
+            if (flag := find(place, payload)) is not None:
+                return (str(flag).lower() not in ("false", "0", "")) == means
+        return None
 
 
 def find(expression: str | None, payload: Any) -> Any:
@@ -241,15 +258,6 @@ class PagedJsonExtractor(JsonExtractor):
                 f"Only one page was found, but the API has {sign}. "
                 "Check paging.style and response_map.next."
             )
-        return None
-
-    def promises_more(self, payload: Any) -> bool | None:
-        for place, means in [
-            (self.response_map.is_last, False),
-            (self.response_map.has_more, True),
-        ]:
-            if (flag := find(place, payload)) is not None:
-                return (str(flag).lower() not in ("false", "0", "")) == means
         return None
 
 

@@ -1,6 +1,7 @@
 """JSON rows and downloaded files as DataFrames."""
 
 import fnmatch
+import re
 import shutil
 import tempfile
 import zipfile
@@ -44,6 +45,8 @@ def read_file(path: Path, params: LoadParams) -> pd.DataFrame:
         start = file.read(100_000)
     if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         raise ToolkitError(f"{path} is a web page, not a table. Check the endpoint and key.")
+    if re.match(rb'[\s\[]*\{\s*"', start):
+        raise ToolkitError(f"{path} is JSON, not a table. Check the format, endpoint and key.")
     suffix = path.suffix.lower()
     if suffix == ".zip":
         return _read_zip(path, params)
