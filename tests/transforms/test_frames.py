@@ -107,3 +107,15 @@ def test_an_empty_frame_keeps_its_columns():
 def test_columns_of_one_name_are_refused():
     with pytest.raises(ToolkitError, match="Several columns are named '1'"):
         apply(pd.DataFrame({1: [0], "1": [0]}), [])
+
+
+@pytest.mark.parametrize(("number", "layout"), [(20261101, "20060102"), (1112026, "02012006")])
+def test_a_date_that_was_read_as_a_number_is_no_unix_time(number, layout):
+    entry = {"type": "date", "key": "d", "time_layout_before": layout}
+    out = apply(pd.DataFrame({"d": [number]}), [entry | {"time_layout_after": "2006-01-02"}])
+    assert out.records == [{"d": "2026-11-01"}]
+
+
+def test_a_float32_gains_no_digits():
+    frame = pd.DataFrame({"x": np.array([0.1], dtype="float32")})
+    assert apply(frame, [{"type": "convert", "dsl": "x string"}]).records == [{"x": "0.1"}]

@@ -90,7 +90,7 @@ def apply(
         parser = parser or transforms.get("parser")
         transforms = transforms.get("transforms") or []
     source = SourceFrame(data) if isinstance(data, pd.DataFrame) else None
-    links = copy_context().run(_load, transforms, allow_scripts, source is not None)
+    links = copy_context().run(_load, transforms, allow_scripts, hasattr(data, "columns"))
     parse = None if parser is None else _load_parser(parser)
     items = source.records() if source else _copy(data)
     out = Output(items, [link.stats for link in links], None, source, range(len(items)))

@@ -222,14 +222,18 @@ def reformat_date(
     time_layout_before: Annotated[str, "The layout of the text; detected if empty."] = "",
     time_layout_after: Annotated[str, "The layout to write; RFC 3339 if empty."] = "",
 ) -> Step:
-    """Write a date, given as text, as Unix time or as a date cell, in another layout."""
+    """Write a date, given as text, as Unix time or as a date cell, in another layout. With a
+    layout of digits alone, such as `20060102`, a whole number is read by that layout.
+    """
     before = [Layout(time_layout_before.replace(",", "."))] if time_layout_before else _DETECTED
     after = Layout(time_layout_after) if time_layout_after else RFC_3339
     source, zone = Field(key), UTC if offset else None
 
     def step(record: Record) -> None:
         holder, name = source.locate(record)
-        second, nanos = read_moment(holder[name], zone, before)
+        if type(value := holder[name]) is int and time_layout_before.isdecimal():
+            value = str(value).zfill(len(time_layout_before))  # 20261130 is no Unix time
+        second, nanos = read_moment(value, zone, before)
         holder[name] = after.format(Moment(second + timedelta(hours=offset), nanos))
 
     return step

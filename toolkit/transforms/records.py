@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.errors import ToolkitError
-from toolkit.tables import column_of
+from toolkit.tables import cells_of, column_of
 
 Record = dict[str, Any]
 
@@ -45,7 +45,7 @@ class Field:
         holder, name, text = Field("customer.city").text(record)
     """
 
-    # Whether the chain that is being loaded will run on a frame.
+    # Whether the chain that is being loaded will run on a table: a frame, or a scenario's rows.
     in_frame = ContextVar("in_frame", default=False)
 
     def __init__(self, key: str) -> None:
@@ -134,7 +134,9 @@ def clone(value: Any, depth: int = 1) -> Any:
         return {name: clone(member, depth + 1) for name, member in value.items()}
     if isinstance(value, list | np.ndarray):
         return [clone(item, depth + 1) for item in value]
-    if isinstance(value, np.integer | np.floating | np.bool_ | np.str_):
+    if isinstance(value, np.floating):
+        return float(str(value))  # item() would make 0.10000000149 of a float32's 0.1
+    if isinstance(value, np.integer | np.bool_ | np.str_):
         return value.item()
     if isinstance(value, tuple) or not isinstance(value, Hashable):
         return deepcopy(value)
@@ -216,10 +218,10 @@ def _same(new: Any, old: Any) -> bool:
 
 
 def _cells(column: "pd.Series[Any]") -> list[Any]:
-    # Through object first: with blanks, some dtypes would hand over their integers as floats.
-    cells = column.array.astype(object, copy=True)
-    cells[column.isna().to_numpy()] = None
-    return _copied(list(cells))
+    cells = cells_of(column)
+    for position in np.flatnonzero(column.isna()).tolist():
+        cells[position] = None
+    return _copied(cells)
 
 
 def _copied(values: list[Any]) -> list[Any]:
