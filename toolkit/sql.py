@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from sqlite3 import Error as SqliteError
 from typing import Any
+from urllib.parse import quote
 
 import duckdb
 import sqlalchemy
 
-from toolkit.config import scrub
+from toolkit.config import expand_env, scrub
 from toolkit.errors import ToolkitError
 
 
@@ -18,6 +20,18 @@ def quoted(*names: str | None) -> str:
 
 def literal(*values: object) -> str:
     return ", ".join("NULL" if v is None else "'" + str(v).replace("'", "''") + "'" for v in values)
+
+
+def mended(text: str) -> str:
+    """No database takes half a character, which is what cutting a text at an emoji leaves."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def expand_address(written: str) -> str:
+    """Read each `${NAME}`. Within a URL, a password's own @ or % must not count as syntax."""
+    return expand_env(written, partial(quote, safe=":/") if "://" in written else str)
 
 
 def database_url(address: str, what: str) -> sqlalchemy.URL:

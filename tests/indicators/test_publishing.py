@@ -206,3 +206,20 @@ def test_bad_arguments_touch_no_warehouse(local, arguments, message):
     with pytest.raises(ToolkitError, match=message):
         local.project().publish(**{"rows": frame, "origin": "reviews"} | arguments)
     assert not list(local.folder.glob("*.duckdb"))
+
+
+def test_half_an_emoji_and_an_endless_decimal_stop_no_month(site):
+    project, cut = site.project(), pd.Series(["Ёж \ud83d", "🙂"], dtype=object)
+    month(project, "202611", text=cut, x=[Decimal("1.5"), Decimal("Infinity")])
+    stored = cells(project.read("reviews"))
+    assert (stored["text"], stored["x"]) == (["Ёж \ufffd", "🙂"], [1.5, float("inf")])
+
+
+def test_months_may_come_from_the_index_but_not_from_doubtful_dates(local):
+    project = local.project()
+    frame = pd.DataFrame({"day": ["2026-11-01"], "n": [1]}).set_index("day")
+    assert list(project.publish(frame, "reviews", period_from="day")["period"]) == ["202611"]
+    with pytest.raises(ToolkitError, match="read_table, with its day_first"):
+        project.publish(pd.DataFrame({"day": ["01/11/2026"]}), "reviews", period_from="day")
+    with pytest.raises(ToolkitError, match="NaT is not a month"):
+        project.publish(frame, "reviews", pd.NaT)

@@ -115,3 +115,20 @@ def test_a_scenario_that_runs_itself_is_refused(shelf):
     nest(shelf, "loop", "loop", "loop")
     with pytest.raises(ToolkitError, match="Does 'loop' run itself"):
         shelf.library.run("loop", {"n": 1})
+
+
+def test_stacked_files_do_not_mix_dates_with_doubtful_texts(shelf, files):
+    (files / "1.csv").write_text("day,n\n13/01/2026,1\n", encoding="utf-8")
+    (files / "2.csv").write_text("day,n\n03/02/2026,2\n", encoding="utf-8")
+    with warnings.catch_warnings(action="ignore"):
+        with pytest.raises(ToolkitError, match=r"2\.csv: Column 'day'.* day_first"):
+            shelf.rows("read", {"name": "*.csv"})
+        shelf.step("read", "files", "read", {"path": "*.csv", "day_first": True})
+        assert [row["day"].month for row in shelf.rows("read")] == [1, 2]
+
+
+def test_a_new_name_with_a_space_is_a_column_as_in_a_frame(shelf):
+    shelf.source("clean", "transform")
+    chain = [{"type": "rename", "key": "day", "new": "Order date"}]
+    shelf.step("named", "clean", "apply", {"target_data": "d", "transforms": chain})
+    assert shelf.rows("named", d=[{"day": 1}]) == [{"Order date": 1}]

@@ -263,3 +263,31 @@ def test_a_secret_is_read_in_the_source_alone_and_never_shown(shelf, postgres_ur
     shelf.source("memory", "sql", url=postgres_url.replace("rowsight@", "${DB_ROLE}@"))
     with pytest.raises(ToolkitError, match=r'role "\$\{DB_ROLE\}" does not exist'):
         column(shelf, "SELECT 1", "")
+
+
+@in_memory
+def test_the_last_day_of_a_range_is_in_it(shelf, engine):
+    days = pd.DataFrame({"n": [1, 2, 3], "day": pd.to_datetime(["2026-11-30", "2026-12-01", None])})
+    shelf.sql("month", "SELECT n FROM t WHERE day BETWEEN '2026-11-01' AND '2026-11-30'")
+    assert shelf.rows("month", t=days) == [{"n": 1}]
+
+
+@in_memory
+def test_a_blank_duration_is_null_and_half_an_emoji_is_marked(shelf, engine):
+    rows = [{"wait": pd.Timedelta(hours=1), "text": "Ёж \ud83d"}, {"wait": None, "text": None}]
+    shelf.sql("count", "SELECT count(wait) AS n, max(text) AS text FROM t")
+    assert shelf.rows("count", t=rows) == [{"n": 1, "text": "Ёж \ufffd"}]
+
+
+def test_a_union_may_take_the_name_of_a_table_that_it_reads(shelf):
+    shelf.sql("all", "WITH a AS (SELECT n FROM a UNION ALL SELECT 2) SELECT sum(n) AS n FROM a")
+    assert shelf.rows("all", a=[{"n": 1}]) == [{"n": 3}]
+
+
+def test_a_value_from_the_environment_is_no_syntax_of_the_url(shelf, monkeypatch):
+    with closing(sqlite3.connect(shelf.folder / "p%41ss@word.db")) as database:
+        database.execute("CREATE TABLE t AS SELECT 1 AS n")
+    monkeypatch.setenv("AWKWARD", "p%41ss@word")
+    shelf.source("file", "sql", url="sqlite:///${AWKWARD}.db")
+    shelf.sql("one", "SELECT n FROM t", source="file")
+    assert shelf.rows("one") == [{"n": 1}]

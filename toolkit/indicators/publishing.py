@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, within
 from toolkit.indicators.settings import MONTH, Period, ProjectFile, as_period
 from toolkit.indicators.warehouse import INCOMING, Quality, Replacement, Transaction
-from toolkit.sql import quoted
+from toolkit.sql import mended, quoted
 from toolkit.tables import as_text, cells_of, find_column, plain_value, plain_values, to_dates
 
 _TYPES = {
@@ -52,6 +52,9 @@ class Publication:
             raise ToolkitError("Give period or period_from, not both.")
         only = None if period is None else as_period(period)
         self._is_whole = only is None and period_from is None
+        # Some levels of an index are data, as a groupby's keys are.
+        levels = [name for name in frame.index.names if name not in (None, "row_number", *frame)]
+        frame = frame.reset_index(levels) if levels else frame
         self._fields = fields_of(frame)
         self._counts: dict[str | None, int] = {only: len(frame)}
         periods: list[str | None] = [only] * len(frame)
@@ -127,11 +130,9 @@ class Publication:
 
 
 def fields_of(frame: pd.DataFrame) -> dict[str, Staged]:
-    """The columns, with those levels of the index that are data, as a groupby's keys are."""
-    levels = [name for name in frame.index.names if name not in (None, "row_number", *frame)]
     fields: dict[str, Staged] = {}
     seen = set()
-    for label, column in (frame.reset_index(levels) if levels else frame).items():
+    for label, column in frame.items():
         if not (name := str(label).strip()) or name.casefold() in seen:
             raise ToolkitError(f"The column name {label!r} is blank or used twice. Rename it.")
         seen.add(name.casefold())
@@ -158,13 +159,16 @@ def _field(column: "pd.Series[Any]") -> Staged:
     blanks = column.isna()
     cells = [None if blank else cell for cell, blank in zip(cells_of(column), blanks, strict=True)]
     texts = [c if c is None or type(c) is str else as_text(plain_value(c)) for c in cells]
-    return Staged(_type([cell for cell in cells if cell is not None]), texts)
+    kind = _type([cell for cell in cells if cell is not None])
+    return Staged(kind, [text and mended(text) for text in texts] if kind == "TEXT" else texts)
 
 
 def _type(cells: list[Any]) -> str:
     kind = pd.api.types.infer_dtype(cells)
     if kind == "decimal" or (kind == "integer" and max(map(abs, cells)) >= 2**63):
         numbers = [Decimal(str(cell)) for cell in cells]
+        if not all(map(Decimal.is_finite, numbers)):
+            return _TYPES["floating"]
         scale = max(0, *(-int(number.as_tuple().exponent) for number in numbers))
         fits = max(number.adjusted() for number in numbers) + scale < _MOST_DIGITS
         return f"DECIMAL({_MOST_DIGITS}, {scale})" if fits and scale <= _MOST_DIGITS else "TEXT"
@@ -184,4 +188,5 @@ def periods_of(frame: pd.DataFrame, name: str) -> list[str]:
         )
     if all(MONTH.fullmatch(str(value).strip()) for value in values):
         return list(map(as_period, values))
-    return list(to_dates(column).dt.strftime("%Y%m"))
+    with within("period_from takes dates (read_table, with its day_first, makes them)"):
+        return list(to_dates(column).dt.strftime("%Y%m"))

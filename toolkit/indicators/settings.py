@@ -103,7 +103,7 @@ def _check_distinct(settings: ProjectFile, path: Path) -> None:
 
 
 def as_period(value: Period) -> str:
-    text = value.strftime("%Y%m") if isinstance(value, date) else str(value).strip()
+    text = f"{value.year}{value.month:02}" if isinstance(value, date) else str(value).strip()
     if not (month := MONTH.fullmatch(text)):
         raise ToolkitError(f"The period {value!r} is not a month. Write it as YYYYMM, like 202611.")
     return month[1] + month[2]

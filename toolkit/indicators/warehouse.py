@@ -10,16 +10,15 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
-from urllib.parse import quote
 
 import duckdb
 import pandas as pd
 import sqlalchemy
 
-from toolkit.config import blamed_on, expand_env
+from toolkit.config import blamed_on
 from toolkit.errors import ToolkitError, check_format, warn, within
 from toolkit.indicators.settings import TableName
-from toolkit.sql import answering, database_url, engine_for, literal, quoted, send
+from toolkit.sql import answering, database_url, engine_for, expand_address, literal, quoted, send
 from toolkit.tables import column_of
 
 FORMAT_VERSION = 1
@@ -141,7 +140,7 @@ class _Postgres(Transaction):
 @contextmanager
 def connect(warehouse: str, folder: Path, *, create: bool) -> Iterator[Begin]:
     """Open the warehouse for one call. Each thread of the call begins its own transactions."""
-    address = expand_env(warehouse, partial(quote, safe=":/") if "://" in warehouse else str)
+    address = expand_address(warehouse)
     url = sqlalchemy.URL.create("duckdb", database=address)
     if "://" in address:
         url = database_url(address, "The warehouse")

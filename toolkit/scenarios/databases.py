@@ -26,7 +26,7 @@ from toolkit.errors import ToolkitError
 from toolkit.scenarios.call import Connector, Function, Rows, StepCall, listed
 from toolkit.scenarios.injection import PLACEHOLDER, Value, fill, parts_of
 from toolkit.scenarios.parameters import spelled
-from toolkit.sql import answering, database_url, engine_for, quoted, send
+from toolkit.sql import answering, database_url, engine_for, mended, quoted, send
 
 _SQLGLOT_NAMES = {"postgresql": "postgres", "mssql": "tsql", "mariadb": "mysql"}
 # Otherwise a value in read_csv() could name any file or address.
@@ -126,7 +126,10 @@ def _last_result(database: Any, statements: list[str]) -> Rows:
 
 
 def _frames(call: StepCall, statements: list[str], dialect: str) -> dict[str, pd.DataFrame]:
-    tables = {name: _storable(rows) for name, rows in call.data.items()}
+    tables = {name: rows.frame() for name, rows in call.data.items()}
+    for frame in tables.values():
+        for label, cells in frame.items():
+            frame[label] = _storable(cells, dialect)
     taken = {column.casefold() for rows in call.data.values() for column in rows.columns}
     for name in (name for name, rows in call.data.items() if not rows.columns):
         # An API that returns nothing names no columns, so the table gets those asked of it.
@@ -140,13 +143,17 @@ def _frames(call: StepCall, statements: list[str], dialect: str) -> dict[str, pd
     return tables
 
 
-def _storable(rows: Rows) -> pd.DataFrame:
+def _storable(column: "pd.Series[Any]", dialect: str) -> "pd.Series[Any]":
     """Nested values become JSON, and a column of mixed kinds becomes text."""
-    frame = rows.frame()
-    for name in frame.columns[frame.dtypes == "object"]:
-        if set(map(type, frame[name].dropna())) not in (set(), {date}, {time}):
-            frame[name] = frame[name].map(spelled, na_action="ignore").astype("str")
-    return frame
+    if dialect == "sqlite" and column.dtype.kind == "m":
+        return column.dt.total_seconds()
+    # SQLite compares times as text, and '2026-11-30 00:00:00' comes after '2026-11-30'.
+    if dialect == "sqlite" and column.dtype.kind == "M" and column.equals(column.dt.normalize()):
+        return column.dt.date
+    is_plain = column.dtype.kind != "O" or (column.dtype == "str" and column.str.isascii().all())
+    if is_plain or set(map(type, column.dropna().tolist())) in (set(), {date}, {time}):
+        return column
+    return column.map(lambda cell: mended(spelled(cell)), na_action="ignore").astype("str")
 
 
 @lru_cache(maxsize=64)
@@ -182,7 +189,7 @@ def _tables_read(statements: Iterable[str], dialect: str, known: Iterable[str]) 
             read |= {name: name for name in mentioned if name in spelling and name not in made}
         for tree in trees or []:
             target = _made_by(tree)
-            sources = (table.name for table in _tables(tree) if table is not target)
+            sources = (table.name for table in _tables(tree, dialect) if table is not target)
             read |= {name.casefold(): name for name in sources if name.casefold() not in made}
             if target:
                 made.add(target.name.casefold())
@@ -207,21 +214,23 @@ def _made_by(tree: exp.Expr) -> exp.Table | None:
     return rename.find(exp.Table) if rename else None
 
 
-def _tables(tree: exp.Expr) -> Iterator[exp.Table]:
+def _tables(tree: exp.Expr, dialect: str) -> Iterator[exp.Table]:
     if isinstance(tree, exp.Drop) or (isinstance(tree, exp.Create) and tree.kind == "MACRO"):
         return
     for table in tree.find_all(exp.Table):
         is_named = isinstance(table.this, exp.Identifier) and table.db.lower() in ("", "main")
-        if is_named and not _is_with_name(table, tree):
+        if is_named and not _is_with_name(table, tree, dialect):
             yield table
 
 
-def _is_with_name(table: exp.Table, tree: exp.Expr) -> bool:
+def _is_with_name(table: exp.Table, tree: exp.Expr, dialect: str) -> bool:
     """`WITH orders AS (SELECT * FROM orders)` does read a table, unless it recurses."""
     for cte in tree.find_all(exp.CTE):
         if cte.alias.casefold() == table.name.casefold():
             inside = any(node is table for node in cte.walk())
-            return not inside or isinstance(cte.this, exp.Union)
+            # SQLite needs no RECURSIVE.
+            may_recurse = dialect == "sqlite" or (cte.parent and cte.parent.args.get("recursive"))
+            return not inside or bool(may_recurse and isinstance(cte.this, exp.Union))
     return False
 
 

@@ -10,16 +10,17 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 import httpx2
+import pandas as pd
 from pydantic import Field, create_model
 
 from toolkit import sources, transforms
 from toolkit.config import Whole, choose, scrub
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, within
 from toolkit.scenarios.call import Connector, Function, Names, Row, Rows, StepCall, listed
 from toolkit.scenarios.databases import DuckDbQuery, SqliteQuery, SqlQuery, SqlSource
 from toolkit.scenarios.injection import escaped, fill, parts_of, plain
 from toolkit.scenarios.llm import Analyze, Chat, LlmSource
-from toolkit.tables import read_table, unique_names
+from toolkit.tables import read_table, to_dates, unique_names
 
 SEARCH_TIMEOUT = 300
 _FILE_OPTIONS = ("map_file", "data_path", "regex_yml_path", "scriptpath")
@@ -62,19 +63,26 @@ class ReadFile(Function):
         root = call.path(call.source.root).resolve()
         options = self.model_dump(exclude={"path"})
         tables = {
-            file.relative_to(root).as_posix(): Rows.of(read_table(file, **options))
+            file.relative_to(root).as_posix(): read_table(file, **options)
             for file in self.rehearse(call)
         }
         if not tables:
             raise ToolkitError(f"No file under {root} matches {self.path!r}.")
-        first, rows = next(iter(tables.items()))
-        if not re.search("[*?]", self.path):
-            return rows
-        for name, other in tables.items():
-            if odd := sorted({*rows.columns} ^ {*other.columns}):
-                raise ToolkitError(f"Only one of {first} and {name} has the column {odd[0]!r}.")
-        *_, origin = unique_names([*rows.columns, "source_file"])
-        return Rows(row | {origin: name} for name, table in tables.items() for row in table)
+        return _stacked(tables) if re.search("[*?]", self.path) else Rows.of(*tables.values())
+
+
+def _stacked(tables: dict[str, pd.DataFrame]) -> Rows:
+    first, model = next(iter(tables.items()))
+    dated = {name for table in tables.values() for name in table if table[name].dtype.kind == "M"}
+    for file, table in tables.items():
+        if odd := sorted({*model} ^ {*table}, key=str):
+            raise ToolkitError(f"Only one of {first} and {file} has the column {odd[0]!r}.")
+        with within(file):
+            # A file that has only days like 03/02 would put texts among the others' dates.
+            for name in dated:
+                to_dates(table[name], bad_as_blank=True)
+    *_, origin = unique_names([*model.columns, "source_file"])
+    return Rows(row | {origin: file} for file, table in tables.items() for row in Rows.of(table))
 
 
 class ApiSource(Connector):

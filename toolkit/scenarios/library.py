@@ -19,6 +19,7 @@ from toolkit.scenarios.call import STOPPED, Connector, Context, Rows
 from toolkit.scenarios.functions import TYPES
 from toolkit.scenarios.parameters import caller_at
 from toolkit.scenarios.planning import OUTERVISION, Parameters, PlannedStep, Scenario, Step
+from toolkit.sql import expand_address
 from toolkit.waiting import in_thread
 
 FORMAT = 1
@@ -300,7 +301,8 @@ class Library:
             shape, _ = choose("type", content.get("type"), TYPES)
             for key in content.keys() - Connector.model_fields.keys():
                 if isinstance(content[key], str):
-                    content[key] = expand_env(content[key])
+                    is_address = (content["type"], key) == ("sql", "url")
+                    content[key] = (expand_address if is_address else expand_env)(content[key])
         return validated(shape, content, where)
 
     def _step(self, name: str) -> Step:
