@@ -132,3 +132,10 @@ def test_a_new_name_with_a_space_is_a_column_as_in_a_frame(shelf):
     chain = [{"type": "rename", "key": "day", "new": "Order date"}]
     shelf.step("named", "clean", "apply", {"target_data": "d", "transforms": chain})
     assert shelf.rows("named", d=[{"day": 1}]) == [{"Order date": 1}]
+
+
+def test_a_code_is_text_in_every_stacked_file(shelf, files):
+    (files / "1.csv").write_text("zip,n\n01234,\n12345,\n", encoding="utf-8")
+    (files / "2.csv").write_text("zip,n\n12345,2\n,3\n", encoding="utf-8")
+    rows = [(row["zip"], row["n"]) for row in shelf.rows("read", {"name": "*.csv"})]
+    assert rows == [("01234", None), ("12345", None), ("12345", 2), (None, 3)]

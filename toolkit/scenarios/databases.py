@@ -143,17 +143,21 @@ def _frames(call: StepCall, statements: list[str], dialect: str) -> dict[str, pd
     return tables
 
 
-def _storable(column: "pd.Series[Any]", dialect: str) -> "pd.Series[Any]":
+def _storable(column: "pd.Series[Any]", dialect: str) -> Any:
     """Nested values become JSON, and a column of mixed kinds becomes text."""
-    if dialect == "sqlite" and column.dtype.kind == "m":
-        return column.dt.total_seconds()
-    # SQLite compares times as text, and '2026-11-30 00:00:00' comes after '2026-11-30'.
-    if dialect == "sqlite" and column.dtype.kind == "M" and column.equals(column.dt.normalize()):
-        return column.dt.date
-    is_plain = column.dtype.kind != "O" or (column.dtype == "str" and column.str.isascii().all())
-    if is_plain or set(map(type, column.dropna().tolist())) in (set(), {date}, {time}):
-        return column
-    return column.map(lambda cell: mended(spelled(cell)), na_action="ignore").astype("str")
+    match column.dtype.kind:
+        case "m" if dialect == "sqlite":
+            return column.dt.total_seconds()
+        # SQLite compares times as text, and '2026-11-30 00:00:00' comes after '2026-11-30'.
+        case "M" if dialect == "sqlite" and column.equals(column.dt.normalize()):
+            return column.dt.date
+        case "O" if isinstance(column.dtype, pd.StringDtype) and (
+            column.dtype.storage == "pyarrow" or mended(text := column.str.cat()) == text
+        ):
+            return column
+        case "O" if set(map(type, column.dropna())) not in (set(), {date}, {time}):
+            return column.map(lambda cell: mended(spelled(cell)), na_action="ignore").astype("str")
+    return column
 
 
 @lru_cache(maxsize=64)

@@ -20,7 +20,7 @@ from toolkit.scenarios.call import Connector, Function, Names, Row, Rows, StepCa
 from toolkit.scenarios.databases import DuckDbQuery, SqliteQuery, SqlQuery, SqlSource
 from toolkit.scenarios.injection import escaped, fill, parts_of, plain
 from toolkit.scenarios.llm import Analyze, Chat, LlmSource
-from toolkit.tables import read_table, to_dates, unique_names
+from toolkit.tables import plain_values, read_table, to_dates, unique_names
 
 SEARCH_TIMEOUT = 300
 _FILE_OPTIONS = ("map_file", "data_path", "regex_yml_path", "scriptpath")
@@ -72,15 +72,21 @@ class ReadFile(Function):
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> Rows:
+    """Each file's types were found alone, so they are brought into line."""
     first, model = next(iter(tables.items()))
-    dated = {name for table in tables.values() for name in table if table[name].dtype.kind == "M"}
     for file, table in tables.items():
         if odd := sorted({*model} ^ {*table}, key=str):
             raise ToolkitError(f"Only one of {first} and {file} has the column {odd[0]!r}.")
-        with within(file):
-            # A file that has only days like 03/02 would put texts among the others' dates.
-            for name in dated:
+    columns = [table[name] for table in tables.values() for name in table]
+    dated = {column.name for column in columns if column.dtype.kind == "M"}
+    worded = {column.name for column in columns if column.dtype == "str" and column.count()}
+    for file, table in tables.items():
+        for name in dated:
+            with within(file):  # Days like 03/02 alone would stay texts among the others' dates.
                 to_dates(table[name], bad_as_blank=True)
+        for name in worded:
+            if table[name].dtype.kind in "if":  # The code 12345, where another file has 01234.
+                table[name] = [None if n is None else str(n) for n in plain_values(table[name])]
     *_, origin = unique_names([*model.columns, "source_file"])
     return Rows(row | {origin: file} for file, table in tables.items() for row in Rows.of(table))
 
