@@ -383,3 +383,15 @@ def test_a_restored_report_says_if_its_file_has_changed(shops, project, added):
     enter(bench, "Report")
     sees(bench.report, "comes up in 50%")
     assert ("report of earlier choices" in words(bench.report)) == bool(added)
+
+
+def test_a_breakdown_stays_sorted_by_its_value_when_the_figures_change(shops):
+    report = shops.report
+    report.by.value = "town"
+    report.view.act("choose", "breakdown")
+    sees(report, "67%")
+    click = re.search("data-act='([^']*)' title=\"Sort by negative", report.breakdown.cells.html)
+    report.breakdown.cells.act(*json.loads(click[1]))
+    report.weight.value = "w"
+    sees(report, "60%")
+    assert "negative ↓" in words(report)

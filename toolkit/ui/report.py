@@ -292,7 +292,7 @@ class Breakdown(widgets.VBox):
         self._draw()
 
     def _draw(self) -> None:
-        """In the order of a value's share, of "base", or as listed. Small segments go unranked."""
+        """In the order of a [value]'s share, of "base", or as listed. Small segments go unranked."""
         if not self._table:
             return self.cells.draw("report.no_breakdown")
         (key, falling) = self._order
@@ -302,7 +302,7 @@ class Breakdown(widgets.VBox):
         elif key == "base":
             lines = sorted(lines, key=lambda line: line["base"], reverse=falling)
         else:
-            value = [*self._table["all"]][key]
+            (value,) = key
             sign = -1 if falling else 1
             lines = sorted(lines, key=lambda n: (n["small"], sign * n["figures"].get(value, 0)))
         page = lines[self._pager.page(len(lines))]
