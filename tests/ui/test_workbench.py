@@ -395,3 +395,14 @@ def test_a_breakdown_stays_sorted_by_its_value_when_the_figures_change(shops):
     report.weight.value = "w"
     sees(report, "60%")
     assert "negative ↓" in words(report)
+
+
+def test_looking_at_files_pushes_out_no_saved_question(monkeypatch):
+    monkeypatch.setattr("toolkit.ui.bench._MOST_SAVED", 2)
+    bench = toolkit.ui.Workbench()
+    bench.question.form.act("edit", "prompt", "Half done")
+    for _ in range(3):
+        toolkit.ui.Workbench().data.load("data/reviews.xlsx")
+    later = toolkit.ui.Workbench()
+    later.offer.act("restore", 0)
+    assert later.question.preset.prompt == "Half done"

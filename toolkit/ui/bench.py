@@ -46,6 +46,14 @@ class SavedChoices(pydantic.BaseModel):
     saved: datetime
     steps: dict[str, Choices]
 
+    @property
+    def holds_work(self) -> bool:
+        """A mere look at a file is saved too, and must not push out an edited codebook."""
+        question = self.steps["question"]
+        return bool(
+            self.steps["columns"]["send"] or question["drafts"] or question["codes"]["codes"]
+        )
+
 
 def workbench(table: pd.DataFrame | StrPath | None = None) -> "Workbench":
     """The whole job in one panel, from a spreadsheet to a brief.
@@ -336,7 +344,7 @@ def _saved_here() -> list[tuple[Path, SavedChoices]]:
         with suppress(ToolkitError):  # damaged, or of a later version: left as it is
             found.append((file, validated(SavedChoices, read_config(file), file.name)))
     here = [pair for pair in found if pair[1].project == str(project())]
-    here.sort(key=lambda pair: pair[1].saved, reverse=True)
+    here.sort(key=lambda pair: (pair[1].holds_work, pair[1].saved), reverse=True)
     for file, _ in here[_MOST_SAVED:]:
         file.unlink(missing_ok=True)
     return sorted(here[:_MOST_SAVED], key=lambda pair: not pair[1].steps["columns"]["send"])
