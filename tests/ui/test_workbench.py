@@ -406,3 +406,13 @@ def test_looking_at_files_pushes_out_no_saved_question(monkeypatch):
     later = toolkit.ui.Workbench()
     later.offer.act("restore", 0)
     assert later.question.preset.prompt == "Half done"
+
+
+def test_the_naming_of_themes_draws_on_the_budget_even_if_it_stops(bench_of, ambient):
+    ambient.script = lambda request: error(401, "No key") if ambient.requests[1:] else None
+    bench = bench_of("data/synthetic_reviews.csv")
+    bench.model.calls.value = "1"
+    bench.question.codes.namer.value = True
+    bench.question.codes.find.click()
+    sees(bench.question.codes.notice, "The API key was refused")
+    assert bench.run.budget.spent > 0

@@ -19,7 +19,7 @@ from toolkit.analysis import Analysis, Result, running_jobs
 from toolkit.asking import source_of
 from toolkit.codebook import Codebook
 from toolkit.config import read_config, validated
-from toolkit.errors import ToolkitError
+from toolkit.errors import RunStopped, ToolkitError
 from toolkit.files import StrPath, home, project, write_text
 from toolkit.models import Model
 from toolkit.recipe import MATCHER, Recipe
@@ -193,17 +193,25 @@ class Workbench(Pane):
     def _finder(self, by_model: bool) -> Callable[..., Codebook]:
         self._source()
         model = self.model.model if by_model else Model(MATCHER)
-        budget = self.run.budget
         discover = partial(toolkit.discover, self.table, self.columns.columns, model)
-        settings = {"max_usd": budget.left_for(model), "redact": self.columns.redact}
+        settings = {"max_usd": self.run.budget.left_for(model), "redact": self.columns.redact}
 
         def find(**more: Any) -> Codebook:
-            book: Codebook = discover(**settings, **more)
-            with self.notice.acting():
-                budget.book(object(), book.usage.cost_usd if book.usage else None)
+            try:
+                book: Codebook = discover(**settings, **more)
+            except RunStopped as stop:
+                self._pay_for(stop.result)
+                raise
+            self._pay_for(book)
             return book
 
         return find
+
+    def _pay_for(self, book: Codebook | None) -> None:
+        if book is not None and book.usage:
+            with self.notice.acting():
+                self.run.budget.book(object(), book.usage.cost_usd)
+                self._save()
 
     def _arrive(self) -> None:
         with self.notice.acting():

@@ -292,7 +292,7 @@ class Breakdown(widgets.VBox):
         self._draw()
 
     def _draw(self) -> None:
-        """In the order of a [value]'s share, of "base", or as listed. Small segments go unranked."""
+        """By the share of a `[value]`, by "base", or as listed. Small segments go unranked."""
         if not self._table:
             return self.cells.draw("report.no_breakdown")
         (key, falling) = self._order
