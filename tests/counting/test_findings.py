@@ -129,6 +129,12 @@ def test_a_trend_leaves_room_for_periods_without_rows(answers, period, days):
     assert (second - first) / (last - first) == pytest.approx(1 / 4, abs=0.01)
 
 
+@pytest.mark.parametrize("labels", [["2023-W52", "2023-W53"], ["2023-24", "2024-25"]])
+def test_labels_that_only_look_like_periods_still_get_a_trend(answers, labels):
+    table = answers(code=mix(200, **USUAL), when=labels * 100)
+    assert "<img" in Findings(table, over="when")._repr_html_()
+
+
 def test_periods_are_never_put_in_order_by_the_alphabet(answers):
     codes, names = mix(200, **USUAL) + mix(200, **WORSE), ["Jan"] * 200 + ["Feb"] * 200
     with pytest.raises(ToolkitError, match="no sure order"):

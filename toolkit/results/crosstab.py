@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from datetime import date
 from itertools import dropwhile
 from pathlib import Path
@@ -20,7 +21,7 @@ from toolkit.tables import Block, Report, write_workbook
 
 _SIGNS = {"higher": "▲", "lower": "▼", "": ""}
 _MOST_SHOWN = 16
-_PERIOD = re.compile(r"(19|20)\d\d(-Q[1-4]|-W(?!00)([0-4]\d|5[0-3])|-(0[1-9]|1[0-2])(-[0-3]\d)?)?")
+_PERIOD = re.compile(r"\d{4}(-Q\d|-W\d\d|(-\d\d){1,2})?")
 
 
 class Crosstab(pd.DataFrame):
@@ -122,10 +123,11 @@ class Crosstab(pd.DataFrame):
 
 def _times(periods: list[Any]) -> np.ndarray:
     """Where periods lie on an axis, on which one without rows keeps its room."""
-    if not all(isinstance(label, str) and _PERIOD.fullmatch(label) for label in periods):
-        return np.arange(len(periods))
-    starts = (date.fromisoformat(p) if "W" in p else pd.Period(p).start_time for p in periods)
-    return np.array([start.toordinal() for start in starts])
+    if all(isinstance(label, str) and _PERIOD.fullmatch(label) for label in periods):
+        with suppress(ValueError):  # a column's own labels, such as Excel's week 53
+            days = (date.fromisoformat(p) if "W" in p else pd.Period(p).start_time for p in periods)
+            return np.array([day.toordinal() for day in days])
+    return np.arange(len(periods))
 
 
 def percent(share: float, beside: float = np.nan) -> str:
