@@ -65,6 +65,7 @@ def test_csv_cells_stay_as_written(read, separator):
 
 def test_commas_do_not_split_a_single_column(read):
     assert cells(read(b"town\nLyon, Rhone\n")) == {"town": ["Lyon, Rhone"]}
+    assert cells(read(b"town\nLyon,Rhone\nNice,Var\n")) == {"town": ["Lyon,Rhone", "Nice,Var"]}
 
 
 @pytest.mark.parametrize("heading", ['"Good; bad?"', "Good; bad?"])

@@ -56,11 +56,17 @@ def read_file(path: Path, params: LoadParams) -> pd.DataFrame:
         return frame.iloc[: -params.skipfooter or None]
     return read_delimited(
         path,
-        separator=params.separator,
+        separator=params.separator or _separator(start, params.header),
         header_row=header_row,
         skip_footer=params.skipfooter,
         encoding=params.encoding,
     )
+
+
+def _separator(start: bytes, header: int | None) -> str | None:
+    """Under a single heading, commas are text. Otherwise the separator is detected."""
+    line = next(filter(bytes.strip, start.splitlines()[header:]), b"")
+    return None if set(line) & set(b";,\t|") else ";"
 
 
 def _read_zip(path: Path, params: LoadParams) -> pd.DataFrame:
