@@ -111,6 +111,15 @@ def test_a_period_that_has_hardly_begun_gives_way_to_the_one_before(answers):
     assert "March 2024, is still running" in repr(found)
 
 
+def test_one_closure_does_not_make_a_running_period_look_ended(answers):
+    days = months(2, 5)
+    days[0] = "2023-10-01"
+    found = Findings(
+        answers(code=mix(200, **USUAL) + mix(205, **WORSE), date=days), over="date:month"
+    )
+    assert of_kind(found, "change")["segment"].tolist() == ["2024-02"]
+
+
 @pytest.mark.parametrize(
     ("period", "days"),
     [

@@ -157,6 +157,16 @@ def test_since_refuses_a_run_that_cannot_be_compared(run):
         result.findings(since=run(reviews(90, 7), kept=[]), weight="w")
 
 
+def test_the_gap_between_two_models_is_no_change_in_the_rows(run):
+    first = reviews(90)
+    earlier = run(first)
+    other = replace(earlier.analysis, model=replace(earlier.analysis.model, name="other"))
+    with pytest.raises(ToolkitError, match="could be the model's"):
+        other.run(first.assign(text=first["text"] + "!")).findings(since=earlier)
+    grown = other.run(pd.concat([first, reviews(90, 90)], ignore_index=True))
+    assert grown.findings(since=earlier).period.label == "new rows"
+
+
 def test_the_brief_has_the_corrected_figures_once_rows_are_checked(run, tmp_path):
     table = reviews(300)
     result = run(table.assign(text=table["text"] + "." + table.index.astype(str)))

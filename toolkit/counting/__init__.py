@@ -18,5 +18,6 @@ from toolkit.counting.findings import (
     is_vague,
     last_period,
     period_since,
+    seen_before,
 )
 from toolkit.counting.scores import Match, Score, compare, score

@@ -265,7 +265,7 @@ def last_period(counter: FieldCounter, over: Hashable, min_base: float) -> Perio
 
 def period_since(counter: FieldCounter, now: Answers, earlier: Answers) -> Period:
     """The rows added to a table that grew; else all of today's rows, beside the earlier ones."""
-    if not earlier.population and (seen := _seen_before(now.keys, earlier.keys)) is not None:
+    if (seen := seen_before(now, earlier)) is not None:
         return Period(now, "", "new rows", ~seen, seen)
     try:
         earlier.weights(counter.weight, earlier.meeting(counter.where))
@@ -326,9 +326,10 @@ def _without_noes(test: _Contrast | _ScoreGap) -> Floats:
     return np.where([label is False for label in test.counter.labels], np.nan, test.chance)
 
 
-def _seen_before(keys: Any, earlier: Any) -> Flags | None:
+def seen_before(now: Answers, then: Answers) -> Flags | None:
     """The rows that the earlier table had, if this is that table with more rows."""
-    if keys is None or earlier is None:
+    keys, earlier = now.keys, then.keys
+    if keys is None or earlier is None or then.population:
         return None
     times = pd.Series(earlier).value_counts()
     # Two waves of stock answers share their texts, and are two tables all the same.
@@ -374,5 +375,6 @@ def _running(dates: "pd.Series[Any]", unit: str) -> date | None:
     days = pd.DatetimeIndex(dates.dropna().unique()).tz_localize(None).normalize().unique()
     days = days.sort_values()
     end = days[-1].to_period(unit[0].upper()).end_time.normalize()
-    gap = days[-60:].to_series().diff().max()
+    gaps = days[-60:].to_series().diff()
+    gap = gaps[gaps <= 7 * gaps.median()].max()  # a weekend is usual, and a closure is not
     return days[-1].date() if end.date() >= date.today() or end - days[-1] >= gap else None

@@ -158,14 +158,15 @@ class Result(Run):
             "Question": " ".join(self.analysis.preset.prompt.replace("{row_json}", "").split()),
             "Cost": self.usage.cost_text(),
         }
+        answers = summary.answers if since is None else replace(summary.answers, keys=self.keys)
         return Findings(
-            summary.answers if since is None else replace(summary.answers, keys=self.keys),
+            answers,
             by=by,
             over=over,
             score=score,
             weight=weight,
             where=where,
-            since=None if since is None else self._earlier(since),
+            since=None if since is None else self._earlier(since, answers),
             min_base=min_base,
             title=asked or f"Findings in {self.about.file_name or 'the table'}",
             facts=[(name, text) for name, text in facts.items() if text],
@@ -382,15 +383,23 @@ class Result(Run):
         """Such a result is too poor to take the place of a file."""
         return bool(self.about.stopped or self.counts["pending"] or not self.counts["done"])
 
-    def _earlier(self, since: "Result | str") -> Answers:
+    def _earlier(self, since: "Result | str", now: Answers) -> Answers:
         run = since if isinstance(since, Run) else Run.saved(str(since))
+        advice = "Run this analysis on its table, and pass that result."
         for name in self.checkable:
             if name not in run.fields or not self.wording(name).is_comparable(run.wording(name)):
                 raise ToolkitError(
                     f"The run {run.run_id} asked another question: its prompt or the values of "
-                    f"{name} differ. Run this analysis on its table, and pass that result."
+                    f"{name} differ. {advice}"
                 )
-        return replace(Summary(run).answers, keys=run.keys)
+        then, model = replace(Summary(run).answers, keys=run.keys), run.analysis.model.name
+        # In a table that grew, the earlier rows are counted by today's answers.
+        if model != self.analysis.model.name and counting.seen_before(now, then) is None:
+            raise ToolkitError(
+                f"The run {run.run_id} was answered by {model}, so a change could be the model's "
+                f"and not the rows'. {advice}"
+            )
+        return then
 
 
 def result_of(plan: Plan, outcomes: list[Outcome | None], about: About, usage: Usage) -> Result:
