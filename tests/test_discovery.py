@@ -84,6 +84,12 @@ def test_a_discovery_that_stops_tells_what_it_spent(reviews, provider):
     assert not stop.value.result.names
 
 
+def test_a_model_that_names_nothing_gives_no_book(reviews, provider):
+    provider.script = lambda request: "I think that it is about shops."
+    with pytest.raises(RunStopped, match=r"themes got no name\. No valid answer"):
+        toolkit.discover(reviews, "text", provider.model())
+
+
 def test_a_theme_that_the_model_will_not_name_keeps_its_phrases(reviews, provider):
     def script(request):
         is_refused = "parking" in request.data.get("phrases", "parking")
@@ -93,7 +99,7 @@ def test_a_theme_that_the_model_will_not_name_keeps_its_phrases(reviews, provide
     with pytest.warns(ToolkitWarning) as heard:
         book = toolkit.discover(reviews, "text", provider.model())
     said = " ".join(str(warning.message) for warning in heard)
-    assert "named by its key phrases. The model refused" in said
+    assert "named by their key phrases. The model refused" in said
     assert "The codes have no nets." in said
     assert {"parking", "staff"} <= themes_in(book)
 

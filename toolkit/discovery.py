@@ -138,8 +138,7 @@ def discover(
         themes = await study.themes(size, known)
         if themes and not recipe.uses_matcher:
             on_progress("Naming the themes")
-            named = await asyncio.gather(*(_named(each, study, asker, about) for each in themes))
-            themes = await _grouped([theme for theme in named if theme], asker)
+            themes = await _grouped(await _named(themes, study, asker, about), asker)
         return sorted(map(study.code, themes), key=lambda code: (-(code.size or 0), code.name))
 
     try:
@@ -406,22 +405,34 @@ def _unalike(phrases: list[_Phrase]) -> list[_Phrase]:
     return [phrase for phrase in kept[:6] if phrase.score > max(kept[0].score / 12, 0)]
 
 
-async def _ask(asker: Asker, preset: Preset, data: object, otherwise: str) -> dict[str, Any]:
-    """Empty if this one question fails, which a rerun might not mend; `otherwise` says so."""
+async def _ask(asker: Asker, preset: Preset, data: object) -> dict[str, Any] | Fault:
+    """The answer, or the fault of this one question, which a rerun might not mend."""
     messages = Prompt(preset).messages(json.dumps(data, ensure_ascii=False))
     try:
         return (await asker.ask(messages, preset.schema)).answer or {}
     except Fault as fault:
-        warn(f"{otherwise} {fault}")
-        return {}
+        return fault
 
 
-async def _named(theme: _Theme, study: _Study, asker: Asker, about: str | None) -> _Theme | None:
-    """None for a theme that the model finds of no use."""
+async def _named(
+    themes: list[_Theme], study: _Study, asker: Asker, about: str | None
+) -> list[_Theme]:
     interest = {"interest": about} if about else {}
-    shown = {**interest, "phrases": theme.definition, "passages": study.examples(theme, 8)}
-    said = await _ask(asker, _NAMING, shown, f"{theme.name!r} is named by its key phrases.")
-    if not said:
+    shown = [
+        {**interest, "phrases": t.definition, "passages": study.examples(t, 8)} for t in themes
+    ]
+    answers = await asyncio.gather(*(_ask(asker, _NAMING, data) for data in shown))
+    faults = [answer for answer in answers if isinstance(answer, Fault)]
+    if 2 * len(faults) > len(themes):  # then the settings are to blame, and not the texts
+        raise ToolkitError(f"{len(faults)} of {len(themes)} themes got no name. {faults[0]}")
+    if faults:
+        warn(f"{len(faults)} of {len(themes)} themes are named by their key phrases. {faults[0]}")
+    return [theme for theme in map(_as_named, themes, answers) if theme]
+
+
+def _as_named(theme: _Theme, said: dict[str, Any] | Fault) -> _Theme | None:
+    """None for a theme that the model finds of no use."""
+    if isinstance(said, Fault):
         return theme
     name = " ".join(said["name"].split())
     is_useful = said["useful"] and name.lower() not in ("", OTHER)
@@ -437,8 +448,10 @@ async def _grouped(themes: list[_Theme], asker: Asker) -> list[_Theme]:
     parts = {"code": name_field, "net": net_field, "same_as": name_field | {"nullable": True}}
     fields = {"codes": {"type": "array", "items": {"type": "object", "properties": parts}}}
     draft = {name: theme.definition for name, theme in book.items()}
-    answer = await _ask(asker, Preset(_GROUPING, fields), draft, "The codes have no nets.")
-    for said in reversed(answer.get("codes", [])):
+    if isinstance(answer := await _ask(asker, Preset(_GROUPING, fields), draft), Fault):
+        warn(f"The codes have no nets. {answer}")
+        return [*book.values()]
+    for said in reversed(answer["codes"]):
         name, host = said["code"], said["same_as"]
         if name not in book:
             continue
