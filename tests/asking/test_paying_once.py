@@ -107,11 +107,14 @@ def test_a_rerun_at_once_waits_for_just_the_calls_in_flight(provider, held, rows
     assert again.result().counts["done"] == len(provider.requests) == 10
 
 
-def test_a_chat_can_be_cancelled(provider, held):
+def test_a_cancelled_chat_is_still_paid_for_once(provider, held):
     cancel = threading.Event()
     threading.Thread(target=lambda: (until(lambda: provider.in_flight), cancel.set())).start()
     with pytest.raises(toolkit.RunStopped, match="cancelled"):
-        chat(held.model, "Hello <data>{}</data>", cancel=cancel)
+        chat(held.model, 'Hello <data>{"text": "a"}</data>', cancel=cancel)
+    wait_for_calls(lambda text: provider.release.set())
+    chat(held.model, 'Hello <data>{"text": "a"}</data>')
+    assert len(provider.requests) == 1
 
 
 @pytest.mark.filterwarnings("ignore::toolkit.ToolkitWarning")

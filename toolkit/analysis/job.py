@@ -23,6 +23,7 @@ from toolkit.asking import (
     answerers,
     by_matcher,
     fields_to_match,
+    left_waiting,
     pace_of,
 )
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
@@ -61,6 +62,10 @@ class Job:
     """Made by `Analysis.start`. Its methods may be called from any thread.
 
     `warnings` lists what the run has had to say so far.
+
+    Example:
+        job = analysis.start("reviews.xlsx")
+        print(job.progress)
     """
 
     def __init__(
@@ -361,7 +366,7 @@ def running_jobs() -> list[Job]:
 
 
 def wait_for_calls(say: Callable[[str], object] = print) -> None:
-    """Before the process ends, wait for the answers to stopped jobs' calls, which are paid for.
+    """Before the process ends, wait for the answers to stopped work's calls, which are paid for.
 
     Args:
         say: Is told how many calls there are, if any.
@@ -371,10 +376,13 @@ def wait_for_calls(say: Callable[[str], object] = print) -> None:
         toolkit.analysis.wait_for_calls()
     """
     ending = [job for job in list(_alive) if job._stopping or job._ending.done()]
-    if calls := sum(engine.asker.calls_in_flight for job in ending for engine in job._engines):
+    askers = [*left_waiting, *(engine.asker for job in ending for engine in job._engines)]
+    if calls := sum(asker.calls_in_flight for asker in askers):
         say(f"Waiting for {calls:,} calls in flight, which are paid for. Ctrl-C leaves at once.")
     for job in ending:
         job.settled()
+    while left_waiting:
+        time.sleep(0.02)
 
 
 async def _by_taught_matcher(engine: Engine) -> None:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from toolkit.asking.asker import CANCELLED, Asker, Stop, converse
+from toolkit.asking.asker import CANCELLED, Asker, Stop, converse, left_waiting
 from toolkit.asking.cascade import by_cascade
 from toolkit.asking.engine import Answerer, Engine, Tally, by_model
 from toolkit.asking.estimate import Estimate, estimate, pace_of

@@ -19,6 +19,8 @@ CANCELLED = "The run was cancelled."
 _GRACE = 0.5  # seconds for which the user waits for calls in flight
 
 _Value = TypeVar("_Value")
+# The askers of conversations that were stopped, until their calls in flight have come back.
+left_waiting: set["Asker"] = set()
 
 
 class Stop(StrEnum):
@@ -254,6 +256,9 @@ def converse(
     except KeyboardInterrupt:
         cancel.set()
         raise
+    finally:
+        left_waiting.add(asker)
+        ending.add_done_callback(lambda _: left_waiting.remove(asker))
     if asker.cause:
         raise RunStopped(asker.reason)
     return cast(_Value, ending.result())
