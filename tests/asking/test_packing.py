@@ -192,6 +192,21 @@ def test_after_a_stop_no_rejected_size_is_paid_for_again(packing, provider, rows
     assert max(sizes(provider)) == 10
 
 
+@pytest.mark.parametrize("by_retry", [False, True])
+def test_an_audit_that_is_stopped_again_and_again_draws_no_more_rows(
+    packing, provider, rows, by_retry
+):
+    whole = packing().run(rows(600), cache=False)
+    job, budget = packing().start(rows(600), max_usd=0.012), 0.012
+    while job.wait().about.stopped:
+        if by_retry:
+            job.retry(max_usd=(budget := budget + 0.012))
+        else:
+            job = packing().start(rows(600), max_usd=0.012)
+    assert job.result().answered_by == whole.answered_by
+    assert job.result().about.notes == whole.about.notes
+
+
 def test_few_rows_are_asked_alone(packing, rows):
     assert packing().run(rows(10)).answered_by == {"model": 10}
 

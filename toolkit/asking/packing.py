@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -31,20 +30,25 @@ RULE = (
 )
 _WRAPPING = 45  # characters of ids and brackets around a row and its answer
 _LONGEST_SCALE = 10
+_BEGUN = -1  # stored in place of a size, while the audit is under way
 
 
 async def by_packs(engine: Engine, settings: Packing) -> None:
-    slots = await engine.settle_known(engine.tally.pending())
-    slots.sort(key=(await off_loop(lambda: engine.plan.keys)).__getitem__)
-    packer = _Packer(engine, settings)
+    """An audit that was stopped keeps its rows, so it draws the same ones again, for nothing."""
+    slots = np.argsort(await off_loop(lambda: engine.plan.keys), kind="stable").tolist()
     asked = map(engine.messages, slots)
     cleared = await off_loop(_cleared, engine.memory, settings, asked, engine.asker.cache)
-    sizes = dict(zip(slots, cleared, strict=True))
-    if fresh := [slot for slot in slots if sizes[slot] <= 0]:
-        rejected = -median_high(sizes[slot] for slot in fresh) or math.inf
-        sizes |= dict.fromkeys(fresh, await packer.largest_size(fresh, rejected))
-    for size in sorted({*sizes.values()} - {1}, reverse=True):
-        await packer.settle([slot for slot in slots if sizes[slot] == size], size)
+    sizes, packer = dict(zip(slots, cleared, strict=True)), _Packer(engine, settings)
+    await engine.settle_known([slot for slot in packer.unsettled(slots) if sizes[slot] >= 0])
+    for slot in (slot for slot in slots if sizes[slot] < 0):
+        engine.tally.settle(slot, None)
+    fresh = [slot for slot in packer.unsettled(slots) if sizes[slot] <= 0]
+    if not all(engine.memory.recall(engine.messages(slot)) for slot in fresh):
+        sizes |= dict.fromkeys(fresh, await packer.largest_size(fresh))
+    await engine.settle_known(packer.unsettled(fresh))
+    due = packer.unsettled(slots)
+    for size in sorted({sizes[slot] for slot in due if sizes[slot] > 1}, reverse=True):
+        await packer.settle([slot for slot in due if sizes[slot] == size], size)
 
 
 def closed_fields(schema: Schema) -> list[str]:
@@ -88,20 +92,18 @@ class _Packer:
         self.most = settings.rows  # lowered when a pack turns out too long
         self.wavers = False  # whether the model was seen to disagree with itself
 
-    async def largest_size(self, slots: list[int], rejected: float) -> int:
-        """That an audit certifies for these questions, below one `rejected` earlier; or 1."""
+    async def largest_size(self, slots: list[int]) -> int:
+        """That an audit certifies for these questions; or 1."""
         plan = self.engine.plan
         row_size = sum(len(plan.questions[slot].data) for slot in slots) / len(slots)
         size, attempt = rows_in_a_pack(plan, self.settings, row_size), 0
+        self.record(slots, _BEGUN)
         while size > 1 and closed_fields(self.schema):
-            if size < rejected:
-                if await self.audit(slots, size, _purse(self.settings, attempt)):
-                    break
-                self.record(slots, -size)
+            if await self.audit(slots, size, _purse(self.settings, attempt)):
+                break
             size, attempt = size // 2, attempt + 1
-        if size > 1:
-            self.record(slots, size)
-        else:
+        self.record(slots, size)
+        if size == 1:
             self.tally.note(
                 f"{len(slots):,} new rows were asked alone: no pack was worth certifying."
             )
@@ -176,7 +178,7 @@ class _Packer:
 
     async def settle(self, slots: list[int], size: int) -> None:
         self.tally.note(self.promise())
-        await self.ask(self.shuffled(self.unsettled(slots)), size, final=True)
+        await self.ask(self.shuffled(slots), size, final=True)
 
     async def ask(self, slots: list[int], size: int, *, final: bool = False) -> None:
         """Only `final` answers reach their rows: the others wait for the audit's verdict."""
@@ -324,7 +326,7 @@ def _clearance(memory: Memory, settings: Packing, messages: Messages) -> int:
 def _cleared(
     memory: Memory, settings: Packing, asked: Iterator[Messages], cache: bool
 ) -> list[int]:
-    """For each question, the size that an audit certified; negative if it rejected it; or 0."""
+    """For each question, the size that an audit certified; negative if one has begun; or 0."""
     if not cache:
         return [0 for _ in asked]
     with PACKS.open() as db:
