@@ -48,12 +48,14 @@ def test_dir_lists_what_is_loaded_late():
     assert {"workbench", "discover", "sources", "scenarios", "store"} <= {*dir(toolkit)}
 
 
-def test_a_run_leaves_the_collector_and_the_warnings_hook_alone(ambient, project):
+def test_a_run_leaves_the_settings_of_its_process_alone(ambient, project):
     code = """
-import gc, warnings
-before = gc.get_threshold(), gc.isenabled(), warnings.showwarning
+import csv, gc, warnings
+before = gc.get_threshold(), gc.isenabled(), warnings.showwarning, csv.field_size_limit()
 import toolkit
 toolkit.Analysis("sentiment", ["text"], model="mock").run("data/reviews.xlsx", 5).to_excel("a.xlsx")
-assert before == (gc.get_threshold(), gc.isenabled(), warnings.showwarning)
+open("long.csv", "w").write("id,text\\n1," + "a" * 200_000)
+assert len(toolkit.read_table("long.csv")["text"].item()) == 200_000
+assert before == (gc.get_threshold(), gc.isenabled(), warnings.showwarning, csv.field_size_limit())
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,6 +1,6 @@
 """CSV and its kin: bytes to rows of text. `csv.Sniffer` is misled by titles and sentences."""
 
-import csv
+import importlib.util
 import io
 import re
 from collections import Counter
@@ -27,13 +27,24 @@ _ENCODINGS = [
 ]
 
 
+def _own_csv() -> Any:
+    """Python's reader, loaded anew: its limit on a cell's length is shared by all who import it."""
+    spec: Any = importlib.util.find_spec("_csv")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module.field_size_limit(limits.MAX_FILE_BYTES)
+    return module
+
+
+_csv = _own_csv()
+
+
 class Dialect(NamedTuple):
     separator: str
     spaced: bool = False
     quote: str | None = '"'
 
     def records(self, lines: Iterable[str], strict: bool = True) -> Iterator[list[str]]:
-        return csv.reader(
+        return _csv.reader(  # type: ignore[no-any-return]
             lines,
             delimiter=self.separator,
             quotechar=self.quote,
@@ -113,7 +124,6 @@ def _check_cell_count(path: Path) -> None:
 
 def split(file: TextIO, separator: str | None) -> tuple[Dialect, list[list[str]], int]:
     """The file's dialect, its rows, and where in it they start."""
-    csv.field_size_limit(limits.MAX_FILE_BYTES)
     start = file.tell()
     if declared := _SEPARATOR_LINE.fullmatch(file.readline(100)):
         start, separator = file.tell(), separator or declared[1]
@@ -143,7 +153,7 @@ def _records(file: TextIO, dialect: Dialect) -> tuple[list[list[str]], bool]:
         for cells in dialect.records(file):
             records.append(cells)
             limits.check_cells(len(records), width := max(width, len(cells)))
-    except csv.Error:
+    except _csv.Error:
         return records, False
     return records, True
 
