@@ -37,6 +37,15 @@ def test_rows_that_an_object_wraps_are_the_table(tmp_path, indent):
         read_table(path)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('{\n"rows": [\n{"t": "a",}\n]}', "line 3 column"), ('{\n"rows": []\n}', "no data rows")],
+)
+def test_a_fault_inside_the_wrapping_is_named(read_text, text, cause):
+    with pytest.raises(ToolkitError, match=cause):
+        read_text(text, name="a.json")
+
+
 @pytest.mark.parametrize(("name", "lines"), [("a.jsonl", 1), ("a.json", 2)])
 def test_json_lines_that_hold_lists_of_objects_stay_rows(read_text, name, lines):
     frame = read_text('{"t": "a", "replies": [{"n": 1}]}\n' * lines, name=name)

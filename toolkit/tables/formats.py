@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -118,18 +117,18 @@ def json_records(text: str, source: dict[str, Any]) -> dict[int, dict[str, Any]]
 
 def _unwrapped(text: str, source: dict[str, Any]) -> list[Any] | None:
     """The rows of a .json file that wraps them in an object, as the answers of APIs do."""
-    arrays = {}
-    if source["path"].lower().endswith(".json"):
-        with suppress(ValueError, RecursionError):  # it may be JSON Lines all the same
-            arrays = dict(_arrays_of_objects(json.loads(text)))
+    first, _, rest = text.strip().partition("\n")
+    if not source["path"].lower().endswith(".json") or (rest and first.rstrip().endswith("}")):
+        return None  # JSON Lines
+    arrays = dict(_arrays_of_objects(_parsed(text, "it")))
     if len(arrays) > 1:
         raise UnreadableError(f"it holds several tables, {listed([*arrays])}. Save one by itself.")
     source["notes"] += [f"The rows are those under {place!r}." for place in arrays]
-    return next(iter(arrays.values()), None)
+    return next(iter(arrays.values()), [] if rest else None)
 
 
 def _arrays_of_objects(value: Any, path: str = "") -> Iterator[tuple[str, list[Any]]]:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and path.count(".") < 8:
         for key, member in value.items():
             yield from _arrays_of_objects(member, f"{path}.{key}")
     elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
