@@ -88,7 +88,15 @@ class Block:
 
 @dataclass(frozen=True)
 class Report:
-    """A sheet of blocks, one under another."""
+    """A sheet of small titled tables, one under another.
+
+    Args:
+        name: The sheet's name.
+        blocks: The tables, each a `Block`.
+
+    Example:
+        >>> Report("trend", [Block("By month", frame, chart="count")])
+    """
 
     name: str
     blocks: Sequence[Block]

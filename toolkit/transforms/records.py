@@ -87,7 +87,14 @@ class Field:
         raise ValueError(f"there is no field {self.key!r}")
 
     def text(self, record: Record) -> tuple[Record, str, str]:
-        """As `locate`, with the value too, which must be text."""
+        """The object that holds the field, the field's name there, and its text.
+
+        Args:
+            record: It fails, with a ValueError, if the field is absent or holds no text.
+
+        Example:
+            holder, name, text = field.text(record)
+        """
         holder, name = (record, self.key) if self.key in record else self.locate(record)
         if not isinstance(value := holder[name], str):
             raise ValueError(f"{self.key!r} holds {show(value)}, not text")
