@@ -144,6 +144,40 @@ def test_labels_that_only_look_like_periods_still_get_a_trend(answers, labels):
     assert "<img" in Findings(table, over="when")._repr_html_()
 
 
+def test_a_null_that_some_periods_lack_still_gets_its_trend(answers):
+    table = answers(code=[None] * 100 + mix(500, **USUAL), date=months(28))
+    crosstab = Crosstab.of(table, "code", "date:month")
+    assert crosstab["share"].xs("(unknown)", level="code").tolist() == [0.5, 0, 0]
+    assert "March 2024: 0%" in Findings(table, over="date:month")._repr_html_()
+
+
+def test_a_school_year_is_not_told_as_a_month(answers):
+    table = answers(
+        code=mix(200, **USUAL) + mix(200, **WORSE), year=np.repeat(["2010-11", "2011-12"], 200)
+    )
+    assert "is 2011-12:" in repr(Findings(table, "year"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["4.5 stars", "1 star", "10 - Very likely"], [4.5, 1, 10]),
+        (["-2 Very bad", "+2 - Good", "0"], [-2, 2, 0]),
+        (["4 out of 5", "4,5 Sterne", "3 of 5 stars"], [4, 4.5, 3]),
+        (["2 to 5 years", "3 May 2024", "7"], [np.nan, np.nan, 7]),
+    ],
+)
+def test_a_score_may_have_words_after_it(answers, cells, numbers):
+    np.testing.assert_equal(answers(code=["late"] * 3, score=cells).numbers_in("score"), numbers)
+
+
+def test_a_filter_finds_its_rows_in_each_runs_own_spelling(answers):
+    earlier = answers(code=mix(200, **USUAL), plan=["Pro"] * 200)
+    now = answers(code=mix(200, **WORSE), plan=["pro"] * 200)
+    (told,) = of_kind(Findings(now, since=earlier, where={"plan": "pro"}), "change").itertuples()
+    assert (told.figure, told.against) == pytest.approx((0.6, 0.2))
+
+
 def test_periods_are_never_put_in_order_by_the_alphabet(answers):
     codes, names = mix(200, **USUAL) + mix(200, **WORSE), ["Jan"] * 200 + ["Feb"] * 200
     with pytest.raises(ToolkitError, match="no sure order"):

@@ -11,7 +11,7 @@ from toolkit.counting.answers import (
     several,
 )
 from toolkit.counting.correction import ENOUGH_CHECKS
-from toolkit.counting.estimates import FieldCounter, crosstab, means, shares
+from toolkit.counting.estimates import FieldCounter, crosstab, means, shares, sizes
 from toolkit.counting.findings import (
     Period,
     findings,

@@ -31,7 +31,7 @@ Where = Mapping[Any, Any] | None
 
 BLANK, UNKNOWN = "(blank)", "(unknown)"
 _EACH = ":each"
-_POINT_OF_A_SCALE = r"^\s*(\d{1,2})\b\D*[^\W\d]\D*$"
+_POINT_OF_A_SCALE = r"(?i)^\s*\+?(-?\d\d?(?:[.,]\d\d?)?)\b(?:\D* of \d+\D*|\D*[^\W\d]\D*)$"
 _MEASURES = ("number", "integer", "date", "datetime")
 
 

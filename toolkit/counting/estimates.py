@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from toolkit.counting import correction
-from toolkit.counting.answers import UNKNOWN, Answers, Checks, Coded, Ints, Where, several
+from toolkit.counting.answers import UNKNOWN, Answers, Checks, Coded, Ints, Where
 from toolkit.counting.correction import Corrected, Evidence, Flags, Floats, Z, ratio
 from toolkit.errors import ToolkitError, check_number
+from toolkit.recipe import column_list
 
 FALSE_DISCOVERIES = 0.05
 _MOST_CELLS = 10_000_000
@@ -244,11 +245,9 @@ def shares(
     return table.astype(dict.fromkeys(["count", *_UNANSWERED], "int64"))
 
 
-def means(
-    answers: Answers, field: object, by: Any = None, weight: Hashable = None, where: Where = None
-) -> pd.DataFrame:
-    """A number field's `count`, `min`, `mean` and `max`: one line, or one for each segment."""
-    table = shares(answers, field, by, weight, where)
+def means(shares: pd.DataFrame) -> pd.DataFrame:
+    """From a number field's shares or crosstab: each segment's `count`, `min`, `mean` and `max`."""
+    table = shares.filter(["count", "share", *_UNANSWERED])
     values = pd.to_numeric(table.index.get_level_values(-1).to_numpy(), errors="coerce")
     table[["count", "share"]] *= pd.notna(values)[:, None]
     table["min"] = table["max"] = np.where(table["count"] > 0, values, np.nan)
@@ -256,9 +255,18 @@ def means(
     how = {"count": "sum", "share": "sum", "min": "min", "mean": "sum", "max": "max"}
     segments = [table.index.get_level_values(at) for at in range(table.index.nlevels - 1)]
     lines = table.groupby(segments or [pd.Index([0] * len(table))], sort=False)
-    found = lines.agg(how | dict.fromkeys(_UNANSWERED, "first"))
+    found = lines.agg({name: how.get(name, "first") for name in table.columns})
     found["mean"] /= found.pop("share")
     return found
+
+
+def sizes(answers: Answers, by: Hashable, weight: Hashable, where: Where) -> pd.DataFrame:
+    """The `count` and `share` of answered rows with each `value` of `by`; numbers come in bands."""
+    inside, cut = answers.meeting(where) & answers.done, answers.cut(by, bands=True)
+    weights, members = answers.weights(weight, inside) * inside, cut.matrix(len(inside))
+    count, weighed = (_sums(members, each)[:, 0] for each in (inside, weights))
+    table = pd.DataFrame({"value": cut.labels, "count": count, "share": weighed / weights.sum()})
+    return table[count > 0].astype({"count": int})
 
 
 def crosstab(
@@ -278,7 +286,7 @@ def crosstab(
     mark = np.where(q <= FALSE_DISCOVERIES, np.where(found.share > rest, "higher", "lower"), "")
     columns = {name: getattr(found, name) for name in ("share", "low", "high", "count", "base")}
     columns |= {"rest": rest, "q": q, "mark": mark}
-    table = _laid_out(counter, segments, names, columns, found.count)
+    table = _laid_out(counter, segments, names, columns, found.count, bool(counter.field.listed))
     table.attrs["all"] = dict(zip(counter.labels, counter.whole.share[0].tolist(), strict=True))
     table.attrs["base"] = counter.whole.base.item()
     table = table[table["base"] > 0]
@@ -366,7 +374,7 @@ def _sums(members: Any, weights: Any, values: Any = None) -> Floats:
 def _counted(
     answers: Answers, field: object, by: Any, weight: Hashable, where: Where, *, bands: bool
 ) -> tuple[FieldCounter, Coded, list[Hashable], Figures]:
-    specs = [] if by is None else list(dict.fromkeys(several(by)))
+    specs = column_list("by", by)
     paired = answers.paired(answers.find(field), specs, None)
     cuts = [paired.cut(spec, bands=bands) for spec in specs]
     segments = reduce(Coded.crossed, cuts, Coded.of_all(len(paired.frame)))
@@ -382,11 +390,12 @@ def _laid_out(
     names: list[Hashable],
     columns: dict[str, Any],
     count: Floats,
+    every_value: bool = False,
 ) -> pd.DataFrame:
     """Listed values come in their order, even at zero; then the rest, the commonest first."""
     listed = np.arange(len(counter.labels)) < len(counter.field.listed)
     # Corrected segments add up only if each has a line for every value.
-    shown = listed | (count > 0) | (counter.corrected & (count.sum(axis=0) > 0))
+    shown = every_value | listed | (count > 0) | (counter.corrected & (count.sum(axis=0) > 0))
     shown[:, 0] |= ~shown.any(axis=1)
     if names:
         shown[np.setdiff1d(range(len(shown)), segments.codes[counter.meets[segments.rows]])] = False

@@ -28,7 +28,7 @@ _MOST_OF = 0.85
 class Period(NamedTuple):
     """The rows that came `last`, beside those `before`. `until` is set if more are to come.
 
-    `begun` is a later period that is still too small to judge.
+    `meets` marks the rows that are counted. `begun` is a later period, still too small to judge.
     """
 
     answers: Answers
@@ -36,6 +36,7 @@ class Period(NamedTuple):
     label: Any
     last: Flags
     before: Flags
+    meets: Flags
     until: date | None = None
     begun: Any = None
 
@@ -246,6 +247,8 @@ def findings(
 def last_period(counter: FieldCounter, over: Hashable, min_base: float) -> Period:
     """The last period of `over`; or the one before it, if it has only begun and is still small."""
     answers = counter.answers
+    if (field := answers.as_field(over)) and field.several:
+        raise ToolkitError(f'{over!r} is a list. over takes one period a row, as in "date:month".')
     cut = answers.cut(over)
     spec, column = answers.kept(over)
     unit = segment_period(answers.frame, spec)
@@ -259,19 +262,19 @@ def last_period(counter: FieldCounter, over: Hashable, min_base: float) -> Perio
     until = _running(to_dates(column[dated & (cut.codes <= last)]), unit) if unit else None
     if until and len(present) > 2 and (counter.inside & (cut.codes == last)).sum() < min_base:
         last, until, begun = present[-2], None, cut.labels[last]
-    by = answers.name_of(over)
-    return Period(answers, by, cut.labels[last], cut.codes == last, cut.codes < last, until, begun)
+    sides = (cut.codes == last, cut.codes < last, counter.meets)
+    return Period(answers, answers.name_of(over), cut.labels[last], *sides, until, begun)
 
 
 def period_since(counter: FieldCounter, now: Answers, earlier: Answers) -> Period:
     """The rows added to a table that grew; else all of today's rows, beside the earlier ones."""
     if (seen := seen_before(now, earlier)) is not None:
-        return Period(now, "", "new rows", ~seen, seen)
+        return Period(now, "", "new rows", ~seen, seen, counter.meets)
     try:
-        earlier.weights(counter.weight, earlier.meeting(counter.where))
+        earlier.weights(counter.weight, met := earlier.meeting(counter.where))
     except ToolkitError as error:
         raise ToolkitError(f"The earlier run cannot be counted like this one. {error}") from None
-    return _side_by_side(now, earlier)
+    return _side_by_side(now, earlier, np.append(counter.meets, met))
 
 
 def is_vague(label: object) -> bool:
@@ -279,8 +282,8 @@ def is_vague(label: object) -> bool:
     return label in (UNKNOWN, BLANK) or means_other(str(label))
 
 
-def _side_by_side(now: Answers, earlier: Answers) -> Period:
-    """Two runs as one table, in which each keeps its own checks."""
+def _side_by_side(now: Answers, earlier: Answers, meets: Flags) -> Period:
+    """Two runs as one table, in which each keeps its own checks and its own spellings."""
     size, checks = len(now.frame), {}
     for column in {*now.checks, *earlier.checks}:
         one, two = (each.checks.get(column, Checks({})) for each in (now, earlier))
@@ -294,7 +297,7 @@ def _side_by_side(now: Answers, earlier: Answers) -> Period:
     frame = pd.concat([now.frame, earlier.frame], ignore_index=True)
     numbers, last = np.append(now.numbers, earlier.numbers), np.arange(len(frame)) < size
     both = replace(now, frame=frame, numbers=numbers, checks=checks, audit=None, population=None)
-    return Period(both, None, "this run", last, ~last)
+    return Period(both, None, "this run", last, ~last, meets)
 
 
 def _tests(
@@ -311,10 +314,9 @@ def _tests(
             if not counter.is_cut_by(spec):
                 yield _Contrast("segment", counter, answers.name_of(spec), cut, min_base)
         if period:
-            dated = period.last | period.before
-            both = FieldCounter(
-                period.answers, counter.field.name, counter.weight, counter.where, dated
-            )
+            dated = (period.last | period.before) & period.meets
+            where = {k: v for k, v in (counter.where or {}).items() if answers.as_field(k)}
+            both = FieldCounter(period.answers, counter.field.name, counter.weight, where, dated)
             sides = Coded(np.arange(len(dated)), 1 - period.last, [period.label, "before"])
             yield _Contrast("change", both, period.by, sides, min_base)
         if score is not None:

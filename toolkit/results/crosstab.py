@@ -155,7 +155,8 @@ def heading(column: Hashable, labels: Mapping[Any, str] | None) -> str:
 
 def period_name(label: object) -> str:
     """A segment's label, with a week, a month or a quarter spelled out."""
-    if month := re.fullmatch(r"((?:19|20)\d\d)-(0[1-9]|1[0-2])", str(label)):
+    month = re.fullmatch(r"((?:19|20)\d\d)-(0[1-9]|1[0-2])", str(label))
+    if month and int(month[2]) != (int(month[1]) + 1) % 100:  # 2011-12 may be a school year
         return f"{pd.Timestamp(int(month[1]), int(month[2]), 1).month_name()} {month[1]}"
     week = re.sub(r"^(\d{4})-W0?(\d+)$", r"week \2 of \1", str(label))
     return re.sub(r"^(\d{4})-(Q[1-4])$", r"\2 \1", week)

@@ -76,6 +76,7 @@ def workbook(
     rows: Iterable[int] | None,
     indicators: bool,
 ) -> Iterator[Sheet | Report]:
+    summary.answers.meeting(where)  # refuses a faulty one
     facts = _facts("Run", _settings(summary))
     frame = sheet_rows(summary, indicators=indicators)
     if rows is not None:
@@ -195,8 +196,8 @@ def _summary_blocks(summary: Summary, weight: Any, where: Where) -> Iterator[Blo
     for name in answers.listed:
         yield _distribution(name, counting.shares(answers, name, None, weight, where))
     if numbers := _number_fields(summary.run):
-        means = pd.concat(counting.means(answers, name, None, weight, where) for name in numbers)
-        frame = means.assign(field=numbers).round({"mean": 4})
+        found = (counting.shares(answers, name, None, weight, where) for name in numbers)
+        frame = pd.concat(map(counting.means, found)).assign(field=numbers).round({"mean": 4})
         yield Block("Numbers", frame[["field", "count", "min", "mean", "max"]])
 
 
@@ -240,10 +241,10 @@ def _number_fields(run: Run) -> list[str]:
 def _breakdown(summary: Summary, by: Any, weight: Any, where: Where) -> Sheet:
     """One long table, so that a filter on `value` gives, say, percent negative by month."""
     answers, numbers = summary.answers, _number_fields(summary.run)
-    fields = [*answers.listed] if answers.listed or numbers else [*answers.fields][:1]
+    fields = [*answers.listed, *numbers] or [*answers.fields][:1]
     found = {name: counting.shares(answers, name, by, weight, where) for name in fields}
     for name in numbers:
-        means = counting.means(answers, name, by, weight, where).round({"mean": 4})
+        means = counting.means(found[name]).round({"mean": 4})
         found[name] = means.assign(value="(mean)").set_index("value", append=True)
     rows = [
         [*key[:-1], field, key[-1], *map(counts.get, _COUNTS)]
@@ -251,7 +252,7 @@ def _breakdown(summary: Summary, by: Any, weight: Any, where: Where) -> Sheet:
         for key, counts in zip(table.index, table.to_dict("records"), strict=True)
     ]
     own = ["field", "value", *_COUNTS]
-    names = next(iter(found.values())).index.names[:-1]
+    names = found[fields[0]].index.names[:-1]
     labels = [f"source.{name}" if name in own else name for name in names]
     frame = pd.DataFrame(rows, columns=[*labels, *own], dtype=object)
     unused = [name for name in ("low", "high", "mean") if frame[name].isna().all()]

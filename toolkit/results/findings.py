@@ -15,6 +15,7 @@ from toolkit.charts import render
 from toolkit.counting import Answers, FieldCounter, Period, Where
 from toolkit.errors import ToolkitError, check_number
 from toolkit.files import StrPath, check_not_input
+from toolkit.recipe import column_list
 from toolkit.results.crosstab import Crosstab, heading, percent, period_name, scope_of, words
 from toolkit.tables import Block, Report, Sheet, replacing, write_workbook
 
@@ -47,7 +48,7 @@ class Findings:
     keep_old: bool = False
 
     def __post_init__(self) -> None:
-        self.by = [] if self.by is None else list(dict.fromkeys(counting.several(self.by)))
+        self.by = column_list("by", self.by)
         self.min_base = check_number("min_base", self.min_base, least=0) or 0
         self.counters = self._counters()
         self.period: Period | None = None
@@ -120,8 +121,10 @@ class Findings:
         told = self.details.assign(rows=rows)[[*dict.fromkeys(["kind", "sentence", *self.frame])]]
         told = told.round({"figure": 4, "against": 4, "base": 1})
         told["q"] = [float(f"{q:.2g}") for q in told["q"]]
+        scope = "".join(f"; {part}" for part in scope_of(self.weight, self.where))
+        percents = ["share", "low", "high"]
         bars = [
-            Block(words(name), table, ["share", "low", "high"], "share", note=table.attrs["note"])
+            Block(words(name), table, percents, "share", note=table.attrs["note"] + scope)
             for name, table in self.shares.items()
         ]
         facts = [*(("Note", caveat) for caveat in self.caveats), *self._facts()]

@@ -12,8 +12,9 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
+from toolkit import counting
 from toolkit.analysis import Result, history, open_run
-from toolkit.counting import Answers, shares
+from toolkit.counting import Answers
 from toolkit.recipe import OUR_COLUMNS
 from toolkit.results import Crosstab, period_name, words
 from toolkit.tables import DateError, segment
@@ -345,17 +346,16 @@ def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, 
 
 def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataFrame:
     """The bands of a number, or the commonest texts of a category."""
-    inside = answers.meeting(where) & answers.done
-    cut = answers.cut(name, bands=True)
-    weights = answers.weights(weight, inside) * inside
-    size = len(cut.labels)
-    count, share = (np.bincount(cut.codes, w[cut.rows], size) for w in (inside, weights))
-    table = pd.DataFrame({"value": cut.labels, "count": count, "share": share / weights.sum()})
-    table = table[table["count"] > 0].astype({"count": int})
+    table = counting.sizes(answers, name, weight, where)
     if not _countable(answers)[name]:
         return table.nlargest(_MOST_VALUES, "share")
-    table.attrs = _mean(shares(answers, name, None, weight, where)["share"].to_dict())
+    (table.attrs,) = _means(counting.shares(answers, name, None, weight, where))
     return table
+
+
+def _means(shares: pd.DataFrame) -> list[dict[Any, float]]:
+    """For each segment, its mean if it has one."""
+    return [{} if np.isnan(mean) else {"mean": mean} for mean in counting.means(shares)["mean"]]
 
 
 def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, Any]) -> Choices:
@@ -364,23 +364,20 @@ def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, An
     table = Crosstab.of(answers, field, by, **how)
     is_number = _countable(answers)[field]
     lines = table.lines()
-    figures = _mean if is_number else dict
-    for line in lines:
-        line["figures"] = figures({value: cell.share for value, cell in line["cells"].items()})
-    overall = figures(dict(sorted(table.attrs["all"].items(), key=lambda pair: -pair[1])))
+    if is_number:
+        figures = _means(table)
+        whole = counting.shares(answers, field, None, how.get("weight"), how.get("where"))
+        (overall,) = _means(whole)
+    else:
+        figures = [{value: cell.share for value, cell in line["cells"].items()} for line in lines]
+        overall = dict(sorted(table.attrs["all"].items(), key=lambda pair: -pair[1]))
+    lines = [line | {"figures": found} for line, found in zip(lines, figures, strict=True)]
     trends = {}
     if "over" in settings and field in answers.listed:
         periods = Crosstab.of(answers, field, settings["over"], **how)
         trends = {value: periods.trend(value, 280) for value in [*overall][:_MOST_TRENDS]}
     counted = {"field": field, "by": by, "is_mean": is_number}
     return counted | {"lines": lines, "all": overall, "trends": trends}
-
-
-def _mean(figures: dict[Any, float]) -> dict[Any, float]:
-    known = {
-        value: share for value, share in figures.items() if share and not isinstance(value, str)
-    }
-    return {"mean": float(np.average([*known], weights=[*known.values()]))} if known else {}
 
 
 def _countable(answers: Answers) -> dict[str, bool]:
