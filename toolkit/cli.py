@@ -112,11 +112,26 @@ def lab(context: typer.Context) -> None:
         f"--ServerApp.tornado_settings={{'websocket_max_message_size': {_LARGEST_UPLOAD}}}",
     ]
     with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options, *context.args]) as server:
-        signal.signal(signal.SIGTERM, lambda *_: server.terminate())
-        while server.returncode is None:
-            with suppress(KeyboardInterrupt):  # JupyterLab gets it too, and asks before it ends
-                server.wait()
+        _wait_for(server)
     raise typer.Exit(server.returncode)
+
+
+def _wait_for(server: "subprocess.Popen[bytes]") -> None:
+    """Pass on a request to end, and repeat it: JupyterLab may miss one while it is starting."""
+    signals: list[int] = []
+
+    def pass_on(number: int, _: object) -> None:
+        signals.append(number)
+        server.terminate()
+
+    signal.signal(signal.SIGTERM, pass_on)
+    while server.returncode is None:
+        try:
+            with suppress(KeyboardInterrupt):  # JupyterLab gets it too, and asks before it ends
+                server.wait(10)
+        except subprocess.TimeoutExpired:
+            if signals:
+                server.terminate()
 
 
 @app.command("store")

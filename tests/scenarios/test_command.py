@@ -21,7 +21,7 @@ def command(shelf):
 def test_a_scenario_runs_and_its_steps_are_shown_by_default(shelf, command):
     ran = command("-p", "n=9", "--param", "note=007=x")
     assert (ran.exit_code, ran.stdout.splitlines()[-1]) == (0, str(shelf.folder / "out.xlsx"))
-    sheets = pd.read_excel(shelf.folder / "out.xlsx", sheet_name=None)
+    sheets = pd.read_excel(shelf.folder / "out.xlsx", sheet_name=None, engine="openpyxl")
     assert list(sheets) == ["a", "b"]
     assert sheets["b"].to_dict("records") == [{"root": 3, "note": "007=x"}]
 

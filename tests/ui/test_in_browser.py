@@ -241,7 +241,7 @@ def test_the_report_leads_to_rows_and_takes_corrections(user, provider, tmp_path
     user.panel.locator(".rs-heat td button", has_text="100%").first.click()
     user.sees("3 rows behind")
 
-    book = pd.read_excel(user.download("Workbook"), sheet_name=None)
+    book = pd.read_excel(user.download("Workbook"), sheet_name=None, engine="openpyxl")
     book["results"].loc[1, "sentiment_label"] = "Neutral"
     with pd.ExcelWriter(tmp_path / "edited.xlsx") as writer:
         for name, frame in book.items():
