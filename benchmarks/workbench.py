@@ -41,6 +41,8 @@ CLICK = """async (control, [outcome, settled]) => {
 def table_of(rows: int) -> pd.DataFrame:
     random = np.random.default_rng(0)
     return reviews(rows, columns=7).assign(
+        # Or the checks of a smaller table would count for this one too.
+        text=lambda table: table["text"] + f" ({rows})",
         shop=[f"shop {number}" for number in random.integers(0, 200, rows)],
         date=pd.Timestamp("2026-01-01") + pd.to_timedelta(random.integers(0, 365, rows), "D"),
         rating=random.integers(1, 6, rows),
