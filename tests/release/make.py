@@ -22,7 +22,6 @@ from tests.provider import Provider, Reply, error
 from tests.release import examples
 from toolkit.models.local import Server
 
-ARCHIVE = Path(__file__).with_name("stored-0.1.0.zip").resolve()
 FOLDER = Path("/tmp/example")
 FILES = {
     "weights.gguf": "Only the digest of this file matters.",
@@ -120,9 +119,10 @@ def store_everything(provider):
     return expected | submit_batch(provider)
 
 
-def main():
-    if toolkit.__version__ != "0.1.0" or ARCHIVE.exists():
-        sys.exit(f"{ARCHIVE.name} is made once, by Rowsight 0.1.0.")
+def main(version, store):
+    archive = Path(__file__).with_name(f"stored-{version}.zip").resolve()
+    if toolkit.__version__ != version or archive.exists():
+        sys.exit(f"{archive.name} is made once, by Rowsight {version}.")
     FOLDER.mkdir()
     provider, patch = Provider(), pytest.MonkeyPatch()
     provider.script, provider.routes["/v1/embeddings"] = answer, embeddings
@@ -134,11 +134,11 @@ def main():
     for name, text in FILES.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text, encoding="utf-8")
-    expected = store_everything(provider)
+    expected = store(provider)
     Path("expected.json").write_text(json.dumps(expected, indent=1), encoding="utf-8")
-    shutil.make_archive(ARCHIVE.with_suffix(""), "zip", FOLDER)
+    shutil.make_archive(archive.with_suffix(""), "zip", FOLDER)
     os._exit(0)  # without ending the batch's job
 
 
 if __name__ == "__main__":
-    main()
+    main("0.1.0", store_everything)

@@ -1,4 +1,4 @@
-"""What users stored with 0.1.0 opens whole, and is not paid for again."""
+"""What users stored with any release opens whole, and is not paid for again."""
 
 import hashlib
 import json
@@ -16,41 +16,14 @@ import pytest
 import toolkit
 from tests.provider import Reply, error
 from tests.release import examples
+from tests.release.archives import DIGESTS, archive_of, assert_holds
 
-ARCHIVE = Path(__file__).with_name("stored-0.1.0.zip")
-
-
-@pytest.fixture(autouse=True)
-def stored(private_home, provider, tmp_path, monkeypatch):
-    """Work in a copy of the user's folders. Gives what 0.1.0 showed for them."""
-    shutil.unpack_archive(ARCHIVE, tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ROWSIGHT_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("no_proxy", examples.HOST)
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path / "cache")
-    examples.divert(monkeypatch, urlsplit(provider.url).port)
-    return json.loads(Path("expected.json").read_bytes())
+pytestmark = pytest.mark.usefixtures("stored")
 
 
-@pytest.fixture
-def no_call(provider, monkeypatch):
-    calls = []
-
-    def refuse(request, *_, **__):
-        calls.append(request)
-        return error(401, "This was paid for already.")
-
-    provider.routes = {"": refuse}
-    monkeypatch.setattr("huggingface_hub.model_info", refuse)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
-    yield
-    assert not calls
-
-
-def assert_holds(frame, expected):
-    """A later release may add columns."""
-    found = examples.plain(frame)
-    assert {name: found.get(name) for name in expected} == expected
+@pytest.fixture(params=DIGESTS)
+def release(request):
+    return request.param
 
 
 def exported(result):
@@ -66,8 +39,8 @@ def fingerprints(folder):
     return [json.loads(pq.read_metadata(p).metadata[b"rowsight"])["fingerprint"] for p in parts]
 
 
-def test_the_archive_is_the_one_that_the_release_made():
-    assert hashlib.sha256(ARCHIVE.read_bytes()).hexdigest()[:16] == "03d439cec57d7798"
+def test_the_archive_is_the_one_that_the_release_made(release):
+    assert hashlib.sha256(archive_of(release).read_bytes()).hexdigest()[:16] == DIGESTS[release]
 
 
 @pytest.mark.parametrize("name", examples.RUNS)
@@ -100,7 +73,7 @@ def test_stored_vectors_are_not_bought_again(provider):
 
 
 def test_every_run_is_listed_opens_and_exports(stored, no_call):
-    runs = [*stored["runs"].values(), stored["survey"]]
+    runs = [*stored["runs"].values(), stored["survey"], *stored.get("coded", {}).values()]
     assert set(toolkit.history()["run_id"]) == {run["run_id"] for run in runs}
     for run in runs:
         result = toolkit.open_run(run["run_id"])
