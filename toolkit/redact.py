@@ -1,6 +1,6 @@
 """Mask e-mail addresses, phone numbers, card numbers and IBANs in free text.
 
-Every repeat in these patterns is bounded, which keeps the time linear on any input.
+Every repetition in these patterns has an upper limit, so the time is linear on any input.
 """
 
 import re
@@ -49,7 +49,7 @@ _IBAN_SHAPES = "|".join(
 _IBAN = re.compile(rf"(?i)(?=[A-Z]{{2}}{_SPACE}?\d\d)(?:{_IBAN_SHAPES})(?!\d)")
 
 _FOURS = rf"[2-6]\d{{3}}(?:{_GROUP_GAP}?\d{{4}}){{3}}"
-# Sixteen digits come first: three more after them are a security code more often than not.
+# Cards of sixteen digits are tried first, since three digits after them are often a security code.
 _CARDS = [
     re.compile(rf"(?<!\d)(?<!\b\d\.)(?:{shape})(?!\d)")
     for shape in (
@@ -60,12 +60,12 @@ _CARDS = [
     )
 ]
 
-# Numbers are typed in more ways than any list of national layouts knows, so the rule is turned
-# round: 7 digits or more are a phone number, unless they are plainly something else.
+# People type phone numbers in more ways than any list of national formats covers. So any run of
+# 7 digits or more counts as a phone number, unless it is clearly something else.
 _GAP = rf"(?:{_SPACE}?(?:{_DASH}|[/(]|\)(?:{_DASH}|\.)?){_SPACE}?|{_SPACE}{{1,2}}|[._])"
 _CURRENCY = r"(?:[$€£¥₽]|(?:usd|eur|euros?|gbp|rub|pln|zł|kr|р|руб\w{0,4})\b)"
 _MEASURE = r"(?:[cmk]m|kg|ml|lbs?|inch(?:es)?|miles|points|см|мм|кг)\b"
-# A currency with digits after it belongs to those.
+# A currency sign followed by digits belongs to those digits, not to the number before it.
 _UNIT = rf"{_SPACE}?(?:{_CURRENCY}(?!{_SPACE}?\d)|%|{_MEASURE})"
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _DATE_TIME_OR_PRICE = r"""(?:
@@ -73,21 +73,34 @@ _DATE_TIME_OR_PRICE = r"""(?:
   | [0-3]?\d[./][0-3]?\d[./]\d\d | \d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?
   | \d{1,6}[.,]\d\d? | \d\d?/(?:5|10)
 )(?![-./]?\d)"""
-# It stops short of a date, a price or a rating after it.
+# A phone number ends before any date, price or rating that follows it.
 _NUMBER = rf"""\d(?:
     (?!{_SPACE}(?:{_DATE_TIME_OR_PRICE}|\d(?!{_GAP}?\d))){_GAP}?\d
 ){{6,29}}+(?!\d)"""
 _PHONE_WORD = r"""
     \b(?:(?:tele|cell)?phone|ph|t[eé]l(?:[eé][fp]\w{2,8})?|mob(?:ile?)?|cell|fax|whatsapp|handy
-      |(?:call|text|reach|ring)(?:\s(?:me|us))?(?:\sback)?|my\snumber
+      |(?:call|contact|text|reach|ring)(?:\s(?:me|us))?(?:\sback)?|my\snumber
       |тел(?:ефон\w{0,2})?|моб(?:ильный)?|(?:по|пере)?звонит[еь](?:\sмне)?|мой\sномер)
-    (?:\s(?:number|no|is|at|on|по|на|номеру?)){0,2}[\s.:\#-]{0,4}
+    (?:\s(?:number|no|is|at|on|по|на|номеру?)){0,2}[\s.:\#№-]{0,4}
 """
+_MONEY_WORD = r"""
+    \b(?:paid|pay|costs?|price|total|spent|charged|refund(?:ed)?|owed?|worth|budget|salary|amount
+      |(?:за|о)платила?|сто(?:ит|ил[аои]?)|цена|сумм[аеу]|итого)
+    (?:\s(?:me|us|is|was|of|about|over|nearly|около|более)){0,2}[\s:]{1,3}
+"""
+_REFERENCE_WORD = r"""
+    \b(?:order|invoice|ticket|tracking|serial|ref(?:erence)?|sku|id|booking|confirmation|receipt
+      |заказ\w{0,2}|сч[её]т\w?|артикул)
+    (?:\s(?:number|no|id|is|номер)\.?){0,2}[\s:\#№]{0,4}
+"""
+_THOUSANDS = r"(?:[\s.]\d{3})"
 _CLOCK = r"(?:[01]\d|2[0-4])\.?[0-5][05]"
 _SOMETHING_ELSE = rf"""
     {_DATE_TIME_OR_PRICE}
   | \+?[1-9](?:{_GAP}?\d){{0,14}}+(?:,\d\d)?{_UNIT}                 # 180-90-75 cm
-  | (?:{_CURRENCY}{_SPACE}?[1-9]\d{{0,11}}(?:[\s.]\d{{3}}){{0,6}}(?:\.\d\d)?
+  | (?:{_CURRENCY}{_SPACE}?[1-9]\d{{0,11}}{_THOUSANDS}{{0,6}}(?:\.\d\d)?
+      | {_MONEY_WORD}[1-9]\d{{0,2}}{_THOUSANDS}{{2,4}}              # paid 12 345 678
+      | [1-9]{_THOUSANDS}{{2}} | [1-9]\d{_THOUSANDS}[\s.]000        # 1 250 500, 12 345 000
       | (?:19|20)\d\d(?:{_GAP}(?:19|20)\d\d){{1,5}}                 # years
       | {_CLOCK}{_SPACE}?{_DASH}{_SPACE}?{_CLOCK}                   # 0830-0930
       | [1-9]\d?00(?:{_GAP}\d\d?00){{1,5}}                          # 500 600 700
@@ -99,8 +112,8 @@ _SOMETHING_ELSE = rf"""
       | \d{{4}}(?:{_GAP}\d{{4}}){{3}}                               # a card's shape, but no card
     )(?!{_GAP}?\d)
   | (?-i:\b[A-Z\d]{{0,20}}[A-Z]{{2}})-?\d[\d-]{{0,30}}+(?!{_SPACE}\d)  # ORD-2024-001234
-  | (?:\b(?:order|invoice|ticket|tracking|serial|ref|sku|id|заказ\w{{0,2}}|сч[её]т\w?|артикул)
-      (?:\s(?:number|no|id|is|номер)\.?){{0,2}}[\s:\#№]{{0,4}}|\#|№\s?)\d{{5,30}}+(?!{_GAP}\d)
+  | {_REFERENCE_WORD}\d{{5,30}}+(?!{_GAP}\d)
+  | (?:\#|№\s?)\d{{5,9}}+(?!{_GAP}?\d)          # with more digits, it may be a whole phone number
 """
 _PHONE = re.compile(
     rf"""(?P<word>{_PHONE_WORD})(?!{_DATE_TIME_OR_PRICE})\(?\+?{_NUMBER}(?!{_UNIT})
@@ -114,7 +127,7 @@ _ONLY_A_NUMBER = re.compile(r"\s*\d{7,15}(?:\.0+)?\s*")
 
 
 def redact(text: str) -> str:
-    """`text` with [email], [iban], [card] and [phone] in place of what they stand for.
+    """Replace contact and payment details in `text` with [email], [iban], [card] or [phone].
 
     Names, postal addresses and other identifiers are not caught.
 
@@ -135,7 +148,7 @@ def redact(text: str) -> str:
 
 
 def redact_value(value: Any) -> Any:
-    """`redact` for a cell of any type. One that holds nothing to mask comes back as it is."""
+    """Apply `redact` to a cell of any type. A cell with nothing to mask is returned unchanged."""
     if isinstance(value, Mapping):
         return {redact_value(name): redact_value(member) for name, member in value.items()}
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
@@ -157,7 +170,11 @@ def _masked_phone(match: re.Match[str]) -> str:
 
 
 def _mask(text: str, shape: re.Pattern[str], passes: Callable[[str], bool], marker: str) -> str:
-    """Like `sub`, but a match that fails its checksum hides no real one that starts inside it."""
+    """Replace each match of `shape` that passes its checksum with `marker`.
+
+    After a match that fails, the search goes on from the next character, since a valid number may
+    start inside the failed match.
+    """
     pieces, copied, position = [], 0, 0
     while match := shape.search(text, position):
         if passes("".join(filter(str.isalnum, match[0]))):
