@@ -1,5 +1,6 @@
 """Answers and checks become figures. We count; the model never does."""
 
+from toolkit.counting.accuracy import Match, Score, compare, score
 from toolkit.counting.answers import (
     BLANK,
     UNKNOWN,
@@ -20,4 +21,3 @@ from toolkit.counting.findings import (
     period_since,
     seen_before,
 )
-from toolkit.counting.scores import Match, Score, compare, score

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import chain
@@ -48,6 +48,8 @@ class Checks:
     unsure: Sequence[int] = ()
     draws: Ints | None = None
     least: int = ENOUGH_CHECKS
+    unjudged: Mapping[Any, Collection[int]] = field(default_factory=dict)
+    unjudged_parts: Mapping[str, Collection[int]] = field(default_factory=dict)
 
     def sample(self, done: Flags) -> tuple[Ints, Ints]:
         """The answered rows that were drawn: those with a value, and those without."""
@@ -168,6 +170,7 @@ class Answers:
     audit: Audit | None = None
     population: int | None = None
     keys: NDArray[np.int64] | None = None
+    by_matcher: bool = False
 
     @cached_property
     def done(self) -> Flags:

@@ -17,11 +17,13 @@ from toolkit.models import Usage
 from toolkit.recipe import Columns
 from toolkit.results import exports, importing
 from toolkit.results.checks import Book, Review
+from toolkit.results.comparison import Comparison
 from toolkit.results.crosstab import Crosstab
+from toolkit.results.evaluation import Evaluation
 from toolkit.results.findings import Findings
 from toolkit.results.importing import Changes, Checked
 from toolkit.results.run import About, Run, assemble, members_of, units_of
-from toolkit.results.summary import Comparison, Evaluation, Summary, offer_text
+from toolkit.results.summary import Summary, offer_text
 from toolkit.results.wording import as_cell
 from toolkit.store.reviews import Entry
 from toolkit.tables import matching, replacing, write_csv, write_workbook

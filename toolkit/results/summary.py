@@ -1,30 +1,21 @@
-"""What a result says of itself, wherever it is shown; and its scores, alone or beside others."""
+"""What a result says about itself: its headline, cost, caveats and accuracy."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from toolkit import charts, counting
-from toolkit.counting import Answers, Audit, Checks, Score
-from toolkit.errors import ToolkitError
+from toolkit.counting import Answers, Checks, Score
 from toolkit.progress import duration
+from toolkit.results.answers import answers_of
 from toolkit.results.checks import UNNAMED, Book, Offer
-from toolkit.results.crosstab import words
-from toolkit.results.importing import Checked, from_run, given_checks, shared_rows
+from toolkit.results.importing import Checked, given_checks
 from toolkit.results.run import Run
 
 _MOST_CHARTS, _MOST_VALUES = 4, 12
-_NAMES = {"cost_usd": "Cost", "cache_hits": "From the cache", "seconds": "Time"}
-_FORMATS: dict[str, Any] = {
-    **dict.fromkeys(("accuracy", "low", "high"), "{:.1%}".format),
-    **dict.fromkeys(("requests", "cache_hits", "tokens"), "{:,}".format),
-    "kappa": "{:.2f}".format,
-    "seconds": duration,
-}
 
 
 class Summary:
@@ -40,12 +31,8 @@ class Summary:
     @cached_property
     def answers(self) -> Answers:
         """The table that every figure is counted from."""
-        run = self.run
-        size = run.about.source.get("population")
         checks = {column: found for column, (found, _) in self._checks.items() if found}
-        population = size and size * len(run.frame) // len(run.units)
-        answers = Answers(run.frame, run.fields, run.numbers, checks, self._audit(), population)
-        return _with_rows_filled_in(answers) if checks.keys() == run.fields.keys() else answers
+        return answers_of(self.run, checks)
 
     @property
     def headline(self) -> str:
@@ -173,98 +160,6 @@ class Summary:
     def _checks(self) -> dict[str, tuple[Checks | None, list[str]]]:
         return {column: book.checks() for column, book in self.books.items()}
 
-    def _audit(self) -> Audit | None:
-        run = self.run
-        if "guess" not in run.units:
-            return None
-        guesses = enumerate(run.units["guess"].to_numpy()[run.places()])
-        flatten = run.analysis.preset.schema.flatten
-        rows = {row: flatten(guess) for row, guess in guesses if isinstance(guess, dict)}
-        by_column = {c: {row: rows[row][n] for row in rows} for n, c in enumerate(run.fields)}
-        return Audit(np.flatnonzero(run.frame["answered_by"] == "classifier").tolist(), by_column)
-
-
-class Evaluation(Score):
-    """`accuracy` on `checked` random rows, with its 95% interval from `low` to `high`.
-
-    A list is right only as a whole; its `kappa` and `f1` are taken over all values at once.
-    `by_value` has each value's precision, recall and F1. `confusion` counts rows by their checked
-    value (down) and the model's answer (across), and is None for a list.
-    """
-
-    @classmethod
-    def of(cls, run: Run, score: Score) -> "Evaluation":
-        return cls(*score._replace(wrong=_listing(run, score.wrong)))
-
-    @property
-    def disagreements(self) -> pd.DataFrame:
-        """The rows that the model got wrong, with their numbers and sent cells."""
-        return self.wrong
-
-    def __repr__(self) -> str:
-        return f"{self.field}: {self.summary()} on {self.checked:,} checked rows"
-
-    def summary(self) -> str:
-        """The accuracy and its interval, in words.
-
-        Example:
-            print(result.evaluate("code").summary())
-        """
-        return f"{self.accuracy:.1%} right (95% interval {self.low:.1%} to {self.high:.1%})"
-
-    def _repr_html_(self) -> str:
-        shown = np.sort(np.argsort(self.by_value["f1"].to_numpy(), kind="stable")[:_MOST_VALUES])
-        scores = self.by_value.iloc[shown].reset_index(names="value")
-        for name in ("precision", "recall", "f1"):
-            scores[name] = scores[name].map("{:.0%}".format, na_action="ignore")
-        confusion = None if self.confusion is None else self.confusion.iloc[shown, shown]
-        parts = {"evaluation": self, "scores": scores, "confusion": confusion, "words": words}
-        return str(charts.render("evaluation.html", **parts))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
-    """`frame` has the columns `first`, `second` and so on; `differences` lists where they disagree.
-
-    `agreement` is the share of rows with the same answer. `verdict` says which is better.
-    """
-
-    field: str
-    agreement: float
-    verdict: str
-    frame: pd.DataFrame
-    differences: pd.DataFrame
-    _costs: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, runs: Sequence[Run], field: str, checked: Checked | None) -> "Comparison":
-        match = counting.compare([*_aligned(runs, field, checked)], field)
-        facts = [_facts(run) for run in runs]
-        for known, score in zip(facts, match.scores, strict=False):
-            known |= {n: getattr(score, n) for n in ("checked", "accuracy", "low", "high", "kappa")}
-        frame = pd.DataFrame(dict(zip(match.names, facts, strict=True)), dtype=object)
-        differences = _listing(runs[0], match.differences)
-        costs = [run.usage.cost_text() for run in runs]
-        return cls(field, match.agreement, match.verdict, frame, differences, costs)
-
-    def __repr__(self) -> str:
-        return f"{self._headline()}\n{self.verdict}\n{self._shown().to_string(index=False)}"
-
-    def _repr_html_(self) -> str:
-        parts = {"headline": self._headline(), "facts": self._shown(), "words": words}
-        return str(charts.render("comparison.html", comparison=self, **parts))
-
-    def _headline(self) -> str:
-        who = "the two" if self.frame.shape[1] == 2 else "all"
-        return f"{words(self.field)}: {who} agree on {self.agreement:.1%} of rows."
-
-    def _shown(self) -> pd.DataFrame:
-        rows = []
-        for name, row in self.frame.iterrows():
-            cells = self._costs if name == "cost_usd" else map(_FORMATS.get(str(name), str), row)
-            rows.append([_NAMES.get(str(name), words(name)), *cells])
-        return pd.DataFrame(rows, columns=["", *self.frame])
-
 
 def headline(counts: dict[str, int], *, grouped: bool) -> str:
     states = {"error": "failed", "skipped": "skipped as blank", "pending": "pending"}
@@ -279,74 +174,3 @@ def offer_text(offer: Offer) -> str:
         f"{offer.rows:,} of these rows have checks of {offer.field} {made}. If they answer this "
         f'question too, take them with result.import_checks("{offer.source}").'
     )
-
-
-def _with_rows_filled_in(answers: Answers) -> Answers:
-    """A failed row to which a person gave every value counts as answered."""
-    whole = set.intersection(*({*checks.values} for checks in answers.checks.values()))
-    filled = np.isin(np.arange(len(answers.done)), list(whole)) & ~answers.done
-    if not filled.any():
-        return answers
-    columns = {
-        name: answers.final[name].where(filled, answers.frame[name]) for name in answers.fields
-    }
-    status = answers.frame["status"].mask(filled, "done")
-    return replace(answers, frame=answers.frame.assign(**columns, status=status))
-
-
-def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterator[Answers]:
-    """The runs in the first one's order, all with the same checks."""
-    if len({len(run.frame) for run in runs}) > 1:
-        raise ToolkitError("These results hold different rows. Run both on the same table.")
-    # In a shorter list of values, the very checks that show what it lacks could not stand.
-    fullest = max(runs, key=lambda run: len(run.wording(field).values))
-    if checked is None:
-        checks = _checks_of_all(Book(fullest, field), runs)
-    else:
-        book = Book(runs[0], field)
-        book.wording = fullest.wording(field)
-        checks = given_checks(book, checked)
-    for run in runs:
-        frame = run.frame.iloc[shared_rows(runs[0], run, least=1)]
-        yield Answers(frame, run.fields, runs[0].numbers, {run.column(field): checks})
-
-
-def _checks_of_all(book: Book, runs: Sequence[Run]) -> Checks:
-    """As the book would have them after an import from each run, in the first run's order."""
-    for run in runs:
-        entries, draws = from_run(book, run, shared_rows(book.run, run, least=1))
-        book.entries |= entries
-        book.draws += draws
-    checks = book.checks()[0] or Checks({})
-    at = shared_rows(book.run, runs[0], least=1)
-    return Checks(
-        {int(at[row]): value for row, value in checks.values.items()},
-        at[list(checks.drawn)].tolist(),
-        at[list(checks.unsure)].tolist(),
-        checks.draw_of_each(len(at))[np.argsort(at)],
-    )
-
-
-def _facts(run: Run) -> dict[str, Any]:
-    usage = run.usage
-    return {
-        "preset": run.analysis.preset.name,
-        "model": run.analysis.model.name,
-        "requests": usage.requests,
-        "cache_hits": usage.cache_hits,
-        "tokens": usage.input_tokens + usage.output_tokens,
-        "cost_usd": usage.cost_usd,
-        "seconds": usage.seconds,
-    }
-
-
-def _listing(run: Run, values: pd.DataFrame) -> pd.DataFrame:
-    """Values by position, with their rows' numbers and sent cells in front."""
-    rows = values.index.to_numpy(dtype=np.intp)
-    cells = pd.DataFrame(run.sent(rows), index=values.index)
-    cells = cells.rename(columns={name: f"source.{name}" for name in [*values, "row_number"]})
-    cells.insert(0, "row_number", run.numbers[rows])
-    joined = pd.concat([cells, values], axis=1).set_axis(run.frame.index[rows])
-    # pandas cannot sort or join on a name that both the index and a column have.
-    joined = joined.rename_axis(None) if joined.index.name == "row_number" else joined
-    return joined.sort_values("row_number")

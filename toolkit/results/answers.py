@@ -1,0 +1,49 @@
+"""Turns a run and its checks into the table that all figures are counted from."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from toolkit.counting import Answers, Audit, Checks
+from toolkit.results.run import Run
+
+
+def answers_of(run: Run, checks: Mapping[str, Checks]) -> Answers:
+    """The run's answers, with a person's `checks` for each column that has any."""
+    table_size = run.about.source.get("population")
+    population = table_size and table_size * len(run.frame) // len(run.units)
+    answers = Answers(
+        run.frame,
+        run.fields,
+        run.numbers,
+        checks,
+        audit=_audit_of(run),
+        population=population,
+        by_matcher=run.analysis.uses_matcher,
+    )
+    return _with_rows_filled_in(answers) if checks.keys() == run.fields.keys() else answers
+
+
+def _audit_of(run: Run) -> Audit | None:
+    """What a cascade's classifier answered, and its guesses for the rows that were audited."""
+    if "guess" not in run.units:
+        return None
+    guesses = enumerate(run.units["guess"].to_numpy()[run.places()])
+    flatten = run.analysis.preset.schema.flatten
+    rows = {row: flatten(guess) for row, guess in guesses if isinstance(guess, dict)}
+    by_column = {c: {row: rows[row][n] for row in rows} for n, c in enumerate(run.fields)}
+    return Audit(np.flatnonzero(run.frame["answered_by"] == "classifier").tolist(), by_column)
+
+
+def _with_rows_filled_in(answers: Answers) -> Answers:
+    """A failed row to which a person gave every value counts as answered."""
+    whole = set.intersection(*({*checks.values} for checks in answers.checks.values()))
+    filled = np.isin(np.arange(len(answers.done)), list(whole)) & ~answers.done
+    if not filled.any():
+        return answers
+    columns = {
+        name: answers.final[name].where(filled, answers.frame[name]) for name in answers.fields
+    }
+    status = answers.frame["status"].mask(filled, "done")
+    return replace(answers, frame=answers.frame.assign(**columns, status=status))

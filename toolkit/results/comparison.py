@@ -1,0 +1,116 @@
+"""Several results of one table side by side, as `Result.compare` shows them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolkit import charts, counting
+from toolkit.counting import Answers, Checks
+from toolkit.errors import ToolkitError
+from toolkit.progress import duration
+from toolkit.results.checks import Book
+from toolkit.results.crosstab import words
+from toolkit.results.evaluation import with_row_cells
+from toolkit.results.importing import Checked, from_run, given_checks, shared_rows
+from toolkit.results.run import Run
+
+_NAMES = {"cost_usd": "Cost", "cache_hits": "From the cache", "seconds": "Time"}
+_FORMATS: dict[str, Any] = {
+    **dict.fromkeys(("accuracy", "low", "high"), "{:.1%}".format),
+    **dict.fromkeys(("requests", "cache_hits", "tokens"), "{:,}".format),
+    "kappa": "{:.2f}".format,
+    "seconds": duration,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """`frame` has the columns `first`, `second` and so on; `differences` lists where they disagree.
+
+    `agreement` is the share of rows with the same answer. `verdict` says which is better.
+    """
+
+    field: str
+    agreement: float
+    verdict: str
+    frame: pd.DataFrame
+    differences: pd.DataFrame
+    _costs: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, runs: Sequence[Run], field: str, checked: Checked | None) -> "Comparison":
+        match = counting.compare([*_aligned(runs, field, checked)], field)
+        facts = [_facts(run) for run in runs]
+        for known, score in zip(facts, match.scores, strict=False):
+            known |= {n: getattr(score, n) for n in ("checked", "accuracy", "low", "high", "kappa")}
+        frame = pd.DataFrame(dict(zip(match.names, facts, strict=True)), dtype=object)
+        differences = with_row_cells(runs[0], match.differences)
+        costs = [run.usage.cost_text() for run in runs]
+        return cls(field, match.agreement, match.verdict, frame, differences, costs)
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{self.verdict}\n{self._shown().to_string(index=False)}"
+
+    def _repr_html_(self) -> str:
+        parts = {"headline": self._headline(), "facts": self._shown(), "words": words}
+        return str(charts.render("comparison.html", comparison=self, **parts))
+
+    def _headline(self) -> str:
+        who = "the two" if self.frame.shape[1] == 2 else "all"
+        return f"{words(self.field)}: {who} agree on {self.agreement:.1%} of rows."
+
+    def _shown(self) -> pd.DataFrame:
+        rows = []
+        for name, row in self.frame.iterrows():
+            cells = self._costs if name == "cost_usd" else map(_FORMATS.get(str(name), str), row)
+            rows.append([_NAMES.get(str(name), words(name)), *cells])
+        return pd.DataFrame(rows, columns=["", *self.frame])
+
+
+def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterator[Answers]:
+    """The runs in the first one's order, all with the same checks."""
+    if len({len(run.frame) for run in runs}) > 1:
+        raise ToolkitError("These results hold different rows. Run both on the same table.")
+    # In a shorter list of values, the very checks that show what it lacks could not stand.
+    fullest = max(runs, key=lambda run: len(run.wording(field).values))
+    if checked is None:
+        checks = _checks_of_all(Book(fullest, field), runs)
+    else:
+        book = Book(runs[0], field)
+        book.wording = fullest.wording(field)
+        checks = given_checks(book, checked)
+    for run in runs:
+        frame = run.frame.iloc[shared_rows(runs[0], run, least=1)]
+        yield Answers(frame, run.fields, runs[0].numbers, {run.column(field): checks})
+
+
+def _checks_of_all(book: Book, runs: Sequence[Run]) -> Checks:
+    """As the book would have them after an import from each run, in the first run's order."""
+    for run in runs:
+        entries, draws = from_run(book, run, shared_rows(book.run, run, least=1))
+        book.entries |= entries
+        book.draws += draws
+    checks = book.checks()[0] or Checks({})
+    at = shared_rows(book.run, runs[0], least=1)
+    return Checks(
+        {int(at[row]): value for row, value in checks.values.items()},
+        at[list(checks.drawn)].tolist(),
+        at[list(checks.unsure)].tolist(),
+        checks.draw_of_each(len(at))[np.argsort(at)],
+    )
+
+
+def _facts(run: Run) -> dict[str, Any]:
+    usage = run.usage
+    return {
+        "preset": run.analysis.preset.name,
+        "model": run.analysis.model.name,
+        "requests": usage.requests,
+        "cache_hits": usage.cache_hits,
+        "tokens": usage.input_tokens + usage.output_tokens,
+        "cost_usd": usage.cost_usd,
+        "seconds": usage.seconds,
+    }

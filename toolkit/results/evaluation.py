@@ -1,0 +1,61 @@
+"""How often one result's answers are right, as `Result.evaluate` shows it."""
+
+import numpy as np
+import pandas as pd
+
+from toolkit import charts
+from toolkit.counting import Score
+from toolkit.results.crosstab import words
+from toolkit.results.run import Run
+
+_MOST_VALUES = 12
+
+
+class Evaluation(Score):
+    """`accuracy` on `checked` random rows, with its 95% interval from `low` to `high`.
+
+    A list is right only as a whole; its `kappa` and `f1` are taken over all values at once.
+    `by_value` has each value's precision, recall and F1. `confusion` counts rows by their checked
+    value (down) and the model's answer (across), and is None for a list.
+    """
+
+    @classmethod
+    def of(cls, run: Run, score: Score) -> "Evaluation":
+        return cls(*score._replace(wrong=with_row_cells(run, score.wrong)))
+
+    @property
+    def disagreements(self) -> pd.DataFrame:
+        """The rows that the model got wrong, with their numbers and sent cells."""
+        return self.wrong
+
+    def __repr__(self) -> str:
+        return f"{self.field}: {self.summary()} on {self.checked:,} checked rows"
+
+    def summary(self) -> str:
+        """The accuracy and its interval, in words.
+
+        Example:
+            print(result.evaluate("code").summary())
+        """
+        return f"{self.accuracy:.1%} right (95% interval {self.low:.1%} to {self.high:.1%})"
+
+    def _repr_html_(self) -> str:
+        shown = np.sort(np.argsort(self.by_value["f1"].to_numpy(), kind="stable")[:_MOST_VALUES])
+        scores = self.by_value.iloc[shown].reset_index(names="value")
+        for name in ("precision", "recall", "f1"):
+            scores[name] = scores[name].map("{:.0%}".format, na_action="ignore")
+        confusion = None if self.confusion is None else self.confusion.iloc[shown, shown]
+        parts = {"evaluation": self, "scores": scores, "confusion": confusion, "words": words}
+        return str(charts.render("evaluation.html", **parts))
+
+
+def with_row_cells(run: Run, values: pd.DataFrame) -> pd.DataFrame:
+    """A table indexed by row position, with each row's number and sent cells added in front."""
+    rows = values.index.to_numpy(dtype=np.intp)
+    cells = pd.DataFrame(run.sent(rows), index=values.index)
+    cells = cells.rename(columns={name: f"source.{name}" for name in [*values, "row_number"]})
+    cells.insert(0, "row_number", run.numbers[rows])
+    joined = pd.concat([cells, values], axis=1).set_axis(run.frame.index[rows])
+    # pandas cannot sort or join on a name that both the index and a column have.
+    joined = joined.rename_axis(None) if joined.index.name == "row_number" else joined
+    return joined.sort_values("row_number")
