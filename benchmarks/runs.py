@@ -40,7 +40,7 @@ def ours(server: Provider, table: pd.DataFrame = TABLE) -> toolkit.Result:
 
 def questions(server: Provider) -> list[Any]:
     plan = server.analysis()._plan(TABLE, None)
-    return [plan.messages(question) for question in plan.questions]
+    return [plan.messages(payload) for payload in plan.payloads]
 
 
 def bare(server: Provider, asked: list[Any]) -> None:

@@ -36,7 +36,7 @@ def answered(table, answer=mistaken, preset=None, *, rows=None, notes=(), **sett
     analysis = toolkit.Analysis(preset or toolkit.Preset("Judge the review.", MOOD), **settings)
     table = table if isinstance(table, pd.DataFrame) else FileTable.read(table)
     plan = make_plan(analysis, table, Selection(**rows or {}))
-    given = [answer(question.cells()[0]["text"]) for question in plan.questions]
+    given = [answer(payload.cells()[0]["text"]) for payload in plan.payloads]
     outcomes = [each if isinstance(each, Outcome) else Outcome(each) for each in given]
     about = About(runs.new_run_id(), "", plan.source, "", "", None, False, notes=[*notes])
     result = result_of(plan, outcomes, about, Usage())

@@ -136,7 +136,7 @@ def test_from_themes_to_a_brief_with_no_key(user):
 
     user.tab("Check")
     user.choose("Which rows", "least sure")
-    user.settle("bench.reviewer.notice.errand.wanted")
+    user.settle("bench.reviewer.notice.background.wanted")
     user.python("""sure = bench.result.numbered().set_index("row_number")["confidence"]
 assert sure[bench.reviewer.review.item(0).row_number] == sure.min()""")
     user.tab("Show as code")

@@ -69,7 +69,7 @@ def survey(order: Order, table: pd.DataFrame, number: int) -> Survey:
         return Survey(number, fingerprints, part, part.counts, None)
     plan = _plan(order, table, part)
     fixed = len(plan.prompt.template)
-    load = sum(fixed + sum(map(len, question.rows)) for question in plan.questions)
+    load = sum(fixed + sum(map(len, payload.rows)) for payload in plan.payloads)
     counts = part.counts if part else {"pending": len(plan.slots)}
     return Survey(number, fingerprints, part, counts, load)
 

@@ -175,7 +175,7 @@ class Analysis(Recipe):
         plan = self._plan(table, Selection(limit=position + 1))
         if position >= len(plan.slots) or plan.slots[position] < 0:
             return []
-        return plan.messages(plan.questions[plan.slots[position]])
+        return plan.messages(plan.payloads[plan.slots[position]])
 
     def save(self, path: StrPath) -> Path:
         """Write the analysis, with its whole preset and without any key.

@@ -11,6 +11,7 @@ from toolkit.asking.memory import Outcome
 from toolkit.asking.packing import by_packs
 from toolkit.asking.plan import (
     FileTable,
+    Payload,
     Plan,
     Question,
     Selection,
@@ -26,7 +27,7 @@ from toolkit.recipe import Recipe
 
 
 def answerers(recipe: Recipe) -> list[Answerer]:
-    """Who answers a recipe's questions, in turn."""
+    """Who answers a recipe's payloads, in turn."""
     if recipe.cascade:
         return [partial(by_cascade, settings=recipe.cascade), by_model]
     if recipe.semantic_cache:

@@ -1,4 +1,4 @@
-"""Works through a plan's questions, on one event loop, until they are answered or the run stops."""
+"""Works through a plan's payloads, on one event loop, until they are answered or the run stops."""
 
 import asyncio
 import time
@@ -26,7 +26,7 @@ Keyer = Callable[[int], str]
 
 
 class Answerer(Protocol):
-    """Whoever answers: it settles what it can of the engine's questions, by outcomes that name it.
+    """Whoever answers: it settles what it can of the engine's payloads, by outcomes that name it.
 
     It may have the model answer any of them, through `engine.ask`. The model gets what is left.
     """
@@ -39,15 +39,15 @@ async def by_model(engine: "Engine") -> None:
 
 
 class Tally:
-    """Each question's outcome so far, by its slot, and the counts of the rows that they settle.
+    """Each payload's outcome so far, by its slot, and the counts of the rows that they settle.
 
     One thread writes to it, and any may read. `notes` are what answerers say of the whole run.
     """
 
     def __init__(self, plan: Plan) -> None:
         asked = plan.slots[plan.slots >= 0]
-        self.weights: list[int] = np.bincount(asked, minlength=len(plan.questions)).tolist()
-        self.outcomes: list[Outcome | None] = [None] * len(plan.questions)
+        self.weights: list[int] = np.bincount(asked, minlength=len(plan.payloads)).tolist()
+        self.outcomes: list[Outcome | None] = [None] * len(plan.payloads)
         self.notes: list[str] = []
         self.total, self.skipped = len(plan.slots), len(plan.slots) - len(asked)
         self.done = self.failed = 0
@@ -55,7 +55,7 @@ class Tally:
         self._samples: deque[tuple[float, int]] = deque(maxlen=3000)
 
     def settle(self, slot: int, outcome: Outcome | None) -> None:
-        """Replaces any outcome before it. None makes the question pending again."""
+        """Replaces any outcome before it. None makes the payload pending again."""
         self._count(self.outcomes[slot], -self.weights[slot])
         self.outcomes[slot] = outcome
         self._count(outcome, self.weights[slot])
@@ -140,17 +140,17 @@ class Engine:
             await self._cancel_batches()
 
     def messages(self, slot: int) -> Messages:
-        return self.plan.messages(self.plan.questions[slot])
+        return self.plan.messages(self.plan.payloads[slot])
 
     def key(self, slot: int) -> str:
         return self.memory.key(self.messages(slot))
 
     async def ask(self, slots: Sequence[int]) -> None:
-        """Have the model settle these questions, each alone. Those that cost nothing go first."""
+        """Have the model settle these payloads, each alone. Those that cost nothing go first."""
         await self.share(await self.settle_known(slots), self._work_through, self.key)
 
     async def answers(self, slots: Sequence[int]) -> list[list[Any] | None]:
-        """The model's values for each of these questions, or None where it failed."""
+        """The model's values for each of these payloads, or None where it failed."""
         await self.ask([slot for slot in slots if self.tally.outcomes[slot] is None])
         found = (self.tally.outcomes[slot] for slot in slots)
         return [self.schema.flatten(o.answer) if o and o.answer else None for o in found]
@@ -161,7 +161,7 @@ class Engine:
         for count, slot in enumerate(slots):
             if count % 500 == 0:
                 await asyncio.sleep(0)  # lets a pause or a cancel through
-            if refusal := self.plan.refusal(self.plan.questions[slot]):
+            if refusal := self.plan.refusal(self.plan.payloads[slot]):
                 self.tally.settle(slot, Outcome(None, error=refusal))
             elif outcome := self.asker.recall(self.messages(slot), self.schema):
                 self.tally.settle(slot, outcome)
@@ -200,7 +200,7 @@ class Engine:
 
     def check_not_submitted(self) -> None:
         """Refuse to pay again for what a batch already holds."""
-        unknown = (asked for asked in self._questions() if not self.memory.recall(asked))
+        unknown = (asked for asked in self._payloads() if not self.memory.recall(asked))
         if self._shares_work and holding(self.memory.ledger(), unknown):
             raise ToolkitError(
                 "Some of these rows are in a provider batch that was submitted earlier. Run with "
@@ -258,21 +258,21 @@ class Engine:
             await self.answer_alone(slot)
 
     async def _outcome(self, slot: int) -> Outcome:
-        question = self.plan.questions[slot]
+        payload = self.plan.payloads[slot]
         try:
             if self.plan.groups:
-                return await Group(self.plan, self.asker, question).answer()
-            return await self.asker.ask(self.messages(slot), self.schema, self.plan.cells(question))
+                return await Group(self.plan, self.asker, payload).answer()
+            return await self.asker.ask(self.messages(slot), self.schema, self.plan.cells(payload))
         except Fault as fault:
             if slot in self._held:
                 self._claims.note_failure(self.key(slot))
             return Outcome(None, error=str(fault).encode("utf-8", "replace").decode())
 
-    def _questions(self) -> Iterator[Messages]:
-        return map(self.plan.messages, self.plan.questions)
+    def _payloads(self) -> Iterator[Messages]:
+        return map(self.plan.messages, self.plan.payloads)
 
     async def _cancel_batches(self) -> None:
         asker = self.asker
         awaited = asker.client.awaited if isinstance(asker.client, BatchClient) else ()
         with asker.winding_down():
-            await cancel_batches(asker.model, self.memory.ledger(), self._questions(), awaited)
+            await cancel_batches(asker.model, self.memory.ledger(), self._payloads(), awaited)

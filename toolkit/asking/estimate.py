@@ -111,16 +111,16 @@ def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[fl
 
 
 def _survey(plan: Plan) -> tuple[int, list[int]]:
-    """How many questions the cache answers, and the size in bytes of each other one's rows."""
+    """How many payloads the cache answers, and the size in bytes of each other one's rows."""
     recipe = plan.recipe
-    questions = [question for question in plan.questions if not plan.refusal(question)]
+    payloads = [payload for payload in plan.payloads if not plan.refusal(payload)]
     with closing(AnswerCache()) as answers:
         memory = Memory(recipe.model, recipe.preset.schema, answers)
-        unknown = [question for question in questions if not memory.recall(plan.messages(question))]
+        unknown = [payload for payload in payloads if not memory.recall(plan.messages(payload))]
         if recipe.pack:
             packed = packing.recall_packed(memory, recipe.pack, [*map(plan.messages, unknown)])
-            unknown = [question for question, hit in zip(unknown, packed, strict=True) if not hit]
-    return len(questions) - len(unknown), [_bytes("".join(question.rows)) for question in unknown]
+            unknown = [payload for payload, hit in zip(unknown, packed, strict=True) if not hit]
+    return len(payloads) - len(unknown), [_bytes("".join(payload.rows)) for payload in unknown]
 
 
 def _alone(plan: Plan, sizes: list[int], past: list[dict[str, Any]]) -> _Load:

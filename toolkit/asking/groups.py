@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from toolkit.asking.asker import Asker
 from toolkit.asking.memory import Outcome
-from toolkit.asking.plan import Plan, Question
+from toolkit.asking.plan import Payload, Plan
 from toolkit.models import Fault, Kind
 from toolkit.presets import Messages
 
@@ -28,22 +28,22 @@ class _Part(NamedTuple):
 class Group:
     """Halves its rows until the parts fit, and has the model merge the parts' answers."""
 
-    def __init__(self, plan: Plan, asker: Asker, question: Question) -> None:
-        self._plan, self._asker, self._question = plan, asker, question
+    def __init__(self, plan: Plan, asker: Asker, payload: Payload) -> None:
+        self._plan, self._asker, self._payload = plan, asker, payload
         self._schema = plan.recipe.preset.schema
 
     async def answer(self) -> Outcome:
-        parts = await self._parts(self._question.rows)
+        parts = await self._parts(self._payload.rows)
         if len(parts) == 1:
             return parts[0].outcome
         merged = await self._merged(parts)
         warnings = [warning for part in (*parts, merged) for warning in part.outcome.warnings]
         split = f"Too long for one prompt: answered in {len(parts)} parts, which the model merged."
         outcome = Outcome(merged.answer, tuple(dict.fromkeys([split, *warnings])))
-        return self._asker.keep(self._plan.messages(self._question), self._schema, outcome)
+        return self._asker.keep(self._plan.messages(self._payload), self._schema, outcome)
 
     async def _parts(self, rows: tuple[str, ...]) -> list[_Part]:
-        messages = self._plan.messages(self._question._replace(data=rows))
+        messages = self._plan.messages(self._payload._replace(data=rows))
         if outcome := await self._ask(messages, divisible=len(rows) > 1):
             return [_Part(len(rows), outcome)]
         middle = len(rows) // 2
@@ -54,7 +54,7 @@ class Group:
         if len(parts) == 1:
             return parts[0]
         answers = [(part.rows, part.answer) for part in parts]
-        messages = self._plan.prompt.merge_messages(answers, self._question.number)
+        messages = self._plan.prompt.merge_messages(answers, self._payload.number)
         if outcome := await self._ask(messages, divisible=len(parts) > 2):
             return _Part(sum(part.rows for part in parts), self._with_sums(outcome, parts))
         middle = len(parts) // 2
@@ -69,7 +69,7 @@ class Group:
         ):
             return None
         try:
-            return await self._asker.ask(messages, self._schema, self._plan.cells(self._question))
+            return await self._asker.ask(messages, self._schema, self._plan.cells(self._payload))
         except Fault as fault:
             if fault.kind is not Kind.TOO_LONG or not divisible:
                 raise

@@ -15,7 +15,7 @@ import numpy as np
 from toolkit.asking.audit import Odds, Purse, draw, tolerated
 from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Memory, Outcome
-from toolkit.asking.plan import Plan, Question
+from toolkit.asking.plan import Payload, Plan
 from toolkit.models import Fault, Kind, Request
 from toolkit.presets import Messages, Schema, items_of, parse, values_of
 from toolkit.recipe import Packing
@@ -74,9 +74,9 @@ def fewest_audits(settings: Packing, rows: int) -> int:
     return rows
 
 
-def recall_packed(memory: Memory, settings: Packing, questions: Sequence[Messages]) -> list[bool]:
-    """Which of these questions have a packed answer that an audit has cleared."""
-    sizes = zip(questions, _cleared(memory, settings, iter(questions), True), strict=True)
+def recall_packed(memory: Memory, settings: Packing, payloads: Sequence[Messages]) -> list[bool]:
+    """Which of these payloads have a packed answer that an audit has cleared."""
+    sizes = zip(payloads, _cleared(memory, settings, iter(payloads), True), strict=True)
     return [bool(size > 0 and memory.recall(_marked(asked, PACK, size))) for asked, size in sizes]
 
 
@@ -93,9 +93,9 @@ class _Packer:
         self.wavers = False  # whether the model was seen to disagree with itself
 
     async def largest_size(self, slots: list[int]) -> int:
-        """That an audit certifies for these questions; or 1."""
+        """That an audit certifies for these payloads; or 1."""
         plan = self.engine.plan
-        row_size = sum(len(plan.questions[slot].data) for slot in slots) / len(slots)
+        row_size = sum(len(plan.payloads[slot].data) for slot in slots) / len(slots)
         size, attempt = rows_in_a_pack(plan, self.settings, row_size), 0
         self.record(slots, _BEGUN)
         while size > 1 and closed_fields(self.schema):
@@ -170,7 +170,7 @@ class _Packer:
     async def again(self, slot: int) -> Hashable:
         """The closed fields of a second answer to the row alone, if it gets one."""
         messages = self.engine.messages(slot)
-        cells = self.engine.plan.cells(self.engine.plan.questions[slot])
+        cells = self.engine.plan.cells(self.engine.plan.payloads[slot])
         with suppress(Fault):
             kept_as = _marked(messages, "again", 1)
             return self.closed(await self.asker.ask(messages, self.schema, cells, kept_as))
@@ -199,7 +199,7 @@ class _Packer:
                 self.engine.finish(slot)
                 continue
             pack.append(slot)
-            letters += len(plan.questions[slot].data)
+            letters += len(plan.payloads[slot].data)
             room = rows_in_a_pack(plan, self.settings, letters / len(pack))
             if len(pack) >= min(size, self.most, room):
                 await self.answer(pack, size, final)
@@ -219,8 +219,8 @@ class _Packer:
     async def send(self, pack: list[int], size: int, final: bool) -> list[int]:
         """Returns the slots that are still without an answer."""
         plan, keys = self.engine.plan, [self.key(slot, size) for slot in pack]
-        questions = [plan.questions[slot] for slot in pack]
-        request = Request(pack_messages(plan, questions), pack_schema(self.schema, len(pack)))
+        payloads = [plan.payloads[slot] for slot in pack]
+        request = Request(pack_messages(plan, payloads), pack_schema(self.schema, len(pack)))
         try:
             while (reply := await self.asker.call(request, keys)) is None:
                 # After a pause, another run may have paid for some.
@@ -232,7 +232,7 @@ class _Packer:
                 self.most = min(self.most, max(2, len(pack) // 2))
             return pack
         for place, given in _by_place(reply, len(pack)).items():
-            answer, _, warnings = self.schema.check(given, plan.cells(questions[place]))
+            answer, _, warnings = self.schema.check(given, plan.cells(payloads[place]))
             if answer is not None:
                 outcome = Outcome(answer, tuple(warnings))
                 self.asker.keep(self.messages(pack[place], size), self.schema, outcome)
@@ -287,8 +287,8 @@ class _Packer:
         )
 
 
-def pack_messages(plan: Plan, questions: Sequence[Question]) -> Messages:
-    rows = (f'{{"id": {id}, "row": {question.data}}}' for id, question in enumerate(questions, 1))
+def pack_messages(plan: Plan, payloads: Sequence[Payload]) -> Messages:
+    rows = (f'{{"id": {id}, "row": {payload.data}}}' for id, payload in enumerate(payloads, 1))
     system, user = plan.prompt.messages(f"[{', '.join(rows)}]")
     return [system | {"content": f"{system['content']}\n\n{RULE}"}, user]
 
@@ -326,7 +326,7 @@ def _clearance(memory: Memory, settings: Packing, messages: Messages) -> int:
 def _cleared(
     memory: Memory, settings: Packing, asked: Iterator[Messages], cache: bool
 ) -> list[int]:
-    """For each question, the size that an audit certified; negative if one has begun; or 0."""
+    """For each payload, the size that an audit certified; negative if one has begun; or 0."""
     if not cache:
         return [0 for _ in asked]
     with PACKS.open() as db:

@@ -1,4 +1,4 @@
-"""From a table to its distinct questions, and the way back to its rows."""
+"""From a table to its distinct payloads, and the way back to its rows."""
 
 import json
 import os
@@ -57,7 +57,7 @@ class Selection:
             raise ToolkitError("Give limit (the first rows) or sample (random ones), not both.")
 
 
-class Question(NamedTuple):
+class Payload(NamedTuple):
     """A row's JSON, or those of a group's rows. `number` is set only if the prompt uses it."""
 
     data: str | tuple[str, ...]
@@ -85,12 +85,15 @@ class Question(NamedTuple):
         return key_of(*sorted(ordered))
 
 
+Question = Payload  # the old name, until its last users are switched
+
+
 @dataclass
 class Plan:
     """All that a run needs of a table. A unit is a row or, with `group_by`, a group.
 
     For each unit, `kept` holds its source columns, `numbers` its number, and `slots` the place of
-    its question in `questions`, or -1 if it is blank. Prompts are rendered only as they are sent.
+    its payload in `payloads`, or -1 if it is blank. Prompts are rendered only as they are sent.
     `source` tells where the table came from, and which part of it was taken.
     """
 
@@ -99,27 +102,31 @@ class Plan:
     kept: pd.DataFrame
     numbers: Numbers
     slots: Numbers
-    questions: list[Question]
+    payloads: list[Payload]
     groups: "Groups | None" = None
     source: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def questions(self) -> list[Payload]:
+        return self.payloads  # the old name, until its last users are switched
+
     @cached_property
     def keys(self) -> Numbers:
-        """Each question's identity, by which its checks are found and its draws are made."""
-        return np.array([q.key(len(self.recipe.columns)) for q in self.questions], dtype=np.int64)
+        """Each payload's identity, by which its checks are found and its draws are made."""
+        return np.array([q.key(len(self.recipe.columns)) for q in self.payloads], dtype=np.int64)
 
     def sendable(self) -> list[int]:
         """The slots in an order of their own, so that a re-sorted table goes the same way."""
         order = np.argsort(self.keys, kind="stable").tolist()
-        return [slot for slot in order if not self.refusal(self.questions[slot])]
+        return [slot for slot in order if not self.refusal(self.payloads[slot])]
 
-    def cells(self, question: Question) -> list[dict[str, Any]] | None:
+    def cells(self, payload: Payload) -> list[dict[str, Any]] | None:
         """What an answer's quotes must come from, if it has any."""
-        return question.cells() if self.recipe.preset.schema.has_quotes else None
+        return payload.cells() if self.recipe.preset.schema.has_quotes else None
 
     def quote_rows(self, unit: int, answer: dict[str, Any]) -> list[int | None]:
         """The number of the row that each quote of a group's answer is from."""
-        cells, numbers = self.questions[self.slots[unit]].cells(), self._sent_numbers[unit]
+        cells, numbers = self.payloads[self.slots[unit]].cells(), self._sent_numbers[unit]
         places = self.recipe.preset.schema.quoted_rows(answer, cells)
         return [None if place is None else numbers[place] for place in places]
 
@@ -130,21 +137,21 @@ class Plan:
         numbers = pd.Series(self.groups.row_numbers[self.groups.sent])
         return numbers.groupby(self.groups.units[self.groups.sent]).agg(list).to_dict()
 
-    def messages(self, question: Question) -> list[dict[str, str]]:
-        data = question.data
+    def messages(self, payload: Payload) -> list[dict[str, str]]:
+        data = payload.data
         text = data if isinstance(data, str) else f"[{', '.join(data)}]"
-        return self.prompt.messages(text, question.number)
+        return self.prompt.messages(text, payload.number)
 
-    def refusal(self, question: Question) -> str | None:
-        """Why this question must not be sent, if so."""
+    def refusal(self, payload: Payload) -> str | None:
+        """Why this payload must not be sent, if so."""
         recipe = self.recipe
-        if self.groups and len(question.rows) > recipe.max_group_rows:
+        if self.groups and len(payload.rows) > recipe.max_group_rows:
             return (
-                f"The group has {len(question.rows):,} rows, above max_group_rows "
+                f"The group has {len(payload.rows):,} rows, above max_group_rows "
                 f"({recipe.max_group_rows:,}), so it was not sent."
             )
         if recipe.model.is_local and not recipe.uses_matcher:
-            return local.unreadable(recipe.model.name, question.text())
+            return local.unreadable(recipe.model.name, payload.text())
         return None
 
 
@@ -214,14 +221,14 @@ def _check_fit(plan: Plan) -> None:
         warn("Rows with a blank group key form a group of their own; see the warnings column.")
     if recipe.model.is_local and not recipe.uses_matcher:
         local.check_language(recipe.model.name, [recipe.preset.prompt])
-        local.check_language(recipe.model.name, map(Question.text, plan.questions))
+        local.check_language(recipe.model.name, map(Payload.text, plan.payloads))
 
 
 def _plan_rows(recipe: Recipe, prompt: Prompt, table: pd.DataFrame) -> Plan:
     numbers = row_numbers(table)
-    slots, questions = _distinct(_row_json(recipe, table), numbers, prompt)
+    slots, payloads = _distinct(_row_json(recipe, table), numbers, prompt)
     kept = masked(_select(table, recipe.passthrough), _select(table, recipe.redact).columns)
-    return Plan(recipe, prompt, kept, numbers, slots, questions)
+    return Plan(recipe, prompt, kept, numbers, slots, payloads)
 
 
 def _plan_groups(
@@ -243,12 +250,12 @@ def _plan_groups(
     numbers = np.arange(1, len(keys) + 1)
     if group_numbers is not None:
         numbers[units] = group_numbers[chosen]
-    slots, questions = _distinct(map(tuple, members), numbers, prompt)
+    slots, payloads = _distinct(map(tuple, members), numbers, prompt)
     private = _select(table, recipe.redact).columns
     kept = masked(_select(rows, recipe.passthrough), private)
     were_sent = np.array([row is not None for row in sent], dtype=bool)
     groups = Groups(kept, row_numbers(table)[chosen], units, were_sent, _blank_keys(keys))
-    return Plan(recipe, prompt, masked(keys, private), numbers, slots, questions, groups)
+    return Plan(recipe, prompt, masked(keys, private), numbers, slots, payloads, groups)
 
 
 def _sampled(plan: Plan, size: int, seed: int) -> Plan:
@@ -261,10 +268,10 @@ def _sampled(plan: Plan, size: int, seed: int) -> Plan:
     order = random_order(plan.keys[plan.slots[filled]], f"sample {seed}")
     units = np.sort(filled[order[:size]])
     slots, used = pd.factorize(plan.slots[units])
-    questions = [plan.questions[slot] for slot in used]
+    payloads = [plan.payloads[slot] for slot in used]
     source = plan.source | {"sample": size, "seed": seed, "population": len(filled)}
     rows = (plan.kept.iloc[units], plan.numbers[units], slots.astype(np.int64))
-    return Plan(plan.recipe, plan.prompt, *rows, questions, source=source | {"partial": True})
+    return Plan(plan.recipe, plan.prompt, *rows, payloads, source=source | {"partial": True})
 
 
 def masked(frame: pd.DataFrame, labels: Iterable[Hashable]) -> pd.DataFrame:
@@ -301,10 +308,10 @@ def _blank_keys(keys: pd.DataFrame) -> dict[int, str]:
 
 def _distinct(
     data: Iterable[str | tuple[str, ...] | None], numbers: Numbers, prompt: Prompt
-) -> tuple[Numbers, list[Question]]:
-    places: dict[Question, int] = {}
+) -> tuple[Numbers, list[Payload]]:
+    places: dict[Payload, int] = {}
     slots = [
-        places.setdefault(Question(item, number if prompt.numbered else None), len(places))
+        places.setdefault(Payload(item, number if prompt.numbered else None), len(places))
         if item
         else -1
         for item, number in zip(data, numbers.tolist(), strict=True)

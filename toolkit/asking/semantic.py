@@ -34,7 +34,7 @@ async def by_similar_rows(engine: Engine, settings: SemanticCache) -> None:
     plan, tally, asker = engine.plan, engine.tally, engine.asker
     if not asker.cache:
         return
-    texts = {slot: plan.questions[slot].texts() for slot in await off_loop(plan.sendable)}
+    texts = {slot: plan.payloads[slot].texts() for slot in await off_loop(plan.sendable)}
     cells = [text for row in texts.values() for text in row]
     embedder = Embedder(settings.embeddings, cells, asker.model, asker.meter)
     keys = {s: engine.key(s) for s, row in texts.items() if all(map(embedder.reads_all_of, row))}
@@ -64,7 +64,7 @@ async def _reuses_for(
     sources: dict[str, Vectors],
     settings: SemanticCache,
 ) -> dict[str, tuple[str, float]]:
-    """By a fresh question's key: the key of its source, and how alike they are."""
+    """By a fresh payload's key: the key of its source, and how alike they are."""
     if not fresh:
         return {}
     schema, slots = engine.schema, list(fresh)
@@ -74,7 +74,7 @@ async def _reuses_for(
         return await engine.answers([slots[number - len(known)] for number in numbers])
 
     stack = np.array([*map(sources.get, known), *map(vectors.get, fresh)])
-    by_column = stack.reshape(len(stack), len(engine.plan.questions[slots[0]].texts()), -1)
+    by_column = stack.reshape(len(stack), len(engine.plan.payloads[slots[0]].texts()), -1)
     answers, names = [*map(schema.flatten, known.values())], [*known, *fresh.values()]
     reuses = await _find_reuses(engine, by_column, answers, ask, settings)
     return {names[number]: (names[source], alike) for number, (source, alike) in reuses.items()}
@@ -86,7 +86,7 @@ def _borrow(engine: Engine, keys: dict[int, str], reuses: Mapping[str, tuple[str
         if key in reuses and engine.tally.outcomes[slot] is None:
             source, alike = reuses[key]
             outcome = engine.memory.at(source)
-            cells = engine.plan.cells(engine.plan.questions[slot])
+            cells = engine.plan.cells(engine.plan.payloads[slot])
             if outcome and (not cells or engine.schema.check(outcome.answer, cells).answer):
                 engine.tally.settle(slot, outcome._replace(by=SIMILAR_ROW, score=alike))
 
@@ -99,9 +99,9 @@ def _is_asked(engine: Engine, slot: int) -> bool:
 async def _find_reuses(
     engine: Engine, vectors: Vectors, known: Sequence[Answer], ask: Ask, settings: SemanticCache
 ) -> dict[int, Reuse]:
-    """Which questions may take another's answer; all others were asked.
+    """Which payloads may take another's answer; all others were asked.
 
-    A question has a vector for each column, and is as alike as its least alike column. The first
+    A payload has a vector for each column, and is as alike as its least alike column. The first
     are those of the `known` answers. `ask` gives the model's answer for the number of a later
     one, or None where the model failed.
     """
@@ -132,7 +132,7 @@ async def _find_reuses(
 
 
 def _match(vectors: Vectors, known: int, settings: SemanticCache) -> dict[int, Reuse]:
-    """Each question that is near enough to a source follows it; the others become sources."""
+    """Each payload that is near enough to a source follows it; the others become sources."""
     sources, reuses = list(range(known)), {}
     for start in range(known, len(vectors), _ROWS_AT_ONCE):
         part = vectors[start : start + _ROWS_AT_ONCE]

@@ -27,6 +27,7 @@ _LEFT_OUT = {
     "full": (),
     "strict": ("minLength", "maxLength"),
     "basic": (*_SIZES, "minimum", "maximum", "format", "pattern"),
+    "types": (*_SIZES, "minimum", "maximum", "format", "pattern", "enum"),
     "grammar": ("description",),
 }
 # The format date-time demands a time zone, which a model held to it would have to invent.
@@ -43,7 +44,8 @@ class Schema:
 
     `columns` maps each answer column to its field, as written. `canonical` is the form for cache
     keys. `longest_answer` and `typical_answer` estimate the characters in a reply. `wire(dialect)`
-    is what to send: "strict" for OpenAI, "basic" for Azure, "grammar" for llama.cpp.
+    is the JSON Schema to send: "strict" for OpenAI, "basic" (no bounds) for Azure and Anthropic,
+    "types" (no lists of values either) where that is too complex, and "grammar" for llama.cpp.
     """
 
     def __init__(self, expected_json: dict[str, Any]) -> None:

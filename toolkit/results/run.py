@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from toolkit.asking import Outcome, Plan, Question, make_plan, masked
+from toolkit.asking import Outcome, Payload, Plan, make_plan, masked
 from toolkit.counting import Answers
 from toolkit.errors import ToolkitError, listening
 from toolkit.files import StrPath
@@ -188,7 +188,7 @@ class Run:
             cells = zip(*(plain_values(c.iloc[list(rows)]) for c in columns.values()), strict=True)
             return [dict(zip(names, row, strict=True)) for row in cells]
         keys = self.keys[list(rows)].tolist()
-        return [_cells(self._questions[key]) if key in self._questions else {} for key in keys]
+        return [_cells(self._payloads[key]) if key in self._payloads else {} for key in keys]
 
     def read_again(self, path: StrPath) -> pd.DataFrame:
         """A file, read as the run's was. Rows that were hidden only since then are read."""
@@ -208,12 +208,12 @@ class Run:
             return make_plan(recipe, table)
 
     @cached_property
-    def _questions(self) -> dict[int, Question]:
+    def _payloads(self) -> dict[int, Payload]:
         plan = self.plan
         if not plan and (path := self.about.source.get("path")):
             with suppress(ToolkitError):
                 plan = self.plan_for(self.read_again(path))
-        return dict(zip(plan.keys.tolist(), plan.questions, strict=True)) if plan else {}
+        return dict(zip(plan.keys.tolist(), plan.payloads, strict=True)) if plan else {}
 
 
 def saved_runs(wanted: Callable[[dict[str, Any]], object]) -> Iterator[Run]:
@@ -243,10 +243,10 @@ def row_ids(keys: Keys) -> pd.Index:
     return ids
 
 
-def _cells(question: Question) -> dict[str, Any]:
+def _cells(payload: Payload) -> dict[str, Any]:
     """A group has a list of values for each column."""
-    rows = question.cells()
-    if isinstance(question.data, str):
+    rows = payload.cells()
+    if isinstance(payload.data, str):
         return rows[0]
     return {name: [row[name] for row in rows] for name in rows[0]}
 

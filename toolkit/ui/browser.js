@@ -9,7 +9,7 @@ const newId = () => Math.random().toString(36).slice(2);
 const visible = (element) => element.isConnected && element.getClientRects().length > 0;
 
 // Keeps keys, clicks and the focus in hand, and gives each scripted control its behaviour.
-function Keeper(model, el) {
+function AssetLoader(model, el) {
   const ending = new AbortController();
   let looking, byKeyboard;
 
@@ -236,4 +236,4 @@ function wire(manager, root) {
   }
 }
 
-export default { render: ({ model, el }) => Keeper(model, el) };
+export default { render: ({ model, el }) => AssetLoader(model, el) };

@@ -122,7 +122,7 @@ class CodebookEditor(Pane):
         self.files.wanted = path
         self.files.offer(nearby_files())
         self.found_with = None
-        self._errand.start(partial(Codebook.read, path), self._take, f"Reading {path.name}…")
+        self._background.start(partial(Codebook.read, path), self._take, f"Reading {path.name}…")
 
     def _find(self, known: Codebook | None) -> None:
         assert self._finder
@@ -146,12 +146,12 @@ class CodebookEditor(Pane):
             self._draw()
 
         work = partial(discover, known=known, on_progress=hear, cancel=stopping, **settings)
-        self._errand.start(work, found, "Reading the rows…", lambda _: self._draw())
+        self._background.start(work, found, "Reading the rows…", lambda _: self._draw())
         self._draw()
 
     def _cancel(self) -> None:
         self._stopping.set()
-        self._errand.drop()
+        self._background.drop()
         self._draw()
 
     def _add(self, name: str) -> None:
@@ -186,7 +186,7 @@ class CodebookEditor(Pane):
 
     def _draw(self) -> None:
         codes = self._sized()
-        busy = self._errand.wanted
+        busy = self._background.wanted
         page = codes[self._pager.page(len(codes))]
         self.lines.draw("setup.codes", codes, page, self._ticked, bool(self._earlier))
         show(codes or self._finding.layout.display, self.lines)

@@ -123,7 +123,7 @@ class ColumnPicker(Pane):
         self._keeps.draw("setup.kept_by_groups", self.group_by, self.passthrough)
 
     def _regroup(self) -> None:
-        self._sizes.errand.drop()
+        self._sizes.background.drop()
         self.bad_dates.html = ""
         show(self.group_by, self.subgroup)
         if self.group_by:

@@ -21,7 +21,7 @@ from toolkit.config import explain
 from toolkit.errors import ToolkitError
 from toolkit.files import atomic_write, project, shown
 from toolkit.tables import DateError, limits
-from toolkit.ui.pane import Errand, Listener, Message, Notice, Scripted, Taker
+from toolkit.ui.pane import BackgroundWork, Listener, Message, Notice, Scripted, Taker
 from toolkit.ui.wording import Options, parsed, render
 
 Export = Callable[[], Callable[[], Path]]
@@ -103,7 +103,7 @@ class Download(Scripted):
     def __init__(self, notice: Notice, description: str, export: Export) -> None:
         super().__init__("Download", notice, self._clicked, description)
         self._export = export
-        self._errand = Errand(notice)
+        self._background = BackgroundWork(notice)
 
     def _clicked(self, message: Message) -> None:
         write = self._export()
@@ -115,7 +115,7 @@ class Download(Scripted):
             self.send({"id": message["id"], "name": path.name})
             return path
 
-        self._errand.start(deliver, self._delivered, "Writing the file…")
+        self._background.start(deliver, self._delivered, "Writing the file…")
 
     def _delivered(self, path: Path) -> None:
         done = f"Downloaded. A copy is in {shown(path)}."

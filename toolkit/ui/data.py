@@ -54,7 +54,7 @@ class DataPicker(Pane):
         on(self.sample, lambda: self.load(bundled("data") / "synthetic_reviews.csv"))
         self._options = row(*(getattr(self, name) for name in self._SAVED))
         self._rows = Notice()
-        self._counting = Notice().errand
+        self._counting = Notice().background
         self._pager = Pager(self.notice, 5, self._draw)
         self._view = stack(self._pager, self._rows, style="paged")
         sources = row(self.files, self.path, self.upload, self.sample)
@@ -72,7 +72,7 @@ class DataPicker(Pane):
             picker.load("data/reviews.xlsx")
         """
         with self.notice.acting():
-            self._errand.drop()
+            self._background.drop()
             self._file = None
             self._headers = {}
             self.path.value = ""
@@ -109,7 +109,7 @@ class DataPicker(Pane):
         self._file, self.path.value = file, shown(file)
         self._stamp: object = stamp(file)
         self._take(None)
-        self._errand.start(partial(list_sheets, file), self._opened, f"Opening {file.name}…")
+        self._background.start(partial(list_sheets, file), self._opened, f"Opening {file.name}…")
 
     def _opened(self, sheets: list[str]) -> None:
         self.sheet.offer([("as found", None), *((sheet, sheet) for sheet in sheets)])
@@ -124,7 +124,7 @@ class DataPicker(Pane):
 
     def _read(self) -> None:
         assert self._file
-        self._errand.drop()
+        self._background.drop()
         self._take(None)
         self._headers[self.sheet.value] = self.header.value
         options = {
@@ -137,7 +137,7 @@ class DataPicker(Pane):
             "all_rows": self.all_rows.value or None,
         }
         read = partial(FileTable.read, self._file, **options)
-        self._errand.start(read, self._was_read, f"Reading {self._file.name}…")
+        self._background.start(read, self._was_read, f"Reading {self._file.name}…")
 
     def _was_read(self, source: FileTable) -> None:
         found = source.frame.attrs["source"]

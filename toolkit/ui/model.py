@@ -16,7 +16,7 @@ from toolkit.errors import ToolkitError
 from toolkit.models import EMBEDDED_MODELS, Model, list_models
 from toolkit.recipe import MATCHER
 from toolkit.ui.controls import Cards, Menu, box, button, label, number, row, show, stack, styled
-from toolkit.ui.pane import Choices, Errand, Listener, Message, Pane, Scripted, Taker
+from toolkit.ui.pane import BackgroundWork, Choices, Listener, Message, Pane, Scripted, Taker
 from toolkit.ui.wording import part
 
 
@@ -144,9 +144,9 @@ class ModelPicker(Pane):
 
     def _refresh(self) -> None:
         """Also ends a test, which was of other settings. A hung one holds up no later one."""
-        self._errand.drop()
+        self._background.drop()
         self._cancelling.set()
-        self._errand = Errand(self.notice)
+        self._background = BackgroundWork(self.notice)
         self._cancelling = threading.Event()
         show(self.place.value == "endpoint", self._remote)
         show(self.place.value not in ("", MATCHER), self._limits)
@@ -158,11 +158,11 @@ class ModelPicker(Pane):
         self._changed()
 
     def _show_waiting(self, _: object = None) -> None:
-        show(not self._errand.wanted, self.test)
-        show(self._errand.wanted, self.cancel)
+        show(not self._background.wanted, self.test)
+        show(self._background.wanted, self.cancel)
 
     def _ask(self, work: Listener, then: Taker, busy: str) -> None:
-        self._errand.start(work, then, busy, self._show_waiting)
+        self._background.start(work, then, busy, self._show_waiting)
         self._show_waiting()
 
     def _list(self) -> None:

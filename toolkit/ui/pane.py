@@ -20,7 +20,7 @@ Choices = dict[str, Any]
 Listener = Callable[[], object]
 Taker = Callable[[Any], object]
 
-# Clicks and finished errands come on different threads, and take turns to change the widgets.
+# Clicks and background work arrive on different threads, and take turns to change the widgets.
 _turn = threading.RLock()
 _thread = threading.local()
 
@@ -34,7 +34,7 @@ class Notice(widgets.HTML):
 
     def __init__(self) -> None:
         super().__init__()
-        self.errand = Errand(self)
+        self.background = self.errand = BackgroundWork(self)
 
     def draw(self, macro: str, *arguments: Any) -> None:
         self.value = render(macro, *arguments)
@@ -47,7 +47,7 @@ class Notice(widgets.HTML):
 
     def fill(self, html: Callable[[], str], busy: str = "", failed: Taker = ignore) -> None:
         """Show what takes a while to draw, under any warnings that come of it."""
-        self.errand.start(
+        self.background.start(
             html, lambda drawn: setattr(self, "value", self.value + drawn), busy, failed
         )
 
@@ -82,7 +82,7 @@ class Notice(widgets.HTML):
         return widget
 
 
-class Errand:
+class BackgroundWork:
     """Slow work on a thread, one piece at a time. Only the newest request's outcome counts."""
 
     def __init__(self, notice: Notice) -> None:
@@ -130,7 +130,7 @@ class Errand:
 class Scripted(widgets.Box):
     """A control whose other half, the function `kind` in browser.js, writes to `receive`.
 
-    It is a plain box, which the `Keeper` brings to life. An anywidget that takes two seconds to
+    It is a plain box, which the `AssetLoader` activates. An anywidget that takes two seconds to
     load, as on a busy laptop, never hears from the kernel again.
     """
 
@@ -150,7 +150,7 @@ class Scripted(widgets.Box):
             self._receive(message | {"piece": b"".join(buffers)})
 
 
-class Keeper(anywidget.AnyWidget):
+class AssetLoader(anywidget.AnyWidget):
     """Brings the scripts and the style, and tells when the user is back at the panel."""
 
     _esm = files("toolkit.ui").joinpath("browser.js").read_text(encoding="utf-8")
@@ -166,7 +166,7 @@ class Pane(widgets.VBox):
         super().__init__(_dom_classes=["rs", "mathjax_ignore", "tex2jax_ignore"])
         self.notice = Notice()
         self._on = self.notice.on
-        self._errand = self.notice.errand
+        self._background = self.notice.background
         self._listeners: list[Listener] = []
 
     def on_change(self, listener: Listener) -> None:
@@ -202,9 +202,9 @@ class Pane(widgets.VBox):
 
     def _lay_out(self, *parts: widgets.Widget) -> None:
         gone = widgets.HTML(render("parts.disconnected"), _dom_classes=["rs-gone"])
-        keeper = Keeper()
-        keeper.on_msg(self._look)
-        self.children = [keeper, gone, *parts]
+        loader = AssetLoader()
+        loader.on_msg(self._look)
+        self.children = [loader, gone, *parts]
 
     def _look(self, *_: object) -> None:
         with self.notice.acting():

@@ -61,7 +61,7 @@ class Report(Pane):
         self._columns: list[Hashable] | None = []  # those that the menus were last set for
         self._written = Notice()
         self._counting = Notice()
-        self._listing = Notice().errand
+        self._listing = Notice().background
         self.outdated = widgets.HTML(render("report.outdated"), layout={"display": "none"})
         self.runs = self._on(Menu("Run", style="wide"), lambda: self._open(self.runs.value))
         self.downloads = {
@@ -126,13 +126,13 @@ class Report(Pane):
             self.sizes: dict[Any, int] = {}
             self._current = False  # whether the findings on screen still hold
             self._only_listed: Hashable = ()
-            self._errand.drop()
-            self._counting.errand.drop()
+            self._background.drop()
+            self._counting.background.drop()
             self._written.clear()
             self.catch_up()
             show(False, self._body, self.outdated, *self.downloads.values())
             if result:
-                self._errand.start(lambda: result.answers, self._offer, "Counting…")
+                self._background.start(lambda: result.answers, self._offer, "Counting…")
             else:
                 self.notice.say("A run's report appears here. Past runs are in the list.", "empty")
             self._changed()
@@ -140,13 +140,13 @@ class Report(Pane):
     def recount(self) -> None:
         """Take in the settings and the checks as they are now."""
         self._current = False
-        if self.result and not self._errand.wanted:
+        if self.result and not self._background.wanted:
             self._show()
             self._changed()
 
     def fetch(self, result_of: Callable[[], Result]) -> None:
         """Show a result that takes a while to get."""
-        self._errand.start(result_of, self.load, "Opening the run…")
+        self._background.start(result_of, self.load, "Opening the run…")
 
     def choices(self) -> Choices:
         return super().choices() | {"run": self.result and self.result.run_id}
@@ -209,7 +209,7 @@ class Report(Pane):
         if not result or (view == "findings" and self._current):
             return
         self.bad_dates.html = ""
-        count = partial(self._counting.errand.start, busy="Counting…", failed=self._failed)
+        count = partial(self._counting.background.start, busy="Counting…", failed=self._failed)
         if only != self._only_listed:
             count(partial(_values_of, result, only), partial(self._offer_values, only))
         elif view == "findings":
@@ -217,7 +217,7 @@ class Report(Pane):
         elif view == "breakdown":
             count(self.breakdown.counting(result, self.settings), self.breakdown.take)
         else:
-            self._counting.errand.drop()
+            self._counting.background.drop()
             self.rows.load(self.settings.get("where", {}), title, behind)
 
     def _failed(self, error: Exception) -> None:

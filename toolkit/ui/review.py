@@ -30,7 +30,7 @@ class Reviewer(Pane):
     def __init__(self, result: Result | None = None, *, size: int = 100, seed: int = 0) -> None:
         super().__init__()
         self._seed = seed
-        self._listing = Notice().errand
+        self._listing = Notice().background
         self._scoring = Notice()
         self._comparison = Notice()
         self._importing = Notice()
@@ -83,7 +83,9 @@ class Reviewer(Pane):
         self.card.html = self.scores.html = ""
         size = number(self.size, least=1, whole=True) or int(self.size.placeholder)
         review = partial(self.result.review, self.answer.value, size, self._seed)
-        self._errand.start(partial(review, least_sure=self.order.value), self._drawn, "Drawing…")
+        self._background.start(
+            partial(review, least_sure=self.order.value), self._drawn, "Drawing…"
+        )
 
     def _drawn(self, review: Review) -> None:
         self.review = review
@@ -110,7 +112,7 @@ class Reviewer(Pane):
 
     def _score(self) -> None:
         scores = partial(render, "check.scores", self.result, self.answer.value)
-        self._scoring.errand.start(scores, partial(setattr, self.scores, "html"))
+        self._scoring.background.start(scores, partial(setattr, self.scores, "html"))
         self._compare()
 
     def _import(self, source: Path | str) -> None:
@@ -119,7 +121,7 @@ class Reviewer(Pane):
             self._draw_sample()
 
         assert self.result
-        self._importing.errand.start(
+        self._importing.background.start(
             partial(self.result.import_checks, source), imported, "Reading…"
         )
 
@@ -127,7 +129,7 @@ class Reviewer(Pane):
         result = self.result
         rival = self.rival.value
         name = self.answer.value
-        self._comparison.errand.drop()
+        self._comparison.background.drop()
         if result and rival:
             compare = partial(result.compare, field=name)
             self._comparison.fill(lambda: render("check.comparison", compare(open_run(rival))))

@@ -66,7 +66,7 @@ class RowList(widgets.VBox):
         wheres = _wheres([*(self._where or {}).items(), *self._behind])
         wheres += _wheres([self.answer.value] if self.answer.value else [])
         matching = partial(_matching, self._result, wheres, status, self.search.value.strip())
-        self.notice.errand.start(matching, self._filtered)
+        self.notice.background.start(matching, self._filtered)
 
     def _filtered(self, found: tuple[Summary, Any]) -> None:
         self._summary, self._found = found

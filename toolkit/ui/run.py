@@ -157,13 +157,13 @@ class RunPane(Pane):
             self.budget.left_for(order.analysis.model)
             self._estimate.fill(partial(_estimate_html, order), "Estimating…")
         except ToolkitError as error:
-            self._estimate.errand.drop()
+            self._estimate.background.drop()
             self._estimate.say(told(error), "warning")
 
     def follow(self, order: RunOrder | None, job: Job) -> None:
         """Show a job until it ends. One that was started elsewhere has no `order`."""
         self.job, self.ran = job, order
-        self._estimate.errand.drop()
+        self._estimate.background.drop()
         self._enter("running")
         self._changed()
         in_thread(self._watch, job)
@@ -202,7 +202,7 @@ class RunPane(Pane):
 
         self._enter("starting")
         follow = partial(self.follow, order)
-        self._errand.start(launch, follow, "Preparing the rows…", lambda _: self._enter(before))
+        self._background.start(launch, follow, "Preparing the rows…", lambda _: self._enter(before))
 
     def _signal(self, action: str) -> None:
         if action == "resume" and self.ran and not self.order.repeats(self.chosen_then):
@@ -219,7 +219,9 @@ class RunPane(Pane):
             with self.notice.acting():
                 self._draw(job)
             time.sleep(_REFRESH_SECONDS)
-        self._errand.start(job.wait, partial(self._ended, job), "", lambda _: self._enter("idle"))
+        self._background.start(
+            job.wait, partial(self._ended, job), "", lambda _: self._enter("idle")
+        )
 
     def _ended(self, job: Job, result: Result) -> None:
         self.result, now = result, job.progress

@@ -74,10 +74,10 @@ class ScenarioForm(Pane):
         return {name: typed.value for name, typed in self.boxes.items() if typed.value != ""}
 
     def _launch(self) -> None:
-        if not self._errand.wanted:  # a double click must not run it twice
+        if not self._background.wanted:  # a double click must not run it twice
             self.run, self._steps.value = None, ""
             work = partial(self._start, self.parameters, on_change=self._draw)
-            self._errand.start(work, self._ended, "", self._show_state)
+            self._background.start(work, self._ended, "", self._show_state)
             self._show_state()
 
     def _draw(self, run: "ScenarioRun") -> None:
@@ -85,8 +85,8 @@ class ScenarioForm(Pane):
         self._steps.value = run._repr_html_()
 
     def _show_state(self, _: object = None) -> None:
-        self.start.disabled = bool(self._errand.wanted)
-        show(self._errand.wanted, self.cancel)
+        self.start.disabled = bool(self._background.wanted)
+        show(self._background.wanted, self.cancel)
         show(False, self._outcome)
 
     def _ended(self, run: "ScenarioRun") -> None:
