@@ -1,31 +1,42 @@
-"""Texts as unit vectors, each computed or paid for once."""
+"""Turn texts into unit vectors, and store them so that each is computed or paid for once."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from toolkit.embeddings import encoders
-from toolkit.embeddings.encoders import Vectors, unit
+from toolkit.embeddings import sentiment
+from toolkit.embeddings.encoders import ANY_LANGUAGE, ENGLISH
+from toolkit.embeddings.ngrams import ngram_vectors
+from toolkit.embeddings.vectors import Vectors, unit
 from toolkit.models import Meter, Model, embed, foreign_excess, is_english
 from toolkit.store import EMBEDDINGS, key_of
 from toolkit.waiting import off_loop
 
 AUTO, MINILM, MULTILINGUAL, NGRAMS = "auto", "minilm", "multilingual", "ngrams"
-_TONE = "local:tone"
+ENCODERS = {MINILM: ENGLISH, MULTILINGUAL: ANY_LANGUAGE}
 
-_ENCODERS = {
-    MINILM: encoders.english,
-    MULTILINGUAL: encoders.multilingual,
-    NGRAMS: encoders.ngrams,
-    _TONE: encoders.tone,
-}
-_MOST_BYTES = {MINILM: 800, MULTILINGUAL: 300, NGRAMS: np.inf}  # that surely fit in their tokens
-_BYTES_A_TEXT, _TEXTS_A_REQUEST, _BYTES_A_REQUEST = 8000, 256, 250_000
+_STORED_TYPE = "<f2"
+# Limits of OpenAI's embeddings endpoint, with room to spare.
+_BYTES_PER_TEXT, _TEXTS_PER_REQUEST, _BYTES_PER_REQUEST = 8000, 256, 250_000
+_TEXTS_PER_LOCAL_STEP = 1024  # about two seconds of work, after which a run can be cancelled
 
 
 class Embedder:
-    """`name` is a setting's `embeddings`; "auto" is settled by the language of `texts`."""
+    """Embeds texts with a local encoder, with n-grams, or at the provider's endpoint.
+
+    Args:
+        name: The `embeddings` setting: "auto", "minilm", "multilingual", "ngrams", or the name of
+            an embedding model at the provider.
+        texts: The texts whose language decides what "auto" means.
+        model: Gives the provider's address and key.
+        meter: Counts what the provider charges.
+        cache: Whether to read and write stored vectors.
+        say: Called with a progress message while many texts are embedded.
+
+    Attributes:
+        identity: Two embedders with the same identity give vectors that can be compared.
+    """
 
     def __init__(
         self,
@@ -39,62 +50,83 @@ class Embedder:
     ) -> None:
         if name == AUTO:
             name = MINILM if is_english(texts) else MULTILINGUAL
-        self.name, self._model, self._meter, self._cache = name, model, meter, cache
-        self._say = say
-        self.identity = [name] if name in _ENCODERS else [model.address, name]
+        self.name, self._model, self._meter = name, model, meter
+        self._cache, self._on_progress = cache, say
+        self._encoder = ENCODERS.get(name)
+        self.identity = [name] if self._encoder or name == NGRAMS else [model.address, name]
+        self._key_prefix = [self._encoder.version] if self._encoder else self.identity
 
     def reads_all_of(self, text: str) -> bool:
-        """If not, two texts may differ where their vectors cannot show it."""
-        fits = len(text.encode(errors="replace")) <= _MOST_BYTES.get(self.name, _BYTES_A_TEXT)
-        return fits and not (self.name == MINILM and foreign_excess(text) > 0)
+        """Whether the text's vector reflects all of it: it is short enough, in a known script."""
+        if self.name == NGRAMS:
+            return True
+        if self.name == MINILM and foreign_excess(text) > 0:
+            return False
+        return _size(text) <= (self._encoder.max_bytes if self._encoder else _BYTES_PER_TEXT)
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
+        """Return a unit vector for each text."""
         if self.name == NGRAMS:  # as quick to compute as to look up
-            return await self._encode(texts)
-        found = await off_loop(self._recall, texts) if self._cache else {}
-        # Texts of like length go through a local model together.
+            return unit(await off_loop(ngram_vectors, texts))
+        found = await off_loop(self._stored, texts) if self._cache else {}
         missing = sorted(dict.fromkeys(text for text in texts if text not in found), key=len)
-        for batch in _batches(missing):
-            if len(missing) > _TEXTS_A_REQUEST:
-                self._say(f"Reading passages: {len(found):,} of {len(texts):,}")
-            # Rounded as stored even when fresh, so that a rerun sees the very same numbers.
-            vectors = (await self._encode(batch)).astype("<f2")
-            found |= (fresh := dict(zip(batch, map(bytes, vectors), strict=True)))
+        total = len(found) + len(missing)
+        for batch in self._batches(missing):
+            if len(missing) > _TEXTS_PER_REQUEST:
+                self._on_progress(f"Reading passages: {len(found):,} of {total:,}")
+            # New vectors are rounded like stored ones, so that a rerun sees the same numbers.
+            vectors = unit(await self._compute(batch)).astype(_STORED_TYPE)
+            new = dict(zip(batch, map(bytes, vectors), strict=True))
+            found |= new
             if self._cache:
-                self._keep(fresh)
-        numbers = np.frombuffer(b"".join(found[text] for text in texts), dtype="<f2")
+                _write(self._key_prefix, new)
+        numbers = np.frombuffer(b"".join(found[text] for text in texts), dtype=_STORED_TYPE)
         return unit(numbers.reshape(len(texts), -1).astype(np.float32))
 
     async def tone_odds(self, texts: Sequence[str]) -> Vectors:
-        """The log of the odds that each is positive. They are slow to come by, so stored too."""
-        reader = Embedder(_TONE, texts, self._model, self._meter, cache=self._cache, say=self._say)
-        run, rise = (await reader.embed(texts)).T
-        return np.asarray(rise / run)
+        """The log of the odds that each text is positive."""
+        return (await off_loop(sentiment.tone, texts))[:, 1]
 
-    async def _encode(self, texts: Sequence[str]) -> Vectors:
-        if self.name in _ENCODERS:
-            return unit(await off_loop(_ENCODERS[self.name], texts))
-        return unit(await embed(list(texts), self.name, self._model, self._meter))
+    def _stored(self, texts: Sequence[str]) -> dict[str, bytes]:
+        """The stored vectors of those texts that have one.
 
-    def _recall(self, texts: Sequence[str]) -> dict[str, bytes]:
-        query = "SELECT vector FROM vectors WHERE key = ?"
-        with EMBEDDINGS.open() as db:
-            rows = {text: db.execute(query, (self._key(text),)).fetchone() for text in texts}
-        return {text: row[0] for text, row in rows.items() if row}
+        Up to 0.2.0, the same encoders' vectors were stored at full precision, under their names.
+        A cascade chooses its rows by their vectors, so its rerun is free only with exactly those.
+        They are used when every text has one.
+        """
+        if self._encoder and _read([self.name], texts[:1]):
+            earlier = _read([self.name], texts)
+            if len(earlier) == len(set(texts)):
+                return earlier
+        return _read(self._key_prefix, texts)
 
-    def _keep(self, vectors: dict[str, bytes]) -> None:
-        rows = [(self._key(text), vector, time.time()) for text, vector in vectors.items()]
-        with EMBEDDINGS.open() as db:
-            db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+    def _batches(self, texts: list[str]) -> Iterator[list[str]]:
+        most_texts = _TEXTS_PER_LOCAL_STEP if self._encoder else _TEXTS_PER_REQUEST
+        start = size = 0
+        for end, text in enumerate(texts, 1):
+            size += min(_size(text), _BYTES_PER_TEXT)
+            if end in (start + most_texts, len(texts)) or size > _BYTES_PER_REQUEST:
+                yield texts[start:end]
+                start, size = end, 0
 
-    def _key(self, text: str) -> int:
-        return key_of(*self.identity, text)
+    async def _compute(self, texts: list[str]) -> Vectors:
+        if self._encoder:
+            return await off_loop(self._encoder.encode, texts)
+        return np.asarray(await embed(texts, self.name, self._model, self._meter))
 
 
-def _batches(texts: list[str]) -> Iterator[list[str]]:
-    start = size = 0
-    for end, text in enumerate(texts, 1):
-        size += min(len(text.encode(errors="replace")), _BYTES_A_TEXT)
-        if end in (start + _TEXTS_A_REQUEST, len(texts)) or size > _BYTES_A_REQUEST:
-            yield texts[start:end]
-            start, size = end, 0
+def _size(text: str) -> int:
+    return len(text.encode("utf-8", "replace"))
+
+
+def _read(key_prefix: list[str], texts: Sequence[str]) -> dict[str, bytes]:
+    query = "SELECT vector FROM vectors WHERE key = ?"
+    with EMBEDDINGS.open() as db:
+        rows = {text: db.execute(query, [key_of(*key_prefix, text)]).fetchone() for text in texts}
+    return {text: row[0] for text, row in rows.items() if row}
+
+
+def _write(key_prefix: list[str], vectors: dict[str, bytes]) -> None:
+    rows = [(key_of(*key_prefix, text), vector, time.time()) for text, vector in vectors.items()]
+    with EMBEDDINGS.open() as db:
+        db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolkit.embeddings.embedder import Embedder
-from toolkit.embeddings.encoders import Vectors, unit
+from toolkit.embeddings.vectors import Vectors, unit
 from toolkit.store import key_of
 from toolkit.waiting import off_loop
 

@@ -159,6 +159,8 @@ def connect(warehouse: str, folder: Path, *, create: bool) -> Iterator[Begin]:
             with blamed_on(f"Cannot make the warehouse's folder {file.parent}"):
                 file.parent.mkdir(parents=True, exist_ok=True)
         with _wait_for(file) if create or file.exists() else duckdb.connect() as database:
+            # By default, a query that needs an extension makes DuckDB download and run it.
+            database.execute("SET autoinstall_known_extensions = false")
             yield partial(_begin_duckdb, database)
 
 

@@ -3,19 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 from filelock import FileLock
 
 from toolkit.errors import ToolkitError, needs_extra, unknown
 from toolkit.files import write_text
-from toolkit.progress import progress_bar
+from toolkit.models.hub import download, hub_client
 
 _LARGE = "HuggingFaceTB/SmolLM3-3B"
 _REPOSITORIES = {"local": "HuggingFaceTB/SmolLM2-1.7B-Instruct", "local:large": _LARGE}
@@ -23,24 +19,7 @@ _SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_
 _PREFERRED_BUILDS = ("q4_k_m", "q8_0")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
 _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
-
-
-@contextmanager
-def hub_for(repository: str, *, extra: str, otherwise: str) -> Iterator[Any]:
-    """Hugging Face's client. `otherwise` says what to do without a connection."""
-    with needs_extra(extra):
-        import huggingface_hub
-    try:
-        yield huggingface_hub
-    except Exception as error:  # the hub, its HTTP client and its Xet client share no base class
-        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise ToolkitError(
-            f"Cannot download {repository} from Hugging Face: {cause}. Check the name, the "
-            f"connection and free disk space; a gated model also needs HF_TOKEN. {otherwise}"
-        ) from error
-
-
-_hub = partial(hub_for, extra="local", otherwise="Off line, name a file: local:path/to/model.gguf.")
+_USE_A_FILE = "Without a connection, name a model file instead: local:path/to/model.gguf."
 
 
 @dataclass(frozen=True)
@@ -101,9 +80,7 @@ class OnHub:
                 convert.convert(snapshot, target, self._bits)
 
     def _download(self, files: list[str]) -> list[Path]:
-        options = {"revision": self.commit, "tqdm_class": _download_bar}
-        with _hub(self.repository) as hub:
-            return [Path(hub.hf_hub_download(self.repository, file, **options)) for file in files]
+        return download(self.repository, self.commit, files)
 
 
 def find(name: str) -> OnDisk | OnHub:
@@ -142,9 +119,9 @@ def _pinned(repository: str, build: str | None) -> OnHub:
 
 
 def _listing(repository: str) -> tuple[str, list[str]]:
-    with _hub(repository) as hub:
+    with hub_client(repository, offline_advice=_USE_A_FILE) as hub:
         try:
-            info = hub.model_info(repository, timeout=30)
+            info = hub.model_info(repository, timeout=10)
         except Exception:
             # Off line, weights that were copied into the hub's cache are enough.
             config = hub.try_to_load_from_cache(repository, "config.json")
@@ -177,13 +154,6 @@ def _choose_build(repository: str, builds: list[str], wanted: str | None) -> str
     if len(builds) > 1:
         raise ToolkitError(f"Name a file, as local:{repository}:FILE, from: {', '.join(builds)}.")
     return builds[0]
-
-
-def _download_bar(*, desc: str = "", total: int | None = None, initial: int = 0, **_: Any) -> Any:
-    """The hub's own bar hides itself wherever there is no terminal, as under papermill."""
-    small = total is not None and total < 10_000_000
-    options = {"initial": initial, "unit_scale": True, "disable": small}
-    return progress_bar(f"Downloading {desc.rpartition('/')[2]}", total=total, unit="B", **options)
 
 
 def _digest(file: Path) -> str:
