@@ -9,7 +9,7 @@ import pytest
 
 import toolkit
 from tests.provider import completion, error
-from toolkit.asking.audit import Odds, Purse
+from toolkit.asking.audit import BettingTest, Rates
 
 MOODS = ["good", "bad", "mixed"]
 
@@ -112,20 +112,35 @@ def test_a_model_that_disagrees_with_itself_is_allowed_for(packing, provider, ro
     assert "disagreement with itself" in result.about.notes[0]
 
 
-@pytest.mark.parametrize("excuses", [0, 0.08])
-def test_the_audit_passes_too_many_misses_no_more_often_than_promised(excuses):
+@pytest.mark.parametrize("offsets", [0, 0.08])
+def test_the_audit_passes_too_many_misses_no_more_often_than_promised(offsets):
     def passes(chance):
-        purse = Purse(0.95)
+        test, rates = BettingTest(0.95), Rates(0.01 + offsets, 0.05, offsets)
         for _ in range(400):
             draw = chance()
-            purse.bet(
-                (draw < 0.05 + excuses) - (draw > 1 - excuses), Odds(0.01 + excuses, 0.05, excuses)
-            )
-            if purse.certifies:
+            test.bet((draw < 0.05 + offsets) - (draw > 1 - offsets), rates)
+            if test.passed:
                 return True
         return False
 
     assert sum(passes(random.Random(seed).random) for seed in range(400)) <= 20 + 2 * math.sqrt(19)
+
+
+def test_a_model_that_leaves_a_row_out_of_each_pack_still_saves(packing, provider, rows):
+    provider.script = answering(tamper=lambda answers: answers[1:])
+    result = packing().run(rows(1000))
+    assert agreement(result, rows(1000)) == 1
+    assert "Packs of 20 passed" in result.about.notes[0]
+    assert len(provider.requests) <= 150
+    assert packing().run(rows(1000)).usage.requests == 0
+
+
+def test_packs_shrink_if_the_model_leaves_most_rows_out(packing, provider, rows):
+    provider.script = answering(tamper=lambda answers: answers[:6])
+    result = packing().run(rows(600))
+    assert agreement(result, rows(600)) == 1
+    assert "left most of their rows out" in result.about.notes[0]
+    assert "Packs of 10 passed" in result.about.notes[1]
 
 
 def test_missing_doubled_and_invalid_answers_are_asked_again(analysis_of, provider, rows):
@@ -141,7 +156,7 @@ def test_missing_doubled_and_invalid_answers_are_asked_again(analysis_of, provid
     provider.script = script
     result = analysis_of({"echo": {"type": "string"}}, pack=toolkit.Packing()).run(rows(40))
     assert result.frame["echo"].equals(rows(40)["text"])
-    assert sizes(provider) == {20: 2, 4: 2}
+    assert sizes(provider) == {20: 2, 8: 1}
     assert "without an audit" in result.about.notes[0]
 
 

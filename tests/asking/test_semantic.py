@@ -26,9 +26,9 @@ def reusing(analysis_of, provider):
 
 def test_reuses_are_marked_audited_and_kept_out_of_the_exact_cache(reusing, provider):
     result = reusing().run(variations(LATE, 100))
-    assert result.answered_by == {"similar row": 79, "model": 21}
-    assert "20 of 20 audited rows had the answer of their similar row" in repr(result)
-    assert len(provider.requests) == toolkit.store.size().answers == 21
+    assert result.answered_by == {"similar row": 69, "model": 31}
+    assert "30 of 30 audited rows had the answer of their similar row" in repr(result)
+    assert len(provider.requests) == toolkit.store.size().answers == 31
     reused = result.frame["answered_by"] == "similar row"
     assert (result.frame["similarity"][reused] >= 0.95).all()
     assert result.frame["similarity"][~reused].isna().all()
@@ -44,6 +44,18 @@ def test_rows_that_only_look_alike_are_asked_after_all(reusing):
         result = reusing().run(table)
     assert result.frame["mood"].tolist() == ["good"] * 40 + ["bad"] * 40
     assert result.answered_by == {"model": 80}
+
+
+def test_shares_are_corrected_by_the_audit_and_stay_so(reusing):
+    table = pd.concat([variations(KIND, 255), variations(RUDE, 45)], ignore_index=True)
+    analysis = reusing(agreement=0.6, audit=0.4)
+    result = analysis.run(table)
+    assert result.answered_by["similar row"] > 150
+    uncorrected, good = (result.frame["mood"] == "good").mean(), result.shares("mood").loc["good"]
+    assert good["low"] < 0.85 < good["high"]
+    assert abs(good["share"] - 0.85) < abs(uncorrected - 0.85) / 2
+    for again in (analysis.run(table), toolkit.open_run(result.run_id)):
+        pd.testing.assert_frame_equal(again.shares("mood"), result.shares("mood"))
 
 
 def test_an_answer_carries_over_only_under_the_same_question(reusing):

@@ -1,44 +1,64 @@
-"""The random audit that certifies a shortcut's answers.
+"""The random audit that packing, the cascade and the semantic cache must pass.
 
-It is a test by betting. Each audited row is drawn with a chance in proportion to its weight, so
-if more rows are wrong than allowed, a draw misses at least as often as `tolerated`. We bet that
-it misses less often. Such bets cannot gain on average, and by Ville's inequality the purse ever
-grows from 1 to 1 / (1 - confidence) with a chance of at most 1 - confidence. The forecasts that
-size the bets decide only how soon that happens, never whether the guarantee holds.
+Each of these shortcuts answers rows without asking the model about them one by one. An audit asks
+the model about random rows anyway, and compares. It passes once it has shown, with the chosen
+confidence, that the shortcut disagrees with the model on no more rows than the user allows.
 
-A draw counts 1 for a miss, and -1 where the model missed its own answer and the shortcut did not.
+The method is a sequential test by betting. We start with a wealth of 1, and bet a part of it that
+the next random row will agree. If the shortcut disagrees too often, such bets cannot gain on
+average. By Ville's inequality, the wealth then reaches 1 / (1 - confidence) with a probability of
+at most 1 - confidence. Reaching that goal is passing. A forecast sets the size of each bet: a poor
+forecast makes the audit longer, but does not weaken its guarantee.
 """
 
 import math
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+# What comparing one row can show.
+AGREED = 0
+MISSED = 1  # the shortcut's answer is not the model's
+OFFSET = -1  # the shortcut agreed, but the model's second answer differed from its first
 
-class Odds(NamedTuple):
-    """How often a draw is expected to count 1 and -1, and the mean that must not be certified."""
+# Takes the numbers of some payloads, and gives the result of each one that it could compare.
+Compare = Callable[[list[int]], Awaitable[Mapping[int, int]]]
+
+_PRIOR_DRAWS = 10  # a forecast starts as if this many rows had been seen, nearly all agreeing
+_HIGHEST_LIMIT = 0.25
+
+
+class Rates(NamedTuple):
+    """The expected shares of draws that are `MISSED` and `OFFSET`.
+
+    An audit must not pass if the true rate of misses, less that of offsets, is `limit` or more.
+    """
 
     misses: float
-    tolerated: float
-    excuses: float = 0.0
+    limit: float
+    offsets: float = 0.0
 
-    def payout(self, count: int) -> float:
-        return 1 + self._stake() * (self.tolerated - count)
+    def payout(self, result: int) -> float:
+        """The factor by which one draw with this result multiplies the wealth."""
+        return 1 + self._stake() * (self.limit - result)
 
     def growth(self) -> float:
-        """Of the purse's logarithm, for each draw."""
-        chances = {1: self.misses, -1: self.excuses, 0: 1 - self.misses - self.excuses}
-        return sum(p * math.log(self.payout(count)) for count, p in chances.items() if p > 0)
+        """How much the logarithm of the wealth is expected to grow with each draw."""
+        agreed = 1 - self.misses - self.offsets
+        chances = {MISSED: self.misses, OFFSET: self.offsets, AGREED: agreed}
+        return sum(p * math.log(self.payout(result)) for result, p in chances.items() if p > 0)
 
     def _stake(self) -> float:
-        """Kelly's: exact without excuses, and near enough with them."""
-        edge = max(0.0, self.tolerated - self.misses + self.excuses)
-        return edge / (self.tolerated * (1 - self.tolerated) + 2 * self.excuses * (1 + edge))
+        """The size of the bet by the Kelly criterion: exact without offsets, else approximate."""
+        edge = max(0.0, self.limit - self.misses + self.offsets)
+        return edge / (self.limit * (1 - self.limit) + 2 * self.offsets * (1 + edge))
 
 
-class Purse:
-    """The one error allowance that all the audits of a run share."""
+class BettingTest:
+    """The wealth of a test by betting. Audits that share one also share its chance of error."""
 
     def __init__(self, confidence: float) -> None:
         self._goal = -math.log(1 - confidence)
@@ -46,39 +66,179 @@ class Purse:
         self._lowest = 0.0
 
     @property
-    def certifies(self) -> bool:
+    def passed(self) -> bool:
         return self._log_wealth >= self._goal
 
-    def bet(self, count: int, odds: Odds) -> None:
-        """Settle one draw. The odds must have been fixed before its outcome was known."""
-        self._log_wealth += math.log(odds.payout(count))
+    def bet(self, result: int, rates: Rates) -> None:
+        """Settle the bet on one draw. `rates` must not depend on that draw's result."""
+        self._log_wealth += math.log(rates.payout(result))
         self._lowest = min(self._lowest, self._log_wealth)
 
     def forfeit_gains(self) -> None:
-        """End an audit. Its losses carry over; its gains say nothing of the next classifier.
+        """After a failed audit, go back to the lowest wealth so far.
 
-        Even a recovery is forfeit: it may date from after the audit had mended enough rows.
+        The next audit tests other answers, so what this one won is no evidence for it.
         """
         self._log_wealth = self._lowest
 
-    def draws_needed(self, odds: Odds) -> float:
-        """How many more draws it takes on average to certify, if the odds are right."""
-        growth = odds.growth()
+    def draws_needed(self, rates: Rates) -> float:
+        """How many more draws it takes to pass, on average, if `rates` are right."""
+        growth = rates.growth()
         return (self._goal - self._log_wealth) / growth if growth > 0 else math.inf
 
 
-def tolerated(agreement: float, rows: int, rows_left: int) -> float:
-    """The lowest miss rate among the rows left that must not be certified.
+class Forecast(Protocol):
+    """Predicts the results of an audit's next draws, and learns from each result."""
 
-    The allowance of all `rows` falls to those, but it is not there to be filled with blind guesses.
+    def rates(self, limit: float) -> Rates: ...
+
+    def record(self, result: int) -> None: ...
+
+
+class ObservedRates:
+    """A forecast that expects the next draws to be like those so far."""
+
+    def __init__(self) -> None:
+        self._results = Counter[int]()
+
+    def record(self, result: int) -> None:
+        self._results[result] += 1
+
+    def rates(self, limit: float, *, optimistic: bool = False) -> Rates:
+        """If `optimistic`, the count of misses is lowered by one standard error."""
+        missed, offset = self._results[MISSED], self._results[OFFSET]
+        misses = max(0.0, missed - optimistic * math.sqrt(missed + offset)) + limit
+        draws = self._results.total() + _PRIOR_DRAWS
+        return Rates(misses / draws, limit, min(offset, misses) / draws)
+
+
+class Audit:
+    """One audit of a shortcut's answers.
+
+    Args:
+        test: The test by betting that decides whether the audit passes.
+        order: The payloads that the shortcut would answer, in the order given by `random_order`.
+        weights: For each payload, how many rows of the table share it.
+        rows: How many rows the guarantee covers, including any that the model answers itself.
+        agreement: The share of those rows that must end with the model's answer.
+        forecast: Sets the size of the bets.
+
+    Attributes:
+        drawn: The payloads that were sent to the model for comparison.
+        undrawn: The others, still in random order.
+        results: How many compared payloads were `AGREED`, `MISSED` and `OFFSET`.
+    """
+
+    def __init__(
+        self,
+        test: BettingTest,
+        order: list[int],
+        weights: NDArray[np.int64],
+        *,
+        rows: int,
+        agreement: float,
+        forecast: Forecast,
+    ) -> None:
+        self.drawn: list[int] = []
+        self.undrawn = order
+        self.results = Counter[int]()
+        self._test, self._forecast, self._weights = test, forecast, weights
+        self._rows, self._agreement = rows, agreement
+        self._rows_left = int(weights[order].sum())
+
+    @property
+    def limit(self) -> float:
+        """The lowest rate of misses among the rows not yet compared that must fail the audit."""
+        return miss_limit(self._agreement, self._rows, self._rows_left)
+
+    async def run(self, compare: Compare, next_batch_size: Callable[[], int]) -> bool:
+        """Compare random rows, a batch at a time, and return whether the audit passed.
+
+        `next_batch_size` says how many to draw next. It returns 0 to give up.
+        """
+        while self.undrawn and (size := next_batch_size()):
+            batch, self.undrawn = self.undrawn[:size], self.undrawn[size:]
+            self.drawn += batch
+            for number, result in (await compare(batch)).items():
+                self._test.bet(result, self._forecast.rates(self.limit))
+                self._forecast.record(result)
+                self.results[result] += 1
+                if self._test.passed:
+                    return True
+                self._rows_left -= int(self._weights[number])
+        self._test.forfeit_gains()
+        return False
+
+
+class LimitedAudit(Audit):
+    """An audit with a test of its own, which gives up if it would need over `most_draws`."""
+
+    def __init__(
+        self,
+        order: list[int],
+        weights: NDArray[np.int64],
+        *,
+        rows: int,
+        agreement: float,
+        confidence: float,
+        most_draws: float,
+    ) -> None:
+        self._observed, self._most_draws = ObservedRates(), most_draws
+        test = BettingTest(confidence)
+        super().__init__(
+            test, order, weights, rows=rows, agreement=agreement, forecast=self._observed
+        )
+
+    def next_batch_size(self) -> int:
+        """How many rows to draw next, or 0 if the audit would be too long even with luck."""
+        compared = self.results.total()
+        needed = self._test.draws_needed(self._observed.rates(self.limit, optimistic=True))
+        if compared + needed > self._most_draws:
+            return 0
+        # Small batches at first, so that a bad shortcut is given up after few calls.
+        return 10 if compared < 20 else max(10, min(50, int(needed)))
+
+
+def miss_limit(agreement: float, rows: int, rows_left: int) -> float:
+    """The lowest rate of misses among `rows_left` that would break the promised agreement.
+
+    The other rows have the model's own answer, so all the allowed misses may fall among the rows
+    left. When those are few, the rate is capped, so that mere guessing cannot pass.
     """
     allowed = math.floor((1 - agreement) * rows + 1e-9)
-    return min((allowed + 1) / rows_left, max(0.25, 1 - agreement))
+    return min((allowed + 1) / rows_left, max(_HIGHEST_LIMIT, 1 - agreement))
 
 
-def draw(
+def fewest_draws(confidence: float, agreement: float, rows: int) -> int:
+    """How many of `rows` distinct rows an audit draws before it passes, if all of them agree."""
+    test, forecast = BettingTest(confidence), ObservedRates()
+    for drawn in range(rows):
+        if test.passed:
+            return drawn
+        test.bet(AGREED, forecast.rates(miss_limit(agreement, rows, rows - drawn)))
+        forecast.record(AGREED)
+    return rows
+
+
+def random_order(
     numbers: NDArray[np.intp], weights: NDArray[np.int64], random: np.random.Generator
 ) -> list[int]:
-    """These questions, in the order in which picking rows at random comes upon them."""
+    """Shuffle payloads as if rows were picked at random: one that many rows share comes early."""
     arrivals = random.exponential(size=len(numbers)) / weights[numbers]
     return [int(number) for number in numbers[np.argsort(arrivals)]]
+
+
+# The old names, until the cascade uses `Audit`.
+class Odds(Rates):
+    @property
+    def tolerated(self) -> float:
+        return self.limit
+
+
+class Purse(BettingTest):
+    @property
+    def certifies(self) -> bool:
+        return self.passed
+
+
+draw, tolerated = random_order, miss_limit

@@ -1,4 +1,4 @@
-"""Several rows in one request, at the largest size that a random audit certifies."""
+"""Packing: several rows in one request, at the largest pack size that passes a random audit."""
 
 import asyncio
 import json
@@ -7,12 +7,13 @@ import time
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from toolkit.asking.audit import Odds, Purse, draw, tolerated
+from toolkit.asking.audit import MISSED, OFFSET, LimitedAudit, fewest_draws, random_order
 from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Memory, Outcome
 from toolkit.asking.plan import Payload, Plan
@@ -29,35 +30,40 @@ RULE = (
     "for each row, where each answer is the object described above."
 )
 _WRAPPING = 45  # characters of ids and brackets around a row and its answer
-_LONGEST_SCALE = 10
-_BEGUN = -1  # stored in place of a size, while the audit is under way
+_LONGEST_SCALE = 10  # a whole number with a wider range than this is not a closed field
+# Stored in place of a pack size:
+_AUDIT_UNFINISHED, _NOT_AUDITED = -1, 0
 
 
 async def by_packs(engine: Engine, settings: Packing) -> None:
-    """An audit that was stopped keeps its rows, so it draws the same ones again, for nothing."""
+    """Answer rows in packs, after an audit of the rows that no earlier run has audited."""
     slots = np.argsort(await off_loop(lambda: engine.plan.keys), kind="stable").tolist()
     asked = map(engine.messages, slots)
-    cleared = await off_loop(_cleared, engine.memory, settings, asked, engine.asker.cache)
-    sizes, packer = dict(zip(slots, cleared, strict=True)), _Packer(engine, settings)
-    await engine.settle_known([slot for slot in packer.unsettled(slots) if sizes[slot] >= 0])
-    for slot in (slot for slot in slots if sizes[slot] < 0):
+    stored = await off_loop(_stored_sizes, engine.memory, settings, asked, engine.asker.cache)
+    sizes, packer = dict(zip(slots, stored, strict=True)), _Packer(engine, settings)
+    unfinished = {slot for slot in slots if sizes[slot] == _AUDIT_UNFINISHED}
+    await engine.settle_known([s for s in packer.unsettled(slots) if s not in unfinished])
+    # A stopped audit starts again with the same rows. It then draws the same ones, from the cache.
+    for slot in unfinished:
         engine.tally.settle(slot, None)
-    fresh = [slot for slot in packer.unsettled(slots) if sizes[slot] <= 0]
-    if not all(engine.memory.recall(engine.messages(slot)) for slot in fresh):
-        sizes |= dict.fromkeys(fresh, await packer.largest_size(fresh))
-    await engine.settle_known(packer.unsettled(fresh))
-    due = packer.unsettled(slots)
-    for size in sorted({sizes[slot] for slot in due if sizes[slot] > 1}, reverse=True):
-        await packer.settle([slot for slot in due if sizes[slot] == size], size)
+
+    unaudited = [slot for slot in packer.unsettled(slots) if sizes[slot] <= _NOT_AUDITED]
+    if not all(engine.memory.recall(engine.messages(slot)) for slot in unaudited):
+        sizes |= dict.fromkeys(unaudited, await packer.choose_size(unaudited))
+    await engine.settle_known(packer.unsettled(unaudited))
+
+    pending = packer.unsettled(slots)
+    for size in sorted({sizes[slot] for slot in pending if sizes[slot] > 1}, reverse=True):
+        await packer.settle([slot for slot in pending if sizes[slot] == size], size)
 
 
 def closed_fields(schema: Schema) -> list[str]:
-    """Those of which an audit can tell whether two answers are the same."""
+    """The fields with a short list of possible values. An audit can compare only these."""
     return [name for name, spec in schema.columns.items() if _is_closed(spec)]
 
 
 def rows_in_a_pack(plan: Plan, settings: Packing, row_size: float) -> int:
-    """For rows of this many characters."""
+    """How many rows fit in one pack, if each has `row_size` characters."""
     model, answer = plan.recipe.model, plan.recipe.preset.schema.typical_answer + _WRAPPING
     # Answers get worse long before a prompt is full; the embedded models have little room at all.
     fitting = (6_000 if model.is_local else 16_000) // (row_size + answer)
@@ -65,190 +71,221 @@ def rows_in_a_pack(plan: Plan, settings: Packing, row_size: float) -> int:
 
 
 def fewest_audits(settings: Packing, rows: int) -> int:
-    """How many rows the first audit asks alone, if all of them agree."""
-    purse = _purse(settings, 0)
-    for drawn in range(rows):
-        if purse.certifies:
-            return drawn
-        purse.bet(0, _odds(Counter({0: drawn}), tolerated(settings.agreement, rows, rows - drawn)))
-    return rows
+    """How many rows the first audit also asks alone, if all of them agree."""
+    return fewest_draws(_confidence(settings, attempt=0), settings.agreement, rows)
 
 
 def recall_packed(memory: Memory, settings: Packing, payloads: Sequence[Messages]) -> list[bool]:
-    """Which of these payloads have a packed answer that an audit has cleared."""
-    sizes = zip(payloads, _cleared(memory, settings, iter(payloads), True), strict=True)
+    """For each payload, whether the cache has an answer from a pack that passed its audit."""
+    sizes = zip(payloads, _stored_sizes(memory, settings, iter(payloads), True), strict=True)
     return [bool(size > 0 and memory.recall(_marked(asked, PACK, size))) for asked, size in sizes]
 
 
+@dataclass
+class _Round:
+    """One pass over some rows, in packs of up to `size`.
+
+    If `final`, answers go to their rows; otherwise they wait for the audit's verdict. `left_out`
+    collects the rows that a reply omitted, to be packed again in the next round.
+    """
+
+    size: int
+    final: bool
+    left_out: list[int] = field(default_factory=list)
+
+
 class _Packer:
-    """`packed` holds the answers that came in packs, by size and slot."""
+    """Sends one run's packs, and audits them."""
 
     def __init__(self, engine: Engine, settings: Packing) -> None:
         self.engine, self.settings = engine, settings
         self.tally, self.asker, self.schema = engine.tally, engine.asker, engine.schema
         self.random = np.random.default_rng(settings.seed)
         self.weights = np.array(engine.tally.weights)
-        self.packed: dict[tuple[int, int], Outcome] = {}
-        self.most = settings.rows  # lowered when a pack turns out too long
-        self.wavers = False  # whether the model was seen to disagree with itself
+        self.packed: dict[tuple[int, int], Outcome] = {}  # by pack size and slot
+        self.rows_sent, self.rows_answered = Counter[int](), Counter[int]()  # by pack size
+        self.largest = settings.rows  # lowered when a pack turns out too long
+        self.is_inconsistent = False  # whether the model was seen to disagree with itself
 
-    async def largest_size(self, slots: list[int]) -> int:
-        """That an audit certifies for these payloads; or 1."""
+    async def choose_size(self, slots: list[int]) -> int:
+        """The largest pack size that passes an audit on these rows, or 1 if none does."""
         plan = self.engine.plan
         row_size = sum(len(plan.payloads[slot].data) for slot in slots) / len(slots)
         size, attempt = rows_in_a_pack(plan, self.settings, row_size), 0
-        self.record(slots, _BEGUN)
+        self.store_size(slots, _AUDIT_UNFINISHED)
         while size > 1 and closed_fields(self.schema):
-            if await self.audit(slots, size, _purse(self.settings, attempt)):
+            if await self.audit(slots, size, attempt):
                 break
             size, attempt = size // 2, attempt + 1
-        self.record(slots, size)
+        self.store_size(slots, size)
         if size == 1:
             self.tally.note(
-                f"{len(slots):,} new rows were asked alone: no pack was worth certifying."
+                f"{len(slots):,} new rows were asked alone, because no pack size would both save "
+                "requests and pass the audit."
             )
         return size
 
-    def record(self, slots: list[int], verdict: int) -> None:
-        """So that a run that goes on after a stop pays for no finished audit again."""
+    def store_size(self, slots: list[int], size: int) -> None:
+        """Save the audit's verdict on these rows, so that a later run need not repeat it."""
         if not self.asker.cache:
             return
         keys = [
-            _clearance(self.engine.memory, self.settings, self.engine.messages(s)) for s in slots
+            _verdict_key(self.engine.memory, self.settings, self.engine.messages(s)) for s in slots
         ]
         with self.asker.writing(), PACKS.open() as db:
             db.executemany(
                 "INSERT INTO cleared VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE"
                 " SET size = ?2, stored = ?3 WHERE size < 0",
-                [(key, verdict, time.time()) for key in keys],
+                [(key, size, time.time()) for key in keys],
             )
 
-    async def audit(self, slots: list[int], size: int, purse: Purse) -> bool:
-        """Ask random rows both ways, for as long as that may end in a certificate worth having."""
-        order = draw(np.array(self.unsettled(slots), dtype=np.intp), self.weights, self.random)
-        rows, left = int(self.weights[slots].sum()), int(self.weights[order].sum())
-        fewest, counts = fewest_audits(self.settings, rows), Counter[int]()
-        if fewest + len(order) / size >= len(order):
+    async def audit(self, slots: list[int], size: int, attempt: int) -> bool:
+        """Ask about random rows both in packs and alone. Returns whether this size passed."""
+        pending = np.array(self.unsettled(slots), dtype=np.intp)
+        order = random_order(pending, self.weights, self.random)
+        rows = int(self.weights[slots].sum())
+        fewest = fewest_audits(self.settings, rows)
+        if fewest + len(order) / size >= len(order):  # even a perfect audit would save nothing
             return False
-        while order:
-            limit = tolerated(self.settings.agreement, rows, left)
-            hoped = purse.draws_needed(_odds(counts, limit, hopeful=True))
-            if counts.total() + hoped > max(len(slots) / 4, 3 * fewest):
-                break
-            step = 10 if counts.total() < 20 else max(10, min(50, int(hoped)))
-            batch, order = order[:step], order[step:]
-            for slot, count in await self.compare(batch, order, size):
-                purse.bet(count, _odds(counts, tolerated(self.settings.agreement, rows, left)))
-                counts[count] += 1
-                left -= int(self.weights[slot])
-                if purse.certifies:
-                    self.note(size, counts, "passed")
-                    return True
-        self.note(size, counts, "failed")
-        return False
+        audit = LimitedAudit(
+            order,
+            self.weights,
+            rows=rows,
+            agreement=self.settings.agreement,
+            confidence=_confidence(self.settings, attempt),
+            most_draws=max(len(slots) / 4, 3 * fewest),
+        )
+        passed = await audit.run(
+            lambda batch: self.compare(batch, audit.undrawn, size),
+            lambda: 0 if self.omits_most(size) else audit.next_batch_size(),
+        )
+        self.tally.note(self.verdict(size, audit.results, passed))
+        return passed
 
-    async def compare(self, batch: list[int], rest: list[int], size: int) -> list[tuple[int, int]]:
-        """What each drawn row counts. It is packed among random others, like any row."""
-        fillers = [slot for slot in self.shuffled(rest) if (size, slot) not in self.packed]
+    def omits_most(self, size: int) -> bool:
+        """Whether replies to packs of this size leave out so many rows that little is saved."""
+        return self.rows_answered[size] < self.rows_sent[size] / 2
+
+    async def compare(self, batch: list[int], undrawn: list[int], size: int) -> dict[int, int]:
+        """The audit's result for each drawn row. It is packed with random others, like any row."""
+        fillers = [slot for slot in self.shuffled(undrawn) if (size, slot) not in self.packed]
         unpacked = [slot for slot in batch if (size, slot) not in self.packed]
         await self.ask(self.shuffled(unpacked + fillers[: len(unpacked) * (size - 1)]), size)
         await self.engine.ask(self.unsettled(batch))
-        alone = {slot: self.closed(self.tally.outcomes[slot]) for slot in batch}
+        alone = {slot: self.closed_values(self.tally.outcomes[slot]) for slot in batch}
+        # A row that no pack answered ends with the answer that it got alone, so it is no miss.
         missed = {
-            slot: self.closed(self.packed.get((size, slot))) != alone[slot]
+            slot: self.closed_values(self.packed.get((size, slot))) not in (None, alone[slot])
             for slot in batch
             if alone[slot] is not None
         }
-        # Who is asked twice is fixed before the draw, or excuses would be sought only for misses.
-        twice, self_missed = self.wavers, dict.fromkeys(missed, False)
-        asked = [slot for slot in missed if twice or missed[slot]]
-        for slot, again in zip(asked, await asyncio.gather(*map(self.again, asked)), strict=True):
-            self_missed[slot] = again is not None and again != alone[slot]
-        self.wavers |= any(self_missed.values())
-        return [(slot, missed[slot] - (twice and self_missed[slot])) for slot in missed]
+        # Offsets count only if every drawn row is asked twice, which is decided before the draw.
+        # Looking for them only among the misses would favour the packs.
+        all_twice = self.is_inconsistent
+        repeated = [slot for slot in missed if all_twice or missed[slot]]
+        seconds = zip(repeated, await asyncio.gather(*map(self.ask_again, repeated)), strict=True)
+        changed = {slot for slot, second in seconds if second not in (None, alone[slot])}
+        self.is_inconsistent |= bool(changed)
+        return {
+            slot: MISSED * missed[slot] + OFFSET * (all_twice and slot in changed)
+            for slot in missed
+        }
 
-    async def again(self, slot: int) -> Hashable:
-        """The closed fields of a second answer to the row alone, if it gets one."""
+    async def ask_again(self, slot: int) -> Hashable:
+        """Ask about a row alone for a second time. Returns its closed values, or None."""
         messages = self.engine.messages(slot)
         cells = self.engine.plan.cells(self.engine.plan.payloads[slot])
         with suppress(Fault):
             kept_as = _marked(messages, "again", 1)
-            return self.closed(await self.asker.ask(messages, self.schema, cells, kept_as))
+            return self.closed_values(await self.asker.ask(messages, self.schema, cells, kept_as))
         return None
 
     async def settle(self, slots: list[int], size: int) -> None:
-        self.tally.note(self.promise())
+        """Answer these rows in packs of a size that has passed."""
+        self.tally.note(self.guarantee())
         await self.ask(self.shuffled(slots), size, final=True)
 
     async def ask(self, slots: list[int], size: int, *, final: bool = False) -> None:
-        """Only `final` answers reach their rows: the others wait for the audit's verdict."""
-        unknown = []
+        """Get a packed answer for each row. Rows that replies leave out are packed together."""
+        this_round, unknown = _Round(size, final), []
         for count, slot in enumerate(slots):
             if count % 500 == 0:
                 await asyncio.sleep(0)  # lets a pause or a cancel through
-            if not self.recall(slot, size, final):
+            if not self.recall(slot, this_round):
                 unknown.append(slot)
-        work = partial(self.work_through, size=size, final=final)
-        await self.engine.share(unknown, work, key=partial(self.key, size=size))
+        while unknown:
+            work = partial(self.work_through, this_round=this_round)
+            await self.engine.share(unknown, work, key=partial(self.key, size=size))
+            left_out = set(this_round.left_out)
+            unknown = [slot for slot in unknown if slot in left_out]
+            this_round = _Round(size, final)
 
-    async def work_through(self, queue: Iterator[int], size: int, final: bool) -> None:
-        plan, letters = self.engine.plan, 0
+    async def work_through(self, queue: Iterator[int], this_round: _Round) -> None:
+        """Take rows from the queue until they fill a pack, send it, and repeat."""
+        plan, characters = self.engine.plan, 0
         pack: list[int] = []
         for slot in queue:
-            if self.recall(slot, size, final):
+            if self.recall(slot, this_round):
                 self.engine.finish(slot)
                 continue
             pack.append(slot)
-            letters += len(plan.payloads[slot].data)
-            room = rows_in_a_pack(plan, self.settings, letters / len(pack))
-            if len(pack) >= min(size, self.most, room):
-                await self.answer(pack, size, final)
-                pack, letters = [], 0
-        await self.answer(pack, size, final)
+            characters += len(plan.payloads[slot].data)
+            room = rows_in_a_pack(plan, self.settings, characters / len(pack))
+            if len(pack) >= min(this_round.size, self.largest, room):
+                await self.answer(pack, this_round)
+                pack, characters = [], 0
+        await self.answer(pack, this_round)
 
-    async def answer(self, pack: list[int], size: int, final: bool) -> None:
-        """What is missing is asked again; a pack that brings nothing is halved, down to one row."""
+    async def answer(self, pack: list[int], this_round: _Round) -> None:
+        """Send a pack. If that brings no answer at all, send its halves, down to single rows."""
         if len(pack) == 1:
             await self.engine.answer_alone(pack[0])
         elif pack:
-            missing = await self.send(pack, size, final)
-            middle = len(pack) // 2
-            for part in [missing] if len(missing) < len(pack) else [pack[:middle], pack[middle:]]:
-                await self.answer(part, size, final)
+            missing = await self.send(pack, this_round)
+            if len(missing) < len(pack):
+                this_round.left_out += missing
+            else:
+                await self.answer(pack[: len(pack) // 2], this_round)
+                await self.answer(pack[len(pack) // 2 :], this_round)
 
-    async def send(self, pack: list[int], size: int, final: bool) -> list[int]:
-        """Returns the slots that are still without an answer."""
-        plan, keys = self.engine.plan, [self.key(slot, size) for slot in pack]
+    async def send(self, pack: list[int], this_round: _Round) -> list[int]:
+        """Make one request for a pack. Returns the rows that are still without an answer."""
+        plan, size = self.engine.plan, this_round.size
+        keys = [self.key(slot, size) for slot in pack]
         payloads = [plan.payloads[slot] for slot in pack]
         request = Request(pack_messages(plan, payloads), pack_schema(self.schema, len(pack)))
         try:
             while (reply := await self.asker.call(request, keys)) is None:
                 # After a pause, another run may have paid for some.
-                missing = [slot for slot in pack if not self.recall(slot, size, final)]
+                missing = [slot for slot in pack if not self.recall(slot, this_round)]
                 if len(missing) < len(pack):
                     return missing
         except Fault as fault:
             if fault.kind in (Kind.TOO_LONG, Kind.CUT_OFF):
-                self.most = min(self.most, max(2, len(pack) // 2))
+                self.largest = min(self.largest, max(2, len(pack) // 2))
             return pack
-        for place, given in _by_place(reply, len(pack)).items():
+        for place, given in _answers_by_place(reply, len(pack)).items():
             answer, _, warnings = self.schema.check(given, plan.cells(payloads[place]))
             if answer is not None:
                 outcome = Outcome(answer, tuple(warnings))
                 self.asker.keep(self.messages(pack[place], size), self.schema, outcome)
-                self.take(pack[place], size, outcome, final)
+                self.take(pack[place], outcome, this_round)
                 self.engine.finish(pack[place])
+                self.rows_answered[size] += 1
+        self.rows_sent[size] += len(pack)
         return [slot for slot in pack if (size, slot) not in self.packed]
 
-    def recall(self, slot: int, size: int, final: bool) -> bool:
+    def recall(self, slot: int, this_round: _Round) -> bool:
+        """Take the row's packed answer from this run or the cache. Returns whether it has one."""
+        size = this_round.size
         outcome = self.packed.get((size, slot))
         if outcome := outcome or self.asker.recall(self.messages(slot, size), self.schema):
-            self.take(slot, size, outcome, final)
+            self.take(slot, outcome, this_round)
         return outcome is not None
 
-    def take(self, slot: int, size: int, outcome: Outcome, final: bool) -> None:
-        self.packed[size, slot] = outcome
-        if final:
+    def take(self, slot: int, outcome: Outcome, this_round: _Round) -> None:
+        self.packed[this_round.size, slot] = outcome
+        if this_round.final:
             self.tally.settle(slot, outcome._replace(by=PACK))
 
     def messages(self, slot: int, size: int) -> Messages:
@@ -261,29 +298,34 @@ class _Packer:
         return [slot for slot in slots if self.tally.outcomes[slot] is None]
 
     def shuffled(self, slots: list[int]) -> list[int]:
-        """Sorted neighbours would sway each other."""
+        """Rows are mixed, since similar neighbours in a pack would sway each other's answers."""
         return [slots[place] for place in self.random.permutation(len(slots))]
 
-    def closed(self, outcome: Outcome | None) -> Hashable:
+    def closed_values(self, outcome: Outcome | None) -> Hashable:
+        """The part of an answer that the audit compares, or None if there is no answer."""
         if outcome is None or outcome.answer is None:
             return None
         values = zip(self.schema.flatten(outcome.answer), self.schema.columns.values(), strict=True)
         return tuple(_closed_part(value, spec) for value, spec in values)
 
-    def note(self, size: int, counts: Counter[int], verdict: str) -> None:
-        own = " beyond the model's disagreement with itself" if self.wavers else ""
-        differed = max(0, counts[1] - counts[-1])
-        self.tally.note(
-            f"Packs of {size} {verdict} the audit: of {counts.total():,} random rows that were "
-            f"also asked alone, {differed:,} differed{own}."
+    def verdict(self, size: int, results: Counter[int], passed: bool) -> str:
+        if not passed and self.omits_most(size):
+            return f"Packs of {size} failed the audit: the model left most of their rows out."
+        own = " beyond the model's disagreement with itself" if self.is_inconsistent else ""
+        differed = max(0, results[MISSED] - results[OFFSET])
+        return (
+            f"Packs of {size} {'passed' if passed else 'failed'} the audit: of "
+            f"{results.total():,} random rows that were also asked alone, {differed:,} "
+            f"differed{own}."
         )
 
-    def promise(self) -> str:
+    def guarantee(self) -> str:
         if not (fields := closed_fields(self.schema)):
             return "Rows were asked in packs without an audit, as free text cannot be compared."
         return (
             f"Rows were asked in packs. With {self.settings.confidence:.0%} confidence, at least "
-            f"{self.settings.agreement:.0%} have the {', '.join(fields)} that they would get alone."
+            f"{self.settings.agreement:.0%} of rows have the same {', '.join(fields)} as they "
+            "would get if asked alone."
         )
 
 
@@ -301,8 +343,8 @@ def pack_schema(schema: Schema, rows: int) -> Schema:
     return Schema({"answers": answers})
 
 
-def _by_place(reply: str, rows: int) -> dict[int, Any]:
-    """Each row's answer, by its id alone. An id that comes twice has none."""
+def _answers_by_place(reply: str, rows: int) -> dict[int, Any]:
+    """The answers in a reply, by their rows' places in the pack. A repeated id is left out."""
     try:
         entries = [entry for entry in parse(reply)["answers"] if isinstance(entry, dict)]
     except (ValueError, LookupError, TypeError):
@@ -314,37 +356,30 @@ def _by_place(reply: str, rows: int) -> dict[int, Any]:
 
 
 def _marked(messages: Messages, how: str, size: int) -> Messages:
-    """Never sent: it gives an answer that was not simply asked alone a key of its own."""
+    """Messages to make a cache key from, so that a packed or repeated answer is stored apart."""
     return [*messages, {how: str(size)}]
 
 
-def _clearance(memory: Memory, settings: Packing, messages: Messages) -> int:
+def _verdict_key(memory: Memory, settings: Packing, messages: Messages) -> int:
     terms = [settings.rows, settings.agreement, settings.confidence]
     return key_of(memory.key(messages), json.dumps(terms))
 
 
-def _cleared(
+def _stored_sizes(
     memory: Memory, settings: Packing, asked: Iterator[Messages], cache: bool
 ) -> list[int]:
-    """For each payload, the size that an audit certified; negative if one has begun; or 0."""
+    """For each payload: the pack size that passed, `_AUDIT_UNFINISHED` or `_NOT_AUDITED`."""
     if not cache:
-        return [0 for _ in asked]
+        return [_NOT_AUDITED for _ in asked]
     with PACKS.open() as db:
-        keys = ([_clearance(memory, settings, messages)] for messages in asked)
+        keys = ([_verdict_key(memory, settings, messages)] for messages in asked)
         found = (db.execute("SELECT size FROM cleared WHERE key = ?", k).fetchone() for k in keys)
-        return [row[0] if row else 0 for row in found]
+        return [row[0] if row else _NOT_AUDITED for row in found]
 
 
-def _purse(settings: Packing, attempt: int) -> Purse:
-    """Each size has half of the allowance that those before it left."""
-    return Purse(1 - (1 - settings.confidence) / 2 ** (attempt + 1))
-
-
-def _odds(counts: Counter[int], limit: float, *, hopeful: bool = False) -> Odds:
-    """By the draws so far; if `hopeful`, with a standard error in the packs' favour."""
-    draws = counts.total() + 10
-    misses = max(0.0, counts[1] - hopeful * math.sqrt(counts[1] + counts[-1])) + limit
-    return Odds(misses / draws, limit, min(counts[-1], misses) / draws)
+def _confidence(settings: Packing, attempt: int) -> float:
+    """The confidence for one size's audit. The sizes' chances of error add up to the user's."""
+    return float(1 - (1 - settings.confidence) / 2 ** (attempt + 1))
 
 
 def _is_closed(spec: dict[str, Any]) -> bool:

@@ -1,14 +1,15 @@
-"""Reuse the answer of a similar row, for as long as a random audit bears that out."""
+"""The semantic cache: a row takes the answer of a very similar row, if a random audit passes."""
 
 import json
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from toolkit.asking.audit import AGREED, MISSED, LimitedAudit, random_order
 from toolkit.asking.engine import Engine
 from toolkit.embeddings import Embedder, Vectors
 from toolkit.errors import warn
@@ -17,20 +18,23 @@ from toolkit.store import EMBEDDINGS, key_of
 from toolkit.waiting import off_loop
 
 Answer = list[Any]  # one value for each field
-Ask = Callable[[list[int]], Awaitable[Sequence[Answer | None]]]
 
 SIMILAR_ROW = "similar row"
 FEWEST_AUDITS = 20
+CONFIDENCE = 0.95
 _ROWS_AT_ONCE = 500
 _PROSE_WORDS = 4
 
 
-class Reuse(NamedTuple):
-    source: int
+class Match(NamedTuple):
+    """A row's similar row: the cache key of its answer, and the cosine similarity of the two."""
+
+    source: str
     similarity: float
 
 
 async def by_similar_rows(engine: Engine, settings: SemanticCache) -> None:
+    """Give rows the answers of similar rows, and have the model answer those that have none."""
     plan, tally, asker = engine.plan, engine.tally, engine.asker
     if not asker.cache:
         return
@@ -40,117 +44,150 @@ async def by_similar_rows(engine: Engine, settings: SemanticCache) -> None:
     keys = {s: engine.key(s) for s, row in texts.items() if all(map(embedder.reads_all_of, row))}
     columns = [*map(str, plan.recipe.columns)]
     scope = [engine.memory.key([]), plan.prompt.template, *embedder.identity, *columns]
-    remembered = _Remembered(scope if len(columns) == 1 else [*scope, "by column"], settings)
+    stored = _StoredRows(scope if len(columns) == 1 else [*scope, "by column"], settings)
 
     await engine.settle_known(tally.pending())
-    _borrow(engine, keys, remembered.reuses())
+    _reuse_answers(engine, keys, stored.matches(audited=False))
     if keys:
         stack = await embedder.embed([text for slot in keys for text in texts[slot]])
         vectors = dict(zip(keys, stack.reshape(len(keys), -1), strict=True))
-        remembered.remember({keys[s]: vectors[s] for s in keys if _is_asked(engine, s)})
-        fresh = {slot: keys[slot] for slot in keys if tally.outcomes[slot] is None}
-        reuses = await _reuses_for(engine, fresh, vectors, remembered.sources(), settings)
-        _borrow(engine, fresh, reuses)
-        remembered.note_reuses(reuses)
-        remembered.remember({keys[s]: vectors[s] for s in fresh if _is_asked(engine, s)})
+        stored.add_sources({keys[s]: vectors[s] for s in keys if _model_answered(engine, s)})
+        new = {slot: keys[slot] for slot in keys if tally.outcomes[slot] is None}
+        matches = await _match_new_rows(engine, new, vectors, stored.sources(), settings)
+        audited, reused = await _audit(engine, matches, settings)
+        stored.add_matches({keys[slot]: matches[slot] for slot in audited}, audited=True)
+        stored.add_matches({keys[slot]: matches[slot] for slot in reused}, audited=False)
+        _reuse_answers(engine, new, {keys[slot]: matches[slot] for slot in reused})
+        stored.add_sources({keys[s]: vectors[s] for s in new if _model_answered(engine, s)})
     if any(outcome and outcome.by == SIMILAR_ROW for outcome in tally.outcomes):
+        _mark_audited_rows(engine, keys, stored.matches(audited=True))
         tally.note("Some rows took the answer of a similar row, and were not asked themselves.")
 
 
-async def _reuses_for(
+async def _match_new_rows(
     engine: Engine,
-    fresh: dict[int, str],
+    new: dict[int, str],
     vectors: dict[int, Vectors],
     sources: dict[str, Vectors],
     settings: SemanticCache,
-) -> dict[str, tuple[str, float]]:
-    """By a fresh payload's key: the key of its source, and how alike they are."""
-    if not fresh:
+) -> dict[int, Match]:
+    """Find the `new` rows that have a similar row with an answer, and ask about all the others.
+
+    `new` has each row's cache key. `sources` has the vectors of rows answered earlier, by key.
+    """
+    if not new:
         return {}
-    schema, slots = engine.schema, list(fresh)
-    known = {key: o.answer for key in sources if (o := engine.memory.at(key)) and o.answer}
-
-    async def ask(numbers: list[int]) -> Sequence[Answer | None]:
-        return await engine.answers([slots[number - len(known)] for number in numbers])
-
-    stack = np.array([*map(sources.get, known), *map(vectors.get, fresh)])
+    slots, known = list(new), [key for key in sources if engine.memory.at(key)]
+    stack = np.array([*map(sources.get, known), *map(vectors.get, new)])
     by_column = stack.reshape(len(stack), len(engine.plan.payloads[slots[0]].texts()), -1)
-    answers, names = [*map(schema.flatten, known.values())], [*known, *fresh.values()]
-    reuses = await _find_reuses(engine, by_column, answers, ask, settings)
-    return {names[number]: (names[source], alike) for number, (source, alike) in reuses.items()}
+    keys, nearest = [*known, *new.values()], await off_loop(_match, by_column, len(known), settings)
+    matches = {
+        slots[number - len(known)]: Match(keys[source], similarity)
+        for number, (source, similarity) in nearest.items()
+    }
+    await engine.ask([slot for slot in slots if slot not in matches])
+    # If the model failed on a row, the rows that are like it have no answer to take.
+    answered = {
+        key for key in {match.source for match in matches.values()} if engine.memory.at(key)
+    }
+    await engine.ask([slot for slot, match in matches.items() if match.source not in answered])
+    return {slot: match for slot, match in matches.items() if match.source in answered}
 
 
-def _borrow(engine: Engine, keys: dict[int, str], reuses: Mapping[str, tuple[str, float]]) -> None:
-    """Recalling an answer validates it. If it is gone, the row is left to the model."""
+async def _audit(
+    engine: Engine, matches: dict[int, Match], settings: SemanticCache
+) -> tuple[list[int], list[int]]:
+    """Ask the model about random matched rows, and compare its answers with their similar rows'.
+
+    Returns the audited rows, and the rows that may reuse an answer. If the audit fails, the model
+    is asked about all the rows, and both lists are empty.
+    """
+    if not (matches and settings.audit):
+        return [], list(matches)
+    weights, slots = np.array(engine.tally.weights), np.array(list(matches), dtype=np.intp)
+    audit = LimitedAudit(
+        random_order(slots, weights, np.random.default_rng(settings.seed)),
+        weights,
+        rows=int(weights[slots].sum()),
+        agreement=settings.agreement,
+        confidence=CONFIDENCE,
+        most_draws=len(slots),  # an audited row is not wasted: without reuse, it is asked anyway
+    )
+    results: dict[int, int] = {}
+
+    async def compare(batch: list[int]) -> dict[int, int]:
+        fields = [*engine.schema.columns.values()]
+        for slot, own in zip(batch, await engine.answers(batch), strict=True):
+            source = engine.memory.at(matches[slot].source)
+            offered = engine.schema.flatten(source.answer) if source and source.answer else None
+            results[slot] = AGREED if _agree(own, offered, fields) else MISSED
+        return {slot: results[slot] for slot in batch}
+
+    if passed := await audit.run(compare, audit.next_batch_size):
+        fewest = max(FEWEST_AUDITS, math.ceil(settings.audit * len(slots)))
+        await compare(audit.undrawn[: max(0, fewest - len(results))])
+    rest = [slot for slot in matches if slot not in results]
+    agreed = list(results.values()).count(AGREED)
+    finding = f"{agreed:,} of {len(results):,} audited rows had the answer of their similar row"
+    if results:
+        engine.tally.note(f"{finding}.")
+    if passed:
+        return list(results), rest
+    await engine.ask(rest)
+    if rest and agreed < len(results):
+        warn(f"Only {finding}, so no answer was reused and the model was asked instead.")
+    return [], []
+
+
+def _reuse_answers(engine: Engine, keys: dict[int, str], matches: Mapping[str, Match]) -> None:
+    """Give each matched row its similar row's answer, if that is still cached and fits the row."""
     for slot, key in keys.items():
-        if key in reuses and engine.tally.outcomes[slot] is None:
-            source, alike = reuses[key]
-            outcome = engine.memory.at(source)
+        if key in matches and engine.tally.outcomes[slot] is None:
+            outcome = engine.memory.at(matches[key].source)
             cells = engine.plan.cells(engine.plan.payloads[slot])
             if outcome and (not cells or engine.schema.check(outcome.answer, cells).answer):
-                engine.tally.settle(slot, outcome._replace(by=SIMILAR_ROW, score=alike))
+                similarity = matches[key].similarity
+                engine.tally.settle(slot, outcome._replace(by=SIMILAR_ROW, score=similarity))
 
 
-def _is_asked(engine: Engine, slot: int) -> bool:
+def _mark_audited_rows(engine: Engine, keys: dict[int, str], audited: Mapping[str, Match]) -> None:
+    """Note on each audited row the answer that it would have reused. Shares are corrected by it."""
+    for slot, key in keys.items():
+        outcome = engine.tally.outcomes[slot]
+        if key in audited and outcome and _model_answered(engine, slot):
+            source = engine.memory.at(audited[key].source)
+            engine.tally.settle(slot, outcome._replace(guess=source and source.answer))
+
+
+def _model_answered(engine: Engine, slot: int) -> bool:
     outcome = engine.tally.outcomes[slot]
     return bool(outcome and outcome.answer and outcome.by != SIMILAR_ROW)
 
 
-async def _find_reuses(
-    engine: Engine, vectors: Vectors, known: Sequence[Answer], ask: Ask, settings: SemanticCache
-) -> dict[int, Reuse]:
-    """Which payloads may take another's answer; all others were asked.
+def _match(vectors: Vectors, known: int, settings: SemanticCache) -> dict[int, tuple[int, float]]:
+    """Leader clustering: each row joins its nearest source if near enough, or becomes a source.
 
-    A payload has a vector for each column, and is as alike as its least alike column. The first
-    are those of the `known` answers. `ask` gives the model's answer for the number of a later
-    one, or None where the model failed.
+    A row has a vector for each column, and two rows are as similar as their least similar column.
+    The first `known` rows are sources already. Returns each joined row's source and similarity.
     """
-    answers: dict[int, Answer | None] = dict(enumerate(known))
-
-    async def learn(numbers: list[int]) -> None:
-        answers.update(zip(numbers, await ask(numbers), strict=True))
-
-    reuses = await off_loop(_match, vectors, len(known), settings)
-    await learn([number for number in range(len(known), len(vectors)) if number not in reuses])
-    orphans = [number for number, reuse in reuses.items() if answers[reuse.source] is None]
-    await learn(orphans)
-    reuses = {number: reuse for number, reuse in reuses.items() if number not in answers}
-
-    size = max(FEWEST_AUDITS, math.ceil(settings.audit * len(reuses))) if settings.audit else 0
-    audited = np.random.default_rng(settings.seed).permutation([*reuses])[:size].tolist()
-    await learn(audited)
-    fields = [*engine.schema.columns.values()]
-    agreed = sum(_agree(answers[n], answers[reuses.pop(n).source], fields) for n in audited)
-    found = f"{agreed:,} of {len(audited):,} audited rows had the answer of their similar row"
-    if audited:
-        engine.tally.note(f"{found}.")
-    if reuses and agreed < settings.agreement * len(audited) - 1e-9:
-        await learn([*reuses])
-        warn(f"Only {found}, so no answer was reused and the model was asked instead.")
-        return {}
-    return reuses
-
-
-def _match(vectors: Vectors, known: int, settings: SemanticCache) -> dict[int, Reuse]:
-    """Each payload that is near enough to a source follows it; the others become sources."""
-    sources, reuses = list(range(known)), {}
+    sources, nearest = list(range(known)), {}
     for start in range(known, len(vectors), _ROWS_AT_ONCE):
         part = vectors[start : start + _ROWS_AT_ONCE]
         numbers = np.array([*sources, *range(start, start + len(part))])
         is_source = numbers < start
         by_column = part.transpose(1, 0, 2) @ vectors[numbers].transpose(1, 2, 0)
-        for at, likeness in enumerate(by_column.min(axis=0)):
-            best = (likeness * is_source).argmax()
-            if is_source[best] and likeness[best] >= settings.threshold:
-                reuses[start + at] = Reuse(int(numbers[best]), min(float(likeness[best]), 1.0))
+        for at, similarities in enumerate(by_column.min(axis=0)):
+            best = (similarities * is_source).argmax()
+            if is_source[best] and similarities[best] >= settings.threshold:
+                nearest[start + at] = (int(numbers[best]), min(float(similarities[best]), 1.0))
             else:
                 is_source[at - len(part)] = True
         sources = numbers[is_source][-settings.max_entries :].tolist()
-    return reuses
+    return nearest
 
 
 def _agree(fresh: Answer | None, reused: Answer | None, fields: Sequence[dict[str, Any]]) -> bool:
-    """Prose is never worded alike twice, so it is compared only where there is nothing else."""
+    """Whether two answers are the same. Free text is compared only if there is no other field."""
     if fresh is None or reused is None:
         return False
     verdicts = [
@@ -173,12 +210,16 @@ def _is_prose(value: object) -> bool:
     return isinstance(value, str) and len(value.split()) >= _PROSE_WORDS
 
 
-class _Remembered:
-    """Rows by their keys in the cache. `scope` is all that must be the same for a reuse."""
+class _StoredRows:
+    """The vectors and matches that earlier runs stored, by the rows' cache keys.
+
+    `scope` lists everything that must be the same for one row to reuse another's answer.
+    """
 
     def __init__(self, scope: list[str], settings: SemanticCache) -> None:
         self._scope, self._most = key_of(*scope), settings.max_entries
-        self._audited_scope = key_of(*scope, json.dumps(astuple(settings), default=str))
+        terms = [*scope, json.dumps(astuple(settings), default=str)]
+        self._match_scopes = {False: key_of(*terms), True: key_of(*terms, "audited")}
 
     def sources(self) -> dict[str, Vectors]:
         """The vectors of rows that the model itself answered, oldest first."""
@@ -188,7 +229,7 @@ class _Remembered:
                 key: np.frombuffer(blob, "<f4") for key, blob in db.execute(query, [self._scope])
             }
 
-    def remember(self, vectors: Mapping[str, Vectors]) -> None:
+    def add_sources(self, vectors: Mapping[str, Vectors]) -> None:
         newest = list(vectors.items())[-self._most :]
         rows = [(self._scope, key, bytes(v.astype("<f4")), time.time()) for key, v in newest]
         with EMBEDDINGS.open() as db:
@@ -199,14 +240,15 @@ class _Remembered:
                 (self._scope, int(self._most)),
             )
 
-    def reuses(self) -> dict[str, tuple[str, float]]:
-        """Each certified reuse's source and similarity, so that a rerun is free."""
+    def matches(self, *, audited: bool) -> dict[str, Match]:
+        """The matches of the rows that were `audited`, or else of those that reused an answer."""
         with EMBEDDINGS.open() as db:
             query = "SELECT key, source, similarity FROM reuses WHERE scope = ?"
-            found = db.execute(query, [self._audited_scope])
-            return {key: (source, similarity) for key, source, similarity in found}
+            found = db.execute(query, [self._match_scopes[audited]])
+            return {key: Match(source, similarity) for key, source, similarity in found}
 
-    def note_reuses(self, reuses: Mapping[str, tuple[str, float]]) -> None:
-        rows = [(self._audited_scope, key, *reuse, time.time()) for key, reuse in reuses.items()]
+    def add_matches(self, matches: Mapping[str, Match], *, audited: bool) -> None:
+        scope = self._match_scopes[audited]
+        rows = [(scope, key, *match, time.time()) for key, match in matches.items()]
         with EMBEDDINGS.open() as db:
             db.executemany("INSERT OR REPLACE INTO reuses VALUES (?, ?, ?, ?, ?)", rows)

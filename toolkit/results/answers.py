@@ -33,7 +33,8 @@ def _audit_of(run: Run) -> Audit | None:
     flatten = run.analysis.preset.schema.flatten
     rows = {row: flatten(guess) for row, guess in guesses if isinstance(guess, dict)}
     by_column = {c: {row: rows[row][n] for row in rows} for n, c in enumerate(run.fields)}
-    return Audit(np.flatnonzero(run.frame["answered_by"] == "classifier").tolist(), by_column)
+    by_shortcut = run.frame["answered_by"].isin(["classifier", "similar row"])
+    return Audit(np.flatnonzero(by_shortcut).tolist(), by_column)
 
 
 def _with_rows_filled_in(answers: Answers) -> Answers:

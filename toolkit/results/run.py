@@ -257,9 +257,9 @@ def answer_values(column: "pd.Series[Any]") -> list[Any]:
 
 
 def units_of(plan: Plan, outcomes: Sequence[Outcome | None]) -> pd.DataFrame:
-    """Each unit's number and, on one row of each question audited, the classifier's answer."""
+    """Each unit's number and, on one row of each audited payload, the shortcut's answer."""
     units = pd.DataFrame({"number": plan.numbers})
-    if plan.recipe.cascade:
+    if plan.recipe.cascade or plan.recipe.semantic_cache:
         guesses = np.array([*(outcome and outcome.guess for outcome in outcomes), None], object)
         units["guess"] = guesses[np.where(pd.Index(plan.slots).duplicated(), -1, plan.slots)]
     return units
