@@ -36,7 +36,7 @@ def test_a_saved_book_comes_back_whole(book, tmp_path, name):
         ("codes.xlsx", "Codebook.read"),
         (["a", " "], "needs a name"),
         ([("a", "its definition")], "needs a name"),
-        (pd.DataFrame([["a", "b"]], columns=["code", "code"]), "have one name"),
+        (pd.DataFrame([["a", "b"]], columns=["code", "code"]), "have the same name"),
         (pd.DataFrame({"theme": ["a"]}), "no column 'code', only 'theme'"),
         (pd.DataFrame({"code": ["a", None], "definition": ["x", "y"]}), "Row 1 has no code"),
     ],
@@ -149,3 +149,22 @@ def test_a_net_typed_in_two_cases_is_one(book):
 def test_the_largest_codebook_has_room_for_other():
     preset = Codebook([f"code {number}" for number in range(500)]).preset()
     assert len(preset.expected_json["code"]["values"]) == 501
+
+
+@pytest.mark.parametrize("heading", ["Name", "tag", "Label"])
+def test_other_headings_for_the_names(heading):
+    table = pd.DataFrame({heading: ["late"], "Description": ["Slow parcels"]})
+    assert Codebook(table) == Codebook({"late": "Slow parcels"})
+
+
+@pytest.mark.parametrize("heading", ["Label", "Name"])
+@pytest.mark.parametrize("saved_as", ["again.xlsx", "again.csv"])
+def test_in_a_numbered_frame_the_label_is_the_name(tmp_path, heading, saved_as):
+    lines = [f"Code,{heading},Definition", "01,Late,Slow", "11,Cost,Fees", "21,Cost,Fares", "30,,"]
+    (path := tmp_path / "codes.csv").write_text("\n".join([*lines, "99,Other,"]), encoding="utf-8")
+    book = Codebook.read(path)
+    assert book.names == ["Late", "Cost (11)", "Cost (21)", "30", "Other"]
+    assert list(book.frame["number"]) == ["01", "11", "21", "30", "99"]
+    assert book["Late"].definition == "Slow"
+    assert book.preset().expected_json["code"]["values"] == book.names
+    assert Codebook.read(book.save(tmp_path / saved_as)) == book

@@ -1,8 +1,10 @@
-"""A list of codes that an analyst keeps and edits, and the preset that asks for them."""
+"""The list of codes that an analyst keeps and edits, and the preset that asks a model for them."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from itertools import chain, count, islice
 from os import PathLike
 from pathlib import Path
@@ -14,7 +16,7 @@ from toolkit.charts import render
 from toolkit.errors import ToolkitError, unknown, warn, within
 from toolkit.files import StrPath
 from toolkit.models import Usage
-from toolkit.presets import Preset, means_other
+from toolkit.presets import MAX_CODES, Preset, means_other
 from toolkit.tables import (
     Sheet,
     as_text,
@@ -25,21 +27,43 @@ from toolkit.tables import (
     write_workbook,
 )
 
-MAX_CODES = 500
 OTHER = "other"
 TONES = ("positive", "negative", "neutral")
 
-_COLUMNS = ("code", "definition", "examples", "net", "size", "origin")
-_ALSO = {"definition": ("description", "label")}
+# Each column of a codebook file, with the headings that it may have, in order of preference.
+_HEADINGS = {
+    "code": ("code", "codes", "name", "names", "tag", "tags", "label"),
+    "definition": ("definition", "definitions", "description", "label"),
+    "examples": ("examples", "example"),
+    "net": ("net", "nets"),
+    "size": ("size", "sizes"),
+    "origin": ("origin", "origins"),
+    "number": ("number",),
+    "examples_from": ("examples_from",),
+    "definition_from": ("definition_from",),
+}
+_SAVED_ONLY_IF_USED = ("number", "examples_from", "definition_from")
+_SHOWN_IN_NOTEBOOKS = ("number", "code", "definition", "examples", "net", "size")
 _ONE = "Read the text, and choose the one code that best says what it is about."
 _SEVERAL = "Read the text, and list each code that it clearly mentions, once. Leave out the others."
 
 
 @dataclass(frozen=True)
 class Code:
-    """`size` is the number of rows that discovery found for it.
+    """One code of a codebook.
 
-    `origins` are the names that it, and all merged into it, were born with. Checks follow them.
+    Attributes:
+        name: The value that a row gets when it has this code.
+        definition: What belongs under the code.
+        examples: Typical texts.
+        net: A broader heading that several codes share.
+        size: The number of rows that had the code when it was discovered.
+        origins: The first name of the code, and of each code that was merged into it. They
+            identify the code after a rename, so that checks made earlier still apply.
+        number: The code's number in the user's own code frame, such as "101".
+        examples_from: The table columns from which discovery took the examples.
+        definition_from: The table columns from which discovery made the definition. It is empty
+            once the user has rewritten the definition.
     """
 
     name: str
@@ -48,22 +72,26 @@ class Code:
     net: str = ""
     size: int | None = None
     origins: tuple[str, ...] = ()
+    number: str = ""
+    examples_from: tuple[str, ...] = ()
+    definition_from: tuple[str, ...] = ()
 
 
 class Codebook:
-    """The codes to sort rows into. Edits change the book in place, and return it.
+    """The codes to sort rows into. Each edit changes the book in place, and returns the book.
 
     Args:
-        codes: A list of names, a mapping of names to definitions, or a DataFrame with the column
-            `code` and, if you like, `definition`, `examples` (one a line) and `net` (a broader
-            heading). Up to 500 codes, no two alike.
+        codes: A list of names, a mapping of names to definitions, or a DataFrame. A DataFrame
+            needs the column `code`, and may have `definition`, `examples` (one a line) and `net`
+            (a broader heading). A book holds up to 500 codes, each with a different name.
 
     Attributes:
-        usage: What discovery spent on this book, if that made it.
+        usage: The requests and cost of the `discover` call that made this book. None for any
+            other book.
 
     Example:
-        >>> book = Codebook({"delivery": "Late or lost parcels", "price": "What it costs"})
-        >>> preset = book.rename("price", "value for money").preset(several=True)
+        book = toolkit.Codebook({"delivery": "Late or lost parcels", "price": "What it costs"})
+        preset = book.rename("price", "value for money").preset(several=True)
     """
 
     usage: Usage | None = None
@@ -72,23 +100,25 @@ class Codebook:
         self._set(_codes_in(codes))
 
     @classmethod
-    def _found(cls, codes: list[Code], usage: Usage) -> Self:
-        """Only discovery may come back with no codes."""
+    def _discovered(cls, codes: list[Code], usage: Usage) -> Self:
+        """Make the book that `discover` returns. Unlike any other book, it may be empty."""
         book = cls.__new__(cls)
         book._codes, book.usage = [], usage
         return book._set(codes) if codes else book
 
     @classmethod
     def read(cls, path: StrPath, sheet: str | int | None = None, **options: Any) -> Self:
-        """The codebook in a workbook, a CSV or any file that `read_table` reads.
+        """Read a codebook from a workbook, a CSV file, or any other file that `read_table` reads.
 
         Args:
-            path: The file, with a column `code`.
-            sheet: A workbook's sheet, if it is not the first.
-            options: Those of `read_table`, such as `encoding`. Codes that a filter hides are read.
+            path: The file. The names of the codes are in a column headed `code`, `name` or `tag`.
+            sheet: The sheet of a workbook to read. By default, the first.
+            options: Passed to `read_table`, such as `encoding`. Rows that an Excel filter hides
+                are read too.
 
         Example:
-            >>> book = Codebook.read("codes.xlsx")
+            book.save("codes.xlsx")
+            book = toolkit.Codebook.read("codes.xlsx")
         """
         options.setdefault("hidden_rows", True)
         table = read_table(path, sheet, **options)
@@ -98,13 +128,16 @@ class Codebook:
             return cls(table)
 
     def save(self, path: StrPath) -> Path:
-        """Write the book, to edit in Excel. Leave `origin` as it is: checks follow it.
+        """Write the book to a file that you can edit in Excel, and return the file's path.
+
+        Do not edit the column `origin`. It links each code to your checks, even after a rename.
 
         Args:
-            path: An .xlsx or .csv file. One that you have edited is kept beside the new one.
+            path: An .xlsx or .csv file. If you have edited a file of that name, a copy of it is
+                kept beside the new one.
 
         Example:
-            >>> book.save("codes.xlsx")
+            book.save("codes.xlsx")
         """
         if Path(path).suffix.lower() == ".csv":
             return write_csv(path, self.frame)
@@ -112,31 +145,29 @@ class Codebook:
 
     @property
     def names(self) -> list[str]:
-        """The codes' names, in the book's order."""
+        """The names of the codes, in the book's order."""
         return [code.name for code in self]
 
     @property
     def frame(self) -> pd.DataFrame:
-        """A copy of the book as a table, as it is saved."""
-        rows = [
-            (c.name, c.definition, "\n".join(c.examples), c.net, c.size, "\n".join(c.origins))
-            for c in self
-        ]
-        return pd.DataFrame(rows, columns=list(_COLUMNS)).astype({"size": "Int64"})
+        """A copy of the book as a DataFrame, with the columns that `save` writes."""
+        table = pd.DataFrame(map(_as_row, self), columns=list(_HEADINGS))
+        unused = [column for column in _SAVED_ONLY_IF_USED if not any(table[column])]
+        return table.drop(columns=unused).astype({"size": "Int64"})
 
     def add(
         self, name: str, definition: str = "", *, examples: Iterable[str] = (), net: str = ""
     ) -> Self:
-        """Add a code at the end.
+        """Add a code at the end of the book.
 
         Args:
             name: A name that no other code has.
-            definition: What belongs under it.
+            definition: What belongs under the code.
             examples: Typical texts.
-            net: A broader heading.
+            net: A broader heading that the code shares with others.
 
         Example:
-            >>> book.add("refunds", "Getting money back", examples=["Where is my refund?"])
+            book.add("refunds", "Getting money back", examples=["Where is my refund?"])
         """
         return self._set([*self, Code(name, definition, _lines(examples), net)])
 
@@ -148,66 +179,65 @@ class Codebook:
         examples: Iterable[str] | None = None,
         net: str | None = None,
     ) -> Self:
-        """Change what is given of a code, and leave the rest.
+        """Change a code's definition, examples or net. What you do not pass stays as it is.
 
         Args:
-            name: The code.
-            definition: What belongs under it.
-            examples: Typical texts, in place of those that it has.
-            net: A broader heading, or "" for none.
+            name: The code to change.
+            definition: What belongs under the code.
+            examples: Typical texts. They replace the code's present examples.
+            net: A broader heading, or "" to remove the present one.
 
         Example:
-            >>> book.edit("refunds", net="Money")
+            book.edit("price", net="Money")
         """
-        given: dict[str, Any] = {"definition": definition, "examples": examples, "net": net}
-        changes = {key: value for key, value in given.items() if value is not None}
-        return self._swap([self[name]], replace(self[name], **changes))
+        code = edited = self[name]
+        if definition is not None and _text(definition) != code.definition:
+            edited = replace(edited, definition=definition, definition_from=())
+        if examples is not None:
+            edited = replace(edited, examples=_lines(examples))
+            if set(edited.examples).isdisjoint(code.examples):
+                edited = replace(edited, examples_from=())
+        if net is not None:
+            edited = replace(edited, net=net)
+        return self._replace_codes([code], edited)
 
     def rename(self, name: str, to: str) -> Self:
-        """Give a code another name. Its checks follow it.
+        """Give a code another name. Checks made under the old name still apply.
 
         Args:
-            name: The code.
+            name: The code to rename.
             to: A name that no other code has.
 
         Example:
-            >>> book.rename("price", "value for money")
+            book.rename("price", "value for money")
         """
-        return self._swap([self[name]], replace(self[name], name=to))
+        return self._replace_codes([self[name]], replace(self[name], name=to))
 
     def merge(self, names: Iterable[str], into: str | None = None) -> Self:
-        """Make one code of several, with all their definitions, examples and checks.
+        """Combine several codes into one, which gets all their definitions, examples and checks.
 
         Args:
-            names: The codes.
-            into: A new name, or a code that takes them in. By default, the first of `names`.
+            names: The codes to combine.
+            into: The name of the combined code. If a code already has that name, the others are
+                merged into it. By default, the first of `names`.
 
         Example:
-            >>> book.merge(["late parcels", "lost parcels"], into="delivery")
+            book.merge(["price", "quality"], into="product")
         """
-        host = matching(into, self.names) if into else []
-        codes = list(dict.fromkeys(self[name] for name in [*host, *_lines(names)]))
+        existing = matching(into, self.names) if into else []
+        codes = list(dict.fromkeys(self[name] for name in [*existing, *_lines(names)]))
         if len(codes) < 2:
-            raise ToolkitError('Name two codes or more, as in book.merge(["late", "lost"]).')
-        sizes = [code.size for code in codes if code.size is not None]
-        merged = Code(
-            into if into and not host else codes[0].name,
-            "; ".join(dict.fromkeys(c.definition.rstrip(".") for c in codes if c.definition)),
-            tuple(chain.from_iterable(code.examples for code in codes)),
-            next((code.net for code in codes if code.net), ""),
-            sum(sizes) if sizes else None,
-            tuple(chain.from_iterable(code.origins for code in codes)),
-        )
-        return self._swap(codes, merged)
+            raise ToolkitError('A merge needs two codes or more, as in merge(["late", "lost"]).')
+        return self._replace_codes(codes, _merged(codes, into if into and not existing else None))
 
     def drop(self, *names: str | Iterable[str]) -> Self:
-        """Take codes out. Checks of the other codes stay.
+        """Remove codes from the book. Checks of the other codes still apply.
 
         Args:
-            names: The codes.
+            names: The codes to remove.
 
         Example:
-            >>> book.drop("greetings", "thanks")
+            book.drop("price", "staff")
         """
         dropped = {self[name] for given in names for name in _lines(given)}
         return self._set(code for code in self if code not in dropped)
@@ -221,27 +251,32 @@ class Codebook:
         question: str | None = None,
         other: bool = True,
     ) -> Preset:
-        """The preset that codes rows by this book. Its field is `code`, unless said below.
+        """Make the preset that codes rows with this book.
+
+        By default each row gets one code, in the answer column `code`.
 
         Args:
-            several: Allow several codes a row, in the list `codes`.
-            tone: Say of each code if it is positive, negative or neutral, in the list `mentions`.
-            quotes: Give the row's own words for each code, in the list `mentions`.
-            question: What the rows answer, or what to code them for.
-            other: Add the code "other", for rows that fit none.
+            several: Allow several codes a row. The answer is then a list, in the column `codes`.
+            tone: Also say whether each code is mentioned in a positive, negative or neutral way.
+                The answer is then a list, in the column `mentions`.
+            quotes: Also quote the row's own words for each code, in the column `mentions`.
+            question: The survey question that the rows answer, or what to code them for. It is
+                added to the prompt.
+            other: Add the code "other", for rows that fit no code of the book.
 
         Example:
-            >>> preset = book.preset(several=True, tone=True, question="What went wrong?")
+            preset = book.preset(several=True, tone=True, question="What went wrong?")
         """
         code = self._enum(other)
         size = {"min_items": 1} if other or not several else {}
         if tone or quotes:
             size |= {} if several else {"max_items": 1}
             fields = {"mentions": {"type": "array", "items": _mention(code, tone, quotes), **size}}
+        elif several:
+            fields = {"codes": {"type": "array", "items": code, **size}}
         else:
-            many = {"codes": {"type": "array", "items": code, **size}}
-            fields = many if several else {"code": code}
-        # No code is named here, so that an edit of the book leaves the question as it is.
+            fields = {"code": code}
+        # The prompt names no code. Checks belong to a prompt, so they outlive edits of the book.
         parts = [_text(question), _SEVERAL if several else _ONE, "{row_json}"]
         return Preset("\n\n".join(filter(None, parts)), fields, name="codebook")
 
@@ -266,28 +301,32 @@ class Codebook:
         return f"Codebook({self.names!r})"
 
     def _repr_html_(self) -> str:
-        table = self.frame.drop(columns="origin").astype("string").fillna("")
+        table = self.frame.filter(_SHOWN_IN_NOTEBOOKS).astype("string").fillna("")
         titles = [title for title in table if any(table[title])]
         return str(render("codebook.html", titles=titles, codes=table.to_dict("records")))
 
     def _enum(self, other: bool) -> dict[str, Any]:
-        codes = list(Codebook(self))  # refuses an empty book
+        """Describe the codes as an enum field of EXPECTED_JSON."""
+        codes = list(Codebook(self))  # raises an error if the book is empty
         if other and OTHER not in self and not any(OTHER in code.origins for code in codes):
             codes.append(Code(OTHER, "None of the other codes fits.", origins=(OTHER,)))
-        keys = {
+        details = {
             "definitions": {code.name: code.definition for code in codes if code.definition},
             "examples": {code.name: list(code.examples) for code in codes if code.examples},
             "nets": {code.name: code.net for code in codes if code.net},
             "origins": {code.name: list(code.origins) for code in codes},
+            "numbers": {code.name: code.number for code in codes if code.number},
+            "sources": {code.name: _sources(code) for code in codes if _sources(code)},
         }
-        values = [code.name for code in codes]
-        return {"type": "enum", "values": values} | {key: by for key, by in keys.items() if by}
+        used = {key: by_code for key, by_code in details.items() if by_code}
+        return {"type": "enum", "values": [code.name for code in codes]} | used
 
-    def _swap(self, old: list[Code], new: Code) -> Self:
+    def _replace_codes(self, old: list[Code], new: Code) -> Self:
+        """Put `new` in the place of the first of `old`, and remove the rest of `old`."""
         return self._set(new if code == old[0] else code for code in self if code not in old[1:])
 
     def _set(self, given: Iterable[Code]) -> Self:
-        """Every edit ends here, so one that is refused changes nothing."""
+        """Validate the codes, then store them. An edit that is invalid thus changes nothing."""
         codes = [_tidied(code) for code in islice(given, MAX_CODES + 1)]
         if not codes:
             raise ToolkitError("A codebook needs at least one code, and this would have no codes.")
@@ -298,11 +337,34 @@ class Codebook:
             nets.setdefault(code.net.casefold(), code.net)  # "Money" and "money" are one net
             if code.name.casefold() in seen:
                 raise ToolkitError(
-                    f"The code {code.name!r} would be in the book twice. Rename or merge them."
+                    f"The code {code.name!r} would be in the book twice. Rename one of the two, "
+                    "or merge them."
                 )
             seen.add(code.name.casefold())
         self._codes = _with_origins([replace(c, net=nets[c.net.casefold()]) for c in codes])
         return self
+
+
+def _merged(codes: list[Code], name: str | None) -> Code:
+    sizes = [code.size for code in codes if code.size is not None]
+    definitions = (code.definition.rstrip(".") for code in codes if code.definition)
+    return Code(
+        name=name or codes[0].name,
+        definition="; ".join(dict.fromkeys(definitions)),
+        examples=tuple(chain.from_iterable(code.examples for code in codes)),
+        net=next((code.net for code in codes if code.net), ""),
+        size=sum(sizes) if sizes else None,
+        origins=tuple(chain.from_iterable(code.origins for code in codes)),
+        number=codes[0].number,
+        examples_from=tuple(chain.from_iterable(code.examples_from for code in codes)),
+        definition_from=tuple(chain.from_iterable(code.definition_from for code in codes)),
+    )
+
+
+def _sources(code: Code) -> dict[str, list[str]]:
+    """The table columns that a code's texts came from, under the enum's keys for those texts."""
+    sources = {"definitions": code.definition_from, "examples": code.examples_from}
+    return {key: list(columns) for key, columns in sources.items() if columns}
 
 
 def _mention(code: dict[str, Any], tone: bool, quotes: bool) -> dict[str, Any]:
@@ -329,52 +391,135 @@ def _codes_in(given: Any) -> Iterable[Code]:
     return (code if isinstance(code, Code) else Code(code) for code in given)
 
 
-def _codes_in_table(table: pd.DataFrame) -> Iterator[Code]:
+def _codes_in_table(table: pd.DataFrame) -> list[Code]:
+    labels = _find_columns(table)
+    codes, net_above = [], ""  # a net on a row of its own applies to the codes below it
+    for row_number, cells in table[list(labels.values())].iterrows():
+        row = dict.fromkeys(_HEADINGS) | dict(zip(labels, cells, strict=True))
+        code = _from_row(row)
+        if code.name:
+            codes.append(replace(code, net=code.net or net_above))
+        elif code.definition or code.examples:
+            raise ToolkitError(f"Row {row_number} has no code. Add its name, or delete the row.")
+        else:
+            net_above = code.net or net_above
+    return _numbered_where_alike(codes)
+
+
+def _find_columns(table: pd.DataFrame) -> dict[str, Hashable]:
+    """Map each column of a codebook to the label that it has in this table."""
     if not table.columns.is_unique:
-        raise ToolkitError("Two columns of the codebook have one name. Rename or drop one.")
-    labels = {}
-    for name in _COLUMNS:
-        spellings = (name, f"{name}s", name.removesuffix("s"), *_ALSO.get(name, ()))
-        if found := [label for word in spellings for label in matching(word, table.columns)]:
-            labels[found[0]] = name
-    if "code" not in labels.values():
+        raise ToolkitError("Two columns of the codebook have the same name. Rename or drop one.")
+    labels = _numbered_layout(table)
+    for column, headings in _HEADINGS.items():
+        free = [label for label in table.columns if label not in labels.values()]
+        if found := _headed(headings, free):
+            labels.setdefault(column, found[0])
+    if "code" not in labels:
         raise ToolkitError(
             f"There is no column 'code', only {', '.join(map(repr, table.columns[:10]))}. "
-            "Write code above the names of the codes."
+            "Give the column with the names of the codes the heading code, name or tag."
         )
-    if unused := [label for label in table.columns if label not in labels]:
-        warn(f"A codebook has code, definition, examples and net. Not used: {unused}.")
-    heading = ""  # a net on a row of its own stands over the codes below it
-    for number, cells in table[list(labels)].iterrows():
-        row = dict.fromkeys(_COLUMNS) | dict(zip(labels.values(), cells, strict=True))
-        if _text(row["code"]):
-            size = int(digits) if (digits := _text(row["size"])).isdecimal() else None
-            examples, origins = _lines(row["examples"]), _lines(row["origin"])
-            yield Code(
-                _text(row["code"]),
-                _text(row["definition"]),
-                examples,
-                _text(row["net"]) or heading,
-                size,
-                origins,
-            )
-        elif _text(row["definition"]) or _lines(row["examples"]):
-            raise ToolkitError(f"Row {number} has no code. Name it, or delete the row.")
-        else:
-            heading = _text(row["net"]) or heading
+    if unused := [label for label in table.columns if label not in labels.values()]:
+        warn(
+            f"These columns of the codebook are ignored: {unused}. The columns that are read are "
+            "code, number, definition, examples and net."
+        )
+    return labels
+
+
+def _numbered_layout(table: pd.DataFrame) -> dict[str, Hashable]:
+    """Recognise a code frame in which `Code` holds numbers, and another column holds the names."""
+    if not (numbers := _headed(("code", "codes"), table.columns)):
+        return {}
+    names = []
+    if _headed(("definition", "definitions", "description"), table.columns):
+        names = _headed(("label",), table.columns)
+    if all(any(map(str.isdigit, code)) for code in _lines(table[numbers[0]])):
+        names += _headed(("name", "tag"), table.columns)
+    return {"number": numbers[0], "code": names[0]} if names else {}
+
+
+def _headed(headings: Iterable[str], labels: Iterable[Hashable]) -> list[Hashable]:
+    return [label for heading in headings for label in matching(heading, labels)]
+
+
+def _numbered_where_alike(codes: list[Code]) -> list[Code]:
+    """A code frame may use one label under several nets. Its numbers then tell the codes apart."""
+    uses = Counter(code.name.casefold() for code in codes)
+    return [
+        replace(code, name=f"{code.name} ({code.number})")
+        if code.number and uses[code.name.casefold()] > 1
+        else code
+        for code in codes
+    ]
+
+
+def _as_row(code: Code) -> dict[str, Any]:
+    suffix = _checksum_suffix(code.definition)
+    return {
+        "code": code.name,
+        "definition": code.definition,
+        "examples": "\n".join(code.examples),
+        "net": code.net,
+        "size": code.size,
+        "origin": "\n".join(code.origins),
+        "number": code.number,
+        "examples_from": "\n".join(code.examples_from),
+        "definition_from": "\n".join(column + suffix for column in code.definition_from),
+    }
+
+
+def _from_row(row: dict[str, Any]) -> Code:
+    definition, size = _text(row["definition"]), _text(row["size"])
+    suffix = _checksum_suffix(definition)
+    still_valid = [line for line in _lines(row["definition_from"]) if line.endswith(suffix)]
+    return Code(
+        name=_text(row["code"]) or _text(row["number"]),
+        definition=definition,
+        examples=_lines(row["examples"]),
+        net=_text(row["net"]),
+        size=int(size) if size.isdecimal() else None,
+        origins=_lines(row["origin"]),
+        number=_text(row["number"]),
+        examples_from=_lines(row["examples_from"]),
+        definition_from=tuple(line.removesuffix(suffix) for line in still_valid),
+    )
+
+
+def _checksum_suffix(definition: str) -> str:
+    """Saved after a definition's source column, to show whether it was rewritten in the file."""
+    return f" #{sha256(definition.encode(errors='replace')).hexdigest()[:6]}"
 
 
 def _tidied(code: Code) -> Code:
+    """Return the code with every part as plain text, in one Unicode form and with single spaces."""
     if isinstance(code.name, Mapping | list | tuple) or not (name := _text(code.name)):
-        raise ToolkitError("A code needs a name, as text. For more, give a mapping or a DataFrame.")
-    definition, net = _text(code.definition), _text(code.net)
-    is_rest = means_other(definition if name.isdecimal() else name)
-    origins = _lines(code.origins) or ((OTHER,) if is_rest else ())
-    return Code(name, definition, _lines(code.examples), net, code.size, origins)
+        raise ToolkitError(
+            "Each code needs a name, given as text. To give definitions too, pass a mapping of "
+            "names to definitions, or a DataFrame."
+        )
+    definition = _text(code.definition)
+    is_other = means_other(definition if name.isdecimal() else name)
+    return Code(
+        name=name,
+        definition=definition,
+        examples=_lines(code.examples),
+        net=_text(code.net),
+        size=code.size,
+        origins=_lines(code.origins) or ((OTHER,) if is_other else ()),
+        number=_text(code.number),
+        examples_from=_lines(code.examples_from),
+        definition_from=_lines(code.definition_from),
+    )
 
 
 def _with_origins(codes: list[Code]) -> list[Code]:
-    """No two codes share an origin. A row that was copied in Excel is a new code."""
+    """Give every code at least one origin, and no origin to two codes.
+
+    When a row was copied in Excel, the code that still has the original name keeps the origin, and
+    the copy becomes a new code.
+    """
     owners: dict[str, Code] = {}
     for code in sorted(codes, key=lambda code: code.name.casefold() not in code.origins):
         for origin in code.origins:
@@ -396,7 +541,7 @@ def _text(cell: object) -> str:
 
 
 def _lines(given: Any) -> tuple[str, ...]:
-    """The lines of a cell, or the members of a list."""
+    """The distinct, non-empty lines of a cell, or members of a list."""
     if isinstance(given, str):
         given = given.splitlines()
     texts = map(_text, given if isinstance(given, Iterable) else [given])

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toolkit.asking import Asker, Table, code_vectors, converse, make_plan
-from toolkit.codebook import MAX_CODES, OTHER, Code, Codebook
+from toolkit.codebook import OTHER, Code, Codebook
 from toolkit.embeddings import (
     AUTO,
     MINILM,
@@ -26,7 +26,7 @@ from toolkit.embeddings import (
 )
 from toolkit.errors import RunStopped, ToolkitError, check_number, needs_extra, warn
 from toolkit.models import Fault, Meter, Model
-from toolkit.presets import Preset, Prompt
+from toolkit.presets import MAX_CODES, Preset, Prompt
 from toolkit.recipe import Columns, Recipe
 from toolkit.waiting import off_loop
 
@@ -145,12 +145,12 @@ def discover(
         codes = converse(recipe.model, work, meter, cancel)
     except ToolkitError as error:
         if meter.usage.requests:  # an empty book tells what was spent all the same
-            raise RunStopped(str(error), Codebook._found([], meter.usage)) from None
+            raise RunStopped(str(error), Codebook._discovered([], meter.usage)) from None
         raise
     codes = [code for code in codes if code.name not in (known or ())]
     if not codes:
         warn(f"No {'new ' if known else ''}theme was found, so the codebook is empty.")
-    return Codebook._found(codes, meter.usage)
+    return Codebook._discovered(codes, meter.usage)
 
 
 @dataclass(frozen=True, eq=False)

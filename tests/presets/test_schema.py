@@ -47,7 +47,7 @@ def test_a_bad_field_is_named(spec, message):
         ({}, "must map field names"),
         (["a"], "must map field names"),
         ({2024: TEXT}, "must be text"),
-        ({"a.b": TEXT, "a": record(b=TEXT)}, "make the column 'a.b'"),
+        ({"a.b": TEXT, "a": record(b=TEXT)}, "become the column 'a.b'"),
     ],
 )
 def test_a_bad_schema_is_refused(expected, message):
@@ -228,7 +228,7 @@ def test_definitions_and_examples_reach_the_prompt_and_nets_do_not():
         ({"definitions": {"prize": "Cost"}}, "Did you mean 'price'"),
         ({"examples": {"price": "dear"}}, "examples.price"),
         ({"nets": ["Money"]}, "should be an object"),
-        ({"nets": {1: "Low"}, "values": [*range(502)]}, "may be 500 values"),
+        ({"nets": {1: "Low"}, "values": [*range(502)]}, "up to 500 values"),
     ],
 )
 def test_a_bad_codebook_is_refused(keys, message):

@@ -1,7 +1,14 @@
 """What to ask: presets, the schema of their answers, and the prompts built from them."""
 
 from toolkit.presets.answers import Checked, parse
-from toolkit.presets.fields import held_by, items_of, means_other, values_of
+from toolkit.presets.fields import (
+    CODEBOOK_KEYS,
+    MAX_CODES,
+    held_by,
+    items_of,
+    means_other,
+    values_of,
+)
 from toolkit.presets.preset import (
     Messages,
     Preset,

@@ -1,4 +1,4 @@
-"""From a model's reply to a valid answer, or to the errors that it should be told of."""
+"""Read a model's reply: return a valid answer, or the errors to send back to the model."""
 
 import json
 import math
@@ -30,7 +30,7 @@ FORMATS = FormatChecker(["date"])
 
 
 class Checked(NamedTuple):
-    """A valid `answer`, or None and the `errors` that make it invalid."""
+    """The outcome of validation. If the reply is invalid, `answer` is None and `errors` say why."""
 
     answer: dict[str, Any] | None
     errors: list[str]
@@ -38,7 +38,10 @@ class Checked(NamedTuple):
 
 
 def parse(reply: str) -> Any:
-    """The one JSON object in a reply, past any thinking, prose or fence. Raises ValueError."""
+    """Extract the JSON object from a reply, skipping any <think> block, prose or code fence.
+
+    Raises ValueError if the reply has no object, or several different ones.
+    """
     text = reply.strip().removeprefix("\ufeff")
     # Some chat templates open the think block themselves, so a reply may only close it.
     if not text.startswith(("{", "```")) and "</think>" in text:
@@ -58,8 +61,9 @@ def parse(reply: str) -> Any:
 
 
 def _explain(error: ValidationError, spec: Spec) -> str:
+    """Reword a JSON Schema error as a sentence that tells the model what to correct."""
     while error.context:
-        error = error.context[0]  # of a nullable field, the cause in the value itself
+        error = error.context[0]  # for a nullable field, skip the error "is not null"
     path, value = "", cast(Any, error.instance)
     for step in error.absolute_path:
         in_array = spec["type"] == "array"
@@ -76,7 +80,11 @@ def _explain(error: ValidationError, spec: Spec) -> str:
 
 @dataclass
 class Reading:
-    """Puts one answer in the schema's order and spelling. Notes what JSON Schema cannot see."""
+    """The validation of one answer.
+
+    It first puts the fields in the schema's order and normalises their values. It also finds the
+    errors that JSON Schema cannot express, such as a quote that is not in the row.
+    """
 
     cells: Cells | None
     last_try: bool
@@ -97,14 +105,14 @@ class Reading:
         if isinstance(value, list) and spec["type"] == "array":
             return [self._tidy(item, items_of(spec), f"{path}[]") for item in value]
         if isinstance(value, dict | list):
-            return type(value)()  # of the wrong type, whatever it holds
+            return type(value)()  # its type is wrong, so its contents do not matter
         if isinstance(value, str) and _BROKEN.search(value):
             self.errors.append(f"{path[1:]} holds a garbled character. Write letters as they are.")
         elif isinstance(value, float) and not math.isfinite(value):
             self.errors.append(f"{path[1:]} must be {expectation(spec)}; got {_shown(value)}.")
         elif isinstance(value, int) and value.bit_length() > 1023:
             self.errors.append(f"{path[1:]} is too large a number.")
-        return _as_meant(value, spec)
+        return _normalised(value, spec)
 
     def _object(self, value: dict[str, Any], spec: Spec, path: str) -> dict[str, Any]:
         fields, required = spec["properties"], required_in(spec)
@@ -130,8 +138,8 @@ class Reading:
         return None
 
 
-def _as_meant(value: Any, spec: Spec) -> Any:
-    """What has only one meaning: "4" for 4, or "Positive" where only "positive" is listed."""
+def _normalised(value: Any, spec: Spec) -> Any:
+    """Correct harmless slips, such as "4" for 4, or "Positive" for the value "positive"."""
     kind = spec["type"]
     is_numeral = isinstance(value, str) and _NUMBER.fullmatch(value.strip())
     if is_numeral and kind in ("integer", "number"):
@@ -159,7 +167,11 @@ def quotes_in(value: Any, spec: Spec) -> Iterator[str]:
 
 
 def find_quote(quote: str, cells: Cells, *, cut: bool = False) -> tuple[int, str] | None:
-    """The first row with these words, and its own characters. A `cut` quote may end in mid-word."""
+    """Find a quote in the rows, ignoring differences of case, spacing and typographic marks.
+
+    Returns the position of the first row that has it, and the text exactly as that row spells it.
+    With `cut`, the quote was cut off at a length limit, and may end in the middle of a word.
+    """
     plain = _plain(quote, "")
     for words in filter(None, dict.fromkeys([plain, plain.strip("'.,;:!?")])):
         for number, row in enumerate(cells):
@@ -180,7 +192,7 @@ def _passages(words: str, text: str, cut: bool) -> Iterator[str]:
 
 
 def _in_a_word(text: str, at: int) -> bool:
-    """A quote may not take "helpful" from "unhelpful", nor "I can" from "I can't" either."""
+    """Whether position `at` is inside a word, as before the "helpful" of "unhelpful"."""
     pair = text[at - 1 : at + 2].translate(_MARKS).replace("n't", "nt")[:2] if at else ""
     return len(pair) == 2 and all(c.isdigit() or c.lower() != c.upper() for c in pair)
 

@@ -1,4 +1,4 @@
-"""The EXPECTED_JSON language: which fields may be written, and how they read in plain words."""
+"""The fields of EXPECTED_JSON: checking that they are valid, and describing them to a model."""
 
 import json
 import math
@@ -17,13 +17,16 @@ Spec = dict[str, Any]
 
 MAX_DEPTH, MAX_FIELDS, MAX_CODES = 8, 1000, 500
 
-_CODEBOOK = ("definitions", "examples", "nets", "origins")
+# What an enum can record about each of its values. A model is shown only the first group.
+_KEYS_IN_PROMPT = ("definitions", "examples")
+_KEYS_NOT_IN_PROMPT = ("nets", "origins", "numbers", "sources")
+CODEBOOK_KEYS = (*_KEYS_IN_PROMPT, *_KEYS_NOT_IN_PROMPT)
 _KEYS = {
     "string": ("min_length", "max_length", "quote"),
     "number": ("min", "max", "merge"),
     "integer": ("min", "max", "merge"),
     "boolean": (),
-    "enum": ("values", *_CODEBOOK),
+    "enum": ("values", *CODEBOOK_KEYS),
     "array": ("items", "min_items", "max_items"),
     "object": ("properties", "required"),
     "date": (),
@@ -42,7 +45,7 @@ _FIXED = {
     "datetime": "a real date and time, written YYYY-MM-DDTHH:MM:SS",
     "object": "a JSON object",
 }
-# What could close the data block early, or pass for a control token of a chat template.
+# Text that could close the <data> block early, or look like a chat template's control token.
 _MARKUP = re.compile(r"<(?=/?data\b|\|)", re.IGNORECASE)
 
 
@@ -64,24 +67,27 @@ class _Settings(pydantic.BaseModel, strict=True, defer_build=True):
     examples: dict[Any, list[str]] = {}
     nets: dict[Any, str] = {}
     origins: dict[Any, list[str]] = {}
+    numbers: dict[Any, str] = {}
+    sources: dict[Any, dict[Literal["definitions", "examples"], list[str]]] = {}
 
 
 def means_other(name: str) -> bool:
-    """Whether a value is the one for all that fits no other."""
+    """Whether a code's name means "Other" or "Miscellaneous", in one of the common languages."""
     return bool(_OTHER.fullmatch(name))
 
 
 def items_of(array: Spec) -> Spec:
+    """The field that describes each item of a list. Items are text unless it says otherwise."""
     return dict(array.get("items", {"type": "string"}))
 
 
 def held_by(spec: Spec) -> Spec:
-    """What a list's items are; any other field as it is."""
+    """For a list, the field that describes its items. For any other field, the field itself."""
     return items_of(spec) if spec["type"] == "array" else spec
 
 
 def values_of(spec: Spec) -> list[Any]:
-    """All that an enum or a boolean can be. Other types have no such list."""
+    """The possible values of an enum or a boolean. For any other type, an empty list."""
     return [True, False] if spec.get("type") == "boolean" else list(spec.get("values", ()))
 
 
@@ -90,7 +96,7 @@ def required_in(parent: Spec) -> list[str]:
 
 
 def leaves(fields: Spec, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Spec]]:
-    """The fields that become columns, each with the names that lead to it."""
+    """Yield each field that becomes a result column, with its path through nested objects."""
     for name, spec in fields.items():
         if spec["type"] == "object":
             yield from leaves(spec["properties"], (*path, name))
@@ -99,10 +105,13 @@ def leaves(fields: Spec, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
 
 
 def _normal_form(spec: Spec) -> Spec:
-    """What can change an answer: the settings in one order, less nets and spelled-out defaults."""
-    spec = {key: value for key, value in spec.items() if key not in ("nets", "origins")}
+    """Reduce a field to the settings that can change an answer, in a fixed order.
+
+    Cache keys are made from this form, so editing a net or spelling out a default costs nothing.
+    """
+    spec = {key: value for key, value in spec.items() if key not in _KEYS_NOT_IN_PROMPT}
     spec["description"] = " ".join(spec.get("description", "").split())
-    for key in spec.keys() & {"definitions", "examples"}:
+    for key in spec.keys() & _KEYS_IN_PROMPT:
         spec[key] = {value: entry for value, entry in sorted(spec[key].items()) if entry}
     if "items" in spec:
         spec["items"] = _normal_form(spec["items"])
@@ -116,7 +125,7 @@ def _normal_form(spec: Spec) -> Spec:
 
 
 def checked(fields: Any) -> Spec:
-    """An EXPECTED_JSON as one object field in normal form, or an error that names the field."""
+    """Validate an EXPECTED_JSON, and return it in normal form, as one field of type object."""
     if not isinstance(fields, dict) or not fields:
         example = '{"summary": {"type": "string"}}'
         raise ToolkitError(f"expected_json must map field names to their types, as in {example}.")
@@ -127,7 +136,9 @@ def checked(fields: Any) -> Spec:
             _check_field(spec, in_array="[]" in path)
     column, times = Counter(".".join(path) for path, _ in leaves(fields)).most_common(1)[0]
     if times > 1:
-        raise ToolkitError(f"Two fields of expected_json make the column {column!r}. Rename one.")
+        raise ToolkitError(
+            f"Two fields of expected_json would both become the column {column!r}. Rename one."
+        )
     return _normal_form({"type": "object", "properties": json.loads(json.dumps(fields))})
 
 
@@ -139,7 +150,7 @@ def _walk_fields(fields: dict[Any, Any], prefix: str, depth: int) -> Iterator[tu
 
 
 def _walk(spec: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
-    """Lazy, so that the caller has checked a field before we look inside it."""
+    """Yield a field, then those inside it. The caller validates each before it is opened."""
     if depth > MAX_DEPTH:
         raise ToolkitError(f"Field {path!r} is nested over {MAX_DEPTH} levels deep. Flatten it.")
     yield path, spec
@@ -150,7 +161,7 @@ def _walk(spec: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
 
 def _check_field(spec: Any, *, in_array: bool) -> None:
     if not isinstance(spec, dict) or not isinstance(kind := spec.get("type"), str):
-        raise ToolkitError('Write it with one type, as in {"type": "string"}.')
+        raise ToolkitError('Give the field exactly one type, as in {"type": "string"}.')
     if kind not in _KEYS:
         raise unknown("type", kind, _KEYS)
     keys = ("type", "description", "nullable", *_KEYS[kind])
@@ -176,13 +187,18 @@ def _check_values(spec: Spec) -> None:
     for value in spec.get("values", ()):
         if not isinstance(value, str) and type(value) is not int:
             advice = "Put it in quotes; to allow null, set 'nullable' to true."
-            raise ToolkitError(f"The value {reprlib.repr(value)} is no text or integer. {advice}")
+            raise ToolkitError(
+                f"The value {reprlib.repr(value)} is neither text nor a whole number. {advice}"
+            )
     names = Counter(map(str, spec.get("values", ())))
     for name in (name for name, times in names.items() if times > 1):
         raise ToolkitError(f"The value {name!r} is listed twice.")
-    for key in filter(spec.get, _CODEBOOK):
-        if len(names) > MAX_CODES + 1:  # a full codebook, and its other
-            raise ToolkitError(f"With {key}, there may be {MAX_CODES} values, not {len(names):,}.")
+    for key in filter(spec.get, CODEBOOK_KEYS):
+        if len(names) > MAX_CODES + 1:  # a full codebook, plus "other"
+            raise ToolkitError(
+                f"An enum that has {key} can list up to {MAX_CODES} values. "
+                f"This one lists {len(names):,}."
+            )
         for name in {*map(str, spec[key])} - {*names}:
             raise unknown(f"value in {key}", name, names)
 
@@ -192,6 +208,7 @@ def literal(value: Any) -> str:
 
 
 def inert(json_text: str) -> str:
+    """Escape any text in JSON that a model could mistake for the markup around the data."""
     return _MARKUP.sub(r"\\u003c", json_text) if "<" in json_text else json_text
 
 
@@ -221,7 +238,7 @@ def _code_lines(spec: Spec, indent: str) -> Iterator[str]:
 
 
 def expectation(spec: Spec) -> str:
-    """What a field must be, to follow the words "must be"."""
+    """Describe a field's valid values, in words that can follow "must be"."""
     return _kind(spec) + (", or null" if spec.get("nullable") else "")
 
 

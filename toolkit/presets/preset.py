@@ -43,18 +43,19 @@ _MERGE = (
 
 @settings_class
 class Preset:
-    """What to ask about each row, and the fields of the answer.
+    """A prompt to ask about each row, with the fields that the answer must have.
 
     Args:
-        prompt: The instruction. The row goes where it says `{row_json}`, else at its end.
-        expected_json: Each field's name, with its `type` and limits.
-        name: What results call it. One in a `presets` folder has its file's name.
+        prompt: The instruction to the model. The row is inserted at `{row_json}`, or at the end
+            if the prompt has no such placeholder.
+        expected_json: Maps the name of each field of the answer to its `type` and limits.
+        name: The name shown in results. A preset in a `presets` folder is named after its file.
         description: A line for whoever chooses a preset. The model does not see it.
-        for_groups: Whether it asks about groups of rows.
-        language: That of free-text answers, unless the analysis names another.
+        for_groups: True if the prompt is written for groups of rows, not for single rows.
+        language: The language in which to write free-text answers. An analysis can override it.
 
     Example:
-        >>> Preset("Do they want a refund?", {"refund": {"type": "boolean"}})
+        preset = toolkit.Preset("Do they want a refund?", {"refund": {"type": "boolean"}})
     """
 
     prompt: Annotated[str, matching(r"\s*\S", "is empty. Say what to do with each row")]
@@ -66,31 +67,32 @@ class Preset:
 
     def __post_init__(self) -> None:
         Schema(self.expected_json)
-        # Our own copy, in the plain types that a saved preset comes back with.
+        # Keep a copy in JSON's types, so that a preset equals itself after saving and loading.
         object.__setattr__(self, "expected_json", json.loads(json.dumps(self.expected_json)))
 
     @cached_property
     def schema(self) -> Schema:
-        """What checks the answers."""
+        """The `Schema` that validates a model's answers to this preset."""
         return Schema(self.expected_json)
 
     def prompt_advice(self) -> str:
-        """What to write instead, if the prompt has a column's name in braces; else empty."""
+        """Return a warning if the prompt has an unknown placeholder such as {text}, else ""."""
         if not (stray := _STRAY.search(_PLACEHOLDER.sub("", self.prompt))):
             return ""
         return (
-            f"{stray[0]} in the prompt is sent as it stands. Write {{row_json}} where the row "
-            f'should go, and name a column in words: the column "{stray[1].strip()}".'
+            f"{stray[0]} in the prompt is sent as it stands: it is not replaced by a cell. Write "
+            "{row_json} where the row should go, and refer to a column in words, such as: the "
+            f'column "{stray[1].strip()}".'
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The preset as plain data, which `from_dict` reads."""
+        """Return the preset as a dictionary that `from_dict` can read."""
         keys = (key for key in _KEYS if key != "language" or self.language)
         return {"format": FORMAT} | {key: copy.deepcopy(getattr(self, key)) for key in keys}
 
     @classmethod
     def from_dict(cls, data: Any) -> Self:
-        """The preset whose file, or `to_dict()`, holds this `data`."""
+        """Make a preset from the contents of a preset file, or from the result of `to_dict`."""
         if isinstance(data, dict):
             data = dict(data)
             check_format("A preset", data.pop("format", FORMAT), FORMAT)
@@ -100,10 +102,11 @@ class Preset:
         """Write the preset to a file, and return its path.
 
         Args:
-            path: Ends in .yaml or .json. In a `presets` folder, it is loaded by the file's name.
+            path: A .yaml or .json file. If it is in a `presets` folder, you can later load the
+                preset by the file's name alone.
 
         Example:
-            >>> preset.save("presets/refunds.yaml")
+            preset.save("presets/refunds.yaml")
         """
         target, data = Path(path).expanduser(), self.to_dict()
         if target.suffix.lower() not in _SUFFIXES:
@@ -118,10 +121,12 @@ class Preset:
 
 
 def list_presets() -> dict[str, Path]:
-    """The presets by name: the shipped ones, and over them the user's own.
+    """Map the name of each available preset to its file.
+
+    A preset in your own `presets` folder replaces a shipped one of the same name.
 
     Example:
-        >>> list(toolkit.list_presets())
+        list(toolkit.list_presets())
     """
     found = {
         path.stem: path
@@ -139,7 +144,7 @@ def load_preset(preset: StrPath | Preset) -> Preset:
         preset: A name from `list_presets()`, or the path of a YAML or JSON file.
 
     Example:
-        >>> print(toolkit.load_preset("sentiment").prompt)
+        print(toolkit.load_preset("sentiment").prompt)
     """
     if isinstance(preset, Preset):
         return preset
@@ -157,7 +162,7 @@ def load_preset(preset: StrPath | Preset) -> Preset:
 
 
 class Prompt:
-    """A preset's prompt, cut once into what every row shares and what changes.
+    """Builds the chat messages for each row from a preset's prompt.
 
     The paragraphs before the first placeholder go into the system message, with the fields and
     our rules, where providers can cache them. The rest is the user message.
@@ -185,26 +190,27 @@ class Prompt:
     def merge_messages(
         self, parts: list[tuple[int, dict[str, Any]]], row_number: int | None = None
     ) -> Messages:
-        """Ask for a group's answer, given the row count and the answer of each of its parts."""
+        """Build the request that combines the answers to a large group's parts into one."""
         answers = literal([{"rows": rows, "answer": answer} for rows, answer in parts])
         system, user = self.messages(answers, row_number)
         return [system, {"role": "user", "content": f"{_MERGE}\n\n{user['content']}"}]
 
 
 def with_feedback(messages: Messages, reply: str, errors: list[str]) -> Messages:
-    """The same question again, followed by the invalid reply and what was wrong with it."""
+    """Build a retry: the original messages, the invalid reply, and a list of its errors."""
     echo = reply if len(reply) <= _LONGEST_ECHO else f"{reply[:_LONGEST_ECHO]} [...]"
     faults = "".join(f"- {error}\n" for error in errors)
     request = f"That reply is not valid:\n{faults}Send the whole JSON object again, corrected."
     return [
         *messages,
-        # Providers refuse an empty message, and half a character cannot be sent at all.
+        # Providers refuse an empty message, and a lone surrogate cannot be encoded.
         {"role": "assistant", "content": echo.encode("utf-8", "replace").decode().strip() or "..."},
         {"role": "user", "content": request},
     ]
 
 
 def _split(prompt: str) -> tuple[str, str]:
+    """Split a prompt before the paragraph that has its first placeholder."""
     prompt = prompt.strip()
     if "{row_json}" not in prompt:
         prompt += "\n\n{row_json}"
@@ -213,7 +219,7 @@ def _split(prompt: str) -> tuple[str, str]:
 
 
 class _Dumper(yaml.SafeDumper):
-    """Writes a prompt as a block of lines, for people to edit."""
+    """Writes text of several lines as a YAML block, which is easier to edit by hand."""
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # Unquoted, U+0085 would come back as a line break, and 1.0e5 as a number.

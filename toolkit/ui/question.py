@@ -18,7 +18,7 @@ from toolkit.asking import row_numbers
 from toolkit.config import json_object, unique_keys, validated
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, project, shown
-from toolkit.presets import Preset, list_presets, load_preset
+from toolkit.presets import CODEBOOK_KEYS, Preset, list_presets, load_preset
 from toolkit.ui.codes import CodebookEditor, Finder
 from toolkit.ui.controls import Cards, Screen, show, stack, styled
 from toolkit.ui.pane import Choices, Notice, Pane
@@ -328,6 +328,6 @@ def _with_values(enum: Spec, values: list[str]) -> Spec:
     """What was said about a value that is gone goes with it."""
     about = {
         key: {value: said for value, said in enum[key].items() if value in values}
-        for key in enum.keys() & {"definitions", "examples", "nets", "origins"}
+        for key in enum.keys() & CODEBOOK_KEYS
     }
     return (enum if enum.get("type") == "enum" else {}) | about | {"type": "enum", "values": values}
