@@ -100,7 +100,7 @@ def test_a_stopped_run_writes_what_it_has_and_exits_3(ambient):
         ({"out": "bad.yaml/out.xlsx"}, "Cannot write"),
         ({"out": SAMPLE}, "is the input file"),
         ({"out": "out.txt"}, ".xlsx or .csv"),
-        ({"out": None}, "such as --out 'answers.xlsx'"),
+        ({"out": None}, "such as --out answers.xlsx"),
         ({"brief": "brief.pdf"}, ".html"),
         ({"tables": "out.xlsx"}, "named twice"),
         ({"by": "stoer"}, "Did you mean 'store'"),
@@ -114,7 +114,7 @@ def test_a_stopped_run_writes_what_it_has_and_exits_3(ambient):
         ({"brief": "b.html", "preset": "free.yaml"}, "closed list"),
         ({"add_to": SAMPLE}, "reviews-coded.xlsx"),
         ({"add_to": "copy.csv"}, "end its name with .xlsx"),
-        ({"add_to": "copy.xlsx", "preset": "free.yaml"}, "as in --prefix 'q2_'"),
+        ({"add_to": "copy.xlsx", "preset": "free.yaml"}, "as in --prefix q2_"),
         ({"prefix": "q2_"}, "--prefix goes with --add-to"),
         ({"codebook": "codes.csv"}, "just one of --codebook and --preset"),
         ({"discover": "codes.xlsx", "preset": None, "over": "dat:month"}, "Did you mean 'date'"),
@@ -148,7 +148,7 @@ def test_model_settings_reach_the_request(ambient):
 def test_reading_options_and_a_csv_of_answers(ambient, folder):
     (folder / "in.csv").write_text("at|text\n01/02/2026|a, b\n03/04/2026|c, d\n")
     options = {"source": "in.csv", "over": "at:month", "out": "out.csv", "separator": "|"}
-    assert "Pass --day-first or --month-first." in run(**options).stderr
+    assert "Use --day-first or --month-first." in run(**options).stderr
     assert run("--day-first", **options).exit_code == 0
     assert pd.read_csv("out.csv")["at"].tolist() == ["2026-02-01", "2026-04-03"]
 
@@ -277,4 +277,4 @@ def test_saved_prices_do_not_follow_to_another_address(provider):
 
 
 def test_advice_on_a_missing_column_can_be_typed():
-    assert '--column "text"' in run(column=None).output
+    assert "--column text" in run(column=None).output

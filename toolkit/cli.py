@@ -2,7 +2,6 @@
 
 import inspect
 import io
-import re
 import shutil
 import signal
 import subprocess
@@ -15,17 +14,17 @@ from typing import Annotated, Any
 
 import typer
 
-from toolkit import store
+from toolkit import messages, store
 from toolkit.analysis import Result, wait_for_calls
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, ToolkitWarning
 from toolkit.files import atomic_write, bundled, check_writable
+from toolkit.messages import Message
 from toolkit.tables import Sheet, write_workbook
 from toolkit.task import Task
 from toolkit.version import __version__
 
 SOME_FAILED, BAD_INPUT, STOPPED = 1, 2, 3
 _LARGEST_UPLOAD = 512 * 2**20
-_RENAMED = {"output": "out", "columns": "column"}
 
 # A traceback with its locals would show the key.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -44,10 +43,10 @@ def main(version: Annotated[bool, Option("--version", help="Show the version.")]
 
 def run(**options: Any) -> None:
     """Analyse a file. Exit status: 0 all done, 1 some rows failed, 2 bad input, 3 stopped."""
-    with _plain_messages(_as_options):
+    with _plain_messages(_flag):
         task = Task(**options)
         if task.estimate and not task.dask:
-            return typer.echo(task.forecast())
+            return typer.echo(task.forecast().message().spelled(_flag))
         result = task.run_on_dask() if task.dask else task.run()
     typer.echo(f"{result.headline()}.")
     if isinstance(result, Result):
@@ -57,7 +56,7 @@ def run(**options: Any) -> None:
             typer.echo(f"{asked}. Cost: {usage.cost_text()}.")
         typer.echo(f"The run's id is {result.run_id}.")
     if task.findings:
-        typer.echo(f"\n{_as_options(repr(task.findings))}\n")
+        typer.echo(f"\n{task.findings!r}\n")
     for path in [Path(str(task.output)).expanduser().resolve()] if task.dask else task.written:
         typer.echo(path)
     raise typer.Exit(SOME_FAILED if result.counts["error"] else 0)
@@ -153,37 +152,39 @@ def manage_store(
 
 
 @contextmanager
-def _plain_messages(reword: Callable[[str], str] = str) -> Iterator[None]:
+def _plain_messages(spell: Callable[[messages.Option], str] = str) -> Iterator[None]:
     """Errors and warnings as one line each, with no traceback."""
 
     def say(message: object, *_: object, **__: object) -> None:
-        typer.echo(reword(str(message)), err=True)
+        typer.echo(Message(message).spelled(spell), err=True)
 
     try:
         with warnings.catch_warnings(action="always", category=ToolkitWarning):
             warnings.showwarning = say
             yield
     except (RunStopped, KeyboardInterrupt) as stop:
-        say(f"Stopped. {stop}")
+        say(Message("Stopped. ", stop))
         with suppress(KeyboardInterrupt):
             if not isinstance(stop.__context__, RunInterrupted):  # or it is the second Ctrl-C
                 wait_for_calls(say)
         raise typer.Exit(STOPPED) from None
     except ToolkitError as error:
-        say(f"Error: {error}")
+        say(Message("Error: ", error))
         raise typer.Exit(BAD_INPUT) from None
 
 
-def _as_options(message: str) -> str:
-    """The library's advice names its arguments, such as `header_row=3`."""
-
-    def option(found: re.Match[str]) -> str:
-        name = _RENAMED.get(found[1], found[1]).replace("_", "-")
-        return f"--{name}{' ' * bool(found[2])}"
-
-    message = message.replace("day_first=False", "--month-first")
-    message = re.sub(r'=\[("\w+")\]', r"=\1", message)
-    return re.sub(rf"\b({'|'.join(Task.model_fields)})=(?:True|(?=([\w'\"]))|)", option, message)
+def _flag(option: messages.Option) -> str:
+    """An option as it is typed after `rowsight run`, such as `--header-row 3`."""
+    if option == messages.Option("day_first", False):
+        return "--month-first"
+    name = {"api_key": "api_key_env"}.get(option.name, option.name)
+    if name not in Task.model_fields:
+        return str(option)
+    flag = "--" + {"output": "out", "columns": "column"}.get(name, name).replace("_", "-")
+    if option.value is None or option.value is True:
+        return flag
+    values = option.value if isinstance(option.value, list) else [option.value]
+    return " ".join(f"{flag} {value}" for value in values)
 
 
 def _shipped_files() -> Iterator[tuple[str, Path]]:

@@ -17,6 +17,7 @@ import yaml
 
 from toolkit.errors import ToolkitError, unknown, within
 from toolkit.files import StrPath
+from toolkit.messages import Message
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@\"]*:)(?!\d+[/?])([^\s\"/]+)(?=@)")
@@ -147,9 +148,10 @@ def scrub(message: object) -> str:
     return _URL_PASSWORD.sub(r"\1***", conceal(str(message)))
 
 
-def explain(error: BaseException) -> str:
-    """The scrubbed message of an error, with its type unless it is one of ours."""
-    return scrub(error if isinstance(error, ToolkitError) else f"{type(error).__name__}: {error}")
+def explain(error: BaseException) -> Message:
+    """An error's message without secrets. An error that is not Rowsight's also names its type."""
+    kind = "" if isinstance(error, ToolkitError) else f"{type(error).__name__}: "
+    return Message(kind, error).edited(scrub)
 
 
 @contextmanager
@@ -158,7 +160,7 @@ def blamed_on(where: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise ToolkitError(f"{where}: {explain(error)}") from None
+        raise ToolkitError(where, ": ", explain(error)) from None
 
 
 def conceal(text: str, names: Container[str] | None = None) -> str:
@@ -230,14 +232,14 @@ def _object(parse: Callable[[str], Any], text: str, where: object) -> dict[str, 
     try:
         content = parse(text)
     except json.JSONDecodeError as error:
-        raise ToolkitError(f"{where}, line {error.lineno}: bad JSON ({error.msg}).") from None
+        raise ToolkitError(where, f", line {error.lineno}: bad JSON ({error.msg}).") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ToolkitError(f"{where}, line {line}: bad YAML ({error.problem}).") from None
+        raise ToolkitError(where, f", line {line}: bad YAML ({error.problem}).") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ToolkitError(f"Cannot read {where}: {error}.") from None
+        raise ToolkitError("Cannot read ", where, f": {error}.") from None
     if not isinstance(content, dict):
-        raise ToolkitError(f"{where} must hold an object: names, each with its value.")
+        raise ToolkitError(where, " must hold an object: names, each with its value.")
     return content
 
 

@@ -25,6 +25,7 @@ from toolkit.embeddings import (
     unit,
 )
 from toolkit.errors import RunStopped, ToolkitError, check_number, needs_extra, warn
+from toolkit.messages import Message, Option
 from toolkit.models import Fault, Meter, Model
 from toolkit.presets import MAX_CODES, Preset, Prompt
 from toolkit.recipe import Columns, Recipe
@@ -127,7 +128,12 @@ def discover(
             'Choose a column of free text, or list the codes yourself: Codebook(["a", "b"]).'
         )
     if about and recipe.uses_matcher:
-        warn("about= steers only a language model, so local:match gives all the themes.")
+        warn(
+            Option("about"),
+            " steers only a language model, so ",
+            Option("model", "local:match", python="local:match"),
+            " gives all the themes.",
+        )
 
     async def work(asker: Asker) -> list[Code]:
         on_progress("Reading the rows")
@@ -145,7 +151,7 @@ def discover(
         codes = converse(recipe.model, work, meter, cancel)
     except ToolkitError as error:
         if meter.usage.requests:  # an empty book tells what was spent all the same
-            raise RunStopped(str(error), Codebook._discovered([], meter.usage)) from None
+            raise RunStopped(Message(error), Codebook._discovered([], meter.usage)) from None
         raise
     codes = [code for code in codes if code.name not in (known or ())]
     if not codes:

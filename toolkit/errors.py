@@ -9,13 +9,21 @@ from contextvars import ContextVar
 from math import inf
 from typing import Any
 
+from toolkit.messages import Message, bare
+
 
 class ToolkitError(Exception):
-    """The base of every error that Rowsight raises. Its message says what to fix."""
+    """The base of every error that Rowsight raises. Its message says what to fix.
+
+    The arguments are the parts of a `Message`: strings, options and other errors.
+    """
+
+    def __init__(self, *parts: object) -> None:
+        super().__init__(Message(*parts))
 
 
 class RunStopped(ToolkitError):
-    """A fault of the whole run. `result` holds all that was finished before it."""
+    """The whole run had to stop. `result` holds the rows that were finished by then."""
 
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
@@ -23,7 +31,10 @@ class RunStopped(ToolkitError):
 
 
 class RunInterrupted(KeyboardInterrupt):
-    """Ctrl-C during a run: no ToolkitError, so that no `except` meant for faults swallows it."""
+    """The user pressed Ctrl-C during a run. `result` holds the rows that were finished by then.
+
+    It is not a ToolkitError, so `except ToolkitError` does not swallow the interrupt.
+    """
 
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
@@ -41,7 +52,9 @@ warnings.filterwarnings("always", category=ToolkitWarning, append=True)
 _heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
 
 
-def warn(message: str) -> None:
+def warn(*parts: object) -> None:
+    """Issue a ToolkitWarning. The arguments are the parts of a `Message`."""
+    message = Message(*parts)
     if (heard := _heard.get()) is None:
         warnings.warn(message, ToolkitWarning, stacklevel=3)
     elif message not in heard:
@@ -50,7 +63,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def listening(heard: list[str] | None = None) -> Iterator[list[str]]:
-    """Collect our warnings of this block, and of the threads that it starts, to show elsewhere."""
+    """Collect warnings in a list instead of showing them, also from threads the block starts."""
     heard = [] if heard is None else heard
     token = _heard.set(heard)
     try:
@@ -91,18 +104,18 @@ def within(place: str) -> Iterator[None]:
     try:
         yield
     except ToolkitError as error:
-        error.args = (f"{place}: {error}",)
+        error.args = (Message(place, ": ", error),)
         raise
 
 
 def check_number(name: str, value: object, *, least: float, whole: bool = False) -> Any:
-    """An optional setting as a plain number, if it is finite and at least `least`."""
+    """Return the option `name` as an int or float, or None. Refuse it if it is below `least`."""
     if value is None:
         return None
     kind = numbers.Integral if whole else numbers.Real
     if isinstance(value, bool) or not isinstance(value, kind) or not least <= float(value) < inf:
         wanted = "a whole number" if whole else "a number"
-        raise ToolkitError(f"{name} must be {wanted} of at least {least:g}, not {value!r}.")
+        raise ToolkitError(bare(name), f" must be {wanted} of at least {least:g}, not {value!r}.")
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 

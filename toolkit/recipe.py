@@ -11,6 +11,7 @@ from toolkit.config import Number, Whole, matching, settings_class
 from toolkit.embeddings import AUTO
 from toolkit.errors import ToolkitError, check_format, check_number, unknown
 from toolkit.files import StrPath
+from toolkit.messages import Message, Option, bare
 from toolkit.models import Model
 from toolkit.presets import Preset, held_by, load_preset, values_of
 
@@ -139,9 +140,13 @@ class Recipe:
         )
         self.cascade, self.semantic_cache, self.pack = cascade, semantic_cache, pack
         if not self.columns:
-            raise ToolkitError('Choose at least one column to send, such as columns=["text"].')
+            raise ToolkitError(
+                "Choose at least one column to send, as in ", Option("columns", ["text"]), "."
+            )
         if not isinstance(self.language, str | None):
-            raise ToolkitError(f'language must be a name such as "German", not {language!r}.')
+            raise ToolkitError(
+                bare("language"), f' must be a name such as "German", not {language!r}.'
+            )
         self._check_shortcuts()
 
     @property
@@ -202,11 +207,13 @@ class Recipe:
         for name in chosen:
             if not isinstance(given := getattr(self, name), kind := _SHORTCUTS[name]):
                 raise ToolkitError(f"{name} must be toolkit.{kind.__name__}(...), not {given!r}.")
-        chosen += ["the matcher"] * self.uses_matcher
-        if chosen and self.group_by:
-            raise ToolkitError(f"{chosen[0]} answers single rows. Remove it, or remove group_by.")
-        if len(chosen) > 1:
-            raise ToolkitError(f"Choose {' or '.join(chosen)}: each would void the other's audit.")
+        options = [*map(bare, chosen), *["the matcher"] * self.uses_matcher]
+        if options and self.group_by:
+            advice = Message("Remove it, or remove ", bare("group_by"), ".")
+            raise ToolkitError(options[0], " answers single rows. ", advice)
+        if len(options) > 1:
+            names = Message.joined(" and ", options)
+            raise ToolkitError(names, " cannot be combined. Choose one.")
         for name, spec in self.preset.schema.columns.items():
             if self.cascade and not values_of(held := held_by(spec)):
                 raise ToolkitError(

@@ -17,6 +17,7 @@ from toolkit.codebook import Codebook
 from toolkit.config import json_object, validated
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, unknown, warn
 from toolkit.files import check_not_input, check_writable
+from toolkit.messages import Message, Option
 from toolkit.models import Model, Usage, key_from_env
 from toolkit.presets import Preset
 from toolkit.progress import progress_bar
@@ -133,7 +134,7 @@ class Task(pydantic.BaseModel, strict=True):
     def _as_object(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
         """A notebook gives a dict, and a command its JSON."""
         text = given if isinstance(given, str) else json.dumps(given, default=str)
-        return None if given is None else json_object(text, f"{info.field_name}=")
+        return None if given is None else json_object(text, Option(str(info.field_name)))
 
     @classmethod
     def from_notebook(cls, variables: dict[str, Any]) -> Self:
@@ -172,7 +173,9 @@ class Task(pydantic.BaseModel, strict=True):
     def run(self) -> Result:
         """Check, run and write. After a stop, only the answers are written."""
         if not (self.output or self.brief or self.tables or self.add_to or self.raw_json):
-            raise ToolkitError("Name a file to write, such as output='answers.xlsx'.")
+            raise ToolkitError(
+                "Name a file to write, such as ", Option("output", "answers.xlsx"), "."
+            )
         analysis, table, since = self._checked()
         budget = self.max_usd
         if self._must_discover:
@@ -195,9 +198,9 @@ class Task(pydantic.BaseModel, strict=True):
         """`input` is Parquet, and `output` a folder for the same."""
         allowed = {"dask", "max_usd", *_ON_DASK, *_RECIPE, *_MODEL, *_KINDS}
         for name in self.model_dump(exclude=allowed, exclude_defaults=True):
-            raise ToolkitError(f"{name}= does not go with dask=.")
+            raise ToolkitError(Option(name), " does not go with ", Option("dask"), ".")
         if not self.output:
-            raise ToolkitError("Name a folder to write, such as output='answers'.")
+            raise ToolkitError("Name a folder to write, such as ", Option("output", "answers"), ".")
         options = self._given({"max_usd", "api_key_env"})
         return self._recipe().run_on_dask(self.input, self.output, self.dask, **options)
 
@@ -219,18 +222,23 @@ class Task(pydantic.BaseModel, strict=True):
             saved = Analysis.load(self.analysis)
             return replace(saved, **given, model=self._model(saved.model))
         if not preset:
-            raise ToolkitError("Say what to ask: discover=, codebook=, preset= or analysis=.")
+            ways = Message.joined(", ", map(Option, ("discover", "codebook", "preset")))
+            raise ToolkitError("Say what to ask: ", ways, " or ", Option("analysis"), ".")
         given.setdefault("columns", None)
         return Analysis(**given, model=self._model(Model(self.model or "")))
 
     def _preset(self) -> Preset | str | None:
         if len(chosen := self._given({"preset", "codebook", "discover"})) > 1:
-            raise ToolkitError(f"Give just one of {'= and '.join(chosen)}=.")
+            raise ToolkitError(
+                "Give just one of ", Message.joined(" and ", map(Option, chosen)), "."
+            )
         if path := self.codebook or self.discover:
             book = Codebook(_LIKELY_CODES) if self._must_discover else Codebook.read(path)
             return book.preset(**self._given(_KINDS))
         for name in self._given(_KINDS):
-            raise ToolkitError(f"{name}= goes with codebook= or discover=.")
+            raise ToolkitError(
+                Option(name), " goes with ", Option("codebook"), " or ", Option("discover"), "."
+            )
         return self.preset
 
     def _model(self, model: Model) -> Model:
@@ -256,7 +264,13 @@ class Task(pydantic.BaseModel, strict=True):
             names = analysis.column_names()[0].values()
             check_amendable(table.frame, self.add_to, [self.prefix + name for name in names])
         if self.batch and self.pack:
-            raise ToolkitError("Give batch= or pack=, not both: packing asks in many rounds.")
+            raise ToolkitError(
+                "Give ",
+                Option("batch"),
+                " or ",
+                Option("pack"),
+                ", not both: packing asks in many rounds.",
+            )
         since = _last_run(analysis, table.frame) if self.since == "last" else self.since
         with listening():
             self._rehearse(analysis, table, since)
@@ -264,10 +278,10 @@ class Task(pydantic.BaseModel, strict=True):
 
     def _check_outputs(self) -> None:
         if self.prefix and not self.add_to:
-            raise ToolkitError("prefix= goes with add_to=.")
+            raise ToolkitError(Option("prefix"), " goes with ", Option("add_to"), ".")
         if self.add_to == self.input:
             copy = Path(self.input).with_stem(f"{Path(self.input).stem}-coded")
-            raise ToolkitError(f"add_to= names the copy to write, such as {copy}.")
+            raise ToolkitError(Option("add_to"), f" names the copy to write, such as {copy}.")
         paths = self._given({*_SUFFIXES, "add_to"})
         if not self._must_discover:
             paths.pop("discover", None)
@@ -333,7 +347,9 @@ class Task(pydantic.BaseModel, strict=True):
                 f"{len(book)} found. Read them in {self.discover}, and edit at will."
             )
         if not book:
-            raise ToolkitError("No themes were found. List them in a file, and give codebook=.")
+            raise ToolkitError(
+                "No themes were found. List them in a file, and give ", Option("codebook"), "."
+            )
         self._written.append(book.save(str(self.discover)))
         return book
 
@@ -356,7 +372,11 @@ class Task(pydantic.BaseModel, strict=True):
         if found and self.brief:
             self._written.append(found.to_html(self.brief))
             if not (found.texts or result.analysis.preset.schema.has_quotes):
-                warn("The brief quotes only kept text. For quotes, add keep_all=True.")
+                warn(
+                    "The brief quotes only kept text. For quotes, add ",
+                    Option("keep_all", True),
+                    ".",
+                )
 
 
 def _names_an_answer(spec: str, fields: Iterable[str]) -> bool:

@@ -83,7 +83,7 @@ def test_blank_and_repeated_headers_get_unique_names(read):
 def test_a_table_without_a_header_loses_no_row(read):
     frame = read(BODY)
     assert content(frame)[1:] == BODY
-    assert "pass header_row=1" in notes(frame)
+    assert "use header_row=1" in notes(frame)
 
 
 def test_header_row_overrides(read):

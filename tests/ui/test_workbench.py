@@ -16,6 +16,7 @@ import toolkit
 from tests.echo import until
 from tests.provider import KEY, error
 from tests.ui.lab import sheet
+from toolkit.messages import Message, Option
 from toolkit.ui import ColumnPicker, QuestionEditor, Report, Reviewer
 from toolkit.ui.controls import Screen
 from toolkit.ui.wording import in_panel_words
@@ -250,12 +251,9 @@ def test_a_correction_is_scored_and_two_runs_are_compared(result):
 @pytest.mark.parametrize(
     ("message", "shown"),
     [
-        (
-            "Raise max_usd, or give prices=(1, 2).",
-            "Raise “Budget”, or give “Price in” and “Price out”.",
-        ),
-        ("Set toolkit.Model(max_tokens=...).", "Set “Longest answer”."),
-        ("No column 'max_usd'. The sheet is empty.", "No column 'max_usd'. The sheet is empty."),
+        (Message("Raise ", Option("max_usd"), "."), "Raise “Budget”."),
+        (Message("Use ", Option("model", "local:large"), "."), "Use the larger model."),
+        (Message("In max_usd=3, use ", Option("sheet"), "."), "In max_usd=3, use “Sheet”."),
     ],
 )
 def test_messages_name_controls(message, shown):

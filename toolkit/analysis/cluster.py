@@ -17,6 +17,7 @@ from toolkit.analysis.parts import Folder
 from toolkit.asking import Stop
 from toolkit.errors import RunStopped, ToolkitError, warn
 from toolkit.files import StrPath
+from toolkit.messages import Message, Option, bare
 from toolkit.models import Meter, Model, Usage
 from toolkit.progress import progress_bar
 from toolkit.recipe import Recipe
@@ -58,7 +59,7 @@ def run(
         reason = driver.finish(Order(recipe, folder, api_key_env))
     totals = Totals(folder.path, driver.totals(), driver.usage, bool(recipe.group_by))
     if reason:
-        raise RunStopped(f"{reason} {totals.headline()}.", totals)
+        raise RunStopped(Message(reason, f" {totals.headline()}."), totals)
     if totals.counts["error"]:
         warn(f"{totals.headline()}. Run again to ask for just those that failed.")
     return totals
@@ -120,8 +121,12 @@ class _Driver:
 
     def _out(self, receipt: Receipt) -> Receipt:
         return receipt._replace(
-            reason=f"The budget of ${self._max_usd:g} is reached: ${self.usage.cost_usd:.4f} is "
-            "spent, and the next call could cost more than is left. Raise max_usd to go on."
+            reason=Message(
+                f"The budget of ${self._max_usd:g} is reached: ${self.usage.cost_usd:.4f} is "
+                "spent, and the next call could cost more than is left. Raise ",
+                bare("max_usd"),
+                " to go on.",
+            )
         )
 
     def _survey(self, order: Order, numbers: Iterable[int]) -> list[Survey]:
@@ -160,8 +165,9 @@ def _running_at_once(client: Any, model: Model, partitions: int) -> int:
     running: int = max(1, min(partitions, sum(client.nthreads().values())))
     if model.concurrency and model.concurrency < running:
         raise ToolkitError(
-            f"The cluster runs {running} partitions at once, so concurrency={model.concurrency} "
-            "cannot be kept. Raise it, or use fewer worker threads."
+            f"The cluster runs {running} partitions at once, so ",
+            Option("concurrency", model.concurrency),
+            " cannot be kept. Raise it, or use fewer worker threads.",
         )
     return running
 
@@ -170,7 +176,9 @@ def _without_key(model: Model, api_key_env: str | None) -> Model:
     if model.api_key and not api_key_env:
         raise ToolkitError(
             "A key is never sent to Dask's workers. Set it in their environment, and name the "
-            "variable with api_key_env."
+            "variable with ",
+            bare("api_key_env"),
+            ".",
         )
     # Spelled out, since a worker's OPENAI_BASE_URL may differ from ours.
     return replace(model, api_key=None, base_url=None if model.is_local else model.address)

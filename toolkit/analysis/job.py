@@ -27,6 +27,7 @@ from toolkit.asking import (
     pace_of,
 )
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
+from toolkit.messages import Message
 from toolkit.models import Meter, Usage
 from toolkit.progress import money, progress_bar
 from toolkit.results import About, Result, assemble, checks_of, result_of
@@ -215,7 +216,7 @@ class Job:
         for message in self.warnings:
             warn(message)
         if result.about.stopped:
-            raise RunStopped(f"{result.about.stopped} {result.headline()}.", result)
+            raise RunStopped(Message(result.about.stopped, f" {result.headline()}."), result)
         if self._tally.failed:
             cause = result.frame["error"][result.frame["status"] == "error"].iloc[0]
             warn(f"{result.headline()}. The first failure: {cause}")
@@ -330,7 +331,7 @@ class Job:
                 runs.save_run(result.run_id, *result.stored())
                 upkeep.keep_within_cap()
         except ToolkitError as error:
-            warn(f"This run is not in the history. {error}")
+            warn("This run is not in the history. ", error)
         return result
 
     def _state(self) -> str:

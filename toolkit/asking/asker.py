@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from toolkit.asking.memory import Memory, Outcome
 from toolkit.errors import RunStopped, ToolkitError
+from toolkit.messages import Message
 from toolkit.models import BatchClient, Client, Fault, Kind, Meter, Model, Request
 from toolkit.presets import Messages, Schema, with_feedback
 from toolkit.store import AnswerCache
@@ -167,7 +168,7 @@ class Asker:
 
     def fail(self, error: ToolkitError) -> None:
         over_budget = isinstance(error, Fault) and error.kind is Kind.BUDGET
-        self.stop(Stop.BUDGET if over_budget else Stop.FAULT, str(error))
+        self.stop(Stop.BUDGET if over_budget else Stop.FAULT, Message(error))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -183,7 +184,8 @@ class Asker:
         try:
             yield
         except ToolkitError as error:
-            self.cause, self.reason = self.cause or Stop.FAULT, f"{self.reason} {error}".strip()
+            self.cause = self.cause or Stop.FAULT
+            self.reason = Message.joined(" ", filter(None, [self.reason, error]))
 
     async def until_stopped(
         self, work: Coroutine[Any, Any, _Value], release_user: Callable[[], Awaitable[None]]

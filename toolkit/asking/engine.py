@@ -14,6 +14,7 @@ from toolkit.asking.groups import Group
 from toolkit.asking.memory import Outcome
 from toolkit.asking.plan import Plan
 from toolkit.errors import ToolkitError
+from toolkit.messages import Option
 from toolkit.models import BatchClient, Fault, cancel_batches, holding
 from toolkit.presets import Messages
 from toolkit.store import Claims
@@ -203,8 +204,12 @@ class Engine:
         unknown = (asked for asked in self._payloads() if not self.memory.recall(asked))
         if self._shares_work and holding(self.memory.ledger(), unknown):
             raise ToolkitError(
-                "Some of these rows are in a provider batch that was submitted earlier. Run with "
-                "batch=True to collect it, or call it off: start(table, batch=True).cancel()."
+                "Some of these rows are in a provider batch that was submitted earlier. "
+                "To collect it, run again with ",
+                Option("batch", True),
+                ". To call it off, use ",
+                Option("cancel", python="start(table, batch=True).cancel()"),
+                ".",
             )
 
     @property

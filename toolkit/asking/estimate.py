@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from toolkit.asking import matcher, packing
 from toolkit.asking.memory import Memory
 from toolkit.asking.plan import Plan
+from toolkit.messages import Message, Option
 from toolkit.models import DISCOUNT, Client, Tokens, Usage, prices_of
 from toolkit.progress import duration, money
 from toolkit.recipe import Packing
@@ -46,6 +47,10 @@ class Estimate:
         return f"{cost}, at assumed prices" if self.assumed_prices else cost
 
     def __repr__(self) -> str:
+        return str(self.message())
+
+    def message(self) -> Message:
+        """The estimate in a few sentences."""
         sentences = [
             f"{self.requests:,} requests ({self.cached:,} more are answered by the cache), with "
             f"about {self.input_tokens:,} tokens in and {self.output_tokens:,} out.",
@@ -61,8 +66,9 @@ class Estimate:
             sentences.append(f"This sample gives shares to within {points}, at 95% confidence.")
         if self.packing_saves > 0.5:
             saved = f"{self.packing_saves:.0%}"
-            sentences.append(f"Packing rows would save about {saved}: pack=toolkit.Packing().")
-        return " ".join(sentences)
+            pack = Option("pack", python="pack=toolkit.Packing()")
+            sentences.append(Message(f"Packing rows would save about {saved}: use ", pack, "."))
+        return Message.joined(" ", sentences)
 
 
 class _Load(NamedTuple):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from toolkit.counting.correction import ENOUGH_CHECKS, Flags, Floats, ratio
 from toolkit.errors import ToolkitError, unknown
+from toolkit.messages import Message, bare
 from toolkit.presets import items_of, values_of
 from toolkit.tables import (
     matching,
@@ -229,7 +230,9 @@ class Answers:
         try:
             return spec, self.final[segment_column(self.frame, spec)]
         except ToolkitError as error:
-            error.args = (f"{error} To break down by a column, add it to passthrough.",)
+            error.args = (
+                Message(error, " To break down by a column, add it to ", bare("passthrough"), "."),
+            )
             raise
 
     def name_of(self, spec: Hashable) -> Hashable:

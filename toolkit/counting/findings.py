@@ -273,7 +273,7 @@ def period_since(counter: FieldCounter, now: Answers, earlier: Answers) -> Perio
     try:
         earlier.weights(counter.weight, met := earlier.meeting(counter.where))
     except ToolkitError as error:
-        raise ToolkitError(f"The earlier run cannot be counted like this one. {error}") from None
+        raise ToolkitError("The earlier run cannot be counted like this one. ", error) from None
     return _side_by_side(now, earlier, np.append(counter.meets, met))
 
 

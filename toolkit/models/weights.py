@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from toolkit.errors import ToolkitError, needs_extra, unknown
 from toolkit.files import write_text
+from toolkit.messages import Option
 from toolkit.models.hub import download, hub_client
 
 _LARGE = "HuggingFaceTB/SmolLM3-3B"
@@ -87,8 +88,13 @@ def find(name: str) -> OnDisk | OnHub:
     """The weights for "local" or "local:...". Nothing large is downloaded."""
     if name == "local:match":
         raise ToolkitError(
-            "'local:match' matches rows to a list of codes and is no language model. "
-            "For this, use 'local', 'local:large' or a hosted model."
+            "This needs a language model, and ",
+            Option("model", "local:match"),
+            " only matches rows to a list of codes. Use ",
+            Option("model", "local"),
+            ", ",
+            Option("model", "local:large"),
+            " or a hosted model.",
         )
     choice = _REPOSITORIES.get(name) or name.removeprefix("local:").strip()
     on_hub = _HUB_NAME.fullmatch(choice)

@@ -20,7 +20,7 @@ from toolkit.results.importing import stamp
 from toolkit.results.run import Run, answer_values, row_ids, unit_keys
 from toolkit.results.summary import Summary
 from toolkit.results.wording import CANNOT_TELL, NO_VALUES, as_cell
-from toolkit.tables import Block, Report, Sheet, plain_values
+from toolkit.tables import Block, Report, Sheet, plain_values, table_source
 
 FORMAT = 1
 
@@ -111,7 +111,7 @@ def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str, *, keep
 
 def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":
     """By a file's row number, the position of the answer to that row."""
-    source = table.attrs["source"]
+    source = table_source(table)
     if run.sheet_id == (source["digest"], source["sheet"]):
         return pd.Series(range(len(run.frame)), run.numbers)
     plan = run.plan_for(table)

@@ -15,6 +15,7 @@ from toolkit.charts import render
 from toolkit.counting import Answers, FieldCounter, Period, Where
 from toolkit.errors import ToolkitError, check_number
 from toolkit.files import StrPath, check_not_input
+from toolkit.messages import Option
 from toolkit.recipe import column_list
 from toolkit.results.crosstab import Crosstab, heading, percent, period_name, scope_of, words
 from toolkit.tables import Block, Report, Sheet, replacing, write_workbook
@@ -146,7 +147,9 @@ class Findings:
         if not closed:
             raise ToolkitError(
                 "Findings need a field with a closed list of values: an enum, a boolean or a list "
-                "of them. toolkit.discover finds such a list for free text."
+                "of them. ",
+                Option("discover", python="toolkit.discover"),
+                " finds such a list for free text.",
             )
         if not len(self.answers.rows(self.where)):
             raise ToolkitError(f"No row {'that meets where ' * bool(self.where)}has an answer.")

@@ -19,7 +19,7 @@ from toolkit.models import Usage
 from toolkit.recipe import Recipe
 from toolkit.results.wording import Wording
 from toolkit.store import runs
-from toolkit.tables import matching, plain_values, read_table
+from toolkit.tables import Source, matching, plain_values, read_table
 from toolkit.version import __version__
 
 Keys = NDArray[np.int64]
@@ -36,7 +36,7 @@ class About:
 
     run_id: str
     started: str
-    source: dict[str, Any]
+    source: Source
     address: str
     prompt: str
     max_usd: float | None

@@ -17,6 +17,7 @@ from toolkit.tables.formats import SUFFIXES
 from toolkit.tables.inference import numbers_in
 from toolkit.tables.limits import check_unpacked_size
 from toolkit.tables.reading import list_sheets, read_delimited, read_table
+from toolkit.tables.source import Source, table_source
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
 from toolkit.tables.writing import (
     Block,
@@ -34,6 +35,7 @@ __all__ = [
     "DateError",
     "Report",
     "Sheet",
+    "Source",
     "amend",
     "as_text",
     "cells_of",
@@ -58,6 +60,7 @@ __all__ = [
     "segment_codes",
     "segment_column",
     "segment_period",
+    "table_source",
     "to_dates",
     "unique_names",
     "write_csv",

@@ -19,10 +19,12 @@ from openpyxl.utils import column_index_from_string, get_column_letter, range_bo
 
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath, check_not_input, check_writable
+from toolkit.messages import Option
 from toolkit.tables import delimited
 from toolkit.tables.cells import MAX_COLUMNS, cell_xml, excel_value, fit_text, shown_width
 from toolkit.tables.columns import listed, matching
 from toolkit.tables.limits import digest
+from toolkit.tables.source import Source, table_source
 from toolkit.tables.values import cells_of, plain_value
 from toolkit.tables.workbooks import sheet_parts
 from toolkit.tables.writing import csv_value, replacing
@@ -58,7 +60,7 @@ def amend(
     """
     names = list(map(str, columns.columns))
     check_amendable(table, out, names)
-    source = table.attrs["source"]
+    source = table_source(table)
     path = Path(source["path"])
     if digest(path) != source["digest"]:
         raise ToolkitError(f"{path} has changed since it was read. Read it again.")
@@ -77,7 +79,7 @@ def amend(
 
 def check_amendable(table: pd.DataFrame, out: StrPath, names: Iterable[str]) -> None:
     """Raise now, before any work is paid for, what `amend` would raise."""
-    source = table.attrs.get("source", {})
+    source = table_source(table)
     path = Path(source.get("path", "The table"))
     if source.get("format") != "delimited" and path.suffix.lower() not in (".xlsx", ".xlsm"):
         raise ToolkitError(f"{path.name} cannot take new columns. Save it as .xlsx or .csv first.")
@@ -86,8 +88,9 @@ def check_amendable(table: pd.DataFrame, out: StrPath, names: Iterable[str]) -> 
         raise ToolkitError(f"{out} is a copy of {path.name}: end its name with {path.suffix}.")
     if taken := [name for name in names if matching(name, table.columns)]:
         raise ToolkitError(
-            f"{path.name} already has {listed(taken)}. Give the new columns a prefix, "
-            "as in prefix='q2_'."
+            f"{path.name} already has {listed(taken)}. Give the new columns a prefix, as in ",
+            Option("prefix", "q2_"),
+            ".",
         )
     check_writable(out)
 
@@ -103,9 +106,9 @@ def _cell(cell: object) -> Any:
     return text
 
 
-def _amend_csv(source: dict[str, Any], rows: Additions, draft: Path) -> None:
+def _amend_csv(source: Source, rows: Additions, draft: Path) -> None:
     data = Path(source["path"]).read_bytes()
-    encoding = "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else source["encoding"]
+    encoding = "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else str(source["encoding"])
     text = "".join(_csv_lines(data.decode(encoding), source, rows))
     if data.isascii() and not text.isascii() and encoding == "utf-8":
         encoding = "utf-8-sig"  # or Excel would take it for the local code page
@@ -116,7 +119,7 @@ def _amend_csv(source: dict[str, Any], rows: Additions, draft: Path) -> None:
         warn(f"The copy is in UTF-8, since {encoding} cannot hold all of the new text.")
 
 
-def _csv_lines(text: str, source: dict[str, Any], rows: Additions) -> Iterator[str]:
+def _csv_lines(text: str, source: Source, rows: Additions) -> Iterator[str]:
     """Each row as it was typed, with its new cells before any empty ones at its end."""
     file = io.StringIO(text, newline="")
     file.seek(int(text.startswith("\ufeff")))
@@ -173,9 +176,9 @@ class Area(NamedTuple):
         return self.top <= other.bottom and other.top <= self.bottom
 
 
-def _amend_workbook(source: dict[str, Any], rows: Additions, draft: Path) -> None:
+def _amend_workbook(source: Source, rows: Additions, draft: Path) -> None:
     with ZipFile(source["path"]) as archive, ZipFile(draft, "w") as copy:
-        part = sheet_parts(archive).get(source["sheet"])
+        part = sheet_parts(archive).get(str(source["sheet"]))
         if not part or not (found := _SHEET_DATA.search(archive.read(part))):
             raise ToolkitError(f"Save {source['path']} from Excel as .xlsx, and try again.")
         changed = _Sheet(archive, part, found, source).amended(rows)
@@ -187,9 +190,7 @@ def _amend_workbook(source: dict[str, Any], rows: Additions, draft: Path) -> Non
 class _Sheet:
     """A sheet's rows as bytes, which may be many, and all that surrounds them as trees."""
 
-    def __init__(
-        self, archive: ZipFile, part: str, found: re.Match[bytes], source: dict[str, Any]
-    ) -> None:
+    def __init__(self, archive: ZipFile, part: str, found: re.Match[bytes], source: Source) -> None:
         self.archive, self.part, self.source = archive, part, source
         self.data = found[3]
         shell = found.string[: found.end(1)] + b"<!--rows-->" + found.string[found.start(4) :]

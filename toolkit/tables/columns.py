@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from toolkit.errors import ToolkitError, unknown
+from toolkit.messages import Message
 from toolkit.tables.dates import DateError, to_dates
 from toolkit.tables.values import (
     EXCEL_DIGITS,
@@ -161,7 +162,7 @@ def _days(column: pd.Series, spec: Hashable) -> pd.Series:
         return to_dates(column, bad_as_blank=str(spec).rstrip().endswith("?"), days=True)
     except DateError as error:
         if not error.in_doubt:
-            error.args = (f"{error} To count such rows as blank, ask for '{spec}?'.",)
+            error.args = (Message(error, f" To count such rows as blank, ask for '{spec}?'."),)
         raise
 
 

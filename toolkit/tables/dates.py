@@ -10,6 +10,7 @@ import pandas as pd
 from babel.dates import get_month_names
 
 from toolkit.errors import ToolkitError
+from toolkit.messages import Message, Option
 from toolkit.tables.values import distinct_values
 
 _LANGUAGES = (
@@ -30,6 +31,7 @@ _DATE = re.compile(
 )
 _MONTH_ALONE = re.compile(r"([0-9]{4})[-/]([0-9]{2})|([^\W\d]{3,12}|[0-9]{2})[-./ ]+([0-9]{4})")
 _SERIAL = re.compile(r"[2-7][0-9]{4}(\.[0-9]+)?")  # Excel's count of days, from 1954 to 2119
+_SAY_THE_ORDER = Message("Use ", Option("day_first", True), " or ", Option("day_first", False), ".")
 
 Matches = dict[str, re.Match[str]]
 Readings = dict[bool | None, datetime]
@@ -69,8 +71,10 @@ def to_dates(series: pd.Series, *, bad_as_blank: bool = False, days: bool = Fals
 def _error(cells: pd.Series, in_doubt: bool) -> DateError:
     more = f" (and {len(cells) - 1:,} more)" if len(cells) > 1 else ""
     where = f"Column {cells.name!r}, row {cells.index[0]}: {str(cells.iloc[0])[:80]!r}{more}"
-    doubt = "could be day first or month first. Pass day_first=True or day_first=False."
-    error = DateError(f"{where} {doubt if in_doubt else 'is not a date. Write it as YYYY-MM-DD.'}")
+    if in_doubt:
+        error = DateError(f"{where} could be day first or month first. ", _SAY_THE_ORDER)
+    else:
+        error = DateError(f"{where} is not a date. Write it as YYYY-MM-DD.")
     error.column, error.cells = cells.name, {row: str(cell) for row, cell in cells.items()}
     error.rows, error.in_doubt = list(cells.index), in_doubt
     return error

@@ -13,14 +13,17 @@ from typing import Any, NamedTuple, TextIO
 import chardet
 
 from toolkit.errors import ToolkitError
+from toolkit.messages import Message, Option, bare
 from toolkit.tables import limits
 from toolkit.tables.inference import is_text
 from toolkit.tables.layout import Grid, filled_rows, is_filled
 from toolkit.tables.limits import UnreadableError
+from toolkit.tables.source import Source
 
 _SEPARATORS = "\t;,|"
 ONE_COLUMN = "\uffff"  # no text holds it, so it splits nothing
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_ENCODING = Option("encoding")
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"),
     *(f"cp{page}" for page in (*range(1250, 1258), 866, 874, 932, 949, 950)),
@@ -54,7 +57,7 @@ class Dialect(NamedTuple):
 
 
 @contextmanager
-def open_text(path: Path, source: dict[str, Any]) -> Iterator[TextIO]:
+def open_text(path: Path, source: Source) -> Iterator[TextIO]:
     """The file as text, in `source["encoding"]`, which is filled in if it was not given."""
     if not (encoding := source["encoding"]):
         encoding = chardet.detect(
@@ -64,9 +67,12 @@ def open_text(path: Path, source: dict[str, Any]) -> Iterator[TextIO]:
             compat_names=False,
         )["encoding"]
         if encoding is None:
-            raise UnreadableError("it is not text. If it is, save it as UTF-8 or pass encoding=.")
+            raise UnreadableError(
+                "it is not text. If it is, save it as UTF-8 or use ", _ENCODING, "."
+            )
         if not encoding.startswith(("utf", "ascii")):
-            source["notes"].append(f"The text was read as {encoding}; if wrong, pass encoding=.")
+            note = Message(f"The text was read as {encoding}; if wrong, use ", _ENCODING, ".")
+            source["notes"].append(note)
         source["encoding"] = encoding.replace("ascii", "utf-8")
     try:
         with path.open(encoding=encoding, newline="") as file:
@@ -75,15 +81,19 @@ def open_text(path: Path, source: dict[str, Any]) -> Iterator[TextIO]:
             yield file
     except (UnicodeError, LookupError) as error:
         raise UnreadableError(
-            f"it is not {encoding} text ({error}). Pass another encoding=, such as 'cp1251'."
+            f"it is not {encoding} text ({error}). Choose another ",
+            _ENCODING,
+            ", such as 'cp1251'.",
         ) from error
 
 
-def read_grid(path: Path, source: dict[str, Any], find: Callable[[Grid], None]) -> Grid:
+def read_grid(path: Path, source: Source, find: Callable[[Grid], None]) -> Grid:
     """The table that `find` leaves, in rows numbered as Excel would show them."""
     separator = "\t" if source["separator"] in ("tab", r"\t") else source["separator"]
     if separator and (len(separator) > 1 or separator in '"\r\n'):
-        raise ToolkitError(f"separator must be one character or 'tab', not {separator!r}.")
+        raise ToolkitError(
+            bare("separator"), f" must be one character or 'tab', not {separator!r}."
+        )
     _check_cell_count(path)
     with open_text(path, source) as file:
         dialect, records, _ = split(file, separator)
@@ -99,7 +109,9 @@ def read_grid(path: Path, source: dict[str, Any], find: Callable[[Grid], None]) 
             raise UnreadableError(
                 f"row {number} has {lengths[number]} cells, and the header (row "
                 f"{grid.header_row}) has {named}. Put quotes around text that holds "
-                f"{separator!r}, give every column a heading, or pass separator=."
+                f"{separator!r}, give every column a heading, or use ",
+                Option("separator"),
+                ".",
             )
     return grid
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import lxml.html
 import pandas as pd
@@ -15,8 +15,7 @@ from toolkit.tables.columns import listed, unique_names
 from toolkit.tables.inference import is_text
 from toolkit.tables.layout import Grid, Merge, filled_rows
 from toolkit.tables.limits import UnreadableError
-
-Format = Literal["workbook", "delimited", "html", "json", "parquet", "spss"]
+from toolkit.tables.source import Format, Source
 
 SUFFIXES: dict[str, Format] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "workbook"),
@@ -101,7 +100,7 @@ def _span(text: str) -> int:
     return max(0, int(text) - 1) if text.isdecimal() and len(text) < 5 else 0
 
 
-def json_records(text: str, source: dict[str, Any]) -> dict[int, dict[str, Any]]:
+def json_records(text: str, source: Source) -> dict[int, dict[str, Any]]:
     """The objects of one array by their position from 1, or those of JSON Lines by their line."""
     array = _parsed(text, "it") if text.lstrip().startswith("[") else _unwrapped(text, source)
     if array is not None:
@@ -115,7 +114,7 @@ def json_records(text: str, source: dict[str, Any]) -> dict[int, dict[str, Any]]
     return items
 
 
-def _unwrapped(text: str, source: dict[str, Any]) -> list[Any] | None:
+def _unwrapped(text: str, source: Source) -> list[Any] | None:
     """The rows of a .json file that wraps them in an object, as the answers of APIs do."""
     first, _, rest = text.strip().partition("\n")
     if not source["path"].lower().endswith(".json") or (rest and first.rstrip().endswith("}")):

@@ -17,6 +17,7 @@ from babel.numbers import is_currency
 from numpy.typing import NDArray
 from openpyxl.utils import get_column_letter
 
+from toolkit.messages import Message, Option, bare
 from toolkit.tables.columns import listed
 from toolkit.tables.inference import amount, is_text
 from toolkit.tables.limits import UnreadableError
@@ -91,7 +92,8 @@ class Grid:
     def leave_out(self, rows: list[Row], why: str) -> None:
         if numbers := {row.number for row in rows}:
             self.rows = [row for row in self.rows if row.number not in numbers]
-            self.notes.append(f"{why}: {_quoted(rows)}. Pass all_rows=True to keep every row.")
+            advice = Message("Use ", Option("all_rows", True), " to keep every row.")
+            self.notes.append(Message(f"{why}: {_quoted(rows)}. ", advice))
 
 
 def is_filled(cell: object) -> bool:
@@ -142,20 +144,25 @@ def _take_header(grid: Grid, header_row: int | None) -> None:
         tops = (rows[up : up + _SAMPLE] for up in range(at))  # a row of questions can be sparse
         at = next((up for up, top in enumerate(tops) if _has_choices(top) or _bands(grid, top)), at)
         if at:
-            where = _quoted(rows[:at])
-            grid.notes.append(f"Left out above the header: {where}. Pass header_row= to change it.")
+            advice = Message("Use ", Option("header_row"), " to change it.")
+            grid.notes.append(Message(f"Left out above the header: {_quoted(rows[:at])}. ", advice))
     else:
         at = bisect_left(rows, header_row, key=lambda row: row.number)
         if at == len(rows) or rows[at].number != header_row:
             raise UnreadableError(
-                f"header_row is {header_row}, but that row is empty. Rows count from 1, as in "
-                f"Excel; the filled ones run from {rows[0].number} to {rows[-1].number}."
+                bare("header_row"),
+                f" is {header_row}, but that row is empty. Rows count from 1, as in "
+                f"Excel; the filled ones run from {rows[0].number} to {rows[-1].number}.",
             )
     grid.rows = rows[at:]
     if header_row is None and _is_record(grid, grid.rows[:2]):
         grid.notes.append(
-            f"Row {rows[at].number} is read as data, and the columns are named by position. "
-            f"If it is the header, pass header_row={rows[at].number}."
+            Message(
+                f"Row {rows[at].number} is read as data, and the columns are named by position. "
+                "If it is the header, use ",
+                Option("header_row", rows[at].number),
+                ".",
+            )
         )
     else:
         grid.header, grid.headings = [grid.rows.pop(0)], _texts(rows[at])

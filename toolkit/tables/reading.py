@@ -14,15 +14,15 @@ from python_calamine import CellError
 
 from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath
+from toolkit.messages import Message, Option, bare
 from toolkit.tables import delimited, formats, inference, limits
 from toolkit.tables.columns import listed, unique_names
 from toolkit.tables.dates import ordered_dates
 from toolkit.tables.layout import Grid, find_table, is_filled
 from toolkit.tables.limits import UnreadableError
+from toolkit.tables.source import Source
 from toolkit.tables.values import cells_of, column_of, scalar, whole
 from toolkit.tables.workbooks import open_workbook
-
-Source = dict[str, Any]
 
 
 def read_table(
@@ -55,7 +55,7 @@ def read_table(
     """
     check_number("header_row", header_row, least=0, whole=True)
     if day_first not in (None, True, False):
-        raise ToolkitError(f"day_first must be True, False or None, not {day_first!r}.")
+        raise ToolkitError(bare("day_first"), f" must be True, False or None, not {day_first!r}.")
     find = partial(find_table, header_row=header_row, all_rows=all_rows)
     with _reading(path, encoding=encoding, separator=separator) as (file, source):
         if source["format"] in ("json", "parquet", "spss"):
@@ -67,11 +67,12 @@ def read_table(
             frame = _table(grid, source, is_text=source["format"] != "workbook")
         source["digest"] = limits.digest(file)
         if frame.empty:
-            raise UnreadableError(" ".join(["it has no data rows.", *source["notes"]]))
+            raise UnreadableError(Message.joined(" ", ["it has no data rows.", *source["notes"]]))
     if day_first is not None:
         _order_dates(frame, day_first)
     for note in source["notes"]:
-        warn(f"{file.name}: {note}")
+        warn(file.name, ": ", note)
+    source["notes"] = list(map(str, source["notes"]))
     given = {"header_row": header_row, "encoding": encoding, "separator": separator}
     given |= {"day_first": day_first, "all_rows": all_rows or None}
     source["read_with"] = {name: value for name, value in given.items() if value is not None}
@@ -114,16 +115,29 @@ def read_delimited(
 
 
 @contextmanager
-def _reading(path: StrPath, **given: str | None) -> Iterator[tuple[Path, Source]]:
+def _reading(
+    path: StrPath, encoding: str | None = None, separator: str | None = None
+) -> Iterator[tuple[Path, Source]]:
     """The file, and the record of its reading, which each step adds to."""
     file = Path(path).expanduser().resolve()
-    unknown = dict.fromkeys(("sheet", "header_row"))
-    source = {"path": str(file), "notes": [], "hidden_rows": 0, "questions": {}}
     try:
         limits.check_file_size(file.stat().st_size)
-        yield file, {**source, "format": formats.format_of(file), **unknown, **given}
+        yield (
+            file,
+            Source(
+                path=str(file),
+                notes=[],
+                hidden_rows=0,
+                questions={},
+                format=formats.format_of(file),
+                sheet=None,
+                header_row=None,
+                encoding=encoding,
+                separator=separator,
+            ),
+        )
     except UnreadableError as error:
-        raise ToolkitError(f"Cannot read {file}: {error}") from error
+        raise ToolkitError(f"Cannot read {file}: ", error) from error
     except OSError as error:
         reason = error.strerror or error
         raise ToolkitError(f"Cannot read {file}: {reason}. Check the path.") from error
@@ -148,7 +162,8 @@ def _leave_out_hidden(grid: Grid, source: Source) -> None:
     shown = [row for row in grid.rows if row.number not in grid.hidden]
     source["hidden_rows"], grid.rows = len(grid.rows) - len(shown), shown
     if count := source["hidden_rows"]:
-        grid.notes.append(f"Hidden rows left out: {count:,}. Pass hidden_rows=True to read them.")
+        advice = Message("Use ", Option("hidden_rows", True), " to read them.")
+        grid.notes.append(Message(f"Hidden rows left out: {count:,}. ", advice))
 
 
 def _table(grid: Grid, source: Source, is_text: bool) -> pd.DataFrame:

@@ -16,6 +16,7 @@ import python_calamine as calamine
 from olefile import OleFileIO
 from openpyxl.utils import column_index_from_string
 
+from toolkit.messages import Message, Option
 from toolkit.tables import limits
 from toolkit.tables.columns import find_name, listed, matching
 from toolkit.tables.layout import Grid, Merge, filled_rows
@@ -73,8 +74,11 @@ class Workbook:
             notes += grid.notes
             met_header |= len(grid.headings) > 1
         if sheet is None and (others := [name for name in self.names if name not in tried]):
-            notes.append(f"Hidden sheets and notes are read only with sheet=: {listed(others)}.")
-        raise UnreadableError(" ".join([f"there are no data rows in {listed(tried)}.", *notes]))
+            advice = Message("Hidden sheets and notes are read only with ", Option("sheet"))
+            notes.append(Message(advice, f": {listed(others)}."))
+        raise UnreadableError(
+            Message.joined(" ", [f"there are no data rows in {listed(tried)}.", *notes])
+        )
 
     def _xml(self, name: str) -> Iterator[bytes]:
         if self._archive and name in self._parts:
@@ -154,7 +158,8 @@ def _other_sheets(chosen: str, sizes: dict[str, Extent]) -> list[str]:
     order, cells = list(sizes), {name: rows * columns for name, (rows, columns) in sizes.items()}
     others = [n for n in order if cells[n] > (0 if order.index(n) < order.index(chosen) else 3)]
     names = listed([name for name in others if name != chosen])
-    return [f"Read sheet {chosen!r}, and not {names}. Pass sheet= to choose."] if names else []
+    note = Message(f"Read sheet {chosen!r}, and not {names}. Use ", Option("sheet"), " to choose.")
+    return [note] if names else []
 
 
 def _check_archive(archive: ZipFile) -> list[set[int]]:

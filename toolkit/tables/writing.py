@@ -36,6 +36,7 @@ from toolkit.tables.cells import (
 )
 from toolkit.tables.columns import column_position, find_column
 from toolkit.tables.limits import digest
+from toolkit.tables.source import table_source
 
 MAX_ROWS = 1_048_575
 _WIDEST, _MOST_LINES = 60, 10
@@ -171,8 +172,7 @@ def replacing(path: StrPath, keep_old: bool, frames: Iterable[pd.DataFrame] = ()
     """
     target, receipts, kept = Path(path).expanduser(), home() / "exports", None
     for frame in frames:
-        if isinstance(source := frame.attrs.get("source"), dict):
-            check_not_input(target, source.get("path"))
+        check_not_input(target, table_source(frame).get("path"))
     check_writable(target)
     with atomic_write(target) as draft:
         yield draft

@@ -23,6 +23,7 @@ from toolkit.errors import RunStopped, ToolkitError
 from toolkit.files import StrPath, home, project, write_text
 from toolkit.models import Model
 from toolkit.recipe import MATCHER, Recipe
+from toolkit.tables import Source
 from toolkit.ui.code import CodeView, Repeat
 from toolkit.ui.columns import ColumnPicker
 from toolkit.ui.controls import Screen, button, number, row, show, stack, styled
@@ -341,7 +342,7 @@ def _same(one: Any, other: Any) -> bool:
     return one.equals(other) if isinstance(one, pd.DataFrame) else str(one) == str(other)
 
 
-def _inputs(analysis: Recipe, source: dict[str, Any]) -> list[Any]:
+def _inputs(analysis: Recipe, source: Source) -> list[Any]:
     return [analysis.to_dict(), *map(source.get, ("digest", "sheet", "header_row"))]
 
 

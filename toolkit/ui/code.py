@@ -18,6 +18,7 @@ from toolkit.files import bundled, project, shown
 from toolkit.models import Model
 from toolkit.presets import Preset, load_preset
 from toolkit.results import Wording
+from toolkit.tables import Source
 from toolkit.ui.codes import CodebookEditor
 from toolkit.ui.controls import Menu, output_path, show
 from toolkit.ui.pane import Pane
@@ -34,7 +35,7 @@ class Repeat:
     """
 
     analysis: Analysis
-    source: dict[str, Any]
+    source: Source
     options: dict[str, Any]
     counting: dict[str, Any]
     codes: CodebookEditor | None

@@ -10,7 +10,7 @@ import pandas as pd
 
 from toolkit.asking import FileTable, row_numbers
 from toolkit.files import StrPath, bundled, project, shown
-from toolkit.tables import SUFFIXES, describe_columns, list_sheets
+from toolkit.tables import SUFFIXES, describe_columns, list_sheets, table_source
 from toolkit.ui.controls import Menu, Pager, Upload, box, button, number, row, show, stack, tick
 from toolkit.ui.pane import Choices, Notice, Pane
 from toolkit.ui.wording import Options
@@ -140,7 +140,7 @@ class DataPicker(Pane):
         self._background.start(read, self._was_read, f"Reading {self._file.name}…")
 
     def _was_read(self, source: FileTable) -> None:
-        found = source.frame.attrs["source"]
+        found = table_source(source.frame)
         self.sheet.wanted = found["sheet"]
         self.sheet.offer(option for option in self.sheet.options if option[1])
         self._headers[self.sheet.value] = self.header.value
@@ -173,7 +173,7 @@ class DataPicker(Pane):
 
 def questions_of(table: pd.DataFrame) -> dict[Any, str]:
     """The wording of a survey's questions, by column."""
-    return dict(table.attrs.get("source", {}).get("questions") or {})
+    return dict(table_source(table).get("questions") or {})
 
 
 def stamp(file: Path) -> tuple[int, int] | None:

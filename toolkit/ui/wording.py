@@ -1,7 +1,6 @@
 """How the panel says things: its templates, and the library's terms in its own words."""
 
 import math
-import re
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from itertools import groupby
@@ -14,18 +13,13 @@ import pandas as pd
 from toolkit.charts import environment, short
 from toolkit.config import explain
 from toolkit.errors import ToolkitError
+from toolkit.messages import Message, Option
 from toolkit.progress import duration, money
 from toolkit.results import as_cell, percent, words
 from toolkit.tables import looks_like_date, plain_value, plain_values
 
 Options = list[tuple[str, Any]]
 NOTHING: Options = [("(nothing)", None)]
-_VALUE = r"""(?:\([^()]*\)|\{[^{}]*\}|"[^"]*"|'[^']*'|\.\.\.|\w+)?"""
-# Text in quotes is the user's own, and stays. A plain word is an argument only before "=".
-_ARGUMENT = re.compile(
-    rf"""(?<!\w)'[^'\n]*'|toolkit\.\w+\((?:\.\.\., )?(?P<called>\w+)={_VALUE}\)"""
-    rf"""|\b(?P<given>\w+)={_VALUE}|\b(?P<named>\w+_\w+|passthrough)\b"""
-)
 _HEAD = 22
 
 
@@ -44,14 +38,15 @@ def told(error: BaseException) -> str:
     return in_panel_words(explain(error))
 
 
-def in_panel_words(*messages: str) -> str:
-    """The library's messages, with each Python argument replaced by the control that sets it."""
-    controls = part("parts.CONTROLS")
-    text = "\n".join(messages)
-    for phrase, ours in part("parts.PHRASES").items():
-        text = text.replace(phrase, ours)
-    text = _ARGUMENT.sub(lambda hit: controls.get(hit[hit.lastgroup or 0], hit[0]), text)
-    return text.replace("Pass “", "Use “").replace("pass “", "use “")
+def in_panel_words(*messages: object) -> str:
+    """The messages, one to a line, with each option named by the control that sets it."""
+    controls: dict[object, str] = part("parts.CONTROLS")
+
+    def control(option: Option) -> str:
+        for_this_value = controls.get(f"{option.name}={option.value}")
+        return for_this_value or controls.get(option.name) or str(option)
+
+    return Message.joined("\n", messages).spelled(control)
 
 
 def parsed(typed: str, what: str, *, least: float = -math.inf, whole: bool = False) -> Any:
@@ -110,4 +105,5 @@ templates.policies["json.dumps_kwargs"] = {"default": value_words}
 templates.globals["zip"] = zip
 templates.filters |= {"clip": value_words, "words": words, "in_panel_words": in_panel_words}
 templates.filters |= {"duration": duration, "money": money, "percent": percent, "repr": repr}
+templates.filters["joined"] = lambda messages, between: Message.joined(between, messages)
 templates.filters["counted"] = lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}"
