@@ -107,6 +107,7 @@ def test_the_json_and_the_coded_copy_keep_their_rows(stored):
 def test_the_workbench_restores_its_choices():
     (file,) = Path("home/workbench").glob("*.json")
     saved = json.loads(file.read_bytes()) | {"project": str(Path.cwd())}
+    saved["steps"]["data"]["file"] = "codes.csv"
     file.write_text(json.dumps(saved), encoding="utf-8")
     bench = toolkit.ui.Workbench()
     bench.offer.act("restore", 0)
