@@ -25,6 +25,7 @@ from toolkit.presets import held_by, values_of
 Spec = dict[str, Any]
 Part = Literal["code", "tone", "quote"]
 
+UNKNOWN = "(unknown)"  # how a null answer is shown, checked and counted
 PARTS: tuple[Part, ...] = ("code", "tone", "quote")
 _TONE_WORDS = {"positive", "negative", "neutral", "mixed"}
 

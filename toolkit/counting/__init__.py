@@ -3,7 +3,6 @@
 from toolkit.counting.accuracy import Match, Score, compare, score
 from toolkit.counting.answers import (
     BLANK,
-    UNKNOWN,
     Answers,
     Audit,
     Checks,
@@ -21,3 +20,4 @@ from toolkit.counting.findings import (
     period_since,
     seen_before,
 )
+from toolkit.mentions import UNKNOWN

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from toolkit.counting.correction import ENOUGH_CHECKS, Flags, Floats, ratio
 from toolkit.errors import ToolkitError, unknown
+from toolkit.mentions import UNKNOWN
 from toolkit.messages import Message, bare
 from toolkit.presets import items_of, values_of
 from toolkit.tables import (
@@ -30,7 +31,7 @@ Cells = Sequence[Any] | NDArray[np.object_]
 Spec = dict[str, Any]
 Where = Mapping[Any, Any] | None
 
-BLANK, UNKNOWN = "(blank)", "(unknown)"
+BLANK = "(blank)"
 _EACH = ":each"
 _POINT_OF_A_SCALE = r"(?i)^\s*\+?(-?\d\d?(?:[.,]\d\d?)?)\b(?:\D* of \d+\D*|\D*[^\W\d]\D*)$"
 _MEASURES = ("number", "integer", "date", "datetime")
