@@ -29,6 +29,7 @@ from toolkit.messages import Message, Option
 from toolkit.models import Fault, Meter, Model
 from toolkit.presets import MAX_CODES, Preset, Prompt
 from toolkit.recipe import Columns, Recipe
+from toolkit.redact import redact as redact_text
 from toolkit.waiting import off_loop
 
 _SAMPLE, _FEWEST_ROWS = 6000, 10
@@ -120,7 +121,7 @@ def discover(
     check_number("seed", seed, least=0, whole=True)
     recipe = Recipe(Codebook(["theme"]).preset(), columns, model=model, redact=redact)
     plan, meter = make_plan(recipe, table), Meter(recipe.model, max_usd)
-    texts = [question.text() for question in plan.questions]
+    texts = [redact_text(question.text()) for question in plan.questions]
     rows = Counter(texts[slot] for slot in plan.slots if slot >= 0)
     if len(rows) < _FEWEST_ROWS:
         raise ToolkitError(
@@ -153,6 +154,8 @@ def discover(
         if meter.usage.requests:  # an empty book tells what was spent all the same
             raise RunStopped(Message(error), Codebook._discovered([], meter.usage)) from None
         raise
+    read = tuple(map(str, recipe.columns))
+    codes = [replace(code, examples_from=read, definition_from=read) for code in codes]
     codes = [code for code in codes if code.name not in (known or ())]
     if not codes:
         warn(f"No {'new ' if known else ''}theme was found, so the codebook is empty.")

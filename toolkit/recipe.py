@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 import pandas as pd
 from pydantic import Field
 
+from toolkit.codebook import Codebook
 from toolkit.config import Number, Whole, matching, settings_class
 from toolkit.embeddings import AUTO
 from toolkit.errors import ToolkitError, check_format, check_number, unknown
@@ -14,6 +15,7 @@ from toolkit.files import StrPath
 from toolkit.messages import Message, Option, bare
 from toolkit.models import Model
 from toolkit.presets import Preset, held_by, load_preset, values_of
+from toolkit.withholding import with_masked_examples, without_unsent_sources
 
 FORMAT = 1
 MATCHER = "local:match"
@@ -115,7 +117,7 @@ class Recipe:
 
     def __init__(
         self,
-        preset: StrPath | Preset,
+        preset: StrPath | Preset | Codebook,
         columns: Columns,
         passthrough: Columns = None,
         group_by: Columns = None,
@@ -128,7 +130,7 @@ class Recipe:
         semantic_cache: SemanticCache | None = None,
         pack: Packing | None = None,
     ) -> None:
-        self.preset = load_preset(preset)
+        self.preset = preset.preset() if isinstance(preset, Codebook) else load_preset(preset)
         self.columns = column_list("columns", columns)
         self.passthrough = column_list("passthrough", passthrough)
         self.group_by = column_list("group_by", group_by)
@@ -148,6 +150,9 @@ class Recipe:
                 bare("language"), f' must be a name such as "German", not {language!r}.'
             )
         self._check_shortcuts()
+        self.preset = without_unsent_sources(self.preset, self.columns)
+        if self.redact:
+            self.preset = with_masked_examples(self.preset)
 
     @property
     def uses_matcher(self) -> bool:

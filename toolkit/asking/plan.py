@@ -1,5 +1,6 @@
 """From a table to its distinct payloads, and the way back to its rows."""
 
+import copy
 import json
 import os
 from collections.abc import Hashable, Iterable, Iterator
@@ -21,6 +22,7 @@ from toolkit.recipe import Recipe
 from toolkit.redact import redact_value
 from toolkit.store import key_of
 from toolkit.tables import find_column, plain_values, read_table, segment
+from toolkit.withholding import without_unsent_quotations
 
 Numbers = NDArray[np.int64]
 
@@ -182,6 +184,8 @@ def make_plan(
         raise ToolkitError(f"A table is a DataFrame or a path, not {type(table).__name__}.")
     selection, source = selection or Selection(), source_of(table)
     frame = table.frame if isinstance(table, FileTable) else table
+    recipe = copy.copy(recipe)
+    recipe.preset = without_unsent_quotations(recipe.preset, frame, recipe.columns)
     prompt = Prompt(recipe.preset, recipe.language, grouped=bool(recipe.group_by))
     if recipe.group_by:
         plan = _plan_groups(recipe, prompt, frame, selection.limit, group_numbers)

@@ -1,0 +1,135 @@
+"""Keep private text in a codebook out of prompts, exports and saved runs.
+
+A discovered code has examples and a definition that were taken from the user's rows. They travel
+inside the preset, so they must obey the same rules as the rows: text from a column that is not
+sent is left out, and contact details are masked if the rows are.
+
+A preset that needs no change is returned as it is, so its cached answers stay valid.
+"""
+
+import copy
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from toolkit.errors import warn
+from toolkit.presets import Preset
+from toolkit.redact import redact
+from toolkit.tables import matching
+
+_Enum = dict[str, Any]
+
+# A shorter example, such as "Late delivery", can appear in a column by coincidence.
+_FEWEST_BYTES_TO_TRACE = 20
+_MASK = re.compile(r"\[\w+\]")
+
+
+def with_masked_examples(preset: Preset) -> Preset:
+    """Return the preset with contact and payment details masked in its examples."""
+    fields = copy.deepcopy(preset.expected_json)
+    for enum in _enums(fields.values()):
+        for examples in enum.get("examples", {}).values():
+            examples[:] = map(redact, examples)
+    return _with_fields(preset, fields)
+
+
+def without_unsent_sources(preset: Preset, sent: Sequence[Hashable]) -> Preset:
+    """Return the preset without examples and definitions whose recorded column is not sent."""
+    fields = copy.deepcopy(preset.expected_json)
+    unsent = [column for enum in _enums(fields.values()) for column in _drop_unsent(enum, sent)]
+    if unsent:
+        warn(
+            f"Examples and definitions that were taken from {_listed(unsent)} are left out of the "
+            "codebook, because only text from the columns that you send may be used. The names of "
+            "the codes are still used. To use all of it, clear the codebook's columns "
+            "examples_from and definition_from."
+        )
+    return _with_fields(preset, fields)
+
+
+def without_unsent_quotations(
+    preset: Preset, table: pd.DataFrame, sent: Sequence[Hashable]
+) -> Preset:
+    """Return the preset without examples that appear in `table`, but only in unsent columns.
+
+    This covers examples with no recorded column: those pasted by hand, and those in older books.
+    """
+    fields = copy.deepcopy(preset.expected_json)
+    untraced = [
+        examples
+        for enum in _enums(fields.values())
+        for code, examples in enum.get("examples", {}).items()
+        if "examples" not in enum.get("sources", {}).get(code, {})
+    ]
+    found = _only_in_unsent({text for examples in untraced for text in examples}, table, sent)
+    for examples in untraced:
+        examples[:] = [text for text in examples if text not in found]
+    if found:
+        warn(
+            f"Examples that quote {_listed(found.values())} are left out of the codebook, because "
+            "only text from the columns that you send may be used."
+        )
+    return _with_fields(preset, fields)
+
+
+def _drop_unsent(enum: _Enum, sent: Sequence[Hashable]) -> list[str]:
+    """Delete the texts that came from unsent columns, and return the names of those columns."""
+    dropped = []
+    for code, sources in enum.get("sources", {}).items():
+        for part, columns in list(sources.items()):
+            if unsent := [column for column in columns if not matching(column, sent)]:
+                del sources[part]
+                if enum.get(part, {}).pop(code, None):
+                    dropped += unsent
+    return dropped
+
+
+def _only_in_unsent(
+    examples: set[str], table: pd.DataFrame, sent: Sequence[Hashable]
+) -> dict[str, Hashable]:
+    """Map each example that only unsent columns contain to one of those columns."""
+    longest_parts = {text: max(_MASK.split(" ".join(text.split())), key=len) for text in examples}
+    wanted = {
+        text: part
+        for text, part in longest_parts.items()
+        if len(part.encode(errors="replace")) >= _FEWEST_BYTES_TO_TRACE
+    }
+    sent_labels = [label for name in sent for label in matching(name, table.columns)]
+    found: dict[str, Hashable] = {}
+    for label, column in table.items():
+        if wanted and label not in sent_labels:
+            found |= dict.fromkeys(_contained(wanted, column), label)
+    for label, column in table.items():
+        if found and label in sent_labels:
+            for text in _contained({text: wanted[text] for text in found}, column):
+                del found[text]
+    return found
+
+
+def _contained(parts: dict[str, str], column: "pd.Series[Any]") -> list[str]:
+    """Return the keys of `parts` whose values occur in some cell of the column."""
+    if column.dtype.kind not in "OU":
+        return []
+    cells = {cell for cell in column.tolist() if isinstance(cell, str)}
+    whole = "\n".join(" ".join(cell.split()) for cell in cells)
+    return [text for text, part in parts.items() if part in whole]
+
+
+def _enums(specs: Iterable[dict[str, Any]]) -> Iterator[_Enum]:
+    """Yield every enum in these fields, at any depth."""
+    for spec in specs:
+        if spec["type"] == "enum":
+            yield spec
+        yield from _enums(spec.get("properties", {}).values())
+        yield from _enums([spec["items"]] if "items" in spec else [])
+
+
+def _with_fields(preset: Preset, fields: dict[str, Any]) -> Preset:
+    return preset if fields == preset.expected_json else replace(preset, expected_json=fields)
+
+
+def _listed(columns: Iterable[Hashable]) -> str:
+    return " and ".join(map(repr, dict.fromkeys(columns)))
