@@ -127,3 +127,21 @@ def test_excels_grand_total_in_other_languages(read, word):
 def test_qualtrics_wording_over_renamed_questions(read):
     rows = [["StartDate", "nps"], ["Start Date", "How likely?"], ["2026-03-04 09:15:00", 9]]
     assert read(rows)["nps"].tolist() == [9]
+
+
+SHOPS = [["shop", "text"], ["North", "cold soup again today"], ["South", "kind"], ["East", "late"]]
+COMMENTS = [row[::-1] for row in SHOPS]
+
+
+@pytest.mark.parametrize(
+    ("table", "last", "rows"),
+    [
+        (SHOPS, "Report made by X (http://example.org)", 3),
+        (SHOPS, "Erstellt mit Umfrage Online am Montag", 3),
+        (COMMENTS, "Report made by X (http://example.org)", 3),
+        (SHOPS, "North West", 4),
+        (COMMENTS, "Made by people who do not care about their customers", 4),
+    ],
+)
+def test_one_cell_after_a_blank_row_is_a_footer_unless_it_fits_its_column(read, table, last, rows):
+    assert len(read([*table, [None, None], [last, None]])) == rows

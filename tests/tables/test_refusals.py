@@ -1,5 +1,6 @@
 import gzip
 import random
+import zipfile
 from contextlib import suppress
 
 import pandas as pd
@@ -115,3 +116,14 @@ def test_one_very_wide_row_counts_for_all(read_text):
 def test_commas_inside_quotes_are_no_cells(read_text, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 100)
     assert len(read_text('a,b\n1,"' + "x, " * 500 + '"\n')) == 1
+
+
+@pytest.mark.parametrize("part", ["content.xml", "encrypted-package"])
+def test_an_ods_with_a_password_says_so(tmp_path, part):
+    entry = f'<m:file-entry m:full-path="{part}"><m:encryption-data/></m:file-entry>'
+    with zipfile.ZipFile(path := tmp_path / "locked.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", f'<m:manifest xmlns:m="m">{entry}</m:manifest>')
+        archive.writestr(part, bytes(range(256)))
+    with pytest.raises(ToolkitError, match=r"it is password-protected\."):
+        read_table(path)

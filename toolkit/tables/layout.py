@@ -41,6 +41,7 @@ _UNIT_LABEL = re.compile(r"(?i)units?:?$|-$")
 _NOTE = re.compile(
     r"(?i)(sources?|notes?|total[\w ]*|источник|примечани[ея]|итого|всего) ?:|.*©|copyright\b"
     r"|confidential\b|(report )?(exported|generated|printed|downloaded)( \w+)?(:| \d| by | from )"
+    r"|(report|export|table|data) (made|created|prepared|produced|compiled) (by|with|using|on)\b"
 )
 _TOTAL = re.compile(
     r"(sub|sous|grand|eind)?tota(ls?|le|al|ux)|(gesamt|zwischen|teil|total)?(summ?[ea]?|ergebnis)"
@@ -351,9 +352,23 @@ def _set_apart(body: list[Row], remarks: list[Row], is_dense: bool) -> int:
     starts = [at for at, gap in enumerate(gaps) if gap > 0]
     for start, stop in pairwise([*starts, len(remarks)]):
         lines = [" ".join(_texts(row).values()) for row in remarks[start:stop]]
-        if any(map(_NOTE.match, lines)) or (is_dense and gaps[start] > 1 and remarks[start + 1 :]):
+        is_far_block = is_dense and gaps[start] > 1 and remarks[start + 1 :]
+        if any(map(_NOTE.match, lines)) or is_far_block or _is_out_of_place(remarks[start], body):
             return start
     return len(remarks)
+
+
+def _is_out_of_place(row: Row, body: list[Row]) -> bool:
+    """Whether a row is one sentence, under a first column of short names rather than comments."""
+    (place, text), *other_cells = _texts(row).items()
+    if other_cells or len(body) < 3 or any(min(filled(above)) != place for above in body):
+        return False
+    longest = [
+        max((len(str(cell).split()) for cell in _column(body, at)), default=0)
+        for at in range(len(row.cells))
+    ]
+    holds_names = longest[place] <= 3 and longest[place] < max(longest)
+    return holds_names and len(text.split()) >= longest[place] + 3
 
 
 def _misplaced(body: list[Row], remarks: list[Row], is_dense: bool) -> int:

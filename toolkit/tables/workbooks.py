@@ -165,6 +165,8 @@ def _other_sheets(chosen: str, sizes: dict[str, Extent]) -> list[str]:
 def _check_archive(archive: ZipFile) -> list[set[int]]:
     """Refuse a workbook that is past a limit. Of an .ods, give each sheet's hidden rows."""
     limits.check_unpacked_size(sum(member.file_size for member in archive.infolist()))
+    if _is_encrypted_ods(archive):
+        raise UnreadableError("it is password-protected. Save a copy with no password.")
     cells = 0
     for part in archive.namelist():
         if part == "content.xml":
@@ -176,6 +178,11 @@ def _check_archive(archive: ZipFile) -> list[set[int]]:
             cells += chunk.count(b"</c>" if b"</c>" in chunk else b":c>")
             limits.check_cell_count(cells)
     return []
+
+
+def _is_encrypted_ods(archive: ZipFile) -> bool:
+    manifest = "META-INF/manifest.xml"
+    return manifest in archive.namelist() and b":encryption-data" in archive.read(manifest)
 
 
 def sheet_parts(archive: ZipFile) -> dict[str, str]:
