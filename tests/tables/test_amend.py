@@ -12,7 +12,7 @@ from openpyxl.worksheet.table import Table
 
 from tests.tables.build import content, packed, repack, workbook
 from toolkit.errors import ToolkitError, ToolkitWarning
-from toolkit.tables import amend, check_amendable, plain_values, read_table
+from toolkit.tables import Coverage, amend, check_amendable, plain_values, read_table
 
 ROWS = [["id", "text", "stars"], [1, "cold", 2], [2, "kind", 5], [3, "late", 1]]
 SHEET = "xl/worksheets/sheet1.xml"
@@ -237,7 +237,9 @@ def test_an_edited_copy_is_kept_and_an_untouched_one_replaced(tmp_path):
     openpyxl.load_workbook(out).save(out)
     amended(path)
     assert len(list(tmp_path.glob("*.old-*"))) == 1
-    amend(read_table(path), out, pd.DataFrame({"n": [1]}, [2]), keep_old=True)
+    amend(
+        read_table(path), out, pd.DataFrame({"n": [1]}, [2]), coverage=Coverage(1, is_partial=True)
+    )
     assert len(list(tmp_path.glob("*.old-*"))) == 2
 
 
@@ -249,3 +251,39 @@ def test_every_public_workbook_takes_new_columns(shared, tmp_path, resave):
             path.write_bytes((shared / "workbooks" / entry["file"]).read_bytes())
             out = amended(path, sheet=entry["expected"]["sheet"])
             assert all(re.search("sheet|table|workbook", part) for part in changed_parts(path, out))
+
+
+def beside_a_side_table(tmp_path, last_row, filter_range, table_range):
+    rows = [["id", "text"], *([number, f"text {number}"] for number in range(1, 6))]
+    for number, row in enumerate(rows[:last_row]):
+        row += [None, "key", "value"] if number == 0 else [None, f"k{number}", number]
+
+    def furnish(sheet):
+        sheet.auto_filter.ref = filter_range
+        sheet.add_table(Table(displayName="T", ref=table_range))
+
+    return edited(tmp_path, furnish, rows)
+
+
+@pytest.mark.parametrize("last_row", [3, 6])
+def test_a_filter_never_grows_over_an_excel_table(tmp_path, last_row):
+    path = beside_a_side_table(tmp_path, last_row, "A1:B6", f"D1:E{last_row}")
+    with pytest.warns(ToolkitWarning, match="table stands between .* start at F"):
+        sheet = openpyxl.load_workbook(amended(path)).active
+    assert (sheet.auto_filter.ref, sheet.tables["T"].ref) == ("A1:B6", f"D1:E{last_row}")
+
+
+def test_a_filter_on_a_side_list_does_not_take_in_the_answers(tmp_path):
+    path = beside_a_side_table(tmp_path, 3, "D1:E3", "A1:B6")
+    with pytest.warns(ToolkitWarning, match="'T' could not take in"):
+        sheet = openpyxl.load_workbook(amended(path)).active
+    assert (sheet.auto_filter.ref, sheet.tables["T"].ref) == ("D1:E3", "A1:B6")
+
+
+def test_names_that_differ_only_in_case_are_numbered(tmp_path):
+    path = edited(tmp_path, lambda sheet: sheet.add_table(Table(displayName="T", ref="A1:C4")))
+    new = pd.DataFrame({"Tone": "a", "tone": "b"}, [2, 3, 4])
+    with pytest.warns(ToolkitWarning, match="'tone' is added as 'tone_2'"):
+        sheet = openpyxl.load_workbook(amend(read_table(path), tmp_path / "b.xlsx", new)).active
+    assert sheet.tables["T"].column_names == [cell.value for cell in sheet[1]]
+    assert sheet.tables["T"].column_names == [*ROWS[0], "Tone", "tone_2"]

@@ -12,7 +12,8 @@ from tests.tables.build import content, workbook
 from toolkit.errors import ToolkitError, ToolkitWarning
 from toolkit.tables import (
     Block,
-    Report,
+    BlockSheet,
+    Coverage,
     Sheet,
     list_sheets,
     read_table,
@@ -150,7 +151,7 @@ def test_a_report_stacks_its_blocks_and_charts_them(tmp_path):
         Block("=label", shares, percent=["share"], chart="count"),
         Block("Nothing", shares[:0], chart="count"),
     ]
-    path = write_workbook(tmp_path / "a.xlsx", [Report("summary", blocks)])
+    path = write_workbook(tmp_path / "a.xlsx", [BlockSheet("summary", blocks)])
     sheet = openpyxl.load_workbook(path).active
     labels = [cell.value for cell in sheet["A"] if cell.data_type == "s"]
     assert labels[:7] == ["Totals", "Stopped early", "Rows", "=label", "value", "=good", "bad"]
@@ -227,7 +228,7 @@ def test_an_edited_export_is_kept_through_later_runs(export, tmp_path):
     with pytest.warns(ToolkitWarning, match=rf"as out\.old-1\{path.suffix}"):
         export("good")
     with pytest.warns(ToolkitWarning, match=r"as out\.old-2"):
-        export("stopped", keep_old=True)
+        export("stopped", coverage=Coverage(1, is_partial=True))
     export("again")
     files = sorted(tmp_path.glob("out*"), key=lambda file: (file == path, file.name))
     assert [read_back(file) for file in files] == [["mine"], ["good"], ["again"]]

@@ -17,7 +17,7 @@ from toolkit import counting
 from toolkit.charts import render
 from toolkit.counting import BLANK, Answers, Where
 from toolkit.files import StrPath, check_not_input
-from toolkit.tables import Block, Report, write_workbook
+from toolkit.tables import Block, BlockSheet, Coverage, write_workbook
 
 _SIGNS = {"higher": "▲", "lower": "▼", "": ""}
 _MOST_SHOWN = 16
@@ -39,7 +39,7 @@ class Crosstab(pd.DataFrame):
         min_base: float = 30,
         source: StrPath | None = None,
         labels: Mapping[Any, str] | None = None,
-        keep_old: bool = False,
+        coverage: Coverage | None = None,
     ) -> "Crosstab":
         found = counting.crosstab(answers, field, by, weight, where, min_base)
         table = cls(found)
@@ -47,7 +47,7 @@ class Crosstab(pd.DataFrame):
         *columns, counted = found.index.names
         title = f"{words(counted)} by {' and '.join(heading(c, labels) for c in columns)}"
         table.attrs = found.attrs | {"title": title, "scope": scope}
-        table.attrs |= {"min_base": min_base, "file": source, "keep_old": keep_old}
+        table.attrs |= {"min_base": min_base, "file": source, "coverage": coverage}
         return table
 
     def lines(self) -> list[dict[str, Any]]:
@@ -84,8 +84,8 @@ class Crosstab(pd.DataFrame):
             >>> result.crosstab("codes", "region").to_excel("codes-by-region.xlsx")
         """
         check_not_input(path, self.attrs["file"])
-        sheet = Report("crosstab", [self.block()])
-        return write_workbook(path, [sheet], keep_old=self.attrs["keep_old"])
+        sheet = BlockSheet("crosstab", [self.block()])
+        return write_workbook(path, [sheet], coverage=self.attrs["coverage"])
 
     def trend(self, value: object, width: int = 330) -> str:
         """For a crosstab by period: one value's line and interval, as the `src` of an image."""

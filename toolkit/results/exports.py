@@ -20,7 +20,7 @@ from toolkit.results.importing import stamp
 from toolkit.results.run import Run, answer_values, row_ids, unit_keys
 from toolkit.results.summary import Summary
 from toolkit.results.wording import CANNOT_TELL, NO_VALUES, as_cell
-from toolkit.tables import Block, Report, Sheet, plain_values, table_source
+from toolkit.tables import Block, BlockSheet, Coverage, Sheet, plain_values, table_source
 
 FORMAT = 1
 
@@ -33,6 +33,18 @@ _SHOWN: dict[str, Any] = {
 }
 _ROWS_AT_ONCE = 50_000
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def coverage_of(run: Run, rows: Iterable[int] | None = None) -> Coverage:
+    """How much of its table a run's export covers, if it holds these row numbers (None: all)."""
+    written = run.done if rows is None else run.done[np.isin(run.numbers, list(rows))]
+    is_cut_short = run.partial or run.about.stopped or run.counts["pending"]
+    return Coverage(
+        answered=int(written.sum()),
+        is_partial=bool(is_cut_short or len(written) < len(run.units)),
+        has_failures=bool(run.counts["error"] or not written.any()),
+        input_digest=run.about.source.get("digest"),
+    )
 
 
 def numbered(summary: Summary) -> pd.DataFrame:
@@ -75,7 +87,7 @@ def workbook(
     where: Where,
     rows: Iterable[int] | None,
     indicators: bool,
-) -> Iterator[Sheet | Report]:
+) -> Iterator[Sheet | BlockSheet]:
     summary.answers.meeting(where)  # refuses a faulty one
     facts = _facts("Run", _settings(summary))
     frame = sheet_rows(summary, indicators=indicators)
@@ -84,8 +96,8 @@ def workbook(
     failed = (frame["status"] == "error").tolist()
     yield Sheet("results", frame, failed, warnings_column="warnings", choices=_choices(summary))
     if rows is None:
-        yield Report("summary", list(_summary_blocks(summary, weight, where)))
-    yield Report("run", [facts])
+        yield BlockSheet("summary", list(_summary_blocks(summary, weight, where)))
+    yield BlockSheet("run", [facts])
     if rows is None and by is not None and counting.several(by):
         yield _breakdown(summary, by, weight, where)
 
@@ -100,13 +112,13 @@ def write_json(summary: Summary, draft: Path) -> None:
         file.write("\n]}\n")
 
 
-def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str, *, keep_old: bool) -> Path:
+def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str) -> Path:
     run = summary.run
     table = run.read_again(source)
     rows = _rows_in(run, table)
     final = summary.answers.final.iloc[rows.to_numpy()].set_axis(rows.index)
     columns = {f"{prefix}{name}": _cells(final[name], spec) for name, spec in run.fields.items()}
-    return tables.amend(table, out, pd.DataFrame(columns), keep_old=keep_old)
+    return tables.amend(table, out, pd.DataFrame(columns), coverage=coverage_of(run))
 
 
 def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":

@@ -18,7 +18,7 @@ from toolkit.files import StrPath, check_not_input
 from toolkit.messages import Option
 from toolkit.recipe import column_list
 from toolkit.results.crosstab import Crosstab, heading, percent, period_name, scope_of, words
-from toolkit.tables import Block, Report, Sheet, replacing, write_workbook
+from toolkit.tables import Block, BlockSheet, Coverage, Sheet, replacing, write_workbook
 
 _COLUMNS = "kind field value segment figure against base q sentence rows"
 _HELPERS = {each.__name__: each for each in (heading, percent, period_name, scope_of, words)}
@@ -46,7 +46,7 @@ class Findings:
     source: StrPath | None = None
     notes: Sequence[str] = ()
     labels: Mapping[Any, str] | None = None
-    keep_old: bool = False
+    coverage: Coverage | None = None
 
     def __post_init__(self) -> None:
         self.by = column_list("by", self.by)
@@ -104,7 +104,7 @@ class Findings:
         check_not_input(path, self.source)
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise ToolkitError(f"A brief's name must end in .html, and {path} does not.")
-        with replacing(path, self.keep_old) as draft:
+        with replacing(path, self.coverage) as draft:
             draft.write_text(self._brief(page=True), encoding="utf-8", errors="replace")
         return Path(path).expanduser()
 
@@ -129,11 +129,11 @@ class Findings:
             for name, table in self.shares.items()
         ]
         facts = [*(("Note", caveat) for caveat in self.caveats), *self._facts()]
-        sheets: list[Sheet | Report] = [Sheet("findings", told), Report("shares", bars)]
+        sheets: list[Sheet | BlockSheet] = [Sheet("findings", told), BlockSheet("shares", bars)]
         for spec, tables in self._crosstabs.items():
-            sheets += [Report(f"by {spec}", [table.block() for table in tables.values()])]
+            sheets += [BlockSheet(f"by {spec}", [table.block() for table in tables.values()])]
         made = Block("How it was made", pd.DataFrame(facts), header=False)
-        return write_workbook(path, [*sheets, Report("method", [made])], keep_old=self.keep_old)
+        return write_workbook(path, [*sheets, BlockSheet("method", [made])], coverage=self.coverage)
 
     def __repr__(self) -> str:
         return "\n".join([*self.caveats, *self.headlines["sentence"], *self.quiet])

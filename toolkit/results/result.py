@@ -123,7 +123,7 @@ class Result(Run):
             **how,
             source=source,
             labels=summary.labels,
-            keep_old=self._is_unfinished,
+            coverage=exports.coverage_of(self),
         )
 
     def findings(
@@ -174,7 +174,7 @@ class Result(Run):
             facts=[(name, text) for name, text in facts.items() if text],
             texts=[kept[name] for column in sent for name in matching(column, kept)],
             source=self.about.source.get("path"),
-            keep_old=self._is_unfinished,
+            coverage=exports.coverage_of(self),
             notes=summary.caveats,
             labels=summary.labels,
         )
@@ -304,8 +304,9 @@ class Result(Run):
             result.to_excel("answers.xlsx", by="store", indicators=True)
         """
         self._check_target(path)
+        rows = None if rows is None else list(rows)
         sheets = list(exports.workbook(self.summary, by, weight, where, rows, indicators))
-        return write_workbook(path, sheets, keep_old=self._is_unfinished)
+        return write_workbook(path, sheets, coverage=exports.coverage_of(self, rows))
 
     def to_csv(self, path: StrPath, *, indicators: bool = False) -> Path:
         """Write the workbook's `results` sheet, with a last column that names the run.
@@ -322,7 +323,7 @@ class Result(Run):
             raise ToolkitError(f"{path} is a workbook's name. Use to_excel, or end it with .csv.")
         rows = exports.sheet_rows(self.summary, indicators=indicators)
         rows[importing.STAMP_COLUMN] = " ".join(importing.stamp(self).values())
-        return write_csv(path, rows, keep_old=self._is_unfinished)
+        return write_csv(path, rows, coverage=exports.coverage_of(self))
 
     def to_json(self, path: StrPath) -> Path:
         """Write `{"metadata": {...}, "rows": [...]}`, a row for each source row; return the path.
@@ -334,7 +335,7 @@ class Result(Run):
             result.to_json("answers.json")
         """
         self._check_target(path)
-        with replacing(path, self._is_unfinished) as draft:
+        with replacing(path, exports.coverage_of(self)) as draft:
             exports.write_json(self.summary, draft)
         return Path(path).expanduser()
 
@@ -350,7 +351,7 @@ class Result(Run):
             result.add_to("survey.xlsx", "survey-coded.xlsx")
         """
         self._check_target(out)
-        return exports.add_to(self.summary, source, out, prefix, keep_old=self._is_unfinished)
+        return exports.add_to(self.summary, source, out, prefix)
 
     def numbered(self) -> pd.DataFrame:
         """The frame as exported: row numbers first, and a person's values beside the model's.
@@ -379,11 +380,6 @@ class Result(Run):
 
     def _check_target(self, path: StrPath) -> None:
         check_not_input(path, self.about.source.get("path"))
-
-    @property
-    def _is_unfinished(self) -> bool:
-        """Such a result is too poor to take the place of a file."""
-        return bool(self.about.stopped or self.counts["pending"] or not self.counts["done"])
 
     def _earlier(self, since: "Result | str", now: Answers) -> Answers:
         run = since if isinstance(since, Run) else Run.saved(str(since))

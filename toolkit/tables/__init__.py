@@ -17,14 +17,14 @@ from toolkit.tables.formats import SUFFIXES
 from toolkit.tables.inference import numbers_in
 from toolkit.tables.limits import check_unpacked_size
 from toolkit.tables.reading import list_sheets, read_delimited, read_table
+from toolkit.tables.replacing import Coverage, replacing
 from toolkit.tables.source import Source, table_source
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
 from toolkit.tables.writing import (
     Block,
-    Report,
+    BlockSheet,
     Sheet,
     csv_value,
-    replacing,
     write_csv,
     write_workbook,
 )
@@ -32,8 +32,9 @@ from toolkit.tables.writing import (
 __all__ = [
     "SUFFIXES",
     "Block",
+    "BlockSheet",
+    "Coverage",
     "DateError",
-    "Report",
     "Sheet",
     "Source",
     "amend",

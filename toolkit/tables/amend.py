@@ -22,12 +22,13 @@ from toolkit.files import StrPath, check_not_input, check_writable
 from toolkit.messages import Option
 from toolkit.tables import delimited
 from toolkit.tables.cells import MAX_COLUMNS, cell_xml, excel_value, fit_text, shown_width
-from toolkit.tables.columns import listed, matching
+from toolkit.tables.columns import listed, matching, unique_names
 from toolkit.tables.limits import digest
+from toolkit.tables.replacing import Coverage, replacing
 from toolkit.tables.source import Source, table_source
 from toolkit.tables.values import cells_of, plain_value
 from toolkit.tables.workbooks import sheet_parts
-from toolkit.tables.writing import csv_value, replacing
+from toolkit.tables.writing import csv_value
 
 Additions = dict[int, Sequence[Any]]  # the new cells of each row, by its number
 Element = Any
@@ -45,7 +46,7 @@ _PARSER = etree.XMLParser(resolve_entities=False, huge_tree=True)
 
 
 def amend(
-    table: pd.DataFrame, out: StrPath, columns: pd.DataFrame, *, keep_old: bool = False
+    table: pd.DataFrame, out: StrPath, columns: pd.DataFrame, *, coverage: Coverage | None = None
 ) -> Path:
     """Copy the file that `table` was read from, with `columns` added, and return the copy's path.
 
@@ -53,7 +54,7 @@ def amend(
         table: What `read_table` gave for an .xlsx, .xlsm or CSV file.
         out: Where to write. A file that is there is kept as `write_csv` keeps it.
         columns: The new columns, indexed by row numbers of `table`. Other rows stay blank.
-        keep_old: Keep the file that is there in any case.
+        coverage: For a result's export, how many rows it answers. A fuller export is kept.
 
     Example:
         >>> amend(table, "reviews-long.xlsx", pd.DataFrame({"long": table["text"].str.len() > 80}))
@@ -69,9 +70,11 @@ def amend(
     rows: Additions = dict.fromkeys(table.index, (None,) * len(names))
     cells = (map(_cell, cells_of(column)) for _, column in columns.items())
     rows |= zip(columns.index, zip(*cells, strict=True), strict=True)
+    is_workbook = source["format"] != "delimited"
+    names = _without_twins(names, table.columns) if is_workbook else names
     rows |= dict.fromkeys(source["name_rows"], names)
-    with replacing(out, keep_old) as draft:
-        (_amend_csv if source["format"] == "delimited" else _amend_workbook)(source, rows, draft)
+    with replacing(out, coverage) as draft:
+        (_amend_workbook if is_workbook else _amend_csv)(source, rows, draft)
     if not source["name_rows"]:
         warn(f"{path.name} has no header. The new columns are, in order, {listed(names, 99)}.")
     return Path(out).expanduser()
@@ -93,6 +96,16 @@ def check_amendable(table: pd.DataFrame, out: StrPath, names: Iterable[str]) -> 
             ".",
         )
     check_writable(out)
+
+
+def _without_twins(names: list[str], existing: Iterable[object]) -> list[str]:
+    """Number the names that differ only in letter case, which an Excel table does not allow."""
+    folded = unique_names([str(name).casefold() for name in (*existing, *names)])[-len(names) :]
+    unique = [name + new[len(name.casefold()) :] for name, new in zip(names, folded, strict=True)]
+    for name, new_name in zip(names, unique, strict=True):
+        if new_name != name:
+            warn(f"The column {name!r} is added as {new_name!r}, as Excel ignores letter case.")
+    return unique
 
 
 def _cell(cell: object) -> Any:
@@ -175,6 +188,12 @@ class Area(NamedTuple):
     def shares_rows(self, other: "Area") -> bool:
         return self.top <= other.bottom and other.top <= self.bottom
 
+    def overlaps(self, other: "Area") -> bool:
+        return self.shares_rows(other) and self.left <= other.right and other.left <= self.right
+
+    def widened_to(self, other: "Area") -> "Area":
+        return self._replace(right=max(self.right, other.right))
+
 
 def _amend_workbook(source: Source, rows: Additions, draft: Path) -> None:
     with ZipFile(source["path"]) as archive, ZipFile(draft, "w") as copy:
@@ -202,14 +221,18 @@ class _Sheet:
     def amended(self, rows: Additions) -> dict[str, bytes]:
         """The parts that have to change."""
         body = Area(1, min(rows), self.source["last_column"], max(rows))
-        tables = {p: t for p, t in self._linked("table") if Area.of(t).shares_rows(body)}
-        middle = body._replace(top=(body.top + body.bottom + 1) // 2)  # a side table ends early
-        tall = [part for part in tables if Area.of(tables[part]).shares_rows(middle)]
-        own = min(tall, key=lambda part: Area.of(tables[part]), default="")
-        new = self._free_area(body, len(rows[body.top]), list(tables.values()), tables.get(own))
-        if own:
-            self._grow_table(own, tables[own], new, rows)
-        self._grow_filter(new)
+        tables = dict(self._linked("table"))
+        ranges = [*tables.values(), *self.root.iterfind("{*}autoFilter[@ref]")]
+        filled, headed = self._filled_columns(body)
+        own = _range_of_the_data(ranges, body, min(headed))
+        others = [Area.of(element) for element in ranges if element is not own]
+        edge = max(headed) if own is None else min(max(headed), Area.of(own).right)
+        reserved = [*others, *map(Area.of, tables.values())]
+        new = self._free_area(body, edge, len(rows[body.top]), filled, reserved)
+        for part in (part for part, table in tables.items() if table is own):
+            self._grow_table(part, own, new, rows, others)
+        if own is not None and own not in tables.values():
+            self._grow_filter(own, new, others)
         self._set_widths(new, rows)
         self._move_drawings(new)
         for dimension in self.root.iterfind("{*}dimension"):
@@ -229,29 +252,38 @@ class _Sheet:
     def _tree(self, part: str) -> Element:
         return etree.fromstring(self.archive.read(part), _PARSER)
 
-    def _free_area(self, body: Area, count: int, tables: list[Element], own: Element) -> Area:
-        """Beside the table if there is room, and else past all that stands on its rows."""
-        taken, headed = set[int](), set[int]()
+    def _filled_columns(self, body: Area) -> tuple[set[int], set[int]]:
+        """The columns that hold anything in the data's rows, and those that do in its header."""
+        filled, headed = set[int](), set[int]()
         for number, row in _numbered(_ROW.finditer(self.data)):
             if body.top <= number <= body.bottom:
-                cells = _numbered(_CELL.finditer(row[2] or b""), skip=taken)
-                taken.update(at for at, cell in cells if _CONTENT.search(cell[2] or b""))
-                headed = headed or taken.copy()
-        for area in map(Area.of, [*self.root.iter("{*}mergeCell"), *tables]):
-            taken.update(range(area.left, area.right + 1) if area.shares_rows(body) else ())
-        frames = self.root.findall("{*}autoFilter") if own is None else [own]
-        edge = min([max(headed), *(a.right for a in map(Area.of, frames) if a.shares_rows(body))])
+                cells = _numbered(_CELL.finditer(row[2] or b""), skip=filled)
+                filled.update(at for at, cell in cells if _CONTENT.search(cell[2] or b""))
+                headed = headed or filled.copy()
+        return filled, headed
+
+    def _free_area(
+        self, body: Area, edge: int, count: int, filled: set[int], reserved: list[Area]
+    ) -> Area:
+        """Room for `count` columns: next to column `edge`, or else after the last column in use."""
+        taken = set(filled)
+        for area in [*map(Area.of, self.root.iter("{*}mergeCell")), *reserved]:
+            if area.shares_rows(body):
+                taken.update(range(area.left, area.right + 1))
         if taken.intersection(range(edge + 1, edge + count + 1)):
             edge = max(taken)
         if edge + count > MAX_COLUMNS:
             raise ToolkitError(f"Sheet {self.source['sheet']!r} has no room for more columns.")
         return Area(edge + 1, body.top, edge + count, body.bottom)
 
-    def _grow_table(self, part: str, table: Element, new: Area, rows: Additions) -> None:
+    def _grow_table(
+        self, part: str, table: Element, new: Area, rows: Additions, others: list[Area]
+    ) -> None:
         area, columns = Area.of(table), table.find("{*}tableColumns")
         is_named = area.top in self.source["name_rows"]
         # A query would drop the columns at its next refresh; what lies between cannot be taken in.
-        if area.right + 1 != new.left or table.get("tableType") or not is_named:
+        is_blocked = area.right + 1 != new.left or any(map(area.widened_to(new).overlaps, others))
+        if is_blocked or table.get("tableType") or not is_named:
             warn(
                 f"The Excel table {table.get('displayName')!r} could not take in the new columns, "
                 f"which start at {get_column_letter(new.left)}. Sorting it will not move them."
@@ -269,17 +301,21 @@ class _Sheet:
                 _widen(element, new)
         self.changed[part] = table
 
-    def _grow_filter(self, new: Area) -> None:
-        """Also over what lies between, or sorting would part the new cells from their rows."""
-        ranges = [e for e in self.root.iter("{*}autoFilter", "{*}sortState") if e.get("ref")]
-        ranges = [element for element in ranges if Area.of(element).shares_rows(new)]
-        for element in ranges:
+    def _grow_filter(self, auto_filter: Element, new: Area, tables: list[Area]) -> None:
+        """Widen the sheet's filter over the new columns, so that sorting moves them too."""
+        if any(map(Area.of(auto_filter).widened_to(new).overlaps, tables)):
+            warn(
+                "An Excel table stands between the sheet's filter and the new columns, which "
+                f"start at {get_column_letter(new.left)}. Sorting by the filter will not move them."
+            )
+            return
+        for element in [auto_filter, *self.root.iterfind(".//{*}sortState[@ref]")]:
             _widen(element, new)
         book = self._tree("xl/workbook.xml")
         place = [sheet.get("name") for sheet in book.find("{*}sheets")].index(self.source["sheet"])
         path = f".//{{*}}definedName[@name='_xlnm._FilterDatabase'][@localSheetId='{place}']"
-        for name in book.iterfind(path) if ranges else ():
-            letter = get_column_letter(Area.of(ranges[0]).right)
+        for name in book.iterfind(path):
+            letter = get_column_letter(Area.of(auto_filter).right)
             name.text = re.sub(r"(?<=:\$)[A-Z]+(?=[$\d]*$)", letter, name.text)
             self.changed["xl/workbook.xml"] = book
 
@@ -333,6 +369,20 @@ class _Sheet:
             after = [cells[at] for at in cells if at > new.right]
             end = row.string[row.end(2) : row.end()]
             yield b"".join([_SPANS.sub(b"", row[1]), b">", *before, *added, *after, end])
+
+
+def _range_of_the_data(ranges: list[Element], body: Area, first_column: int) -> Element | None:
+    """Of a sheet's Excel tables and its filter, the one that holds the data that was read.
+
+    It starts in the data's first column or reaches the lower half of its rows. A small lookup
+    table beside the data does neither.
+    """
+    lower_half = body._replace(top=(body.top + body.bottom + 1) // 2)
+
+    def holds_data(area: Area) -> bool:
+        return area.shares_rows(body if area.left <= first_column else lower_half)
+
+    return min((each for each in ranges if holds_data(Area.of(each))), key=Area.of, default=None)
 
 
 def _numbered(

@@ -31,7 +31,7 @@ _FORMATS: dict[type, str] = {
 }
 
 
-class Look(NamedTuple):
+class CellStyle(NamedTuple):
     bold: bool = False
     italic: bool = False
     size: int = 11
@@ -43,13 +43,13 @@ class Look(NamedTuple):
     percent: bool = False
 
 
-HEADER = Look(bold=True, colour="FFFFFF", fill="305496")
+HEADER = CellStyle(bold=True, colour="FFFFFF", fill="305496")
 
 
-class Pen:
+class CellWriter:
     """Turns values into the XML of cells in one look."""
 
-    def __init__(self, sheet: Any, look: Look) -> None:
+    def __init__(self, sheet: Any, look: CellStyle) -> None:
         self._sheet, self._look = sheet, look
         self._styles: dict[type, int] = {}
 
@@ -92,11 +92,13 @@ def _escape(match: re.Match[str]) -> str:
     return _ENTITIES.get(match[0]) or f"_x{ord(match[0]):04X}_"
 
 
-def row_xml(number: int, pens: Iterable[Pen], values: Sequence[Any], lines: int = 1) -> str:
+def row_xml(
+    number: int, writers: Iterable[CellWriter], values: Sequence[Any], lines: int = 1
+) -> str:
     """A row of cells, with its height: Excel would fit it to the text, but LibreOffice does not."""
     cells = [
-        pen(f"{letter}{number}", value)
-        for letter, pen, value in zip(_LETTERS, pens, values, strict=False)
+        writer(f"{letter}{number}", value)
+        for letter, writer, value in zip(_LETTERS, writers, values, strict=False)
     ]
     height = f' ht="{min(15 * lines, _TALLEST)}"' if lines > 1 else ""
     return f'<row r="{number}"{height}>{"".join(cells)}</row>'

@@ -4,8 +4,8 @@ import csv
 import io
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import count, zip_longest
 from pathlib import Path
@@ -21,12 +21,12 @@ from openpyxl.utils import get_column_letter, quote_sheetname
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from toolkit.errors import ToolkitError, warn
-from toolkit.files import StrPath, atomic_write, check_not_input, check_writable, home
+from toolkit.files import StrPath, check_not_input
 from toolkit.tables.cells import (
     HEADER,
     MAX_COLUMNS,
-    Look,
-    Pen,
+    CellStyle,
+    CellWriter,
     excel_value,
     excel_values,
     fit_text,
@@ -35,7 +35,7 @@ from toolkit.tables.cells import (
     shown_width,
 )
 from toolkit.tables.columns import column_position, find_column
-from toolkit.tables.limits import digest
+from toolkit.tables.replacing import Coverage, replacing
 from toolkit.tables.source import table_source
 
 MAX_ROWS = 1_048_575
@@ -44,8 +44,8 @@ _NO_ROWS = re.compile(rb"<sheetData ?/>|<sheetData></sheetData>")
 _FAILED_FILL = "FCE4E4"
 _NOT_IN_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
-_TITLE = Look(bold=True, size=13, colour="305496", wrap=False)
-_NOTE = Look(italic=True, colour="595959", wrap=False)
+_TITLE = CellStyle(bold=True, size=13, colour="305496", wrap=False)
+_NOTE = CellStyle(italic=True, colour="595959", wrap=False)
 _NOT_IN_LABELS = ("showSerName", "showCatName", "showLegendKey", "showPercent")
 _MOST_BARS = 30
 _ROW_CM = 0.5
@@ -88,7 +88,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Report:
+class BlockSheet:
     """A sheet of small titled tables, one under another.
 
     Args:
@@ -96,7 +96,7 @@ class Report:
         blocks: The tables, each a `Block`.
 
     Example:
-        >>> Report("trend", [Block("By month", frame, chart="count")])
+        >>> BlockSheet("trend", [Block("By month", frame, chart="count")])
     """
 
     name: str
@@ -104,7 +104,7 @@ class Report:
 
 
 def write_workbook(
-    path: StrPath, sheets: Sequence[Sheet | Report], *, keep_old: bool = False
+    path: StrPath, sheets: Sequence[Sheet | BlockSheet], *, coverage: Coverage | None = None
 ) -> Path:
     """Write an .xlsx file, and return its path.
 
@@ -112,7 +112,7 @@ def write_workbook(
         path: Where to write. A file that is there is kept beside the new one, with a warning,
             unless it is an unchanged export of Rowsight's.
         sheets: The sheets, in order.
-        keep_old: Keep the file that is there in any case.
+        coverage: For a result's export, how many rows it answers. A fuller export is kept.
 
     Example:
         >>> write_workbook("output/reviews.xlsx", [Sheet("reviews", table)])
@@ -121,13 +121,15 @@ def write_workbook(
     if target.suffix.lower() != ".xlsx":
         raise ToolkitError(f"Cannot write a workbook to {target}: end the name with .xlsx.")
     tables = [sheet for sheet in sheets if isinstance(sheet, Sheet)]
-    with replacing(target, keep_old, [table.frame for table in tables]) as draft:
+    for table in tables:
+        check_not_input(target, table_source(table.frame).get("path"))
+    with replacing(target, coverage) as draft:
         book = Workbook(write_only=True)
         book.properties.creator = "Rowsight"
         contents: list[Iterable[str]] = []
         offers = []
         for sheet in sheets:
-            if isinstance(sheet, Report):
+            if isinstance(sheet, BlockSheet):
                 contents.append(_report_rows(_new_sheet(book, sheet.name), sheet))
                 continue
             for rows in _table_parts(book, sheet):
@@ -137,19 +139,20 @@ def write_workbook(
     return target
 
 
-def write_csv(path: StrPath, frame: pd.DataFrame, *, keep_old: bool = False) -> Path:
+def write_csv(path: StrPath, frame: pd.DataFrame, *, coverage: Coverage | None = None) -> Path:
     """Write a CSV that Excel opens in any script, with no formula in it, and return its path.
 
     Args:
         path: Where to write. A file that is there is kept as `write_workbook` keeps it.
         frame: The table. Its index is not written.
-        keep_old: Keep the file that is there in any case.
+        coverage: For a result's export, how many rows it answers. A fuller export is kept.
 
     Example:
         >>> write_csv("output/reviews.csv", table)
     """
     target = Path(path).expanduser()
-    with replacing(target, keep_old, [frame]) as draft:
+    check_not_input(target, table_source(frame).get("path"))
+    with replacing(target, coverage) as draft:
         columns = [map(csv_value, [label, *excel_values(cells)]) for label, cells in frame.items()]
         with draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
             csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(zip(*columns, strict=True))
@@ -162,28 +165,6 @@ def csv_value(cell: object) -> object:
     if isinstance(value, bool):
         return str(value).upper()
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-
-@contextmanager
-def replacing(path: StrPath, keep_old: bool, frames: Iterable[pd.DataFrame] = ()) -> Iterator[Path]:
-    """Yield a draft, which takes the place of `path` once it is whole, unless that is an input.
-
-    The store has the digest of each file that we wrote. Any other file is kept beside the new one.
-    """
-    target, receipts, kept = Path(path).expanduser(), home() / "exports", None
-    for frame in frames:
-        check_not_input(target, table_source(frame).get("path"))
-    check_writable(target)
-    with atomic_write(target) as draft:
-        yield draft
-        receipts.mkdir(exist_ok=True)
-        is_there = target.exists() and target.stat().st_size
-        if is_there and (keep_old or not (receipts / digest(target)).exists()):
-            names = (target.with_stem(f"{target.stem}.old-{number}") for number in count(1))
-            kept = target.replace(next(name for name in names if not name.exists()))
-        (receipts / digest(draft)).touch()
-    if kept:
-        warn(f"The file that was at {target} is kept beside it, as {kept.name}.")
 
 
 def _drop_downs(book: Workbook, offers: list[tuple[Any, Sheet, str]]) -> Iterator[str]:
@@ -205,8 +186,8 @@ def _drop_downs(book: Workbook, offers: list[tuple[Any, Sheet, str]]) -> Iterato
             sqref=f"{letter}2:{letter}{min(max(len(table.frame), 1), MAX_ROWS) + 1}",
         )
         sheet.data_validations.append(rule)
-    pens = [Pen(lists, Look())] * len(columns)
-    return (row_xml(number, pens, row) for number, row in enumerate(zip_longest(*columns), 1))
+    writers = [CellWriter(lists, CellStyle())] * len(columns)
+    return (row_xml(number, writers, row) for number, row in enumerate(zip_longest(*columns), 1))
 
 
 def _save(book: Workbook, contents: list[Iterable[str]], path: Path) -> None:
@@ -297,21 +278,28 @@ def _rows(sheet: Any, table: Sheet, columns: list[list[Any]], failed: list[bool]
     sides = list(map(_side, columns))
     yield row_xml(
         1,
-        [Pen(sheet, HEADER._replace(**side)) for side in sides],
+        [CellWriter(sheet, HEADER._replace(**side)) for side in sides],
         headers,
         lines_of(headers, widths),
     )
-    shares = {find_column(table.frame, name) for name in table.percent}
+    shares = _percent_columns(table.frame, table.percent)
     looks = [
-        Look(percent=label in shares, **side)
+        CellStyle(percent=label in shares, **side)
         for label, side in zip(table.frame.columns, sides, strict=True)
     ]
-    pens = [
-        [Pen(sheet, look._replace(fill=fill)) for look in looks] for fill in (None, _FAILED_FILL)
+    writers = [
+        [CellWriter(sheet, look._replace(fill=fill)) for look in looks]
+        for fill in (None, _FAILED_FILL)
     ]
     for number, (has_failed, *values) in enumerate(zip(failed, *columns, strict=True), 2):
         lines = min(lines_of(values, widths), _MOST_LINES)
-        yield row_xml(number, pens[bool(has_failed)], values, lines)
+        yield row_xml(number, writers[bool(has_failed)], values, lines)
+
+
+def _percent_columns(frame: pd.DataFrame, names: Sequence[str]) -> set[Hashable]:
+    """The labels of these columns. Exact names are not searched for: a crosstab has thousands."""
+    labels = set(frame.columns)
+    return {name if name in labels else find_column(frame, name) for name in names}
 
 
 def _side(column: list[Any]) -> dict[str, Any]:
@@ -336,12 +324,12 @@ def _lay_out(sheet: Any, widths: list[int], length: int) -> None:
         sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{length + 1}"
 
 
-def _report_rows(sheet: Any, report: Report) -> Iterator[str]:
+def _report_rows(sheet: Any, report: BlockSheet) -> Iterator[str]:
     """Lay out the sheet, add its charts, and give its rows."""
     tables = [_cells(block) for block in report.blocks]
     sheet.sheet_view.showGridLines = False
     widths = _set_widths(sheet, tables)
-    title, note = Pen(sheet, _TITLE), Pen(sheet, _NOTE)
+    title, note = CellWriter(sheet, _TITLE), CellWriter(sheet, _NOTE)
     chart_column = get_column_letter(max((len(rows[0]) for rows in tables if rows), default=0) + 2)
     top = 1
     for block, rows in zip(report.blocks, tables, strict=True):
@@ -386,17 +374,19 @@ def _table_rows(
     sheet: Any, block: Block, rows: list[list[Any]], top: int, widths: list[int]
 ) -> Iterator[str]:
     """Columns of numbers stand to the right, with their headings; all else to the left."""
-    shares = {find_column(block.frame, name) for name in block.percent}
-    heads, pens = [], []
+    shares = _percent_columns(block.frame, block.percent)
+    heads, writers = [], []
     for place, label in enumerate(block.frame.columns):
         kinds = {type(row[place]) for row in rows[block.header :]} - {type(None)}
         align = "right" if place and kinds <= {int, float} else "left"
-        heads.append(Pen(sheet, HEADER._replace(align=align)))
+        heads.append(CellWriter(sheet, HEADER._replace(align=align)))
         is_name = place == 0 and not block.header
-        pens.append(Pen(sheet, Look(bold=is_name, align=align, percent=label in shares)))
+        writers.append(
+            CellWriter(sheet, CellStyle(bold=is_name, align=align, percent=label in shares))
+        )
     for number, row in enumerate(rows, top):
         is_header = block.header and number == top
-        yield row_xml(number, heads if is_header else pens, row, lines_of(row, widths))
+        yield row_xml(number, heads if is_header else writers, row, lines_of(row, widths))
 
 
 def _add_chart(sheet: Any, block: Block, top: int, column: str) -> int:
