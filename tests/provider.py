@@ -37,7 +37,13 @@ class Request:
 
     @property
     def messages(self):
-        return self.body["messages"]
+        """Each with its content as one string, even if it was sent in parts."""
+        return [
+            message | {"content": "".join(part["text"] for part in message["content"])}
+            if isinstance(message["content"], list)
+            else message
+            for message in self.body["messages"]
+        ]
 
     @property
     def prompt(self):
@@ -195,6 +201,19 @@ def provider(monkeypatch):
     provider = Provider()
     yield provider
     provider.close()
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    """A second provider, set as the proxy for every address. `seen` lists what it was asked for."""
+    proxy = Provider()
+    proxy.seen = []
+    proxy.routes = {"": lambda request: proxy.seen.append(request.path) or proxy.reply_to(request)}
+    for case in (str.lower, str.upper):
+        monkeypatch.setenv(case("http_proxy"), proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv(case("no_proxy"), "")
+    yield proxy
+    proxy.close()
 
 
 @pytest.fixture

@@ -15,6 +15,8 @@ class BatchApi:
     def __init__(self, provider):
         self.provider, self.files, self.batches = provider, {}, {}
         self.held, self.queue_limit = False, None
+        self.looks_pending = 0  # as at Azure: a file is pending until looked at so many times
+        self.refuses_batches = False
         self.fate = lambda request: "answered"
         self.answered, self.deleted = [], set()
         provider.routes |= {"/v1/files": self._files, "/v1/batches": self._batches}
@@ -37,16 +39,24 @@ class BatchApi:
                 return error(404, "No such file")
             if request.method == "DELETE":
                 self.deleted.add(file_id)
-            return Reply(self.files[file_id])
+            if request.path.endswith("/content"):
+                return Reply(self.files[file_id])
+            self.looks_pending = max(0, self.looks_pending - 1)
+            return self._described(file_id)
         head = f"Content-Type: {request.headers['content-type']}\n\n".encode()
         parts = email.message_from_bytes(head + request.content).get_payload()
         file = next(part for part in parts if part.get_filename())
-        return Reply({"id": self._store(file.get_payload(decode=True).decode())})
+        return self._described(self._store(file.get_payload(decode=True).decode()))
+
+    def _described(self, file_id):
+        return Reply({"id": file_id, "status": "pending" if self.looks_pending else "processed"})
 
     def _batches(self, request):
         batch_id, action = [*request.path.partition("?")[0].split("/")[3:], "", ""][:2]
         if not batch_id and request.method == "GET":
             return Reply({"data": [*self.batches.values()][::-1]})
+        if not batch_id and (self.looks_pending or self.refuses_batches):
+            return error(400, "The file is not ready.", code="invalidPayload")
         if not batch_id:
             batch_id = f"batch-{len(self.batches)}"
             self.batches[batch_id] = request.body | {"id": batch_id, "status": "in_progress"}

@@ -82,6 +82,23 @@ def test_after_a_kill_the_same_call_picks_the_batch_up(api, ambient, echo, rows)
     assert api.sizes == [11, 2]
 
 
+def test_a_batch_waits_until_its_file_has_been_checked(api, echo, rows):
+    api.looks_pending = 9
+    assert echo().run(rows(5), batch=True).counts["done"] == 5
+    assert api.sizes == [4]
+
+
+@pytest.mark.parametrize(("size", "uploads"), [(5, 1), (4, 2)])
+def test_a_file_that_became_no_batch_is_used_if_it_fits(api, echo, rows, size, uploads):
+    api.refuses_batches = True
+    with pytest.raises(toolkit.RunStopped, match="not ready"):
+        echo().run(rows(5), batch=True)
+    api.refuses_batches = False
+    assert echo().run(rows(size), batch=True).counts["done"] == size
+    assert sum('"method": "POST"' in text for text in api.files.values()) == uploads
+    assert api.deleted == set(api.files)
+
+
 def test_cancel_cancels_at_the_provider_and_retry_goes_on(api, echo, rows, provider):
     api.held = True
     job = echo().start(rows(5), batch=True)

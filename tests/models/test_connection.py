@@ -7,10 +7,11 @@ import pytest
 import trustme
 
 import toolkit
+from tests.models.batch_api import BatchApi
 from tests.provider import KEY, Provider, Reply, error
-from toolkit.models import Request, list_models
+from toolkit.models import Meter, Request, embed, list_models
 from toolkit.models.connection import Connection
-from toolkit.models.requests import Requests
+from toolkit.models.requests import RequestBuilder
 
 
 @pytest.fixture
@@ -30,13 +31,22 @@ def test_openai_variables_go_to_their_own_address_only(ambient, other, echo, row
         assert secret not in str(other.requests[0].headers)
 
 
-@pytest.mark.parametrize("no_proxy", ["", "127.0.0.1"])
-def test_proxy_variables_are_obeyed(provider, other, echo, rows, monkeypatch, no_proxy):
-    for case in (str.lower, str.upper):
-        monkeypatch.setenv(case("http_proxy"), other.url.removesuffix("/v1"))
-        monkeypatch.setenv(case("no_proxy"), no_proxy)
-    echo().run(rows(1))
-    assert (len(provider.requests), len(other.requests)) == ((1, 0) if no_proxy else (0, 1))
+def test_other_addresses_go_through_the_proxy(provider, proxy, echo, rows):
+    echo(model=provider.model(base_url="http://gateway.invalid/v1")).run(rows(1))
+    assert proxy.seen == ["http://gateway.invalid/v1/chat/completions"]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_loopback_never_uses_the_proxy(provider, proxy, echo, rows, host):
+    model, api = (
+        provider.model(base_url=provider.url.replace("127.0.0.1", host)),
+        BatchApi(provider),
+    )
+    provider.routes["/v1/embeddings"] = lambda request: Reply({"data": [{"embedding": [1, 0]}]})
+    assert echo(model=model).run(rows(3), batch=True).counts["done"] == 3
+    assert list_models(model)
+    assert asyncio.run(embed(["a"], "own", model, Meter(model))).shape == (1, 2)
+    assert (len(provider.requests), api.sizes, proxy.seen) == (1, [2], [])
 
 
 def test_a_companys_ca_file_is_trusted(echo, rows, monkeypatch, tmp_path):
@@ -69,11 +79,14 @@ def test_an_address_that_is_malformed_or_holds_a_secret_is_refused(url):
 def test_known_providers_get_their_quirks():
     def body(url):
         schema = toolkit.load_preset("sentiment").schema
-        return Requests(toolkit.Model("m", base_url=url), capped=False).body(Request([], schema))
+        builder = RequestBuilder(toolkit.Model("m", base_url=url), capped=False)
+        return builder.body(Request([], schema))
 
     assert body("https://api.openai.com/v1")["store"] is False
     assert body("https://api.deepseek.com")["response_format"] == {"type": "json_object"}
     assert body("https://openrouter.ai/api/v1")["plugins"][0]["enabled"] is False
+    assert body("https://api.anthropic.com/v1")["response_format"]["type"] == "json_schema"
+    assert "maximum" not in str(body("https://api.anthropic.com/v1"))
     assert "maximum" not in str(body("https://example.openai.azure.com/openai/v1"))
 
 

@@ -50,7 +50,7 @@ def gemini(message, **detail):
         (error(500, "x", type="exceed_context_size_error"), "Too long", 1),
         (error(200, "Upstream died", code=502), "Upstream died", 6),
         (error(503, "Overloaded"), "Overloaded", 6),
-        (Reply([{"error": {"message": "Odd request"}}], 400), "Odd request", 1),
+        (Reply([{"error": {"message": "Odd request"}}], 422), "Odd request", 1),
         (Reply({"choices": None}), "empty list of choices", 3),
         (Reply(""), "an empty body", 3),
         (HTML, "an HTML page", 3),
@@ -157,6 +157,53 @@ def test_what_is_refused_is_dropped_once_for_the_run(provider, echo, rows, refus
     assert len(provider.requests) <= 22
     assert 50 in provider.requests[-1].body.values()
     assert analysis.run(rows(20)).usage.requests == 0
+
+
+BARE_400 = Reply(
+    [{"error": {"code": 400, "message": "Request contains an invalid argument."}}], 400
+)
+
+
+def formats(provider):
+    return [json.dumps(request.body.get("response_format")) for request in provider.requests]
+
+
+@pytest.mark.parametrize(("refused", "kept"), [("maxItems", "enum"), ("enum", "json_schema")])
+def test_a_bare_400_leads_to_a_simpler_format(provider, analysis_of, rows, refused, kept):
+    codes = {"type": "enum", "values": [f"code {number}" for number in range(120)]}
+    analysis = analysis_of({"codes": {"type": "array", "items": codes, "max_items": 5}})
+    provider.script = lambda r: (
+        BARE_400 if refused in json.dumps(r.body["response_format"]) else {"codes": ["code 7"]}
+    )
+    for size in (30, 60):  # answers in the cache do not show that the format is accepted
+        provider.requests.clear()
+        assert analysis.run(rows(size)).counts["done"] == size
+        assert len(provider.requests) <= 36
+        assert kept in formats(provider)[-1]
+
+
+def test_a_bare_400_about_the_first_row_costs_the_others_no_schema(provider, echo, rows):
+    analysis, answer = echo(), provider.script
+    provider.script = lambda request: BARE_400 if "row 0" in request.prompt else answer(request)
+    frame = analysis.run(rows(20)).frame
+    assert frame["status"].tolist() == ["error"] + ["done"] * 19
+    assert "json_schema" in formats(provider)[-1]
+
+
+def test_a_refusal_of_bounds_keeps_the_schema_without_them(provider, analysis_of, rows):
+    def anthropic(request):
+        asked = json.dumps(request.body.get("response_format"))
+        if "json_object" in asked:
+            return error(400, "response_format.type: Input should be 'json_schema'")
+        if "minimum" in asked:
+            fault = "For 'integer' type, properties maximum, minimum are not supported"
+            return error(400, f"response_format.json_schema.schema: {fault}")
+        return {"stars": 3}
+
+    provider.script = anthropic
+    analysis = analysis_of({"stars": {"type": "integer", "min": 1, "max": 5}})
+    assert analysis.run(rows(9)).counts["done"] == 9
+    assert "json_schema" in formats(provider)[-1]
 
 
 def test_a_prompt_cut_in_silence_is_an_error(provider, echo, rows):

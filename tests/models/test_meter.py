@@ -3,10 +3,11 @@ from datetime import UTC, datetime
 
 import genai_prices
 import pytest
+from genai_prices.data import providers
 
 import toolkit
-from tests.provider import RESET, Reply, error
-from toolkit.models import Fault, Kind, Meter, Usage, embed, prices_of
+from tests.provider import RESET, Reply, completion, error
+from toolkit.models import Fault, Kind, Meter, Tokens, Usage, embed, prices_of
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,52 @@ def test_a_price_that_depends_on_the_hour_is_the_higher():
     listed = genai_prices.calc_price(genai_prices.Usage(), name, provider_api_url=url).model
     day = [listed.get_prices(datetime.now(UTC).replace(hour=h)).input_mtok for h in range(24)]
     assert prices_of(toolkit.Model(name, url)).input == max(day) > min(day)
+
+
+def in_tier(tier):
+    reply = completion('{"echo": "a"}', usage=(1000, 100))
+    return Reply(reply.body | {"service_tier": tier})
+
+
+@pytest.mark.parametrize(
+    ("asked", "served", "factor"),
+    [
+        ("priority", "priority", 1.8),
+        ("priority", None, 1.8),
+        ("priority", "default", 1),
+        (None, "priority", 1.8),
+        ("flex", "flex", 0.5),
+    ],
+)
+def test_a_call_costs_the_prices_of_the_tier_that_served_it(
+    provider, echo, rows, asked, served, factor
+):
+    analysis = echo(model=provider.model("gpt-5-mini", extra=asked and {"service_tier": asked}))
+    provider.script = lambda request: in_tier(served)
+    standard = (1000 * 0.25 + 100 * 2) / 1e6
+    assert analysis.run(rows(1)).usage.cost_usd == pytest.approx(factor * standard)
+
+
+def test_the_estimate_and_the_budget_allow_for_a_premium_tier(provider, echo, rows):
+    plain, priority = (
+        provider.model("gpt-5-mini", extra=extra) for extra in (None, {"service_tier": "priority"})
+    )
+    estimates = [echo(model=model).estimate(rows(9)).cost_usd[1] for model in (plain, priority)]
+    bounds = [Meter(model).highest_cost(500, 50, batch=False) for model in (plain, priority)]
+    assert estimates[1] / estimates[0] == pytest.approx(1.8) == bounds[1] / bounds[0]
+
+
+def test_a_premium_tier_without_listed_prices_has_unknown_ones():
+    assert prices_of(toolkit.Model("gpt-3.5-turbo"))
+    assert prices_of(toolkit.Model("gpt-3.5-turbo", extra={"service_tier": "priority"})) is None
+
+
+def test_a_listed_batch_price_counts_where_it_is_not_half():
+    listed = next(p for p in providers if p.id == "x-ai").models
+    name = next(model.id for model in listed if model.price_variants)
+    model, tokens = toolkit.Model(name, "https://api.x.ai/v1"), Tokens(1000, 100)
+    ratio = prices_of(model, batch=True).cost(tokens) / prices_of(model).cost(tokens)
+    assert ratio == pytest.approx(0.8)
 
 
 def test_geminis_listed_names_have_prices():

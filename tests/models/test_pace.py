@@ -141,6 +141,19 @@ def test_a_run_that_has_had_answers_waits_out_an_outage(seconds, fault):
         assert any("up to 10 minutes" in text for text in run.waits)
 
 
+def test_a_provider_that_starts_to_fail_is_not_flooded():
+    failed = []
+
+    async def fail():
+        failed.append(now())
+        await asyncio.sleep(0.02)
+        return error(500, "Down")
+
+    run = Run(outage(60, fail), 3000)
+    assert (run.done, run.faults) == (3000, [])
+    assert len(failed) <= run.most_in_flight + 20
+
+
 def test_after_ten_minutes_the_run_stops_and_blames_no_row():
     run = Run(outage(10_000, refuse), 800, concurrency=4)
     assert all(fault.stops_run and "10 minutes" in str(fault) for fault in run.faults)
@@ -166,8 +179,7 @@ def test_a_gate_that_raises_leaves_nothing_reserved():
     meter = Meter(model, max_usd=1)
     with pytest.raises(InterruptedError):
         asyncio.run(Client(model, meter, Closed()).ask(Request([])))
-    asyncio.run(meter.wait_for_room(1))
-    assert meter.usage.requests == 0
+    assert meter.account.calls_in_flight == meter.usage.requests == 0
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from tests.echo import until
 from tests.provider import KEY, error
 from tests.ui.lab import sheet
 from toolkit.messages import Message, Option
+from toolkit.models import Meter
 from toolkit.ui import ColumnPicker, QuestionEditor, Report, Reviewer
 from toolkit.ui.controls import Screen
 from toolkit.ui.wording import in_panel_words
@@ -75,7 +76,7 @@ def code_of(bench):
 def only_where(report, column, value):
     report.only.value = column
     until(lambda: value in dict(report.only_value.options).values())
-    until(lambda: not report._counting.errand.wanted)
+    until(lambda: not report._counting.background.wanted)
     report.only_value.value = value
 
 
@@ -238,7 +239,7 @@ def test_a_correction_is_scored_and_two_runs_are_compared(result):
     other = toolkit.Analysis("sentiment", "text", model="mock").run("data/reviews.xlsx")
     reviewer = Reviewer(result, size=5)
     reviewer.answer.value = "sentiment_label"
-    until(lambda: not reviewer.notice.errand.wanted)
+    until(lambda: not reviewer.notice.background.wanted)
     sees(reviewer, "0 of 5 checked")
     review = reviewer.review
     reviewer.card.act("record", 0, next(v for v in review.values if v != review.item(0).answer))
@@ -276,7 +277,8 @@ def test_choices_of_format_1_are_restored_and_others_left_alone(project):
     model = toolkit.Model("mock", "http://localhost:1/v1", timeout=9, prices=(1, 2))
     settings = {"model": model, "redact": "text", "pack": toolkit.Packing(agreement=0.9)}
     assert bench.analysis == toolkit.Analysis(preset, "text", ["store", "text"], **settings)
-    assert (bench.run.order.options, bench.run.budget.left_for(model)) == ({"sample": 20}, 1.5)
+    assert bench.run.order.options == {"sample": 20}
+    assert Meter(model, bench.run.budget.for_model(model)).max_usd == 1.5
     bench.question.way.act("choose", "preset")
     assert "Half done" in words(bench.question)
     assert {name: (folder / f"{name}.json").read_text() for name in others} == others

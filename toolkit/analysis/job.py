@@ -28,7 +28,7 @@ from toolkit.asking import (
 )
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
 from toolkit.messages import Message
-from toolkit.models import Meter, Usage
+from toolkit.models import Account, Budget, Meter, Usage
 from toolkit.progress import money, progress_bar
 from toolkit.results import About, Result, assemble, checks_of, result_of
 from toolkit.store import runs, upkeep
@@ -73,7 +73,7 @@ class Job:
         self,
         plan: Plan,
         *,
-        max_usd: float | None = None,
+        max_usd: float | Budget | None = None,
         cache: bool = True,
         batch: bool = False,
         portion: float | None = None,
@@ -98,6 +98,11 @@ class Job:
     @property
     def run_id(self) -> str:
         return self._about.run_id
+
+    @property
+    def account(self) -> Account:
+        """The account that this job's calls are charged to. Other work may share it."""
+        return self._meter.account
 
     def pause(self) -> None:
         """Start no more calls. Those in flight still bring their answers.
@@ -127,7 +132,7 @@ class Job:
         self._engine.calls_off_batches = True
         self._stop()
 
-    def retry(self, max_usd: float | None = None) -> None:
+    def retry(self, max_usd: float | Budget | None = None) -> None:
         """Ask again for just the failed and pending rows.
 
         Args:

@@ -22,7 +22,7 @@ from toolkit.asking import (
 from toolkit.config import read_config
 from toolkit.errors import needs_extra, within
 from toolkit.files import StrPath, write_text
-from toolkit.models import Model
+from toolkit.models import Budget, Meter, Model
 from toolkit.presets import Messages, Schema
 from toolkit.recipe import Recipe
 from toolkit.results import About, Result
@@ -89,7 +89,7 @@ class Analysis(Recipe):
         self,
         table: Table,
         limit: int | None = None,
-        max_usd: float | None = None,
+        max_usd: float | Budget | None = None,
         cache: bool = True,
         *,
         sample: int | None = None,
@@ -214,6 +214,7 @@ def chat(
     prompt: str,
     expected_json: dict[str, Any] | None = None,
     *,
+    max_usd: float | Budget | None = None,
     cancel: threading.Event | None = None,
 ) -> Any:
     """One free-standing question, cached and validated like any row's.
@@ -222,6 +223,7 @@ def chat(
         model: Whom to ask.
         prompt: The question.
         expected_json: The shape of the answer. Without it, the answer is the model's text.
+        max_usd: The most to spend, in US dollars.
         cancel: Set it, from any thread, to stop waiting; that raises `RunStopped`.
 
     Example:
@@ -234,7 +236,7 @@ def chat(
     async def ask(asker: Asker) -> Any:
         return (await asker.ask(messages, schema)).answer
 
-    answer = converse(model, ask, cancel=cancel)
+    answer = converse(model, ask, Meter(model, max_usd), cancel)
     return answer if schema else answer["reply"]
 
 

@@ -208,7 +208,7 @@ class Asker:
         self.close()
         if self.client:
             with self.winding_down():
-                await self.client.hang_up(finished=self.cause is None)
+                await self.client.close(finished=self.cause is None)
         return None if task.cancelled() else task.result()
 
     def close(self) -> None:

@@ -226,19 +226,3 @@ def random_order(
     """Shuffle payloads as if rows were picked at random: one that many rows share comes early."""
     arrivals = random.exponential(size=len(numbers)) / weights[numbers]
     return [int(number) for number in numbers[np.argsort(arrivals)]]
-
-
-# The old names, until the cascade uses `Audit`.
-class Odds(Rates):
-    @property
-    def tolerated(self) -> float:
-        return self.limit
-
-
-class Purse(BettingTest):
-    @property
-    def certifies(self) -> bool:
-        return self.passed
-
-
-draw, tolerated = random_order, miss_limit

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from toolkit.asking.audit import Odds, Purse, draw, tolerated
+from toolkit.asking.audit import AGREED, MISSED, Audit, BettingTest, Rates, random_order
 from toolkit.asking.classifier import Choice, Guesses, Label, choices_in, classify
 from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Outcome
@@ -49,7 +49,7 @@ async def by_cascade(engine: Engine, settings: Cascade) -> None:
         answers = await engine.answers([slots[number] for number in numbers])
         return [None if values is None else _label(schema, values) for values in answers]
 
-    texts = [text for slot in slots for text in plan.questions[slot].texts()]
+    texts = [text for slot in slots for text in plan.payloads[slot].texts()]
     embedder = Embedder(settings.embeddings, texts, asker.model, asker.meter, cache=asker.cache)
     vectors = (await embedder.embed(texts)).reshape(len(slots), -1)
     weights = [tally.weights[slot] for slot in slots]
@@ -116,15 +116,14 @@ class _Forecast:
     misses: float = 3.0
     exposure: float = 18.0
 
-    @property
-    def miss_rate(self) -> float:
-        return self.doubt * self.misses / self.exposure
+    def rates(self, limit: float) -> Rates:
+        return Rates(self.doubt * self.misses / self.exposure, limit)
 
     def note_batch(self, misses: list[bool]) -> None:
         self.doubt = (sum(misses) + 1) / (len(misses) + 2)
 
-    def note_draw(self, missed: bool) -> None:
-        self.misses += missed
+    def record(self, result: int) -> None:
+        self.misses += result == MISSED
         self.exposure += self.doubt
 
 
@@ -134,7 +133,7 @@ class _Rounds:
     ) -> None:
         self.vectors, self.weights, self.ask_model, self.settings = vectors, weights, ask, settings
         self.random = np.random.default_rng(settings.seed)
-        self.purse = Purse(settings.confidence)
+        self.test = BettingTest(settings.confidence)
         self.forecast = _Forecast()
         self.unasked = np.ones(len(vectors), dtype=bool)
         self.examples: dict[int, Label] = {}
@@ -165,7 +164,7 @@ class _Rounds:
 
     def random_order(self) -> list[int]:
         """The unasked questions, as drawn by picking rows at random."""
-        return draw(self.rest(), self.weights, self.random)
+        return random_order(self.rest(), self.weights, self.random)
 
     async def ask(self, numbers: list[int]) -> dict[int, Label | None]:
         labels = dict(zip(numbers, await self.ask_model(numbers), strict=True))
@@ -186,31 +185,33 @@ class _Rounds:
         self.forecast.note_batch([label != guesses.labels[n] for n, label in labels.items()])
 
     async def audit(self, guesses: Guesses) -> list[int]:
-        """Ask random rows while that looks like the cheapest way to finish. If it was, those."""
-        rows = int(self.weights.sum()) - self.failed_rows
-        left = int(self.weights[self.unasked].sum())
-        order, drawn, patience = self.random_order(), 0, _PATIENCE
-        while drawn < len(order) and self.worth_auditing(self.odds(rows, left), patience):
-            labels = await self.ask(order[drawn : drawn + _AUDIT_BATCH])
-            drawn += _AUDIT_BATCH
-            for number, label in labels.items():
-                missed = label != guesses.labels[number]  # as is a row that the model fails on
-                self.purse.bet(missed, self.odds(rows, left))
-                self.forecast.note_draw(missed)
-                if self.purse.certifies:
-                    return [number for number in order[:drawn] if number in self.examples]
-                left -= int(self.weights[number])
-            patience = 3 * _PATIENCE
-        self.purse.forfeit_gains()
+        """Audit while that looks like the cheapest way to finish. If it passes, give its rows."""
+        audit = Audit(
+            self.test,
+            self.random_order(),
+            self.weights,
+            rows=int(self.weights.sum()) - self.failed_rows,
+            agreement=self.settings.agreement,
+            forecast=self.forecast,
+        )
+
+        async def compare(batch: list[int]) -> dict[int, int]:
+            labels = await self.ask(batch)  # a row that the model fails on counts as a miss
+            return {n: AGREED if labels[n] == guesses.labels[n] else MISSED for n in labels}
+
+        def next_batch_size() -> int:
+            patience = 3 * _PATIENCE if audit.drawn else _PATIENCE
+            rates = self.forecast.rates(audit.limit)
+            return _AUDIT_BATCH if self.worth_auditing(rates, patience) else 0
+
+        if await audit.run(compare, next_batch_size):
+            return [number for number in audit.drawn if number in self.examples]
         return []
 
-    def odds(self, rows: int, left: int) -> Odds:
-        return Odds(self.forecast.miss_rate, tolerated(self.settings.agreement, rows, left))
-
-    def worth_auditing(self, odds: Odds, patience: float) -> bool:
-        unavoidable = self.purse.draws_needed(odds._replace(misses=odds.tolerated / 20))
+    def worth_auditing(self, rates: Rates, patience: float) -> bool:
+        unavoidable = self.test.draws_needed(rates._replace(misses=rates.limit / 20))
         affordable = min(unavoidable + patience * self.asked(), int(self.unasked.sum()))
-        return self.purse.draws_needed(odds) <= affordable
+        return self.test.draws_needed(rates) <= affordable
 
     # Asking more rows after the audit can only mend answers, so the certificate still holds.
 

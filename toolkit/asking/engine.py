@@ -15,7 +15,7 @@ from toolkit.asking.memory import Outcome
 from toolkit.asking.plan import Plan
 from toolkit.errors import ToolkitError
 from toolkit.messages import Option
-from toolkit.models import BatchClient, Fault, cancel_batches, holding
+from toolkit.models import BatchClient, Fault, batches_with, cancel_batches
 from toolkit.presets import Messages
 from toolkit.store import Claims
 
@@ -202,7 +202,7 @@ class Engine:
     def check_not_submitted(self) -> None:
         """Refuse to pay again for what a batch already holds."""
         unknown = (asked for asked in self._payloads() if not self.memory.recall(asked))
-        if self._shares_work and holding(self.memory.ledger(), unknown):
+        if self._shares_work and batches_with(self.memory.ledger(), unknown):
             raise ToolkitError(
                 "Some of these rows are in a provider batch that was submitted earlier. "
                 "To collect it, run again with ",

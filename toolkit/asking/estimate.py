@@ -11,12 +11,13 @@ from toolkit.asking import matcher, packing
 from toolkit.asking.memory import Memory
 from toolkit.asking.plan import Plan
 from toolkit.messages import Message, Option
-from toolkit.models import DISCOUNT, Client, Tokens, Usage, prices_of
+from toolkit.models import Client, Prices, Tokens, Usage, prices_of
 from toolkit.progress import duration, money
 from toolkit.recipe import Packing
 from toolkit.store import AnswerCache, runs
 
 _BYTES_A_TOKEN = 4
+_SHORTEST_CACHED_PROMPT = 1024  # tokens
 _FEWEST_CALLS = 3
 _BATCH_WINDOW = 86_400.0
 _AROUND_A_ROW = Tokens(6, 9)  # the id and the brackets that packing adds
@@ -82,7 +83,7 @@ def estimate(plan: Plan, *, batch: bool = False) -> Estimate:
     cached, sizes = (0, []) if recipe.uses_matcher else _survey(plan)
     alone = _alone(plan, sizes, past)
     load = _packed(plan, recipe.pack, sizes, alone) if recipe.pack else alone
-    prices, cost, seconds = prices_of(recipe.model), None, None
+    prices, cost, seconds = prices_of(recipe.model, batch=batch), None, None
     if recipe.uses_matcher:
         cost, seconds = (0.0, 0.0), matcher.seconds_for(plan)
     elif not load.requests:
@@ -94,10 +95,7 @@ def estimate(plan: Plan, *, batch: bool = False) -> Estimate:
         # A pack takes between one row's time and that of all its rows.
         seconds = (load.requests * fastest, alone.requests * slowest)
     if load.requests and prices:
-        each = (load.input / load.requests, load.output / load.requests)
-        ends = [Tokens(round(a * each[0]), round(b * each[1])) for a, b in ((0.7, 0.6), (1.4, 2))]
-        low, high = (load.requests * (DISCOUNT if batch else 1) * prices.cost(end) for end in ends)
-        cost = (low, high)
+        cost = _cost_range(plan, load, prices)
     counts = (len(plan.slots), int((plan.slots < 0).sum()), cached, load.requests)
     assumed = bool(load.requests and prices and prices.assumed)
     saves = 0.0 if batch else _packing_saves(plan, sizes, alone)
@@ -114,6 +112,16 @@ def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[fl
     width = window.ceiling if window.size > 2 * calls else window.size
     spacing = client.throttle.spacing(usage.input_tokens / usage.requests)
     return sorted([max(spacing, window.latency / width), max(spacing, seconds / calls)])
+
+
+def _cost_range(plan: Plan, load: _Load, prices: Prices) -> tuple[float, float]:
+    """The low end has few tokens, and a long shared prompt read from the provider's cache."""
+    tokens_in, tokens_out = load.input / load.requests, load.output / load.requests
+    shared = min(tokens_in, _bytes(plan.prompt.template) / _BYTES_A_TOKEN)
+    cached = shared * (1 - 1 / load.requests) if shared >= _SHORTEST_CACHED_PROMPT else 0
+    low = Tokens(round(0.7 * tokens_in), round(0.6 * tokens_out), int(0.7 * cached))
+    high = Tokens(round(1.4 * tokens_in), round(2 * tokens_out))
+    return load.requests * prices.cost(low), load.requests * prices.cost(high)
 
 
 def _survey(plan: Plan) -> tuple[int, list[int]]:

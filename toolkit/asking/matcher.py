@@ -124,7 +124,7 @@ def fields_to_match(plan: Plan) -> list[_Field]:
 
 def seconds_for(plan: Plan) -> tuple[float, float]:
     """From texts whose vectors are stored, to new ones on a slow laptop."""
-    letters = sum(len(question.data) for question in plan.questions)
+    letters = sum(len(payload.data) for payload in plan.payloads)
     return 1 + letters / 400_000, 5 + letters / (4_000 if _toned(fields_to_match(plan)) else 15_000)
 
 

@@ -1,8 +1,8 @@
-"""A client whose calls travel in provider batches, and outlive the process that sent them.
+"""A client that sends its calls through the provider's Batch API.
 
-A request's id is a digest of its messages. After a restart the same questions come again and
-find their ids in the stored batches. So do their second tries, since the replayed replies lead
-to the same feedback.
+A batch outlives the process that submitted it, so a record of it is kept on disk. A request's id
+is a digest of its messages. After a restart, the same requests are made again and find their ids in
+those records. Retries with feedback do too, since the same replies lead to the same feedback.
 """
 
 import asyncio
@@ -19,8 +19,9 @@ from typing import Any
 import httpx2
 
 from toolkit.errors import ToolkitError
-from toolkit.models.client import Again, Call, Client, Gate
-from toolkit.models.connection import Connection, pause
+from toolkit.messages import bare
+from toolkit.models.client import PROBE_CAP, Call, Client, Gate, SendAgain
+from toolkit.models.connection import Connection, retry_delay
 from toolkit.models.meter import Meter
 from toolkit.models.model import Model
 from toolkit.models.replies import Fault, Kind, Tokens
@@ -28,10 +29,10 @@ from toolkit.models.requests import Request
 from toolkit.presets import Messages
 from toolkit.store import Batches
 
-DISCOUNT = 0.5
 MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000
-_QUIET = 0.2  # seconds without a new request, after which the batch is taken to be whole
-_HALF = 16
+_QUIET_SECONDS = 0.2  # seconds without a new request, after which the batch is submitted
+_DIGEST_LENGTH = 16
+_MOST_LOOKS_AT_A_FILE = 70  # about an hour
 _CHAT = "/v1/chat/completions"
 _ENDED = ("completed", "failed", "expired", "cancelled")
 
@@ -40,21 +41,31 @@ Lines = dict[str, dict[str, Any]]
 
 
 def id_of(request: Request) -> str:
-    """A digest of the question, and then of its whole conversation, which a second try extends."""
-    question = request.retry_of or request.messages
-    parts = (json.dumps(part).encode() for part in (question, request.messages))
-    return "".join(hashlib.sha256(part).hexdigest()[:_HALF] for part in parts)
+    """Two digests: of the first try's messages, and of this try's, which may add feedback."""
+    first = request.retry_of or request.messages
+    parts = (json.dumps(part).encode() for part in (first, request.messages))
+    return "".join(hashlib.sha256(part).hexdigest()[:_DIGEST_LENGTH] for part in parts)
 
 
-def holding(ledger: Batches, questions: Iterable[Messages]) -> list[Record]:
-    """The records, not cancelled, with any try at one of these questions."""
-    records = [record for record in ledger.load() if not record.get("cancelled")]
-    asked = {id_of(Request(messages))[:_HALF] for messages in questions} if records else set()
-    return [record for record in records if any(id[:_HALF] in asked for id in record["requests"])]
+def batches_with(records: Batches, prompts: Iterable[Messages]) -> list[Record]:
+    """The records of the batches, not cancelled, that contain a try at any of these prompts."""
+    live = [record for record in records.load() if not record.get("cancelled")]
+    asked = {id_of(Request(messages))[:_DIGEST_LENGTH] for messages in prompts} if live else set()
+    return [r for r in live if any(id[:_DIGEST_LENGTH] in asked for id in r["requests"])]
 
 
 @dataclass
 class _Batch:
+    """A batch that this run knows of.
+
+    Attributes:
+        record: What is kept of it on disk.
+        lines: The task that waits for its results, by request id.
+        booked: The requests whose cost some run has already counted.
+        used: The requests whose results this run has read.
+        files: The ids of its result files at the provider.
+    """
+
     record: Record
     lines: "asyncio.Task[Lines] | None" = None
     booked: set[str] = field(default_factory=set)
@@ -66,23 +77,24 @@ Queue = dict[str, tuple[bytes, "asyncio.Future[_Batch]"]]
 
 
 class BatchClient(Client):
-    """Collects calls until no more come, submits them together, and hands each its own line."""
+    """Collects calls until no more come, submits them as a batch, and gives each its result."""
 
-    discount = DISCOUNT
-    most_failures = inf  # they come together, and stopping would save nothing
+    is_batch = True
+    most_failures = inf  # a batch's failures arrive together, so stopping would save nothing
 
-    def __init__(self, model: Model, meter: Meter, gate: Gate, ledger: Batches) -> None:
+    def __init__(self, model: Model, meter: Meter, gate: Gate, records: Batches) -> None:
         super().__init__(model, meter, gate)
-        self.capacity, self._ledger = 2 * MOST_REQUESTS, ledger
+        self.capacity, self._records = 2 * MOST_REQUESTS, records
         self._trial, self._tried = asyncio.Lock(), False
         self._batches: list[_Batch] = []
         self._stored: defaultdict[str, deque[_Batch]] = defaultdict(deque)
+        self._uploads: list[_Batch] = []  # files of earlier runs that never became batches
         self._replays: set[int] = set()
         self._queue: Queue = {}
         self._tasks: list[asyncio.Task[Any]] = []
         self._dispatcher: asyncio.Task[None] | None = None
         self._most = MOST_REQUESTS
-        self._read_ledger()
+        self._read_records()
 
     @property
     def awaited(self) -> set[str]:
@@ -90,45 +102,46 @@ class BatchClient(Client):
         return {batch.record.get("name", "") for batch in self._batches if batch.lines}
 
     async def ask(self, request: Request) -> str:
-        """The first new question goes directly: a batch would take a day to refuse a parameter."""
+        """The first new request is sent directly, as a batch could take a day to refuse it."""
         if not self._stored.get(id_of(request)):
-            await asyncio.sleep(0)  # what was submitted before claims its part of the budget first
+            await asyncio.sleep(0)  # lets earlier batches reserve their part of the budget first
             async with self._trial:
                 if not self._tried:
                     self._tried = True
                     direct = Client(self.connection.model, self._meter, self._gate)
-                    direct.requests = self.requests
+                    direct.builder = self.builder
                     async with direct.connection:
                         with suppress(Fault):  # some deployments take only batches
                             return await direct.ask(request)
         return await super().ask(request)
 
-    async def hang_up(self, *, finished: bool) -> None:
+    async def close(self, *, finished: bool) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         async with self.connection:
+            for batch in self._uploads if finished else ():
+                await self._drop(batch)
             for batch in self._batches:
                 if batch.used and "name" in batch.record:
-                    await self._note_use(batch, finished)
+                    await self._forget_used_lines(batch, finished)
 
-    def _read_ledger(self) -> None:
+    def _read_records(self) -> None:
         known = {batch.record.get("name") for batch in self._batches}
-        for record in self._ledger.load():
+        for record in self._records.load():
             if record["name"] not in known:
                 batch = _Batch(record, booked=set(record.get("booked", ())))
                 self._batches.append(batch)
                 for request_id in record["requests"]:
                     self._stored[request_id].append(batch)
 
-    async def _admit(self, request: Request, cap: int | None, gated: bool) -> Call:
-        cap, request_id = cap or self.requests.cap(request.shape), id_of(request)
-        reserved, stored = self._most_cost(request, cap), self._stored.get(request_id)
+    async def _admit(self, request: Request, probe: bool, pausable: bool) -> Call:
+        cap, request_id = PROBE_CAP if probe else self.builder.cap(request.shape), id_of(request)
+        cost, stored = self._highest_cost(request, cap), self._stored.get(request_id)
         if not stored:
-            async with self._turnstile:
-                await self._meter.wait_for_room(reserved)
-                return self._start(request, cap, reserved)
-        call = self._start(request, cap, reserved)
+            async with self._line:
+                return self._start(request, cap, await self._meter.reserve(cost))
+        call = self._start(request, cap, await self._meter.reserve(cost, already_sent=True))
         if request_id in stored[0].booked:
             self._replays.add(call.ticket.number)
         return call
@@ -144,23 +157,23 @@ class BatchClient(Client):
         return response
 
     def _respond_to(self, fault: Fault, call: Call, tokens: Tokens | None) -> Exception:
-        if fault.kind is Kind.RATE_LIMIT:  # there is no pace of ours to slow
+        if fault.kind is Kind.RATE_LIMIT:  # slowing down would not help inside a batch
             return Fault(Kind.SERVER, str(fault))
         return super()._respond_to(fault, call, tokens)
 
-    async def _back_off(self, tries: int, advice: float) -> None:
-        """Second tries go at once, so that they share a batch."""
+    async def _back_off(self, tries: int, advised_wait: float) -> None:
+        """Retries do not wait, so that they end up in the same batch."""
 
-    async def _await_provider(self, request: Request) -> None:
+    async def _wait_until_up(self, request: Request) -> None:
         """The batch came back, so the provider is up."""
 
-    def _settle(self, call: Call, tokens: Tokens | None, billed: bool) -> None:
+    def _charge(self, call: Call, tokens: Tokens | None, billed: bool) -> None:
         task = asyncio.current_task()
-        # A line is booked once, by the first run that reads it.
+        # A result is charged once, by the first run that reads it.
         if call.ticket.number in self._replays or (task and task.cancelling()):
             self._meter.usage.requests -= 1
             tokens, billed = None, False
-        super()._settle(call, tokens, billed)
+        super()._charge(call, tokens, billed)
 
     async def _enqueue(self, request_id: str, body: dict[str, Any]) -> _Batch:
         line = {"custom_id": request_id, "method": "POST", "url": _CHAT}
@@ -171,15 +184,16 @@ class BatchClient(Client):
         return await asyncio.shield(placed)
 
     async def _dispatch(self) -> None:
+        """Submit the queued requests, each time that the queue has stopped growing."""
         while self._queue:
             waiting = 0
             while waiting != (waiting := len(self._queue)):
-                await asyncio.sleep(_QUIET)
+                await asyncio.sleep(_QUIET_SECONDS)
             await self._gate.wait()
             try:
-                async with self._ledger.lock():
+                async with self._records.lock():
                     self._join_others()
-                    lines = await self._submit(self._take()) if self._queue else None
+                    lines = await self._submit(self._take_one_batch()) if self._queue else None
             except (OSError, ToolkitError) as error:
                 fault = Fault(Kind.FATAL, f"Cannot keep track of the batches: {error}")
                 while self._queue:
@@ -189,12 +203,12 @@ class BatchClient(Client):
                 await asyncio.wait([lines])
 
     def _join_others(self) -> None:
-        """Another run may have submitted the same questions meanwhile."""
-        self._read_ledger()
+        """Another run may have submitted the same prompts meanwhile."""
+        self._read_records()
         for request_id in [id for id in self._queue if self._stored.get(id)]:
             self._queue.pop(request_id)[1].set_result(self._stored[request_id].popleft())
 
-    def _take(self) -> Queue:
+    def _take_one_batch(self) -> Queue:
         chosen: list[str] = []
         size = 0
         for request_id, (content, _) in self._queue.items():
@@ -205,7 +219,7 @@ class BatchClient(Client):
         return {request_id: self._queue.pop(request_id) for request_id in chosen}
 
     async def _submit(self, taken: Queue) -> "asyncio.Task[Lines]":
-        """Returns once the batch exists. A failure goes to its callers, through `lines`."""
+        """Submit a batch. Returns the task that gives its results, or raises its failure."""
         batch = _Batch({"requests": list(taken)})
         self._batches.append(batch)
         creating = self._spawn(self._create(batch.record, b"".join(c for c, _ in taken.values())))
@@ -221,32 +235,63 @@ class BatchClient(Client):
         return batch.lines
 
     async def _create(self, record: Record, content: bytes) -> None:
+        """Upload the requests, unless an earlier run did, and make a batch of the file."""
+        record["digest"] = hashlib.sha256(b"".join(sorted(content.splitlines()))).hexdigest()
+        same = (b for b in self._uploads if b.record.get("digest") == record["digest"])
+        earlier = next(same, None)
+        file = await _file_state(self.connection, earlier.record["file"]) if earlier else None
+        file = file or await self._upload(content)
+        record["file"] = file["id"]
+        self._save(record)  # first, so that a killed process leaves no batch without a record
+        if earlier:
+            self._uploads.remove(earlier)
+            await self._drop(earlier)
+        await self._wait_for_file(file)
+        record["id"] = await _create_batch(self.connection, record["file"])
+        self._save(record)
+
+    async def _upload(self, content: bytes) -> dict[str, Any]:
         upload: dict[str, Any] = {
             "files": [("file", ("rowsight.jsonl", content))],
             "data": {"purpose": "batch"},
         }
         try:
-            record["file"] = await _api(self.connection, "post", "files", _id, **upload)
-        except _Gone:
+            return dict(await _api(self.connection, "post", "files", _with_id, **upload))
+        except _NotFound:
             address = self.connection.model.address
-            raise Fault(Kind.FATAL, f"{address} has no Batch API. Run without batch.") from None
-        self._note(record)  # before the batch exists, so that no kill can come between the two
-        record["id"] = await _order(self.connection, record["file"])
-        self._note(record)
+            raise Fault(
+                Kind.FATAL, f"{address} has no Batch API. Run without ", bare("batch"), "."
+            ) from None
+
+    async def _wait_for_file(self, file: dict[str, Any]) -> None:
+        """Azure checks an uploaded file first, and refuses to make a batch of it until then."""
+        for look in range(1, _MOST_LOOKS_AT_A_FILE):
+            if file.get("status") not in ("pending", "running"):
+                break
+            self.waiting = "Waiting for the provider to check the uploaded file."
+            await asyncio.sleep(retry_delay(look))
+            file = await _api(self.connection, "get", f"files/{file['id']}", _with_id)
+        if file.get("status") == "error":
+            cause = file.get("status_details") or "It gave no reason."
+            raise Fault(Kind.FATAL, f"The provider refused the batch's file. {cause}")
 
     def _lines(self, batch: _Batch) -> "asyncio.Task[Lines]":
         batch.lines = batch.lines or self._spawn(self._pick_up(batch))
         return batch.lines
 
     async def _pick_up(self, batch: _Batch) -> Lines:
+        """The results of an earlier run's batch. If there is none, its requests are sent again."""
         record = batch.record
-        with suppress(_Gone):
-            async with self._ledger.lock():
-                record["id"] = record.get("id") or await _find(self.connection, record["file"])
+        with suppress(_NotFound):
+            async with self._records.lock():
+                if not record.get("id"):
+                    record["id"] = await _find_batch(self.connection, record["file"])
             if record["id"]:
                 return await self._collect(batch)
+            self._uploads.append(batch)
+            raise SendAgain
         await self._drop(batch)
-        raise Again
+        raise SendAgain
 
     async def _collect(self, batch: _Batch) -> Lines:
         for look in count(1):
@@ -254,15 +299,15 @@ class BatchClient(Client):
             if state.get("status") in _ENDED:
                 break
             self.waiting = "Waiting for the provider's batch, which may take up to a day."
-            await asyncio.sleep(pause(look))
+            await asyncio.sleep(retry_delay(look))
         if state["status"] != "failed":
             batch.files = [*filter(None, map(state.get, ("error_file_id", "output_file_id")))]
             return await self._download(batch)
         size, errors = len(batch.record["requests"]), (state.get("errors") or {}).get("data") or []
         await self._drop(batch)
         if size > 1 and any(error.get("code") == "token_limit_exceeded" for error in errors):
-            self._most = min(self._most, size // 2)  # and one at a time, within the queue's quota
-            raise Again
+            self._most = min(self._most, size // 2)  # smaller batches, sent one at a time
+            raise SendAgain
         causes = " ".join(dict.fromkeys(error.get("message") or "" for error in errors))
         raise Fault(Kind.FATAL, f"The provider refused the batch {batch.record['id']}. {causes}")
 
@@ -271,31 +316,36 @@ class BatchClient(Client):
         try:
             for file_id in batch.files:
                 lines |= await _api(self.connection, "get", f"files/{file_id}/content", _lines_in)
-        except _Gone:
+        except _NotFound:
             await self._drop(batch)
             raise Fault(Kind.COLLECTED, "Another run collected this batch.", billed=False) from None
         return lines
 
-    def _note(self, record: Record) -> None:
+    def _save(self, record: Record) -> None:
         try:
-            self._ledger.save(record)
+            self._records.save(record)
         except ToolkitError as error:
             raise Fault(Kind.FATAL, str(error)) from None
 
     async def _drop(self, batch: _Batch) -> None:
-        """Forget a batch, and leave none of its rows at the provider."""
+        """Delete a batch's record, and its files at the provider unless another batch uses them."""
         batch.record["requests"] = []
-        self._ledger.delete(batch.record)
-        for file_id in (batch.record["file"], *batch.files):
-            with suppress(Fault):  # the answers are safe, whether or not the provider lets us
+        self._records.delete(batch.record)
+        in_use = {record["file"] for record in self._records.load()}
+        for file_id in {batch.record["file"], *batch.files} - in_use:
+            with suppress(Fault):  # the answers are saved, so a failure here loses nothing
                 await _api(self.connection, "delete", f"files/{file_id}", str, tries=2, seconds=10)
 
-    async def _note_use(self, batch: _Batch, finished: bool) -> None:
-        """Unread lines may be other rows'. An unfinished run's answers lead to second tries."""
+    async def _forget_used_lines(self, batch: _Batch, finished: bool) -> None:
+        """Take the results that no run will need again out of a batch's record.
+
+        Unread results may belong to other rows. An unfinished run keeps its answered requests
+        too, since its next attempt must replay them to reach the same retries.
+        """
         spent = batch.used if finished else batch.used - batch.booked
         if requests := [id for id in batch.record["requests"] if id not in spent]:
             booked = sorted(batch.booked - spent)
-            self._ledger.save(batch.record | {"requests": requests, "booked": booked})
+            self._records.save(batch.record | {"requests": requests, "booked": booked})
         else:
             await self._drop(batch)
 
@@ -305,32 +355,32 @@ class BatchClient(Client):
 
 
 async def cancel_batches(
-    model: Model, ledger: Batches, questions: Iterable[Messages], also: Container[str]
+    model: Model, records: Batches, prompts: Iterable[Messages], also: Container[str]
 ) -> None:
-    """Cancel those that hold these questions or are named in `also`. Their records stay."""
+    """Cancel the batches that contain these prompts or are named in `also`. Keep their records."""
     try:
-        async with asyncio.timeout(20), Connection(model) as connection, ledger.lock():
-            names = {record["name"] for record in holding(ledger, questions)}
-            for record in ledger.load():
+        async with asyncio.timeout(20), Connection(model) as connection, records.lock():
+            names = {record["name"] for record in batches_with(records, prompts)}
+            for record in records.load():
                 if record["name"] in names or record["name"] in also:
                     await _cancel(connection, record)
-                    ledger.save(record | {"cancelled": True})
+                    records.save(record | {"cancelled": True})
     except (Fault, TimeoutError):
         raise ToolkitError(
-            "The provider could not be told to cancel, so its batches go on. "
-            "The next run picks them up."
+            "The request to cancel did not reach the provider, so its batches are still running. "
+            "The next run will collect their answers."
         ) from None
 
 
 async def _cancel(connection: Connection, record: Record) -> None:
-    with suppress(_Gone):
-        if batch_id := record.get("id") or await _find(connection, record["file"]):
+    with suppress(_NotFound):
+        if batch_id := record.get("id") or await _find_batch(connection, record["file"]):
             batch = await _api(connection, "get", f"batches/{batch_id}")
             if batch.get("status") not in (*_ENDED, "cancelling", "finalizing"):
                 await _api(connection, "post", f"batches/{batch_id}/cancel")
 
 
-class _Gone(Fault):
+class _NotFound(Fault):
     """The provider knows no such address, batch or file."""
 
 
@@ -346,33 +396,46 @@ async def _api(
     try:
         return await connection.fetch(method, path, read, tries=tries, seconds=seconds, **settings)
     except Fault as fault:
-        kind = _Gone if fault.status == 404 else Fault
-        cause = f"{fault} What was submitted is picked up by the next run."
+        kind = _NotFound if fault.status == 404 else Fault
+        cause = f"{fault} The next run will collect any batch that was already submitted."
         raise kind(Kind.FATAL, cause) from None
 
 
-async def _order(connection: Connection, file_id: str, tries: int = 1) -> Any:
-    """The id of this file's batch. It is looked for first, in case a reply was lost."""
+async def _create_batch(connection: Connection, file_id: str, tries: int = 1) -> Any:
+    """Make a batch of this file, and return its id. If a reply was lost, it may exist already."""
     order = {"input_file_id": file_id, "endpoint": _CHAT, "completion_window": "24h"}
-    known = await _find(connection, file_id)
+    known = await _find_batch(connection, file_id)
     try:
-        return known or await _api(connection, "post", "batches", _id, json=order, tries=1)
+        return (
+            known
+            or (await _api(connection, "post", "batches", _with_id, json=order, tries=1))["id"]
+        )
     except Fault:
         if tries == 6:
             raise
-    await asyncio.sleep(pause(tries))
-    return await _order(connection, file_id, tries + 1)
+    await asyncio.sleep(retry_delay(tries))
+    return await _create_batch(connection, file_id, tries + 1)
 
 
-async def _find(connection: Connection, file_id: str) -> Any:
+async def _find_batch(connection: Connection, file_id: str) -> Any:
     def among(reply: httpx2.Response) -> Any:
         return next((b["id"] for b in reply.json()["data"] if b["input_file_id"] == file_id), None)
 
     return await _api(connection, "get", "batches?limit=100", among)
 
 
-def _id(reply: httpx2.Response) -> str:
-    return str(reply.json()["id"])
+async def _file_state(connection: Connection, file_id: str) -> dict[str, Any] | None:
+    """What the provider says of an uploaded file, or None if it is gone or unusable."""
+    with suppress(Fault):
+        file: dict[str, Any] = await _api(connection, "get", f"files/{file_id}", _with_id, tries=3)
+        return None if file.get("status") in ("error", "deleting", "deleted") else file
+    return None
+
+
+def _with_id(reply: httpx2.Response) -> dict[str, Any]:
+    """A reply's JSON object, which must have an id."""
+    described = dict(reply.json())
+    return described | {"id": str(described["id"])}
 
 
 def _lines_in(file: httpx2.Response) -> Lines:
@@ -385,7 +448,7 @@ def _lines_in(file: httpx2.Response) -> Lines:
 
 
 def _response(line: dict[str, Any] | None) -> httpx2.Response:
-    """A line as the reply that a direct call would have had."""
+    """Turn a line of a batch's results into the reply that a direct call would have had."""
     reply = line and line.get("response")
     if isinstance(reply, dict) and isinstance(reply.get("status_code"), int):
         return httpx2.Response(reply["status_code"], content=json.dumps(reply.get("body")))

@@ -1,4 +1,4 @@
-"""One paced, metered and patient line to a model."""
+"""Sends chat requests to one model, within its rate limit and the budget, with retries."""
 
 import asyncio
 import json
@@ -16,53 +16,71 @@ from toolkit.models.meter import Meter
 from toolkit.models.model import Model
 from toolkit.models.pace import MOST_IN_FLIGHT, Throttle, Ticket, Window, now
 from toolkit.models.replies import Fault, Kind, Tokens
-from toolkit.models.requests import Request, Requests
+from toolkit.models.requests import Request, RequestBuilder
 
-BACKOFF = 0.5  # seconds before the second try; it doubles
-PATIENCE = 600  # seconds for which a run that has had answers waits for its provider
-# What may be the row's doing or the provider's. Those that may be billed get fewer tries.
+BACKOFF = 0.5  # seconds before the second try; it doubles with each further try
+PATIENCE = 600  # seconds to wait for a provider that goes down after it has answered
+# How often to try after a fault that may pass. Those that may be billed get fewer tries.
 _TRIES = {Kind.SERVER: 6, Kind.UNREACHABLE: 6, Kind.TIMEOUT: 3, Kind.GARBLED: 3, Kind.DENIED: 1}
-_SMALLEST_CONTEXT = 500
-_PROBE_CAP = 16
+_FAILURES_TO_SUSPECT_AN_OUTAGE = 8  # different requests in a row, with no answer between them
+_SMALLEST_CONTEXT = 500  # tokens: every server reads a prompt of this size whole
+PROBE_CAP = 16
 _PING = {"role": "user", "content": "This is a connection test. Reply with any JSON object."}
 
 
 class Gate(Protocol):
-    """Asked before each call. It may hold the call back, or raise to call it off."""
+    """Awaited before each call, so that a run can be paused. It may raise to prevent the call."""
 
     async def wait(self) -> object: ...
 
 
 class Call(NamedTuple):
+    """One try at a request, as it is sent.
+
+    Attributes:
+        reserved: The money set aside for it.
+        version: The version of the `RequestBuilder` that made its `body`.
+        format: The way in which it asks for JSON.
+        cap: Its limit on output tokens.
+    """
+
     request: Request
     ticket: Ticket
     body: dict[str, Any]
     reserved: float
     version: int
+    format: str
     cap: int | None
 
 
-class Again(Exception):
-    """Send the request again after `wait` seconds; the row is not to blame."""
+class SendAgain(Exception):
+    """Send the request again after `wait` seconds. This uses up none of its tries."""
 
     def __init__(self, wait: float = 0) -> None:
         self.wait = wait
 
 
 class Client:
-    """Turns a request into the text of a whole answer, or raises the `Fault` that prevents it.
+    """Turns a request into the text of a complete answer, or raises the `Fault` that prevents it.
 
-    `waiting` is what the run is waiting for, if anything.
+    A probe is a tiny call that shows whether the provider is up, or how much of a prompt it reads.
+
+    Args:
+        portion: This client's share of a rate limit that other processes use too.
+
+    Attributes:
+        waiting: A sentence on what the run is waiting for, or "".
+        capacity: How many requests it is worth asking at once.
     """
 
     waiting = ""
-    discount = 1.0
-    most_failures: float = 50  # before any answer
+    is_batch = False
+    most_failures: float = 50  # so many failed requests before any answer stop the run
 
     def __init__(self, model: Model, meter: Meter, gate: Gate, portion: float = 1.0) -> None:
         self.connection = Connection(model)
         self._meter, self._gate = meter, gate
-        self.requests = Requests(model, capped=model.is_local or meter.max_usd is not None)
+        self.builder = RequestBuilder(model, capped=model.is_local or meter.max_usd is not None)
         slots = local.SLOTS if model.is_local else None
         self.window = Window(
             floor=slots or 1,
@@ -72,25 +90,25 @@ class Client:
         # Twice the calls in flight, so that rows waiting to try again hold up no others.
         self.capacity = 2 * self.window.ceiling
         self.throttle = Throttle(portion)
-        self._turnstile, self._probing = asyncio.Lock(), asyncio.Lock()
-        self._failures = self._outages = 0
-        self._accepted = False
-        self._up_at: float | None = None  # when the latest call that was answered set out
+        self._line, self._probing = asyncio.Lock(), asyncio.Lock()
+        self._failures = self._failures_in_a_row = self._failed_probes = 0
+        self._has_answered = False
+        self._up_at: float | None = None  # when the latest call that got a reply was sent
         self._down_at: float | None = None
-        self._sizes = _PromptSizes(self.requests.may_be_cut)
+        self._sizes = _PromptSizes(self.builder.may_be_cut)
 
     async def ask(self, request: Request) -> str:
         try:
-            text, tokens = await self._persist(request)
+            text, tokens = await self._call_with_retries(request)
         except Fault as fault:
-            # Once such a request has been answered, a rejection is about its row.
-            proven = self._accepted or self._meter.usage.cache_hits
-            if not proven and fault.kind in (Kind.REJECTED, Kind.GARBLED, Kind.TIMEOUT):
+            # Once any such request has been answered, a rejection is about its own row.
+            works = self._has_answered or self._meter.usage.cache_hits
+            if not works and fault.kind in (Kind.REJECTED, Kind.GARBLED, Kind.TIMEOUT):
                 self._failures += 1
             if self._failures >= self.most_failures:
                 raise Fault(Kind.FATAL, f"Every call is failing. The last one: {fault}") from None
             raise
-        self._accepted = True
+        self._has_answered = True
         read = tokens.input if tokens else 0
         if await self._was_cut(request, read):
             raise Fault(
@@ -100,40 +118,44 @@ class Client:
             )
         return text
 
-    async def hang_up(self, *, finished: bool) -> None:
-        """Close the line. How the run ended matters only where calls outlive it."""
+    async def close(self, *, finished: bool) -> None:
+        """Close the connection. Whether the run `finished` matters only to a batch client."""
         await self.connection.__aexit__()
 
-    async def _persist(self, request: Request, gated: bool = True) -> tuple[str, Tokens | None]:
+    async def _call_with_retries(
+        self, request: Request, probe: bool = False
+    ) -> tuple[str, Tokens | None]:
+        """Try until there is an answer. Failures during an outage do not count against the row."""
         failures: Counter[Kind] = Counter()
-        outages = self._outages
+        failed_probes = self._failed_probes
         while True:
             try:
-                return await self._call(request, None if gated else _PROBE_CAP, gated)
+                return await self._call(request, probe=probe, pausable=not probe)
             except Fault as fault:
                 if fault.kind is Kind.UNREACHABLE and not self.connection.reached:
                     raise Fault(Kind.FATAL, str(fault)) from None
                 if fault.kind not in _TRIES:
                     raise
+                self._failures_in_a_row += not failures
                 failures[fault.kind] += 1
                 left = _TRIES[fault.kind] - failures[fault.kind]
                 if left:
                     await self._back_off(failures[fault.kind], fault.wait)
-                # The row is to blame only if the provider was up before its last try, and after.
+                # The row fails only if the provider was up both before its last try and after.
                 if left <= 1 or fault.kind is Kind.TIMEOUT:
-                    await self._await_provider(request)
-                if outages != self._outages:
-                    outages, failures = self._outages, Counter()
+                    await self._wait_until_up(request)
+                if failed_probes != self._failed_probes:
+                    failed_probes, failures = self._failed_probes, Counter()
                 elif not left:
                     raise
 
-    async def _back_off(self, tries: int, advice: float) -> None:
+    async def _back_off(self, tries: int, advised_wait: float) -> None:
         self.window.halve()
         pause = BACKOFF * 2 ** (tries - 1) * random.uniform(0.75, 1)
-        await asyncio.sleep(max(pause, min(advice, 60)))
+        await asyncio.sleep(max(pause, min(advised_wait, 60)))
 
-    async def _await_provider(self, request: Request) -> None:
-        """Return once another call is answered: any row's, or else a tiny one like `request`."""
+    async def _wait_until_up(self, request: Request) -> None:
+        """Return once a new call gets a reply: any row's, or else a probe shaped like `request`."""
         since = now()
         await asyncio.sleep(BACKOFF + 2 * self.window.latency)
         system = [message for message in request.messages if message["role"] == "system"]
@@ -142,7 +164,7 @@ class Client:
                 if self._up_at is not None and self._up_at >= since:
                     return
                 try:
-                    await self._call(Request([*system, _PING], request.shape), _PROBE_CAP)
+                    await self._call(Request([*system, _PING], request.shape), probe=True)
                 except Fault as fault:
                     if fault.stops_run:
                         raise
@@ -151,7 +173,8 @@ class Client:
                         await asyncio.sleep(BACKOFF * min(2**tries, 30))
 
     def _note_outage(self, fault: Fault, tries: int) -> None:
-        self._outages += 1
+        """A probe has failed. Stop the run if the provider never worked or stays down."""
+        self._failed_probes += 1
         self._down_at = self._down_at or now()
         if fault.kind is Kind.DENIED or (self._up_at is None and tries == 3):
             raise Fault(Kind.FATAL, f"Every call is failing. The last one: {fault}")
@@ -161,17 +184,21 @@ class Client:
         if self._up_at is not None:
             self.waiting = f"The provider is not answering; waiting for up to {minutes}."
 
+    def _note_provider_up(self, call: Call) -> None:
+        self._up_at = max(self._up_at or 0, call.ticket.sent_at)
+        self._down_at, self.waiting, self._failures_in_a_row = None, "", 0
+
     async def _call(
-        self, request: Request, cap: int | None, gated: bool = True
+        self, request: Request, *, probe: bool, pausable: bool = True
     ) -> tuple[str, Tokens | None]:
-        """One try. With a `cap`, it is a probe: a reply matters, and its text does not."""
+        """One try. It is repeated after a rate limit, or if we can remove what was refused."""
         while True:
             try:
-                return await self._try(await self._admit(request, cap, gated), probe=bool(cap))
-            except Again as again:
+                return await self._send_and_read(await self._admit(request, probe, pausable), probe)
+            except SendAgain as again:
                 await asyncio.sleep(again.wait)
 
-    async def _try(self, call: Call, probe: bool) -> tuple[str, Tokens | None]:
+    async def _send_and_read(self, call: Call, probe: bool) -> tuple[str, Tokens | None]:
         text, tokens, billed = "", None, True
         shape = call.request.shape
         try:
@@ -181,56 +208,62 @@ class Client:
             self.throttle.read_limits(response.headers)
             if not (probe and tokens):
                 text = replies.text_of(response, body, wants_json=bool(shape))
-        except Again:
+            self.builder.note_answer(call.body, shape, call.format, body.get("model"))
+        except SendAgain:
             billed = False
             raise
         except Fault as fault:
             billed = fault.billed
             if fault.kind not in (*_TRIES, Kind.RATE_LIMIT):
-                self._heard(call)
+                self._note_provider_up(call)
             if not (probe and fault.kind is Kind.CUT_OFF):
                 raise self._respond_to(fault, call, tokens) from None
         finally:
-            self._settle(call, tokens, billed)
-        self._heard(call)
+            self._charge(call, tokens, billed)
+        self._note_provider_up(call)
         self.throttle.accepted()
         if not probe:
             unreported = 0 if text else call.cap or 0  # with no text, reasoning used up the cap
-            self.requests.make_room(shape, tokens.output if tokens else unreported)
+            self.builder.raise_cap(shape, tokens.output if tokens else unreported)
         return text, tokens
 
-    def _heard(self, call: Call) -> None:
-        self._up_at = max(self._up_at or 0, call.ticket.sent_at)
-        self._down_at, self.waiting = None, ""
-
-    async def _admit(self, request: Request, cap: int | None, gated: bool) -> Call:
-        """Wait in line until the window, the throttle, the budget and the user all allow a call."""
-        async with nullcontext() if cap else self._turnstile:  # a probe does not queue
+    async def _admit(self, request: Request, probe: bool, pausable: bool) -> Call:
+        """Wait in line until the window, the throttle, the budget and the gate all allow a call."""
+        async with nullcontext() if probe else self._line:
             await self.window.wait_for_room()
-            if self._down_at is not None and not cap:
-                async with self._probing:  # in an outage, only the probe calls
-                    pass
+            if not probe:
+                await self._wait_out_outage(request)
             await self.throttle.wait_for_turn()
             await self.window.wait_for_room()
-            cap = cap or self.requests.cap(request.shape)
-            reserved = self._most_cost(request, cap)
-            await self._meter.wait_for_room(reserved)
-            if gated:
-                await self._gate.wait()
+            cap = PROBE_CAP if probe else self.builder.cap(request.shape)
+            reserved = await self._meter.reserve(self._highest_cost(request, cap))
+            try:
+                if pausable:
+                    await self._gate.wait()
+            except BaseException:
+                self._meter.release(reserved)
+                raise
             return self._start(request, cap, reserved)
 
-    def _start(self, request: Request, cap: int | None, reserved: float) -> Call:
-        body = self.requests.body(request, cap)
-        ticket = self.throttle.start(max(self.requests.input_bytes(request) // 4, cap or 0))
-        self._meter.reserve(reserved)
-        return Call(request, ticket, body, reserved, self.requests.version, cap)
+    async def _wait_out_outage(self, request: Request) -> None:
+        """A circuit breaker: while the provider seems to be down, only probes are sent."""
+        if self._failures_in_a_row >= _FAILURES_TO_SUSPECT_AN_OUTAGE:
+            await self._wait_until_up(request)
+        elif self._down_at is not None:
+            async with self._probing:
+                pass
 
-    def _most_cost(self, request: Request, cap: int | None) -> float:
-        """A bound, not a guess: no token is shorter than a byte."""
-        if self._meter.max_usd is None or self._meter.prices is None:
-            return 0.0
-        most_input = self.requests.input_bytes(request) + 16 * len(request.messages) + 64
-        return self._meter.prices.most(most_input, cap or 0) * self.discount
+    def _start(self, request: Request, cap: int | None, reserved: float) -> Call:
+        builder = self.builder
+        ticket = self.throttle.start(max(builder.input_bytes(request) // 4, cap or 0))
+        self._meter.usage.requests += 1
+        body, chosen = builder.body(request, cap), builder.format_for(request.shape)
+        return Call(request, ticket, body, reserved, builder.version, chosen, cap)
+
+    def _highest_cost(self, request: Request, cap: int | None) -> float:
+        """An upper bound on a call's cost. It counts a token for each byte, as none is shorter."""
+        most_input = self.builder.input_bytes(request) + 16 * len(request.messages) + 64
+        return self._meter.highest_cost(most_input, cap or 0, batch=self.is_batch)
 
     async def _send(self, call: Call) -> httpx2.Response:
         content = json.dumps(call.body).encode()
@@ -239,42 +272,45 @@ class Client:
             async with deadline:
                 self.window.enter(deadline)
                 response = await self.connection.send("post", "chat/completions", content=content)
-            answered = response.is_success  # a refusal is quick, and says nothing of the queue
+            answered = response.is_success  # a refusal is quick, however busy the server is
         except TimeoutError:
-            cause = f"Timed out: no reply in {self.window.timeout:g} s. Raise Model(timeout=...)."
+            cause = f"Timed out: no reply in {self.window.timeout:g} s. Raise the model's timeout."
             raise Fault(Kind.TIMEOUT, cause) from None
         finally:
             self.window.leave(deadline, answered=answered)
         return response
 
     def _respond_to(self, fault: Fault, call: Call, tokens: Tokens | None) -> Exception:
-        """`Again` where we can mend the cause or wait it out, else the row's fault."""
+        """The exception to raise: `SendAgain` if waiting or a changed request may help."""
+        shape = call.request.shape
         if fault.kind is Kind.RATE_LIMIT:
             self.throttle.refused(call.ticket, fault)
-            return Again(fault.wait or BACKOFF)
+            return SendAgain(fault.wait or BACKOFF)
         if fault.kind is Kind.CUT_OFF:
             if tokens and tokens.input > 1000 and tokens.output < min(call.cap or 1000, 1000):
                 return Fault(Kind.TOO_LONG, "Too long for the model: no room was left to answer.")
-            self.requests.make_room(call.request.shape, call.cap or 0)
-            return Again() if call.cap != self.requests.cap(call.request.shape) else fault
-        outdated = call.version != self.requests.version
-        if fault.kind is Kind.REJECTED and (outdated or self.requests.step_down(fault, call.body)):
-            return Again()
+            self.builder.raise_cap(shape, call.cap or 0)
+            return SendAgain() if call.cap != self.builder.cap(shape) else fault
+        if fault.kind is Kind.REJECTED:
+            outdated = call.version != self.builder.version
+            if outdated or self.builder.step_down(fault, call.body, shape):
+                return SendAgain()
         return fault
 
-    def _settle(self, call: Call, tokens: Tokens | None, billed: bool) -> None:
+    def _charge(self, call: Call, tokens: Tokens | None, billed: bool) -> None:
+        """Charge a finished call, and release its reservation."""
         if tokens:
-            self._meter.book(tokens, discount=self.discount)
+            self._meter.charge_chat(tokens, batch=self.is_batch)
         elif billed:
-            likely = Tokens(self.requests.input_bytes(call.request) // 4, 0)
-            self._meter.book_unreported(call.reserved, likely)
+            likely = Tokens(self.builder.input_bytes(call.request) // 4, 0)
+            self._meter.charge_unreported(call.reserved, likely, self._meter.prices)
         self._meter.release(call.reserved)
 
     async def _was_cut(self, request: Request, read: int) -> bool:
-        """Whether the server dropped part of the prompt in silence, as Ollama does.
+        """Whether the server dropped part of the prompt without saying so, as Ollama does.
 
-        It shows in the tokens `read`. A doubtful count is settled by a padded copy of the row:
-        if the row is cut or dropped, the copy counts no more.
+        `read` is the number of prompt tokens that the server reported. If that is not conclusive,
+        we send the row again with padding. If the count does not grow, the row is being cut.
         """
         first = self._sizes.of_first_try(request, read)
         if self._sizes.shows_a_cut(request, read, first):
@@ -284,14 +320,18 @@ class Client:
         messages = [dict(message) for message in request.messages]
         row = len(request.retry_of or messages) - 1
         messages[row]["content"] += " a" * 64
-        _, padded = await self._persist(request._replace(messages=messages), gated=False)
+        _, padded = await self._call_with_retries(request._replace(messages=messages), probe=True)
         if padded and padded.input > read:
             self._sizes.known_to_fit = max(self._sizes.known_to_fit, padded.input)
         return bool(padded and padded.input <= read)
 
 
 class _PromptSizes:
-    """What the tokens that a server `read` say of a prompt, beside those of its `first` try."""
+    """Judges from token counts whether a server cut a prompt.
+
+    In these methods, `read` is the number of prompt tokens that the server reported, and `first` is
+    that number for the same row's first try, or 0 if this is the first.
+    """
 
     def __init__(self, may_be_cut: bool) -> None:
         self.known_to_fit = _SMALLEST_CONTEXT
@@ -299,7 +339,7 @@ class _PromptSizes:
         self._firsts: OrderedDict[int, int] = OrderedDict()
 
     def of_first_try(self, request: Request, read: int) -> int:
-        """0 if this is the first try, which is then remembered."""
+        """The tokens read on this row's first try. If this is the first, remember it and give 0."""
         question = hash(Request(request.retry_of or request.messages).text)
         first = self._firsts.pop(question, 0) if request.retry_of else 0
         self._firsts[question] = first or read
@@ -314,6 +354,7 @@ class _PromptSizes:
         return read > 0 and (shrank or fewer_than_words)
 
     def is_doubtful(self, request: Request, read: int, first: int) -> bool:
+        """Whether the count is suspicious enough to be worth a probe."""
         size = len(request.text)
         if not read or size < 4 * _SMALLEST_CONTEXT:
             return False

@@ -1,4 +1,4 @@
-"""The line to one provider: its key goes to that address only, and comes back in no message."""
+"""The HTTP connection to one provider. The key is sent only there, and hidden in every reply."""
 
 import asyncio
 import re
@@ -16,9 +16,11 @@ import openai
 from toolkit.config import scrub
 from toolkit.errors import ToolkitError, within
 from toolkit.models import local, replies
-from toolkit.models.meter import Meter, embedding_prices
+from toolkit.models.meter import Meter
 from toolkit.models.model import AZURE, Model
+from toolkit.models.prices import embedding_prices
 from toolkit.models.replies import Fault, Kind, Tokens
+from toolkit.network import NO_PROXY_FOR_LOOPBACK
 from toolkit.version import __version__
 from toolkit.waiting import in_thread, off_loop
 
@@ -30,7 +32,7 @@ _Value = TypeVar("_Value")
 
 
 def _usual_headers(model: Model, http: httpx2.AsyncClient) -> dict[str, str]:
-    """The OPENAI_* organisation, project and headers go only to the address of those variables."""
+    """The default headers. Those set by OPENAI_* variables go only to the default address."""
     if not model.is_ambient:
         return {"Accept": "application/json", "User-Agent": f"rowsight/{__version__}"}
     headers = openai.AsyncOpenAI(api_key="unused", http_client=http).default_headers
@@ -38,10 +40,13 @@ def _usual_headers(model: Model, http: httpx2.AsyncClient) -> dict[str, str]:
 
 
 class Connection:
-    """Making one for the embedded model starts it. `reached`: whether any reply has come.
+    """A connection to a model's endpoint. For the embedded model, making one starts its server.
 
-    Requests go straight to the SDK's HTTP client. Its layer above that would retry, parse and name
-    errors, all of which we do ourselves, for a quarter of a row's CPU.
+    It uses the openai SDK's HTTP client directly. The rest of the SDK would retry and parse errors,
+    which we do ourselves, and would take a quarter of the CPU time of each row.
+
+    Attributes:
+        reached: Whether any reply has come.
     """
 
     def __init__(self, model: Model) -> None:
@@ -53,11 +58,12 @@ class Connection:
         try:
             self._http = openai.DefaultAioHttpClient(
                 trust_env=not server,
+                mounts=NO_PROXY_FOR_LOOPBACK,
                 follow_redirects=False,  # or rows would go to an address that the user never named
                 timeout=httpx2.Timeout(None, connect=10),
             )
             self._http.headers.update(_usual_headers(model, self._http))
-        except Exception as error:  # of the address, SSL_CERT_FILE or a proxy variable
+        except Exception as error:  # a bad address, SSL_CERT_FILE or proxy variable
             raise self._network_fault(error) from None
 
     async def __aenter__(self) -> Self:
@@ -67,7 +73,7 @@ class Connection:
         await self._http.aclose()
 
     async def send(self, method: str, path: str, **settings: Any) -> httpx2.Response:
-        """The reply, whatever its status, with our keys blanked out. No reply raises a `Fault`."""
+        """Return the reply, whatever its status, with keys hidden. Raise `Fault` if none comes."""
         headers = await self._key_headers()
         if "content" in settings:
             headers["Content-Type"] = "application/json"
@@ -97,7 +103,7 @@ class Connection:
         seconds: float,
         **settings: Any,
     ) -> _Value:
-        """What `read` makes of the reply to a request that is no chat, through passing faults."""
+        """Make a request other than a chat, with retries, and return `read` of its reply."""
         for attempt in count(1):
             try:
                 async with asyncio.timeout(seconds):  # in Python 3.11, wait_for can lose a cancel
@@ -111,12 +117,12 @@ class Connection:
                 fault = Fault(Kind.TIMEOUT, f"Timed out: no reply in {seconds:g} s.")
             except (ValueError, LookupError, TypeError, AttributeError):
                 advice = "Most addresses end in /v1."
-                fault = Fault(Kind.GARBLED, f"The reply to /{path} is not of that kind. {advice}")
+                fault = Fault(Kind.GARBLED, f"The reply to /{path} could not be read. {advice}")
             lost = fault.kind is Kind.UNREACHABLE and self.reached
             passing = lost or fault.kind in (Kind.SERVER, Kind.RATE_LIMIT, Kind.TIMEOUT)
             if attempt == tries or not passing:
                 break
-            await asyncio.sleep(max(pause(attempt), min(fault.wait, 60)))
+            await asyncio.sleep(max(retry_delay(attempt), min(fault.wait, 60)))
         raise fault
 
     async def _key_headers(self) -> dict[str, str]:
@@ -141,7 +147,7 @@ class Connection:
         return text
 
     def _network_fault(self, error: BaseException) -> Fault:
-        """The true cause of a call that got no reply; the transport calls a reset a time-out."""
+        """Explain a call that got no reply. The transport's own error often hides the cause."""
         lost = isinstance(error, httpx2.HTTPError | ConnectionError | TimeoutError)
         address = self.model.address
         while not isinstance(error, aiohttp.ClientError) and error.__cause__:
@@ -162,7 +168,8 @@ class Connection:
         return Fault(Kind.UNREACHABLE, f"Cannot reach {address}: {cause}.", billed=False)
 
 
-def pause(number: int) -> float:
+def retry_delay(number: int) -> float:
+    """The seconds to wait after this many tries, or this many looks at a batch."""
     return min(60, FIRST_WAIT * 1.5 ** min(number - 1, 50))
 
 
@@ -173,7 +180,7 @@ def list_models(model: Model) -> list[str]:
         model: Any model at that endpoint. Its name does not matter.
 
     Example:
-        >>> list_models(Model("any", base_url="http://localhost:11434/v1"))
+        print(toolkit.models.list_models(toolkit.Model("any")))
     """
 
     def names(reply: httpx2.Response) -> list[str]:
@@ -187,7 +194,7 @@ def list_models(model: Model) -> list[str]:
 
 
 async def embed(texts: list[str], name: str, model: Model, meter: Meter) -> Any:
-    """An array with a row for each text, from one budgeted request to `model`'s endpoint."""
+    """Embed texts with the model `name` at `model`'s endpoint, in one request, within budget."""
     sent = [text.encode(errors="replace")[:EMBEDDED_BYTES] or b" " for text in texts]
     size = sum(map(len, sent))
     prices = embedding_prices(name, model)
@@ -197,7 +204,7 @@ async def embed(texts: list[str], name: str, model: Model, meter: Meter) -> Any:
 
     def vectors(reply: httpx2.Response) -> Any:
         content = reply.json()
-        meter.book(replies.tokens_of(content) or Tokens(size // 4, 0), prices)
+        meter.charge(replies.tokens_of(content) or Tokens(size // 4, 0), prices)
         entries = sorted(content["data"], key=lambda entry: entry.get("index", 0))
         found = np.array([entry["embedding"] for entry in entries], dtype=np.float32)
         one_each = found.ndim == 2 and len(found) == len(texts)
@@ -205,13 +212,16 @@ async def embed(texts: list[str], name: str, model: Model, meter: Meter) -> Any:
             raise ValueError
         return found
 
-    most = prices.most(size, 0) if prices else 0.0
     seconds = model.timeout or 120
-    await meter.wait_for_room(most)
-    meter.reserve(most)
+    reserved = await meter.reserve(prices.highest_cost(size, 0) if prices else 0.0)
+    meter.usage.requests += 1
     try:
         with within(f"No embeddings from {name!r} at {model.address}"):
             async with Connection(model) as line:
                 return await line.fetch("post", path, vectors, tries=5, seconds=seconds, json=body)
+    except (asyncio.CancelledError, Fault) as error:
+        if not isinstance(error, Fault) or error.kind is Kind.TIMEOUT:  # it may have been served
+            meter.charge_unreported(reserved, Tokens(size // 4, 0), prices)
+        raise
     finally:
-        meter.release(most)
+        meter.release(reserved)

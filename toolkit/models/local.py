@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.errors import ToolkitError, needs_extra
+from toolkit.messages import Message, Option
 from toolkit.models import weights
 
-SLOTS = 4  # requests at once
-CONTEXT_TOKENS = 4096  # for each, with its answer
+SLOTS = 4  # requests that the server works on at once
+CONTEXT_TOKENS = 4096  # for each request, its answer included
 EMBEDDED_MODELS = {
     "local": "Small and slow: a few seconds a row. English only; good at sentiment, weak at longer "
     "lists of codes. Downloads 3.4 GB once.",
@@ -30,14 +31,8 @@ _LATIN = re.compile("[A-Za-zÀ-ÖØ-öø-\u024f\u1e00-\u1eff]")
 _LETTER = re.compile(r"[^\W\d_]")
 _IDEOGRAPH = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 _WORD = re.compile(r"[^\W\d_]+")
-_SAMPLE = 300  # texts that speak for a table
-_DOUBTFUL, _SURE = 3, 400  # odds against English
-_NOT_ENGLISH = (
-    "The model 'local' reads only English, and {} is mostly in another language, so its answers "
-    "would look valid and be wrong. Use model='local:large' for French, German, Italian, "
-    "Portuguese or Spanish; else a multilingual GGUF (model='local:<hub id or file>'), "
-    "Ollama or a hosted model."
-)
+_SAMPLE = 300  # how many texts are read to judge a table's language
+_DOUBTFUL, _SURE = 3, 400  # odds against English, for one text and for many together
 
 
 @dataclass(frozen=True)
@@ -54,12 +49,12 @@ atexit.register(_engines.clear)
 
 
 def identity(name: str) -> str:
-    """What tells these weights from any others. Loads no model and downloads none."""
+    """A string that identifies this model's weights. No weights are loaded or downloaded."""
     return weights.find(name).identity()
 
 
 def serve(name: str) -> Server:
-    """The server for this model, which the first call downloads, converts and starts."""
+    """The running server for this model. The first call downloads the model and starts it."""
     source = weights.find(name)
     key = source.identity()
     with _starting:
@@ -69,10 +64,10 @@ def serve(name: str) -> Server:
 
 
 def _runtime() -> Any:
-    """llama.cpp, with threads that sleep while they wait for each other.
+    """Import llama.cpp, with threads that sleep while they wait for each other.
 
-    Threads that spin make it several times slower once other programs want the cores. OpenMP
-    reads the setting as it loads, so the environment is as it was afterwards.
+    Threads that spin make it several times slower when other programs need the cores. OpenMP reads
+    this setting once, as it loads, so the environment variable is removed again afterwards.
     """
     chosen = "OMP_WAIT_POLICY" in os.environ
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -108,14 +103,26 @@ def _start(xllamacpp: Any, path: Path) -> Server:
 
 
 def check_language(name: str, texts: Iterable[str]) -> None:
-    """Refuse a whole run if the default model could read only the lesser part of `texts`."""
+    """Raise an error if the model is "local" and `texts` are mostly not in English."""
     if name == "local" and not is_english(texts):
-        raise ToolkitError(_NOT_ENGLISH.format("the prompt or the table"))
+        raise ToolkitError(_not_english("the prompt or the table"))
 
 
 def unreadable(name: str, text: str) -> str | None:
-    """Why one row must fail, in a table that `check_language` let through."""
-    return _NOT_ENGLISH.format("this text") if name == "local" and not is_english([text]) else None
+    """An error message for one row, if the model is "local" and its text is not in English."""
+    return _not_english("this text") if name == "local" and not is_english([text]) else None
+
+
+def _not_english(subject: str) -> Message:
+    return Message(
+        f"The model 'local' reads only English, and {subject} is mostly in another language, so "
+        "its answers would look valid and be wrong. For French, German, Italian, Portuguese or "
+        "Spanish, use ",
+        Option("model", "local:large"),
+        ". For other languages, use a multilingual GGUF file (",
+        Option("model", "local:<hub id or file>"),
+        "), Ollama or a hosted model.",
+    )
 
 
 def is_english(texts: Iterable[str]) -> bool:
@@ -128,7 +135,7 @@ def is_english(texts: Iterable[str]) -> bool:
     )
     proses = [prose for prose in map(_prose, sample) if prose]
     doubtful = [prose for prose in proses if _odds_against_english(prose) > _DOUBTFUL]
-    # Answers too short to tell their language one by one still tell it together.
+    # Short answers do not show their language one by one, but they do when joined.
     return len(doubtful) <= len(proses) / 2 or _odds_against_english(" ".join(doubtful)) < _SURE
 
 
@@ -145,7 +152,7 @@ def _prose(text: str) -> str:
 
 
 def _is_name(words: list[str]) -> bool:
-    """Or no word at all. Short words in the middle may be in lower case."""
+    """Whether these are up to four capitalised words. Short middle words may be lower case."""
     telling = words[:1] + words[-1:] + [word for word in words if len(word) > 3]
     return len(words) <= 4 and all(word[0].isupper() for word in telling)
 
@@ -158,7 +165,7 @@ def _detector() -> Any:
 
 
 def foreign_excess(text: str) -> int:
-    """Letters of other scripts, less Latin ones. An ideograph says as much as three letters."""
+    """How many more non-Latin letters than Latin ones a text has. An ideograph counts as three."""
     text = unicodedata.normalize("NFKC", text)
     letters = len(_LETTER.findall(text)) + 2 * len(_IDEOGRAPH.findall(text))
     return letters - 2 * len(_LATIN.findall(text))

@@ -1,83 +1,36 @@
-"""What tokens cost, what a run spends, and the budget that holds it."""
+"""Counts what a run spends, and keeps it within its budget.
+
+Before a call, the most that it could cost is reserved. When the reply comes, the real cost is
+charged and the reservation is released. A call starts only if its reservation fits the budget.
+"""
 
 import asyncio
-from contextlib import suppress
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime, timedelta
+from functools import cache, partial
+from math import inf
 from typing import Any, NamedTuple, Self
 
 from toolkit.errors import ToolkitError, check_number
-from toolkit.models.model import OPENAI, Model
+from toolkit.messages import Option, bare
+from toolkit.models.model import Model
+from toolkit.models.prices import Prices, prices_of
 from toolkit.models.replies import Fault, Kind, Tokens
 from toolkit.progress import money
 
 
-class Prices(NamedTuple):
-    """USD per million tokens, each a number or tiers. `assumed`: the address lists no prices."""
-
-    input: Any
-    output: Any
-    cached: Any = None
-    written: Any = None
-    assumed: bool = False
-
-    def cost(self, tokens: Tokens) -> float:
-        fresh = tokens.input - tokens.cached - tokens.written
-        counts = (fresh, tokens.output, tokens.cached, tokens.written)
-        prices = (self.input, self.output, self.cached or self.input, self.written or self.input)
-        return sum(n * _rate(p, tokens.input) for n, p in zip(counts, prices, strict=True)) / 1e6
-
-    def most(self, input_tokens: int, output_tokens: int) -> float:
-        """The dearest that such a call can be: some providers charge more to fill their cache."""
-        plain = Tokens(input_tokens, output_tokens)
-        return max(self.cost(plain), self.cost(plain._replace(written=input_tokens)))
-
-
-def prices_of(model: Model) -> Prices | None:
-    """The user's own prices, else the listed ones; None where they are unknown."""
-    if model.prices or model.is_local:
-        return Prices(*model.prices or (0.0, 0.0))
-    listed = _listed(model.name, model.address)
-    return listed if listed and listed.output is not None else None
-
-
-def embedding_prices(name: str, model: Model) -> Prices | None:
-    """Those of the embedding model `name`; if it is in no list, `model`'s, which err high."""
-    chat = prices_of(model)
-    if chat is None or not chat.input:
-        return chat
-    return (_listed(name, model.address) or chat._replace(assumed=True))._replace(output=0)
-
-
-def _listed(name: str, address: str) -> Prices | None:
-    import genai_prices  # slow to load, and not needed with the user's own prices
-
-    name, usage = name.removeprefix("models/"), genai_prices.Usage()
-    hours = [datetime.now(UTC) + timedelta(hours=hour) for hour in range(24)]
-    # A company's gateway is in no list; it passes calls on to the model's maker.
-    for seller in (address, None, OPENAI):
-        with suppress(LookupError):
-            listed = genai_prices.calc_price(usage, name, provider_api_url=seller).model
-            dearest = max(map(listed.get_prices, hours), key=lambda p: _rate(p.input_mtok or 0, 0))
-            caching = (dearest.cache_read_mtok, dearest.cache_write_mtok)
-            prices = Prices(dearest.input_mtok, dearest.output_mtok, *caching, seller != address)
-            return None if prices.input is None else prices
-    return None
-
-
-def _rate(price: Any, input_tokens: int) -> float:
-    if not hasattr(price, "tiers"):
-        return float(price)
-    reached = [tier.price for tier in price.tiers if input_tokens > tier.start]
-    return float(reached[-1] if reached else price.base)
-
-
 @dataclass
 class Usage:
-    """What a run used. `cost_usd` is None where prices are unknown.
+    """What a run used.
 
-    `unreported` counts calls that may be billed but came with no usage: they are in the cost at
-    their reservation under a budget, and otherwise at an estimate of their prompt.
+    Attributes:
+        cost_usd: None if the model's prices are unknown.
+        unreported: The calls that may have been billed but reported no usage, such as time-outs.
+            Under a budget, the cost includes the most that each could have cost. Without one, it
+            includes an estimate of each one's prompt.
+        assumed_prices: The endpoint is in no price list, so the model maker's prices were used.
     """
 
     requests: int = 0
@@ -104,61 +57,154 @@ class Usage:
         return money(self.cost_usd) + (" at assumed prices" if self.assumed_prices else "")
 
 
-class Meter:
-    """Before a call, the most that it can cost is set aside; after it, its real cost is booked."""
+class Account:
+    """The money spent, and that reserved for calls in flight. Runs on any thread can share one.
 
-    def __init__(self, model: Model, max_usd: float | None = None) -> None:
-        self._model = model
-        self.prices = prices_of(model)
-        self.usage = Usage(cost_usd=0.0 if self.prices else None)
+    A call made without a budget has no cap on its cost. It reserves an infinite amount, so a run
+    that does have a budget waits until that call's cost is known.
+
+    Attributes:
+        listeners: Called after each call has ended, on the thread of the run that made it.
+    """
+
+    def __init__(self) -> None:
+        self.spent = 0.0
+        self.listeners: list[Callable[[], object]] = []
         self._reservations: list[float] = []
-        self._waiters: list[asyncio.Future[None]] = []
-        self.set_budget(max_usd)
+        self._waiters: list[Future[None]] = []
+        self._lock = threading.Lock()
 
-    def set_budget(self, max_usd: float | None) -> None:
-        max_usd = check_number("max_usd", max_usd, least=0)
-        if max_usd is not None and self.prices is None:
-            raise ToolkitError(
-                f"max_usd cannot be kept, as the prices of {self._model.name!r} are unknown. "
-                "Give them in USD per million tokens: toolkit.Model(..., prices=(input, output))."
-            )
-        self.max_usd = max_usd
+    @property
+    def calls_in_flight(self) -> int:
+        return len(self._reservations)
 
-    async def wait_for_room(self, usd: float) -> None:
-        """Return once `usd` fits beside the calls in flight."""
-        spent = self.usage.cost_usd or 0.0
-        while self.max_usd is not None and spent + sum(self._reservations) + usd > self.max_usd:
-            if not self._reservations:
-                raise Fault(
-                    Kind.BUDGET,
-                    f"The budget of ${self.max_usd:g} is reached: {self.usage.cost_text()} is "
-                    f"spent, and the next call could cost {money(usd)}. Raise max_usd to go on.",
-                )
-            released = asyncio.get_running_loop().create_future()
-            self._waiters.append(released)
-            await asyncio.shield(released)
-            spent = self.usage.cost_usd or 0.0
+    @property
+    def committed(self) -> float:
+        """What is spent, plus the most that calls in flight can add, where that is known."""
+        with self._lock:
+            return self.spent + sum(usd for usd in self._reservations if usd < inf)
 
-    def reserve(self, usd: float) -> None:
-        self.usage.requests += 1
-        self._reservations.append(usd)
+    async def reserve(self, usd: float, limit: float | None) -> bool:
+        """Reserve `usd`, waiting for calls in flight if need be. False if it can never fit."""
+        while True:
+            with self._lock:
+                if limit is None or self.spent + sum(self._reservations) + usd <= limit:
+                    self._reservations.append(usd)
+                    return True
+                if not self._reservations:
+                    return False
+                released: Future[None] = Future()
+                self._waiters.append(released)
+            await asyncio.wrap_future(released)
 
     def release(self, usd: float) -> None:
-        self._reservations.remove(usd)
-        while self._waiters:
-            self._waiters.pop().set_result(None)
+        with self._lock:
+            self._reservations.remove(usd)
+            waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            if waiter.set_running_or_notify_cancel():
+                waiter.set_result(None)
+        for listener in self.listeners:
+            listener()
 
-    def book(self, tokens: Tokens, prices: Prices | None = None, discount: float = 1.0) -> None:
+    def charge(self, usd: float) -> None:
+        with self._lock:
+            self.spent += usd
+
+
+class Budget(NamedTuple):
+    """A limit on what several runs spend together. Give it to each of them as `max_usd`."""
+
+    max_usd: float | None
+    account: Account
+
+
+class Meter:
+    """One run's usage, prices and budget."""
+
+    def __init__(self, model: Model, max_usd: float | Budget | None = None) -> None:
+        self._model = model
+        self._prices_of = cache(partial(prices_of, model))
+        self._tiers_seen: set[str] = set()
+        self.prices = prices_of(model)
+        self.usage = Usage(cost_usd=0.0 if self.prices else None)
+        self.account = max_usd.account if isinstance(max_usd, Budget) else Account()
+        self.set_budget(max_usd)
+
+    @property
+    def max_usd(self) -> float | None:
+        """The most that this run may spend in all, given what others have taken of the budget."""
+        if self._limit is None:
+            return None
+        return max(0.0, self._limit - self._spent_by_others())
+
+    def set_budget(self, max_usd: float | Budget | None) -> None:
+        """A number limits this run, and a `Budget` limits all who share its account."""
+        given = max_usd.max_usd if isinstance(max_usd, Budget) else max_usd
+        limit = check_number("max_usd", given, least=0)
+        if limit is not None and self.prices is None:
+            raise ToolkitError(
+                bare("max_usd"),
+                f" cannot be enforced, as the prices of {self._model.name!r} are unknown. "
+                "Give them in USD per million tokens with ",
+                Option("prices", python="toolkit.Model(..., prices=(input, output))"),
+                ".",
+            )
+        if limit is not None and not isinstance(max_usd, Budget):
+            limit += self._spent_by_others()
+        self._limit: float | None = limit
+
+    def highest_cost(self, input_tokens: int, output_tokens: int, *, batch: bool) -> float:
+        """The most that a chat call can cost, in any service tier that has served this run."""
+        tiers = (self._chat_prices(tier, batch) for tier in (None, *self._tiers_seen))
+        return max((p.highest_cost(input_tokens, output_tokens) for p in tiers if p), default=0.0)
+
+    async def reserve(self, usd: float, *, already_sent: bool = False) -> float:
+        """Set aside the most that a call can cost. Returns the amount to give to `release`.
+
+        A call that was `already_sent`, in an earlier run's batch, is not held to the budget.
+        """
+        if self._limit is None and usd:
+            usd = inf
+        if not await self.account.reserve(usd, None if already_sent else self._limit):
+            assumed = " at assumed prices" if self.usage.assumed_prices else ""
+            raise Fault(
+                Kind.BUDGET,
+                f"The budget of ${self._limit:g} is reached: {money(self.account.spent)}{assumed} "
+                f"is spent, and the next call could cost {money(usd)}. Raise ",
+                bare("max_usd"),
+                " to go on.",
+            )
+        return usd
+
+    def release(self, reserved: float) -> None:
+        self.account.release(reserved)
+
+    def charge_chat(self, tokens: Tokens, *, batch: bool) -> None:
+        """Charge a chat call at the prices of the service tier that served it."""
+        if tokens.tier:
+            self._tiers_seen.add(tokens.tier)
+        self.charge(tokens, self._chat_prices(tokens.tier, batch))
+
+    def charge(self, tokens: Tokens, prices: Prices | None) -> None:
         self.usage.input_tokens += tokens.input
         self.usage.output_tokens += tokens.output
-        if prices := prices or self.prices:
-            self._charge(prices.cost(tokens) * discount, prices)
+        if prices:
+            self._add_cost(prices.cost(tokens), prices)
 
-    def book_unreported(self, reserved: float, likely: Tokens) -> None:
+    def charge_unreported(self, reserved: float, likely: Tokens, prices: Prices | None) -> None:
+        """Charge a call that reported no usage: its reservation, or else its `likely` tokens."""
         self.usage.unreported += 1
-        if self.prices:
-            self._charge(reserved or self.prices.cost(likely), self.prices)
+        if prices:
+            self._add_cost(reserved if reserved < inf else prices.cost(likely), prices)
 
-    def _charge(self, usd: float, prices: Prices) -> None:
+    def _chat_prices(self, tier: str | None, batch: bool) -> Prices | None:
+        return self.prices and (self._prices_of(batch=batch, tier=tier) or self.prices)
+
+    def _add_cost(self, usd: float, prices: Prices) -> None:
         self.usage.cost_usd = (self.usage.cost_usd or 0.0) + usd
         self.usage.assumed_prices |= prices.assumed
+        self.account.charge(usd)
+
+    def _spent_by_others(self) -> float:
+        return round(self.account.spent - (self.usage.cost_usd or 0.0), 12)

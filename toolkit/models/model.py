@@ -12,6 +12,7 @@ from pydantic import Field, JsonValue
 
 from toolkit.config import Number, Whole, matching, settings_class
 from toolkit.errors import ToolkitError
+from toolkit.messages import Option, bare
 from toolkit.models import local
 
 OPENAI = "https://api.openai.com/v1"
@@ -27,18 +28,18 @@ class Model:
     """A model at an OpenAI-compatible endpoint, or one that runs on this machine.
 
     Args:
-        name: As the provider calls it, or "local".
+        name: The provider's name for the model, or "local" for the embedded one.
         base_url: The provider's address. By default OPENAI_BASE_URL, or else OpenAI.
         api_key: The key, or a function that gives a fresh token. It is never shown or saved.
         temperature: How much answers may vary. None leaves it to the provider.
-        max_tokens: A cap on each answer, hidden reasoning included.
-        timeout: The seconds that one call may take.
-        concurrency: A ceiling on calls in flight.
+        max_tokens: The most tokens in each answer, hidden reasoning included.
+        timeout: How many seconds to wait for one call.
+        concurrency: The most calls to have in flight at once.
         prices: USD per million (input, output) tokens, in place of the listed ones.
         extra: More settings for the body of each request. They are saved with the run.
 
     Example:
-        >>> Model("gpt-5-mini", extra={"reasoning_effort": "low"})
+        toolkit.Model("gpt-5-mini", extra={"reasoning_effort": "low"})
     """
 
     name: Annotated[str, matching(r"\s*\S", 'is empty. Name a model: "gpt-4.1-mini", or "local"')]
@@ -54,21 +55,27 @@ class Model:
     def __post_init__(self) -> None:
         object.__setattr__(self, "base_url", self.base_url and _checked_url(self.base_url))
         for key in _OURS.intersection(self.extra or ()):
-            raise ToolkitError(f"extra may not set {key!r}. For a cap, use Model(max_tokens=...).")
+            raise ToolkitError(
+                bare("extra"),
+                f" may not set {key!r}, because Rowsight sets it. ",
+                "To limit the length of answers, use ",
+                Option("max_tokens", python="Model(max_tokens=...)"),
+                ".",
+            )
 
     @property
     def is_local(self) -> bool:
-        """Whether it runs inside this process."""
+        """Whether the model runs inside this process."""
         return not self.base_url and self.name.partition(":")[0] == "local"
 
     @property
     def address(self) -> str:
-        """Where the rows go."""
+        """The address to which rows are sent, or "local"."""
         return "local" if self.is_local else self.base_url or _ambient_address()
 
     @property
     def is_ambient(self) -> bool:
-        """Whether this is the one address that the OPENAI_* variables are meant for."""
+        """Whether this is the default address, the only one that gets the OPENAI_* variables."""
         return not self.is_local and self.address == _ambient_address()
 
     def key(self) -> str | None:
@@ -77,20 +84,21 @@ class Model:
         key = _token_from(self.api_key) if callable(self.api_key) else self.api_key
         key = (key or ambient or "").strip()
         if not (key.isascii() and key.isprintable()):
-            raise ToolkitError("The API key holds characters that no key has. Copy it again.")
+            raise ToolkitError("The API key contains invalid characters. Copy it again.")
         if not key and self.address == OPENAI:
             raise ToolkitError(
-                f"The model {self.name!r} needs a key: set OPENAI_API_KEY, or give "
-                'toolkit.Model(api_key=...). The model "local" needs none.'
+                f"The model {self.name!r} needs a key: set OPENAI_API_KEY, or use ",
+                Option("api_key", python="toolkit.Model(api_key=...)"),
+                ". The models that run on this machine need none.",
             )
         return key or None
 
     def identity(self) -> list[Any]:
-        """All of this model that can change an answer."""
+        """The settings that can change an answer. They are part of every cache key."""
         where = [local.identity(self.name)] if self.is_local else [self.address, self.name]
         temperature = None if self.temperature is None else float(self.temperature)
         extra = [json.dumps(self.extra, sort_keys=True)] if self.extra else []
-        return [*where, temperature, None, *extra]  # stored keys have a place for the output cap
+        return [*where, temperature, None, *extra]  # None is where old keys had the output cap
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as plain data, without the key."""
@@ -101,7 +109,7 @@ class Model:
 def key_from_env(variable: str) -> str:
     """The key in this environment variable."""
     if not os.environ.get(variable):
-        # Not named: people paste the key itself here by mistake.
+        # The message leaves the name out, since people paste the key itself here by mistake.
         raise ToolkitError(
             "The environment variable given for the API key is not set. "
             "Give the variable's name, not the key, and set it first."
@@ -131,12 +139,17 @@ def _checked_url(url: str) -> str:
     except ValueError:
         valid = False
     if not valid:
-        raise ToolkitError("base_url must be a web address, such as http://localhost:11434/v1.")
+        raise ToolkitError(
+            bare("base_url"), " must be a web address, such as http://localhost:11434/v1."
+        )
     # The address is saved with every run, so it may hold nothing secret.
     if parts.username or parts.password or set(parse_qs(parts.query)) - {"api-version"}:
         raise ToolkitError(
-            "base_url may hold no user, password or parameter other than api-version. "
-            "Give the key as api_key."
+            bare("base_url"),
+            " may not contain a user, a password or any parameter but api-version. "
+            "Give the key with ",
+            bare("api_key"),
+            ".",
         )
     path = re.sub(r"/(chat/completions|responses)$", "", parts.path.rstrip("/"))
     if AZURE.search(url) and "azure-api" not in parts.netloc and path in ("", "/openai"):

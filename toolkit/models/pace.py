@@ -10,10 +10,10 @@ from math import inf
 from toolkit.models.replies import Fault, Kind
 
 MOST_IN_FLIGHT = 128
-_JITTER = 0.02  # seconds of our own making, which say nothing of the server
+_JITTER = 0.02  # seconds of delay that our own process can cause
 _MARGIN = 0.98  # of a stated limit, since calls arrive less evenly than they leave
 _LONGEST_WAIT = 300
-_MOST_STRIKES = 8
+_MOST_STRIKES = 8  # waits in a row for a rate limit, with no answer between them
 
 
 def now() -> float:
@@ -21,7 +21,11 @@ def now() -> float:
 
 
 class Window:
-    """Widens while replies stay fast, and narrows when they show that calls are queueing."""
+    """An adaptive limit on the number of calls in flight, which also times them out.
+
+    `size` grows towards `ceiling` while replies stay fast. It shrinks towards `floor` when they
+    slow down, which shows that calls are queueing at the server.
+    """
 
     def __init__(self, *, floor: int, ceiling: int, timeout: float) -> None:
         self.ceiling = ceiling
@@ -68,7 +72,7 @@ class Window:
 
     def _adapt(self, latency: float, queued: bool) -> None:
         self.latency += (latency - self.latency) * (0.2 if self.latency else 1)
-        # With no queue of ours, slow is simply how the server is now.
+        # With none of our calls queued, this latency is the server's own, and the new baseline.
         if self.size == self._floor and not queued:
             self.latency = self.best_latency = latency
         self.best_latency = min(self.best_latency, self.latency)
@@ -84,6 +88,8 @@ class Window:
 
 @dataclass(slots=True)
 class Ticket:
+    """The throttle's record of one call that was sent."""
+
     number: int
     sent_at: float
     refused: bool = False
@@ -92,9 +98,10 @@ class Ticket:
 class Throttle:
     """Spaces calls evenly, since a limit for a minute may be enforced by the second.
 
-    A cluster of 429s is a limit: all calls wait, then go on at the rate that was accepted.
-    A lone 429 trims the pace, and answers raise it again. `portion` is this run's part of a
-    limit that others share.
+    The rate comes from the provider's headers, or is learned from its 429 replies. After several
+    429s close together, all calls wait, and then go on at the rate that was being accepted. A
+    single 429 slows the rate a little, and answers raise it again. `portion` is this run's share
+    of a limit that other processes use too.
     """
 
     def __init__(self, portion: float = 1.0) -> None:
@@ -108,7 +115,7 @@ class Throttle:
         self._refusals: deque[int] = deque(maxlen=4)
 
     def spacing(self, tokens: float) -> float:
-        """The seconds that a call of this size uses up."""
+        """The seconds to leave between a call with this many tokens and the next call."""
         stated = max(1 / self._stated["requests"], tokens / self._stated["tokens"])
         return max(stated / min(self._pace, 1), 1 / (self._learned * self._pace))
 
@@ -117,7 +124,7 @@ class Throttle:
             await asyncio.sleep(wait)
 
     def start(self, tokens: int) -> Ticket:
-        # Timers wake a little late; were that not made up, it would add up.
+        # Timers wake a little late. Making up for that keeps the delays from adding up.
         self._next_start = max(self._next_start, now() - 0.016) + self.spacing(tokens)
         self._sent.append(Ticket(self._sent[-1].number + 1 if self._sent else 0, now()))
         return self._sent[-1]
@@ -140,7 +147,7 @@ class Throttle:
         ticket.refused = True
         if fault.wait > _LONGEST_WAIT or self._strikes > _MOST_STRIKES:
             when = f"in {fault.wait / 60:.0f} minutes" if fault.wait > 60 else "later"
-            raise Fault(Kind.FATAL, f"{fault}. It does not let up; run again {when}.")
+            raise Fault(Kind.FATAL, f"{fault}. The provider keeps refusing; run again {when}.")
         if ticket.sent_at < self._slowed_at:
             return
         self._streak = 0
@@ -153,6 +160,7 @@ class Throttle:
                 self._learned, self._pace = inf, 1.0
 
     def _hold(self, ticket: Ticket, advice: float) -> None:
+        """Make all calls wait, and take the recent rate of accepted calls as the limit."""
         self._slowed_at = now()
         wait = max(advice, min(0.5 * 2**self._strikes, 60))
         self._hold_until = now() + wait

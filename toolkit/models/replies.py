@@ -1,4 +1,4 @@
-"""What a provider's reply means: the text of an answer, or the true cause of there being none."""
+"""Reads a provider's reply: the text of the answer, or the reason why there is none."""
 
 import json
 import re
@@ -13,48 +13,60 @@ from toolkit.waiting import retry_after
 
 
 class Kind(Enum):
-    FATAL = auto()  # no other row would fare better
+    """The reasons why a call can bring no answer."""
+
+    FATAL = auto()  # every other row would fail too, so the run stops
     BUDGET = auto()
     UNREACHABLE = auto()
     RATE_LIMIT = auto()
     SERVER = auto()
     TIMEOUT = auto()
-    GARBLED = auto()
-    DENIED = auto()  # access, to this row or to all
-    REJECTED = auto()  # the request, perhaps for one parameter
-    DECLINED = auto()  # the content, by the model or a filter
+    GARBLED = auto()  # the reply is not a chat completion, or is empty
+    DENIED = auto()  # access was refused, for this row or for all
+    REJECTED = auto()  # the request is not accepted, perhaps because of one parameter
+    DECLINED = auto()  # the model or a content filter refused to answer
     TOO_LONG = auto()
-    CUT_OFF = auto()
+    CUT_OFF = auto()  # the answer reached the cap on output tokens
     INVALID = auto()  # a whole answer, but not of the shape asked for
-    COLLECTED = auto()  # by another run, from a batch: look in the cache again
+    COLLECTED = auto()  # another run collected this batch, so the answer may be in the cache
 
 
 class Fault(ToolkitError):
     """Why a call brought no answer.
 
-    `billed` is whether the provider may charge for it, and `wait` the seconds that it asked for.
+    Attributes:
+        billed: Whether the provider may charge for the call.
+        wait: The seconds that the provider asked us to wait.
+        status: The HTTP status, or 0 if there was no reply.
     """
 
     wait, status = 0.0, 0
 
-    def __init__(self, kind: Kind, message: str, *, billed: bool = True) -> None:
-        super().__init__(message)
+    def __init__(self, kind: Kind, *message: object, billed: bool = True) -> None:
+        super().__init__(*message)
         self.kind = kind
         self.billed = billed and not self.stops_run
 
     @property
     def stops_run(self) -> bool:
-        """Whether the run is to blame, and not the row."""
+        """Whether this ends the whole run, and not only one row."""
         return self.kind in (Kind.FATAL, Kind.BUDGET)
 
 
 class Tokens(NamedTuple):
-    """A call's billed tokens. `cached` and `written` are parts of `input`."""
+    """The tokens that a call is billed for.
+
+    Attributes:
+        cached: The part of `input` that was read from the provider's prompt cache.
+        written: The part of `input` that was written to that cache.
+        tier: The service tier that served the call, if the reply names one.
+    """
 
     input: int
     output: int
     cached: int = 0
     written: int = 0
+    tier: str | None = None
 
 
 _NO_CREDIT = re.compile(
@@ -64,7 +76,7 @@ _NO_CREDIT = re.compile(
 _NO_QUOTA = re.compile(r"limit: 0(?![.\d]\d|\d)")
 _BAD_KEY = re.compile(
     r"invalid_api_key|api_key_invalid|api key not valid|pass a valid api key"
-    r"|no connected db\."  # LiteLLM, with nowhere to look up any key but its own
+    r"|no connected db\."  # how LiteLLM refuses a wrong key when it has no database
 )
 _NO_MODEL = re.compile(
     r"model_not_found|deploymentnotfound|model not exist|not a valid model|invalid model"
@@ -77,7 +89,7 @@ _TOO_LONG = re.compile(
 _CUT_OFF = re.compile(r"model output limit was reached|max completion tokens reached")
 _WAIT = re.compile(r"(?:retrydelay\W+|retry in |try again in )((?:\d+(?:\.\d+)?(?:ms|[smh]))+)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
-_WAS_CUT_OFF = "The answer was cut off. Raise Model(max_tokens=...), or ask for a shorter one."
+_WAS_CUT_OFF = "The answer was cut off. Raise the model's max_tokens, or ask for a shorter one."
 _FILTERED = re.compile(r"content.filter|content.policy|moderation|flagged")
 
 
@@ -90,7 +102,7 @@ def body_of(response: httpx2.Response) -> Any:
 
 
 def tokens_of(body: Any) -> Tokens | None:
-    """The usage that a reply reports, if it does."""
+    """The tokens that a reply says were used, or None if it does not say."""
     usage = _member(body, "usage")
     prompt = _count(usage, "prompt_tokens")
     if not prompt:
@@ -100,11 +112,12 @@ def tokens_of(body: Any) -> Tokens | None:
     details = _member(usage, "prompt_tokens_details")
     cached = min(prompt, _count(details, "cached_tokens"))
     written = min(prompt - cached, _count(details, "cache_write_tokens"))
-    return Tokens(prompt, output, cached, written)
+    tier = _member(body, "service_tier")
+    return Tokens(prompt, output, cached, written, tier if isinstance(tier, str) else None)
 
 
 def text_of(response: httpx2.Response, body: Any, *, wants_json: bool) -> str:
-    """The model's whole answer. Anything less raises its `Fault`."""
+    """The text of the model's complete answer. Any other reply raises a `Fault`."""
     choice = _first(_member(body, "choices"))
     error = _member(_first(body), "error") or _member(choice, "error")
     if response.status_code == 200 and not error:
@@ -113,7 +126,7 @@ def text_of(response: httpx2.Response, body: Any, *, wants_json: bool) -> str:
         raise Fault(Kind.GARBLED, f"The server sent {_described(body)} in place of an answer.")
     fault = error_fault(response, {"error": error} if error else body)
     if _member(error, "code") == "json_validate_failed" and fault.kind is not Kind.CUT_OFF:
-        return str(error.get("failed_generation") or "")  # Groq checked it; so will we
+        return str(error.get("failed_generation") or "")  # Groq's invalid JSON, to validate
     raise fault
 
 
@@ -132,7 +145,7 @@ def error_fault(response: httpx2.Response, body: Any) -> Fault:
     kind, meaning = _meaning(status, f"{said} {code} {_member(error, 'type')}".lower(), whole)
     labels = (f"HTTP {status}", code, str(_member(error, "param") or ""))
     origin = ", ".join(label for label in labels if label and not label.isdigit())
-    # A gateway that gave up waiting, or a failure in mid-answer, may leave a served call behind.
+    # The model may have done the work, if a gateway timed out or the answer broke off.
     served = status in (200, 504, 524) or (response.status_code == 200 and status >= 500)
     billed = served or kind is Kind.CUT_OFF
     fault = Fault(kind, f"{meaning} ({origin}): {_described(said)}", billed=billed)
@@ -159,22 +172,23 @@ def _seconds(duration: str) -> float:
 
 
 def _meaning(status: int, text: str, whole: str) -> tuple[Kind, str]:
+    """Classify an error. `text` is its message and code, and `whole` is the entire error object."""
     meanings = (
         (_CUT_OFF.search(whole), Kind.CUT_OFF, _WAS_CUT_OFF.rstrip(".")),
-        ("in_flight_budget_exhausted" in whole, Kind.RATE_LIMIT, "Calls in flight hold the credit"),
+        ("in_flight_budget_exhausted" in whole, Kind.RATE_LIMIT, "Other calls reserve the credit"),
         ("can only afford" in text, Kind.REJECTED, "The account has too little credit"),
         (status == 402 or _NO_CREDIT.search(text), Kind.FATAL, "The account has no credit left"),
         (status == 401 or _BAD_KEY.search(text), Kind.FATAL, "The API key was refused; check it"),
         (status == 429 and _NO_QUOTA.search(text), Kind.FATAL, "You have no quota for this model"),
         (status == 429 and "perday" in whole, Kind.FATAL, "The quota for today is used up"),
         (status == 413 or _TOO_LONG.search(text), Kind.TOO_LONG, "Too long for the model"),
-        (status == 429 or "rate_limit" in text, Kind.RATE_LIMIT, "The provider's rate limit"),
+        (status == 429 or "rate_limit" in text, Kind.RATE_LIMIT, "The rate limit was reached"),
         (status < 500 and _FILTERED.search(text), Kind.DECLINED, "Blocked by a content filter"),
         (_NO_MODEL.search(text), Kind.FATAL, "Unknown model"),
         (status in (404, 405), Kind.FATAL, "Unknown model or address; most addresses end in /v1"),
         (status in (403, 451), Kind.DENIED, "Access was refused"),
         (status == 407, Kind.FATAL, "The proxy refused access"),
-        (300 <= status < 400, Kind.FATAL, "The address redirects; give the final one"),
+        (300 <= status < 400, Kind.FATAL, "The address redirects; use the new address"),
         (status in (200, 408, 409) or status >= 500, Kind.SERVER, "The server failed"),
     )
     found = ((kind, meaning) for applies, kind, meaning in meanings if applies)
@@ -196,7 +210,7 @@ def _content(choice: dict[str, Any], wants_json: bool) -> str:
         content = "".join(str(_member(part, "text") or "") for part in content)
     if isinstance(content, str) and content.strip():
         return content
-    # LM Studio holds the reasoning to the schema. Reasoning with prose in it is only a draft.
+    # LM Studio may put the JSON in the reasoning. If that starts with prose, it is only a draft.
     thought = str(_member(message, "reasoning_content") or _member(message, "reasoning")).strip()
     if wants_json and finish == "stop" and thought.startswith("{"):
         return thought
@@ -217,7 +231,7 @@ def _member(holder: Any, name: str) -> Any:
 
 
 def _first(value: Any) -> Any:
-    """Choices come in a list, and so do Gemini's errors."""
+    """The first item of a list, or any other value as it is. Gemini puts errors in a list."""
     return (value[0] if value else None) if isinstance(value, list) else value
 
 

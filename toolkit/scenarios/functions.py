@@ -16,6 +16,7 @@ from pydantic import Field, create_model
 from toolkit import sources, transforms
 from toolkit.config import Whole, choose, scrub
 from toolkit.errors import ToolkitError, within
+from toolkit.network import NO_PROXY_FOR_LOOPBACK
 from toolkit.scenarios.call import Connector, Function, Names, Row, Rows, StepCall, listed
 from toolkit.scenarios.databases import DuckDbQuery, SqliteQuery, SqlQuery, SqlSource
 from toolkit.scenarios.injection import escaped, fill, parts_of, plain
@@ -163,6 +164,7 @@ class SearchSource(Connector):
             headers={"authorization": f"ApiKey {self.api_key}"} if self.api_key else {},
             verify=verify,
             timeout=SEARCH_TIMEOUT,
+            mounts=NO_PROXY_FOR_LOOPBACK,
         )
 
 

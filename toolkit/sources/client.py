@@ -16,6 +16,7 @@ import httpx2
 
 from toolkit.config import conceal, expand_env, scrub, variables
 from toolkit.errors import ToolkitError, warn
+from toolkit.network import NO_PROXY_FOR_LOOPBACK
 from toolkit.sources.settings import Api, Source
 from toolkit.waiting import retry_after
 
@@ -71,6 +72,7 @@ class ApiClient:
             timeout=TIMEOUT,
             verify=_tls(os.environ.get("SSL_CERT_FILE")),
             follow_redirects=True,
+            mounts=NO_PROXY_FOR_LOOPBACK,
             event_hooks={"request": [self._prepare]},
         )
 

@@ -19,7 +19,7 @@ from toolkit.analysis import Analysis, Result, running_jobs
 from toolkit.asking import source_of
 from toolkit.codebook import Codebook
 from toolkit.config import read_config, validated
-from toolkit.errors import RunStopped, ToolkitError
+from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, home, project, write_text
 from toolkit.models import Model
 from toolkit.recipe import MATCHER, Recipe
@@ -151,6 +151,7 @@ class Workbench(Pane):
         self.question.on_change(self._preview)
         self.model.on_change(self.notice.clear)
         self.model.on_change(self._enter)
+        self.model.budget_for = self.run.budget.for_model
         self.run.on_change(self._follow_run)
         self.report.on_change(self._size_codes)
         self.report.on_change(self._mark_outdated)
@@ -194,25 +195,8 @@ class Workbench(Pane):
     def _finder(self, by_model: bool) -> Callable[..., Codebook]:
         self._source()
         model = self.model.model if by_model else Model(MATCHER)
-        discover = partial(toolkit.discover, self.table, self.columns.columns, model)
-        settings = {"max_usd": self.run.budget.left_for(model), "redact": self.columns.redact}
-
-        def find(**more: Any) -> Codebook:
-            try:
-                book: Codebook = discover(**settings, **more)
-            except RunStopped as stop:
-                self._pay_for(stop.result)
-                raise
-            self._pay_for(book)
-            return book
-
-        return find
-
-    def _pay_for(self, book: Codebook | None) -> None:
-        if book is not None and book.usage:
-            with self.notice.acting():
-                self.run.budget.book(object(), book.usage.cost_usd)
-                self._save()
+        settings = {"max_usd": self.run.budget.for_model(model), "redact": self.columns.redact}
+        return partial(toolkit.discover, self.table, self.columns.columns, model, **settings)
 
     def _arrive(self) -> None:
         with self.notice.acting():

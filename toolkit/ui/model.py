@@ -4,7 +4,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from toolkit.analysis import chat
 from toolkit.config import json_object
 from toolkit.errors import ToolkitError
-from toolkit.models import EMBEDDED_MODELS, Model, list_models
+from toolkit.models import EMBEDDED_MODELS, Budget, Model, list_models
 from toolkit.recipe import MATCHER
 from toolkit.ui.controls import Cards, Menu, box, button, label, number, row, show, stack, styled
 from toolkit.ui.pane import BackgroundWork, Choices, Listener, Message, Pane, Scripted, Taker
@@ -44,6 +44,7 @@ class ModelPicker(Pane):
         self._key = ""
         self._key_host = ""
         self._cancelling = threading.Event()
+        self.budget_for: Callable[[Model], Budget | None] = lambda model: None
         on = self._on
         places = part("setup.PLACES").items()
         about = {
@@ -181,16 +182,17 @@ class ModelPicker(Pane):
 
     def _try(self) -> None:
         busy = "Loading the model…" if self.model.is_local else "Asking a short question…"
-        self._ask(partial(_ping, self.model, self._cancelling), self._connected, busy)
+        ping = partial(_ping, self.model, self.budget_for(self.model), self._cancelling)
+        self._ask(ping, self._connected, busy)
 
     def _connected(self, outcome: str) -> None:
         self._show_waiting()
         self.notice.say(outcome, "success")
 
 
-def _ping(model: Model, cancel: threading.Event) -> str:
+def _ping(model: Model, budget: Budget | None, cancel: threading.Event) -> str:
     started = time.monotonic()
     # The number keeps the cache from answering in the model's place.
     prompt = f"Test {secrets.token_hex(4)}. Is 2 even?"
-    chat(model, prompt, {"even": {"type": "boolean"}}, cancel=cancel)
+    chat(model, prompt, {"even": {"type": "boolean"}}, max_usd=budget, cancel=cancel)
     return f"{model.name} gave a valid answer in {time.monotonic() - started:.1f} s."

@@ -1,5 +1,6 @@
 """Step 5: the estimate, the budget, the run and its progress."""
 
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ import pandas as pd
 
 from toolkit.analysis import Analysis, FileTable, Job, Result
 from toolkit.errors import ToolkitError
-from toolkit.models import Model, prices_of
+from toolkit.models import Account, Budget, Model, prices_of
 from toolkit.recipe import Cascade, Packing, SemanticCache
 from toolkit.ui.controls import Menu, Screen, box, number, row, show, stack, styled
 from toolkit.ui.pane import Choices, Listener, Notice, Pane
@@ -47,42 +48,60 @@ class RunOrder:
         )
 
 
-class Budget(widgets.HBox):
-    """One budget for all that the panel asks: trials, runs, retries and the naming of themes."""
+class BudgetBox(widgets.HBox):
+    """One budget for every call that the workbench makes: runs, trials, tests and theme naming.
 
-    def __init__(self, notice: Notice, changed: Listener) -> None:
-        self._costs: dict[object, float] = {}
-        self.limit = notice.on(box("Budget, in US dollars", "no limit"), changed)
-        self.account = Screen(notice, reset=partial(self.start_from, 0))
-        self._changed = changed
-        super().__init__([self.limit, self.account])
+    All of them charge one account, so a call is counted even if it ends after a Cancel.
+    """
+
+    def __init__(self, notice: Notice, edited: Listener, charged: Listener) -> None:
+        self.limit = notice.on(box("Budget, in US dollars", "no limit"), edited)
+        self.balance = Screen(notice, reset=partial(self.start_from, 0))
+        self._notice, self._edited, self._charged = notice, edited, charged
+        self._redraw_due = threading.Lock()
+        self.use(Account())
+        super().__init__([self.limit, self.balance])
 
     @property
     def spent(self) -> float:
-        return max(0.0, round(sum(self._costs.values()), 10))
+        return max(0.0, round(self.account.spent, 10))
+
+    def use(self, account: Account) -> None:
+        """Charge this account from now on, and show what happens to it."""
+        self.account = account
+        account.listeners.append(self._call_ended)
 
     def start_from(self, usd: float) -> None:
-        self.book(object(), usd - self.spent)
-        self._changed()
+        self.account.charge(usd - self.account.spent)
+        self._edited()
 
-    def book(self, work: object, usd: float | None) -> None:
-        """What this piece of work has cost in all, so far."""
-        self._costs[work] = usd or 0.0
-        self.draw()
-
-    def left_for(self, model: Model) -> float | None:
-        if (usd := number(self.limit)) is None or model.is_local:
+    def for_model(self, model: Model) -> Budget | None:
+        """What to give as `max_usd` to any work that calls this model."""
+        limit = number(self.limit)
+        if model.is_local:
             return None
-        if prices_of(model) is None:
+        if limit is not None and prices_of(model) is None:
             raise ToolkitError(
-                f"A budget cannot be kept, as the prices of {model.name} are unknown. Type “Price "
-                "in” and “Price out” under Model, or clear “Budget” under Run."
+                f"The budget cannot be enforced, as the prices of {model.name} are unknown. Type "
+                "“Price in” and “Price out” under Model, or clear “Budget” under Run."
             )
-        return max(0.0, float(usd) - self.spent)
+        return Budget(limit, self.account)
 
     def draw(self) -> None:
-        with suppress(ToolkitError):  # the estimate tells of it
-            self.account.draw("run.budget", self.spent, number(self.limit), self.limit.disabled)
+        with suppress(ToolkitError):  # the estimate reports a budget that is not a number
+            self.balance.draw("run.budget", self.spent, number(self.limit), self.limit.disabled)
+
+    def _call_ended(self) -> None:
+        """Called on the run's own thread, which must not wait for the widgets."""
+        if self._redraw_due.acquire(blocking=False):
+            in_thread(self._redraw_soon)
+
+    def _redraw_soon(self) -> None:
+        time.sleep(_REFRESH_SECONDS)
+        self._redraw_due.release()
+        with self._notice.acting():
+            self.draw()
+            self._charged()
 
 
 class RunPane(Pane):
@@ -101,7 +120,7 @@ class RunPane(Pane):
         self.size = box("How many", "400", "narrow")
         self.saving = Menu("Pay less with", [(way, way) for way in part("run.SAVINGS")])
         self.level = box("", "95", "narrow")
-        self.budget = Budget(self.notice, self._edited)
+        self.budget = BudgetBox(self.notice, self._edited, self._changed)
         self.limit = self.budget.limit
         actions: dict[str, Any] = {"start": lambda: self._start(self.order), "trial": self._try}
         self.buttons = Screen(self.notice, signal=self._signal, report=to_report, **actions)
@@ -135,11 +154,12 @@ class RunPane(Pane):
         return self.state in (*_ACTIVE, "starting")
 
     def choices(self) -> Choices:
-        return super().choices() | {"spent": self.budget.spent}
+        # If the kernel dies, its calls in flight are billed all the same.
+        return super().choices() | {"spent": max(0.0, round(self.budget.account.committed, 10))}
 
     def restore(self, choices: Mapping[str, Any]) -> None:
         super().restore(choices)
-        self.budget.start_from(float(choices["spent"]))
+        self.budget.start_from(max(float(choices["spent"]), self.budget.spent))
 
     def refresh(self) -> None:
         """Estimate the run that the choices now describe, and drop what was said of another."""
@@ -154,7 +174,7 @@ class RunPane(Pane):
             order = self.order
             if self.ran and not order.repeats(self.chosen_then):
                 self._forget()
-            self.budget.left_for(order.analysis.model)
+            self.budget.for_model(order.analysis.model)
             self._estimate.fill(partial(_estimate_html, order), "Estimating…")
         except ToolkitError as error:
             self._estimate.background.drop()
@@ -163,6 +183,8 @@ class RunPane(Pane):
     def follow(self, order: RunOrder | None, job: Job) -> None:
         """Show a job until it ends. One that was started elsewhere has no `order`."""
         self.job, self.ran = job, order
+        if order is None:
+            self.budget.use(job.account)
         self._estimate.background.drop()
         self._enter("running")
         self._changed()
@@ -189,16 +211,13 @@ class RunPane(Pane):
         job = self.job
         before = self.state
         self.chosen_then = self.order
-        if job and self.ran:  # answers may have come since it was cancelled
-            self.budget.book(job.run_id, job.progress.usage.cost_usd)
-        left = self.budget.left_for(order.analysis.model)
+        budget = self.budget.for_model(order.analysis.model)
 
         def launch() -> Job:
-            again = before in ("pending", "failed") and order.repeats(self.ran)
-            if job and again and (left is not None or job.progress.budget is None):
-                job.retry(None if left is None else left + (job.progress.usage.cost_usd or 0))
+            if job and before in ("pending", "failed") and order.repeats(self.ran):
+                job.retry(budget)
                 return job
-            return order.analysis.start(order.table, max_usd=left, **order.options)
+            return order.analysis.start(order.table, max_usd=budget, **order.options)
 
         self._enter("starting")
         follow = partial(self.follow, order)
@@ -235,15 +254,12 @@ class RunPane(Pane):
     def _draw(self, job: Job) -> None:
         now = job.progress
         recipe = job.plan.recipe
-        spent = self.budget.spent
         if now.state in _ACTIVE:
             self._enter(now.state)
         beat = int(time.monotonic()) if now.state in _ACTIVE else None
         self._progress.draw("run.progress", now, recipe, job.warnings, beat)
         self._latest.draw("run.latest", job.latest(5), recipe)
-        self.budget.book(job.run_id, now.usage.cost_usd)
-        if self.budget.spent != spent:
-            self._changed()
+        self.budget.draw()
 
     def _enter(self, state: str) -> None:
         self.state = state
