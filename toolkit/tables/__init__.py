@@ -12,13 +12,14 @@ from toolkit.tables.columns import (
     segment_period,
     unique_names,
 )
-from toolkit.tables.dates import DateError, looks_like_date, to_dates
+from toolkit.tables.dates import DateError, holds_dates, looks_like_date, to_dates
 from toolkit.tables.formats import SUFFIXES
 from toolkit.tables.inference import numbers_in
 from toolkit.tables.limits import check_unpacked_size
 from toolkit.tables.reading import list_sheets, read_delimited, read_table
 from toolkit.tables.replacing import Coverage, replacing
-from toolkit.tables.source import Source, table_source
+from toolkit.tables.scales import in_order
+from toolkit.tables.source import Source, table_source, value_labels_of
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
 from toolkit.tables.writing import (
     Block,
@@ -46,6 +47,8 @@ __all__ = [
     "csv_value",
     "describe_columns",
     "find_column",
+    "holds_dates",
+    "in_order",
     "list_sheets",
     "listed",
     "looks_like_date",
@@ -64,6 +67,7 @@ __all__ = [
     "table_source",
     "to_dates",
     "unique_names",
+    "value_labels_of",
     "write_csv",
     "write_workbook",
 ]

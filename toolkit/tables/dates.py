@@ -1,17 +1,19 @@
 """Dates as people type them. The order of day and month is never guessed."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache
+from itertools import islice
 
+import numpy as np
 import pandas as pd
 from babel.dates import get_month_names
 
 from toolkit.errors import ToolkitError
 from toolkit.messages import Message, Option
-from toolkit.tables.values import distinct_values
+from toolkit.tables.values import cells_of, distinct_values, plain_values
 
 _LANGUAGES = (
     "en ar bg ca cs da de el es et fi fr he hr hu id it lt lv nb nl pl pt ro ru sk sv tr uk"
@@ -31,6 +33,12 @@ _DATE = re.compile(
 )
 _MONTH_ALONE = re.compile(r"([0-9]{4})[-/]([0-9]{2})|([^\W\d]{3,12}|[0-9]{2})[-./ ]+([0-9]{4})")
 _SERIAL = re.compile(r"[2-7][0-9]{4}(\.[0-9]+)?")  # Excel's count of days, from 1954 to 2119
+_DAY_AND_MONTH = re.compile(r"\s*(\d\d?)(?:/(\d\d?)/\d\d|[-.](\d\d?)[-.]\d{4})")
+_UNIX_SECONDS = (6e8, 4.2e9)  # from 1989 to 2103
+_UNITS_A_SECOND = (1, 1e3, 1e6, 1e9)
+_UNIX_TIME = re.compile(r"[0-9]{9,19}(\.[0-9]+)?")
+_DATE_AND_HOUR = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d")  # such as 2026091408
+_TIME_NAME = re.compile(r"(?i:time|date|epoch|created|updated|submitted|_at$|^ts$)|[a-z]At$")
 _SAY_THE_ORDER = Message("Use ", Option("day_first", True), " or ", Option("day_first", False), ".")
 
 Matches = dict[str, re.Match[str]]
@@ -45,6 +53,7 @@ class DateError(ToolkitError):
     cells: dict[Hashable, str]
     rows: list[Hashable]
     in_doubt: bool
+    conflict: str | None
 
 
 def to_dates(series: pd.Series, *, bad_as_blank: bool = False, days: bool = False) -> pd.Series:
@@ -52,6 +61,8 @@ def to_dates(series: pd.Series, *, bad_as_blank: bool = False, days: bool = Fals
     if series.dtype.kind == "M" and not isinstance(series.dtype, pd.ArrowDtype):
         naive: pd.Series = series.dt.tz_localize(None)
         return naive.dt.normalize() if days else naive
+    if series.dtype.kind in "iuf" and (times := _unix_times(series)) is not None:
+        return to_dates(times, days=days)
     is_text = isinstance(series.dtype, pd.StringDtype)
     codes, values = distinct_values(  # without their clocks, far fewer texts differ
         series.str.replace(_CLOCK, r"\1", regex=True) if days and is_text else series
@@ -64,20 +75,79 @@ def to_dates(series: pd.Series, *, bad_as_blank: bool = False, days: bool = Fals
     bad = [code for code, text in enumerate(texts) if text and text not in known]
     in_doubt = [code for code in bad if readings[str(texts[code])]]
     if in_doubt or (bad and not bad_as_blank):
-        raise _error(series[pd.Index(codes).isin(in_doubt or bad)].astype(object), bool(in_doubt))
+        cells = series[pd.Index(codes).isin(in_doubt or bad)].astype(object)
+        conflict = mixed_orders(cells_of(series), list(series.index)) if in_doubt else None
+        raise _error(cells, bool(in_doubt), conflict)
     return to_dates(dates, days=days)
 
 
-def _error(cells: pd.Series, in_doubt: bool) -> DateError:
+def _error(cells: pd.Series, in_doubt: bool, conflict: str | None) -> DateError:
     more = f" (and {len(cells) - 1:,} more)" if len(cells) > 1 else ""
     where = f"Column {cells.name!r}, row {cells.index[0]}: {str(cells.iloc[0])[:80]!r}{more}"
-    if in_doubt:
+    if conflict:
+        advice = Message("Write them all one way, or settle the doubtful ones. ", _SAY_THE_ORDER)
+        error = DateError(f"{where} could be either way round: the column {conflict} ", advice)
+    elif in_doubt:
         error = DateError(f"{where} could be day first or month first. ", _SAY_THE_ORDER)
     else:
         error = DateError(f"{where} is not a date. Write it as YYYY-MM-DD.")
     error.column, error.cells = cells.name, {row: str(cell) for row, cell in cells.items()}
     error.rows, error.in_doubt = list(cells.index), in_doubt
+    error.conflict = conflict
     return error
+
+
+def mixed_orders(cells: Sequence[object], rows: Sequence[Hashable]) -> str | None:
+    """If a column has both 25/01/2026 and 01/25/2026, the end of a sentence that names the rows."""
+    top = islice((cell for cell in cells if cell is not None), 50)
+    if not any(isinstance(cell, str) and _DAY_AND_MONTH.match(cell) for cell in top):
+        return None
+    proofs: dict[bool, list[tuple[Hashable, str]]] = {True: [], False: []}
+    for row, cell in zip(rows, cells, strict=True):
+        if isinstance(cell, str) and (found := _DAY_AND_MONTH.match(cell)):
+            first, second = int(found[1]), int(found[2] or found[3])
+            if min(first, second) <= 12 < max(first, second) <= 31:
+                proofs[first > 12].append((row, cell))
+    if not all(proofs.values()):
+        return None
+    day, month = (_named_rows(proofs[is_day_first]) for is_day_first in (True, False))
+    return f"has the day first in {day}, but the month first in {month}."
+
+
+def _named_rows(found: list[tuple[Hashable, str]]) -> str:
+    rows = ", ".join(str(row) for row, _ in found[:3])
+    more = f" and {len(found) - 3:,} more" if len(found) > 3 else ""
+    return f"row{'s' * (len(found) > 1)} {rows}{more} ({found[0][1][:30]!r})"
+
+
+def holds_dates(column: pd.Series) -> bool:
+    """Whether a column seems to hold dates. Numbers count only under a name such as "created"."""
+    top = column.head(50)
+    if column.dtype.kind in "iuf":
+        return bool(_TIME_NAME.search(str(column.name))) and _unix_times(top) is not None
+    texts = (cell for cell in plain_values(top) if isinstance(cell, str))
+    return column.dtype.kind == "M" or any(map(looks_like_date, texts))
+
+
+def _unix_times(numbers: pd.Series) -> pd.Series | None:
+    """A column of numbers as UTC times, if all are Unix times. Else None.
+
+    They may count seconds, milliseconds, microseconds or nanoseconds: the ranges do not overlap.
+    """
+    counts = numbers.to_numpy(dtype=float, na_value=np.nan)
+    seconds = np.full(len(counts), np.nan)
+    for per_second in _UNITS_A_SECOND:
+        fits = (counts >= _UNIX_SECONDS[0] * per_second) & (counts < _UNIX_SECONDS[1] * per_second)
+        seconds[fits] = counts[fits] / per_second
+    given = counts[~np.isnan(counts)]
+    if np.isnan(seconds).sum() > len(counts) - len(given) or _are_dates_and_hours(given):
+        return None
+    times = pd.to_datetime(np.round(seconds * 1e3), unit="ms").as_unit("us")
+    return pd.Series(times, numbers.index, name=numbers.name)
+
+
+def _are_dates_and_hours(numbers: Iterable[float]) -> bool:
+    return all(_DATE_AND_HOUR.fullmatch(f"{number:.0f}") for number in numbers)
 
 
 def certain_dates(texts: Iterable[str]) -> dict[str, datetime]:
@@ -134,7 +204,7 @@ def _matches(texts: Iterable[str]) -> Matches:
 def _any_readings(texts: Iterable[str]) -> dict[str, Readings]:
     """Also of what is a date only in a column of dates: a serial number, or a month alone."""
     readings: dict[str, Readings] = {}
-    matches = {}
+    matches, unix_times = {}, []
     for text in texts:
         tidy, readings[text] = _tidy(text), {}
         if month := _MONTH_ALONE.fullmatch(tidy):
@@ -143,10 +213,18 @@ def _any_readings(texts: Iterable[str]) -> dict[str, Readings]:
             matches[text] = match
         elif _SERIAL.fullmatch(tidy):
             readings[text] = {None: datetime(1899, 12, 30) + timedelta(float(tidy))}
+        elif _UNIX_TIME.fullmatch(tidy) and _is_unix_time(float(tidy)):
+            unix_times.append(text)
         else:
             with suppress(ValueError):
                 readings[text] = {None: datetime.fromisoformat(text).replace(tzinfo=None)}
+    if (times := _unix_times(pd.Series([*map(float, unix_times)], dtype=float))) is not None:
+        readings |= {text: {None: time} for text, time in zip(unix_times, times, strict=True)}
     return readings | _readings(matches)
+
+
+def _is_unix_time(count: float) -> bool:
+    return any(_UNIX_SECONDS[0] <= count / unit < _UNIX_SECONDS[1] for unit in _UNITS_A_SECOND)
 
 
 def _readings(matches: Matches) -> dict[str, Readings]:

@@ -154,17 +154,3 @@ def read_parquet(path: Path) -> pd.DataFrame:
         frame = pd.read_parquet(path, engine="pyarrow", dtype_backend="numpy_nullable")
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     return frame.set_axis(unique_names([str(label) for label in frame.columns]), axis="columns")
-
-
-def read_spss(path: Path) -> tuple[dict[str, list[Any]], dict[str, str]]:
-    """The columns, with labels in place of the codes that have one, and each question's wording."""
-    with needs_extra("spss"):
-        import pyreadstat
-    with limits.blaming_the_file():
-        _, about = pyreadstat.read_sav(str(path), metadataonly=True)
-        limits.check_cells(about.number_rows or 0, about.number_columns or 0)
-        columns, _ = pyreadstat.read_sav(str(path), output_format="dict")
-    for name, cells in columns.items():
-        labels = {"": None} | about.variable_value_labels.get(name, {})
-        columns[name] = [labels.get(cell, cell) if cell == cell else None for cell in cells]
-    return columns, {name: text for name, text in about.column_names_to_labels.items() if text}

@@ -16,12 +16,14 @@ from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath
 from toolkit.messages import Message, Option, bare
 from toolkit.tables import delimited, formats, inference, limits
-from toolkit.tables.columns import listed, unique_names
-from toolkit.tables.dates import ordered_dates
+from toolkit.tables.columns import find_column, listed, unique_names
+from toolkit.tables.dates import mixed_orders, ordered_dates
 from toolkit.tables.layout import Grid, find_table, is_filled
 from toolkit.tables.limits import UnreadableError
+from toolkit.tables.scales import points_from, simplified
 from toolkit.tables.source import Source
-from toolkit.tables.values import cells_of, column_of, scalar, whole
+from toolkit.tables.spss import read_spss
+from toolkit.tables.values import cells_of, column_of, distinct_values, scalar, whole
 from toolkit.tables.workbooks import open_workbook
 
 
@@ -35,6 +37,7 @@ def read_table(
     hidden_rows: bool = False,
     day_first: bool | None = None,
     all_rows: bool = False,
+    order: Mapping[str, Sequence[str] | Mapping[str, float]] | None = None,
 ) -> pd.DataFrame:
     """The table in a file, indexed by its own row numbers, without titles, notes and totals.
 
@@ -44,11 +47,13 @@ def read_table(
         path: A workbook, or a CSV, JSON, HTML, Parquet or SPSS file.
         sheet: A name, or a position from 0. By default, the first visible sheet with a table.
         header_row: The header's row, from 1, or 0 for none. By default it is found.
-        encoding: Of a text file, such as "cp1251". By default it is detected.
+        encoding: The encoding of a text or SPSS file, such as "cp1251". By default it is detected.
         separator: Of a CSV: one character, or "tab". By default it is detected.
         hidden_rows: Also read the rows that a filter, or a person, has hidden.
         day_first: Whether 01/02/2026 is 1 February, in columns that do not show their order.
         all_rows: Take every row under the header as data, even if it looks like a note or total.
+        order: For each named column, its answers from low to high, or a mapping from each answer
+            to its number. Segments are shown in this order, and the column can be a score.
 
     Example:
         >>> table = read_table("survey.csv", day_first=True)
@@ -70,11 +75,13 @@ def read_table(
             raise UnreadableError(Message.joined(" ", ["it has no data rows.", *source["notes"]]))
     if day_first is not None:
         _order_dates(frame, day_first)
+    if order is not None:
+        _set_order(frame, order, source)
     for note in source["notes"]:
         warn(file.name, ": ", note)
     source["notes"] = list(map(str, source["notes"]))
     given = {"header_row": header_row, "encoding": encoding, "separator": separator}
-    given |= {"day_first": day_first, "all_rows": all_rows or None}
+    given |= {"day_first": day_first, "all_rows": all_rows or None, "order": order}
     source["read_with"] = {name: value for name, value in given.items() if value is not None}
     frame.attrs["source"] = source
     return frame
@@ -181,9 +188,13 @@ def _table(grid: Grid, source: Source, is_text: bool) -> pd.DataFrame:
     source["header_row"], source["name_rows"] = grid.header_row, grid.name_rows
     source["last_column"] = max(used, default=0) + 1
     cells: dict[str, Sequence[Any]] = {names[at]: columns.get(at, ()) for at in used}
+    numbers = [row.number for row in grid.rows]
+    for name, column in cells.items():
+        if conflict := mixed_orders(column, numbers):
+            source["notes"].append(f"Column {name!r} {conflict} Check its dates.")
     if is_text:
         cells = {name: inference.typed(cells[name], name, source["separator"]) for name in cells}
-    return _frame(cells, [row.number for row in grid.rows])
+    return _frame(cells, numbers)
 
 
 def _records(file: Path, source: Source) -> pd.DataFrame:
@@ -192,7 +203,7 @@ def _records(file: Path, source: Source) -> pd.DataFrame:
         frame = formats.read_parquet(file)
         return frame.set_axis(_row_numbers(range(1, len(frame) + 1)))
     if source["format"] == "spss":
-        columns, source["questions"] = formats.read_spss(file)
+        columns = read_spss(file, source)
         return _frame(columns, range(1, max(map(len, columns.values()), default=0) + 1))
     limits.check_cell_count(sum(chunk.count(b'":') for chunk in limits.chunks(file)))
     with delimited.open_text(file, source) as text:
@@ -235,3 +246,18 @@ def _order_dates(frame: pd.DataFrame, day_first: bool) -> None:
         if dates := ordered_dates({cell for cell in cells if type(cell) is str}, day_first):
             cells = [dates.get(cell, cell) if type(cell) is str else scalar(cell) for cell in cells]
             frame[name] = _series(cells).set_axis(frame.index)
+
+
+def _set_order(frame: pd.DataFrame, order: object, source: Source) -> None:
+    """Record the user's order of answers, and note any answer that it does not cover."""
+    if not isinstance(order, Mapping):
+        raise ToolkitError(bare("order"), ' must name its columns, as in {"size": ["S", "M"]}.')
+    for name, given in order.items():
+        label, points = find_column(frame, name), points_from(given, "order")
+        source.setdefault("value_labels", {})[str(label)] = points
+        known = {*map(simplified, points)}
+        texts = (cell for cell in distinct_values(frame[label])[1] if isinstance(cell, str))
+        if others := [text for text in dict.fromkeys(texts) if simplified(text) not in known]:
+            source["notes"].append(
+                Message(bare("order"), f" lacks these answers of {label!r}: {listed(others)}.")
+            )

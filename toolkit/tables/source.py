@@ -1,5 +1,6 @@
 """The record of where a table came from, which `read_table` puts in `table.attrs["source"]`."""
 
+from collections.abc import Hashable, Iterable
 from typing import Any, Literal, TypedDict, cast
 
 import pandas as pd
@@ -33,6 +34,8 @@ class Source(TypedDict, total=False):
     """How many hidden rows were left out."""
     questions: dict[str, str]
     """The full text of a survey's questions, by column name."""
+    value_labels: dict[str, dict[str, float]]
+    """By column name, the number of each label: from an SPSS file, `order=` or a categorical."""
     notes: list[str]
     """The warnings of `read_table`. They quote the file, so a run does not keep them."""
     read_with: dict[str, Any]
@@ -57,3 +60,15 @@ def table_source(table: pd.DataFrame) -> Source:
     """The record that `read_table` left on a table. It is empty for any other DataFrame."""
     source = table.attrs.get("source")
     return cast(Source, source) if isinstance(source, dict) and "path" in source else {}
+
+
+def value_labels_of(table: pd.DataFrame, names: Iterable[Hashable]) -> dict[str, dict[str, float]]:
+    """The numbers of the labels in these columns. An ordered categorical counts from 1."""
+    known, found = table_source(table).get("value_labels", {}), {}
+    for name in names:
+        dtype = table.dtypes[name]
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            found[str(name)] = {str(label): at + 1.0 for at, label in enumerate(dtype.categories)}
+        elif name in known:
+            found[str(name)] = known[str(name)]
+    return found
