@@ -111,5 +111,5 @@ def test_the_workbench_restores_its_choices():
     file.write_text(json.dumps(saved), encoding="utf-8")
     bench = toolkit.ui.Workbench()
     bench.offer.act("restore", 0)
-    until(lambda: bench.table is not None)
+    until(lambda: bench.columns.columns)
     assert bench.analysis == coded.analysis("codes", model=examples.model(concurrency=8))
