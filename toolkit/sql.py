@@ -1,4 +1,4 @@
-"""Writing names and values into SQL, and talking to a database. It needs the extra `pipelines`."""
+"""Quote names and values for SQL, and run statements. This needs the extra `pipelines`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,15 +22,21 @@ def literal(*values: object) -> str:
     return ", ".join("NULL" if v is None else "'" + str(v).replace("'", "''") + "'" for v in values)
 
 
-def mended(text: str) -> str:
-    """No database takes half a character, which is what cutting a text at an emoji leaves."""
+def without_broken_characters(text: str) -> str:
+    """Replace any half of a surrogate pair, which databases refuse.
+
+    Such a half is left behind when a program cuts a text in the middle of an emoji.
+    """
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def expand_address(written: str) -> str:
-    """Read each `${NAME}`. Within a URL, a password's own @ or % must not count as syntax."""
+    """Replace each `${NAME}` with its environment variable.
+
+    Inside a URL the value is percent-encoded, since a password may contain @ or %.
+    """
     return expand_env(written, partial(quote, safe=":/") if "://" in written else str)
 
 
@@ -44,7 +50,7 @@ def database_url(address: str, what: str) -> sqlalchemy.URL:
 
 
 def engine_for(url: sqlalchemy.URL, **options: Any) -> sqlalchemy.Engine:
-    """It keeps no connection open between transactions."""
+    """Make a SQLAlchemy engine that closes its connection after each transaction."""
     try:
         return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, **options)
     except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
@@ -55,9 +61,12 @@ def engine_for(url: sqlalchemy.URL, **options: Any) -> sqlalchemy.Engine:
 
 
 def send(database: Any, sql: str) -> tuple[list[str], list[Any]]:
-    """Run one statement on a connection of SQLAlchemy or a driver; return its header and rows."""
+    """Run one statement, and return its column names and rows.
+
+    `database` is a SQLAlchemy connection, or a DuckDB or SQLite one.
+    """
     if isinstance(database, sqlalchemy.Connection):
-        # Straight to the driver, so that nothing takes a % or a colon for a parameter.
+        # Pass the text straight to the driver, so that a % or a colon is not read as a parameter.
         result = database.exec_driver_sql(sql, execution_options={"no_parameters": True})
         return (list(result.keys()), list(result)) if result.returns_rows else ([], [])
     cursor = database.execute(sql)
@@ -65,8 +74,8 @@ def send(database: Any, sql: str) -> tuple[list[str], list[Any]]:
 
 
 @contextmanager
-def answering(who: str) -> Iterator[None]:
-    """A database's refusal as our error, without its cause, whose text may hold a secret."""
+def database_errors(who: str) -> Iterator[None]:
+    """Turn a database error into a `ToolkitError`, with any secrets in its text hidden."""
     try:
         yield
     except (duckdb.Error, SqliteError, sqlalchemy.exc.DBAPIError) as error:

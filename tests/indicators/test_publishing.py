@@ -219,7 +219,7 @@ def test_months_may_come_from_the_index_but_not_from_doubtful_dates(local):
     project = local.project()
     frame = pd.DataFrame({"day": ["2026-11-01"], "n": [1]}).set_index("day")
     assert list(project.publish(frame, "reviews", period_from="day")["period"]) == ["202611"]
-    with pytest.raises(ToolkitError, match="read_table, with its day_first"):
+    with pytest.raises(ToolkitError, match="read_table and its day_first"):
         project.publish(pd.DataFrame({"day": ["01/11/2026"]}), "reviews", period_from="day")
     with pytest.raises(ToolkitError, match="NaT is not a month"):
         project.publish(frame, "reviews", pd.NaT)

@@ -1,4 +1,4 @@
-"""A loaded `indicators.yaml`: publish its origins, run its indicators, read them back."""
+"""An indicators project: publish its input tables, compute its indicators and read them back."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,15 +13,15 @@ from toolkit.config import choose
 from toolkit.errors import ToolkitError, unknown, warn
 from toolkit.files import StrPath
 from toolkit.indicators.publishing import Publication, final_rows
-from toolkit.indicators.running import Computation, Standing
+from toolkit.indicators.running import Computation, IndicatorStatus
 from toolkit.indicators.settings import Moment, Period, as_moment, as_period, read_settings, window
-from toolkit.indicators.warehouse import Begin, Quality, RunLedger, connect, in_periods
+from toolkit.indicators.warehouse import Begin, QualityLog, RunLedger, connect, in_periods
 
 PARALLEL_INDICATORS = 8
 
 
 def load(path: StrPath) -> "Project":
-    """Check a project's config; the warehouse is not opened yet.
+    """Read and check a project's `indicators.yaml`. The warehouse is not opened yet.
 
     Args:
         path: The project's `indicators.yaml`.
@@ -33,7 +33,10 @@ def load(path: StrPath) -> "Project":
 
 
 class Project:
-    """Origins and the indicators that are computed from them, opened by `load`."""
+    """A set of input tables (origins) and the SQL indicators computed from them.
+
+    Open one with `toolkit.indicators.load`.
+    """
 
     def __init__(self, file: Path) -> None:
         self._settings, self._folder = read_settings(file), file.parent
@@ -50,16 +53,19 @@ class Project:
         allow_partial: bool = False,
         replace: bool = False,
     ) -> pd.DataFrame:
-        """Replace months of an origin, or all of it, and report on each month.
+        """Write rows to an input table (an origin), replacing some months or the whole table.
+
+        Returns a table with a line for each month written: its rows, and whether they changed.
 
         Args:
-            rows: A DataFrame, or an analysis's result, which brings a person's corrections.
-            origin: Its name in the config.
+            rows: A DataFrame, or the result of an analysis. A result includes your corrections.
+            origin: The name of the origin in `indicators.yaml`.
             period: The month that the rows replace, such as "202611".
-            period_from: A column of dates; each month in it is replaced. With neither, all is.
+            period_from: A column of dates. Every month that occurs in it is replaced. Without
+                `period` or `period_from`, the whole table is replaced.
             loaded_at: When the rows were exported; by default, now.
-            allow_partial: Take a result that is limited, sampled or has rows with no answer.
-            replace: Go ahead even where that removes over half of a month's or table's rows.
+            allow_partial: Accept a result that was limited or sampled, or has rows with no answer.
+            replace: Publish even if that removes over half of the rows of a month or of the table.
 
         Example:
             project.publish(result, origin="reviews", period_from="date")
@@ -72,7 +78,7 @@ class Project:
             with begin() as db:
                 db.ensure_schema(settings.origin_table(origin))
             with begin() as db:
-                Quality(db, settings.quality_table).create()
+                QualityLog(db, settings.quality_table).create()
             with begin() as db:
                 if (losses := publication.losses(db, settings, origin)) and not replace:
                     refusals.append(
@@ -91,12 +97,14 @@ class Project:
     def plan(
         self, period: Period | None = None, today: Moment | None = None, *, force: bool = False
     ) -> pd.DataFrame:
-        """The report of `run`, with `pending` for what it would compute. It writes nothing.
+        """Show what `run` would do, without writing anything.
+
+        Indicators that `run` would compute have the status `pending`.
 
         Args:
             period: The month, such as "202611"; by default the last full one.
-            today: The day by which an origin's freshness is judged.
-            force: Also count those that are already done as pending.
+            today: The date to use as today when checking that the origins are recent enough.
+            force: Also show indicators that are already done as pending.
 
         Example:
             project.plan("202611")
@@ -112,8 +120,8 @@ class Project:
 
         Args:
             period: The month, such as "202611"; by default the last full one.
-            today: The day by which an origin's freshness is judged.
-            force: Also compute those that are already done.
+            today: The date to use as today when checking that the origins are recent enough.
+            force: Also compute indicators that are already done.
 
         Example:
             project.run("202611")
@@ -121,7 +129,7 @@ class Project:
         month, day = _when(period, today)
         with self._connect(create=True) as begin:
             with begin() as db:
-                Quality(db, self._settings.quality_table).create()
+                QualityLog(db, self._settings.quality_table).create()
             with begin() as db:
                 RunLedger(db, self._settings.ledger_table).create()
             report = self._report(begin, month, lambda task: task.run(day, force))
@@ -130,10 +138,10 @@ class Project:
         return report
 
     def read(self, name: str, period: Period | None = None) -> pd.DataFrame:
-        """The rows of an indicator or an origin.
+        """Return the rows of an indicator or an origin.
 
         Args:
-            name: Its name in the config.
+            name: The name of the indicator or origin in `indicators.yaml`.
             period: One month; by default all of them, oldest first.
 
         Example:
@@ -156,34 +164,35 @@ class Project:
         return frame.sort_values("period", kind="stable", ignore_index=True)
 
     def quality(self) -> pd.DataFrame:
-        """The logged loads of this project's origins: `origin`, `period`, `loaded_at`, `rows`.
+        """List every load of the origins, with its `origin`, `period`, `loaded_at` and `rows`.
 
         Example:
             project.quality().query("origin == 'reviews'")
         """
         with self._connect(create=False) as begin, begin() as db:
-            log, origins = Quality(db, self._settings.quality_table), self._settings.origins
+            log, origins = QualityLog(db, self._settings.quality_table), self._settings.origins
             loads = [(name, *load[:3]) for name in origins for load in log.loads(name)]
         return pd.DataFrame(loads, columns=["origin", "period", "loaded_at", "rows"])
 
     def _report(
-        self, begin: Begin, period: str, act: Callable[[Computation], Standing]
+        self, begin: Begin, period: str, act: Callable[[Computation], IndicatorStatus]
     ) -> pd.DataFrame:
         def row(name: str) -> tuple[object, ...]:
             try:
                 with begin() as db:
                     outcome = act(Computation(db, self._settings, name, period))
             except ToolkitError as error:
-                outcome = Standing("failed", None, str(error))
+                outcome = IndicatorStatus("failed", None, str(error))
             return name, period, *outcome
 
-        with begin() as db:  # These faults are the call's, not each indicator's.
-            Quality(db, self._settings.quality_table).exists()
+        # Check the logs' format first, so that a wrong one fails the call and not each indicator.
+        with begin() as db:
+            QualityLog(db, self._settings.quality_table).exists()
             RunLedger(db, self._settings.ledger_table).exists()
         active = [name for name, indicator in self._settings.indicators.items() if indicator.active]
         with ThreadPoolExecutor(PARALLEL_INDICATORS) as pool:
             rows = list(pool.map(row, active))
-        report = pd.DataFrame(rows, columns=["indicator", "period", *Standing._fields])
+        report = pd.DataFrame(rows, columns=["indicator", "period", *IndicatorStatus._fields])
         return report.astype({"rows": "Int64"})
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""Loading an origin: its rows and their entry in the quality log, together or not at all."""
+"""Write an origin's rows and their entry in the quality log, in one transaction."""
 
 import hashlib
 import json
@@ -11,8 +11,8 @@ import pandas as pd
 
 from toolkit.errors import ToolkitError, within
 from toolkit.indicators.settings import MONTH, Period, ProjectFile, as_period
-from toolkit.indicators.warehouse import INCOMING, Quality, Replacement, Transaction
-from toolkit.sql import mended, quoted
+from toolkit.indicators.warehouse import INCOMING, QualityLog, Replacement, Transaction
+from toolkit.sql import quoted, without_broken_characters
 from toolkit.tables import as_text, cells_of, find_column, plain_value, plain_values, to_dates
 
 _TYPES = {
@@ -26,36 +26,38 @@ _MOST_DIGITS = 38
 _RESULT_COLUMNS = {"status", "warnings", "error"}
 
 
-class Staged(NamedTuple):
+class StagedColumn(NamedTuple):
+    """A column that is ready to load: its SQL type, and its values as text."""
+
     type: str
     texts: list[str | None]
 
 
 def final_rows(rows: Any) -> tuple[pd.DataFrame, str]:
-    """The frame of `rows`, which may be an analysis's result; and why it is partial, if it is."""
+    """Return the DataFrame of a frame or a result, and the reason it is incomplete, if it is."""
     frame = rows if isinstance(rows, pd.DataFrame) else getattr(rows, "final", None)
     if not isinstance(frame, pd.DataFrame):
         raise ToolkitError(f"Publish a DataFrame or a result, not a {type(rows).__name__}.")
-    # A help desk's tickets may be `pending` too.
+    # A `status` column alone does not make a result: help desk tickets can be `pending` too.
     is_result = "status" in frame and (frame is not rows or set(frame.columns) >= _RESULT_COLUMNS)
     if is_result and (count := frame["status"].isin(["error", "pending"]).sum()):
         return frame, f"{count:,} of the {len(frame):,} rows have the status error or pending"
     is_trial = frame is not rows and rows.partial
-    return frame, "The result is of a limit or a sample, not of every row" if is_trial else ""
+    return frame, "The result covers only a limit or a sample of the rows" if is_trial else ""
 
 
 class Publication:
-    """Rows that are ready for the warehouse. The period None stands for a whole table."""
+    """Rows that are ready for the warehouse. A period of None means the whole table."""
 
     def __init__(self, frame: pd.DataFrame, period: Period | None, period_from: str | None) -> None:
         if period is not None and period_from is not None:
             raise ToolkitError("Give period or period_from, not both.")
         only = None if period is None else as_period(period)
         self._is_whole = only is None and period_from is None
-        # Some levels of an index are data, as a groupby's keys are.
+        # A named index, such as the keys of a groupby, is data and becomes columns.
         levels = [name for name in frame.index.names if name not in (None, "row_number", *frame)]
         frame = frame.reset_index(levels) if levels else frame
-        self._fields = fields_of(frame)
+        self._fields = staged_columns(frame)
         self._counts: dict[str | None, int] = {only: len(frame)}
         periods: list[str | None] = [only] * len(frame)
         if period_from is not None:
@@ -68,11 +70,14 @@ class Publication:
         self._digests = fingerprints(self._fields, periods)
 
     def losses(self, db: Transaction, settings: ProjectFile, origin: str) -> list[str]:
-        """Lock the origin, check that the rows suit it, and say where over half of it would go."""
-        table, quality = settings.origin_table(origin), Quality(db, settings.quality_table)
+        """List the periods that would lose over half of their rows.
+
+        This also locks the origin, and checks that it is split into periods just as the rows are.
+        """
+        table, quality = settings.origin_table(origin), QualityLog(db, settings.quality_table)
         db.lock(table)
         if not (columns := db.column_names(table)):
-            # The table was dropped, and what the log says of it is true no more.
+            # The table was dropped, so its entries in the log are out of date.
             quality.forget(origin)
         logged = (load.period for load in quality.loads(origin))
         has_periods = settings.origins[origin].periods_required or any(logged)
@@ -94,7 +99,7 @@ class Publication:
     def write(
         self, db: Transaction, settings: ProjectFile, origin: str, at: datetime
     ) -> pd.DataFrame:
-        table, quality = settings.origin_table(origin), Quality(db, settings.quality_table)
+        table, quality = settings.origin_table(origin), QualityLog(db, settings.quality_table)
         held = {load.period: load for load in quality.loads(origin)}
         if self._counts:
             self._stage(db)
@@ -111,14 +116,14 @@ class Publication:
         return pd.DataFrame(report, columns=["origin", "period", "rows", "changed"])
 
     def _add_period(self, periods: list[str | None]) -> None:
-        own = self._fields.get("period", Staged("TEXT", periods)).texts
+        own = self._fields.get("period", StagedColumn("TEXT", periods)).texts
         for found, period in set(zip(own, periods, strict=True)):
             if found and found.strip().replace("-", "") != period:
                 raise ToolkitError(
                     f"The rows have their own column 'period', which holds {found!r} in a row "
                     f"published for {period}. Rename it, or pass period_from='period'."
                 )
-        self._fields["period"] = Staged("TEXT", periods)
+        self._fields["period"] = StagedColumn("TEXT", periods)
 
     def _stage(self, db: Transaction) -> None:
         casts = ", ".join(
@@ -129,24 +134,26 @@ class Publication:
         db.stage(f"CREATE TEMP TABLE {INCOMING} AS SELECT {casts} FROM texts", texts)
 
 
-def fields_of(frame: pd.DataFrame) -> dict[str, Staged]:
-    fields: dict[str, Staged] = {}
+def staged_columns(frame: pd.DataFrame) -> dict[str, StagedColumn]:
+    fields: dict[str, StagedColumn] = {}
     seen = set()
     for label, column in frame.items():
         if not (name := str(label).strip()) or name.casefold() in seen:
             raise ToolkitError(f"The column name {label!r} is blank or used twice. Rename it.")
         seen.add(name.casefold())
-        fields["period" if name.casefold() == "period" else name] = _field(column)
+        fields["period" if name.casefold() == "period" else name] = _staged_column(column)
     return fields
 
 
-def fingerprints(fields: dict[str, Staged], periods: list[str | None]) -> dict[str | None, str]:
-    """A digest of each period's rows, whatever the order of rows and columns."""
+def fingerprints(
+    fields: dict[str, StagedColumn], periods: list[str | None]
+) -> dict[str | None, str]:
+    """Hash each period's rows. The order of rows and columns does not affect the hash."""
     names = sorted(fields, key=str.casefold)
     rows = defaultdict(list)
     for period, *cells in zip(periods, *(fields[name].texts for name in names), strict=True):
         rows[period].append(json.dumps(cells))
-    # 5 and 5.0 are the same value, but "5" sorts and adds differently.
+    # The hash tells text from numbers, since "5" sorts differently, but not 5 from 5.0.
     header = [(n.casefold(), fields[n].type == "TEXT" and any(fields[n].texts)) for n in names]
     return {period: digest([header, sorted(lines)]) for period, lines in rows.items()}
 
@@ -155,12 +162,15 @@ def digest(data: object) -> str:
     return hashlib.sha256(json.dumps(data, default=str).encode()).hexdigest()
 
 
-def _field(column: "pd.Series[Any]") -> Staged:
+def _staged_column(column: "pd.Series[Any]") -> StagedColumn:
     blanks = column.isna()
     cells = [None if blank else cell for cell, blank in zip(cells_of(column), blanks, strict=True)]
     texts = [c if c is None or type(c) is str else as_text(plain_value(c)) for c in cells]
     kind = _type([cell for cell in cells if cell is not None])
-    return Staged(kind, [text and mended(text) for text in texts] if kind == "TEXT" else texts)
+    return StagedColumn(
+        kind,
+        [text and without_broken_characters(text) for text in texts] if kind == "TEXT" else texts,
+    )
 
 
 def _type(cells: list[Any]) -> str:
@@ -178,7 +188,7 @@ def _type(cells: list[Any]) -> str:
 
 
 def periods_of(frame: pd.DataFrame, name: str) -> list[str]:
-    """Each row's month, from a column of dates or of periods."""
+    """Return each row's month, read from a column of dates or of months."""
     column = frame[find_column(frame, name)]
     values = plain_values(column)
     if blank := [row for row, value in zip(frame.index, values, strict=True) if value is None]:
@@ -188,5 +198,5 @@ def periods_of(frame: pd.DataFrame, name: str) -> list[str]:
         )
     if all(MONTH.fullmatch(str(value).strip()) for value in values):
         return list(map(as_period, values))
-    with within("period_from takes dates (read_table, with its day_first, makes them)"):
+    with within("period_from needs dates (read the file with read_table and its day_first option)"):
         return list(to_dates(column).dt.strftime("%Y%m"))

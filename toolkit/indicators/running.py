@@ -1,4 +1,4 @@
-"""One indicator for one period: what it reads, whether it may run, and running it."""
+"""Compute one indicator for one period, after checking that its inputs are ready."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ from toolkit.indicators.settings import Origin, ProjectFile, TableName, window
 from toolkit.indicators.warehouse import (
     INCOMING,
     Load,
-    Quality,
+    QualityLog,
     Replacement,
     RunLedger,
     Transaction,
@@ -27,13 +27,13 @@ from toolkit.indicators.warehouse import (
 from toolkit.sql import literal
 
 LOGICAL_SCHEMA = "pre_stage"
-_ALL_HOLD = exp.Where | exp.And | exp.Paren
+_CONJUNCTIONS = exp.Where | exp.And | exp.Paren
 Edit = tuple[int, int, str]
-Reach = Literal["period", "past", "all"]
+PeriodsRead = Literal["period", "past", "all"]
 
 
 class Query:
-    """An indicator's SQL: what it reads, and its text with the period and real names filled in."""
+    """An indicator's parsed SQL, with the period filled in."""
 
     def __init__(self, path: Path, period: str, dialect: str) -> None:
         self._period, self.text = period, read_text(path)
@@ -53,19 +53,22 @@ class Query:
 
     @property
     def tables(self) -> list[exp.Table]:
-        """Those named with a schema, which a CTE's name never is."""
+        """The tables that are named with a schema. This leaves out the names of WITH clauses."""
         return [table for table in self._tree.find_all(exp.Table) if table.db]
 
-    def reach(self, table: exp.Table) -> Reach:
-        """The periods that this use of a table can see, as far as its WHERE clause proves."""
+    def periods_read(self, table: exp.Table) -> PeriodsRead:
+        """Which periods the query reads from `table`, judging by its WHERE clause.
+
+        The answer is "period" for this one alone, "past" for this and earlier ones, or "all".
+        """
         select = table.parent_select
         where = select.args.get("where") if select else None
-        tests = where.walk(prune=lambda node: not isinstance(node, _ALL_HOLD)) if where else ()
-        reaches = {self._limit(test, table) for test in tests}
-        return "period" if "period" in reaches else "past" if "past" in reaches else "all"
+        tests = where.walk(prune=lambda node: not isinstance(node, _CONJUNCTIONS)) if where else ()
+        scopes = {self._periods_allowed_by(test, table) for test in tests}
+        return "period" if "period" in scopes else "past" if "past" in scopes else "all"
 
     def with_names(self, real_name: Callable[[str], str]) -> str:
-        """The text as its author wrote it, but for the logical names."""
+        """Return the SQL with each `pre_stage.NAME` replaced by the real table's name."""
         edits = []
         for node in self._tree.find_all(exp.Table, exp.Column):
             assert isinstance(node, exp.Table | exp.Column)
@@ -79,7 +82,7 @@ class Query:
             edits.append((start, name["end"] + 1, written))
         return _edited(self._bound, edits)
 
-    def _limit(self, test: exp.Expr, table: exp.Table) -> Reach:
+    def _periods_allowed_by(self, test: exp.Expr, table: exp.Table) -> PeriodsRead:
         column = test.this
         bound = test.args.get("high" if isinstance(test, exp.Between) else "expression")
         if (
@@ -94,7 +97,7 @@ class Query:
 
 
 def _bind(sql: str, period: str, dialect: str) -> str:
-    """`sql` without its closing semicolon, and with the period for each `:period`."""
+    """Replace each `:period` in `sql` with the period, and remove any closing semicolon."""
     tokens = sqlglot.tokenize(sql, dialect)
     while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
         sql = sql[: tokens.pop().start]
@@ -115,61 +118,63 @@ def _edited(text: str, edits: list[Edit]) -> str:
     return text
 
 
-class Standing(NamedTuple):
+class IndicatorStatus(NamedTuple):
     status: str
     rows: int | None = None
     reason: str = ""
 
 
 class Computation:
+    """One indicator for one period, inside a transaction."""
+
     def __init__(self, db: Transaction, settings: ProjectFile, name: str, period: str) -> None:
         self._db, self._settings, self._name, self._period = db, settings, name, period
         self._table = settings.output_table(name)
         self._ledger = RunLedger(db, settings.ledger_table)
         self._query = Query(settings.indicators[name].sql, period, db.dialect)
         self._spelling = {origin.casefold(): origin for origin in settings.origins}
-        self._reaches: dict[str, set[Reach]] = {}
-        self._strangers: list[str] = []
+        self._periods_read: dict[str, set[PeriodsRead]] = {}
+        self._table_faults: list[str] = []
         for table in self._query.tables:
-            self._note(table)
+            self._record_table(table)
 
-    def plan(self, today: date, force: bool) -> Standing:
-        return self._judge(self._loads(), today, force)
+    def plan(self, today: date, force: bool) -> IndicatorStatus:
+        return self._status(self._loads(), today, force)
 
-    def run(self, today: date, force: bool) -> Standing:
+    def run(self, today: date, force: bool) -> IndicatorStatus:
         self._db.lock(self._table)
-        for origin in sorted(self._reaches):
+        for origin in sorted(self._periods_read):
             self._db.lock(self._settings.origin_table(origin), shared=True)
         loads = self._loads()
-        if (outcome := self._judge(loads, today, force)).status != "pending":
+        if (outcome := self._status(loads, today, force)).status != "pending":
             return outcome
         rows = self._compute()
         Replacement(self._db, self._table, [self._period]).apply(allow_gaps=True)
         self._ledger.record(self._name, self._period, self._signature(loads), rows)
-        return Standing("done", rows, outcome.reason)
+        return IndicatorStatus("done", rows, outcome.reason)
 
-    def _note(self, table: exp.Table) -> None:
+    def _record_table(self, table: exp.Table) -> None:
         settings = self._settings
         key = TableName(None, table.db, table.name).key
         if table.db.casefold() == LOGICAL_SCHEMA:
             origin = self._spelling.get(table.name.casefold())
             if not origin:
-                self._strangers.append(str(unknown("origin", table.name, settings.origins)))
+                self._table_faults.append(str(unknown("origin", table.name, settings.origins)))
         else:
             origin = {settings.origin_table(name).key: name for name in settings.origins}.get(key)
         if origin:
-            self._reaches.setdefault(origin, set()).add(self._query.reach(table))
+            self._periods_read.setdefault(origin, set()).add(self._query.periods_read(table))
         elif key in (settings.output_table(name).key for name in settings.indicators):
-            self._strangers.append(
-                f"It reads the indicator {table.name}, and indicators run in no order. "
+            self._table_faults.append(
+                f"It reads the indicator {table.name}, but indicators run in no fixed order. "
                 "Repeat that query in a WITH clause."
             )
 
     def _loads(self) -> dict[str, list[Load]]:
-        quality = Quality(self._db, self._settings.quality_table)
-        return {origin: quality.loads(origin) for origin in sorted(self._reaches)}
+        quality = QualityLog(self._db, self._settings.quality_table)
+        return {origin: quality.loads(origin) for origin in sorted(self._periods_read)}
 
-    def _judge(self, loads: dict[str, list[Load]], today: date, force: bool) -> Standing:
+    def _status(self, loads: dict[str, list[Load]], today: date, force: bool) -> IndicatorStatus:
         reason = ""
         if entry := self._ledger.entry(self._name, self._period):
             signature, rows = entry
@@ -178,17 +183,17 @@ class Computation:
             elif self._db.rows_held(self._table, self._period) != rows:
                 reason = f"Its rows in {self._table} were changed since it ran."
             elif not force:
-                return Standing("already_done", rows)
-        faults = list(dict.fromkeys(self._strangers))
+                return IndicatorStatus("already_done", rows)
+        faults = list(dict.fromkeys(self._table_faults))
         for name, history in loads.items():
             found = _faults(self._settings.origins[name], history, self._period, today)
             if not found and not self._db.columns(table := self._settings.origin_table(name)):
                 found = [f"has no table {table}; publish it"]
             faults += [f"The origin {name} {fault}." for fault in found]
-        return Standing("blocked" if faults else "pending", None, " ".join(faults) or reason)
+        return IndicatorStatus("blocked" if faults else "pending", None, " ".join(faults) or reason)
 
     def _signature(self, loads: dict[str, list[Load]]) -> str:
-        """A digest of all that the rows follow from."""
+        """Hash the query and the loads that it reads, to tell later whether either has changed."""
         inputs = []
         for origin, history in loads.items():
             held = {load.period or "": load for load in history if self._reads(origin, load.period)}
@@ -201,14 +206,12 @@ class Computation:
         return digest([self._query.text, inputs])
 
     def _reads(self, origin: str, period: str | None) -> bool:
-        reaches = self._reaches[origin]
-        if period is None or "all" in reaches:
+        scopes = self._periods_read[origin]
+        if period is None or "all" in scopes:
             return True
         required = self._settings.origins[origin].periods_required or 1
         return (
-            period <= self._period
-            if "past" in reaches
-            else period in window(self._period, required)
+            period <= self._period if "past" in scopes else period in window(self._period, required)
         )
 
     def _compute(self) -> int:

@@ -1,4 +1,4 @@
-"""What a project is told: the keys of its `indicators.yaml`, and months, written YYYYMM."""
+"""The settings in an `indicators.yaml`, and months, which are written as YYYYMM."""
 
 import re
 from datetime import date, datetime
@@ -25,14 +25,17 @@ class TableName(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Equal for tables that a warehouse may take for the same, as PostgreSQL cuts names."""
+        """A key that is equal for two names that a warehouse may treat as the same table.
+
+        Letter case is ignored, and so is anything after 63 bytes, where PostgreSQL cuts a name.
+        """
         return f"{self.schema}.{self.name.encode()[:63].decode(errors='ignore')}".casefold()
 
     def __str__(self) -> str:
         return ".".join(filter(None, self))
 
 
-class Place(Section):
+class Connection(Section):
     schema_: str = Field(alias="schema", min_length=1)
     catalog: str | None = None
 
@@ -51,7 +54,7 @@ class Indicator(Section):
 
 class ProjectFile(Section):
     warehouse: str = Field(default="warehouse.duckdb", min_length=1)
-    connections: dict[str, Place]
+    connections: dict[str, Connection]
     origins: dict[Name, Origin] = Field(default={})
     output: str
     quality: str | None = None
@@ -110,7 +113,7 @@ def as_period(value: Period) -> str:
 
 
 def as_moment(name: str, value: Moment | None) -> datetime:
-    """The local time that `value` names; by default, now."""
+    """Read `value` as a local time. None means now."""
     try:
         moment = datetime.now() if value is None else datetime.fromisoformat(str(value).strip())
     except ValueError:
@@ -119,6 +122,6 @@ def as_moment(name: str, value: Moment | None) -> datetime:
 
 
 def window(period: str, months: int) -> list[str]:
-    """That many months, ending at `period`."""
+    """List `months` consecutive months, of which the last is `period`."""
     last = pd.Period(year=int(period[:4]), month=int(period[4:]), freq="M")
     return list(pd.period_range(end=last, periods=months).strftime("%Y%m"))

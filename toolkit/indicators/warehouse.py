@@ -1,4 +1,4 @@
-"""The databases, in transactions that can change tables too; their logs; and replacing rows."""
+"""The warehouse (DuckDB or PostgreSQL): its transactions, its two logs, and replacing rows."""
 
 import threading
 import time
@@ -18,7 +18,15 @@ import sqlalchemy
 from toolkit.config import blamed_on
 from toolkit.errors import ToolkitError, check_format, warn, within
 from toolkit.indicators.settings import TableName
-from toolkit.sql import answering, database_url, engine_for, expand_address, literal, quoted, send
+from toolkit.sql import (
+    database_errors,
+    database_url,
+    engine_for,
+    expand_address,
+    literal,
+    quoted,
+    send,
+)
 from toolkit.tables import column_of
 
 FORMAT_VERSION = 1
@@ -28,18 +36,18 @@ LONGEST_WAIT = 600
 Texts = list[list[str | None]]
 # Each column's name, its type, and whether it has a default.
 Columns = list[tuple[str, str, bool]]
-# Calls of one process take turns at a DuckDB file, as those of different processes must.
-_turns: dict[Path, threading.Lock] = {}
+# DuckDB lets one process open a file at a time. These locks make threads wait in the same way.
+_file_locks: dict[Path, threading.Lock] = {}
 
 
 class Transaction(ABC):
     dialect: ClassVar[str]
-    # What a table must declare to have `rowid`, the order in which its rows were added.
+    # The SQL that gives a table a `rowid` column, which numbers rows in the order they were added.
     rowid: ClassVar[str] = ""
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
-        # Without it, names are ambiguous in a DuckDB file that is called like one of its schemas.
+        # Table names need the catalog, since a DuckDB file may have the same name as a schema.
         [(self.catalog,)] = self.run("SELECT current_database()")
 
     def run(self, sql: str) -> list[Any]:
@@ -50,24 +58,24 @@ class Transaction(ABC):
 
     @abstractmethod
     def columns(self, table: TableName | str) -> Columns:
-        """Those of a table, if it exists. A bare name is that of a temporary table."""
+        """List a table's columns, if it exists. A plain string names a temporary table."""
 
     @abstractmethod
     def stage(self, select: str, texts: Texts) -> None:
-        """Run `select`, reading `texts` as the columns c0, c1... of the table `texts`."""
+        """Run `select` on a temporary table named `texts`, whose columns are c0, c1 and so on."""
 
     def lock(self, table: TableName, *, shared: bool = False) -> None:  # noqa: B027
-        """Wait for other calls to be done with a table, which need not exist yet."""
+        """Wait until no other transaction uses the table, then lock it. It need not exist yet."""
 
     def name(self, table: TableName) -> str:
         return quoted(table.catalog or self.catalog, table.schema, table.name)
 
     def column_names(self, table: TableName | str) -> set[str]:
-        """In lower case. There are none if the table does not exist."""
+        """Return a table's column names in lower case, or none if the table does not exist."""
         return {name.casefold() for name, _, _ in self.columns(table)}
 
     def ensure_schema(self, table: TableName) -> None:
-        # Asked first: even with IF NOT EXISTS, making one takes a right that few users have.
+        # Check first, since even CREATE SCHEMA IF NOT EXISTS needs a privilege that few users have.
         self.lock(table._replace(name=""))
         place = f"({literal(table.catalog or self.catalog, table.schema)})"
         if not self.count("information_schema.schemata", f"(catalog_name, schema_name) = {place}"):
@@ -85,7 +93,7 @@ Begin = Callable[[], AbstractContextManager[Transaction]]
 
 
 class _DuckDb(Transaction):
-    """It takes no locks, since a call has the whole file to itself."""
+    """A DuckDB transaction. It needs no table locks, since only one call has the file open."""
 
     dialect = "duckdb"
 
@@ -145,16 +153,17 @@ def connect(warehouse: str, folder: Path, *, create: bool) -> Iterator[Begin]:
     if "://" in address:
         url = database_url(address, "The warehouse")
     if url.get_backend_name() == "postgresql":
-        # At this level, whoever has waited for a lock sees what its holder wrote.
+        # With READ COMMITTED, a transaction that waited for a lock sees what the last holder wrote.
         yield partial(_begin_postgres, engine_for(url, isolation_level="READ COMMITTED"))
         return
     if url.get_backend_name() != "duckdb" or not url.database:
         raise ToolkitError(
-            f"The warehouse cannot be {url.get_backend_name()}: running exactly once takes schemas,"
-            " locks and table changes that roll back. Use a DuckDB file or a postgresql:// URL."
+            f"The warehouse cannot be {url.get_backend_name()}. To compute each indicator exactly "
+            "once, it must support schemas, locks and rolling back changes to tables. "
+            "Use a DuckDB file or a postgresql:// URL."
         )
     file = folder / Path(url.database).expanduser()
-    with _turns.setdefault(file.resolve(), threading.Lock()), answering("The warehouse"):
+    with _file_locks.setdefault(file.resolve(), threading.Lock()), database_errors("The warehouse"):
         if create:
             with blamed_on(f"Cannot make the warehouse's folder {file.parent}"):
                 file.parent.mkdir(parents=True, exist_ok=True)
@@ -166,14 +175,14 @@ def connect(warehouse: str, folder: Path, *, create: bool) -> Iterator[Begin]:
 
 @contextmanager
 def _begin_duckdb(database: duckdb.DuckDBPyConnection) -> Iterator[Transaction]:
-    with answering("The warehouse"), database.cursor() as cursor:
+    with database_errors("The warehouse"), database.cursor() as cursor:
         yield _DuckDb(cursor.begin())
         cursor.commit()
 
 
 @contextmanager
 def _begin_postgres(engine: sqlalchemy.Engine) -> Iterator[Transaction]:
-    with answering("The warehouse"), engine.begin() as connection:
+    with database_errors("The warehouse"), engine.begin() as connection:
         yield _Postgres(connection)
 
 
@@ -185,7 +194,7 @@ def _wait_for(file: Path) -> duckdb.DuckDBPyConnection:
         except duckdb.IOException as error:
             if not any(sign in str(error) for sign in ("Could not set lock", "already open in")):
                 raise
-        busy = f"Another program has {file} open, and DuckDB admits one at a time."
+        busy = f"Another program has {file} open, and DuckDB allows only one at a time."
         if time.monotonic() - start > LONGEST_WAIT:
             raise ToolkitError(f"{busy} Close it there, and try again.")
         if time.monotonic() - start > QUIET_WAIT and not warned:
@@ -216,7 +225,7 @@ class _Log:
             self._db.run(f"CREATE TABLE {self._name} ({columns})")
 
     def exists(self) -> bool:
-        """Also refuses a table in a format that this version cannot read."""
+        """Whether the log's table exists. Raises an error if it is in an unknown format."""
         if not self._db.columns(self._table):
             return False
         for (version,) in self._db.run(f"SELECT DISTINCT format_version FROM {self._name}"):
@@ -224,14 +233,14 @@ class _Log:
         return True
 
 
-class Quality(_Log):
+class QualityLog(_Log):
     _columns = (
         "origin TEXT NOT NULL, period TEXT, loaded_at TIMESTAMP NOT NULL, "
         "row_count BIGINT NOT NULL, fingerprint TEXT, {version}{rowid}"
     )
 
     def loads(self, origin: str) -> list[Load]:
-        """In the order in which they were logged, so the last of a period is what it holds."""
+        """List an origin's loads, oldest first. A period holds the rows of its last load."""
         if not self.exists():
             return []
         rows = self._db.run(
@@ -259,7 +268,7 @@ class RunLedger(_Log):
     )
 
     def entry(self, indicator: str, period: str) -> tuple[str, int] | None:
-        """The signature and the number of rows of the last run that went well."""
+        """Return the signature and row count of the last successful run, if there was one."""
         key = f"(indicator, period) = ({literal(indicator, period)})"
         select = f"SELECT signature, row_count FROM {self._name} WHERE {key}"
         return next(map(tuple, self._db.run(select)), None) if self.exists() else None
@@ -274,12 +283,12 @@ class RunLedger(_Log):
 
 
 def in_periods(periods: Collection[str | None]) -> str:
-    """The condition for the rows of these periods. None stands for a whole table."""
+    """Write a SQL condition that selects these periods. None selects the whole table."""
     return "true" if None in periods else f"period IN ({literal(*periods)})"
 
 
 class Replacement:
-    """Puts the temporary table INCOMING in the place of the rows of these periods."""
+    """Replaces the rows of some periods of a table with those of the temporary table INCOMING."""
 
     def __init__(self, db: Transaction, table: TableName, periods: Collection[str | None]) -> None:
         self._db, self._table, self._target = db, table, db.name(table)
@@ -287,19 +296,19 @@ class Replacement:
         self._kept = f"({self._replaced}) IS NOT TRUE"
 
     def apply(self, *, allow_gaps: bool) -> None:
-        """With `allow_gaps`, the new rows may lack a column that the kept ones fill."""
+        """Replace the rows. With `allow_gaps`, they may lack a column that other periods fill."""
         db = self._db
         if not db.columns(self._table):
             db.run(f"CREATE TABLE {self._target} AS SELECT * FROM {INCOMING} WHERE false")
-        values = self._fit(allow_gaps) if db.count(INCOMING) else {}
+        values = self._align_columns(allow_gaps) if db.count(INCOMING) else {}
         db.run(f"DELETE FROM {self._target} WHERE {self._replaced}")
         if values:
             columns, select = ", ".join(values), ", ".join(values.values())
             db.run(f"INSERT INTO {self._target} ({columns}) SELECT {select} FROM {INCOMING}")
         db.run(f"DROP TABLE {INCOMING}")
 
-    def _fit(self, allow_gaps: bool) -> dict[str, str]:
-        """Alter the table as needed, and give the value for each column to be filled."""
+    def _align_columns(self, allow_gaps: bool) -> dict[str, str]:
+        """Alter the table to fit the new rows, and return the SQL expression for each column."""
         existing = {column[0].casefold(): column for column in self._db.columns(self._table)}
         values = {}
         for name, new, _ in self._db.columns(INCOMING):
@@ -311,7 +320,7 @@ class Replacement:
                 values[quoted(name)] = quoted(name)
         for name, _, has_default in existing.values():
             if not has_default:
-                self._miss(name, allow_gaps)
+                self._handle_missing_column(name, allow_gaps)
         return values
 
     def _convert(self, name: str, new: str, column: str, old: str) -> str:
@@ -327,10 +336,10 @@ class Replacement:
             f"The column {column!r} is {old} in {self._table} and {new} in the new rows. "
             "Give it one type, or another name"
         )
-        with within(clash), answering("The warehouse"):
+        with within(clash), database_errors("The warehouse"):
             if not self._db.count(INCOMING, _changes(value, new, old)):
                 return f"CAST({value} AS {old})"
-            # As text, the numbers and dates of every period would sort and compare wrongly.
+            # Never turn a column into text: its numbers or dates would then sort wrongly.
             if new.upper() in ("TEXT", "VARCHAR") or self._db.count(
                 self._target, _changes(held, old, new)
             ):
@@ -338,8 +347,9 @@ class Replacement:
             self._alter(f"ALTER COLUMN {held} TYPE {new} USING CAST({held} AS {new})")
         return value
 
-    def _miss(self, name: str, allow_gaps: bool) -> None:
-        # Left empty, it would make a query that reads it give nulls, not an error.
+    def _handle_missing_column(self, name: str, allow_gaps: bool) -> None:
+        # Drop a column that would be left empty, so that a query on it fails and does not return
+        # nulls in silence.
         if not self._stays_filled(name):
             if self._db.count(self._target, f"{quoted(name)} IS NOT NULL"):
                 self._alter(f"DROP COLUMN {quoted(name)}")
@@ -357,5 +367,5 @@ class Replacement:
 
 
 def _changes(column: str, own: str, other: str) -> str:
-    """The condition that a value does not survive being held as the other type."""
+    """Write a SQL condition that is true where converting to the other type changes a value."""
     return f"CAST(CAST({column} AS {other}) AS {own}) <> {column}"

@@ -1,4 +1,4 @@
-"""What a source and its functions are, what they are called with, and what they give back."""
+"""The parts of a step: its source, its function, the arguments it gets and the rows it returns."""
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -15,14 +15,18 @@ from pydantic import BeforeValidator, Field
 from toolkit.config import Section, Whole, validated
 from toolkit.errors import ToolkitError
 from toolkit.scenarios.injection import fill, plain
-from toolkit.scenarios.parameters import Caller
+from toolkit.scenarios.parameters import SpecialDefaults
 from toolkit.tables import cells_of, column_of, plain_value, scalar, unique_names
 
 Row = dict[str, Any]
 
 
 class Rows(list[Row]):
-    """What steps hand on. Even with no rows it has `columns`; `results` are its analyses."""
+    """The rows that one step passes to the next.
+
+    `columns` names the columns, even when there are no rows. `results` holds the `Result` of each
+    analysis that produced the rows.
+    """
 
     def __init__(self, rows: Iterable[Row] = (), columns: Iterable[str] = ()) -> None:
         super().__init__(rows)
@@ -31,7 +35,7 @@ class Rows(list[Row]):
 
     @classmethod
     def of(cls, data: Any) -> Self:
-        """From a DataFrame or a list of row objects."""
+        """Make rows from a DataFrame or a list of dicts."""
         if isinstance(data, pd.DataFrame):
             cells = [cells_of(column) for _, column in data.items()]
             return cls.from_records(list(map(str, data.columns)), zip(*cells, strict=True))
@@ -41,7 +45,7 @@ class Rows(list[Row]):
 
     @classmethod
     def from_records(cls, header: Sequence[str], records: Iterable[Sequence[Any]]) -> Self:
-        """A repeated name, as a join gives, is numbered so that neither column is lost."""
+        """Make rows from a header and records. A repeated column name gets a number."""
         columns = unique_names(header)
         rows = (dict(zip(columns, map(_cell, record), strict=True)) for record in records)
         return cls(rows, columns)
@@ -52,7 +56,7 @@ class Rows(list[Row]):
 
 
 def _cell(cell: Any) -> Any:
-    """Python's own value for a cell, and None for any kind of null."""
+    """Convert a cell to a plain Python value. Every kind of null becomes None."""
     if type(cell) in (str, int) or (type(cell) is float and cell == cell):
         return cell
     if isinstance(cell, Decimal) and cell.as_tuple().exponent != 0 and not cell.is_nan():
@@ -71,23 +75,26 @@ Names = Annotated[list[str], BeforeValidator(listed)]
 
 
 class Prompts(Section):
-    """An `llm` block."""
+    """The `llm` block of a step or scenario: text to put before and after a prompt's data."""
 
     preprompt: str = ""
     postprompt: str = ""
 
 
 class Function(Section):
-    """A source's function. Its fields are the keys of a step's `query`, filled in."""
+    """Something that a source can do, such as `read` or `query`.
+
+    Its fields are the keys of the step's `query`, with the placeholders filled in.
+    """
 
     @classmethod
     def fill(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """The query with each value written so that it stays a value."""
+        """Fill in the query's placeholders, escaping each value so that it cannot become code."""
         return dict(plain(fill(query, parameters)))
 
     @classmethod
-    def outline(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> Self:
-        """With only some of the values, only the keys can be checked."""
+    def partly_filled(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> Self:
+        """Build the query when only some parameters are known. Only its keys are checked."""
         given = {key: v for key, v in cls.fill(query, parameters).items() if v is not None}
         required = {key for key, declared in cls.model_fields.items() if declared.is_required()}
         if not required <= given.keys() <= cls.model_fields.keys():
@@ -95,18 +102,21 @@ class Function(Section):
         return cls.model_construct(**given)
 
     def needs(self, known: Collection[str]) -> list[str]:
-        """The data sets that it reads, given the names that exist. It may be only an outline."""
+        """List the data sets that the query reads. `known` lists the data sets that exist.
+
+        This is also called on a query that is only partly filled in.
+        """
         return list(map(str, listed(getattr(self, "target_data", []))))
 
-    def rehearse(self, call: "StepCall") -> object:
-        """Raise, before anything runs, what can be known to go wrong."""
+    def prepare(self, call: "StepCall") -> object:
+        """Check the query before any step runs, and raise an error if it cannot work."""
 
     def run(self, call: "StepCall") -> Rows:
         raise NotImplementedError
 
 
 class Connector(Section):
-    """A file in `sources/`. Each type of source adds its settings."""
+    """The settings in a file in `sources/`. Each type of source adds its own."""
 
     type: str
     description: str = ""
@@ -118,22 +128,23 @@ class Connector(Section):
 
 @dataclass
 class Spending:
-    """What the calls of one step have spent. Under a budget, they take turns."""
+    """What one step's calls have cost so far. With a budget, `lock` runs them one at a time."""
 
     spent: float = 0.0
-    turn: threading.Lock = field(default_factory=threading.Lock)
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 @dataclass(frozen=True)
 class Context:
-    """What all steps of one run share. The library hands in how to find sources and to nest.
+    """The state that all steps of one run share.
 
-    `nest` plans a scenario, and returns what runs it and gives the rows of one data name.
-    `prompts` are each data set's `llm` texts and, under None, the scenario's own.
+    `find_source` looks up a source by name. `nest` plans a scenario inside this one, and returns a
+    function that runs it and returns the rows of one of its data sets. `prompts` holds each data
+    set's `llm` block by name, and the scenario's own block under None.
     """
 
     folder: Path
-    caller: Caller
+    special_defaults: SpecialDefaults
     find_source: Callable[[str], Connector]
     nest: Callable[[str, Mapping[str, Any], str, "Context"], Callable[[], Rows]]
     depth: int = 0
@@ -142,14 +153,17 @@ class Context:
     spendings: dict[tuple[str, str], Spending] = field(default_factory=dict)
     stopping: threading.Event = field(default_factory=threading.Event)
 
-    def check_going(self) -> None:
+    def raise_if_stopped(self) -> None:
         if self.stopping.is_set():
             raise ToolkitError(STOPPED)
 
 
 @dataclass(frozen=True)
 class StepCall:
-    """`data` holds the dependencies. A long call says how far it is through `report`."""
+    """The arguments of one call of a step's function.
+
+    `data` holds the data sets that the step reads. A slow call passes its progress to `report`.
+    """
 
     context: Context
     source: Any
@@ -159,10 +173,10 @@ class StepCall:
     data: Mapping[str, Rows]
 
     def rows(self) -> Rows:
-        """The rows of all dependencies, one data set after another."""
+        """Return the rows of all data sets that the step reads, one set after another."""
         sets = self.data.values()
         return Rows(chain(*sets), chain(*(rows.columns for rows in sets)))
 
     def path(self, written: str) -> Path:
-        """Paths in a library's files start from its folder."""
+        """Resolve a path from a config file. A relative path starts at the library's folder."""
         return self.context.folder / Path(written).expanduser()

@@ -1,4 +1,4 @@
-"""The SQL sources: which tables a query needs, how values get into it, and running it."""
+"""SQL steps: find the tables that a query reads, escape its values, and run it."""
 
 import logging
 import math
@@ -25,27 +25,34 @@ from sqlglot.tokenizer_core import TokenType as Kind
 from toolkit.errors import ToolkitError
 from toolkit.scenarios.call import Connector, Function, Rows, StepCall, listed
 from toolkit.scenarios.injection import PLACEHOLDER, Value, fill, parts_of
-from toolkit.scenarios.parameters import spelled
-from toolkit.sql import answering, database_url, engine_for, mended, quoted, send
+from toolkit.scenarios.parameters import as_query_text
+from toolkit.sql import (
+    database_errors,
+    database_url,
+    engine_for,
+    quoted,
+    send,
+    without_broken_characters,
+)
 
 _SQLGLOT_NAMES = {"postgresql": "postgres", "mssql": "tsql", "mariadb": "mysql"}
-# Otherwise a value in read_csv() could name any file or address.
+# Turn off DuckDB's file access, or a parameter in read_csv() could name any file or address.
 _NO_FILES: dict[str, Any] = {"enable_external_access": False}
 _MARK = f"value_{secrets.token_hex(8)}_"
 _MARKER = re.compile(rf"{_MARK}(\d+)_")
 _STRINGS = {Kind.STRING, Kind.BYTE_STRING, Kind.HEREDOC_STRING, Kind.NATIONAL_STRING}
 _JOINERS = {Kind.DPIPE, Kind.PLUS, Kind.DCOLON, Kind.DOT, Kind.COLLATE}
-# A string after one of these words is itself run as SQL, or names something.
+# A string that follows one of these words is run as SQL or used as a name.
 _BEFORE_CODE = {"AS", "DO", "EXEC", "EXECUTE", "IMMEDIATE", "PLPGSQL", "QUERY", "SP_EXECUTESQL"}
 _BACKSLASH_IN_LIKE = {"postgres", "mysql", "redshift", "bigquery", "clickhouse"}
-# SQL that sqlglot only half knows is no fault here: the database has the last word.
+# Hide sqlglot's warning about SQL that it cannot fully parse. The database will judge it.
 logging.getLogger("sqlglot").addFilter(lambda record: "Falling back" not in record.getMessage())
 
 
 class SqlQuery(Function):
-    """On the database at the source's `url`."""
+    """A query on the database at the source's `url`."""
 
-    # As they are, so that each still knows which of its parts are values.
+    # InstanceOf keeps the strings unchanged, so each still knows which of its parts are values.
     final_query: InstanceOf[str]
     preparatory_queries: list[InstanceOf[str]] = Field(default=[])
 
@@ -57,10 +64,10 @@ class SqlQuery(Function):
         written = [*listed(self.preparatory_queries), self.final_query]
         return [_Statement(sql, dialect).write() for sql in written]
 
-    def rehearse(self, call: StepCall) -> object:
+    def prepare(self, call: StepCall) -> object:
         return self.statements(_address(call)[1])
 
-    @answering("The database")
+    @database_errors("The database")
     def run(self, call: StepCall) -> Rows:
         url, dialect = _address(call)
         statements = self.statements(dialect)
@@ -74,19 +81,19 @@ class SqlQuery(Function):
 
 
 class DuckDbQuery(SqlQuery):
-    """On a fresh database in memory, with each dependency as a table."""
+    """A query on a new in-memory database, where each data set that it reads is a table."""
 
     dialect: ClassVar[str] = "duckdb"
 
     def needs(self, known: Collection[str]) -> list[str]:
-        # The placeholders that have no value yet are still there.
+        # Placeholders with no value yet are replaced by 0, so that the SQL can be parsed.
         statements = (PLACEHOLDER.sub("0", sql) for sql in self.statements(self.dialect))
         return _tables_read(statements, self.dialect, known)
 
-    def rehearse(self, call: StepCall) -> None:
-        """`needs` has written the statements."""
+    def prepare(self, call: StepCall) -> None:
+        """There is nothing more to check, since `needs` has already built the statements."""
 
-    @answering("The database")
+    @database_errors("The database")
     def run(self, call: StepCall) -> Rows:
         statements = self.statements(self.dialect)
         is_duckdb = self.dialect == "duckdb"
@@ -113,7 +120,7 @@ def _address(call: StepCall) -> tuple[sqlalchemy.URL, str]:
     backend = url.get_backend_name()
     if backend in ("sqlite", "duckdb") and url.database not in (None, "", ":memory:"):
         url = url.set(database=str(call.path(str(url.database))))
-        # Either would make an empty database, and then miss its tables.
+        # SQLite and DuckDB would create an empty database, and then report missing tables.
         if not call.path(str(url.database)).is_file():
             raise ToolkitError(f"There is no database at {url.database}. Check the source's url.")
     return url, _SQLGLOT_NAMES.get(backend, backend)
@@ -132,7 +139,7 @@ def _frames(call: StepCall, statements: list[str], dialect: str) -> dict[str, pd
             frame[label] = _storable(cells, dialect)
     taken = {column.casefold() for rows in call.data.values() for column in rows.columns}
     for name in (name for name, rows in call.data.items() if not rows.columns):
-        # An API that returns nothing names no columns, so the table gets those asked of it.
+        # An empty API response has no columns, so give the table the ones that the query uses.
         asked = {
             column.casefold(): column
             for table, column in _columns_read(statements, dialect)
@@ -144,7 +151,7 @@ def _frames(call: StepCall, statements: list[str], dialect: str) -> dict[str, pd
 
 
 def _storable(column: "pd.Series[Any]", dialect: str) -> Any:
-    """Nested values become JSON, and a column of mixed kinds becomes text."""
+    """Prepare a column for the database: nested values become JSON, and mixed types become text."""
     match column.dtype.kind:
         case "m" if dialect == "sqlite":
             return column.dt.total_seconds()
@@ -152,19 +159,22 @@ def _storable(column: "pd.Series[Any]", dialect: str) -> Any:
         case "M" if dialect == "sqlite" and column.equals(column.dt.normalize()):
             return column.dt.date
         case "O" if isinstance(column.dtype, pd.StringDtype) and (
-            column.dtype.storage == "pyarrow" or mended(text := column.str.cat()) == text
+            column.dtype.storage == "pyarrow"
+            or without_broken_characters(text := column.str.cat()) == text
         ):
             return column
         case "O" if set(map(type, column.dropna())) not in (set(), {date}, {time}):
-            return column.map(lambda cell: mended(spelled(cell)), na_action="ignore").astype("str")
+            return column.map(
+                lambda cell: without_broken_characters(as_query_text(cell)), na_action="ignore"
+            ).astype("str")
     return column
 
 
 @lru_cache(maxsize=64)
 def _tokenize(sql: str, dialect: str) -> list[Token]:
     if not (known := sqlglot.Dialect.get(dialect)):
-        raise ToolkitError(f"Values cannot be escaped for {dialect!r}, so its SQL can take none.")
-    # Left alone, the tokenizer takes all that follows EXPLAIN or CALL for one string.
+        raise ToolkitError(f"Rowsight cannot escape values for {dialect!r}, so use no parameters.")
+    # By default the tokenizer reads everything after EXPLAIN or CALL as one string.
     tokenizer = type("Tokenizer", (known.tokenizer_class,), {"COMMANDS": set()})
     try:
         return list(tokenizer(dialect).tokenize(sql))
@@ -173,7 +183,7 @@ def _tokenize(sql: str, dialect: str) -> list[Token]:
 
 
 def _parse(sql: str, dialect: str) -> list[exp.Expr] | None:
-    """The statements in `sql`; None if it is beyond the parser."""
+    """Parse the statements in `sql`. Returns None if sqlglot cannot parse them."""
     try:
         return [tree for tree in sqlglot.parse(sql, dialect) if tree]
     except (SqlglotError, RecursionError):
@@ -181,7 +191,10 @@ def _parse(sql: str, dialect: str) -> list[exp.Expr] | None:
 
 
 def _tables_read(statements: Iterable[str], dialect: str, known: Iterable[str]) -> list[str]:
-    """The tables that the statements read and do not make, spelt as in `known` where there."""
+    """List the tables that the statements read but do not create.
+
+    A name that is in `known` is returned with the letter case that it has there.
+    """
     spelling = {name.casefold(): name for name in known}
     read: dict[str, str] = {}
     made = set()
@@ -201,7 +214,7 @@ def _tables_read(statements: Iterable[str], dialect: str, known: Iterable[str]) 
 
 
 def _columns_read(statements: Iterable[str], dialect: str) -> Iterator[tuple[str, str]]:
-    """Each column that the statements name, with its table where they say which, else ""."""
+    """Yield the table and name of each column in the statements. An unknown table is ""."""
     for tree in (tree for sql in statements for tree in _parse(sql, dialect) or []):
         tables = {t.alias_or_name.casefold(): t.name.casefold() for t in tree.find_all(exp.Table)}
         for column in tree.find_all(exp.Column):
@@ -228,7 +241,11 @@ def _tables(tree: exp.Expr, dialect: str) -> Iterator[exp.Table]:
 
 
 def _is_with_name(table: exp.Table, tree: exp.Expr, dialect: str) -> bool:
-    """`WITH orders AS (SELECT * FROM orders)` does read a table, unless it recurses."""
+    """Whether `table` refers to a WITH clause and not to a real table.
+
+    In `WITH orders AS (SELECT * FROM orders)`, the inner `orders` is a real table, unless the
+    clause is recursive.
+    """
     for cte in tree.find_all(exp.CTE):
         if cte.alias.casefold() == table.name.casefold():
             inside = any(node is table for node in cte.walk())
@@ -239,11 +256,11 @@ def _is_with_name(table: exp.Table, tree: exp.Expr, dialect: str) -> bool:
 
 
 class _Statement:
-    """SQL as `fill` made it, to be written with every value escaped for the place where it stands.
+    """A SQL statement whose parameter values are each escaped to suit their position.
 
-    A marker takes each value's place, the dialect's tokenizer says where the markers fell, and
-    those tokens are written anew. Values are escaped rather than bound because no driver binds
-    inside `INTERVAL '3 days'`, `DATE '...'` or `CREATE VIEW`.
+    Each value is first replaced by a marker. The dialect's tokenizer then shows which token each
+    marker is in, and those tokens are rewritten with the escaped value. Values are escaped and not
+    bound, because no driver can bind inside `INTERVAL '3 days'`, `DATE '...'` or `CREATE VIEW`.
     """
 
     def __init__(self, sql: str, dialect: str) -> None:
@@ -260,7 +277,8 @@ class _Statement:
                 self.written[index] = self._token(index)
             elif token.token_type in (Kind.LIKE, Kind.ILIKE):
                 self._like(index + 1)
-        # Comments go: an apostrophe in one makes DuckDB alter the spaces in later strings.
+        # Remove comments, since an apostrophe in one makes DuckDB change the spaces in later
+        # strings.
         sql, position = "", 0
         for token, written in zip(self.tokens, self.written, strict=True):
             gap = self.marked[position : token.start]
@@ -290,7 +308,7 @@ class _Statement:
     def _is_name_or_code(self, index: int) -> bool:
         token = self.tokens[index]
         before = [word.upper() for word in self.written[:index] if word != "("][-1:]
-        # Text that touches a word would give the literal a prefix, as in E'...'.
+        # A literal that directly follows a word would take it as a prefix, as in E'...'.
         neighbour = self.marked[token.start - 1 : token.start]
         return (
             not _BEFORE_CODE.isdisjoint(before)
@@ -324,7 +342,10 @@ class _Statement:
         return f"[{items}]" if self.dialect == "duckdb" else self._literal(value.text)
 
     def _in_list(self, keyword: int, items: str) -> str:
-        """SQL has no empty list, and the answer for a list of NULL is NULL."""
+        """Write the list after IN. An empty list becomes a test that matches no row.
+
+        SQL does not allow `IN ()`, and `IN (NULL)` alone gives NULL, which NOT does not reverse.
+        """
         negated = self._kind(keyword - 1) == Kind.NOT
         return f"({items})" if items else f"(NULL) IS {'NOT FALSE' if negated else 'TRUE'}"
 
@@ -333,14 +354,14 @@ class _Statement:
             return exp.convert(value).sql(self.dialect)
         if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return _number(str(value))
-        text = _without_nul(spelled(value))
+        text = _without_nul(as_query_text(value))
         if self.dialect == "postgres" and "\\" in text:
             # This form means the same whatever the server's standard_conforming_strings.
             return " E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
         return exp.Literal.string(text).sql(self.dialect)
 
     def _like(self, start: int) -> None:
-        """In a pattern whose wildcards the author wrote, a value's own % and _ are not wild."""
+        """Escape % and _ in the values of a LIKE pattern, if the pattern has its own wildcards."""
         end = self._end_of_operand(start)
         pieces = [
             index
@@ -380,7 +401,10 @@ class _Statement:
 
 @lru_cache(maxsize=64)
 def _names(marked: str, dialect: str) -> set[str]:
-    """What stands for a table or a sort key. A literal there reads a file, or sorts nothing."""
+    """Find the words that name a table or a sort key.
+
+    A string literal is unsafe in those places: it would read a file, or sort nothing.
+    """
     return {
         node.name
         for tree in _parse(marked, dialect) or []
@@ -390,7 +414,7 @@ def _names(marked: str, dialect: str) -> set[str]:
 
 
 def _number(text: str) -> str:
-    """Brackets keep a minus sign from making a comment with the one before it."""
+    """Put a negative number in brackets, since two minus signs in a row would start a comment."""
     return f"({text})" if text.startswith("-") else text
 
 

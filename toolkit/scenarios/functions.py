@@ -1,4 +1,4 @@
-"""The types of source, and the functions for files, APIs, searches, transforms and scenarios."""
+"""The types of source, and the steps that read files, APIs and searches or transform rows."""
 
 import inspect
 import re
@@ -43,12 +43,16 @@ class ReadFile(Function):
         parts = parts_of(fill(query.get("path"), parameters))
         for part in parts if len(parts) > 1 else []:
             if not isinstance(part, str) and re.search("[*?]", part.text):
-                raise ToolkitError(f"{part.text!r} would match other files. If meant, use type x.")
+                raise ToolkitError(
+                    f"{part.text!r} has a wildcard, so it would match other files. "
+                    "If you mean that, give the placeholder the type x."
+                )
         return super().fill(query, parameters)
 
-    def rehearse(self, call: StepCall) -> list[Path]:
+    def prepare(self, call: StepCall) -> list[Path]:
         root = call.path(call.source.root).resolve()
-        # Read as Windows would, and refused unopened: even to look at a network path is a request.
+        # Check the path by Windows' rules, and before touching it: merely looking up a network path
+        # sends a request.
         path = PureWindowsPath(self.path)
         if not (path.anchor or ".." in path.parts or "\0" in self.path):
             files = [root.joinpath(*path.parts)]
@@ -65,7 +69,7 @@ class ReadFile(Function):
         options = self.model_dump(exclude={"path"})
         tables = {
             file.relative_to(root).as_posix(): read_table(file, **options)
-            for file in self.rehearse(call)
+            for file in self.prepare(call)
         }
         if not tables:
             raise ToolkitError(f"No file under {root} matches {self.path!r}.")
@@ -73,7 +77,7 @@ class ReadFile(Function):
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> Rows:
-    """Each file's types were found alone, so they are brought into line."""
+    """Join several files' rows, giving each column the same type in all of them."""
     first, model = next(iter(tables.items()))
     for file, table in tables.items():
         if odd := sorted({*model} ^ {*table}, key=str):
@@ -83,10 +87,13 @@ def _stacked(tables: dict[str, pd.DataFrame]) -> Rows:
     worded = {column.name for column in columns if column.dtype == "str" and column.count()}
     for file, table in tables.items():
         for name in dated:
-            with within(file):  # Days like 03/02 alone would stay texts among the others' dates.
+            # Raise an error if this file's dates are ambiguous, like 03/02, and so were left as
+            # text.
+            with within(file):
                 to_dates(table[name], bad_as_blank=True)
         for name in worded:
-            if table[name].dtype.kind in "if":  # The code 12345, where another file has 01234.
+            # If one file has text such as 01234, then 12345 in another file is text too.
+            if table[name].dtype.kind in "if":
                 table[name] = [None if n is None else str(n) for n in plain_values(table[name])]
     *_, origin = unique_names([*model.columns, "source_file"])
     return Rows(row | {origin: file} for file, table in tables.items() for row in Rows.of(table))
@@ -100,7 +107,7 @@ class ReadApi(Function):
     source: str
     params: dict[str, Any] = Field(default={})
 
-    def rehearse(self, call: StepCall) -> None:
+    def prepare(self, call: StepCall) -> None:
         choose("API source", self.source, sources.load(call.path(call.source.config)).sources)
 
     def run(self, call: StepCall) -> Rows:
@@ -128,20 +135,20 @@ class Transform(Function):
         out = transforms.apply(call.rows(), entries, allow_scripts=call.source.allow_scripts)
         return Rows(out.records)
 
-    rehearse = run
+    prepare = run
 
 
-class Nest(Function):
+class NestedScenario(Function):
     scenario_name: str
     result_data_name: str
     parameters: dict[str, Any] = Field(default={})
 
-    def rehearse(self, call: StepCall) -> Callable[[], Rows]:
+    def prepare(self, call: StepCall) -> Callable[[], Rows]:
         context = call.context
         return context.nest(self.scenario_name, self.parameters, self.result_data_name, context)
 
     def run(self, call: StepCall) -> Rows:
-        return self.rehearse(call)()
+        return self.prepare(call)()
 
 
 class SearchSource(Connector):
@@ -198,7 +205,7 @@ def _hits(call: StepCall, client: httpx2.Client, path: str, body: dict[str, Any]
             break
         if last == body.get("search_after"):
             raise ToolkitError("The server sent the same page twice. Check the query's sort.")
-        call.context.check_going()
+        call.context.raise_if_stopped()
         body = body | {"search_after": last, "track_total_hits": False}
         page = _ask(client, path, body)
     if count < (total := total["value"] if isinstance(total, dict) else total):
@@ -223,7 +230,11 @@ def _ask(client: httpx2.Client, path: str, body: dict[str, Any]) -> dict[str, An
 
 
 def _row(hit: dict[str, Any]) -> Row:
-    """`fields` has only what is indexed, so no text over `ignore_above`. The source has those."""
+    """Turn a search hit into a row.
+
+    `fields` lacks text that was too long to index (see `ignore_above`), so that is taken from
+    `_source`.
+    """
     fields = dict(hit.get("fields", {}))
     for name, ignored in hit.get("ignored_field_values", {}).items():
         fields[name] = fields.get(name, []) + ignored
@@ -238,14 +249,20 @@ def _row(hit: dict[str, Any]) -> Row:
 
 
 def _one_index(value: str) -> str:
-    # The server decodes the path before it looks for these.
+    # Percent-encoding would not help, since the server decodes the path first.
     if re.search("[*,:]|^_all$|^$", value):
-        raise ToolkitError(f"{value!r} would search other indexes. If that is meant, use type x.")
+        raise ToolkitError(
+            f"{value!r} would search other indexes. "
+            "If you mean that, give the placeholder the type x."
+        )
     return value
 
 
 def _escape(node: Any, parent: str = "", key: str = "") -> Any:
-    """Query strings and scripts are languages of their own. `node` is at `parent.key`."""
+    """Escape the values in index names, query strings and scripts, which each have a syntax.
+
+    `node` is the part of the query at `parent.key`.
+    """
     if isinstance(node, list):
         return [_escape(item, parent, key) if key == "index" else _escape(item) for item in node]
     if isinstance(node, dict):
@@ -262,7 +279,7 @@ def _escape(node: Any, parent: str = "", key: str = "") -> Any:
 
 def _in_script(value: str) -> str:
     if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
-        raise ToolkitError(f"{value!r} would become code. Pass it in the script's params.")
+        raise ToolkitError(f"{value!r} would be run as code. Pass it in the script's params.")
     return value
 
 
@@ -283,5 +300,5 @@ TYPES: dict[str, tuple[type[Connector], dict[str, type[Function]]]] = {
     "opensearch": (SearchSource, {"generic_query": Search}),
     "transform": (TransformSource, {"apply": Transform}),
     "llm": (LlmSource, {"analyze": Analyze, "chat": Chat}),
-    "scenario": (Connector, {"local_scenario": Nest}),
+    "scenario": (Connector, {"local_scenario": NestedScenario}),
 }

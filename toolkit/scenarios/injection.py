@@ -1,7 +1,7 @@
-"""`%(name)T` placeholders.
+"""Fill in placeholders such as `%(name)s`.
 
-`fill` substitutes them once, and each string remembers which of its parts are values. Whatever
-sends the string on (SQL, a URL, a search) can then escape those parts and no others.
+After `fill`, each string remembers which of its parts came from parameters. The code that sends the
+string to SQL, a URL or a search can then escape just those parts.
 """
 
 import json
@@ -14,7 +14,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from toolkit.errors import ToolkitError, unknown, within
-from toolkit.scenarios.parameters import convert, spelled
+from toolkit.scenarios.parameters import as_query_text, convert
 
 PLACEHOLDER = re.compile(r"%\(([^()]+)\)([sifbldx])")
 _IN_PATTERN = re.compile(r"%%|%\((__pattern_(?:value|column|as|data)__)\)s")
@@ -38,7 +38,7 @@ class Value:
         if kind == "f":
             digits = Decimal(repr(value))
             return cls(name, value, f"{digits:.9f}" if value == round(value, 9) else f"{digits:f}")
-        return cls(name, value, spelled(value))
+        return cls(name, value, as_query_text(value))
 
     def in_text(self) -> str:
         if self.value is None:
@@ -50,7 +50,7 @@ class Value:
 
 
 class Text(str):
-    """A string that knows its `parts`: the author's own text, and values."""
+    """A string that remembers its `parts`: the text from the config, and the parameter values."""
 
     parts: tuple[str | Value, ...]
 
@@ -67,15 +67,17 @@ def parts_of(text: str) -> tuple[str | Value, ...]:
 
 
 def escaped(text: str, escape: Callable[[str], str]) -> str:
-    """`text` as a plain string, with `escape` applied to its values alone."""
+    """Return `text` as a plain string, with `escape` applied to its parameter values only."""
     return "".join(p if isinstance(p, str) else escape(p.in_text()) for p in parts_of(text))
 
 
 def inject(query: Any, parameters: Mapping[str, Any]) -> Any:
-    """A copy of `query` with each `%(name)T` replaced, in every string and key.
+    """Return a copy of `query` with placeholders such as `%(name)s` replaced by their values.
 
     Args:
-        query: Text, or lists and objects of it. T is one of s, i, f, b, l, d and x.
+        query: A string, or lists and dicts of strings. Keys are filled in too. The letter after a
+            placeholder gives its type: s (text), i (integer), f (float), b (boolean), l (list), d
+            (dict) or x (inserted as is, with no escaping).
         parameters: The value for each name. A placeholder with another name stays as it is.
 
     Example:
@@ -85,16 +87,22 @@ def inject(query: Any, parameters: Mapping[str, Any]) -> Any:
 
 
 def check_placeholders(block: Mapping[str, Any], known: Collection[str]) -> None:
-    """Refuse a mistyped placeholder, which would be sent as the text that it is."""
-    for name, kind in re.findall(r"%\(([^()]+)\)([sifbldx]?)", spelled(dict(block))):
+    """Raise an error for a mistyped placeholder, which would otherwise be sent as plain text."""
+    for name, kind in re.findall(r"%\(([^()]+)\)([sifbldx]?)", as_query_text(dict(block))):
         if kind and name not in known:
             raise ToolkitError(f"%({name}){kind}: {unknown('parameter', name, known)}")
         if name in known and not kind:
-            raise ToolkitError(f"%({name}) needs s, i, f, b, l, d or x right after it.")
+            raise ToolkitError(
+                f"%({name}) needs s, i, f, b, l, d or x right after it, as its type."
+            )
 
 
 def fill(node: Any, parameters: Mapping[str, Any], *, typed: bool = True) -> Any:
-    """Unless `typed`, as for SQL, a placeholder that stands alone is still part of a text."""
+    """Fill in the placeholders in every string of `node`.
+
+    With `typed`, a string that is just one placeholder becomes a value of that type, such as an
+    integer. SQL turns this off, since it needs text.
+    """
     return _mapped(node, lambda text, is_key: _filled(text, parameters, typed and not is_key))
 
 
@@ -108,7 +116,7 @@ def _filled(text: str, parameters: Mapping[str, Any], typed: bool) -> Any:
 
 
 def _mapped(node: Any, change: Callable[[str, bool], Any], is_key: bool = False) -> Any:
-    """A copy of `node` with every string changed, keys too."""
+    """Copy `node`, applying `change` to every string and key."""
     if isinstance(node, list):
         return [_mapped(item, change) for item in node]
     if not isinstance(node, dict):
@@ -122,7 +130,7 @@ def _mapped(node: Any, change: Callable[[str, bool], Any], is_key: bool = False)
 
 
 def plain(node: Any) -> Any:
-    """What `fill` made, as ordinary JSON. Values in a URL are percent-encoded."""
+    """Turn the output of `fill` into ordinary JSON. Values inside a URL are percent-encoded."""
     return _mapped(node, lambda text, _: _plain(text))
 
 
@@ -136,7 +144,10 @@ def _plain(node: str) -> str | None:
 
 
 def fill_pattern(pattern: str, cell: Value, **about: str) -> Text:
-    """The `pattern` of an `apply` entry for one cell. `about` holds the other pattern names."""
+    """Fill in the `pattern` of an `apply` entry with one cell.
+
+    `about` gives the values of the other `__pattern_...__` placeholders.
+    """
     meanings = {f"__pattern_{key}__": parts_of(text) for key, text in about.items()}
     meanings["__pattern_value__"] = (cell,)
 
@@ -155,7 +166,7 @@ def _text(template: str, parameters: Mapping[str, Any]) -> Text:
             return [match[0]]
         value = parameters[name]
         if kind == "x":
-            return parts_of(value if isinstance(value, str) else spelled(value))
+            return parts_of(value if isinstance(value, str) else as_query_text(value))
         return [Value.of(name, plain(value), kind)]
 
     return Text.join_parts(_split(template, PLACEHOLDER, replace))
@@ -173,12 +184,15 @@ def _split(
 
 
 def _parsed(name: str, value: Any) -> Any:
-    """Parse a whole `x`. The cell in a pattern stays one value, within a JSON string or not."""
+    """Parse the value of a `%(name)x` placeholder that stands alone, as JSON.
+
+    A cell that a pattern put into that value stays a single value, and cannot add JSON syntax.
+    """
     text = ""
     values: dict[str, Value] = {}
-    for part in parts_of(value if isinstance(value, str) else spelled(value)):
+    for part in parts_of(value if isinstance(value, str) else as_query_text(value)):
         if isinstance(part, Value):
-            # A lone surrogate, which no real text holds, keeps the value's place.
+            # Mark the value's place with a lone surrogate, which real text never contains.
             mark = chr(0xDC00 + len(values))
             values[mark] = part
             in_string = re.sub(r"\\.", "", text).count('"') % 2
@@ -200,7 +214,7 @@ def _restore(text: str, values: Mapping[str, Value]) -> str:
 def _url(text: Text) -> str:
     url = escaped(text, lambda value: quote(value, safe=""))
     outline = escaped(text, lambda _: "_")
-    # Encoding leaves dots alone, and clients resolve them.
+    # Percent-encoding leaves dots unchanged, and HTTP clients treat ".." as the parent folder.
     if _dot_segments(url) > _dot_segments(outline):
         raise ToolkitError(f"A parameter of '.' or '..' would change the path of {outline}.")
     return url

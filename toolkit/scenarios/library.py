@@ -1,4 +1,4 @@
-"""A folder of sources, steps and scenarios, and the runs that are made of them."""
+"""Load a folder of sources, steps and scenarios, and run them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -17,7 +17,7 @@ from toolkit.files import StrPath
 from toolkit.progress import progress_bar
 from toolkit.scenarios.call import STOPPED, Connector, Context, Rows
 from toolkit.scenarios.functions import TYPES
-from toolkit.scenarios.parameters import caller_at
+from toolkit.scenarios.parameters import special_defaults_for
 from toolkit.scenarios.planning import OUTERVISION, Parameters, PlannedStep, Scenario, Step
 from toolkit.sql import expand_address
 from toolkit.waiting import in_thread
@@ -31,7 +31,7 @@ _REPORTED = ["data_name", "step_name", "status", "rows", "started", "finished", 
 
 @dataclass
 class StepState:
-    """One line of `run.steps`. `progress` says how far a running step is, where it can tell."""
+    """The state of one step, as shown in `run.steps`. Some steps report `progress` as they run."""
 
     data_name: str
     step_name: str
@@ -53,7 +53,7 @@ class MissingFrame(ToolkitError, KeyError):
 
 
 class Frames(dict[str, pd.DataFrame]):
-    """Asked for a frame that it lacks, it says why."""
+    """The steps' DataFrames by data name. Asking for a missing one gives an error that says why."""
 
     def __init__(self, states: Mapping[str, StepState]) -> None:
         self._states = states
@@ -67,10 +67,11 @@ class Frames(dict[str, pd.DataFrame]):
 
 
 class ScenarioRun:
-    """One run of a scenario, made by `Library.run`.
+    """One run of a scenario, as returned by `Library.run`.
 
-    `frames` holds the rows of the finished steps that are shown, and `results` the `Result` of
-    each `analyze` step, both by data name. With `apply`, results are numbered: "answers 1".
+    `frames` holds the rows of each finished step that has `show: true`. `results` holds the
+    `Result` of each `analyze` step. Both are keyed by the step's data name. A step that runs once
+    for each row (`apply`) has numbered results, such as "answers 1".
     """
 
     def __init__(self, scenario: Scenario, parameters: Mapping[str, Any], context: Context) -> None:
@@ -83,7 +84,7 @@ class ScenarioRun:
 
     @property
     def status(self) -> str:
-        """`running`, then `done` if every step is, else `failed`."""
+        """The run's status: `running`, `done` if every step succeeded, or else `failed`."""
         statuses = {state.status for state in self.states.values()}
         if statuses & {"waiting", "running"}:
             return "running"
@@ -91,19 +92,19 @@ class ScenarioRun:
 
     @property
     def steps(self) -> pd.DataFrame:
-        """Each step's status, rows, times and error, in the scenario's order."""
+        """A table of each step's status, rows, times and error, in the scenario's order."""
         lines = (asdict(state) | {"seconds": state.seconds} for state in self.states.values())
         return Rows(lines, _REPORTED).frame()[_REPORTED]
 
     @property
     def failure(self) -> str:
-        """What went wrong, in words; empty if nothing did."""
+        """A message that lists the failed steps and their errors. It is empty if none failed."""
         failed = (state for state in self.states.values() if state.status == "failed")
         reasons = "\n".join(f"{s.data_name} (step {s.step_name}): {s.error}" for s in failed)
         return f"Scenario {self.scenario.name!r} failed.\n{reasons}" if reasons else ""
 
     def raise_for_status(self) -> None:
-        """Raise `RunStopped` if any step failed, as an unattended job should.
+        """Raise `RunStopped` if any step failed. Call it in a scheduled job, so that the job fails.
 
         Example:
             library.run("monthly", {"period": "202610"}).raise_for_status()
@@ -112,7 +113,7 @@ class ScenarioRun:
             raise RunStopped(self.failure, self)
 
     def cancel(self) -> None:
-        """Start no more calls. It is safe from any thread; calls under way are waited for."""
+        """Stop the run once the calls under way have finished. It can be called from any thread."""
         self._stopping.set()
 
     def _finish(self, on_change: Callable[[Self], object] | None = None) -> dict[str, Rows]:
@@ -192,7 +193,9 @@ class ScenarioRun:
 
 
 def load(folder: StrPath) -> "Library":
-    """Open a library. Its files are read when they are used, so an edit counts at once.
+    """Open a folder of sources, steps and scenarios.
+
+    The files are read each time they are used, so your edits take effect at once.
 
     Args:
         folder: The folder that holds `sources`, `steps` and `scenarios`.
@@ -202,7 +205,9 @@ def load(folder: StrPath) -> "Library":
     """
     path = Path(folder).expanduser().resolve()
     if not (path / "steps").is_dir():
-        raise ToolkitError(f"{path} is not a library of the folders sources, steps and scenarios.")
+        raise ToolkitError(
+            f"{path} is not a library: it needs the folders sources, steps and scenarios."
+        )
     return Library(path)
 
 
@@ -223,11 +228,12 @@ class Library:
         """Run a scenario. If a step fails, this warns and returns all that was finished.
 
         Args:
-            scenario: The name of its file, without the ending.
-            parameters: Values by name, or by "<step index>:<name>" for one step alone.
-            client_ip: What the default `client_ip` stands for.
-            on_change: Takes the progress bar's place. It gets the run, in this thread, whenever
-                a step starts or ends, and a few times a second between.
+            scenario: The name of the scenario's file, without the extension.
+            parameters: The parameters' values by name. To set one for a single step, use the key
+                "<step index>:<name>".
+            client_ip: The IP address to use for a parameter whose default is `client_ip`.
+            on_change: A callback to use instead of the progress bar. It is called with the run when
+                a step starts or ends, and a few times a second in between, on the calling thread.
 
         Example:
             library.run("monthly", {"period": "202610", "model": "local"}).frames["answers"]
@@ -250,9 +256,10 @@ class Library:
         """Run one step, and return its rows.
 
         Args:
-            step: The name of its file, without the ending.
-            parameters: Values by name. `__outervision__` maps the data that it needs to frames.
-            client_ip: What the default `client_ip` stands for.
+            step: The name of the step's file, without the extension.
+            parameters: The parameters' values by name. If the step reads other data sets, pass them
+                under the key `__outervision__`, as a dict of DataFrames by data name.
+            client_ip: The IP address to use for a parameter whose default is `client_ip`.
 
         Example:
             library.run_step("drop_repeats", {"__outervision__": {"cleaned": frame}})
@@ -270,7 +277,9 @@ class Library:
             context.stopping.set()
 
     def check(self) -> pd.DataFrame:
-        """Read every file, and run each step that has `test_parameters`. One row a file.
+        """Check every file in the library, and return a table with the status of each.
+
+        A step that has `test_parameters` is also run with them.
 
         Example:
             library.check().query("status == 'failed'")
@@ -284,16 +293,16 @@ class Library:
         return report
 
     def defaults(self, scenario: str) -> dict[str, Any]:
-        """What to ask a person for, each with its default or None.
+        """Return a scenario's parameters with their default values, or None where there is none.
 
         Args:
-            scenario: The name of its file, without the ending.
+            scenario: The name of the scenario's file, without the extension.
 
         Example:
             library.run("monthly", library.defaults("monthly") | {"period": "202610"})
         """
-        fields, caller = self.scenario(scenario).fields, self._context().caller
-        return {name: parameter.default_for(caller) for name, parameter in fields.items()}
+        fields, special_defaults = self.scenario(scenario).fields, self._context().special_defaults
+        return {name: parameter.default_for(special_defaults) for name, parameter in fields.items()}
 
     def _source(self, name: str) -> Connector:
         where, content = self._read("source", name)
@@ -310,10 +319,10 @@ class Library:
         return validated(Step, content, where)
 
     def scenario(self, name: str) -> Scenario:
-        """The checked file of that name in `scenarios`, with its steps.
+        """Load and check a scenario, together with its steps.
 
         Args:
-            name: The name of its file, without the ending.
+            name: The name of the scenario's file, without the extension.
 
         Example:
             library.scenario("monthly").fields
@@ -327,13 +336,15 @@ class Library:
         return "\n".join([f"Library {self.folder}", *listed])
 
     def _context(self, client_ip: str = "127.0.0.1") -> Context:
-        return Context(self.folder, caller_at(client_ip), self._source, self._nest)
+        return Context(self.folder, special_defaults_for(client_ip), self._source, self._nest)
 
     def _nest(
         self, scenario: str, parameters: Mapping[str, Any], wanted: str, outer: Context
     ) -> Callable[[], Rows]:
         if outer.depth >= MAX_DEPTH:
-            raise ToolkitError(f"Over {MAX_DEPTH} scenarios nest. Does {scenario!r} run itself?")
+            raise ToolkitError(
+                f"Scenarios are nested over {MAX_DEPTH} deep. Does {scenario!r} run itself?"
+            )
         run = ScenarioRun(
             self.scenario(scenario), parameters, replace(outer, depth=outer.depth + 1)
         )

@@ -1,4 +1,4 @@
-"""The `llm` source: an analysis of every row, or one question about whole data sets."""
+"""The `llm` source: analyse every row, or ask one question about whole data sets."""
 
 import re
 import time
@@ -17,35 +17,36 @@ from toolkit.models import Model
 from toolkit.presets import Preset, Schema, load_preset
 from toolkit.recipe import Cascade, Packing, SemanticCache
 from toolkit.scenarios.call import Connector, Function, Names, Prompts, Rows, StepCall, listed
-from toolkit.scenarios.parameters import spelled
+from toolkit.scenarios.parameters import as_query_text
 
 _NOT_OF_THE_RECIPE = {"target_data", "analysis", "preset", "model", "allow_partial", "max_usd"}
 
 
 class LlmSource(Connector, extra="allow"):
-    """Its other keys are a `Model`'s settings."""
+    """A source of type `llm`. Any other key in its file is a setting of the `Model`."""
 
     model: str = ""
 
     def model_post_init(self, context: Any) -> None:
         validated(Model, {"name": "any", **(self.model_extra or {})}, "The model")
 
-    def overlaid(self, written: str | dict[str, Any]) -> Model:
-        """The source's model, with a query's settings laid over it."""
+    def model_with(self, written: str | dict[str, Any]) -> Model:
+        """Return the source's model, with the settings of a step's query overriding its own."""
         settings = {"name": self.model, **(self.model_extra or {})}
         asked = written if isinstance(written, dict) else {"name": written}
         asked = {key: value for key, value in asked.items() if value not in ("", None)}
         if "api_key" in asked:
             raise ToolkitError("A step takes no api_key. Give it in the source, as ${NAME}.")
         if asked.get("base_url", settings.get("base_url")) != settings.get("base_url"):
-            settings.pop("api_key", None)  # The source's key is for the source's address alone.
+            # Never send the source's key to another address.
+            settings.pop("api_key", None)
         model = validated(Model, settings | asked, "The model")
         model.key()
         return model
 
 
 class Analyze(Function):
-    """What is given beside a saved `analysis` replaces that part of it."""
+    """The `analyze` function. Settings in the query override those of a saved `analysis`."""
 
     target_data: Names
     analysis: str = ""
@@ -63,30 +64,31 @@ class Analyze(Function):
     allow_partial: bool = False
     max_usd: Annotated[Number, Field(ge=0)] | None = None
 
-    def rehearse(self, call: StepCall) -> Analysis:
+    def prepare(self, call: StepCall) -> Analysis:
         saved = Analysis.load(call.path(self.analysis)) if self.analysis else None
         if not (saved or self.columns):
             raise ToolkitError("The query needs 'columns', or a saved 'analysis'.")
         preset = self._preset(call) if self.preset or not saved else saved.preset
         given = {key: v for key, v in self if v is not None and key not in _NOT_OF_THE_RECIPE}
-        given["preset"] = replace(preset, prompt=_framed([preset.prompt], call.prompts))
+        given["preset"] = replace(preset, prompt=_with_prompts([preset.prompt], call.prompts))
         if self.model or not saved:
-            given["model"] = call.source.overlaid(self.model)
-        elif not saved.model.is_local:  # Rows that were to stay on this computer do.
-            given["model"] = call.source.overlaid(saved.model.to_dict())
+            given["model"] = call.source.model_with(self.model)
+        # A saved local model stays local, so that its rows never leave this computer.
+        elif not saved.model.is_local:
+            given["model"] = call.source.model_with(saved.model.to_dict())
         return replace(saved, **given) if saved else Analysis(**given)
 
     def run(self, call: StepCall) -> Rows:
         if not (table := call.rows()):
             return Rows()
         if self.max_usd is None:
-            result = self._follow(call, table, None)
+            result = self._run_job(call, table, None)
         else:
-            with call.spending.turn:
+            with call.spending.lock:
                 spent = call.spending.spent
                 note = f"The step's earlier calls spent ${spent:.4f} of its ${self.max_usd:g}"
                 with within(note) if spent else nullcontext():
-                    result = self._follow(call, table, max(0, self.max_usd - spent))
+                    result = self._run_job(call, table, max(0, self.max_usd - spent))
         failed = result.frame[result.frame["status"] == "error"]
         if len(failed) and not self.allow_partial:
             raise ToolkitError(
@@ -97,9 +99,9 @@ class Analyze(Function):
         rows.results.append(result)
         return rows
 
-    def _follow(self, call: StepCall, table: Rows, max_usd: float | None) -> Any:
-        call.context.check_going()
-        job = self.rehearse(call).start(table.frame(), max_usd=max_usd)
+    def _run_job(self, call: StepCall, table: Rows, max_usd: float | None) -> Any:
+        call.context.raise_if_stopped()
+        job = self.prepare(call).start(table.frame(), max_usd=max_usd)
         while (now := job.progress).state == "running":
             call.report(f"{now.total - now.pending:,} of {now.total:,} answered")
             if call.context.stopping.is_set():
@@ -122,8 +124,10 @@ class DataSet(Section):
 
     def shown(self, call: StepCall) -> str:
         rows = call.data[self.data_name]
-        text = spelled(rows, indent=2) if self.representation_type == "json" else _markdown(rows)
-        return _framed([text], call.context.prompts.get(self.data_name, Prompts()))
+        text = (
+            as_query_text(rows, indent=2) if self.representation_type == "json" else _markdown(rows)
+        )
+        return _with_prompts([text], call.context.prompts.get(self.data_name, Prompts()))
 
 
 class Chat(Function):
@@ -136,21 +140,21 @@ class Chat(Function):
         written = (entry for entry in listed(self.data_for_analysis) if not isinstance(entry, str))
         return [validated(DataSet, entry, "data_for_analysis").data_name for entry in written]
 
-    def rehearse(self, call: StepCall) -> None:
-        call.source.overlaid(self.model)
+    def prepare(self, call: StepCall) -> None:
+        call.source.model_with(self.model)
         if self.expected_json is not None:
             Schema(self.expected_json)
 
     def run(self, call: StepCall) -> Rows:
         shown = [entry.shown(call) for entry in self.data_for_analysis]
-        data = _framed(shown, call.context.prompts.get(None, Prompts()))
-        prompt = _framed([data, self.main_prompt], Prompts())
-        model = call.source.overlaid(self.model)
+        data = _with_prompts(shown, call.context.prompts.get(None, Prompts()))
+        prompt = _with_prompts([data, self.main_prompt], Prompts())
+        model = call.source.model_with(self.model)
         reply = chat(model, prompt, self.expected_json, cancel=call.context.stopping)
         return Rows([reply if isinstance(reply, dict) else {"reply": reply}])
 
 
-def _framed(parts: Iterable[str], prompts: Prompts) -> str:
+def _with_prompts(parts: Iterable[str], prompts: Prompts) -> str:
     paragraphs = [prompts.preprompt, *parts, prompts.postprompt]
     return "\n\n".join(text.strip("\n") for text in paragraphs if text.strip())
 
@@ -164,5 +168,5 @@ def _markdown(rows: Rows) -> str:
 
 
 def _markdown_cell(cell: Any) -> str:
-    text = "" if cell is None else re.sub(r"[\\|]", r"\\\g<0>", spelled(cell))
+    text = "" if cell is None else re.sub(r"[\\|]", r"\\\g<0>", as_query_text(cell))
     return "<br>".join(text.splitlines())

@@ -1,4 +1,4 @@
-"""A step's parameters: the eight types, their checks, and those that are made from others."""
+"""A step's parameters: their types, their checks, and parameters computed from other ones."""
 
 import json
 import reprlib
@@ -22,16 +22,17 @@ _TYPES: dict[str, tuple[TypeAdapter[Any], str]] = {
     "list": (TypeAdapter(Json[list[Any]]), 'a list, such as ["a", "b"]'),
     "dict": (TypeAdapter(Json[dict[str, Any]]), 'an object, such as {"a": 1}'),
 }
-# What the special defaults stand for, by type and spelling. All steps of a run share one.
-Caller = Mapping[tuple[str, str], Any]
+# The values of the special defaults `now` and `client_ip`, keyed by type and name. All steps of a
+# run share them.
+SpecialDefaults = Mapping[tuple[str, str], Any]
 
 
-def caller_at(address: str = "127.0.0.1") -> Caller:
+def special_defaults_for(address: str = "127.0.0.1") -> SpecialDefaults:
     return {("datetime", "now"): datetime.now(UTC), ("ip_address", "client_ip"): address}
 
 
-def spelled(value: Any, indent: int | None = None) -> str:
-    """A value as it stands in a query: in JSON's spelling, but text and times are not quoted."""
+def as_query_text(value: Any, indent: int | None = None) -> str:
+    """Write a value as text for a query: as JSON, but with no quotes around text or times."""
     if not isinstance(value, bool | np.bool_ | np.ndarray | list | tuple | dict | None):
         return str(value)
     return json.dumps(value, ensure_ascii=False, indent=indent, default=_for_json)
@@ -42,8 +43,8 @@ def _for_json(value: Any) -> Any:
 
 
 def convert(value: Any, kind: str) -> Any:
-    """`value` as the parameter type `kind`. It means the same whether given or typed in a form."""
-    (adapter, wanted), text = _TYPES[kind], spelled(value)
+    """Convert `value` to the parameter type `kind`. Text such as "7" is treated the same as 7."""
+    (adapter, wanted), text = _TYPES[kind], as_query_text(value)
     try:
         converted = adapter.validate_python(text.strip())
         if isinstance(value, list | tuple | dict) and kind not in ("list", "dict"):
@@ -85,10 +86,10 @@ class Parameter(Section):
         if needed not in self.model_fields_set:
             raise ValueError(f"is a {self.type}, and the key {needed!r} is missing")
         with within("default"):
-            self.default_for(caller_at())
+            self.default_for(special_defaults_for())
 
     def check(self, value: Any) -> Any:
-        """`value`, converted to this type."""
+        """Convert `value` to this parameter's type, or raise an error if it does not fit."""
         if self.type == "datetime" and isinstance(value, date):
             value = value.strftime(self.format)
         value = convert(value, self.type)
@@ -98,15 +99,17 @@ class Parameter(Section):
             raise ToolkitError(f"At most {self.max_length} characters fit, not {len(value)}.")
         return value
 
-    def default_for(self, caller: Caller) -> Any:
-        default = caller.get((self.type, str(self.default)), self.default)
+    def default_for(self, special_defaults: SpecialDefaults) -> Any:
+        default = special_defaults.get((self.type, str(self.default)), self.default)
         return None if default is None else self.check(default)
 
 
 def resolve(
-    declared: Mapping[str, Parameter], supplied: Mapping[str, Any], caller: Caller
+    declared: Mapping[str, Parameter],
+    supplied: Mapping[str, Any],
+    special_defaults: SpecialDefaults,
 ) -> dict[str, Any]:
-    """A checked value for every declared parameter."""
+    """Return a value for every declared parameter: the one supplied, or else its default."""
     for name in supplied:
         choose("parameter", name, declared)
     values = {}
@@ -118,7 +121,7 @@ def resolve(
                 reason = "It is required" if parameter.required else "It has no default"
                 raise ToolkitError(f"{reason}. Give it a value.")
             else:
-                values[name] = parameter.default_for(caller)
+                values[name] = parameter.default_for(special_defaults)
     return values
 
 
@@ -133,7 +136,10 @@ class Rule(Section):
     output_format: str = ""
 
     def check(self, formats: Mapping[str, str]) -> None:
-        """Refuse what no value could mend. `formats` has each parameter's layout as a time."""
+        """Check that the rule's keys are present and name real parameters.
+
+        `formats` gives each parameter's time format, or "" if it has none.
+        """
         shift = ["timestamp_field", "delta_field", "output_format"]
         for key in ["copy_source"] if self.type == "copy" else shift:
             if not getattr(self, key):
@@ -154,5 +160,7 @@ class Rule(Section):
         try:
             time += timedelta(seconds=-seconds if self.type == "-timedelta" else seconds)
         except OverflowError:
-            raise ToolkitError(f"{seconds} seconds from {time} is off the calendar.") from None
+            raise ToolkitError(
+                f"{seconds} seconds from {time} is outside the range of dates."
+            ) from None
         return time.strftime(self.output_format)

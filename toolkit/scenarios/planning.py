@@ -1,4 +1,4 @@
-"""Steps and scenarios as they are written, and as they are planned: checked and ready to run."""
+"""Read steps and scenarios from their files, check them, and get them ready to run."""
 
 import graphlib
 import threading
@@ -22,8 +22,8 @@ from toolkit.scenarios.parameters import Parameter, Rule, resolve
 OUTERVISION = "__outervision__"
 Parameters = Mapping[str, Any] | None
 _PATTERN_NAMES = [f"__pattern_{name}__" for name in ("value", "column", "as", "data")]
-# Held by the process, so that two runs at once share a source's limit.
-_turns: dict[tuple[Path, str, int, int], threading.Semaphore] = {}
+# These are shared within the process, so that two runs together keep to a source's `max_threads`.
+_thread_limits: dict[tuple[Path, str, int, int], threading.Semaphore] = {}
 
 
 class Step(Section):
@@ -109,7 +109,7 @@ class Apply(Section):
 
 
 def _identity(cell: Any) -> Any:
-    """A hashable stand-in for a cell, in which true is not 1."""
+    """Make a hashable key for a cell. Unlike in Python, True and 1 get different keys."""
     if isinstance(cell, dict):
         return frozenset((key, _identity(value)) for key, value in cell.items())
     if isinstance(cell, list):
@@ -118,9 +118,10 @@ def _identity(cell: Any) -> Any:
 
 
 class PlannedStep:
-    """Making one checks all that can be checked without data, and finds what the step `needs`.
+    """A step that has been checked as far as possible without its data.
 
-    Where `supplied` is None there are no values yet, and it is only good for that check.
+    `needs` lists the data sets that it reads. If `supplied` is None, the parameters have no values,
+    and the step can be checked but not run.
     """
 
     def __init__(
@@ -133,7 +134,7 @@ class PlannedStep:
         if supplied is None:
             self.inputs: dict[str, Any] = {n: [] for n in declared if declared[n].type == "list"}
         else:
-            self.inputs = resolve(declared, supplied, context.caller)
+            self.inputs = resolve(declared, supplied, context.special_defaults)
         check_placeholders(step.apply, [*declared, *_PATTERN_NAMES])
         block = fill(step.apply, self.inputs)
         self.apply = validated(Apply, block, "apply") if block else None
@@ -147,10 +148,10 @@ class PlannedStep:
         if self.apply or supplied is None:
             varying = {*cells, *step.generate_parameters}
             fixed = {key: value for key, value in self.inputs.items() if key not in varying}
-            query = self.function.outline(step.query, fixed)
+            query = self.function.partly_filled(step.query, fixed)
         else:
             query = self._query(self._generated(self.inputs))
-            query.rehearse(self._call({}))
+            query.prepare(self._call({}))
         self.tables = query.needs(known)
         self.needs = [*self.tables, *([self.apply.target_data] if self.apply else [])]
 
@@ -181,17 +182,19 @@ class PlannedStep:
         return validated(self.function, self.function.fill(self.step.query, parameters), "query")
 
     def _call(self, tables: Mapping[str, Rows]) -> StepCall:
-        # Kept by the run, since an outer step's `apply` plans this one anew for each row.
+        # The run keeps the spending, since an outer step's `apply` plans this step again for each
+        # row.
         spending = self.context.spendings.setdefault((self.context.scenario, self.name), Spending())
         report = partial(setattr, self, "progress")
         return StepCall(self.context, self.source, self.step.llm, spending, report, tables)
 
     def _run(self, query: Function, call: StepCall) -> Rows:
-        # A scenario holds its turn while the ones inside it run, so each depth has its own.
+        # A scenario keeps its thread while its nested ones run. Each depth has its own limit, to
+        # avoid a deadlock.
         depth = self.context.depth if self.source.type == "scenario" else 0
         key = self.context.folder, self.step.source, self.source.max_threads, depth
-        with _turns.setdefault(key, threading.Semaphore(self.source.max_threads)):
-            self.context.check_going()
+        with _thread_limits.setdefault(key, threading.Semaphore(self.source.max_threads)):
+            self.context.raise_if_stopped()
             return query.run(call)
 
     def _run_all(self, queries: list[Function], call: StepCall, data_name: str) -> list[Rows]:
@@ -209,7 +212,7 @@ class PlannedStep:
 
 
 class StepUse(Section):
-    """One use of a step."""
+    """A scenario's entry for a step, which may override parts of that step."""
 
     step_name: str
     data_name: str
@@ -240,7 +243,7 @@ class ScenarioFile(Section):
 
 
 class Scenario:
-    """`steps` are by data name, with the scenario's replacements made."""
+    """A checked scenario. `steps` holds its steps by data name, with its overrides applied."""
 
     def __init__(self, name: str, content: object, find_step: Callable[[str], Step]) -> None:
         file = validated(ScenarioFile, content, "the scenario")
@@ -255,14 +258,15 @@ class Scenario:
                     raise ToolkitError(f"The data_name {entry.data_name!r} is taken. Rename it.")
                 step = self.steps[entry.data_name] = entry.adapt(find_step(entry.step_name))
             self.declared |= {f"{index}:{key}": one for key, one in step.input_parameters.items()}
-        self.targets = self.conjoined or {}  # The declared parameters that each bare name sets.
+        # For each name without a step index, the steps' parameters that it sets.
+        self.targets = self.conjoined or {}
         self._check_conjoined()
         for key in self.declared if self.conjoined is None else ():
             self.targets.setdefault(key.partition(":")[2], []).append(key)
 
     @property
     def fields(self) -> dict[str, Parameter]:
-        """What to ask a person for: a name that several steps share is asked for once."""
+        """The parameters to ask the user for. One that several steps share is listed once."""
         declared, fields = self.declared, {}
         for name, targets in self.targets.items():
             kinds = {repr(declared[key].model_dump(exclude={"description"})) for key in targets}
@@ -274,12 +278,12 @@ class Scenario:
         return fields | {key: declared[key] for key in declared if key not in covered}
 
     def plan(self, supplied: Parameters, context: Context) -> dict[str, PlannedStep]:
-        """With None for `supplied`, it checks all that does not depend on a parameter."""
+        """Check and plan every step. If `supplied` is None, parameter values are not checked."""
         prompts = {None: self.prompts} | {name: step.llm for name, step in self.steps.items()}
         context = replace(context, scenario=self.name, prompts=prompts)
         planned = {}
         with within(f"Scenario {self.name!r}"):
-            routed = None if supplied is None else self._route(supplied)
+            routed = None if supplied is None else self._parameters_by_step(supplied)
             for index, (name, step) in enumerate(self.steps.items()):
                 with within(f"step {index} ({self.entries[index].step_name})"):
                     given = routed[index] if routed else None
@@ -290,7 +294,7 @@ class Scenario:
             _refuse_cycles({name: step.needs for name, step in planned.items()})
         return planned
 
-    def _route(self, supplied: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def _parameters_by_step(self, supplied: Mapping[str, Any]) -> list[dict[str, Any]]:
         declared, bare = self.declared, self.targets
         for key in supplied:
             if key not in declared and key not in bare and key != OUTERVISION:

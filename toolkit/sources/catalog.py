@@ -1,4 +1,4 @@
-"""A loaded `datasources.yaml`: its sources by name, to read or to save page by page."""
+"""The catalogue of API sources in a `datasources.yaml`: read one, or save it page by page."""
 
 import hashlib
 import json
@@ -22,19 +22,22 @@ from toolkit.progress import progress_bar
 from toolkit.sources.client import ApiClient
 from toolkit.sources.extractors import TYPES, SourceExtractor, parse_json
 from toolkit.sources.loading import from_records, read_file
-from toolkit.sources.settings import Api, Outline, Source
+from toolkit.sources.settings import Api, CatalogFile, Source
 
 Params = Mapping[str, Any] | None
 PARALLEL_SOURCES = 4
-# Reads of the very same query share their files, so they take turns.
-_turns: dict[Path, threading.Lock] = {}
+# Two reads of the same query would write to the same files, so one waits for the other.
+_query_locks: dict[Path, threading.Lock] = {}
 FORMAT_VERSION = 1
 _CREDENTIAL = re.compile(r"authorization|cookie|api.?key|token|secret|password", re.IGNORECASE)
 _TYPED_IN_QUERY = re.compile(rf"(?i)([?&][^=&]*(?:{_CREDENTIAL.pattern})[^=&]*=)(?!\$\{{)[^&]*")
 
 
 class Page(NamedTuple):
-    """`payload` is the parsed JSON; for a download, which is never held in memory, its path."""
+    """One page of an API's response.
+
+    `payload` is the parsed JSON. For a downloaded file, it is the path of that file.
+    """
 
     payload: Any
     number: int
@@ -43,7 +46,7 @@ class Page(NamedTuple):
 
 
 class Archive:
-    """The pages of one run on disk, and the metadata that lists them."""
+    """Saves the pages of one fetch to disk, with a metadata file that lists them."""
 
     def __init__(self, root: Path, name: str, source: Source, params: Mapping[str, Any]) -> None:
         self.name, self.source, self.params = name, source, params
@@ -77,19 +80,19 @@ class Archive:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Keep the metadata true however the block ends, even in a kill."""
-        self._describe(complete=False)
+        """Write the metadata before and after the block, so that it is right even after a crash."""
+        self._write_metadata(complete=False)
         try:
             yield
         except Exception as error:
-            self._describe(complete=False, error=explain(error))
+            self._write_metadata(complete=False, error=explain(error))
             raise
         except BaseException:  # Interrupted, or the caller stopped asking for pages.
-            self._describe(complete=any(page.is_last for page in self._pages))
+            self._write_metadata(complete=any(page.is_last for page in self._pages))
             raise
-        self._describe(complete=True)
+        self._write_metadata(complete=True)
 
-    def _describe(self, *, complete: bool, error: str | None = None) -> None:
+    def _write_metadata(self, *, complete: bool, error: str | None = None) -> None:
         model = self.source.model_dump()
         model["endpoint"] = _TYPED_IN_QUERY.sub(r"\1***", self.source.endpoint)
         encoding = self.source.load_params.encoding or "utf-8"
@@ -126,7 +129,7 @@ def _encode(data: Any, secret_names: Container[str] = (), indent: int | None = N
 
 
 def _concealed(data: Any, names: Container[str]) -> Any:
-    """JSON data without the secrets that it echoes, as next links often do."""
+    """Copy JSON data with secrets hidden. APIs often repeat the key in their links."""
     if isinstance(data, dict):
         return {_concealed(key, names): _concealed(value, names) for key, value in data.items()}
     if isinstance(data, list):
@@ -136,7 +139,7 @@ def _concealed(data: Any, names: Container[str]) -> Any:
 
 
 def _masked(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Headers or parameters, without the credentials that were typed straight into them."""
+    """Copy headers or parameters, hiding any credential that is written out in the config."""
     return {
         name: "***" if _CREDENTIAL.search(name) and "${" not in str(value) else value
         for name, value in values.items()
@@ -144,7 +147,7 @@ def _masked(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def load(path: StrPath, *, folder: StrPath = "data/imports") -> "Catalog":
-    """Check a catalogue; nothing is requested yet.
+    """Read and check a catalogue of API sources. No request is sent yet.
 
     Args:
         path: The catalogue, a YAML or JSON file.
@@ -153,7 +156,7 @@ def load(path: StrPath, *, folder: StrPath = "data/imports") -> "Catalog":
     Example:
         catalog = toolkit.sources.load("datasources.yaml")
     """
-    outline = validated(Outline, read_config(path), str(path))
+    outline = validated(CatalogFile, read_config(path), str(path))
     apis = {name: validated(Api, api, f"{path}, API {name}") for name, api in outline.APIs.items()}
     sources = {
         f"{domain}.{name}": _source(settings, apis, f"{path}, source {domain}.{name}")
@@ -181,7 +184,7 @@ class Catalog:
 
     @property
     def frame(self) -> pd.DataFrame:
-        """One row for each source."""
+        """A table of the sources, with one row for each."""
         rows = [
             (name, name.replace(".", "_"), s.API, s.type, s.format, " ".join(s.description.split()))
             for name, s in self.sources.items()
@@ -190,18 +193,19 @@ class Catalog:
         return pd.DataFrame(rows, columns=columns).set_index("source")
 
     def read(self, name: str, params: Params = None) -> pd.DataFrame:
-        """Every page as one frame, with nested keys as `a.b`.
+        """Fetch every page of a source into one DataFrame. Nested keys become columns like `a.b`.
 
         Args:
             name: The source, as "<domain>.<source>".
-            params: Query parameters. They lie over `extract_params`, and are sent as they are.
+            params: Query parameters, which override the source's `extract_params`. They are sent
+                exactly as given.
 
         Example:
             catalog.read("shop.reviews", {"month": "202610"})
         """
         archive = self._archive(name, params)
-        turn = _turns.setdefault(archive.next_path(), threading.Lock())
-        with turn, self._run(archive) as (pages, extractor):
+        lock = _query_locks.setdefault(archive.next_path(), threading.Lock())
+        with lock, self._run(archive) as (pages, extractor):
             if (source := extractor.source).format == "json":
                 return from_records([row for page in pages for row in extractor.rows(_json(page))])
             frames = [read_file(page.path, source.load_params) for page in pages]
@@ -221,7 +225,9 @@ class Catalog:
             yield from pages
 
     def extract_all(self, names: Iterable[str] | None = None) -> pd.DataFrame:
-        """Save several sources, and report on each. A failure stops no other.
+        """Fetch and save several sources, and return a table with the status of each.
+
+        If one source fails, the others still run.
 
         Args:
             names: The sources; all of them by default.
@@ -247,7 +253,7 @@ class Catalog:
 
     def _archive(self, name: str, params: Params) -> Archive:
         given = validated(dict[Any, Any], params or {}, "params")
-        # A column or a set would be sent as the text that Python prints for it.
+        # Turn a column or a set into a list, or its printed form would be sent.
         given |= {key: list(v) for key, v in given.items() if is_list_like(v)}
         return Archive(self.folder, name, choose("source", name, self.sources), given)
 

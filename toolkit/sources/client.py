@@ -1,4 +1,4 @@
-"""Requests for one source: throttled, tried again, and with secrets kept to the API's own host."""
+"""Send one source's requests, with throttling and retries. Secrets go only to the API's host."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ TIMEOUT = 1200
 _DROPPED = (httpx2.NetworkError, httpx2.TimeoutException, httpx2.RemoteProtocolError)
 
 
-class Spacing:
+class Throttle:
     """Keeps requests `interval` seconds apart, whichever threads send them."""
 
     def __init__(self, interval: float) -> None:
@@ -43,17 +43,22 @@ class Spacing:
             time.sleep(left)
 
     def hold(self, seconds: float = 0) -> None:
-        """Let nothing start for that long, and at least for one interval."""
+        """Delay the next request by `seconds`, or by one interval if that is longer."""
         with self._lock:
             self._next_turn = max(self._next_turn, time.monotonic() + max(seconds, self._interval))
 
 
-# Held by the process, so that a catalogue loaded twice does not double the rate.
-_throttles: dict[tuple[str, str, float], Spacing] = {}
+# Throttles are shared within the process, so that loading a catalogue twice does not double the
+# request rate.
+_throttles: dict[tuple[str, str, float], Throttle] = {}
 
 
 class ApiClient:
-    """`url` is the source's first request. `params` lie over its own and are never expanded."""
+    """The HTTP client of one source.
+
+    `url` is the address of the first request. `params` override the source's own parameters, and
+    `${NAME}` in them is not replaced by an environment variable.
+    """
 
     def __init__(
         self, api: Api, source: Source, params: Mapping[str, Any], on_bytes: Callable[[int], object]
@@ -65,7 +70,7 @@ class ApiClient:
         self.url = _first_url(api, source, params)
         self._headers = {name: expand_env(value).strip() for name, value in headers.items()}
         self._throttle = _throttles.setdefault(
-            (source.API, api.base_url, api.throttle), Spacing(60 / api.throttle)
+            (source.API, api.base_url, api.throttle), Throttle(60 / api.throttle)
         )
         self._on_bytes = on_bytes
         self.http = httpx2.Client(
@@ -77,7 +82,7 @@ class ApiClient:
         )
 
     def download(self, url: httpx2.URL, file: IO[bytes]) -> httpx2.Response:
-        """Write the body to `file`."""
+        """Request `url` and write the response body to `file`, trying up to three times."""
         for pause in (0, FIRST_PAUSE, 2 * FIRST_PAUSE):
             time.sleep(pause)
             try:
@@ -88,22 +93,25 @@ class ApiClient:
                         for chunk in response.iter_bytes():
                             self._on_bytes(file.write(chunk))
                         return response
-                    fault, asked = _worth_asking_again(response)
+                    fault, asked = _retryable_failure(response)
                     self._throttle.hold(asked)
             except _DROPPED as error:
-                fault = f"The connection to {_place(url)} failed ({error or type(error).__name__})"
+                fault = f"The connection to {_shown(url)} failed ({error or type(error).__name__})"
             except httpx2.TooManyRedirects:
-                raise ToolkitError(f"{_place(url)} keeps redirecting. Check it.") from None
+                raise ToolkitError(f"{_shown(url)} keeps redirecting. Check it.") from None
         raise ToolkitError(f"{fault}. Gave up after 3 attempts; try again later.")
 
     def _prepare(self, request: httpx2.Request) -> None:
-        """Runs before every request, those of a redirect too, which inherit their headers."""
+        """Add the source's headers if the request goes to the API's own host, and throttle it.
+
+        This also runs for redirects, which would otherwise carry the headers to another host.
+        """
         url, home = request.url, self.url
         if (url.host, url.port) == (home.host, home.port) and url.scheme in (home.scheme, "https"):
             request.headers.update(self._headers)
         elif conceal(str(url), self.secret_names) != str(url):
             raise ToolkitError(
-                f"The API points to another host, {_place(url)}, with a secret in the link, which "
+                f"The API points to another host, {_shown(url)}, with a secret in the link, which "
                 "was not followed. If you trust that host, make it the API's base_url."
             )
         else:
@@ -111,14 +119,14 @@ class ApiClient:
         self._throttle.wait()
 
     def _trace(self, event: str, _: object) -> None:
-        # Connecting takes time: the server counts from when the request reaches it.
+        # Restart the interval once the request is sent, since connecting can take a while.
         if event.endswith("send_request_headers.complete"):
             self._throttle.hold()
 
 
 @cache
 def _tls(ca_file: str | None) -> ssl.SSLContext:
-    """Loading the certificates takes longer than many a request."""
+    """Make the TLS context once, since loading certificates takes longer than most requests."""
     return httpx2.create_ssl_context()
 
 
@@ -130,23 +138,26 @@ def _first_url(api: Api, source: Source, params: Mapping[str, Any]) -> httpx2.UR
     query = {name: value for name, value in (own | dict(params)).items() if value is not None}
     if empty := [name for name, value in query.items() if value == []]:
         raise ToolkitError(f"The parameter {empty[0]!r} is an empty list, so it would not filter.")
-    # The endpoint's own query is sent as it is written, but for what the caller sets.
+    # Keep the endpoint's own query as written, except for parameters that the caller sets.
     kept = [p for p in url.query.decode().split("&") if unquote(p.partition("=")[0]) not in params]
     joined = "&".join(filter(None, [*kept, str(httpx2.QueryParams(query))]))
     return url.copy_with(query=joined.encode() or None)
 
 
-def _place(url: httpx2.URL) -> str:
+def _shown(url: httpx2.URL) -> str:
     return str(url.copy_with(userinfo=b"", query=None))
 
 
-def _worth_asking_again(response: httpx2.Response) -> tuple[str, float]:
-    """The fault and the pause that it asks for. What waiting cannot mend is raised."""
+def _retryable_failure(response: httpx2.Response) -> tuple[str, float]:
+    """Describe a failed response, and return the seconds to wait before trying again.
+
+    Raises `ToolkitError` if trying again would not help.
+    """
     status, headers = response.status_code, response.headers
     body = next(response.iter_text(chunk_size=10_000), "")
-    # Scrubbed before it is cut, or half a secret would go unrecognised.
+    # Hide secrets before shortening the text, or part of a secret could be left in it.
     excerpt = " ".join(scrub(body).split())[:300] or response.reason_phrase
-    fault = f"{_place(response.url)} answered HTTP {status} ({excerpt})"
+    fault = f"{_shown(response.url)} answered HTTP {status} ({excerpt})"
     is_spent = headers.get("x-ratelimit-remaining") == "0"
     says_limit = is_spent or "retry-after" in headers or "rate limit" in body.casefold()
     if status != 429 and status < 500 and not (status == 403 and says_limit):
@@ -159,11 +170,12 @@ def _worth_asking_again(response: httpx2.Response) -> tuple[str, float]:
             raise ToolkitError(f"{fault}. The quota is used up; try again after {reset}.")
     seconds, longest = retry_after(headers), LONGEST_WAIT
     if not seconds and is_spent and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
-        # Most give the time of the reset, in whole seconds; some the seconds until it.
+        # Most APIs give the Unix time of the reset. Some give the seconds until it.
         seconds = int(reset) + 1 - (time.time() if int(reset) > 10**9 else 0)
         longest = LONGEST_WAIT_FOR_RESET
     elif status == 403 and "retry-after" not in headers:
-        seconds = 60 * FIRST_PAUSE  # What GitHub asks for where it names no time.
+        # GitHub asks clients to wait a minute when it gives no time.
+        seconds = 60 * FIRST_PAUSE
     if seconds > longest:
         raise ToolkitError(f"{fault}. It asks for a pause of {seconds:,.0f} s; try again then.")
     if seconds >= 60:
@@ -176,6 +188,6 @@ def _scrub_record(record: logging.LogRecord) -> bool:
     return True
 
 
-# These log every URL and every answer's headers, once a program turns logging on.
+# With logging turned on, these libraries log every URL and response header, secrets included.
 for _logger in ("httpx2", "httpcore2.http11"):
     logging.getLogger(_logger).addFilter(_scrub_record)

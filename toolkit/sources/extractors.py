@@ -1,4 +1,4 @@
-"""The types of source: those that make one request, and those that page to the end."""
+"""The types of API source: those that make one request, and those that follow pages."""
 
 import io
 import json
@@ -21,16 +21,19 @@ from toolkit.sources.settings import Paging, ResponseMap, Source
 
 Pages = Iterator[tuple[Any, bool]]
 TYPES: dict[str, type["SourceExtractor"]] = {}
-# Behind fresh links, pages may be alike (empty, mostly) for a while, but not for ever.
+# An API that gives a new link each time may repeat a page, usually an empty one. After this many
+# repeats we take it to be looping.
 MAX_ALIKE_PAGES = 50
 _FIRST = {"offset": 0, "page": 1}
 _NEXT = re.compile(r"(?i)(?:next(?:[-_]?(?:page|link|url|uri|href|cursor|token))*|has_?more)$")
 
 
 class SourceExtractor:
-    """Subclass it and write `extract`; the class's name is then a `type` in the config.
+    """The base class for a kind of API source.
 
-    `source` is the source's config, and `url` its first request, parameters included.
+    To add your own, subclass it and write `extract`. The name of your class can then be used as a
+    `type` in the catalogue. `self.source` is the source's config, and `self.url` is the address of
+    its first request, with its parameters.
 
     Example:
         class North(toolkit.sources.SourceExtractor):
@@ -91,7 +94,7 @@ class SourceExtractor:
         return self._next_path()
 
     def rows(self, payload: Any) -> list[Any]:
-        """The rows in a page of JSON."""
+        """Return the list of rows in one page of JSON."""
         place = self.response_map.data or "@"
         if (found := find(place, payload)) is None:
             keys = f", whose keys are {list(payload)[:20]}" if isinstance(payload, dict) else ""
@@ -117,14 +120,16 @@ class JsonExtractor(SourceExtractor):
         total = find(self.response_map.total, payload)
         if more or (total and len(self.rows(payload)) < int(total)):
             raise ToolkitError(
-                "By its response_map the API has more rows, and a JsonExtractor reads one page. "
-                "Make the type PagedJsonExtractor, with its paging."
+                "The API has more rows, according to the source's response_map, but a "
+                "JsonExtractor reads one page. Change the type to PagedJsonExtractor, and add "
+                "a 'paging' key."
             )
         if sign := _sign_of_more(self.response, payload):
             warn(f"{self.url.path} has more pages ({sign}). A PagedJsonExtractor reads them all.")
         yield payload, True
 
     def promises_more(self, payload: Any) -> bool | None:
+        """Whether the API says that more pages follow. None if it does not say."""
         for place, means in [
             (self.response_map.is_last, False),
             (self.response_map.has_more, True),
@@ -175,7 +180,7 @@ class OpenDataSoftExtractor(JsonExtractor):
 
 
 class PagedJsonExtractor(JsonExtractor):
-    """Pages as `paging` says. It ends at the last page or in an error, never in between."""
+    """Follows pages as the source's `paging` says. It reads them all or raises an error."""
 
     own_paging: ClassVar[Paging | None] = None
 
@@ -187,7 +192,7 @@ class PagedJsonExtractor(JsonExtractor):
             raise ToolkitError("the key 'paging' is missing. Add, say, paging: {style: link}.")
         if paging.style in ("link", "cursor") and not (places.next or cls.own_paging):
             raise ToolkitError("the key 'response_map.next' is missing; this paging needs it.")
-        # From 1 where pages count from 0, only a total would show that the first is missing.
+        # If pages count from 0 and we start at 1, only a total would reveal the missing page.
         if paging.style == "page" and paging.first is None and not places.total:
             raise ToolkitError("the key 'paging.first' is missing. Give the first page: 0 or 1.")
 
@@ -241,7 +246,10 @@ class PagedJsonExtractor(JsonExtractor):
         return self.response.url.join(target)
 
     def following(self, payload: Any, link: httpx2.URL | None) -> httpx2.URL | None:
-        """The link, if it is to be followed; None if this is rightly the last page."""
+        """Return the link to request next, or None after the last page.
+
+        Raises `ToolkitError` if the pages loop or end too early.
+        """
         more, total = self.promises_more(payload), self.total(payload)
         counted = self.style in _FIRST and total is not None and self.read >= total
         if link is not None and (more or (more is None and not counted)):
@@ -273,14 +281,14 @@ class MelodiExtractor(PagedJsonExtractor):
 
     def fetch(self, url: httpx2.URL) -> Any:
         payload = self.get_json(url)
-        # Unless a page is named, the service may give a link to the first and hide the others.
+        # If the request names no page, the service may return only a link to the first page.
         unnamed = len(self.asked) == 1 and "page" not in url.params
         if unnamed and find("paging && keys(paging)", payload) == ["first"]:
             return self.get_json(payload["paging"]["first"])
         return payload
 
     def rows(self, payload: Any) -> list[Any]:
-        # The service's reference lists come bare, and whole.
+        # The service returns its reference lists as a plain JSON list, with no paging.
         bare = isinstance(payload, list) and not self.source.response_map.data
         return list(payload) if bare else super().rows(payload)
 
@@ -298,7 +306,10 @@ def _check_whole(read: int, total: int | None) -> None:
 
 
 def _sign_of_more(response: httpx2.Response, payload: Any, sought: str | None = None) -> str:
-    """Where an answer seems to point to a next page, if it does. Lists, so rows, are not read."""
+    """Name the key or header that seems to point to a next page, or return "" if none does.
+
+    Lists are not searched, so a value inside a row cannot be mistaken for a link.
+    """
     name = (sought or "").rpartition(".")[2]
     for path, value in flatten(payload).items() if isinstance(payload, dict) else ():
         keys = path.split(".")

@@ -1,4 +1,4 @@
-"""JSON rows and downloaded files as DataFrames."""
+"""Turn JSON rows and downloaded files into DataFrames."""
 
 import fnmatch
 import re
@@ -26,7 +26,7 @@ def from_records(rows: list[Any]) -> pd.DataFrame:
 
 
 def flatten(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """An object with the members of its inner objects as its own: `a.b`."""
+    """Flatten nested objects, so that `{"a": {"b": 1}}` becomes `{"a.b": 1}`."""
     flat: dict[str, Any] = {}
     for key, value in row.items():
         name, is_nested = f"{prefix}{key}", isinstance(value, dict) and value
@@ -64,7 +64,10 @@ def read_file(path: Path, params: LoadParams) -> pd.DataFrame:
 
 
 def _separator(start: bytes, header: int | None) -> str | None:
-    """Under a single heading, commas are text. Otherwise the separator is detected."""
+    """Choose the separator for a CSV file, or return None to have it detected.
+
+    If the header line has no separator, the file has one column, and its commas are text.
+    """
     line = next(filter(bytes.strip, start.splitlines()[header:]), b"")
     return None if set(line) & set(b";,\t|") else ";"
 
@@ -73,7 +76,7 @@ def _read_zip(path: Path, params: LoadParams) -> pd.DataFrame:
     if not zipfile.is_zipfile(path):
         raise ToolkitError(f"{path} is not a zip file. Check the source's format.")
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
-        # Catalogues do list workbooks as zip files, which they are.
+        # An .xlsx workbook is a zip file, and some catalogues list it as one.
         if "xl/workbook.xml" in archive.namelist():
             return read_file(shutil.copyfile(path, Path(folder, f"{path.stem}.xlsx")), params)
         members = _members(archive, params.member)

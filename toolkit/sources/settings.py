@@ -1,4 +1,4 @@
-"""The keys of a `datasources.yaml`."""
+"""The settings that a `datasources.yaml` may hold."""
 
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
@@ -31,7 +31,10 @@ Name = Annotated[str, matching(r"\w[\w -]*\Z", "may hold only letters, digits, _
 
 
 class Lenient(Section, extra="ignore", coerce_numbers_to_str=True):
-    """Real catalogues hold keys of their own, so only a near miss of one of ours is refused."""
+    """Settings that ignore unknown keys, unless a key looks like a misspelling of a known one.
+
+    Catalogues that are shared with other programs often hold keys that Rowsight does not use.
+    """
 
     @model_validator(mode="before")
     @classmethod
@@ -102,8 +105,8 @@ class Source(Lenient):
     preprocessor: Preprocessor | None = None
 
 
-class Outline(Lenient):
-    """The file's top levels. Each API and source is checked alone, so that errors name it."""
+class CatalogFile(Lenient):
+    """The whole file. Each API and source is checked separately, so that errors name it."""
 
     APIs: dict[str, Any]
     domains: dict[Name, dict[Name, Any] | None]

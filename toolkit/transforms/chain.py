@@ -1,4 +1,4 @@
-"""Load a chain of transformers and run it, with the parser that turns lines into records."""
+"""Load and run a chain of transformers, and parse lines of text into records."""
 
 import csv
 import os
@@ -28,7 +28,7 @@ Parser = Callable[[list[str]], Iterator[Parsed]]
 
 @dataclass
 class Stats:
-    """How one transformer, or the parser, fared. `success` counts the records with no error."""
+    """The counts for one transformer or the parser: records with no error, and errors."""
 
     type: str
     success: int = 0
@@ -38,7 +38,7 @@ class Stats:
 
 @dataclass(eq=False)
 class Output:
-    """The result of `apply`. `records` are still lines if lines came in and no parser ran."""
+    """The result of `apply`. If lines were given with no parser, `records` holds lines."""
 
     records: list[Any] = field(repr=False)
     stats: list[Stats]
@@ -56,7 +56,7 @@ class Output:
 
 
 @dataclass
-class _Link:
+class _Transformer:
     where: str
     step: Step
     on_lines: bool
@@ -71,15 +71,18 @@ def apply(
     *,
     allow_scripts: bool = False,
 ) -> Output:
-    """Run `transforms` in order on a copy of a frame, of records or of lines.
+    """Run a chain of transformers on a DataFrame, on records or on lines of text.
 
-    A record that fails goes on unchanged and is counted, but a `redact` that fails is an error.
+    If a transformer fails on a record, the record is passed on unchanged and the failure is
+    counted. The exception is `redact`, whose failure raises an error so that nothing passes
+    unmasked.
 
     Args:
         data: A DataFrame, a list of dicts or a list of lines. It is never modified.
-        transforms: A list of entries, a config with `parser` and `transforms`, or its path.
-        parser: What turns lines into records: "json", "csv", "raw", or an entry with options.
-        allow_scripts: Let a `script` entry run its program.
+        transforms: A list of transformers' settings; or a dict with the keys `parser` and
+            `transforms`; or the path of a file that holds such a dict.
+        parser: How to turn lines into records: "json", "csv", "raw", or a dict with options.
+        allow_scripts: Allow `script` transformers, which run other programs.
 
     Example:
         toolkit.transforms.apply(table, [{"type": "redact", "key": "text"}]).frame
@@ -90,34 +93,38 @@ def apply(
         parser = parser or transforms.get("parser")
         transforms = transforms.get("transforms") or []
     source = SourceFrame(data) if isinstance(data, pd.DataFrame) else None
-    links = copy_context().run(_load, transforms, allow_scripts, hasattr(data, "columns"))
+    transformers = copy_context().run(_load, transforms, allow_scripts, hasattr(data, "columns"))
     parse = None if parser is None else _load_parser(parser)
     items = source.records() if source else _copy(data)
-    out = Output(items, [link.stats for link in links], None, source, range(len(items)))
+    out = Output(
+        items, [transformer.stats for transformer in transformers], None, source, range(len(items))
+    )
     if items:
-        _check_stages(links, isinstance(items[0], str), parse is not None)
-    for link in [link for link in links if link.on_lines]:
-        _run(link, out)
+        _check_stages(transformers, isinstance(items[0], str), parse is not None)
+    for transformer in [transformer for transformer in transformers if transformer.on_lines]:
+        _run(transformer, out)
     if parse and items and isinstance(items[0], str):
         _parse(*parse, out)
-    for link in [link for link in links if not link.on_lines]:
-        if link.stats.type in ("discard", "pick"):
-            _warn_of_typos(link, out.records)
-        _run(link, out)
+    for transformer in [transformer for transformer in transformers if not transformer.on_lines]:
+        if transformer.stats.type in ("discard", "pick"):
+            _warn_of_typos(transformer, out.records)
+        _run(transformer, out)
     return out
 
 
-def _load(entries: object, allow_scripts: bool, in_frame: bool) -> list[_Link]:
+def _load(entries: object, allow_scripts: bool, in_frame: bool) -> list[_Transformer]:
     if not isinstance(entries, list | tuple):
         raise ToolkitError(
             'Give the transformers as a list, such as [{"type": "discard", "key": "notes"}], or '
             f'as a config with the list under "transforms", not as {show(entries)}.'
         )
     Field.in_frame.set(in_frame)
-    return [_link(number, entry, allow_scripts) for number, entry in enumerate(entries, 1)]
+    return [
+        _load_transformer(number, entry, allow_scripts) for number, entry in enumerate(entries, 1)
+    ]
 
 
-def _link(number: int, entry: object, allow_scripts: bool) -> _Link:
+def _load_transformer(number: int, entry: object, allow_scripts: bool) -> _Transformer:
     if not isinstance(entry, Mapping) or not isinstance(entry.get("type"), str):
         raise ToolkitError(f'Transformer {number} must be an object with a "type": {show(entry)}.')
     options = dict(entry)
@@ -132,7 +139,7 @@ def _link(number: int, entry: object, allow_scripts: bool) -> _Link:
     step, arguments = build(kind.factory, options, where)
     on_lines = arguments.get("stage") == "before_parser"
     step = step if kind.builtin else on_a_copy(step)
-    return _Link(where, step, on_lines, Stats(name), arguments.get("key", ""))
+    return _Transformer(where, step, on_lines, Stats(name), arguments.get("key", ""))
 
 
 def _copy(data: object) -> list[Any]:
@@ -152,38 +159,44 @@ def _copy(data: object) -> list[Any]:
     return items if wanted is dict else [line.rstrip("\r\n").lstrip("\ufeff") for line in items]
 
 
-def _check_stages(links: list[_Link], has_lines: bool, has_parser: bool) -> None:
-    for link in links:
-        if link.on_lines and not has_lines:
+def _check_stages(transformers: list[_Transformer], has_lines: bool, has_parser: bool) -> None:
+    for transformer in transformers:
+        if transformer.on_lines and not has_lines:
             raise ToolkitError(
-                f"{link.where} is set to work on raw lines, but the data has fields. "
+                f"{transformer.where} is set to work on raw lines, but the data has fields. "
                 'Give it "stage": "after_parser" and a "key".'
             )
-        if has_lines and not link.on_lines and not has_parser:
+        if has_lines and not transformer.on_lines and not has_parser:
             raise ToolkitError(
-                f"{link.where} works on records, but the data is lines. "
+                f"{transformer.where} works on records, but the data is lines. "
                 'Pass parser="json", "csv" or "raw".'
             )
 
 
-def _warn_of_typos(link: _Link, records: list[Any]) -> None:
-    """To these an absent field is no error, so a mistyped one would keep or drop all unnoticed."""
+def _warn_of_typos(transformer: _Transformer, records: list[Any]) -> None:
+    """Warn if a `pick` or `discard` names a field that looks like a typo.
+
+    Both ignore absent fields, so a typo would otherwise keep or drop the wrong data in silence.
+    """
     names = {str(name) for record in records[:1000] for name in record}
-    for wanted in [] if link.key in names else Field.listed(link.key):
+    for wanted in [] if transformer.key in names else Field.listed(transformer.key):
         near = get_close_matches(wanted.key.casefold(), map(str.casefold, names), 1, 0.8)
         if near and not any(map(wanted.find, records)):
-            warn(f"{link.where}: {unknown('field', wanted.key, names)}")
+            warn(f"{transformer.where}: {unknown('field', wanted.key, names)}")
 
 
-def _run(link: _Link, out: Output) -> None:
-    step, stats, failed = link.step, link.stats, 0
+def _run(transformer: _Transformer, out: Output) -> None:
+    step, stats, failed = transformer.step, transformer.stats, 0
     replaced: dict[int, list[Any]] = {}
     for position, item in enumerate(out.records):
         try:
             result = step(item)
         except Exception as error:
-            if stats.type == "redact":  # Going on would let the record through unmasked.
-                raise ToolkitError(f"{link.where}, {_place(out, position)}: {error}") from None
+            # Continuing would let the record through unmasked.
+            if stats.type == "redact":
+                raise ToolkitError(
+                    f"{transformer.where}, {_place(out, position)}: {error}"
+                ) from None
             failed += 1
             last = position, error if isinstance(error, ValueError) else explain(error)
             result = error.records if isinstance(error, Failed) else None
@@ -196,7 +209,7 @@ def _run(link: _Link, out: Output) -> None:
     if failed:
         stats.last_error = f"{_place(out, last[0])}: {last[1]}"
         share = f"{failed:,} of {len(out.records):,} records"
-        warn(f"{link.where} failed on {share}. Last, {stats.last_error}")
+        warn(f"{transformer.where} failed on {share}. Last, {stats.last_error}")
     if replaced:
         _splice(out, replaced)
 
@@ -299,7 +312,7 @@ PARSERS: dict[str, Any] = {"json": json_parser, "csv": csv_parser, "raw": raw_pa
 
 
 def _load_parser(config: object) -> tuple[str, Parser]:
-    """The type and the parser that a name or an object with a `type` stands for."""
+    """Build a parser from its name or its settings. Returns the name and the parser."""
     options = dict(config) if isinstance(config, Mapping) else {"type": config}
     name = options.pop("type", None)
     options.pop("name", None)

@@ -1,4 +1,4 @@
-"""The `convert` transformer, its conversions and its little language."""
+"""The `convert` transformer: its type conversions, and the syntax of its `dsl` option."""
 
 import json
 import math
@@ -85,7 +85,7 @@ def _to_long(value: Any) -> int | None:
 
 
 def _number(value: Any) -> str | float | Decimal | None:
-    """A finite number, or trimmed text that spells one; None for blank text."""
+    """Check that `value` is a finite number or text that spells one. Blank text gives None."""
     if isinstance(value, str):
         text = value.strip()
         if not text or (len(text) <= MAX_DIGITS and _NUMBER.fullmatch(text)):
@@ -154,7 +154,7 @@ _SCALARS: dict[str, Converter] = {
 
 
 def parse_dsl(dsl: str, depth: int = 0) -> dict[str, Converter]:
-    """The converter for each name in `dsl`, in order."""
+    """Parse a `dsl` option into a converter for each field name, in order."""
     if depth > MAX_DEPTH:
         raise ValueError(f"Braces may be nested at most {MAX_DEPTH} deep.")
     converters: dict[str, Converter] = {}

@@ -1,4 +1,7 @@
-"""The `date` transformer, and Go's layouts, which spell out Mon Jan 2 15:04:05 MST 2006."""
+"""The `date` transformer and its layouts.
+
+A layout is written as in the Go language: it shows how Mon Jan 2 15:04:05 MST 2006 would look.
+"""
 
 import re
 import time
@@ -13,7 +16,7 @@ from toolkit.transforms.registry import Key, Step, transformer
 
 
 class Moment(NamedTuple):
-    """An instant. The fraction is apart, because a datetime stops at microseconds."""
+    """A point in time. The nanoseconds are kept separately, since a datetime cannot hold them."""
 
     second: datetime
     nanos: int = 0
@@ -25,7 +28,7 @@ class _Token(NamedTuple):
     write: Callable[[datetime], str]
 
 
-# Not the calendar module's names, which follow the locale.
+# The calendar module's names change with the locale, so these are written out.
 _MONTHS = "January February March April May June July August September October November December"
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _MONTH_NUMBERS = {name[:3].lower(): number for number, name in enumerate(_MONTHS.split(), 1)}
@@ -93,7 +96,7 @@ _ANY_TOKEN = re.compile(
 
 
 class Layout:
-    """Reads and writes moments in one spelling."""
+    """Parses and formats dates in one layout."""
 
     def __init__(self, layout: str) -> None:
         self._start, *rest = _ANY_TOKEN.split(layout)
@@ -118,7 +121,10 @@ class Layout:
         return rf"({pattern})(?:\.(\d+))??" if part == "second" else f"({pattern})"
 
     def parse(self, text: str, zone: tzinfo | None) -> Moment | None:
-        """None if `text` has another shape. `zone` (None is local) serves if the text has none."""
+        """Parse `text`, or return None if it does not match the layout.
+
+        `zone` is used if the text names no time zone. None means the local zone.
+        """
         if not (match := self._pattern.fullmatch(text)):
             return None
         pairs = zip(self._parts, match.groups(), strict=True)
@@ -232,7 +238,8 @@ def reformat_date(
     def step(record: Record) -> None:
         holder, name = source.locate(record)
         if type(value := holder[name]) is int and time_layout_before.isdecimal():
-            value = str(value).zfill(len(time_layout_before))  # 20261130 is no Unix time
+            # With such a layout, 20261130 is a date and not Unix time.
+            value = str(value).zfill(len(time_layout_before))
         second, nanos = read_moment(value, zone, before)
         holder[name] = after.format(Moment(second + timedelta(hours=offset), nanos))
 
@@ -240,13 +247,16 @@ def reformat_date(
 
 
 def read_moment(value: Any, zone: tzinfo | None, layouts: Sequence[Layout] = _DETECTED) -> Moment:
-    """The moment that `value` stands for. `zone` (None is local) serves if it has none."""
+    """Read text, Unix time or a date cell as a point in time.
+
+    `zone` is used if the value names no time zone. None means the local zone.
+    """
     try:
         if isinstance(value, str):
             for layout in layouts:
                 if moment := layout.parse(value.strip().replace(",", "."), zone):
                     return moment
-            raise ValueError("no layout fits; `date` takes one as time_layout_before")
+            raise ValueError("no layout fits; give the `date` transformer a time_layout_before")
         if isinstance(value, date):
             return _from_date(value, zone)
         if type(value) is int and abs(value) < 10**19:

@@ -1,4 +1,4 @@
-"""Transformers that ask something outside: an IP database, user-agent rules, or a program."""
+"""Transformers that use an outside resource: an IP database, user-agent rules or a program."""
 
 import base64
 import subprocess
@@ -17,7 +17,7 @@ from toolkit.transforms.records import Field, Record
 from toolkit.transforms.registry import Key, Option, Step, transformer
 
 _ALWAYS = ("Country", "Region", "City", "Isp")
-# What a database offers, by a word in the name of its kind.
+# The fields that each kind of database has, keyed by a word in the name of that kind.
 _OFFERED = {
     "Enterprise": _ALWAYS,
     "City": ("Country", "Region", "City"),
@@ -32,7 +32,8 @@ _AGENT_FIELDS = {
     "device": ("UA_Device_Family", "UA_Device_Brand", "UA_Device_Model"),
 }
 _ON = (True, "true")
-MAX_AGENT_LENGTH = 2_000  # The rules backtrack.
+# The rules are regular expressions, which can be very slow on long text.
+MAX_AGENT_LENGTH = 2_000
 
 Switch = Literal[True, False, "true", "false"]
 

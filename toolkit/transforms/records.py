@@ -1,4 +1,4 @@
-"""Records, the paths that address their fields, and frames to records and back."""
+"""Records, the paths to their fields, and conversion between records and DataFrames."""
 
 import json
 import math
@@ -27,7 +27,10 @@ SCALARS = frozenset({str, int, float, bool, type(None), pd.Timestamp})
 
 
 class Failed(ValueError):
-    """A record's failure that counts `count` times, or that sends on `records` in its place."""
+    """A transformer's failure on one record.
+
+    `count` is the number of errors to count. `records`, if given, replace the failed record.
+    """
 
     def __init__(self, message: str, count: int = 1, records: list[Record] | None = None) -> None:
         super().__init__(message)
@@ -36,7 +39,10 @@ class Failed(ValueError):
 
 
 class Field:
-    """The path to a field, cut at dots and white space. A top-level field of that name wins.
+    """The path to a field in a record, such as "customer.city".
+
+    Dots and spaces separate the levels. If the record has a top-level field whose name is the whole
+    path, that field is used.
 
     Args:
         key: The path, such as "customer.city".
@@ -53,14 +59,14 @@ class Field:
         self._whole = (key,)
         self._pieces = tuple(key.replace(".", " ").split()) or self._whole
         self._is_plain = self._pieces == self._whole
-        # Whoever asks a frame for "Order date" means a column, not `date` in a new object `Order`.
+        # In a table, "Order date" means a column, and not `date` inside a new object `Order`.
         self._is_column = self.in_frame.get() and " " in key.strip()
         if len(self._pieces) > MAX_NESTING:
             raise ValueError(f"The path {show(key)} is {TOO_DEEP}.")
 
     @classmethod
     def listed(cls, keys: str) -> list[Self]:
-        """The paths of a comma-separated list."""
+        """Make a `Field` for each path in a comma-separated list."""
         return [cls(key.strip()) for key in keys.split(",") if key.strip()]
 
     def path(self, record: Record) -> tuple[str, ...]:
@@ -68,7 +74,7 @@ class Field:
         return self._whole if is_column or self.key in record else self._pieces
 
     def find(self, record: Record) -> tuple[Record, str] | None:
-        """The object that holds the field and the field's name there, or None."""
+        """Return the dict that holds the field and the field's key in it, or None if absent."""
         if self.key in record:
             return record, self.key
         if self._is_plain:
@@ -81,16 +87,16 @@ class Field:
         return (holder, name) if name in holder else None
 
     def locate(self, record: Record) -> tuple[Record, str]:
-        """As `find`, but an absent field fails the record."""
+        """Like `find`, but raises ValueError if the field is absent."""
         if found := self.find(record):
             return found
         raise ValueError(f"there is no field {self.key!r}")
 
     def text(self, record: Record) -> tuple[Record, str, str]:
-        """The object that holds the field, the field's name there, and its text.
+        """Return the dict that holds the field, the field's key in that dict, and its text.
 
         Args:
-            record: It fails, with a ValueError, if the field is absent or holds no text.
+            record: The record to read. Raises ValueError if the field is absent or is not text.
 
         Example:
             holder, name, text = field.text(record)
@@ -101,7 +107,7 @@ class Field:
         return holder, name, value
 
     def write(self, record: Record, value: Any) -> None:
-        """Set the field, making its missing parents."""
+        """Set the field's value, creating any missing parent dicts."""
         if self._is_plain:
             record[self.key] = value
         else:
@@ -114,7 +120,7 @@ def write_at(record: Record, path: Sequence[str], value: Any) -> None:
 
 
 def descend(record: Record, path: Sequence[str]) -> Record:
-    """The object at `path`, made if it is missing."""
+    """Return the dict at `path`, creating it if it is missing."""
     holder: Any = record
     for piece in path:
         if not isinstance(holder := holder.setdefault(piece, {}), dict):
@@ -130,7 +136,7 @@ def add(holder: Record, name: str, value: Any, suffixes: Iterable[object]) -> No
 
 
 def clone(value: Any, depth: int = 1) -> Any:
-    """A deep copy in which numpy's numbers and pandas' blanks are plain Python values."""
+    """Make a deep copy in which numpy numbers and pandas blanks become plain Python values."""
     if type(value) in SCALARS:
         return value
     if depth > MAX_NESTING:
@@ -162,7 +168,7 @@ _JSON = json.JSONDecoder(parse_float=finite, parse_constant=finite)
 def parse_json(text: str) -> Any:
     try:
         value = _JSON.decode(text.strip())
-        # Copying checks the depth, and few texts have brackets enough to need that.
+        # `clone` checks the depth. Only a text with that many brackets can be too deep.
         return clone(value) if text.count("{") + text.count("[") > MAX_NESTING else value
     except json.JSONDecodeError as error:
         raise ValueError(f"{show(text)} is not JSON: {error.msg}") from error
@@ -171,12 +177,12 @@ def parse_json(text: str) -> Any:
 
 
 def show(value: object) -> str:
-    """A value, short enough for a message."""
+    """Write a value briefly, for an error message."""
     return "a blank" if value is None else reprlib.repr(value)
 
 
 class SourceFrame:
-    """The caller's frame, remembered so that the result can have its index and its dtypes."""
+    """The input DataFrame, kept so that the output can have the same index and dtypes."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         if twice := [name for name, n in Counter(map(str, frame.columns)).items() if n > 1]:
@@ -192,7 +198,7 @@ class SourceFrame:
         return list(map(dict, map(zip, repeat(names), rows)))
 
     def rebuild(self, records: list[Record], origins: Sequence[int]) -> pd.DataFrame:
-        """A frame of `records`, each of which came from the row at its position in `origins`."""
+        """Build a DataFrame of `records`. `origins` gives the input row that each came from."""
         rows = self.frame if isinstance(origins, range) else self.frame.iloc[list(origins)]
         if not records:
             return rows.copy()
@@ -220,7 +226,8 @@ class SourceFrame:
 
 
 def _same(new: Any, old: Any) -> bool:
-    # Not ==, since 1 == 1.0 == True. Only what was copied can be the same without being identical.
+    # == would treat 1, 1.0 and True as the same. Only containers are copied, so any other unchanged
+    # value is the identical object.
     return new is old or (isinstance(old, dict | list | tuple | set) and repr(new) == repr(old))
 
 
@@ -236,7 +243,10 @@ def _copied(values: list[Any]) -> list[Any]:
 
 
 def _column_order(records: list[Record]) -> list[str]:
-    """Every field name. One that the first records lack goes before the name that follows it."""
+    """List all field names in order.
+
+    A field that first appears in a later record is placed before the field that follows it there.
+    """
     width = len(set().union(*records))
     if width > MAX_COLUMNS or width * len(records) - sum(map(len, records)) > MAX_GAPS:
         raise ToolkitError(

@@ -1,4 +1,4 @@
-"""The transformer types, ours and the user's. A function's parameters declare its options."""
+"""The registry of transformer types. Each is a function whose parameters are its options."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -13,7 +13,8 @@ from toolkit.config import validated
 from toolkit.errors import ToolkitError, unknown, warn
 from toolkit.transforms.records import Record, clone, show
 
-# A step edits its record (or reads its line) and returns None, or returns what replaces it.
+# A step gets a record or a line. It edits the record and returns None, or returns what should
+# replace it.
 Step = Callable[[Any], Any]
 Factory = TypeVar("Factory", bound=Callable[..., Step])
 
@@ -52,7 +53,8 @@ def transformer(
     Its parameters declare the options and its docstring is the description.
 
     Args:
-        name: The `type` in configs. Registering it again replaces it, so a cell can be rerun.
+        name: The `type` to use in configs. Registering a name again replaces the earlier function,
+            so a notebook cell can be run twice.
         sample: The options of an example, for the catalogue.
 
     Example:
@@ -74,7 +76,7 @@ def transformer(
 
 
 def catalog() -> dict[str, dict[str, Any]]:
-    """Each type's `description`, `options` and `sample` config, by type name.
+    """List every transformer type by name, with its `description`, `options` and `sample` config.
 
     Example:
         toolkit.transforms.catalog()["split"]["sample"]
@@ -90,7 +92,10 @@ def catalog() -> dict[str, dict[str, Any]]:
 
 
 def on_a_copy(step: Step) -> Step:
-    """Guard a user's step, which may fail half-way. The built-in ones check before they write."""
+    """Run a user's step on a copy of the record, so that a failure leaves the record unchanged.
+
+    The built-in steps do not need this, since they check everything before they write.
+    """
 
     def guarded(item: Record | str) -> list[Any]:
         draft = clone(item)
@@ -107,12 +112,15 @@ def on_a_copy(step: Step) -> Step:
 
 @dataclass(frozen=True)
 class Option:
-    """What `Annotated[type, Option(...)]` says of an option. A plain string is its description.
+    """Describes a transformer's option, as in `Annotated[str, Option(...)]`.
+
+    A plain string in its place is taken as the description.
 
     Args:
-        description: What it means, for the catalogue.
+        description: What the option means. It is shown in the catalogue.
         alias: Another name that a config may use for it.
-        may_be_empty: Whether "" is a value, and not the same as leaving it out.
+        may_be_empty: Treat "" as a real value. By default, "" is the same as leaving the option
+            out.
 
     Example:
         new: Annotated[str, Option("The path to write to.", alias="target")]
@@ -124,7 +132,7 @@ class Option:
 
 
 def options_of(function: Callable[..., Any]) -> dict[str, Record]:
-    """The catalogue's entry for each parameter of `function`."""
+    """Describe each parameter of `function` as an option, for the catalogue."""
     parameters = inspect.signature(function, eval_str=True).parameters
     return {name: _describe(parameter) for name, parameter in parameters.items()}
 
@@ -149,7 +157,10 @@ def _describe(parameter: inspect.Parameter) -> Record:
 
 
 def build(factory: Any, config: Mapping[str, Any], where: str) -> tuple[Step, Record]:
-    """The step, and its checked options. Empty text gives way to the alias, then the default."""
+    """Check a transformer's options and build its step. Returns the step and the options.
+
+    An option that is empty text falls back to its alias, and then to its default.
+    """
     options = options_of(factory)
     known = [*options, *(option["alias"] for option in options.values() if option["alias"])]
     for name in config.keys() - known:
