@@ -18,10 +18,22 @@ pytest_plugins = ["tests.echo", "tests.postgres", "tests.provider"]
 
 ROOT = Path(__file__).parent.parent
 SLOW_FILES = ("test_in_browser", "test_install", "test_notebooks", "test_local", "test_cluster")
+SLOW_FIXTURES = {"postgres_url", "resave"}
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of `make test-fast`")
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slow files start first, so that no worker is left alone with one at the end."""
+    """Mark the tests that need a browser, an install, a server or a language model as slow.
+
+    The slow files start first, so that no worker is left alone with one at the end.
+    """
+    for item in items:
+        if item.path.stem in SLOW_FILES or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
 
 

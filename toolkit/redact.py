@@ -135,7 +135,7 @@ def redact(text: str) -> str:
         text: Any text. If it is nothing but 7 to 15 digits, it is taken for a phone number.
 
     Example:
-        redact("call Jo on 2125550147")  # "call Jo on [phone]"
+        toolkit.redact.redact("call Jo on 2125550147")  # "call Jo on [phone]"
     """
     if "@" in text or "\uff20" in text or "%40" in text:
         text = _EMAIL.sub("[email]", text)

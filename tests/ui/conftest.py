@@ -6,12 +6,14 @@ from playwright.sync_api import sync_playwright
 from tests.ui.lab import PATIENCE, User, serve
 from toolkit import cli
 
-TIDY = """import shutil, ipywidgets, toolkit
+RESET_THE_KERNEL = """import os, ipywidgets, toolkit
 for job in toolkit.analysis.running_jobs():
     job.cancel()
     job.wait()
-shutil.rmtree(toolkit.files.home() / "workbench", ignore_errors=True)
-ipywidgets.Widget.close_all()"""
+ipywidgets.Widget.close_all()
+for name in ("MODEL_API_KEY", "OPENAI_BASE_URL"):
+    os.environ.pop(name, None)
+%reset -f"""
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +32,15 @@ def laptop(tmp_path_factory, unavailable):
 
 @pytest.fixture
 def user(laptop):
+    """Each test starts with an empty store, the shipped files alone, and a kernel with no names."""
+    shipped = set(project_files(laptop.folder))
+    yield laptop
     laptop.command("notebook:clear-all-cell-outputs")
-    laptop.python(TIDY)
-    return laptop
+    laptop.python(RESET_THE_KERNEL)
+    for file in set(project_files(laptop.folder)) - shipped:
+        file.unlink(missing_ok=True)
+
+
+def project_files(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return (path for path in files if ".jupyter" not in path.parts)

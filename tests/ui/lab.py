@@ -29,9 +29,7 @@ expect.set_options(timeout=PATIENCE)
 
 
 def reviews(count):
-    """Texts that no other test has, since all share one cache and one store of checks."""
-    test = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::test_")[2][:20]
-    return pd.DataFrame({"text": [f"Review {number} of {test}" for number in range(count)]})
+    return pd.DataFrame({"text": [f"Review {number} of the shop" for number in range(count)]})
 
 
 def sheet(path, name="results"):
@@ -52,7 +50,8 @@ def serve(folder):
         file.write_text(json.dumps(settings))
     places = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_SETTINGS_DIR")
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
-    env |= dict.fromkeys([*places, "JUPYTERLAB_WORKSPACES_DIR", "ROWSIGHT_HOME"], str(own))
+    env |= dict.fromkeys([*places, "JUPYTERLAB_WORKSPACES_DIR"], str(own))
+    env["ROWSIGHT_HOME"] = str(folder / "store")
     options = f"""lab --no-browser --allow-root --ip=127.0.0.1 --port={port} --expose-app-in-browser
         --ServerApp.base_url=/user/name/ --IdentityProvider.token={token}
         --LabApp.extension_manager=readonly --log-level=ERROR"""

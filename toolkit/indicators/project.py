@@ -145,7 +145,8 @@ class Project:
             period: One month; by default all of them, oldest first.
 
         Example:
-            project.read("complaint_rate", "202611")
+            project.publish(result, origin="reviews", period_from="date")
+            project.read("reviews")
         """
         settings = self._settings
         if name in settings.indicators:

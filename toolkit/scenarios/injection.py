@@ -81,7 +81,7 @@ def inject(query: Any, parameters: Mapping[str, Any]) -> Any:
         parameters: The value for each name. A placeholder with another name stays as it is.
 
     Example:
-        inject({"size": "%(n)i"}, {"n": 7})  # {"size": 7}
+        toolkit.scenarios.inject({"size": "%(n)i"}, {"n": 7})  # {"size": 7}
     """
     return plain(fill(query, parameters))
 

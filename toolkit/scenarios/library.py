@@ -107,7 +107,8 @@ class ScenarioRun:
         """Raise `RunStopped` if any step failed. Call it in a scheduled job, so that the job fails.
 
         Example:
-            library.run("monthly", {"period": "202610"}).raise_for_status()
+            run = library.run("monthly", {"period": "202610", "model": "gpt-4.1-mini"})
+            run.raise_for_status()
         """
         if self.failure:
             raise RunStopped(self.failure, self)
@@ -236,7 +237,8 @@ class Library:
                 a step starts or ends, and a few times a second in between, on the calling thread.
 
         Example:
-            library.run("monthly", {"period": "202610", "model": "local"}).frames["answers"]
+            run = library.run("monthly", {"period": "202610", "model": "gpt-4.1-mini"})
+            run.frames["answers"]
         """
         run = ScenarioRun(self.scenario(scenario), parameters or {}, self._context(client_ip))
         try:
@@ -262,7 +264,7 @@ class Library:
             client_ip: The IP address to use for a parameter whose default is `client_ip`.
 
         Example:
-            library.run_step("drop_repeats", {"__outervision__": {"cleaned": frame}})
+            library.run_step("read_visits")
         """
         supplied, context = dict(parameters or {}), self._context(client_ip)
         try:
@@ -299,7 +301,7 @@ class Library:
             scenario: The name of the scenario's file, without the extension.
 
         Example:
-            library.run("monthly", library.defaults("monthly") | {"period": "202610"})
+            print(library.defaults("monthly"))
         """
         fields, special_defaults = self.scenario(scenario).fields, self._context().special_defaults
         return {name: parameter.default_for(special_defaults) for name, parameter in fields.items()}

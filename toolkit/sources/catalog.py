@@ -154,7 +154,7 @@ def load(path: StrPath, *, folder: StrPath = "data/imports") -> "Catalog":
         folder: Where the pages that are fetched will be saved.
 
     Example:
-        catalog = toolkit.sources.load("datasources.yaml")
+        catalog = toolkit.sources.load("data/monthly/datasources.yaml")
     """
     outline = validated(CatalogFile, read_config(path), str(path))
     apis = {name: validated(Api, api, f"{path}, API {name}") for name, api in outline.APIs.items()}
@@ -219,7 +219,7 @@ class Catalog:
             params: Query parameters, as for `read`.
 
         Example:
-            paths = [page.path for page in catalog.extract("shop.reviews")]
+            paths = [page.path for page in catalog.extract("shop.reviews", {"month": "202610"})]
         """
         with self._run(self._archive(name, params)) as (pages, _):
             yield from pages

@@ -71,7 +71,8 @@ class SourceExtractor:
             params: Query parameters to add or replace.
 
         Example:
-            yield self.get_json(params={"page": 2}), False
+            def extract(self):
+                yield self.get_json(params={"region": "north"}), True
         """
         target = self.url.join(url) if url else self.url
         body = io.BytesIO()
@@ -87,7 +88,8 @@ class SourceExtractor:
             url: An address or a path; by default the source's own.
 
         Example:
-            yield self.get_file("/exports/2026.csv"), True
+            def extract(self):
+                yield self.get_file("/exports/2026.csv"), True
         """
         with atomic_write(self._next_path()) as draft, draft.open("wb") as file:
             self.response = self._client.download(self.url.join(url) if url else self.url, file)

@@ -48,7 +48,8 @@ class Field:
         key: The path, such as "customer.city".
 
     Example:
-        holder, name, text = Field("customer.city").text(record)
+        city = toolkit.transforms.Field("customer.city")
+        city.write({"customer": {}}, "Leeds")
     """
 
     # Whether the chain that is being loaded will run on a table: a frame, or a scenario's rows.
@@ -99,7 +100,8 @@ class Field:
             record: The record to read. Raises ValueError if the field is absent or is not text.
 
         Example:
-            holder, name, text = field.text(record)
+            city = toolkit.transforms.Field("customer.city")
+            holder, name, text = city.text({"customer": {"city": "Leeds"}})
         """
         holder, name = (record, self.key) if self.key in record else self.locate(record)
         if not isinstance(value := holder[name], str):

@@ -58,7 +58,7 @@ def transformer(
         sample: The options of an example, for the catalogue.
 
     Example:
-        @transformer("stamp")
+        @toolkit.transforms.transformer("stamp")
         def stamp(value: str = "web"):
             return lambda record: record | {"channel": value}
     """
@@ -123,7 +123,7 @@ class Option:
             out.
 
     Example:
-        new: Annotated[str, Option("The path to write to.", alias="target")]
+        toolkit.transforms.Option("The path to write to.", alias="target")
     """
 
     description: str = ""
