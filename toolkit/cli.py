@@ -108,6 +108,10 @@ def lab(context: typer.Context) -> None:
         _copy("notebooks", Path("workbench.ipynb"), Path())
     options = [
         "--LabApp.default_url=/lab/tree/notebooks/workbench.ipynb",
+        # By default, JupyterLab contacts its news feed and PyPI.
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
         f"--ServerApp.tornado_settings={{'websocket_max_message_size': {_LARGEST_UPLOAD}}}",
     ]
     with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options, *context.args]) as server:

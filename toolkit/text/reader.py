@@ -1,0 +1,134 @@
+"""Read what the person wrote in a row, and cut it into passages.
+
+The steps are: remove HTML, blank out the formal parts of an e-mail, split into sentences, drop the
+template's sentences, and remove masks. Only local models read the result. A language model is
+sent the cells as they are.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from toolkit.text.emails import message_only
+from toolkit.text.markup import without_markup
+from toolkit.text.masks import without_masks
+from toolkit.text.templates import Template
+
+# Joins the cells of a row, so that one cell's signature does not hide the cells after it.
+CELL_BREAK = "\n\f"
+
+_TEMPLATE_SAMPLE = 1000  # rows
+_LONGEST_UNSPLIT = 200  # characters
+_SENTENCE_BREAK = re.compile(
+    r"""(?<=[.!?…])(?<!\b\w\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)\s+  # not after an initial or a title
+    | (?<=[a-z]{2}[.!?])(?=[A-Z][a-z])                        # a full stop with no space after it
+    | (?<=[。！？।]) | \n+""",
+    re.VERBOSE,
+)
+_CLAUSE_BREAK = re.compile(r";\s|,?\s(?:but|although|whereas)\s")
+_PIECE = re.compile(r"(?=\S)(?:.{0,399}\S(?!\S)|.{1,200})")  # cuts a run-on text between words
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+
+
+class Passage(NamedTuple):
+    """A part of a row.
+
+    Attributes:
+        text: What the person wrote there, without markup or masks. This is what gets embedded.
+        quote: The same part in the row's own characters.
+        start: The position of `quote` in the row.
+    """
+
+    text: str
+    quote: str
+    start: int
+
+
+class _Span(NamedTuple):
+    """Some plain text, with each character's start and end in the row."""
+
+    text: str
+    starts: Sequence[int]
+    ends: Sequence[int]
+    cell_start: int
+
+    def cut(self, start: int, end: int) -> "_Span":
+        part = slice(start, end)
+        return _Span(self.text[part], self.starts[part], self.ends[part], self.cell_start)
+
+    def split(self, separator: re.Pattern[str]) -> Iterator["_Span"]:
+        start = 0
+        for match in separator.finditer(self.text):
+            yield self.cut(start, match.start())
+            start = match.end()
+        yield self.cut(start, len(self.text))
+
+
+class Reader:
+    """Reads the rows of one table.
+
+    Args:
+        rows: The table's distinct texts, shuffled. The first ones show what the template is.
+
+    Attributes:
+        template: The sentences and labels that are ignored.
+    """
+
+    def __init__(self, rows: Sequence[str]) -> None:
+        sample = [[span.text for span in _sentences(row)] for row in rows[:_TEMPLATE_SAMPLE]]
+        self.template = Template.of(sample)
+
+    def passages(self, row: str, *, split: bool = True) -> list[Passage]:
+        """Cut a row into sentences and clauses. Without `split`, a short row stays in one piece.
+
+        There is always a passage. Its text is empty if the row holds only markup or masks.
+        """
+        sentences = self._own_sentences(row)
+        if not split and sum(len(span.text) + 1 for span in sentences) <= _LONGEST_UNSPLIT:
+            return [_passage(row, sentences)]
+        pieces = (_passage(row, [piece]) for span in sentences for piece in _clauses(span))
+        distinct: dict[str, Passage] = {}
+        for passage in pieces:
+            if _LETTER_OR_DIGIT.search(passage.text):
+                distinct.setdefault(passage.text, passage)
+        return list(distinct.values()) or [_passage(row, sentences)]
+
+    def text(self, row: str) -> str:
+        """All that the person wrote in the row, on one line."""
+        return _passage(row, self._own_sentences(row)).text
+
+    def _own_sentences(self, row: str) -> list[_Span]:
+        """The sentences that are not the template's. If there are no others, all of them."""
+        sentences = list(_sentences(row))
+        own = (span.cut(self.template.covers(span.text), len(span.text)) for span in sentences)
+        return [span for span in own if span.text] or sentences
+
+
+def _sentences(row: str) -> Iterator[_Span]:
+    cell_start = 0
+    for cell in row.split(CELL_BREAK):
+        plain = without_markup(cell)
+        message = _Span(message_only(plain.text), plain.starts, plain.ends, cell_start)
+        for sentence in map(_stripped, message.split(_SENTENCE_BREAK)):
+            if sentence.text:
+                yield sentence
+        cell_start += len(cell) + len(CELL_BREAK)
+
+
+def _stripped(span: _Span) -> _Span:
+    return span.cut(len(span.text) - len(span.text.lstrip()), len(span.text.rstrip()))
+
+
+def _clauses(sentence: _Span) -> Iterator[_Span]:
+    for clause in sentence.split(_CLAUSE_BREAK):
+        yield from (clause.cut(*piece.span()) for piece in _PIECE.finditer(clause.text))
+
+
+def _passage(row: str, spans: list[_Span]) -> Passage:
+    """Join the spans. A quote cannot cross cells, so it ends with the first span's cell."""
+    if not spans:
+        return Passage("", row.strip(), len(row) - len(row.lstrip()))
+    first = spans[0]
+    last = [span for span in spans if span.cell_start == first.cell_start][-1]
+    start, end = first.cell_start + first.starts[0], first.cell_start + last.ends[-1]
+    return Passage(without_masks(" ".join(span.text for span in spans)), row[start:end], start)
