@@ -17,6 +17,7 @@ from toolkit.errors import ToolkitError, unknown, warn, within
 from toolkit.files import StrPath
 from toolkit.models import Usage
 from toolkit.presets import MAX_CODES, Preset, means_other
+from toolkit.question import CHOOSE_ONE_CODE, LIST_EACH_CODE, OTHER
 from toolkit.tables import (
     Sheet,
     as_text,
@@ -27,7 +28,6 @@ from toolkit.tables import (
     write_workbook,
 )
 
-OTHER = "other"
 TONES = ("positive", "negative", "neutral")
 
 # Each column of a codebook file, with the headings that it may have, in order of preference.
@@ -44,8 +44,6 @@ _HEADINGS = {
 }
 _SAVED_ONLY_IF_USED = ("number", "examples_from", "definition_from")
 _SHOWN_IN_NOTEBOOKS = ("number", "code", "definition", "examples", "net", "size")
-_ONE = "Read the text, and choose the one code that best says what it is about."
-_SEVERAL = "Read the text, and list each code that it clearly mentions, once. Leave out the others."
 
 
 @dataclass(frozen=True)
@@ -277,7 +275,7 @@ class Codebook:
         else:
             fields = {"code": code}
         # The prompt names no code. Checks belong to a prompt, so they outlive edits of the book.
-        parts = [_text(question), _SEVERAL if several else _ONE, "{row_json}"]
+        parts = [_text(question), LIST_EACH_CODE if several else CHOOSE_ONE_CODE, "{row_json}"]
         return Preset("\n\n".join(filter(None, parts)), fields, name="codebook")
 
     def __iter__(self) -> Iterator[Code]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toolkit.asking import Asker, Table, code_vectors, converse, make_plan
-from toolkit.codebook import OTHER, Code, Codebook
+from toolkit.codebook import Code, Codebook
 from toolkit.embeddings import (
     AUTO,
     MINILM,
@@ -28,8 +28,10 @@ from toolkit.errors import RunStopped, ToolkitError, check_number, needs_extra, 
 from toolkit.messages import Message, Option
 from toolkit.models import Fault, Meter, Model
 from toolkit.presets import MAX_CODES, Preset, Prompt
+from toolkit.question import OTHER
 from toolkit.recipe import Columns, Recipe
 from toolkit.redact import redact as redact_text
+from toolkit.store import user_store
 from toolkit.waiting import off_loop
 
 _SAMPLE, _FEWEST_ROWS = 6000, 10
@@ -138,7 +140,9 @@ def discover(
 
     async def work(asker: Asker) -> list[Code]:
         on_progress("Reading the rows")
-        embedder = Embedder(AUTO, texts, recipe.model, meter, say=on_progress)
+        embedder = Embedder(
+            AUTO, texts, recipe.model, meter, cache=user_store().vectors, say=on_progress
+        )
         space = await Space.of(in_own_order(rows, seed), embedder, split=True, size=_SAMPLE)
         study = await off_loop(_Study, space, rows)
         on_progress("Finding the themes")
@@ -149,7 +153,7 @@ def discover(
         return sorted(map(study.code, themes), key=lambda code: (-(code.size or 0), code.name))
 
     try:
-        codes = converse(recipe.model, work, meter, cancel)
+        codes = converse(recipe.model, user_store(), work, meter, cancel)
     except ToolkitError as error:
         if meter.usage.requests:  # an empty book tells what was spent all the same
             raise RunStopped(Message(error), Codebook._discovered([], meter.usage)) from None

@@ -1,16 +1,27 @@
 """Where Rowsight's own files are, and how any file is written safely."""
 
 import os
+import re
 import secrets
+import socket
+import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+import psutil
 
 from toolkit.errors import ToolkitError
 
 StrPath = str | os.PathLike[str]
+
+# A draft's name says which machine and process is writing it. Earlier releases left those out.
+_DRAFT_NAME = re.compile(
+    r"\.(?:(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,9})-)?[0-9a-f]{12}\.draft"
+)
+_LONGEST_WRITE = 86_400  # seconds after which any draft counts as abandoned
 
 
 def bundled(folder: str) -> Path:
@@ -32,17 +43,22 @@ def shown(path: Path) -> str:
 
 
 def home() -> Path:
-    """The user's private folder for answers, runs and reviews. `ROWSIGHT_HOME` moves it."""
+    """The user's private folder for answers, runs and checks. `ROWSIGHT_HOME` moves it."""
     default = platformdirs.user_data_dir("rowsight", appauthor=False)
-    folder = Path(os.environ.get("ROWSIGHT_HOME") or default).expanduser()
+    return Path(os.environ.get("ROWSIGHT_HOME") or default).expanduser()
+
+
+def make_private_folder(folder: Path) -> None:
+    """Create a folder of the store, and any missing parents, so that only the user can read it."""
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for each in (*reversed(folder.parents), folder):
+            if not each.is_dir():
+                each.mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise ToolkitError(
             f"Cannot make the store folder {folder}: {error.strerror}. "
             "Set ROWSIGHT_HOME to a folder that you can write to."
         ) from error
-    return folder
 
 
 def check_writable(path: StrPath) -> None:
@@ -63,7 +79,7 @@ def check_not_input(path: StrPath, source: StrPath | None) -> None:
 
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[Path]:
-    """Yield a draft to write to. It replaces `path` only if the block ends well."""
+    """Yield a temporary file to write to. It replaces `path` only if the block succeeds."""
     target = Path(path).expanduser()
     with _draft_beside(target) as draft:
         yield draft
@@ -71,17 +87,39 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
 
 
 def write_text(path: StrPath, text: str) -> Path:
-    """Replace a file, whole or not at all. Half a character is written as JSON's escape of it."""
+    """Write a file completely or not at all. A lone surrogate is written as its JSON escape."""
     with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
     return Path(path).expanduser()
 
 
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Delete the temporary files that were left in a folder by processes that were killed."""
+    for path in folder.glob(".*.draft"):
+        with suppress(OSError):
+            if _is_abandoned(path):
+                path.unlink()
+
+
+def _is_abandoned(path: Path) -> bool:
+    name = _DRAFT_NAME.fullmatch(path.name)
+    if not name:
+        return False
+    if name["machine"] == _this_machine() and not psutil.pid_exists(int(name["process"])):
+        return True
+    return path.stat().st_mtime < time.time() - _LONGEST_WRITE
+
+
+def _this_machine() -> str:
+    return f"{zlib.crc32(socket.gethostname().encode()):08x}"
+
+
 @contextmanager
 def _draft_beside(target: Path) -> Iterator[Path]:
-    draft = target.parent / f".{secrets.token_hex(6)}.draft"
+    draft = target.parent / f".{_this_machine()}-{os.getpid()}-{secrets.token_hex(6)}.draft"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        remove_abandoned_drafts(target.parent)
         yield draft
     except OSError as error:
         advice = "Choose another path."

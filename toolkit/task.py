@@ -23,7 +23,7 @@ from toolkit.presets import Preset
 from toolkit.progress import progress_bar
 from toolkit.recipe import Packing, column_list
 from toolkit.results import About, Findings, result_of
-from toolkit.store import runs
+from toolkit.store import user_store
 from toolkit.tables import check_amendable, find_column, matching, segment_column
 
 if TYPE_CHECKING:
@@ -314,7 +314,7 @@ class Task(pydantic.BaseModel, strict=True):
             return
         plan = make_plan(analysis, table, Selection(self.limit, self.sample, self.seed))
         about = About("", "", plan.source, analysis.model.address, "", None, False)
-        blank = result_of(plan, [None] * len(plan.questions), about, Usage())
+        blank = result_of(plan, [None] * len(plan.questions), about, Usage(), user_store())
         blank.frame["status"] = blank.frame["status"].replace("pending", "done")
         answers, known = blank.answers, {}
         for spec in self.by or ():
@@ -393,7 +393,7 @@ def _in_file(spec: str, table: pd.DataFrame) -> str:
 def _last_run(analysis: Analysis, table: pd.DataFrame) -> str | None:
     """The newest whole run of this question on this file as it was, or on another in its folder."""
     now, recipe = table.attrs["source"], analysis.to_dict()
-    for run in runs.describe_runs():
+    for run in user_store().runs.describe():
         then = run["about"]["source"]
         is_alike = all(run["analysis"][key] == recipe[key] for key in ("preset", "columns"))
         is_part = run["counts"]["pending"] or then.get("partial", then.get("limit"))

@@ -158,5 +158,5 @@ def test_no_saved_run_holds_what_was_masked(provider, echo):
     sent = {"columns": ["text", "mail"], "redact": ["text", "mail"], "passthrough": "text"}
     for analysis in (echo(**sent), echo(**sent, group_by="mail")):
         provider.script = lambda request: {"echo": "x"}
-        _, tables = toolkit.store.runs.load_run(analysis.run(table).run_id)
+        _, tables = toolkit.store.user_store().runs.load(analysis.run(table).run_id)
         assert not any("example.com" in saved.to_csv() for saved in tables.values())

@@ -75,5 +75,5 @@ def test_the_oldest_rows_are_forgotten_at_the_cap(reusing):
 
 def test_a_source_that_is_gone_is_not_reused(reusing):
     reusing(audit=0).run(variations(LATE, 5))
-    toolkit.store.AnswerCache().drop_oldest(1000)
+    toolkit.store.user_store().answers().drop_oldest(1000)
     assert reusing(audit=0).run(variations(LATE, 4, 1)).usage.requests == 1

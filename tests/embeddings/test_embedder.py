@@ -10,15 +10,16 @@ import sys
 import numpy as np
 import pytest
 
+from toolkit.digests import key_of
 from toolkit.embeddings import MINILM, MULTILINGUAL, Embedder, embedder, encoders
 from toolkit.models import Meter, Model
-from toolkit.store import EMBEDDINGS, key_of
+from toolkit.store import user_store
 
 SENTENCES = ["The room was very clean", "The food was very cold", "Parcel lost!!!", "x " * 400, ""]
 
 
 def embed(texts, name=MINILM, **options):
-    model = Model("local:match")
+    model, options = Model("local:match"), {"cache": user_store().vectors} | options
     return asyncio.run(Embedder(name, texts, model, Meter(model), **options).embed(texts))
 
 
@@ -70,7 +71,7 @@ def test_stored_vectors_serve_only_the_weights_that_made_them(monkeypatch):
 def test_vectors_from_0_2_0_are_used_whole_or_not_at_all():
     """Otherwise a cascade's rerun would pick other rows, and pay for them."""
     stored = np.eye(2, 384, dtype="<f2")
-    with EMBEDDINGS.open() as db:
+    with user_store().embeddings.open() as db:
         for text, vector in zip(["late", "lost"], stored, strict=True):
             db.execute(
                 "INSERT INTO vectors VALUES (?, ?, 0)", [key_of(MINILM, text), bytes(vector)]

@@ -7,7 +7,7 @@ import toolkit
 from toolkit.asking import FileTable, Outcome, Selection, make_plan
 from toolkit.models import Usage
 from toolkit.results import About, result_of
-from toolkit.store import runs
+from toolkit.store import runs, user_store
 
 MOOD = {"mood": {"type": "enum", "values": ["good", "bad", "mixed"]}}
 read = partial(pd.read_excel, engine="openpyxl")
@@ -39,8 +39,8 @@ def answered(table, answer=mistaken, preset=None, *, rows=None, notes=(), **sett
     given = [answer(payload.cells()[0]["text"]) for payload in plan.payloads]
     outcomes = [each if isinstance(each, Outcome) else Outcome(each) for each in given]
     about = About(runs.new_run_id(), "", plan.source, "", "", None, False, notes=[*notes])
-    result = result_of(plan, outcomes, about, Usage())
-    runs.save_run(result.run_id, *result.stored())
+    result = result_of(plan, outcomes, about, Usage(), user_store())
+    result.store.runs.save(result.run_id, *result.stored())
     return result
 
 

@@ -6,11 +6,12 @@ import pytest
 import toolkit
 from tests.results.conftest import MOOD, answered, check, mistaken, read, reviews, truthful
 from toolkit import Codebook, Preset, ToolkitError, ToolkitWarning
-from toolkit.asking import Outcome, random_order
-from toolkit.results import checks_of
-from toolkit.store import runs
+from toolkit.asking import Outcome
+from toolkit.checks import checks_of
+from toolkit.digests import random_order
+from toolkit.files import home
 from toolkit.store.databases import Database
-from toolkit.store.reviews import REVIEWS
+from toolkit.store.migrations import check_upgrades
 
 TRUE = [0.5, 0.3, 0.2]
 TWO = {"mood": {"type": "enum", "values": ["good", "bad"]}}
@@ -54,7 +55,7 @@ def test_a_check_from_before_a_value_existed_does_not_overrule_it(table):
     assert "sent back for review" in str(new.import_checks(old))
     assert new.final["mood"].tolist() == table["truth"].tolist()
     assert covers(new.shares("mood"))
-    assert {item.answer for item in unchecked(new.review("mood", size=60))} == {"mixed"}
+    assert {item.ask_about for item in unchecked(new.review("mood", size=60))} == {("mixed",)}
     check(new.review("mood", size=60))
     assert (new.evaluate("mood").checked, new.evaluate("mood").accuracy) == (60, 1)
 
@@ -205,7 +206,7 @@ def test_checks_follow_a_codebook_through_renames_and_merges(table, tmp_path):
     result = coded(table, book, {"good": "fine", "bad": "poor"})
     assert result.evaluate("codes").checked == 80
     assert covers(result.shares("codes"), [0.5, 0.5, 0.1, 0])
-    learned = checks_of(result.plan)["codes"]
+    learned = checks_of(result.plan, result.store)["codes"]
     assert len(learned) == 80
     assert all(("fine" in codes) == ("good" in text) for text, codes in learned.items())
     stranger = coded(table, Codebook(["hot", "cold", "wet", "late"]), {"good": "hot", "bad": "wet"})
@@ -252,11 +253,11 @@ def as_checked_by_0_1_0(results, table):
     for result in results:
         saved, tables = result.stored()
         del saved["about"]["notes"]
-        runs.save_run(result.run_id, saved, tables)
+        result.store.runs.save(result.run_id, saved, tables)
     keys = results[0].row_keys
     rows = random_order(keys, "0")[:40]
     checks = [(int(keys[row]), json.dumps(table["truth"][row])) for row in rows]
-    with Database("reviews", REVIEWS._formats[0]).open() as db:
+    with Database(home() / "reviews.sqlite", check_upgrades(None)[:1]).open() as db:
         db.executemany("INSERT INTO checks VALUES ('mood', ?, ?)", checks)
         db.execute("INSERT INTO draws VALUES ('mood', ?, '0', 100)", [int(keys.sum())])
 
@@ -284,9 +285,9 @@ def test_other_old_checks_are_offered(result, table, pruned):
 @pytest.mark.parametrize("damage", [slice(0, 100), slice(-4096, None), slice(8192, 12288)])
 def test_damaged_checks_do_not_stop_an_export(result, tmp_path, damage):
     check(result.review("mood", size=40))
-    content = bytearray(REVIEWS.path.read_bytes())
+    content = bytearray((home() / "reviews.sqlite").read_bytes())
     content[damage] = b"\xff" * len(content[damage])
-    REVIEWS.path.write_bytes(content)
+    (home() / "reviews.sqlite").write_bytes(content)
     with pytest.warns(ToolkitWarning, match="was damaged"):
         assert len(read(result.to_excel(tmp_path / "out.xlsx"))) == 200
     check(result.review("mood", size=40))

@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 
@@ -246,3 +247,107 @@ def test_an_emptied_list_is_a_check_in_the_export(table, tmp_path):
     path = result.to_excel(tmp_path / "b.xlsx")
     assert read(path)["codes.checked"][0] == "(none)"
     assert len(result.import_checks(path)) == 0
+
+
+@pytest.mark.parametrize("second_name", ["out.xlsx", "saved-again.xlsx"])
+def test_an_edit_that_is_changed_back_is_undone(result, tmp_path, second_name):
+    result.correct("mood", {1: "bad"})
+    path = result.to_excel(tmp_path / "out.xlsx")
+    result.import_checks(edited(path, {(9, "mood"): "mixed", (1, "mood.checked"): "mixed"}))
+    path = edited(
+        path.rename(tmp_path / second_name), {(9, "mood"): "good", (1, "mood.checked"): "bad"}
+    )
+    assert "Row 9, mood: 'mixed' is now 'good'" in str(result.import_checks(path))
+    assert corrections(result) == {1: "bad"}
+    assert len(result.import_checks(path)) == 0
+    result.import_checks(edited(path, {(9, "mood"): "mixed"}))
+    assert corrections(result) == {1: "bad", 9: "mixed"}
+
+
+def test_a_colleagues_copy_undoes_no_edits(result, tmp_path):
+    ours = result.to_excel(tmp_path / "ours.xlsx")
+    theirs = shutil.copy(ours, tmp_path / "theirs.xlsx")
+    result.import_checks(edited(ours, {(9, "mood"): "mixed"}))
+    with pytest.warns(ToolkitWarning, match="another copy of this export keep that mood: 9"):
+        result.import_checks(edited(theirs, {(10, "mood"): "mixed"}))
+    assert corrections(result) == {9: "mixed", 10: "mixed"}
+
+
+def test_edits_of_the_indicator_columns_are_taken(result, tmp_path):
+    path = result.to_excel(tmp_path / "out.xlsx", indicators=True)
+    assert len(result.import_checks(path)) == 0
+    edits = {(9, "mood=good"): 0, (9, "mood=mixed"): 1, (10, "mood=mixed"): 1}
+    result.import_checks(edited(path, edits))
+    assert corrections(result) == {9: "mixed", 10: "mixed"}
+    for cell, message in [(0, "Cell G2: mood takes one value"), (2, "Cell G2 must be 0 or 1")]:
+        with pytest.raises(ToolkitError, match=message):
+            result.import_checks(edited(path, {(1, "mood=good"): cell}))
+
+
+def test_indicator_columns_of_mentions_keep_the_other_codes_tones(table, tmp_path):
+    book = Codebook(["food", "staff", "price"]).edit("price", net="Money")
+    said = [{"code": "food", "tone": "negative"}, {"code": "staff", "tone": "positive"}]
+    result = answered(table[:3], lambda _: {"mentions": said}, book.preset(several=True, tone=True))
+    path = result.to_excel(tmp_path / "out.xlsx", indicators=True)
+    result.import_checks(
+        edited(path, {(1, "mentions.code=food"): 0, (2, "mentions.code=price"): 1})
+    )
+    added = {"code": "price", "tone": None}
+    assert result.final["mentions"].tolist() == [said[1:], [*said, added], said]
+    with pytest.raises(ToolkitError, match="does not say which code it is for"):
+        result.import_checks(edited(path, {(3, "mentions.tone=neutral"): 1}))
+
+
+@pytest.mark.parametrize("how", ["to_excel", "to_csv", "to_json"])
+@pytest.mark.parametrize("grown", [False, True])
+def test_random_checks_stay_random_on_another_machine(how, grown, tmp_path, monkeypatch):
+    check(answered(reviews()).review("mood", size=50, seed=4))
+    table = reviews(300 if grown else 200)
+    result = answered(table)
+    check(result.review("mood", size=50, seed=4))
+    result.correct("mood", {9: "mixed", 10: "mixed", 19: "mixed"})
+    shares, random = result.shares("mood"), result.evaluate("mood").checked
+    suffix = how.removeprefix("to_").replace("excel", "xlsx")
+    path = getattr(result, how)(tmp_path / f"out.{suffix}")
+    monkeypatch.setenv("ROWSIGHT_HOME", str(tmp_path / "elsewhere"))
+    again = answered(table)
+    again.import_checks(path)
+    assert again.evaluate("mood").checked == random
+    pd.testing.assert_frame_equal(again.shares("mood"), shares)
+    assert again.review("mood", size=50).checked == 50
+    assert len(again.import_checks(path)) == 0
+
+
+def test_a_sample_does_not_survive_the_deletion_of_its_rows(result, table, tmp_path, monkeypatch):
+    check(result.review("mood", size=200))
+    rows = pd.read_csv(path := result.to_csv(tmp_path / "out.csv"))
+    rows[rows["mood.review"] == "corrected"].to_csv(path, index=False)
+    monkeypatch.setenv("ROWSIGHT_HOME", str(tmp_path / "elsewhere"))
+    again = answered(table)
+    again.import_checks(path)
+    assert again.shares("mood")["share"].tolist() == [0.5, 0.3, 0.2]
+
+
+def test_our_own_json_can_be_edited_and_other_json_is_explained(result, tmp_path):
+    path = result.to_json(tmp_path / "out.json")
+    assert len(result.import_checks(path)) == 0
+    content = json.loads(path.read_bytes())
+    content["rows"][8]["mood"] = "mixed"
+    path.write_text(json.dumps(content), encoding="utf-8")
+    result.import_checks(path)
+    assert corrections(result) == {9: "mixed"}
+    path.write_text("[1, 2]", encoding="utf-8")
+    with pytest.raises(ToolkitError, match="a file that to_json wrote"):
+        result.import_checks(path)
+
+
+def test_joined_files_are_corrected_where_a_row_number_is_unambiguous(table, tmp_path):
+    table[:5].to_csv(tmp_path / "a.csv", index=False)
+    table[5:15].to_csv(tmp_path / "b.csv", index=False)
+    result = answered(pd.concat(toolkit.read_table(tmp_path / f"{n}.csv") for n in "ab"))
+    result.correct("mood", {11: "bad"})
+    assert result.final["mood"].iloc[-1] == "bad"
+    with pytest.raises(ToolkitError, match=r"Several rows have the row_number 2.*ignore_index"):
+        result.correct("mood", {2: "bad"})
+    with pytest.raises(ToolkitError, match="ignore_index"):
+        result.import_checks(result.to_excel(tmp_path / "out.xlsx"))

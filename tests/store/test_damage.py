@@ -32,7 +32,7 @@ def test_a_damaged_cache_is_set_aside_and_the_run_goes_on(echo, rows, holding, m
 
 @pytest.fixture
 def notes():
-    database = Database("notes", ["CREATE TABLE notes (text TEXT UNIQUE)"])
+    database = Database(home() / "notes.sqlite", [["CREATE TABLE notes (text TEXT UNIQUE)"]])
     with database.open() as db:
         db.executemany("INSERT INTO notes VALUES (?)", [[f"note {n}."] for n in range(3000)])
     return database
@@ -48,13 +48,17 @@ def notes():
 )
 def test_what_can_be_read_of_a_damaged_database_is_kept(notes, damage, least_kept):
     damage(notes.path)
+    damaged = notes.path.read_bytes()
+    with pytest.warns(toolkit.ToolkitWarning, match="was damaged"), notes.read() as db:
+        assert db.execute("SELECT COUNT(*) FROM notes").fetchone()[0] >= least_kept
+    assert notes.path.read_bytes() == damaged
     with pytest.warns(toolkit.ToolkitWarning, match="set aside"), notes.open() as db:
         assert db.execute("SELECT COUNT(*) FROM notes").fetchone()[0] >= least_kept
     assert len([*home().glob("notes-damaged-*.sqlite")]) == 1
 
 
 def test_a_database_is_migrated_and_a_later_one_refused(notes):
-    later = Database("notes", [], ["ALTER TABLE notes ADD COLUMN author TEXT"])
+    later = Database(notes.path, [[], ["ALTER TABLE notes ADD COLUMN author TEXT"]])
     with later.open() as db:
         assert db.execute("SELECT COUNT(*), MAX(author) FROM notes").fetchone() == (3000, None)
     with pytest.raises(toolkit.ToolkitError, match="Upgrade Rowsight"), notes.open():
@@ -67,7 +71,7 @@ def test_damaged_claims_cost_a_run_nothing(echo, rows):
 
 
 def test_answers_without_a_date_are_never_pruned_early():
-    with closing(store.AnswerCache()) as answers:
+    with closing(store.user_store().answers()) as answers:
         answers._cache.set("undated", "{}")
     assert store.prune(older_than_days=1).answers == 1
     assert store.prune(older_than_days=0).answers == 0

@@ -8,7 +8,7 @@ from toolkit.files import home
 
 
 def fill(count):
-    answers = store.AnswerCache()
+    answers = store.user_store().answers()
     for number in range(count):
         answers.put(str(number), {"answer": "x" * 1000})
     return answers
@@ -62,6 +62,6 @@ def test_a_damaged_run_is_named_and_hides_no_other(echo, rows):
 
 
 def test_a_newer_cache_is_refused():
-    store.AnswerCache().put("format", {"format": 2})
+    store.user_store().answers().put("format", {"format": 2})
     with pytest.raises(toolkit.ToolkitError, match="Upgrade Rowsight"):
-        store.AnswerCache()
+        store.user_store().answers()

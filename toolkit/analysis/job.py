@@ -26,12 +26,13 @@ from toolkit.asking import (
     left_waiting,
     pace_of,
 )
+from toolkit.checks import ColumnChecks, checks_of
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
 from toolkit.messages import Message
 from toolkit.models import Account, Budget, Meter, Usage
 from toolkit.progress import money, progress_bar
-from toolkit.results import About, Result, assemble, checks_of, result_of
-from toolkit.store import runs, upkeep
+from toolkit.results import About, Result, assemble, result_of
+from toolkit.store import Store, runs, upkeep
 from toolkit.waiting import in_thread, off_loop
 
 _alive: dict["Job", None] = {}  # those that are at work, or whose last calls are still in flight
@@ -72,6 +73,7 @@ class Job:
     def __init__(
         self,
         plan: Plan,
+        store: Store,
         *,
         max_usd: float | Budget | None = None,
         cache: bool = True,
@@ -86,6 +88,7 @@ class Job:
         if batch:
             _check_batch(plan)
         self.warnings: list[str] = []
+        self._store = store.for_one_run()
         self._cache, self._batch, self._portion = cache, batch, portion
         self._tally, self._meter = Tally(plan), Meter(model, max_usd)
         started = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -181,7 +184,7 @@ class Job:
             job.snapshot().to_excel("so-far.xlsx")
         """
         about = replace(self._about, stopped=self._engine.asker.reason, notes=[*self._tally.notes])
-        return result_of(self.plan, self._tally.outcomes.copy(), about, self._usage())
+        return result_of(self.plan, self._tally.outcomes.copy(), about, self._usage(), self._store)
 
     def latest(self, count: int = 10) -> pd.DataFrame:
         """The rows finished last, newest first: cheap enough to show many times a second.
@@ -274,7 +277,7 @@ class Job:
         recipe = self.plan.recipe
         options = {"cache": self._cache, "batch": self._batch}
         with closing(
-            Asker(recipe.model, self._meter, portion=self._portion or 1, **options)
+            Asker(recipe.model, self._meter, self._store, portion=self._portion or 1, **options)
         ) as asker:
             engine = Engine(self.plan, self._tally, asker)
             engine.check_not_submitted()
@@ -333,8 +336,10 @@ class Job:
         result = self.snapshot()
         try:
             if not self._portion:
-                runs.save_run(result.run_id, *result.stored())
-                upkeep.keep_within_cap()
+                self._store.save_run(result.run_id, *result.stored())
+                for column in result.checkable:
+                    ColumnChecks(result, column).save_extended_draws()
+                upkeep.keep_within_cap(self._store)
         except ToolkitError as error:
             warn("This run is not in the history. ", error)
         return result
@@ -392,7 +397,7 @@ def wait_for_calls(say: Callable[[str], object] = print) -> None:
 
 
 async def _by_taught_matcher(engine: Engine) -> None:
-    await by_matcher(engine, await off_loop(checks_of, engine.plan))
+    await by_matcher(engine, await off_loop(checks_of, engine.plan, engine.asker.store))
 
 
 def _check_batch(plan: Plan) -> None:

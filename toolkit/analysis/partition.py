@@ -15,6 +15,7 @@ from toolkit.asking import Plan, Stop, make_plan
 from toolkit.asking.memory import identity_with_cap
 from toolkit.models import Usage, key_from_env
 from toolkit.recipe import Recipe
+from toolkit.store import user_store
 from toolkit.tables import find_column, plain_values
 
 _LOST = (
@@ -87,7 +88,7 @@ def answer(
         if max_usd is not None:
             return Receipt(number, (part or survey).counts, None, Stop.FAULT, _LOST)
         survey = survey._replace(part=part)
-    job = Job(_plan(order, table, survey.part), max_usd=max_usd, portion=portion)
+    job = Job(_plan(order, table, survey.part), user_store(), max_usd=max_usd, portion=portion)
     while job.wait(0.2) is None:
         if folder.is_halted():
             job.cancel()

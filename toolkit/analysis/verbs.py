@@ -26,7 +26,7 @@ from toolkit.models import Budget, Meter, Model
 from toolkit.presets import Messages, Schema
 from toolkit.recipe import Recipe
 from toolkit.results import About, Result
-from toolkit.store import runs
+from toolkit.store import Store, user_store
 
 if TYPE_CHECKING:
     from toolkit.analysis.cluster import Totals
@@ -65,6 +65,7 @@ class Analysis(Recipe):
         sample: int | None = None,
         seed: int = 0,
         batch: bool = False,
+        store: Store | None = None,
     ) -> Result:
         """Answer the table, with a progress bar.
 
@@ -78,11 +79,14 @@ class Analysis(Recipe):
             sample: Answer this many random rows. Figures then carry the sampling error.
             seed: Of that sample.
             batch: Use the provider's Batch API, which answers within a day at half the price.
+            store: The store for cached answers, past runs and checks. By default, your own.
 
         Example:
             result = analysis.run("reviews.xlsx", sample=400, max_usd=1)
         """
-        job = self.start(table, limit, max_usd, cache, sample=sample, seed=seed, batch=batch)
+        job = self.start(
+            table, limit, max_usd, cache, sample=sample, seed=seed, batch=batch, store=store
+        )
         return job.follow()
 
     def start(
@@ -95,6 +99,7 @@ class Analysis(Recipe):
         sample: int | None = None,
         seed: int = 0,
         batch: bool = False,
+        store: Store | None = None,
     ) -> Job:
         """Answer the table in the background.
 
@@ -106,13 +111,14 @@ class Analysis(Recipe):
             sample: Answer this many random rows.
             seed: Of that sample.
             batch: Use the provider's Batch API.
+            store: The store for cached answers, past runs and checks. By default, your own.
 
         Example:
             job = analysis.start("reviews.xlsx")
             result = job.result()
         """
         plan = self._plan(table, Selection(limit, sample, seed))
-        return Job(plan, max_usd=max_usd, cache=cache, batch=bool(batch))
+        return Job(plan, store or user_store(), max_usd=max_usd, cache=cache, batch=bool(batch))
 
     def run_on_dask(
         self,
@@ -147,6 +153,7 @@ class Analysis(Recipe):
         sample: int | None = None,
         seed: int = 0,
         batch: bool = False,
+        store: Store | None = None,
     ) -> Estimate:
         """What a run would take, net of duplicates and cached answers. Sends nothing.
 
@@ -156,11 +163,13 @@ class Analysis(Recipe):
             sample: For this many random rows; the estimate says what margin they buy.
             seed: Of that sample.
             batch: At the Batch API's prices.
+            store: The store for cached answers, past runs and checks. By default, your own.
 
         Example:
             print(analysis.estimate("reviews.xlsx", sample=400))
         """
-        return estimate(self._plan(table, Selection(limit, sample, seed)), batch=batch)
+        plan = self._plan(table, Selection(limit, sample, seed))
+        return estimate(plan, store or user_store(), batch=batch)
 
     def preview(self, table: Table, position: int = 0) -> Messages:
         """The exact messages for one row or group; none if it is blank.
@@ -236,29 +245,33 @@ def chat(
     async def ask(asker: Asker) -> Any:
         return (await asker.ask(messages, schema)).answer
 
-    answer = converse(model, ask, Meter(model, max_usd), cancel)
+    answer = converse(model, user_store(), ask, Meter(model, max_usd), cancel)
     return answer if schema else answer["reply"]
 
 
-def history() -> pd.DataFrame:
+def history(*, store: Store | None = None) -> pd.DataFrame:
     """The saved runs, newest first.
+
+    Args:
+        store: The store that holds the runs. By default, your own.
 
     Example:
         toolkit.history().head()
     """
-    return pd.DataFrame(map(_line, runs.describe_runs()), columns=_HISTORY)
+    return pd.DataFrame(map(_line, (store or user_store()).runs.describe()), columns=_HISTORY)
 
 
-def open_run(run_id: str) -> Result:
+def open_run(run_id: str, *, store: Store | None = None) -> Result:
     """A past run's result, to view, count and export without its file or any call.
 
     Args:
         run_id: As `history()` lists it.
+        store: The store that holds the run. By default, your own.
 
     Example:
         result = toolkit.open_run(toolkit.history()["run_id"][0])
     """
-    return Result.saved(run_id, Analysis)
+    return Result.saved(run_id, store or user_store(), Analysis)
 
 
 def _line(saved: dict[str, Any]) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ from toolkit.errors import RunStopped, ToolkitError
 from toolkit.messages import Message
 from toolkit.models import BatchClient, Client, Fault, Kind, Meter, Model, Request
 from toolkit.presets import Messages, Schema, with_feedback
-from toolkit.store import AnswerCache
+from toolkit.store import Store
 from toolkit.waiting import in_thread, off_loop
 
 ATTEMPTS = 3
@@ -62,6 +62,7 @@ class Asker:
         self,
         model: Model,
         meter: Meter,
+        store: Store,
         *,
         cache: bool = True,
         portion: float = 1.0,
@@ -72,14 +73,16 @@ class Asker:
         self.stopped = asyncio.Event()
         self.cause: Stop | None = None
         self.reason = ""
-        self._answers = AnswerCache() if cache else None
+        self.store = store
+        self.vectors = store.vectors if cache else None
+        self._answers = store.answers() if cache else None
         self._memories: dict[Schema | None, Memory] = {}
         self._calls: dict[asyncio.Task[Any] | None, Sequence[str]] = {}
         self._portion, self._gate, self._connecting = portion, _Gate(), asyncio.Lock()
 
     def memory(self, schema: Schema | None) -> Memory:
         if schema not in self._memories:
-            self._memories[schema] = Memory(self.model, schema, self._answers)
+            self._memories[schema] = Memory(self.model, schema, self.store, self._answers)
         return self._memories[schema]
 
     def recall(self, messages: Messages, schema: Schema | None) -> Outcome | None:
@@ -225,6 +228,7 @@ class Asker:
 
 def converse(
     model: Model,
+    store: Store,
     work: Callable[[Asker], Coroutine[Any, Any, _Value]],
     meter: Meter | None = None,
     cancel: threading.Event | None = None,
@@ -232,7 +236,7 @@ def converse(
     """Do `work` with an asker of its own, outside any run. An interrupt or `cancel` stops it."""
     model.key()
     cancel, released = cancel or threading.Event(), threading.Event()
-    asker = Asker(model, meter or Meter(model))
+    asker = Asker(model, meter or Meter(model), store)
     asker.close()
 
     async def release_user() -> None:

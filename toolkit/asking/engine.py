@@ -17,7 +17,6 @@ from toolkit.errors import ToolkitError
 from toolkit.messages import Option
 from toolkit.models import BatchClient, Fault, batches_with, cancel_batches
 from toolkit.presets import Messages
-from toolkit.store import Claims
 
 _CLAIMS_AT_ONCE = 32
 _HEARTBEAT = 0.5
@@ -109,7 +108,7 @@ class Engine:
         self.memory = asker.memory(self.schema)
         self.calling_seconds = 0.0
         self.calls_off_batches = False
-        self._claims = Claims()
+        self._claims = asker.store.claims()
         self._held: dict[int, str] = {}
         self._waiting_for_others = False
         self._stage = ""

@@ -14,7 +14,7 @@ from toolkit.messages import Message, Option
 from toolkit.models import Client, Prices, Tokens, Usage, prices_of
 from toolkit.progress import duration, money
 from toolkit.recipe import Packing
-from toolkit.store import AnswerCache, runs
+from toolkit.store import Store
 
 _BYTES_A_TOKEN = 4
 _SHORTEST_CACHED_PROMPT = 1024  # tokens
@@ -78,9 +78,9 @@ class _Load(NamedTuple):
     output: float
 
 
-def estimate(plan: Plan, *, batch: bool = False) -> Estimate:
-    recipe, past = plan.recipe, _past_runs(plan)
-    cached, sizes = (0, []) if recipe.uses_matcher else _survey(plan)
+def estimate(plan: Plan, store: Store, *, batch: bool = False) -> Estimate:
+    recipe, past = plan.recipe, _past_runs(plan, store)
+    cached, sizes = (0, []) if recipe.uses_matcher else _survey(plan, store)
     alone = _alone(plan, sizes, past)
     load = _packed(plan, recipe.pack, sizes, alone) if recipe.pack else alone
     prices, cost, seconds = prices_of(recipe.model, batch=batch), None, None
@@ -124,12 +124,12 @@ def _cost_range(plan: Plan, load: _Load, prices: Prices) -> tuple[float, float]:
     return load.requests * prices.cost(low), load.requests * prices.cost(high)
 
 
-def _survey(plan: Plan) -> tuple[int, list[int]]:
+def _survey(plan: Plan, store: Store) -> tuple[int, list[int]]:
     """How many payloads the cache answers, and the size in bytes of each other one's rows."""
     recipe = plan.recipe
     payloads = [payload for payload in plan.payloads if not plan.refusal(payload)]
-    with closing(AnswerCache()) as answers:
-        memory = Memory(recipe.model, recipe.preset.schema, answers)
+    with closing(store.answers(read_only=True)) as answers:
+        memory = Memory(recipe.model, recipe.preset.schema, store, answers)
         unknown = [payload for payload in payloads if not memory.recall(plan.messages(payload))]
         if recipe.pack:
             packed = packing.recall_packed(memory, recipe.pack, [*map(plan.messages, unknown)])
@@ -181,12 +181,12 @@ def _margin(plan: Plan) -> float | None:
     return size and 1.96 * math.sqrt(0.25 / size * (population - size) / (population - 1))
 
 
-def _past_runs(plan: Plan) -> list[dict[str, Any]]:
+def _past_runs(plan: Plan, store: Store) -> list[dict[str, Any]]:
     """Recent runs that called this model about one row at a time, this question's first."""
     model = plan.recipe.model
     past = [
         run
-        for run in islice(runs.describe_runs(), 100)
+        for run in islice(store.runs.describe(), 100)
         if run["about"]["pace"]
         and "pack" not in run["analysis"]
         and (run["about"]["address"], run["analysis"]["model"]["name"])

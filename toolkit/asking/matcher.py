@@ -135,7 +135,7 @@ async def by_matcher(engine: Engine, checks: _Checks) -> None:
         slots[question.text()].append(slot)
     if not (texts := in_own_order(slots)):
         return
-    embedder = Embedder(AUTO, texts, asker.model, asker.meter, cache=asker.cache, say=engine.say)
+    embedder = Embedder(AUTO, texts, asker.model, asker.meter, cache=asker.vectors, say=engine.say)
     if _toned(fields) and embedder.name != MINILM:
         raise ToolkitError("The matcher tells tone only in English. Use a language model for it.")
     space = await Space.of(texts, embedder, split=any(f.several or f.parts for f in fields))

@@ -7,10 +7,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from toolkit.digests import key_of
 from toolkit.errors import ToolkitError
 from toolkit.models import Model
 from toolkit.presets import Checked, Messages, Schema
-from toolkit.store import SPELLINGS, AnswerCache, Batches, key_of, runs
+from toolkit.store import AnswerCache, Batches, Store, migrations
 
 _ANY_TEXT = {"reply": {"type": "string"}}
 
@@ -36,7 +37,14 @@ class Memory:
     Without `answers`, nothing is recalled or kept.
     """
 
-    def __init__(self, model: Model, schema: Schema | None, answers: AnswerCache | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        schema: Schema | None,
+        store: Store,
+        answers: AnswerCache | None,
+    ) -> None:
+        self.store = store
         self._model, self._schema, self._answers = model, schema, answers
         self._checker = schema or Schema(_ANY_TEXT)
 
@@ -75,7 +83,7 @@ class Memory:
 
     def ledger(self) -> Batches:
         """Where the submitted batches of these questions are noted."""
-        ledgers = [Batches(key) for key in self._keys([])]
+        ledgers = [self.store.batches(key) for key in self._keys([])]
         return next((ledger for ledger in ledgers if ledger.load()), ledgers[0])
 
     def _keys(self, messages: Messages) -> Iterator[str]:
@@ -98,24 +106,21 @@ class Memory:
         model, schema = self._model, self._schema
         own = _spelling(model, model.max_tokens, schema and schema.expected_json)
         meaning = key_of(_spelling(model, None, schema and schema.canonical))
-        noted: list[str] = []
-        with suppress(ToolkitError), SPELLINGS.open() as db:  # the cache will report the disk
-            query = "SELECT spelling FROM spellings WHERE meaning = ? ORDER BY rowid"
-            if not db.execute(query, [meaning]).fetchone():
-                rows = [(meaning, spelling) for spelling in (*self._in_past_runs(), own)]
-                db.executemany("INSERT OR IGNORE INTO spellings VALUES (?, ?)", rows)
-            noted = [spelling for (spelling,) in db.execute(query, [meaning])]
-        return list(dict.fromkeys([*noted, own]))
+        spellings: list[str] = []
+        with suppress(ToolkitError):  # a disk error is reported when an answer is saved
+            spellings = self.store.spellings.get(meaning)
+            if not spellings:
+                spellings = [*self._in_past_runs(), own]
+                if self._answers is not None and not self._answers.read_only:
+                    self.store.spellings.add(meaning, spellings)
+                    spellings = self.store.spellings.get(meaning)  # another run may have been first
+        return list(dict.fromkeys([*spellings, own]))
 
     def _in_past_runs(self) -> Iterator[str]:
-        model, schema = self._model, self._schema
-        for run in runs.describe_runs() if schema else ():
-            past, fields = run["analysis"]["model"], run["analysis"]["preset"]["expected_json"]
-            alike = (run["about"]["address"], past["name"]) == (model.address, model.name)
-            if schema and alike and list(fields) == list(schema.canonical):
-                with suppress(ToolkitError):
-                    if Schema(fields).canonical == schema.canonical:
-                        yield _spelling(model, past["max_tokens"], fields)
+        model, runs = self._model, self.store.runs
+        if self._schema:
+            for past in migrations.spellings_in_runs(runs, model.address, model.name, self._schema):
+                yield _spelling(model, *past)
 
 
 def identity_with_cap(model: Model, max_tokens: int | None) -> list[Any]:

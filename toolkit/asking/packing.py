@@ -3,7 +3,6 @@
 import asyncio
 import json
 import math
-import time
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -17,10 +16,10 @@ from toolkit.asking.audit import MISSED, OFFSET, LimitedAudit, fewest_draws, ran
 from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Memory, Outcome
 from toolkit.asking.plan import Payload, Plan
+from toolkit.digests import key_of
 from toolkit.models import Fault, Kind, Request
 from toolkit.presets import Messages, Schema, items_of, parse, values_of
 from toolkit.recipe import Packing
-from toolkit.store import PACKS, key_of
 from toolkit.waiting import off_loop
 
 PACK = "pack"
@@ -132,12 +131,8 @@ class _Packer:
         keys = [
             _verdict_key(self.engine.memory, self.settings, self.engine.messages(s)) for s in slots
         ]
-        with self.asker.writing(), PACKS.open() as db:
-            db.executemany(
-                "INSERT INTO cleared VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE"
-                " SET size = ?2, stored = ?3 WHERE size < 0",
-                [(key, size, time.time()) for key in keys],
-            )
+        with self.asker.writing():
+            self.engine.memory.store.pack_sizes.put(keys, size)
 
     async def audit(self, slots: list[int], size: int, attempt: int) -> bool:
         """Ask about random rows both in packs and alone. Returns whether this size passed."""
@@ -371,10 +366,7 @@ def _stored_sizes(
     """For each payload: the pack size that passed, `_AUDIT_UNFINISHED` or `_NOT_AUDITED`."""
     if not cache:
         return [_NOT_AUDITED for _ in asked]
-    with PACKS.open() as db:
-        keys = ([_verdict_key(memory, settings, messages)] for messages in asked)
-        found = (db.execute("SELECT size FROM cleared WHERE key = ?", k).fetchone() for k in keys)
-        return [row[0] if row else _NOT_AUDITED for row in found]
+    return memory.store.pack_sizes.get([_verdict_key(memory, settings, each) for each in asked])
 
 
 def _confidence(settings: Packing, attempt: int) -> float:

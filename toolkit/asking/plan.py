@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from toolkit.config import Whole, settings_class
+from toolkit.digests import key_of, random_order
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath
 from toolkit.models import local
 from toolkit.presets import Prompt
 from toolkit.recipe import Recipe
 from toolkit.redact import redact_value
-from toolkit.store import key_of
 from toolkit.tables import find_column, plain_values, read_table, segment
 from toolkit.withholding import without_unsent_quotations
 
@@ -197,20 +197,6 @@ def make_plan(
         plan = _sampled(plan, selection.sample, selection.seed)
     _check_fit(plan)
     return plan
-
-
-def random_order(keys: Numbers, seed: str) -> NDArray[np.intp]:
-    """The positions of `keys` in a random order that depends on them, and not on their places."""
-    repeats = pd.Series(keys).groupby(keys).cumcount().to_numpy()
-    return np.argsort(_mixed(_mixed(keys ^ key_of(seed)) + repeats), kind="stable")
-
-
-def _mixed(numbers: Numbers) -> Numbers:
-    """SplitMix64's scrambler."""
-    bits = numbers.view(np.uint64)
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return (bits ^ (bits >> 31)).view(np.int64)
 
 
 def _check_fit(plan: Plan) -> None:

@@ -11,10 +11,11 @@ import numpy as np
 
 from toolkit.asking.audit import AGREED, MISSED, LimitedAudit, random_order
 from toolkit.asking.engine import Engine
+from toolkit.digests import key_of
 from toolkit.embeddings import Embedder, Vectors
 from toolkit.errors import warn
 from toolkit.recipe import SemanticCache
-from toolkit.store import EMBEDDINGS, key_of
+from toolkit.store import Store
 from toolkit.waiting import off_loop
 
 Answer = list[Any]  # one value for each field
@@ -40,11 +41,13 @@ async def by_similar_rows(engine: Engine, settings: SemanticCache) -> None:
         return
     texts = {slot: plan.payloads[slot].texts() for slot in await off_loop(plan.sendable)}
     cells = [text for row in texts.values() for text in row]
-    embedder = Embedder(settings.embeddings, cells, asker.model, asker.meter)
+    embedder = Embedder(settings.embeddings, cells, asker.model, asker.meter, cache=asker.vectors)
     keys = {s: engine.key(s) for s, row in texts.items() if all(map(embedder.reads_all_of, row))}
     columns = [*map(str, plan.recipe.columns)]
     scope = [engine.memory.key([]), plan.prompt.template, *embedder.identity, *columns]
-    stored = _StoredRows(scope if len(columns) == 1 else [*scope, "by column"], settings)
+    stored = _StoredRows(
+        asker.store, scope if len(columns) == 1 else [*scope, "by column"], settings
+    )
 
     await engine.settle_known(tally.pending())
     _reuse_answers(engine, keys, stored.matches(audited=False))
@@ -216,14 +219,15 @@ class _StoredRows:
     `scope` lists everything that must be the same for one row to reuse another's answer.
     """
 
-    def __init__(self, scope: list[str], settings: SemanticCache) -> None:
+    def __init__(self, store: Store, scope: list[str], settings: SemanticCache) -> None:
+        self._database = store.embeddings
         self._scope, self._most = key_of(*scope), settings.max_entries
         terms = [*scope, json.dumps(astuple(settings), default=str)]
         self._match_scopes = {False: key_of(*terms), True: key_of(*terms, "audited")}
 
     def sources(self) -> dict[str, Vectors]:
         """The vectors of rows that the model itself answered, oldest first."""
-        with EMBEDDINGS.open() as db:
+        with self._database.read() as db:
             query = "SELECT key, vector FROM sources WHERE scope = ? ORDER BY rowid"
             return {
                 key: np.frombuffer(blob, "<f4") for key, blob in db.execute(query, [self._scope])
@@ -232,7 +236,7 @@ class _StoredRows:
     def add_sources(self, vectors: Mapping[str, Vectors]) -> None:
         newest = list(vectors.items())[-self._most :]
         rows = [(self._scope, key, bytes(v.astype("<f4")), time.time()) for key, v in newest]
-        with EMBEDDINGS.open() as db:
+        with self._database.open() as db:
             db.executemany("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", rows)
             db.execute(
                 "DELETE FROM sources WHERE rowid IN (SELECT rowid FROM sources"
@@ -242,7 +246,7 @@ class _StoredRows:
 
     def matches(self, *, audited: bool) -> dict[str, Match]:
         """The matches of the rows that were `audited`, or else of those that reused an answer."""
-        with EMBEDDINGS.open() as db:
+        with self._database.read() as db:
             query = "SELECT key, source, similarity FROM reuses WHERE scope = ?"
             found = db.execute(query, [self._match_scopes[audited]])
             return {key: Match(source, similarity) for key, source, similarity in found}
@@ -250,5 +254,5 @@ class _StoredRows:
     def add_matches(self, matches: Mapping[str, Match], *, audited: bool) -> None:
         scope = self._match_scopes[audited]
         rows = [(scope, key, *match, time.time()) for key, match in matches.items()]
-        with EMBEDDINGS.open() as db:
+        with self._database.open() as db:
             db.executemany("INSERT OR REPLACE INTO reuses VALUES (?, ?, ?, ?, ?)", rows)

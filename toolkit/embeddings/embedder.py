@@ -1,16 +1,16 @@
 """Turn texts into unit vectors, and store them so that each is computed or paid for once."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from toolkit.digests import key_of
 from toolkit.embeddings import sentiment
 from toolkit.embeddings.encoders import ANY_LANGUAGE, ENGLISH
 from toolkit.embeddings.ngrams import ngram_vectors
 from toolkit.embeddings.vectors import Vectors, unit
 from toolkit.models import Meter, Model, embed, foreign_excess, is_english
-from toolkit.store import EMBEDDINGS, key_of
+from toolkit.store import VectorCache, user_store
 from toolkit.waiting import off_loop
 
 AUTO, MINILM, MULTILINGUAL, NGRAMS = "auto", "minilm", "multilingual", "ngrams"
@@ -31,7 +31,7 @@ class Embedder:
         texts: The texts whose language decides what "auto" means.
         model: Gives the provider's address and key.
         meter: Counts what the provider charges.
-        cache: Whether to read and write stored vectors.
+        cache: Where vectors are stored, as `store.vectors`. None stores nothing.
         say: Called with a progress message while many texts are embedded.
 
     Attributes:
@@ -45,13 +45,16 @@ class Embedder:
         model: Model,
         meter: Meter,
         *,
-        cache: bool = True,
+        cache: VectorCache | bool | None = True,
         say: Callable[[str], object] = str,
     ) -> None:
         if name == AUTO:
             name = MINILM if is_english(texts) else MULTILINGUAL
         self.name, self._model, self._meter = name, model, meter
-        self._cache, self._on_progress = cache, say
+        self._cache, self._on_progress = (
+            user_store().vectors if cache is True else cache or None,
+            say,
+        )
         self._encoder = ENCODERS.get(name)
         self.identity = [name] if self._encoder or name == NGRAMS else [model.address, name]
         self._key_prefix = [self._encoder.version] if self._encoder else self.identity
@@ -68,7 +71,7 @@ class Embedder:
         """Return a unit vector for each text."""
         if self.name == NGRAMS:  # as quick to compute as to look up
             return unit(await off_loop(ngram_vectors, texts))
-        found = await off_loop(self._stored, texts) if self._cache else {}
+        found = await off_loop(self._stored, self._cache, texts) if self._cache else {}
         missing = sorted(dict.fromkeys(text for text in texts if text not in found), key=len)
         total = len(found) + len(missing)
         for batch in self._batches(missing):
@@ -79,7 +82,7 @@ class Embedder:
             new = dict(zip(batch, map(bytes, vectors), strict=True))
             found |= new
             if self._cache:
-                _write(self._key_prefix, new)
+                self._cache.put({key_of(*self._key_prefix, t): v for t, v in new.items()})
         numbers = np.frombuffer(b"".join(found[text] for text in texts), dtype=_STORED_TYPE)
         return unit(numbers.reshape(len(texts), -1).astype(np.float32))
 
@@ -87,18 +90,18 @@ class Embedder:
         """The log of the odds that each text is positive."""
         return (await off_loop(sentiment.tone, texts))[:, 1]
 
-    def _stored(self, texts: Sequence[str]) -> dict[str, bytes]:
+    def _stored(self, cache: VectorCache, texts: Sequence[str]) -> dict[str, bytes]:
         """The stored vectors of those texts that have one.
 
         Up to 0.2.0, the same encoders' vectors were stored at full precision, under their names.
         A cascade chooses its rows by their vectors, so its rerun is free only with exactly those.
         They are used when every text has one.
         """
-        if self._encoder and _read([self.name], texts[:1]):
-            earlier = _read([self.name], texts)
+        if self._encoder and _read(cache, [self.name], texts[:1]):
+            earlier = _read(cache, [self.name], texts)
             if len(earlier) == len(set(texts)):
                 return earlier
-        return _read(self._key_prefix, texts)
+        return _read(cache, self._key_prefix, texts)
 
     def _batches(self, texts: list[str]) -> Iterator[list[str]]:
         most_texts = _TEXTS_PER_LOCAL_STEP if self._encoder else _TEXTS_PER_REQUEST
@@ -119,14 +122,6 @@ def _size(text: str) -> int:
     return len(text.encode("utf-8", "replace"))
 
 
-def _read(key_prefix: list[str], texts: Sequence[str]) -> dict[str, bytes]:
-    query = "SELECT vector FROM vectors WHERE key = ?"
-    with EMBEDDINGS.open() as db:
-        rows = {text: db.execute(query, [key_of(*key_prefix, text)]).fetchone() for text in texts}
-    return {text: row[0] for text, row in rows.items() if row}
-
-
-def _write(key_prefix: list[str], vectors: dict[str, bytes]) -> None:
-    rows = [(key_of(*key_prefix, text), vector, time.time()) for text, vector in vectors.items()]
-    with EMBEDDINGS.open() as db:
-        db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+def _read(cache: VectorCache, key_prefix: list[str], texts: Sequence[str]) -> dict[str, bytes]:
+    by_key = {key_of(*key_prefix, text): text for text in texts}
+    return {by_key[key]: vector for key, vector in cache.get(by_key).items()}

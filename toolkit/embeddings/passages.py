@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from toolkit.digests import key_of
 from toolkit.embeddings.embedder import Embedder
 from toolkit.embeddings.vectors import Vectors, unit
-from toolkit.store import key_of
 from toolkit.waiting import off_loop
 
 _LETTERS = r"(?:[^\W_\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0e7f])+"  # with Indic vowel signs

@@ -1,9 +1,7 @@
 """What the user holds after a run: its rows, a person's checks of them, and its exports."""
 
-from toolkit.results.checks import Item, Review, checks_of
 from toolkit.results.crosstab import Crosstab, percent, period_name, words
 from toolkit.results.findings import Findings
 from toolkit.results.result import Result, result_of
-from toolkit.results.run import STATUSES, About, answer_values, assemble
 from toolkit.results.summary import Summary, headline
-from toolkit.results.wording import CANNOT_TELL, Wording, as_cell
+from toolkit.run import STATUSES, About, answer_values, assemble

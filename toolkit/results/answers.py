@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from toolkit.counting import Answers, Audit, Checks
-from toolkit.results.run import Run
+from toolkit.run import Run
 
 
 def answers_of(run: Run, checks: Mapping[str, Checks]) -> Answers:

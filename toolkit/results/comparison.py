@@ -8,14 +8,21 @@ import numpy as np
 import pandas as pd
 
 from toolkit import charts, counting
+from toolkit.checks import (
+    Checked,
+    ColumnChecks,
+    evidence,
+    from_run,
+    given_checks,
+    last_entries,
+    shared_rows,
+)
 from toolkit.counting import Answers, Checks
 from toolkit.errors import ToolkitError
 from toolkit.progress import duration
-from toolkit.results.checks import Book
 from toolkit.results.crosstab import words
 from toolkit.results.evaluation import with_row_cells
-from toolkit.results.importing import Checked, from_run, given_checks, shared_rows
-from toolkit.results.run import Run
+from toolkit.run import Run
 
 _NAMES = {"cost_usd": "Cost", "cache_hits": "From the cache", "seconds": "Time"}
 _FORMATS: dict[str, Any] = {
@@ -75,31 +82,33 @@ def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterat
     if len({len(run.frame) for run in runs}) > 1:
         raise ToolkitError("These results hold different rows. Run both on the same table.")
     # In a shorter list of values, the very checks that show what it lacks could not stand.
-    fullest = max(runs, key=lambda run: len(run.wording(field).values))
+    fullest = max(runs, key=lambda run: len(run.question(field).values))
     if checked is None:
-        checks = _checks_of_all(Book(fullest, field), runs)
+        checks = _checks_of_all(ColumnChecks(fullest, field), runs)
     else:
-        book = Book(runs[0], field)
-        book.wording = fullest.wording(field)
-        checks = given_checks(book, checked)
+        stored = ColumnChecks(runs[0], field)
+        stored.question = fullest.question(field)
+        checks = given_checks(stored, checked)
     for run in runs:
         frame = run.frame.iloc[shared_rows(runs[0], run, least=1)]
         yield Answers(frame, run.fields, runs[0].numbers, {run.column(field): checks})
 
 
-def _checks_of_all(book: Book, runs: Sequence[Run]) -> Checks:
-    """As the book would have them after an import from each run, in the first run's order."""
+def _checks_of_all(stored: ColumnChecks, runs: Sequence[Run]) -> Checks:
+    """The checks as they would be after an import from each run, in the first run's order."""
     for run in runs:
-        entries, draws = from_run(book, run, shared_rows(book.run, run, least=1))
-        book.entries |= entries
-        book.draws += draws
-    checks = book.checks()[0] or Checks({})
-    at = shared_rows(book.run, runs[0], least=1)
+        entries, draws = from_run(stored, run, shared_rows(stored.run, run, least=1))
+        stored.entries |= last_entries(entries)
+        stored.draws += draws
+    checks = evidence(stored)[0] or Checks({})
+    at = shared_rows(stored.run, runs[0], least=1)
     return Checks(
         {int(at[row]): value for row, value in checks.values.items()},
         at[list(checks.drawn)].tolist(),
         at[list(checks.unsure)].tolist(),
         checks.draw_of_each(len(at))[np.argsort(at)],
+        unjudged={code: at[list(rows)].tolist() for code, rows in checks.unjudged.items()},
+        unjudged_parts={p: at[list(rows)].tolist() for p, rows in checks.unjudged_parts.items()},
     )
 
 

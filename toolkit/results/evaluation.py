@@ -6,7 +6,7 @@ import pandas as pd
 from toolkit import charts
 from toolkit.counting import Score
 from toolkit.results.crosstab import words
-from toolkit.results.run import Run
+from toolkit.run import Run
 
 _MOST_VALUES = 12
 

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from toolkit import counting, tables
+from toolkit.checks import NO_VALUES, as_cell, check_columns, stamp
 from toolkit.counting import UNKNOWN, Answers, Where
+from toolkit.digests import row_ids
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath
-from toolkit.results.checks import Book
+from toolkit.question import CANNOT_TELL
 from toolkit.results.crosstab import scope_of
-from toolkit.results.importing import stamp
-from toolkit.results.run import Run, answer_values, row_ids, unit_keys
 from toolkit.results.summary import Summary
-from toolkit.results.wording import CANNOT_TELL, NO_VALUES, as_cell
+from toolkit.run import Run, answer_values, unit_keys
 from toolkit.tables import Block, BlockSheet, Coverage, Sheet, plain_values, table_source
 
 FORMAT = 1
@@ -52,10 +52,8 @@ def numbered(summary: Summary) -> pd.DataFrame:
     run = summary.run
     frame = run.frame.copy(deep=False)
     for name in summary.answers.checks:
-        checks, marks = _marked(summary.books[name])
-        added = {"final": summary.answers.final[name].array, "review": marks, "checked": checks}
-        for suffix, column in added.items():
-            label = f"{name}.{suffix}"
+        added = check_columns(summary.column_checks[name], summary.answers.final[name].array)
+        for label, column in reversed(added.items()):
             if label in frame:  # ours keeps the name that an import looks for
                 frame = frame.rename(columns={label: f"source.{label}"})
             frame.insert(list(frame).index(name) + 1, label, column)
@@ -144,31 +142,16 @@ def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":
     return places[places >= 0]
 
 
-def _marked(book: Book) -> tuple[Any, Any]:
-    """For each row, a person's value and what it says of the model's."""
-    done = book.run.done
-    checks, marks = np.full((2, len(done)), None, dtype=object)
-    for row, value in book.values().items():
-        checks[row] = value
-        if value is None:
-            marks[row] = "check again"
-        elif value == CANNOT_TELL:
-            marks[row] = "can't tell"
-        else:
-            agreed = done[row] and book.wording.agree(value, book.answers[row])
-            marks[row] = "confirmed" if agreed else "corrected"
-    return checks, marks
-
-
 def _choices(summary: Summary) -> dict[str, list[Any]]:
     """What the drop-down of each closed column offers."""
     choices = {}
-    for name, book in summary.books.items():
-        if book.wording.codes:
-            choices[name] = book.wording.values
-        if book.wording.codes and name in summary.answers.checks:
-            choices[f"{name}.final"] = book.wording.values
-            choices[f"{name}.checked"] = [*book.wording.values, CANNOT_TELL]
+    for name in summary.run.fields:
+        question = summary.run.question(name)
+        if question.codes:
+            choices[name] = question.values
+        if question.codes and name in summary.answers.checks:
+            choices[f"{name}.final"] = question.values
+            choices[f"{name}.checked"] = [*question.values, CANNOT_TELL]
     return choices
 
 
@@ -321,6 +304,7 @@ def _metadata(summary: Summary) -> dict[str, Any]:
         "stopped": about.stopped or None,
         "notes": summary.notes,
         "accuracy": _scores(summary),
+        "export": stamp(run),
     }
 
 

@@ -8,24 +8,22 @@ from typing import Any
 
 import pandas as pd
 
-from toolkit import counting
+from toolkit import checks, counting
 from toolkit.asking import Outcome, Plan
+from toolkit.checks import Changes, Checked, Review, as_cell
 from toolkit.counting import Answers, Where
-from toolkit.errors import ToolkitError, warn, within
+from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath, check_not_input
 from toolkit.models import Usage
 from toolkit.recipe import Columns
-from toolkit.results import exports, importing
-from toolkit.results.checks import Book, Review
+from toolkit.results import exports
 from toolkit.results.comparison import Comparison
 from toolkit.results.crosstab import Crosstab
 from toolkit.results.evaluation import Evaluation
 from toolkit.results.findings import Findings
-from toolkit.results.importing import Changes, Checked
-from toolkit.results.run import About, Run, assemble, members_of, units_of
-from toolkit.results.summary import Summary, offer_text
-from toolkit.results.wording import as_cell
-from toolkit.store.reviews import Entry
+from toolkit.results.summary import Summary
+from toolkit.run import About, Run, assemble, members_of, units_of
+from toolkit.store import Store
 from toolkit.tables import matching, replacing, write_csv, write_workbook
 
 
@@ -58,7 +56,7 @@ class Result(Run):
     @property
     def checkable(self) -> list[str]:
         """The answer columns that can be reviewed and scored."""
-        return [name for name in self.fields if self.wording(name).codes]
+        return [name for name in self.fields if self.question(name).codes]
 
     def headline(self) -> str:
         """How many rows are done, failed, blank and pending, in words.
@@ -195,7 +193,8 @@ class Result(Run):
             review = result.review("code", size=60)
             review.record(0, "refund")
         """
-        return Review(Book(self, self._closed(field)), size, seed, least_sure)
+        self._closed(field)
+        return Review(self, field, size, seed, least_sure)
 
     def correct(self, field: str, values: Mapping[int, Any]) -> None:
         """Save the right values of rows that you picked. They never count as a random sample.
@@ -211,17 +210,7 @@ class Result(Run):
         numbered = isinstance(values, pd.Series) and values.index.name == "row_number"
         if not numbered and not isinstance(values, Mapping):
             raise ToolkitError('Give the values by row_number, as in {17: "refund"}.')
-        book = Book(self, field)
-        entries: dict[int, Entry] = {}
-        rows = pd.Index(self.numbers).get_indexer(pd.Index([*values.keys()]))
-        for row, (number, value) in zip(rows.tolist(), values.items(), strict=True):
-            if row < 0:
-                raise ToolkitError(f"This result has no row with the row_number {number!r}.")
-            with within(f"Row {number}"):
-                entry = book.entry(row, value)
-                if entries.setdefault(int(book.keys[row]), entry) != entry:
-                    raise ToolkitError("Another row with the same cells is given another value.")
-        book.save(entries)
+        checks.correct(self, field, values)
 
     def import_checks(self, source: "Result | StrPath") -> Changes:
         """Take checks that were made elsewhere, all or none, and report what changed.
@@ -233,7 +222,7 @@ class Result(Run):
         Example:
             result.import_checks("answers.xlsx")
         """
-        return importing.import_checks(self, source)
+        return checks.import_checks(self, source)
 
     def evaluate(self, field: str, checked: Checked | None = None) -> Evaluation:
         """Score the model's answers on the random checks.
@@ -252,7 +241,7 @@ class Result(Run):
         try:
             return Evaluation.of(self, counting.score(answers, field))
         except ToolkitError as error:
-            offers = [offer_text(offer) for offer in summary.offers if offer.field == column]
+            offers = [offer.text for offer in summary.offers if offer.field == column]
             raise ToolkitError(" ".join([str(error), *offers])) from None
 
     def compare(
@@ -322,7 +311,7 @@ class Result(Run):
         if Path(path).suffix.lower() == ".xlsx":
             raise ToolkitError(f"{path} is a workbook's name. Use to_excel, or end it with .csv.")
         rows = exports.sheet_rows(self.summary, indicators=indicators)
-        rows[importing.STAMP_COLUMN] = " ".join(importing.stamp(self).values())
+        rows[checks.STAMP_COLUMN] = " ".join(checks.stamp(self).values())
         return write_csv(path, rows, coverage=exports.coverage_of(self))
 
     def to_json(self, path: StrPath) -> Path:
@@ -382,10 +371,10 @@ class Result(Run):
         check_not_input(path, self.about.source.get("path"))
 
     def _earlier(self, since: "Result | str", now: Answers) -> Answers:
-        run = since if isinstance(since, Run) else Run.saved(str(since))
+        run = since if isinstance(since, Run) else Run.saved(str(since), self.store)
         advice = "Run this analysis on its table, and pass that result."
         for name in self.checkable:
-            if name not in run.fields or not self.wording(name).is_comparable(run.wording(name)):
+            if name not in run.fields or not self.question(name).is_comparable(run.question(name)):
                 raise ToolkitError(
                     f"The run {run.run_id} asked another question: its prompt or the values of "
                     f"{name} differ. {advice}"
@@ -400,6 +389,12 @@ class Result(Run):
         return then
 
 
-def result_of(plan: Plan, outcomes: list[Outcome | None], about: About, usage: Usage) -> Result:
+def result_of(
+    plan: Plan,
+    outcomes: list[Outcome | None],
+    about: About,
+    usage: Usage,
+    store: Store,
+) -> Result:
     frame, units = assemble(plan, outcomes, slice(None)), units_of(plan, outcomes)
-    return Result(frame, plan.recipe, about, usage, units, members_of(plan), plan)
+    return Result(frame, plan.recipe, about, usage, units, store, members_of(plan), plan)

@@ -8,12 +8,11 @@ from typing import Any
 import pandas as pd
 
 from toolkit import charts, counting
+from toolkit.checks import Checked, ColumnChecks, Offer, evidence, given_checks
 from toolkit.counting import Answers, Checks, Score
 from toolkit.progress import duration
 from toolkit.results.answers import answers_of
-from toolkit.results.checks import UNNAMED, Book, Offer
-from toolkit.results.importing import Checked, given_checks
-from toolkit.results.run import Run
+from toolkit.run import Run
 
 _MOST_CHARTS, _MOST_VALUES = 4, 12
 
@@ -25,8 +24,8 @@ class Summary:
         self.run = run
 
     @cached_property
-    def books(self) -> dict[str, Book]:
-        return {column: Book(self.run, column) for column in self.run.fields}
+    def column_checks(self) -> dict[str, ColumnChecks]:
+        return {column: ColumnChecks(self.run, column) for column in self.run.fields}
 
     @cached_property
     def answers(self) -> Answers:
@@ -87,8 +86,8 @@ class Summary:
                 "Nothing has been checked, and an unchecked matcher can be wrong on most rows. "
                 "Check some in a review: it learns from them on the next run."
             )
-        notes += [note for column in self.books for note in self.doubts(column)]
-        return notes + [offer_text(offer) for offer in self.offers]
+        notes += [note for column in self.column_checks for note in self.doubts(column)]
+        return notes + [offer.text for offer in self.offers]
 
     @property
     def causes(self) -> list[tuple[Any, int]]:
@@ -98,7 +97,7 @@ class Summary:
 
     @cached_property
     def offers(self) -> list[Offer]:
-        return [offer for book in self.books.values() for offer in book.offers()]
+        return [offer for checks in self.column_checks.values() for offer in checks.offers()]
 
     @cached_property
     def accuracy(self) -> list[Score]:
@@ -123,8 +122,8 @@ class Summary:
     def answers_with(self, field: str, checked: Checked | None) -> Answers:
         if checked is None:
             return self.answers
-        book = self.books[self.run.column(field)]
-        checks = {**self.answers.checks, book.column: given_checks(book, checked)}
+        stored = self.column_checks[self.run.column(field)]
+        checks = {**self.answers.checks, stored.column: given_checks(stored, checked)}
         return replace(self.answers, checks=checks)
 
     def chart(self, field: str) -> str:
@@ -158,7 +157,7 @@ class Summary:
 
     @cached_property
     def _checks(self) -> dict[str, tuple[Checks | None, list[str]]]:
-        return {column: book.checks() for column, book in self.books.items()}
+        return {column: evidence(checks) for column, checks in self.column_checks.items()}
 
 
 def headline(counts: dict[str, int], *, grouped: bool) -> str:
@@ -166,11 +165,3 @@ def headline(counts: dict[str, int], *, grouped: bool) -> str:
     rest = [f"{counts[status]:,} {word}" for status, word in states.items() if counts[status]]
     done = f"{counts['done']:,} of {sum(counts.values()):,} {'groups' if grouped else 'rows'} done"
     return ", ".join([done, *rest])
-
-
-def offer_text(offer: Offer) -> str:
-    made = "from Rowsight 0.1.0" if offer.source == UNNAMED else "made under other wording"
-    return (
-        f"{offer.rows:,} of these rows have checks of {offer.field} {made}. If they answer this "
-        f'question too, take them with result.import_checks("{offer.source}").'
-    )

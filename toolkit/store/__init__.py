@@ -1,22 +1,21 @@
-"""What Rowsight keeps on disk: answers that were paid for, past runs and a person's checks."""
+"""What Rowsight keeps on disk: answers that were paid for, past runs, and people's checks."""
 
 from toolkit.store.answers import AnswerCache
 from toolkit.store.batches import Batches
-from toolkit.store.claims import Claims
-from toolkit.store.databases import EMBEDDINGS, PACKS, SPELLINGS, key_of
-from toolkit.store.runs import delete_run
-from toolkit.store.upkeep import cap, prune, size
+from toolkit.store.caches import VectorCache
+from toolkit.store.erasing import erase
+from toolkit.store.folder import Store, user_store
+from toolkit.store.upkeep import cap, delete_run, prune, size
 
 __all__ = [
-    "EMBEDDINGS",
-    "PACKS",
-    "SPELLINGS",
     "AnswerCache",
     "Batches",
-    "Claims",
+    "Store",
+    "VectorCache",
     "cap",
     "delete_run",
-    "key_of",
+    "erase",
     "prune",
     "size",
+    "user_store",
 ]

@@ -1,10 +1,9 @@
-"""The cache of answers: JSON text in diskcache, never pickled and never evicted unasked."""
+"""The answer cache: JSON text in diskcache. Nothing is pickled, and nothing expires by itself."""
 
 import json
 import sqlite3
 import time
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -13,16 +12,25 @@ from typing import Any, TypeVar
 import diskcache
 from diskcache.core import MODE_RAW
 
+from toolkit.digests import key_of
 from toolkit.errors import ToolkitError, check_format, warn
-from toolkit.files import home
-from toolkit.store.databases import DISK_ERRORS, is_damage, mending, reporting, set_aside
+from toolkit.files import make_private_folder
+from toolkit.store.caches import OnUse
+from toolkit.store.databases import (
+    DISK_ERRORS,
+    is_damage,
+    repair_lock,
+    reporting,
+    rewrite,
+    set_aside,
+)
 
 FORMAT = 1
 _Value = TypeVar("_Value")
 
 
 class _TextOnly(diskcache.Disk):  # type: ignore[misc]
-    """Unpickling would let whoever can write to the folder run code in the reader."""
+    """Stores plain text. With pickles, anyone who can write to the folder could run code."""
 
     def get(self, key: Any, raw: bool) -> Any:
         return key
@@ -34,26 +42,53 @@ class _TextOnly(diskcache.Disk):  # type: ignore[misc]
         return value if mode == MODE_RAW else None
 
     def remove(self, file_path: str) -> None:
-        """We write no side files, so none that an entry names is ours to delete."""
+        """Do nothing: we write no side files, so a file that an entry names is not ours."""
+
+
+class _Reader:
+    """The part of diskcache's interface that reads. Opening a `Cache` writes to its file."""
+
+    def __init__(self, path: Path) -> None:
+        # On closing, a read-only connection leaves its own log file behind, and a writable one
+        # merges the log that a killed process left.
+        mode = "ro" if path.with_name(f"{path.name}-wal").exists() else "rw"
+        self._db = sqlite3.connect(f"{path.as_uri()}?mode={mode}", timeout=60, uri=True)
+
+    def get(self, key: str) -> Any:
+        query = "SELECT value FROM Cache WHERE key = ? AND raw = 1 AND mode = ?"
+        return next(self._db.execute(query, (key, MODE_RAW)), [None])[0]
+
+    def __len__(self) -> int:
+        return int(self._db.execute("SELECT COUNT(*) FROM Cache").fetchone()[0])
+
+    def volume(self) -> int:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(self._db.execute(query).fetchone()[0])
+
+    def close(self) -> None:
+        self._db.close()
 
 
 class AnswerCache:
-    """Entries by key. Several processes may use it at once; a damaged entry is a miss.
+    """Cached answers by key. Several processes may use it at once. A damaged entry is a miss.
 
-    An entry's tag is the time when it was stored. Those without one count as stored with the entry
-    "format", which is the latest that they can be.
+    An entry's diskcache tag is the time when it was stored. An entry without a tag is given the
+    time of the entry "format", which was written after it. `on_use` is called with a digest of
+    each key that is looked up or written.
     """
 
-    def __init__(self) -> None:
-        self.folder = home() / "answers"
+    def __init__(self, folder: Path, on_use: OnUse, *, read_only: bool = False) -> None:
+        self.folder, self.read_only, self._on_use = folder, read_only, on_use
+        self._file = folder / diskcache.core.DBNAME
         self._cache: Any = None
         self._folder_id = 0
         about = self.get("format") or {"format": FORMAT}
         check_format(f"The cache in {self.folder}", about.get("format"), FORMAT)
-        if self._use("open", lambda cache: _stored_at(cache, "format")) is None:
+        if not read_only and self._use("open", lambda cache: _stored_at(cache, "format")) is None:
             self.put("format", about)
 
     def get(self, key: str) -> dict[str, Any] | None:
+        self._on_use([key_of(key)])
         try:
             text = self._use("read", lambda cache: cache.get(key))
             entry = json.loads(text) if text else None
@@ -62,16 +97,26 @@ class AnswerCache:
         return entry if isinstance(entry, dict) else None
 
     def put(self, key: str, entry: dict[str, Any]) -> None:
+        self._on_use([key_of(key)])
         self._use("write to", lambda cache: cache.set(key, json.dumps(entry), tag=time.time()))
 
     def drop(self, key: str) -> None:
-        self._use("write to", lambda cache: cache.delete(key))
+        if not self.read_only:
+            self._use("write to", lambda cache: cache.delete(key))
+
+    def entries(self) -> Iterator[tuple[str, dict[str, Any], float | None]]:
+        """Each key, its entry, and the Unix time when it was stored, if that is known."""
+        listed = self._use("read", lambda cache: [(k, _stored_at(cache, k)) for k in cache]) or []
+        return ((key, self.get(key) or {}, stored) for key, stored in listed if key != "format")
 
     def __len__(self) -> int:
-        return max(0, self._use("read", len) - 1)
+        return max(0, (self._use("read", len) or 0) - 1)
 
     def size_in_bytes(self) -> int:
-        return int(self._use("read", lambda cache: cache.volume()))
+        return int(self._use("read", lambda cache: cache.volume()) or 0)
+
+    def drop_all(self, keys: Iterable[str]) -> None:
+        self._prune(lambda _: keys)
 
     def drop_oldest(self, count: int) -> None:
         self._prune(lambda cache: islice((key for key in cache if key != "format"), count))
@@ -86,13 +131,16 @@ class AnswerCache:
         self._prune(older)
 
     def compact(self) -> None:
-        with warnings.catch_warnings(action="ignore"):  # it warns of each thing that it tidies
-            self._use("prune", lambda cache: cache.check(fix=True))
+        """Shrink the file, leaving no trace of deleted entries."""
+        self._use("prune", lambda cache: sum(1 for _ in cache))  # finds and repairs damage
+        rewrite(self._file)
 
     def close(self) -> None:
         """Close this thread's connection. Any later use opens another."""
         if self._cache is not None:
             self._cache.close()
+        if self.read_only:
+            self._cache = None
 
     def _prune(self, choose: Callable[[Any], Iterable[str]]) -> None:
         def delete(cache: Any) -> None:
@@ -104,28 +152,40 @@ class AnswerCache:
         self._use("prune", delete)
         self.compact()
 
-    def _use(self, action: str, work: Callable[[Any], _Value]) -> _Value:
+    def _use(self, action: str, work: Callable[[Any], _Value]) -> _Value | None:
+        if self.read_only:
+            return self._read(work)
         try:
             return work(self._opened())
         except DISK_ERRORS as error:
             with reporting(f"{action} the answer cache", self.folder):
                 if not is_damage(error):
                     raise
-                self._mend()
+                self._repair()
                 return work(self._opened())
+
+    def _read(self, work: Callable[[Any], _Value]) -> _Value | None:
+        """None if the cache is missing or damaged. The next run will repair it."""
+        if self._cache is None and not self._file.exists():
+            return None
+        with suppress(sqlite3.Error):
+            if self._cache is None:
+                self._cache = _Reader(self._file)
+            return work(self._cache)
+        return None
 
     def _opened(self) -> Any:
         if self._cache is None:
-            self.folder.mkdir(mode=0o700, exist_ok=True)
+            make_private_folder(self.folder)
             self._folder_id = self.folder.stat().st_ino
             self._cache = _cache_in(self.folder)
         return self._cache
 
-    def _mend(self) -> None:
+    def _repair(self) -> None:
         self.close()
         self._cache = None
-        with mending():
-            if self.folder.stat().st_ino != self._folder_id:  # another run has mended it
+        with repair_lock(self.folder.parent):
+            if self.folder.stat().st_ino != self._folder_id:  # another run has repaired it
                 return
             aside = set_aside(self.folder)
             with suppress(sqlite3.DatabaseError), closing(_cache_in(aside)) as old:

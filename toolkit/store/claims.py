@@ -1,6 +1,6 @@
-"""Which run is asking which question just now, and which questions have failed before.
+"""Which run is asking about which row right now, and which rows have failed before.
 
-Both are only advice, so a fault of this file costs no run anything but that advice.
+This only helps runs to share work. If the file cannot be used, they go on without it.
 """
 
 import secrets
@@ -8,11 +8,11 @@ import sqlite3
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from toolkit.files import home
-from toolkit.store.databases import is_damage
+from toolkit.store.databases import is_damage, rewrite
 
-LEASE = 5.0  # seconds for which a claim outlives its run's last sign of life
+LEASE = 5.0  # seconds after which a claim expires, unless its run renews it
 _FAILURES_KEPT = 90 * 86_400
 _SETUP = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;
@@ -22,11 +22,11 @@ CREATE TABLE IF NOT EXISTS failures (key TEXT PRIMARY KEY, at REAL) WITHOUT ROWI
 
 
 class Claims:
-    """One run's claims on cache keys. Use it on one thread, and call `keep` well within a lease."""
+    """One run's claims on cache keys. Use it on one thread, and renew them with `keep`."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
         # The format is in the name: nothing here is worth a migration.
-        self._path, self._run = home() / "claims-1.sqlite", secrets.token_hex(8)
+        self._path, self._run = folder / "claims-1.sqlite", secrets.token_hex(8)
         self._db: sqlite3.Connection | None = None
 
     def take(self, keys: Sequence[str]) -> Collection[str]:
@@ -60,6 +60,15 @@ class Claims:
             db.execute("DELETE FROM failures WHERE at < ?", (time.time() - _FAILURES_KEPT,))
             return dict(db.execute("SELECT key, at FROM failures"))
         return {}
+
+    def forget_failures(self, keys: Collection[str]) -> None:
+        """Remove every trace of these keys from the file."""
+        if self._path.exists():
+            with suppress(sqlite3.Error), self._transaction() as db:
+                db.executemany("DELETE FROM failures WHERE key = ?", [(key,) for key in keys])
+            self.close()
+        if self._path.exists():  # a damaged file has just been deleted
+            rewrite(self._path)
 
     def close(self) -> None:
         if self._db:

@@ -1,9 +1,8 @@
-"""The store's SQLite files: their formats, their faults, and what is saved of a damaged one."""
+"""The store's SQLite files: opening, upgrading, and rescuing what is readable in a damaged one."""
 
-import hashlib
 import secrets
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -13,25 +12,24 @@ import diskcache
 from filelock import FileLock
 
 from toolkit.errors import ToolkitError, check_format, warn
-from toolkit.files import home
+from toolkit.files import make_private_folder
+
+Upgrade = Sequence[str] | Callable[[sqlite3.Connection], None]
 
 DISK_ERRORS = (OSError, sqlite3.Error, diskcache.Timeout)
-_LONGEST_GAP = 100_000  # unreadable rows in a row, after which a table is taken to have ended
-
-
-def key_of(*texts: str) -> int:
-    """A digest that is small enough to keep for every row."""
-    digest = hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).digest()
-    return int.from_bytes(digest[:8], signed=True)
+DAMAGED_FILES = "*-damaged-*"
+_LONGEST_GAP = 100_000  # after this many unreadable rows in a row, a table is taken to have ended
+_SECONDS_TO_WAIT = 60  # for another process that is writing
 
 
 def is_damage(error: BaseException) -> bool:
-    """SQLite's other faults, such as a full disk or a lock, are subclasses."""
+    """Whether the error means a corrupt file. A full disk or a lock raises a subclass instead."""
     return type(error) is sqlite3.DatabaseError
 
 
 @contextmanager
 def reporting(action: str, path: Path) -> Iterator[None]:
+    """Turn a disk error in the block into a `ToolkitError` that says what to do."""
     try:
         yield
     except DISK_ERRORS as error:
@@ -41,37 +39,61 @@ def reporting(action: str, path: Path) -> Iterator[None]:
         ) from error
 
 
-def mending() -> FileLock:
-    """Held while a damaged file is replaced, as other kernels may notice it too."""
-    return FileLock(home() / "mending.lock", is_singleton=True)
+def repair_lock(folder: Path) -> FileLock:
+    """The lock to hold while replacing a damaged file, since other processes may notice it too."""
+    return FileLock(folder / "mending.lock", is_singleton=True)
 
 
 def set_aside(path: Path) -> Path:
+    """Rename a damaged file or folder, and return its new path."""
     stamp = f"{datetime.now():%Y%m%d}-{secrets.token_hex(2)}"
     return path.rename(path.with_stem(f"{path.stem}-damaged-{stamp}"))
 
 
+def rewrite(path: Path) -> None:
+    """Rebuild a SQLite file, so that deleted rows stay neither in free pages nor in its log."""
+    with reporting("remove deleted data", path), closing(_connect(path)) as db:
+        db.execute("VACUUM")
+        is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    if is_busy:
+        raise ToolkitError(
+            f"Deleted data is still in {path}, because another program is reading that file. "
+            "Close the program, and try again."
+        )
+
+
 class Database:
-    """A file whose `formats` each list the statements that lead there from the one before."""
+    """One SQLite file. Each of its `upgrades` leads from one format version to the next."""
 
-    def __init__(self, name: str, *formats: list[str]) -> None:
-        self.name, self._formats = name, formats
-        self._known_sound: object = None
-
-    @property
-    def path(self) -> Path:
-        return home() / f"{self.name}.sqlite"
+    def __init__(self, path: Path, upgrades: Sequence[Upgrade]) -> None:
+        self.path, self._upgrades = path, upgrades
+        self._state_when_sound: object = ()
+        self._copy: tuple[object, bytes] = ((), b"")
 
     @contextmanager
     def open(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, on a file that is sound and in the latest format."""
-        with reporting(f"use the {self.name}", self.path):
-            if self._state() != self._known_sound and self._is_damaged():
-                self._mend()
-            self._known_sound = None
-            with closing(self._connect(len(self._formats))) as db, db:
+        """A transaction for writing. The file is first created, repaired or upgraded as needed."""
+        make_private_folder(self.path.parent)
+        with reporting(f"use the {self.path.stem}", self.path):
+            if self._is_damaged():
+                self._repair()
+            with closing(_connect(self.path)) as db:
+                self._upgrade(db, len(self._upgrades))
+                with db:
+                    yield db
+            self._state_when_sound = self._state()
+
+    @contextmanager
+    def read(self) -> Iterator[sqlite3.Connection]:
+        """A connection for reading, which leaves the disk as it is.
+
+        A file that is missing, damaged or in an older format is read from a copy in memory.
+        """
+        with reporting(f"read the {self.path.stem}", self.path):
+            db = _connect(self.path) if self._is_up_to_date() else self._copy_in_memory()
+            with closing(db):
+                db.execute("PRAGMA query_only = ON")
                 yield db
-            self._known_sound = self._state()
 
     def drop_before(self, moment: float) -> None:
         """Delete the rows that were `stored` before a Unix time."""
@@ -79,55 +101,101 @@ class Database:
             with self.open() as db:
                 for table in _tables(db):
                     db.execute(f"DELETE FROM {table} WHERE stored < ?", (moment,))
-                db.commit()
-                db.execute("VACUUM")
+            self.compact()
 
-    def _state(self) -> tuple[Any, ...]:
+    def compact(self) -> None:
+        """Shrink the file, leaving no trace of deleted rows."""
+        rewrite(self.path)
+
+    def _state(self) -> tuple[int, int] | None:
         stat = self.path.stat() if self.path.exists() else None
-        return self.path, stat and (stat.st_mtime_ns, stat.st_size)
+        return (stat.st_mtime_ns, stat.st_size) if stat else None
 
-    def _connect(self, version: int) -> sqlite3.Connection:
-        db = sqlite3.connect(self.path, timeout=60)
-        try:
-            if _version(db) != version:
-                self._migrate(db, version)
-        except BaseException:
-            db.close()
-            raise
-        return db
-
-    def _migrate(self, db: sqlite3.Connection, version: int) -> None:
-        with db:
-            db.execute("BEGIN IMMEDIATE")
-            found = _version(db)
-            check_format(f"The file {self.path}", max(found, version), version)
-            for statements in self._formats[found:version]:
-                for statement in statements:
-                    db.execute(statement)
-            db.execute(f"PRAGMA user_version = {version}")
+    def _is_up_to_date(self) -> bool:
+        if not self.path.exists() or self._is_damaged():
+            return False
+        with closing(_connect(self.path)) as db:
+            return _version(db) == len(self._upgrades)
 
     def _is_damaged(self) -> bool:
+        """Checking reads the whole file, so it is repeated only after someone else has written."""
+        state = self._state()
+        if state in (None, self._state_when_sound):
+            return False
         try:
-            with closing(sqlite3.connect(self.path, timeout=60)) as db:
-                return db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]
+            with closing(_connect(self.path)) as db:
+                if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+                    return True
         except sqlite3.Error as error:
             if is_damage(error):
                 return True
             raise
+        self._state_when_sound = state
+        return False
 
-    def _mend(self) -> None:
-        with mending():
+    def _upgrade(self, db: sqlite3.Connection, version: int) -> None:
+        if _version(db) == version:
+            return
+        with db:
+            db.execute("PRAGMA secure_delete = ON")
+            db.execute("BEGIN IMMEDIATE")
+            found = _version(db)  # another process may have upgraded it while we waited
+            check_format(f"The file {self.path}", max(found, version), version)
+            for upgrade in self._upgrades[found:version]:
+                if callable(upgrade):
+                    upgrade(db)
+                else:
+                    for statement in upgrade:
+                        db.execute(statement)
+            db.execute(f"PRAGMA user_version = {version}")
+
+    def _copy_in_memory(self) -> sqlite3.Connection:
+        state = self._state()
+        if self._copy[0] != state:
+            self._copy = state, self._upgraded_content()
+        db = sqlite3.connect(":memory:")
+        db.deserialize(self._copy[1])
+        return db
+
+    def _upgraded_content(self) -> bytes:
+        with closing(sqlite3.connect(":memory:")) as copy:
+            if self._is_damaged():
+                count = self._rescue(self.path, copy)
+                warn(f"{self.path} was damaged. Its {count:,} readable entries are used.")
+            elif self.path.exists():
+                with closing(_connect(self.path)) as db:
+                    db.backup(copy)
+            self._upgrade(copy, len(self._upgrades))
+            return copy.serialize()
+
+    def _repair(self) -> None:
+        with repair_lock(self.path.parent):
             if not self._is_damaged():
                 return
-            aside, kept = set_aside(self.path), 0
-            with closing(sqlite3.connect(aside)) as old, suppress(sqlite3.DatabaseError):
-                old.execute("PRAGMA writable_schema = ON")  # or a file cut short would not open
-                with closing(self._connect(min(_version(old), len(self._formats)))) as new, new:
-                    kept = _copy_readable(old, new)
+            damaged = set_aside(self.path)
+            with closing(_connect(self.path)) as db:
+                count = self._rescue(damaged, db)
         warn(
-            f"{self.path} was damaged, and is set aside as {aside.name}. "
-            f"The {kept:,} entries that could be read are kept."
+            f"{self.path} was damaged, and is set aside as {damaged.name}. "
+            f"The {count:,} entries that could be read are kept."
         )
+
+    def _rescue(self, damaged: Path, new: sqlite3.Connection) -> int:
+        """Copy the readable rows of a damaged file into an empty database, and count them."""
+        with closing(_connect(damaged)) as old, suppress(sqlite3.DatabaseError):
+            old.execute("PRAGMA writable_schema = ON")  # or a file cut short would not open
+            self._upgrade(new, min(_version(old), len(self._upgrades)))
+            with new:
+                for table in _tables(new):
+                    for row in _readable_rows(old, table):
+                        places = ",".join("?" * len(row))
+                        new.execute(f"INSERT OR IGNORE INTO {table} VALUES ({places})", row)
+            return new.total_changes
+        return 0
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=_SECONDS_TO_WAIT)
 
 
 def _version(db: sqlite3.Connection) -> int:
@@ -138,16 +206,10 @@ def _tables(db: sqlite3.Connection) -> list[str]:
     return [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
 
 
-def _copy_readable(old: sqlite3.Connection, new: sqlite3.Connection) -> int:
-    for table in _tables(new):
-        for row in _readable_rows(old, table):
-            new.execute(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})", row)
-    return new.total_changes
-
-
 def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[list[Any]]:
-    """One at a time, since a scan would end at the first bad page."""
-    query, after, gap = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1", 0, 0
+    """Fetch the rows one at a time, since a single query would end at the first bad page."""
+    query = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
+    after = gap = 0
     while gap < _LONGEST_GAP:
         try:
             found = db.execute(query, [after]).fetchone()
@@ -158,22 +220,3 @@ def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[list[Any]]:
             return
         after, gap = max(found[0], after + 1), 0
         yield list(found[1:])
-
-
-EMBEDDINGS = Database(
-    "embeddings",
-    [
-        "CREATE TABLE vectors (key INTEGER UNIQUE, vector BLOB, stored REAL)",
-        "CREATE TABLE sources (scope INTEGER, key TEXT, vector BLOB, stored REAL,"
-        " UNIQUE (scope, key))",
-        "CREATE TABLE reuses (scope INTEGER, key TEXT, source TEXT, similarity REAL, stored REAL,"
-        " UNIQUE (scope, key))",
-    ],
-)
-SPELLINGS = Database(
-    "spellings",
-    ["CREATE TABLE spellings (meaning INTEGER, spelling TEXT, UNIQUE (meaning, spelling))"],
-)
-PACKS = Database(
-    "packs", ["CREATE TABLE cleared (key INTEGER PRIMARY KEY, size INTEGER, stored REAL)"]
-)

@@ -16,12 +16,15 @@ import numpy as np
 import pandas as pd
 
 from toolkit.errors import ToolkitError, check_format, unknown
-from toolkit.files import atomic_write, home
+from toolkit.files import atomic_write, make_private_folder
+from toolkit.store import migrations
+from toolkit.store.records import Description, Tables
 
 FORMAT = 1
 _SUFFIX = ".jsonl.gz"
+_TIME_IN_ID = "%Y%m%d-%H%M%S"
 _TAG = "__rowsight__"
-# A subclass comes before its parent.
+# How to write and read the types that JSON lacks. A subclass must come before its parent.
 _TYPES: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "timestamp": (pd.Timestamp, pd.Timestamp.isoformat, pd.Timestamp),
     "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
@@ -34,64 +37,64 @@ _TYPES: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 
 
 def new_run_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    """The time in UTC, then the microsecond and three random digits, both in hexadecimal."""
+    now = datetime.now(UTC)
+    return f"{now:{_TIME_IN_ID}}-{now.microsecond:05x}{secrets.randbits(12):03x}"
 
 
-def save_run(run_id: str, about: dict[str, Any], tables: Mapping[str, pd.DataFrame]) -> None:
-    with (
-        atomic_write(_folder() / f"{run_id}{_SUFFIX}") as draft,
-        gzip.open(draft, "wt", encoding="ascii", compresslevel=1) as file,
-    ):
-        print(json.dumps({"format": FORMAT, "about": about, "tables": list(tables)}), file=file)
-        for table in tables.values():
-            file.writelines(_encode(table))
+def start_time(run_id: str) -> float:
+    """The second in which a run started, in Unix time. 0 if the id does not say."""
+    with suppress(ValueError):
+        started = datetime.strptime(run_id.rpartition("-")[0], _TIME_IN_ID)
+        return started.replace(tzinfo=UTC).timestamp()
+    return 0.0
 
 
-def load_run(run_id: str) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-    with _opened(_path(run_id)) as (head, lines):
-        return head["about"], {name: _decode(lines) for name in head["tables"]}
+class RunFiles:
+    """A `RunStore` that keeps each run in a compressed file of JSON lines."""
 
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
-def describe_runs() -> Iterator[dict[str, Any]]:
-    """What each readable run says of itself, newest first."""
-    for path in reversed(run_files()):
-        with suppress(ToolkitError), _opened(path) as (head, _):
-            yield head["about"]
+    def save(
+        self, run_id: str, description: Description, tables: Mapping[str, pd.DataFrame]
+    ) -> None:
+        make_private_folder(self.folder)
+        head = {"format": FORMAT, "about": description, "tables": list(tables)}
+        with (
+            atomic_write(self.folder / f"{run_id}{_SUFFIX}") as draft,
+            gzip.open(draft, "wt", encoding="ascii", compresslevel=1) as file,
+        ):
+            print(json.dumps(head), file=file)
+            for table in tables.values():
+                file.writelines(_encode(table))
 
+    def load(self, run_id: str) -> tuple[Description, Tables]:
+        with _opened(self.path(run_id)) as (head, lines):
+            return migrations.upgrade_run(
+                head["about"], {name: _decode(lines) for name in head["tables"]}
+            )
 
-def delete_run(run_id: str) -> None:
-    """Delete a past run. Its answers stay in the cache.
+    def describe(self) -> Iterator[Description]:
+        for path in reversed(self.paths().values()):
+            with suppress(ToolkitError), _opened(path) as (head, _):
+                yield migrations.upgrade_description(head["about"])
 
-    Args:
-        run_id: As `toolkit.history()` lists it.
+    def paths(self) -> dict[str, Path]:
+        """Each run's file by its id, oldest first."""
+        found = []
+        for path in self.folder.glob(f"*{_SUFFIX}"):
+            run_id = path.name.removesuffix(_SUFFIX)
+            with suppress(FileNotFoundError):  # another process may be pruning
+                # Copying a store changes the files' dates, so these only break ties.
+                found.append((migrations.time_in(run_id), path.stat().st_mtime_ns, run_id, path))
+        return {run_id: path for *_, run_id, path in sorted(found)}
 
-    Example:
-        toolkit.store.delete_run(result.run_id)
-    """
-    _path(run_id).unlink()
-
-
-def run_files() -> list[Path]:
-    """Oldest first."""
-    dated = []
-    for path in _folder().glob(f"*{_SUFFIX}"):
-        with suppress(FileNotFoundError):  # another kernel may be pruning
-            dated.append((path.stat().st_mtime_ns, path))
-    return [path for _, path in sorted(dated)]
-
-
-def _folder() -> Path:
-    folder = home() / "runs"
-    with suppress(OSError):  # a full disk is reported by the write that follows
-        folder.mkdir(mode=0o700, exist_ok=True)
-    return folder
-
-
-def _path(run_id: str) -> Path:
-    paths = {path.name.removesuffix(_SUFFIX): path for path in reversed(run_files())}
-    if run_id not in paths:
-        raise unknown("run", run_id, paths)
-    return paths[run_id]
+    def path(self, run_id: str) -> Path:
+        paths = self.paths()
+        if run_id not in paths:
+            raise unknown("run", run_id, reversed(paths))
+        return paths[run_id]
 
 
 @contextmanager
@@ -109,7 +112,7 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Iterator[str]]]:
 
 
 def _encode(frame: pd.DataFrame) -> Iterator[str]:
-    """As lines of JSON, with its index and its cells' types. No pickle."""
+    """A table as lines of JSON that keep its index and the types of its cells."""
     index = frame.index
     yield _line({"index": list(index.names), "columns": list(frame.columns)})
     levels = [index.get_level_values(level) for level in range(index.nlevels)]
@@ -133,7 +136,7 @@ def _line(content: dict[str, Any]) -> str:
 def _column(line: str) -> "pd.Series[Any]":
     content = json.loads(line, object_hook=_untagged)
     column = pd.Series(content["values"], dtype=object)
-    with suppress(TypeError, ValueError, ImportError):  # such a dtype's cells stay as they are
+    with suppress(TypeError, ValueError, ImportError):  # then the cells stay plain objects
         return column.astype(content["dtype"])
     return column
 

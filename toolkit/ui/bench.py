@@ -20,9 +20,10 @@ from toolkit.asking import source_of
 from toolkit.codebook import Codebook
 from toolkit.config import read_config, validated
 from toolkit.errors import ToolkitError
-from toolkit.files import StrPath, home, project, write_text
+from toolkit.files import StrPath, project, write_text
 from toolkit.models import Model
 from toolkit.recipe import MATCHER, Recipe
+from toolkit.store import user_store
 from toolkit.tables import Source
 from toolkit.ui.code import CodeView, Repeat
 from toolkit.ui.columns import ColumnPicker
@@ -109,7 +110,7 @@ class Workbench(Pane):
         self._panes: dict[str, Pane] = {name: getattr(self, name) for name in names}
         self.given: Any = table
         self._reported: Result | None = None
-        self._file = home() / "workbench" / f"{secrets.token_hex(8)}.json"
+        self._file = user_store().workbench / f"{secrets.token_hex(8)}.json"
         self._offers = _saved_here()
         self.tabs = widgets.Tab([page for page, _ in self._steps.values()], titles=[*self._steps])
         self._privacy = Notice()
@@ -333,7 +334,7 @@ def _inputs(analysis: Recipe, source: Source) -> list[Any]:
 def _saved_here() -> list[tuple[Path, SavedChoices]]:
     """This project's saved choices, the newest that can be run first. Old ones are removed."""
     found = []
-    for file in (home() / "workbench").glob("*.json"):
+    for file in user_store().workbench.glob("*.json"):
         with suppress(ToolkitError):  # damaged, or of a later version: left as it is
             found.append((file, validated(SavedChoices, read_config(file), file.name)))
     here = [pair for pair in found if pair[1].project == str(project())]

@@ -17,7 +17,7 @@ from toolkit.errors import ToolkitError
 from toolkit.files import bundled, project, shown
 from toolkit.models import Model
 from toolkit.presets import Preset, load_preset
-from toolkit.results import Wording
+from toolkit.question import Question
 from toolkit.tables import Source
 from toolkit.ui.codes import CodebookEditor
 from toolkit.ui.controls import Menu, output_path, show
@@ -51,7 +51,7 @@ class Repeat:
     @property
     def has_findings(self) -> bool:
         preset = self.analysis.preset
-        return any(Wording.of(preset, name).codes for name in preset.schema.columns)
+        return any(Question.of(preset, name).codes for name in preset.schema.columns)
 
     @property
     def path(self) -> Path | None:

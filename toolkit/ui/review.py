@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.analysis import Result, open_run
-from toolkit.results import CANNOT_TELL, Review, words
+from toolkit.checks import Review
+from toolkit.question import CANNOT_TELL
+from toolkit.results import words
 from toolkit.ui.controls import Menu, Pager, Screen, Upload, box, number, row, show, stack
 from toolkit.ui.pane import Notice, Pane
 from toolkit.ui.report import past_runs

@@ -8,7 +8,8 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
-from toolkit.results import Result, Summary, as_cell, words
+from toolkit.checks import as_cell
+from toolkit.results import Result, Summary, words
 from toolkit.tables import plain_values
 from toolkit.ui.controls import Download, Menu, Pager, Screen, box, output_path, row, stack
 from toolkit.ui.pane import Listener, Notice

@@ -11,11 +11,12 @@ import jinja2
 import pandas as pd
 
 from toolkit.charts import environment, short
+from toolkit.checks import as_cell
 from toolkit.config import explain
 from toolkit.errors import ToolkitError
 from toolkit.messages import Message, Option
 from toolkit.progress import duration, money
-from toolkit.results import as_cell, percent, words
+from toolkit.results import percent, words
 from toolkit.tables import looks_like_date, plain_value, plain_values
 
 Options = list[tuple[str, Any]]

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from toolkit.asking import Outcome, Payload, Plan, make_plan, masked
+from toolkit.asking import Outcome, Payload, Plan, make_plan
 from toolkit.counting import Answers
+from toolkit.digests import Keys
 from toolkit.errors import ToolkitError, listening
 from toolkit.files import StrPath
 from toolkit.models import Usage
+from toolkit.question import Question
 from toolkit.recipe import Recipe
-from toolkit.results.wording import Wording
-from toolkit.store import runs
+from toolkit.store import Store
 from toolkit.tables import Source, matching, plain_values, read_table
 from toolkit.version import __version__
 
-Keys = NDArray[np.int64]
 Places = NDArray[np.intp]
 
 STATUSES = ("done", "error", "skipped", "pending")
@@ -57,7 +57,7 @@ class Run:
     """`frame` has one row for each row or group, with its answers and its `status`.
 
     `units` runs beside it, with each one's number. `members` are the groups' source rows.
-    `plan` holds what was sent, and is gone from a reopened run.
+    `plan` holds what was sent, and is gone from a reopened run. `store` is where its checks are.
     """
 
     frame: pd.DataFrame
@@ -65,6 +65,7 @@ class Run:
     about: About
     usage: Usage
     units: pd.DataFrame
+    store: Store
     members: pd.DataFrame | None = None
     plan: Plan | None = None
 
@@ -72,11 +73,11 @@ class Run:
         self._as_made = self.frame.copy(deep=False)
 
     @classmethod
-    def saved(cls, run_id: str, recipe_class: type[Recipe] = Recipe) -> Self:
-        saved, tables = runs.load_run(run_id)
+    def saved(cls, run_id: str, store: Store, recipe_class: type[Recipe] = Recipe) -> Self:
+        saved, tables = store.runs.load(run_id)
         recipe, usage = recipe_class.from_dict(saved["analysis"]), Usage(**saved["usage"])
-        frame, members = (_as_private(recipe, tables.get(name)) for name in ("frame", "members"))
-        return cls(frame, recipe, About(**saved["about"]), usage, tables["units"], members)
+        about, members = About(**saved["about"]), tables.get("members")
+        return cls(tables["frame"], recipe, about, usage, tables["units"], store, members)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         """The description and the tables that the history keeps."""
@@ -97,8 +98,7 @@ class Run:
     @property
     def partial(self) -> bool:
         """Whether a limit or a sample left out some of the table's rows."""
-        source = self.about.source
-        return bool(source.get("partial", source.get("limit") == len(self.units)))
+        return bool(self.about.source.get("partial"))
 
     @property
     def sheet_id(self) -> tuple[str, Any] | None:
@@ -152,10 +152,10 @@ class Run:
         """A digest of each unit's sent cells; 0 if it is blank."""
         return unit_keys(self.plan) if self.plan else self.units["key"].to_numpy()
 
-    def wording(self, field: str) -> Wording:
+    def question(self, field: str) -> Question:
         """The question that an answer column answers."""
         names = {column: name for name, column in self.analysis.column_names()[0].items()}
-        return Wording.of(self.analysis.preset, names[self.column(field)])
+        return Question.of(self.analysis.preset, names[self.column(field)])
 
     def column(self, field: str) -> str:
         """The frame's name for the column that holds an answer field."""
@@ -216,31 +216,15 @@ class Run:
         return dict(zip(plan.keys.tolist(), plan.payloads, strict=True)) if plan else {}
 
 
-def saved_runs(wanted: Callable[[dict[str, Any]], object]) -> Iterator[Run]:
+def saved_runs(store: Store, wanted: Callable[[dict[str, Any]], object]) -> Iterator[Run]:
     """The readable runs with a `wanted` description, newest first."""
-    for saved in filter(wanted, runs.describe_runs()):
+    for saved in filter(wanted, store.runs.describe()):
         with suppress(ToolkitError):
-            yield Run.saved(saved["about"]["run_id"])
-
-
-def _as_private(recipe: Recipe, table: Any) -> Any:
-    """A run may have been saved with the kept copy of a masked column as it was."""
-    if table is None or not recipe.redact:
-        return table
-    answers, names = recipe.column_names(recipe.redact)
-    kept = [label for label in table.columns if label not in answers.values()]
-    return masked(table, [label for name in names.values() for label in matching(name, kept)])
+            yield Run.saved(saved["about"]["run_id"], store)
 
 
 def unit_keys(plan: Plan) -> Keys:
     return np.append(plan.keys, 0)[plan.slots]
-
-
-def row_ids(keys: Keys) -> pd.Index:
-    """Like keys, but each repeat of a row has one of its own."""
-    repeats = pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
-    ids: pd.Index = pd.Index(keys + repeats * 0x1E3779B97F4A7C15)
-    return ids
 
 
 def _cells(payload: Payload) -> dict[str, Any]:

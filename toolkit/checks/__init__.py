@@ -1,0 +1,36 @@
+"""People's checks of a run's answers: storing, sampling, reviewing and importing them."""
+
+from toolkit.checks.export_format import STAMP_COLUMN, check_columns, stamp
+from toolkit.checks.importing import Changes, from_run, import_checks
+from toolkit.checks.labels import Checked, given_checks
+from toolkit.checks.lessons import checks_of, passage_answers_of, unjudged_of
+from toolkit.checks.pairing import shared_rows
+from toolkit.checks.review import Item, Review
+from toolkit.checks.sampling import evidence
+from toolkit.checks.storage import ColumnChecks, Offer, PassageAnswer, correct, last_entries
+from toolkit.checks.values import NO_VALUES, as_cell
+
+__all__ = [
+    "NO_VALUES",
+    "STAMP_COLUMN",
+    "Changes",
+    "Checked",
+    "ColumnChecks",
+    "Item",
+    "Offer",
+    "PassageAnswer",
+    "Review",
+    "as_cell",
+    "check_columns",
+    "checks_of",
+    "correct",
+    "evidence",
+    "from_run",
+    "given_checks",
+    "import_checks",
+    "last_entries",
+    "passage_answers_of",
+    "shared_rows",
+    "stamp",
+    "unjudged_of",
+]

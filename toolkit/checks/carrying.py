@@ -1,0 +1,144 @@
+"""What a stored check means today, after the codebook or the layout of its field has changed."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from toolkit.errors import ToolkitError
+from toolkit.mentions import UNKNOWN, Mention
+from toolkit.question import CANNOT_TELL, OTHER, Question
+from toolkit.store.records import Entry
+
+
+class Check(NamedTuple):
+    """A person's check of one row, in today's codes and layout.
+
+    Attributes:
+        value: The right value. None if the check no longer fits, and must be made again.
+        unjudged: The codes that were added or redefined after the check. It is no evidence for
+            them, and `value` has them if the model's answer does.
+        tones_judged: False if the check was made without tones. `value` then has the model's.
+    """
+
+    value: Any
+    unjudged: tuple[Any, ...] = ()
+    tones_judged: bool = True
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the check still speaks for every code."""
+        return self.value is not None and not self.unjudged
+
+    @property
+    def changed_codes(self) -> tuple[Any, ...]:
+        """The unjudged codes to ask about. Whether a row is "other" follows from the rest."""
+        return tuple(code for code in self.unjudged if code != OTHER) or self.unjudged
+
+
+class CodeChanges(NamedTuple):
+    """`names` has today's name for each old code that is left. See `Check` for `unjudged`."""
+
+    names: dict[Any, Any]
+    unjudged: tuple[Any, ...]
+
+
+def carry(entry: Entry, question: Question, answer: Any = None) -> Check:
+    """Read a stored check as an answer to `question`, for a row with the model's `answer`."""
+    old, value = Question.from_text(entry.made_for), entry.value
+    if value == CANNOT_TELL:
+        return Check(value)
+    if not old.codes or not question.codes:
+        is_same_kind = old.spec["type"] == question.spec["type"] and old.codes == question.codes
+        return Check(value if is_same_kind else None)
+    if value == UNKNOWN and old.is_list:
+        return Check(value if UNKNOWN in question.values else None)
+    names, unjudged = code_changes(old, question)
+    checked, given = _mentions(old, value), _mentions(question, answer)
+    renamed = [m._replace(code=names[m.code]) for m in checked if m.code in names]
+    if not old.tones:
+        renamed = [mention for m in renamed for mention in _mentions_of(m.code, given)]
+    changed = [mention for mention in given if mention.code in unjudged and mention.code != OTHER]
+    if _allows_several(question):
+        mentions = [m for m in renamed if m.code not in unjudged] + changed
+        mentions = _or_other(mentions, question, given) if checked else mentions
+    elif len({m.code for m in renamed}) == 1 or (question.is_list and not checked):
+        mentions = changed or renamed
+    else:  # the checked code is gone, or the check lists several and names no main one
+        return Check(None)
+    if question.layout and not question.layout.can_hold(mentions):
+        return Check(None)
+    quoted = [mention._replace(quote=_quote_of(mention, given)) for mention in mentions]
+    return Check(_cell(question, quoted), unjudged, bool(old.tones) or not question.tones)
+
+
+def complete(entry: Entry, question: Question, answer: Any, applies: Mapping[Any, bool]) -> Any:
+    """The value of an old check, once a person has said which of the changed codes apply."""
+    earlier = _mentions(question, carry(entry, question, answer).value)
+    given = _mentions(question, answer)
+    added = [m for code, yes in applies.items() if yes for m in _mentions_of(code, given)]
+    if _allows_several(question):
+        kept = [m for m in earlier if m.code not in applies and m.code != OTHER]
+        return _cell(question, _or_other(kept + added, question, given))
+    if len({mention.code for mention in added}) > 1:
+        raise ToolkitError(f"{question.field} takes one value, so only one of these can apply.")
+    if added:
+        return _cell(question, added)
+    as_checked = carry(entry, question).value
+    if any(code in applies for code in question.codes_in(as_checked)):
+        raise ToolkitError("That was this row's checked code. Record the right code in its place.")
+    return as_checked
+
+
+@lru_cache(256)
+def code_changes(old: Question, new: Question) -> CodeChanges:
+    """Follow the codes through renames and merges, and find those that were added or redefined."""
+    names = {value: heirs[0] for value in old.values if len(heirs := _heirs(value, old, new)) == 1}
+    unjudged = []
+    for value in new.values:
+        sources = [source for source, name in names.items() if name == value]
+        origins = set().union(*(old.origins[source] for source in sources))
+        definition = set().union(*(old.definition_digests(source) for source in sources))
+        if origins != new.origins[value] or definition != new.definition_digests(value):
+            unjudged.append(value)
+    # "Other" means none of the codes, so its meaning changes with any of theirs.
+    if unjudged and OTHER in new.codes and OTHER not in unjudged:
+        unjudged.append(OTHER)
+    return CodeChanges(names, tuple(unjudged))
+
+
+def _heirs(value: Any, old: Question, new: Question) -> list[Any]:
+    """Today's values that descend from an old one. There are several if it was split."""
+    if new.origins.get(value) == old.origins[value]:
+        return [value]
+    return [heir for heir, origins in new.origins.items() if origins & old.origins[value]]
+
+
+def _allows_several(question: Question) -> bool:
+    return question.layout.several if question.layout else question.is_list
+
+
+def _mentions(question: Question, value: Any) -> list[Mention]:
+    if question.layout:
+        return question.layout.read(value)
+    return [] if value is None else [Mention(code) for code in question.codes_in(value)]
+
+
+def _cell(question: Question, mentions: list[Mention]) -> Any:
+    if question.layout:
+        return question.layout.write(mentions)
+    codes = list(dict.fromkeys(mention.code for mention in mentions))
+    return codes if question.is_list else codes[0]
+
+
+def _mentions_of(code: Any, given: list[Mention]) -> list[Mention]:
+    """The model's mentions of a code, or else the bare code."""
+    return [mention for mention in given if mention.code == code] or [Mention(code)]
+
+
+def _or_other(mentions: list[Mention], question: Question, given: list[Mention]) -> list[Mention]:
+    return _mentions_of(OTHER, given) if not mentions and OTHER in question.codes else mentions
+
+
+def _quote_of(mention: Mention, given: list[Mention]) -> str | None:
+    same_code = _mentions_of(mention.code, given)
+    return next((m for m in same_code if m.tone == mention.tone), same_code[0]).quote

@@ -1,0 +1,253 @@
+"""Finding a person's edits in an export: the cells that differ from what was written there."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toolkit.checks.carrying import Check
+from toolkit.checks.export_file import ExportFile, is_unedited
+from toolkit.checks.export_format import TONES_UNCHECKED, exported_value
+from toolkit.checks.storage import ColumnChecks
+from toolkit.checks.values import parse_value
+from toolkit.errors import ToolkitError, warn, within
+from toolkit.mentions import UNKNOWN, Layout
+from toolkit.question import CANNOT_TELL, Question
+from toolkit.store.records import Entry
+from toolkit.tables import listed
+
+_FEW_EDITS = 3
+
+
+class _Edit(NamedTuple):
+    """A new `value` for the row on a `line` of the file. None withdraws the row's check."""
+
+    line: int
+    column: str
+    value: Any
+
+
+def final_value(check: Check | None, answer: Any) -> Any:
+    """A row's value after its check: the person's if they gave one, or else the model's."""
+    if check is None or check.value in (None, CANNOT_TELL):
+        return answer
+    return None if check.value == UNKNOWN else check.value
+
+
+class ColumnEdits:
+    """The edits of one answer column in an export.
+
+    `now` are the checks of the importing run. `then` are those of the run that wrote the file, as
+    they were at that time.
+    """
+
+    def __init__(self, file: ExportFile, now: ColumnChecks, then: ColumnChecks) -> None:
+        self._file, self._now, self._then = file, now, then
+        self._marks = file.column(f"{then.column}.review")
+        self._layout = Layout.of(then.column, then.run.fields[then.column])  # with its nets
+        self._is_done = [status == "done" for status in file.column("status", "done")]
+        self._lines = {
+            int(now.keys[row]): line for line, row in enumerate(file.run_rows.tolist()) if row >= 0
+        }
+        self.edits = self._one_edit_per_row()
+
+    def exported_checks(self) -> list[Entry]:
+        """The checks that were in the file when it was written, and were not edited since."""
+        found = (self._exported_entry(key) for key in self._lines if key not in self.edits)
+        return [entry for entry in found if entry.value is not None]
+
+    def new_entries(self) -> list[Entry]:
+        """The edits that have not been imported yet, and the undoing of those changed back."""
+        stored = {key: entry.value for key, entry in self._now.entries.items()}
+        changed = {key: e for key, e in self.edits.items() if e.value != stored.get(key)}
+        imported = self._imported_before()
+        # Taking an edit a second time would undo whatever was corrected in between.
+        repeated = [key for key in changed.keys() & imported if self._is_in_file(imported[key])]
+        if repeated:
+            self._warn("Rows corrected since this file was imported keep that", repeated)
+        new = [entry for key, entry in changed.items() if key not in repeated]
+        return new + self._changed_back(imported)
+
+    def _imported_before(self) -> dict[int, Entry]:
+        """For each row, the last entry that came from this export or from a copy of it."""
+        export = self._file.export_id
+        return {e.row: e for e in self._now.log if export and e.export.startswith(export)}
+
+    def _is_in_file(self, entry: Entry) -> bool:
+        return entry.row in self.edits and self.edits[entry.row].value == entry.value
+
+    def _changed_back(self, imported: dict[int, Entry]) -> list[Entry]:
+        """Entries that undo the imported edits which this file no longer has."""
+        by_file = defaultdict(list)
+        for key in imported.keys() & self._lines.keys():
+            entry = imported[key]
+            if entry == self._now.entries[key] and entry.value != self._exported_entry(key).value:
+                by_file[entry.export].append(entry)
+        undoing = []
+        for file_id, earlier in by_file.items():
+            gone = [entry.row for entry in earlier if entry.row not in self.edits]
+            if self._is_later_version(file_id, len(earlier), len(gone)):
+                undoing += [
+                    self._exported_entry(k)._replace(export=self._file.file_id) for k in gone
+                ]
+            elif gone:
+                self._warn("Rows edited in another copy of this export keep that", gone)
+        return undoing
+
+    def _is_later_version(self, file_id: str, edits: int, gone: int) -> bool:
+        """Whether this file is a later version of an imported one, rather than a colleague's copy.
+
+        That file had some `edits`, of which `gone` are not in this one.
+        """
+        if 2 * gone < edits:
+            return True
+        has_same_path = file_id == self._file.file_id
+        if edits <= _FEW_EDITS:
+            return has_same_path or gone < edits or not self.edits
+        return has_same_path and (gone < edits or not self.edits)
+
+    def _exported_entry(self, key: int) -> Entry:
+        """The check that a row had when the file was written. Its value is None if it had none."""
+        line = self._lines[key]
+        entry = self._then.entries.get(int(self._then.keys[self._file.origin_rows[line]]))
+        if entry is None or not self._marks[line]:
+            return Entry(key, None, self._then.question.text)
+        return entry._replace(row=key)
+
+    def _one_edit_per_row(self) -> dict[int, Entry]:
+        """Rows with the same cells share one check, so their edits must agree."""
+        file, question = self._file, self._then.question
+        edits: dict[int, _Edit] = {}
+        for edit in (*self._edited_values(), *self._edited_indicators()):
+            cell, row = file.cell_name(edit.column, edit.line), file.run_rows[edit.line]
+            if row < 0:
+                warn(f"{cell} is left out, as this result no longer has its row.")
+                continue
+            if not (key := int(self._now.keys[row])):
+                raise ToolkitError(f"{cell} is on a blank row.")
+            first = edits.get(key)
+            if first is None or first.value is None:
+                edits[key] = edit
+            elif edit.value is not None and not question.agree(first.value, edit.value):
+                other = file.cell_name(first.column, first.line)
+                raise ToolkitError(f"{other} and {cell} give one text two values.")
+        return {key: self._entry(key, edit) for key, edit in edits.items()}
+
+    def _entry(self, key: int, edit: _Edit) -> Entry:
+        question, source = self._then.question, self._file.file_id if self._file.export_id else ""
+        # A check that came from another machine looks like an edit of `<field>.checked`.
+        is_transfer = self._exported_entry(key).value is None
+        if is_transfer and self._marks[edit.line] == TONES_UNCHECKED:
+            question = question.without_tones()
+        return Entry(key, edit.value, question.text, source)
+
+    def _as_written(self, line: int) -> tuple[Any, Any, Any]:
+        """The answer, the checked value and the final value that were written on a line."""
+        row = int(self._file.origin_rows[line])
+        answer = self._then.answers[row] if self._is_done[line] else None
+        check = self._then.check(row) if self._marks[line] else None
+        return answer, exported_value(check), final_value(check, answer)
+
+    def _edited_values(self) -> Iterator[_Edit]:
+        """The edits of the answer column itself, and of `.checked` and `.final` beside it."""
+        file, question, own = self._file, self._then.question, self._then.column
+        names = (own, f"{own}.checked", f"{own}.final")
+        readable = names if file.knows_answers else names[1:2]
+        if not file.knows_answers:
+            warn(f"The run that wrote this export is not here, so only {own}.checked was read.")
+        columns = {name: file.column(name) for name in readable if name in file.column_names}
+        for line in range(len(file.origin_rows)):
+            written = dict(zip(names, self._as_written(line), strict=True))
+            for name, cells in columns.items():
+                cell, was = cells[line], written[name]
+                if name == names[1] and cell is None and was is not None:
+                    yield _Edit(line, name, None)
+                elif not is_unedited(cell, was):
+                    with within(file.cell_name(name, line)):
+                        value = _typed_value(question, cell, written[names[2]])
+                    if was is None or not question.agree(value, was):
+                        yield _Edit(line, name, value)
+
+    def _edited_indicators(self) -> Iterator[_Edit]:
+        """The edits of the 0/1 columns that `indicators=True` adds for each code."""
+        file, question, own = self._file, self._then.question, self._then.column
+        prefix = f"{own}.{key}" if (key := _key_of(question, "code")) else own
+        names = {code: f"{prefix}={code}" for code in question.codes}
+        columns = {c: file.column(name) for c, name in names.items() if name in file.column_names}
+        if not columns or not file.knows_answers:
+            return
+        checked = file.column(f"{own}.checked")
+        derived = self._derived_indicators()
+        for line in range(len(file.origin_rows)):
+            _, exported, final = self._as_written(line)
+            if exported is None and self._marks[line] and checked[line] is not None:
+                continue  # the 0/1 cells follow a check that was made on another machine
+            had = question.codes_in(final)
+            flipped = [
+                code
+                for code, cells in columns.items()
+                if self._is_one(cells[line], names[code], line) != (code in had)
+            ]
+            if flipped:
+                with within(file.cell_name(names[flipped[0]], line)):
+                    yield _Edit(line, names[flipped[0]], _with_flipped(question, final, flipped))
+            else:
+                self._refuse_edits_of(derived, line, final, prefix)
+
+    def _derived_indicators(self) -> dict[str, list[Any]]:
+        """The 0/1 columns of nets and tones, which do not say what code they apply to."""
+        own, tone = self._then.column, _key_of(self._then.question, "tone")
+        starts = (f"{own}:net=", f"{own}.{_key_of(self._then.question, 'code')}:net=")
+        wanted = (*starts, f"{own}.{tone}=")
+        return {n: self._file.column(n) for n in self._file.column_names if n.startswith(wanted)}
+
+    def _refuse_edits_of(
+        self, derived: dict[str, list[Any]], line: int, final: Any, codes: str
+    ) -> None:
+        layout = self._layout
+        if not derived or not layout:
+            return
+        mentions, nets = layout.read(final), layout.spec_of("code").get("nets", {})
+        expected = {f"{layout.field_name('tone')}={m.tone}" for m in mentions}
+        expected |= {f"{codes}:net={nets.get(m.code, m.code)}" for m in mentions}
+        for name, cells in derived.items():
+            if self._is_one(cells[line], name, line) != (name in expected):
+                raise ToolkitError(
+                    f"{self._file.cell_name(name, line)} was edited, but a net or a tone does not "
+                    f"say which code it is for. Undo that, and edit {self._then.column} instead."
+                )
+
+    def _is_one(self, cell: Any, column: str, line: int) -> bool:
+        if cell not in (None, 0, 1, "0", "1"):
+            raise ToolkitError(
+                f"{self._file.cell_name(column, line)} must be 0 or 1, not {cell!r}."
+            )
+        return cell in (1, "1")
+
+    def _warn(self, start: str, keys: list[int]) -> None:
+        numbers = self._now.run.numbers[np.isin(self._now.keys, keys)].tolist()
+        warn(f"{start} {self._now.column}: {listed(numbers)}.")
+
+
+def _key_of(question: Question, part: Any) -> str | None:
+    return question.layout.keys.get(part) if question.layout else None
+
+
+def _typed_value(question: Question, cell: Any, final: Any) -> Any:
+    """A cleared cell means that nothing fits, if the field allows that. Otherwise it withdraws."""
+    if cell is None and not question.is_list and UNKNOWN not in question.values:
+        return None
+    return parse_value(question, cell, final)
+
+
+def _with_flipped(question: Question, final: Any, flipped: list[Any]) -> Any:
+    """A row's value after some of its 0/1 cells were changed."""
+    had = [] if final is None else question.codes_in(final)
+    added = [code for code in flipped if code not in had]
+    if question.is_list and question.spec.get("max_items") != 1:
+        return parse_value(question, [code for code in had if code not in flipped] + added, final)
+    # With one code to a row, a new 1 replaces the old one, even if that was left standing.
+    if len(added) > 1 or not (added or question.is_list or UNKNOWN in question.values):
+        raise ToolkitError(f"{question.field} takes one value. Put a 1 in exactly one column.")
+    return parse_value(question, added if question.is_list else next(iter(added), None), final)

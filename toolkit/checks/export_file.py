@@ -1,0 +1,184 @@
+"""Opening an export: its lines, the run that wrote it, and the row that each line stands for."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from openpyxl.utils import get_column_letter
+
+from toolkit.checks.export_format import STAMP_COLUMN, STAMP_NAMES, fingerprint
+from toolkit.checks.pairing import shared_column, shared_rows
+from toolkit.checks.storage import rows_numbered
+from toolkit.checks.values import as_cell
+from toolkit.digests import key_of
+from toolkit.errors import ToolkitError, listening
+from toolkit.files import StrPath
+from toolkit.run import Run, saved_runs
+from toolkit.tables import csv_value, list_sheets, matching, plain_value, plain_values, read_table
+
+Stamp = dict[str, Any]
+
+_COMPARED_CHARACTERS = 9_000  # a longer text may have been cut to fit its cell
+_RECENT_RUNS = 20
+_LEAST_UNEDITED = 0.75  # a file with fewer lines like the run's is taken for another table's
+
+
+class ExportFile:
+    """An exported workbook, CSV or JSON file that is being imported into `run`.
+
+    Attributes:
+        origin: The run that wrote the file, or `run` itself if that one cannot be found.
+        knows_answers: Whether the origin's answers are the ones that were written to the file.
+        exported: When the file was written, in Unix time.
+        origin_rows: For each line, the position of its row in `origin`.
+        run_rows: For each line, the position of its row in `run`, or -1.
+        export_id: The same for all copies of one export. Empty if the file has lost its stamp.
+        file_id: Identifies this copy of the export, by its path.
+    """
+
+    def __init__(self, run: Run, path: StrPath) -> None:
+        self._number = "group_number" if run.analysis.group_by else "row_number"
+        self._table, stamp = _read_export(path, self._number)
+        self.export_id = ascii([stamp.get(name) for name in STAMP_NAMES]) if stamp else ""
+        self.file_id = f"{self.export_id}{key_of(str(Path(path).expanduser().resolve()))}"
+        self.exported = np.inf
+        with suppress(ValueError):  # not every export has a time
+            self.exported = datetime.fromisoformat(str(stamp.get("Exported"))).timestamp()
+        origin = _find_origin(run, stamp)
+        self.origin, self.knows_answers = origin or run, bool(origin) or not stamp
+        self.origin_rows = rows_numbered(self.origin, self._table[self._number])
+        rows_digest = stamp.get("Fingerprint", "").partition("-")[0]
+        self.is_same_table = rows_digest == fingerprint(run).partition("-")[0]
+        if not origin and not self.is_same_table and not self._looks_like(run, bool(rows_digest)):
+            raise ToolkitError("It holds different rows: it is an export of another table.")
+        if (self.origin_rows < 0).any():
+            cell = self.cell_name(self._number, int(self.origin_rows.argmin()))
+            raise ToolkitError(f"{cell} names a row that this result does not have.")
+        if not any(shared_column(run, column, self.origin) for column in run.fields):
+            raise ToolkitError(f"It has none of this result's fields: {', '.join(run.fields)}.")
+        if not stamp:
+            self._refuse_answers_of_other_runs(run)
+        self.run_rows = shared_rows(self.origin, run)[self.origin_rows]
+
+    @property
+    def column_names(self) -> list[str]:
+        return [str(name) for name in self._table]
+
+    def column(self, name: str, default: Any = None) -> list[Any]:
+        """A column's cells, or `default` for every line if the file has no such column."""
+        found = name in self._table
+        return plain_values(self._table[name]) if found else [default] * len(self._table)
+
+    def cell_name(self, column: str, line: int) -> str:
+        """How a message names a cell, such as "Cell C21"."""
+        number, names = self._table.index[line], list(self._table)
+        if "width" not in self._table.attrs:
+            return f"{column!r} of row {self._table[self._number].iloc[line]}"
+        if self._table.attrs["width"] != len(names):  # a blank column was not read
+            return f"Line {number} of column {column!r}"
+        return f"Cell {get_column_letter(names.index(column) + 1)}{number}"
+
+    def _looks_like(self, run: Run, has_fingerprint: bool) -> bool:
+        """Whether the file's cells are the run's, apart from some that a person has edited."""
+        shows_sent_cells = all(matching(name, run.kept) for name in run.analysis.columns)
+        if has_fingerprint and not shows_sent_cells:
+            return False
+        labels = [*run.kept.values(), *(() if shows_sent_cells else run.fields)]
+        return self._share_alike(run, labels) >= _LEAST_UNEDITED
+
+    def _refuse_answers_of_other_runs(self, run: Run) -> None:
+        """In a file that names no run, another run's answers would pass for a person's edits."""
+        ours = self._share_alike(run, run.fields)
+        recent = saved_runs(run.store, lambda saved: saved["counts"]["done"])
+        for other in islice(recent, _RECENT_RUNS):
+            if self._share_alike(other, run.fields.keys() & other.fields.keys()) > ours:
+                raise ToolkitError(
+                    f"It names no run, and its answers are more like those of {other.run_id}. "
+                    f"Edit an export that still has its sheet run, or its column {STAMP_COLUMN}."
+                )
+
+    def _share_alike(self, run: Run, labels: Iterable[Any]) -> float:
+        """The share of lines whose cells in these columns are the same as a run's."""
+        try:
+            rows = rows_numbered(run, self._table[self._number])
+        except ToolkitError:  # its row numbers are not unique
+            return 0.0
+        same = [
+            list(map(is_unedited, self.column(str(label)), run.frame[label].iloc[rows]))
+            for label in labels
+            if str(label) in self._table
+        ]
+        return float(np.all(same, axis=0).mean()) if same else 0.0
+
+
+def is_unedited(cell: Any, written: Any) -> bool:
+    """Whether a cell still holds the value that was written to it."""
+    written = plain_value(written)
+    return bool(cell == written) or _as_saved(cell) == _as_saved(written)
+
+
+def _as_saved(value: Any) -> str:
+    """A spreadsheet may change line ends, the last digits, and the apostrophe before a formula."""
+    shown = plain_value(csv_value(as_cell(value)))
+    text = "" if shown is None else f"{shown:.14g}" if isinstance(shown, float) else str(shown)
+    return "".join(text.lstrip("'").split())[:_COMPARED_CHARACTERS]
+
+
+def _find_origin(run: Run, stamp: Stamp) -> Run | None:
+    """The run that wrote an export. Its id does not settle that, because a retry keeps the id."""
+    signs = [stamp.get("Run") == run.run_id, stamp.get("Fingerprint") == fingerprint(run)]
+    if all(signs):
+        return run
+    with suppress(ToolkitError):
+        return Run.saved(stamp.get("Run", ""), run.store)
+    return run if any(signs) else None
+
+
+def _read_export(path: StrPath, number: str) -> tuple[pd.DataFrame, Stamp]:
+    """The lines that have a row number, and the stamp."""
+    is_json = Path(path).suffix.lower() == ".json"
+    table, stamp = _read_json(path) if is_json else _read_spreadsheet(path)
+    if number not in table:
+        raise ToolkitError(
+            f"It has no column {number}. Edit a file that to_excel, to_csv or to_json wrote."
+        )
+    return table[table[number].notna()], stamp
+
+
+def _read_json(path: StrPath) -> tuple[pd.DataFrame, Stamp]:
+    try:
+        content = json.loads(Path(path).expanduser().read_bytes())
+        metadata, table = content["metadata"], pd.DataFrame(content["rows"], dtype=object)
+        return table, dict(metadata.get("export") or {"Run": metadata["run_id"]})
+    except OSError as error:
+        raise ToolkitError(f"It cannot be read: {error.strerror}.") from error
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ToolkitError(
+            'It is not valid JSON with "metadata" and "rows". Edit a file that to_json wrote.'
+        ) from error
+
+
+def _read_spreadsheet(path: StrPath) -> tuple[pd.DataFrame, Stamp]:
+    """The sheet `results` with any that continue it, or else the file's only table."""
+    sheets = list_sheets(path)
+    parts = [_read_sheet(path, name) for name in sheets if name.partition(" (")[0] == "results"]
+    parts = parts or [_read_sheet(path, None)]
+    table = pd.concat(parts)
+    table.attrs = {"width": parts[0].attrs["source"].get("last_column")}
+    if "run" in sheets:
+        return table, dict(_read_sheet(path, "run", 0).iloc[:, :2].to_numpy())
+    stamps = table[STAMP_COLUMN].dropna().unique() if STAMP_COLUMN in table else []
+    if len(stamps) > 1:
+        raise ToolkitError("It holds the lines of several exports. Import each by itself.")
+    return table, dict(zip(STAMP_NAMES, " ".join(map(str, stamps)).split(), strict=False))
+
+
+def _read_sheet(path: StrPath, sheet: str | None, header_row: int = 1) -> pd.DataFrame:
+    with listening():
+        return read_table(path, sheet, header_row, hidden_rows=True, all_rows=True)

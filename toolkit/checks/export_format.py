@@ -1,0 +1,119 @@
+"""What an export says about its run and its checks, so that it can be imported again."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from toolkit.checks.carrying import Check
+from toolkit.checks.sampling import NO_STRATUM, random_sample
+from toolkit.checks.storage import ColumnChecks, shuffled
+from toolkit.question import CANNOT_TELL
+from toolkit.run import Places, Run
+from toolkit.store.records import Draw
+
+STAMP_COLUMN = "rowsight_export"  # a CSV has no sheet `run`, so each line carries the stamp
+STAMP_NAMES = ("Run", "Exported", "Fingerprint")
+TONES_UNCHECKED = "tones not checked"
+
+_NOT_IN_A_DRAW = "in no draw"
+_PICK = re.compile(r"(?:pick (?P<pick>\d+) from (?P<size>\d+) rows)? ?(?:in draw (?P<draw>\d+))?")
+_SEED = "0"  # an imported sample is continued by a review with the default seed
+
+
+def stamp(run: Run) -> dict[str, str]:
+    """The run and the time of an export. An import needs them to tell edits from answers."""
+    facts = (run.run_id, datetime.now().astimezone().isoformat(), fingerprint(run))
+    return dict(zip(STAMP_NAMES, facts, strict=True))
+
+
+def fingerprint(run: Run) -> str:
+    """Digests of a run's rows and of its answers. They identify an export on any machine."""
+    rows = pd.DataFrame({"number": run.numbers, "key": run.keys}, run.frame.index)
+    answers = run.frame[list(run.fields)].astype(str).assign(row_number=run.numbers)
+    hashes = (pd.util.hash_pandas_object(x, index=False).to_numpy() for x in (rows, answers))
+    return "-".join(f"{each.sum():016x}" for each in hashes)
+
+
+def exported_value(check: Check | None) -> Any:
+    """What the column `<field>.checked` shows. A check that must be made again shows nothing."""
+    return check.value if check and check.is_current else None
+
+
+def check_columns(checks: ColumnChecks, final: Any) -> dict[str, Any]:
+    """The columns that follow a checked field in an export. `final` has its final values."""
+    by_row, done = checks.by_row(), checks.run.done
+    values, marks = np.full((2, len(done)), None, dtype=object)
+    for row, check in by_row.items():
+        values[row] = exported_value(check)
+        agrees = done[row] and checks.question.agree(check.value, checks.answers[row])
+        marks[row] = _mark(check, agrees)
+    columns = {"checked": values, "review": marks, "final": final}
+    sample = random_sample(checks, by_row)
+    if sample.rows:
+        columns["sample"] = _sample_labels(sample.strata, sample.rows, done)
+    return {f"{checks.column}.{suffix}": cells for suffix, cells in columns.items()}
+
+
+def draws_in(
+    labels: Sequence[Any], rows: Places, checks: ColumnChecks, is_same_table: bool
+) -> list[Draw]:
+    """Rebuild the draws from an export's column `<field>.sample`.
+
+    Args:
+        labels: The column's cells.
+        rows: The position of each cell's row in the importing run, or -1.
+        checks: The importing run's checks.
+        is_same_table: Whether the export was made from exactly this run's rows.
+    """
+    pools, picks, sizes = defaultdict(list), defaultdict(dict), {}  # type: ignore[var-annotated]
+    for label, row in zip(labels, rows.tolist(), strict=True):
+        if row >= 0 and (found := _PICK.fullmatch(str(label or ""))):
+            draw = int(found["draw"] or 1)
+            pools[draw].append(row)
+            if found["pick"]:
+                picks[draw][int(found["pick"])], sizes[draw] = row, int(found["size"])
+    done, ids = checks.run.done, checks.ids.to_numpy()
+    draws = []
+    for draw in sorted(picks):
+        # The file may lack rows of the pool, but its size shows if that was the whole table.
+        is_whole_run = is_same_table and sizes[draw] == done.sum()
+        pool = ids[done] if is_whole_run else ids[pools[draw]]
+        picked = ids[_up_to_first_missing(picks[draw])]
+        order = np.append(picked, shuffled(np.setdiff1d(pool, picked), _SEED))
+        population = checks.run.about.source.get("population") if is_whole_run else None
+        draws.append(Draw.of(_SEED, order, len(picked), population))
+    return draws
+
+
+def _mark(check: Check, agrees: bool) -> str:
+    if not check.is_current:
+        return "check again"
+    if check.value == CANNOT_TELL:
+        return "can't tell"
+    if not check.tones_judged:
+        return TONES_UNCHECKED
+    return "confirmed" if agrees else "corrected"
+
+
+def _sample_labels(strata: Places, sampled: list[int], done: NDArray[np.bool_]) -> Any:
+    """Such as "pick 3 from 200 rows". Rows of the first draw that were not picked stay blank."""
+    labels = np.full(len(strata), None, dtype=object)
+    labels[done] = _NOT_IN_A_DRAW
+    for number, stratum in enumerate(np.unique(strata[strata != NO_STRATUM]), 1):
+        members, suffix = strata == stratum, f"in draw {number}" if number > 1 else ""
+        labels[members], size = suffix or None, members.sum()
+        for pick, row in enumerate((row for row in sampled if members[row]), 1):
+            labels[row] = f"pick {pick} from {size} rows {suffix}".strip()
+    return labels
+
+
+def _up_to_first_missing(picks: dict[int, int]) -> list[int]:
+    """If a picked row was deleted from the file, the picks after it are no longer random."""
+    end = next(number for number in range(1, len(picks) + 2) if number not in picks)
+    return [picks[number] for number in range(1, end)]

@@ -1,0 +1,73 @@
+"""Finding the rows and answer columns of one run in another run of the same table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolkit.digests import row_ids
+from toolkit.errors import ToolkitError
+from toolkit.redact import redact_value
+from toolkit.run import Places, Run
+from toolkit.tables import matching, plain_values
+
+
+def shared_rows(run: Run, other: Run, least: float = 0.5) -> Places:
+    """For each row of `run`, its position in `other`, or -1.
+
+    It is an error if less than the share `least` of the shorter run's rows are in both.
+    """
+    if _what_was_sent(run) == _what_was_sent(other):
+        rows = row_ids(other.keys).get_indexer(row_ids(run.keys))
+    elif run.sheet_id and run.sheet_id == other.sheet_id:
+        rows = row_ids(other.numbers).get_indexer(row_ids(run.numbers))
+    else:
+        rows = _by_shared_columns(run, other)
+    filled = [np.count_nonzero(each.keys) for each in (run, other)]
+    shared = np.count_nonzero(run.keys[rows >= 0])  # any two tables have blank rows in common
+    if shared < least * min(filled) or (least == 1 and (rows < 0).any()):
+        raise ToolkitError("These results hold different rows. Run both on the same table.")
+    return rows
+
+
+def shared_column(run: Run, column: str, other: Run) -> str | None:
+    """The name of an answer column in another run. A codebook's has one name for each layout."""
+    if column in other.fields:
+        return column
+    question = run.question(column)
+    alike = (name for name in other.fields if question.could_import_checks_of(other.question(name)))
+    return next(alike, None)
+
+
+def _what_was_sent(run: Run) -> tuple[set[str], set[str]]:
+    return set(map(str, run.analysis.columns)), set(map(str, run.analysis.redact))
+
+
+def _by_shared_columns(run: Run, other: Run) -> Places:
+    """Unless both runs are in the same order, only rows with unique cells are matched."""
+    masked = {*run.analysis.redact, *other.analysis.redact}
+    ours, theirs = _known_cells(run, masked), _known_cells(other, masked)
+    names = ours.columns.intersection(theirs.columns)
+    if names.empty:
+        raise ToolkitError(
+            "These results share no column to match rows by. Keep one, such as an id, in both."
+        )
+    our_digests = pd.util.hash_pandas_object(ours[names], index=False)
+    their_digests = pd.util.hash_pandas_object(theirs[names], index=False)
+    if our_digests.equals(their_digests):
+        return np.arange(len(our_digests))
+    unique = their_digests.drop_duplicates(keep=False)
+    rows = np.append(unique.index, -1)[pd.Index(unique).get_indexer(pd.Index(our_digests))]
+    return np.where(our_digests.duplicated(keep=False), -1, rows)
+
+
+def _known_cells(run: Run, masked: set[Any]) -> pd.DataFrame:
+    """A run's sent and kept cells as text, with contact details hidden in the `masked` columns."""
+    columns: dict[Any, Any] = {str(name): run.frame[label] for name, label in run.kept.items()}
+    columns |= dict(pd.DataFrame(run.sent(range(len(run.frame))), dtype=object).items())
+    for name, column in columns.items():
+        cells = plain_values(column)
+        if matching(name, masked):
+            cells = [redact_value(cell) for cell in cells]
+        columns[name] = [ascii(cell) for cell in cells]
+    return pd.DataFrame(columns)

@@ -1,0 +1,201 @@
+"""A review: rows for a person to confirm or correct, one after another."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolkit.checks.carrying import Check, complete
+from toolkit.checks.sampling import NO_STRATUM, PlacedDraw, place_draws
+from toolkit.checks.storage import ColumnChecks, shuffled
+from toolkit.errors import ToolkitError, check_number
+from toolkit.mentions import UNKNOWN
+from toolkit.run import Places, Run
+from toolkit.store.records import Draw, Entry
+from toolkit.tables import listed
+
+
+@dataclass(frozen=True)
+class Item:
+    """One row of a review.
+
+    Attributes:
+        row_number: The row's number in the table.
+        cells: What was sent to the model.
+        answer: The model's answer.
+        checked: Your value, or None if the row still needs a check.
+        ask_about: If you checked the row before some codes were added or redefined, those codes.
+            You need only say whether they apply.
+        earlier: That earlier check, with the model's answer for whatever it does not cover.
+    """
+
+    row_number: int
+    cells: dict[str, Any]
+    answer: Any
+    checked: Any
+    ask_about: tuple[Any, ...] = ()
+    earlier: Any = None
+
+
+class Review:
+    """Rows to check, made by `Result.review`. `len(review)` is how many there are.
+
+    Attributes:
+        field: The answer column that is being checked.
+        values: The values that a row can have.
+    """
+
+    def __init__(self, run: Run, field: str, size: int, seed: int, least_sure: bool) -> None:
+        check_number("size", size or 0, least=1, whole=True)
+        check_number("seed", -1 if seed is None else seed, least=0, whole=True)
+        if not run.done.any():
+            raise ToolkitError("No row has an answer yet, so there is nothing to review.")
+        self._checks = checks = ColumnChecks(run, field)
+        self.field, self.values = checks.column, checks.question.values
+        layout = checks.question.layout
+        self._needs_tones = bool(layout and field == layout.field_name("tone"))
+        self._draws = [] if least_sure else _draws_with_seed(checks, str(seed))
+        self._rows = (self._least_sure_rows() if least_sure else _interleaved(self._draws))[:size]
+        self._numbers = run.numbers[self._rows]
+        self._cells = run.sent(self._rows)
+        if not all(self._cells):
+            raise ToolkitError(
+                "This saved run does not hold the cells to review, and its file has changed or "
+                "gone. Run result.analysis on the table again: cached answers cost nothing."
+            )
+        # If every drawn row was checked in some other way, drawing them makes them a sample.
+        if all(self._current_checks()) and (draws := list(self._advanced_draws(len(self)))):
+            checks.save([], draws)
+
+    def item(self, number: int) -> Item:
+        """One row, with its `row_number`, `cells`, the model's `answer` and your `checked` value.
+
+        Args:
+            number: The row's place in the review, counted from 0.
+
+        Example:
+            review.item(0).cells
+        """
+        row = self._row(number)
+        self._checks.reload(self._rows[[number]])
+        answer, check = self._checks.answers[row], self._checks.check(row)
+        shown = int(self._numbers[number]), self._cells[number]
+        answer = UNKNOWN if answer is None else answer
+        if check is None or self._is_finished(check):
+            return Item(*shown, answer, check.value if check else None)
+        lacks_tones = self._needs_tones and not check.tones_judged
+        return Item(*shown, answer, None, () if lacks_tones else check.changed_codes, check.value)
+
+    def record(self, number: int, value: object) -> None:
+        """Save the right value of a row. To confirm the model's answer, record that answer.
+
+        Args:
+            number: The row's place in the review, counted from 0.
+            value: A value, a list of values, "can't tell", or None to withdraw your check. If the
+                item has one code in `ask_about`, True or False says whether that code applies.
+                For several such codes, give a dict of True or False by code.
+
+        Example:
+            review.record(0, ["delivery", "price"])
+        """
+        checks, row = self._checks, self._row(number)
+        entry = self._completed_entry(number, value) or checks.entry(row, value)
+        pairs = zip(checks.keys[self._rows].tolist(), self._current_checks(), strict=True)
+        is_last = all(check or key == entry.row for key, check in pairs)
+        draws = self._advanced_draws(len(self) if is_last else number + 1)
+        checks.save([entry], () if value is None else draws)
+
+    def next_unchecked(self) -> int | None:
+        """The place of the first row that needs a check, or None if there is none.
+
+        Example:
+            number = review.next_unchecked()
+        """
+        finished = map(self._is_finished, self._current_checks())
+        return next((number for number, done in enumerate(finished) if not done), None)
+
+    @property
+    def checked(self) -> int:
+        """How many of the rows are checked."""
+        return sum(map(self._is_finished, self._current_checks()))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"<Review of {self.field}: {self.checked:,} of {len(self):,} checked>"
+
+    def _row(self, number: int) -> int:
+        if not isinstance(number, int | np.integer) or not 0 <= number < len(self):
+            raise ToolkitError(f"This review has items 0 to {len(self) - 1}, not {number!r}.")
+        return int(self._rows[number])
+
+    def _current_checks(self) -> list[Check | None]:
+        self._checks.reload(self._rows)
+        return [self._checks.check(row) for row in self._rows.tolist()]
+
+    def _is_finished(self, check: Check | None) -> bool:
+        return bool(check and check.is_current and (check.tones_judged or not self._needs_tones))
+
+    def _completed_entry(self, number: int, value: object) -> Entry | None:
+        """The entry for a yes or no about the changed codes. None if `value` is something else."""
+        checks, row = self._checks, self._row(number)
+        if not isinstance(value, bool | np.bool_ | Mapping) or not checks.question.layout:
+            return None
+        codes, check = self.item(number).ask_about, checks.check(row)
+        if not codes or not check:
+            return None
+        applies = dict(value) if isinstance(value, Mapping) else {codes[0]: value}
+        if applies.keys() != set(codes) or not all(yes in (0, 1) for yes in applies.values()):
+            raise ToolkitError(
+                f"Give True or False for each of {listed(codes)}, as in "
+                f"{dict.fromkeys(codes, False)}; or give the row's whole value."
+            )
+        earlier = checks.entries[int(checks.keys[row])]
+        whole = complete(earlier, checks.question, checks.answers[row], applies)
+        asked = checks.question if check.tones_judged else checks.question.without_tones()
+        return Entry(earlier.row, whole, asked.text)
+
+    def _least_sure_rows(self) -> Places:
+        checks, run = self._checks, self._checks.run
+        if not run.analysis.uses_matcher:
+            raise ToolkitError(
+                "least_sure works only with local:match: other models give no confidence."
+            )
+        wanted = run.done & ~pd.Index(checks.keys).duplicated()
+        wanted[[row for row, check in checks.by_row().items() if self._is_finished(check)]] = False
+        rows = np.flatnonzero(wanted)
+        return rows[np.lexsort((checks.keys[rows], run.frame["confidence"].to_numpy()[rows]))]
+
+    def _advanced_draws(self, count: int) -> Iterator[Draw]:
+        """The draws whose reach grows once a person has come through the first `count` rows."""
+        for draw, _, rows, ranks in self._draws:
+            seen = ranks[:count][np.isin(rows[:count], self._rows[:count])]
+            if len(seen) and seen[-1] >= draw.reach:
+                yield draw._replace(reach=int(seen[-1]) + 1)
+
+
+def _draws_with_seed(checks: ColumnChecks, seed: str) -> list[PlacedDraw]:
+    """One draw with this seed for each stratum, and one for the rows that are in no stratum yet."""
+    strata, placed = place_draws(checks, checks.draws)
+    begun = {each.stratum for each in placed if each.draw.seed == seed}
+    others = {each.stratum: each.draw for each in placed if each.stratum not in begun}
+    new = [Draw.of(seed, shuffled(d.rows, seed), 0, d.population) for d in others.values()]
+    uncovered = checks.ids[checks.run.done & (strata == NO_STRATUM)].to_numpy()
+    if len(uncovered):
+        is_whole_run = not placed and len(strata) == len(checks.run.units)
+        population = checks.run.about.source.get("population") if is_whole_run else None
+        new.append(Draw.of(seed, shuffled(uncovered, seed), 0, population))
+    chosen: dict[int, PlacedDraw] = {}
+    for each in place_draws(checks, [*checks.draws, *new])[1]:
+        if each.draw.seed == seed:
+            chosen.setdefault(each.stratum, each)
+    return list(chosen.values())
+
+
+def _interleaved(placed: list[PlacedDraw]) -> Places:
+    """All strata's rows in one order. Any beginning of it has each stratum in proportion."""
+    progress = np.concatenate([(np.arange(len(p.rows)) + 0.5) / len(p.rows) for p in placed])
+    return np.concatenate([each.rows for each in placed])[np.argsort(progress, kind="stable")]

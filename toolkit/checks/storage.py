@@ -1,0 +1,255 @@
+"""Reading and saving the checks of one answer column of a run."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from toolkit.checks.carrying import Check, carry, code_changes
+from toolkit.checks.values import parse_value
+from toolkit.digests import Keys, random_order, row_ids
+from toolkit.errors import ToolkitError, unknown, within
+from toolkit.question import CANNOT_TELL, CHOOSE_ONE_CODE, Question
+from toolkit.run import Places, Run, answer_values
+from toolkit.store.migrations import UNASSIGNED, unassigned_question
+from toolkit.store.records import CheckStore, Draw, Entry, Passage
+from toolkit.tables import scalar
+
+
+class Offer(NamedTuple):
+    """Checks of some `rows` that were made under another `prompt`, and do not count here.
+
+    Pass `source` to `import_checks` to take them.
+    """
+
+    field: str
+    rows: int
+    prompt: str
+    source: str
+
+    @property
+    def text(self) -> str:
+        """The offer as a note for the user."""
+        made = "that were made for a differently worded question"
+        if self.source == UNASSIGNED:
+            made = "from Rowsight 0.1.0"
+        elif CHOOSE_ONE_CODE in self.prompt and self.field != "code":
+            made = "that give only one code for each row"
+        return (
+            f"{self.rows:,} of these rows have checks of {self.field} {made}. If they answer this "
+            f'question too, take them with result.import_checks("{self.source}").'
+        )
+
+
+class PassageAnswer(NamedTuple):
+    """Whether the characters `start` to `end` of a row's text are about a code.
+
+    `row` is the row's key. `answer` is True, False or `CANNOT_TELL`.
+    """
+
+    row: int
+    code: Any
+    start: int
+    end: int
+    answer: Any
+
+
+class ColumnChecks:
+    """The checks of one answer column, as the run's store had them at the Unix time `until`.
+
+    `entries` has the last stored entry of each row, by the row's key. The methods that take a
+    `row` take its position in the run's frame.
+    """
+
+    def __init__(self, run: Run, field: str, until: float = np.inf) -> None:
+        self.run, self.store = run, run.store.checks
+        self.column, self.question = run.column(field), run.question(field)
+        self.log = [entry for entry in read_log(self.store, self.question) if entry.made <= until]
+        self.entries = last_entries(self.log)
+
+    @cached_property
+    def keys(self) -> Keys:
+        return self.run.keys
+
+    @cached_property
+    def ids(self) -> pd.Index:
+        return row_ids(self.run.row_keys)[self.run.places()]
+
+    @cached_property
+    def answers(self) -> list[Any]:
+        """The model's answer for each row."""
+        return answer_values(self.run.frame[self.column])
+
+    @cached_property
+    def draws(self) -> list[Draw]:
+        return [self._extended(draw) for draw in self._stored_draws]
+
+    def check(self, row: int) -> Check | None:
+        """A row's check, or None if it has none."""
+        entry = self.entries.get(int(self.keys[row]))
+        if entry is None or entry.value is None:
+            return None
+        return carry(entry, self.question, self.answers[row])
+
+    def by_row(self) -> dict[int, Check]:
+        """The check of each row that has one."""
+        rows = np.flatnonzero(np.isin(self.keys, list(self.entries))) if self.entries else []
+        return {int(row): check for row in rows if (check := self.check(row))}
+
+    def entry(self, row: int, typed: object) -> Entry:
+        """An entry for the value that a person typed for a row. None withdraws the row's check."""
+        if not self.keys[row]:
+            raise ToolkitError("The row is blank, so it has no answer to check.")
+        value = None
+        if scalar(typed) is not None:
+            value = parse_value(self.question, typed, self.answers[row])
+        return Entry(int(self.keys[row]), value, self.question.text)
+
+    def save(self, entries: Iterable[Entry], draws: Iterable[Draw] = ()) -> None:
+        """Store entries and draws, all of them or none."""
+        stored = [
+            entry._replace(value=Question.from_text(entry.made_for).without_quotes(entry.value))
+            for entry in entries
+        ]
+        self.store.add(self.question.text, self.run.run_id, stored, draws)
+        self.log += stored
+        self.entries |= last_entries(stored)
+
+    def reload(self, rows: Places) -> None:
+        """Read these rows' checks again, in case they were changed elsewhere."""
+        self.entries |= last_entries(read_log(self.store, self.question, self.keys[rows].tolist()))
+
+    def add_passage_answer(self, row: int, code: Any, start: int, end: int, answer: Any) -> None:
+        """Save whether a passage is about a code. It never counts as part of a random sample.
+
+        Args:
+            row: The key of the passage's row.
+            code: One of the field's codes.
+            start: The position of the passage's first character in the row's text.
+            end: The position after its last character.
+            answer: True, False or `CANNOT_TELL`. None withdraws an earlier answer.
+        """
+        if code not in self.question.codes:
+            raise unknown(f"{self.column} value", code, self.question.codes)
+        if not isinstance(answer, bool | None) and answer != CANNOT_TELL:
+            raise ToolkitError(f"The answer must be True or False, not {answer!r}.")
+        passage = Passage(code, int(start), int(end))
+        self.save([Entry(int(row), answer, self.question.text, passage=passage)])
+
+    def passage_answers(self) -> list[PassageAnswer]:
+        """The answers about passages, oldest first, also those of rows that this run lacks."""
+        return passage_answers(self.store, self.question)
+
+    def offers(self) -> Iterator[Offer]:
+        """The checks that rows without one here have under other questions."""
+        seen = set(related_questions(self.store, self.question))
+        unassigned = unassigned_question(self.column).text
+        for text, run_id in self.store.questions().items():
+            other = Question.from_text(text)
+            if text in seen or not (
+                text == unassigned or self.question.could_import_checks_of(other)
+            ):
+                continue
+            seen.update(related_questions(self.store, other))
+            found = last_entries(read_log(self.store, other)).values()
+            new = [e.row for e in found if e.value is not None and e.row not in self.entries]
+            if rows := int(np.isin(self.keys, new).sum()):
+                prompt = other.prompt.replace("{row_json}", "").strip()
+                yield Offer(self.column, rows, prompt, run_id)
+
+    def save_extended_draws(self) -> None:
+        """Store the draws that this run extends, so that they still hold when its table grows."""
+        pairs = zip(self._stored_draws, self.draws, strict=True)
+        if extended := [now for stored, now in pairs if now is not stored]:
+            self.save([], extended)
+
+    @cached_property
+    def _stored_draws(self) -> list[Draw]:
+        return self.store.draws(related_questions(self.store, self.question))
+
+    def _extended(self, draw: Draw) -> Draw:
+        """A draw from a random sample of a table is also a draw from the whole table."""
+        size = self.run.about.source.get("population") or np.count_nonzero(self.run.row_keys)
+        if draw.population == size and np.isin(draw.rows, self.ids).all():
+            rest = np.setdiff1d(self.ids[self.run.done], draw.rows)
+            if len(rest) and len(self.ids) == len(self.run.units):
+                return draw._replace(rows=np.append(draw.rows, shuffled(rest, draw.seed)))
+        return draw
+
+
+def correct(run: Run, field: str, values: Mapping[int, Any]) -> None:
+    """Save the right values of rows that a person picked, by row number: all of them, or none."""
+    checks = ColumnChecks(run, field)
+    entries: dict[int, Entry] = {}
+    rows = rows_numbered(run, [*values.keys()])
+    for row, (number, value) in zip(rows.tolist(), values.items(), strict=True):
+        if row < 0:
+            raise ToolkitError(f"This result has no row with the row_number {number!r}.")
+        with within(f"Row {number}"):
+            entry = checks.entry(row, value)
+            if entries.setdefault(entry.row, entry) != entry:
+                raise ToolkitError("Another row with the same cells is given another value.")
+    checks.save(entries.values())
+
+
+def rows_numbered(run: Run, numbers: Any) -> Places:
+    """The position of the row with each of these row numbers, or -1 if there is none."""
+    ours, wanted = pd.Index(run.numbers), pd.Index(numbers)
+    repeated = ours.duplicated(keep=False)
+    if len(ambiguous := wanted.intersection(ours[repeated])):
+        raise ToolkitError(
+            f"Several rows have the row_number {ambiguous[0]}, as happens when files are joined. "
+            "Join them with pd.concat(tables, ignore_index=True), and run the analysis again: "
+            "the cached answers cost nothing."
+        )
+    return np.append(np.flatnonzero(~repeated), -1)[ours[~repeated].get_indexer(wanted)]
+
+
+def related_questions(store: CheckStore, question: Question) -> list[str]:
+    """The stored questions whose checks count for this one."""
+    return [t for t in store.questions() if question.accepts_checks_of(Question.from_text(t))]
+
+
+def read_log(
+    store: CheckStore, question: Question, rows: Collection[int] | None = None
+) -> list[Entry]:
+    """All entries that count for a question, oldest first."""
+    related = related_questions(store, question)
+    return store.entries(related, rows) if related else []
+
+
+def last_entries(log: Iterable[Entry]) -> dict[int, Entry]:
+    """The last entry about each whole row, by the row's key."""
+    return {entry.row: entry for entry in log if not entry.passage}
+
+
+def passage_answers(store: CheckStore, question: Question) -> list[PassageAnswer]:
+    """The last answer about each passage and code, oldest first, under today's code names.
+
+    An answer about one code means the same whether a row may have one code or several. It is left
+    out if its code has been dropped or redefined. After a merge, only a yes still holds.
+    """
+    stored = map(Question.from_text, store.questions())
+    related = [
+        other.text
+        for other in stored
+        if question.accepts_checks_of(other) or other.accepts_checks_of(question)
+    ]
+    latest: dict[tuple[int, Any, int, int], Any] = {}
+    for entry in store.entries(related):
+        if not entry.passage:
+            continue
+        names, unjudged = code_changes(Question.from_text(entry.made_for), question)
+        code = names.get(entry.passage.code)
+        was_merged = list(names.values()).count(code) > 1
+        if code is not None and code not in unjudged and not (was_merged and entry.value is False):
+            key = (entry.row, code, entry.passage.start, entry.passage.end)
+            latest.pop(key, None)  # so that it moves to the end
+            latest[key] = entry.value
+    return [PassageAnswer(*key, answer) for key, answer in latest.items() if answer is not None]
+
+
+def shuffled(ids: Keys, seed: str) -> Keys:
+    return ids[random_order(ids, seed)]

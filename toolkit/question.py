@@ -1,0 +1,210 @@
+"""A question: the prompt and one field of the answer. Checks are filed under their question."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from toolkit.digests import key_of
+from toolkit.mentions import UNKNOWN, Layout
+from toolkit.presets import Preset, held_by, items_of, values_of
+
+Spec = dict[str, Any]
+
+OTHER = "other"
+CANNOT_TELL = "(can't tell)"
+# A codebook's prompt has one of these instructions. They are part of every stored cache key.
+CHOOSE_ONE_CODE = "Read the text, and choose the one code that best says what it is about."
+LIST_EACH_CODE = (
+    "Read the text, and list each code that it clearly mentions, once. Leave out the others."
+)
+
+_CODEBOOK_FIELDS = ("code", "codes", "mentions")
+_LIMITS = ("type", "nullable", "min", "max", "max_items")
+_STORED_KEYS = (*_LIMITS, "description", "values", "origins", "quote", "required")
+_STORED_KEYS += ("min_items", "min_length", "max_length")
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A prompt, the name of one answer field, and that field's schema.
+
+    `spec` holds none of the respondents' words: examples are left out, and definitions are
+    replaced by digests, which are enough to tell that a definition has changed.
+    """
+
+    prompt: str
+    field: str
+    spec: Spec
+
+    @staticmethod
+    def of(preset: Preset, field: str) -> "Question":
+        """The question that a preset asks in one of its fields."""
+        return Question.from_schema(preset.prompt, field, preset.schema.columns[field])
+
+    @staticmethod
+    def from_schema(prompt: str, field: str, spec: Spec) -> "Question":
+        """The question for a field's schema as it is written in `expected_json`."""
+        return Question.from_text(json.dumps([prompt, field, _without_users_words(spec)]))
+
+    @staticmethod
+    @lru_cache(256)
+    def from_text(text: str) -> "Question":
+        """The question that was stored as this `text`."""
+        return Question(*json.loads(text))
+
+    @cached_property
+    def text(self) -> str:
+        """The question as one line of JSON, which is how it is stored."""
+        return json.dumps([self.prompt, self.field, self.spec])
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        """How the field holds codes, tones and quotes. None if it holds something else."""
+        return Layout.of(self.field, self.spec)
+
+    @property
+    def is_list(self) -> bool:
+        return bool(self.spec["type"] == "array")
+
+    @cached_property
+    def codes(self) -> list[Any]:
+        """The values of an enum or a boolean, or of a list of them. Empty for other fields."""
+        return values_of(self._code_spec)
+
+    @property
+    def tones(self) -> list[Any]:
+        return self.layout.tones if self.layout else []
+
+    @cached_property
+    def values(self) -> list[Any]:
+        """The codes, and "(unknown)" if the field or an object around it may be null."""
+        may_be_null = self.spec.get("nullable") or "." in self.field
+        return [*self.codes, UNKNOWN] if may_be_null else self.codes
+
+    @cached_property
+    def origins(self) -> dict[Any, set[str]]:
+        """For each value, the names that it had at first. A merged code has several."""
+        recorded = self._code_spec.get("origins", {})
+        return {v: set(recorded.get(str(v), [str(v).casefold()])) for v in self.values}
+
+    def definition_digests(self, code: Any) -> set[str]:
+        """A digest for each part of a code's definition. Merging codes joins their parts."""
+        return set(self._code_spec.get("definitions", {}).get(str(code), "").split())
+
+    def without_tones(self) -> "Question":
+        """The same question for someone who judges the codes and not their tones."""
+        if not self.layout or not self.tones:
+            return self
+        item = items_of(self.spec)
+        parts = {k: v for k, v in item["properties"].items() if k != self.layout.keys["tone"]}
+        spec = self.spec | {"items": item | {"properties": parts}}
+        return Question(self.prompt, self.field, spec)
+
+    def accepts_checks_of(self, other: "Question") -> bool:
+        """Whether checks made for `other` count here without anyone having to import them.
+
+        They do after a change of spacing, after a codebook edit that keeps half of the codes, and
+        when tone or quotes are turned on or off. A check of a row's one main code does not count
+        as a check of all its codes.
+        """
+        if self._meaning != other._meaning or not self._shares_half_its_codes(other):
+            return False
+        return other._allows_several or not self._allows_several
+
+    def could_import_checks_of(self, other: "Question") -> bool:
+        """Whether `other` is a field of the same name and kind, whose checks are worth offering."""
+        if self._is_from_codebook and other._is_from_codebook:
+            return True
+        return self.field == other.field and self.spec["type"] == other.spec["type"]
+
+    def is_comparable(self, other: "Question") -> bool:
+        """Whether both have the same codes with the same meanings, so that their shares compare."""
+        return (
+            self.field == other.field
+            and self.accepts_checks_of(other)
+            and other.accepts_checks_of(self)
+            and set(self.values) == set(other.values)
+            and all(self.definition_digests(c) == other.definition_digests(c) for c in self.codes)
+        )
+
+    def codes_in(self, value: Any) -> list[Any]:
+        """The codes in one answer or check, as a list."""
+        if not isinstance(value, list):
+            return [UNKNOWN if value is None else value]
+        return [mention.code for mention in self.layout.read(value)] if self.layout else value
+
+    def agree(self, one: Any, other: Any) -> bool:
+        """Whether two values are the same, ignoring the order of a list and any quotes."""
+        return bool(self._comparable(one) == self._comparable(other))
+
+    def without_quotes(self, value: Any) -> Any:
+        """A check as it is stored. Quotes come from the model's answer when it is read again."""
+        if not self.layout or "quote" not in self.layout.keys or not isinstance(value, list):
+            return value
+        return [item | {self.layout.keys["quote"]: None} for item in value if item]
+
+    def _comparable(self, value: Any) -> Any:
+        if not self.codes or not isinstance(value, list):
+            return UNKNOWN if value is None else value
+        return {(m.code, m.tone) for m in self.layout.read(value)} if self.layout else set(value)
+
+    def _shares_half_its_codes(self, other: "Question") -> bool:
+        ours, theirs = (set().union(*each.origins.values()) - {OTHER} for each in (self, other))
+        return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
+
+    @cached_property
+    def _code_spec(self) -> Spec:
+        return self.layout.spec_of("code") if self.layout else held_by(self.spec)
+
+    @property
+    def _allows_several(self) -> bool:
+        return bool(self.layout and self.layout.several)
+
+    @property
+    def _is_from_codebook(self) -> bool:
+        return self.field in _CODEBOOK_FIELDS and "origins" in self._code_spec
+
+    @cached_property
+    def _meaning(self) -> object:
+        """Everything that decides which codes are right, apart from a codebook's own codes."""
+        prompt = self.prompt.replace("{row_json}", "")
+        if not self._is_from_codebook:
+            return prompt.split(), self.field, _meaning_of(self.spec)
+        prompt = prompt.replace(CHOOSE_ONE_CODE, "").replace(LIST_EACH_CODE, "")
+        return prompt.split(), _description_of(self.spec), _description_of(self._code_spec)
+
+
+def _without_users_words(spec: Spec) -> Spec:
+    stored = {key: spec[key] for key in _STORED_KEYS if key in spec}
+    if "definitions" in spec:
+        stored["definitions"] = {code: _digests(text) for code, text in spec["definitions"].items()}
+    if "items" in spec:
+        stored["items"] = _without_users_words(spec["items"])
+    if "properties" in spec:
+        stored["properties"] = {k: _without_users_words(v) for k, v in spec["properties"].items()}
+    return stored
+
+
+def _digests(definition: str) -> str:
+    """Letter case, spacing and a final full stop do not change a definition."""
+    parts = (" ".join(part.casefold().split()).rstrip(".") for part in definition.split(";"))
+    return " ".join(sorted({str(key_of(part)) for part in parts if part}))
+
+
+def _description_of(spec: Spec) -> list[str]:
+    return str(spec.get("description", "")).split()
+
+
+def _meaning_of(spec: Spec) -> Spec:
+    """The parts of a field's schema that can change what the right answer is."""
+    meaning = {key: spec.get(key) or None for key in _LIMITS}
+    meaning["description"] = _description_of(spec)
+    parts = spec.get("properties", {}).items()
+    meaning["parts"] = {name: _meaning_of(part) for name, part in parts if not part.get("quote")}
+    if spec["type"] == "array":
+        meaning["items"] = _meaning_of(items_of(spec))
+    if "origins" not in spec:
+        definitions = spec.get("definitions", {})
+        meaning["values"] = {v: definitions.get(str(v), "") for v in spec.get("values", ())}
+    return meaning

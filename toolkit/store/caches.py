@@ -1,0 +1,95 @@
+"""The small caches beside the answers: vectors, audited pack sizes, and spellings of settings."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from toolkit.store.databases import Database
+
+OnUse = Callable[[Iterable[int]], None]
+
+EMBEDDINGS_TABLES = [
+    "CREATE TABLE vectors (key INTEGER UNIQUE, vector BLOB, stored REAL)",
+    "CREATE TABLE sources (scope INTEGER, key TEXT, vector BLOB, stored REAL, UNIQUE (scope, key))",
+    "CREATE TABLE reuses (scope INTEGER, key TEXT, source TEXT, similarity REAL, stored REAL,"
+    " UNIQUE (scope, key))",
+]
+PACKS_TABLES = ["CREATE TABLE cleared (key INTEGER PRIMARY KEY, size INTEGER, stored REAL)"]
+SPELLINGS_TABLES = [
+    "CREATE TABLE spellings (meaning INTEGER, spelling TEXT, UNIQUE (meaning, spelling))"
+]
+
+
+class VectorCache:
+    """The vectors of texts, as bytes. A key is a digest of the encoder and the text."""
+
+    def __init__(self, database: Database, on_use: OnUse) -> None:
+        self._database, self._on_use = database, on_use
+
+    def get(self, keys: Iterable[int]) -> dict[int, bytes]:
+        """The vectors that are stored under any of these keys."""
+        keys = list(keys)
+        self._on_use(keys)
+        with self._database.read() as db:
+            query = "SELECT key, vector FROM vectors WHERE key = ?"
+            return dict(row for key in keys for row in db.execute(query, [key]))
+
+    def put(self, vectors: Mapping[int, bytes]) -> None:
+        self._on_use(vectors)
+        rows = [(key, vector, time.time()) for key, vector in vectors.items()]
+        with self._database.open() as db:
+            db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+
+
+class PackSizes:
+    """For each row, the pack size that an audit approved. It is negative during the audit."""
+
+    def __init__(self, database: Database, on_use: OnUse) -> None:
+        self._database, self._on_use = database, on_use
+
+    def get(self, keys: Sequence[int]) -> list[int]:
+        """The size stored under each key, or 0 where there is none."""
+        self._on_use(keys)
+        with self._database.read() as db:
+            found = (db.execute("SELECT size FROM cleared WHERE key = ?", [key]) for key in keys)
+            return [next(rows, [0])[0] for rows in found]
+
+    def put(self, keys: Sequence[int], size: int) -> None:
+        """Store one size under all these keys. The result of a finished audit is never replaced."""
+        self._on_use(keys)
+        with self._database.open() as db:
+            db.executemany(
+                "INSERT INTO cleared VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE"
+                " SET size = ?2, stored = ?3 WHERE size < 0",
+                [(key, size, time.time()) for key in keys],
+            )
+
+
+class Spellings:
+    """How a model's settings and a schema were written when the store first met them.
+
+    Cache keys contain that text. With this record, settings that mean the same but are written
+    differently find the same answers. `meaning` is a digest of the settings in their normal form.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def get(self, meaning: int) -> list[str]:
+        query = "SELECT spelling FROM spellings WHERE meaning = ? ORDER BY rowid"
+        with self.database.read() as db:
+            return [spelling for (spelling,) in db.execute(query, [meaning])]
+
+    def add(self, meaning: int, spellings: Iterable[str]) -> None:
+        rows = [(meaning, spelling) for spelling in spellings]
+        with self.database.open() as db:
+            db.executemany("INSERT OR IGNORE INTO spellings VALUES (?, ?)", rows)
+
+    def delete(self, is_unwanted: Callable[[str], bool]) -> None:
+        """Delete each spelling that `is_unwanted`, and leave no trace of it in the file."""
+        if not self.database.path.exists():
+            return
+        with self.database.open() as db:
+            stored = db.execute("SELECT spelling FROM spellings").fetchall()
+            unwanted = [row for row in stored if is_unwanted(row[0])]
+            db.executemany("DELETE FROM spellings WHERE spelling = ?", unwanted)
+        self.database.compact()

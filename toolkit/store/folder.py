@@ -1,0 +1,104 @@
+"""The `Store` object, which is handed to all code that reads or writes stored data."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from toolkit.files import StrPath, home
+from toolkit.store import caches, migrations
+from toolkit.store.answers import AnswerCache
+from toolkit.store.batches import Batches
+from toolkit.store.checks import CheckDatabase
+from toolkit.store.claims import Claims
+from toolkit.store.databases import Database
+from toolkit.store.records import CheckStore, Description, RunStore
+from toolkit.store.runs import RunFiles
+from toolkit.store.uses import UsedKeys, UseFiles
+
+
+class Store:
+    """A folder that holds cached answers and vectors, past runs, and people's checks.
+
+    Nothing is created on disk until something is saved.
+
+    Args:
+        folder: Where the files are. Use a local disk: SQLite is not safe on network shares.
+
+    Example:
+        store = toolkit.store.Store("client-store")
+        result = analysis.run(table, store=store)
+        toolkit.history(store=store)
+    """
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = folder = Path(folder).expanduser().absolute()
+        self.run_files = RunFiles(folder / "runs")
+        check_upgrades = migrations.check_upgrades(self.run_files)
+        self.check_database = CheckDatabase(Database(folder / "reviews.sqlite", check_upgrades))
+        self.embeddings = Database(folder / "embeddings.sqlite", [caches.EMBEDDINGS_TABLES])
+        self.packs = Database(folder / "packs.sqlite", [caches.PACKS_TABLES])
+        spellings = Database(folder / "spellings.sqlite", [caches.SPELLINGS_TABLES])
+        self.spellings = caches.Spellings(spellings)
+        self.uses = UseFiles(folder / "uses")
+        self.receipts = folder / "exports"
+        self.workbench = folder / "workbench"
+        # Only pruning and erasing go behind these two, so other storage can take their place.
+        self.runs: RunStore = self.run_files
+        self.checks: CheckStore = self.check_database
+        self._used: UsedKeys | None = None
+
+    @property
+    def vectors(self) -> caches.VectorCache:
+        return caches.VectorCache(self.embeddings, self._note_use)
+
+    @property
+    def pack_sizes(self) -> caches.PackSizes:
+        return caches.PackSizes(self.packs, self._note_use)
+
+    def answers(self, *, read_only: bool = False) -> AnswerCache:
+        """A new connection to the answer cache. Close it after use."""
+        return AnswerCache(self.folder / "answers", self._note_use, read_only=read_only)
+
+    def claims(self) -> Claims:
+        """A new run's claims, by which it shares work with other runs of the same rows."""
+        return Claims(self.folder)
+
+    def batches(self, owner: str) -> Batches:
+        """The provider batches submitted for one model, its settings and a schema."""
+        return Batches(self.folder / "batches", owner)
+
+    def for_one_run(self) -> Self:
+        """The same store, noting each cached answer and vector that is used through it."""
+        store = copy.copy(self)
+        store._used = UsedKeys()
+        return store
+
+    def save_run(
+        self, run_id: str, description: Description, tables: Mapping[str, pd.DataFrame]
+    ) -> None:
+        """Save a run, with the list of what it has used since `for_one_run`."""
+        if self._used is not None:
+            self.uses.save(run_id, self._used.distinct())
+        self.runs.save(run_id, description, tables)
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.folder)!r})"
+
+    def _note_use(self, keys: Iterable[int]) -> None:
+        if self._used is not None:
+            self._used.add(keys)
+
+
+def user_store() -> Store:
+    """The user's own store. Only functions that users call may fall back on it."""
+    return _store_in(home().absolute())
+
+
+@lru_cache(8)
+def _store_in(folder: Path) -> Store:
+    """One object for each folder, because it remembers which files were checked for damage."""
+    return Store(folder)
