@@ -15,7 +15,7 @@ import pandas as pd
 import toolkit
 from benchmarks.harness import heading, line, provider, public_data, run_peer
 from toolkit.asking.cascade import FIRST_BATCH, run_cascade
-from toolkit.asking.classifier import choices_in, classify
+from toolkit.asking.classifier import classify, values_in
 from toolkit.embeddings import Embedder, Vectors, centred
 from toolkit.models import Meter
 
@@ -80,7 +80,7 @@ def cascade(vectors: Vectors, labels: list[Any], seed: int) -> tuple[float, list
         return [(labels[row],) for row in rows]
 
     weights, settings = np.ones(len(labels), dtype=int), toolkit.Cascade(seed=seed)
-    listed = {choice for label in labels for choice in choices_in((label,))}
+    listed = {choice for label in labels for choice in values_in((label,))}
     guesses = asyncio.run(run_cascade(vectors, weights, ask, settings, listed)).labels
     final = [guesses[row][0] if row in guesses else label for row, label in enumerate(labels)]
     return 1 - len(guesses) / len(labels), final

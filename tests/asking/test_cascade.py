@@ -152,7 +152,7 @@ def test_it_is_saved_with_the_analysis(analysis_of, tmp_path):
     [
         ({"fields": {"summary": {"type": "string"}}}, "'summary' is of type string"),
         ({"group_by": "shop"}, "single rows"),
-        ({"semantic_cache": toolkit.SemanticCache()}, "Choose cascade or semantic_cache"),
+        ({"semantic_cache": toolkit.SemanticCache()}, "cannot be combined"),
     ],
 )
 def test_what_it_cannot_certify_is_refused(analysis_of, settings, message):

@@ -1,4 +1,10 @@
-"""Ask the model about some rows, and let an audited classifier answer the rest."""
+"""The cascade: the model answers some rows, and a classifier that learned from it answers the rest.
+
+It asks the model in rounds, each time about the rows that the classifier is least sure of (active
+learning). When an audit of random rows shows that the classifier agrees often enough with the
+model, the classifier takes over. Here a "row" is a distinct payload, known by its position, and
+its weight is the number of the table's rows that share it.
+"""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -10,57 +16,68 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from toolkit.asking.audit import AGREED, MISSED, Audit, BettingTest, Rates, random_order
-from toolkit.asking.classifier import Choice, Guesses, Label, choices_in, classify
+from toolkit.asking.classifier import FieldValue, Guesses, Label, classify, values_in
 from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Outcome
 from toolkit.embeddings import Embedder, Vectors, centred
 from toolkit.presets import Schema, held_by, values_of
 from toolkit.recipe import Cascade
+from toolkit.themes.coder import MOST_EXAMPLES
 from toolkit.waiting import off_loop
 
 Ask = Callable[[list[int]], Awaitable[Sequence[Label | None]]]
 
 CLASSIFIER = "classifier"
+
+# These numbers decide which rows are asked. Changing one makes a stored run cost money again.
 FIRST_BATCH = 100
 _SMALLEST_BATCH = 50
 _AUDIT_BATCH = 20
-_MOST_EXAMPLES = 4000  # a fit takes time in the cube of this
-_PATIENCE = 0.3
-_RARE = 0.05  # of the rows
-_SEARCH, _LONGEST_SEARCH = 0.02, 100  # rows asked in vain for rare values: their share, and most
-_EXPLORATION, _LONGEST_EXPLORATION = 0.06, 300  # the same, for values that no answer has shown
+_MISS_DECAY = 4  # the chance of a wrong guess falls about as exp(-4 * margin)
+# An audit starts if its extra cost is at most this share of the rows asked so far. Once it has
+# started, it may cost three times that.
+_AUDIT_ALLOWANCE = 0.3
+_RARE_SHARE = 0.05  # a value that fewer rows have is searched for after the audit
+_SEARCH_SHARE, _LONGEST_SEARCH = 0.02, 100  # how many rows that search may ask without a find
+_EXPLORATION_SHARE, _LONGEST_EXPLORATION = 0.06, 300  # the same, for values that no answer has had
+_UNUSUAL_PER_ROUND, _RANDOM_PER_ROUND = 20, 10  # the rows of one round of exploration
+_EXPLORATION_POOL = 5000
+_SMALLEST_GROUP = 6  # rows that must be alike to count as an unexplored topic
 
 
 class Verdict(NamedTuple):
-    """By question number: the certified `labels`, and the classifier's for the `audited`."""
+    """The classifier's answers, by the row's position. Both are empty if no audit passed.
+
+    Attributes:
+        labels: Its answers for the rows that the model was not asked about.
+        audited: Its guesses for the audit's rows, from which the shares are corrected.
+    """
 
     labels: dict[int, Label]
     audited: dict[int, Label]
 
 
 async def by_cascade(engine: Engine, settings: Cascade) -> None:
-    """A retry goes the same way again, for nothing, unless the classifier has answered."""
+    """Answer a run's rows with a cascade.
+
+    A retry repeats the same steps from the cache at no cost. If the classifier has already
+    answered, the retry is left to the model.
+    """
     plan, tally, asker, schema = engine.plan, engine.tally, engine.asker, engine.schema
     slots = await off_loop(plan.sendable)
     if len(slots) <= FIRST_BATCH or any(o and o.by == CLASSIFIER for o in tally.outcomes):
         return
 
-    async def ask(numbers: list[int]) -> list[Label | None]:
-        answers = await engine.answers([slots[number] for number in numbers])
+    async def ask(rows: list[int]) -> list[Label | None]:
+        answers = await engine.answers([slots[row] for row in rows])
         return [None if values is None else _label(schema, values) for values in answers]
 
     texts = [text for slot in slots for text in plan.payloads[slot].texts()]
     embedder = Embedder(settings.embeddings, texts, asker.model, asker.meter, cache=asker.cache)
     vectors = (await embedder.embed(texts)).reshape(len(slots), -1)
     weights = [tally.weights[slot] for slot in slots]
-    verdict = await run_cascade(vectors, weights, ask, settings, _listed(schema))
-    answers = {label: _answer(schema, label) for part in verdict for label in {*part.values()}}
-    for number, label in verdict.labels.items():
-        if tally.outcomes[slots[number]] is None and answers[label]:
-            tally.settle(slots[number], Outcome(answers[label], by=CLASSIFIER))
-    for number, label in verdict.audited.items():
-        if outcome := tally.outcomes[slots[number]]:
-            tally.settle(slots[number], outcome._replace(guess=answers[label]))
+    verdict = await run_cascade(vectors, weights, ask, settings, _allowed_values(schema))
+    _record(verdict, slots, engine)
     if verdict.labels:
         tally.note(
             f"A classifier answered some rows. With {settings.confidence:.0%} confidence, at least "
@@ -75,19 +92,36 @@ async def run_cascade(
     weights: ArrayLike,
     ask: Ask,
     settings: Cascade,
-    listed: Collection[Choice] = (),
+    allowed: Collection[FieldValue] = (),
 ) -> Verdict:
-    """All questions without a certified label were asked.
+    """Run a cascade on plain arrays. Every row that the verdict has no label for was asked.
 
-    A question has a vector, and a weight: the number of rows that share it. `ask` gives the
-    model's label for each number, or None where the model failed. `listed` is all that it may say.
+    Args:
+        vectors: The embedding of each row.
+        weights: How many of the table's rows each row stands for.
+        ask: Returns the model's label for each of some rows, or None where the model failed.
+        settings: The agreement that the audit must show, and with what confidence.
+        allowed: Every value that the model may give.
     """
-    return await _Rounds(centred(vectors), np.asarray(weights), ask, settings).finish({*listed})
+    return await _Rounds(centred(vectors), np.asarray(weights), ask, settings).run({*allowed})
 
 
-def _listed(schema: Schema) -> list[Choice]:
+def _record(verdict: Verdict, slots: Sequence[int], engine: Engine) -> None:
+    """Give the classifier's answers to the run, and keep its guesses beside the audited ones."""
+    tally = engine.tally
+    labels = {*verdict.labels.values(), *verdict.audited.values()}
+    answers = {label: _answer(engine.schema, label) for label in labels}
+    for row, label in verdict.labels.items():
+        if tally.outcomes[slots[row]] is None and answers[label]:
+            tally.settle(slots[row], Outcome(answers[label], by=CLASSIFIER))
+    for row, label in verdict.audited.items():
+        if outcome := tally.outcomes[slots[row]]:
+            tally.settle(slots[row], outcome._replace(guess=answers[label]))
+
+
+def _allowed_values(schema: Schema) -> list[FieldValue]:
     specs = enumerate(schema.columns.values())
-    return [(at, value) for at, spec in specs for value in values_of(held_by(spec))]
+    return [(field, value) for field, spec in specs for value in values_of(held_by(spec))]
 
 
 def _label(schema: Schema, values: list[Any]) -> Label:
@@ -97,11 +131,11 @@ def _label(schema: Schema, values: list[Any]) -> Label:
 
 
 def _answer(schema: Schema, label: Label) -> dict[str, Any] | None:
-    """None if the label makes no valid answer, such as a list that is too long."""
-    return schema.check(schema.nest(map(_value, label, schema.columns.values()))).answer
+    """The label as an answer. None if that is not valid, such as a list that is too long."""
+    return schema.check(schema.nest(map(_cell, label, schema.columns.values()))).answer
 
 
-def _value(held: Any, spec: dict[str, Any]) -> Any:
+def _cell(held: Any, spec: dict[str, Any]) -> Any:
     if not isinstance(held, frozenset):
         return held
     return None if held == {None} else [v for v in values_of(held_by(spec)) if v in held]
@@ -109,25 +143,30 @@ def _value(held: Any, spec: dict[str, Any]) -> Any:
 
 @dataclass
 class _Forecast:
-    """How often the classifier misses among all unasked rows, judging by its least sure ones."""
+    """Predicts how often the classifier is wrong on the rows that have not been asked.
 
-    doubt: float = 1.0  # the miss rate in the last batch of least sure rows
-    # Until audits show otherwise, the other rows are taken to miss a sixth as often.
+    The prediction is its error rate on the last batch of least sure rows, times a ratio that the
+    audits reveal: `misses / expected_misses`. That ratio starts at one sixth.
+    """
+
+    batch_error_rate: float = 1.0
     misses: float = 3.0
-    exposure: float = 18.0
+    expected_misses: float = 18.0
 
     def rates(self, limit: float) -> Rates:
-        return Rates(self.doubt * self.misses / self.exposure, limit)
+        return Rates(self.batch_error_rate * self.misses / self.expected_misses, limit)
 
-    def note_batch(self, misses: list[bool]) -> None:
-        self.doubt = (sum(misses) + 1) / (len(misses) + 2)
+    def record_batch(self, misses: list[bool]) -> None:
+        self.batch_error_rate = (sum(misses) + 1) / (len(misses) + 2)
 
     def record(self, result: int) -> None:
         self.misses += result == MISSED
-        self.exposure += self.doubt
+        self.expected_misses += self.batch_error_rate
 
 
 class _Rounds:
+    """The state of one cascade: which rows were asked, and what the model said."""
+
     def __init__(
         self, vectors: Vectors, weights: NDArray[np.int64], ask: Ask, settings: Cascade
     ) -> None:
@@ -135,57 +174,69 @@ class _Rounds:
         self.random = np.random.default_rng(settings.seed)
         self.test = BettingTest(settings.confidence)
         self.forecast = _Forecast()
-        self.unasked = np.ones(len(vectors), dtype=bool)
+        self.is_unasked = np.ones(len(vectors), dtype=bool)
         self.examples: dict[int, Label] = {}
         self.failed_rows = 0
 
-    async def finish(self, listed: set[Choice]) -> Verdict:
-        while self.unasked.any() and not self.examples:
+    async def run(self, allowed: set[FieldValue]) -> Verdict:
+        while self.is_unasked.any() and not self.examples:
             await self.ask(self.random_order()[:FIRST_BATCH])
         guesses: Guesses | None = None
-        while self.unasked.any():
-            if guesses is None or len(self.examples) <= _MOST_EXAMPLES:
+        while self.is_unasked.any():
+            if guesses is None or len(self.examples) <= MOST_EXAMPLES:
                 guesses = await off_loop(classify, self.vectors, self.examples)
             if audited := await self.audit(guesses):
-                await self.explore(listed)
-                mended = await self.search_rare(guesses)
-                labels = {number: guesses.labels[number] for number in self.rest().tolist()}
-                # The audit's misses of a value that was since searched out would count twice.
-                kept = (n for n in audited if not self.overlooked(guesses, n) & mended)
-                return Verdict(labels, {number: guesses.labels[number] for number in kept})
+                return await self.finish(guesses, audited, allowed)
             await self.ask_least_sure(guesses)
         return Verdict({}, {})
 
-    def rest(self) -> NDArray[np.intp]:
-        return np.flatnonzero(self.unasked)
+    async def finish(
+        self, guesses: Guesses, audited: list[int], allowed: set[FieldValue]
+    ) -> Verdict:
+        """Search for rare values, which an audit cannot notice, and give the verdict.
 
-    def asked(self) -> int:
-        return int((~self.unasked).sum())
+        Asking more rows can only put right what was wrong, so the audit's guarantee still holds.
+        """
+        await self.explore(allowed)
+        found = await self.search_rare(guesses)
+        labels = {row: guesses.labels[row] for row in self.unasked().tolist()}
+        # Where the search has put a value right, the audit's misses must not correct it again.
+        kept = (row for row in audited if not self.missed_values(guesses, row) & found)
+        return Verdict(labels, {row: guesses.labels[row] for row in kept})
+
+    def unasked(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.is_unasked)
+
+    def asked_count(self) -> int:
+        return int((~self.is_unasked).sum())
 
     def random_order(self) -> list[int]:
-        """The unasked questions, as drawn by picking rows at random."""
-        return random_order(self.rest(), self.weights, self.random)
+        """The unasked rows in random order. A row with more weight tends to come earlier."""
+        return random_order(self.unasked(), self.weights, self.random)
 
-    async def ask(self, numbers: list[int]) -> dict[int, Label | None]:
-        labels = dict(zip(numbers, await self.ask_model(numbers), strict=True))
-        self.unasked[numbers] = False
-        for number, label in labels.items():
+    async def ask(self, rows: list[int]) -> dict[int, Label | None]:
+        labels = dict(zip(rows, await self.ask_model(rows), strict=True))
+        self.is_unasked[rows] = False
+        for row, label in labels.items():
             if label is None:
-                self.failed_rows += int(self.weights[number])
+                self.failed_rows += int(self.weights[row])
             else:
-                self.examples[number] = label
+                self.examples[row] = label
         return labels
 
     async def ask_least_sure(self, guesses: Guesses) -> None:
-        rest = self.rest()
-        # A miss grows rarer about as exp(-4 * margin), and costs as many rows as share it.
-        harm = np.log(self.weights[rest]) - 4 * guesses.margins[rest]
-        size = max(_SMALLEST_BATCH, self.asked() // 10)
-        labels = await self.ask(rest[np.argsort(-harm, kind="stable")[:size]].tolist())
-        self.forecast.note_batch([label != guesses.labels[n] for n, label in labels.items()])
+        """Ask the rows with the largest expected error: the chance of a miss times the weight."""
+        rows = self.unasked()
+        log_error = np.log(self.weights[rows]) - _MISS_DECAY * guesses.margins[rows]
+        size = max(_SMALLEST_BATCH, self.asked_count() // 10)
+        labels = await self.ask(rows[np.argsort(-log_error, kind="stable")[:size]].tolist())
+        self.forecast.record_batch([label != guesses.labels[row] for row, label in labels.items()])
 
     async def audit(self, guesses: Guesses) -> list[int]:
-        """Audit while that looks like the cheapest way to finish. If it passes, give its rows."""
+        """Audit for as long as that looks like the cheapest way to finish.
+
+        Returns the audited rows if the audit passed, and an empty list if not.
+        """
         audit = Audit(
             self.test,
             self.random_order(),
@@ -197,80 +248,93 @@ class _Rounds:
 
         async def compare(batch: list[int]) -> dict[int, int]:
             labels = await self.ask(batch)  # a row that the model fails on counts as a miss
-            return {n: AGREED if labels[n] == guesses.labels[n] else MISSED for n in labels}
+            return {row: AGREED if labels[row] == guesses.labels[row] else MISSED for row in labels}
 
         def next_batch_size() -> int:
-            patience = 3 * _PATIENCE if audit.drawn else _PATIENCE
+            allowance = 3 * _AUDIT_ALLOWANCE if audit.drawn else _AUDIT_ALLOWANCE
             rates = self.forecast.rates(audit.limit)
-            return _AUDIT_BATCH if self.worth_auditing(rates, patience) else 0
+            return _AUDIT_BATCH if self.is_worth_auditing(rates, allowance) else 0
 
         if await audit.run(compare, next_batch_size):
-            return [number for number in audit.drawn if number in self.examples]
+            return [row for row in audit.drawn if row in self.examples]
         return []
 
-    def worth_auditing(self, rates: Rates, patience: float) -> bool:
+    def is_worth_auditing(self, rates: Rates, allowance: float) -> bool:
+        """Whether an audit would cost little more now than with a nearly perfect classifier."""
         unavoidable = self.test.draws_needed(rates._replace(misses=rates.limit / 20))
-        affordable = min(unavoidable + patience * self.asked(), int(self.unasked.sum()))
+        affordable = min(unavoidable + allowance * self.asked_count(), int(self.is_unasked.sum()))
         return self.test.draws_needed(rates) <= affordable
 
-    # Asking more rows after the audit can only mend answers, so the certificate still holds.
-
-    async def explore(self, listed: set[Choice]) -> None:
-        """Look for values that no answer has shown: in rows unlike all so far, and at random."""
-        for _ in range(int(min(_EXPLORATION * len(self.vectors), _LONGEST_EXPLORATION)) // 30):
-            seen = {choice for label in self.examples.values() for choice in choices_in(label)}
-            if listed <= seen or not (order := self.random_order()):
+    async def explore(self, allowed: set[FieldValue]) -> None:
+        """Look for values that no answer has had yet, in unusual rows and in random ones."""
+        budget = int(min(_EXPLORATION_SHARE * len(self.vectors), _LONGEST_EXPLORATION))
+        for _ in range(budget // (_UNUSUAL_PER_ROUND + _RANDOM_PER_ROUND)):
+            seen = {value for label in self.examples.values() for value in values_in(label)}
+            if allowed <= seen or not (order := self.random_order()):
                 return
-            novel = await off_loop(_novel, self.vectors, order[:5000], list(self.examples), 20)
-            await self.ask(list(dict.fromkeys([*novel, *order[:10]])))
+            pool = order[:_EXPLORATION_POOL]
+            unusual = await off_loop(_unusual_rows, self.vectors, pool, list(self.examples))
+            await self.ask(list(dict.fromkeys([*unusual, *order[:_RANDOM_PER_ROUND]])))
 
-    async def search_rare(self, guesses: Guesses) -> set[Choice]:
-        """Ask the rows likeliest to hold each rare value unnoticed, until that finds no more.
+    async def search_rare(self, guesses: Guesses) -> set[FieldValue]:
+        """For each rare value, ask the rows likeliest to have it although the guess lacks it.
 
-        Returns the values of which it found any.
+        The search for a value ends with the first round that finds no such row. Returns the values
+        for which it found any.
         """
-        rows = Counter[Choice]()
-        for number, weight in enumerate(self.weights.tolist()):
-            label = self.examples.get(number) or guesses.labels[number]
-            rows.update(dict.fromkeys(choices_in(label), weight))
-        wanted = {choice for choice, count in rows.items() if count < _RARE * self.weights.sum()}
-        in_vain = np.clip(_SEARCH * len(self.vectors), 10, _LONGEST_SEARCH)
-        step, mended = max(1, round(in_vain / max(1, len(wanted)))), set[Choice]()
-        while wanted and self.unasked.any():
-            latest = await off_loop(classify, self.vectors, self.examples_of(wanted))
-            picks = {n for c in wanted for n in self.likeliest(c, latest, guesses, step)}
-            await self.ask(sorted(picks))
-            wanted &= {choice for number in picks for choice in self.overlooked(guesses, number)}
-            mended |= wanted
-        return mended
+        wanted = self.rare_values(guesses)
+        budget = np.clip(_SEARCH_SHARE * len(self.vectors), 10, _LONGEST_SEARCH)
+        per_value = max(1, round(budget / max(1, len(wanted))))
+        found: set[FieldValue] = set()
+        while wanted and self.is_unasked.any():
+            latest = await off_loop(classify, self.vectors, self.examples_for(wanted))
+            rows = {
+                row for value in wanted for row in self.likeliest(value, latest, guesses, per_value)
+            }
+            await self.ask(sorted(rows))
+            wanted &= {value for row in rows for value in self.missed_values(guesses, row)}
+            found |= wanted
+        return found
 
-    def examples_of(self, wanted: set[Choice]) -> dict[int, Label]:
-        """As many as a fit can take: those that hold these values, then the latest."""
-        ranked = sorted(
-            self.examples.items(), key=lambda e: not wanted.isdisjoint(choices_in(e[1]))
-        )
-        return dict(ranked[-_MOST_EXAMPLES:])
+    def rare_values(self, guesses: Guesses) -> set[FieldValue]:
+        counts = Counter[FieldValue]()
+        for row, weight in enumerate(self.weights.tolist()):
+            label = self.examples.get(row) or guesses.labels[row]
+            counts.update(dict.fromkeys(values_in(label), weight))
+        limit = _RARE_SHARE * self.weights.sum()
+        return {value for value, count in counts.items() if count < limit}
 
-    def likeliest(self, choice: Choice, latest: Guesses, guesses: Guesses, count: int) -> list[int]:
-        rest = self.rest()
-        scores = latest.scores[choice][rest] if choice in latest.scores else np.zeros(len(rest))
-        ranked = rest[np.argsort(-scores, kind="stable")].tolist()
-        return list(
-            islice((n for n in ranked if choice not in choices_in(guesses.labels[n])), count)
-        )
+    def examples_for(self, wanted: set[FieldValue]) -> dict[int, Label]:
+        """As many examples as the coder takes: those with a wanted value, then the latest."""
+        ranked = sorted(self.examples.items(), key=lambda e: not wanted.isdisjoint(values_in(e[1])))
+        return dict(ranked[-MOST_EXAMPLES:])
 
-    def overlooked(self, guesses: Guesses, number: int) -> set[Choice]:
-        """What the model gave this question, and the classifier did not."""
-        return {*choices_in(self.examples.get(number, ()))} - {*choices_in(guesses.labels[number])}
+    def likeliest(
+        self, value: FieldValue, latest: Guesses, guesses: Guesses, count: int
+    ) -> list[int]:
+        """The unasked rows that `latest` scores highest for a value that `guesses` did not give."""
+        rows = self.unasked()
+        scores = latest.scores[value][rows] if value in latest.scores else np.zeros(len(rows))
+        ranked = rows[np.argsort(-scores, kind="stable")].tolist()
+        without = (row for row in ranked if value not in values_in(guesses.labels[row]))
+        return list(islice(without, count))
+
+    def missed_values(self, guesses: Guesses, row: int) -> set[FieldValue]:
+        """The values that the model gave this row and the classifier did not."""
+        return {*values_in(self.examples.get(row, ()))} - {*values_in(guesses.labels[row])}
 
 
-def _novel(vectors: Vectors, pool: list[int], known: list[int], count: int) -> list[int]:
-    """Rows that are much more like a few neighbours than like any known row, or each other."""
-    alike = vectors[pool] @ vectors[pool].T
-    company = np.sort(alike, axis=1)[:, -min(6, len(pool))]
-    covered = (vectors[pool] @ vectors[known].T).max(axis=1)
+def _unusual_rows(vectors: Vectors, pool: list[int], asked: list[int]) -> list[int]:
+    """Pick rows that stand for a small group of similar rows which is far from every asked row.
+
+    It is a greedy choice, in which a picked row counts as asked, so each is from another group.
+    """
+    similarity = vectors[pool] @ vectors[pool].T
+    to_own_group = np.sort(similarity, axis=1)[:, -min(_SMALLEST_GROUP, len(pool))]
+    to_asked = (vectors[pool] @ vectors[asked].T).max(axis=1)
     picks = []
-    for _ in range(count):
-        picks.append(best := int((company - covered).argmax()))
-        covered = np.maximum(covered, alike[best])
-    return [pool[best] for best in picks]
+    for _ in range(_UNUSUAL_PER_ROUND):
+        best = int((to_own_group - to_asked).argmax())
+        picks.append(pool[best])
+        to_asked = np.maximum(to_asked, similarity[best])
+    return picks

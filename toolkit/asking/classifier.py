@@ -1,70 +1,65 @@
-"""The cascade's local classifier: kernel ridge regression on unit vectors.
-
-One linear solve fits every field and value at once, with nothing to tune or to converge.
-"""
+"""The cascade's classifier: the local coder, trained on the answers that the model gave."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from toolkit.embeddings import Vectors
+from toolkit.themes.coder import Coder, Field, Kernel, Rows
+from toolkit.themes.scoring import Flags, Scores
 
-Label = tuple[Hashable, ...]  # a value for each field; for a list, the frozenset of its values
-Choice = tuple[int, Hashable]  # a field's position, and one of its values
+# A row's whole answer: a value for each field. A list is given as the frozenset of its values.
+Label = tuple[Hashable, ...]
+# A field's position in the answer, and one of its values.
+FieldValue = tuple[int, Hashable]
 
-_RIDGE = 0.15
-_ROWS_AT_ONCE = 2000
+_KERNEL = Kernel(decay=1, spelling=0, ridge=0.15)
+_LIST_THRESHOLD = 0.5
 
 
 class Guesses(NamedTuple):
+    """The classifier's answers.
+
+    Attributes:
+        labels: The guess for each row.
+        margins: How clear each guess is, in the field where it is least clear.
+        scores: For each value that an example has, every row's score.
+    """
+
     labels: list[Label]
-    margins: NDArray[np.float32]  # how clear the call is, in the field where it is closest
-    scores: dict[Choice, NDArray[np.float32]]
+    margins: Scores
+    scores: dict[FieldValue, Scores]
 
 
-def choices_in(label: Label) -> Iterator[Choice]:
+def values_in(label: Label) -> Iterator[FieldValue]:
+    """Each value that a label holds, with the position of its field."""
     for field, held in enumerate(label):
         yield from ((field, value) for value in (held if isinstance(held, frozenset) else [held]))
 
 
 def classify(vectors: Vectors, examples: Mapping[int, Label]) -> Guesses:
-    """Guess the label of every vector from `examples`: the labels of some, by their numbers."""
-    found = {choice for label in examples.values() for choice in choices_in(label)}
-    columns = {choice: column for column, choice in enumerate(sorted(found, key=repr))}
-    targets = np.zeros((len(examples), len(columns)), dtype=np.float32)
-    for row, label in enumerate(examples.values()):
-        targets[row, [columns[choice] for choice in choices_in(label)]] = 1
-    scores = _regress(vectors, vectors[list(examples)], targets)
-    calls = []
-    for field, held in enumerate(next(iter(examples.values()))):
-        own = {value: column for (at, value), column in columns.items() if at == field}
-        call = _all_likely if isinstance(held, frozenset) else _likeliest
-        calls.append(call(list(own), scores[:, list(own.values())]))
-    values, margins = zip(*calls, strict=True)
-    by_choice = dict(zip(columns, scores.T, strict=True))
-    return Guesses(list(zip(*values, strict=True)), np.min(margins, axis=0), by_choice)
+    """Guess the label of every row, given the labels of the rows at some positions."""
+    held = [set(values_in(label)) for label in examples.values()]
+    columns = sorted(set().union(*held), key=lambda pair: (pair[0], repr(pair)))
+    targets = np.array([[column in own for column in columns] for own in held], dtype=np.float32)
+    is_list = [isinstance(value, frozenset) for value in next(iter(examples.values()))]
+    values = [[value for at, value in columns if at == field] for field in range(len(is_list))]
+    fields = [
+        Field(len(own), _LIST_THRESHOLD if several else None)
+        for own, several in zip(values, is_list, strict=True)
+    ]
+    coder = Coder(fields, _KERNEL).fit(Rows(vectors[list(examples)]), targets)
+    scores, chosen, margins = coder.predict(Rows(vectors))
+    chosen_by_field = np.hsplit(chosen, np.cumsum([field.size for field in fields])[:-1])
+    guesses = map(_chosen_values, values, chosen_by_field, is_list)
+    by_value = dict(zip(columns, scores.T, strict=True))
+    return Guesses(list(zip(*guesses, strict=True)), margins, by_value)
 
 
-def _likeliest(values: list[Hashable], scores: Vectors) -> tuple[list[Hashable], Vectors]:
-    # The column of zeros stands for the values that no example has shown yet.
-    top = np.partition(np.pad(scores, [(0, 0), (0, 1)]), -2, axis=1)
-    return [values[best] for best in scores.argmax(axis=1)], top[:, -1] - top[:, -2]
-
-
-def _all_likely(values: list[Hashable], scores: Vectors) -> tuple[list[Hashable], Vectors]:
-    held = [frozenset(values[at] for at in np.flatnonzero(row > 0.5)) for row in scores]
-    return list(held), np.abs(2 * scores - 1).min(axis=1, initial=1)
-
-
-def _regress(vectors: Vectors, examples: Vectors, targets: Vectors) -> Vectors:
-    kernel = _likeness(examples, examples)
-    kernel[np.diag_indices_from(kernel)] += _RIDGE
-    coefficients = np.linalg.solve(kernel, targets)
-    parts = np.split(vectors, range(_ROWS_AT_ONCE, len(vectors), _ROWS_AT_ONCE))
-    return np.vstack([_likeness(part, examples) @ coefficients for part in parts])
-
-
-def _likeness(these: Vectors, those: Vectors) -> Vectors:
-    return np.exp(these @ those.T - 1, dtype=np.float32)
+def _chosen_values(values: list[Hashable], chosen: Flags, is_list: bool) -> list[Hashable]:
+    """Each row's part of its label, for one field."""
+    if is_list:
+        return [frozenset(compress(values, row)) for row in chosen.tolist()]
+    return [values[column] for column in chosen.argmax(axis=1)]

@@ -1,0 +1,1 @@
+"""Finding themes in rows and coding rows with them, on this machine."""

@@ -1,0 +1,227 @@
+"""The matcher for one question: it gives rows their codes, and learns from what a person says.
+
+It works in three steps:
+
+1. `scoring` compares each passage with the codes' descriptions.
+2. `teaching` corrects those scores by a person's yes-or-no answers about passages.
+3. `coder` corrects the rows' scores by the rows that a person has checked in full.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from toolkit.embeddings import Passages, Space, in_own_order, unit
+from toolkit.themes.coder import MOST_EXAMPLES, Coder, Field, Kernel, Rows
+from toolkit.themes.scoring import DescriptionScorer, Flags, PassageScorer, Scores
+from toolkit.themes.teaching import Evidence, PassageClassifier, sigmoid
+from toolkit.waiting import off_loop
+
+_BEST_FIRST_SCORE = 0.8  # below the 1 of a check, so that checks can outweigh a first score
+_CERTAIN = 8.0  # the log-odds of a passage that a person has answered "yes" for
+
+# One code goes by a row's whole meaning. A list goes more by the words that are in the row.
+_KERNEL_FOR_ONE_CODE = Kernel(decay=3, spelling=0.25, ridge=0.05)
+_KERNEL_FOR_LISTS = Kernel(decay=1, spelling=0.5, ridge=0.07)
+
+
+class PassageAnswer(NamedTuple):
+    """A person's `answer` to whether `text[start:end]` is about `code`."""
+
+    text: str
+    code: Any
+    start: int
+    end: int
+    answer: bool
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What a person has said about the rows, for one question. A row is known by its text.
+
+    Attributes:
+        checks: The right codes of each checked row.
+        unjudged: For a checked row, the codes that were added or redefined after its check.
+        answers: Yes-or-no answers about passages, oldest first.
+    """
+
+    checks: Mapping[str, Collection[Any]] = field(default_factory=dict)
+    unjudged: Mapping[str, Collection[Any]] = field(default_factory=dict)
+    answers: Sequence[PassageAnswer] = ()
+
+
+class Matches(NamedTuple):
+    """The matcher's answers for some rows. There is a column for each code.
+
+    Attributes:
+        chosen: Whether each row gets each code. A row may get none.
+        scores: How well each row fits each code, roughly from 0 to 1.
+        confidence: How far each row is from getting a different answer, from 0 to 1.
+        passage_scores: The log-odds that each passage is about each code.
+    """
+
+    chosen: Flags
+    scores: Scores
+    confidence: Scores
+    passage_scores: Scores
+
+
+class Matcher:
+    """Codes rows with the values of one enum. Make it with `Matcher.fit`.
+
+    Attributes:
+        codes: The values that it chooses among, in the order of the columns of `Matches`.
+    """
+
+    def __init__(
+        self, codes: list[Any], space: Space, scorer: PassageScorer, *, may_be_none: bool
+    ) -> None:
+        self.codes, self._space, self._scorer = codes, space, scorer
+        self._several = scorer.several
+        self._has_none_column = may_be_none and not self._several
+        self._classifiers: dict[int, PassageClassifier] = {}
+        self._answers: Sequence[PassageAnswer] = ()
+        if self._several:
+            answer = Field(len(codes), threshold=_BEST_FIRST_SCORE / 2)
+            self._coder = Coder([answer], _KERNEL_FOR_LISTS)
+        else:
+            self._coder = Coder([Field(len(codes) + self._has_none_column)], _KERNEL_FOR_ONE_CODE)
+
+    @classmethod
+    async def fit(
+        cls,
+        enum: Mapping[str, Any],
+        space: Space,
+        *,
+        several: bool,
+        may_be_none: bool = True,
+        lessons: Lessons | None = None,
+    ) -> Self:
+        """Make a matcher for the table that `space` was made from.
+
+        Args:
+            enum: The codes as `values`, with any `definitions` and `examples`.
+            space: Embeds the table's texts, and holds a sample of them.
+            several: Whether a row may get more than one code.
+            may_be_none: Whether a row may get no code. With `several` it always may.
+            lessons: What a person has said about the table's rows.
+        """
+        scorer = await DescriptionScorer.of(enum, space, several=several)
+        matcher = cls(list(enum["values"]), space, scorer, may_be_none=may_be_none)
+        await matcher.learn(lessons or Lessons())
+        return matcher
+
+    async def learn(self, lessons: Lessons) -> None:
+        """Learn from the answers about passages, and then from the checks of whole rows."""
+        self._answers = [answer for answer in lessons.answers if answer.code in self.codes]
+        if self._answers:
+            passages = await self._space.read(in_own_order(a.text for a in self._answers))
+            evidence = await self.evidence(passages)
+            self._classifiers = {
+                column: PassageClassifier.of(evidence[column], answers)
+                for column, answers in self.located(self._answers, passages).items()
+            }
+        if lessons.checks:
+            passages = await self._space.read(in_own_order(lessons.checks)[:MOST_EXAMPLES])
+            examples = self._rows(passages, await self._passage_scores(passages))
+            targets = np.array([self._targets(text, lessons) for text in passages.wholes])
+            await off_loop(self._coder.fit, examples, targets)
+
+    async def predict(self, passages: Passages) -> Matches:
+        """Code the rows of these passages. A checked row is coded without its own check."""
+        passage_scores = await self._passage_scores(passages)
+        scores, chosen, margins = await off_loop(
+            self._coder.predict, self._rows(passages, passage_scores)
+        )
+        codes = slice(len(self.codes))
+        return Matches(chosen[:, codes], scores[:, codes], margins.clip(max=1), passage_scores)
+
+    async def evidence(self, passages: Passages) -> list[Evidence]:
+        """For each code, the passages as they look before any lesson."""
+        return self._evidence(passages, await self._scorer.score(passages))
+
+    def located(
+        self, answers: Iterable[PassageAnswer], passages: Passages
+    ) -> dict[int, dict[int, bool]]:
+        """The answers about these rows, by the code's column and then the passage's position."""
+        row_of = {text: row for row, text in enumerate(passages.wholes)}
+        found: dict[int, dict[int, bool]] = {}
+        for text, code, start, end, answer in answers:
+            if text in row_of:
+                position = passage_at(passages, row_of[text], start, end)
+                found.setdefault(self.codes.index(code), {})[position] = answer
+        return found
+
+    def _evidence(self, passages: Passages, first_scores: Scores) -> list[Evidence]:
+        vectors = self._scorer.background.removed_from(passages.vectors)
+        log_odds = first_scores if self._several else first_scores - _best_rival(first_scores)
+        return [Evidence(vectors, column) for column in log_odds.T]
+
+    async def _passage_scores(self, passages: Passages) -> Scores:
+        scores = await self._scorer.score(passages)
+        if not self._classifiers:
+            return scores
+        evidence, taught = self._evidence(passages, scores), scores.copy()
+        for column, classifier in self._classifiers.items():
+            taught[:, column] += classifier.corrections(evidence[column])
+        ceiling = np.abs(taught).max(axis=1) + _CERTAIN
+        for column, answers in self.located(self._answers, passages).items():
+            for position, answer in answers.items():
+                taught[position, column] = ceiling[position] * (1 if answer else -1)
+        return taught
+
+    def _rows(self, passages: Passages, passage_scores: Scores) -> Rows:
+        vectors = passages.vectors if self._several else passages.placed
+        means = unit(passages.means(self._scorer.background.removed_from(vectors)))
+        texts = [" ".join(own) for own in _by_row(passages.texts, passages)]
+        return Rows(means, texts, _BEST_FIRST_SCORE * self._row_chances(passages, passage_scores))
+
+    def _row_chances(self, passages: Passages, passage_scores: Scores) -> Scores:
+        """The probability that each row has each code, and for one code, that it has none."""
+        best = np.maximum.reduceat(passage_scores, passages.starts)
+        if self._several:
+            return sigmoid(best)
+        # A row's one code goes by its best passage and by all of them.
+        overall = (best + passages.means(passage_scores)) / 2
+        if self._has_none_column:  # "none" comes first only if no passage fits any code
+            overall = np.column_stack([overall, overall.max(axis=1) - best.max(axis=1)])
+        odds = np.exp(overall - overall.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def _targets(self, text: str, lessons: Lessons) -> list[float]:
+        right, unjudged = lessons.checks[text], lessons.unjudged.get(text, ())
+        targets = [np.nan if code in unjudged else float(code in right) for code in self.codes]
+        if not self._has_none_column:
+            return targets
+        has_a_code = any(code in right for code in self.codes)
+        return [*targets, np.nan if unjudged and not has_a_code else float(not has_a_code)]
+
+
+def passage_at(passages: Passages, row: int, start: int, end: int) -> int:
+    """The position of the row's passage that overlaps most with these characters of the row."""
+    first, last = np.searchsorted(passages.rows, [row, row + 1]).tolist()
+
+    def overlap(position: int) -> int:
+        own_start, own_end = span_of(passages, position)
+        return min(end, own_end) - max(start, own_start)
+
+    return int(max(range(first, last), key=overlap))
+
+
+def span_of(passages: Passages, position: int) -> tuple[int, int]:
+    """Where a passage starts and ends in its row's text."""
+    start = passages.wholes[passages.rows[position]].find(passages.texts[position])
+    return start, start + len(passages.texts[position])
+
+
+def _by_row(texts: list[str], passages: Passages) -> list[list[str]]:
+    return [texts[start:end] for start, end in pairwise([*passages.starts, len(texts)])]
+
+
+def _best_rival(scores: Scores) -> Scores:
+    """For each passage and code, the best score of another code, or 0 for "none" if higher."""
+    second, first = np.sort(np.pad(scores, [(0, 0), (0, 1)]))[:, -2:].T[:, :, None]
+    return np.where(scores == first, second, first)

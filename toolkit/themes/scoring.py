@@ -1,0 +1,238 @@
+"""First scores: how well each passage fits each code, judged from the codes' descriptions alone.
+
+Every score is in log-odds, so a passage is more likely than not to be about a code above 0.
+The constants were chosen as docs/figures.md describes.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolkit.embeddings import Passages, Space, Vectors, unit
+from toolkit.embeddings import words_of as split_words
+from toolkit.waiting import off_loop
+
+Scores = NDArray[np.floating[Any]]
+Flags = NDArray[np.bool_]
+
+# The mean of these words' vectors is what any word has in common with any other. The multilingual
+# encoder puts other languages' words in the same places.
+_COMMON_WORDS = (
+    "the and of it that was very with for they would some thing other when there about make time "
+    "way really just also been"
+)
+_SMALL_TABLE = 20  # passages. The mean of so few is only half trusted to be the table's subject.
+_DEFINITION_WEIGHT = 0.7  # against 1 for the name
+_THRESHOLD = 0.28  # the similarity at which a passage is as likely as not to be about a code
+_LENGTH_PENALTY = 0.02  # a row of many passages has many chances to pass the threshold by luck
+_LOG_ODDS_PER_SIMILARITY = 10
+
+_ADAPTATION_ROUNDS = 5
+_DESCRIPTION_WEIGHT = 0.25  # what a code's description keeps against the mean of its passages
+_FEW_PASSAGES = 3  # so many passages move their code half as far as a great many would
+_OWN_SCORE_WEIGHT = 0.3  # of a code's own score, when codes compete for a passage
+
+
+class Description(NamedTuple):
+    """What a codebook says about one code."""
+
+    name: str
+    definition: str
+    examples: Sequence[str]
+
+    @classmethod
+    def of(cls, value: Any, enum: Mapping[str, Any]) -> Self:
+        """The description of one value of an enum. A code that is a number has no useful name."""
+        name = str(value).replace("_", " ")
+        definition = enum.get("definitions", {}).get(str(value)) or ""
+        examples = enum.get("examples", {}).get(str(value), [])
+        if definition and not any(map(str.isalpha, name)):
+            return cls(definition, "", examples)
+        return cls(name, definition, examples)
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.name}: {self.definition}" if self.definition else self.name
+
+
+class CodeVectors(NamedTuple):
+    """The vectors of one code's description, and of each word in its name and definition."""
+
+    name: Vectors
+    in_full: Vectors
+    examples: Vectors
+    words: Vectors
+
+
+class Words(NamedTuple):
+    """The words of some passages.
+
+    Attributes:
+        vectors: One vector for each distinct word.
+        numbers: The words of all passages in a row, as positions in `vectors`.
+        starts: Where each passage begins in `numbers`.
+    """
+
+    vectors: Vectors
+    numbers: NDArray[np.intp]
+    starts: NDArray[np.intp]
+
+    def best_per_passage(self, word_scores: Scores) -> Scores:
+        """Given a score for each distinct word, the highest one in each passage."""
+        return np.asarray(np.maximum.reduceat(word_scores[self.numbers], self.starts))
+
+
+def words_in(text: str) -> list[str]:
+    """The words and numbers of a text in lower case, without its punctuation."""
+    return [word for word in split_words(text.lower()) if word[0].isalnum()]
+
+
+async def embed_words(texts: Sequence[str], space: Space) -> Words:
+    """Embed the words of each text. A text with no word counts as one word."""
+    words = await off_loop(lambda: [_distinct_words(text) for text in texts])
+    positions: dict[str, int] = {}
+    numbers = [positions.setdefault(word, len(positions)) for own in words for word in own]
+    starts = np.cumsum([0, *map(len, words)])[:-1]
+    return Words(await space.embed(list(positions)), np.array(numbers), starts)
+
+
+async def embed_codes(descriptions: Sequence[Description], space: Space) -> list[CodeVectors]:
+    """Embed the codes' names, definitions and examples."""
+    parts = [
+        part
+        for code in descriptions
+        for part in ([code.name], [code.in_full], code.examples, _distinct_words(code.in_full))
+    ]
+    vectors = await space.embed([text for part in parts for text in part])
+    split = np.split(vectors, np.cumsum([len(part) for part in parts])[:-1])
+    return [CodeVectors(*split[start : start + 4]) for start in range(0, len(split), 4)]
+
+
+class Background:
+    """What nearly all of a table's texts share: ordinary language, and the table's subject.
+
+    In hotel reviews, every sentence is somewhat like "Where the hotel is". With the two directions
+    projected out, a similarity means about the same in any table, so one threshold serves all.
+    """
+
+    def __init__(self, common_words: Vectors, sample: Vectors) -> None:
+        means = np.stack([common_words.mean(axis=0), sample.mean(axis=0)], axis=1)
+        self._directions = np.linalg.qr(means)[0]
+        self._strengths = np.array([1, len(sample) / (len(sample) + _SMALL_TABLE)], np.float32)
+
+    @classmethod
+    async def of(cls, space: Space) -> Self:
+        return cls(await space.embed(_COMMON_WORDS.split()), space.sample.vectors)
+
+    def removed_from(self, vectors: Vectors) -> Vectors:
+        """The vectors without the background, as unit vectors."""
+        return unit(vectors - (vectors @ self._directions * self._strengths) @ self._directions.T)
+
+
+class IndependentScorer:
+    """Scores each code on its own, so adding or dropping a code changes no other code's scores.
+
+    A score is the mean of two cosine similarities: that of the passage to the code's description,
+    and that of the passage's best word to a word of the description. The second finds a code in a
+    sentence that is mostly about something else.
+    """
+
+    def __init__(self, codes: Sequence[CodeVectors], background: Background) -> None:
+        self._background = background
+        cleaned = [CodeVectors(*map(background.removed_from, code)) for code in codes]
+        self._centres = unit(np.vstack([_centre(code) for code in cleaned]))
+        # A word of a definition counts as far as it is like the whole code: "of" hardly does.
+        self._key_words = [
+            code.words * np.sqrt((code.words @ centre).clip(0))[:, None]
+            for code, centre in zip(cleaned, self._centres, strict=True)
+        ]
+
+    def score(self, passages: Passages, words: Words) -> Scores:
+        """The log-odds that each passage is about each code."""
+        as_a_whole = self._background.removed_from(passages.vectors) @ self._centres.T
+        vocabulary = self._background.removed_from(words.vectors)
+        by_word = np.column_stack(
+            [words.best_per_passage((vocabulary @ own.T).max(axis=1)) for own in self._key_words]
+        )
+        row_lengths = np.bincount(passages.rows)[passages.rows, None]
+        thresholds = _THRESHOLD + _LENGTH_PENALTY * np.log(row_lengths, dtype=np.float32)
+        return np.asarray(_LOG_ODDS_PER_SIMILARITY * ((as_a_whole + by_word) / 2 - thresholds))
+
+
+class NearestCodeScorer:
+    """Ranks the codes against each other, for a question that gives each row one code.
+
+    It runs k-means from the codes' descriptions, which moves each code toward the table's own way
+    of saying it. Only passages that fit a code on its own take part, so a code cannot drift toward
+    a topic that the codebook lacks.
+
+    Args:
+        codes: The vectors of the codes' descriptions.
+        sample: Passages of the table.
+        own_scores: The `IndependentScorer`'s scores for those passages.
+    """
+
+    def __init__(self, codes: Sequence[CodeVectors], sample: Passages, own_scores: Scores) -> None:
+        described = unit(np.vstack([_centre(code) for code in codes]))
+        self._centres = described
+        for _ in range(_ADAPTATION_ROUNDS):
+            nearest = (sample.placed @ self._centres.T).argmax(axis=1, keepdims=True)
+            members = ((nearest == np.arange(len(codes))) & (own_scores > 0)).astype(np.float32)
+            means = members.T @ sample.placed / (members.sum(axis=0)[:, None] + _FEW_PASSAGES)
+            self._centres = unit(_DESCRIPTION_WEIGHT * described + means)
+
+    def score(self, passages: Passages, own_scores: Scores) -> Scores:
+        """Scores that rank the codes. A passage's best one is the log-odds that any code fits."""
+        nearness = _LOG_ODDS_PER_SIMILARITY * passages.placed @ self._centres.T
+        ranking = nearness + _OWN_SCORE_WEIGHT * own_scores
+        behind_best = ranking - ranking.max(axis=1, keepdims=True)
+        return np.asarray(behind_best + own_scores.max(axis=1, keepdims=True))
+
+
+class PassageScorer(Protocol):
+    """Gives the matcher its first scores. `several` is whether a row may get more than one code."""
+
+    several: bool
+    background: Background
+
+    async def score(self, passages: Passages) -> Scores:
+        """The log-odds that each passage is about each code."""
+
+
+class DescriptionScorer:
+    """Scores passages by the codes' names, definitions and examples."""
+
+    def __init__(self, codes: Sequence[CodeVectors], space: Space, background: Background) -> None:
+        self.several, self.background, self._space = True, background, space
+        self._independent = IndependentScorer(codes, background)
+        self._nearest: NearestCodeScorer | None = None
+
+    @classmethod
+    async def of(cls, enum: Mapping[str, Any], space: Space, *, several: bool) -> Self:
+        """The scorer for an enum's values, in the table that `space` was made from."""
+        codes = await embed_codes([Description.of(value, enum) for value in enum["values"]], space)
+        scorer = cls(codes, space, await Background.of(space))
+        if not several:
+            own_scores = await scorer.score(space.sample)
+            scorer._nearest = await off_loop(NearestCodeScorer, codes, space.sample, own_scores)
+            scorer.several = False
+        return scorer
+
+    async def score(self, passages: Passages) -> Scores:
+        """The log-odds that each passage is about each code."""
+        words = await embed_words(passages.texts, self._space)
+        own_scores = await off_loop(self._independent.score, passages, words)
+        return self._nearest.score(passages, own_scores) if self._nearest else own_scores
+
+
+def _centre(code: CodeVectors) -> Vectors:
+    """The direction of a code's whole description. Its examples together weigh as its name does."""
+    examples = code.examples.sum(axis=0) / max(len(code.examples), 1)
+    return np.asarray(code.name + _DEFINITION_WEIGHT * code.in_full + examples)
+
+
+def _distinct_words(text: str) -> list[str]:
+    words = (word for word in words_in(text) if not any(map(str.isdigit, word)))
+    return list(dict.fromkeys(words)) or [text]

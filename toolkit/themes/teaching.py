@@ -1,0 +1,84 @@
+"""Learn one code from yes-or-no answers about passages, and choose what to ask next.
+
+The learner is Bayesian logistic regression (a Gaussian process classifier with Laplace's
+approximation), whose prior mean is the first score. Questions are chosen by uncertainty sampling.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from toolkit.embeddings import Vectors
+from toolkit.themes.scoring import Flags, Scores
+
+# Prior variances, in log-odds, of the three ways in which answers can change the first scores.
+_SHIFT_VARIANCE = 1.0  # all passages move alike, which moves the threshold
+_SCALE_VARIANCE = 0.2  # the first scores are trusted more, or less
+_DIRECTION_VARIANCE = 4.0  # passages that are like an answered one move with it
+_NEWTON_STEPS = 8
+_LEAST_CURVATURE = 0.02  # keeps Newton's method from overshooting on a surprising answer
+
+
+class Evidence(NamedTuple):
+    """Passages as the learner of one code sees them: unit `vectors`, and first `log_odds`."""
+
+    vectors: Vectors
+    log_odds: Scores
+
+    def take(self, positions: Any) -> "Evidence":
+        """The passages at these positions."""
+        return Evidence(self.vectors[positions], self.log_odds[positions])
+
+
+class PassageClassifier:
+    """Corrects one code's first scores.
+
+    Args:
+        answered: The passages that a person was asked about.
+        answers: Whether each of them is about the code.
+    """
+
+    def __init__(self, answered: Evidence, answers: Flags) -> None:
+        self._answered = answered
+        covariance = _covariance(answered, answered)
+        self._weights = np.zeros(len(answers))
+        for _ in range(_NEWTON_STEPS):
+            corrections = covariance @ self._weights
+            chances = sigmoid(answered.log_odds + corrections)
+            curvature = (chances * (1 - chances)).clip(_LEAST_CURVATURE)
+            self._precision = np.linalg.inv(covariance + np.diag(1 / curvature))
+            self._weights = self._precision @ (corrections + (answers - chances) / curvature)
+
+    @classmethod
+    def of(cls, passages: Evidence, answers: Mapping[int, bool]) -> Self:
+        """The classifier that has learned from the answers about the passages at some positions."""
+        return cls(passages.take(list(answers)), np.array(list(answers.values()), dtype=bool))
+
+    def corrections(self, passages: Evidence) -> Scores:
+        """What to add to each passage's log-odds."""
+        return np.asarray(_covariance(passages, self._answered) @ self._weights)
+
+    def doubt(self, passages: Evidence) -> Scores:
+        """How unsure it is of each passage, from 0 to 1.
+
+        Of two passages with the same score, the one that is less like any answered one is in more
+        doubt (MacKay's moderated probability).
+        """
+        covariance = _covariance(passages, self._answered)
+        prior = _SHIFT_VARIANCE + _SCALE_VARIANCE * passages.log_odds**2 + _DIRECTION_VARIANCE
+        variance = prior - (covariance @ self._precision * covariance).sum(axis=1)
+        log_odds = passages.log_odds + covariance @ self._weights
+        chances = sigmoid(log_odds / np.sqrt(1 + np.pi * variance / 8))
+        return np.asarray(4 * chances * (1 - chances))
+
+
+def sigmoid(log_odds: Scores) -> Scores:
+    """Probabilities from log-odds."""
+    return np.asarray(0.5 + 0.5 * np.tanh(log_odds / 2))
+
+
+def _covariance(these: Evidence, those: Evidence) -> Scores:
+    scale = _SCALE_VARIANCE * np.outer(these.log_odds, those.log_odds)
+    direction = _DIRECTION_VARIANCE * (these.vectors @ those.vectors.T)
+    return np.asarray(_SHIFT_VARIANCE + scale + direction, dtype=np.float64)
