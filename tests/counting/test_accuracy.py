@@ -45,3 +45,36 @@ def test_several_runs_are_compared_on_the_rows_that_all_answered(answers):
     assert found.verdict.endswith("the second is better, beyond chance.")
     assert found.differences.loc[15].tolist() == [False, True, True, True]
     assert "could be chance" in compare([runs[0], runs[0]], "bad").verdict
+
+
+def test_lists_lead_with_f1_and_are_compared_on_it(answers):
+    checks = all_of([["late", "rude", "price"]] * 40)
+    better, worse = (
+        answers(checks, codes=[codes] * 39 + [["late", "rude", "price"]])
+        for codes in (["late", "rude"], ["late"])
+    )
+    found = compare([worse, better], "codes")
+    assert [each.accuracy for each in found.scores] == [0.025, 0.025]
+    assert found.scores[1].summary().startswith("F1 0.81 (95% interval")
+    assert found.verdict.endswith("the second 0.81: the second is better, beyond chance.")
+    assert "could be chance" in compare([better, better], "codes").verdict
+
+
+def test_the_interval_of_f1_covers_the_true_one(answers):
+    random, codes = np.random.default_rng(0), np.array(["late", "rude", "price"])
+    covered = 0
+    for _ in range(40):
+        true = random.random((40, 3)) < 0.4
+        given = random.random((40, 3)) < np.where(true, 0.7, 0.2)  # precision and recall of 0.7
+        truth, said = ([codes[row].tolist() for row in table] for table in (true, given))
+        found = score(answers(all_of(truth), codes=said), "codes")
+        covered += found.f1_low < 0.7 < found.f1_high < found.f1_low + 0.3
+    assert covered >= 36
+
+
+def test_a_check_is_not_scored_on_a_code_that_it_never_judged(answers):
+    said = [["late", "price"]] * 10
+    checks = Checks(dict.fromkeys(range(10), ("rude", "price")), range(10))
+    assert score(answers(checks, codes=said), "codes").f1 == 0.5
+    checks = Checks(checks.values, checks.drawn, unjudged={"price": range(10)})
+    assert score(answers(checks, codes=said), "codes").f1 == 0

@@ -1,23 +1,12 @@
-"""Answers and checks become figures. We count; the model never does."""
+"""Turns answers and checks into figures. All counting is done here, and never by a model."""
 
-from toolkit.counting.accuracy import Match, Score, compare, score
-from toolkit.counting.answers import (
-    BLANK,
-    Answers,
-    Audit,
-    Checks,
-    Variable,
-    Where,
-    several,
-)
+from toolkit.counting.accuracy import Match, Score, can_score, compare, score
+from toolkit.counting.answers import BLANK, Answers, Audit, Checks, Where, is_vague, several
 from toolkit.counting.correction import ENOUGH_CHECKS
-from toolkit.counting.estimates import FieldCounter, crosstab, means, shares, sizes
-from toolkit.counting.findings import (
-    Period,
-    findings,
-    is_vague,
-    last_period,
-    period_since,
-    seen_before,
-)
+from toolkit.counting.drivers import driver_means
+from toolkit.counting.estimates import FieldCounter
+from toolkit.counting.fields import Variable
+from toolkit.counting.findings import Period, findings, last_period, period_since, seen_before
+from toolkit.counting.shown import percent, share_caption
+from toolkit.counting.tables import crosstab, means, shares, sizes
 from toolkit.mentions import UNKNOWN

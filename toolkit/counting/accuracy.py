@@ -7,19 +7,31 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from toolkit.counting.answers import Answers, Ints
-from toolkit.counting.correction import agresti_coull, ratio
+from toolkit.counting.answers import Answers
 from toolkit.counting.estimates import FieldCounter
+from toolkit.counting.fields import Ints
+from toolkit.counting.statistics import Floats, agresti_coull, ratio, wilson
 from toolkit.errors import ToolkitError
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
+_SHUFFLES = 2000
 
 
 class Score(NamedTuple):
-    """`accuracy` on `checked` random rows, from `low` to `high`. A list must be wholly right.
+    """How well one field's answers agree with the random checks.
 
-    `kappa` and `f1` of a list are taken over all its values at once, and it has no `confusion`.
-    `wrong` has the `answer` and the `checked` value of each mistake, by position.
+    Attributes:
+        checked: The number of checked random rows.
+        accuracy: The share of them that are right. A list counts only if all of it is right.
+        low: The lower end of the accuracy's 95% interval.
+        high: The upper end.
+        kappa: Cohen's kappa. For a list, it is taken over all its values at once.
+        f1: The F1 score over all values at once (micro-F1). It is the main figure for a list.
+        by_value: Each value's precision, recall and F1.
+        confusion: The number of rows by checked value (down) and answer (across). None for a list.
+        wrong: The `answer` and the `checked` value of each mistake, by row position.
+        f1_low: The lower end of F1's 95% interval.
+        f1_high: The upper end.
     """
 
     field: str
@@ -32,10 +44,35 @@ class Score(NamedTuple):
     by_value: pd.DataFrame
     confusion: pd.DataFrame | None
     wrong: pd.DataFrame
+    f1_low: float
+    f1_high: float
+
+    @property
+    def is_list(self) -> bool:
+        """Whether a row can have several values of the field."""
+        return self.confusion is None
+
+    def summary(self) -> str:
+        """The main figure and its interval, in words: F1 for a list, and otherwise the accuracy.
+
+        Example:
+            print(result.evaluate("codes").summary())
+        """
+        if self.is_list:
+            return f"F1 {self.f1:.2f} (95% interval {self.f1_low:.2f} to {self.f1_high:.2f})"
+        return f"{self.accuracy:.1%} right (95% interval {self.low:.1%} to {self.high:.1%})"
 
 
 class Match(NamedTuple):
-    """The share of rows on which all runs agree, and their `differences` by position."""
+    """Several runs compared.
+
+    Attributes:
+        names: What the runs are called: "first", "second" and so on.
+        agreement: The share of rows on which all runs agree.
+        verdict: Which run is better, in words.
+        scores: Each run's score. Empty if there are no random checks.
+        differences: Each run's answer for the rows on which they differ, by row position.
+    """
 
     names: list[str]
     agreement: float
@@ -44,52 +81,48 @@ class Match(NamedTuple):
     differences: pd.DataFrame
 
 
+class _Marks(NamedTuple):
+    """For each checked random row and each value: whether it was `given`, and is `true`.
+
+    Both are 0 where a check is no evidence for a value. The `weights` of the rows average 1.
+    """
+
+    rows: Ints
+    given: Any
+    true: Any
+    weights: Floats
+
+    @classmethod
+    def of(cls, counter: FieldCounter) -> "_Marks":
+        sample = counter.sample
+        is_evidence = sample.is_drawn & (np.diff(sample.unjudged.indptr) < len(counter.labels))
+        at = np.flatnonzero(is_evidence)
+        given, true = (table[at].toarray().astype(int) for table in (sample.given, sample.true))
+        weights = sample.stands_for[sample.rows[at]]
+        return cls(sample.rows[at], given, true, ratio(weights * len(at), weights.sum()))
+
+    @property
+    def f1_terms(self) -> Floats:
+        """What each row adds to the top and to the bottom of F1, which is a ratio of two sums."""
+        terms = [2 * (self.given * self.true).sum(axis=1), (self.given + self.true).sum(axis=1)]
+        return np.asarray(self.weights * np.array(terms))
+
+
 def score(answers: Answers, field: object) -> Score:
     """Score a field's answers against the random checks."""
-    counter = FieldCounter(replace(answers, audit=None), field)
-    rows, name = counter.drawn, counter.field.name
-    if not len(rows):
-        raise ToolkitError(
-            f"No answer of {name} is checked yet. Give the right values as checked=..., "
-            f"or check some in result.review({counter.field.column!r})."
-        )
-    model, truth = (each[rows].toarray().astype(int) for each in (counter.model, counter.final))
-    weights = counter.stands_for[rows]
-    weights = weights / weights.mean()
-    right = (model == truth).all(axis=1)
-    accuracy = float(np.average(right, weights=weights))
-    base, unsure = len(rows) ** 2 / (weights**2).sum(), len(counter.unsure)
-    low, high = agresti_coull(accuracy * base + np.array([0, unsure]), base + unsure)
-    hits, given, true = (weights @ each / len(rows) for each in (model * truth, model, truth))
-    # The chance that the two differ on a value, as it is and as luck alone would have it.
-    kappa = 1 - ratio((given + true - 2 * hits).sum(), (given + true - 2 * given * true).sum())
-    values = pd.Index(counter.labels, dtype=object)
-    by_value = {
-        "checked": truth.sum(axis=0),
-        "answered": model.sum(axis=0),
-        "precision": ratio(hits, given, np.nan),
-        "recall": ratio(hits, true, np.nan),
-        "f1": ratio(2 * hits, given + true, np.nan),
-    }
-    confusion = pd.DataFrame(truth.T @ model, values.rename("checked"), values.rename("answer"))
-    sides = {"answer": counter.model, "checked": counter.final}
-    wrong = {side: _named(counter, matrix, rows[~right]) for side, matrix in sides.items()}
-    return Score(
-        name,
-        len(rows),
-        accuracy,
-        float(low[0]),
-        float(high[1]),
-        float(kappa),
-        float(ratio(2 * hits.sum(), (given + true).sum(), 1)),
-        pd.DataFrame(by_value, values.rename(name)),
-        None if counter.field.several else confusion,
-        pd.DataFrame(wrong),
-    )
+    return _score(FieldCounter(replace(answers, audit=None), field))
+
+
+def can_score(answers: Answers, field: object) -> bool:
+    """Whether any random check is evidence for the field."""
+    return bool(len(_Marks.of(FieldCounter(replace(answers, audit=None), field)).rows))
 
 
 def compare(runs: Sequence[Answers], field: object) -> Match:
-    """Runs that hold the same rows in one order, and the same checks, on the rows all answered."""
+    """Compare runs on the rows that all of them answered.
+
+    The runs must hold the same rows in the same order, and the same checks.
+    """
     done = np.logical_and.reduce([run.done for run in runs])
     if not done.any():
         raise ToolkitError("No row has an answer in every result, so there is nothing to compare.")
@@ -98,43 +131,149 @@ def compare(runs: Sequence[Answers], field: object) -> Match:
     names = [_ORDINALS[n] if n < len(_ORDINALS) else f"no. {n + 1}" for n in range(len(runs))]
     counters, rows = [FieldCounter(run, field) for run in runs], np.flatnonzero(done)
     given = pd.DataFrame(
-        {n: _named(c, c.model, rows) for n, c in zip(names, counters, strict=True)}
+        {name: _values(each, each.model, rows) for name, each in zip(names, counters, strict=True)}
     )
     keys = given.map(lambda value: frozenset(value) if isinstance(value, list) else value)
     differences = given[keys.ne(keys[names[0]], axis=0).any(axis=1)]
-    scores, verdict = [], "Check some answers to see which is better."
-    if len(drawn := counters[0].drawn):
-        scores = [score(run, field) for run in runs]
-        verdict = _verdict(names, [set(each.wrong.index) for each in scores])
-        truth = _named(counters[0], counters[0].final, drawn).to_dict()
-        checked = pd.Series(
-            [truth.get(row) for row in differences.index], differences.index, object
+    agreement = 1 - len(differences) / len(rows)
+    marks = [_Marks.of(counter) for counter in counters]
+    if not len(marks[0].rows):
+        return Match(
+            names, agreement, "Check some answers to see which is better.", [], differences
         )
-        differences = differences.assign(checked=checked)
-    return Match(names, 1 - len(differences) / len(rows), verdict, scores, differences)
+    scores = [_score(counter) for counter in counters]
+    verdict = _verdict_by_f1(names, marks) if scores[0].is_list else _verdict_by_rows(names, scores)
+    truth = _values(counters[0], counters[0].final, marks[0].rows).to_dict()
+    checked = pd.Series([truth.get(row) for row in differences.index], differences.index, object)
+    return Match(names, agreement, verdict, scores, differences.assign(checked=checked))
 
 
-def _named(counter: FieldCounter, matrix: Any, rows: Ints) -> "pd.Series[Any]":
-    some = matrix[rows]
+def _score(counter: FieldCounter) -> Score:
+    marks, name = _Marks.of(counter), counter.field.name
+    if not len(marks.rows):
+        raise ToolkitError(
+            f"No answer of {name} is checked yet. Give the right values as checked=..., "
+            f"or check some in result.review({counter.field.column!r})."
+        )
+    is_right = (marks.given == marks.true).all(axis=1)
+    accuracy = float(np.average(is_right, weights=marks.weights))
+    base, unsure = len(marks.rows) ** 2 / (marks.weights**2).sum(), len(counter.unsure)
+    # Unsure rows count as wrong for the lower end, and as right for the upper one.
+    low, high = agresti_coull(accuracy * base + np.array([0, unsure]), base + unsure)
+    f1, f1_low, f1_high = _f1_with_interval(marks)
+    values = pd.Index(counter.labels, dtype=object)
+    confusion = None
+    if not counter.field.several:
+        counts = marks.true.T @ marks.given
+        confusion = pd.DataFrame(counts, values.rename("checked"), values.rename("answer"))
+    sides = {"answer": counter.model, "checked": counter.final}
+    wrong = {side: _values(counter, table, marks.rows[~is_right]) for side, table in sides.items()}
+    return Score(
+        field=name,
+        checked=len(marks.rows),
+        accuracy=accuracy,
+        low=float(low[0]),
+        high=float(high[1]),
+        kappa=_kappa(marks),
+        f1=f1,
+        by_value=_by_value(marks, values.rename(name)),
+        confusion=confusion,
+        wrong=pd.DataFrame(wrong),
+        f1_low=f1_low,
+        f1_high=f1_high,
+    )
+
+
+def _rates(marks: _Marks) -> Floats:
+    """For each value, the shares of rows where it was given rightly, was given, and is true."""
+    tables = marks.given * marks.true, marks.given, marks.true
+    return np.array([marks.weights @ table / len(marks.rows) for table in tables])
+
+
+def _kappa(marks: _Marks) -> float:
+    """Cohen's kappa: 1 less the disagreement, as a part of what chance alone would give."""
+    hits, given, true = _rates(marks)
+    observed, by_chance = given + true - 2 * hits, given + true - 2 * given * true
+    return float(1 - ratio(observed.sum(), by_chance.sum()))
+
+
+def _by_value(marks: _Marks, index: pd.Index) -> pd.DataFrame:
+    hits, given, true = _rates(marks)
+    columns = {
+        "checked": marks.true.sum(axis=0),
+        "answered": marks.given.sum(axis=0),
+        "precision": ratio(hits, given, np.nan),
+        "recall": ratio(hits, true, np.nan),
+        "f1": ratio(2 * hits, given + true, np.nan),
+    }
+    return pd.DataFrame(columns, index)
+
+
+def _f1_with_interval(marks: _Marks) -> tuple[float, float, float]:
+    """Micro-F1, with Wilson's interval on the effective base that the delta method gives."""
+    top, bottom = marks.f1_terms
+    f1 = ratio(top.sum(), bottom.sum(), 1)
+    variance = ratio(((top - f1 * bottom) ** 2).sum(), bottom.sum() ** 2)
+    low, high = wilson(f1, ratio(f1 * (1 - f1), variance, np.count_nonzero(bottom)))
+    return float(f1), float(low), float(high)
+
+
+def _values(counter: FieldCounter, table: Any, rows: Ints) -> "pd.Series[Any]":
+    """Some rows of a sparse table of rows by values, each as its value or its list of values."""
+    some = table[rows]
     labels = [counter.labels[code] for code in some.indices.tolist()]
     if counter.field.several:
         labels = [labels[a:b] for a, b in zip(some.indptr, some.indptr[1:], strict=False)]
     return pd.Series(labels, rows, object)
 
 
-def _verdict(names: list[str], mistakes: list[set[int]]) -> str:
-    """McNemar's exact test of the two best: only rows where just one is right tell them apart."""
+def _verdict_by_rows(names: list[str], scores: list[Score]) -> str:
+    """McNemar's exact test of the two best runs, on the rows where only one of them is right."""
     from scipy.stats import binom
 
-    one, other = sorted(sorted(range(len(names)), key=lambda run: len(mistakes[run]))[:2])
+    mistakes = [set(each.wrong.index) for each in scores]
+    one, other = _two_best([-len(rows) for rows in mistakes])
     leads = len(mistakes[other] - mistakes[one]), len(mistakes[one] - mistakes[other])
-    # The best of several is ahead by luck more often than the better of two.
-    chance = 2 * binom.cdf(min(leads), sum(leads), 0.5) * (len(names) - 1)
-    winner = names[one if leads[0] > leads[1] else other]
-    finding = (
-        f"the {winner} is better, beyond chance" if chance < 0.05 else "that gap could be chance"
-    )
+    p_value = 2 * binom.cdf(min(leads), sum(leads), 0.5)
+    conclusion = _conclusion(names, one if leads[0] > leads[1] else other, p_value)
     return (
         f"{'Of the two best, only' if len(names) > 2 else 'Only'} the {names[one]} is right on "
-        f"{leads[0]:,} checked rows, only the {names[other]} on {leads[1]:,}: {finding}."
+        f"{leads[0]:,} checked rows, only the {names[other]} on {leads[1]:,}: {conclusion}."
     )
+
+
+def _verdict_by_f1(names: list[str], marks: list[_Marks]) -> str:
+    """A paired permutation test of the gap in F1 between the two best runs."""
+    terms = [each.f1_terms for each in marks]
+    f1s = [float(ratio(*each.sum(axis=1), 1)) for each in terms]
+    one, other = _two_best(f1s)
+    p_value = _permutation_p_value(terms[one], terms[other])
+    conclusion = _conclusion(names, one if f1s[one] > f1s[other] else other, p_value)
+    return (
+        f"{'Of the two best, the' if len(names) > 2 else 'The'} {names[one]} has an F1 of "
+        f"{f1s[one]:.2f} on {len(marks[0].rows):,} checked rows, and the {names[other]} "
+        f"{f1s[other]:.2f}: {conclusion}."
+    )
+
+
+def _permutation_p_value(one: Floats, other: Floats) -> float:
+    """How often swapping the two runs' answers in random rows gives as large a gap in F1."""
+    # Rows that differ alike are swapped together, so neither their number nor their order matters.
+    steps, times = np.unique(other - one, axis=1, return_counts=True)
+    swapped = np.random.default_rng(0).binomial(times, 0.5, (_SHUFFLES, len(times)))
+    moved = np.vstack([np.zeros(len(times)), swapped]) @ steps.T
+    ones, others = one.sum(axis=1) + moved, other.sum(axis=1) - moved
+    gaps = abs(ratio(ones[:, 0], ones[:, 1], 1) - ratio(others[:, 0], others[:, 1], 1))
+    return float((gaps >= gaps[0] - 1e-12).mean())
+
+
+def _two_best(merits: Sequence[float]) -> list[int]:
+    """The positions of the two highest, in their original order."""
+    return sorted(sorted(range(len(merits)), key=lambda run: -merits[run])[:2])
+
+
+def _conclusion(names: list[str], leader: int, p_value: float) -> str:
+    # Bonferroni's correction: the best of several is ahead by luck more often than that of two.
+    if p_value * (len(names) - 1) < 0.05:
+        return f"the {names[leader]} is better, beyond chance"
+    return "that gap could be chance"

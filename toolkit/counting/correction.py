@@ -1,230 +1,357 @@
-"""The statistics: intervals, an exact test, and totals corrected by a checked random sample.
+"""Corrects shares for the model's errors, using a checked random sample of the rows.
 
-Arrays have a line for each segment and a column for each value. Each value is a yes-or-no matter.
+Each value is treated as a yes-or-no question of its own. Arrays have a line for each segment and
+a column for each value.
+
+A correction from few checks can be further off than no correction at all. So every estimate
+starts from the model's own figure, and moves away from it only as far as the checks justify.
+Intervals still allow for the whole correction.
+
+The constants were chosen on the matcher's answers for NLU++ and for restaurant reviews.
+`benchmarks/corrections.py` measures them on other data.
 """
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from toolkit.counting.statistics import Flags, Floats, Normal, Z, agresti_coull, ratio, shrink
 
-Z = 1.959964
 ENOUGH_CHECKS = 30
-_FEW = 5
+
+# Misses and false alarms partly cancel. This is the expected net bias, as a part of all errors.
+_NET_BIAS = 0.6
+# How far a segment's errors are expected to stray from the usual, in standard deviations of a row.
+_SEGMENT_SPREAD = 0.15
+# The same for the errors in rows with high and low scores, in standard deviations of the score.
+_SCORE_SPREAD = 0.3
+# The doubt about how much errors narrow a gap, as a part of the most that they could.
+_BLUR_DOUBT = 0.4
+# Dividing by a lower accuracy than this would mostly multiply noise.
+_LEAST_ACCURACY = 0.25
+_RAKING_ROUNDS = 500
 
 
 class Evidence(NamedTuple):
-    """Sums over rows. Side 0 of each is where the model gave the value, side 1 where it did not."""
+    """Sums over rows, by side, segment and value. They are weighted, except for `checks`.
 
-    rows: Floats  # by weight, as are all but `checks` and `errors`
-    covered: Floats  # rows that a draw could have reached
-    known: Floats  # rows with a person's value, drawn or not
-    mended: Floats  # those of them where the model was wrong
-    checks: Floats
-    errors: Floats
-    trials: Floats  # the checks, each weighing as the rows that it stands for
-    wrong: Floats
-    squares: Floats
-    unsure: Floats
-
-
-class Corrected(NamedTuple):
-    """Weights of rows that truly have each value: `totals` stacks the estimate, low and high.
-
-    `own` marks cells whose checks show that the model errs otherwise there, and `doubted` those
-    whose checks hint at it. `alone` is like `totals`, by each segment's own checks.
+    Side 0 holds the rows to which the model gave the value, where an error is a false alarm.
+    Side 1 holds the other rows, where an error is a miss.
     """
 
-    totals: Floats
-    own: Flags
-    doubted: Flags
-    alone: Floats
+    rows: Floats
+    covered: Floats  # rows that a random draw could have reached
+    drawn: Floats  # rows that were drawn at random and checked
+    drawn_errors: Floats
+    picked: Floats  # rows that a person chose to check
+    picked_errors: Floats
+    checks: Floats  # the number of drawn rows
+    trials: Floats  # the drawn rows, each weighted by the number of rows that it stands for
+    trial_errors: Floats
+    unsure: Floats  # drawn rows that were skipped or could not be told, weighted like trials
+    squares: Floats  # the squared weights of trials and unsure rows, for the effective sample size
+
+    @property
+    def size(self) -> Floats:
+        """The weight of all rows."""
+        return np.asarray(self.rows.sum(axis=0))
+
+    @property
+    def given(self) -> Floats:
+        """The share of the rows to which the model gave the value."""
+        return ratio(self.rows[0], self.size)
 
 
-def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
-    some = np.asarray(bottom) > 1e-12
-    return np.asarray(np.where(some, top / np.where(some, bottom, 1), otherwise))
+class Estimate(NamedTuple):
+    """A corrected `share`. The model's errors could put it so far `below` or `above` that."""
+
+    share: Floats
+    below: Floats
+    above: Floats
 
 
-def wilson(share: Floats, base: Floats) -> tuple[Floats, Floats]:
-    """Wilson's 95% interval for a share of so many rows."""
-    centre = (share * base + Z**2 / 2) / (base + Z**2)
-    reach = Z * np.sqrt((share * (1 - share)).clip(0) * base + Z**2 / 4) / (base + Z**2)
-    return (centre - reach).clip(0, share), (centre + reach).clip(share, 1)
+class ErrorRates:
+    """What the random checks say about the model's errors."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        # Unequal weights make a sample worth fewer checks: Kish's effective sample size.
+        attempted = (evidence.trials + evidence.unsure).sum(axis=0)
+        scale = ratio(attempted, evidence.squares.sum(axis=0))
+        self.trials = evidence.trials * scale
+        self.errors = evidence.trial_errors * scale
+        self.unsure = evidence.unsure * scale
+        self.checks = self.trials.sum(axis=0)
+        covered = evidence.covered.sum(axis=0)
+        self.given = ratio(evidence.covered[0], covered)
+        self.sides = np.array([self.given, 1 - self.given])
+        # The finite population correction: no doubt is left about rows that were checked.
+        self.unchecked = (1 - ratio(evidence.drawn.sum(axis=0), covered)).clip(0, 1)
+
+    @cached_property
+    def rates(self) -> Floats:
+        """Each side's error rate, with one right answer added so that few checks count less."""
+        return np.asarray(self.errors / (self.trials + 1))
+
+    @cached_property
+    def true_rates(self) -> Floats:
+        """On each side, the share of rows that truly have the value."""
+        return np.array([1 - self.rates[0], self.rates[1]])
+
+    @cached_property
+    def true_share(self) -> Floats:
+        return np.asarray((self.sides * self.true_rates).sum(axis=0))
+
+    @cached_property
+    def row_variances(self) -> Floats:
+        """The variance of one row's error on each side. Jeffreys' prior keeps it above zero."""
+        rates = (self.errors + 0.5) / (self.trials + 1)
+        return np.asarray(rates * (1 - rates))
+
+    @cached_property
+    def markedness(self) -> Floats:
+        """How much likelier a value is to be true where the model gave it than elsewhere."""
+        return np.asarray(self.true_rates[0] - self.true_rates[1])
+
+    @cached_property
+    def informedness(self) -> Floats:
+        """Youden's J: how much likelier the model is to give a value where it is true."""
+        covariance = self.markedness * self.given * (1 - self.given)
+        variance = self.true_share * (1 - self.true_share)
+        return ratio(covariance, variance, 1).clip(_LEAST_ACCURACY, 1)
+
+    @cached_property
+    def correlation(self) -> Floats:
+        """Matthews' correlation between the model's answers and the truth, from 0 to 1."""
+        return np.asarray(np.sqrt(self.markedness.clip(0, 1) * self.informedness))
+
+    def widening(self, accuracy: Floats) -> Floats:
+        """The factor by which to widen a gap that errors have narrowed to `accuracy` of its size.
+
+        The full factor, 1 / accuracy, is Rogan and Gladen's. It is shrunk toward 1 where the
+        accuracy is poorly measured, and where the model is so weak that its gaps say little.
+        """
+        noise = (self.row_variances / (self.trials + 1)).sum(axis=0)
+        signal = self.markedness.clip(0) ** 2
+        trust = self.correlation * signal / (signal + Z**2 * noise)
+        return np.asarray(1 + trust * (1 / accuracy - 1))
 
 
-def agresti_coull(hits: ArrayLike, trials: ArrayLike) -> tuple[Floats, Floats]:
-    """A 95% interval for a rate, which stays wide when hits are few."""
-    hits, trials = np.asarray(hits), np.asarray(trials)
-    centre = (hits + Z**2 / 2) / (trials + Z**2)
-    reach = Z * np.sqrt(centre * (1 - centre) / (trials + Z**2))
-    # Left alone, it would read too much into a single hit or miss.
-    low = np.where(hits > 1.001, centre - reach, 0)
-    high = np.where(trials - hits > 1.001, centre + reach, 1)
-    return low.clip(0, 1), high.clip(0, 1)
+def correct_alone(evidence: Evidence, *, exclusive: bool, correctable: Flags) -> Estimate:
+    """Each segment's share, from its own random checks and no others.
 
-
-def fisher(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
-    """The p-value of Fisher's exact test, as twice the nearer tail. Counts are rounded."""
-    from scipy.stats import hypergeom, norm
-
-    parts = np.broadcast_arrays(hits, size - hits, other_hits, other_size - other_hits)
-    yes, no, other_yes, other_no = np.rint(parts).clip(0)
-    size, every, total = yes + no, yes + other_yes, yes + no + other_yes + other_no
-    excess = yes - ratio(size * every, total)
-    variance = ratio(size * every * (total - size) * (total - every), total**2 * (total - 1))
-    chance = 2 * norm.sf(ratio((abs(excess) - 0.5).clip(0), np.sqrt(variance)))
-    # The exact tail is slow, so large tables spend it only where it could matter.
-    exact = (variance > 0) & (chance < (0.2 if chance.size > 2000 else 2))
-    fewer, kind = np.where(excess < 0, (yes, every), (no, total - every))
-    chance[exact] = 2 * hypergeom.cdf(fewer[exact], total[exact], kind[exact], size[exact])
-    return np.asarray(chance.clip(0, 1))
-
-
-def correct(
-    whole: Evidence, parts: Evidence, *, exclusive: bool, target: Floats | None, apart: bool = False
-) -> Corrected:
-    """Correct each of the `parts` of the `whole`, and make them add up to `target`, if given.
-
-    `exclusive` values add up to a part's rows. Parts that are `apart` were checked each by itself.
+    Args:
+        evidence: The sums of one or more segments.
+        exclusive: Whether each row has exactly one value, so that the shares add up to 1.
+        correctable: The values that have enough checks. The others stay as they were counted.
     """
-    checks = parts.checks.sum(axis=0)
-    own = doubted = np.zeros(checks.shape, dtype=bool)
-    if len(checks) > 1:
-        chance = _chance_of_erring_alike(whole, parts)
-        tried = checks >= 2 * _FEW
-        own = tried & (chance * tried.sum(axis=0) < 0.1) | apart & (checks >= ENOUGH_CHECKS)
-        doubted = own | (chance < 0.1)
-    mine, every = np.array(parts), np.array(whole)
-    others = every - (mine * own).sum(axis=2, keepdims=True)
-    usable = (Evidence(*others).checks.sum(axis=0) >= ENOUGH_CHECKS) & (target is not None)
-    lender = Evidence(*np.where(own, mine, np.where(usable, others.clip(0), every)))
-    point = _fitted(_point(lender, parts), parts, exclusive, None if apart else target)
-    alone = _with_bounds(_point(parts, parts), parts, parts)
-    return Corrected(_with_bounds(point, lender, parts), own, doubted, alone)
-
-
-def _chance_of_erring_alike(whole: Evidence, parts: Evidence) -> Floats:
-    """Whether true values are missed, or false ones raised, as often in a part as elsewhere."""
-    sizes = [tally.errors + (tally.checks - tally.errors)[::-1] for tally in (whole, parts)]
-    chances = fisher(parts.errors, sizes[1], whole.errors - parts.errors, sizes[0] - sizes[1])
-    # A model with little skill errs alike everywhere, and yet misses what a part's checks show.
-    found = ratio(parts.trials[0] - parts.wrong[0] + parts.wrong[1], parts.trials.sum(axis=0))
-    lent = ratio(_point(whole, parts), parts.rows.sum(axis=0))
-    mine, every = parts.checks.sum(axis=0), whole.checks.sum(axis=0)
-    as_lent = fisher(found * mine, mine, lent * every, every)
-    return np.asarray(np.minimum(chances.min(axis=0), as_lent))
-
-
-def _given(weights: Floats) -> Floats:
-    return ratio(weights[0], weights.sum(axis=0))
-
-
-def _error_rates(lender: Evidence, errs: Floats) -> tuple[Floats, Floats, Floats]:
-    """From how often each side `errs`: the true share, and the rates of misses and false alarms."""
-    given = _given(lender.covered)
-    raised, missed = given * errs[0], (1 - given) * errs[1]
-    true = given - raised + missed
-    return true, ratio(missed, true), ratio(raised, 1 - true)
-
-
-def _borrowed(lender: Evidence, parts: Evidence, errs: Floats, least_skill: float) -> Floats:
-    """Rogan and Gladen's correction, written as a step from the lender's own true share."""
-    true, misses, alarms = _error_rates(lender, errs)
-    skill = np.maximum(1 - misses - alarms, least_skill)
-    added = (parts.rows - parts.covered).clip(0)
-    old, new = (true + (_given(x) - _given(lender.covered)) / skill for x in (parts.covered, added))
-    # However unlike the others they are, rows that no draw covers weigh only as themselves.
-    part = ratio(added.sum(axis=0), parts.rows.sum(axis=0))
-    return np.asarray(old + part * (new.clip(0, 1) - old))
-
-
-def sharpness(whole: Evidence) -> Floats:
-    """The share of final values that are true, less that of the other rows; at least a quarter."""
-    unchecked, net = whole.rows - whole.known, whole.mended[1] - whole.mended[0]
-    wrong = (_errs(whole) * whole.rows - whole.mended).clip(0, unchecked.clip(0))
-    sizes = whole.rows + np.array([net, -net])
-    return np.asarray(1 - ratio(wrong, sizes).sum(axis=0)).clip(0.25)
-
-
-def _errs(lender: Evidence) -> Floats:
-    """No check stands for more than its fair part of the rows, and a lone error for no other."""
-    given = _given(lender.covered)
-    fair = np.minimum(lender.checks.sum(axis=0) * np.array([given, 1 - given]), _FEW)
-    trust = ((lender.errors.sum(axis=0) - 1) / (_FEW - 1)).clip(0, 1)
-    enough = ratio(lender.checks, fair, 1).clip(0, 1)
-    return np.asarray(ratio(lender.wrong, lender.trials) * trust * enough)
-
-
-def _point(lender: Evidence, parts: Evidence) -> Floats:
-    errs = _errs(lender)
-    _, misses, alarms = _error_rates(lender, errs)
-    size, true = parts.rows.sum(axis=0), _borrowed(lender, parts, errs, 0.25).clip(0, 1)
-    # The sample already allows for errors that were mended by hand, unless they outnumber its own.
-    beyond = (parts.mended - size * np.array([(1 - true) * alarms, true * misses])).clip(0)
-    return np.asarray(size * true - beyond[0] + beyond[1])
-
-
-def _limits(parts: Evidence) -> tuple[Floats, Floats]:
-    """What is known to have the value, and what is left open."""
-    least = parts.known[0] - parts.mended[0] + parts.mended[1]
-    return least, (parts.rows - parts.known).sum(axis=0).clip(0)
-
-
-def _fitted(point: Floats, parts: Evidence, exclusive: bool, target: Floats | None) -> Floats:
-    """Share out the unchecked rows by raking, until lines and columns add up."""
-    least, unchecked = _limits(parts)
-    free = (point - least).clip(unchecked * 1e-12, unchecked * (1 - 1e-12))
-    others = unchecked - free
-    for _ in range(500):
-        before = free
-        if target is not None:
-            wanted = (target - least.sum(axis=0)).clip(0, unchecked.sum(axis=0))
-            free = free * ratio(wanted, free.sum(axis=0))
-            others = others * ratio(unchecked.sum(axis=0) - wanted, others.sum(axis=0))
-        scale = ratio(unchecked, free.sum(axis=1, keepdims=True) if exclusive else free + others)
-        free, others = free * scale, others * scale
-        if np.allclose(free, before, rtol=1e-10, atol=0):
-            break
-    return np.asarray(least + free)
-
-
-def _with_bounds(point: Floats, lender: Evidence, parts: Evidence) -> Floats:
-    """Each side's rate gets an interval, and the two are joined by Zou and Donner's MOVER."""
-    to_kish = ratio(lender.trials + lender.unsure, lender.squares)
-    wrong, trials = lender.wrong * to_kish, (lender.trials + lender.unsure) * to_kish
-    size, ends = parts.rows.sum(axis=0), []
-    noise = _noise(lender, parts, ratio(point, size), (wrong + 0.5) / (trials + 1))
-    # Rows that nobody could tell, and sides without a check, go first one way and then the other.
-    for way, against in ((-1, [1, 0]), (1, [0, 1])):
-        worst = np.reshape(against, (2, 1, 1))
-        errors = wrong + worst * lender.unsure * to_kish
-        errs = ratio(errors, trials, worst)
-        centre = _borrowed(lender, parts, errs, 0.05)
-        reach = noise**2
-        for side in (worst == 0, worst == 1):
-            moved = [np.where(side, end, errs) for end in agresti_coull(errors, trials)]
-            steps = [way * (_borrowed(lender, parts, each, 0.05) - centre) for each in moved]
-            reach = reach + np.max(steps, axis=0).clip(0) ** 2
-        # A step that overshoots 0 or 1 must not use up the interval's reach.
-        start = np.minimum(centre, 1) if way < 0 else np.maximum(centre, 0)
-        ends.append(size * (start + way * np.sqrt(reach)))
+    rates = ErrorRates(evidence)
+    bias = _shrunk_bias(rates)
+    share = _with_uncovered_rows(evidence, rates, bias)
+    share = _fit(share, evidence, exclusive, correctable)
+    low, high = _bias_interval(rates)
     # Rows that no draw covers may need none of the correction, or twice as much.
-    doubt = ratio((parts.rows - parts.covered).sum(axis=0), size) * abs(point - parts.rows[0])
-    least, unchecked = _limits(parts)
-    point = point.clip(least, least + unchecked)
-    low, high = np.minimum(*ends) - doubt, np.maximum(*ends) + doubt
-    return np.array([point, low.clip(least, point), high.clip(point, least + unchecked)])
+    doubt = (1 - ratio(evidence.covered.sum(axis=0), evidence.size)) * abs(bias)
+    below, above = share - (evidence.given + low), evidence.given + high - share
+    return Estimate(share, below.clip(0) + doubt, above.clip(0) + doubt)
 
 
-def _noise(lender: Evidence, parts: Evidence, true: Floats, errs: Floats) -> Floats:
-    """Even at known rates, a small part has more or fewer errors by luck."""
-    _, misses, alarms = _error_rates(lender, errs)
-    variance = true * misses * (1 - misses) + (1 - true) * alarms * (1 - alarms)
-    size = parts.rows.sum(axis=0)
-    outside = abs(1 - ratio(size, lender.covered.sum(axis=0), 1))
-    reach = Z * np.sqrt(ratio(variance.clip(0) * outside, size))
-    return reach / np.maximum(1 - misses - alarms, 0.25)
+def correct_segments(
+    whole: Evidence,
+    total: Estimate,
+    parts: Evidence,
+    *,
+    exclusive: bool,
+    correctable: Flags,
+    add_up_to: Floats | None,
+) -> Estimate:
+    """Each segment's share: the corrected `total` of all rows, plus the segment's gap from it.
+
+    The gap is a composite estimate, as in small area estimation. It weighs the model's own gap
+    against what the segment's checks show, so a segment with few checks stays near the former.
+    If `add_up_to` is given, the weights of the rows with each value are raked to that sum.
+    """
+    rates = ErrorRates(whole)
+    own = ErrorRates(parts)
+    gap = shrink(_measured_gap(rates, own), _expected_gap(rates, parts))
+    share = np.maximum(total.share + gap.mean, _least_share(rates, own)).clip(0, 1)
+    share = _fit(share, parts, exclusive, correctable, add_up_to)
+    margin = Z * np.sqrt(gap.variance)
+    return Estimate(share, np.hypot(total.below, margin), np.hypot(total.above, margin))
+
+
+def with_picked_rows(
+    estimate: Estimate, whole: Evidence, parts: Evidence, *, exclusive: bool, correctable: Flags
+) -> Estimate:
+    """Allow for the rows that a person chose to check. They affect only their own segment.
+
+    They are no random sample, and the estimate already allows for errors like theirs. So they
+    move it only if they hold more errors than it expected, or rule it out.
+    """
+    share = estimate.share
+    if parts.picked.any():
+        net_misses = share * parts.size - parts.rows[0]
+        false_alarms = np.maximum(ErrorRates(whole).rates[0] * parts.rows[0], -net_misses)
+        expected = np.array([false_alarms, false_alarms + net_misses])
+        surplus = (parts.picked_errors - expected).clip(0)
+        share = share + ratio(surplus[1] - surplus[0], parts.size)
+        parts = parts._replace(
+            drawn=parts.drawn + parts.picked, drawn_errors=parts.drawn_errors + parts.picked_errors
+        )
+        share = _fit(share, parts, exclusive, correctable)
+    certain, undecided = (ratio(part, parts.size) for part in _limits(parts, correctable))
+    below = np.minimum(estimate.below, share - certain).clip(0)
+    above = np.minimum(estimate.above, certain + undecided - share).clip(0)
+    return Estimate(share, below, above)
+
+
+def correct_score_gap(
+    rates: ErrorRates, gap: Floats, error_covariance: Floats, score_variance: float
+) -> Normal:
+    """The gap in mean score between the rows that truly have each value and the other rows.
+
+    Args:
+        rates: The error rates among the rows that have a score.
+        gap: The gap between the rows to which the model gave the value and the others.
+        error_covariance: On the checked rows, the covariance of score and true value within
+            each of the model's two sides. It is what the model's answers fail to show.
+        score_variance: The variance of the scores.
+    """
+    half_a_check = 0.5 / rates.checks.clip(1)
+    share = rates.true_share.clip(half_a_check, 1 - half_a_check)
+    spread = share * (1 - share)
+    covariance = rates.markedness * gap * rates.given * (1 - rates.given) + error_covariance
+    row_variance = (rates.sides * rates.row_variances).sum(axis=0)
+    noise = ratio(row_variance * score_variance * rates.unchecked, rates.checks, 1e6)
+    measured = Normal(covariance / spread, noise / spread**2)
+
+    accuracy = rates.markedness.clip(_LEAST_ACCURACY, 1)
+    blur_doubt = _BLUR_DOUBT * gap * (1 / accuracy - rates.informedness)
+    uneven_errors = _SCORE_SPREAD**2 * score_variance * (1 - rates.correlation**2)
+    expected = Normal(gap * rates.widening(accuracy), blur_doubt**2 + uneven_errors)
+    return shrink(measured, expected)
+
+
+def _shrunk_bias(rates: ErrorRates) -> Floats:
+    """What to add to the model's share. It is shrunk toward 0 if the checks found few errors.
+
+    Before shrinking, this is the regression estimator of survey sampling, which is also known as
+    prediction-powered inference.
+    """
+    net_misses = ratio(rates.errors[1] - rates.errors[0], rates.checks)
+    imbalance = ratio(rates.trials[0], rates.checks) - rates.given
+    bias = net_misses + rates.rates.sum(axis=0) * imbalance
+    row_variance = (rates.sides * rates.rates * (1 - rates.rates)).sum(axis=0)
+    noise = ratio(row_variance * rates.unchecked, rates.checks)
+    # A single error shows no pattern, so it changes only its own row.
+    error_rate = ratio((rates.errors.sum(axis=0) - 1).clip(0), rates.checks)
+    expected = (_NET_BIAS * error_rate) ** 2
+    false_alarms, misses = rates.evidence.drawn_errors
+    seen = ratio(misses - false_alarms, rates.evidence.covered.sum(axis=0))
+    return np.asarray(seen + (bias - seen) * ratio(expected, expected + noise))
+
+
+def _bias_interval(rates: ErrorRates) -> tuple[Floats, Floats]:
+    """The 95% interval of the bias, by Zou and Donner's MOVER method on the two error rates.
+
+    Unsure rows, and a side without any check, are counted in the worst way for each end.
+    """
+    trials = rates.trials + rates.unsure
+    ends = []
+    for direction, worst in ((-1, [1, 0]), (1, [0, 1])):
+        is_wrong = np.reshape(worst, (2, 1, 1))
+        errors = rates.errors + is_wrong * rates.unsure
+        rate = ratio(errors, trials, is_wrong)
+        lowest, highest = agresti_coull(errors, trials)
+        steps = rates.sides * np.where(is_wrong, highest - rate, rate - lowest)
+        bias = rates.sides[1] * rate[1] - rates.sides[0] * rate[0]
+        ends.append(bias + direction * np.sqrt((steps**2).sum(axis=0) * rates.unchecked))
+    return ends[0], ends[1]
+
+
+def _with_uncovered_rows(evidence: Evidence, rates: ErrorRates, bias: Floats) -> Floats:
+    """The corrected share of all rows. Those that came after the draw get the same correction."""
+    added = (evidence.rows - evidence.covered).clip(0)
+    in_covered = (rates.given + bias).clip(0, 1)
+    in_added = (ratio(added[0], added.sum(axis=0)) + bias).clip(0, 1)
+    return np.asarray(
+        in_covered + ratio(added.sum(axis=0), evidence.size) * (in_added - in_covered)
+    )
+
+
+def _gap_variance_per_row(rates: ErrorRates, parts: Evidence) -> Floats:
+    """The variance that one row's error adds to its segment's gap from the whole."""
+    given, given_variance, other_variance = parts.given, *rates.row_variances
+    outside = (1 - ratio(parts.size, rates.evidence.size)).clip(0)
+    return np.asarray((given * given_variance + (1 - given) * other_variance) * outside)
+
+
+def _measured_gap(rates: ErrorRates, own: ErrorRates) -> Normal:
+    """Each segment's gap from the whole, as its `own` checks measure it: unbiased, but noisy."""
+    parts = own.evidence
+    found = own.trials[0] - own.errors[0] + own.errors[1]
+    foreseen = (own.trials * rates.true_rates).sum(axis=0)
+    gap = rates.markedness * (parts.given - rates.evidence.given)
+    variance = ratio(_gap_variance_per_row(rates, parts) * own.unchecked, own.checks, 1e6)
+    return Normal(gap + ratio(found - foreseen, own.checks), variance)
+
+
+def _expected_gap(rates: ErrorRates, parts: Evidence) -> Normal:
+    """Each segment's gap from the whole, if the model errs there as it does elsewhere."""
+    gap = parts.given - rates.evidence.given
+    blur_doubt = _BLUR_DOUBT * gap * (1 / rates.informedness - rates.markedness.clip(0, 1))
+    # Even at the usual rates, a small segment has more or fewer errors by luck.
+    luck = ratio(1, parts.size)
+    uneven_errors = (_SEGMENT_SPREAD**2 + luck) * _gap_variance_per_row(rates, parts)
+    return Normal(gap * rates.widening(rates.informedness), blur_doubt**2 + uneven_errors)
+
+
+def _least_share(rates: ErrorRates, own: ErrorRates) -> Floats:
+    """A floor for each segment: half of the rows that the model probably got right there.
+
+    Without it, subtracting the whole table's false alarms could take a small share to zero.
+    """
+    right = own.trials[0] - own.errors[0]
+    precision = (right + 2 * rates.true_rates[0]) / (own.trials[0] + 2)
+    return np.asarray(own.evidence.given * precision / 2)
+
+
+def _limits(parts: Evidence, correctable: Flags) -> tuple[Floats, Floats]:
+    """The weight of the rows that are known to have each value, and of those still undecided."""
+    net_misses = parts.drawn_errors[1] - parts.drawn_errors[0]
+    certain = np.where(correctable, parts.drawn[0], parts.rows[0]) + net_misses
+    undecided = (parts.rows - parts.drawn).sum(axis=0).clip(0) * correctable
+    return certain, undecided
+
+
+def _fit(
+    share: Floats,
+    parts: Evidence,
+    exclusive: bool,
+    correctable: Flags,
+    add_up_to: Floats | None = None,
+) -> Floats:
+    """The nearest shares that agree with the checked rows and add up, found by raking."""
+    certain, undecided = _limits(parts, correctable)
+    having = (share * parts.size - certain).clip(undecided * 1e-12, undecided * (1 - 1e-12))
+    lacking = undecided - having
+    left_over = (parts.size[:, :1] - certain.sum(axis=1, keepdims=True)).clip(0)
+    for _ in range(_RAKING_ROUNDS):
+        before = having
+        if add_up_to is not None:
+            wanted = (add_up_to - certain.sum(axis=0)).clip(0, undecided.sum(axis=0))
+            having = having * ratio(wanted, having.sum(axis=0))
+            lacking = lacking * ratio(undecided.sum(axis=0) - wanted, lacking.sum(axis=0))
+        if exclusive:
+            scale = _scale(left_over, having.sum(axis=1, keepdims=True))
+        else:
+            scale = _scale(undecided, having + lacking)
+        having, lacking = having * scale, lacking * scale
+        if np.allclose(having, before, rtol=1e-9, atol=0):
+            break
+    return ratio(certain + having, parts.size)
+
+
+def _scale(wanted: Floats, present: Floats) -> Floats:
+    return np.asarray(wanted / np.where(present > 0, present, 1))

@@ -1,31 +1,43 @@
-"""The one estimate behind every figure, and its two tables: shares and crosstabs."""
+"""The one estimate behind every figure: how often a field has each value, in any segments."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from toolkit.counting import correction
-from toolkit.counting.answers import UNKNOWN, Answers, Checks, Coded, Ints, Where
-from toolkit.counting.correction import Corrected, Evidence, Flags, Floats, Z, ratio
-from toolkit.errors import ToolkitError, check_number
-from toolkit.recipe import column_list
+from toolkit.counting.answers import Answers, Where, is_vague
+from toolkit.counting.correction import Estimate, Evidence
+from toolkit.counting.fields import Coded, Ints, segment_sums
+from toolkit.counting.pairing import paired
+from toolkit.counting.sample import CheckedSample, checks_to_correct_by
+from toolkit.counting.statistics import Flags, Floats, ratio, wilson
+from toolkit.errors import ToolkitError
+from toolkit.mentions import UNKNOWN
 
-FALSE_DISCOVERIES = 0.05
 _MOST_CELLS = 10_000_000
-_UNANSWERED = {"failed": "error", "skipped": "skipped", "pending": "pending"}
+_MOST_SEGMENTS_OUTSIDE = 1000
+_CHECKS_TO_STAND_ALONE = 10
+_MOST_NAMED = 5  # values that a note lists
 
 
 @dataclass(frozen=True)
 class Figures:
-    """Arrays of segments by values. `size` is a segment's weight, and `base` its Kish's base.
+    """Arrays with a line for each segment and a column for each value.
 
-    `share` has `low` and `high`, which for plain counts of a whole table are Wilson's. Tests take
-    the weights in `tested`, and their `squares`. `fix` is there if checks corrected the shares,
-    and then `disjoint` says that each row is in just one segment.
+    Attributes:
+        share: The share of the segment's rows that have the value, corrected if checks allow.
+        low: The lower end of its 95% interval, which allows for the sampling error of the rows
+            and, once there are checks, for the model's errors. NaN for an unchecked matcher.
+        high: The upper end.
+        count: The number of rows that have the value, neither weighted nor corrected.
+        uncorrected: The share according to the model alone.
+        size: The segment's total weight, in a single column.
+        base: The segment's number of rows, in a single column. With weights, it is Kish's
+            effective base.
     """
 
     share: Floats
@@ -35,20 +47,20 @@ class Figures:
     uncorrected: Floats
     size: Floats
     base: Floats
-    tested: Floats
-    squares: Floats
-    fix: Corrected | None
-    disjoint: bool = False
-
-    @property
-    def sums(self) -> Floats:
-        """All that a test needs, in a form that can be added and taken away."""
-        parts = (self.tested, self.squares, self.size, ratio(self.size**2, self.base))
-        return np.array(np.broadcast_arrays(*parts))
 
 
 class FieldCounter:
-    """One field, counted over the rows that meet `where`, in any segments."""
+    """Counts one field over the answered rows that meet `where`.
+
+    Attributes:
+        labels: The field's values, in the order of the columns of every array.
+        model: A sparse table of rows by values, with a 1 where the model gave the value.
+        final: The same table, with a person's checks in place of the model's answers.
+        meets: The rows that meet `where` and are `among` those asked for.
+        inside: Those of them that have an answer. These are the rows that are counted.
+        sample: The checked rows, and what they are evidence for.
+        corrected: Whether there are enough random checks to correct any value.
+    """
 
     def __init__(
         self,
@@ -62,352 +74,239 @@ class FieldCounter:
         self.meets = answers.meeting(where) & among
         self.field = answers.find(field)
         self.size = len(answers.frame)
-        self.answers = answers = answers.paired(self.field, (), where)
+        self.answers = answers = paired(answers, self.field, (), where)
         self.sampled = (answers.population or 0) > self.size
         self.inside = self.meets & answers.done
         self.weights = answers.weights(weight, self.inside)
-        self.checks, guesses, self.open = _evidence(answers, self.field.column)
-        final = self._coded(answers.cells(self.field.column), ())
-        changed = guesses or self.checks.values
-        model = final
-        if changed:
-            model = self._coded(answers.cells(self.field.column, guesses), final.labels)
-        self.labels = model.labels or [UNKNOWN]
-        self.final = final._replace(labels=self.labels).matrix(self.size)
-        self.model = model._replace(labels=self.labels).matrix(self.size) if changed else self.final
-        self.drawn, self.unsure = self.checks.sample(answers.done)
-        self.stands_for = self.checks.stands_for(answers.done)
-        self.corrected = len(self.drawn) >= max(self.checks.least, 1)
+        self.checks, guesses, self._in_doubt = checks_to_correct_by(answers, self.field.column)
+        self.audited = bool(guesses)
+        self.labels, self.model, self.final = self._tabulate(guesses)
+        self.sample = CheckedSample(
+            self.checks, answers.done, self.field, self.labels, self.model, self.final
+        )
+        self.drawn, self.unsure = self.sample.drawn, self.sample.unsure
+        self.corrected = bool(self.sample.correctable.any())
 
     @cached_property
     def whole(self) -> Figures:
-        """The estimate for all rows that meet `where`."""
-        members = Coded.of_all(self.size).matrix(self.size)
+        """The figures of all counted rows, as one segment."""
         if not self.corrected:
-            return self._estimate(members, None)
-        fix = correction.correct(
-            self.evidence, self.evidence, exclusive=not self.field.several, target=None
-        )
-        if (self.inside != self.answers.done).any():
-            sides = Coded(np.arange(self.size), 1 - self.meets, ["in", "out"]).matrix(self.size)
-            both = self._correct(sides, fix.totals[0, 0], self.answers.done)
-            fix = Corrected._make(part[..., :1, :] for part in both)
-        return self._estimate(members, fix)
+            return self._figures(self._everyone)
+        return self._figures(self._everyone, *self._inside_estimate)
 
     def by(self, segments: Coded, *, apart: bool = False) -> Figures:
-        """Each segment's estimate. They add up to `whole`, unless they overlap or are `apart`."""
+        """The figures of each segment.
+
+        Corrected segments add up to the whole, unless they overlap or are `apart`. Segments are
+        `apart` if the model may err quite differently in each, as it may in two separate runs.
+        Each of those is corrected by its own checks alone, if it has enough.
+        """
         if len(segments.labels) * len(self.labels) > _MOST_CELLS:
             raise ToolkitError(
                 f"{len(self.labels):,} values of {self.field.name} in {len(segments.labels):,} "
                 "segments are too many to count. Choose a column with fewer values."
             )
         members = segments.matrix(self.size)
-        if self.whole.fix is None:
-            return self._estimate(members, None)
-        once = bool((np.diff(members.indptr)[self.inside] == 1).all())
-        target = self.whole.fix.totals[0, 0] if once else None
-        fix = self._correct(members, target, self.inside, apart)
-        return replace(self._estimate(members, fix), disjoint=once)
+        if not self.corrected:
+            return self._figures(members)
+        parts = self.evidence_in(members, self.inside)
+        overlap = (np.diff(members.indptr)[self.inside] != 1).any()
+        evidence, total = self._inside_estimate
+        estimate = self._split(parts, None if overlap or apart else total.share * evidence.size)
+        if apart:
+            alone = correction.correct_alone(parts, **self._rules)
+            has_enough = parts.checks.sum(axis=0) >= _CHECKS_TO_STAND_ALONE
+            estimate = Estimate(*np.where(has_enough, alone, estimate))
+        return self._figures(members, parts, estimate)
+
+    def table(self) -> pd.DataFrame:
+        """The overall figures, laid out for a chart or a sheet: see `share_table`."""
+        return share_table(self.labels, self.whole, self.basis)
+
+    @cached_property
+    def has_intervals(self) -> bool:
+        """False for a matcher's unchecked answers, whose errors far exceed any sampling error."""
+        return not self.answers.by_matcher or self.corrected or not self.sample.rows_left
+
+    @cached_property
+    def unreliable(self) -> dict[Any, float]:
+        """The values that a person's random checks show to be often wrong, each with its F1."""
+        return {} if self.audited else self.sample.unreliable()
+
+    @cached_property
+    def uncorrected_codes(self) -> list[Any]:
+        """The codes that are new or redefined since the checks, and so are not corrected."""
+        left_out = self.sample.is_enough & ~self.sample.correctable
+        return [self.labels[at] for at in np.flatnonzero(left_out)]
 
     @cached_property
     def basis(self) -> dict[str, Any]:
-        """What the figures rest on, with a `note` that says so."""
-        answers, checks, used = self.answers, self.checks, len(self.drawn)
-        audited = not self.open.all()
-        left = int(answers.done.sum() - answers.done[[*checks.values, *self.unsure]].sum())
-        missing = 0 if self.corrected else min(checks.least - used, left)
-        uncovered = int((self.inside & self.open & (self.stands_for == 0)).sum()) * self.corrected
-        notes = ["plain counts, unchecked"]
-        if self.corrected:
-            notes = [f"corrected by {used:,} {'audited rows' if audited else 'checks'}"]
-            notes += [f"{len(self.unsure):,} could not be told"] * bool(len(self.unsure))
-            notes += [f"no draw covers {uncovered:,} of the rows"] * bool(uncovered)
-        elif checks.values:
-            notes = ["counts of the final values"]
-            notes += [f"{missing} more random checks would correct them"] * bool(missing)
-        notes += [f"sampled from {answers.population or 0:,} rows"] * self.sampled
-        return {
+        """What the figures rest on, as numbers and as a `note` for readers."""
+        uncovered = self.inside & self._in_doubt & (self.sample.stands_for == 0)
+        basis = {
             "corrected": self.corrected,
-            "checks": 0 if audited else used,
-            "missing": missing,
+            "checks": 0 if self.audited else len(self.drawn),
+            "missing": 0 if self.corrected else self.sample.missing,
             "unsure": len(self.unsure),
-            "uncovered": uncovered,
-            "note": "; ".join(notes),
+            "uncovered": int(uncovered.sum()) if self.corrected else 0,
         }
+        return basis | {"note": "; ".join(self._notes(basis))}
 
     def is_cut_by(self, spec: Hashable) -> bool:
-        """Whether these segments are made of the very answers that are counted."""
+        """Whether the segments of `spec` come from the answer column that is being counted."""
         part = self.answers.as_field(spec)
         return bool(part and part.column == self.field.column)
 
     def rows_with(self, value: int) -> Ints:
-        """The positions of the counted rows that finally have a value."""
+        """The positions of the counted rows whose final answer has the value at this index."""
         rows = self._by_value.indices[slice(*self._by_value.indptr[value : value + 2])]
         return np.asarray(rows[self.inside[rows]])
 
-    @cached_property
-    def _by_value(self) -> Any:
-        return self.final.tocsc()
+    def evidence_in(self, members: Any, rows: Flags) -> Evidence:
+        """What the checks say about these rows, for each segment in the `members` table."""
+        return self.sample.evidence(members, self.weights * (rows & self._in_doubt))
+
+    def _tabulate(self, guesses: dict[int, Any]) -> tuple[list[Any], Any, Any]:
+        """The field's values, and the tables of the model's answers and of the final ones."""
+        column = self.field.column
+        final = self._coded(self.answers.cells(column), ())
+        model = final
+        if guesses or self.checks.values:
+            model = self._coded(self.answers.cells(column, guesses), final.labels)
+        labels = model.labels or [UNKNOWN]
+        final_table = final._replace(labels=labels).matrix(self.size)
+        if model is final:
+            return labels, final_table, final_table
+        return labels, model._replace(labels=labels).matrix(self.size), final_table
 
     def _coded(self, cells: Any, labels: Sequence[Any]) -> Coded:
         done = np.flatnonzero(self.answers.done)
         coded = self.field.coded(cells[done] if len(done) < self.size else cells, labels)
         return coded._replace(rows=done[coded.rows])
 
-    def _estimate(self, members: Any, fix: Corrected | None) -> Figures:
-        weights = self.weights * self.inside
-        count = _sums(members, self.inside, self.final)
-        plain = bool((weights == self.inside).all())
-        final = count if plain else _sums(members, weights, self.final)
-        model = final if self.model is self.final else _sums(members, weights, self.model)
-        size = _sums(members, weights)
-        base = ratio(size**2, _sums(members, weights**2))
-        unseen = 1 - self.size / (self.answers.population or 1) if self.sampled else 1
-        share = ratio(final, size, np.nan).clip(0, 1)
-        low, high = correction.wilson(share, base / unseen)
-        if fix:
-            settled = _sums(members, weights * ~self.open, self.final)
-            share, low, high = ratio(fix.totals + settled, size, np.nan).round(10).clip(0, 1)
-            fix = fix._replace(alone=ratio(fix.alone + settled, size))
-            if self.sampled:
-                below, above = correction.wilson(share, base / unseen)
-                low = (share - np.hypot(share - low, share - below)).clip(0)
-                high = (share + np.hypot(high - share, above - share)).clip(0, 1)
-        # Corrections made in some segments only would pass for differences between them.
-        raw = fix is not None and self.open.all() and len(self.checks.values) < self.inside.sum()
-        tested, matrix = (model, self.model) if raw else (final, self.final)
-        squares = tested if plain else _sums(members, weights**2, matrix)
-        uncorrected = ratio(model if self.open.all() else final, size, np.nan)
-        return Figures(share, low, high, count, uncorrected, size, base, tested, squares, fix)
-
-    def _correct(
-        self, members: Any, target: Floats | None, rows: Flags, apart: bool = False
-    ) -> Corrected:
-        parts, exclusive = self._tally(members, rows), not self.field.several
-        return correction.correct(
-            self.evidence, parts, exclusive=exclusive, target=target, apart=apart
-        )
+    @cached_property
+    def _by_value(self) -> Any:
+        return self.final.tocsc()
 
     @cached_property
-    def evidence(self) -> Evidence:
-        """What the checks say of all answered rows, whatever `where` is."""
-        return self._tally(Coded.of_all(self.size).matrix(self.size), self.answers.done)
+    def _everyone(self) -> Any:
+        return Coded.of_all(self.size).matrix(self.size)
 
-    def _tally(self, members: Any, rows: Flags) -> Evidence:
-        """Only checked rows can be wrong, so all sums but the first two go over them alone."""
-        checked = np.union1d(np.fromiter(self.checks.values, np.intp), self.unsure)
-        some, model, final = members[checked], self.model[checked], self.final[checked]
-        both = model.multiply(final)
-        mistakes = model - both, final - both
+    @property
+    def _rules(self) -> dict[str, Any]:
+        return {"exclusive": not self.field.several, "correctable": self.sample.correctable}
 
-        def sides(weights: Any, among: Any = some, said: Any = model) -> Floats:
-            given = _sums(among, weights, said)
-            return np.array([given, _sums(among, weights) - given])
+    @cached_property
+    def _overall_estimate(self) -> tuple[Evidence, Estimate]:
+        """The evidence and the corrected shares of all answered rows, whatever `where` is."""
+        evidence = self.evidence_in(self._everyone, self.answers.done)
+        return evidence, correction.correct_alone(evidence, **self._rules)
 
-        def errors(weights: Any) -> Floats:
-            return np.array([_sums(some, weights, each) for each in mistakes])
+    @cached_property
+    def _inside_estimate(self) -> tuple[Evidence, Estimate]:
+        """The same for the rows that meet `where`. They are corrected as a segment of all rows."""
+        evidence, total = self._overall_estimate
+        if (self.inside == self.answers.done).all():
+            return evidence, total
+        parts = self.evidence_in(self._inside_and_outside().matrix(self.size), self.answers.done)
+        split = self._split(parts, total.share * evidence.size)
+        return Evidence(*(sums[:, :1] for sums in parts)), Estimate(*(each[:1] for each in split))
 
-        every = self.weights * (rows & self.open)
-        weights, stands_for = every[checked], (every * self.stands_for)[checked]
-        known, drawn, unsure = (
-            np.isin(checked, at) for at in ([*self.checks.values], self.drawn, self.unsure)
-        )
-        sums = (
-            sides(every, members, self.model),
-            sides(every * (self.stands_for > 0), members, self.model),
-            sides(weights * known),
-            errors(weights * known),
-            sides((weights > 0) & drawn),
-            errors((weights > 0) & drawn),
-            sides(stands_for * drawn),
-            errors(stands_for * drawn),
-            sides(stands_for**2 * (drawn | unsure)),
-            sides(stands_for * unsure),
-        )
-        return Evidence(*np.round(sums, 9).clip(0))
+    def _inside_and_outside(self) -> Coded:
+        """The rows that meet `where` as the first segment, and the other rows after them.
 
+        Those are split by the filter's column, so that a filter on one value gives the same
+        figures as that value's segment in a breakdown.
+        """
+        outside, rows = Coded.of_all(self.size), np.arange(self.size)
+        if self.where:
+            cut = self.answers.cut_for_filter(*next(iter(self.where.items())))
+            if np.array_equal(cut.rows, rows) and len(cut.labels) <= _MOST_SEGMENTS_OUTSIDE:
+                outside = cut
+        return Coded(rows, np.where(self.meets, 0, outside.codes + 1), ["inside", *outside.labels])
 
-def shares(
-    answers: Answers, field: object, by: Any = None, weight: Hashable = None, where: Where = None
-) -> pd.DataFrame:
-    """How often the `done` rows have each value, overall or for each segment of `by`."""
-    counter, segments, names, found = _counted(answers, field, by, weight, where, bands=False)
-    bars = {"share": found.share, "low": found.low, "high": found.high, "count": found.count}
-    columns = {"count": found.count, "share": found.share}
-    if counter.corrected or counter.sampled:
-        columns = bars | ({"uncorrected": found.uncorrected} if counter.corrected else {})
-    if weight is not None:
-        columns["base"] = found.base
-    members, status = segments.matrix(counter.size), counter.answers.frame["status"]
-    for name, state in _UNANSWERED.items():
-        columns[name] = _sums(members, counter.meets & (status == state).to_numpy())
-    table = _laid_out(counter, segments, names, columns, found.count)
-    return table.astype(dict.fromkeys(["count", *_UNANSWERED], "int64"))
+    def _split(self, parts: Evidence, add_up_to: Floats | None) -> Estimate:
+        whole, total = self._overall_estimate
+        return correction.correct_segments(whole, total, parts, add_up_to=add_up_to, **self._rules)
 
+    def _figures(
+        self, members: Any, parts: Evidence | None = None, estimate: Estimate | None = None
+    ) -> Figures:
+        """Count each segment, and put the corrected shares in if there is an `estimate`."""
+        weights = self.weights * self.inside
+        size = segment_sums(members, weights)
+        base = ratio(size**2, segment_sums(members, weights**2))
+        count = segment_sums(members, self.inside, self.final)
+        is_weighted = (weights != self.inside).any()
+        having = segment_sums(members, weights, self.final) if is_weighted else count
+        share = uncorrected = ratio(having, size, np.nan).clip(0, 1)
+        if self.model is not self.final and not self.audited:
+            uncorrected = ratio(segment_sums(members, weights, self.model), size, np.nan)
+        below = above = np.zeros(share.shape)
+        if parts and estimate:
+            whole, _ = self._overall_estimate
+            estimate = correction.with_picked_rows(estimate, whole, parts, **self._rules)
+            # After a cascade, the correction is only for the rows that its classifier answered.
+            settled = segment_sums(members, weights * ~self._in_doubt, self.final)
+            share = ratio(estimate.share * parts.size + settled, size, np.nan).round(10).clip(0, 1)
+            below, above = (margin * ratio(parts.size, size) for margin in estimate[1:])
+        low, high = self._interval(share, base, below, above)
+        return Figures(share, low, high, count, uncorrected, size, base)
 
-def means(shares: pd.DataFrame) -> pd.DataFrame:
-    """From a number field's shares or crosstab: each segment's `count`, `min`, `mean` and `max`."""
-    table = shares.filter(["count", "share", *_UNANSWERED])
-    values = pd.to_numeric(table.index.get_level_values(-1).to_numpy(), errors="coerce")
-    table[["count", "share"]] *= pd.notna(values)[:, None]
-    table["min"] = table["max"] = np.where(table["count"] > 0, values, np.nan)
-    table["mean"] = table["share"] * values
-    how = {"count": "sum", "share": "sum", "min": "min", "mean": "sum", "max": "max"}
-    segments = [table.index.get_level_values(at) for at in range(table.index.nlevels - 1)]
-    lines = table.groupby(segments or [pd.Index([0] * len(table))], sort=False)
-    found = lines.agg({name: how.get(name, "first") for name in table.columns})
-    found["mean"] /= found.pop("share")
-    return found
+    def _interval(
+        self, share: Floats, base: Floats, below: Floats, above: Floats
+    ) -> tuple[Floats, Floats]:
+        """Join the rows' sampling error with the margins for the model's errors, by MOVER."""
+        lowest, highest = wilson(share, base)
+        low = (share - np.hypot(below, share - lowest)).clip(0)
+        high = (share + np.hypot(above, highest - share)).clip(0, 1)
+        if self.answers.by_matcher and self.sample.rows_left:
+            low, high = np.where(self.sample.correctable, (low, high), np.nan)
+        return low, high
 
-
-def sizes(answers: Answers, by: Hashable, weight: Hashable, where: Where) -> pd.DataFrame:
-    """The `count` and `share` of answered rows with each `value` of `by`; numbers come in bands."""
-    inside, cut = answers.meeting(where) & answers.done, answers.cut(by, bands=True)
-    weights, members = answers.weights(weight, inside) * inside, cut.matrix(len(inside))
-    count, weighed = (_sums(members, each)[:, 0] for each in (inside, weights))
-    table = pd.DataFrame({"value": cut.labels, "count": count, "share": weighed / weights.sum()})
-    return table[count > 0].astype({"count": int})
-
-
-def crosstab(
-    answers: Answers,
-    field: object,
-    by: Any,
-    weight: Hashable = None,
-    where: Where = None,
-    min_base: float = 30,
-) -> pd.DataFrame:
-    """Each segment's shares beside those of all other rows, marked where they differ."""
-    counter, segments, names, found = _counted(answers, field, by, weight, where, bands=True)
-    if not names:
-        raise ToolkitError('Name a column to compare by, as in crosstab("codes", "region").')
-    rest, chance = contrast(found, counter.whole, check_number("min_base", min_base, least=0) or 0)
-    (q,) = discoveries([chance])
-    mark = np.where(q <= FALSE_DISCOVERIES, np.where(found.share > rest, "higher", "lower"), "")
-    columns = {name: getattr(found, name) for name in ("share", "low", "high", "count", "base")}
-    columns |= {"rest": rest, "q": q, "mark": mark}
-    table = _laid_out(counter, segments, names, columns, found.count, bool(counter.field.listed))
-    table.attrs["all"] = dict(zip(counter.labels, counter.whole.share[0].tolist(), strict=True))
-    table.attrs["base"] = counter.whole.base.item()
-    table = table[table["base"] > 0]
-    return table.astype({"count": "int64", "base": "int64" if weight is None else float})
+    def _notes(self, basis: dict[str, Any]) -> list[str]:
+        if self.corrected:
+            source = "audited rows" if self.audited else "checks"
+            notes = [f"corrected by {len(self.drawn):,} {source}"]
+            if unsure := basis["unsure"]:
+                verb = "was" if unsure == 1 else "were"
+                notes.append(f"{unsure:,} {verb} skipped or could not be told")
+            if basis["uncovered"]:
+                notes.append(f"no draw covers {basis['uncovered']:,} of the rows")
+        elif self.checks.values:
+            notes = ["counts of the final values"]
+            if missing := basis["missing"]:
+                checks = "check" if missing == 1 else "checks"
+                notes.append(f"{missing} more random {checks} would correct them")
+        else:
+            notes = ["plain counts, unchecked"]
+        if self.uncorrected_codes:
+            notes.append(f"not corrected until checked again: {_listed(self.uncorrected_codes)}")
+        if self.sampled:
+            notes.append(f"sampled from {self.answers.population or 0:,} rows")
+        return notes
 
 
-def contrast(found: Figures, whole: Figures, min_base: float) -> tuple[Floats, Floats]:
-    """The share among all other rows, and the p-value of the gap; NaN where a base is too small."""
-    from scipy.stats import norm
+def share_table(labels: Sequence[Any], figures: Figures, basis: dict[str, Any]) -> pd.DataFrame:
+    """One segment's figures, in the layout that every chart and sheet of shares starts from.
 
-    others, other_size = (whole.sums - found.sums).clip(0), whole.size - found.size
-    other_base = ratio(others[2] ** 2, others[3]) * (other_size > 1e-9 * whole.size)
-    hits = found.share * found.size
-    every = np.nansum(hits, axis=0) if found.disjoint else whole.share * whole.size
-    rest = (every - hits).clip(0, other_size)
-    rest = ratio(rest, other_size * (other_base > 0), np.nan)
-    chance = gap_chance(found.sums, others)
-    if fix := found.fix:
-        raw_gap = ratio(found.tested, found.size) - ratio(others[0], others[2])
-        share, low, high = np.where(fix.doubted, fix.alone, (found.share, found.low, found.high))
-        luck = whole.share * (1 - whole.share) * (ratio(1, found.base) + ratio(1, other_base))
-        beside = ((whole.high - whole.low) / 2) ** 2 * ratio(whole.size, other_size)
-        reach = np.where(share > rest, share - low, high - share) ** 2 + beside
-        gap = (share - rest) * np.sign(found.share - rest)
-        checked = (2 * norm.sf(ratio(gap, np.sqrt(luck + reach / Z**2)))).clip(0, 1)
-        chance = np.where(raw_gap * (found.share - rest) > 0, chance, 1)
-        chance = np.where(fix.doubted, np.maximum(chance, checked), chance)
-        chance = np.where(fix.own.any(axis=0), checked, chance)
-    enough = np.minimum(found.base, other_base).round(6) >= max(min_base, 1)
-    return rest, np.where(enough & (whole.count > 0), chance, np.nan)
-
-
-def gap_chance(one: Floats, other: Floats) -> Floats:
-    """Fisher's test between two `Figures.sums`, on effective counts."""
-    counts = []
-    for hits, hit_squares, size, squares in (one, other):
-        share, kish = ratio(hits, size), ratio(size**2, squares)
-        # A few heavy rows with the value say less than Kish's base would have it.
-        scatter = ratio(hit_squares * (1 - 2 * share) + share**2 * squares, size**2)
-        base = np.minimum(kish, ratio(share * (1 - share), scatter * 1e6, np.inf) * 1e6)
-        base = np.where((share > 0) & (share < 1), base, kish)
-        counts += [share * base, base]
-    return correction.fisher(*counts)
-
-
-def discoveries(chances: Sequence[Floats]) -> list[Floats]:
-    """Benjamini and Hochberg's q-values over all these p-values at once, in the same shapes."""
-    from scipy.stats import false_discovery_control
-
-    flat = np.concatenate([np.empty(0), *(chance.ravel() for chance in chances)])
-    if (tested := ~np.isnan(flat)).any():
-        flat[tested] = false_discovery_control(flat[tested])
-    parts = np.split(flat, np.cumsum([chance.size for chance in chances], dtype=int))
-    return [part.reshape(chance.shape) for part, chance in zip(parts, chances, strict=False)]
-
-
-def _evidence(answers: Answers, column: str) -> tuple[Checks, dict[int, Any], Flags]:
-    """The sample to correct by, the guesses that it scored, and the rows that it speaks for."""
-    checks, everywhere = answers.checks.get(column, Checks({})), np.ones(len(answers.frame), bool)
-    guesses = dict(answers.audit.guesses.get(column, {})) if answers.audit else {}
-    # A person's sample measures the classifier's errors along with the model's.
-    if not answers.audit or not guesses or len(checks.sample(answers.done)[0]) >= checks.least:
-        return checks, {}, everywhere
-    pool = ~everywhere
-    pool[[*answers.audit.rows, *guesses]] = True
-    known = dict.fromkeys([*guesses, *checks.values])
-    return Checks(known, list(guesses), draws=np.where(pool, 0, -1), least=1), guesses, pool
-
-
-def _sums(members: Any, weights: Any, values: Any = None) -> Floats:
-    """For each segment, the weight of its rows; or of those that have each value."""
-    segments, times = members.shape[1], np.diff(members.indptr)
-    weights = weights.astype(float).repeat(times)
-    if values is None:
-        return np.bincount(members.indices, weights, segments).astype(float)[:, None]
-    if (times == 1).all():  # the usual case, and much quicker than a sparse product
-        width, each = values.shape[1], np.diff(values.indptr)
-        cells = (members.indices * width).repeat(each) + values.indices
-        sums = np.bincount(cells, weights.repeat(each) * values.data, segments * width)
-        return sums.astype(float).reshape(segments, width)
-    weighed = type(members)((weights, members.indices, members.indptr), members.shape)
-    return np.asarray((weighed.T @ values).toarray())
-
-
-def _counted(
-    answers: Answers, field: object, by: Any, weight: Hashable, where: Where, *, bands: bool
-) -> tuple[FieldCounter, Coded, list[Hashable], Figures]:
-    specs = column_list("by", by)
-    paired = answers.paired(answers.find(field), specs, None)
-    cuts = [paired.cut(spec, bands=bands) for spec in specs]
-    segments = reduce(Coded.crossed, cuts, Coded.of_all(len(paired.frame)))
-    counter = FieldCounter(paired, field, weight, where)
-    # The tones of each code divide its mentions, and have no headline to add up to.
-    found = counter.by(segments, apart=paired is not answers) if specs else counter.whole
-    return counter, segments, [paired.name_of(spec) for spec in specs], found
-
-
-def _laid_out(
-    counter: FieldCounter,
-    segments: Coded,
-    names: list[Hashable],
-    columns: dict[str, Any],
-    count: Floats,
-    every_value: bool = False,
-) -> pd.DataFrame:
-    """Listed values come in their order, even at zero; then the rest, the commonest first."""
-    listed = np.arange(len(counter.labels)) < len(counter.field.listed)
-    # Corrected segments add up only if each has a line for every value.
-    shown = every_value | listed | (count > 0) | (counter.corrected & (count.sum(axis=0) > 0))
-    shown[:, 0] |= ~shown.any(axis=1)
-    if names:
-        shown[np.setdiff1d(range(len(shown)), segments.codes[counter.meets[segments.rows]])] = False
-    lines, values = np.nonzero(shown)
-    order = np.lexsort((np.where(listed[values], -np.inf, -count[lines, values]), lines))
-    lines, values = lines[order], values[order]
-    labels = [counter.labels[value] for value in values]
-    index = pd.Index(labels, name=counter.field.name, dtype=object)
-    if names:
-        keys = [(*segments.labels[line], label) for line, label in zip(lines, labels, strict=True)]
-        index = pd.MultiIndex.from_tuples(keys, names=[*names, counter.field.name])
-    cells = {name: np.broadcast_to(c, shown.shape)[lines, values] for name, c in columns.items()}
-    table = pd.DataFrame(cells, index).rename_axis(columns=counter.basis["note"])
-    table.attrs.update(counter.basis)
+    There is a line for each `value`, with its `count`, `share`, `low` and `high`. The commonest
+    value comes first, and remainders such as "other" come last. `attrs` holds the basis. Corrected
+    figures also have `uncorrected`. The interval is left out if no value has one.
+    """
+    columns = {"count": figures.count[0].astype(np.int64)}
+    if basis["corrected"]:
+        columns["uncorrected"] = figures.uncorrected[0]
+    columns["share"] = figures.share[0]
+    if not np.isnan(figures.low).all():
+        columns |= {"low": figures.low[0], "high": figures.high[0]}
+    table = pd.DataFrame({"value": pd.Series(labels, dtype=object), **columns})
+    table = table.iloc[np.lexsort((-table["share"], [is_vague(label) for label in labels]))]
+    table.attrs.update(basis)
     return table
+
+
+def _listed(values: list[Any]) -> str:
+    named = ", ".join(map(str, values[:_MOST_NAMED]))
+    more = len(values) - _MOST_NAMED
+    return f"{named} and {more} more" if more > 0 else named

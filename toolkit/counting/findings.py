@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from toolkit.counting.answers import BLANK, UNKNOWN, Answers, Checks, Coded, Ints
-from toolkit.counting.correction import Flags, Floats, ratio, sharpness
-from toolkit.counting.estimates import FALSE_DISCOVERIES, FieldCounter, contrast, discoveries
+from toolkit.counting.answers import BLANK, Answers, Checks, is_vague
+from toolkit.counting.contrast import FALSE_DISCOVERIES, contrast, discoveries
+from toolkit.counting.drivers import driver_means
+from toolkit.counting.estimates import FieldCounter
+from toolkit.counting.fields import Coded, Ints
+from toolkit.counting.statistics import Flags, Floats, ratio
 from toolkit.errors import ToolkitError
-from toolkit.presets import means_other
 from toolkit.tables import segment_period, to_dates
 
 # For a field's value that is higher, or lower: each column and the rows where that was told.
@@ -113,8 +115,8 @@ class _Contrast:
 
     def _without_mirrors(self, q: Floats, needed: float) -> Iterator[tuple[int, int]]:
         """A cell is told only if it still stands out once stronger, opposite ones are set aside."""
-        hits, size = self.found.tested, self.found.size[:, 0]
-        every, total = self.whole.tested[0], self.whole.size.item()
+        hits, size = np.nan_to_num(self.found.uncorrected) * self.found.size, self.found.size[:, 0]
+        every, total = (self.whole.uncorrected * self.whole.size)[0], self.whole.size.item()
         way = np.sign(np.nan_to_num(self.found.share - self.rest))
         usual = self.whole.share
         strength = ratio(abs(self.found.share - usual), np.sqrt(usual * (1 - usual))).round(6)
@@ -151,7 +153,7 @@ class _ScoreGap:
             raise ToolkitError(f"The score {score!r} holds no numbers. Name a column of ratings.")
         self.counter, self.score = counter, score
         self.scores = np.nan_to_num(scores)
-        self.range = np.nanmin(scores), np.nanmax(scores)
+        self.means = driver_means(counter, scores)
         self.scored = counter.inside & ~np.isnan(scores)
         self.gap, self.base, self.chance = self._welch(self.scored, max(min_base, 2))
 
@@ -172,16 +174,9 @@ class _ScoreGap:
             yield self._told(value, q[value])
 
     def _told(self, value: int, q: float) -> Finding:
-        counter, gap = self.counter, self.gap[value]
-        weights = counter.weights * self.scored
+        counter, mean = self.counter, self.means.mean
         rows = counter.rows_with(value)
-        mean = np.average(self.scores, weights=weights)
-        share = weights[rows].sum() / weights.sum()
-        if counter.corrected:
-            # Wrong answers blur the two groups, and so narrow the gap between them.
-            gap /= sharpness(counter.evidence)[0, value]
-            share = counter.whole.share[0, value]
-        given, without = (mean + gap * np.array([1 - share, -share])).clip(*self.range)
+        given, without = self.means.having.estimate[value], self.means.lacking.estimate[value]
         return Finding(
             self.kind,
             counter.field.name,
@@ -275,11 +270,6 @@ def period_since(counter: FieldCounter, now: Answers, earlier: Answers) -> Perio
     except ToolkitError as error:
         raise ToolkitError("The earlier run cannot be counted like this one. ", error) from None
     return _side_by_side(now, earlier, np.append(counter.meets, met))
-
-
-def is_vague(label: object) -> bool:
-    """Whether a value or a segment is a remainder, which must not lead a brief."""
-    return label in (UNKNOWN, BLANK) or means_other(str(label))
 
 
 def _side_by_side(now: Answers, earlier: Answers, meets: Flags) -> Period:

@@ -93,6 +93,7 @@ class Crosstab(pd.DataFrame):
         if sum(not line["small"] for line in lines) > 2:  # a thin start is only noise
             lines = list(dropwhile(lambda line: line["small"], lines))
         cells = [line["cells"][value] for line in lines]
+        cells = [c._replace(low=c.share, high=c.share) if np.isnan(c.low) else c for c in cells]
         sound = [cell for cell, line in zip(cells, lines, strict=True) if not line["small"]]
         top = min(np.ceil(max(cell.high for cell in sound or cells) * 10) / 10, 1) or 0.1
         times = _times([line["key"][0] for line in lines])

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from toolkit import counting
@@ -182,11 +181,7 @@ class Findings:
         tables, counted = {}, {counter.field.name: counter for counter in self.counters}
         for name in [name for name in self.answers.listed if name.removesuffix(":net") in counted]:
             counter = counted.get(name) or FieldCounter(self.answers, name, self.weight, self.where)
-            figures = {n: getattr(counter.whole, n)[0] for n in ("share", "low", "high", "count")}
-            table = pd.DataFrame({"value": pd.Series(counter.labels, dtype=object), **figures})
-            order = np.lexsort((-table["share"], table["value"].map(counting.is_vague)))
-            tables[name] = table.iloc[order]
-            tables[name].attrs.update(counter.basis)
+            tables[name] = counter.table()
         return tables
 
     @cached_property

@@ -1,0 +1,181 @@
+"""The answer fields that can be counted, and tables of which rows have which values."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from toolkit.counting.statistics import Flags, Floats
+from toolkit.mentions import PARTS, UNKNOWN, Layout, Part, Spec
+from toolkit.presets import items_of, values_of
+
+Ints = NDArray[np.intp]
+Cells = Sequence[Any] | NDArray[np.object_]
+
+
+class Coded(NamedTuple):
+    """Which rows have which labels. A row may have no label, or several.
+
+    Row `rows[n]` has the label `labels[codes[n]]`. The pairs are in the order of the rows.
+    """
+
+    rows: Ints
+    codes: Ints
+    labels: list[Any]
+
+    @classmethod
+    def of_all(cls, size: int) -> "Coded":
+        """All rows in one segment, whose label is the empty tuple."""
+        return cls(np.arange(size), np.zeros(size, np.intp), [()])
+
+    def having(self, codes: Iterable[int], size: int) -> Flags:
+        """Which of the `size` rows have any of these codes."""
+        found = np.zeros(size, dtype=bool)
+        found[self.rows[np.isin(self.codes, list(codes))]] = True
+        return found
+
+    def joined(self, keys: Ints) -> tuple[Ints, Ints]:
+        """Look up each of the `keys` among our rows, as a database join does.
+
+        Returns:
+            For each match, the position of the key and the code that it matched.
+        """
+        sizes = np.bincount(self.rows, minlength=keys.max(initial=0) + 1)
+        matches = sizes[keys]
+        offsets = (sizes.cumsum()[keys] - matches.cumsum()).repeat(matches)
+        return np.arange(len(keys)).repeat(matches), self.codes[offsets + np.arange(len(offsets))]
+
+    def crossed(self, other: "Coded") -> "Coded":
+        """The combinations of our labels and the other's that occur in some row.
+
+        Our labels must be tuples. Each new label is one of them with one of the other's added.
+        """
+        ours, theirs = other.joined(self.rows)
+        width = len(other.labels)
+        codes, pairs = pd.factorize(self.codes[ours] * width + theirs, sort=True)
+        labels = [(*self.labels[pair // width], other.labels[pair % width]) for pair in pairs]
+        return Coded(self.rows[ours], codes, labels)
+
+    def matrix(self, size: int) -> Any:
+        """A sparse table of ones, with a line for each row and a column for each label."""
+        from scipy.sparse import csr_array
+
+        starts = np.append(0, np.bincount(self.rows, minlength=size).cumsum())
+        table = csr_array((np.ones(len(self.rows)), self.codes, starts), (size, len(self.labels)))
+        table = table.copy()  # the next line sorts in place
+        table.sum_duplicates()
+        table.data[:] = 1
+        return table
+
+
+class Variable(NamedTuple):
+    """An answer field that can be counted, such as `codes`, `mentions.tone` or `codes:net`.
+
+    Attributes:
+        column: The answer column that holds it.
+        keys: The keys that lead to it within that column's objects, if it holds objects.
+        spec: The schema of one value.
+        several: Whether a row can have several values.
+        nets: If nets are counted, the net of each code that has one.
+        part: Which part of a mention it is, if the column holds mentions.
+    """
+
+    name: str
+    column: str
+    keys: tuple[str, ...]
+    spec: Spec
+    several: bool
+    nets: Mapping[Any, Any] | None = None
+    part: Part | None = None
+
+    @property
+    def listed(self) -> list[Any]:
+        """All its possible values. Empty for a field with no closed list, such as free text."""
+        return list(dict.fromkeys(map(self.label_of, values_of(self.spec))))
+
+    def label_of(self, value: Any) -> Any:
+        """The label under which a value is counted: its net, if nets are counted."""
+        return self.nets.get(value, value) if self.nets else value
+
+    def pairs_with(self, other: "Variable | None") -> bool:
+        """Whether the two are parts of the same objects, as a mention's code and its tone are."""
+        return bool(other and other.column == self.column and other.keys != self.keys)
+
+    def items(self, cells: Cells) -> tuple[Ints, NDArray[np.object_]]:
+        """For each of the field's values in these cells: its cell's position, and the value."""
+        rows, items = np.arange(len(cells)), np.fromiter(cells, object, len(cells))
+        if self.several:
+            rows, items = flattened(rows, items)
+        for key in self.keys:
+            parts = (item.get(key) if isinstance(item, dict) else None for item in items)
+            rows, items = flattened(rows, np.fromiter(parts, object, len(items)))
+        return rows, items
+
+    def coded(self, cells: Cells, labels: Sequence[Any] = ()) -> Coded:
+        """The values of these cells. Labels are in this order: `labels`, listed ones, the rest."""
+        rows, items = self.items(cells)
+        if self.spec["type"] in ("array", "object"):
+            items = np.array([json.dumps(item, ensure_ascii=False) for item in items], object)
+        codes, values = pd.factorize(items)
+        names = [self.label_of(value) for value in values]
+        if (codes < 0).any():  # pandas codes a null as -1, which then picks this last name
+            names.append(UNKNOWN)
+        place = {name: at for at, name in enumerate(dict.fromkeys([*labels, *self.listed, *names]))}
+        return Coded(rows, np.array([place[name] for name in names], np.intp)[codes], list(place))
+
+
+def variables_of(column: str, spec: Spec) -> Iterator[Variable]:
+    """Everything in an answer column that can be counted."""
+    layout = Layout.of(column, spec)
+    parts = {layout.field_name(part): part for part in PARTS} if layout else {}
+    for keys, leaf, several in _leaves((), spec, several=False):
+        name = ".".join((column, *keys))
+        variable = Variable(name, column, keys, leaf, several, part=parts.get(name))
+        yield variable
+        if leaf.get("nets"):
+            yield variable._replace(name=f"{name}:net", nets=leaf["nets"])
+
+
+def _leaves(
+    keys: tuple[str, ...], spec: Spec, *, several: bool
+) -> Iterator[tuple[tuple[str, ...], Spec, bool]]:
+    if spec["type"] == "array":
+        spec, several = items_of(spec), True
+    if spec["type"] == "object":
+        for key, part in spec["properties"].items():
+            yield from _leaves((*keys, key), part, several=several)
+    else:
+        yield keys, spec, several
+
+
+def flattened(rows: Ints, cells: Any) -> tuple[Ints, NDArray[np.object_]]:
+    """One entry for each item of each cell, with its row. A cell that is no list is one item."""
+    if set(map(type, cells)) != {list}:
+        cells = [cell if isinstance(cell, list | tuple | np.ndarray) else (cell,) for cell in cells]
+    sizes = np.fromiter(map(len, cells), np.intp, len(cells))
+    return rows.repeat(sizes), np.fromiter(chain.from_iterable(cells), object, sizes.sum())
+
+
+def segment_sums(members: Any, weights: Any, values: Any = None) -> Floats:
+    """The total weight of each segment's rows, or of its rows that have each value.
+
+    Args:
+        members: A sparse table of rows by segments.
+        weights: One weight for each row.
+        values: A sparse table of rows by values. Without it, the result has a single column.
+    """
+    segments, memberships = members.shape[1], np.diff(members.indptr)
+    weights = weights.astype(float).repeat(memberships)
+    if values is None:
+        return np.bincount(members.indices, weights, segments).astype(float)[:, None]
+    if (memberships == 1).all():  # the usual case, and much quicker than a sparse product
+        width, per_row = values.shape[1], np.diff(values.indptr)
+        cells = (members.indices * width).repeat(per_row) + values.indices
+        sums = np.bincount(cells, weights.repeat(per_row) * values.data, segments * width)
+        return sums.astype(float).reshape(segments, width)
+    weighted = type(members)((weights, members.indices, members.indptr), members.shape)
+    return np.asarray((weighted.T @ values).toarray())
