@@ -1,4 +1,4 @@
-"""A codebook, found in the rows or read from a file, and edited in place."""
+"""The codebook editor: find themes in the rows or read them from a file, then edit them."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -29,14 +29,15 @@ from toolkit.ui.data import nearby_files, stamp
 from toolkit.ui.pane import Choices, Pane
 from toolkit.ui.wording import render
 
-# Given whether the chosen model names the themes, the `discover` of the chosen table and columns.
+# Returns `discover`, set up for the chosen table and columns. Its argument says whether the chosen
+# language model names the themes.
 Finder = Callable[[bool], Callable[..., Codebook]]
 
 _NAMERS = [("key phrases: no key needed", False), ("the model chosen under Model", True)]
 
 
 class CodebookEditor(Pane):
-    """Gives `book` and its `preset`. Every change of the book can be undone."""
+    """Lets the user edit a codebook, with undo. The results are in `book` and `preset`."""
 
     _SAVED = ("about", "size", "namer", "question", "several", "tone", "quotes")
 
@@ -82,7 +83,7 @@ class CodebookEditor(Pane):
 
     @property
     def options(self) -> dict[str, Any]:
-        """What is given to `Codebook.preset`."""
+        """The arguments for `Codebook.preset`, as chosen."""
         return {name: value for name in self._SAVED[3:] if (value := getattr(self, name).value)}
 
     @property
@@ -98,7 +99,7 @@ class CodebookEditor(Pane):
         self._draw()
 
     def take_sizes(self, sizes: Mapping[Any, int]) -> None:
-        """How many rows a run of this very book gave each code."""
+        """Show how many rows each code got in a run of this codebook."""
         self._sizes = sizes
         self._draw()
 

@@ -15,7 +15,9 @@ from toolkit.ui.wording import NOTHING, column_options, render
 
 
 class ColumnPicker(Pane):
-    """Gives `columns`, `redact`, `passthrough` and `group_by`, as `Analysis` takes them.
+    """Lets the user choose which columns to send, mask, keep and group by.
+
+    The choices are in `columns`, `redact`, `passthrough` and `group_by`, ready for `Analysis`.
 
     Args:
         table: The DataFrame whose columns are offered.
@@ -54,7 +56,7 @@ class ColumnPicker(Pane):
 
     @property
     def redact(self) -> list[Hashable]:
-        """The sent columns that are masked first."""
+        """The columns in which contact details are masked before they are sent."""
         return self._having(self._ticked["send"] & self._ticked["redact"])
 
     @property
@@ -64,18 +66,19 @@ class ColumnPicker(Pane):
 
     @property
     def group_by(self) -> list[Hashable]:
-        """The columns or periods whose groups get one answer each."""
+        """The columns or periods to group by. The model gives one answer for each group."""
         menus = (self.group, self.subgroup) if self._samples and self.group.index else ()
         return list(dict.fromkeys(self.bad_dates.spec(menu) for menu in menus if menu.index))
 
     def load(self, table: pd.DataFrame | None) -> None:
-        """Offer another table's columns. Those ticked before stay ticked, by name.
+        """Show another table's columns. A ticked column stays ticked if the new table has it too.
 
         Args:
-            table: The DataFrame.
+            table: The DataFrame whose columns to show.
 
         Example:
-            picker.load(toolkit.read_table("data/reviews.xlsx"))
+            picker = toolkit.ui.ColumnPicker()
+            picker.load(table)
         """
         with self.notice.acting():
             self._samples, self.search.value = {}, ""

@@ -1,7 +1,7 @@
 """The controls and layouts that several steps use.
 
-Widget state can be saved into the notebook, so a key or a file travels in messages instead. One
-above 10 MiB drops Jupyter's websocket without a word, so files travel in pieces.
+Widget state can be saved into the notebook, so API keys and files are sent as messages instead.
+Jupyter silently closes its websocket on a message above 10 MiB, so files are sent in pieces.
 """
 
 import filecmp
@@ -28,9 +28,11 @@ Export = Callable[[], Callable[[], Path]]
 
 
 class Screen(Scripted):
-    """A template's HTML, whose controls call `actions`. Jupyter drops a flood of real widgets.
+    """HTML from a template, whose buttons and boxes call the functions in `actions`.
 
-    A control names its action and the arguments with the macro `act`. A box adds its value.
+    This is used for long lists, since Jupyter loses messages when many real widgets are created at
+    once. In the template, the macro `act` names a control's action and its arguments. A text box
+    also passes its value.
     """
 
     html = traitlets.Unicode().tag(sync=True)
@@ -55,7 +57,7 @@ class Screen(Scripted):
 
 
 class Upload(Scripted):
-    """Copies a file from the user's computer into `uploads`, and gives its path to `arrived`."""
+    """Uploads a file from the user's computer to `uploads`, and passes its path to `arrived`."""
 
     def __init__(self, notice: Notice, description: str, arrived: Taker) -> None:
         super().__init__("Upload", notice, self._take, description)
@@ -74,7 +76,7 @@ class Upload(Scripted):
                 if file.tell() != offset:
                     raise ToolkitError("a piece was lost on the way. Upload it again.")
                 received = offset + file.write(message["piece"])
-            path = _kept(draft, name) if received >= size else None
+            path = _store_upload(draft, name) if received >= size else None
         except (ToolkitError, OSError) as error:
             self.send({"id": message["id"], "received": None})
             raise ToolkitError(f"Cannot upload {name}: {explain(error)}") from error
@@ -83,8 +85,8 @@ class Upload(Scripted):
             self._arrived(path)
 
 
-def _kept(upload: Path, name: str) -> Path:
-    """An earlier upload of the same name stays, since a saved run may refer to it."""
+def _store_upload(upload: Path, name: str) -> Path:
+    """Move an upload into `uploads`. An older file of that name is kept, since a run may use it."""
     path = first = project() / "uploads" / name
     numbers = count(2)
     while path.exists() and not filecmp.cmp(path, upload, shallow=False):
@@ -95,9 +97,10 @@ def _kept(upload: Path, name: str) -> Path:
 
 
 class Download(Scripted):
-    """Saves a file in the browser. It needs no link, so it works under any server's prefix.
+    """A button that downloads a file. It uses no link, so it works behind any JupyterHub.
 
-    `export` is called at the click. It returns the slow work that writes the file.
+    `export` is called on a click. It returns a function that writes the file, which is then run in
+    the background.
     """
 
     def __init__(self, notice: Notice, description: str, export: Export) -> None:
@@ -123,7 +126,10 @@ class Download(Scripted):
 
 
 class Menu(widgets.Dropdown):
-    """A menu whose options come and go. A restored choice waits in `wanted` until it is offered."""
+    """A drop-down menu whose options can change.
+
+    Setting `wanted` chooses a value as soon as it is among the options, which may be later.
+    """
 
     options: tuple[tuple[str, Any], ...]
     _awaited: tuple[Any, ...] = ()
@@ -135,7 +141,7 @@ class Menu(widgets.Dropdown):
 
     @traitlets.observe("value")
     def _propagate_value(self, change: Any) -> None:
-        """An option that stands for None stays chosen, where a Dropdown would go blank."""
+        """Let an option whose value is None stay selected. A plain Dropdown would go blank."""
         values = [value for _, value in self.options]
         self.index = values.index(change.new) if change.new in values else None
 
@@ -161,7 +167,7 @@ class Menu(widgets.Dropdown):
 
 
 class Cards(Screen):
-    """A few choices side by side. `options` maps each value to its title and a line about it."""
+    """A few choices side by side. `options` maps each value to its title and description."""
 
     value = traitlets.Unicode()
 
@@ -201,7 +207,7 @@ class Pager(Screen):
 
 
 class BadDates(Screen):
-    """The rows whose dates cannot be read, and the offer to count those as blank."""
+    """Lists the rows whose dates cannot be read, and offers to count them as blank."""
 
     value = traitlets.List(traitlets.Unicode())
 
@@ -210,7 +216,7 @@ class BadDates(Screen):
         self.observe(lambda _: changed(), "value")
 
     def spec(self, menu: Menu) -> Hashable:
-        """A menu's choice, as the library takes it."""
+        """Return the menu's choice, with "?" added if its unreadable dates count as blank."""
         forgiven = str(menu.value).rpartition(":")[0] in self.value
         return f"{menu.value}?" if forgiven else menu.value
 
@@ -238,7 +244,7 @@ def label(words: str, style: str = "muted") -> widgets.HTML:
 
 
 def box(title: str, hint: str = "", style: str = "", *, live: bool = True) -> widgets.Text:
-    """A line to type in. Unless it is `live`, it takes effect at Enter or when it is left."""
+    """Make a text box. With `live=False`, its value changes only on Enter or when focus leaves."""
     text = widgets.Text(description=title, placeholder=hint, continuous_update=live)
     return styled(text, f"field {style}")
 
@@ -257,7 +263,7 @@ def show(visible: object, *parts: widgets.Widget) -> None:
 
 
 def number(typed: widgets.Text, *, least: float = 0, whole: bool = False) -> Any:
-    """What was typed into a box that may be left blank."""
+    """Read the number in a text box, or None if the box is blank."""
     return parsed(typed.value, f"“{typed.description}”", least=least, whole=whole)
 
 

@@ -1,4 +1,4 @@
-"""Step 1: the table."""
+"""Step 1: choose the table."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,7 +20,7 @@ _DATES = [("as found", None), ("day first", True), ("month first", False)]
 
 
 class DataPicker(Pane):
-    """Pick a file, type its path, upload it or take the sample. It becomes `table`.
+    """Lets the user pick, type or upload a file, or use the sample. The rows are in `table`.
 
     Args:
         table: A DataFrame or the path of a file to start with.
@@ -63,12 +63,13 @@ class DataPicker(Pane):
         self.load(table)
 
     def load(self, table: pd.DataFrame | StrPath | None) -> None:
-        """Take another table.
+        """Load another table.
 
         Args:
-            table: A DataFrame, which is taken as it is, or a path, which is read in the background.
+            table: A DataFrame, or the path of a file. A file is read in the background.
 
         Example:
+            picker = toolkit.ui.DataPicker()
             picker.load("data/reviews.xlsx")
         """
         with self.notice.acting():
@@ -101,7 +102,8 @@ class DataPicker(Pane):
             self._open(self._file)
 
     def _load_typed(self) -> None:
-        typed = Path(self.path.value.strip().strip("\"'")).expanduser()  # Windows copies quotes
+        # A path that is copied in Windows has quotes around it.
+        typed = Path(self.path.value.strip().strip("\"'")).expanduser()
         if typed.name:
             self.load(typed if typed.exists() else project() / typed)
 
@@ -172,12 +174,12 @@ class DataPicker(Pane):
 
 
 def questions_of(table: pd.DataFrame) -> dict[Any, str]:
-    """The wording of a survey's questions, by column."""
+    """Return the text of a survey's questions, by column name."""
     return dict(table_source(table).get("questions") or {})
 
 
 def stamp(file: Path) -> tuple[int, int] | None:
-    """What changes when the file does."""
+    """Return a file's modification time and size, to tell later whether it has changed."""
     with suppress(OSError):
         return file.stat().st_mtime_ns, file.stat().st_size
     return None

@@ -1,4 +1,4 @@
-"""Step 4: the model, and the way to reach it."""
+"""Step 4: choose the model, and say how to connect to it."""
 
 import os
 import secrets
@@ -21,7 +21,9 @@ from toolkit.ui.wording import part
 
 
 class ModelPicker(Pane):
-    """Gives `model`. Nothing is chosen for the user: nobody should be billed by accident.
+    """Lets the user choose a model, which is then in `model`.
+
+    No model is chosen at first, so that nobody is billed by accident.
 
     Example:
         picker = toolkit.ui.ModelPicker()
@@ -96,11 +98,11 @@ class ModelPicker(Pane):
 
     @property
     def destination(self) -> str:
-        """The host that rows would go to, or "local" for this machine. Empty if unchosen."""
+        """The host that rows would be sent to: "local" for this machine, "" if none is chosen."""
         return self._host if self.place.value == "endpoint" else self.place.value and "local"
 
     def choices(self) -> Choices:
-        # An address that is refused may hold a key.
+        # An invalid address is not saved, since it may contain an API key.
         return super().choices() | {"address": self.address.value if self._host else ""}
 
     def restore(self, choices: Mapping[str, Any]) -> None:
@@ -144,7 +146,7 @@ class ModelPicker(Pane):
             self.notice.say("The key was for another address, so it is cleared.")
 
     def _refresh(self) -> None:
-        """Also ends a test, which was of other settings. A hung one holds up no later one."""
+        """Update the controls after an edit, and cancel any connection test of the old settings."""
         self._background.drop()
         self._cancelling.set()
         self._background = BackgroundWork(self.notice)
@@ -192,7 +194,7 @@ class ModelPicker(Pane):
 
 def _ping(model: Model, budget: Budget | None, cancel: threading.Event) -> str:
     started = time.monotonic()
-    # The number keeps the cache from answering in the model's place.
+    # The random number makes sure that the model answers, and not the cache.
     prompt = f"Test {secrets.token_hex(4)}. Is 2 even?"
     chat(model, prompt, {"even": {"type": "boolean"}}, max_usd=budget, cancel=cancel)
     return f"{model.name} gave a valid answer in {time.monotonic() - started:.1f} s."

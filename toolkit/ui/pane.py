@@ -1,4 +1,4 @@
-"""What all steps share: failures shown in words, and slow work kept off the kernel's thread."""
+"""The base of every workbench step: it shows errors as messages, and runs slow work in threads."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -21,16 +21,16 @@ Listener = Callable[[], object]
 Taker = Callable[[Any], object]
 
 # Clicks and background work arrive on different threads, and take turns to change the widgets.
-_turn = threading.RLock()
+_widget_lock = threading.RLock()
 _thread = threading.local()
 
 
 def ignore(*_: object) -> None:
-    """Where nothing more needs doing."""
+    """Do nothing. This is the default callback."""
 
 
 class Notice(widgets.HTML):
-    """The place where a step says what it is doing, what it found, or what went wrong."""
+    """The area where a step shows its progress, its results or an error."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -46,15 +46,18 @@ class Notice(widgets.HTML):
         self.value = ""
 
     def fill(self, html: Callable[[], str], busy: str = "", failed: Taker = ignore) -> None:
-        """Show what takes a while to draw, under any warnings that come of it."""
+        """Compute `html` in the background, then show it below any warnings that it raised."""
         self.background.start(
             html, lambda drawn: setattr(self, "value", self.value + drawn), busy, failed
         )
 
     @contextmanager
     def acting(self) -> Iterator[None]:
-        """Change widgets without setting off their handlers. Jupyter would hide a failure."""
-        with _turn, listening() as heard:
+        """Change widgets inside this block without triggering their handlers.
+
+        Warnings and errors from the block are shown in this notice, since Jupyter would hide them.
+        """
+        with _widget_lock, listening() as heard:
             outer = getattr(_thread, "acting", False)
             _thread.acting = True
             try:
@@ -67,7 +70,7 @@ class Notice(widgets.HTML):
                 _thread.acting = outer
 
     def on(self, widget: widgets.Widget, handler: Listener) -> Any:
-        """`widget`, which now calls `handler` when the user clicks or edits it."""
+        """Call `handler` when the user clicks or edits `widget`, and return the widget."""
 
         def handle(_: object) -> None:
             if not getattr(_thread, "acting", False):
@@ -83,15 +86,15 @@ class Notice(widgets.HTML):
 
 
 class BackgroundWork:
-    """Slow work on a thread, one piece at a time. Only the newest request's outcome counts."""
+    """Runs slow work on a thread, one task at a time. Only the latest task's result is used."""
 
     def __init__(self, notice: Notice) -> None:
         self._notice, self._working = notice, False
         self.wanted: tuple[Listener, Taker, Taker] | None = None
 
     def start(self, work: Listener, then: Taker, busy: str = "", failed: Taker = ignore) -> None:
-        """`then` gets the outcome. A failure is shown in the notice, and then given to `failed`."""
-        with _turn:
+        """Run `work`, and pass its result to `then`. An error is shown, then passed to `failed`."""
+        with _widget_lock:
             self.wanted = (work, then, failed)
             if busy:
                 self._notice.say(busy, "busy")
@@ -115,23 +118,24 @@ class BackgroundWork:
                     outcome = error
                     take = failed
                     remark = (told(error), "error")
-            with _turn, self._notice.hold_sync(), self._notice.acting():
+            with _widget_lock, self._notice.hold_sync(), self._notice.acting():
                 if self.wanted is request:
                     self.wanted = None
                     self._notice.say(*remark)
                     take(outcome)
 
     def _next(self) -> tuple[Listener, Taker, Taker] | None:
-        with _turn:
+        with _widget_lock:
             self._working = bool(self.wanted)
             return self.wanted
 
 
 class Scripted(widgets.Box):
-    """A control whose other half, the function `kind` in browser.js, writes to `receive`.
+    """A control that is drawn by the function `kind` in browser.js, and reports to `receive`.
 
-    It is a plain box, which the `AssetLoader` activates. An anywidget that takes two seconds to
-    load, as on a busy laptop, never hears from the kernel again.
+    It is an ordinary box, which the `AssetLoader`'s script takes over in the browser. It is not an
+    anywidget, since one that takes two seconds to load, as on a busy laptop, stops receiving the
+    kernel's messages.
     """
 
     kind = traitlets.Unicode().tag(sync=True)
@@ -151,7 +155,7 @@ class Scripted(widgets.Box):
 
 
 class AssetLoader(anywidget.AnyWidget):
-    """Brings the scripts and the style, and tells when the user is back at the panel."""
+    """Loads the scripts and styles, and reports when the user returns to the panel."""
 
     _esm = files("toolkit.ui").joinpath("browser.js").read_text(encoding="utf-8")
     _css = files("toolkit.ui").joinpath("style.css").read_text(encoding="utf-8")
@@ -160,7 +164,8 @@ class AssetLoader(anywidget.AnyWidget):
 class Pane(widgets.VBox):
     """One step of the workbench, which can also be shown alone."""
 
-    _SAVED: tuple[str, ...] = ()  # the controls that outlive a restart, by their stored names
+    # The names of the controls whose values are saved, and restored after a restart.
+    _SAVED: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         super().__init__(_dom_classes=["rs", "mathjax_ignore", "tex2jax_ignore"])
@@ -170,27 +175,28 @@ class Pane(widgets.VBox):
         self._listeners: list[Listener] = []
 
     def on_change(self, listener: Listener) -> None:
-        """Call a function whenever what this step gives has changed.
+        """Call a function whenever the user changes something in this step.
 
         Args:
-            listener: Called with no arguments.
+            listener: The function to call. It gets no arguments.
 
         Example:
+            picker = toolkit.ui.ColumnPicker(table)
             picker.on_change(lambda: print(picker.columns))
         """
         self._listeners.append(listener)
 
     def choices(self) -> Choices:
-        """What the user has set here, as it was typed, in a form that JSON can hold."""
+        """Return the user's choices in this step, exactly as typed, as data that JSON can hold."""
         return {name: getattr(*self._setting(name)) for name in self._SAVED}
 
     def restore(self, choices: Mapping[str, Any]) -> None:
-        """Set the controls to what `choices()` once gave."""
+        """Set the controls to values that `choices()` returned earlier."""
         for name in choices.keys() & self._SAVED:
             setattr(*self._setting(name), choices[name])
 
     def catch_up(self) -> None:
-        """Take in what has changed on the disk."""
+        """Read again any file that has changed on disk."""
 
     def _setting(self, name: str) -> tuple[widgets.Widget, str]:
         control = getattr(self, name)

@@ -1,4 +1,4 @@
-"""Step 3: the question, by one of three ways, and exactly what it sends."""
+"""Step 3: find themes, load a codebook or edit a preset, and preview what is sent."""
 
 import csv
 import json
@@ -32,7 +32,7 @@ _BOUNDS["string"] = ("min_length", "max_length")
 
 
 class FieldDraft(pydantic.BaseModel):
-    """One field as it is typed. What the form cannot show of it stays in `spec`."""
+    """An answer field as typed in the form. Settings that the form cannot show stay in `spec`."""
 
     spec: Spec = {"type": "enum"}
     name: str = ""
@@ -69,7 +69,7 @@ class FieldDraft(pydantic.BaseModel):
 
 
 class QuestionDraft(pydantic.BaseModel):
-    """A question as it is typed, valid or not, so that a fault in one box loses no other edit."""
+    """A question as typed in the form. It may be invalid, so that one mistake loses no edits."""
 
     prompt: str = ""
     language: str = ""
@@ -99,13 +99,15 @@ class QuestionDraft(pydantic.BaseModel):
 
 
 class QuestionEditor(Pane):
-    """Find themes, edit a codebook, or edit a preset. Gives `preset` and `language`.
+    """Lets the user find themes, edit a codebook or edit a preset.
 
-    A look at another preset loses no edits: they are back when this one is.
+    The question is then in `preset` and `language`. Edits to a preset are kept when the user looks
+    at another one.
 
     Args:
         preset: The name or path of the preset to start with, or a `Preset`.
-        finder: What finds the themes. The workbench gives it; without one, that way is not offered.
+        finder: The function that finds themes, which the workbench supplies. Without it, finding
+            themes is not offered.
 
     Example:
         editor = toolkit.ui.QuestionEditor("support_triage")
@@ -136,7 +138,7 @@ class QuestionEditor(Pane):
 
     @property
     def preset(self) -> Preset:
-        """The question as edited. A faulty one raises `ToolkitError`."""
+        """The question as edited. Raises `ToolkitError` if it is incomplete or invalid."""
         if self.way.value != "preset":
             return self.codes.preset
         draft, base = self._draft, self._base
@@ -162,9 +164,10 @@ class QuestionEditor(Pane):
         """Show another preset.
 
         Args:
-            preset: Its name or path, or a `Preset`.
+            preset: The preset's name or path, or a `Preset`.
 
         Example:
+            editor = toolkit.ui.QuestionEditor()
             editor.load("sentiment_only")
         """
         loaded = load_preset(preset)
@@ -201,7 +204,7 @@ class QuestionEditor(Pane):
         self._redraw()
 
     def _from_disk(self, name: str) -> Preset | None:
-        """Edits outlive their preset's file."""
+        """Load a preset by name. Returns None if its file is gone, so that its edits still open."""
         on_disk = name in list_presets().keys() - self._given
         return load_preset(name) if on_disk else self._given.get(name)
 
@@ -283,7 +286,7 @@ class QuestionEditor(Pane):
 
 
 class PromptPreview(widgets.VBox):
-    """The exact messages for any row or group."""
+    """Shows the exact messages that would be sent for any row or group."""
 
     def __init__(self) -> None:
         self._messages = Notice()
@@ -318,14 +321,14 @@ def _lines(spec: Spec) -> str:
 
 
 def _split(typed: str) -> list[str]:
-    """Values stand one to a line. On a single line, commas part them."""
+    """Split typed values: one on each line or, if there is only one line, between commas."""
     line = csv.reader([typed], skipinitialspace=True)
     cells = typed.splitlines() if "\n" in typed else next(line, [])
     return [value for cell in cells if (value := cell.strip().rstrip(","))]
 
 
 def _with_values(enum: Spec, values: list[str]) -> Spec:
-    """What was said about a value that is gone goes with it."""
+    """Replace an enum's values, dropping the definitions and examples of those that are gone."""
     about = {
         key: {value: said for value, said in enum[key].items() if value in values}
         for key in enum.keys() & CODEBOOK_KEYS

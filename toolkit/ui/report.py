@@ -1,4 +1,4 @@
-"""Step 6: the report of a run, present or past. Each figure leads to the rows behind it."""
+"""Step 6: the report of a run. Clicking a figure shows the rows that it counts."""
 
 import re
 from collections.abc import Callable, Hashable, Mapping
@@ -43,10 +43,11 @@ _SCORE = re.compile(r"rating|score|stars|nps", re.IGNORECASE)
 
 
 class Report(Pane):
-    """The findings, breakdowns, rows and downloads of `result`, or of a past run.
+    """Shows a result's findings, breakdowns and rows, with buttons to download them.
 
     Args:
-        result: What `Analysis.run` or `toolkit.open_run` gave. Past runs are listed either way.
+        result: The result to show, from `Analysis.run` or `toolkit.open_run`. The user can also
+            pick any past run from a menu.
 
     Example:
         toolkit.ui.Report(result)
@@ -58,7 +59,8 @@ class Report(Pane):
     def __init__(self, result: Result | None = None) -> None:
         super().__init__()
         self.result: Result | None = None
-        self._columns: list[Hashable] | None = []  # those that the menus were last set for
+        # The columns that the menus were last filled with.
+        self._columns: list[Hashable] | None = []
         self._written = Notice()
         self._counting = Notice()
         self._listing = Notice().background
@@ -76,7 +78,7 @@ class Report(Pane):
         self.only = Menu("Only where")
         self.only_value = Menu("is")
         self.min_base = box("Least base", "30", "narrow", live=False)
-        # The value that was chosen of one column says nothing about the next.
+        # Clear the filter's value when its column changes.
         self._counting.on(self.only, partial(setattr, self.only_value, "wanted", None))
         settings = [self._counting.on(getattr(self, n), self.recount) for n in self._SAVED[:-1]]
         self.view = Cards(self.notice, part("report.VIEWS"), self._show)
@@ -100,7 +102,7 @@ class Report(Pane):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What the controls give to `Result.findings`."""
+        """The arguments for `Result.findings`, as chosen in the menus."""
         chosen = {name: self.bad_dates.spec(getattr(self, name)) for name in self._MENUS[:-1]}
         by = dict.fromkeys([chosen.pop("by"), chosen.pop("and_by")] if self.by.index else [])
         only = chosen.pop("only")
@@ -119,12 +121,14 @@ class Report(Pane):
             result: The result, or None to show just the list of past runs.
 
         Example:
-            report.load(toolkit.open_run(run_id))
+            report = toolkit.ui.Report()
+            report.load(result)
         """
         with self.notice.acting():
             self.result, self.findings.html = result, ""
             self.sizes: dict[Any, int] = {}
-            self._current = False  # whether the findings on screen still hold
+            # Whether the findings on screen are up to date.
+            self._current = False
             self._only_listed: Hashable = ()
             self._background.drop()
             self._counting.background.drop()
@@ -138,14 +142,14 @@ class Report(Pane):
             self._changed()
 
     def recount(self) -> None:
-        """Take in the settings and the checks as they are now."""
+        """Count again, with the current settings and checks."""
         self._current = False
         if self.result and not self._background.wanted:
             self._show()
             self._changed()
 
     def fetch(self, result_of: Callable[[], Result]) -> None:
-        """Show a result that takes a while to get."""
+        """Call `result_of` in the background, and show the result that it returns."""
         self._background.start(result_of, self.load, "Opening the run…")
 
     def choices(self) -> Choices:
@@ -198,7 +202,7 @@ class Report(Pane):
         self.recount()
 
     def _show(self, title: str = "", behind: Pairs = ()) -> None:
-        """Count what the open view lacks. The others wait until they are opened."""
+        """Update the view that is open. The other views are updated when they are opened."""
         view = self.view.value
         result = self.result
         only = self.bad_dates.spec(self.only)
@@ -221,7 +225,8 @@ class Report(Pane):
             self.rows.load(self.settings.get("where", {}), title, behind)
 
     def _failed(self, error: Exception) -> None:
-        show(False, self.findings, self.breakdown)  # they are of other settings
+        # Hide the old figures, which were counted with other settings.
+        show(False, self.findings, self.breakdown)
         self.bad_dates.tell(error)
 
     def _offer_values(self, only: Hashable, options: Options) -> None:
@@ -254,7 +259,7 @@ class Report(Pane):
 
 
 class Breakdown(widgets.VBox):
-    """One field by segment, to sort and page through without counting again, and its trend."""
+    """Shows one field by segment and over time. Sorting and paging do not count again."""
 
     def __init__(self, notice: Notice, changed: Listener, behind: Callable[..., object]) -> None:
         self._table: dict[str, Any] = {}
@@ -293,7 +298,10 @@ class Breakdown(widgets.VBox):
         self._draw()
 
     def _draw(self) -> None:
-        """By the share of a `[value]`, by "base", or as listed. Small segments go unranked."""
+        """Draw a page of segments, sorted by a value's share, by base, or in their own order.
+
+        When sorted by a share, segments that are too small to rank come last.
+        """
         if not self._table:
             return self.cells.draw("report.no_breakdown")
         (key, falling) = self._order
@@ -313,7 +321,7 @@ class Breakdown(widgets.VBox):
 
 
 def for_workbook(settings: dict[str, Any]) -> dict[str, Any]:
-    """Those of a report's settings that `Result.to_excel` takes."""
+    """Select the report's settings that `Result.to_excel` also takes."""
     return {name: settings[name] for name in ("by", "weight", "where") if name in settings}
 
 
@@ -327,7 +335,7 @@ def past_runs() -> dict[str, str]:
 
 
 def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, int]]:
-    """The page of findings, and how many rows have each value of the first closed field."""
+    """Return the findings as HTML, and the number of rows for each value of the first field."""
     summary = result.summary
     answers = summary.answers
     how = {name: settings.get(name) for name in ("weight", "where")}
@@ -345,7 +353,7 @@ def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, 
 
 
 def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataFrame:
-    """The bands of a number, or the commonest texts of a category."""
+    """Count the rows in each band of a number field, or with each of the commonest texts."""
     table = counting.sizes(answers, name, weight, where)
     if not _countable(answers)[name]:
         return table.nlargest(_MOST_VALUES, "share")
@@ -354,7 +362,7 @@ def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataF
 
 
 def _means(shares: pd.DataFrame) -> list[dict[Any, float]]:
-    """For each segment, its mean if it has one."""
+    """Return the mean of each segment, or an empty dict for one that has no numbers."""
     return [{} if np.isnan(mean) else {"mean": mean} for mean in counting.means(shares)["mean"]]
 
 
@@ -394,7 +402,7 @@ def _values_of(result: Result, spec: Hashable) -> Options:
 
 
 def _suggestions(kept: pd.DataFrame, offers: dict[str, Options]) -> dict[str, Hashable]:
-    """Where a report starts: columns of a few repeated texts, a date, and what is named a score."""
+    """Suggest the first settings: segment columns with few values, a date column and a score."""
     periods, numbers = ([spec for _, spec in offers[name]] for name in ("over", "score"))
     texts = [name for name in kept if name not in numbers and f"{name}:month" not in periods]
     few = [name for name in texts if 1 < kept[name].astype("str").nunique() <= len(kept) / 4]
@@ -409,7 +417,7 @@ def _suggestions(kept: pd.DataFrame, offers: dict[str, Options]) -> dict[str, Ha
 
 
 def _coarse_enough(kept: pd.DataFrame, periods: list[str]) -> list[str]:
-    """Years of rows start by quarter or year, or the last period would be too thin to test."""
+    """Keep the period lengths that give at most 24 periods, so that each has rows to test."""
     with suppress(DateError):
         return [spec for spec in periods[:4] if segment(kept, f"{spec}?").nunique() <= 24]
     return periods

@@ -33,7 +33,7 @@ _SHORTCUTS: dict[str, Callable[[float], dict[str, Any]]] = {
 
 @dataclass(frozen=True, eq=False)
 class RunOrder:
-    """All that decides a run's answers. `options` are those of `Analysis.start`."""
+    """Everything that decides a run's answers. `options` are arguments for `Analysis.start`."""
 
     analysis: Analysis
     table: pd.DataFrame | FileTable
@@ -105,7 +105,7 @@ class BudgetBox(widgets.HBox):
 
 
 class RunPane(Pane):
-    """Runs what `recipe` gives, in the background. `result` is the last run's, once it ends."""
+    """Runs the analysis from `recipe` in the background. `result` is that of the last run."""
 
     _SAVED = ("scope", "size", "saving", "level", "limit")
 
@@ -114,7 +114,8 @@ class RunPane(Pane):
         self.job: Job | None = None
         self.result: Result | None = None
         self.ran: RunOrder | None = None
-        self.chosen_then: RunOrder | None = None  # it differs from `ran` after a trial
+        # The user's choices when the run started. After a trial, they differ from `ran`.
+        self.chosen_then: RunOrder | None = None
         self._recipe, self.state = recipe, "idle"
         self.scope = Menu("Rows", _SCOPES)
         self.size = box("How many", "400", "narrow")
@@ -154,7 +155,7 @@ class RunPane(Pane):
         return self.state in (*_ACTIVE, "starting")
 
     def choices(self) -> Choices:
-        # If the kernel dies, its calls in flight are billed all the same.
+        # Calls in flight count as spent, since they are billed even if the kernel dies.
         return super().choices() | {"spent": max(0.0, round(self.budget.account.committed, 10))}
 
     def restore(self, choices: Mapping[str, Any]) -> None:
@@ -162,7 +163,7 @@ class RunPane(Pane):
         self.budget.start_from(max(float(choices["spent"]), self.budget.spent))
 
     def refresh(self) -> None:
-        """Estimate the run that the choices now describe, and drop what was said of another."""
+        """Update the estimate, and clear the progress of an earlier run with other choices."""
         self.level.description, about = part("run.SAVINGS")[self.saving.value]
         self._about.draw("parts.text", about, "muted")
         show(self.level.description, self.level)
@@ -181,7 +182,7 @@ class RunPane(Pane):
             self._estimate.say(told(error), "warning")
 
     def follow(self, order: RunOrder | None, job: Job) -> None:
-        """Show a job until it ends. One that was started elsewhere has no `order`."""
+        """Show a job's progress until it ends. `order` is None if it was started elsewhere."""
         self.job, self.ran = job, order
         if order is None:
             self.budget.use(job.account)
@@ -269,7 +270,7 @@ class RunPane(Pane):
 
 
 def _estimate_html(order: RunOrder) -> str:
-    """The estimate, beside that of asking about every row alone if this run does not."""
+    """Render the estimate. For a run that saves money, also show the cost of a plain run."""
     analysis = order.analysis
     saves = analysis.pack or order.options.keys() & {"sample", "batch"}
     plain = replace(analysis, pack=None).estimate(order.table) if saves else None

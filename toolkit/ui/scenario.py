@@ -1,4 +1,4 @@
-"""A scenario as a form, with its steps' states as it runs."""
+"""A form that runs a scenario and shows the status of each step."""
 
 import json
 from collections.abc import Callable
@@ -26,7 +26,8 @@ from toolkit.ui.pane import Notice, Pane
 from toolkit.ui.report import Report
 from toolkit.ui.wording import in_panel_words
 
-if TYPE_CHECKING:  # they need an extra, which the workbench does not
+# These need the extra `pipelines`, which the rest of the workbench does not.
+if TYPE_CHECKING:
     from toolkit.scenarios import Library, Parameter, ScenarioRun
 
 _HINTS = {"integer": "0", "float": "0.0", "list": '["a"]', "dict": '{"a": 1}'}
@@ -34,12 +35,13 @@ _HINTS |= {"string": "text", "ip_address": "192.0.2.1"}
 
 
 class ScenarioForm(Pane):
-    """A box for each of a scenario's parameters. `run` is the latest run, with its `frames`.
+    """A form with a box for each of a scenario's parameters, and a button to run it.
 
-    Each finished table can be downloaded, and a model's answers open in a report.
+    The latest run is in `run`. Each finished table can be downloaded, and a model's answers open in
+    a report.
 
     Args:
-        library: What `toolkit.scenarios.load` gave.
+        library: The library, from `toolkit.scenarios.load`.
         scenario: The name of one of its scenarios.
 
     Example:
@@ -70,7 +72,7 @@ class ScenarioForm(Pane):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """What is filled in. A box left empty takes its parameter's default."""
+        """The parameters as typed. Empty boxes are left out, so that their defaults apply."""
         return {name: typed.value for name, typed in self.boxes.items() if typed.value != ""}
 
     def _launch(self) -> None:
@@ -118,7 +120,7 @@ class ScenarioForm(Pane):
 
 
 def _box(title: str, parameter: "Parameter", default: Any) -> widgets.Widget:
-    """Numbers are typed as text too, since a browser would round a long id."""
+    """Make a parameter's control. Numbers get a text box, since a browser would round a long id."""
     if parameter.type == "boolean":
         flag = tick(title)
         flag.value = bool(default)
@@ -126,7 +128,8 @@ def _box(title: str, parameter: "Parameter", default: Any) -> widgets.Widget:
     text = default if isinstance(default, str) else json.dumps(default, ensure_ascii=False)
     hint = _HINTS.get(parameter.type, parameter.format)
     if parameter.default == "now" and parameter.type == "datetime" and not parameter.required:
-        default, hint = None, "now"  # the time of the click, not of the form
+        # Leave the box empty, so that "now" is the time of the click and not of opening the form.
+        default, hint = None, "now"
     typed = box(title, hint or "")
     typed.value = "" if default is None else text
     return typed
