@@ -38,7 +38,8 @@ class Analysis(Recipe):
     """What to ask which model about each row, or each group of rows.
 
     Args:
-        preset: The question: a preset's name, its file, or a `Preset`.
+        preset: What to ask: a preset's name, its file, a `Preset`, or a `Codebook`. A codebook
+            gives each row one code; for other choices, pass `book.preset(...)`.
         columns: The columns that are sent to the model.
         passthrough: The columns that are copied to the result, and never sent.
         group_by: Give one answer for each group of these columns. "date:month" buckets dates.

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from toolkit.analysis import Analysis, Result, running_jobs
 from toolkit.asking import source_of
 from toolkit.codebook import Codebook
 from toolkit.config import read_config, validated
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, listening
 from toolkit.files import StrPath, project, write_text
 from toolkit.models import Model
 from toolkit.recipe import MATCHER, Recipe
@@ -260,7 +261,10 @@ class Workbench(Pane):
             self.question.codes.take_sizes(self.report.sizes)
 
     def _asks_the_codes(self, analysis: Recipe) -> bool:
-        return bool(self.question.codes.book) and self.question.codes.preset == analysis.preset
+        if not self.question.codes.book:
+            return False
+        with listening():  # an analysis withholds some examples, and the run has already said so
+            return replace(analysis, preset=self.question.codes.preset) == analysis
 
     def _repeat(self, analysis: Any, source: Any, options: Choices, *, counted: bool) -> Repeat:
         codes = self.question.codes if self._asks_the_codes(analysis) else None
