@@ -32,3 +32,8 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
+
+
+def until_no_call_is_due(job):
+    """Wait until none of a job's rows is in a call or in line for one: it is paused, or done."""
+    until(lambda: not job._engine.asker._calls)

@@ -1,4 +1,4 @@
-"""Settings: their files, their validation, and the secrets that they take from the environment."""
+"""Reads and validates settings, and keeps the secrets in them out of messages."""
 
 import dataclasses
 import functools
@@ -21,35 +21,35 @@ from toolkit.messages import Message
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@\"]*:)(?!\d+[/?])([^\s\"/]+)(?=@)")
-# Anything shorter guards nothing, and would be found inside ordinary words and numbers.
+# A shorter value is no real secret, and hiding it would garble ordinary words and numbers.
 _SHORTEST_SECRET = 4
 _secrets: dict[tuple[str, str], re.Pattern[str]] = {}
 _Shape = TypeVar("_Shape")
-# A misspelt key would otherwise do nothing, and a faulty value may be a secret.
+# Unknown keys are refused, to catch typos. Errors show no values, which may be secrets.
 _RULES = pydantic.ConfigDict(
     extra="forbid", hide_input_in_errors=True, arbitrary_types_allowed=True
 )
 
 
-def _not_a_stand_in(value: object) -> object:
+def _refuse_text_and_booleans(value: object) -> object:
     if isinstance(value, bool | str | bytes):
         raise ValueError("should be a number")
     return value
 
 
-# numpy's numbers pass, and become Python's. True and "5" do not.
-Whole = Annotated[int, pydantic.BeforeValidator(_not_a_stand_in)]
-Number = Annotated[pydantic.FiniteFloat, pydantic.BeforeValidator(_not_a_stand_in)]
+# These accept numpy's numbers and convert them to Python's. They refuse True and "5".
+Whole = Annotated[int, pydantic.BeforeValidator(_refuse_text_and_booleans)]
+Number = Annotated[pydantic.FiniteFloat, pydantic.BeforeValidator(_refuse_text_and_booleans)]
 
 
 class Settings(pydantic.BaseModel):
-    """The base of settings that come from a file, through `validated`. Unknown keys are refused."""
+    """The base class of settings that are read from a file. Unknown keys are refused."""
 
     model_config = pydantic.ConfigDict(defer_build=True) | _RULES
 
 
 class Section(Settings):
-    """Settings in which a key with no value, as YAML allows, is the same as no key."""
+    """Settings in which a YAML key that is left empty counts as not given."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -61,14 +61,14 @@ class Section(Settings):
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, pydantic.Field))
 def settings_class(shape: type[_Shape]) -> type[_Shape]:
-    """Make a frozen dataclass that users call, and whose faulty arguments raise ToolkitError."""
+    """Decorator: make a frozen dataclass whose invalid arguments raise a readable ToolkitError."""
     made: Any = pydantic.dataclasses.dataclass(shape, frozen=True, config=_RULES)
     initialise = made.__init__
     in_order = [field.name for field in dataclasses.fields(made) if not field.kw_only]
 
     @functools.wraps(initialise)
     def checked(self: _Shape, /, *values: Any, **named: Any) -> None:
-        placed = dict(zip(in_order, values, strict=False))  # so that a fault has a name
+        placed = dict(zip(in_order, values, strict=False))  # so that an error can name them
         if len(placed) < len(values) or placed.keys() & named.keys():
             raise ToolkitError(f"{shape.__name__} got too many values. Give each once, by name.")
         try:
@@ -90,7 +90,7 @@ def read_text(file: Path) -> str:
 
 
 def read_config(path: StrPath) -> dict[str, Any]:
-    """The object in a JSON or YAML file. `${NAME}` is left as it is written."""
+    """Read a JSON or YAML file as a dict. `${NAME}` is not expanded."""
     file = Path(path).expanduser()
     if file.suffix.lower() == ".json":
         return json_object(read_text(file), file)
@@ -98,12 +98,12 @@ def read_config(path: StrPath) -> dict[str, Any]:
 
 
 def json_object(text: str, where: object) -> dict[str, Any]:
-    """The object in JSON that a person typed. An error names `where` and the line."""
+    """Parse JSON text that must be an object. An error names `where` it is from, and the line."""
     return _object(functools.partial(json.loads, object_pairs_hook=unique_keys), text, where)
 
 
 def unique_keys(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
-    """An object of these pairs. A key that comes twice raises ValueError, or one would be lost."""
+    """Make a dict of these pairs. A repeated key raises ValueError, so that no value is lost."""
     content = dict(pairs)
     if len(content) < len(pairs):
         key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
@@ -112,7 +112,7 @@ def unique_keys(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def validated(shape: type[_Shape], settings: object, where: str) -> _Shape:
-    """`settings` as that model or dataclass, or an error that names `where` and each faulty key."""
+    """Convert `settings` to the class `shape`. An error names `where` and each invalid key."""
     try:
         with within(where):
             return pydantic.TypeAdapter(shape).validate_python(settings)
@@ -121,14 +121,14 @@ def validated(shape: type[_Shape], settings: object, where: str) -> _Shape:
 
 
 def choose(kind: str, name: object, choices: Mapping[str, _Shape]) -> _Shape:
-    """What a name in the settings stands for."""
+    """Look `name` up in `choices`. If it is not there, the error suggests the nearest names."""
     if not isinstance(name, str) or name not in choices:
         raise unknown(kind, name, choices)
     return choices[name]
 
 
 def matching(pattern: str, otherwise: str) -> pydantic.AfterValidator:
-    """A check of a text setting, with the wording of its fault."""
+    """A validator: a text must match `pattern`. `otherwise` is the message if it does not."""
 
     def check(text: str) -> str:
         if not re.match(pattern, text):
@@ -139,7 +139,7 @@ def matching(pattern: str, otherwise: str) -> pydantic.AfterValidator:
 
 
 def expand_env(text: str, escape: Callable[[str], str] = str) -> str:
-    """Replace each `${NAME}` with that environment variable, and have `scrub` hide its value."""
+    """Replace each `${NAME}` with that environment variable. `scrub` will hide those values."""
     return _VARIABLE.sub(lambda match: escape(_secret(match[1])), text)
 
 
@@ -156,7 +156,7 @@ def explain(error: BaseException) -> Message:
 
 @contextmanager
 def blamed_on(where: str) -> Iterator[None]:
-    """Any fault in the block as our error, without its cause, whose text may hold a secret."""
+    """Re-raise any error in the block as a ToolkitError about `where`, with secrets hidden."""
     try:
         yield
     except Exception as error:
@@ -164,7 +164,7 @@ def blamed_on(where: str) -> Iterator[None]:
 
 
 def conceal(text: str, names: Container[str] | None = None) -> str:
-    """`text` with `${NAME}` put back for the values read from these variables (default: any)."""
+    """Replace values that `expand_env` has read with `${NAME}`: all, or only those of `names`."""
     for secret, name in sorted(_secrets.copy(), key=lambda known: -len(known[0])):
         if names is None or name in names:
             text = _secrets[secret, name].sub(f"${{{name}}}", text)
@@ -220,7 +220,7 @@ def _secret(name: str) -> str:
 
 
 def _spellings(character: str) -> str:
-    """A pattern for one character, as a URL, a JSON text or a `repr` may echo it."""
+    """A pattern that matches one character, also when it is escaped for a URL, JSON or `repr`."""
     if character.isascii() and character.isalnum():
         return character
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace"))
@@ -239,7 +239,7 @@ def _object(parse: Callable[[str], Any], text: str, where: object) -> dict[str, 
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ToolkitError("Cannot read ", where, f": {error}.") from None
     if not isinstance(content, dict):
-        raise ToolkitError(where, " must hold an object: names, each with its value.")
+        raise ToolkitError(where, " must hold an object, that is, names with their values.")
     return content
 
 

@@ -200,7 +200,7 @@ def test_no_key_is_in_what_travels(client, on_dask, echo, rows, out, monkeypatch
 def test_other_peoples_files_are_left_alone(on_dask, echo, rows, out):
     out.mkdir()
     rows(3).to_parquet(out / "part-000000.parquet")
-    with pytest.raises(toolkit.ToolkitError, match="no result of ours"):
+    with pytest.raises(toolkit.ToolkitError, match="not a Rowsight result"):
         on_dask(echo(), rows(4))
     assert len(pd.read_parquet(out)) == 3
 

@@ -1,12 +1,11 @@
 import _thread
 import threading
-import time
 
 import pandas as pd
 import pytest
 
 import toolkit
-from tests.echo import until
+from tests.echo import until, until_no_call_is_due
 from tests.provider import completion
 
 
@@ -33,7 +32,8 @@ def test_pause_holds_calls_and_resume_finishes(provider, stalled, rows, tmp_path
     job.pause()
     provider.release.set()
     until(lambda: job.progress.done == 6)
-    time.sleep(0.3)
+    until_no_call_is_due(job)
+    assert len(provider.requests) == 6
     now = job.progress
     assert (now.state, now.pending, now.usage.requests) == ("paused", 14, 6)
     assert job.latest(2)["echo"].tolist() == ["row 5", "row 4"]

@@ -126,4 +126,4 @@ def test_a_sum_beyond_the_fields_range_is_an_error(provider, counting, rows):
     preset = toolkit.Preset("?", {"n": {"type": "integer", "max": 3, "merge": "sum"}})
     analysis = counting(preset=preset)
     provider.script = lambda request: TOO_LONG if len(request.data) > 2 else {"n": 2}
-    assert "sum over the parts" in analysis.run(rows(4).assign(shop="a")).frame["error"][0]
+    assert "Adding up the parts" in analysis.run(rows(4).assign(shop="a")).frame["error"][0]

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 import threading
-import time
 
 import pandas as pd
 import pytest
@@ -75,9 +74,10 @@ def test_a_paused_run_holds_up_nobody_and_pays_for_nothing_twice(provider, held,
     paused = held.start(rows(50))
     until(lambda: provider.in_flight == 2)
     paused.pause()
-    time.sleep(0.1)
+    until(lambda: not paused._engine.asker.is_open)
     provider.release.set()
-    assert held.run(rows(50)).counts["done"] == 50
+    assert held.run(rows(50)).usage.requests == 48
+    assert paused.progress.usage.requests == 2
     paused.resume()
     assert paused.result().counts["done"] == len(provider.requests) == 50
 

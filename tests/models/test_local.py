@@ -146,7 +146,7 @@ def test_the_matcher_is_never_loaded_as_a_language_model(load):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("local:absent.gguf", "no model file"), ("local:what", "names neither")]
+    ("name", "message"), [("local:absent.gguf", "no model file"), ("local:what", "Unknown local")]
 )
 def test_a_wrong_name_is_explained(rows, name, message):
     with pytest.raises(toolkit.ToolkitError, match=message):

@@ -55,6 +55,13 @@ def search(shelf, index, value="", **query):
     return shelf.rows("find", {"v": value})
 
 
+def test_a_server_on_this_machine_is_not_called_through_a_proxy(shelf, server, proxy):
+    server.answer = stand_in
+    shelf.source("search", "elastic", url=server.url)
+    assert len(search(shelf, "any", sort=[{"n": "asc"}])) == len(NAMES)
+    assert proxy.seen == []
+
+
 def test_every_page_is_read(shelf, index):
     rows = search(shelf, index, sort=[{"n": "asc"}])
     assert rows == [{"_id": str(n), "n": n, "tags": ["a", "b"]} for n in range(len(NAMES))]

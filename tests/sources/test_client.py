@@ -23,6 +23,11 @@ def gaps(api):
     return [later.time - earlier.time for earlier, later in pairwise(api.requests)]
 
 
+def test_an_api_on_this_machine_is_not_called_through_a_proxy(api, catalog, proxy):
+    catalog().read("shop.a")
+    assert (len(api.requests), proxy.seen) == (1, [])
+
+
 def test_headers_are_laid_over_the_apis(api, catalog):
     defaults = {"default_headers": {"Accept": "text/csv", "X-A": "api", "X-B": 2}}
     catalog(api_keys=defaults, headers={"x-a": "source"}).read("shop.a")

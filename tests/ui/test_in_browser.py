@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import threading
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -62,7 +61,7 @@ def test_from_an_upload_to_a_downloaded_workbook(user, provider, tmp_path):
     calls = len(provider.requests)
     allowed.set()
     user.sees(f"Paused: {calls} of 60")
-    time.sleep(0.5)
+    user.settle("bench.run.job._engine.asker._calls")  # no row is left in line for a call
     assert len(provider.requests) == calls < 12
     user.click("Resume")
     user.sees("Finished: 59 of 60")

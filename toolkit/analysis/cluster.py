@@ -1,4 +1,4 @@
-"""An analysis on Dask: divides the work, the rate limit and the budget, and adds up the rest."""
+"""Runs an analysis on Dask, dividing the rows, the rate limit and the budget among workers."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,14 @@ from toolkit.results import STATUSES, headline
 
 @dataclass(frozen=True)
 class Totals:
-    """The `counts` of the whole table, and the `usage` of this run."""
+    """The outcome of a run on Dask.
+
+    Attributes:
+        folder: Where the Parquet files are.
+        counts: How many rows of the whole table have each status.
+        usage: The requests, tokens and cost of this run alone.
+        grouped: Whether the counts are of groups.
+    """
 
     folder: Path
     counts: dict[str, int]
@@ -46,7 +53,7 @@ def run(
     api_key_env: str | None,
 ) -> Totals:
     if recipe.uses_matcher:
-        raise ToolkitError("The matcher adapts to the whole table, on one machine. Use run().")
+        raise ToolkitError("The matcher needs the whole table on one machine. Run it without Dask.")
     usage = Meter(recipe.model, max_usd).usage
     recipe = replace(recipe, model=_without_key(recipe.model, api_key_env))
     # Dask would turn every column of objects, lists and numbers too, into text.
@@ -61,11 +68,13 @@ def run(
     if reason:
         raise RunStopped(Message(reason, f" {totals.headline()}."), totals)
     if totals.counts["error"]:
-        warn(f"{totals.headline()}. Run again to ask for just those that failed.")
+        warn(f"{totals.headline()}. Run again to retry only the rows that failed.")
     return totals
 
 
 class _Driver:
+    """Hands the partitions to the workers, and adds up what they report."""
+
     def __init__(self, client: Any, tables: list[Any], usage: Usage, max_usd: float | None) -> None:
         self.usage = usage
         self._client, self._tables, self._max_usd = client, tables, max_usd
@@ -75,7 +84,7 @@ class _Driver:
         return {s: sum(counts.get(s, 0) for counts in self._counts.values()) for s in STATUSES}
 
     def finish(self, order: Order) -> str:
-        """Returns why the run stopped early, if it did."""
+        """Answer and publish every partition. Returns why the run stopped early, if it did."""
         surveys = self._survey(order, range(len(self._tables)))
         self._counts = {survey.number: survey.counts for survey in surveys}
         outdated = order.folder.outdated({survey.number: survey.fingerprints for survey in surveys})
@@ -97,9 +106,10 @@ class _Driver:
         return reason
 
     def _receipts(self, order: Order, surveys: list[Survey]) -> Iterator[Receipt]:
-        """What is left of the budget is shared again among the partitions that used up theirs.
+        """Run the unfinished partitions, in rounds, and yield each one's report as it ends.
 
-        Once the shares are too small for a call, one partition at a time has all that is left.
+        Each round divides what is left of the budget among the partitions that ran out of theirs.
+        Once those shares are too small for a call, one partition at a time gets all that is left.
         """
         due, one_at_a_time = [survey for survey in surveys if survey.load is not None], False
         while due:
@@ -109,7 +119,11 @@ class _Driver:
                 self.usage = self.usage + receipt.usage if receipt.usage else self.usage
                 if receipt.stop is Stop.BUDGET:
                     short.append(receipt.number)
-                    receipt = receipt._replace(stop=None) if len(turn) > 1 else self._out(receipt)
+                    receipt = (
+                        receipt._replace(stop=None)
+                        if len(turn) > 1
+                        else self._out_of_budget(receipt)
+                    )
                 halted |= receipt.stop is not None
                 yield receipt
             if halted or not (short or later):
@@ -119,7 +133,7 @@ class _Driver:
             due = self._survey(order, [*short, *(survey.number for survey in later)])
             due = [survey for survey in due if survey.load is not None]
 
-    def _out(self, receipt: Receipt) -> Receipt:
+    def _out_of_budget(self, receipt: Receipt) -> Receipt:
         return receipt._replace(
             reason=Message(
                 f"The budget of ${self._max_usd:g} is reached: ${self.usage.cost_usd:.4f} is "
@@ -167,7 +181,7 @@ def _running_at_once(client: Any, model: Model, partitions: int) -> int:
         raise ToolkitError(
             f"The cluster runs {running} partitions at once, so ",
             Option("concurrency", model.concurrency),
-            " cannot be kept. Raise it, or use fewer worker threads.",
+            " is too low. Raise it, or use fewer worker threads.",
         )
     return running
 
@@ -180,7 +194,7 @@ def _without_key(model: Model, api_key_env: str | None) -> Model:
             bare("api_key_env"),
             ".",
         )
-    # Spelled out, since a worker's OPENAI_BASE_URL may differ from ours.
+    # The address is made explicit, since a worker's OPENAI_BASE_URL may differ from ours.
     return replace(model, api_key=None, base_url=None if model.is_local else model.address)
 
 

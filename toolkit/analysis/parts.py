@@ -1,4 +1,4 @@
-"""The output folder: one Parquet file a partition, and the marks by which workers keep in step."""
+"""The output folder of a run on Dask, with one Parquet file for each partition."""
 
 import json
 import secrets
@@ -28,7 +28,7 @@ _TYPES = {"number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
 
 
 class Part(NamedTuple):
-    """A partition's file, and the statuses in it."""
+    """A partition's file, and how many of its rows have each status."""
 
     file: Path
     counts: dict[str, int]
@@ -39,9 +39,10 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Folder:
-    """Workers write drafts, which readers do not see, and the driver publishes the whole ones.
+    """The output folder. Workers write hidden drafts, and the driver publishes the complete ones.
 
-    `marks` is a hidden folder that lasts as long as the run.
+    `marks` is a hidden folder, deleted after the run. Empty files in it say which tasks have
+    started, and whether all workers must stop.
     """
 
     path: Path
@@ -59,12 +60,12 @@ class Folder:
             yield folder
         finally:
             shutil.rmtree(folder.marks, ignore_errors=True)
-            with suppress(OSError):  # unless it is empty, the next run goes on from it
+            with suppress(OSError):  # if drafts are left, the next run continues from them
                 (path / _DRAFTS).rmdir()
 
     def check_visible(self) -> None:
         if not self.marks.is_dir():
-            raise ToolkitError(f"A worker cannot see {self.path}. Choose a folder that all share.")
+            raise ToolkitError(f"A worker cannot see {self.path}. Choose a shared folder.")
 
     def halt(self) -> None:
         with suppress(OSError):
@@ -74,7 +75,7 @@ class Folder:
         return (self.marks / "halt").exists() or not self.marks.is_dir()
 
     def claim(self, task: str) -> bool:
-        """False if this task was started before in this run."""
+        """Mark a task as started. Returns False if this run had already started it."""
         try:
             (self.marks / task).touch(exist_ok=False)
         except FileExistsError:
@@ -82,14 +83,14 @@ class Folder:
         return True
 
     def find(self, number: int, fingerprints: list[str]) -> Part | None:
-        """What a partition has for this input and analysis, if anything."""
+        """The partition's file, if it was made from the same input and analysis."""
         for file in filter(Path.exists, (self._draft(number), self._file(number))):
             if (about := _about(file)).get("fingerprint") in fingerprints:
                 return Part(file, about["counts"])
         return None
 
     def outdated(self, fingerprints: dict[int, list[str]]) -> list[Path]:
-        """The published answers to another input or analysis, which must not mix with new ones."""
+        """List the published files of another input or analysis, and delete such drafts."""
         wanted = {self._file(number): found for number, found in fingerprints.items()}
         for number, found in fingerprints.items():
             draft = self._draft(number)
@@ -113,7 +114,10 @@ class Folder:
         dtypes: Any,
         earlier: tuple[Part, list[str]] | None,
     ) -> dict[str, int]:
-        """With an `earlier` part, the result replaces just its rows of those statuses."""
+        """Write a partition's draft, and return how many of its rows have each status.
+
+        `earlier` is an existing file and some statuses. Only its rows with those are replaced.
+        """
         table = _arrow(result, dtypes)
         if earlier:
             part, statuses = earlier
@@ -140,15 +144,15 @@ def _about(file: Path) -> dict[str, Any]:
         about: dict[str, Any] = json.loads(pq.read_metadata(file).metadata[b"rowsight"])
     except (OSError, pa.ArrowException, LookupError, TypeError, ValueError):
         raise ToolkitError(
-            f"{file} is damaged, or no result of ours. Move it away, or choose another folder."
+            f"{file} is damaged, or is not a Rowsight result. Move it, or choose another folder."
         ) from None
     check_format(str(file), about.get("format"), FORMAT)
     return about
 
 
 def _arrow(result: Result, dtypes: Any) -> Any:
-    """Types come from the schema and the input, never from values: all files must agree."""
-    # Nor from a worker's store, which may hold checks that the others lack.
+    """The result as an Arrow table, typed by the schema and the input so that all files agree."""
+    # Checks are left out, since each worker's store may hold different ones.
     columns = {} if result.analysis.group_by else {"row_number": pa.array(result.units["number"])}
     for name, column in result.frame.items():
         if name in result.fields:

@@ -1,4 +1,4 @@
-"""A large table as partitions that know their rows' and groups' global numbers."""
+"""Splits a large table into partitions, and numbers its rows and groups across all of them."""
 
 import json
 import math
@@ -23,12 +23,12 @@ from toolkit.recipe import Recipe
 from toolkit.tables import find_column, segment, segment_column
 
 ROW, GROUP, _KEY = "rowsight:row", "rowsight:group", "rowsight:key"
-_PLACE = "rowsight:place"  # in the whole table; row numbers may repeat
-MOST_ROWS = 10_000  # in a partition of a file: the most that a lost worker makes us pay for again
+_PLACE = "rowsight:place"  # the position in the whole table, since row numbers may repeat
+MOST_ROWS = 10_000  # in a partition of a file; this limits what a lost worker wastes
 
 
 def partitions(recipe: Recipe, table: Any, client: Any) -> list[Any]:
-    """Delayed frames with the columns ROW and, if grouped, GROUP. No group spans two."""
+    """The partitions as delayed frames, with the columns ROW and GROUP. No group is split."""
     if isinstance(table, str | os.PathLike):
         frame = _read(Path(table).expanduser().resolve(), recipe)
     elif isinstance(table, dd.DataFrame):
@@ -40,10 +40,10 @@ def partitions(recipe: Recipe, table: Any, client: Any) -> list[Any]:
         return list(frame.to_delayed())
     frame = _with_places(frame, client, _PLACE)
     dated = [segment_column(frame._meta, s) for s in recipe.group_by if ":" in str(s)]
-    telling = client.compute(
-        [delayed(_telling)(part, dated) for part in frame.to_delayed()], sync=True
+    samples = client.compute(
+        [delayed(_date_samples)(part, dated) for part in frame.to_delayed()], sync=True
     )
-    settings = (recipe.group_by, _telling(pd.concat(telling), dated))
+    settings = (recipe.group_by, _date_samples(pd.concat(samples), dated))
     keyed = frame.map_partitions(partial(_keyed, *settings), meta=_keyed(*settings, frame._meta))
     firsts = client.compute(keyed.groupby(_KEY)[_PLACE].min(), sync=True)
     order = delayed(np.sort(firsts.to_numpy()))
@@ -66,7 +66,7 @@ def _read(path: Path, recipe: Recipe) -> Any:
     empty = pd.DataFrame(columns=dataset.schema.names)
     schema = pa.schema([dataset.schema.field(name) for name in _needed(recipe, empty)])
     lengths = [group.row_groups[0].num_rows for group in groups]
-    # Our own cuts: pandas puts a million rows in one row group, which Dask would not divide.
+    # We cut the file ourselves: Dask would not divide a row group, which may have a million rows.
     size = min(MOST_ROWS, max(100, math.ceil(sum(lengths) / 16)))
     cuts = [
         (group, start, min(start + size, length), before)
@@ -80,7 +80,7 @@ def _read(path: Path, recipe: Recipe) -> Any:
 
 
 def _natural(path: str) -> tuple[str, int, str]:
-    """part.2 comes before part.10."""
+    """A sort key that puts part.2 before part.10."""
     return str(Path(path).parent), len(path), path
 
 
@@ -97,7 +97,7 @@ def _read_cut(cut: tuple[Any, int, int, int], schema: Any) -> pd.DataFrame:
 
 
 def _batches(group: Any, names: list[str], start: int, stop: int) -> Iterator[Any]:
-    """Not through the dataset's scanner, which reads a whole row group ahead."""
+    """Read a range of a row group. The dataset's scanner would load the whole group."""
     with pq.ParquetFile(group.path, buffer_size=2**20, pre_buffer=False) as file:
         seen, held = 0, [name for name in names if name in file.schema_arrow.names]
         for batch in file.iter_batches(2048, [group.row_groups[0].id], held, use_threads=False):
@@ -127,8 +127,8 @@ def _placed(
     return part.assign(**{name: np.arange(len(part)) + 1 + before[partition_info["number"]]})
 
 
-def _telling(part: pd.DataFrame, dated: list[Hashable]) -> pd.DataFrame:
-    """The few rows that tell most about whether these columns put the day or the month first."""
+def _date_samples(part: pd.DataFrame, dated: list[Hashable]) -> pd.DataFrame:
+    """A few rows that show whether these date columns put the day or the month first."""
     rows: list[int] = []
     for label in dated:
         numbers = part[label].astype("str").str.extract(r"^\s*(\d\d?)\W+(\d\d?)\W").astype(float)
@@ -136,9 +136,9 @@ def _telling(part: pd.DataFrame, dated: list[Hashable]) -> pd.DataFrame:
     return part.iloc[rows]
 
 
-def _keyed(specs: list[Hashable], telling: pd.DataFrame, part: pd.DataFrame) -> pd.DataFrame:
-    """Dates are read beside the whole table's `telling` rows, and their buckets travel along."""
-    whole = pd.concat([part, telling])
+def _keyed(specs: list[Hashable], samples: pd.DataFrame, part: pd.DataFrame) -> pd.DataFrame:
+    """Add each row's group key. The `samples` make all partitions read dates the same way."""
+    whole = pd.concat([part, samples])
     segments = [segment(whole, spec).iloc[: len(part)] for spec in specs]
     keys = pd.array([json.dumps(key) for key in zip(*segments, strict=True)], dtype="str")
     buckets = {str(s.name): s.astype("str").array for s in segments if s.name not in part.columns}

@@ -1,4 +1,4 @@
-"""A group's one answer, even where its rows overflow the model's context."""
+"""Gets one answer for a group of rows, even if they are too long for one prompt."""
 
 import asyncio
 from collections.abc import Awaitable, Sequence
@@ -10,13 +10,15 @@ from toolkit.asking.plan import Payload, Plan
 from toolkit.models import Fault, Kind
 from toolkit.presets import Messages
 
-# About a million tokens: more is not worth uploading only to have it refused.
+# About a million tokens. A longer prompt would only be refused, so it is split at once.
 _MOST_CHARACTERS = 4_000_000
 
 _Item = TypeVar("_Item")
 
 
 class _Part(NamedTuple):
+    """The answer for a part of a group, and the number of rows in that part."""
+
     rows: int
     outcome: Outcome
 
@@ -26,7 +28,7 @@ class _Part(NamedTuple):
 
 
 class Group:
-    """Halves its rows until the parts fit, and has the model merge the parts' answers."""
+    """Answers a group. If it is too long, it is halved, and the model merges the answers."""
 
     def __init__(self, plan: Plan, asker: Asker, payload: Payload) -> None:
         self._plan, self._asker, self._payload = plan, asker, payload
@@ -62,7 +64,7 @@ class Group:
         return await self._merged(halves)
 
     async def _ask(self, messages: Messages, *, divisible: bool) -> Outcome | None:
-        """None where the messages are too long, and can be divided."""
+        """The model's answer, or None if the messages are too long and can be split."""
         memory = self._asker.memory(self._schema)
         if divisible and (
             len(messages[-1]["content"]) > _MOST_CHARACTERS or memory.is_too_long(messages)
@@ -81,12 +83,14 @@ class Group:
         summed = self._schema.add_sums(merged.answer or {}, [part.answer for part in parts])
         answer, errors, _ = self._schema.check(summed)
         if answer is None:
-            raise Fault(Kind.INVALID, f"The sum over the parts is not valid. {' '.join(errors)}")
+            raise Fault(
+                Kind.INVALID, f"Adding up the parts gave an invalid total. {' '.join(errors)}"
+            )
         return merged._replace(answer=answer)
 
 
 async def _all(*work: Awaitable[_Item]) -> list[_Item]:
-    """If one fails, the others still finish, since their calls are paid for."""
+    """Await all of `work`. If one fails, the others still finish, as their calls are paid for."""
     finished = []
     for result in await asyncio.gather(*work, return_exceptions=True):
         if isinstance(result, BaseException):

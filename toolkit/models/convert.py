@@ -1,4 +1,4 @@
-"""SmolLM weights as published (safetensors) into what llama.cpp loads (GGUF).
+"""Converts SmolLM weights from safetensors, as published, to GGUF, which llama.cpp loads.
 
 This module imports the extra `local`, so import it only when there is something to convert.
 """
@@ -38,7 +38,7 @@ _WITHOUT_THINKING = (
 
 
 def check_supported(folder: Path, repository: str) -> None:
-    """Refuse, from its small files alone, a model that `convert` would turn into nonsense."""
+    """Raise an error if `convert` does not support this model. Reads only its small files."""
     config, tokenizer = _read(folder / "config.json"), _read(folder / "tokenizer.json")
     steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
     if (architecture := config.get("model_type")) not in _STEPS:
@@ -61,7 +61,7 @@ def convert(folder: Path, target: Path, bits: int = 8) -> None:
     tensors = _tensors(folder, config["num_hidden_layers"])
     rounded = {4: _Quant.Q4_0, 8: _Quant.Q8_0}[bits]
     quants = {name: rounded if len(t.shape) > 1 else _Quant.F32 for name, t in tensors.items()}
-    quants["token_embd.weight"] = _Quant.Q8_0  # it gives the output too, so rounding hurts most
+    quants["token_embd.weight"] = _Quant.Q8_0  # also the output layer, so keep it precise
     architecture = config["model_type"]
     with atomic_write(target) as draft, closing(gguf.GGUFWriter(draft, architecture)) as writer:
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_Q{bits}_0"])

@@ -1,4 +1,4 @@
-"""Which weights a local model's name stands for, and how they get to this computer."""
+"""Finds and downloads the weights that a local model's name refers to."""
 
 import hashlib
 import json
@@ -67,7 +67,7 @@ class OnHub:
 
     @property
     def _file(self) -> str:
-        # Part of the identity: a change of the conversion needs a new number, and new answers.
+        # This name is in the cache keys. Raise its version if the conversion changes.
         return self.files[0] if self._ready else f"converted-q{self._bits}-v1.gguf"
 
     def _convert_to(self, target: Path) -> None:
@@ -103,8 +103,8 @@ def find(name: str) -> OnDisk | OnHub:
     path = Path(choice).expanduser()
     if path.suffix.lower() != ".gguf":
         raise ToolkitError(
-            f"The model {name!r} names neither one of ours (local, local:large, local:match), "
-            "a hub repository (local:owner/name) nor a file (local:path/to/model.gguf)."
+            f"Unknown local model {name!r}. Use local, local:large or local:match, a Hugging Face "
+            "repository (local:owner/name), or a file (local:path/to/model.gguf)."
         )
     if not path.is_file():
         raise ToolkitError(f"There is no model file {path.absolute()}. Check the path.")
@@ -112,7 +112,7 @@ def find(name: str) -> OnDisk | OnHub:
 
 
 def _pinned(repository: str, build: str | None) -> OnHub:
-    """The commit seen first stays, so that reruns need no network and keep their answers."""
+    """A repository at the commit of its first use, so that reruns work offline from the cache."""
     pin = _note(f"{repository}:{build}", "pin")
     if not pin.exists():
         commit, files = _listing(repository)
@@ -146,7 +146,7 @@ def _choose(repository: str, files: list[str], build: str | None) -> list[str]:
         return builds[_choose_build(repository, list(builds), build)]
     tensors = [file for file in files if re.fullmatch(r"model[-\w]*\.safetensors", file)]
     if not tensors or "config.json" not in files:
-        raise ToolkitError(f"{repository} holds no GGUF or safetensors model. Name another.")
+        raise ToolkitError(f"{repository} holds no GGUF or safetensors model. Choose another.")
     return [file for file in files if file in _SMALL_FILES] + tensors
 
 
@@ -158,7 +158,9 @@ def _choose_build(repository: str, builds: list[str], wanted: str | None) -> str
     if wanted:
         raise unknown(f"GGUF file of {repository}", wanted, builds)
     if len(builds) > 1:
-        raise ToolkitError(f"Name a file, as local:{repository}:FILE, from: {', '.join(builds)}.")
+        raise ToolkitError(
+            f"Choose a file with local:{repository}:FILE, from: {', '.join(builds)}."
+        )
     return builds[0]
 
 
