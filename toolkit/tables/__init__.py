@@ -1,11 +1,11 @@
-"""Files to DataFrames and back: read, inspect, segment and write tables."""
+"""Reading tables from files, inspecting and segmenting their columns, and writing them back."""
 
 from toolkit.tables.amend import amend, check_amendable
 from toolkit.tables.columns import (
     describe_columns,
     find_column,
     listed,
-    matching,
+    matching_names,
     segment,
     segment_codes,
     segment_column,
@@ -52,7 +52,7 @@ __all__ = [
     "list_sheets",
     "listed",
     "looks_like_date",
-    "matching",
+    "matching_names",
     "numbers_in",
     "plain_value",
     "plain_values",
@@ -71,3 +71,5 @@ __all__ = [
     "write_csv",
     "write_workbook",
 ]
+
+matching = matching_names

@@ -1,7 +1,7 @@
-"""A copy of the user's own file, with new columns at the right of its table.
+"""Copying the user's own file, with new columns added to the right of its table.
 
-A workbook is changed in its raw parts: loading and saving it would lose the values of formulas,
-charts and more.
+A workbook's XML is edited directly. Loading and saving it with a library would lose the stored
+values of formulas, charts and more.
 """
 
 import codecs
@@ -22,7 +22,7 @@ from toolkit.files import StrPath, check_not_input, check_writable
 from toolkit.messages import Option
 from toolkit.tables import delimited
 from toolkit.tables.cells import MAX_COLUMNS, cell_xml, excel_value, fit_text, shown_width
-from toolkit.tables.columns import listed, matching, unique_names
+from toolkit.tables.columns import listed, matching_names, unique_names
 from toolkit.tables.limits import digest
 from toolkit.tables.replacing import Coverage, replacing
 from toolkit.tables.source import Source, table_source
@@ -52,12 +52,14 @@ def amend(
 
     Args:
         table: What `read_table` gave for an .xlsx, .xlsm or CSV file.
-        out: Where to write. A file that is there is kept as `write_csv` keeps it.
+        out: Where to write. An existing file is treated as in `write_workbook`.
         columns: The new columns, indexed by row numbers of `table`. Other rows stay blank.
-        coverage: For a result's export, how many rows it answers. A fuller export is kept.
+        coverage: For a result's export, how many rows it answers. A fuller export is kept too.
 
     Example:
-        >>> amend(table, "reviews-long.xlsx", pd.DataFrame({"long": table["text"].str.len() > 80}))
+        from toolkit.tables import amend
+
+        amend(table, "reviews-long.xlsx", pd.DataFrame({"long": table["text"].str.len() > 80}))
     """
     names = list(map(str, columns.columns))
     check_amendable(table, out, names)
@@ -81,7 +83,7 @@ def amend(
 
 
 def check_amendable(table: pd.DataFrame, out: StrPath, names: Iterable[str]) -> None:
-    """Raise now, before any work is paid for, what `amend` would raise."""
+    """Raise the errors that `amend` would, so that they come before any work is paid for."""
     source = table_source(table)
     path = Path(source.get("path", "The table"))
     if source.get("format") != "delimited" and path.suffix.lower() not in (".xlsx", ".xlsm"):
@@ -89,7 +91,7 @@ def check_amendable(table: pd.DataFrame, out: StrPath, names: Iterable[str]) -> 
     check_not_input(out, path)
     if Path(out).suffix.lower() != path.suffix.lower():
         raise ToolkitError(f"{out} is a copy of {path.name}: end its name with {path.suffix}.")
-    if taken := [name for name in names if matching(name, table.columns)]:
+    if taken := [name for name in names if matching_names(name, table.columns)]:
         raise ToolkitError(
             f"{path.name} already has {listed(taken)}. Give the new columns a prefix, as in ",
             Option("prefix", "q2_"),
@@ -109,7 +111,7 @@ def _without_twins(names: list[str], existing: Iterable[object]) -> list[str]:
 
 
 def _cell(cell: object) -> Any:
-    """Dates are written as text, since a date cell would need a new style."""
+    """Convert a new cell's value. A date becomes text, since a date cell would need a new style."""
     value = excel_value(cell)
     if not isinstance(value, str):
         return plain_value(value)
@@ -133,7 +135,7 @@ def _amend_csv(source: Source, rows: Additions, draft: Path) -> None:
 
 
 def _csv_lines(text: str, source: Source, rows: Additions) -> Iterator[str]:
-    """Each row as it was typed, with its new cells before any empty ones at its end."""
+    """Yield each line unchanged, with the new cells inserted before any empty cells at its end."""
     file = io.StringIO(text, newline="")
     file.seek(int(text.startswith("\ufeff")))
     dialect, records, start = delimited.split(file, source["separator"] or delimited.ONE_COLUMN)
@@ -175,6 +177,8 @@ def _quoted(text: str, separator: str, can_quote: bool = True) -> str:
 
 
 class Area(NamedTuple):
+    """A range of cells. Columns and rows count from 1, and the ends are included."""
+
     left: int
     top: int
     right: int
@@ -207,7 +211,7 @@ def _amend_workbook(source: Source, rows: Additions, draft: Path) -> None:
 
 
 class _Sheet:
-    """A sheet's rows as bytes, which may be many, and all that surrounds them as trees."""
+    """Edits one sheet. Its many rows are handled as bytes for speed, and the rest as XML trees."""
 
     def __init__(self, archive: ZipFile, part: str, found: re.Match[bytes], source: Source) -> None:
         self.archive, self.part, self.source = archive, part, source
@@ -219,7 +223,7 @@ class _Sheet:
         self.changed = {part: self.root}
 
     def amended(self, rows: Additions) -> dict[str, bytes]:
-        """The parts that have to change."""
+        """Add the new cells. Return the new content of each changed file inside the workbook."""
         body = Area(1, min(rows), self.source["last_column"], max(rows))
         tables = dict(self._linked("table"))
         ranges = [*tables.values(), *self.root.iterfind("{*}autoFilter[@ref]")]
@@ -242,6 +246,7 @@ class _Sheet:
         return parts | {self.part: parts[self.part].replace(b"<!--rows-->", data, 1)}
 
     def _linked(self, kind: str) -> Iterator[tuple[str, Element]]:
+        """The path and XML of each table or drawing that belongs to this sheet."""
         folder, name = posixpath.split(self.part)
         links = f"{folder}/_rels/{name}.rels"
         for link in self._tree(links) if links in self.archive.namelist() else ():
@@ -279,9 +284,10 @@ class _Sheet:
     def _grow_table(
         self, part: str, table: Element, new: Area, rows: Additions, others: list[Area]
     ) -> None:
+        """Extend an Excel table over the new columns, or warn that it cannot be extended."""
         area, columns = Area.of(table), table.find("{*}tableColumns")
         is_named = area.top in self.source["name_rows"]
-        # A query would drop the columns at its next refresh; what lies between cannot be taken in.
+        # A table must be contiguous, and one that a query fills would drop the columns on refresh.
         is_blocked = area.right + 1 != new.left or any(map(area.widened_to(new).overlaps, others))
         if is_blocked or table.get("tableType") or not is_named:
             warn(
@@ -320,7 +326,7 @@ class _Sheet:
             self.changed["xl/workbook.xml"] = book
 
     def _set_widths(self, new: Area, rows: Additions) -> None:
-        """The new columns are cut out of any run that they are in, which may be a hidden one."""
+        """Give the new columns their own widths, so that they show even in a hidden range."""
         tag = f"{{{self.namespace}}}col"
         runs = [dict(run.attrib) for run in self.root.iter(tag)]
         spans = [
@@ -342,7 +348,7 @@ class _Sheet:
             etree.SubElement(columns, tag, {**run, "min": str(low), "max": str(high)})
 
     def _move_drawings(self, new: Area) -> None:
-        """Charts and pictures that would hide the new cells move right, with those beside them."""
+        """Move charts and pictures to the right if they would cover the new cells."""
         for part, drawing in self._linked("drawing"):
             corners = [c for c in drawing.iterfind("*/{*}from") if _place(c, "col") >= new.left]
             hiding = [_place(c, "col") for c in corners if _place(c, "row") <= new.bottom]
@@ -388,7 +394,7 @@ def _range_of_the_data(ranges: list[Element], body: Area, first_column: int) -> 
 def _numbered(
     found: Iterable[re.Match[bytes]], skip: Iterable[int] = ()
 ) -> Iterator[tuple[int, re.Match[bytes]]]:
-    """Rows with their numbers, or cells with their columns. One with no address is the next."""
+    """Number rows or cells by their addresses. One with no address follows the one before it."""
     number = 0
     for match in found:
         if not (address := _ADDRESS.search(match[1])):

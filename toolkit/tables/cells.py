@@ -1,4 +1,4 @@
-"""Values as Excel can hold them, and cells that hold them exactly."""
+"""Converting values to those that Excel can store, and writing them as the XML of cells."""
 
 import math
 import re
@@ -19,7 +19,7 @@ MAX_COLUMNS = 16_384
 _TALLEST = 409  # points
 _LETTERS = [get_column_letter(number + 1) for number in range(MAX_COLUMNS)]
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no dates before 1900, and miscounts its first 60 days
-# Excel spells what XML cannot hold as _x000B_, so text that looks like that is escaped too.
+# Excel spells what XML cannot hold as _x000B_, so text that styles like that is escaped too.
 _TO_ESCAPE = re.compile(r"[&<>\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 _FORMATS: dict[type, str] = {
@@ -32,6 +32,8 @@ _FORMATS: dict[type, str] = {
 
 
 class CellStyle(NamedTuple):
+    """A cell's font, fill, alignment and number format."""
+
     bold: bool = False
     italic: bool = False
     size: int = 11
@@ -47,35 +49,35 @@ HEADER = CellStyle(bold=True, colour="FFFFFF", fill="305496")
 
 
 class CellWriter:
-    """Turns values into the XML of cells in one look."""
+    """Writes values as the XML of cells in one style, which it registers with the workbook."""
 
-    def __init__(self, sheet: Any, look: CellStyle) -> None:
-        self._sheet, self._look = sheet, look
-        self._styles: dict[type, int] = {}
+    def __init__(self, sheet: Any, style: CellStyle) -> None:
+        self._sheet, self._style = sheet, style
+        self._ids_by_type: dict[type, int] = {}
 
     def __call__(self, address: str, value: Any) -> str:
-        if value is None and not self._look.fill:
+        if value is None and not self._style.fill:
             return ""
         kind = type(value)
-        style = self._styles.get(kind) or self._add_style(kind)
-        return cell_xml(f'r="{address}" s="{style}"', value)
+        style_id = self._ids_by_type.get(kind) or self._add_style(kind)
+        return cell_xml(f'r="{address}" s="{style_id}"', value)
 
     def _add_style(self, kind: type) -> int:
-        look, cell = self._look, Cell(self._sheet, row=1, column=1)
-        cell.font = Font("Calibri", look.size, b=look.bold, i=look.italic, color=look.colour)
+        style, cell = self._style, Cell(self._sheet, row=1, column=1)
+        cell.font = Font("Calibri", style.size, b=style.bold, i=style.italic, color=style.colour)
         cell.alignment = Alignment(
-            look.align, "top", wrap_text=look.wrap and kind is str, indent=look.indent
+            style.align, "top", wrap_text=style.wrap and kind is str, indent=style.indent
         )
-        if look.fill:
-            cell.fill = PatternFill("solid", fgColor=look.fill)
-        is_share = look.percent and kind in (int, float)
+        if style.fill:
+            cell.fill = PatternFill("solid", fgColor=style.fill)
+        is_share = style.percent and kind in (int, float)
         cell.number_format = "0.0%" if is_share else _FORMATS.get(kind, "General")
-        self._styles[kind] = cell.style_id
+        self._ids_by_type[kind] = cell.style_id
         return cell.style_id
 
 
 def cell_xml(attributes: str, value: Any) -> str:
-    """Text is always a text cell, never a formula."""
+    """The XML of one cell. A string is always stored as text, never as a formula."""
     kind = type(value)
     if kind is str:
         text = _TO_ESCAPE.sub(_escape, value)
@@ -95,7 +97,7 @@ def _escape(match: re.Match[str]) -> str:
 def row_xml(
     number: int, writers: Iterable[CellWriter], values: Sequence[Any], lines: int = 1
 ) -> str:
-    """A row of cells, with its height: Excel would fit it to the text, but LibreOffice does not."""
+    """The XML of one row. Its height is set, because LibreOffice does not fit it to the text."""
     cells = [
         writer(f"{letter}{number}", value)
         for letter, writer, value in zip(_LETTERS, writers, values, strict=False)
@@ -105,7 +107,7 @@ def row_xml(
 
 
 def lines_of(values: Iterable[Any], widths: Iterable[int]) -> int:
-    """About how many lines a row takes once its texts are wrapped."""
+    """Estimate how many lines a row takes once its texts are wrapped."""
     heights = (
         sum(len(line) // max(width - 4, 2) + 1 for line in value.split("\n"))
         for value, width in zip(values, widths, strict=False)
@@ -119,7 +121,7 @@ def excel_values(column: pd.Series) -> list[Any]:
 
 
 def excel_value(cell: object) -> Any:
-    """A value that Excel keeps unchanged; what it cannot hold as such becomes text."""
+    """Convert a cell to a value that Excel stores exactly. If there is none, it becomes text."""
     match value := scalar(cell):
         case None | bool():
             return value
@@ -154,7 +156,7 @@ def _moment(value: date | time | timedelta) -> object:
 
 
 def fit_text(text: str) -> tuple[str, str | None]:
-    """The text as far as a cell can hold it and, if that changed it, what was done."""
+    """Make a text fit in a cell. Also return a phrase that says what was changed, or None."""
     if len(text) > MAX_TEXT // 2:
         units = text.encode("utf-16-le", "surrogatepass")  # Excel counts an emoji as two
         if len(units) > 2 * MAX_TEXT:
@@ -166,7 +168,7 @@ def fit_text(text: str) -> tuple[str, str | None]:
 
 
 def shown_width(value: object) -> int:
-    """About how many characters wide the longest line of a value is."""
+    """Estimate the width of a value's longest line, in characters."""
     if isinstance(value, float):
         return min(len(str(value)), 12)
     return 0 if value is None else max(map(len, str(value).split("\n")))

@@ -1,4 +1,4 @@
-"""Columns: finding, naming and describing them, and their keys for groups and breakdowns."""
+"""Finding, naming and describing columns, and turning their values into segments."""
 
 import math
 import re
@@ -51,7 +51,8 @@ def column_position(frame: pd.DataFrame, name: Hashable) -> int:
 
 
 def find_name(kind: str, name: object, labels: Sequence[Label]) -> Label:
-    found = matching(name, labels)
+    """The one label that matches `name`. `kind`, such as "column", is used in the error."""
+    found = matching_names(name, labels)
     if not found:
         raise unknown(kind, name, labels)
     if len(found) > 1:
@@ -62,15 +63,15 @@ def find_name(kind: str, name: object, labels: Sequence[Label]) -> Label:
     return found[0]
 
 
-def matching(name: object, labels: Iterable[Label]) -> list[Label]:
-    """The labels that equal `name`; failing that, those that look the same."""
+def matching_names(name: object, labels: Iterable[Label]) -> list[Label]:
+    """The labels that equal `name` or, if none does, that differ only in case or spacing."""
     wanted = _folded(name)
     alike = [label for label in labels if _folded(label) == wanted]
     return [label for label in alike if repr(label) == repr(name)] or alike
 
 
 def unique_names(headers: Sequence[str]) -> list[str]:
-    """Number the repeats (`a`, `a_2`), never taking a name that another column really has."""
+    """Number repeated names, as in `a`, `a_2`, skipping any name that is already in use."""
     taken, names = set(headers), dict[str, None]()
     numbers = {header: count(2) for header in headers}
     for header in headers:
@@ -82,7 +83,7 @@ def unique_names(headers: Sequence[str]) -> list[str]:
 
 
 def describe_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    """One row a column, indexed by its label: a `sample` value, `blanks` and `distinct` values."""
+    """For each column: a `sample` value, and the numbers of `blanks` and `distinct` values."""
     rows = []
     for _, column in frame.items():
         filled = [as_text(value) for value in plain_values(column) if value is not None]
@@ -92,6 +93,7 @@ def describe_columns(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def listed(names: Sequence[object], most: int = 8) -> str:
+    """The first few names in quotes, for a message: "'a', 'b' and 3 more"."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
 
@@ -102,16 +104,18 @@ def _folded(name: object) -> str:
 
 
 def segment(frame: pd.DataFrame, spec: Hashable, *, bands: bool = False) -> pd.Series:
-    """Each row's key for a group or a breakdown; None where it is blank.
+    """Each row's segment, for grouping or for a breakdown. A blank cell gives None.
 
     Args:
         frame: The table.
-        spec: A column's name. Add `:day`, `:week`, `:month`, `:quarter` or `:year` to bucket its
-            dates, and then `?` to take what is no date as blank; or `:bands` to band its numbers.
-        bands: Band a column of more than 12 different numbers, even if `spec` does not ask.
+        spec: A column's name. For dates, add `:day`, `:week`, `:month`, `:quarter` or `:year`, and
+            then `?` to count cells that are not dates as blank. For numbers, add `:bands`.
+        bands: Cut a column of over 12 different numbers into bands, even without `:bands`.
 
     Example:
-        >>> segment(table, "date:month").value_counts()
+        from toolkit.tables import segment
+
+        segment(table, "date:month").value_counts()
     """
     label, cut = _parse(frame, spec)
     codes, keys = segment_codes(frame, spec, bands=bands)
@@ -122,7 +126,10 @@ def segment(frame: pd.DataFrame, spec: Hashable, *, bands: bool = False) -> pd.S
 def segment_codes(
     frame: pd.DataFrame, spec: Hashable, *, bands: bool = False
 ) -> tuple[Codes, list[Any]]:
-    """`segment` as positions (-1 is blank) and keys. Periods and bands come in rising order."""
+    """The segments as a list, and each row's position in that list (-1 for a blank).
+
+    Periods and bands are listed in rising order.
+    """
     label, cut = _parse(frame, spec)
     column = frame.iloc[:, column_position(frame, label)]
     if cut in _PERIODS:
@@ -136,23 +143,24 @@ def segment_codes(
 
 
 def segment_column(frame: pd.DataFrame, spec: Hashable) -> Hashable:
-    """The label of the column that `spec` reads."""
+    """The label of the column that `spec` refers to, such as "date" for "date:month"."""
     return _parse(frame, spec)[0]
 
 
 def segment_period(frame: pd.DataFrame, spec: Hashable) -> str | None:
-    """The period, such as "month", by which `spec` buckets dates, if it does."""
+    """The period that `spec` names, such as "month" for "date:month", or None."""
     return cut if (cut := _parse(frame, spec)[1]) in _PERIODS else None
 
 
 def _parse(frame: pd.DataFrame, spec: Hashable) -> tuple[Hashable, str | None]:
+    """Split a spec such as "date:month" into the column's label and the ending, if any."""
     name, colon, cut = str(spec).rpartition(":")
-    if not colon or matching(spec, frame.columns):
+    if not colon or matching_names(spec, frame.columns):
         return find_column(frame, spec), None
     cut, cuts = cut.strip().lower().removesuffix("?"), [*_PERIODS, "bands"]
-    if matching(f"{name}:{cut}", frame.columns):  # the keys of a grouped result
+    if matching_names(f"{name}:{cut}", frame.columns):  # the keys of a grouped result
         return find_column(frame, f"{name}:{cut}"), None
-    if cut not in cuts and matching(name, frame.columns):
+    if cut not in cuts and matching_names(name, frame.columns):
         raise unknown("period", cut, cuts)
     return find_column(frame, name if cut in cuts else spec), cut
 
@@ -167,6 +175,7 @@ def _days(column: pd.Series, spec: Hashable) -> pd.Series:
 
 
 def _key(value: object) -> object:
+    """Normalise a cell, so that 7, 7.0 and " 7" fall in the same segment."""
     if (
         value is None
         or type(value) is float
@@ -182,14 +191,14 @@ def _key(value: object) -> object:
 
 
 def _coded(codes: Codes, keys: list[Any]) -> tuple[Codes, list[Any]]:
-    """Codes in which equal keys are one, and None is -1."""
+    """Merge equal keys, and give None the position -1. Return the new positions and keys."""
     places = {None: -1}
     merged = [places.setdefault(key, len(places) - 1) for key in keys]
     return np.array(merged, dtype=np.intp)[codes], list(places)[1:]
 
 
 def _banded(codes: Codes, keys: list[Any], always: bool) -> tuple[Codes, list[Any]]:
-    """About five bands of like size, with round edges. Keys that are no numbers stay."""
+    """Cut numbers into about five bands of similar size. Other values keep their own segments."""
     numbers = np.array([key if type(key) in (int, float) else np.nan for key in keys], dtype=float)
     is_number = ~np.isnan(numbers)
     different = np.unique(numbers[is_number])
@@ -217,6 +226,7 @@ def _banded(codes: Codes, keys: list[Any], always: bool) -> tuple[Codes, list[An
 
 
 def _edges(numbers: NDArray[np.float64], is_whole: bool) -> list[float]:
+    """The bands' boundaries: the quintiles, rounded to the precision that keeps them apart."""
     least, *cuts = np.nanquantile(numbers, [0, 0.2, 0.4, 0.6, 0.8]).tolist()
     gaps = [high - low for low, high in pairwise([least, *cuts]) if high > low]
     digits = -math.floor(math.log10(min(gaps, default=1)))

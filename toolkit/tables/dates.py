@@ -1,4 +1,4 @@
-"""Dates as people type them. The order of day and month is never guessed."""
+"""Reading dates as people type them. The order of day and month is never guessed."""
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
@@ -18,7 +18,7 @@ from toolkit.tables.values import cells_of, distinct_values, plain_values
 _LANGUAGES = (
     "en ar bg ca cs da de el es et fi fr he hr hu id it lt lv nb nl pl pt ro ru sk sv tr uk"
 )
-_CLOCK = r"(\d\.?)(?:[Tt]|,? | at )[0-9]{1,2}:[0-9]{2}.*"
+_TIME_OF_DAY = r"(\d\.?)(?:[Tt]|,? | at )[0-9]{1,2}:[0-9]{2}.*"
 _DATE = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
     (?P<a>[0-9]{1,4}|[^\W\d]{3,12})(?:st|nd|rd|th)?(?P<mark>[-./\ 年])\ ?
@@ -43,11 +43,19 @@ _SAY_THE_ORDER = Message("Use ", Option("day_first", True), " or ", Option("day_
 
 Matches = dict[str, re.Match[str]]
 Readings = dict[bool | None, datetime]
-"""What a text can mean: with the day first (True), the month first (False), or anyway (None)."""
+"""A text's date if the day is first (True), if the month is (False), or in any case (None)."""
 
 
 class DateError(ToolkitError):
-    """The `cells` of `column`, by their `rows`, that are no dates, or whose order is `in_doubt`."""
+    """Some cells of a column cannot be read as dates.
+
+    Attributes:
+        column: The column's name.
+        cells: The text of those cells, by row.
+        rows: Their rows.
+        in_doubt: Whether they are dates, but could have either the day or the month first.
+        conflict: If other cells prove both orders, the end of a sentence that names them.
+    """
 
     column: Hashable
     cells: dict[Hashable, str]
@@ -57,19 +65,25 @@ class DateError(ToolkitError):
 
 
 def to_dates(series: pd.Series, *, bad_as_blank: bool = False, days: bool = False) -> pd.Series:
-    """The column as datetimes by their own clock, NaT where blank; with `days`, at midnight."""
+    """Convert a column to datetimes. Blanks become NaT, and a time zone is dropped, not converted.
+
+    Args:
+        series: Dates as text, datetimes, Excel's serial numbers or Unix times.
+        bad_as_blank: Give NaT for a cell that is not a date, instead of raising `DateError`.
+        days: Drop the time of day.
+    """
     if series.dtype.kind == "M" and not isinstance(series.dtype, pd.ArrowDtype):
         naive: pd.Series = series.dt.tz_localize(None)
         return naive.dt.normalize() if days else naive
     if series.dtype.kind in "iuf" and (times := _unix_times(series)) is not None:
         return to_dates(times, days=days)
     is_text = isinstance(series.dtype, pd.StringDtype)
-    codes, values = distinct_values(  # without their clocks, far fewer texts differ
-        series.str.replace(_CLOCK, r"\1", regex=True) if days and is_text else series
+    codes, values = distinct_values(  # without the times, there are far fewer texts to parse
+        series.str.replace(_TIME_OF_DAY, r"\1", regex=True) if days and is_text else series
     )
     texts = [None if value is None else str(value) for value in values]
     readings = _any_readings(text for text in texts if text)
-    known = _settled(readings)
+    known = _resolved(readings)
     moments = pd.array([known.get(text or "") for text in texts], dtype="datetime64[us]")
     dates = pd.Series(moments.take(codes), index=series.index, name=series.name)
     bad = [code for code, text in enumerate(texts) if text and text not in known]
@@ -98,7 +112,10 @@ def _error(cells: pd.Series, in_doubt: bool, conflict: str | None) -> DateError:
 
 
 def mixed_orders(cells: Sequence[object], rows: Sequence[Hashable]) -> str | None:
-    """If a column has both 25/01/2026 and 01/25/2026, the end of a sentence that names the rows."""
+    """Detect a column that has both 25/01/2026 and 01/25/2026.
+
+    Return the end of a sentence that names rows of each kind, or None if there is no conflict.
+    """
     top = islice((cell for cell in cells if cell is not None), 50)
     if not any(isinstance(cell, str) and _DAY_AND_MONTH.match(cell) for cell in top):
         return None
@@ -151,7 +168,10 @@ def _are_dates_and_hours(numbers: Iterable[float]) -> bool:
 
 
 def certain_dates(texts: Iterable[str]) -> dict[str, datetime]:
-    """Those of a column's texts that are whole dates beyond doubt, with no zone to lose."""
+    """Convert the texts that are certainly full dates, and have no time zone that would be lost.
+
+    If any date in the column could be read in two ways, none is converted.
+    """
     readings = _readings(
         {
             text: match
@@ -160,19 +180,22 @@ def certain_dates(texts: Iterable[str]) -> dict[str, datetime]:
             and (4 in (len(match["a"]), len(match["c"])) or match["b"].isalpha())
         }
     )
-    dates = _settled(readings)
+    dates = _resolved(readings)
     return {} if any(found and text not in dates for text, found in readings.items()) else dates
 
 
 def ordered_dates(texts: set[str], day_first: bool) -> dict[str, datetime | str]:
-    """The dates of a column that needs `day_first`. A zoned one stays text, with its year first."""
+    """Convert a column's dates in the order that the user gave, if any of them is ambiguous.
+
+    A time with a zone stays text, rewritten with the year first.
+    """
     matches = _matches(text for text in texts if not re.fullmatch(r"\d\.\d+\.\d\d", text))
     readings = _readings(matches)
     if 2 not in map(len, readings.values()) or len(matches) * 2 < len(texts):
         return {}
     return {
         text: f"{moment}{zone.upper()}" if (zone := matches[text]["zone"]) else moment
-        for text, moment in _settled(readings, day_first).items()
+        for text, moment in _resolved(readings, day_first).items()
     }
 
 
@@ -181,8 +204,8 @@ def looks_like_date(text: str) -> bool:
     return any(_readings(_matches([text])).values())
 
 
-def _settled(readings: dict[str, Readings], day_first: bool | None = None) -> dict[str, datetime]:
-    """One date a text, where it has but one meaning or the column's order is known."""
+def _resolved(readings: dict[str, Readings], day_first: bool | None = None) -> dict[str, datetime]:
+    """Pick a date for each text that has one meaning, or whose order the column or user gives."""
     shown = {order for found in readings.values() if len(found) == 1 for order in found} - {None}
     order = shown.pop() if len(shown) == 1 else day_first
     return {
@@ -202,7 +225,10 @@ def _matches(texts: Iterable[str]) -> Matches:
 
 
 def _any_readings(texts: Iterable[str]) -> dict[str, Readings]:
-    """Also of what is a date only in a column of dates: a serial number, or a month alone."""
+    """The possible meanings of each text, in a column that is known to hold dates.
+
+    This also accepts serial numbers, Unix times, and months without a day.
+    """
     readings: dict[str, Readings] = {}
     matches, unix_times = {}, []
     for text in texts:
@@ -230,11 +256,14 @@ def _is_unix_time(count: float) -> bool:
 def _readings(matches: Matches) -> dict[str, Readings]:
     words = {part for match in matches.values() for part in match.group("a", "b") if part.isalpha()}
     months = _month_numbers(words) if words else {}
-    return {text: _spelled(match, months) for text, match in matches.items()}
+    return {text: _possible_dates(match, months) for text, match in matches.items()}
 
 
 def _month_numbers(words: set[str]) -> dict[str, int]:
-    """The months by the column's language: "lip" is July in Polish, and June in Croatian."""
+    """The number of each month name, in the languages that know all of these words.
+
+    The language matters: "lip" is July in Polish, and June in Croatian.
+    """
     if words <= _months("en").keys():
         return _months("en")
     every = list(map(_months, _LANGUAGES.split()))
@@ -256,7 +285,8 @@ def _months(language: str) -> dict[str, int]:
     return {name: number for name, number in short if name not in shared} | dict(names)
 
 
-def _spelled(match: re.Match[str], months: dict[str, int]) -> Readings:
+def _possible_dates(match: re.Match[str], months: dict[str, int]) -> Readings:
+    """The valid dates that one matched text can mean, in each order of day and month."""
     a, b, c = match.group("a", "b", "c")
     orders: dict[bool | None, tuple[str, str, str]] = {True: (c, b, a), False: (c, a, b)}
     if a in months or b in months or len(a) == 4:
@@ -265,7 +295,7 @@ def _spelled(match: re.Match[str], months: dict[str, int]) -> Readings:
     for order, (year, month, day) in orders.items():
         with suppress(ValueError):
             number = months.get(month) or int(month)
-            found[order] = datetime(_year(year), number, int(day), *_clock(match))
+            found[order] = datetime(_year(year), number, int(day), *_time_of_day(match))
     return found
 
 
@@ -277,7 +307,7 @@ def _year(digits: str) -> int:
     return int(digits)
 
 
-def _clock(match: re.Match[str]) -> tuple[int, int, int, int]:
+def _time_of_day(match: re.Match[str]) -> tuple[int, int, int, int]:
     hour = int(match["hour"] or 0)
     if match["half"]:
         hour = hour % 12 + (12 if match["half"] == "p" else 0)

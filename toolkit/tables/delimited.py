@@ -1,4 +1,7 @@
-"""CSV and its kin: bytes to rows of text. `csv.Sniffer` is misled by titles and sentences."""
+"""Reading CSV and other delimited text into rows of strings.
+
+The separator is detected here, because titles and sentences mislead `csv.Sniffer`.
+"""
 
 import importlib.util
 import io
@@ -21,7 +24,7 @@ from toolkit.tables.limits import UnreadableError
 from toolkit.tables.source import Source
 
 _SEPARATORS = "\t;,|"
-ONE_COLUMN = "\uffff"  # no text holds it, so it splits nothing
+ONE_COLUMN = "\uffff"  # a separator that occurs in no text, for files with a single column
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _ENCODING = Option("encoding")
 _ENCODINGS = [
@@ -31,7 +34,10 @@ _ENCODINGS = [
 
 
 def _own_csv() -> Any:
-    """Python's reader, loaded anew: its limit on a cell's length is shared by all who import it."""
+    """Load a private copy of Python's CSV reader, with no practical limit on a cell's length.
+
+    Raising the limit of the shared module would change it for every other library in the process.
+    """
     spec: Any = importlib.util.find_spec("_csv")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     module.field_size_limit(limits.MAX_FILE_BYTES)
@@ -42,6 +48,8 @@ _csv = _own_csv()
 
 
 class Dialect(NamedTuple):
+    """How a file is split: its separator, whether a space follows it, and its quote character."""
+
     separator: str
     spaced: bool = False
     quote: str | None = '"'
@@ -58,7 +66,7 @@ class Dialect(NamedTuple):
 
 @contextmanager
 def open_text(path: Path, source: Source) -> Iterator[TextIO]:
-    """The file as text, in `source["encoding"]`, which is filled in if it was not given."""
+    """Open a file as text. If `source` names no encoding, detect one and record it there."""
     if not (encoding := source["encoding"]):
         encoding = chardet.detect(
             path.read_bytes(),
@@ -88,7 +96,7 @@ def open_text(path: Path, source: Source) -> Iterator[TextIO]:
 
 
 def read_grid(path: Path, source: Source, find: Callable[[Grid], None]) -> Grid:
-    """The table that `find` leaves, in rows numbered as Excel would show them."""
+    """Read the file and let `find` locate its table. Rows are numbered as Excel shows them."""
     separator = "\t" if source["separator"] in ("tab", r"\t") else source["separator"]
     if separator and (len(separator) > 1 or separator in '"\r\n'):
         raise ToolkitError(
@@ -135,7 +143,7 @@ def _check_cell_count(path: Path) -> None:
 
 
 def split(file: TextIO, separator: str | None) -> tuple[Dialect, list[list[str]], int]:
-    """The file's dialect, its rows, and where in it they start."""
+    """Split a file into rows. Return its dialect, the rows, and the offset of the first row."""
     start = file.tell()
     if declared := _SEPARATOR_LINE.fullmatch(file.readline(100)):
         start, separator = file.tell(), separator or declared[1]
@@ -143,8 +151,8 @@ def split(file: TextIO, separator: str | None) -> tuple[Dialect, list[list[str]]
     dialect = _sniff(file.read(500_000), separator)
     file.seek(start)
     records, is_whole = _records(file, dialect)
-    # Some programs never quote. Two stray quotes can then pair up across lines, but text does not
-    # hold a row's tabs by chance.
+    # Some programs never quote cells, so two quotes in the text can seem to enclose several lines.
+    # If ignoring quotes gives every line the same number of cells, that reading is the right one.
     if not is_whole or dialect.separator in "\t|":
         file.seek(start)
         plain, _ = _records(file, dialect._replace(quote=None))
@@ -159,7 +167,7 @@ def split(file: TextIO, separator: str | None) -> tuple[Dialect, list[list[str]]
 
 
 def _records(file: TextIO, dialect: Dialect) -> tuple[list[list[str]], bool]:
-    """The rows up to the first fault in their quotes, and whether there was none."""
+    """Read rows until a quote is malformed. Also return whether the whole file was read."""
     records, width = [], 1
     try:
         for cells in dialect.records(file):
@@ -171,7 +179,7 @@ def _records(file: TextIO, dialect: Dialect) -> tuple[list[list[str]], bool]:
 
 
 def _sniff(sample: str, given: str | None) -> Dialect:
-    """The dialect that best splits the start of a file. Of equals, the first separator wins."""
+    """Choose the dialect that best splits the start of a file. In a tie, the first one wins."""
     samples = {separator: _first_rows(sample, separator) for separator in given or _SEPARATORS}
     best = max(samples, key=lambda separator: _fit(samples[separator]))
     if not _fit(samples[best]):
@@ -186,7 +194,10 @@ def _first_rows(sample: str, separator: str) -> list[list[str]]:
 
 
 def _fit(rows: list[list[str]]) -> float:
-    """How many rows are split alike. Those that read like a sentence count for half."""
+    """Score a separator by how many rows it splits into the same number of cells.
+
+    A row that reads like a sentence with commas counts for half.
+    """
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0
@@ -205,4 +216,5 @@ def _fit(rows: list[list[str]]) -> float:
 
 
 def _is_spaced(row: list[str]) -> bool:
+    """Whether every cell after the first starts with a space, as the parts of a sentence do."""
     return any(row[1:]) and all(cell.startswith(" ") for cell in row[1:] if cell)

@@ -1,4 +1,4 @@
-"""Which kind of file this is, and the kinds that are neither a workbook nor delimited text."""
+"""Detecting a file's format, and reading HTML, JSON and Parquet."""
 
 import json
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ _FOREIGN = {
 
 
 def format_of(path: Path) -> Format:
-    """The format that the name promises, once the content agrees. Any other name means CSV."""
+    """The format that the file's suffix names, checked against its content. The default is CSV."""
     with path.open("rb") as file:
         start = file.read(1024)
     if not start:
@@ -63,7 +63,7 @@ def format_of(path: Path) -> Format:
 
 
 def html_grid(text: str) -> Grid:
-    """A page's largest table, with those that have the same header. Nothing is fetched or run."""
+    """Read a page's largest table, and those with the same header. Nothing is fetched or run."""
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
     page = lxml.html.document_fromstring(b"<p>" + text.encode(), parser)
     tables = [lines for table in page.iter("table") if (lines := table.xpath("tr|*/tr"))]
@@ -101,7 +101,7 @@ def _span(text: str) -> int:
 
 
 def json_records(text: str, source: Source) -> dict[int, dict[str, Any]]:
-    """The objects of one array by their position from 1, or those of JSON Lines by their line."""
+    """The objects in a JSON array or in JSON Lines, by their position or line, counted from 1."""
     array = _parsed(text, "it") if text.lstrip().startswith("[") else _unwrapped(text, source)
     if array is not None:
         unit, items = "item", dict(enumerate(array, 1))
@@ -115,7 +115,7 @@ def json_records(text: str, source: Source) -> dict[int, dict[str, Any]]:
 
 
 def _unwrapped(text: str, source: Source) -> list[Any] | None:
-    """The rows of a .json file that wraps them in an object, as the answers of APIs do."""
+    """The array of rows inside a JSON object such as `{"data": [...]}`, or None for JSON Lines."""
     first, _, rest = text.strip().partition("\n")
     if not source["path"].lower().endswith(".json") or (rest and first.rstrip().endswith("}")):
         return None  # JSON Lines
@@ -143,7 +143,7 @@ def _parsed(text: str, what: str) -> Any:
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
-    """A named index becomes a column."""
+    """Read a Parquet file. If its index has a name, it becomes a column."""
     with needs_extra("dask"):
         import pyarrow.parquet
     with limits.blaming_the_file():

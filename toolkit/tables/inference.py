@@ -1,4 +1,4 @@
-"""The numbers, dates and booleans in a CSV's text, as a workbook would hold them."""
+"""Recognising numbers, dates and booleans in a CSV's text, to give the types a workbook has."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from toolkit.tables.dates import certain_dates, looks_like_date
 from toolkit.tables.values import EXCEL_DIGITS, LOOKALIKES, distinct_values, whole
 
 _BOOLEANS = {"TRUE": True, "FALSE": False, "ИСТИНА": True, "ЛОЖЬ": False}
-# A program that writes an exponent leaves one digit before it, so 12E-03 is a lot's number.
+# Identifiers that look like numbers. Real exponents follow one digit, so 12E-03 is a batch number.
 _CODE = re.compile(
     rf"0[0-9]+|\+[0-9]{{7,}}|-?[0-9]{{{EXCEL_DIGITS + 1},}}|[0-9]{{2,}}[eE][-+][0-9]+"
 )
@@ -43,7 +43,7 @@ def is_text(cell: str) -> bool:
 
 
 def amount(cell: object) -> float:
-    """A cell as a report's figure, such as "$1,200.50" or "(300)"; NaN if it is none."""
+    """Read a cell such as "$1,200.50" or "(300)" as a number. Anything else gives NaN."""
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         return float(cell)
     if not isinstance(cell, str) or len(cell) > _LONGEST or not (found := _AMOUNT.fullmatch(cell)):
@@ -53,7 +53,7 @@ def amount(cell: object) -> float:
 
 
 def numbers_in(column: pd.Series) -> NDArray[np.float64]:
-    """A column as numbers, also where they are text such as "$1,340.25" or "12,5"; else NaN."""
+    """A column as numbers, including text such as "$1,340.25" or "12,5". The rest is NaN."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan)
     codes, cells = distinct_values(column)
@@ -64,7 +64,7 @@ def numbers_in(column: pd.Series) -> NDArray[np.float64]:
 
 
 def typed(cells: Sequence[str | None], name: str, separator: str | None) -> list[Any]:
-    """A column with its values typed. Whatever is in doubt stays text, as it was written."""
+    """Convert a column's texts to numbers, dates and booleans. A doubtful cell stays as it is."""
     distinct = {cell: cell.strip() for cell in set(cells) if cell and not cell.isspace()}
     wide = [cell for cell, text in distinct.items() if text > "\uff00" and len(text) <= _LONGEST]
     distinct |= {cell: distinct[cell].translate(LOOKALIKES) for cell in wide}
@@ -86,6 +86,7 @@ def typed(cells: Sequence[str | None], name: str, separator: str | None) -> list
 
 
 def _numbers(texts: set[str], separator: str | None, total: int) -> dict[str, float]:
+    """Parse the texts that are numbers, with the decimal mark that fits most of them."""
     if any(map(_CODE.fullmatch, texts)):
         return {}
     if all(map(_WHOLE.fullmatch, texts)):
@@ -101,7 +102,10 @@ def _numbers(texts: set[str], separator: str | None, total: int) -> dict[str, fl
 
 
 def _are_codes(numbers: dict[str, float], name: str) -> bool:
-    """Whether 3.10 is a version. Prices have a fixed number of decimals, or no zero at the end."""
+    """Whether a column's numbers are really versions or codes, in which 3.10 is not 3.1.
+
+    Prices either have a fixed number of decimals, or never end in a zero.
+    """
     decimals = [text.partition(".")[2] for text in numbers if "." in text]
     if _CODE_NAME.search(name.replace("_", " ")):
         return any(text != str(number) for text, number in numbers.items())
@@ -110,7 +114,7 @@ def _are_codes(numbers: dict[str, float], name: str) -> bool:
 
 
 def _are_choices(texts: set[str], separator: str | None) -> bool:
-    """Whether the commas may part a survey's ticked codes, as in 1,2 and 2,3,5."""
+    """Whether the commas may separate ticked choices, as in 1,2 and 2,3,5, and not decimals."""
     lists = [text.split(",") for text in texts if "," in text]
     rising = all(
         all(map(_CHOICE.fullmatch, codes)) and sorted(set(codes), key=int) == codes

@@ -1,6 +1,7 @@
-"""Which rows of a sheet are its table. `RULES`, at the end, lists all that is decided.
+"""Finding the table in a sheet: its header, and the titles, notes and totals around it.
 
-To drop a real row is the worst fault, so each rule asks for evidence, and says what it did.
+`RULES`, at the end, lists the rules in the order that they apply. Dropping a real row is the worst
+mistake, so each rule needs evidence, and leaves a note on what it did.
 """
 
 import re
@@ -24,12 +25,12 @@ from toolkit.tables.limits import UnreadableError
 from toolkit.tables.values import plain_value
 
 _SAMPLE, _MOST_NOTES = 100, 12
-_SMALL = 10  # ratings add up to this much by chance
+_SMALL_SUM = 10  # ratings can add up to a sum this small by chance
 _IMPORT_ID = re.compile(r"""\{["']ImportId["']""")
 _QUALTRICS = re.compile(r"Q\d[\w.#]*|ResponseId|RecordedDate|IPAddress|UserLanguage")
 _QUALTRICS_OWN = re.compile(r"(Start|End|Recorded)Date|ResponseId|Progress|Duration .*|V\d+")
 _NO_ANSWER = re.compile(r"(?i)n/?a|none|null|unknown|tb[acd]|\W+")
-_STOCK = re.compile(
+_RESPONSE_WORD = re.compile(
     r"(?i)^(open-ended |offene |open |открытый )?(response|réponse|respuesta|resposta|risposta"
     r"|antwoord|antwort|ответ|svar)( ouverte| abierta| aberta| aperta)?$"
 )
@@ -55,12 +56,14 @@ Words = tuple[str, ...]
 
 
 class Row(NamedTuple):
+    """A row's number in the sheet, counted from 1, and its cells."""
+
     number: int
     cells: list[Any]
 
 
 class Merge(NamedTuple):
-    """A merged area: row numbers from 1, column positions from 0, ends included."""
+    """A range of merged cells, ends included. Rows count from 1, and columns from 0."""
 
     top: int
     left: int
@@ -70,7 +73,20 @@ class Merge(NamedTuple):
 
 @dataclass
 class Grid:
-    """A sheet's filled rows, of one length, with None in empty cells. Rules leave only the data."""
+    """A sheet's non-empty rows. The rules remove rows from it until only the data is left.
+
+    Attributes:
+        rows: The rows, all of the same length, with None in empty cells.
+        is_text: Tells text from numbers and dates. A CSV needs its own, as all cells are strings.
+        merges: The ranges of merged cells.
+        hidden: The numbers of the hidden rows.
+        notes: Sentences for the user on what was left out or inferred.
+        header: The rows that make up the header.
+        header_row: The number of the header's main row, or 0 if there is none.
+        name_rows: The numbers of the rows in which an added column would get its name.
+        headings: Each column's heading, by its position.
+        questions: Each column's full survey question, by its position.
+    """
 
     rows: list[Row]
     is_text: Callable[[Any], bool] = lambda cell: isinstance(cell, str)
@@ -79,7 +95,7 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     header: list[Row] = field(default_factory=list)
     header_row: int = 0
-    name_rows: list[int] = field(default_factory=list)  # where a new column's name would stand
+    name_rows: list[int] = field(default_factory=list)
     headings: dict[int, str] = field(default_factory=dict)
     questions: dict[int, str] = field(default_factory=dict)
 
@@ -87,14 +103,16 @@ class Grid:
         return all(map(self.is_text, filled(row).values()))
 
     def extend_header(self, count: int, role: str) -> None:
+        """Move the first `count` rows into the header. `role` tells the user what they are."""
         self.header += self.rows[:count]
         self.leave_out(self.rows[:count], f"Read as {role}, and not as data")
 
     def leave_out(self, rows: list[Row], why: str) -> None:
+        """Remove these rows from the data, and note why."""
         if numbers := {row.number for row in rows}:
             self.rows = [row for row in self.rows if row.number not in numbers]
             advice = Message("Use ", Option("all_rows", True), " to keep every row.")
-            self.notes.append(Message(f"{why}: {_quoted(rows)}. ", advice))
+            self.notes.append(Message(f"{why}: {_described(rows)}. ", advice))
 
 
 def is_filled(cell: object) -> bool:
@@ -102,6 +120,7 @@ def is_filled(cell: object) -> bool:
 
 
 def filled(row: Row) -> dict[int, Any]:
+    """A row's non-empty cells, by their position."""
     return {place: cell for place, cell in enumerate(row.cells) if is_filled(cell)}
 
 
@@ -120,15 +139,18 @@ def find_table(grid: Grid, header_row: int | None, all_rows: bool) -> None:
 
 
 def _texts(row: Row) -> dict[int, str]:
+    """A row's non-empty cells as text, by their position."""
     return {place: str(plain_value(cell)).strip() for place, cell in filled(row).items()}
 
 
-def _quoted(rows: list[Row]) -> str:
+def _described(rows: list[Row]) -> str:
+    """These rows' numbers and the start of the first one's text, for a note."""
     numbers = listed([row.number for row in rows])
     return f"row{'s' * (len(rows) > 1)} {numbers} ({' '.join(_texts(rows[0]).values())[:60]!r})"
 
 
 def _column(rows: list[Row], place: int) -> list[Any]:
+    """The non-empty cells at the top of a column."""
     return [row.cells[place] for row in rows[:_SAMPLE] if is_filled(row.cells[place])]
 
 
@@ -139,14 +161,24 @@ def _holds_values(rows: list[Row], place: int) -> bool:
 
 
 def _take_header(grid: Grid, header_row: int | None) -> None:
+    """Move the header out of the rows, and drop the titles above it."""
     rows = grid.rows
     if header_row is None:
         at = _header_position(grid)
-        tops = (rows[up : up + _SAMPLE] for up in range(at))  # a row of questions can be sparse
-        at = next((up for up, top in enumerate(tops) if _has_choices(top) or _bands(grid, top)), at)
+        tops = (rows[up : up + _SAMPLE] for up in range(at))  # questions may leave many blanks
+        at = next(
+            (
+                up
+                for up, top in enumerate(tops)
+                if _has_choices(top) or _spanning_headings(grid, top)
+            ),
+            at,
+        )
         if at:
             advice = Message("Use ", Option("header_row"), " to change it.")
-            grid.notes.append(Message(f"Left out above the header: {_quoted(rows[:at])}. ", advice))
+            grid.notes.append(
+                Message(f"Left out above the header: {_described(rows[:at])}. ", advice)
+            )
     else:
         at = bisect_left(rows, header_row, key=lambda row: row.number)
         if at == len(rows) or rows[at].number != header_row:
@@ -156,7 +188,7 @@ def _take_header(grid: Grid, header_row: int | None) -> None:
                 f"Excel; the filled ones run from {rows[0].number} to {rows[-1].number}.",
             )
     grid.rows = rows[at:]
-    if header_row is None and _is_record(grid, grid.rows[:2]):
+    if header_row is None and _is_data(grid, grid.rows[:2]):
         grid.notes.append(
             Message(
                 f"Row {rows[at].number} is read as data, and the columns are named by position. "
@@ -171,7 +203,11 @@ def _take_header(grid: Grid, header_row: int | None) -> None:
 
 
 def _header_position(grid: Grid) -> int:
-    """The first row that spans half the table, unless a neighbour has the better claim."""
+    """Find the header: usually the first row that fills half of the table's width.
+
+    The row above it wins if this one already holds data. A fuller row of text below wins if the
+    rows before it look like titles.
+    """
     rows = grid.rows[:_SAMPLE]
     sizes = [len(filled(row)) for row in rows]
     width = max(sizes)
@@ -193,8 +229,8 @@ def _header_position(grid: Grid) -> int:
     return first
 
 
-def _is_record(grid: Grid, rows: list[Row]) -> bool:
-    """Whether the top row is data like the next. Years and 1, 2, 3 can be headings."""
+def _is_data(grid: Grid, rows: list[Row]) -> bool:
+    """Whether the first row looks like data, as the second does. Years and 1, 2, 3 are headings."""
     top, under = filled(rows[0]), filled(rows[-1])
     values = [text for at, text in _texts(rows[0]).items() if not grid.is_text(top[at])]
     if not values or len(rows) < 2:
@@ -213,26 +249,29 @@ def _kind(grid: Grid, cell: object) -> str:
     return "date" if re.search(r"\w[-./ ]\w+[-./, ]+\d", str(cell)) else "number"
 
 
-def _question_wording(grid: Grid) -> None:
-    """Qualtrics puts each question's wording under its short name, and then often its ImportId."""
+def _question_rows(grid: Grid) -> None:
+    """Rule: take Qualtrics' rows of question texts and import ids into the header."""
     ids = [
         at
         for at, row in enumerate(grid.rows[:2])
         if any(map(_IMPORT_ID.match, _texts(row).values()))
     ]
-    if ids or _is_wording(grid):
+    if ids or _is_question_row(grid):
         grid.questions = {} if ids == [0] else _texts(grid.rows[0])
         grid.name_rows += [grid.rows[0].number] if grid.questions else []
         grid.extend_header(max(ids, default=0) + 1, "a survey's questions")
 
 
-def _is_wording(grid: Grid) -> bool:
-    """In any language, it has words where Qualtrics' own columns have dates, numbers or ids."""
+def _is_question_row(grid: Grid) -> bool:
+    """Whether the row under the header holds the questions of a Qualtrics export.
+
+    In any language, that row has words in Qualtrics' own columns of dates, numbers and ids.
+    """
     names, texts, below = grid.headings, _texts(grid.rows[0]), grid.rows[1:_SAMPLE]
     is_legacy = names.get(0) in ("V1", "ResponseID") and texts.get(0) == "ResponseID"
-    is_stock = (names.get(0), texts.get(0)) == ("StartDate", "Start Date")
-    if is_legacy or is_stock or not any(map(_QUALTRICS.fullmatch, names.values())):
-        return is_legacy or is_stock
+    is_current = (names.get(0), texts.get(0)) == ("StartDate", "Start Date")
+    if is_legacy or is_current or not any(map(_QUALTRICS.fullmatch, names.values())):
+        return is_legacy or is_current
     if len(texts) <= len(names) / 2 or not all(map(is_text, texts.values())):
         return False
     over_values = [
@@ -246,12 +285,15 @@ def _is_wording(grid: Grid) -> bool:
 
 
 def _second_row(grid: Grid) -> None:
-    """A heading may span several under it: merged across them, or as SurveyMonkey writes it."""
+    """Rule: join a header of two rows, where one heading spans several below it.
+
+    The upper heading is either a merged cell, or followed by blanks as SurveyMonkey writes it.
+    """
     rows, upper = [*grid.header, *grid.rows[:_SAMPLE]], grid.headings
-    lower = {at: _STOCK.sub("", text) for at, text in _texts(rows[1]).items()}
-    if bands := _bands(grid, rows):
+    lower = {at: _RESPONSE_WORD.sub("", text) for at, text in _texts(rows[1]).items()}
+    if spanning := _spanning_headings(grid, rows):
         grid.header_row, grid.name_rows = rows[1].number, [rows[1].number]
-        spans = [(band.left, band.right + 1) for band in bands]
+        spans = [(merge.left, merge.right + 1) for merge in spanning]
     elif _has_choices(rows):
         spans = list(pairwise([*upper, len(rows[0].cells)]))
     else:
@@ -259,36 +301,40 @@ def _second_row(grid: Grid) -> None:
     for left, right in spans:
         title = upper.pop(left)
         upper |= {
-            at: title for at in range(left, right) if at in lower or (at == left and not bands)
+            at: title for at in range(left, right) if at in lower or (at == left and not spanning)
         }
     upper |= {at: f"{upper.get(at, '')} {text}".strip() for at, text in lower.items()}
     grid.extend_header(1, "the header's second row")
 
 
 def _has_choices(rows: list[Row]) -> bool:
-    """Whether questions stand over their choices, or over a stock word such as "Response"."""
+    """Whether the first two rows are SurveyMonkey's: questions, and their choices or "Response"."""
     if not rows[1:] or rows[1].number != rows[0].number + 1:
         return False
     asked, under, below = _texts(rows[0]), _texts(rows[1]), rows[2:]
     more = under.keys() - asked.keys()  # the second and later choices of a question
     both = [place for place in under if place in asked]
-    stock = [p for p in both if _STOCK.fullmatch(under[p]) and under[p] not in _column(below, p)]
-    strangers = [place for place in both if place not in stock and place + 1 not in more]
+    generic = [
+        p for p in both if _RESPONSE_WORD.fullmatch(under[p]) and under[p] not in _column(below, p)
+    ]
+    unexplained = [place for place in both if place not in generic and place + 1 not in more]
     lacks_id = min(asked) < min(under) and len(asked) > 1
     has_id = lacks_id and re.fullmatch(r"(?i)respondent.?id", asked[min(asked)])
-    if stock and all(is_text(under[place]) for place in strangers):
-        is_open = any(under[place].lower() == "open-ended response" for place in stock)
-        is_sure = len(asked) > 1 and (stock[1:] or more or lacks_id) and len(stock) > len(strangers)
+    if generic and all(is_text(under[place]) for place in unexplained):
+        is_open = any(under[place].lower() == "open-ended response" for place in generic)
+        is_sure = (
+            len(asked) > 1 and (generic[1:] or more or lacks_id) and len(generic) > len(unexplained)
+        )
         return bool(is_open or has_id or is_sure)
-    if not more or min(more) < min(asked) or (strangers and not has_id):
+    if not more or min(more) < min(asked) or (unexplained and not has_id):
         return False
     ticked = [p for p in under if set(map(str, _column(below, p))) == {under[p]}]
     rated = all(is_text(text) and _holds_values(below, place) for place, text in under.items())
     return bool(has_id or (len(ticked) > 1 and min(ticked) in both) or (lacks_id and rated))
 
 
-def _bands(grid: Grid, rows: list[Row]) -> list[Merge]:
-    """The first row's merged cells that span several headings of the second."""
+def _spanning_headings(grid: Grid, rows: list[Row]) -> list[Merge]:
+    """The first row's merged cells that span several headings in the second row."""
     if not rows[2:] or rows[1].number != rows[0].number + 1 or not grid.all_text(rows[1]):
         return []
     top, bottom = filled(rows[0]), filled(rows[1])
@@ -298,7 +344,7 @@ def _bands(grid: Grid, rows: list[Row]) -> list[Merge]:
 
 
 def _units(grid: Grid) -> None:
-    """A first row with nothing but units, such as "kg", over columns of numbers is no record."""
+    """Rule: take a row of units, such as "kg" above a column of numbers, into the header."""
     texts = {at: text for at, text in _texts(grid.rows[0]).items() if not _UNIT_LABEL.match(text)}
     known = sum(bool(_UNIT.fullmatch(text)) or is_currency(text) for text in texts.values())
     heads = (
@@ -310,7 +356,7 @@ def _units(grid: Grid) -> None:
 
 
 def _repeated_headers(grid: Grid) -> None:
-    """Paged reports, and files that were pasted together, repeat their header."""
+    """Rule: drop copies of the header, which paged reports and pasted-together files have."""
     header = [row.cells for row in grid.header] if len(grid.headings) > 1 else [[]]
     starts = (at for at, row in enumerate(grid.rows) if row.cells == header[0])
     again = [row for at in starts for row in grid.rows[at : at + len(header)]]
@@ -320,42 +366,52 @@ def _repeated_headers(grid: Grid) -> None:
 
 
 def _footer(grid: Grid) -> None:
-    """Notes are sparse lines of text at the end that stand apart, or under numbers or dates."""
+    """Rule: drop the notes below the table.
+
+    A note is a nearly empty row of text at the end. It must also follow a gap, or stand in a column
+    of numbers or dates.
+    """
     rows = grid.rows
     width = max(len(filled(row)) for row in [*grid.header, *rows[:_SAMPLE]])
     end = len(rows)
     while (
         width > 1
         and end > max(1, len(rows) - _MOST_NOTES)
-        and _is_remark(grid, rows[end - 1], width)
+        and _could_be_note(grid, rows[end - 1], width)
     ):
         end -= 1
-    body, remarks = rows[max(0, end - _SAMPLE) : end], rows[end:]
-    is_dense = not any(_is_remark(grid, row, width) for row in body)
+    body, candidates = rows[max(0, end - _SAMPLE) : end], rows[end:]
+    is_dense = not any(_could_be_note(grid, row, width) for row in body)
     start = min(
-        _set_apart(body, remarks, is_dense), _misplaced(body, remarks, is_dense and width > 2)
+        _notes_after_gap(body, candidates, is_dense),
+        _notes_under_values(body, candidates, is_dense and width > 2),
     )
-    grid.leave_out(remarks[start:], "Left out below the table, as notes")
+    grid.leave_out(candidates[start:], "Left out below the table, as notes")
 
 
-def _is_remark(grid: Grid, row: Row, width: int) -> bool:
+def _could_be_note(grid: Grid, row: Row, width: int) -> bool:
+    """Whether a row could be a note: a cell or two of text, or a "Label:" with its value."""
     first, *rest = filled(row).values()
     rest = [cell for cell in rest if not str(cell).startswith(" ")]  # a sentence, cut at a comma
     is_pair = len(rest) == 1 and str(first).endswith(":")
     return is_pair or (len(rest) < max(1, min(2, width // 3)) and grid.all_text(row))
 
 
-def _set_apart(body: list[Row], remarks: list[Row], is_dense: bool) -> int:
-    """Where remarks begin that follow a gap, and are labelled or else far off and several."""
+def _notes_after_gap(body: list[Row], candidates: list[Row], is_dense: bool) -> int:
+    """The position in `candidates` where notes begin after a gap, or its length if none do."""
     usual = median_low([b.number - a.number for a, b in pairwise(body)] or [1])
-    gaps = [b.number - a.number - usual for a, b in pairwise([body[-1], *remarks])]
+    gaps = [b.number - a.number - usual for a, b in pairwise([body[-1], *candidates])]
     starts = [at for at, gap in enumerate(gaps) if gap > 0]
-    for start, stop in pairwise([*starts, len(remarks)]):
-        lines = [" ".join(_texts(row).values()) for row in remarks[start:stop]]
-        is_far_block = is_dense and gaps[start] > 1 and remarks[start + 1 :]
-        if any(map(_NOTE.match, lines)) or is_far_block or _is_out_of_place(remarks[start], body):
+    for start, stop in pairwise([*starts, len(candidates)]):
+        lines = [" ".join(_texts(row).values()) for row in candidates[start:stop]]
+        is_far_block = is_dense and gaps[start] > 1 and candidates[start + 1 :]
+        if (
+            any(map(_NOTE.match, lines))
+            or is_far_block
+            or _is_out_of_place(candidates[start], body)
+        ):
             return start
-    return len(remarks)
+    return len(candidates)
 
 
 def _is_out_of_place(row: Row, body: list[Row]) -> bool:
@@ -371,23 +427,29 @@ def _is_out_of_place(row: Row, body: list[Row]) -> bool:
     return holds_names and len(text.split()) >= longest[place] + 3
 
 
-def _misplaced(body: list[Row], remarks: list[Row], is_dense: bool) -> int:
-    """Where remarks begin that have sentences in columns of numbers or dates."""
-    stray = [all(_holds_values(body, place) for place in filled(row)) for row in remarks]
-    start = len(remarks)
+def _notes_under_values(body: list[Row], candidates: list[Row], is_dense: bool) -> int:
+    """The position in `candidates` where sentences begin in columns of numbers or dates."""
+    stray = [all(_holds_values(body, place) for place in filled(row)) for row in candidates]
+    start = len(candidates)
     while start and stray[start - 1]:
         start -= 1
-    lines = [" ".join(_texts(row).values()) for row in remarks[start:]]
+    lines = [" ".join(_texts(row).values()) for row in candidates[start:]]
     if not any(line.split()[2:] or _NOTE.match(line) for line in lines):
-        return len(remarks)  # "n/a" or "not sure" is an answer
-    # Under a well-filled table, the lines that lead up to them from the left edge go too.
+        return len(candidates)  # "n/a" or "not sure" is an answer
+    # Under a well-filled table, the lines directly above them in the first column are notes too.
     left = min(place for row in body for place in filled(row))
-    joined = (at for at in range(start) if remarks[start].number - remarks[at].number == start - at)
-    return next((at for at in joined if is_dense and left in filled(remarks[at])), start)
+    joined = (
+        at for at in range(start) if candidates[start].number - candidates[at].number == start - at
+    )
+    return next((at for at in joined if is_dense and left in filled(candidates[at])), start)
 
 
 def _totals(grid: Grid) -> None:
-    """A total is known by its sums: "Total" is also a brand. Its band's heading goes with it."""
+    """Rule: drop totals and subtotals, and the headings of the groups that they sum up.
+
+    A row counts as a total only if it equals the sum of rows above it. The word is not enough,
+    because "Total" is also a brand.
+    """
     rows, labels = grid.rows, _labels(grid.rows)
     amounts = cache(lambda place: np.array([amount(row.cells[place]) for row in rows]))
     is_shown = np.array([row.number not in grid.hidden for row in rows])
@@ -395,22 +457,24 @@ def _totals(grid: Grid) -> None:
     worded = {at for words in labels if any(map(_TOTAL.fullmatch, words)) for at in labels[words]}
     is_sure = False
     for at in sorted({*worded, len(rows) - 1} - {0}):
-        namesakes, fewest, floor = _claim(rows, at, labels, after_total=len(starts) > 1)
+        same_name, fewest, floor = _evidence_needed(rows, at, labels, after_total=len(starts) > 1)
         runs = (
             (amounts(place)[start:at][is_data[start:at] & counted], value)
             for place, value in enumerate(map(amount, rows[at].cells))
             if fewest and abs(value) > floor
-            for start in [*starts[:-20:-1], *namesakes[:1], 0]
+            for start in [*starts[:-20:-1], *same_name[:1], 0]
             for counted in (True, is_shown[start:at])  # under a filter, Excel sums what is shown
         )
-        is_count = at in worded and _name(rows[at]) == (str(at),) and len(filled(rows[at])) == 1
+        is_count = (
+            at in worded and _group_name(rows[at]) == (str(at),) and len(filled(rows[at])) == 1
+        )
         sums = [abs(value) for run, value in runs if _adds_up(run[~np.isnan(run)], value, fewest)]
         if is_count or sums:
-            is_data[at], is_sure = False, is_sure or is_count or max(sums) > _SMALL
+            is_data[at], is_sure = False, is_sure or is_count or max(sums) > _SMALL_SUM
             starts.append(at + 1)
-            headings += namesakes[-1:]
+            headings += same_name[-1:]
     if not is_sure and (is_data[-1] or 2 * len(starts[1:]) <= len(worded)):
-        return  # small sums count only if totals end the table, and most that claim it are one
+        return  # small sums need a total in the last row, and most rows labelled so to add up
     opening = [at for at in starts[:-1] if len(filled(rows[at])) == 1]
     for at in headings + (opening if opening[1:] else []):
         is_data[at] &= len(filled(rows[at])) > 1
@@ -418,28 +482,34 @@ def _totals(grid: Grid) -> None:
 
 
 def _adds_up(run: NDArray[np.float64], value: float, fewest: int) -> bool:
+    """Whether at least `fewest` numbers are given, and their sum is `value`."""
     return len(run) >= fewest and bool(abs(run.sum() - value) < 0.015)  # a cent lost in rounding
 
 
 def _words(text: str) -> Words:
+    """The words of a label, without those that only accompany "total", such as "grand"."""
     return tuple(word for word in re.findall(r"\w+", text.casefold()) if word not in _FILLERS)
 
 
-def _wording(row: Row) -> Words:
+def _row_words(row: Row) -> Words:
+    """The words in all of a row's text cells."""
     return _words(" ".join(c for c in row.cells if type(c) is str and re.search(r"[^\W\d]", c)))
 
 
-def _name(row: Row) -> Words:
-    """Whose total a row says it is: "east", of "East Total"."""
-    return tuple(word for word in _wording(row) if not _TOTAL.fullmatch(word))
+def _group_name(row: Row) -> Words:
+    """The group that a total row names, such as "east" for "East Total"."""
+    return tuple(word for word in _row_words(row) if not _TOTAL.fullmatch(word))
 
 
 def _labels(rows: list[Row]) -> dict[Words, list[int]]:
-    """The rows of each short text of the first three columns, if any row speaks of a total."""
+    """For each short text in the first three columns, the positions of the rows that have it.
+
+    It is empty if no row has a word for "total".
+    """
     left = min(min(filled(row)) for row in rows[:_SAMPLE])
     cells = {cell for row in rows for cell in row.cells[left : left + 3] if type(cell) is str}
     texts = [text for text in cells if len(text) <= 60 and not text.isdigit()]
-    if not any(map(_TOTAL.fullmatch, {*_words(" ".join(texts)), *_wording(rows[-1])})):
+    if not any(map(_TOTAL.fullmatch, {*_words(" ".join(texts)), *_row_words(rows[-1])})):
         return {}
     words = {text: _words(text) for text in texts}
     labels: dict[Words, list[int]] = {}
@@ -450,26 +520,40 @@ def _labels(rows: list[Row]) -> dict[Words, list[int]]:
     return labels
 
 
-def _claim(
-    rows: list[Row], at: int, labels: dict[Words, list[int]], after_total: bool
-) -> tuple[list[int], int, int]:
-    """The rows that a total names; and how many rows (0: none), and how large a sum, prove it.
+class _Evidence(NamedTuple):
+    """What a row needs to count as a total.
 
-    Small numbers add up by chance, so the weaker its label, the more is asked of a row.
+    Attributes:
+        same_name: The positions of the earlier rows that have the name in its label.
+        fewest_rows: It must be the sum of at least this many rows. 0 means that it is no total.
+        above: The sum must be larger than this.
     """
-    name, is_last = _name(rows[at]), at == len(rows) - 1
+
+    same_name: list[int]
+    fewest_rows: int
+    above: int
+
+
+def _evidence_needed(
+    rows: list[Row], at: int, labels: dict[Words, list[int]], after_total: bool
+) -> _Evidence:
+    """Decide how much evidence it takes to accept row `at` as a total.
+
+    Small numbers add up by chance, so a row with a weaker label needs more evidence.
+    """
+    name, is_last = _group_name(rows[at]), at == len(rows) - 1
     is_sparse = any(len(filled(rows[at])) < len(filled(row)) for row in rows[max(0, at - 3) : at])
-    if name == _wording(rows[at]):
-        return [], 3 if is_last and is_sparse and not name else 0, _SMALL
-    namesakes = [other for other in labels.get(name, []) if other < at]
-    has_heading = any(len(filled(rows[other])) == 1 for other in namesakes[-1:])
-    if not name or has_heading or (namesakes and is_sparse) or at - 1 in namesakes:
-        return namesakes, 1 if is_sparse or after_total or has_heading else 2, 0
-    return [], 2 if is_sparse or is_last else 0, _SMALL
+    if name == _row_words(rows[at]):
+        return _Evidence([], 3 if is_last and is_sparse and not name else 0, _SMALL_SUM)
+    same_name = [other for other in labels.get(name, []) if other < at]
+    has_heading = any(len(filled(rows[other])) == 1 for other in same_name[-1:])
+    if not name or has_heading or (same_name and is_sparse) or at - 1 in same_name:
+        return _Evidence(same_name, 1 if is_sparse or after_total or has_heading else 2, 0)
+    return _Evidence([], 2 if is_sparse or is_last else 0, _SMALL_SUM)
 
 
 def _fill_merged(grid: Grid) -> None:
-    """Give a cell that is merged down over several rows to each of them, as a reader sees it."""
+    """Copy the value of a cell that is merged over several rows into each of those rows."""
     tall = [merge for merge in grid.merges if merge.bottom > merge.top]
     numbers, changed = [row.number for row in grid.rows] if tall else [], []
     for merge in tall:
@@ -483,5 +567,5 @@ def _fill_merged(grid: Grid) -> None:
         grid.notes.append(f"Merged cells were repeated in each of their rows: {listed(changed)}.")
 
 
-_HEADER_RULES = (_question_wording, _second_row, _units)  # the first that fits
+_HEADER_RULES = (_question_rows, _second_row, _units)  # only the first that fits applies
 RULES = (*_HEADER_RULES, _repeated_headers, _footer, _totals)

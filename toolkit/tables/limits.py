@@ -1,4 +1,4 @@
-"""How large a table may be. Each limit is checked before the memory is spent."""
+"""Limits on a file's size, checked before it is loaded, and the error for unreadable files."""
 
 import hashlib
 from collections.abc import Iterator
@@ -14,12 +14,16 @@ CHUNK_BYTES = 1 << 21
 
 
 class UnreadableError(ToolkitError):
-    """Why a file cannot be read. The reader puts the file's name in front."""
+    """A file cannot be read. The message continues "Cannot read FILE: ", which is added later."""
 
 
 @contextmanager
 def blaming_the_file() -> Iterator[None]:
-    """Broken bytes raise errors of any kind; the Rust reader's panic is not even an Exception."""
+    """Report any error in the block as a damaged file.
+
+    A damaged file can raise any kind of error. A panic in the Rust workbook reader is not even an
+    `Exception`.
+    """
     try:
         yield
     except (ToolkitError, MemoryError, KeyboardInterrupt, SystemExit):
@@ -35,6 +39,7 @@ def chunks(path: Path) -> Iterator[bytes]:
 
 
 def digest(path: Path) -> str:
+    """The SHA-256 hash of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -48,6 +53,7 @@ def check_unpacked_size(size: int) -> None:
 
 
 def check_cells(rows: int, columns: int) -> None:
+    """Refuse a table whose rows times columns exceed the limit."""
     if rows * columns > MAX_CELLS:
         raise UnreadableError(
             f"it spans at least {rows:,} rows by {columns:,} columns, and the limit is "
@@ -56,6 +62,7 @@ def check_cells(rows: int, columns: int) -> None:
 
 
 def check_cell_count(cells: int) -> None:
+    """Refuse a file with more cells than the limit."""
     if cells > MAX_CELLS:
         raise UnreadableError(f"it holds more than the limit of {MAX_CELLS:,} cells. Split it.")
 

@@ -39,24 +39,25 @@ def read_table(
     all_rows: bool = False,
     order: Mapping[str, Sequence[str] | Mapping[str, float]] | None = None,
 ) -> pd.DataFrame:
-    """The table in a file, indexed by its own row numbers, without titles, notes and totals.
+    """Read the table in a file, without its titles, notes and totals.
 
-    What was left out or inferred is warned of, and kept in `table.attrs["source"]`.
+    The index holds each row's number in the file. A warning names whatever was left out or
+    inferred, and `table.attrs["source"]["notes"]` keeps those warnings.
 
     Args:
         path: A workbook, or a CSV, JSON, HTML, Parquet or SPSS file.
         sheet: A name, or a position from 0. By default, the first visible sheet with a table.
-        header_row: The header's row, from 1, or 0 for none. By default it is found.
+        header_row: The header's row number, from 1, or 0 for none. By default it is detected.
         encoding: The encoding of a text or SPSS file, such as "cp1251". By default it is detected.
-        separator: Of a CSV: one character, or "tab". By default it is detected.
-        hidden_rows: Also read the rows that a filter, or a person, has hidden.
-        day_first: Whether 01/02/2026 is 1 February, in columns that do not show their order.
+        separator: A CSV file's separator: one character, or "tab". By default it is detected.
+        hidden_rows: Also read the rows that are hidden or filtered out.
+        day_first: Whether 01/02/2026 is 1 February. It is used where a column's dates do not tell.
         all_rows: Take every row under the header as data, even if it looks like a note or total.
         order: For each named column, its answers from low to high, or a mapping from each answer
             to its number. Segments are shown in this order, and the column can be a score.
 
     Example:
-        >>> table = read_table("survey.csv", day_first=True)
+        table = toolkit.read_table("data/reviews.xlsx", day_first=True)
     """
     check_number("header_row", header_row, least=0, whole=True)
     if day_first not in (None, True, False):
@@ -88,7 +89,7 @@ def read_table(
 
 
 def list_sheets(path: StrPath) -> list[str]:
-    """A workbook's sheets, the visible ones first. Other formats have none."""
+    """The names of a workbook's sheets, the visible ones first. Empty for other formats."""
     with _reading(path) as (file, source):
         if source["format"] != "workbook":
             return []
@@ -104,10 +105,10 @@ def read_delimited(
     skip_footer: int = 0,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """A program's CSV, taken literally: every cell is text, and an empty one is null.
+    """Read a CSV that a program wrote, inferring nothing: each cell is text, or null if empty.
 
-    The header is the first filled row, or `header_row` (from 1). `skip_footer` filled rows
-    are dropped from the end.
+    The header is the first non-empty row, or `header_row` (from 1). The last `skip_footer` non-
+    empty rows are dropped.
     """
 
     def find(grid: Grid) -> None:
@@ -125,7 +126,7 @@ def read_delimited(
 def _reading(
     path: StrPath, encoding: str | None = None, separator: str | None = None
 ) -> Iterator[tuple[Path, Source]]:
-    """The file, and the record of its reading, which each step adds to."""
+    """Yield the file's path and a new `Source` to fill in. Errors in the block name the file."""
     file = Path(path).expanduser().resolve()
     try:
         limits.check_file_size(file.stat().st_size)
@@ -174,7 +175,7 @@ def _leave_out_hidden(grid: Grid, source: Source) -> None:
 
 
 def _table(grid: Grid, source: Source, is_text: bool) -> pd.DataFrame:
-    """The grid's rows under their names. With `is_text`, the cells get a workbook's types."""
+    """Build the DataFrame from a grid. With `is_text`, infer the types of its cells."""
     rows = [row.cells for row in grid.rows]
     columns = {at: [*map(itemgetter(at), rows)] for at in range(len(rows[0]) if rows else 0)}
     used = sorted({*grid.headings, *(at for at in columns if any(map(is_filled, columns[at])))})
@@ -198,7 +199,7 @@ def _table(grid: Grid, source: Source, is_text: bool) -> pd.DataFrame:
 
 
 def _records(file: Path, source: Source) -> pd.DataFrame:
-    """A format that names and types its own columns."""
+    """Read JSON, Parquet or SPSS, which store their columns' names and types."""
     if source["format"] == "parquet":
         frame = formats.read_parquet(file)
         return frame.set_axis(_row_numbers(range(1, len(frame) + 1)))
@@ -240,7 +241,7 @@ def _series(cells: Sequence[Any]) -> pd.Series:
 
 
 def _order_dates(frame: pd.DataFrame, day_first: bool) -> None:
-    """Settle the cells themselves, so that no later use of them needs the option."""
+    """Convert ambiguous dates in place, so that later steps do not need `day_first` again."""
     for name, column in frame.items():
         cells = cells_of(column) if column.dtype.kind == "O" else []
         if dates := ordered_dates({cell for cell in cells if type(cell) is str}, day_first):

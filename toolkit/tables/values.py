@@ -1,4 +1,4 @@
-"""Cells of any DataFrame as plain Python and JSON values."""
+"""Converting the cells of a DataFrame to plain Python and JSON values, and back."""
 
 import json
 import math
@@ -53,16 +53,19 @@ def _moment_texts(moments: pd.Index) -> list[str]:
 
 
 def distinct_values(series: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
-    """Plain values, and each row's position among them, so that work is done once a value."""
+    """Each row's position in a list of plain values, and that list.
+
+    Work on the list is done once for each distinct value, not once for each row.
+    """
     if series.dtype != object or infer_dtype(series) in ("string", "integer", "boolean"):
-        with suppress(NotImplementedError, UnicodeError):  # lists; half a character
+        with suppress(NotImplementedError, UnicodeError):  # cells that are lists, or broken Unicode
             codes, cells = series.factorize()
             return codes % (len(cells) + 1), [*plain_values(pd.Series(cells)), None]
     return np.arange(len(series)), plain_values(series)  # pandas would take True for 1
 
 
 def cells_of(series: pd.Series | pd.Index) -> list[Any]:
-    """The cells as objects, none of them rounded or widened on the way."""
+    """A column's cells as Python objects, without any change to their precision."""
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         categories = [*cells_of(dtype.categories), None]
@@ -74,9 +77,10 @@ def cells_of(series: pd.Series | pd.Index) -> list[Any]:
 
 
 def column_of(cells: Sequence[Any], *, nullable: bool = False) -> "pd.Series[Any]":
-    """Python values, with None for a blank, in the narrowest dtype that changes none of them.
+    """Build a column from Python values, in the narrowest dtype that changes none of them.
 
-    With `nullable`, numbers and booleans get pandas' nullable dtypes even where none is blank.
+    None is a blank. With `nullable`, numbers and booleans get pandas' nullable dtypes even if no
+    cell is blank.
     """
     kinds = set(map(type, cells))
     has_blanks, kinds = NoneType in kinds, kinds - {NoneType}
@@ -113,7 +117,7 @@ def plain_value(cell: object) -> Any:
 
 
 def scalar(cell: object) -> Any:
-    """A cell without its numpy, pandas or decimal wrapping. Any kind of null is None."""
+    """Convert a numpy, pandas or decimal value to a built-in one. Any null becomes None."""
     if cell is None or cell is pd.NA or cell is pd.NaT:
         return None
     match cell:
@@ -130,7 +134,7 @@ def scalar(cell: object) -> Any:
 
 
 def whole(number: float) -> float:
-    """5.0 as 5, as far as a float counts exactly."""
+    """Turn 5.0 into 5. A float with a fraction, or too large to be exact, stays as it is."""
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 
 

@@ -1,4 +1,8 @@
-"""Excel and OpenDocument sheets as grids. Their size and hidden rows come from the raw parts."""
+"""Reading Excel and OpenDocument sheets into grids.
+
+The reading library does not report hidden rows, and loads a sheet of any size. So both are first
+read from the file's raw contents.
+"""
 
 import io
 import re
@@ -18,7 +22,7 @@ from openpyxl.utils import column_index_from_string
 
 from toolkit.messages import Message, Option
 from toolkit.tables import limits
-from toolkit.tables.columns import find_name, listed, matching
+from toolkit.tables.columns import find_name, listed, matching_names
 from toolkit.tables.layout import Grid, Merge, filled_rows
 from toolkit.tables.limits import UnreadableError
 
@@ -39,6 +43,8 @@ _LEVEL, _COLLAPSED, _HIDDEN = 0x07, 0x10, 0x20  # a row's flags, as an .xls has 
 
 
 class Extent(NamedTuple):
+    """The numbers of rows and columns that a sheet uses."""
+
     rows: int
     columns: int
 
@@ -47,6 +53,8 @@ class Extent(NamedTuple):
 
 
 class Workbook:
+    """An open workbook. `names` lists its sheets, and `visible` those that are not hidden."""
+
     def __init__(self, path: Path, archive: ZipFile | None) -> None:
         self._path, self._archive = path, archive
         self._hidden_in_ods = _check_archive(archive) if archive else []
@@ -57,15 +65,15 @@ class Workbook:
         self.visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
 
     def table(self, sheet: str | int | None, find: Callable[[Grid], None]) -> tuple[str, Grid]:
-        """The sheet that was asked for, or the first visible one in which `find` leaves rows."""
-        if not matching(sheet, self.names):
+        """The name and grid of the sheet asked for, or of the first visible sheet with data."""
+        if not matching_names(sheet, self.names):
             sheet = dict[object, str](enumerate(self.names)).get(sheet, sheet)
         names = self.visible if sheet is None else [find_name("sheet", sheet, self.names)]
-        sizes = {name: self._glance(name) for name in names} if len(names) > 1 else {}
+        sizes = {name: self._least_size(name) for name in names} if len(names) > 1 else {}
         tried, notes, met_header = [], [], False
         for name in sorted(names, key=lambda name: _is_cover(name, sizes)):
             if met_header and sizes[name].is_short_list():
-                continue  # an empty export is not made good by its "about" sheet
+                continue  # if the export is empty, do not read its "about" sheet instead
             find(grid := self._grid(name))
             if grid.rows:
                 grid.notes += _other_sheets(name, sizes)
@@ -92,8 +100,8 @@ class Workbook:
             self.book = _load(self._path, self._archive, repack=True)
             return self.book.get_sheet_by_name(name, load_merged_cells=merges)
 
-    def _glance(self, name: str) -> Extent:
-        """At least how large a sheet is. Of a long xlsx sheet, only the top is looked at."""
+    def _least_size(self, name: str) -> Extent:
+        """A lower bound on a sheet's size. Only the top of a long .xlsx sheet is read."""
         with limits.blaming_the_file():
             for extent in map(_extent, self._xml(name)):
                 if extent.rows * extent.columns > 1000:
@@ -132,7 +140,11 @@ def open_workbook(path: Path) -> Iterator[Workbook]:
 
 
 def _load(path: Path, archive: ZipFile | None, repack: bool = False) -> calamine.CalamineWorkbook:
-    """The reader trusts the suffix, and zip headers that Excel overlooks. A copy has neither."""
+    """Open a workbook, from a copy in memory if the library cannot open the file itself.
+
+    The library is misled by a wrong suffix, and by flawed zip headers that Excel ignores. A
+    repacked copy has neither.
+    """
     if not archive:
         with suppress(calamine.CalamineError), path.open("rb") as file:
             return calamine.load_workbook(file)
@@ -154,7 +166,7 @@ def _is_cover(name: str, sizes: dict[str, Extent]) -> bool:
 
 
 def _other_sheets(chosen: str, sizes: dict[str, Extent]) -> list[str]:
-    """Name the sheets that were passed over, and later ones that hold more than a remark."""
+    """A note naming the unread sheets: all earlier ones, and later ones with over three cells."""
     order, cells = list(sizes), {name: rows * columns for name, (rows, columns) in sizes.items()}
     others = [n for n in order if cells[n] > (0 if order.index(n) < order.index(chosen) else 3)]
     names = listed([name for name in others if name != chosen])
@@ -163,7 +175,7 @@ def _other_sheets(chosen: str, sizes: dict[str, Extent]) -> list[str]:
 
 
 def _check_archive(archive: ZipFile) -> list[set[int]]:
-    """Refuse a workbook that is past a limit. Of an .ods, give each sheet's hidden rows."""
+    """Refuse a workbook that is too large or locked. For an .ods, return its hidden rows."""
     limits.check_unpacked_size(sum(member.file_size for member in archive.infolist()))
     if _is_encrypted_ods(archive):
         raise UnreadableError("it is password-protected. Save a copy with no password.")
@@ -186,7 +198,7 @@ def _is_encrypted_ods(archive: ZipFile) -> bool:
 
 
 def sheet_parts(archive: ZipFile) -> dict[str, str]:
-    """Where an xlsx keeps each sheet, by the sheet's name. Other formats give nothing."""
+    """The path of each sheet's XML inside an .xlsx, by sheet name. Empty for other formats."""
     if "xl/workbook.xml" not in archive.namelist():
         return {}
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
@@ -200,7 +212,7 @@ def sheet_parts(archive: ZipFile) -> dict[str, str]:
 
 
 def _chunks(archive: ZipFile, part: str) -> Iterator[bytes]:
-    """A part in pieces that end where a row does."""
+    """Read a file inside the archive in pieces, each of which ends at the end of a row."""
     rest = b""
     with archive.open(part) as file:
         while more := file.read(limits.CHUNK_BYTES):
@@ -219,7 +231,7 @@ def _extent(chunk: bytes) -> Extent:
 
 
 def _scan_xlsx(chunks: Iterator[bytes], grid: Grid) -> None:
-    """Refuse a sheet past the limit; find its hidden rows, and formulas that have no value."""
+    """Refuse a sheet that is too large. Record its hidden rows, and formulas that have no value."""
     flags, blank, width, is_filtered = {}, [], 0, False
     for chunk in chunks:
         rows, columns = _extent(chunk)
@@ -246,7 +258,7 @@ def _hidden_in_xls(path: Path, position: int) -> set[int]:
 
 
 def _hidden(flags: dict[int, int], is_filtered: bool = False) -> set[int]:
-    """The hidden rows, but for collapsed groups: those are only folded away, and still count."""
+    """The hidden rows, except those in collapsed outline groups, which still count as data."""
     hidden = {row for row in flags if flags[row] & _HIDDEN}
     for level in range(1, _LEVEL + 1):
         inside = sorted(row for row in flags if flags[row] & _LEVEL >= level)
@@ -259,6 +271,7 @@ def _hidden(flags: dict[int, int], is_filtered: bool = False) -> set[int]:
 
 
 def _scan_ods(chunks: Iterator[bytes]) -> list[set[int]]:
+    """Refuse an .ods with too many cells, and return each sheet's hidden rows."""
     sheets: list[set[int]] = []
     row = column = widest = 0
     folded: list[bool] = []  # for each open group of rows, whether it is collapsed

@@ -1,4 +1,4 @@
-"""Workbooks and CSV files that hold exactly what the frames do, ready to hand over."""
+"""Writing DataFrames to formatted workbooks and CSV files, without changing any value."""
 
 import csv
 import io
@@ -53,18 +53,20 @@ _ROW_CM = 0.5
 
 @dataclass(frozen=True)
 class Sheet:
-    """One table of a workbook.
+    """A sheet that holds one table.
 
     Args:
-        name: The sheet's name; what Excel forbids in it is replaced.
+        name: The sheet's name. Characters that Excel does not allow are replaced.
         frame: The table. Its index is not written.
-        failed: One flag a row; flagged rows are tinted.
+        failed: For each row, whether it failed. Failed rows get a red background.
         percent: The columns that hold shares, to show as percentages.
-        warnings_column: Where a row says that one of its texts had to be cut.
-        choices: For a column, the values that its drop-down offers.
+        warnings_column: The column in which to note that a row's text was too long and was cut.
+        choices: The values to offer in a drop-down list, by column.
 
     Example:
-        >>> Sheet("answers", frame, choices={"tone": ["positive", "negative"]})
+        from toolkit.tables import Sheet
+
+        Sheet("reviews", table, choices={"rating": [1, 2, 3, 4, 5]})
     """
 
     name: str
@@ -77,7 +79,7 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Block:
-    """A small titled table. `chart` names a column to draw as bars, labelled by the first."""
+    """A small table with a title. `chart` names a column to draw as bars beside it."""
 
     title: str
     frame: pd.DataFrame
@@ -89,14 +91,17 @@ class Block:
 
 @dataclass(frozen=True)
 class BlockSheet:
-    """A sheet of small titled tables, one under another.
+    """A sheet that holds several small tables with titles, one under another.
 
     Args:
         name: The sheet's name.
         blocks: The tables, each a `Block`.
 
     Example:
-        >>> BlockSheet("trend", [Block("By month", frame, chart="count")])
+        from toolkit.tables import Block, BlockSheet
+
+        counts = table["store"].value_counts().reset_index()     BlockSheet("counts", [Block("By
+    store", counts, chart="count")])
     """
 
     name: str
@@ -109,13 +114,15 @@ def write_workbook(
     """Write an .xlsx file, and return its path.
 
     Args:
-        path: Where to write. A file that is there is kept beside the new one, with a warning,
-            unless it is an unchanged export of Rowsight's.
+        path: Where to write. An existing file is renamed and kept, with a warning, unless Rowsight
+            wrote it and nobody has edited it.
         sheets: The sheets, in order.
-        coverage: For a result's export, how many rows it answers. A fuller export is kept.
+        coverage: For a result's export, how many rows it answers. A fuller export is kept too.
 
     Example:
-        >>> write_workbook("output/reviews.xlsx", [Sheet("reviews", table)])
+        from toolkit.tables import Sheet, write_workbook
+
+        write_workbook("output/reviews.xlsx", [Sheet("reviews", table)])
     """
     target = Path(path).expanduser()
     if target.suffix.lower() != ".xlsx":
@@ -127,28 +134,32 @@ def write_workbook(
         book = Workbook(write_only=True)
         book.properties.creator = "Rowsight"
         contents: list[Iterable[str]] = []
-        offers = []
+        lists_wanted = []
         for sheet in sheets:
             if isinstance(sheet, BlockSheet):
-                contents.append(_report_rows(_new_sheet(book, sheet.name), sheet))
+                contents.append(_block_sheet_rows(_new_sheet(book, sheet.name), sheet))
                 continue
             for rows in _table_parts(book, sheet):
                 contents.append(rows)
-                offers += [(book.worksheets[-1], sheet, name) for name in sheet.choices]
-        _save(book, [*contents, _drop_downs(book, offers)] if offers else contents, draft)
+                lists_wanted += [(book.worksheets[-1], sheet, name) for name in sheet.choices]
+        _save(
+            book, [*contents, _drop_downs(book, lists_wanted)] if lists_wanted else contents, draft
+        )
     return target
 
 
 def write_csv(path: StrPath, frame: pd.DataFrame, *, coverage: Coverage | None = None) -> Path:
-    """Write a CSV that Excel opens in any script, with no formula in it, and return its path.
+    """Write a CSV file that Excel opens correctly in any language, and return its path.
 
     Args:
-        path: Where to write. A file that is there is kept as `write_workbook` keeps it.
-        frame: The table. Its index is not written.
-        coverage: For a result's export, how many rows it answers. A fuller export is kept.
+        path: Where to write. An existing file is treated as in `write_workbook`.
+        frame: The table. Its index is not written. No cell is written as a formula.
+        coverage: For a result's export, how many rows it answers. A fuller export is kept too.
 
     Example:
-        >>> write_csv("output/reviews.csv", table)
+        from toolkit.tables import write_csv
+
+        write_csv("output/reviews.csv", table)
     """
     target = Path(path).expanduser()
     check_not_input(target, table_source(frame).get("path"))
@@ -160,19 +171,22 @@ def write_csv(path: StrPath, frame: pd.DataFrame, *, coverage: Coverage | None =
 
 
 def csv_value(cell: object) -> object:
-    """A cell for `csv.writer`. Text that a spreadsheet would run gets an apostrophe in front."""
+    """Prepare a cell for `csv.writer`. Text that looks like a formula gets a leading apostrophe."""
     value = excel_value(cell)
     if isinstance(value, bool):
         return str(value).upper()
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def _drop_downs(book: Workbook, offers: list[tuple[Any, Sheet, str]]) -> Iterator[str]:
-    """The rows of a hidden sheet of lists: a list inside a rule takes 255 letters and no comma."""
+def _drop_downs(book: Workbook, lists_wanted: list[tuple[Any, Sheet, str]]) -> Iterator[str]:
+    """Add the drop-down lists, and return the rows of the hidden sheet that holds their values.
+
+    Values that are written into the rule itself are limited to 255 characters and no commas.
+    """
     lists = _new_sheet(book, "choices")
     lists.sheet_state = "hidden"
     columns = []
-    for number, (sheet, table, name) in enumerate(offers, 1):
+    for number, (sheet, table, name) in enumerate(lists_wanted, 1):
         values = map(excel_value, table.choices[name])
         columns.append([fit_text(v)[0] if isinstance(v, str) else v for v in values] or [None])
         source = get_column_letter(number)
@@ -191,7 +205,10 @@ def _drop_downs(book: Workbook, offers: list[tuple[Any, Sheet, str]]) -> Iterato
 
 
 def _save(book: Workbook, contents: list[Iterable[str]], path: Path) -> None:
-    """openpyxl makes all but the rows: its cells cost far more, and change some values."""
+    """Save the workbook with openpyxl, and insert our own XML for the rows.
+
+    openpyxl's own cells are much slower to write, and change some values.
+    """
     with ExitStack() as stack:
         spools = [stack.enter_context(TemporaryFile(dir=path.parent)) for _ in contents]
         for spool, rows in zip(spools, contents, strict=True):  # first, as rows add styles
@@ -207,6 +224,7 @@ def _save(book: Workbook, contents: list[Iterable[str]], path: Path) -> None:
 
 
 def _splice(archive: ZipFile, part: str, empty_sheet: bytes, rows: IO[bytes]) -> None:
+    """Write an empty sheet's XML to the archive, with `rows` inserted."""
     head, tail = _NO_ROWS.split(empty_sheet)
     with archive.open(part, "w", force_zip64=rows.tell() > 2_000_000_000) as file:
         rows.seek(0)
@@ -233,7 +251,7 @@ def _new_sheet(book: Workbook, wanted: str) -> Any:
 
 
 def _table_parts(book: Workbook, table: Sheet) -> Iterator[Iterator[str]]:
-    """Add as many sheets as the table needs, and give the rows of each."""
+    """Add as many sheets as the table's length needs, and yield the XML rows of each."""
     frame = table.frame
     if frame.shape[1] > MAX_COLUMNS:
         raise ToolkitError(
@@ -252,7 +270,7 @@ def _table_parts(book: Workbook, table: Sheet) -> Iterator[Iterator[str]]:
 
 
 def _fit_texts(table: Sheet, columns: list[list[Any]]) -> None:
-    """Fit each text to a cell, in place, and say on its row what was changed."""
+    """Cut texts that are too long for a cell, in place, and note it on their rows."""
     changes = []
     for label, column in zip(table.frame.columns, columns, strict=True):
         for row, value in enumerate(column):
@@ -275,20 +293,20 @@ def _rows(sheet: Any, table: Sheet, columns: list[list[Any]], failed: list[bool]
     headers = [fit_text(str(label))[0] for label in table.frame.columns]
     widths = list(map(_width, headers, columns))
     _lay_out(sheet, widths, len(failed))
-    sides = list(map(_side, columns))
+    alignments = list(map(_alignment, columns))
     yield row_xml(
         1,
-        [CellWriter(sheet, HEADER._replace(**side)) for side in sides],
+        [CellWriter(sheet, HEADER._replace(**alignment)) for alignment in alignments],
         headers,
         lines_of(headers, widths),
     )
     shares = _percent_columns(table.frame, table.percent)
-    looks = [
-        CellStyle(percent=label in shares, **side)
-        for label, side in zip(table.frame.columns, sides, strict=True)
+    styles = [
+        CellStyle(percent=label in shares, **alignment)
+        for label, alignment in zip(table.frame.columns, alignments, strict=True)
     ]
     writers = [
-        [CellWriter(sheet, look._replace(fill=fill)) for look in looks]
+        [CellWriter(sheet, style._replace(fill=fill)) for style in styles]
         for fill in (None, _FAILED_FILL)
     ]
     for number, (has_failed, *values) in enumerate(zip(failed, *columns, strict=True), 2):
@@ -302,8 +320,8 @@ def _percent_columns(frame: pd.DataFrame, names: Sequence[str]) -> set[Hashable]
     return {name if name in labels else find_column(frame, name) for name in names}
 
 
-def _side(column: list[Any]) -> dict[str, Any]:
-    """Numbers stand to the right under their heading, clear of its filter button."""
+def _alignment(column: list[Any]) -> dict[str, Any]:
+    """A column's alignment. Numbers go to the right, indented to clear the filter button."""
     numbers = set(map(type, column)) - {type(None)} in ({int}, {float}, {int, float})
     return {"align": "right", "indent": 2} if numbers else {"align": "left"}
 
@@ -324,20 +342,20 @@ def _lay_out(sheet: Any, widths: list[int], length: int) -> None:
         sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{length + 1}"
 
 
-def _report_rows(sheet: Any, report: BlockSheet) -> Iterator[str]:
-    """Lay out the sheet, add its charts, and give its rows."""
-    tables = [_cells(block) for block in report.blocks]
+def _block_sheet_rows(sheet: Any, content: BlockSheet) -> Iterator[str]:
+    """Lay out a sheet of blocks, add its charts, and yield its XML rows."""
+    tables = [_cells(block) for block in content.blocks]
     sheet.sheet_view.showGridLines = False
     widths = _set_widths(sheet, tables)
     title, note = CellWriter(sheet, _TITLE), CellWriter(sheet, _NOTE)
     chart_column = get_column_letter(max((len(rows[0]) for rows in tables if rows), default=0) + 2)
     top = 1
-    for block, rows in zip(report.blocks, tables, strict=True):
+    for block, rows in zip(content.blocks, tables, strict=True):
         yield row_xml(top, [title], [_fitted(block, block.title)])
         if block.note:
             top += 1
             yield row_xml(top, [note], [_fitted(block, block.note)])
-        yield from _table_rows(sheet, block, rows, top + 1, widths)
+        yield from _block_rows(sheet, block, rows, top + 1, widths)
         height = len(rows)
         if block.chart is not None and len(block.frame):
             height = max(height, _add_chart(sheet, block, top + 1, chart_column))
@@ -370,10 +388,10 @@ def _set_widths(sheet: Any, tables: list[list[list[Any]]]) -> list[int]:
     return widths
 
 
-def _table_rows(
+def _block_rows(
     sheet: Any, block: Block, rows: list[list[Any]], top: int, widths: list[int]
 ) -> Iterator[str]:
-    """Columns of numbers stand to the right, with their headings; all else to the left."""
+    """Yield a block's XML rows. Columns of numbers are aligned right, and the others left."""
     shares = _percent_columns(block.frame, block.percent)
     heads, writers = [], []
     for place, label in enumerate(block.frame.columns):
