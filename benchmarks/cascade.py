@@ -94,7 +94,7 @@ def simulate(vectors: Vectors, labels: list[Any], seed: int) -> tuple[float, flo
 
 def vectors_of(texts: pd.Series) -> Vectors:
     model = toolkit.Model("local:match")
-    return asyncio.run(Embedder("minilm", [], model, Meter(model)).embed(list(texts)))
+    return asyncio.run(Embedder("minilm", [], model, Meter(model), cache=None).embed(list(texts)))
 
 
 def rare() -> None:

@@ -77,7 +77,7 @@ def test_vectors_from_0_2_0_are_used_whole_or_not_at_all():
                 "INSERT INTO vectors VALUES (?, ?, 0)", [key_of(MINILM, text), bytes(vector)]
             )
     assert np.array_equal(embed(["late", "lost"]), stored)
-    assert np.array_equal(embed(["late", "new"]), embed(["late", "new"], cache=False))
+    assert np.array_equal(embed(["late", "new"]), embed(["late", "new"], cache=None))
 
 
 def test_telemetry_is_off_before_onnxruntime_starts_and_for_the_hub():

@@ -136,9 +136,9 @@ async def by_matcher(engine: Engine, checks: _Checks) -> None:
     if not (texts := in_own_order(slots)):
         return
     embedder = Embedder(AUTO, texts, asker.model, asker.meter, cache=asker.vectors, say=engine.say)
-    if _toned(fields) and embedder.name != MINILM:
-        raise ToolkitError("The matcher tells tone only in English. Use a language model for it.")
     space = await Space.of(texts, embedder, split=any(f.several or f.parts for f in fields))
+    if _toned(fields) and space.embedder.name != MINILM:
+        raise ToolkitError("The matcher tells tone only in English. Use a language model for it.")
     coders = [await _coder(field, space, checks) for field in fields]
     for start in range(0, len(texts), _ROWS_AT_ONCE):
         read = await space.read(texts[start : start + _ROWS_AT_ONCE])
@@ -365,7 +365,7 @@ class _Coder:
         for line, (start, end) in zip(scores, pairwise([*read.starts, len(fits)]), strict=True):
             best = start + fits[start:end].argmax(axis=0)
             chosen = [code for code in self._choose(line) if self._values[code] is not None]
-            mentions.append({self._values[code]: read.texts[best[code]] for code in chosen})
+            mentions.append({self._values[code]: read.quotes[best[code]] for code in chosen})
         return mentions
 
     def _as_values(self, mentions: list[dict[Any, str]]) -> list[Any]:

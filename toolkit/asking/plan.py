@@ -22,6 +22,7 @@ from toolkit.presets import Prompt
 from toolkit.recipe import Recipe
 from toolkit.redact import redact_value
 from toolkit.tables import find_column, plain_values, read_table, segment
+from toolkit.text.reader import CELL_BREAK
 from toolkit.withholding import without_unsent_quotations
 
 Numbers = NDArray[np.int64]
@@ -75,7 +76,7 @@ class Payload(NamedTuple):
     def text(self) -> str:
         """The cells' own words, without the names of their columns."""
         values = (value for row in self.cells() for value in row.values())
-        return "\n".join(str(value) for value in values if value is not None)
+        return CELL_BREAK.join(str(value) for value in values if value is not None)
 
     def texts(self) -> list[str]:
         """A row's words, column by column: what is liked must not pass for what is disliked."""

@@ -1,16 +1,20 @@
 """Turn texts into unit vectors, and store them so that each is computed or paid for once."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from toolkit.digests import key_of
 from toolkit.embeddings import sentiment
-from toolkit.embeddings.encoders import ANY_LANGUAGE, ENGLISH
+from toolkit.embeddings.encoders import ANY_LANGUAGE, ENGLISH, Encoder
+from toolkit.embeddings.languages import needs_multilingual_encoder
 from toolkit.embeddings.ngrams import ngram_vectors
 from toolkit.embeddings.vectors import Vectors, unit
 from toolkit.models import Meter, Model, embed, foreign_excess, is_english
-from toolkit.store import VectorCache, user_store
+from toolkit.store import VectorCache
 from toolkit.waiting import off_loop
 
 AUTO, MINILM, MULTILINGUAL, NGRAMS = "auto", "minilm", "multilingual", "ngrams"
@@ -33,9 +37,6 @@ class Embedder:
         meter: Counts what the provider charges.
         cache: Where vectors are stored, as `store.vectors`. None stores nothing.
         say: Called with a progress message while many texts are embedded.
-
-    Attributes:
-        identity: Two embedders with the same identity give vectors that can be compared.
     """
 
     def __init__(
@@ -45,19 +46,39 @@ class Embedder:
         model: Model,
         meter: Meter,
         *,
-        cache: VectorCache | bool | None = True,
+        cache: VectorCache | None,
         say: Callable[[str], object] = str,
     ) -> None:
-        if name == AUTO:
-            name = MINILM if is_english(texts) else MULTILINGUAL
-        self.name, self._model, self._meter = name, model, meter
-        self._cache, self._on_progress = (
-            user_store().vectors if cache is True else cache or None,
-            say,
-        )
-        self._encoder = ENCODERS.get(name)
-        self.identity = [name] if self._encoder or name == NGRAMS else [model.address, name]
-        self._key_prefix = [self._encoder.version] if self._encoder else self.identity
+        self._setting, self._texts, self._model, self._meter = name, texts, model, meter
+        self._cache, self._on_progress = cache, say
+
+    @cached_property
+    def name(self) -> str:
+        """The setting, with "auto" replaced by the encoder for the language of most texts."""
+        if self._setting != AUTO:
+            return self._setting
+        return MINILM if is_english(self._texts) else MULTILINGUAL
+
+    @property
+    def identity(self) -> list[str]:
+        """Two embedders with the same identity give vectors that can be compared."""
+        is_local = self._encoder or self.name == NGRAMS
+        return [self.name] if is_local else [self._model.address, self.name]
+
+    @property
+    def _encoder(self) -> Encoder | None:
+        return ENCODERS.get(self.name)
+
+    @property
+    def _key_prefix(self) -> list[str]:
+        return [self._encoder.version] if self._encoder else self.identity
+
+    def for_every_language_of(self, texts: Sequence[str]) -> Self:
+        """A copy in which "auto" also serves a minority of `texts` that is not in English."""
+        chosen = copy.copy(self)
+        if self._setting == AUTO:
+            chosen.name = MULTILINGUAL if needs_multilingual_encoder(texts) else MINILM
+        return chosen
 
     def reads_all_of(self, text: str) -> bool:
         """Whether the text's vector reflects all of it: it is short enough, in a known script."""

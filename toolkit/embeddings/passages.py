@@ -1,9 +1,12 @@
-"""Long texts cut into passages, and vectors adapted to what one table is about."""
+"""A table's rows as passages with vectors. Theme finding and the matcher both start from these."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,44 +14,72 @@ from numpy.typing import NDArray
 from toolkit.digests import key_of
 from toolkit.embeddings.embedder import Embedder
 from toolkit.embeddings.vectors import Vectors, unit
+from toolkit.errors import warn
+from toolkit.text.reader import Passage, Reader
 from toolkit.waiting import off_loop
 
 _LETTERS = r"(?:[^\W_\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0e7f])+"  # with Indic vowel signs
 WORD = f"[\u3040-\u9fff]|{_LETTERS}(?:['’-]{_LETTERS})*"
-_SHORT = 200  # characters
-_SAMPLE = 10_000  # passages
-_SUBJECT, _MUTING = 0.55, 0.8  # a subject's likeness to the mean passage; how much of it goes
-_NEAR, _NEAREST = 0.45, 0.65  # the likenesses between which a neighbour's weight grows
-_BREAK = re.compile(
-    r"(?<=[.!?…])(?<!\b\w\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)\s+|(?<=[a-z]{2}[.!?])(?=[A-Z][a-z])"
-    r"|(?<=[。！？।])|\n|;\s|,?\s(?:but|although|whereas)\s"
-)
-_PIECE = re.compile(r"(?=\S)(?:.{0,399}\S(?!\S)|.{1,200})")  # a run-on text is cut between words
+
+_SAMPLE_PASSAGES = 10_000
+_LANGUAGE_SAMPLE = 400  # rows
+_SUBJECT_COSINE = 0.55  # a common word is the subject if it is this close to the mean passage
+_SUBJECT_REMOVED = 0.8  # the share of the subject's direction that is taken out of every vector
+_NEIGHBOUR_COSINES = 0.45, 0.65  # a neighbour's weight rises from nothing to full between these
+_PASSAGES_AT_ONCE = 250
 
 
-class Passages(NamedTuple):
-    """The passages of the `wholes`, in order. `rows` says which of those each is from.
+@dataclass(frozen=True, eq=False)
+class Passages:
+    """The passages of some rows, in order. From `texts` to `offsets`, there is an item for each.
 
-    `placed` are their `vectors` moved halfway to their neighbours, which evens out the wording.
+    Attributes:
+        wholes: The rows' texts, as they are in the table.
+        texts: What the person wrote, without markup or masks. Empty if a row holds nothing else.
+        rows: The position in `wholes` of the passage's row.
+        encoded: The embeddings of `texts`, as the encoder gives them.
+        vectors: The same, with the table's subject toned down.
+        quotes: The passage in the row's own characters.
+        offsets: The position of the quote in its row.
+        neighbours: The vectors of the table's sample, which `placed` looks among.
     """
 
     wholes: Sequence[str]
     texts: list[str]
     rows: NDArray[np.intp]
+    encoded: Vectors
     vectors: Vectors
-    placed: Vectors
+    quotes: list[str]
+    offsets: list[int]
+    neighbours: Vectors
 
-    @property
+    @cached_property
+    def placed(self) -> Vectors:
+        """Each vector averaged with its nearest neighbours, which evens out the wording."""
+        return _smoothed(self.vectors, self.neighbours)
+
+    @cached_property
     def starts(self) -> NDArray[np.intp]:
+        """The position of each row's first passage."""
         return np.flatnonzero(np.diff(self.rows, prepend=-1))
 
+    @cached_property
+    def bounds(self) -> list[slice]:
+        """The positions of each row's passages."""
+        return [slice(*ends) for ends in pairwise([*self.starts.tolist(), len(self.texts)])]
+
+    @cached_property
+    def row_texts(self) -> list[str]:
+        """What the person wrote in each row. Use these, and not `wholes`, to look at words."""
+        return [" ".join(self.texts[own]) for own in self.bounds]
+
     def means(self, numbers: Any) -> Any:
-        """From a line for each passage, one for each whole."""
+        """Average a matrix with a line for each passage into one with a line for each row."""
         return np.add.reduceat(numbers, self.starts) / np.bincount(self.rows)[:, None]
 
 
 def in_own_order(texts: Iterable[str], seed: int = 0) -> list[str]:
-    """The distinct texts, shuffled in a way that their order in the table does not sway."""
+    """Shuffle the distinct texts by their hashes, so that the order of the rows has no effect."""
     return sorted(set(texts), key=lambda text: key_of(str(seed), text))
 
 
@@ -57,85 +88,128 @@ def words_of(text: str) -> list[str]:
 
 
 class Space:
-    """What a `sample` of a table shows: its `subject`, if it has one, and which passages are alike.
+    """Reads and embeds the rows of one table, in the light of a sample of them. Use `Space.of`.
 
-    In reviews of hotels the word "hotel" outweighs whatever is said of one, so it is turned down.
-    Long texts are read by sentence; with `split`, short ones too.
+    Attributes:
+        embedder: The embedder that suits the table's languages.
+        reader: Cuts a row into passages, leaving out what the person did not write.
+        sample: The passages of the table's first rows.
+        subject: The word that the whole table is about, or "". In hotel reviews, "hotel" would
+            outweigh whatever is said about one, so its direction is toned down in every vector.
     """
 
-    def __init__(self, embedder: Embedder, sample: Passages, *, split: bool) -> None:
-        self.embedder, self.sample, self._split = embedder, sample, split
-        self.subject, self._direction = "", np.zeros_like(sample.vectors[0])
-        self._places = {text: place for place, text in enumerate(sample.texts)}
+    sample: Passages
+
+    def __init__(self, embedder: Embedder, reader: Reader, *, split: bool) -> None:
+        self.embedder, self.reader, self._split = embedder, reader, split
+        self.subject = ""
+        self._subject_vector: Vectors | None = None
+        self._sample_positions: dict[str, int] = {}
 
     @classmethod
     async def of(
-        cls, texts: Sequence[str], embedder: Embedder, *, split: bool, size: int = _SAMPLE
+        cls, texts: Sequence[str], embedder: Embedder, *, split: bool, size: int = _SAMPLE_PASSAGES
     ) -> Self:
-        """The sample is the first texts, as far as they give `size` passages."""
-        passages, rows = _cut(texts, split, size)
-        vectors = await embedder.embed(passages)
-        sample = Passages(texts[: rows[-1] + 1], passages, rows, vectors, vectors)
-        space = cls(embedder, sample, split=split)
-        await space._find_subject()
-        vectors = space._muted(vectors)
-        placed = await off_loop(_placed, vectors, vectors)
-        space.sample = sample._replace(vectors=vectors, placed=placed)
+        """Learn a table's template, languages and subject, and embed a sample of it.
+
+        Args:
+            texts: The table's distinct texts, shuffled.
+            embedder: If it is set to "auto", the languages of the cleaned texts decide.
+            split: Whether to cut short rows into sentences too. Long ones always are.
+            size: The sample takes rows until it has this many passages.
+        """
+        reader = await off_loop(Reader, texts)
+        _warn_of_template(reader)
+        cleaned = [reader.text(text) for text in texts[:_LANGUAGE_SAMPLE]]
+        space = cls(await off_loop(embedder.for_every_language_of, cleaned), reader, split=split)
+        await space._take_sample(texts, size)
         return space
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
-        return self._muted(await self.embedder.embed(texts))
+        """Embed texts as they are, such as the names of codes. An empty text gets zeros."""
+        return self._without_subject(await self._encode(texts))
 
     async def read(self, texts: Sequence[str]) -> Passages:
-        passages, rows = _cut(texts, self._split)
-        places = np.array([self._places.get(passage, -1) for passage in passages])
-        vectors, placed = self.sample.vectors[places], self.sample.placed[places]
-        if len(new := np.flatnonzero(places < 0)):
-            vectors[new] = await self.embed([passages[number] for number in new])
-            placed[new] = await off_loop(_placed, vectors[new], self.sample.vectors)
-        return Passages(texts, passages, rows, vectors, placed)
+        """Cut any rows into passages, and embed those that are not in the sample."""
+        passages, rows = await off_loop(self._cut, texts)
+        positions = np.array([self._sample_positions.get(p.text, -1) for p in passages])
+        encoded = self.sample.encoded[positions]
+        if len(new := np.flatnonzero(positions < 0)):
+            encoded[new] = await self._encode([passages[number].text for number in new])
+        return self._assemble(texts, passages, rows, encoded, self.sample.vectors)
 
-    async def _find_subject(self) -> None:
-        """Only texts of several sentences have one: a word that a fifth of those use."""
-        wholes, texts, _, vectors, _ = self.sample
-        if len(texts) <= 2 * len(wholes):
-            return
+    async def _encode(self, texts: Sequence[str]) -> Vectors:
+        vectors = await self.embedder.embed(texts)
+        vectors[[not text for text in texts]] = 0
+        return vectors
+
+    async def _take_sample(self, texts: Sequence[str], size: int) -> None:
+        passages, rows = await off_loop(self._cut, texts, size)
+        cleaned, wholes = [passage.text for passage in passages], texts[: rows[-1] + 1]
+        encoded = await self._encode(cleaned)
+        if len(passages) > 2 * len(wholes):  # in one-line rows, a common word is a real topic
+            await self._find_subject(cleaned, encoded)
+        self.sample = self._assemble(wholes, passages, rows, encoded)
+        self._sample_positions = {text: position for position, text in enumerate(cleaned)}
+
+    def _cut(
+        self, texts: Sequence[str], enough: float = np.inf
+    ) -> tuple[list[Passage], NDArray[np.intp]]:
+        """Return the passages of the texts, up to `enough` of them, and the row of each."""
+        passages, rows = [], []
+        for row, text in enumerate(texts):
+            found = self.reader.passages(text, split=self._split)
+            passages += found
+            rows += [row] * len(found)
+            if len(passages) >= enough:
+                break
+        return passages, np.array(rows)
+
+    async def _find_subject(self, texts: list[str], vectors: Vectors) -> None:
+        """Of the words in a fifth of the passages, take the closest to the mean passage."""
         counts = Counter(word for text in texts for word in set(words_of(text)))
         if common := sorted(word for word in counts if counts[word] > max(len(texts) / 5, 20)):
             words = await self.embedder.embed(common)
-            fits = words @ unit([vectors.mean(axis=0)])[0]
-            if fits.max() > _SUBJECT:
-                self.subject, self._direction = common[fits.argmax()], words[fits.argmax()]
+            cosines = words @ unit([vectors.mean(axis=0)])[0]
+            best = cosines.argmax()
+            if cosines[best] > _SUBJECT_COSINE:
+                self.subject, self._subject_vector = common[best], words[best]
 
-    def _muted(self, vectors: Vectors) -> Vectors:
-        return unit(vectors - _MUTING * np.outer(vectors @ self._direction, self._direction))
+    def _without_subject(self, vectors: Vectors) -> Vectors:
+        if (subject := self._subject_vector) is None:
+            return vectors
+        return unit(vectors - _SUBJECT_REMOVED * np.outer(vectors @ subject, subject))
 
-
-def _cut(
-    texts: Sequence[str], split: bool, enough: float = np.inf
-) -> tuple[list[str], NDArray[np.intp]]:
-    """The passages, one at least of each text, and the text that each is from."""
-    passages, rows = [], []
-    for row, text in enumerate(texts):
-        found = _sentences(text) if split or len(text) > _SHORT else [text]
-        passages += found
-        rows += [row] * len(found)
-        if len(passages) >= enough:
-            break
-    return passages, np.array(rows)
-
-
-def _sentences(text: str) -> list[str]:
-    pieces = (piece for part in _BREAK.split(text) for piece in _PIECE.findall(part))
-    return list(dict.fromkeys(filter(words_of, pieces))) or [text.strip()]
+    def _assemble(
+        self,
+        wholes: Sequence[str],
+        passages: list[Passage],
+        rows: NDArray[np.intp],
+        encoded: Vectors,
+        sample_vectors: Vectors | None = None,
+    ) -> Passages:
+        texts, quotes, offsets = map(list, zip(*passages, strict=True))
+        vectors = self._without_subject(encoded)
+        neighbours = vectors if sample_vectors is None else sample_vectors
+        return Passages(wholes, texts, rows, encoded, vectors, quotes, offsets, neighbours)
 
 
-def _placed(vectors: Vectors, known: Vectors) -> Vectors:
+def _warn_of_template(reader: Reader) -> None:
+    if sentences := reader.template.sentences:
+        warn(
+            "Sentences that many rows repeat word for word look like a template, and count toward "
+            f"no theme. For example: {max(sorted(sentences), key=len)[:100]!r}."
+        )
+
+
+def _smoothed(vectors: Vectors, known: Vectors) -> Vectors:
+    """Move each vector halfway to the weighted mean of its 10 to 20 nearest `known` vectors."""
     count = min(np.clip(len(known) // 500, 10, 20), len(known))
+    low, high = _NEIGHBOUR_COSINES
     parts = []
-    for part in np.split(vectors, range(250, len(vectors), 250)):
-        likeness = part @ known.T
-        nearest = np.argpartition(likeness, -count, axis=1)[:, -count:]
-        weights = np.take_along_axis(likeness, nearest, axis=1).clip(_NEAR, _NEAREST) - _NEAR
+    for part in np.split(vectors, range(_PASSAGES_AT_ONCE, len(vectors), _PASSAGES_AT_ONCE)):
+        cosines = part @ known.T
+        nearest = np.argpartition(cosines, -count, axis=1)[:, -count:]
+        weights = np.take_along_axis(cosines, nearest, axis=1).clip(low, high) - low
         parts.append(unit(part + unit(np.einsum("nk,nkd->nd", weights, known[nearest]))))
     return np.vstack(parts)

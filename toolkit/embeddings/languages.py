@@ -1,0 +1,24 @@
+"""Decide whether a table needs the multilingual encoder."""
+
+from collections.abc import Sequence
+
+from toolkit.errors import warn
+from toolkit.models import is_english
+
+# The multilingual encoder is slower, and a few points less accurate on English. It pays from about
+# this share of other languages, nearly all of which the English encoder would get wrong.
+_SHARE_FOR_MULTILINGUAL = 0.04
+_SHARE_FOR_WARNING = 0.01  # below this, a few names or typing errors may be all there is
+
+
+def needs_multilingual_encoder(sample: Sequence[str]) -> bool:
+    """Whether enough of a table's rows are not in English. If only a few are, this warns."""
+    share = sum(not is_english([text]) for text in sample) / len(sample)
+    if share >= _SHARE_FOR_MULTILINGUAL or not is_english(sample):
+        return True
+    if share >= _SHARE_FOR_WARNING:
+        warn(
+            f"About {share:.0%} of the rows are not in English. The table is read as English, so "
+            "their themes may be wrong. To code those rows well, run them as a table of their own."
+        )
+    return False
