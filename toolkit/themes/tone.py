@@ -1,0 +1,240 @@
+"""Tone from the vectors that the matcher already has, in every language that the encoder reads.
+
+Two logistic regressions ship for each encoder: is a passage a plain statement, and if it is not, is
+it praise or a complaint? training/train_tone.py trains them, and credits their data. A person's
+checks then correct both. Nothing here sees a rating: a tone that was learned from the score could
+not be used to explain the score.
+"""
+
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolkit.embeddings import ENCODERS, Passages
+
+Numbers = NDArray[np.floating[Any]]
+
+HEADS_FILE = Path(__file__).with_name("tone_heads.json")
+NEGATIVE, NEUTRAL, POSITIVE = TONES = ("negative", "neutral", "positive")
+MIXED = "mixed"
+
+# These were chosen on app reviews; docs/figures.md has the results on other data.
+_ROW_WEIGHT = 1.0  # of the row's mean tone, against 1 for the passage's own
+_FOCUS = 1.0  # how strongly a mention's tone follows the passages that fit its code best
+_CLEAR = 1.5  # the log-odds from which one passage can give a code a second, opposite tone
+_PENALTY = 1.0  # on the weights that are learned from checks
+_FOLDS = 5
+
+
+class CheckedTone(NamedTuple):
+    """A person's tone for one mention: the positions of its row and code, and the tone."""
+
+    row: int
+    code: int
+    tone: Any
+
+
+class TonedMention(NamedTuple):
+    """The position of a code, its tone, and the position of the passage that shows both best."""
+
+    code: int
+    tone: Any
+    passage: int
+
+
+class ToneModel:
+    """Gives a tone to each mention of a code, or to a whole row.
+
+    Args:
+        encoder: The name of the encoder that made the passages' vectors.
+        tones: The values that the answer allows, such as "Positive" and "Negative". "neutral" and
+            "mixed" are given only if they are among them.
+    """
+
+    def __init__(self, encoder: str, tones: Iterable[Any] = TONES) -> None:
+        self._heads = _shipped_heads()[ENCODERS[encoder].version]
+        self._values = {str(tone).lower(): tone for tone in tones}
+        self._corrections: list[_Correction] = []
+        self._fold_of: dict[str, int] = {}
+
+    def fit(self, passages: Passages, code_scores: Numbers, checks: Iterable[CheckedTone]) -> Self:
+        """Learn from checked tones.
+
+        A checked row later gets its tones from a model that did not see its check, so that the
+        checks can still measure the accuracy.
+
+        Args:
+            passages: The passages of the checked rows.
+            code_scores: The log-odds that each passage is about each code.
+            checks: The checked tones. A code may have several in one row.
+        """
+        known = [check for check in checks if str(check.tone).lower() in _TARGETS]
+        if not known:
+            return self
+        rows, codes = np.array([(check.row, check.code) for check in known]).T
+        shares, bounds = _shares_of_row(passages, code_scores), passages.bounds
+        features = self._features(passages)
+        means = np.array(
+            [shares[bounds[row], code] @ features[bounds[row]] for row, code, _ in known]
+        )
+        targets = np.array([_TARGETS[str(check.tone).lower()] for check in known])
+        keys = _row_keys(passages)
+        self._fold_of = {keys[row]: _fold(keys[row]) for row in rows}
+        folds = np.array([self._fold_of[keys[row]] for row in rows])
+        # One correction without each fold, and a last one from all the checks.
+        self._corrections = [
+            _Correction.fit(means[used], codes[used], targets[used], code_scores.shape[1])
+            for used in (folds != fold for fold in range(_FOLDS + 1))
+        ]
+        return self
+
+    def mentions(
+        self, passages: Passages, code_scores: Numbers, chosen: NDArray[np.bool_], *, both: bool
+    ) -> list[list[TonedMention]]:
+        """Return each row's mentions, in the order of the codes.
+
+        Args:
+            passages: The passages of the rows.
+            code_scores: The log-odds that each passage is about each code.
+            chosen: Whether each row has each code.
+            both: Whether a code that is praised and faulted in one row may be listed twice.
+        """
+        neutral, positive = self._log_odds(passages, code_scores.shape[1])
+        shares, bounds = _shares_of_row(passages, code_scores), passages.bounds
+        found: list[list[TonedMention]] = [[] for _ in bounds]
+        for row, code in np.argwhere(chosen).tolist():
+            own = bounds[row], code
+            tones = self._tones(neutral[own], positive[own], shares[own], code_scores[own] > 0)
+            if len(tones) > 1 and MIXED in self._values:
+                tones = [(MIXED, tones[0][1])]
+            found[row] += [
+                TonedMention(code, self._values[tone], bounds[row].start + passage)
+                for tone, passage in tones[: 2 if both else 1]
+            ]
+        return found
+
+    def row_scores(self, passages: Passages, values: Sequence[Any]) -> Numbers:
+        """The probability of each of `values` as the tone of each whole row."""
+        neutral, positive = (odds[:, 0] for odds in self._log_odds(passages, 1))
+        opinion = _sigmoid(-neutral)
+        praise, blame = opinion * _sigmoid(positive), opinion * _sigmoid(-positive)
+        means = passages.means(np.column_stack([praise, blame]))
+        strongest = np.maximum.reduceat(np.column_stack([opinion, praise, blame]), passages.starts)
+        balance = means / means.sum(axis=1, keepdims=True)
+        scores = {
+            POSITIVE: strongest[:, 0] * balance[:, 0],
+            NEGATIVE: strongest[:, 0] * balance[:, 1],
+            NEUTRAL: 1 - strongest[:, 0],
+            MIXED: strongest[:, 1] * strongest[:, 2],
+        }
+        never = np.zeros(len(balance))
+        offered = np.column_stack([scores.get(str(value).lower(), never) for value in values])
+        return np.asarray(offered / offered.sum(axis=1, keepdims=True))
+
+    def _tones(
+        self, neutral: Numbers, positive: Numbers, shares: Numbers, is_about: NDArray[np.bool_]
+    ) -> list[tuple[str, int]]:
+        """One code's main tone in one row and any opposite one, each with its best passage."""
+        if shares @ neutral > 0 and NEUTRAL in self._values:
+            return [(NEUTRAL, int(shares.argmax()))]
+        tone, opposite = (POSITIVE, NEGATIVE) if shares @ positive > 0 else (NEGATIVE, POSITIVE)
+        agreeing = positive if tone == POSITIVE else -positive
+        opinions = shares * _sigmoid(-neutral)
+        found = [(tone, int((opinions * _sigmoid(agreeing)).argmax()))]
+        disagrees = is_about & (neutral < 0) & (agreeing < -_CLEAR)
+        if disagrees.any():
+            found.append((opposite, int((opinions * disagrees).argmax())))
+        return found
+
+    def _log_odds(self, passages: Passages, codes: int) -> tuple[Numbers, Numbers]:
+        """For each passage and code: that it is neutral, and that it is positive if it is not."""
+        features = self._features(passages)
+        odds = np.repeat(features[:, :2, None], codes, axis=2)
+        if self._corrections:
+            row_folds = [self._fold_of.get(key, _FOLDS) for key in _row_keys(passages)]
+            folds = np.array(row_folds)[passages.rows]
+            for fold, correction in enumerate(self._corrections):
+                odds[folds == fold] += correction.of(features[folds == fold])
+        return odds[:, 0], odds[:, 1]
+
+    def _features(self, passages: Passages) -> Numbers:
+        """For each passage: the shipped heads' two log-odds, its vector, and its row's mean."""
+        vectors = passages.encoded
+        row_means = passages.means(vectors)[passages.rows]
+        weights, intercepts = self._heads[:, :-1].T, self._heads[:, -1]
+        odds = vectors @ weights + intercepts
+        # The rest of the row sways praise against complaint, but a plain statement stays one.
+        odds[:, 1] += _ROW_WEIGHT * (row_means @ weights[:, 1] + intercepts[1])
+        return np.hstack([odds, vectors, row_means], dtype=np.float32)
+
+
+# What a checked tone says: whether it is neutral, and whether it is positive. NaN says nothing.
+_TARGETS = {NEGATIVE: (0, 0), NEUTRAL: (1, np.nan), POSITIVE: (0, 1), MIXED: (0, 0.5)}
+
+
+class _Correction(NamedTuple):
+    """What checks add to the two shipped log-odds: weights for the features, and for each code."""
+
+    by_feature: Numbers
+    by_code: Numbers
+
+    @classmethod
+    def fit(cls, features: Numbers, codes: Any, targets: Numbers, code_count: int) -> Self:
+        inputs = np.hstack([features, np.eye(code_count, dtype=np.float32)[codes]])
+        weights = np.array(
+            [_logistic_regression(inputs, features[:, head], targets[:, head]) for head in (0, 1)]
+        )
+        return cls(*np.hsplit(weights, [features.shape[1]]))
+
+    def of(self, features: Numbers) -> Numbers:
+        """The change in the log-odds, for each passage, head and code."""
+        return (features @ self.by_feature.T)[:, :, None] + self.by_code
+
+
+def _logistic_regression(inputs: Numbers, offsets: Numbers, targets: Numbers) -> Numbers:
+    """The weights of a ridge logistic regression with an offset, which scikit-learn lacks."""
+    from scipy.optimize import minimize
+
+    known = ~np.isnan(targets)
+    inputs, offsets, targets = inputs[known].astype(float), offsets[known], targets[known]
+
+    def loss_and_gradient(weights: Numbers) -> tuple[float, Numbers]:
+        odds = offsets + inputs @ weights
+        loss = (np.logaddexp(0, odds) - targets * odds).sum() + _PENALTY * weights @ weights / 2
+        return loss, (_sigmoid(odds) - targets) @ inputs + _PENALTY * weights
+
+    start = np.zeros(inputs.shape[1])
+    return np.asarray(minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x)
+
+
+@cache
+def _shipped_heads() -> dict[str, Numbers]:
+    """By encoder version, the weights for neutral and for positive. The last is the intercept."""
+    encoders = json.loads(HEADS_FILE.read_text(encoding="utf-8"))["encoders"]
+    return {name: np.array([heads[NEUTRAL], heads[POSITIVE]]) for name, heads in encoders.items()}
+
+
+def _shares_of_row(passages: Passages, code_scores: Numbers) -> Numbers:
+    """A softmax within each row: how much each passage counts toward each code's tone."""
+    best = np.maximum.reduceat(code_scores, passages.starts)[passages.rows]
+    weights = np.exp(_FOCUS * (code_scores - best))
+    return np.asarray(weights / np.add.reduceat(weights, passages.starts)[passages.rows])
+
+
+def _row_keys(passages: Passages) -> list[str]:
+    """Rows that differ only in case or punctuation have the same key."""
+    return ["".join(filter(str.isalnum, text.casefold())) for text in passages.row_texts]
+
+
+def _fold(key: str) -> int:
+    return zlib.crc32(key.encode("utf-8")) % _FOLDS
+
+
+def _sigmoid(log_odds: Numbers) -> Numbers:
+    return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))

@@ -1,0 +1,77 @@
+# Model-written and model-labelled. Only the multilingual head learns from these.
+negative:
+- Die Lieferung kam viel zu spät
+- Niemand geht ans Telefon
+- Leider sehr hellhörig
+- Die App stürzt ständig ab
+- Nie wieder
+- Todavía espero mi reembolso
+- Nadie me contesta
+- Demasiado caro para lo que ofrecen
+- No funciona
+- Une attente interminable
+- Je déconseille
+- Impossible de se connecter
+- Il pacco non è mai arrivato
+- Personale scortese
+- Péssimo atendimento
+- Het duurde veel te lang
+- Приложение постоянно зависает
+- Деньги так и не вернули
+- Bardzo słaba jakość
+- Hiç memnun kalmadım
+- 等了很久都没有人理
+- 质量太差了
+- 対応が悪かったです
+- 배송이 너무 늦어요
+- الخدمة سيئة جدا
+- बहुत खराब अनुभव रहा
+neutral:
+- Ich habe am Montag bestellt
+- Wir waren zwei Nächte dort
+- Das Zimmer liegt im dritten Stock
+- Wie ändere ich meine Adresse?
+- Hice el pedido el martes
+- Viajé con mi familia
+- El desayuno se sirve a las ocho
+- J'ai payé par carte
+- Nous sommes arrivés vendredi
+- Ho chiamato ieri mattina
+- Comprei pela internet
+- Ik ben sinds mei klant
+- Я оформил заказ вчера
+- Мы приехали вечером
+- Mieszkam tu od roku
+- Siparişi dün verdim
+- 我上周下的订单
+- 我们住了两晚
+- 先週予約しました
+- 어제 주문했습니다
+- وصلنا يوم الاثنين
+- मैंने कल ऑर्डर किया था
+positive:
+- Schnelle Lieferung, gerne wieder
+- Alles hat reibungslos geklappt
+- Sehr zuvorkommend
+- Zentral gelegen
+- Todo perfecto
+- Llegó antes de lo previsto
+- Muy fácil de usar
+- Volveremos sin duda
+- Rien à redire
+- Un accueil chaleureux
+- Bon rapport qualité-prix
+- Consigliatissimo
+- Ottima posizione
+- Fui muito bem atendida
+- Prima geregeld
+- Всё быстро и удобно
+- Спасибо за помощь
+- Polecam każdemu
+- Çok memnun kaldım
+- 非常方便
+- 服务很周到
+- とても使いやすいです
+- 친절하고 좋았어요
+- خدمة ممتازة
+- बहुत अच्छा अनुभव रहा
