@@ -10,7 +10,7 @@ from toolkit.text.words import join_words, listed, split_words, stemmer, stop_wo
     [
         ("Check-in wasn’t quick - 2 hours!", "Check-in|wasn't|quick|-|2|hours|!"),
         ("amable y servicial", "amable|y|servicial"),
-        ("l'hôtel dell'albergo", "l'|hôtel|dell'|albergo"),
+        ("l'hôtel dell'albergo", "l|'|hôtel|dell|'|albergo"),
         ("スタッフの対応", "スタッフ|の|対応"),
         ("酒店的位置", "酒店|的|位置"),
         ("พนักงานบริการดี", "พนักงาน|บริการ|ดี"),

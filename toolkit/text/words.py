@@ -5,16 +5,22 @@ Burmese. Stop words come from the Stopwords ISO collection, and stems from Snowb
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import Stemmer
 import stopwordsiso
-from babel import localedata
+from babel import Locale, localedata
 from babel.lists import format_list
 from icu4py.breakers import WordBreaker
+from py3langid import langid
 
 ENGLISH = "en"
+
+_MAIN_LANGUAGE_SHARE = 0.05
+_CHARACTERS_TO_IDENTIFY = 300
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u9fff]")
@@ -52,6 +58,44 @@ def listed(phrases: Sequence[str], language: str) -> str:
     if not localedata.exists(language):
         return ", ".join(phrases)
     return format_list(phrases, locale="en_GB" if language == ENGLISH else language)
+
+
+def languages_of(texts: Sequence[str]) -> list[str]:
+    """The ISO 639 code of each text's language.
+
+    A short text is easily mistaken for a related language. So each text gets the likeliest of the
+    main languages: those that were detected in at least 5% of all the characters.
+    """
+    openings = [text[:_CHARACTERS_TO_IDENTIFY] for text in texts]
+    found = [_identifier().classify(text)[0] for text in openings]
+    characters = Counter[str]()
+    for language, text in zip(found, openings, strict=True):
+        characters[language] += len(text)
+    least = min(_MAIN_LANGUAGE_SHARE * characters.total(), max(characters.values(), default=0))
+    main = {language for language, count in characters.items() if count >= least}
+
+    def likeliest_main(text: str) -> str:
+        return next(str(code) for code, _ in _identifier().rank(text) if code in main)
+
+    pairs = zip(found, openings, strict=True)
+    return [language if language in main else likeliest_main(text) for language, text in pairs]
+
+
+@cache
+def _identifier() -> Any:
+    return langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE)
+
+
+@cache
+def place_names(language: str) -> frozenset[str]:
+    """The lower-case names of countries and of the cities that time zones are named after."""
+    if not localedata.exists(language):
+        return frozenset()
+    locale = Locale(language)
+    cities = (
+        names.get("city") or zone.rpartition("/")[2] for zone, names in locale.time_zones.items()
+    )
+    return frozenset(name.lower() for name in [*cities, *locale.territories.values()])
 
 
 @cache
