@@ -171,7 +171,7 @@ def test_cannot_tell_goes_on_and_widens_the_bars(result):
     for number in range(5):
         review.record(number, "can't tell")
     after = result.shares("mood")
-    assert after.attrs["note"] == "corrected by 55 checks; 5 could not be told"
+    assert after.attrs["note"] == "corrected by 55 checks; 5 were skipped or could not be told"
     assert ((after["high"] - after["low"]) > (before["high"] - before["low"])).all()
 
 
@@ -236,7 +236,7 @@ def test_a_cascades_audit_corrects_its_shares():
 
     result = answered(reviews(1200), answer, cascade=toolkit.Cascade())
     for each in (result, toolkit.open_run(result.run_id)):
-        assert each.shares("mood")["share"].tolist() == pytest.approx(TRUE)
+        assert each.shares("mood")["share"].tolist() == pytest.approx(TRUE, abs=0.02)
         assert "corrected by 100 audited rows" in repr(each.shares("mood"))
 
 

@@ -136,14 +136,12 @@ def _without_thin_strata(checks: Checks, done: NDArray[np.bool_]) -> Checks:
     enough = counts >= needed.clip(1)
     if counts[enough].sum() < ENOUGH_CHECKS or sizes[enough].sum() < _LEAST_COVERED * sizes.sum():
         missing = max(int((needed - counts).clip(0).sum()), 1)
-        return replace(checks, least=max(ENOUGH_CHECKS, len(checks.drawn) + missing))
+        return replace(checks, least=max(ENOUGH_CHECKS, len(sampled) + missing))
     covered = enough[strata + 1]
     drawn = [row for row in checks.drawn if covered[row]]
     unsure = [row for row in checks.unsure if covered[row]]
-    # A few skipped rows must not take a sample of the full size back under the threshold.
-    least = max(ENOUGH_CHECKS - len(unsure), round(ENOUGH_CHECKS * (1 - _MOST_SKIPPED)))
     draws = np.where(covered, strata, NO_STRATUM)
-    return replace(checks, drawn=drawn, unsure=unsure, draws=draws, least=least)
+    return replace(checks, drawn=drawn, unsure=unsure, draws=draws)
 
 
 def _notes(checks: ColumnChecks, by_row: dict[int, Check], sample: Sample) -> Iterator[str]:

@@ -8,5 +8,5 @@ from toolkit.counting.estimates import FieldCounter
 from toolkit.counting.fields import Variable
 from toolkit.counting.findings import Period, findings, last_period, period_since, seen_before
 from toolkit.counting.shown import percent, share_caption
-from toolkit.counting.tables import crosstab, means, shares, sizes
+from toolkit.counting.tables import crosstab, means, overview, shares, sizes
 from toolkit.mentions import UNKNOWN

@@ -120,8 +120,28 @@ class FieldCounter:
         return self._figures(members, parts, estimate)
 
     def table(self) -> pd.DataFrame:
-        """The overall figures, laid out for a chart or a sheet: see `share_table`."""
-        return share_table(self.labels, self.whole, self.basis)
+        """The overall figures, in the layout that every chart and sheet of shares starts from.
+
+        There is a line for each `value`, with its `count`, `share`, `low` and `high`. The commonest
+        value comes first, and remainders such as "other" come last. The index is each value's
+        position in `labels`, and `attrs` holds the `basis`. Corrected figures also have
+        `uncorrected`. An unchecked matcher's have no `low` and `high`.
+        """
+        columns = {"count": self.whole.count[0].astype(np.int64)}
+        if self.corrected:
+            columns["uncorrected"] = self.whole.uncorrected[0]
+        columns["share"] = self.whole.share[0]
+        if self.has_intervals:
+            columns |= {"low": self.whole.low[0], "high": self.whole.high[0]}
+        table = pd.DataFrame({"value": pd.Series(self.labels, dtype=object), **columns})
+        table = table.iloc[np.lexsort((-table["share"], [*map(is_vague, self.labels)]))]
+        table.attrs.update(self.basis)
+        return table
+
+    @property
+    def is_plain_count(self) -> bool:
+        """Whether the shares are neither corrected nor from a sample, and so are no estimates."""
+        return not self.corrected and not self.sampled
 
     @cached_property
     def has_intervals(self) -> bool:
@@ -285,25 +305,6 @@ class FieldCounter:
         if self.sampled:
             notes.append(f"sampled from {self.answers.population or 0:,} rows")
         return notes
-
-
-def share_table(labels: Sequence[Any], figures: Figures, basis: dict[str, Any]) -> pd.DataFrame:
-    """One segment's figures, in the layout that every chart and sheet of shares starts from.
-
-    There is a line for each `value`, with its `count`, `share`, `low` and `high`. The commonest
-    value comes first, and remainders such as "other" come last. `attrs` holds the basis. Corrected
-    figures also have `uncorrected`. The interval is left out if no value has one.
-    """
-    columns = {"count": figures.count[0].astype(np.int64)}
-    if basis["corrected"]:
-        columns["uncorrected"] = figures.uncorrected[0]
-    columns["share"] = figures.share[0]
-    if not np.isnan(figures.low).all():
-        columns |= {"low": figures.low[0], "high": figures.high[0]}
-    table = pd.DataFrame({"value": pd.Series(labels, dtype=object), **columns})
-    table = table.iloc[np.lexsort((-table["share"], [is_vague(label) for label in labels]))]
-    table.attrs.update(basis)
-    return table
 
 
 def _listed(values: list[Any]) -> str:

@@ -37,7 +37,7 @@ def shares(
     names = ["count", "share"]
     if counter.corrected:
         names = ["share", "low", "high", "count", "uncorrected"]
-    elif counter.sampled and counter.has_intervals:
+    elif not counter.is_plain_count and counter.has_intervals:
         names = ["share", "low", "high", "count"]
     if weight is not None:
         names.append("base")
@@ -46,6 +46,15 @@ def shares(
     for name, state in _UNANSWERED.items():
         columns[name] = segment_sums(members, counter.meets & (status == state).to_numpy())
     return _long_table(breakdown, columns).astype(dict.fromkeys(["count", *_UNANSWERED], "int64"))
+
+
+def overview(
+    answers: Answers, field: object, weight: Hashable = None, where: Where = None
+) -> pd.DataFrame:
+    """`FieldCounter.table` for a summary: in the preset's order, with intervals for estimates."""
+    counter = FieldCounter(answers, field, weight, where)
+    table = counter.table().sort_index()
+    return table.drop(columns=["low", "high"], errors="ignore") if counter.is_plain_count else table
 
 
 def crosstab(

@@ -21,12 +21,13 @@ def answers_of(run: Run, checks: Mapping[str, Checks]) -> Answers:
         audit=_audit_of(run),
         population=population,
         by_matcher=run.analysis.uses_matcher,
+        value_labels=run.about.source.get("value_labels", {}),
     )
     return _with_rows_filled_in(answers) if checks.keys() == run.fields.keys() else answers
 
 
 def _audit_of(run: Run) -> Audit | None:
-    """What a cascade's classifier answered, and its guesses for the rows that were audited."""
+    """The rows that a cascade or the semantic cache answered, and its guesses for audited rows."""
     if "guess" not in run.units:
         return None
     guesses = enumerate(run.units["guess"].to_numpy()[run.places()])
@@ -38,7 +39,7 @@ def _audit_of(run: Run) -> Audit | None:
 
 
 def _with_rows_filled_in(answers: Answers) -> Answers:
-    """A failed row to which a person gave every value counts as answered."""
+    """Count a row without an answer as answered, if a person gave it a value for every field."""
     whole = set.intersection(*({*checks.values} for checks in answers.checks.values()))
     filled = np.isin(np.arange(len(answers.done)), list(whole)) & ~answers.done
     if not filled.any():

@@ -24,20 +24,32 @@ from toolkit.results.crosstab import words
 from toolkit.results.evaluation import with_row_cells
 from toolkit.run import Run
 
-_NAMES = {"cost_usd": "Cost", "cache_hits": "From the cache", "seconds": "Time"}
+_F1 = ("f1", "f1_low", "f1_high")
+_ACCURACY = ("accuracy", "low", "high")
+_NAMES = {
+    "cost_usd": "Cost",
+    "cache_hits": "From the cache",
+    "seconds": "Time",
+    "f1_low": "F1, low",
+    "f1_high": "F1, high",
+}
 _FORMATS: dict[str, Any] = {
-    **dict.fromkeys(("accuracy", "low", "high"), "{:.1%}".format),
+    **dict.fromkeys(_ACCURACY, "{:.1%}".format),
     **dict.fromkeys(("requests", "cache_hits", "tokens"), "{:,}".format),
-    "kappa": "{:.2f}".format,
+    **dict.fromkeys(("kappa", *_F1), "{:.2f}".format),
     "seconds": duration,
 }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """`frame` has the columns `first`, `second` and so on; `differences` lists where they disagree.
+    """Results of one table side by side. Made by `Result.compare`.
 
-    `agreement` is the share of rows with the same answer. `verdict` says which is better.
+    Attributes:
+        agreement: The share of rows to which all results gave the same answer.
+        verdict: Which result is better on the checks, and whether that could be chance.
+        frame: Each result's cost and scores, in the columns `first`, `second` and so on.
+        differences: The rows on which the results disagree, with each one's answer.
     """
 
     field: str
@@ -52,7 +64,8 @@ class Comparison:
         match = counting.compare([*_aligned(runs, field, checked)], field)
         facts = [_facts(run) for run in runs]
         for known, score in zip(facts, match.scores, strict=False):
-            known |= {n: getattr(score, n) for n in ("checked", "accuracy", "low", "high", "kappa")}
+            names = ["checked", *(_F1 if score.is_list else ()), *_ACCURACY, "kappa"]
+            known |= {name: getattr(score, name) for name in names}
         frame = pd.DataFrame(dict(zip(match.names, facts, strict=True)), dtype=object)
         differences = with_row_cells(runs[0], match.differences)
         costs = [run.usage.cost_text() for run in runs]
@@ -70,18 +83,20 @@ class Comparison:
         return f"{words(self.field)}: {who} agree on {self.agreement:.1%} of rows."
 
     def _shown(self) -> pd.DataFrame:
+        names = _NAMES | ({"accuracy": "Whole list right"} if "f1" in self.frame.index else {})
         rows = []
         for name, row in self.frame.iterrows():
             cells = self._costs if name == "cost_usd" else map(_FORMATS.get(str(name), str), row)
-            rows.append([_NAMES.get(str(name), words(name)), *cells])
+            rows.append([names.get(str(name), words(name)), *cells])
         return pd.DataFrame(rows, columns=["", *self.frame])
 
 
 def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterator[Answers]:
-    """The runs in the first one's order, all with the same checks."""
+    """Each run's answers, with the rows in the first run's order and all with the same checks."""
     if len({len(run.frame) for run in runs}) > 1:
         raise ToolkitError("These results hold different rows. Run both on the same table.")
-    # In a shorter list of values, the very checks that show what it lacks could not stand.
+    # Read the checks against the longest list of values. A shorter list would reject the checks
+    # that name a value it lacks, and those are the ones that show it to be worse.
     fullest = max(runs, key=lambda run: len(run.question(field).values))
     if checked is None:
         checks = _checks_of_all(ColumnChecks(fullest, field), runs)

@@ -12,11 +12,17 @@ _MOST_VALUES = 12
 
 
 class Evaluation(Score):
-    """`accuracy` on `checked` random rows, with its 95% interval from `low` to `high`.
+    """How well a field's answers agree with the random checks. Made by `Result.evaluate`.
 
-    A list is right only as a whole; its `kappa` and `f1` are taken over all values at once.
-    `by_value` has each value's precision, recall and F1. `confusion` counts rows by their checked
-    value (down) and the model's answer (across), and is None for a list.
+    Attributes:
+        checked: The number of checked random rows.
+        accuracy: The share of them that are right, with a 95% interval from `low` to `high`.
+            A list counts only if all of it is right.
+        f1: The F1 score over all values at once, with a 95% interval from `f1_low` to `f1_high`.
+            It is the better measure for a list.
+        kappa: Cohen's kappa, which is 0 for answers that are no better than chance.
+        by_value: Each value's precision, recall and F1.
+        confusion: The number of rows by checked value (down) and answer (across). None for a list.
     """
 
     @classmethod
@@ -30,14 +36,6 @@ class Evaluation(Score):
 
     def __repr__(self) -> str:
         return f"{self.field}: {self.summary()} on {self.checked:,} checked rows"
-
-    def summary(self) -> str:
-        """The accuracy and its interval, in words.
-
-        Example:
-            print(result.evaluate("code").summary())
-        """
-        return f"{self.accuracy:.1%} right (95% interval {self.low:.1%} to {self.high:.1%})"
 
     def _repr_html_(self) -> str:
         shown = np.sort(np.argsort(self.by_value["f1"].to_numpy(), kind="stable")[:_MOST_VALUES])

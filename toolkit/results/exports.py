@@ -25,7 +25,8 @@ from toolkit.tables import Block, BlockSheet, Coverage, Sheet, plain_values, tab
 FORMAT = 1
 
 _COUNTS = ("count", "share", "low", "high", "mean", "failed", "skipped", "pending")
-_SCORES = ("checked", "accuracy", "low", "high", "kappa", "f1")
+_F1 = ("f1", "f1_low", "f1_high")
+_SCORES = ("checked", "accuracy", "low", "high", "kappa", *_F1)
 _SHOWN: dict[str, Any] = {
     "date": date.fromisoformat,
     "datetime": datetime.fromisoformat,
@@ -187,9 +188,14 @@ def _summary_blocks(summary: Summary, weight: Any, where: Where) -> Iterator[Blo
     if scores := _scores(summary):
         frame = pd.DataFrame.from_dict(scores, "index").round(4).reset_index(names="field")
         note = "On random checks; low to high is a 95% interval, and kappa is Cohen's."
+        if any(score.is_list for score in summary.accuracy):
+            frame = frame[list(dict.fromkeys(["field", "checked", *_F1, *frame]))]
+            note += " Judge a list by its F1: accuracy counts only lists that are wholly right."
+        else:
+            frame = frame.drop(columns=["f1_low", "f1_high"])
         yield Block("Accuracy", frame, ["accuracy", "low", "high"], note=note)
     for name in answers.listed:
-        yield _distribution(name, counting.shares(answers, name, None, weight, where))
+        yield _distribution(name, counting.overview(answers, name, weight, where), weight)
     if numbers := _number_fields(summary.run):
         found = (counting.shares(answers, name, None, weight, where) for name in numbers)
         frame = pd.concat(map(counting.means, found)).assign(field=numbers).round({"mean": 4})
@@ -215,14 +221,13 @@ def _totals(run: Run) -> dict[str, Any]:
     }
 
 
-def _distribution(name: str, shares: pd.DataFrame) -> Block:
-    percent = [column for column in ("uncorrected", "share", "low", "high") if column in shares]
-    frame = shares[["count", *percent]].rename_axis("value").reset_index()
-    note = f"Shares: {shares.attrs['note']}."
-    if "low" in shares:
+def _distribution(name: str, table: pd.DataFrame, weight: Any) -> Block:
+    percent = list(table.columns.drop(["value", "count"]))
+    note = f"Shares: {table.attrs['note']}."
+    if "low" in table:
         note += " Low to high is a 95% interval."
-    plain = shares.columns.intersection(["low", "base"]).empty
-    return Block(name, frame, percent, chart="count" if plain else "share", note=note)
+    charted = "count" if weight is None and "low" not in table else "share"
+    return Block(name, table, percent, chart=charted, note=note)
 
 
 def _scores(summary: Summary) -> dict[str, dict[str, Any]]:

@@ -18,13 +18,14 @@ _MOST_CHARTS, _MOST_VALUES = 4, 12
 
 
 class Summary:
-    """A run and its checks as they are now. The notebook, the panel and all exports read this."""
+    """Describes a run with its current checks, for the notebook, the workbench and the exports."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
 
     @cached_property
     def column_checks(self) -> dict[str, ColumnChecks]:
+        """The stored checks of each answer column."""
         return {column: ColumnChecks(self.run, column) for column in self.run.fields}
 
     @cached_property
@@ -35,11 +36,12 @@ class Summary:
 
     @property
     def headline(self) -> str:
+        """How many rows are done, failed, blank and pending, in words."""
         return headline(self.run.counts, grouped=bool(self.run.analysis.group_by))
 
     @property
     def facts(self) -> list[str]:
-        """Who answered and what it cost, in a few words each."""
+        """Short phrases that name the preset and the model, and give the run's cost and time."""
         usage, analysis = self.run.usage, self.run.analysis
         who = [f"“{self.labels[name]}”" for name in analysis.columns if name in self.labels]
         who.append(f"{analysis.preset.name} by {analysis.model.name}")
@@ -57,29 +59,32 @@ class Summary:
 
     @property
     def caveats(self) -> list[str]:
-        """What anyone who reads the figures must know of the run."""
+        """Sentences that a reader of the figures needs, such as that the run stopped early."""
         about = self.run.about
         notes = [about.stopped] if about.stopped else []
         if hidden := about.source.get("hidden_rows"):
             rows = "rows of the sheet were" if hidden > 1 else "row of the sheet was"
             notes.append(f"{hidden:,} hidden {rows} left out.")
         if self.run.partial and about.source.get("limit"):
-            notes.append(f"Only the first {len(self.run.units):,} were asked about.")
+            unit = "groups" if self.run.analysis.group_by else "rows"
+            notes.append(f"Only the first {len(self.run.units):,} {unit} were analysed.")
         if self.run.analysis.group_by:
-            notes.append("Each row of the figures is one whole group.")
+            notes.append("The figures count whole groups, and not single rows.")
         if self.run.analysis.uses_matcher:
-            notes.append("These answers come from a matcher, which goes by likeness of meaning.")
+            notes.append(
+                "These answers come from a matcher, which picks the codes that are most similar "
+                "in meaning to each text."
+            )
         return notes + about.notes
 
     @property
     def notes(self) -> list[str]:
-        """The caveats, and what the analyst could do about checks."""
+        """The caveats, followed by notes for the analyst on sampling and on checks."""
         notes = self.caveats
         source = self.run.about.source
         if size := source.get("population"):
             notes.append(
-                f"A random sample of {source['sample']:,} of {size:,} rows (seed "
-                f"{source['seed']}). Intervals include the sampling error."
+                f"A random sample of {source['sample']:,} of {size:,} rows (seed {source['seed']})."
             )
         if self.run.analysis.uses_matcher and not self.answers.checks:
             notes.append(
@@ -91,35 +96,42 @@ class Summary:
 
     @property
     def causes(self) -> list[tuple[Any, int]]:
-        """Why rows failed, the commonest cause first."""
+        """Each error that made rows fail, with its number of rows. The commonest is first."""
         frame = self.run.frame
         return list(frame["error"][frame["status"] == "error"].value_counts().items())
 
     @cached_property
     def offers(self) -> list[Offer]:
+        """Checks of these rows that were made for another question, and could be imported."""
         return [offer for checks in self.column_checks.values() for offer in checks.offers()]
 
     @cached_property
     def accuracy(self) -> list[Score]:
-        """The score of each closed field that has random checks."""
+        """The score of each enum or boolean field that has random checks."""
         answers = self.answers
-        checked = [column for column, checks in answers.checks.items() if len(checks.drawn)]
-        closed = [path for path in answers.paths.values() if path.listed and not path.nets]
-        return [counting.score(answers, path.name) for path in closed if path.column in checked]
+        return [
+            counting.score(answers, name)
+            for name, field in answers.paths.items()
+            if field.listed and not field.nets and field.column in answers.checks
+            if counting.can_score(answers, name)
+        ]
 
     @cached_property
     def labels(self) -> dict[Hashable, str]:
-        """The wording of the survey question behind a column, by its name here or in the file."""
+        """The survey question behind each column that has one, by the column's name."""
         asked = self.run.about.source.get("questions") or {}
         return asked | {at: asked[name] for name, at in self.run.kept.items() if name in asked}
 
     def label(self, column: Hashable) -> str:
+        """The survey question behind a column, or else the column's name."""
         return self.labels.get(column, str(column))
 
     def doubts(self, column: str) -> list[str]:
+        """Sentences on why some checks of a column are not used."""
         return self._checks[column][1]
 
     def answers_with(self, field: str, checked: Checked | None) -> Answers:
+        """The answers, with the labels in `checked` in place of one field's stored checks."""
         if checked is None:
             return self.answers
         stored = self.column_checks[self.run.column(field)]
@@ -127,23 +139,20 @@ class Summary:
         return replace(self.answers, checks=checks)
 
     def chart(self, field: str) -> str:
-        """A field's shares: with intervals where there are any, else with counts."""
-        table = counting.shares(self.answers, field)
+        """A bar chart of a field's shares, as HTML."""
+        table = counting.overview(self.answers, field)
         title = field
         if "low" in table or self.run.column(field) in self.answers.checks:
             title += f", {table.attrs['note']}"
         if len(table) > _MOST_VALUES:
             table = table.nlargest(_MOST_VALUES, "share")
             title += f": the {_MOST_VALUES} commonest"
-        caption = "{share:.0%} " + (
-            "({low:.0%} to {high:.0%})" if "low" in table else "({count:,})"
-        )
         lengths = table["share"] / (table["share"].max() or 1)
-        captions = map(caption.format_map, table.to_dict("records"))
-        return charts.bar_chart(title, zip(table.index, lengths, captions, strict=True))
+        captions = map(counting.share_caption, table.to_dict("records"))
+        return charts.bar_chart(title, zip(table["value"], lengths, captions, strict=True))
 
     def html(self, rows: pd.DataFrame) -> str:
-        """The notebook's display, which ends with these first rows."""
+        """The result as a notebook shows it: the summary, some charts, and then these rows."""
         fields = list(self.answers.listed) if self.run.counts["done"] else []
         unused = [name for name in ("warnings", "error") if not (rows[name] != "").any()]
         page = charts.render(
@@ -161,6 +170,7 @@ class Summary:
 
 
 def headline(counts: dict[str, int], *, grouped: bool) -> str:
+    """The number of rows of each status, as in "98 of 100 rows done, 2 failed"."""
     states = {"error": "failed", "skipped": "skipped as blank", "pending": "pending"}
     rest = [f"{counts[status]:,} {word}" for status, word in states.items() if counts[status]]
     done = f"{counts['done']:,} of {sum(counts.values()):,} {'groups' if grouped else 'rows'} done"
