@@ -49,7 +49,7 @@ def test_its_estimate_has_no_request_and_no_cached_answer(book, reviews):
     estimate = analysis.estimate(reviews)
     assert (estimate.requests, estimate.cached, estimate.cost_usd) == (0, 0, (0, 0))
     assert "Time: " in repr(estimate)
-    assert len(toolkit.store.AnswerCache()) == 0
+    assert len(toolkit.store.user_store().answers()) == 0
 
 
 def test_other_fields_are_refused_by_name_before_any_work():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from toolkit.store.runs import start_time
 from toolkit.store.saved import questions_of, schema_of, strings_in
 
 _SHORTEST_PHRASE = 12  # characters; a shorter text could turn up in unrelated work by chance
+_SECONDS_OF_NAMING = 120  # the themes of one codebook are named within this time of each other
 
 
 def erase(run_id: str, *, store: Store | None = None) -> None:
@@ -68,6 +69,14 @@ def schema_in(spelling: str) -> Schema | None:
     with suppress(ToolkitError, ValueError, LookupError):
         return Schema(json.loads(spelling)[1])
     return None
+
+
+class _Cached(NamedTuple):
+    """An entry of the answer cache, and the Unix time when it was `stored`, if that is known."""
+
+    key: str
+    answer: dict[str, Any]
+    stored: float | None
 
 
 class _SavedRun:
@@ -128,7 +137,13 @@ class _Erasure:
 
     def erase_answers(self) -> None:
         with closing(self._store.answers()) as answers:
-            keys = [key for key, *rest in answers.entries() if self._is_erased_answer(key, *rest)]
+            cached = [
+                _Cached(key, entry["answer"] if isinstance(entry.get("answer"), dict) else {}, time)
+                for key, entry, time in answers.entries()
+                if key_of(key) not in self._used_by_others
+            ]
+            its_own = [*filter(self._is_its_answer, cached), *self._names_of_its_themes(cached)]
+            keys = [each.key for each in its_own if not self._is_used_by_unlisted_run(each)]
             answers.drop_all(keys)
         self._erased_answers = set(map(key_of, keys))
         claims = self._store.claims()
@@ -196,19 +211,27 @@ class _Erasure:
         ]
         checks.delete(question.text, rows, pools)
 
-    def _is_erased_answer(self, key: str, entry: dict[str, Any], stored: float | None) -> bool:
-        if key_of(key) in self._used_by_others:
-            return False
-        answer = entry["answer"] if isinstance(entry.get("answer"), dict) else {}
-        is_its_own = (
-            key_of(key) in self._used
-            or (self._unlisted and self._unlisted.may_have_used_answer(answer, stored))
-            # A model that named the themes wrote their definitions.
-            or not self._phrases.isdisjoint(strings_in(answer))
-        )
-        return bool(is_its_own) and not any(
-            other.may_have_used_answer(answer, stored) for other in self._unlisted_others
-        )
+    def _is_its_answer(self, cached: _Cached) -> bool:
+        if self._unlisted:
+            return self._unlisted.may_have_used_answer(cached.answer, cached.stored)
+        return key_of(cached.key) in self._used
+
+    def _is_used_by_unlisted_run(self, cached: _Cached) -> bool:
+        others = self._unlisted_others
+        return any(other.may_have_used_answer(cached.answer, cached.stored) for other in others)
+
+    def _names_of_its_themes(self, cached: list[_Cached]) -> list[_Cached]:
+        """The answers in which a model named and defined the run's codes. No run lists them.
+
+        Themes that were edited or dropped since are found by having been named at the same time.
+        """
+        names = [each for each in cached if "definition" in each.answer and each.stored]
+        times = [e.stored or 0 for e in names if self._phrases.intersection(strings_in(e.answer))]
+        return [
+            each
+            for each in names
+            if any(abs((each.stored or 0) - time) < _SECONDS_OF_NAMING for time in times)
+        ]
 
     def _is_its_row(self, cache_key: str) -> bool:
         key = key_of(cache_key)
