@@ -1,3 +1,4 @@
+import errno
 import json
 import signal
 import subprocess
@@ -5,6 +6,7 @@ import sys
 import threading
 from contextlib import contextmanager
 
+import openpyxl
 import pandas as pd
 import psutil
 import pytest
@@ -117,6 +119,11 @@ def test_a_stopped_run_writes_what_it_has_and_exits_3(ambient):
         ({"add_to": "copy.xlsx", "preset": "free.yaml"}, "as in --prefix q2_"),
         ({"prefix": "q2_"}, "--prefix goes with --add-to"),
         ({"codebook": "codes.csv"}, "just one of --codebook and --preset"),
+        ({"about": "faults"}, "--about goes with --discover"),
+        ({"question": "Why?"}, "--question goes with --codebook or --discover"),
+        ({"agreement": "0.9"}, "--agreement goes with --pack or --cascade"),
+        ({"import_checks": "edited.xlsx"}, "--import-checks names edited.xlsx"),
+        ({"max_usd": "-1"}, "max_usd"),
         ({"discover": "codes.xlsx", "preset": None, "over": "dat:month"}, "Did you mean 'date'"),
         ({"discover": "out.xlsx", "preset": None}, "named twice"),
         ({"limit": "3", "sample": "3"}, "not both"),
@@ -278,3 +285,86 @@ def test_saved_prices_do_not_follow_to_another_address(provider):
 
 def test_advice_on_a_missing_column_can_be_typed():
     assert "--column text" in run(column=None).output
+
+
+def test_a_users_own_text_is_never_reworded(ambient, folder):
+    (folder / "in.csv").write_text("text,model=X5\na,limit=3\n")
+    ran = run(source="in.csv", where='{"model=X5": "limit=4"}')
+    assert "Unknown model=X5 value 'limit=4'. Did you mean 'limit=3'?" in ran.stderr
+
+
+def test_a_segment_is_printed_under_its_own_name(ambient, folder):
+    ambient.script = lambda request: {"code": request.data["text"].split()[0]}
+    (folder / "codes.csv").write_text("code\nlate\nkind\n")
+    lines = [f"late {n},model=X5\nkind {n},other {n % 2}" for n in range(60)]
+    (folder / "in.csv").write_text("\n".join(["text,car", *lines]))
+    ran = run(source="in.csv", preset=None, codebook="codes.csv", by="car", question="Why so?")
+    assert "model=X5" in ran.stdout and "--model" not in ran.stdout
+    assert "Why so?" in json.dumps(ambient.requests[0].body)
+
+
+def test_a_trial_keeps_the_files_of_a_full_run(ambient, folder):
+    run(add_to="coded.xlsx")
+    full = {name: (folder / f"{name}.xlsx").read_bytes() for name in ("out", "coded")}
+    assert run(add_to="coded.xlsx", limit="5").exit_code == 0
+    assert {name: (folder / f"{name}.old-1.xlsx").read_bytes() for name in full} == full
+
+
+def test_a_moved_input_costs_only_its_copy(ambient, folder, rows):
+    rows(3).to_csv(source := folder / "in.csv", index=False)
+    ambient.script = lambda request: source.unlink(missing_ok=True)
+    ran = run(source="in.csv", add_to="coded.csv", brief="brief.html")
+    assert (ran.exit_code, "coded.csv was not written" in ran.stderr) == (3, True)
+    assert ran.stdout.split() == [str(folder / name) for name in ("out.xlsx", "brief.html")]
+    assert (folder / "brief.html").exists()
+
+
+def test_a_disk_too_full_for_the_workbook_still_gets_the_brief(ambient, folder, monkeypatch):
+    def no_room(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("toolkit.tables.writing.TemporaryFile", no_room)
+    ran = run(limit="3", brief="brief.html", raw_json="raw.json")
+    assert (ran.exit_code, "No space left" in ran.stderr) == (3, True)
+    assert sorted(path.name for path in folder.iterdir()) == ["brief.html", "raw.json"]
+
+
+def test_corrections_in_an_export_are_imported_before_the_files_are_written(ambient, folder):
+    ambient.script = lambda request: {"code": "late"}
+    (folder / "codes.csv").write_text("code\nlate\nkind\n")
+    options = {"preset": None, "codebook": "codes.csv", "limit": "3"}
+    run(**options)
+    book = openpyxl.load_workbook("out.xlsx")
+    book["results"]["B3"] = "kind"
+    book.save("out.xlsx")
+    ran = run(**options, import_checks="out.xlsx", add_to="coded.xlsx")
+    assert (ran.exit_code, "'late' is now 'kind'" in ran.stdout) == (0, True)
+    assert next(iter(sheets("coded.xlsx").values()))["code"].head(3).tolist() == [
+        "late",
+        "kind",
+        "late",
+    ]
+
+
+def test_a_shortcut_and_the_temperature_reach_the_analysis(ambient):
+    options = {"preset": "sentiment_only", "agreement": "0.9", "temperature": "0.5", "limit": "2"}
+    assert run("--cascade", **options).exit_code == 0
+    analysis = toolkit.open_run(toolkit.history()["run_id"][0]).analysis
+    assert analysis.cascade == toolkit.Cascade(agreement=0.9)
+    assert ambient.requests[0].body["temperature"] == 0.5
+
+
+@pytest.mark.slow
+def test_about_and_size_reach_the_finding_of_themes():
+    options = {"preset": None, "discover": "codes.csv", "about": "grievances", "size": "2"}
+    source = str(bundled("data") / "synthetic_reviews.csv")
+    ran = run(source=source, limit="1", model="local:match", **options)
+    assert ran.exit_code == 0, ran.stderr
+    assert "about" in ran.stderr and "language model" in ran.stderr
+    assert 0 < len(toolkit.Codebook.read("codes.csv")) <= 2
+
+
+def test_a_run_is_erased_with_its_answers(ambient):
+    run(limit="3")
+    erased = rowsight("store", "--erase", toolkit.history()["run_id"][0])
+    assert "0 answers and 0 runs" in erased.stdout

@@ -13,6 +13,7 @@ from tests.provider import KEY, completion
 from toolkit.errors import ToolkitError
 from toolkit.files import bundled
 from toolkit.task import Task
+from toolkit.task.notebook import parameter_cell
 
 BATCH = {"input": "data/reviews.xlsx", "preset": "sentiment", "columns": "text", "model": "mock"}
 
@@ -60,6 +61,7 @@ def test_the_demo_finds_the_planted_effects_with_no_key(project):
 def test_batch_has_every_option_of_the_command():
     cells = nbformat.read("notebooks/batch.ipynb", as_version=4).cells
     exec(cells[1].source, parameters := {})
+    assert cells[1].source == parameter_cell(), "Run: python -m toolkit.task.notebook"
     assert parameters.keys() ^ Task.model_fields.keys() == {"__builtins__", "dask"}
     given = {"columns": 2026, "prices": [1, 2], "extra": {"top_k": 3}, "output": "a.csv"}
     task = Task.from_notebook(parameters | BATCH | given)

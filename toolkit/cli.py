@@ -10,19 +10,24 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from toolkit import messages, store
 from toolkit.analysis import Result, wait_for_calls
+from toolkit.config import Whole, validated
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, ToolkitWarning
 from toolkit.files import atomic_write, bundled, check_writable
 from toolkit.messages import Message
 from toolkit.tables import Sheet, write_workbook
-from toolkit.task import Task
+from toolkit.task import Declaration, Task, declarations
 from toolkit.version import __version__
 
+if TYPE_CHECKING:
+    from toolkit.analysis.cluster import Totals
+
+_DECLARED = declarations()
 SOME_FAILED, BAD_INPUT, STOPPED = 1, 2, 3
 _LARGEST_UPLOAD = 512 * 2**20
 
@@ -34,7 +39,7 @@ Option, Argument = typer.Option, typer.Argument
 @app.callback(invoke_without_command=True)
 def main(version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
     """Ask a language model the same question about every row of a table."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a log's code page may lack a finding's letters
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log's encoding may lack some characters
         sys.stdout.reconfigure(errors="replace")
     if version:
         typer.echo(__version__)
@@ -43,11 +48,21 @@ def main(version: Annotated[bool, Option("--version", help="Show the version.")]
 
 def run(**options: Any) -> None:
     """Analyse a file. Exit status: 0 all done, 1 some rows failed, 2 bad input, 3 stopped."""
-    with _plain_messages(_flag):
-        task = Task(**options)
+    with _plain_messages(_as_typed):
+        task = validated(Task, {n: v for n, v in options.items() if v != []}, "In the options")
         if task.estimate and not task.dask:
-            return typer.echo(task.forecast().message().spelled(_flag))
-        result = task.run_on_dask() if task.dask else task.run()
+            return typer.echo(task.forecast().message().spelled(_as_typed))
+        try:
+            result = task.run_on_dask() if task.dask else task.run()
+        except (RunStopped, RunInterrupted):
+            _show_paths(task.written)
+            raise
+    _show_outcome(task, result)
+    _show_paths([Path(str(task.output)).expanduser().resolve()] if task.dask else task.written)
+    raise typer.Exit(SOME_FAILED if result.counts["error"] else 0)
+
+
+def _show_outcome(task: Task, result: "Result | Totals") -> None:
     typer.echo(f"{result.headline()}.")
     if isinstance(result, Result):
         usage = result.usage
@@ -55,14 +70,64 @@ def run(**options: Any) -> None:
             asked = f"{usage.requests:,} requests, {usage.cache_hits:,} answers from the cache"
             typer.echo(f"{asked}. Cost: {usage.cost_text()}.")
         typer.echo(f"The run's id is {result.run_id}.")
+    if task.imported:
+        typer.echo(task.imported)
     if task.findings:
         typer.echo(f"\n{task.findings!r}\n")
-    for path in [Path(str(task.output)).expanduser().resolve()] if task.dask else task.written:
+
+
+def _show_paths(paths: list[Path]) -> None:
+    for path in paths:
         typer.echo(path)
-    raise typer.Exit(SOME_FAILED if result.counts["error"] else 0)
 
 
-run.__signature__ = inspect.signature(Task)  # type: ignore[attr-defined]
+def _parameter(name: str, declared: Declaration) -> inspect.Parameter:
+    """A declared option, in the form from which typer builds the command line."""
+    field = Task.model_fields[name]
+    kind = declared.typed_as or field.annotation
+    if field.is_required():
+        argument = Annotated[kind, Argument(help=declared.help)]  # type: ignore[valid-type]
+        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=argument)
+    option = Option(
+        _flag(name),
+        help=declared.help + " Repeat it for more." * (kind == list[str] | None),
+        metavar=declared.metavar,
+        rich_help_panel=declared.group,
+        show_default=False,
+    )
+    kind = int if kind == Whole | None else kind
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=field.default,
+        annotation=Annotated[kind, option],
+    )
+
+
+def _flag(name: str) -> str:
+    return _DECLARED[name].flag or f"--{name.replace('_', '-')}"
+
+
+def _as_typed(option: messages.Option) -> str:
+    """An option that a message names, as it is typed after `rowsight run`: `--header-row 3`."""
+    name = "api_key_env" if option.name == "api_key" else option.name
+    if name not in _DECLARED:
+        return str(option)
+    flag, _, opposite = _flag(name).partition("/")
+    match option.value:
+        case False if opposite:
+            return opposite
+        case None | True:
+            return flag
+        case tuple((low, high)):
+            return f"{flag} {low}-{high}"
+    values = option.value if isinstance(option.value, list) else [option.value]
+    return " ".join(f'{flag} "{v}"' if " " in str(v) else f"{flag} {v}" for v in values)
+
+
+run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [_parameter(name, declared) for name, declared in _DECLARED.items()]
+)
 app.command()(run)
 
 
@@ -120,7 +185,10 @@ def lab(context: typer.Context) -> None:
 
 
 def _wait_for(server: "subprocess.Popen[bytes]") -> None:
-    """Pass on a request to end, and repeat it: JupyterLab may miss one while it is starting."""
+    """Wait for JupyterLab, and end it if this process is told to end.
+
+    The request is repeated, because JupyterLab may miss one while it is starting.
+    """
     signals: list[int] = []
 
     def pass_on(number: int, _: object) -> None:
@@ -139,15 +207,22 @@ def _wait_for(server: "subprocess.Popen[bytes]") -> None:
 
 @app.command("store")
 def manage_store(
-    cap_mb: Annotated[float | None, Option(help="Prune to this after every run; 0: never.")] = None,
-    prune_days: Annotated[float | None, Option(help="Delete what is older than this.")] = None,
-    prune_mb: Annotated[float | None, Option(help="Delete the oldest, down to this.")] = None,
+    cap_mb: Annotated[
+        float | None, Option(help="Keep the store under this size. 0: no cap.")
+    ] = None,
+    prune_days: Annotated[float | None, Option(help="Delete all older than so many days.")] = None,
+    prune_mb: Annotated[float | None, Option(help="Delete the oldest, down to this size.")] = None,
     delete_run: Annotated[str | None, Option(help="Delete this past run.")] = None,
+    erase: Annotated[
+        str | None, Option(help="Delete this run with its answers and checks.")
+    ] = None,
 ) -> None:
     """Show the size of the cached answers and past runs; cap, prune or delete them."""
-    with _plain_messages():
+    with _plain_messages(_as_typed_for_store):
         if delete_run:
             store.delete_run(delete_run)
+        if erase:
+            store.erase(erase)
         if cap_mb is not None:
             store.cap(cap_mb or None)
         if prune_days is not None or prune_mb is not None:
@@ -157,7 +232,7 @@ def manage_store(
 
 @contextmanager
 def _plain_messages(spell: Callable[[messages.Option], str] = str) -> Iterator[None]:
-    """Errors and warnings as one line each, with no traceback."""
+    """Print errors and warnings without a traceback, and exit with the status that fits."""
 
     def say(message: object, *_: object, **__: object) -> None:
         typer.echo(Message(message).spelled(spell), err=True)
@@ -169,7 +244,7 @@ def _plain_messages(spell: Callable[[messages.Option], str] = str) -> Iterator[N
     except (RunStopped, KeyboardInterrupt) as stop:
         say(Message("Stopped. ", stop))
         with suppress(KeyboardInterrupt):
-            if not isinstance(stop.__context__, RunInterrupted):  # or it is the second Ctrl-C
+            if not isinstance(stop.__context__, RunInterrupted):  # else Ctrl-C was pressed twice
                 wait_for_calls(say)
         raise typer.Exit(STOPPED) from None
     except ToolkitError as error:
@@ -177,18 +252,8 @@ def _plain_messages(spell: Callable[[messages.Option], str] = str) -> Iterator[N
         raise typer.Exit(BAD_INPUT) from None
 
 
-def _flag(option: messages.Option) -> str:
-    """An option as it is typed after `rowsight run`, such as `--header-row 3`."""
-    if option == messages.Option("day_first", False):
-        return "--month-first"
-    name = {"api_key": "api_key_env"}.get(option.name, option.name)
-    if name not in Task.model_fields:
-        return str(option)
-    flag = "--" + {"output": "out", "columns": "column"}.get(name, name).replace("_", "-")
-    if option.value is None or option.value is True:
-        return flag
-    values = option.value if isinstance(option.value, list) else [option.value]
-    return " ".join(f"{flag} {value}" for value in values)
+def _as_typed_for_store(option: messages.Option) -> str:
+    return {"older_than_days": "--prune-days", "max_mb": "the size"}.get(option.name, str(option))
 
 
 def _shipped_files() -> Iterator[tuple[str, Path]]:
@@ -201,6 +266,7 @@ def _shipped_files() -> Iterator[tuple[str, Path]]:
 
 
 def _copy(part: str, file: Path, folder: Path) -> bool:
+    """Copy one shipped file into `folder`, unless it is there. Return whether it was copied."""
     target = folder / part / file
     if target.exists():
         return False

@@ -5,21 +5,18 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from toolkit.analysis import Analysis, chat
-from toolkit.config import Number, Section, Whole, validated
+from toolkit.config import Section, validated
 from toolkit.errors import ToolkitError, within
 from toolkit.models import Model
-from toolkit.presets import Preset, Schema, load_preset
-from toolkit.recipe import Cascade, Packing, SemanticCache
+from toolkit.presets import Schema
 from toolkit.scenarios.call import Connector, Function, Names, Prompts, Rows, StepCall, listed
 from toolkit.scenarios.parameters import as_query_text
-
-_NOT_OF_THE_RECIPE = {"target_data", "analysis", "preset", "model", "allow_partial", "max_usd"}
+from toolkit.task import AnalysisOptions
 
 
 class LlmSource(Connector, extra="allow"):
@@ -45,36 +42,25 @@ class LlmSource(Connector, extra="allow"):
         return model
 
 
-class Analyze(Function):
-    """The `analyze` function. Settings in the query override those of a saved `analysis`."""
+class Analyze(Function, AnalysisOptions):
+    """Answer every row. Options that are given beside a saved `analysis` replace its settings."""
 
     target_data: Names
-    analysis: str = ""
-    preset: str | dict[str, Any] = ""
     model: str | dict[str, Any] = ""
-    columns: Names | None = None
-    passthrough: Names | None = None
-    group_by: Names | None = None
-    redact: Names | None = None
-    language: str | None = None
-    max_group_rows: Whole | None = None
-    cascade: Cascade | None = None
-    semantic_cache: SemanticCache | None = None
-    pack: Packing | None = None
     allow_partial: bool = False
-    max_usd: Annotated[Number, Field(ge=0)] | None = None
 
     def prepare(self, call: StepCall) -> Analysis:
         saved = Analysis.load(call.path(self.analysis)) if self.analysis else None
         if not (saved or self.columns):
             raise ToolkitError("The query needs 'columns', or a saved 'analysis'.")
-        preset = self._preset(call) if self.preset or not saved else saved.preset
-        given = {key: v for key, v in self if v is not None and key not in _NOT_OF_THE_RECIPE}
+        preset = self.chosen_preset(call.path) or (saved and saved.preset)
+        if not preset:
+            raise ToolkitError("The query needs a 'preset', a 'codebook' or a saved 'analysis'.")
+        given = self.analysis_settings()
         given["preset"] = replace(preset, prompt=_with_prompts([preset.prompt], call.prompts))
         if self.model or not saved:
             given["model"] = call.source.model_with(self.model)
-        # A saved local model stays local, so that its rows never leave this computer.
-        elif not saved.model.is_local:
+        elif not saved.model.is_local:  # A saved local model stays, so that no rows are sent out.
             given["model"] = call.source.model_with(saved.model.to_dict())
         return replace(saved, **given) if saved else Analysis(**given)
 
@@ -109,13 +95,6 @@ class Analyze(Function):
             time.sleep(0.05)
         call.spending.spent += job.progress.usage.cost_usd or 0
         return job.result()
-
-    def _preset(self, call: StepCall) -> Preset:
-        if isinstance(self.preset, dict):
-            return Preset.from_dict(self.preset)
-        if not self.preset:
-            raise ToolkitError("The query needs a 'preset', or a saved 'analysis'.")
-        return load_preset(call.path(self.preset) if Path(self.preset).suffix else self.preset)
 
 
 class DataSet(Section):

@@ -1,0 +1,91 @@
+"""The files that a task writes: checking their names beforehand, and writing all that can be."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from toolkit.analysis import Analysis, Result
+from toolkit.errors import ToolkitError, warn
+from toolkit.files import check_not_input, check_writable
+from toolkit.messages import Message, Option
+from toolkit.results import Findings
+from toolkit.tables import matching_names
+from toolkit.task.options import TaskOptions, goes_with
+
+RESULT_FILES = ("output", "brief", "tables", "add_to", "raw_json")
+_SUFFIXES = {
+    "output": (".xlsx", ".csv"),
+    "raw_json": (".json",),
+    "brief": (".html", ".htm"),
+    "tables": (".xlsx",),
+    "discover": (".xlsx", ".csv"),
+}
+
+
+def check_paths(options: TaskOptions) -> None:
+    """Refuse any file that could not be written, or whose writing would destroy an input."""
+    if options.prefix and not options.add_to:
+        raise goes_with("prefix", "add_to")
+    if options.add_to == options.input:
+        copy = Path(options.input).with_stem(f"{Path(options.input).stem}-coded")
+        raise ToolkitError(Option("add_to"), f" names the copy to write, such as {copy}.")
+    paths = options.given(*RESULT_FILES, *["discover"] * options.must_discover)
+    inputs = options.given("input", "analysis", "preset", "codebook", "discover").values()
+    places = [Path(path).expanduser().resolve() for path in paths.values()]
+    for (name, path), place in zip(paths.items(), places, strict=True):
+        for source in inputs:
+            check_not_input(path, source if isinstance(source, str) else None)
+        if places.count(place) > 1:
+            raise ToolkitError(f"{path} is named twice. Give each file a name of its own.")
+        if name in _SUFFIXES and place.suffix.lower() not in _SUFFIXES[name]:
+            raise ToolkitError(f"End the name {path} with {' or '.join(_SUFFIXES[name])}.")
+        check_writable(path)
+
+
+class Outputs:
+    """Writes a task's files. When one cannot be written, the others still are.
+
+    Attributes:
+        written: The files that were written, in order.
+        failures: A message for each step that failed.
+    """
+
+    def __init__(self, options: TaskOptions) -> None:
+        self._options = options
+        self.written: list[Path] = []
+        self.failures: list[str] = []
+
+    @contextmanager
+    def attempting(self, consequence: str) -> Iterator[None]:
+        """Record an error in the block, after a sentence on its consequence, and go on."""
+        try:
+            yield
+        except (ToolkitError, OSError) as error:
+            self.failures.append(Message(consequence, " ", error))
+
+    def write(self, path: str | None, writer: Callable[[str], Path]) -> None:
+        """Call `writer` with `path`, unless the user named no such file."""
+        if path:
+            with self.attempting(f"{path} was not written."):
+                self.written.append(writer(path).resolve())
+
+    def write_answers(self, result: Result) -> None:
+        options = self._options
+        self.write(options.raw_json, result.to_json)
+        if str(options.output).lower().endswith(".csv"):
+            self.write(options.output, result.to_csv)
+        else:
+            breakdown = options.given("by", "weight", "where")
+            self.write(options.output, lambda path: result.to_excel(path, **breakdown))
+
+    def write_copy(self, result: Result) -> None:
+        source, prefix = self._options.input, self._options.prefix
+        self.write(self._options.add_to, lambda path: result.add_to(source, path, prefix=prefix))
+
+    def write_findings(self, findings: Findings, analysis: Analysis) -> None:
+        self.write(self._options.tables, findings.to_excel)
+        self.write(self._options.brief, findings.to_html)
+        keeps_text = any(matching_names(name, analysis.passthrough) for name in analysis.columns)
+        if self._options.brief and not (keeps_text or analysis.preset.schema.has_quotes):
+            advice = Message("For quotes, add ", Option("keep_all", True), ".")
+            warn("The brief quotes only kept text. ", advice)

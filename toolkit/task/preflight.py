@@ -1,0 +1,120 @@
+"""Finding every mistake in a task's options before anything is sent or paid for."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from toolkit.analysis import Analysis, FileTable
+from toolkit.asking import Selection, make_plan
+from toolkit.errors import ToolkitError, listening, warn
+from toolkit.messages import Message, Option
+from toolkit.models import Usage
+from toolkit.results import About, result_of
+from toolkit.store import user_store
+from toolkit.tables import check_amendable, find_column, matching_names, segment_column
+from toolkit.task.building import build_analysis
+from toolkit.task.options import TaskOptions
+from toolkit.task.outputs import check_paths
+
+
+class Prepared(NamedTuple):
+    """What a run needs. `figures` are the arguments of `findings`, with `since` as a run's id."""
+
+    analysis: Analysis
+    table: FileTable
+    figures: dict[str, Any]
+
+
+def prepare(options: TaskOptions) -> Prepared:
+    """Build the analysis and read its table. Raise whatever a later step would refuse."""
+    analysis = build_analysis(options)
+    _check_combinations(options)
+    check_paths(options)
+    table = FileTable.read(options.input, **options.arguments_of("read_table"))
+    if not analysis.group_by:
+        analysis.passthrough = _columns_to_keep(options, analysis, table.frame)
+    if options.add_to:
+        names = [options.prefix + name for name in analysis.column_names()[0].values()]
+        check_amendable(table.frame, options.add_to, names)
+    figures = options.arguments_of("findings")
+    if options.since == "last":
+        figures["since"] = _last_run(analysis, table.frame)
+    prepared = Prepared(analysis, table, figures)
+    if figures or options.wants_findings:
+        with listening():
+            _try_counting(options, prepared)
+    return prepared
+
+
+def _check_combinations(options: TaskOptions) -> None:
+    if options.batch and options.pack:
+        both = Message.joined(" and ", map(Option, ("batch", "pack")))
+        raise ToolkitError(both, " cannot be combined. Choose one.")
+    checks = Path(options.import_checks or "").expanduser()
+    if checks.suffix and not checks.is_file():  # without a suffix, it is a run's id
+        raise ToolkitError(Option("import_checks"), f" names {checks}, which is not there.")
+
+
+def _columns_to_keep(options: TaskOptions, analysis: Analysis, table: pd.DataFrame) -> list[Any]:
+    """The columns that the user keeps, and those that the figures need.
+
+    A name that is also an answer field's means the answer.
+    """
+    if options.keep_all:
+        return list(table.columns)
+    single = options.given("over", "score", "weight").values()
+    specs = [*(options.by or ()), *single, *(options.where or ())]
+    fields = analysis.preset.schema.columns
+    needed = [_name_in_file(spec, table) for spec in specs if not _names_an_answer(spec, fields)]
+    listed = [find_column(table, name) for name in analysis.passthrough]
+    return list(dict.fromkeys([*listed, *(segment_column(table, spec) for spec in needed)]))
+
+
+def _names_an_answer(spec: str, fields: Iterable[str]) -> bool:
+    """Whether `spec` names an answer field or a part of one, as "mentions.tone" does."""
+    return any(matching_names(spec.partition(mark)[0], fields) for mark in ".:")
+
+
+def _name_in_file(spec: str, table: pd.DataFrame) -> str:
+    """Undo a result's renaming of a kept column, such as "status" to "source.status"."""
+    is_own_name = matching_names(spec.partition(":")[0], table.columns)
+    return spec if is_own_name else spec.removeprefix("source.")
+
+
+def _try_counting(options: TaskOptions, prepared: Prepared) -> None:
+    """Count a result with no answers yet. It refuses the same options as the real result would."""
+    analysis, table, figures = prepared
+    plan = make_plan(analysis, table, Selection(options.limit, options.sample, options.seed))
+    about = About("", "", plan.source, analysis.model.address, "", None, False)
+    blank = result_of(plan, [None] * len(plan.payloads), about, Usage(), user_store())
+    blank.frame["status"] = blank.frame["status"].replace("pending", "done")
+    answers, where_kept = blank.answers, {}
+    for spec in options.by or ():
+        answers.cut(spec)
+    for spec, wanted in (options.where or {}).items():
+        if not (field := answers.as_field(spec)):
+            where_kept[spec] = wanted
+        elif field.listed:  # no row has these values yet, but the field must allow them
+            answers.meeting({spec: wanted})
+    answers.weights(options.weight, answers.meeting(where_kept))
+    if options.wants_findings:
+        blank.findings(**figures | {"where": where_kept})
+
+
+def _last_run(analysis: Analysis, table: pd.DataFrame) -> str | None:
+    """The newest whole run of this question on this file as it was, or on another in its folder."""
+    now, recipe = table.attrs["source"], analysis.to_dict()
+    for run in user_store().runs.describe():
+        then = run["about"]["source"]
+        is_alike = all(run["analysis"][key] == recipe[key] for key in ("preset", "columns"))
+        is_part = run["counts"]["pending"] or then.get("partial", then.get("limit"))
+        is_whole = run["counts"]["done"] and not is_part
+        is_beside = Path(then.get("path", "")).parent == Path(now["path"]).parent
+        if is_alike and is_whole and is_beside and then.get("digest") != now["digest"]:
+            when, name = run["about"]["started"][:10], Path(then["path"]).name
+            warn(f"Changes are since the run {run['about']['run_id']}, of {name} on {when}.")
+            return str(run["about"]["run_id"])
+    warn("There is no earlier run of this question in this folder, so none is compared with.")
+    return None

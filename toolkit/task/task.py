@@ -1,0 +1,146 @@
+"""The steps of an unattended run: check, find themes, answer, take corrections, count and write."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pydantic
+
+from toolkit.analysis import Analysis, Estimate, FileTable, Result
+from toolkit.codebook import Codebook
+from toolkit.config import validated
+from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, warn
+from toolkit.messages import Message, Option
+from toolkit.progress import progress_bar
+from toolkit.results import Findings
+from toolkit.task.building import PLACEHOLDER_THEMES, build_analysis
+from toolkit.task.options import TaskOptions, declarations
+from toolkit.task.outputs import RESULT_FILES, Outputs
+from toolkit.task.preflight import Prepared, prepare
+
+if TYPE_CHECKING:
+    from toolkit.analysis.cluster import Totals
+
+_ALSO_ON_DASK = {"dask", "input", "output", "max_usd", "agreement"}
+_ALSO_ON_DASK |= {"analysis", "preset", "codebook", "model", "api_key_env"}
+
+
+class Task(TaskOptions):
+    """A set of options that can be run. Afterwards, it tells what was found and written."""
+
+    _outputs: Outputs | None = pydantic.PrivateAttr(None)
+    _findings: Findings | None = pydantic.PrivateAttr(None)
+    _imported: str = pydantic.PrivateAttr("")
+
+    @classmethod
+    def from_notebook(cls, variables: dict[str, Any]) -> Self:
+        """The task that the batch notebook's global variables describe."""
+        from toolkit.task.notebook import parameters_in  # not at the top: it is also a script
+
+        task = validated(cls, parameters_in(variables), "In the parameters")
+        if task.output and not task.raw_json:
+            task.raw_json = str(Path(task.output).with_suffix(".raw.json"))
+        return task
+
+    @property
+    def findings(self) -> Findings | None:
+        """The run's findings, if its options asked for any."""
+        return self._findings
+
+    @property
+    def imported(self) -> str:
+        """The report on the corrections that `import_checks` brought in, or an empty string."""
+        return self._imported
+
+    @property
+    def written(self) -> list[Path]:
+        """The files that the run wrote, even if it stopped."""
+        return self._outputs.written if self._outputs else []
+
+    def forecast(self) -> Estimate:
+        """Estimate the cost and time of `run`, after the same checks. Nothing is sent."""
+        analysis, table, _ = prepare(self)
+        if self.must_discover:
+            warn(f"No themes are found yet, so this estimate assumes {PLACEHOLDER_THEMES}.")
+        return analysis.estimate(table, **self.arguments_of("run"))
+
+    def run(self) -> Result:
+        """Check the options, answer the rows, and write every file that can be written.
+
+        A plain `ToolkitError` means that nothing was sent. Any later failure raises `RunStopped`.
+        """
+        if not self.given(*RESULT_FILES):
+            example = Option("output", "answers.xlsx")
+            raise ToolkitError("Name a file to write, such as ", example, ".")
+        prepared = prepare(self)
+        self._outputs = outputs = Outputs(self)
+        try:
+            result = self._answer(prepared, outputs)
+        except (RunStopped, RunInterrupted) as stop:
+            if isinstance(stop.result, Result) and stop.result.counts["done"]:
+                outputs.write_answers(stop.result)
+            stop.args = (Message.joined("\n", [stop, *outputs.failures]),)
+            raise
+        self._finish(result, prepared, outputs)
+        if outputs.failures:
+            advice = f"{result.headline()}. Run again: finished answers are not paid for twice."
+            raise RunStopped(Message.joined("\n", [*outputs.failures, advice]), result)
+        return result
+
+    def run_on_dask(self) -> "Totals":
+        """Run on a cluster. `input` is Parquet, and `output` is a folder for Parquet files."""
+        for name, declared in declarations().items():
+            is_allowed = name in _ALSO_ON_DASK or declared.to in ("Analysis", "Model", "preset")
+            if self.given(name) and not is_allowed:
+                raise ToolkitError(Option(name), " does not go with ", Option("dask"), ".")
+        if not self.output:
+            raise ToolkitError("Name a folder to write, such as ", Option("output", "answers"), ".")
+        settings = self.given("max_usd", "api_key_env")
+        return build_analysis(self).run_on_dask(self.input, self.output, self.dask, **settings)
+
+    def _answer(self, prepared: Prepared, outputs: Outputs) -> Result:
+        analysis, table, _ = prepared
+        if not self.must_discover:
+            return analysis.run(table, max_usd=self.max_usd, **self.arguments_of("run"))
+        book = self._find_themes(analysis, table)
+        try:
+            return self._answer_with(book, prepared, outputs)
+        except ToolkitError as error:
+            if isinstance(error, RunStopped) or not (book.usage and book.usage.requests):
+                raise
+            raise RunStopped(Message(error)) from None  # the themes were paid for
+
+    def _find_themes(self, analysis: Analysis, table: FileTable) -> Codebook:
+        from toolkit.discovery import discover  # slow to import
+
+        settings = self.arguments_of("discover") | self.given("max_usd")
+        with progress_bar("Themes", total=None, unit="", bar_format="{desc}{postfix}") as bar:
+            settings |= {"redact": analysis.redact, "on_progress": bar.set_postfix_str}
+            book = discover(table, analysis.columns, analysis.model, **settings)
+            bar.set_postfix_str(f"{len(book)} found. You can edit them in {self.discover}.")
+        return book
+
+    def _answer_with(self, book: Codebook, prepared: Prepared, outputs: Outputs) -> Result:
+        """Save the themes that were just found, and code the rows with what is left to spend."""
+        if not book:
+            advice = Message("List them in a file, and give ", Option("codebook"), ".")
+            raise ToolkitError("No themes were found. ", advice)
+        outputs.write(self.discover, book.save)
+        budget = self.max_usd
+        if budget and book.usage:
+            budget = max(0, budget - (book.usage.cost_usd or 0))
+        analysis = replace(prepared.analysis, preset=book.preset(**self.arguments_of("preset")))
+        return analysis.run(prepared.table, max_usd=budget, **self.arguments_of("run"))
+
+    def _finish(self, result: Result, prepared: Prepared, outputs: Outputs) -> None:
+        if self.import_checks:
+            with outputs.attempting("The files lack your corrections."):
+                self._imported = repr(result.import_checks(self.import_checks))
+        outputs.write_answers(result)
+        if not result.counts["done"]:
+            return
+        outputs.write_copy(result)
+        if self.wants_findings:
+            with outputs.attempting("No findings were made."):
+                self._findings = result.findings(**prepared.figures)
+                outputs.write_findings(self._findings, prepared.analysis)
