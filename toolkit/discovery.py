@@ -123,8 +123,8 @@ def discover(
     check_number("seed", seed, least=0, whole=True)
     recipe = Recipe(Codebook(["theme"]).preset(), columns, model=model, redact=redact)
     plan, meter = make_plan(recipe, table), Meter(recipe.model, max_usd)
-    texts = [redact_text(question.text()) for question in plan.questions]
-    rows = Counter(texts[slot] for slot in plan.slots if slot >= 0)
+    texts = [redact_text(payload.text()) for payload in plan.payloads]
+    rows = Counter(texts[slot] for slot in plan.slots if slot >= 0 and slot not in plan.non_answers)
     if len(rows) < _FEWEST_ROWS:
         raise ToolkitError(
             f"There are {len(rows)} different texts, and finding themes takes {_FEWEST_ROWS}. "

@@ -34,10 +34,10 @@ class Cascade:
     Args:
         agreement: The share of the table's rows that must end with the answer that the model
             would have given, in every field.
-        confidence: The probability with which that holds.
+        confidence: How sure the audit must be of that.
         embeddings: "auto", a local encoder such as "minilm", or an embedding model at the
             analysis's endpoint.
-        seed: Of the random draws.
+        seed: Random seed for the rows that the model is asked about.
 
     Example:
         toolkit.Analysis("sentiment_only", ["text"], model=model, cascade=toolkit.Cascade())
@@ -55,12 +55,13 @@ class SemanticCache:
     """Reuse the stored answer of a similar row, under an audit.
 
     Args:
-        threshold: The least cosine similarity.
+        threshold: The lowest cosine similarity at which two rows match.
         max_entries: The most rows remembered for one model, prompt and schema.
-        audit: The share of the reuses, and at least 20, that are asked anyway.
-        agreement: Unless this share of those agree, all rows are asked.
+        audit: The smallest share of matched rows to ask about anyway. 0 turns the audit off.
+        agreement: The share of matched rows that must have the answer the model would give. If
+            the audit cannot show that with 95% confidence, no answer is reused.
         embeddings: As in `Cascade`.
-        seed: Of the audit's draw.
+        seed: Random seed for the rows that the audit draws.
 
     Example:
         toolkit.Analysis("sentiment", ["text"], model=model, semantic_cache=toolkit.SemanticCache())
@@ -77,13 +78,14 @@ class SemanticCache:
 
 @settings_class
 class Packing:
-    """Put several rows in one request, and audit that their answers hold.
+    """Put several rows in one request, if an audit shows that the answers stay the same.
 
     Args:
         rows: The most rows in a request. Packs shrink if the audit fails.
-        agreement: The share of rows whose closed fields must be what they are when asked alone.
-        confidence: The probability with which that holds.
-        seed: Of the mixing of packs, and of the audit's draw.
+        agreement: The share of rows that must get the same answer as if they were asked alone.
+            Free text is not compared.
+        confidence: How sure the audit must be of that.
+        seed: Random seed for mixing the packs, and for the rows that the audit draws.
 
     Example:
         toolkit.Analysis("sentiment_only", ["text"], model=model, pack=toolkit.Packing(rows=20))

@@ -1,6 +1,6 @@
 """A run's rows as data: how outcomes become them, and how they are known again."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from toolkit.asking import Outcome, Payload, Plan, make_plan
+from toolkit.asking import NON_ANSWER, Outcome, Payload, Plan, make_plan
 from toolkit.counting import Answers
 from toolkit.digests import Keys
 from toolkit.errors import ToolkitError, listening
@@ -26,6 +26,7 @@ from toolkit.version import __version__
 Places = NDArray[np.intp]
 
 STATUSES = ("done", "error", "skipped", "pending")
+NON_ANSWER_STATUS = "non-answer"
 _DTYPES = {"number": "float64", "integer": "Int64", "boolean": "boolean", "array": "object"}
 _SKIPPED, _PENDING = Outcome(None), Outcome(None)
 
@@ -124,8 +125,7 @@ class Run:
     @property
     def counts(self) -> dict[str, int]:
         """How many rows have each status."""
-        found = self.frame["status"].value_counts()
-        return {status: int(found.get(status, 0)) for status in STATUSES}
+        return status_counts(self.frame["status"].value_counts().to_dict())
 
     @property
     def answered_by(self) -> dict[Any, int]:
@@ -223,6 +223,12 @@ def saved_runs(store: Store, wanted: Callable[[dict[str, Any]], object]) -> Iter
             yield Run.saved(saved["about"]["run_id"], store)
 
 
+def status_counts(found: Mapping[Any, int]) -> dict[str, int]:
+    """The counts of all `STATUSES`, and that of non-answers if there are any."""
+    statuses = (*STATUSES, NON_ANSWER_STATUS) if found.get(NON_ANSWER_STATUS) else STATUSES
+    return {status: int(found.get(status, 0)) for status in statuses}
+
+
 def unit_keys(plan: Plan) -> Keys:
     return np.append(plan.keys, 0)[plan.slots]
 
@@ -315,6 +321,8 @@ def _verdicts(found: list[Outcome], remarks: Iterable[str | None]) -> dict[Hasha
 def _status(outcome: Outcome) -> str:
     if outcome.answer is not None:
         return "done"
+    if outcome is NON_ANSWER:
+        return NON_ANSWER_STATUS
     return "error" if outcome.error else "skipped" if outcome is _SKIPPED else "pending"
 
 

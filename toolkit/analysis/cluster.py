@@ -1,6 +1,7 @@
 """Runs an analysis on Dask, dividing the rows, the rate limit and the budget among workers."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import distributed
 from dask.delayed import delayed
 
 from toolkit.analysis import partition, splitting
-from toolkit.analysis.partition import Order, Receipt, Survey
+from toolkit.analysis.partition import PartitionOutcome, PartitionState, RunSettings
 from toolkit.analysis.parts import Folder
 from toolkit.asking import Stop
 from toolkit.errors import RunStopped, ToolkitError, warn
@@ -21,7 +22,8 @@ from toolkit.messages import Message, Option, bare
 from toolkit.models import Meter, Model, Usage
 from toolkit.progress import progress_bar
 from toolkit.recipe import Recipe
-from toolkit.results import STATUSES, headline
+from toolkit.results import headline
+from toolkit.run import status_counts
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def run(
         Folder.for_run(out) as folder,
     ):
         driver = _Driver(client, splitting.partitions(recipe, table, client), usage, max_usd)
-        reason = driver.finish(Order(recipe, folder, api_key_env))
+        reason = driver.finish(RunSettings(recipe, folder, api_key_env))
     totals = Totals(folder.path, driver.totals(), driver.usage, bool(recipe.group_by))
     if reason:
         raise RunStopped(Message(reason, f" {totals.headline()}."), totals)
@@ -81,60 +83,62 @@ class _Driver:
         self._counts: dict[int, dict[str, int]] = {}
 
     def totals(self) -> dict[str, int]:
-        return {s: sum(counts.get(s, 0) for counts in self._counts.values()) for s in STATUSES}
+        return status_counts(sum(map(Counter, self._counts.values()), Counter[str]()))
 
-    def finish(self, order: Order) -> str:
+    def finish(self, settings: RunSettings) -> str:
         """Answer and publish every partition. Returns why the run stopped early, if it did."""
-        surveys = self._survey(order, range(len(self._tables)))
-        self._counts = {survey.number: survey.counts for survey in surveys}
-        outdated = order.folder.outdated({survey.number: survey.fingerprints for survey in surveys})
+        states = self._inspect(settings, range(len(self._tables)))
+        self._counts = {state.number: state.counts for state in states}
+        outdated = settings.folder.outdated({state.number: state.fingerprints for state in states})
         reason = ""
-        with progress_bar(order.recipe.preset.name, total=len(surveys), unit="partition") as bar:
-            bar.update(sum(survey.load is None for survey in surveys))
-            for receipt in self._receipts(order, surveys):
-                self._counts[receipt.number] = receipt.counts
-                if receipt.stop in (Stop.FAULT, Stop.BUDGET):
-                    reason = reason or receipt.reason
-                elif not receipt.counts["pending"]:
+        with progress_bar(settings.recipe.preset.name, total=len(states), unit="partition") as bar:
+            bar.update(sum(state.load is None for state in states))
+            for outcome in self._outcomes(settings, states):
+                self._counts[outcome.number] = outcome.counts
+                if outcome.stop in (Stop.FAULT, Stop.BUDGET):
+                    reason = reason or outcome.reason
+                elif not outcome.counts["pending"]:
                     bar.update()
                     if not outdated:
-                        order.folder.publish([receipt.number])
+                        settings.folder.publish([outcome.number])
         totals = self.totals()
         if outdated and (reason or (totals["error"] and not totals["done"])):
             return f"{reason or 'Every row failed.'} The folder still holds the earlier answers."
-        order.folder.publish([n for n, c in self._counts.items() if not c["pending"]], outdated)
+        settings.folder.publish([n for n, c in self._counts.items() if not c["pending"]], outdated)
         return reason
 
-    def _receipts(self, order: Order, surveys: list[Survey]) -> Iterator[Receipt]:
+    def _outcomes(
+        self, settings: RunSettings, states: list[PartitionState]
+    ) -> Iterator[PartitionOutcome]:
         """Run the unfinished partitions, in rounds, and yield each one's report as it ends.
 
         Each round divides what is left of the budget among the partitions that ran out of theirs.
         Once those shares are too small for a call, one partition at a time gets all that is left.
         """
-        due, one_at_a_time = [survey for survey in surveys if survey.load is not None], False
+        due, one_at_a_time = [state for state in states if state.load is not None], False
         while due:
             turn, later = (due[:1], due[1:]) if one_at_a_time else (due, [])
             requests, short, halted = self.usage.requests, [], False
-            for receipt in _as_they_end(self._start(order, turn)):
-                self.usage = self.usage + receipt.usage if receipt.usage else self.usage
-                if receipt.stop is Stop.BUDGET:
-                    short.append(receipt.number)
-                    receipt = (
-                        receipt._replace(stop=None)
+            for outcome in _as_they_end(self._start(settings, turn)):
+                self.usage = self.usage + outcome.usage if outcome.usage else self.usage
+                if outcome.stop is Stop.BUDGET:
+                    short.append(outcome.number)
+                    outcome = (
+                        outcome._replace(stop=None)
                         if len(turn) > 1
-                        else self._out_of_budget(receipt)
+                        else self._out_of_budget(outcome)
                     )
-                halted |= receipt.stop is not None
-                yield receipt
+                halted |= outcome.stop is not None
+                yield outcome
             if halted or not (short or later):
                 return
             one_at_a_time |= self.usage.requests == requests
-            order = replace(order, round=order.round + 1)
-            due = self._survey(order, [*short, *(survey.number for survey in later)])
-            due = [survey for survey in due if survey.load is not None]
+            settings = replace(settings, round=settings.round + 1)
+            due = self._inspect(settings, [*short, *(state.number for state in later)])
+            due = [state for state in due if state.load is not None]
 
-    def _out_of_budget(self, receipt: Receipt) -> Receipt:
-        return receipt._replace(
+    def _out_of_budget(self, outcome: PartitionOutcome) -> PartitionOutcome:
+        return outcome._replace(
             reason=Message(
                 f"The budget of ${self._max_usd:g} is reached: ${self.usage.cost_usd:.4f} is "
                 "spent, and the next call could cost more than is left. Raise ",
@@ -143,28 +147,28 @@ class _Driver:
             )
         )
 
-    def _survey(self, order: Order, numbers: Iterable[int]) -> list[Survey]:
-        looks = [delayed(partition.survey)(order, self._tables[n], n) for n in numbers]
+    def _inspect(self, settings: RunSettings, numbers: Iterable[int]) -> list[PartitionState]:
+        looks = [delayed(partition.inspect)(settings, self._tables[n], n) for n in numbers]
         return list(self._client.compute(looks, sync=True))
 
-    def _start(self, order: Order, due: list[Survey]) -> list[Any]:
-        portion = 1 / _running_at_once(self._client, order.recipe.model, len(due))
+    def _start(self, settings: RunSettings, due: list[PartitionState]) -> list[Any]:
+        portion = 1 / _running_at_once(self._client, settings.recipe.model, len(due))
         left = self._max_usd and max(0, self._max_usd - (self.usage.cost_usd or 0))
-        loads = [survey.load or 1 for survey in due]
+        loads = [state.load or 1 for state in due]
         tasks = [
             delayed(partition.answer)(
-                order,
-                self._tables[survey.number],
-                survey,
+                settings,
+                self._tables[state.number],
+                state,
                 portion,
                 left and left * load / sum(loads),
             )
-            for survey, load in zip(due, loads, strict=True)
+            for state, load in zip(due, loads, strict=True)
         ]
         return list(self._client.compute(tasks))
 
 
-def _as_they_end(futures: list[Any]) -> Iterator[Receipt]:
+def _as_they_end(futures: list[Any]) -> Iterator[PartitionOutcome]:
     try:
         for future in distributed.as_completed(futures):
             yield future.result()

@@ -23,8 +23,8 @@ from toolkit.asking import (
     answerers,
     by_matcher,
     fields_to_match,
-    left_waiting,
     pace_of,
+    stopped_askers,
 )
 from toolkit.checks import ColumnChecks, checks_of
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
@@ -35,14 +35,22 @@ from toolkit.results import About, Result, assemble, result_of
 from toolkit.store import Store, runs, upkeep
 from toolkit.waiting import in_thread, off_loop
 
-_alive: dict["Job", None] = {}  # those that are at work, or whose last calls are still in flight
+_alive: dict["Job", None] = {}  # the jobs that are running, or still have calls in flight
 
 
 @dataclass(frozen=True)
 class Progress:
-    """Counts of rows or groups. `state` is running, paused, finished, cancelled or stopped.
+    """How far a job has got. The counts are of rows, or of groups.
 
-    `stop` and `reason` say why it ended early, and `waiting` what it is waiting for, if anything.
+    Attributes:
+        state: "running", "paused", "finished", "cancelled" or "stopped".
+        skipped: The blank rows.
+        non_answers: The rows such as "n/a", which get no code.
+        rate: The rows finished per second, recently.
+        reason: Why the job ended early, as a sentence, or "".
+        stop: The same, as a `Stop`, or None.
+        waiting: What the job is waiting for, as a sentence, or "".
+        budget: The most that the job may spend, in US dollars.
     """
 
     state: str
@@ -50,6 +58,7 @@ class Progress:
     done: int
     failed: int
     skipped: int
+    non_answers: int
     pending: int
     rate: float
     seconds_left: float | None
@@ -61,9 +70,9 @@ class Progress:
 
 
 class Job:
-    """Made by `Analysis.start`. Its methods may be called from any thread.
+    """A run in the background, made by `Analysis.start`. Call its methods from any thread.
 
-    `warnings` lists what the run has had to say so far.
+    `warnings` lists the run's warnings so far.
 
     Example:
         job = analysis.start("reviews.xlsx")
@@ -80,7 +89,7 @@ class Job:
         batch: bool = False,
         portion: float | None = None,
     ) -> None:
-        """With a `portion` of the rate limit, it is a part of a larger run, and not in history."""
+        """A job with a `portion` of the rate limit is part of a Dask run, and is not saved."""
         self.plan, model = plan, plan.recipe.model
         model.key()
         if plan.recipe.uses_matcher:
@@ -108,7 +117,7 @@ class Job:
         return self._meter.account
 
     def pause(self) -> None:
-        """Start no more calls. Those in flight still bring their answers.
+        """Start no more calls until `resume`. Calls that were already sent still finish.
 
         Example:
             job.pause()
@@ -117,7 +126,7 @@ class Job:
         self._signal(self._engine.asker.pause)
 
     def resume(self) -> None:
-        """Go on after a pause.
+        """Continue after a pause.
 
         Example:
             job.resume()
@@ -127,19 +136,21 @@ class Job:
         self._signal(self._engine.asker.resume)
 
     def cancel(self) -> None:
-        """Stop within a second. Calls in flight still reach the cache, and `retry` goes on.
+        """Stop the job within a second. Use `retry` to continue it later.
+
+        Calls that were already sent are billed, so their answers are still counted and cached.
 
         Example:
             job.cancel()
         """
-        self._engine.calls_off_batches = True
+        self._engine.cancels_batches = True
         self._stop()
 
     def retry(self, max_usd: float | Budget | None = None) -> None:
-        """Ask again for just the failed and pending rows.
+        """Continue a job that has ended, asking only about its failed and pending rows.
 
         Args:
-            max_usd: A new budget for the whole job, what it has spent included.
+            max_usd: A new budget for the whole job. What it has already spent counts towards it.
 
         Example:
             job.retry(max_usd=2)
@@ -156,10 +167,10 @@ class Job:
 
     @property
     def progress(self) -> Progress:
-        """How far it is, and what it has spent."""
+        """How far the job has got, and what it has spent."""
         state, tally, asker = self._state(), self._tally, self._engine.asker
         done, failed = tally.done, tally.failed
-        pending = tally.total - tally.skipped - done - failed
+        pending = tally.total - tally.skipped - tally.non_answers - done - failed
         rate = tally.rate() if state == "running" else 0.0
         return Progress(
             state=state,
@@ -167,6 +178,7 @@ class Job:
             done=done,
             failed=failed,
             skipped=tally.skipped,
+            non_answers=tally.non_answers,
             pending=pending,
             rate=rate,
             seconds_left=pending / rate if rate else None,
@@ -187,10 +199,10 @@ class Job:
         return result_of(self.plan, self._tally.outcomes.copy(), about, self._usage(), self._store)
 
     def latest(self, count: int = 10) -> pd.DataFrame:
-        """The rows finished last, newest first: cheap enough to show many times a second.
+        """The most recently finished rows, newest first. It is fast enough to call often.
 
         Args:
-            count: How many, up to 100.
+            count: How many rows to return, up to 100.
 
         Example:
             job.latest(5)
@@ -201,10 +213,10 @@ class Job:
         return assemble(self.plan, self._tally.outcomes, [firsts[slot] for slot in slots])
 
     def wait(self, timeout: float | None = None) -> Result | None:
-        """The result once the job has ended, however it did. None if it is still going.
+        """Wait for the job to end, and return its result even if it was stopped early.
 
         Args:
-            timeout: The most seconds to wait.
+            timeout: The most seconds to wait. If the job is still running then, None is returned.
 
         Example:
             result = job.wait()
@@ -212,7 +224,7 @@ class Job:
         return self._ending.result() if wait([self._ending], timeout).done else None
 
     def result(self, timeout: float | None = None) -> Result:
-        """Wait for the end, as a Future does. A run that ended early raises `RunStopped`.
+        """Wait for the job to end, and return its result. If it ended early, raise `RunStopped`.
 
         Args:
             timeout: The most seconds to wait, after which TimeoutError is raised.
@@ -231,7 +243,7 @@ class Job:
         return result
 
     def follow(self) -> Result:
-        """`result`, with a progress bar meanwhile. An interrupt stops the job.
+        """Show a progress bar until the job ends, then do as `result`. Ctrl-C stops the job.
 
         Example:
             result = job.follow()
@@ -239,13 +251,13 @@ class Job:
         try:
             self._show_progress()
         except KeyboardInterrupt:
-            self._stop()  # not at the provider: restarting a kernel interrupts it too
+            self._stop()  # batches are not cancelled, since a kernel restart also interrupts
             result = self._ending.result()
             raise RunInterrupted(f"{result.headline()}. Run again to go on.", result) from None
         return self.result()
 
     def settled(self) -> Result:
-        """Wait for the end, and for the answers of any calls that were still in flight then.
+        """Like `wait`, but after a stop it also waits for the calls that were already sent.
 
         Example:
             job.cancel()
@@ -325,7 +337,7 @@ class Job:
             self._about = replace(self._about, pace=pace or self._about.pace)
 
     def _deliver(self, engine: Engine, result: Result) -> None:
-        """Once as the user is released, and again if answers came after that."""
+        """Publish the result. After a stop this happens twice, if late answers arrive."""
         with self._lock:
             if engine is self._engine:
                 ending: Future[Result] = Future() if self._ending.done() else self._ending
@@ -341,7 +353,7 @@ class Job:
                     ColumnChecks(result, column).save_extended_draws()
                 upkeep.keep_within_cap(self._store)
         except ToolkitError as error:
-            warn("This run is not in the history. ", error)
+            warn("This run could not be saved to the history. ", error)
         return result
 
     def _state(self) -> str:
@@ -376,23 +388,25 @@ def running_jobs() -> list[Job]:
     return [job for job in list(_alive) if not job._ending.done()]
 
 
-def wait_for_calls(say: Callable[[str], object] = print) -> None:
-    """Before the process ends, wait for the answers to stopped work's calls, which are paid for.
+def wait_for_calls(on_waiting: Callable[[str], object] = print) -> None:
+    """Wait for the calls that stopped jobs had already sent, so that their answers are cached.
+
+    Those calls are billed in any case. Use this before a script ends.
 
     Args:
-        say: Is told how many calls there are, if any.
+        on_waiting: Called with a sentence that says how many calls there are, if there are any.
 
     Example:
         job.cancel()
         toolkit.analysis.wait_for_calls()
     """
     ending = [job for job in list(_alive) if job._stopping or job._ending.done()]
-    askers = [*left_waiting, *(engine.asker for job in ending for engine in job._engines)]
+    askers = [*stopped_askers, *(engine.asker for job in ending for engine in job._engines)]
     if calls := sum(asker.calls_in_flight for asker in askers):
-        say(f"Waiting for {calls:,} calls in flight, which are paid for. Ctrl-C leaves at once.")
+        on_waiting(f"Waiting for {calls:,} calls that were already sent. Press Ctrl-C to quit now.")
     for job in ending:
         job.settled()
-    while left_waiting:
+    while stopped_askers:
         time.sleep(0.02)
 
 
@@ -405,8 +419,8 @@ def _check_batch(plan: Plan) -> None:
         raise ToolkitError("The embedded model has no Batch API. Run without batch.")
     if plan.recipe.shortcut:
         raise ToolkitError(
-            "A cascade, a semantic cache or packing asks in many rounds, and each batch may take a "
-            "day. Use one or the other."
+            "Provider batches cannot be combined with a cascade, a semantic cache or packing. "
+            "Those need many rounds of calls, and each batch may take a day."
         )
 
 

@@ -19,16 +19,16 @@ from toolkit.store import user_store
 from toolkit.tables import find_column, plain_values
 
 _LOST = (
-    "A worker was lost, and with it the count of what its partition had spent. To keep the "
-    "budget, that partition was not started again: run again to finish it."
+    "A Dask worker was lost, so the cost of its partition is unknown. To stay within the budget, "
+    "that partition was not restarted. Run again to finish it."
 )
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
-    """What every partition is told. It holds no key.
+class RunSettings:
+    """The settings that are sent to every worker. They contain no API key.
 
-    A budget may take several rounds to share out. Only the first asks failed rows again.
+    Dividing a budget may take several rounds. Only round 0 retries the rows that failed earlier.
     """
 
     recipe: Recipe
@@ -41,8 +41,14 @@ class Order:
         return ["pending"] if self.round else ["pending", "error"]
 
 
-class Survey(NamedTuple):
-    """`load` is the characters still to send, or None if the partition's `part` is complete."""
+class PartitionState(NamedTuple):
+    """A partition before it is answered.
+
+    Attributes:
+        fingerprints: Digests of its rows and the analysis. A file with one of them is up to date.
+        part: Its file from an earlier run, if that is up to date.
+        load: How many characters are still to be sent, or None if it is complete.
+    """
 
     number: int
     fingerprints: list[str]
@@ -51,8 +57,8 @@ class Survey(NamedTuple):
     load: int | None
 
 
-class Receipt(NamedTuple):
-    """What became of a partition."""
+class PartitionOutcome(NamedTuple):
+    """A partition after it was answered: its counts, its cost, and why it stopped, if it did."""
 
     number: int
     counts: dict[str, int]
@@ -61,65 +67,71 @@ class Receipt(NamedTuple):
     reason: str = ""
 
 
-def survey(order: Order, table: pd.DataFrame, number: int) -> Survey:
-    order.folder.check_visible()
-    _with_key(order).model.key()
-    fingerprints = _fingerprints(order.recipe, table)
-    part = order.folder.find(number, fingerprints)
-    if part and not any(part.counts[status] for status in order.statuses_due):
-        return Survey(number, fingerprints, part, part.counts, None)
-    plan = _plan(order, table, part)
+def inspect(settings: RunSettings, table: pd.DataFrame, number: int) -> PartitionState:
+    settings.folder.check_visible()
+    _with_key(settings).model.key()
+    fingerprints = _fingerprints(settings.recipe, table)
+    part = settings.folder.find(number, fingerprints)
+    if part and not any(part.counts[status] for status in settings.statuses_due):
+        return PartitionState(number, fingerprints, part, part.counts, None)
+    plan = _plan(settings, table, part)
     fixed = len(plan.prompt.template)
     load = sum(fixed + sum(map(len, payload.rows)) for payload in plan.payloads)
     counts = part.counts if part else {"pending": len(plan.slots)}
-    return Survey(number, fingerprints, part, counts, load)
+    return PartitionState(number, fingerprints, part, counts, load)
 
 
 def answer(
-    order: Order, table: pd.DataFrame, survey: Survey, portion: float, max_usd: float | None
-) -> Receipt:
-    folder, number = order.folder, survey.number
+    settings: RunSettings,
+    table: pd.DataFrame,
+    state: PartitionState,
+    portion: float,
+    max_usd: float | None,
+) -> PartitionOutcome:
+    folder, number = settings.folder, state.number
     if folder.is_halted():
-        return Receipt(number, survey.counts)
-    if not folder.claim(f"{number}-{order.round}"):  # Dask reruns a task when it loses the worker
-        part = folder.find(number, survey.fingerprints)
-        if part and part != survey.part and not part.counts["pending"] and max_usd is None:
-            return Receipt(number, part.counts)
+        return PartitionOutcome(number, state.counts)
+    if not folder.claim(
+        f"{number}-{settings.round}"
+    ):  # Dask reruns a task when it loses the worker
+        part = folder.find(number, state.fingerprints)
+        if part and part != state.part and not part.counts["pending"] and max_usd is None:
+            return PartitionOutcome(number, part.counts)
         if max_usd is not None:
-            return Receipt(number, (part or survey).counts, None, Stop.FAULT, _LOST)
-        survey = survey._replace(part=part)
-    job = Job(_plan(order, table, survey.part), user_store(), max_usd=max_usd, portion=portion)
+            return PartitionOutcome(number, (part or state).counts, None, Stop.FAULT, _LOST)
+        state = state._replace(part=part)
+    job = Job(_plan(settings, table, state.part), user_store(), max_usd=max_usd, portion=portion)
     while job.wait(0.2) is None:
         if folder.is_halted():
             job.cancel()
     if job.progress.stop is Stop.FAULT:
         folder.halt()
     result, stop = job.settled(), job.progress.stop
-    earlier = survey.part and (survey.part, order.statuses_due)
-    counts = folder.write(number, survey.fingerprints[0], result, table.dtypes, earlier)
-    return Receipt(number, counts, result.usage, stop, result.about.stopped)
+    earlier = state.part and (state.part, settings.statuses_due)
+    counts = folder.write(number, state.fingerprints[0], result, table.dtypes, earlier)
+    return PartitionOutcome(number, counts, result.usage, stop, result.about.stopped)
 
 
-def _with_key(order: Order) -> Recipe:
-    key = key_from_env(order.api_key_env) if order.api_key_env else None
-    return replace(order.recipe, model=replace(order.recipe.model, api_key=key))
+def _with_key(settings: RunSettings) -> Recipe:
+    key = key_from_env(settings.api_key_env) if settings.api_key_env else None
+    return replace(settings.recipe, model=replace(settings.recipe.model, api_key=key))
 
 
-def _plan(order: Order, table: pd.DataFrame, part: Part | None) -> Plan:
+def _plan(settings: RunSettings, table: pd.DataFrame, part: Part | None) -> Plan:
     grouped = GROUP in table
     if part:  # by their places, as row numbers may repeat
         units = pd.factorize(table[GROUP])[0] if grouped else np.arange(len(table))
-        table = table[part.has_status(order.statuses_due)[units]]
+        table = table[part.has_status(settings.statuses_due)[units]]
     table = table.set_index(ROW).rename_axis("row_number")
-    return make_plan(_with_key(order), table, None, table[GROUP].to_numpy() if grouped else None)
+    return make_plan(_with_key(settings), table, None, table[GROUP].to_numpy() if grouped else None)
 
 
 def _fingerprints(recipe: Recipe, table: pd.DataFrame) -> list[str]:
-    """Ours, and then the one that a part may have from when the output cap counted."""
+    """The partition's fingerprint, and then its older form, which included the output cap."""
     settings = recipe.to_dict()
     exported = {*(find_column(table, name) for name in recipe.passthrough), *recipe.group_by}
     if exported & {find_column(table, name) for name in recipe.redact}:
-        settings["kept"] = "masked"  # a part without this mark holds them as they were
+        settings["kept"] = "masked"  # older files have these columns unmasked, so must not match
     identities = [identity_with_cap(recipe.model, cap) for cap in (None, recipe.model.max_tokens)]
     digests = [hashlib.sha256(json.dumps(settings | {"model": i}).encode()) for i in identities]
     for label, column in table.items():

@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 from toolkit.errors import ToolkitError, check_format
 from toolkit.files import StrPath, atomic_write, check_writable
 from toolkit.presets import items_of
-from toolkit.results import STATUSES, Result, answer_values
+from toolkit.results import Result, answer_values
+from toolkit.run import status_counts
 from toolkit.tables import as_text, plain_values
 
 FORMAT = 1
@@ -125,8 +126,7 @@ class Folder:
             places[part.has_status(statuses)] = len(places) + np.arange(len(table))
             before = pq.read_table(part.file).select(table.column_names).cast(table.schema)
             table = pa.concat_tables([before, table]).take(places)
-        found = Counter(table["status"].to_pylist())
-        counts = {status: found[status] for status in STATUSES}
+        counts = status_counts(Counter(table["status"].to_pylist()))
         about = {"format": FORMAT, "fingerprint": fingerprint, "counts": counts}
         with atomic_write(self._draft(number)) as draft:
             pq.write_table(table.replace_schema_metadata({"rowsight": json.dumps(about)}), draft)

@@ -1,4 +1,4 @@
-"""What can be done with a recipe, by widgets, scripts, notebooks and the command alike."""
+"""`Analysis`, which runs a recipe on a table, and the functions that reopen past runs."""
 
 import json
 import threading
@@ -42,11 +42,11 @@ class Analysis(Recipe):
             gives each row one code; for other choices, pass `book.preset(...)`.
         columns: The columns that are sent to the model.
         passthrough: The columns that are copied to the result, and never sent.
-        group_by: Give one answer for each group of these columns. "date:month" buckets dates.
+        group_by: Give one answer for each group of these columns. "date:month" groups by month.
         language: The language of free-text answers, such as "German".
         model: A model's name, "local", "local:large", "local:match" or a `Model`.
-        redact: Sent columns in which to mask contact and payment details, in kept copies too.
-        max_group_rows: A larger group is an error, and is not sent.
+        redact: Sent columns in which to mask contact and payment details, also in the result.
+        max_group_rows: A group with more rows than this is not sent, and counts as failed.
         cascade: A `Cascade`, to let an audited classifier answer most rows.
         semantic_cache: A `SemanticCache`, to reuse the answers of similar rows.
         pack: A `Packing`, to put several rows in one request.
@@ -70,15 +70,16 @@ class Analysis(Recipe):
     ) -> Result:
         """Answer the table, with a progress bar.
 
-        Rows that fail are marked and warned of; a fault of the whole run raises `RunStopped`.
+        A row that fails gets the status `error`, with a warning. A problem that affects the
+        whole run, such as a refused key, raises `RunStopped`.
 
         Args:
             table: A DataFrame, or the path of a file.
-            limit: Answer just this many rows or groups, from the top.
-            max_usd: The budget, which is never overspent.
+            limit: Answer only the first so many rows or groups.
+            max_usd: The budget, in US dollars. It is never overspent.
             cache: If False, the cache is neither read nor written.
             sample: Answer this many random rows. Figures then carry the sampling error.
-            seed: Of that sample.
+            seed: Random seed for the sample. The same seed draws the same rows.
             batch: Use the provider's Batch API, which answers within a day at half the price.
             store: The store for cached answers, past runs and checks. By default, your own.
 
@@ -106,11 +107,11 @@ class Analysis(Recipe):
 
         Args:
             table: A DataFrame, or the path of a file.
-            limit: Answer just this many rows or groups, from the top.
-            max_usd: The budget, which is never overspent.
+            limit: Answer only the first so many rows or groups.
+            max_usd: The budget, in US dollars. It is never overspent.
             cache: If False, the cache is neither read nor written.
             sample: Answer this many random rows.
-            seed: Of that sample.
+            seed: Random seed for the sample. The same seed draws the same rows.
             batch: Use the provider's Batch API.
             store: The store for cached answers, past runs and checks. By default, your own.
 
@@ -134,10 +135,10 @@ class Analysis(Recipe):
 
         Args:
             table: A Dask DataFrame, or the path of Parquet data.
-            out: The folder, which all workers must see.
+            out: The output folder. All workers must be able to write to it.
             cluster: "local", a scheduler's address or a `distributed.Client`.
             max_usd: The budget of the whole run.
-            api_key_env: The variable that holds the key on the workers; else OPENAI_API_KEY.
+            api_key_env: The workers' environment variable with the key. Default: OPENAI_API_KEY.
 
         Example:
             totals = analysis.run_on_dask("reviews.parquet", "answers", max_usd=50)
@@ -156,14 +157,16 @@ class Analysis(Recipe):
         batch: bool = False,
         store: Store | None = None,
     ) -> Estimate:
-        """What a run would take, net of duplicates and cached answers. Sends nothing.
+        """Predict a run's requests, cost and duration. Nothing is sent.
+
+        Duplicate rows and answers that are already cached cost nothing, and are left out.
 
         Args:
             table: A DataFrame, or the path of a file.
-            limit: For just this many rows or groups, from the top.
-            sample: For this many random rows; the estimate says what margin they buy.
-            seed: Of that sample.
-            batch: At the Batch API's prices.
+            limit: Estimate for only the first so many rows or groups.
+            sample: Estimate for this many random rows, and give their margin of error.
+            seed: Random seed for the sample. The same seed draws the same rows.
+            batch: Use the prices of the provider's Batch API.
             store: The store for cached answers, past runs and checks. By default, your own.
 
         Example:
@@ -173,25 +176,25 @@ class Analysis(Recipe):
         return estimate(plan, store or user_store(), batch=batch)
 
     def preview(self, table: Table, position: int = 0) -> Messages:
-        """The exact messages for one row or group; none if it is blank.
+        """The exact messages that would be sent for one row or group. Empty if it is not sent.
 
         Args:
             table: A DataFrame, or the path of a file.
-            position: Of the row or group, from 0.
+            position: Which row or group to show, counting from 0.
 
         Example:
             analysis.preview("reviews.xlsx", 3)
         """
         plan = self._plan(table, Selection(limit=position + 1))
-        if position >= len(plan.slots) or plan.slots[position] < 0:
+        if position >= len(plan.slots) or plan.slots[position] in (-1, *plan.non_answers):
             return []
         return plan.messages(plan.payloads[plan.slots[position]])
 
     def save(self, path: StrPath) -> Path:
-        """Write the analysis, with its whole preset and without any key.
+        """Save the analysis as JSON, with its whole preset and without any API key.
 
         Args:
-            path: Of a JSON file.
+            path: The JSON file to write.
 
         Example:
             analysis.save("complaints.json")
@@ -200,11 +203,11 @@ class Analysis(Recipe):
 
     @classmethod
     def load(cls, path: StrPath, *, api_key: str | None = None) -> Self:
-        """A saved analysis.
+        """Load an analysis that `save` wrote.
 
         Args:
             path: The file that `save` wrote.
-            api_key: Needed again for any endpoint but that of the OPENAI_* variables.
+            api_key: The model's key, which is never saved. Not needed if OPENAI_API_KEY applies.
 
         Example:
             analysis = toolkit.Analysis.load("complaints.json")
@@ -227,14 +230,14 @@ def chat(
     max_usd: float | Budget | None = None,
     cancel: threading.Event | None = None,
 ) -> Any:
-    """One free-standing question, cached and validated like any row's.
+    """Ask a model one question, without a table. The answer is validated and cached.
 
     Args:
-        model: Whom to ask.
+        model: The model to ask.
         prompt: The question.
         expected_json: The shape of the answer. Without it, the answer is the model's text.
         max_usd: The most to spend, in US dollars.
-        cancel: Set it, from any thread, to stop waiting; that raises `RunStopped`.
+        cancel: Set this event, from any thread, to stop waiting and raise `RunStopped`.
 
     Example:
         toolkit.analysis.chat(toolkit.Model("gpt-4.1-mini"), "Name three kinds of complaint.")
@@ -263,10 +266,10 @@ def history(*, store: Store | None = None) -> pd.DataFrame:
 
 
 def open_run(run_id: str, *, store: Store | None = None) -> Result:
-    """A past run's result, to view, count and export without its file or any call.
+    """Reopen a past run's result. This needs neither its input file nor any call to a model.
 
     Args:
-        run_id: As `history()` lists it.
+        run_id: The run's id, as `history()` lists it.
         store: The store that holds the run. By default, your own.
 
     Example:

@@ -1,19 +1,18 @@
-"""A plan becomes answers: from the cache, the model, or whoever answers in its place."""
+"""Gets the answers for a plan: from the cache, the model, the matcher or an audited shortcut."""
 
 from functools import partial
 
-from toolkit.asking.asker import CANCELLED, Asker, Stop, converse, left_waiting
+from toolkit.asking.asker import CANCELLED, Asker, Stop, converse, stopped_askers
 from toolkit.asking.cascade import by_cascade
 from toolkit.asking.engine import Answerer, Engine, Tally, by_model
 from toolkit.asking.estimate import Estimate, estimate, pace_of
 from toolkit.asking.matcher import by_matcher, code_vectors, fields_to_match
-from toolkit.asking.memory import Outcome
+from toolkit.asking.memory import NON_ANSWER, Outcome
 from toolkit.asking.packing import by_packs
 from toolkit.asking.plan import (
     FileTable,
     Payload,
     Plan,
-    Question,
     Selection,
     Table,
     make_plan,
@@ -27,7 +26,7 @@ from toolkit.recipe import Recipe
 
 
 def answerers(recipe: Recipe) -> list[Answerer]:
-    """Who answers a recipe's payloads, in turn."""
+    """The ways of answering that a recipe uses, in order. Each gets the rows still unanswered."""
     if recipe.cascade:
         return [partial(by_cascade, settings=recipe.cascade), by_model]
     if recipe.semantic_cache:

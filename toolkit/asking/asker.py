@@ -1,4 +1,4 @@
-"""Every call goes this way: from the cache, else from the model, with feedback until valid."""
+"""Gets a valid answer to a prompt: from the cache, or else from the model, with retries."""
 
 import asyncio
 import threading
@@ -17,11 +17,11 @@ from toolkit.waiting import in_thread, off_loop
 
 ATTEMPTS = 3
 CANCELLED = "The run was cancelled."
-_GRACE = 0.5  # seconds for which the user waits for calls in flight
+_GRACE = 0.5  # after a stop, the user waits this many seconds for the calls in flight
 
 _Value = TypeVar("_Value")
-# The askers of conversations that were stopped, until their calls in flight have come back.
-left_waiting: set["Asker"] = set()
+# Askers outside any job that were stopped, and still have calls in flight.
+stopped_askers: set["Asker"] = set()
 
 
 class Stop(StrEnum):
@@ -33,11 +33,11 @@ class Stop(StrEnum):
 
 
 class _HeldBack(Exception):
-    """A call's turn came while the run was paused or stopped."""
+    """Raised in place of making a call, because the run is paused or stopped."""
 
 
 class _Gate:
-    """Lets calls out while it is open, and knows which of them have gone."""
+    """Allows calls while it is open. `passed` holds the tasks whose calls were allowed."""
 
     def __init__(self) -> None:
         self.open = asyncio.Event()
@@ -52,10 +52,19 @@ class _Gate:
 
 
 class Asker:
-    """Owns the client, the cache and the budget, on one event loop.
+    """Makes one run's calls to a model, through the cache and within the budget.
 
-    A fault of a question raises `Fault`; a fault of the run calls `stop`. `portion` is this run's
-    part of a rate limit that others share.
+    Use it on one event loop. A problem with one prompt raises `Fault`. A problem that affects the
+    whole run, such as a refused key, stops the asker instead.
+
+    Args:
+        cache: Whether to read and write cached answers.
+        portion: This run's share of a rate limit that other processes use too.
+        batch: Whether to use the provider's Batch API.
+
+    Attributes:
+        cause: Why the asker stopped, or None.
+        reason: The same, as a sentence for the user.
     """
 
     def __init__(
@@ -102,7 +111,12 @@ class Asker:
         cells: list[dict[str, Any]] | None = None,
         kept_as: Messages | None = None,
     ) -> Outcome:
-        """A valid answer. `cells` are the rows that its quotes must come from."""
+        """Get a valid answer. After an invalid one, tell the model what was wrong and ask again.
+
+        Args:
+            cells: The rows that the answer's quotes must come from.
+            kept_as: Messages to make the cache key from, if not `messages`.
+        """
         memory, request, tries = self.memory(schema), Request(messages, schema), 0
         kept_as = kept_as or messages
         while tries < ATTEMPTS:
@@ -118,7 +132,11 @@ class Asker:
         raise Fault(Kind.INVALID, f"No valid answer in {ATTEMPTS} attempts. {' '.join(errors)}")
 
     async def call(self, request: Request, keys: Sequence[str]) -> str | None:
-        """One reply, for the cache's `keys`. None if another run may have it by now."""
+        """Make one call, whose answers will be cached under `keys`, and return the reply's text.
+
+        Returns None after a pause, or if another run collected the batch. The caller should then
+        look in the cache before it calls again.
+        """
         task = asyncio.current_task()
         self._calls[task] = keys
         try:
@@ -134,12 +152,12 @@ class Asker:
         finally:
             del self._calls[task]
             self._gate.passed.discard(task)
-        # After a stop this never returns, so the question, which is not to blame, stays pending.
+        # After a stop this waits until it is cancelled, so the row stays pending and does not fail.
         await self._gate.open.wait()
         return None
 
     async def connect(self, schema: Any) -> Client:
-        """Only once a call is needed, and off the loop: the embedded model may be downloading."""
+        """Make the client on first use, on another thread, since that may download a model."""
         async with self._connecting:
             if self.client is None:
                 self.client = await off_loop(self._new_client, schema)
@@ -175,7 +193,7 @@ class Asker:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """A full disk stops the run, but the answer in hand still reaches its row."""
+        """If a write in the block fails, stop the run, but let the caller keep its answer."""
         try:
             yield
         except ToolkitError as error:
@@ -183,7 +201,7 @@ class Asker:
 
     @contextmanager
     def winding_down(self) -> Iterator[None]:
-        """A fault in the block is told beside whatever ended the run."""
+        """If the block fails, add its error to the reason why the run ended."""
         try:
             yield
         except ToolkitError as error:
@@ -193,10 +211,10 @@ class Asker:
     async def until_stopped(
         self, work: Coroutine[Any, Any, _Value], release_user: Callable[[], Awaitable[None]]
     ) -> _Value | None:
-        """Do `work` and hang up. None if the run stopped first, and then `reason` says why.
+        """Do `work`, then close the client. Returns None if the run was stopped first.
 
-        Calls in flight are paid for, so a stop waits for their answers. If they are slow,
-        `release_user` is called meanwhile.
+        Calls in flight are billed, so after a stop this waits for their answers. If they are slow,
+        it first calls `release_user`, which gives the user the result so far.
         """
         task = asyncio.create_task(work)
         task.add_done_callback(lambda _: self.stopped.set())
@@ -220,9 +238,9 @@ class Asker:
             self._answers.close()
 
     def _new_client(self, schema: Schema | None) -> Client:
-        if self.batch:  # what a pause holds back is whole batches
-            ledger = self.memory(schema).ledger()
-            return BatchClient(self.model, self.meter, self._gate.open, ledger)
+        if self.batch:  # a pause holds back whole batches, not single requests
+            records = self.memory(schema).batch_records()
+            return BatchClient(self.model, self.meter, self._gate.open, records)
         return Client(self.model, self.meter, self._gate, self._portion)
 
 
@@ -233,7 +251,7 @@ def converse(
     meter: Meter | None = None,
     cancel: threading.Event | None = None,
 ) -> _Value:
-    """Do `work` with an asker of its own, outside any run. An interrupt or `cancel` stops it."""
+    """Run `work` with a new asker, outside any job, and wait. Ctrl-C or `cancel` stops it."""
     model.key()
     cancel, released = cancel or threading.Event(), threading.Event()
     asker = Asker(model, meter or Meter(model), store)
@@ -263,8 +281,8 @@ def converse(
         cancel.set()
         raise
     finally:
-        left_waiting.add(asker)
-        ending.add_done_callback(lambda _: left_waiting.remove(asker))
+        stopped_askers.add(asker)
+        ending.add_done_callback(lambda _: stopped_askers.remove(asker))
     if asker.cause:
         raise RunStopped(asker.reason)
     return cast(_Value, ending.result())

@@ -1,4 +1,9 @@
-"""Works through a plan's payloads, on one event loop, until they are answered or the run stops."""
+"""Works through a plan's payloads, on one event loop, until all are answered or the run stops.
+
+A payload is known by its slot, which is its position in `plan.payloads`. To settle a slot is to
+give it an outcome. Before a slot is asked about, it is claimed in the store, so that two runs at
+once do not pay for the same row.
+"""
 
 import asyncio
 import time
@@ -11,7 +16,7 @@ import numpy as np
 
 from toolkit.asking.asker import Asker
 from toolkit.asking.groups import Group
-from toolkit.asking.memory import Outcome
+from toolkit.asking.memory import NON_ANSWER, Outcome
 from toolkit.asking.plan import Plan
 from toolkit.errors import ToolkitError
 from toolkit.messages import Option
@@ -26,9 +31,9 @@ Keyer = Callable[[int], str]
 
 
 class Answerer(Protocol):
-    """Whoever answers: it settles what it can of the engine's payloads, by outcomes that name it.
+    """A way of answering, such as packing. It settles as many of the engine's slots as it can.
 
-    It may have the model answer any of them, through `engine.ask`. The model gets what is left.
+    It can ask the model about any slot with `engine.ask`. The next answerer gets what is left.
     """
 
     async def __call__(self, engine: "Engine") -> None: ...
@@ -39,9 +44,13 @@ async def by_model(engine: "Engine") -> None:
 
 
 class Tally:
-    """Each payload's outcome so far, by its slot, and the counts of the rows that they settle.
+    """The outcomes of a run so far. One thread writes to it, and any thread may read it.
 
-    One thread writes to it, and any may read. `notes` are what answerers say of the whole run.
+    Attributes:
+        outcomes: By slot, the payload's outcome, or None while it is pending.
+        weights: By slot, how many rows share the payload.
+        notes: Remarks on the whole run, such as what an audit found.
+        latest: The slots that were settled last.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -50,12 +59,17 @@ class Tally:
         self.outcomes: list[Outcome | None] = [None] * len(plan.payloads)
         self.notes: list[str] = []
         self.total, self.skipped = len(plan.slots), len(plan.slots) - len(asked)
+        self.non_answers = sum(self.weights[slot] for slot in plan.non_answers)
+        for slot in plan.non_answers:
+            self.outcomes[slot] = NON_ANSWER
         self.done = self.failed = 0
         self.latest: deque[int] = deque(maxlen=100)
         self._samples: deque[tuple[float, int]] = deque(maxlen=3000)
 
     def settle(self, slot: int, outcome: Outcome | None) -> None:
-        """Replaces any outcome before it. None makes the payload pending again."""
+        """Set a slot's outcome, or make it pending again with None. A non-answer stays one."""
+        if self.outcomes[slot] is NON_ANSWER:
+            return
         self._count(self.outcomes[slot], -self.weights[slot])
         self.outcomes[slot] = outcome
         self._count(outcome, self.weights[slot])
@@ -77,12 +91,12 @@ class Tally:
         self.latest.clear()
 
     def restart_clock(self) -> None:
-        """What came before, such as cache hits or a pause, says nothing of the pace to come."""
+        """Measure the rate from now on, so that cache hits or a pause do not distort it."""
         self._samples.clear()
         self._sample()
 
     def rate(self) -> float:
-        """Rows a second, of late."""
+        """The rows settled per second, recently."""
         try:
             since, settled = self._samples[0]
         except IndexError:
@@ -107,7 +121,7 @@ class Engine:
         self.schema = plan.recipe.preset.schema
         self.memory = asker.memory(self.schema)
         self.calling_seconds = 0.0
-        self.calls_off_batches = False
+        self.cancels_batches = False
         self._claims = asker.store.claims()
         self._held: dict[int, str] = {}
         self._waiting_for_others = False
@@ -121,7 +135,7 @@ class Engine:
         return self.asker.client.waiting if self.asker.client else self._stage
 
     def say(self, stage: str) -> None:
-        """What an answerer is busy with, while no row is settled."""
+        """Tell the user what an answerer is doing, during work that settles no rows."""
         self._stage = stage
 
     async def run(
@@ -136,7 +150,7 @@ class Engine:
             await self.asker.until_stopped(answer_all(), release_user)
         except ToolkitError as error:  # such as a model that cannot be downloaded
             self.asker.fail(error)
-        if self.calls_off_batches and self.asker.batch:
+        if self.cancels_batches and self.asker.batch:
             await self._cancel_batches()
 
     def messages(self, slot: int) -> Messages:
@@ -146,7 +160,7 @@ class Engine:
         return self.memory.key(self.messages(slot))
 
     async def ask(self, slots: Sequence[int]) -> None:
-        """Have the model settle these payloads, each alone. Those that cost nothing go first."""
+        """Settle these slots from the cache, or else by asking the model about each one alone."""
         await self.share(await self.settle_known(slots), self._work_through, self.key)
 
     async def answers(self, slots: Sequence[int]) -> list[list[Any] | None]:
@@ -170,10 +184,10 @@ class Engine:
         return unknown
 
     async def share(self, slots: Sequence[int], worker: Worker, key: Keyer) -> None:
-        """Have workers draw these slots from one queue, each once no other run is asking it.
+        """Hand these slots to concurrent workers, through one queue.
 
-        By then its answer may be in the cache, under its `key`. A worker calls `finish` for each
-        slot that it drew.
+        A slot that another run has claimed is held back until that run releases it. By then, its
+        answer may be in the cache under its `key`. A worker calls `finish` when a slot is done.
         """
         if not slots:
             return
@@ -190,18 +204,18 @@ class Engine:
             self.calling_seconds += time.monotonic() - started
 
     async def answer_alone(self, slot: int) -> None:
-        """Settle and finish a slot that was drawn from the queue."""
+        """Ask about a slot from the queue in a request of its own, then release its claim."""
         self.tally.settle(slot, await self._outcome(slot))
         self.finish(slot)
 
     def finish(self, slot: int) -> None:
-        """Let other runs have a slot that was drawn from the queue."""
+        """Release the claim on a slot from the queue."""
         self._held.pop(slot, None)
 
     def check_not_submitted(self) -> None:
-        """Refuse to pay again for what a batch already holds."""
-        unknown = (asked for asked in self._payloads() if not self.memory.recall(asked))
-        if self._shares_work and batches_with(self.memory.ledger(), unknown):
+        """Raise an error if some rows are in a submitted batch, so they are not paid for twice."""
+        unknown = (asked for asked in self._prompts() if not self.memory.recall(asked))
+        if self._shares_work and batches_with(self.memory.batch_records(), unknown):
             raise ToolkitError(
                 "Some of these rows are in a provider batch that was submitted earlier. "
                 "To collect it, run again with ",
@@ -213,13 +227,13 @@ class Engine:
 
     @property
     def _shares_work(self) -> bool:
-        """Runs meet in the cache, and batches have their own way to join."""
+        """Whether to claim slots. That needs the cache, and batches avoid duplicates themselves."""
         return self.asker.cache and not self.asker.batch and not self.plan.recipe.uses_matcher
 
     async def _round(
         self, slots: Sequence[int], worker: Worker, key: Keyer, width: int
     ) -> list[int]:
-        """Returns the slots that other runs held."""
+        """Work through the slots that can be claimed now, and return those that other runs hold."""
         elsewhere: list[int] = []
         step = min(width, _CLAIMS_AT_ONCE)
         queue = self._claimed(slots, key, step, elsewhere) if self._shares_work else iter(slots)
@@ -247,7 +261,7 @@ class Engine:
             yield from mine
 
     async def _renew_claims(self) -> None:
-        """A run that is paused or stopped holds up others only for its calls in flight."""
+        """Keep this run's claims alive. When paused or stopped, keep only those in flight."""
         while self._shares_work:
             await asyncio.sleep(_HEARTBEAT)
             asker = self.asker
@@ -272,11 +286,12 @@ class Engine:
                 self._claims.note_failure(self.key(slot))
             return Outcome(None, error=str(fault).encode("utf-8", "replace").decode())
 
-    def _payloads(self) -> Iterator[Messages]:
-        return map(self.plan.messages, self.plan.payloads)
+    def _prompts(self) -> Iterator[Messages]:
+        payloads = enumerate(self.plan.payloads)
+        return (self.plan.messages(p) for slot, p in payloads if slot not in self.plan.non_answers)
 
     async def _cancel_batches(self) -> None:
         asker = self.asker
         awaited = asker.client.awaited if isinstance(asker.client, BatchClient) else ()
         with asker.winding_down():
-            await cancel_batches(asker.model, self.memory.ledger(), self._payloads(), awaited)
+            await cancel_batches(asker.model, self.memory.batch_records(), self._prompts(), awaited)

@@ -1,4 +1,4 @@
-"""What a run would take, from its prompts and from how the same model did lately."""
+"""Predicts a run's requests, cost and duration, from its prompts and from recent runs."""
 
 import json
 import math
@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from toolkit.asking import matcher, packing
 from toolkit.asking.memory import Memory
@@ -25,10 +27,16 @@ _AROUND_A_ROW = Tokens(6, 9)  # the id and the brackets that packing adds
 
 @dataclass(frozen=True)
 class Estimate:
-    """`cost_usd` and `seconds` are (low, high), or None while prices or the pace are unknown.
+    """What a run is expected to take. Made by `Analysis.estimate`.
 
-    `margin` is the most by which a sample's shares may be off, at 95% confidence. `packing_saves`
-    is the part of the cost that packing would save a run that does not use it.
+    Attributes:
+        skipped: The blank rows, which are not sent.
+        non_answers: The rows such as "n/a", which are not sent either.
+        cached: The distinct rows whose answers are already in the cache.
+        cost_usd: The range (low, high), or None if the model's prices are unknown.
+        seconds: The range (low, high), or None until the model has answered a few rows.
+        margin: For a sample, the margin of error of its shares, at 95% confidence.
+        packing_saves: The share of the cost that packing would save, if it is not in use.
     """
 
     rows: int
@@ -42,9 +50,10 @@ class Estimate:
     assumed_prices: bool = False
     margin: float | None = None
     packing_saves: float = 0.0
+    non_answers: int = 0
 
     def cost_text(self) -> str:
-        cost = _range(money, self.cost_usd) or "unknown, as the model's prices are"
+        cost = _range(money, self.cost_usd) or "unknown, because the model's prices are not listed"
         return f"{cost}, at assumed prices" if self.assumed_prices else cost
 
     def __repr__(self) -> str:
@@ -62,6 +71,8 @@ class Estimate:
             cached = f": {self.cached:,} answers are in the cache" if self.cached else ""
             local_work = sentences[2:] if self.seconds and self.seconds[1] else []
             sentences = [f"No requests are needed{cached}.", *local_work]
+        if self.non_answers:
+            sentences.append(f"Non-answers, such as “n/a”, are not sent: {self.non_answers:,}.")
         if self.margin:
             points = f"{100 * self.margin:.1f} points"
             sentences.append(f"This sample gives shares to within {points}, at 95% confidence.")
@@ -73,6 +84,8 @@ class Estimate:
 
 
 class _Load(NamedTuple):
+    """The requests of a run, and their total input and output tokens."""
+
     requests: int
     input: float
     output: float
@@ -99,12 +112,13 @@ def estimate(plan: Plan, store: Store, *, batch: bool = False) -> Estimate:
     counts = (len(plan.slots), int((plan.slots < 0).sum()), cached, load.requests)
     assumed = bool(load.requests and prices and prices.assumed)
     saves = 0.0 if batch else _packing_saves(plan, sizes, alone)
+    non_answers = int(np.isin(plan.slots, list(plan.non_answers)).sum())
     tokens = (round(load.input), round(load.output))
-    return Estimate(*counts, *tokens, cost, seconds, assumed, _margin(plan), saves)
+    return Estimate(*counts, *tokens, cost, seconds, assumed, _margin(plan), saves, non_answers)
 
 
 def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[float] | None:
-    """The least and most seconds that a request may add to a longer run of the same kind."""
+    """From a finished run: the least and most seconds that a longer one takes per request."""
     window = client.window
     if calls < _FEWEST_CALLS or not window.latency:
         return None
@@ -127,7 +141,7 @@ def _cost_range(plan: Plan, load: _Load, prices: Prices) -> tuple[float, float]:
 def _survey(plan: Plan, store: Store) -> tuple[int, list[int]]:
     """How many payloads the cache answers, and the size in bytes of each other one's rows."""
     recipe = plan.recipe
-    payloads = [payload for payload in plan.payloads if not plan.refusal(payload)]
+    payloads = [payload for slot, payload in enumerate(plan.payloads) if plan.is_sendable(slot)]
     with closing(store.answers(read_only=True)) as answers:
         memory = Memory(recipe.model, recipe.preset.schema, store, answers)
         unknown = [payload for payload in payloads if not memory.recall(plan.messages(payload))]
@@ -139,7 +153,7 @@ def _survey(plan: Plan, store: Store) -> tuple[int, list[int]]:
 
 def _alone(plan: Plan, sizes: list[int], past: list[dict[str, Any]]) -> _Load:
     schema = plan.recipe.preset.schema
-    # A schema's punctuation is cheap.
+    # A schema is mostly punctuation, which takes few tokens.
     shared = _bytes(plan.prompt.template) + len(json.dumps(schema.wire("strict"))) // 2
     # A model that reasons bills far more than its answer; only a trial shows how much.
     seen = next((_output_seen(run) for run in past if _same_question(run, plan)), None)
@@ -148,7 +162,7 @@ def _alone(plan: Plan, sizes: list[int], past: list[dict[str, Any]]) -> _Load:
 
 
 def _packed(plan: Plan, settings: Packing, sizes: list[int], alone: _Load) -> _Load:
-    """If the first audit passes."""
+    """The load with packing, assuming that the first audit passes."""
     if not (rows := len(sizes)):
         return alone
     audited = packing.closed_fields(plan.recipe.preset.schema)
@@ -176,13 +190,16 @@ def _packing_saves(plan: Plan, sizes: list[int], alone: _Load) -> float:
 
 
 def _margin(plan: Plan) -> float | None:
-    """For a share of a half, where it is widest."""
+    """A sample's margin of error for a share of 50%, where it is widest."""
     size, population = plan.source.get("sample"), plan.source.get("population", 0)
-    return size and 1.96 * math.sqrt(0.25 / size * (population - size) / (population - 1))
+    if not size:
+        return None
+    answers = max(1, size - int(np.isin(plan.slots, list(plan.non_answers)).sum()))
+    return 1.96 * math.sqrt(0.25 / answers * (population - size) / (population - 1))
 
 
 def _past_runs(plan: Plan, store: Store) -> list[dict[str, Any]]:
-    """Recent runs that called this model about one row at a time, this question's first."""
+    """Recent unpacked runs of this model. Those with the same prompt come first."""
     model = plan.recipe.model
     past = [
         run

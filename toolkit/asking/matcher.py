@@ -131,8 +131,8 @@ def seconds_for(plan: Plan) -> tuple[float, float]:
 async def by_matcher(engine: Engine, checks: _Checks) -> None:
     """`checks` has the right values by column, then text. Nothing goes to the answer cache."""
     asker, fields, slots = engine.asker, fields_to_match(engine.plan), defaultdict(list)
-    for slot, question in enumerate(engine.plan.questions):
-        slots[question.text()].append(slot)
+    for slot in engine.plan.sendable():
+        slots[engine.plan.payloads[slot].text()].append(slot)
     if not (texts := in_own_order(slots)):
         return
     embedder = Embedder(AUTO, texts, asker.model, asker.meter, cache=asker.vectors, say=engine.say)

@@ -1,4 +1,4 @@
-"""The cache as one model and schema see it: its keys, and its answers validated on reading."""
+"""The cached answers of one model and schema: how their keys are made, and how they are read."""
 
 import hashlib
 import json
@@ -17,10 +17,12 @@ _ANY_TEXT = {"reply": {"type": "string"}}
 
 
 class Outcome(NamedTuple):
-    """A question's valid answer, or the true cause of there being none.
+    """What became of one payload: a valid answer, or the reason why there is none.
 
-    `by` names who answered. `score` is how alike the row is whose answer was reused, or how sure
-    the matcher is. `guess` is what a shortcut would have answered, on a row of its random audit.
+    Attributes:
+        by: Who answered: the model, a pack, the classifier, a similar row or the matcher.
+        score: The matcher's confidence, or the similarity of the row whose answer was reused.
+        guess: For an audited row, what the cascade or the semantic cache would have answered.
     """
 
     answer: dict[str, Any] | None
@@ -31,10 +33,15 @@ class Outcome(NamedTuple):
     guess: dict[str, Any] | None = None
 
 
-class Memory:
-    """Without a `schema`, any text is an answer, kept as `{"reply": text}`.
+NON_ANSWER = Outcome(None, by="non-answer")  # for a row such as "n/a", which nobody is asked about
 
-    Without `answers`, nothing is recalled or kept.
+
+class Memory:
+    """Reads and writes the cached answers of one model and schema. It validates them on reading.
+
+    Args:
+        schema: If None, any text is a valid answer, and is stored as `{"reply": text}`.
+        answers: The cache. If None, nothing is read or written.
     """
 
     def __init__(
@@ -61,6 +68,7 @@ class Memory:
         return next(filter(None, map(self.at, self._keys(messages))), None)
 
     def at(self, key: str) -> Outcome | None:
+        """The answer stored under this key. One that is no longer valid is deleted."""
         entry = self._entry(key)
         if "answer" not in entry:
             return None
@@ -68,7 +76,7 @@ class Memory:
         if answer is not None and isinstance(warnings, list):
             return Outcome(answer, tuple(map(str, warnings)))
         if self._answers is not None:
-            with suppress(ToolkitError):  # the write of its new answer will report the disk
+            with suppress(ToolkitError):  # a disk error is reported when an answer is saved
                 self._answers.drop(key)
         return None
 
@@ -81,8 +89,8 @@ class Memory:
     def mark_too_long(self, messages: Messages) -> None:
         self._put(messages, {"split": True})
 
-    def ledger(self) -> Batches:
-        """Where the submitted batches of these questions are noted."""
+    def batch_records(self) -> Batches:
+        """The records of the provider batches that were submitted for this model and schema."""
         ledgers = [self.store.batches(key) for key in self._keys([])]
         return next((ledger for ledger in ledgers if ledger.load()), ledgers[0])
 
@@ -98,10 +106,11 @@ class Memory:
 
     @cached_property
     def _spellings(self) -> list[str]:
-        """A key holds the settings as they were written: the output cap, a field's order of keys.
+        """The serialised settings from which cache keys are made. New answers use the first.
 
-        Neither changes a whole answer. So the store notes how these settings were spelled when it
-        first met them, and every other spelling that means the same uses those keys.
+        Settings can be written in several ways that give the same answers: with another output cap,
+        or with a field's keys in another order. The store remembers the first spelling that it saw,
+        so that all the others share its cached answers.
         """
         model, schema = self._model, self._schema
         own = _spelling(model, model.max_tokens, schema and schema.expected_json)
@@ -124,7 +133,7 @@ class Memory:
 
 
 def identity_with_cap(model: Model, max_tokens: int | None) -> list[Any]:
-    """A model's identity as stored keys and fingerprints may hold it."""
+    """A model's identity with its output cap, as older cache keys and fingerprints have it."""
     identity = model.identity()
     return identity if model.extra else [*identity[:-1], max_tokens]
 

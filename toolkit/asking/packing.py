@@ -37,6 +37,7 @@ _AUDIT_UNFINISHED, _NOT_AUDITED = -1, 0
 async def by_packs(engine: Engine, settings: Packing) -> None:
     """Answer rows in packs, after an audit of the rows that no earlier run has audited."""
     slots = np.argsort(await off_loop(lambda: engine.plan.keys), kind="stable").tolist()
+    slots = [slot for slot in slots if slot not in engine.plan.non_answers]
     asked = map(engine.messages, slots)
     stored = await off_loop(_stored_sizes, engine.memory, settings, asked, engine.asker.cache)
     sizes, packer = dict(zip(slots, stored, strict=True)), _Packer(engine, settings)

@@ -1,4 +1,8 @@
-"""From a table to its distinct payloads, and the way back to its rows."""
+"""Turns a table into a plan: the distinct payloads to ask about, and the rows that share each.
+
+A payload is the data that is sent for one row or group. Identical rows share one payload, so they
+are paid for once.
+"""
 
 import copy
 import json
@@ -13,15 +17,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
+from toolkit.asking.non_answers import says_nothing, sets_non_answers_aside
 from toolkit.config import Whole, settings_class
 from toolkit.digests import key_of, random_order
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath
+from toolkit.messages import bare
 from toolkit.models import local
 from toolkit.presets import Prompt
 from toolkit.recipe import Recipe
 from toolkit.redact import redact_value
 from toolkit.tables import find_column, plain_values, read_table, segment
+from toolkit.text.non_answers import LONGEST
 from toolkit.text.reader import CELL_BREAK
 from toolkit.withholding import without_unsent_quotations
 
@@ -33,7 +40,7 @@ _ROWS_AT_ONCE = 50_000
 
 @dataclass(frozen=True, eq=False)
 class FileTable:
-    """A table just as its file gives it, so that reading the file again repeats a run."""
+    """An unedited table from a file, with the options that were used to read it."""
 
     frame: pd.DataFrame
     options: dict[str, Any]
@@ -57,11 +64,22 @@ class Selection:
 
     def __post_init__(self) -> None:
         if self.limit and self.sample:
-            raise ToolkitError("Give limit (the first rows) or sample (random ones), not both.")
+            raise ToolkitError(
+                "Use ",
+                bare("limit"),
+                " for the first rows or ",
+                bare("sample"),
+                " for random ones, not both.",
+            )
 
 
 class Payload(NamedTuple):
-    """A row's JSON, or those of a group's rows. `number` is set only if the prompt uses it."""
+    """The data that is sent for one row or group.
+
+    Attributes:
+        data: The row's cells as a JSON object, or one such object for each row of a group.
+        number: The row's or group's number, if the prompt uses it. Otherwise None.
+    """
 
     data: str | tuple[str, ...]
     number: int | None
@@ -79,7 +97,7 @@ class Payload(NamedTuple):
         return CELL_BREAK.join(str(value) for value in values if value is not None)
 
     def texts(self) -> list[str]:
-        """A row's words, column by column: what is liked must not pass for what is disliked."""
+        """A row's text for each column, so that a "likes" and a "dislikes" column stay apart."""
         return ["(blank)" if value is None else str(value) for value in self.cells()[0].values()]
 
     def key(self, columns: int) -> int:
@@ -88,16 +106,16 @@ class Payload(NamedTuple):
         return key_of(*sorted(ordered))
 
 
-Question = Payload  # the old name, until its last users are switched
-
-
 @dataclass
 class Plan:
-    """All that a run needs of a table. A unit is a row or, with `group_by`, a group.
+    """Everything that a run needs of a table. A unit is a row or, with `group_by`, a group.
 
-    For each unit, `kept` holds its source columns, `numbers` its number, and `slots` the place of
-    its payload in `payloads`, or -1 if it is blank. Prompts are rendered only as they are sent.
-    `source` tells where the table came from, and which part of it was taken.
+    Attributes:
+        kept: For each unit, the source columns that are copied to the result.
+        numbers: For each unit, its row number or group number.
+        slots: For each unit, the position of its payload in `payloads`, or -1 if it is blank.
+        payloads: The distinct payloads. Prompts are made from them only as they are sent.
+        source: Where the table came from, and which part of it was taken.
     """
 
     recipe: Recipe
@@ -111,20 +129,35 @@ class Plan:
 
     @property
     def questions(self) -> list[Payload]:
-        return self.payloads  # the old name, until its last users are switched
+        return self.payloads  # the old name, until its last user is switched
+
+    @cached_property
+    def non_answers(self) -> frozenset[int]:
+        """The slots of rows such as "n/a", which a run with a codebook does not ask about."""
+        if self.groups or not sets_non_answers_aside(self.recipe.preset):
+            return frozenset()
+        longest = sum(len(str(name)) + LONGEST + 10 for name in self.recipe.columns)
+        return frozenset(
+            slot
+            for slot, payload in enumerate(self.payloads)
+            if len(payload.data) <= longest and says_nothing(payload.cells()[0].values())
+        )
 
     @cached_property
     def keys(self) -> Numbers:
-        """Each payload's identity, by which its checks are found and its draws are made."""
+        """A digest of each payload. Checks are stored under it, and random draws depend on it."""
         return np.array([q.key(len(self.recipe.columns)) for q in self.payloads], dtype=np.int64)
 
     def sendable(self) -> list[int]:
-        """The slots in an order of their own, so that a re-sorted table goes the same way."""
+        """The slots that may be sent, ordered by digest so that the rows' order does not matter."""
         order = np.argsort(self.keys, kind="stable").tolist()
-        return [slot for slot in order if not self.refusal(self.payloads[slot])]
+        return [slot for slot in order if self.is_sendable(slot)]
+
+    def is_sendable(self, slot: int) -> bool:
+        return slot not in self.non_answers and not self.refusal(self.payloads[slot])
 
     def cells(self, payload: Payload) -> list[dict[str, Any]] | None:
-        """What an answer's quotes must come from, if it has any."""
+        """The cells that an answer's quotes must come from. None if the answer has no quotes."""
         return payload.cells() if self.recipe.preset.schema.has_quotes else None
 
     def quote_rows(self, unit: int, answer: dict[str, Any]) -> list[int | None]:
@@ -146,7 +179,7 @@ class Plan:
         return self.prompt.messages(text, payload.number)
 
     def refusal(self, payload: Payload) -> str | None:
-        """Why this payload must not be sent, if so."""
+        """An error message if this payload must not be sent, or else None."""
         recipe = self.recipe
         if self.groups and len(payload.rows) > recipe.max_group_rows:
             return (
@@ -162,7 +195,10 @@ class Plan:
 class Groups:
     """The source rows behind the groups: their passthrough columns, numbers and groups.
 
-    `sent` is False for a blank row. `blank_keys` has a remark for each group that lacks a key.
+    Attributes:
+        units: For each row, the position of its group.
+        sent: For each row, False if it is blank and so left out of the prompt.
+        blank_keys: A warning for each group whose `group_by` value is blank.
     """
 
     kept: pd.DataFrame
@@ -178,11 +214,11 @@ def make_plan(
     selection: Selection | None = None,
     group_numbers: Numbers | None = None,
 ) -> Plan:
-    """`group_numbers`, one a row, are given where the table is one part of a larger one."""
+    """Plan a run. For a part of a larger table, `group_numbers` gives each row's group number."""
     if isinstance(table, str | os.PathLike):
         table = FileTable.read(table)
     if not isinstance(table, pd.DataFrame | FileTable):
-        raise ToolkitError(f"A table is a DataFrame or a path, not {type(table).__name__}.")
+        raise ToolkitError(f"The table must be a DataFrame or a path, not {type(table).__name__}.")
     selection, source = selection or Selection(), source_of(table)
     frame = table.frame if isinstance(table, FileTable) else table
     recipe = copy.copy(recipe)
@@ -203,16 +239,24 @@ def make_plan(
 def _check_fit(plan: Plan) -> None:
     recipe = plan.recipe
     if recipe.preset.for_groups and not recipe.group_by:
-        warn(f"The preset {recipe.preset.name!r} is written for groups; give group_by.")
+        warn(
+            f"The preset {recipe.preset.name!r} is meant for groups of rows. Use ",
+            bare("group_by"),
+            ".",
+        )
     if recipe.pack and plan.prompt.numbered:
-        raise ToolkitError("Rows in a pack share one prompt. Remove {row_number} from it, or pack.")
+        raise ToolkitError(
+            "Packing cannot be used with {row_number} in the prompt, because the rows of a pack "
+            "share one prompt. Remove {row_number}, or turn packing off."
+        )
     if advice := recipe.preset.prompt_advice():
         warn(advice)
     if plan.groups and plan.groups.blank_keys:
-        warn("Rows with a blank group key form a group of their own; see the warnings column.")
+        warn("Rows with a blank group key form a group of their own. See the warnings column.")
     if recipe.model.is_local and not recipe.uses_matcher:
         local.check_language(recipe.model.name, [recipe.preset.prompt])
-        local.check_language(recipe.model.name, map(Payload.text, plan.payloads))
+        answers = (p for slot, p in enumerate(plan.payloads) if slot not in plan.non_answers)
+        local.check_language(recipe.model.name, map(Payload.text, answers))
 
 
 def _plan_rows(recipe: Recipe, prompt: Prompt, table: pd.DataFrame) -> Plan:
@@ -250,9 +294,11 @@ def _plan_groups(
 
 
 def _sampled(plan: Plan, size: int, seed: int) -> Plan:
-    """Blank rows have no answer to sample. A larger sample holds every smaller one."""
+    """Keep a random sample of the rows that are not blank. It contains every smaller sample."""
     if plan.groups:
-        raise ToolkitError("A sample is of rows. With group_by, try a few groups with limit.")
+        raise ToolkitError(
+            "Groups cannot be sampled. To try the first few groups, use ", bare("limit"), "."
+        )
     filled = np.flatnonzero(plan.slots >= 0)
     if size >= len(filled):
         return plan
@@ -266,7 +312,7 @@ def _sampled(plan: Plan, size: int, seed: int) -> Plan:
 
 
 def masked(frame: pd.DataFrame, labels: Iterable[Hashable]) -> pd.DataFrame:
-    """`frame`, with those of these columns that it has masked as they are for sending."""
+    """A copy of `frame` with contact and payment details masked in the columns `labels`."""
     frame = frame.copy(deep=False)
     for label in (label for label in labels if label in frame.columns):
         cells = plain_values(frame[label])
@@ -314,7 +360,9 @@ def _row_json(recipe: Recipe, table: pd.DataFrame) -> Iterator[str | None]:
     """Each row as the model sees it, or None if all its chosen cells are blank."""
     sent, private = _select(table, recipe.columns), _select(table, recipe.redact).columns
     if stray := [label for label in private if label not in sent.columns]:
-        raise ToolkitError(f"redact names {stray[0]!r}, which is not among the columns to send.")
+        raise ToolkitError(
+            bare("redact"), f" names {stray[0]!r}, which is not among the columns to send."
+        )
     names = [str(label) for label in sent.columns]
     if len(set(names)) < len(names):
         raise ToolkitError(f"Two of the columns {names} would be sent under one name. Rename one.")
@@ -342,13 +390,13 @@ def row_numbers(table: pd.DataFrame) -> Numbers:
 
 
 def source_of(table: pd.DataFrame | FileTable) -> dict[str, Any]:
-    """The file that a table came from, with the `options` that read it if it is that very table."""
+    """Describe the file that a table came from. A `FileTable` also gives its reading options."""
     if isinstance(table, FileTable):
         return source_of(table.frame) | {"options": table.options}
     source = table.attrs.get("source")
     if not isinstance(source, dict) or "path" not in source:
         return {}
-    # The notes quote the file, and a saved run holds no text but that of kept columns.
+    # The notes are left out: they quote the file, and a saved run holds only kept columns' text.
     return {name: source[name] for name in source if name != "notes"} | {
         "path": str(source["path"])
     }

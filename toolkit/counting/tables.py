@@ -17,6 +17,7 @@ from toolkit.recipe import column_list
 
 # The columns that count rows without an answer, and the status of those rows.
 _UNANSWERED = {"failed": "error", "skipped": "skipped", "pending": "pending"}
+_NON_ANSWERS = {"non_answers": "non-answer"}  # shown only if there are any
 
 
 class _Breakdown(NamedTuple):
@@ -43,9 +44,10 @@ def shares(
         names.append("base")
     columns = {name: getattr(figures, name) for name in names}
     members, status = breakdown.segments.matrix(counter.size), counter.answers.frame["status"]
-    for name, state in _UNANSWERED.items():
+    unanswered = _UNANSWERED | (_NON_ANSWERS if status.isin(_NON_ANSWERS.values()).any() else {})
+    for name, state in unanswered.items():
         columns[name] = segment_sums(members, counter.meets & (status == state).to_numpy())
-    return _long_table(breakdown, columns).astype(dict.fromkeys(["count", *_UNANSWERED], "int64"))
+    return _long_table(breakdown, columns).astype(dict.fromkeys(["count", *unanswered], "int64"))
 
 
 def overview(

@@ -19,12 +19,12 @@ from toolkit.files import StrPath
 from toolkit.question import CANNOT_TELL
 from toolkit.results.crosstab import scope_of
 from toolkit.results.summary import Summary
-from toolkit.run import Run, answer_values, unit_keys
+from toolkit.run import NON_ANSWER_STATUS, Run, answer_values, unit_keys
 from toolkit.tables import Block, BlockSheet, Coverage, Sheet, plain_values, table_source
 
 FORMAT = 1
 
-_COUNTS = ("count", "share", "low", "high", "mean", "failed", "skipped", "pending")
+_COUNTS = ("count", "share", "low", "high", "mean", "failed", "skipped", "pending", "non_answers")
 _F1 = ("f1", "f1_low", "f1_high")
 _SCORES = ("checked", "accuracy", "low", "high", "kappa", *_F1)
 _SHOWN: dict[str, Any] = {
@@ -182,7 +182,7 @@ def _summary_blocks(summary: Summary, weight: Any, where: Where) -> Iterator[Blo
         "Shares and means weighted by": weight,
         "Shares and means count": "; ".join(scope_of(None, where)),
     }
-    yield _facts("Totals", _totals(summary.run) | scope)
+    yield _facts("Totals", _totals(summary) | scope)
     for note in summary.notes:
         yield Block("Note", pd.DataFrame(), header=False, note=note)
     if scores := _scores(summary):
@@ -202,11 +202,12 @@ def _summary_blocks(summary: Summary, weight: Any, where: Where) -> Iterator[Blo
         yield Block("Numbers", frame[["field", "count", "min", "mean", "max"]])
 
 
-def _totals(run: Run) -> dict[str, Any]:
-    counts, usage = run.counts, run.usage
+def _totals(summary: Summary) -> dict[str, Any]:
+    run, counts, usage = summary.run, summary.counts, summary.run.usage
     return {
         "Groups" if run.analysis.group_by else "Rows": len(run.frame),
         "Done": counts["done"],
+        "Non-answers (left out of shares)": counts.get(NON_ANSWER_STATUS),
         "Failed": counts["error"],
         "Skipped (blank)": counts["skipped"],
         "Pending": counts["pending"],
@@ -255,7 +256,7 @@ def _breakdown(summary: Summary, by: Any, weight: Any, where: Where) -> Sheet:
     names = found[fields[0]].index.names[:-1]
     labels = [f"source.{name}" if name in own else name for name in names]
     frame = pd.DataFrame(rows, columns=[*labels, *own], dtype=object)
-    unused = [name for name in ("low", "high", "mean") if frame[name].isna().all()]
+    unused = [name for name in ("low", "high", "mean", "non_answers") if frame[name].isna().all()]
     frame = frame.drop(columns=unused)
     return Sheet("breakdown", frame, percent=[n for n in ("share", "low", "high") if n in frame])
 

@@ -5,14 +5,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from toolkit import charts, counting
 from toolkit.checks import Checked, ColumnChecks, Offer, evidence, given_checks
 from toolkit.counting import Answers, Checks, Score
 from toolkit.progress import duration
 from toolkit.results.answers import answers_of
-from toolkit.run import Run
+from toolkit.run import NON_ANSWER_STATUS, Run, status_counts
 
 _MOST_CHARTS, _MOST_VALUES = 4, 12
 
@@ -35,9 +37,24 @@ class Summary:
         return answers_of(self.run, checks)
 
     @property
+    def counts(self) -> dict[str, int]:
+        """How many rows have each status. A non-answer that a person gave a code counts as done."""
+        counts = self.run.counts
+        if NON_ANSWER_STATUS not in counts:
+            return counts
+        left = int(self.is_non_answer.sum())
+        done = counts["done"] + counts[NON_ANSWER_STATUS] - left
+        return status_counts(counts | {"done": done, NON_ANSWER_STATUS: left})
+
+    @property
+    def is_non_answer(self) -> NDArray[np.bool_]:
+        """For each row, whether it is a non-answer to which no person has given a code."""
+        return (self.answers.frame["status"] == NON_ANSWER_STATUS).to_numpy(dtype=bool)
+
+    @property
     def headline(self) -> str:
         """How many rows are done, failed, blank and pending, in words."""
-        return headline(self.run.counts, grouped=bool(self.run.analysis.group_by))
+        return headline(self.counts, grouped=bool(self.run.analysis.group_by))
 
     @property
     def facts(self) -> list[str]:
@@ -65,6 +82,11 @@ class Summary:
         if hidden := about.source.get("hidden_rows"):
             rows = "rows of the sheet were" if hidden > 1 else "row of the sheet was"
             notes.append(f"{hidden:,} hidden {rows} left out.")
+        if count := self.counts.get(NON_ANSWER_STATUS):
+            rows = "rows are non-answers" if count > 1 else "row is a non-answer"
+            notes.append(
+                f"{count:,} {rows}, such as “n/a” or “nothing”, and left out of all shares."
+            )
         if self.run.partial and about.source.get("limit"):
             unit = "groups" if self.run.analysis.group_by else "rows"
             notes.append(f"Only the first {len(self.run.units):,} {unit} were analysed.")
@@ -173,5 +195,7 @@ def headline(counts: dict[str, int], *, grouped: bool) -> str:
     """The number of rows of each status, as in "98 of 100 rows done, 2 failed"."""
     states = {"error": "failed", "skipped": "skipped as blank", "pending": "pending"}
     rest = [f"{counts[status]:,} {word}" for status, word in states.items() if counts[status]]
+    if count := counts.get(NON_ANSWER_STATUS):
+        rest.insert(0, f"{count:,} non-answer{'s' if count > 1 else ''}")
     done = f"{counts['done']:,} of {sum(counts.values()):,} {'groups' if grouped else 'rows'} done"
     return ", ".join([done, *rest])

@@ -53,12 +53,13 @@ def _consists_of_known_phrases(words: Words) -> bool:
 def _words(text: str) -> Words:
     """Split at spaces and punctuation. Digits and symbols stay, so they make a text an answer."""
     plain = _ACCENTS_AND_APOSTROPHES.sub("", unicodedata.normalize("NFKD", text.casefold()))
-    return tuple("".join(" " if _separates(char) else char for char in plain).split())
+    return tuple("".join(map(_space_if_separator, plain)).split())
 
 
-def _separates(character: str) -> bool:
+@cache
+def _space_if_separator(character: str) -> str:
     category = unicodedata.category(character)
-    return category.startswith("P") or category == "Cf" or character in "<>"
+    return " " if category.startswith("P") or category == "Cf" or character in "<>" else character
 
 
 @cache

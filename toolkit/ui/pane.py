@@ -34,7 +34,7 @@ class Notice(widgets.HTML):
 
     def __init__(self) -> None:
         super().__init__()
-        self.background = self.errand = BackgroundWork(self)
+        self.background = BackgroundWork(self)
 
     def draw(self, macro: str, *arguments: Any) -> None:
         self.value = render(macro, *arguments)

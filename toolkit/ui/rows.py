@@ -37,8 +37,8 @@ class RowList(widgets.VBox):
     def offer(self, result: Result, listed: dict[str, list[Any]]) -> None:
         self._result, self._where = result, None
         statuses = part("report.STATUSES").items()
-        counts = result.counts
-        present = [(f"{name} ({counts[key]:,})", key) for key, name in statuses if counts[key]]
+        counts = result.summary.counts
+        present = [(f"{name} ({counts[key]:,})", key) for key, name in statuses if counts.get(key)]
         self.status.offer([("all", None), *present])
         values = [(name, value) for name in listed for value in listed[name]]
         answers = [(f"{words(name)}: {value_words(v)}", (name, v)) for name, v in values]
