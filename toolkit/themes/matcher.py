@@ -9,26 +9,26 @@ It works in three steps:
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from toolkit.embeddings import Passages, Space, in_own_order, unit
+from toolkit.mentions import Mention
 from toolkit.themes.coder import MOST_EXAMPLES, Coder, Field, Kernel, Rows
-from toolkit.themes.scoring import DescriptionScorer, Flags, PassageScorer, Scores
+from toolkit.themes.scoring import DescriptionScorer, Flags, Scores
 from toolkit.themes.teaching import Evidence, PassageClassifier, sigmoid
 from toolkit.waiting import off_loop
 
-_BEST_FIRST_SCORE = 0.8  # below the 1 of a check, so that checks can outweigh a first score
+BEST_FIRST_SCORE = 0.8  # below the 1 of a check, so that checks can outweigh a first score
 _CERTAIN = 8.0  # the log-odds of a passage that a person has answered "yes" for
 
 # One code goes by a row's whole meaning. A list goes more by the words that are in the row.
-_KERNEL_FOR_ONE_CODE = Kernel(decay=3, spelling=0.25, ridge=0.05)
+KERNEL_FOR_ONE_VALUE = Kernel(decay=3, spelling=0.25, ridge=0.05)
 _KERNEL_FOR_LISTS = Kernel(decay=1, spelling=0.5, ridge=0.07)
 
 
-class PassageAnswer(NamedTuple):
+class YesOrNo(NamedTuple):
     """A person's `answer` to whether `text[start:end]` is about `code`."""
 
     text: str
@@ -43,14 +43,19 @@ class Lessons:
     """What a person has said about the rows, for one question. A row is known by its text.
 
     Attributes:
-        checks: The right codes of each checked row.
+        checks: The right mentions of each checked row.
         unjudged: For a checked row, the codes that were added or redefined after its check.
         answers: Yes-or-no answers about passages, oldest first.
     """
 
-    checks: Mapping[str, Collection[Any]] = field(default_factory=dict)
+    checks: Mapping[str, Sequence[Mention]] = field(default_factory=dict)
     unjudged: Mapping[str, Collection[Any]] = field(default_factory=dict)
-    answers: Sequence[PassageAnswer] = ()
+    answers: Sequence[YesOrNo] = ()
+
+    @property
+    def checked_texts(self) -> list[str]:
+        """The checked rows to learn from: all, or a random choice of as many as the coder takes."""
+        return in_own_order(self.checks)[:MOST_EXAMPLES]
 
 
 class Matches(NamedTuple):
@@ -77,18 +82,24 @@ class Matcher:
     """
 
     def __init__(
-        self, codes: list[Any], space: Space, scorer: PassageScorer, *, may_be_none: bool
+        self,
+        codes: list[Any],
+        space: Space,
+        scorer: DescriptionScorer,
+        *,
+        several: bool,
+        may_be_none: bool,
     ) -> None:
         self.codes, self._space, self._scorer = codes, space, scorer
-        self._several = scorer.several
+        self._several = several
         self._has_none_column = may_be_none and not self._several
         self._classifiers: dict[int, PassageClassifier] = {}
-        self._answers: Sequence[PassageAnswer] = ()
+        self._answers: Sequence[YesOrNo] = ()
         if self._several:
-            answer = Field(len(codes), threshold=_BEST_FIRST_SCORE / 2)
+            answer = Field(len(codes), threshold=BEST_FIRST_SCORE / 2)
             self._coder = Coder([answer], _KERNEL_FOR_LISTS)
         else:
-            self._coder = Coder([Field(len(codes) + self._has_none_column)], _KERNEL_FOR_ONE_CODE)
+            self._coder = Coder([Field(len(codes) + self._has_none_column)], KERNEL_FOR_ONE_VALUE)
 
     @classmethod
     async def fit(
@@ -110,7 +121,7 @@ class Matcher:
             lessons: What a person has said about the table's rows.
         """
         scorer = await DescriptionScorer.of(enum, space, several=several)
-        matcher = cls(list(enum["values"]), space, scorer, may_be_none=may_be_none)
+        matcher = cls(list(enum["values"]), space, scorer, several=several, may_be_none=may_be_none)
         await matcher.learn(lessons or Lessons())
         return matcher
 
@@ -125,14 +136,14 @@ class Matcher:
                 for column, answers in self.located(self._answers, passages).items()
             }
         if lessons.checks:
-            passages = await self._space.read(in_own_order(lessons.checks)[:MOST_EXAMPLES])
-            examples = self._rows(passages, await self._passage_scores(passages))
+            passages = await self._space.read(lessons.checked_texts)
+            examples = self._rows(passages, await self.passage_scores(passages))
             targets = np.array([self._targets(text, lessons) for text in passages.wholes])
             await off_loop(self._coder.fit, examples, targets)
 
     async def predict(self, passages: Passages) -> Matches:
         """Code the rows of these passages. A checked row is coded without its own check."""
-        passage_scores = await self._passage_scores(passages)
+        passage_scores = await self.passage_scores(passages)
         scores, chosen, margins = await off_loop(
             self._coder.predict, self._rows(passages, passage_scores)
         )
@@ -143,9 +154,7 @@ class Matcher:
         """For each code, the passages as they look before any lesson."""
         return self._evidence(passages, await self._scorer.score(passages))
 
-    def located(
-        self, answers: Iterable[PassageAnswer], passages: Passages
-    ) -> dict[int, dict[int, bool]]:
+    def located(self, answers: Iterable[YesOrNo], passages: Passages) -> dict[int, dict[int, bool]]:
         """The answers about these rows, by the code's column and then the passage's position."""
         row_of = {text: row for row, text in enumerate(passages.wholes)}
         found: dict[int, dict[int, bool]] = {}
@@ -160,7 +169,8 @@ class Matcher:
         log_odds = first_scores if self._several else first_scores - _best_rival(first_scores)
         return [Evidence(vectors, column) for column in log_odds.T]
 
-    async def _passage_scores(self, passages: Passages) -> Scores:
+    async def passage_scores(self, passages: Passages) -> Scores:
+        """The log-odds that each passage is about each code, after the yes-or-no answers."""
         scores = await self._scorer.score(passages)
         if not self._classifiers:
             return scores
@@ -176,8 +186,8 @@ class Matcher:
     def _rows(self, passages: Passages, passage_scores: Scores) -> Rows:
         vectors = passages.vectors if self._several else passages.placed
         means = unit(passages.means(self._scorer.background.removed_from(vectors)))
-        texts = [" ".join(own) for own in _by_row(passages.texts, passages)]
-        return Rows(means, texts, _BEST_FIRST_SCORE * self._row_chances(passages, passage_scores))
+        chances = self._row_chances(passages, passage_scores)
+        return Rows(means, passages.row_texts, BEST_FIRST_SCORE * chances)
 
     def _row_chances(self, passages: Passages, passage_scores: Scores) -> Scores:
         """The probability that each row has each code, and for one code, that it has none."""
@@ -192,7 +202,8 @@ class Matcher:
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def _targets(self, text: str, lessons: Lessons) -> list[float]:
-        right, unjudged = lessons.checks[text], lessons.unjudged.get(text, ())
+        right = {mention.code for mention in lessons.checks[text]}
+        unjudged = lessons.unjudged.get(text, ())
         targets = [np.nan if code in unjudged else float(code in right) for code in self.codes]
         if not self._has_none_column:
             return targets
@@ -202,23 +213,19 @@ class Matcher:
 
 def passage_at(passages: Passages, row: int, start: int, end: int) -> int:
     """The position of the row's passage that overlaps most with these characters of the row."""
-    first, last = np.searchsorted(passages.rows, [row, row + 1]).tolist()
+    own = passages.bounds[row]
 
     def overlap(position: int) -> int:
         own_start, own_end = span_of(passages, position)
         return min(end, own_end) - max(start, own_start)
 
-    return int(max(range(first, last), key=overlap))
+    return max(range(own.start, own.stop), key=overlap)
 
 
 def span_of(passages: Passages, position: int) -> tuple[int, int]:
     """Where a passage starts and ends in its row's text."""
-    start = passages.wholes[passages.rows[position]].find(passages.texts[position])
-    return start, start + len(passages.texts[position])
-
-
-def _by_row(texts: list[str], passages: Passages) -> list[list[str]]:
-    return [texts[start:end] for start, end in pairwise([*passages.starts, len(texts)])]
+    start = passages.offsets[position]
+    return start, start + len(passages.quotes[position])
 
 
 def _best_rival(scores: Scores) -> Scores:

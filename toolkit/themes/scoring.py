@@ -5,13 +5,13 @@ The constants were chosen as docs/figures.md describes.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from toolkit.embeddings import Passages, Space, Vectors, unit
-from toolkit.embeddings import words_of as split_words
+from toolkit.text.words import split_words
 from toolkit.waiting import off_loop
 
 Scores = NDArray[np.floating[Any]]
@@ -191,21 +191,11 @@ class NearestCodeScorer:
         return np.asarray(behind_best + own_scores.max(axis=1, keepdims=True))
 
 
-class PassageScorer(Protocol):
-    """Gives the matcher its first scores. `several` is whether a row may get more than one code."""
-
-    several: bool
-    background: Background
-
-    async def score(self, passages: Passages) -> Scores:
-        """The log-odds that each passage is about each code."""
-
-
 class DescriptionScorer:
     """Scores passages by the codes' names, definitions and examples."""
 
     def __init__(self, codes: Sequence[CodeVectors], space: Space, background: Background) -> None:
-        self.several, self.background, self._space = True, background, space
+        self.background, self._space = background, space
         self._independent = IndependentScorer(codes, background)
         self._nearest: NearestCodeScorer | None = None
 
@@ -217,7 +207,6 @@ class DescriptionScorer:
         if not several:
             own_scores = await scorer.score(space.sample)
             scorer._nearest = await off_loop(NearestCodeScorer, codes, space.sample, own_scores)
-            scorer.several = False
         return scorer
 
     async def score(self, passages: Passages) -> Scores:
