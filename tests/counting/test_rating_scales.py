@@ -64,6 +64,7 @@ def test_a_scale_can_keep_what_looks_like_a_code():
     ("cells", "expected"),
     [
         (["Poor", "good ", "Excellent", "Don't know", None], [1, 3, 4, None, None]),
+        (["0 - Not at all", "10 (Likely)", 8, "9,0", "4,5 Sterne"], [0, 10, 8, 9, 4.5]),
         (["4/5", "3.5/5", "n/a"], [4, 3.5, None]),
         (["4 out of 5 stars", "1 star", "★★☆☆☆"], [4, 1, 2]),
         (["10 - Very likely", 7, "Not likely (0)", "6 - Don't know"], [10, 7, 0, None]),
@@ -81,6 +82,10 @@ def test_the_numbers_given_to_words_are_stated():
         "“q” is scored as Poor = 1, Fair = 2, Good = 3. "
         "The averages of “q” leave out 1 row where it is “Not sure”."
     )
+
+
+def test_each_value_that_is_left_out_is_named_once():
+    assert read([1, "n/a", 2, "n/a"])[1].endswith("2 rows where it is “n/a”.")
 
 
 def test_a_files_labels_overrule_the_words():

@@ -13,6 +13,7 @@ from toolkit.checks.storage import ColumnChecks
 from toolkit.checks.values import parse_value
 from toolkit.counting import Checks
 from toolkit.errors import ToolkitError, unknown, warn, within
+from toolkit.messages import bare
 from toolkit.run import Places, Run
 from toolkit.tables import matching, plain_value
 
@@ -38,7 +39,7 @@ def _as_series(run: Run, checked: Checked) -> "pd.Series[Any]":
     if isinstance(checked, str):
         if not (found := matching(checked, run.kept)):
             raise ToolkitError(
-                f"{unknown('kept column', checked, run.kept)} Add it to passthrough."
+                unknown("kept column", checked, run.kept), " Add it to ", bare("passthrough"), "."
             )
         return pd.Series(run.frame[run.kept[found[0]]])
     if isinstance(checked, Mapping):

@@ -63,7 +63,7 @@ class Review:
         if not all(self._cells):
             raise ToolkitError(
                 "This saved run does not hold the cells to review, and its file has changed or "
-                "gone. Run result.analysis on the table again: cached answers cost nothing."
+                "gone. Run the analysis on the table again: cached answers cost nothing."
             )
         # If every drawn row was checked in some other way, drawing them makes them a sample.
         if all(self._current_checks()) and (draws := list(self._advanced_draws(len(self)))):

@@ -11,6 +11,7 @@ from toolkit.checks.carrying import Check, carry, code_changes
 from toolkit.checks.values import parse_value
 from toolkit.digests import Keys, random_order, row_ids
 from toolkit.errors import ToolkitError, unknown, within
+from toolkit.messages import Message, Option
 from toolkit.question import CANNOT_TELL, CHOOSE_ONE_CODE, Question
 from toolkit.run import Places, Run, answer_values
 from toolkit.store.migrations import UNASSIGNED, unassigned_question
@@ -37,9 +38,12 @@ class Offer(NamedTuple):
             made = "from Rowsight 0.1.0"
         elif CHOOSE_ONE_CODE in self.prompt and self.field != "code":
             made = "that give only one code for each row"
-        return (
+        call = f'result.import_checks("{self.source}")'
+        return Message(
             f"{self.rows:,} of these rows have checks of {self.field} {made}. If they answer this "
-            f'question too, take them with result.import_checks("{self.source}").'
+            "question too, take them with ",
+            Option("import_checks", self.source, python=call),
+            ".",
         )
 
 

@@ -13,7 +13,7 @@ from toolkit.errors import ToolkitError
 from toolkit.messages import Message, Option, bare
 from toolkit.tables import numbers_in, scales
 from toolkit.tables.scales import Points, simplified
-from toolkit.tables.values import distinct_values, whole
+from toolkit.tables.values import as_text, distinct_values, whole
 
 Scale = tuple[float, float] | Mapping[str, float] | Sequence[str] | None
 """A score's lowest and highest number; or its labels, each with a number or from low to high."""
@@ -50,7 +50,7 @@ def read_scores(
         among: The rows to count in the notes. The scale is always judged on the whole column.
     """
     name, (bounds, given) = f"“{column.name}”", _checked(scale)
-    codes, cells = distinct_values(column)
+    codes, cells = _distinct(column)
     rows = np.bincount(codes, minlength=len(cells))
     numbers = numbers_in(pd.Series(cells, dtype=object)).copy()
     numbers[~np.isfinite(numbers)] = np.nan
@@ -71,6 +71,15 @@ def read_scores(
     return Scores(kept[codes], [note for note in notes if note])
 
 
+def is_rating(column: "pd.Series[Any]", value_labels: Points | None = None) -> bool:
+    """Whether most of a column's answers can be scored without a `scale`."""
+    try:
+        scores = read_scores(column, None, value_labels).values
+    except ToolkitError:
+        return False
+    return bool(2 * np.isfinite(scores).sum() > column.notna().sum())
+
+
 def parse_scale(text: str) -> Scale:
     """A scale as it is typed in the command or the workbench: `1-5`, `Cold, Warm, Hot` or JSON."""
     text = text.strip()
@@ -84,6 +93,15 @@ def parse_scale(text: str) -> Scale:
         examples = '1-5, as Cold, Warm, Hot, or as {"Cold": 1, "Hot": 3}'
         raise ToolkitError("Write ", bare("scale"), f" as {examples}; not {text!r}.") from None
     return [label.strip() for label in text.split(";" if ";" in text else ",")] if text else None
+
+
+def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any]]:
+    """Each row's position in a list of the different cells, even if their types are mixed."""
+    codes, cells = distinct_values(column)
+    cells = [as_text(cell) if isinstance(cell, list | dict) else cell for cell in cells]
+    places: dict[Any, int] = {}
+    merged = np.array([places.setdefault(cell, len(places)) for cell in cells], np.intp)
+    return merged[codes], list(places)
 
 
 def _checked(scale: Any) -> tuple[tuple[float, float] | None, dict[str, float]]:

@@ -12,6 +12,7 @@ import pydantic
 
 from toolkit.config import validated
 from toolkit.errors import ToolkitError, unknown, within
+from toolkit.messages import bare
 
 Spec = dict[str, Any]
 
@@ -128,10 +129,14 @@ def checked(fields: Any) -> Spec:
     """Validate an EXPECTED_JSON, and return it in normal form, as one field of type object."""
     if not isinstance(fields, dict) or not fields:
         example = '{"summary": {"type": "string"}}'
-        raise ToolkitError(f"expected_json must map field names to their types, as in {example}.")
+        raise ToolkitError(
+            bare("expected_json"), f" must map field names to their types, as in {example}."
+        )
     for count, (path, spec) in enumerate(_walk_fields(fields, "", 1), 1):
         if count > MAX_FIELDS:
-            raise ToolkitError(f"expected_json has over {MAX_FIELDS:,} fields. Ask for fewer.")
+            raise ToolkitError(
+                bare("expected_json"), f" has over {MAX_FIELDS:,} fields. Ask for fewer."
+            )
         with within(f"Field {path!r} of expected_json"):
             _check_field(spec, in_array="[]" in path)
     column, times = Counter(".".join(path) for path, _ in leaves(fields)).most_common(1)[0]

@@ -62,7 +62,7 @@ _LADDERS = (
 
 _NUMBER = r"-?\d{1,3}(?:[.,]\d\d?)?"
 _OUT_OF = re.compile(rf"({_NUMBER}) ?(?:/|\D* of ) ?(\d+)\D*")
-_NUMBER_FIRST = re.compile(rf"[(\[]?\+?({_NUMBER})\b\D*[^\W\d]\D*")
+_NUMBER_FIRST = re.compile(rf"[(\[]?\+?({_NUMBER})\b(?:\D*[^\W\d]\D*)?")
 _NUMBER_LAST = re.compile(rf"\D*[^\W\d]\D*(?:[(\[]({_NUMBER})[)\]]|[-–:=] (\d\d?))")
 _STARS = re.compile("[★⭐]+☆*")
 

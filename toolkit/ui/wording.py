@@ -17,7 +17,7 @@ from toolkit.errors import ToolkitError
 from toolkit.messages import Message, Option
 from toolkit.progress import duration, money
 from toolkit.results import percent, words
-from toolkit.tables import looks_like_date, plain_value, plain_values
+from toolkit.tables import holds_dates, plain_value
 
 Options = list[tuple[str, Any]]
 NOTHING: Options = [("(nothing)", None)]
@@ -76,15 +76,13 @@ def column_options(frame: pd.DataFrame, questions: Mapping[Any, str]) -> Options
     """Each column, and after one of dates its periods."""
     options: Options = []
     for name, title in _short_names(frame.columns, questions).items():
-        periods = ("month", "week", "quarter", "year") if _holds_dates(frame, name) else ()
+        periods = (
+            ("month", "week", "quarter", "year")
+            if holds_dates(frame.loc[:, [name]].iloc[:, 0])
+            else ()
+        )
         options += [(title, name), *((f"{title}: {p}", f"{name}:{p}") for p in periods)]
     return options
-
-
-def _holds_dates(frame: pd.DataFrame, name: Hashable) -> bool:
-    cells = frame.head(50).loc[:, [name]].iloc[:, 0]
-    texts = (cell for cell in plain_values(cells) if isinstance(cell, str))
-    return cells.dtype.kind == "M" or any(map(looks_like_date, texts))
 
 
 def _short_names(names: Iterable[Hashable], questions: Mapping[Any, str]) -> dict[Hashable, str]:
