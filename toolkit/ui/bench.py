@@ -1,4 +1,4 @@
-"""The steps, joined into one panel, whose choices are saved as they are made."""
+"""The workbench: all the steps in one panel. The user's choices are saved as they are made."""
 
 import json
 import secrets
@@ -42,7 +42,7 @@ _latest: list["Workbench"] = []
 
 
 class SavedChoices(pydantic.BaseModel):
-    """A file in the store's folder `workbench`. Each panel writes its own."""
+    """The saved choices of one panel, which are a file in the store's folder `workbench`."""
 
     format: Literal[1]
     project: str
@@ -51,7 +51,7 @@ class SavedChoices(pydantic.BaseModel):
 
     @property
     def holds_work(self) -> bool:
-        """A mere look at a file is saved too, and must not push out an edited codebook."""
+        """Whether the user did more than open a file. Such choices are the last to be deleted."""
         question = self.steps["question"]
         return bool(
             self.steps["columns"]["send"] or question["drafts"] or question["codes"]["codes"]
@@ -59,9 +59,9 @@ class SavedChoices(pydantic.BaseModel):
 
 
 def workbench(table: pd.DataFrame | StrPath | None = None) -> "Workbench":
-    """The whole job in one panel, from a spreadsheet to a brief.
+    """Open the workbench: a panel that goes from a spreadsheet to a brief without code.
 
-    While a run is under way, calling it again shows that run's panel.
+    If a run is under way, calling this again shows that run's panel.
 
     Args:
         table: A DataFrame or the path of a file to start with. Without it, the panel asks for one.
@@ -76,7 +76,9 @@ def workbench(table: pd.DataFrame | StrPath | None = None) -> "Workbench":
 
 
 class Workbench(Pane):
-    """All the steps. `analysis` is the recipe as chosen so far, and `result` that in the report.
+    """The panel with all the steps.
+
+    `analysis` is the analysis as chosen so far, and `result` is the run that the report shows.
 
     Args:
         table: A DataFrame or the path of a file to start with.
@@ -125,17 +127,17 @@ class Workbench(Pane):
 
     @property
     def table(self) -> pd.DataFrame | None:
-        """The table under Data, once it has been read."""
+        """The table that was chosen in the Data step, once it has been read."""
         return self.data.table
 
     @property
     def analysis(self) -> Analysis:
-        """An incomplete choice raises `ToolkitError`, which says what is missing."""
+        """The analysis as chosen. Raises `ToolkitError` to say what is missing, if anything is."""
         return self.run.order.analysis
 
     @property
     def result(self) -> Result | None:
-        """The run in the report."""
+        """The result that the Report step shows."""
         return self.report.result
 
     def choices(self) -> Choices:
@@ -206,7 +208,7 @@ class Workbench(Pane):
             self._enter()
 
     def _enter(self) -> None:
-        """Bring the open step up to date. The others wait until they are opened."""
+        """Update the step that is open. The other steps are updated when they are opened."""
         title, *later = list(self._steps)[self.tabs.selected_index :]
         self.next.description = "".join(later[:1])
         show(later, self.next)
@@ -238,7 +240,10 @@ class Workbench(Pane):
         show(self._is_outdated(), self.report.outdated)
 
     def _is_outdated(self) -> bool:
-        """A run from before a restart is known only by its recipe and by what it read."""
+        """Whether the report is of other choices than the current ones.
+
+        A run from before a restart is compared by its settings and by the file that it read.
+        """
         if self._ours():
             return not self._is_current()
         with suppress(ToolkitError):
@@ -294,7 +299,7 @@ class Workbench(Pane):
         return first | repeats | {"your choices": chosen}
 
     def _show_privacy(self) -> None:
-        """While a run is under way, it is that run that sends, whatever is ticked since."""
+        """Say which columns are sent where. During a run, this describes that run."""
         picked: Any = self.columns
         where = self.model.destination
         if self.run.active and self.run.job:
@@ -324,7 +329,9 @@ class Workbench(Pane):
         self._save()
         self._enter()
         if self.model.place.value == "endpoint":
-            self.notice.say("Restored, but for any API key: type it again under Model.", "success")
+            self.notice.say(
+                "Restored. API keys are never saved: type yours again under Model.", "success"
+            )
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -336,10 +343,11 @@ def _inputs(analysis: Recipe, source: Source) -> list[Any]:
 
 
 def _saved_here() -> list[tuple[Path, SavedChoices]]:
-    """This project's saved choices, the newest that can be run first. Old ones are removed."""
+    """List this project's saved choices, usable and recent ones first, and delete the oldest."""
     found = []
     for file in user_store().workbench.glob("*.json"):
-        with suppress(ToolkitError):  # damaged, or of a later version: left as it is
+        # A file that is damaged or from a later version is skipped, and left untouched.
+        with suppress(ToolkitError):
             found.append((file, validated(SavedChoices, read_config(file), file.name)))
     here = [pair for pair in found if pair[1].project == str(project())]
     here.sort(key=lambda pair: (pair[1].holds_work, pair[1].saved), reverse=True)

@@ -1,4 +1,4 @@
-"""The last step: the Python and the papermill command that repeat what the panel did."""
+"""The last step: show Python code and a papermill command that repeat the run."""
 
 import json
 import os
@@ -28,10 +28,11 @@ from toolkit.ui.wording import templates
 
 @dataclass(frozen=True)
 class Repeat:
-    """A run, with the `options` of `Analysis.run` and the `counting` settings of its findings.
+    """Everything needed to write the code that repeats a run.
 
-    `source` has the `options` that read its file, unless the table was a frame in hand. There are
-    `codes` only if they made the preset.
+    `options` are the arguments of `Analysis.run`, and `counting` those of `Result.findings`.
+    `source` says how to read the file, unless the table was given as a DataFrame. `codes` is the
+    codebook editor, if the preset came from it.
     """
 
     analysis: Analysis
@@ -42,7 +43,10 @@ class Repeat:
 
     @property
     def key_variable(self) -> str | None:
-        """A saved run does not know if it had a key, and any endpoint but the usual one may."""
+        """The environment variable from which the code reads the API key, if one may be needed.
+
+        A saved run does not record whether it had a key, so any custom endpoint is assumed to.
+        """
         model = self.analysis.model
         return (
             "MODEL_API_KEY" if model.api_key or not (model.is_local or model.is_ambient) else None
@@ -58,7 +62,7 @@ class Repeat:
         return Path(self.source["path"]) if "options" in self.source else None
 
     def python(self) -> str:
-        """A codebook is read from a file, so that the edits made here are repeated too."""
+        """Write the Python code. A codebook is saved to a file, so that the code uses its edits."""
         analysis = self.analysis
         book = self.codes and self.codes.book
         book_file = _named_after(list(book or ()), "codebook", ".xlsx")
@@ -75,7 +79,10 @@ class Repeat:
         )
 
     def papermill(self) -> str:
-        """To be run in the project's folder. -r keeps text as text, where -p would guess."""
+        """Write the papermill command, to be run in the project's folder.
+
+        Text is passed with -r, since -p would turn text such as "007" into a number.
+        """
         notebook = project() / "notebooks" / "batch.ipynb"
         notebook = notebook if notebook.exists() else bundled("notebooks") / notebook.name
         saved = self.analysis.save(_named_after(self.analysis.to_dict(), "analysis", ".json"))
@@ -95,7 +102,7 @@ class Repeat:
 
 
 class CodeView(Pane):
-    """`repeats` gives what can be shown, by its title and the most current first."""
+    """Shows the code for a run. `repeats` returns the runs by title, the most recent first."""
 
     def __init__(self, repeats: Callable[[], dict[str, Repeat]]) -> None:
         super().__init__()
@@ -120,14 +127,14 @@ def _named_after(content: object, kind: str, suffix: str) -> Path:
 
 
 def _changed_settings(chosen: Any, usual: Any) -> dict[str, str]:
-    """The code for each setting that differs from the usual one. A key is no such setting."""
+    """Write code for each setting that differs from its default. The API key is left out."""
     names = [setting.name for setting in fields(chosen) if setting.repr]
     changed = {n: getattr(chosen, n) for n in names if getattr(chosen, n) != getattr(usual, n)}
     return {n: f"toolkit.{v!r}" if is_dataclass(v) else repr(v) for n, v in changed.items()}
 
 
 def _preset(preset: Preset) -> dict[str, str] | None:
-    """The code for each part of a preset, unless its name is enough."""
+    """Write code for each part of a preset. Returns None if its name is enough to load it."""
     with suppress(ToolkitError):
         if load_preset(preset.name) == preset:
             return None

@@ -1,4 +1,4 @@
-"""Step 7: check some of the answers, and see how far to trust the rest."""
+"""Step 7: check some of the answers, to measure how accurate the rest are."""
 
 import json
 from functools import partial
@@ -18,12 +18,12 @@ _ORDERS = [("at random, to measure", False), ("least sure first, to teach", True
 
 
 class Reviewer(Pane):
-    """Confirm or correct some of a result's answers, and compare it with other runs.
+    """Lets the user confirm or correct a sample of answers, and compare with other runs.
 
     Args:
         result: The result to check.
         size: How many rows to draw.
-        seed: Of the random draw.
+        seed: Random seed for the sample. The same seed draws the same rows.
 
     Example:
         toolkit.ui.Reviewer(result, size=60)
@@ -42,7 +42,8 @@ class Reviewer(Pane):
         self.rival = Menu("Compare with another run of the same table", style="full")
         self.upload = Upload(self._importing, "Upload corrections from Excel", self._import)
         self._pager = Pager(self.notice, 1, self._draw)
-        # A click names its row, so a late one cannot check the next.
+        # Each click carries its row's position, so a late click cannot check the next row by
+        # mistake.
         self.card = Screen(self.notice, record=self._record, mend=self._mend)
         self.scores = Screen(self._importing, take=self._import)
         self._top = row(self.answer, self.order, self.size, self.upload, self._pager)
@@ -57,10 +58,11 @@ class Reviewer(Pane):
         """Check another result.
 
         Args:
-            result: The result.
+            result: The result whose answers to check.
 
         Example:
-            reviewer.load(toolkit.open_run(run_id))
+            reviewer = toolkit.ui.Reviewer()
+            reviewer.load(result)
         """
         with self.notice.acting():
             self.result = result
@@ -91,7 +93,8 @@ class Reviewer(Pane):
 
     def _drawn(self, review: Review) -> None:
         self.review = review
-        self._lists: dict[int, list[Any]] = {}  # as mended, and not yet confirmed
+        # Lists that the user has edited but not yet confirmed.
+        self._lists: dict[int, list[Any]] = {}
         self._pager.rewind(review.next_unchecked() or 0)
         self._draw()
         self._score()

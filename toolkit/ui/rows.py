@@ -1,4 +1,4 @@
-"""A result's rows: filtered, a page at a time, and open to correction."""
+"""A list of a result's rows, with filters and pages, in which answers can be corrected."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,7 +15,8 @@ from toolkit.ui.controls import Download, Menu, Pager, Screen, box, output_path,
 from toolkit.ui.pane import Listener, Notice
 from toolkit.ui.wording import part, value_words
 
-Pairs = Sequence[tuple[Any, Any]]  # each a column or a field, and its value
+# Pairs of a column or answer field, and a value.
+Pairs = Sequence[tuple[Any, Any]]
 
 
 class RowList(widgets.VBox):
@@ -45,7 +46,7 @@ class RowList(widgets.VBox):
         self.answer.offer([("any", None), *answers])
 
     def load(self, where: dict[Any, Any], title: str, behind: Pairs) -> None:
-        """Show the rows that meet `where`, or those of them `behind` the figure with this title."""
+        """Show the rows that meet `where`. `behind` narrows them to those of a clicked figure."""
         if where == self._where and not behind:
             self._filter()
         else:
@@ -66,8 +67,8 @@ class RowList(widgets.VBox):
         status = self.status.value or ("done" if self._title or self.answer.value else None)
         wheres = _wheres([*(self._where or {}).items(), *self._behind])
         wheres += _wheres([self.answer.value] if self.answer.value else [])
-        matching = partial(_matching, self._result, wheres, status, self.search.value.strip())
-        self.notice.background.start(matching, self._filtered)
+        find_rows = partial(_filter_rows, self._result, wheres, status, self.search.value.strip())
+        self.notice.background.start(find_rows, self._filtered)
 
     def _filtered(self, found: tuple[Summary, Any]) -> None:
         self._summary, self._found = found
@@ -90,7 +91,10 @@ class RowList(widgets.VBox):
         self._draw()
 
     def _correct(self, row_number: int, name: str, value: str | None) -> None:
-        """None withdraws. The row stays in the list, even if it no longer meets the filter."""
+        """Save a correction, or withdraw it if `value` is None.
+
+        The row stays in the list, even if it no longer matches the filter.
+        """
         self._result.correct(name, {row_number: value})
         self._summary = self._result.summary
         self._draw()
@@ -107,12 +111,15 @@ def result_path(result: Result, ending: str) -> Path:
 
 
 def _wheres(pairs: Pairs) -> list[dict[Any, Any]]:
-    """A row may need two values of one list of codes, and a `where` holds only one."""
+    """Turn conditions into `where` filters that must all hold.
+
+    One `where` cannot require two codes from the same list, so that takes two filters.
+    """
     together = dict(pairs)
     return [together, *({name: value} for name, value in pairs if together[name] != value)]
 
 
-def _matching(result: Result, wheres: list[Any], status: str | None, text: str) -> Any:
+def _filter_rows(result: Result, wheres: list[Any], status: str | None, text: str) -> Any:
     summary = result.summary
     answers = summary.answers
     meets = np.all([answers.meeting(where) for where in wheres], axis=0)

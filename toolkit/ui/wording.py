@@ -1,4 +1,4 @@
-"""How the panel says things: its templates, and the library's terms in its own words."""
+"""Render the workbench's templates, and format values and messages for them."""
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
@@ -25,12 +25,12 @@ _HEAD = 22
 
 
 def render(macro: str, *arguments: Any) -> str:
-    """The HTML of a macro such as "parts.notice", which is `notice` in templates/parts.html."""
+    """Render a macro as HTML. "parts.notice" is the macro `notice` in templates/parts.html."""
     return str(part(macro)(*arguments)).strip().encode("utf-8", "replace").decode()
 
 
 def part(name: str) -> Any:
-    """A macro or a table of phrases that a template defines."""
+    """Return a macro or a variable that a template defines, such as "parts.CONTROLS"."""
     file, name = name.split(".")
     return getattr(templates.get_template(f"{file}.html").module, name)
 
@@ -51,7 +51,7 @@ def in_panel_words(*messages: object) -> str:
 
 
 def parsed(typed: str, what: str, *, least: float = -math.inf, whole: bool = False) -> Any:
-    """A typed number, or None for a blank."""
+    """Read a number that the user typed. A blank gives None."""
     if not (text := typed.strip().removeprefix("$")):
         return None
     for kind in (int,) if whole else (int, float):
@@ -63,7 +63,7 @@ def parsed(typed: str, what: str, *, least: float = -math.inf, whole: bool = Fal
 
 
 def value_words(value: object, longest: int = 120) -> str:
-    """A cell or an answer, cut to a length."""
+    """Format a cell or an answer as text of at most `longest` characters."""
     value = as_cell(plain_value(value))
     if isinstance(value, list):
         value = "; ".join(value_words(item, longest) for item in value)
@@ -73,7 +73,7 @@ def value_words(value: object, longest: int = 120) -> str:
 
 
 def column_options(frame: pd.DataFrame, questions: Mapping[Any, str]) -> Options:
-    """Each column, and after one of dates its periods."""
+    """List menu options for a table's columns. A date column also gets one for each period."""
     options: Options = []
     for name, title in _short_names(frame.columns, questions).items():
         periods = (
@@ -86,7 +86,10 @@ def column_options(frame: pd.DataFrame, questions: Mapping[Any, str]) -> Options
 
 
 def _short_names(names: Iterable[Hashable], questions: Mapping[Any, str]) -> dict[Hashable, str]:
-    """Long names that start alike lead with what tells them apart, since a menu is narrow."""
+    """Make a menu title for each column.
+
+    Menus are narrow, so where long names start alike, the part that differs is put first.
+    """
     full = {
         name: f"{name} · {questions[name]}" if name in questions else str(name) for name in names
     }
