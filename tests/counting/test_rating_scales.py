@@ -107,6 +107,7 @@ def test_a_range_can_be_typed(typed):
     ("cells", "scale", "message"),
     [
         (["Rare", "Medium", "Well"], None, "low to high in scale="),
+        (["2 days late", *(f"comment {n}" for n in range(60))], None, "holds no numbers"),
         (["4/5", "4/10"], None, "holds no numbers"),
         (["Good", "Poor", "Superb", "Superb"], None, "holds no numbers"),
         (FIVE, (5, 1), "lowest and then the highest"),

@@ -27,7 +27,15 @@ from toolkit.models import local
 from toolkit.presets import Prompt
 from toolkit.recipe import Recipe
 from toolkit.redact import redact_value
-from toolkit.tables import find_column, plain_values, read_table, segment
+from toolkit.tables import (
+    Source,
+    find_column,
+    plain_values,
+    read_table,
+    segment,
+    table_source,
+    value_labels_of,
+)
 from toolkit.text.non_answers import LONGEST
 from toolkit.text.reader import CELL_BREAK
 from toolkit.withholding import without_unsent_quotations
@@ -125,7 +133,7 @@ class Plan:
     slots: Numbers
     payloads: list[Payload]
     groups: "Groups | None" = None
-    source: dict[str, Any] = field(default_factory=dict)
+    source: Source = field(default_factory=Source)
 
     @property
     def questions(self) -> list[Payload]:
@@ -230,10 +238,19 @@ def make_plan(
         plan = _plan_rows(recipe, prompt, frame.iloc[: selection.limit])
     taken = len(plan.groups.units if plan.groups else plan.slots)
     plan.source = source | {"limit": selection.limit, "partial": taken < len(frame)}
+    if labels := _kept_value_labels(plan, frame):
+        plan.source["value_labels"] = labels
     if selection.sample:
         plan = _sampled(plan, selection.sample, selection.seed)
     _check_fit(plan)
     return plan
+
+
+def _kept_value_labels(plan: Plan, table: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """The order of the answers in the kept columns, so that a saved run still knows it."""
+    redacted = _select(table, plan.recipe.redact).columns
+    names = [name for name in plan.kept.columns if name in table and name not in redacted]
+    return value_labels_of(table, names)
 
 
 def _check_fit(plan: Plan) -> None:
@@ -389,14 +406,14 @@ def row_numbers(table: pd.DataFrame) -> Numbers:
     return np.arange(1, len(table) + 1)
 
 
-def source_of(table: pd.DataFrame | FileTable) -> dict[str, Any]:
+def source_of(table: pd.DataFrame | FileTable) -> Source:
     """Describe the file that a table came from. A `FileTable` also gives its reading options."""
     if isinstance(table, FileTable):
         return source_of(table.frame) | {"options": table.options}
-    source = table.attrs.get("source")
-    if not isinstance(source, dict) or "path" not in source:
+    if not (source := table_source(table)):
         return {}
+    source = source | {"path": str(source["path"])}
     # The notes are left out: they quote the file, and a saved run holds only kept columns' text.
-    return {name: source[name] for name in source if name != "notes"} | {
-        "path": str(source["path"])
-    }
+    source.pop("notes", None)
+    source.pop("value_labels", None)
+    return source

@@ -58,7 +58,8 @@ def read_scores(
     numbers = _with_points(cells, numbers, points, only=bool(given))
     is_outside = _outside(numbers, rows, bounds) if not given else np.zeros(len(cells), bool)
     kept = np.where(is_outside, np.nan, numbers)
-    if not (is_scored := ~np.isnan(kept) & (rows > 0)).any():
+    is_scored = ~np.isnan(kept) & (rows > 0)
+    if not is_scored.any() or (scale is None and _is_free_text(cells, rows, is_scored)):
         raise _no_scores(str(column.name), scale)
     counted = rows if among is None else np.bincount(codes[among], minlength=len(cells))
     is_left_out = np.isnan(kept) & np.array([cell is not None for cell in cells])
@@ -186,6 +187,11 @@ def _outside(
             is_enough = rows[is_rating].sum() >= 20
             return is_code if is_enough else is_code & (abs(numbers) > 10)
     return np.zeros(len(numbers), bool)
+
+
+def _is_free_text(cells: list[Any], rows: NDArray[np.intp], is_scored: _Flags) -> bool:
+    """Whether the few scores are only comments that happen to start with a number."""
+    return len(cells) > 50 and bool(rows[is_scored].sum() < 0.1 * len(cells))
 
 
 def _no_scores(name: str, scale: Scale) -> ToolkitError:

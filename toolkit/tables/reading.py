@@ -81,7 +81,7 @@ def read_table(
     for note in source["notes"]:
         warn(file.name, ": ", note)
     source["notes"] = list(map(str, source["notes"]))
-    given = {"header_row": header_row, "encoding": encoding, "separator": separator}
+    given: dict[str, Any] = {"header_row": header_row, "encoding": encoding, "separator": separator}
     given |= {"day_first": day_first, "all_rows": all_rows or None, "order": order}
     source["read_with"] = {name: value for name, value in given.items() if value is not None}
     frame.attrs["source"] = source

@@ -5,7 +5,9 @@ The worded scales are English. Any other is given by the user, or by an SPSS fil
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -14,6 +16,9 @@ from toolkit.messages import bare
 
 Points = Mapping[str, float]
 """The number that each label of a scale stands for."""
+
+# Anything longer, or more varied, is free text or a list of names, and not a scale.
+_LONGEST_LABEL, _MOST_LABELS = 120, 200
 
 _NO_OPINION = re.compile(
     r"(i )?(do ?n['o]?t|cannot|can't) (know|say|remember|recall)\b.*|dk|n/?a|dk/\w+|not sure"
@@ -35,6 +40,7 @@ _INTENSITIES = {
     **dict.fromkeys(("very", "strongly", "much", "highly", "a lot"), 6),
     **dict.fromkeys(("extremely", "completely", "totally", "definitely"), 7),
 }
+_MODIFIERS = sorted(filter(None, [*_NEGATIONS, *_INTENSITIES]), key=len, reverse=True)
 _OPPOSITES = {
     "bad": "good",
     "poor": "good",
@@ -80,6 +86,8 @@ def simplified(label: object) -> str:
 
 def is_no_opinion(label: object) -> bool:
     """Whether an answer declines to rate, as "Don't know" and "99 - Refused" do."""
+    if len(str(label)) > _LONGEST_LABEL:
+        return False
     return bool(_NO_OPINION.fullmatch(re.sub(r"^[\d\W]+|[\d\W]+$", "", simplified(label))))
 
 
@@ -104,7 +112,7 @@ def is_number(value: object) -> bool:
 def numbered_points(labels: Iterable[str]) -> dict[str, float]:
     """The numbers in labels such as "4/5", "4 stars", "10 - Very likely" and "★★★★☆"."""
     points, tops = {}, set()
-    for label in labels:
+    for label in (label for label in labels if len(label) <= _LONGEST_LABEL):
         text = simplified(label).replace("\ufe0f", "")
         if found := _OUT_OF.fullmatch(text):
             tops.add(found[2])
@@ -115,17 +123,19 @@ def numbered_points(labels: Iterable[str]) -> dict[str, float]:
     return points if len(tops) < 2 else {}  # 4/5 and 4/10 are not on one scale
 
 
-def worded_points(labels: Iterable[str]) -> dict[str, float]:
+def worded_points(labels: Collection[str]) -> dict[str, float]:
     """The common scale that fits most of these labels, numbered from 1 at its negative end.
 
     Labels that are not on it are left out. It takes two labels to recognise a scale.
     """
+    if len(labels) > _MOST_LABELS:
+        return {}
     texts = {label: simplified(label) for label in labels}
-    words = sorted({_split(text)[1] for text in texts.values()})
     distinct = set(texts.values())
+    words = Counter(_split(text)[1] for text in distinct)
     candidates = [
         *(_two_sided(distinct, word) for word in sorted(_POSITIVE_WORDS)),
-        *(_one_sided(distinct, word) for word in words[:50]),
+        *(_one_sided(distinct, word) for word, count in sorted(words.items()) if count > 1),
         *(_ladder(distinct, ladder) for ladder in _LADDERS),
     ]
     best = max(candidates, key=len)
@@ -134,9 +144,10 @@ def worded_points(labels: Iterable[str]) -> dict[str, float]:
     return {label: best[text] for label, text in texts.items() if text in best}
 
 
+@lru_cache(maxsize=_MOST_LABELS)
 def _split(text: str) -> tuple[str, str]:
     """A label's modifier and its main word: "very" and "likely", or "strongly" and "agree"."""
-    for modifier in sorted(filter(None, [*_NEGATIONS, *_INTENSITIES]), key=len, reverse=True):
+    for modifier in _MODIFIERS:
         if text.startswith(f"{modifier} "):
             return modifier, text.removeprefix(f"{modifier} ")
         if text.endswith(f" {modifier}"):
@@ -194,7 +205,7 @@ def in_order(labels: Sequence[Any], known: Points | None = None) -> list[Any]:
         unlabelled = {simplified(label): label for label in labels if is_number(label)}
         numbers = unlabelled | numbers
         return sorted(labels, key=lambda label: numbers.get(simplified(label), math.inf))
-    if len(labels) > 200:  # names or ids, and no scale
+    if len(labels) > _MOST_LABELS:
         return labels
     labels.sort(key=is_no_opinion)
     texts = [label for label in labels if isinstance(label, str) and not is_no_opinion(label)]

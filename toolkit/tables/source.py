@@ -66,7 +66,7 @@ def value_labels_of(table: pd.DataFrame, names: Iterable[Hashable]) -> dict[str,
     """The numbers of the labels in these columns. An ordered categorical counts from 1."""
     known, found = table_source(table).get("value_labels", {}), {}
     for name in names:
-        dtype = table.dtypes[name]
+        dtype = table[name].dtype
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
             found[str(name)] = {str(label): at + 1.0 for at, label in enumerate(dtype.categories)}
         elif name in known:

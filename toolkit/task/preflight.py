@@ -100,7 +100,8 @@ def _try_counting(options: TaskOptions, prepared: Prepared) -> None:
             answers.meeting({spec: wanted})
     answers.weights(options.weight, answers.meeting(where_kept))
     if options.wants_findings:
-        blank.findings(**figures | {"where": where_kept})
+        settings: dict[str, Any] = figures | {"where": where_kept}
+        blank.findings(**settings)
 
 
 def _last_run(analysis: Analysis, table: pd.DataFrame) -> str | None:
