@@ -14,7 +14,7 @@ from toolkit.embeddings.languages import needs_multilingual_encoder
 from toolkit.embeddings.ngrams import ngram_vectors
 from toolkit.embeddings.vectors import Vectors, unit
 from toolkit.models import Meter, Model, embed, foreign_excess, is_english
-from toolkit.store import VectorCache
+from toolkit.store import VectorCache, migrations
 from toolkit.waiting import off_loop
 
 AUTO, MINILM, MULTILINGUAL, NGRAMS = "auto", "minilm", "multilingual", "ngrams"
@@ -112,17 +112,9 @@ class Embedder:
         return (await off_loop(sentiment.tone, texts))[:, 1]
 
     def _stored(self, cache: VectorCache, texts: Sequence[str]) -> dict[str, bytes]:
-        """The stored vectors of those texts that have one.
-
-        Up to 0.2.0, the same encoders' vectors were stored at full precision, under their names.
-        A cascade chooses its rows by their vectors, so its rerun is free only with exactly those.
-        They are used when every text has one.
-        """
-        if self._encoder and _read(cache, [self.name], texts[:1]):
-            earlier = _read(cache, [self.name], texts)
-            if len(earlier) == len(set(texts)):
-                return earlier
-        return _read(cache, self._key_prefix, texts)
+        """The stored vectors of those texts that have one."""
+        earlier = migrations.vectors_of_0_2_0(cache, self.name, texts) if self._encoder else None
+        return earlier or cache.of_texts(self._key_prefix, texts)
 
     def _batches(self, texts: list[str]) -> Iterator[list[str]]:
         most_texts = _TEXTS_PER_LOCAL_STEP if self._encoder else _TEXTS_PER_REQUEST
@@ -141,8 +133,3 @@ class Embedder:
 
 def _size(text: str) -> int:
     return len(text.encode("utf-8", "replace"))
-
-
-def _read(cache: VectorCache, key_prefix: list[str], texts: Sequence[str]) -> dict[str, bytes]:
-    by_key = {key_of(*key_prefix, text): text for text in texts}
-    return {by_key[key]: vector for key, vector in cache.get(by_key).items()}

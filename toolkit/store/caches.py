@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from toolkit.digests import key_of
 from toolkit.store.databases import Database
 
 OnUse = Callable[[Iterable[int]], None]
@@ -32,6 +33,11 @@ class VectorCache:
         with self._database.read() as db:
             query = "SELECT key, vector FROM vectors WHERE key = ?"
             return dict(row for key in keys for row in db.execute(query, [key]))
+
+    def of_texts(self, encoder: Sequence[str], texts: Iterable[str]) -> dict[str, bytes]:
+        """The stored vectors of these texts. `encoder` is what goes before the text in a key."""
+        by_key = {key_of(*encoder, text): text for text in texts}
+        return {by_key[key]: vector for key, vector in self.get(by_key).items()}
 
     def put(self, vectors: Mapping[int, bytes]) -> None:
         self._on_use(vectors)

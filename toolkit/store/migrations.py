@@ -7,13 +7,14 @@
 | Runs without notes, or with unmasked kept columns | 0.1.0 | `upgrade_run` |
 | Run ids without microseconds | 0.1.0, 0.2.0 | `time_in` |
 | Answers without a record of their spelling | 0.1.0 | `spellings_in_runs` |
+| Vectors stored under an encoder's nickname | 0.1.0, 0.2.0 | `vectors_of_0_2_0` |
 | Runs without a list of what they used | 0.1.0, 0.2.0 | `UnlistedRun` |
 """
 
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -27,6 +28,7 @@ from toolkit.errors import ToolkitError
 from toolkit.presets import Schema
 from toolkit.question import Question
 from toolkit.redact import redact_value
+from toolkit.store.caches import VectorCache
 from toolkit.store.databases import Upgrade
 from toolkit.store.records import CheckStore, Description, Draw, Entry, RunStore, Tables
 from toolkit.store.saved import questions_of, schema_of, strings_in
@@ -167,6 +169,22 @@ def _texts_in(values: object) -> tuple[str, ...]:
 
 def _answer_columns(frame: pd.DataFrame, fields: Iterable[str]) -> list[str]:
     return [f"answer.{field}" if f"answer.{field}" in frame else field for field in fields]
+
+
+# Vectors
+
+
+def vectors_of_0_2_0(
+    cache: VectorCache, encoder: str, texts: Sequence[str]
+) -> dict[str, bytes] | None:
+    """The vectors that the full-precision encoders stored under their names, if every text has one.
+
+    A cascade chooses its rows by their vectors, so its rerun is free only with exactly these.
+    """
+    if not cache.of_texts([encoder], texts[:1]):
+        return None
+    vectors = cache.of_texts([encoder], texts)
+    return vectors if len(vectors) == len(set(texts)) else None
 
 
 # Checks
