@@ -1,5 +1,6 @@
 """A run's rows as data: how outcomes become them, and how they are known again."""
 
+import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -89,6 +90,8 @@ class Run:
             "counts": self.counts,
         }
         units = self.units.assign(key=self.row_keys)
+        if self.plan:
+            units["length"] = _text_lengths(self.plan)
         tables = {"frame": self.frame, "units": units, "members": self.members}
         return description, {name: table for name, table in tables.items() if table is not None}
 
@@ -151,6 +154,16 @@ class Run:
     def row_keys(self) -> Keys:
         """A digest of each unit's sent cells; 0 if it is blank."""
         return unit_keys(self.plan) if self.plan else self.units["key"].to_numpy()
+
+    @property
+    def text_lengths(self) -> Keys:
+        """How many characters were sent for each row of the frame; 0 if that is not known."""
+        if self.plan:
+            return _text_lengths(self.plan)[self.places()]
+        if "length" in self.units:
+            return self.units["length"].to_numpy()[self.places()]
+        rows = self.sent(range(len(self.frame)))
+        return np.array([sum(len(str(cell or "")) for cell in row.values()) for row in rows], int)
 
     def question(self, field: str) -> Question:
         """The question that an answer column answers."""
@@ -231,6 +244,13 @@ def status_counts(found: Mapping[Any, int]) -> dict[str, int]:
 
 def unit_keys(plan: Plan) -> Keys:
     return np.append(plan.keys, 0)[plan.slots]
+
+
+def _text_lengths(plan: Plan) -> Keys:
+    """The length of each unit's JSON, less its column names. Parsing it would be much slower."""
+    names = len(json.dumps(dict.fromkeys(map(str, plan.recipe.columns), ""), ensure_ascii=False))
+    lengths = [sum(len(row) - names for row in payload.rows) for payload in plan.payloads]
+    return np.array([*lengths, 0], np.int64).clip(0)[plan.slots]
 
 
 def _cells(payload: Payload) -> dict[str, Any]:

@@ -113,7 +113,8 @@ def test_findings_are_counted_without_a_call(run, provider, tmp_path):
     result = run(kept=[*KEPT, "text"])
     calls = len(provider.requests)
     found = result.findings(["region", "plan"], over="date:month", score="rating")
-    assert " ".join(found.frame) == "kind field value segment figure against base q sentence rows"
+    columns = "kind field value segment figure against base q sentence rows low high"
+    assert " ".join(found.frame) == columns
     assert found.frame["kind"].tolist() == ["top"] * 3 + ["segment", "driver"]
     (place,) = told(found, "segment").itertuples()
     rows = result.numbered().set_index("row_number").loc[place.rows]
@@ -161,10 +162,10 @@ def test_the_gap_between_two_models_is_no_change_in_the_rows(run):
     first = reviews(90)
     earlier = run(first)
     other = replace(earlier.analysis, model=replace(earlier.analysis.model, name="other"))
-    with pytest.raises(ToolkitError, match="could be the model's"):
+    with pytest.raises(ToolkitError, match="could come from the model"):
         other.run(first.assign(text=first["text"] + "!")).findings(since=earlier)
     grown = other.run(pd.concat([first, reviews(90, 90)], ignore_index=True))
-    assert grown.findings(since=earlier).period.label == "new rows"
+    assert grown.findings(since=earlier).search.waves.label == "new rows"
 
 
 def test_the_brief_has_the_corrected_figures_once_rows_are_checked(run, tmp_path):
@@ -225,6 +226,7 @@ def test_only_a_verified_quote_is_shown(run, provider, tmp_path):
 def test_text_stays_text_and_nothing_is_fetched(run, tmp_path):
     codes = ["<script>alert(1)</script>", "=1+1", '"><img src=x onerror=y> {{ 7 * 7 }}']
     table = reviews(codes=codes).replace({"north": "=2+2", "south": "<b onclick=x>北"})
+    table["text"] = table["text"].str.replace("that is what I say, in ", "")
     result = run(table, [*KEPT, "text"], {"code": {"type": "enum", "values": codes}})
     found = result.findings("region", over="date:month", score="rating")
     for page in (brief_of(found, tmp_path), Page(result.crosstab("code", "region")._repr_html_())):

@@ -32,7 +32,6 @@ Where = Mapping[Any, Any] | None
 
 BLANK = "(blank)"
 _EACH = ":each"
-_POINT_OF_A_SCALE = r"(?i)^\s*\+?(-?\d\d?(?:[.,]\d\d?)?)\b(?:\D* of \d+\D*|\D*[^\W\d]\D*)$"
 _MEASURES = ("number", "integer", "date", "datetime")
 
 
@@ -244,16 +243,9 @@ class Answers:
         return np.flatnonzero(self.done & self.meeting(where))
 
     def numbers_in(self, name: Hashable) -> Floats:
-        """A column as numbers, also where a scale says "10 - Very likely"; NaN for the rest."""
-        column = self.kept(name)[1]
-        if column.dtype.kind == "O":
-            column = column.astype(object).replace(_POINT_OF_A_SCALE, r"\1", regex=True)
-        numbers = numbers_in(column)
+        """A column as numbers. A cell that holds no number gives NaN."""
+        numbers = numbers_in(self.kept(name)[1])
         return np.where(np.isfinite(numbers), numbers, np.nan)
-
-    def no_numbers(self, name: Hashable, among: Flags) -> "pd.Series[Any]":
-        """The cells of a column that hold something else than a number."""
-        return self.kept(name)[1][among & np.isnan(self.numbers_in(name))].dropna()
 
     def weights(self, name: Hashable, needed: Flags) -> Floats:
         """Each row's weight from the column `name`, or 1 if that is None. Unanswered rows get 0.

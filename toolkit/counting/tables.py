@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from toolkit.counting.answers import Answers, Where
-from toolkit.counting.contrast import FALSE_DISCOVERIES, contrast, discoveries
 from toolkit.counting.estimates import FieldCounter, Figures
 from toolkit.counting.fields import Coded, segment_sums
 from toolkit.counting.pairing import paired
+from toolkit.counting.segments import marked_segments
 from toolkit.errors import ToolkitError, check_number
 from toolkit.recipe import column_list
 
@@ -66,18 +66,18 @@ def crosstab(
     weight: Hashable = None,
     where: Where = None,
     min_base: float = 30,
+    respondent: Hashable = None,
 ) -> pd.DataFrame:
-    """Each segment's shares beside those of all other rows, marked where they differ."""
+    """Each segment's shares beside those of all other rows, with the findings marked."""
     breakdown = _break_down(answers, field, by, weight, where)
     counter, figures = breakdown.counter, breakdown.figures
     if not breakdown.names:
         raise ToolkitError('Name a column to compare by, as in crosstab("codes", "region").')
     min_base = check_number("min_base", min_base, least=0) or 0
-    rest, chance = contrast(figures, counter.whole, min_base)
-    (q,) = discoveries([chance])
-    mark = np.where(q <= FALSE_DISCOVERIES, np.where(figures.share > rest, "higher", "lower"), "")
+    names, segments = breakdown.names, breakdown.segments
+    gaps = marked_segments(counter, names, segments, figures, min_base, respondent)
     columns = {name: getattr(figures, name) for name in ("share", "low", "high", "count", "base")}
-    columns |= {"rest": rest, "q": q, "mark": mark}
+    columns |= {"rest": gaps.rest, "q": gaps.verdict.q, "mark": gaps.marks}
     table = _long_table(breakdown, columns, every_value=bool(counter.field.listed))
     table.attrs["all"] = dict(zip(counter.labels, counter.whole.share[0].tolist(), strict=True))
     table.attrs["base"] = counter.whole.base.item()

@@ -1,7 +1,7 @@
 """What the user holds after a run: its rows, a person's checks of them, and its exports."""
 
-from toolkit.results.crosstab import Crosstab, percent, period_name, words
-from toolkit.results.findings import Findings
+from toolkit.counting import percent
+from toolkit.reporting import Crosstab, Findings, words
 from toolkit.results.result import Result, result_of
 from toolkit.results.summary import Summary, headline
 from toolkit.run import STATUSES, About, answer_values, assemble

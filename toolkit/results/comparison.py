@@ -20,7 +20,7 @@ from toolkit.checks import (
 from toolkit.counting import Answers, Checks
 from toolkit.errors import ToolkitError
 from toolkit.progress import duration
-from toolkit.results.crosstab import words
+from toolkit.reporting import words
 from toolkit.results.evaluation import with_row_cells
 from toolkit.run import Run
 

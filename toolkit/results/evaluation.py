@@ -5,7 +5,7 @@ import pandas as pd
 
 from toolkit import charts
 from toolkit.counting import Score
-from toolkit.results.crosstab import words
+from toolkit.reporting import words
 from toolkit.run import Run
 
 _MOST_VALUES = 12

@@ -1,7 +1,6 @@
 """What a run gives back: its rows, and the ways to check, count and export them."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,17 @@ import pandas as pd
 from toolkit import checks, counting
 from toolkit.asking import Outcome, Plan
 from toolkit.checks import Changes, Checked, Review, as_cell
-from toolkit.counting import Answers, Where
-from toolkit.errors import ToolkitError, warn
+from toolkit.counting import Answers, Scope, Search, Where
+from toolkit.counting.scores import Scale
+from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath, check_not_input
 from toolkit.models import Usage
-from toolkit.recipe import Columns
+from toolkit.recipe import Columns, column_list
+from toolkit.reporting import Background, Crosstab, Findings
 from toolkit.results import exports
 from toolkit.results.comparison import Comparison
-from toolkit.results.crosstab import Crosstab
+from toolkit.results.earlier import answers_to_test, baseline_of
 from toolkit.results.evaluation import Evaluation
-from toolkit.results.findings import Findings
 from toolkit.results.summary import Summary
 from toolkit.run import About, Run, assemble, members_of, units_of
 from toolkit.store import Store
@@ -99,28 +99,32 @@ class Result(Run):
         weight: Hashable = None,
         where: Where = None,
         min_base: float = 30,
+        *,
+        respondent: Hashable = None,
     ) -> Crosstab:
-        """Each segment's shares beside those of all other rows, marked where they differ.
+        """Compare each segment's shares with those of all other rows, and mark the findings.
 
         Args:
             field: The answer field to count, as in `shares`.
-            by: The kept column or answer field whose values are the segments, or several.
+            by: The kept column or answer field whose values are the segments, or a list of them.
             weight: A kept column of survey weights.
             where: The rows to count, as in `shares`.
-            min_base: A segment of fewer rows is shown, and never marked.
+            min_base: A segment with fewer rows than this is shown, but never marked.
+            respondent: A kept column that says who wrote each row, as in `findings`.
 
         Example:
-            result.crosstab("codes", "region")
+            result.crosstab("codes", "store")
         """
-        summary, source = self.summary, self.about.source.get("path")
-        how: dict[str, Any] = {"weight": weight, "where": where, "min_base": min_base}
         return Crosstab.of(
-            summary.answers,
+            answers_to_test(self),
             field,
             by,
-            **how,
-            source=source,
-            labels=summary.labels,
+            weight=weight,
+            where=where,
+            min_base=min_base,
+            respondent=respondent,
+            source=self.about.source.get("path"),
+            labels=self.summary.labels,
             coverage=exports.coverage_of(self),
         )
 
@@ -130,51 +134,43 @@ class Result(Run):
         *,
         over: Hashable = None,
         score: Hashable = None,
+        scale: Scale = None,
         weight: Hashable = None,
         where: Where = None,
         since: "Result | str | None" = None,
+        respondent: Hashable = None,
         min_base: float = 30,
     ) -> Findings:
-        """What is commonest, where it stands out, what changed, and what goes with a score.
+        """Find what is commonest, where it stands out, what changed, and what goes with a score.
 
         Args:
-            by: The kept columns whose segments to compare.
-            over: A date column and its period, such as "date:month", to find changes.
-            score: A number column, such as a rating, to find what goes with it.
+            by: The kept columns whose segments to compare. A finding must hold with the other
+                columns held constant.
+            over: A date column and its period, such as "date:month", to find changes and trends.
+            score: A column of ratings, to find what goes with a higher or a lower one.
+            scale: The score's lowest and highest number, such as (1, 5), or its labels from low to
+                high. It is needed only if the scale is not recognised.
             weight: A kept column of survey weights.
             where: The rows to count, as in `shares`.
-            since: An earlier result of the same question, or its run id, to find changes against.
-            min_base: A segment of fewer rows is never marked or ranked.
+            since: An earlier result of the same question, or its run id, to compare with.
+            respondent: A kept column that says who wrote each row, such as a customer number.
+                Tests then count each person once.
+            min_base: A segment or period with fewer rows than this is not tested.
 
         Example:
-            result.findings(["region"], over="date:month", score="rating").to_html("brief.html")
+            result.findings(["store"], over="date:month", score="rating").to_html("brief.html")
         """
-        summary, kept = self.summary, self.kept
-        sent = self.analysis.columns
-        asked = "; ".join(summary.labels[name] for name in sent if name in summary.labels)
-        facts = {
-            "Survey question": asked,
-            "Model": self.analysis.model.name,
-            "Question": " ".join(self.analysis.preset.prompt.replace("{row_json}", "").split()),
-            "Cost": self.usage.cost_text(),
-        }
-        answers = summary.answers if since is None else replace(summary.answers, keys=self.keys)
+        min_base = check_number("min_base", min_base, least=0) or 0
+        scope = Scope(
+            column_list("by", by), over, score, weight, where, min_base, respondent, scale
+        )
+        answers = answers_to_test(self)
+        baseline = None if since is None else baseline_of(self, answers, since)
         return Findings(
-            answers,
-            by=by,
-            over=over,
-            score=score,
-            weight=weight,
-            where=where,
-            since=None if since is None else self._earlier(since, answers),
-            min_base=min_base,
-            title=asked or f"Findings in {self.about.file_name or 'the table'}",
-            facts=[(name, text) for name, text in facts.items() if text],
-            texts=[kept[name] for column in sent for name in matching(column, kept)],
+            Search(answers, scope, baseline),
+            self._background(),
             source=self.about.source.get("path"),
             coverage=exports.coverage_of(self),
-            notes=summary.caveats,
-            labels=summary.labels,
         )
 
     def review(
@@ -370,23 +366,23 @@ class Result(Run):
     def _check_target(self, path: StrPath) -> None:
         check_not_input(path, self.about.source.get("path"))
 
-    def _earlier(self, since: "Result | str", now: Answers) -> Answers:
-        run = since if isinstance(since, Run) else Run.saved(str(since), self.store)
-        advice = "Run this analysis on its table, and pass that result."
-        for name in self.checkable:
-            if name not in run.fields or not self.question(name).is_comparable(run.question(name)):
-                raise ToolkitError(
-                    f"The run {run.run_id} asked another question: its prompt or the values of "
-                    f"{name} differ. {advice}"
-                )
-        then, model = replace(Summary(run).answers, keys=run.keys), run.analysis.model.name
-        # In a table that grew, the earlier rows are counted by today's answers.
-        if model != self.analysis.model.name and counting.seen_before(now, then) is None:
-            raise ToolkitError(
-                f"The run {run.run_id} was answered by {model}, so a change could be the model's "
-                f"and not the rows'. {advice}"
-            )
-        return then
+    def _background(self) -> Background:
+        """What a brief says of this run."""
+        summary, kept, sent = self.summary, self.kept, self.analysis.columns
+        asked = "; ".join(summary.labels[name] for name in sent if name in summary.labels)
+        facts = {
+            "Survey question": asked,
+            "Model": self.analysis.model.name,
+            "Question": " ".join(self.analysis.preset.prompt.replace("{row_json}", "").split()),
+            "Cost": self.usage.cost_text(),
+        }
+        return Background(
+            title=asked or f"Findings in {self.about.file_name or 'the table'}",
+            facts=[(name, text) for name, text in facts.items() if text],
+            notes=summary.caveats,
+            texts=[kept[name] for column in sent for name in matching(column, kept)],
+            labels=summary.labels,
+        )
 
 
 def result_of(

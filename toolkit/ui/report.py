@@ -16,7 +16,9 @@ from toolkit import counting
 from toolkit.analysis import Result, history, open_run
 from toolkit.counting import Answers
 from toolkit.recipe import OUR_COLUMNS
-from toolkit.results import Crosstab, period_name, words
+from toolkit.reporting import Crosstab, Findings, period_name, words
+from toolkit.results import Summary
+from toolkit.results.earlier import answers_to_test
 from toolkit.tables import DateError, segment
 from toolkit.ui.controls import (
     BadDates,
@@ -53,7 +55,7 @@ class Report(Pane):
         toolkit.ui.Report(result)
     """
 
-    _MENUS = ("by", "and_by", "over", "score", "weight", "only", "only_value")
+    _MENUS = ("by", "and_by", "over", "score", "weight", "respondent", "only", "only_value")
     _SAVED = (*_MENUS, "min_base", "bad_dates")
 
     def __init__(self, result: Result | None = None) -> None:
@@ -75,6 +77,7 @@ class Report(Pane):
         self.over = Menu("Over time")
         self.score = Menu("Score")
         self.weight = Menu("Weight")
+        self.respondent = Menu("Written by")
         self.only = Menu("Only where")
         self.only_value = Menu("is")
         self.min_base = box("Least base", "30", "narrow", live=False)
@@ -107,7 +110,7 @@ class Report(Pane):
         by = dict.fromkeys([chosen.pop("by"), chosen.pop("and_by")] if self.by.index else [])
         only = chosen.pop("only")
         filtered = self.only.index and self.only_value.index
-        settings = {name: chosen[name] for name in ("over", "score", "weight")} | {
+        settings = {name: chosen[name] for name in ("over", "score", "weight", "respondent")} | {
             "by": [spec for spec in by if spec is not None] or None,
             "where": {only: self.only_value.value} if filtered else None,
             "min_base": number(self.min_base, whole=True),
@@ -185,6 +188,7 @@ class Report(Pane):
         numbers = [(t, name) for t, name in columns if name in kept.select_dtypes("number")]
         cuts = columns + [(f"Answer: {words(name)}", name) for name in answers.listed]
         offers = {"by": cuts, "and_by": cuts, "only": cuts, "score": numbers, "weight": numbers}
+        offers["respondent"] = [(title, spec) for title, spec in columns if spec in kept]
         offers["over"] = [(title, spec) for title, spec in columns if spec not in kept]
         new = self._columns not in (None, [*kept.columns])
         self._columns = [*kept.columns]
@@ -341,15 +345,29 @@ def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, 
     how = {name: settings.get(name) for name in ("weight", "where")}
     rows = answers.rows(how["where"])
     found = result.findings(**settings) if answers.listed and len(rows) else None
-    charts = dict(found.shares) if found else {}
+    charts = dict(found.composer.shares) if found else {}
     sizes = [table.set_index("value")["count"].astype(int).to_dict() for table in charts.values()]
     for name in _countable(answers).keys() - answers.listed if len(rows) else ():
         charts[name] = _bars(answers, name, **how)
     if "negativity_score" in charts:
         rows = rows[np.argsort(-answers.numbers_in("negativity_score")[rows], kind="stable")]
     first = answers.final.iloc[rows[:200]].set_axis(answers.numbers[rows[:200]])
-    page = render("report.overview", summary, found, charts, first)
+    page = render("report.overview", summary, found and _sentences(found, summary), charts, first)
     return page, sizes[0] if sizes else {}
+
+
+def _sentences(found: Findings, summary: Summary) -> dict[str, Any]:
+    """What the panel says of the findings. The commonest values come last, beside their chart."""
+    overview = found.overview
+    headlines = [each for some in overview.headlines.values() for each in some]
+    columns = [summary.label(spec) for spec in found.search.scope.by]
+    return {
+        "headlines": sorted(headlines, key=lambda each: each.kind == "top"),
+        "remarks": overview.remarks,
+        "columns": [name.removesuffix("?") if ":" in name else name for name in columns],
+        "more": overview.other_findings,
+        "caveats": overview.caveats,
+    }
 
 
 def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataFrame:
@@ -368,8 +386,12 @@ def _means(shares: pd.DataFrame) -> list[dict[Any, float]]:
 
 def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, Any]) -> Choices:
     how = {key: settings[key] for key in ("weight", "where", "min_base") if key in settings}
-    answers = result.answers
-    table = Crosstab.of(answers, field, by, **how)
+    answers = answers_to_test(result)
+    if field in answers.listed and len(by) == 1:
+        # The other columns are held constant too, so that the marks are those of the findings.
+        table = Crosstab.of_search(result.findings(**settings).search, field, by[0])
+    else:
+        table = Crosstab.of(answers, field, by, **how, respondent=settings.get("respondent"))
     is_number = _countable(answers)[field]
     lines = table.lines()
     if is_number:
@@ -382,7 +404,8 @@ def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, An
     lines = [line | {"figures": found} for line, found in zip(lines, figures, strict=True)]
     trends = {}
     if "over" in settings and field in answers.listed:
-        periods = Crosstab.of(answers, field, settings["over"], **how)
+        dated, _ = counting.without_stray_dates(answers, settings["over"])
+        periods = Crosstab.of(dated, field, settings["over"], **how)
         trends = {value: periods.trend(value, 280) for value in [*overall][:_MOST_TRENDS]}
     counted = {"field": field, "by": by, "is_mean": is_number}
     return counted | {"lines": lines, "all": overall, "trends": trends}

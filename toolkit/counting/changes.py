@@ -1,0 +1,197 @@
+"""What rose or fell: since the period before, over the longer run, or since an earlier run."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from toolkit.counting.estimates import FieldCounter, Figures
+from toolkit.counting.fields import Coded
+from toolkit.counting.gaps import ShareGaps, Subject, Verdict, judge, z_needed
+from toolkit.counting.mirrors import without_mirror_images
+from toolkit.counting.periods import Timeline
+from toolkit.counting.records import Doubt, Figure, Finding, Kind, Outcome, Window, summarise
+from toolkit.counting.significance import Groups, p_value, two_proportion_z, z_score
+from toolkit.counting.statistics import Flags, ratio
+from toolkit.counting.trends import Shape, best_shapes
+from toolkit.counting.waves import Waves
+
+_NOW, _BEFORE = 0, 1
+# A trend is seasonal unless it differs from the same periods a year earlier by this z-score.
+_BEYOND_SEASON = 3
+
+
+class TimeGaps(ShareGaps):
+    """Each value's share in recent rows, against its share in earlier ones.
+
+    Args:
+        subject: The field.
+        kind: The kind of the findings.
+        by: The column of periods. None if two runs are compared.
+        sides: Each row's side: 0 for the recent rows, 1 for the earlier ones, more for the rest.
+        figures: The shares of the sides.
+        window: The periods that the sides stand for.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        kind: Kind,
+        by: Hashable,
+        sides: Coded,
+        figures: Figures,
+        window: Window,
+    ) -> None:
+        self.kind, self.figures, self.window = kind, figures, window
+        self.segment = window.now[-1]
+        members = sides.matrix(subject.counter.size)[:, [_NOW]]
+        gap = figures.share[[_NOW]] - figures.share[[_BEFORE]]
+        super().__init__(subject, by, members, sides.codes <= _BEFORE, gap)
+
+    def finding(self, _: int, value: int) -> Finding:
+        counter, figures = self.subject.counter, self.figures
+        now, before = (
+            Figure(figures.share[side, value], figures.low[side, value], figures.high[side, value])
+            for side in (_NOW, _BEFORE)
+        )
+        rows_per_weight = ratio(self.subject.rows_counted, counter.whole.size).item()
+        return Finding(
+            self.kind,
+            counter.field.name,
+            counter.labels[value],
+            now,
+            base=figures.base[_NOW, 0],
+            rows=self.rows_with(_NOW, value),
+            by=self.by,
+            segment=self.segment,
+            against=before,
+            effect=(now.value - before.value) * figures.size[_NOW, 0] * rows_per_weight,
+            window=self.window,
+        )
+
+
+def change_findings(subject: Subject, timeline: Timeline, families: int) -> Outcome:
+    """What rose or fell in the last step of a timeline, against the step before it."""
+    before, now = timeline.steps[-2:]
+    gaps = _between(subject, "change", timeline, now, before)
+    outcome = _judged([gaps], families)
+    outcome.findings = _with_year_before(outcome.findings, subject, timeline, now)
+    return outcome
+
+
+def trend_findings(subject: Subject, timeline: Timeline, families: int) -> Outcome:
+    """The values whose share has shifted for good, or has drifted."""
+    counter = subject.counter
+    if len(timeline.steps) < 3:
+        return Outcome()
+    steps = _merged(timeline.cut, timeline.steps).matrix(counter.size)[:, : len(timeline.steps)]
+    shapes = best_shapes(Groups(steps, subject.voices).sums(counter.final)[0])
+    family = []
+    for shape in dict.fromkeys(shape for shape, _ in shapes.values()):
+        penalties = np.full(len(counter.labels), np.nan)
+        for value, (own_shape, penalty) in shapes.items():
+            penalties[value] = penalty if own_shape == shape else np.nan
+        family.append(_trend(subject, timeline, shape, penalties))
+    searched = int(subject.reportable.sum())
+    unremarkable = searched - sum(int(gaps.testable.sum()) for gaps in family)
+    outcome = _judged(family, families, unremarkable)
+    outcome.tests = {"trend": searched}
+    return outcome
+
+
+def wave_findings(subject: Subject, waves: Waves, families: int) -> Outcome:
+    """What rose or fell since an earlier run."""
+    ours = subject.counter
+    if waves.stacked:
+        # Each run has already chosen its rows by its own spelling of the kept columns.
+        where = {k: v for k, v in (ours.where or {}).items() if ours.answers.as_field(k)}
+        counter = FieldCounter(waves.answers, ours.field.name, ours.weight, where, waves.meets)
+        subject = replace(subject, counter=counter)
+    codes = np.where(waves.new, _NOW, np.where(waves.old, _BEFORE, 2))
+    sides = Coded(np.arange(len(codes)), codes, ["new", "old", "neither"])
+    figures = subject.counter.by(sides, apart=waves.stacked)
+    window = Window([waves.label], ["the earlier run"])
+    return _judged([TimeGaps(subject, "change", None, sides, figures, window)], families)
+
+
+def _between(
+    subject: Subject, kind: Kind, timeline: Timeline, now: list[int], before: list[int]
+) -> TimeGaps:
+    sides = _merged(timeline.cut, [now, before])
+    window = Window(timeline.labels(now), timeline.labels(before))
+    return TimeGaps(subject, kind, timeline.column, sides, subject.counter.by(sides), window)
+
+
+def _trend(subject: Subject, timeline: Timeline, shape: Shape, penalties: Any) -> TimeGaps:
+    """The test of one shape, for the values that have a penalty because it fits them best."""
+    now, before = ([p for at in x for p in timeline.steps[at]] for x in (shape.now, shape.before))
+    gaps = _between(subject, "trend", timeline, now, before)
+    gaps.window = gaps.window._replace(gradual=shape.gradual)
+    gaps.segment = timeline.cut.labels[timeline.steps[shape.start][0]]
+    gaps.search_penalty = penalties
+    gaps.testable = gaps.testable & ~np.isnan(penalties) & ~_is_seasonal(gaps, timeline, now)
+    return gaps
+
+
+def _is_seasonal(gaps: TimeGaps, timeline: Timeline, now: list[int]) -> Flags:
+    """The values that were at about the same level in the same periods of the year before."""
+    counter = gaps.subject.counter
+    earlier = timeline.year_before(now)
+    sides = _merged(timeline.cut, [now, earlier]).matrix(counter.size)[:, [_NOW, _BEFORE]]
+    sums, _ = Groups(sides, gaps.subject.voices).sums(counter.final)
+    bases, hits = sums.kish_base, sums.mean * sums.kish_base
+    z = two_proportion_z(hits[_NOW], bases[_NOW], hits[_BEFORE], bases[_BEFORE])
+    is_known = bases[_BEFORE] >= max(gaps.subject.min_base, 1)
+    return np.asarray(is_known & (z * gaps.direction < _BEYOND_SEASON))
+
+
+def _with_year_before(
+    findings: list[Finding], subject: Subject, timeline: Timeline, now: list[int]
+) -> list[Finding]:
+    """Add the share of a year earlier, by which a reader can tell a seasonal peak."""
+    earlier = timeline.year_before(now)
+    if not findings or not earlier or set(earlier) & set(timeline.steps[-2]):
+        return findings
+    figures = subject.counter.by(_merged(timeline.cut, [earlier]))
+    if figures.base[0, 0] < max(subject.min_base, 1):
+        return findings
+    shares = dict(zip(subject.counter.labels, figures.share[0], strict=True))
+    periods = timeline.labels(earlier)
+    return [
+        replace(x, window=x.window._replace(year_before=periods, share_year_before=shares[x.value]))
+        for x in findings
+        if x.window
+    ]
+
+
+def _judged(family: Sequence[TimeGaps], families: int, unremarkable: int = 0) -> Outcome:
+    verdicts = judge(family, families, unremarkable)
+    doubts = [
+        Doubt(gaps, *item)
+        for gaps, verdict in zip(family, verdicts, strict=True)
+        for item in verdict.withheld.items()
+    ]
+    tests = {gaps.kind: int(gaps.testable.sum()) for gaps in family}
+    findings = _findings(family, verdicts, z_needed(verdicts, families, unremarkable))
+    return Outcome(list(findings), summarise(doubts), tests)
+
+
+def _findings(
+    family: Sequence[TimeGaps], verdicts: Sequence[Verdict], least_z: float
+) -> Iterator[Finding]:
+    """A value can mirror one that has no finding here, such as one with a seasonal peak."""
+    for gaps, verdict in zip(family, verdicts, strict=True):
+        needed = float(z_score(p_value(least_z) / np.nanmax(gaps.search_penalty)))
+        for cell in without_mirror_images(gaps, verdict.passed | (gaps.z > least_z), needed):
+            if verdict.passed[cell]:
+                yield replace(gaps.finding(*cell), q=verdict.q[cell])
+
+
+def _merged(cut: Coded, groups: Sequence[Sequence[int]]) -> Coded:
+    """The same cut, with each group of periods made one segment. The other periods follow."""
+    grouped = {period: at for at, periods in enumerate(groups) for period in periods}
+    rest = [period for period in range(len(cut.labels)) if period not in grouped]
+    places = grouped | {period: len(groups) + at for at, period in enumerate(rest)}
+    codes = np.array([places[period] for period in range(len(cut.labels))], np.intp)
+    return Coded(cut.rows, codes[cut.codes], list(range(len(groups) + len(rest))))

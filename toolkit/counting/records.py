@@ -1,0 +1,138 @@
+"""What the search for findings hands back: findings, and the gaps that it withheld."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from toolkit.counting.fields import Ints
+from toolkit.counting.gaps import Objection, Reason, ShareGaps
+
+Kind = Literal["top", "segment", "change", "trend", "driver"]
+KINDS: tuple[Kind, ...] = ("top", "segment", "change", "trend", "driver")
+
+
+class Figure(NamedTuple):
+    """A share or a mean, with its 95% interval. The interval is NaN where none can be given."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+
+
+class Window(NamedTuple):
+    """The periods that a change or a trend compares, as their labels.
+
+    Attributes:
+        now: The periods that the finding's figure is about.
+        before: The periods that they are compared with.
+        gradual: Whether a trend is a drift, and not a shift to a new level.
+        year_before: The same periods as `now` a year earlier, if the table has them.
+        share_year_before: The value's share in those.
+    """
+
+    now: Sequence[Any]
+    before: Sequence[Any]
+    gradual: bool = False
+    year_before: Sequence[Any] = ()
+    share_year_before: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One thing that stands out about one `value` of an answer `field`.
+
+    Attributes:
+        figure: The share in the segment or period, or the mean score of rows with the value.
+        base: The number of rows behind `figure`; with weights, their effective base.
+        rows: The positions of the rows to read.
+        by: The column of the segment, the period or the score.
+        segment: The segment, the last period of a change, or the first period of a trend.
+        against: What `figure` is compared with.
+        effect: The rows that a gap comes to, or the points of the overall mean for a driver.
+    """
+
+    kind: Kind
+    field: str
+    value: Any
+    figure: Figure
+    base: float
+    rows: Ints
+    by: Hashable = None
+    segment: Any = None
+    against: Figure = Figure()  # noqa: RUF009
+    q: float = np.nan
+    effect: float = 0.0
+    window: Window | None = None
+
+    @property
+    def is_higher(self) -> bool:
+        return self.figure.value > self.against.value
+
+
+class Withheld(NamedTuple):
+    """Significant gaps that have another explanation, with the strongest one as the `example`.
+
+    Attributes:
+        columns: The columns that explain the gaps, if that is the `reason`.
+        others: How many more gaps have the same explanation.
+        values_per_row: For wordiness, the mean number of values in the example's rows and in
+            those that it is compared with.
+        text_lengths: Likewise, the mean length of their texts, if it is known.
+    """
+
+    example: Finding
+    reason: Reason
+    columns: tuple[Hashable, ...]
+    others: int
+    values_per_row: tuple[float, float] | None = None
+    text_lengths: tuple[float, float] | None = None
+
+
+@dataclass
+class Outcome:
+    """The findings and withheld gaps of some tests, and how many tests of each kind were made."""
+
+    findings: list[Finding] = field(default_factory=list)
+    withheld: list[Withheld] = field(default_factory=list)
+    tests: dict[Kind, int] = field(default_factory=dict)
+
+    def add(self, other: "Outcome") -> None:
+        self.findings += other.findings
+        self.withheld += other.withheld
+        for kind, count in other.tests.items():
+            self.tests[kind] = self.tests.get(kind, 0) + count
+
+
+class Doubt(NamedTuple):
+    """One withheld gap: where it is in its test, and what explains it."""
+
+    gaps: Any
+    cell: tuple[int, int]
+    objection: Objection
+
+
+def summarise(doubts: Sequence[Doubt]) -> list[Withheld]:
+    """One record for each explanation, so that each is said once."""
+    alike: dict[tuple[Reason, tuple[Hashable, ...]], list[Doubt]] = {}
+    for doubt in doubts:
+        alike.setdefault((doubt.objection.reason, doubt.objection.columns), []).append(doubt)
+    return [_withheld(group) for group in alike.values()]
+
+
+def _withheld(doubts: list[Doubt]) -> Withheld:
+    gaps, cell, objection = max(doubts, key=lambda d: (d.gaps.direction[d.cell], d.gaps.z[d.cell]))
+    found = Withheld(gaps.finding(*cell), objection.reason, objection.columns, len(doubts) - 1)
+    if objection.reason != "wordiness":
+        return found
+    lengths = gaps.subject.counter.answers.text_lengths
+    return found._replace(
+        values_per_row=_means(gaps, cell[0], gaps.subject.values_per_row),
+        text_lengths=None if lengths is None else _means(gaps, cell[0], lengths),
+    )
+
+
+def _means(gaps: ShareGaps, group: int, numbers: Any) -> tuple[float, float]:
+    inside, outside = gaps.means(numbers)
+    return float(inside[group]), float(outside[group])

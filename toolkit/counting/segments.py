@@ -1,0 +1,129 @@
+"""Where a value is more or less common: each segment of a column against all other rows."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from toolkit.counting.answers import Answers, Where
+from toolkit.counting.estimates import FieldCounter, Figures
+from toolkit.counting.fields import Coded, Ints, Variable
+from toolkit.counting.gaps import ShareGaps, Subject, judge, z_needed
+from toolkit.counting.mirrors import lies_within, without_mirror_images
+from toolkit.counting.records import Doubt, Figure, Finding, Outcome, summarise
+from toolkit.counting.statistics import Floats, ratio
+
+
+class SegmentGaps(ShareGaps):
+    """The segments of one column, tested. The findings and a crosstab's marks both come from it.
+
+    Args:
+        subject: The field.
+        by: The name of the column.
+        cut: Its segments.
+        figures: Their shares.
+        families: The number of families of tests that share the 5% of false discoveries.
+
+    Attributes:
+        rest: For each segment and value, the share among all other rows.
+        cells: The segment and value of each gap that holds and is no mirror image of another.
+    """
+
+    def __init__(
+        self, subject: Subject, by: Hashable, cut: Coded, figures: Figures, families: int
+    ) -> None:
+        counter = subject.counter
+        self.labels, self.figures = cut.labels, figures
+        self.rest = _share_elsewhere(figures, counter.whole)
+        gap = figures.share - self.rest
+        super().__init__(subject, by, cut.matrix(counter.size), counter.inside, gap)
+        (self.verdict,) = judge([self], families)
+        self.z_needed = z_needed([self.verdict], families)
+        # A gap that the model's errors make has mirror images too, and they are no more true.
+        passed = self.verdict.passed
+        candidates = passed.copy()
+        for cell, objection in self.verdict.withheld.items():
+            candidates[cell] = objection.reason == "uneven errors"
+        self.cells = [
+            x for x in without_mirror_images(self, candidates, self.z_needed) if passed[x]
+        ]
+
+    @property
+    def marks(self) -> np.ndarray:
+        """For each segment and value: "higher" or "lower" if it is a finding, and "" if not."""
+        marks = np.full(self.rest.shape, "", dtype="U6")
+        for cell in self.cells:
+            marks[cell] = "higher" if self.direction[cell] > 0 else "lower"
+        return marks
+
+    def finding(self, segment: int, value: int) -> Finding:
+        counter, figures, cell = self.subject.counter, self.figures, (segment, value)
+        rows_per_weight = ratio(self.subject.rows_counted, counter.whole.size).item()
+        return Finding(
+            "segment",
+            counter.field.name,
+            counter.labels[value],
+            Figure(figures.share[cell], figures.low[cell], figures.high[cell]),
+            base=figures.base[segment, 0],
+            rows=self.rows_with(segment, value),
+            by=self.by,
+            segment=self.labels[segment],
+            against=Figure(self.rest[cell]),
+            q=self.verdict.q[cell],
+            effect=(figures.share - self.rest)[cell] * figures.size[segment, 0] * rows_per_weight,
+        )
+
+
+def segment_findings(subject: Subject, cuts: dict[Hashable, Coded], families: int) -> Outcome:
+    """The findings of one field in the segments of these columns."""
+    counter, outcome = subject.counter, Outcome()
+    columns = [SegmentGaps(subject, by, cut, counter.by(cut), families) for by, cut in cuts.items()]
+    columns.sort(key=lambda gaps: np.nanmin(gaps.verdict.q, initial=1))
+    # By value and direction, the rows of the segments of earlier columns that have that finding.
+    reported: dict[tuple[int, float], list[Ints]] = {}
+    for gaps in columns:
+        new = []
+        for segment, value in gaps.cells:
+            earlier = reported.get((value, gaps.direction[segment, value]))
+            if not earlier or not lies_within(gaps, segment, value, earlier, gaps.z_needed):
+                new.append((segment, value))
+        for segment, value in new:
+            key = value, gaps.direction[segment, value]
+            reported.setdefault(key, []).append(gaps.rows_of(segment))
+        doubts = [Doubt(gaps, *item) for item in gaps.verdict.withheld.items()]
+        findings = [gaps.finding(*cell) for cell in new]
+        outcome.add(Outcome(findings, summarise(doubts), {"segment": int(gaps.testable.sum())}))
+    return outcome
+
+
+def marked_segments(
+    counter: FieldCounter,
+    columns: Sequence[Hashable],
+    cut: Coded,
+    figures: Figures,
+    min_base: float,
+    respondent: Hashable = None,
+) -> SegmentGaps:
+    """Test a crosstab's segments exactly as the findings by that column would."""
+    answers = counter.answers
+    own = {field.column for spec in columns if (field := answers.as_field(spec))}
+    fields = [each for each in fields_to_test(answers, counter.where) if each.column not in own]
+    subject = Subject(counter, min_base, respondent)
+    return SegmentGaps(subject, None, cut, figures, max(len(fields), 1))
+
+
+def fields_to_test(answers: Answers, where: Where) -> list[Variable]:
+    """The fields with a closed list of values, except nets and those that `where` fixes.
+
+    A net would only repeat the findings of its codes.
+    """
+    closed = [each for each in answers.paths.values() if each.listed and not each.nets]
+    fixed = [answers.as_field(spec) for spec in where or ()]
+    free = [each for each in closed if each not in fixed or (each.several and not each.keys)]
+    return free or closed
+
+
+def _share_elsewhere(segments: Figures, whole: Figures) -> Floats:
+    other_size = whole.size - segments.size
+    other_size = other_size * (other_size > 1e-9 * whole.size)
+    other_hits = whole.share * whole.size - segments.share * segments.size
+    return ratio(other_hits.clip(0, other_size), other_size, np.nan)

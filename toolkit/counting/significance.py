@@ -1,0 +1,260 @@
+"""Significance tests on arrays. Each compares every group of rows with all the other rows.
+
+A test returns a z-score for each group (down) and each outcome (across): the gap in standard
+errors, positive where the group is higher. Exact tests are converted to that scale, so that
+the results of different tests can be compared.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toolkit.counting.fields import Ints
+from toolkit.counting.statistics import Flags, Floats, ratio
+
+FALSE_DISCOVERIES = 0.05
+
+Sparse = Any  # a scipy.sparse array with a line for each row of the table
+
+
+@dataclass(frozen=True, eq=False)
+class Voices:
+    """How much each row counts in a test. Rows that are left out have a weight of 0.
+
+    Attributes:
+        weights: Each row's survey weight, divided among its copies and its respondent's rows.
+        squares: What each row adds to the variance of a sum. For an independent row, that is the
+            square of its weight. Copies add as much together as one row would.
+        respondents: For each row, a number that identifies who wrote it. None if unknown.
+    """
+
+    weights: Floats
+    squares: Floats
+    respondents: Ints | None = None
+
+    def among(self, rows: Flags) -> "Voices":
+        """The same voices, with all other rows left out."""
+        return Voices(self.weights * rows, self.squares * rows, self.respondents)
+
+    @cached_property
+    def by_respondent(self) -> Sparse:
+        """The weights, as a table of respondents (down) by rows (across)."""
+        return _table_of(self.respondents, self.weights).T.tocsr()
+
+    def intraclass_correlation(self, outcomes: Sparse) -> Floats:
+        """How alike the rows of one respondent are in each outcome, from 0 to 1."""
+        total, sizes = self.weights.sum(), self.by_respondent.sum(axis=1)
+        squared = outcomes.multiply(outcomes)
+        mean = ratio(self.weights @ outcomes, total)
+        variance = ratio(self.weights @ squared, total) - mean**2
+        sums, own = self.by_respondent @ outcomes, self.weights**2
+        # The squared residuals of whole respondents, less those of single rows, leave the
+        # products of the pairs of rows that have the same respondent.
+        whole = sums.multiply(sums).sum(axis=0) - 2 * mean * (sizes @ sums)
+        single = own @ squared - 2 * mean * (own @ outcomes)
+        pairs = sizes @ sizes - own.sum()
+        return ratio(whole - single + mean**2 * pairs, variance * pairs, 1).clip(0, 1)
+
+
+class Sums(NamedTuple):
+    """Sums over the rows of each group: of the outcomes, and of the rows themselves.
+
+    `totals` and `size` use the voices' weights. `total_squares` and `squares` use their squares.
+    """
+
+    totals: Floats
+    total_squares: Floats
+    size: Floats
+    squares: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return ratio(self.totals, self.size)
+
+    @property
+    def kish_base(self) -> Floats:
+        """Kish's effective base: the number of equal rows that would be as precise."""
+        return ratio(self.size**2, self.squares)
+
+    @property
+    def base_of_share(self) -> Floats:
+        """Kish's base, reduced where a few heavy rows hold the value."""
+        share = self.mean
+        scatter = self.total_squares * (1 - 2 * share) + share**2 * self.squares
+        from_scatter = ratio(share * (1 - share) * self.size**2, scatter, np.inf)
+        varies = (share > 1e-12) & (share < 1 - 1e-12)
+        return np.where(varies, np.minimum(self.kish_base, from_scatter), self.kish_base)
+
+
+class Groups:
+    """Groups of rows, each to be compared with all the other rows that have a voice.
+
+    Args:
+        members: A table of ones, with a line for each row and a column for each group.
+        voices: How much each row counts.
+    """
+
+    def __init__(self, members: Sparse, voices: Voices) -> None:
+        self.voices = voices
+        self._members = members.T.tocsr()
+        self._weights = _scaled(self._members, voices.weights)
+        self._squares = _scaled(self._members, voices.squares)
+
+    def sums(self, outcomes: Sparse) -> tuple[Sums, Sums]:
+        """The sums inside each group, and those outside it."""
+        weights, squares = self.voices.weights, self.voices.squares
+        totals = total_squares = (self._weights @ outcomes).toarray()
+        if not np.array_equal(weights, squares):
+            total_squares = (self._squares @ outcomes).toarray()
+        sizes = (each.sum(axis=1)[:, None] for each in (self._weights, self._squares))
+        inside = Sums(totals, total_squares, *sizes)
+        overall = (weights @ outcomes, squares @ outcomes, weights.sum(), squares.sum())
+        rest = (whole - part for whole, part in zip(overall, inside, strict=True))
+        return inside, Sums(*(np.where(abs(part) > 1e-9, part, 0) for part in rest))
+
+    def fisher_test(self, outcomes: Sparse) -> Floats:
+        """Fisher's exact test of yes-or-no outcomes, on effective counts."""
+        counts = []
+        for side, effect in zip(self.sums(outcomes), self._design_effects(outcomes), strict=True):
+            base = side.base_of_share / effect
+            counts += [side.mean * base, base]
+        return fisher_z(*counts)
+
+    def t_test(self, scores: Sparse) -> Floats:
+        """The weaker of Welch's and Student's t-tests of a number.
+
+        Welch's test alone would trust a small group whose rows happen to agree.
+        """
+        from scipy.stats import ttest_ind_from_stats
+
+        sides, powers = self.sums(scores), self.sums(scores.multiply(scores))
+        statistics = []
+        for side, power, effect in zip(sides, powers, self._design_effects(scores), strict=True):
+            base = (side.kish_base / effect).round(6).clip(2)
+            variance = (power.mean - side.mean**2).clip(1e-12) * base / (base - 1)
+            statistics += [side.mean, np.sqrt(variance), base]
+        p = np.max([ttest_ind_from_stats(*statistics, equal_var=x)[1] for x in (False, True)], 0)
+        has_rows = np.minimum(sides[0].kish_base, sides[1].kish_base) > 1.5
+        return np.where(has_rows, z_score(p) * np.sign(sides[0].mean - sides[1].mean), 0)
+
+    def stratified_test(self, outcomes: Sparse, strata: Ints) -> Floats:
+        """The Cochran-Mantel-Haenszel test: rows are compared only within their own stratum."""
+        layers = _table_of(strata, np.ones(len(strata)))
+        within = Groups(layers, self.voices)
+        layer, power = within.sums(outcomes)[0], within.sums(outcomes.multiply(outcomes))[0]
+        unbiased = ratio(layer.kish_base, layer.kish_base - 1)
+        variances = (power.mean - layer.mean**2).clip(0) * unbiased
+        observed = (self._weights @ outcomes).toarray()
+        expected = (self._weights @ layers) @ layer.mean
+        variance = self._information(layers) @ variances
+        variance *= np.maximum(*self._design_effects(outcomes))
+        return ratio(observed - expected, np.sqrt(variance))
+
+    def overlap(self, strata: Ints) -> Floats:
+        """For each group, the part of its test's information that survives stratifying.
+
+        It is near 1 if the strata have nothing to do with the group. It is 0 if no stratum has
+        rows both inside and outside the group, as when the group is a region and they are shops.
+        """
+        kept, every = (
+            self._information(_table_of(each, np.ones(len(strata)))).sum(axis=1)
+            for each in (strata, np.zeros_like(strata))
+        )
+        return ratio(kept, every)[:, None]
+
+    def _information(self, layers: Sparse) -> Sparse:
+        """By group and stratum: the variance of the group's excess, for an outcome's variance 1."""
+        from scipy.sparse import csr_array
+
+        sizes = (self._weights @ layers).tocoo()
+        group, layer = sizes.coords
+        part = ratio(sizes.data, (self.voices.weights @ layers)[layer])
+        inside = (self._squares @ layers)[group, layer] if sizes.nnz else sizes.data
+        outside = ((self.voices.squares @ layers)[layer] - inside).clip(0)
+        terms = inside * (1 - part) ** 2 + outside * part**2
+        return csr_array((terms, (group, layer)), sizes.shape)
+
+    def _design_effects(self, outcomes: Sparse) -> tuple[Any, Any]:
+        """Kish's design effect of respondents with several rows, inside and outside each group."""
+        voices = self.voices
+        if voices.respondents is None:
+            return 1.0, 1.0
+        whole = voices.by_respondent.sum(axis=1)
+        parts = self._members @ voices.by_respondent.T
+        inside = parts.multiply(parts).sum(axis=1)
+        outside = whole @ whole - 2 * (parts @ whole) + inside
+        own = self._squares.sum(axis=1)
+        sizes = ratio(inside, own), ratio(outside, voices.squares.sum() - own)
+        alike = voices.intraclass_correlation(outcomes)
+        one, other = (1 + alike * (size[:, None] - 1).clip(0) for size in sizes)
+        return one, other
+
+
+def fisher_z(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
+    """Fisher's exact test of two shares, as a z-score. Counts are rounded to whole rows."""
+    from scipy.stats import hypergeom
+
+    cells = np.broadcast_arrays(hits, size - hits, other_hits, other_size - other_hits)
+    yes, no, other_yes, other_no = np.rint(cells).clip(0)
+    size, all_yes, total = yes + no, yes + other_yes, yes + no + other_yes + other_no
+    excess = yes - ratio(size * all_yes, total)
+    variance = ratio(size * all_yes * (total - size) * (total - all_yes), total**2 * (total - 1))
+    z = ratio((abs(excess) - 0.5).clip(0), np.sqrt(variance))
+    # The exact tail is slow. Large tables use the normal approximation where nothing is at stake.
+    exact = (variance > 0) & ((z > 1.8) | (z.size <= 2000))
+    fewer, kind = np.where(excess < 0, (yes, all_yes), (no, total - all_yes))
+    z[exact] = z_score(2 * hypergeom.cdf(fewer[exact], total[exact], kind[exact], size[exact]))
+    return np.asarray(z * np.sign(excess))
+
+
+def two_proportion_z(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
+    """The pooled z-test of two shares. It is 0 where either side has no rows."""
+    share = ratio(hits + other_hits, size + other_size).clip(0, 1)
+    spread = np.sqrt(share * (1 - share) * (size * other_size * (size + other_size)).clip(0))
+    has_rows = np.minimum(size, other_size) > 0.5
+    return ratio(hits * other_size - other_hits * size, spread * has_rows)
+
+
+def p_value(z: Any) -> Floats:
+    """The two-sided p-value of a z-score. A negative score points the wrong way, and gets 1."""
+    from scipy.special import ndtr
+
+    return np.asarray(2 * ndtr(-np.maximum(z, 0)))
+
+
+def z_score(p: Any) -> Floats:
+    """The positive z-score that has this two-sided p-value."""
+    from scipy.special import ndtri
+
+    return np.asarray(-ndtri(np.clip(p, 1e-300, 1) / 2))
+
+
+def q_values(p_values: Sequence[Floats], families: int) -> list[Floats]:
+    """Benjamini and Hochberg's q-values for one family of tests, in the shapes of the p-values.
+
+    Bonferroni's correction then allows for the number of `families`. That way, true effects in one
+    column do not lower the bar for another. NaN marks a test that was not made.
+    """
+    from scipy.stats import false_discovery_control
+
+    flat = np.concatenate([np.empty(0), *(each.ravel() for each in p_values)])
+    if (tested := ~np.isnan(flat)).any():
+        flat[tested] = (false_discovery_control(flat[tested].clip(0, 1)) * families).clip(0, 1)
+    parts = np.split(flat, np.cumsum([each.size for each in p_values], dtype=int))
+    return [part.reshape(each.shape) for part, each in zip(parts, p_values, strict=False)]
+
+
+def _table_of(labels: Any, values: Floats) -> Sparse:
+    """A table with a line for each row, which has the row's value in the column of its label."""
+    from scipy.sparse import csr_array
+
+    shape = len(labels), labels.max(initial=0) + 1
+    return csr_array((values, labels, np.arange(len(labels) + 1)), shape)
+
+
+def _scaled(table: Sparse, factors: Floats) -> Sparse:
+    """A table of ones, with each column multiplied by its factor."""
+    return type(table)((factors[table.indices], table.indices, table.indptr), table.shape)

@@ -1,0 +1,179 @@
+"""What limits a brief's figures, and the facts about how they were made."""
+
+from collections.abc import Iterator, Sequence
+
+from toolkit import counting
+from toolkit.counting import ENOUGH_CHECKS, FieldCounter, Score, Search, percent
+from toolkit.reporting.names import (
+    counted,
+    day_name,
+    periods_name,
+    scope_of,
+    series,
+    words,
+)
+
+# Unanswered rows are mentioned at the top from this share of all rows.
+_MANY_UNANSWERED = 0.02
+# So are copies, from this share, or if this many rows have the same text.
+_MANY_COPIES, _MANY_OF_ONE_TEXT = 0.02, 5
+_MOST_CODES = 12
+
+
+def caveats(search: Search) -> Iterator[str]:
+    """What a reader must know before relying on the figures."""
+    yield from _about_checks(search)
+    yield from _about_codes(search)
+    yield from _about_rows(search)
+    yield from _about_dates(search)
+    if search.scope.score is not None:
+        yield from search.scores.notes
+
+
+def is_draft(search: Search) -> bool:
+    """Whether the answers are a matcher's, and too few are checked to know how good they are."""
+    return any(not counter.has_intervals for counter in search.counters)
+
+
+def facts(search: Search, of_the_run: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """How the figures were made, as pairs of a label and a text."""
+    scope, statuses = search.scope, _statuses(search)
+    answered = [f"{statuses.pop('answered'):,} answered", *scope_of(scope.weight, scope.where)]
+    left_out = ", ".join(f"{rows:,} {why}" for why, rows in statuses.items() if rows)
+    checked = [counter.field.name for counter in search.counters if counter.basis["checks"]]
+    checked = [name for name in checked if counting.can_score(search.answers, name)]
+    accuracy = " ".join(_accuracy(counting.score(search.answers, name)) for name in checked)
+    return [
+        ("Rows", "; ".join(answered)),
+        ("Rows left out", left_out or "None"),
+        *([("Compared with", search.baseline.name)] if search.baseline else []),
+        *of_the_run,
+        ("Accuracy", accuracy or "Unknown: no random sample was checked"),
+        ("Tests", " ".join(_about_the_tests(search))),
+    ]
+
+
+def _about_checks(search: Search) -> Iterator[str]:
+    if is_draft(search):
+        yield (
+            "This is a draft. The matcher's answers have not been checked enough to know how good "
+            "they are, and any figure may be far off. Review "
+            f"{ENOUGH_CHECKS} or more random rows before you pass it on."
+        )
+    elif not any(checks.values for checks in search.answers.checks.values()):
+        yield (
+            "Nobody has checked these answers, so the figures carry the model's errors. "
+            f"A review of {ENOUGH_CHECKS} or more random rows would correct them."
+        )
+    else:
+        yield from filter(None, map(_too_few_checks, search.counters))
+    if uncovered := max(counter.basis["uncovered"] for counter in search.counters):
+        yield (
+            f"The random checks were not drawn from {uncovered:,} of the rows. Those rows are "
+            "corrected on the assumption that the model makes the same errors in them."
+        )
+
+
+def _too_few_checks(counter: FieldCounter) -> str:
+    basis, field = counter.basis, words(counter.field.name, within=True)
+    if basis["corrected"] and basis["checks"]:
+        return ""
+    if not counter.checks.values:
+        return f"Nobody has checked the answers for {field}, so they carry the model's errors."
+    too_few = f"Too few answers for {field} are checked to correct for the model's errors."
+    if basis["missing"]:
+        return f"{too_few} That takes {basis['missing']} more, drawn at random."
+    return too_few if counter.corrected else ""
+
+
+def _about_codes(search: Search) -> Iterator[str]:
+    for counter in search.counters:
+        field = words(counter.field.name)
+        field = "" if field in ("Code", "Codes") else f"{field.lower()} "
+        if unreliable := counter.unreliable:
+            named = [f"{field}“{value}” (F1 {f1:.2f})" for value, f1 in unreliable.items()]
+            these, them = ("these", "them") if named[1:] else ("this", "it")
+            yield (
+                f"Needs work: {series(named, _MOST_CODES)}. The checks show that the model often "
+                f"gets {these} wrong, so no finding is about {them}. A clearer definition may help."
+            )
+        if named := [f"{field}“{value}”" for value in counter.uncorrected_codes]:
+            yield (
+                f"New or redefined since the checks were made: {series(named, _MOST_CODES)}. Those "
+                "figures are not corrected until the review has asked about them."
+            )
+
+
+def _about_rows(search: Search) -> Iterator[str]:
+    statuses = _statuses(search)
+    answered, failed, pending = (statuses[name] for name in ("answered", "failed", "pending"))
+    if failed + pending > _MANY_UNANSWERED * (asked := answered + failed + pending):
+        why = "they failed" if not pending else "they are pending"
+        why = f"{failed:,} failed, {pending:,} pending" if failed and pending else why
+        yield (
+            f"{failed + pending:,} of {asked:,} rows have no answer ({why}) and are left out. "
+            "They may differ from the rest."
+        )
+    if search.counters[0].sampled:
+        yield (
+            f"These rows are a random sample of the table's {search.answers.population:,}, and "
+            "numbers of rows are those of the sample."
+        )
+    copies = search.copies
+    if copies.rows > _MANY_COPIES * answered or copies.most >= _MANY_OF_ONE_TEXT:
+        yield (
+            f"{counted(copies.rows, 'row')} repeat the text of another row word for word (one "
+            f"text is there {copies.most:,} times). The shares count every row, but the tests "
+            "count each repeated text once."
+        )
+
+
+def _about_dates(search: Search) -> Iterator[str]:
+    numbers, days = search.stray_dates
+    if numbers:
+        dates = series([day_name(day) for day in sorted(set(days))], most=3)
+        rows = f"row{'s' * (len(numbers) > 1)} {series([str(number) for number in numbers], 3)}"
+        yield (
+            f"Some dates lie far from all the others and look like mistakes: {dates}, in {rows}. "
+            "They are left out of the figures over time."
+        )
+    timeline = search.timeline
+    if timeline and timeline.too_new is not None:
+        last = periods_name([timeline.too_new], timeline.column, timeline.unit)
+        yield (
+            f"The last {timeline.unit}, {last}, is still running and has too few rows to test, so "
+            "changes are measured up to the one before."
+        )
+
+
+def _about_the_tests(search: Search) -> Iterator[str]:
+    yield f"{sum(search.tests.values()):,}, with false discoveries held to 5% over all of them."
+    if search.respondents is None:
+        yield "Rows are taken as independent, as if a different person wrote each one."
+    else:
+        column = words(search.scope.respondent, within=True)
+        people = counted(search.respondents, "respondent")
+        yield f"The rows are from {people}, by {column}, and each counts once in a test."
+    if search.copies.rows:
+        yield f"Repeated texts count once, which sets aside {counted(search.copies.rows, 'row')}."
+    if search.scope.by:
+        columns = series([words(spec, within=True) for spec in search.scope.by])
+        yield f"A finding must also hold among rows with the same {columns}, where that applies."
+
+
+def _statuses(search: Search) -> dict[str, int]:
+    counter = search.counters[0]
+    found = search.answers.frame["status"][counter.meets].value_counts()
+    names = {"failed": "error", "pending": "pending", "blank": "skipped"}
+    names["non-answers, such as “n/a”"] = "non-answer"
+    others = {name: int(found.get(status, 0)) for name, status in names.items()}
+    return {"answered": int(counter.inside.sum()), **others}
+
+
+def _accuracy(score: Score) -> str:
+    checks = f"on {score.checked:,} random checks; Cohen's kappa {score.kappa:.2f}"
+    right = f"right ({percent(score.low)} to {percent(score.high)})"
+    if score.confusion is None:
+        whole = f"{percent(score.accuracy)} of lists wholly {right}"
+        return f"{words(score.field)}: F1 {score.f1:.2f} {checks}; {whole}."
+    return f"{words(score.field)}: {percent(score.accuracy)} {right} {checks}."

@@ -1,0 +1,122 @@
+"""A crosstab, which shows itself as the wide table that researchers know."""
+
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolkit import counting
+from toolkit.charts import render
+from toolkit.counting import Answers, Search, Where
+from toolkit.files import StrPath, check_not_input
+from toolkit.reporting.charts import line_chart
+from toolkit.reporting.layouts import line_image
+from toolkit.reporting.names import SIGNS, heading, period_name, scope_of, words
+from toolkit.tables import Block, BlockSheet, Coverage, write_workbook
+
+_MOST_SHOWN = 16
+
+
+class Crosstab(pd.DataFrame):
+    """A frame by segment and value, made by `Result.crosstab`. Any part of it is a plain frame."""
+
+    @classmethod
+    def of(
+        cls,
+        answers: Answers,
+        field: str,
+        by: Any,
+        *,
+        weight: Hashable = None,
+        where: Where = None,
+        min_base: float = 30,
+        respondent: Hashable = None,
+        source: StrPath | None = None,
+        labels: Mapping[Any, str] | None = None,
+        coverage: Coverage | None = None,
+    ) -> "Crosstab":
+        found = counting.crosstab(answers, field, by, weight, where, min_base, respondent)
+        table = cls(found)
+        scope = "; ".join([found.attrs["note"], *scope_of(weight, where)])
+        *columns, counted = found.index.names
+        title = f"{words(counted)} by {' and '.join(heading(c, labels) for c in columns)}"
+        table.attrs = found.attrs | {"title": title, "scope": scope}
+        table.attrs |= {"min_base": min_base, "file": source, "coverage": coverage}
+        return table
+
+    @classmethod
+    def of_search(
+        cls, search: Search, field: str, by: Hashable, labels: Mapping[Any, str] | None = None
+    ) -> "Crosstab":
+        """The crosstab that goes with a search's findings. It marks those and no other cells."""
+        scope, column = search.scope, search.answers.name_of(by)
+        how: dict[str, Any] = {"weight": scope.weight, "where": scope.where}
+        table = cls.of(search.answers, field, by, **how, min_base=scope.min_base, labels=labels)
+        marks = {
+            (found.segment, found.value): "higher" if found.is_higher else "lower"
+            for found in search.findings
+            if (found.kind, found.field, found.by) == ("segment", field, column)
+        }
+        table["mark"] = [marks.get(cell, "") for cell in table.index]
+        return table
+
+    def lines(self) -> list[dict[str, Any]]:
+        """Each segment's `key`, `name` and `base`, whether that is `small`, and its `cells`."""
+        lines: dict[tuple[Any, ...], dict[str, Any]] = {}
+        for (*key, value), cell in zip(self.index, self.itertuples(index=False), strict=True):
+            name, small = " · ".join(map(period_name, key)), cell.base < self.attrs["min_base"]
+            line = {"key": key, "name": name, "base": cell.base, "small": small, "cells": {}}
+            lines.setdefault(tuple(key), line)["cells"][value] = cell
+        return list(lines.values())
+
+    def block(self) -> Block:
+        """The wide table for a workbook: each segment has its shares, and any marks beside them."""
+        overall = self.attrs["all"]
+        columns = [(words(self.index.names[-1]), [*overall])]
+        columns += [(f"All\nbase {self.attrs['base']:,.0f}", [*overall.values()])]
+        for line in self.lines():
+            cells = [line["cells"].get(value) for value in overall]
+            title = f"{fill(line['name'], 24)}\nbase {line['base']:,.0f}{'*' * line['small']}"
+            columns += [(title, [cell.share if cell else 0.0 for cell in cells])]
+            if any(marks := [SIGNS[cell.mark] if cell else "" for cell in cells]):
+                columns += [("", marks)]
+        frame = pd.concat([pd.Series(cells, name=name) for name, cells in columns], axis=1)
+        shares = [name for name, _ in columns[1:] if name]
+        return Block(self.attrs["title"], frame, percent=shares, note=self._key())
+
+    def to_excel(self, path: StrPath) -> Path:  # type: ignore[misc, override]
+        """Write the wide table, with its bases and marks, and return the path.
+
+        Args:
+            path: The .xlsx file to write.
+
+        Example:
+            >>> result.crosstab("codes", "region").to_excel("codes-by-region.xlsx")
+        """
+        check_not_input(path, self.attrs["file"])
+        sheet = BlockSheet("crosstab", [self.block()])
+        return write_workbook(path, [sheet], coverage=self.attrs["coverage"])
+
+    def trend(self, value: object, width: int = 330) -> str:
+        """For a crosstab by period: one value's line and interval, as the `src` of an image."""
+        periods = pd.DataFrame(self)[[each == value for each in self.index.get_level_values(-1)]]
+        return line_image(line_chart("", periods.droplevel(-1), self.attrs["min_base"]), width)
+
+    def _repr_html_(self) -> str:
+        if "all" not in self.attrs or not {"share", "base", "mark"} <= {*self.columns}:
+            return str(pd.DataFrame(self).to_html(max_rows=60))
+        lines = self.lines()
+        largest = np.argsort([-line["base"] for line in lines], kind="stable")[:_MOST_SHOWN]
+        shown = {"lines": [lines[at] for at in sorted(largest)], "segments": len(lines)}
+        return str(render("crosstab.html", key=self._key(), attrs=self.attrs, signs=SIGNS, **shown))
+
+    def _key(self) -> str:
+        scope, least = self.attrs["scope"], self.attrs["min_base"]
+        return (
+            f"{scope[0].upper()}{scope[1:]}. ▲ and ▼ mark findings: higher or lower than in all "
+            "other rows, beyond chance. A gap that only follows from another is not marked. "
+            f"* Base under {least:g}: not tested."
+        )

@@ -1,0 +1,132 @@
+"""`Findings`: what stands out in a result, as a table, a brief and a workbook."""
+
+from collections.abc import Hashable
+from pathlib import Path
+
+import pandas as pd
+
+from toolkit.counting import Search
+from toolkit.errors import ToolkitError
+from toolkit.files import StrPath, check_not_input
+from toolkit.reporting import layouts
+from toolkit.reporting.brief import Brief, Overview
+from toolkit.reporting.compose import Background, Composer
+from toolkit.reporting.crosstab import Crosstab
+from toolkit.reporting.names import scope_of, words
+from toolkit.tables import Block, Coverage, replacing, write_workbook
+
+_COLUMNS = "kind field value segment figure against base q sentence rows low high"
+
+
+class Findings:
+    """What stands out in a result. Made by `Result.findings`.
+
+    A notebook shows it as the brief, and `print` shows the brief's first screen.
+
+    Attributes:
+        frame: A line for each finding, with the most important of each kind first.
+
+    Example:
+        found = result.findings(["store"], over="date:month", score="rating")
+        found.frame[["kind", "sentence"]]
+    """
+
+    def __init__(
+        self,
+        search: Search,
+        background: Background | None = None,
+        *,
+        source: StrPath | None = None,
+        coverage: Coverage | None = None,
+    ) -> None:
+        self.search = search
+        self.composer = Composer(search, background or Background())
+        self._source, self._coverage = source, coverage
+        self.frame = self._frame()
+
+    @property
+    def overview(self) -> Overview:
+        """The brief's first screen, as plain data."""
+        return self.composer.overview
+
+    @property
+    def brief(self) -> Brief:
+        """The whole brief, as plain data."""
+        return self.composer.brief
+
+    @property
+    def caveats(self) -> list[str]:
+        """What limits the figures, as sentences."""
+        return list(self.overview.caveats)
+
+    @property
+    def texts(self) -> list[Hashable]:
+        """The kept columns of text, from which the brief can quote."""
+        return list(self.composer.background.texts)
+
+    def to_html(self, path: StrPath) -> Path:
+        """Write the brief as one HTML file that has no script and fetches nothing. Return the path.
+
+        Args:
+            path: The .html file to write.
+
+        Example:
+            result.findings(["store"], over="date:month").to_html("brief.html")
+        """
+        check_not_input(path, self._source)
+        if Path(path).suffix.lower() not in (".html", ".htm"):
+            raise ToolkitError(f"A brief's name must end in .html, and {path} does not.")
+        with replacing(path, self._coverage) as draft:
+            page = layouts.as_html(self.brief, whole_page=True)
+            draft.write_text(page, encoding="utf-8", errors="replace")
+        return Path(path).expanduser()
+
+    def to_excel(self, path: StrPath) -> Path:
+        """Write the findings, the shares, crosstabs and the method as a workbook. Return the path.
+
+        Args:
+            path: The .xlsx file to write.
+
+        Example:
+            result.findings(["store"]).to_excel("tables.xlsx")
+        """
+        check_not_input(path, self._source)
+        parts = self.frame, self._shares(), self._crosstabs(), self.composer.facts
+        sheets = list(layouts.as_sheets(self.overview, *parts))
+        return write_workbook(path, sheets, coverage=self._coverage)
+
+    def __repr__(self) -> str:
+        return layouts.as_text(self.overview)
+
+    def _repr_html_(self) -> str:
+        return layouts.as_html(self.brief, whole_page=False)
+
+    def _frame(self) -> pd.DataFrame:
+        lines = [
+            (
+                *(found.kind, found.field, found.value, found.segment),
+                *(found.figure.value, found.against.value, found.base, found.q),
+                *(str(statement.sentence), statement.rows, found.figure.low, found.figure.high),
+            )
+            for found, statement in zip(self.search.findings, self.composer.statements, strict=True)
+        ]
+        frame = pd.DataFrame(lines, columns=_COLUMNS.split(), dtype=object)
+        return frame.astype(dict.fromkeys(["figure", "against", "base", "q", "low", "high"], float))
+
+    def _shares(self) -> list[Block]:
+        scope, blocks = self.search.scope, []
+        for name, table in self.composer.shares.items():
+            note = "; ".join([table.attrs["note"], *scope_of(scope.weight, scope.where)])
+            shares = [column for column in ("share", "low", "high") if column in table]
+            blocks.append(Block(words(name), table, shares, "share", note=note))
+        return blocks
+
+    def _crosstabs(self) -> dict[Hashable, list[Block]]:
+        search, scope, tables = self.search, self.search.scope, {}
+        periods = [f"{str(scope.over).removesuffix(':each')}:each"] * (scope.over is not None)
+        for spec in [*periods, *scope.by]:
+            fields = [each.field.name for each in search.counters if not each.is_cut_by(spec)]
+            labels = self.composer.background.labels
+            blocks = [Crosstab.of_search(search, name, spec, labels).block() for name in fields]
+            tables[search.answers.name_of(spec)] = blocks
+        return tables

@@ -1,0 +1,88 @@
+"""How columns, values and periods are written for a reader."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import pandas as pd
+
+from toolkit import counting
+from toolkit.counting import Where
+
+SIGNS = {"higher": "▲", "lower": "▼", "": ""}
+
+
+def words(name: object, within: bool = False) -> str:
+    """A field or a column as people say it: `sentiment_label` is Sentiment, `date:month` is Month.
+
+    Args:
+        name: The name of the field or column.
+        within: Whether it stands within a sentence, where it gets no capital letter.
+    """
+    text = re.sub(r"^(answer|source|mentions)\.|_(label|name)$", "", str(name))
+    text = re.sub(r"^.*:(?=(net|day|week|month|quarter|year)\??$)|:each$|\?$", "", text)
+    text = " ".join(re.sub(r"_|\.(?=\w)", " ", text).split()) or str(name)
+    return text if within else text[:1].upper() + text[1:]
+
+
+def heading(column: Hashable, labels: Mapping[Any, str] | None) -> str:
+    """A column's name within a heading: its survey question, if the file has one."""
+    label = (labels or {}).get(column, column)
+    return words(column, within=True) if label == column else f"“{label}”"
+
+
+def value_name(value: object) -> str:
+    """An answer's value. A boolean's are Yes and No."""
+    return ("Yes" if value else "No") if isinstance(value, bool) else str(value)
+
+
+def period_name(label: object) -> str:
+    """A segment's label, with a week, a month or a quarter spelled out."""
+    month = re.fullmatch(r"((?:19|20)\d\d)-(0[1-9]|1[0-2])", str(label))
+    if month and int(month[2]) != (int(month[1]) + 1) % 100:  # 2011-12 may be a school year
+        return f"{pd.Timestamp(int(month[1]), int(month[2]), 1).month_name()} {month[1]}"
+    week = re.sub(r"^(\d{4})-W0?(\d+)$", r"week \2 of \1", str(label))
+    return re.sub(r"^(\d{4})-(Q[1-4])$", r"\2 \1", week)
+
+
+def periods_name(labels: Sequence[Any], column: Hashable, unit: str | None) -> str:
+    """A run of periods, such as "March 2024", "January to June 2024" or "wave 3 to wave 5"."""
+    first, last = (_one_period(label, column, unit) for label in (labels[0], labels[-1]))
+    if len(labels) == 1:
+        return first
+    if unit in ("month", "quarter") and first[-4:] == last[-4:]:
+        first = first[:-5]
+    return f"{first} to {last}"
+
+
+def day_name(day: date) -> str:
+    return f"{day.day} {pd.Timestamp(2000, day.month, 1).month_name()} {day.year}"
+
+
+def counted(number: float, noun: str) -> str:
+    """A number with its noun, as in "1 row" and "1,200 rows"."""
+    return f"{number:,.0f} {noun}{'s' * (round(number) != 1)}"
+
+
+def series(items: Sequence[str], most: int = 5) -> str:
+    """Items as in "a, b and c". Of a long list, only the first are named."""
+    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def scope_of(weight: Hashable, where: Where) -> list[str]:
+    """Which rows are counted and how they are weighted, in words."""
+    parts = [
+        f"only where {words(name, True)} is {' or '.join(map(str, counting.several(values)))}"
+        for name, values in (where or {}).items()
+    ]
+    return parts + [f"weighted by {weight}, with effective bases"] * (weight is not None)
+
+
+def _one_period(label: Any, column: Hashable, unit: str | None) -> str:
+    """A bare number needs its column's name in front: "wave 3"."""
+    if unit == "month":
+        return f"{pd.Timestamp(2000, int(label[-2:]), 1).month_name()} {label[:-3]}"
+    name, kind = period_name(label), words(column, within=True)
+    return name if unit or "-" in name or kind.lower() in name.lower() else f"{kind} {name}"
