@@ -84,7 +84,7 @@ def wrappings() -> None:
             texts = [wrap(text, draw.choice(texts), draw) for text in texts]
         table = pd.DataFrame({"text": texts})
         right = np.mean(code(table, preset)["code"].to_numpy() == bare["label"].to_numpy())
-        largest = toolkit.discover(table, "text", model="local:match").names[0]
+        largest, *_ = toolkit.discover(table, "text", model="local:match").names or ["(none)"]
         line(wrap.__name__.replace("_", " ") if wrap else "bare", f"{right:.1%}", largest)
 
 

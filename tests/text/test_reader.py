@@ -31,6 +31,10 @@ def read(cell, table=()):
         f"Sehr geehrte Damen und Herren,\n{BODY}\nMit freundlichen Grüßen\nKim",
         f"{BODY}\nCheers\nKim",
         f"{BODY}\n-- \nkim, billing",
+        f"{BODY}\nMany thanks\n\nkim lee, billing\n> We have sent your refund.",
+        f"{BODY}\n\nKim Lee\nBilling | Example Ltd\nwww.example.org",
+        f"&lt;p&gt;{BODY}&lt;/p&gt;",
+        f"<html><head><title>Ticket</title><body>{BODY}",
         f"{BODY}\n\nThis e-mail and its files are confidential. If you are not\nKim, delete it.",
         f"{BODY}\n\nOn Monday, Shop wrote:\n{QUOTED}",
         f"On Monday, Shop wrote:\n{QUOTED}\n\n{BODY}",
@@ -59,6 +63,8 @@ def test_only_the_message_is_read(cell):
         "It broke.\nThanks, but no thanks.\nI want a refund.",
         "Faults:\n- slow\n- costly\n--\nand rude staff",
         "Faults:\n> slow\n> costly\n> rude",
+        "Two things.\n\nBreakfast\ncold eggs\nno juice",
+        "Nice room\nThank you\nonly the wifi was slow",
         "Good morning service was slow",
         "HELLO CARD NOT WORKING.",
         "Late again.\nFrom: Paris\nTo: Rome\nNo seat either.",
@@ -120,6 +126,7 @@ def test_quotes_keep_the_rows_own_characters():
 
 
 PARTS = ["<p>", "</p>", "<br>", "&amp;", "&#", "<", "\n", "\r", "> ", " ", "Hi,", "late. ", "XXXX"]
+PARTS += ["&lt;b&gt;", "Thanks"]
 PARTS += ["Regards,", "On 1 May, Kim wrote:", HEADERS, "<style>", "é", " but ", CELL_BREAK]
 
 

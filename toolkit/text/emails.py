@@ -46,10 +46,15 @@ _THANKS = r"""
 _NAME = r"(?-i:[A-ZÀ-ÞА-Я\[][\w.'’\]-]*(?:\ [A-ZÀ-ÞА-Я\[][\w.'’\]-]*){0,2})"
 _SENTENCE_START = r"(?:^|(?<=[.!?])[ ])[ \t]*"
 _LINE_END = r"[ \t]*\r?$"
+# Up to six short lines that are no sentences, such as a job title and a company, and then the end.
+_CONTACT_LINES = r"(?:\n\s*+(?:[^\s.!?]|[.](?=\S)|[ \t\r]){1,60}+){1,6}\s*+\Z"
+_CONTACT_DETAIL = r"[@|]|www\.|\[(?:phone|email)\]|\d{3}[ -]?\d{4}"
 _SIGNATURE = re.compile(
     rf"""{_SENTENCE_START}(?:{_FAREWELL})(?:[,.!。]?{_LINE_END}|,[ ]+(?!I\b)(?={_NAME}))
-    | {_SENTENCE_START}(?:{_THANKS})(?:,\s+{_NAME}{_LINE_END}|,\s*\Z)
-    | ^[ \t]*(?:{_THANKS})[.!]?\s*\n\s*{_NAME}{_LINE_END}
+    | {_SENTENCE_START}(?:{_THANKS})(?:,\s++{_NAME}{_LINE_END}|,\s*+\Z)
+    | ^[ \t]*(?:{_THANKS})[.!]?[ \t\r]*+\n\s*+{_NAME}{_LINE_END}
+    | ^[ \t]*(?:{_THANKS})[,.!]?[ \t\r]*+(?=\s*\w+(?:\ \w+)?(?:,|{_LINE_END})){_CONTACT_LINES}
+    | ^\r?\n{_NAME}\r?(?=[\s\S]{{0,200}}(?:{_CONTACT_DETAIL})){_CONTACT_LINES}
     | ^--[ ]\r?$ | ^--\r?\n(?={_NAME}{_LINE_END})""",
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
@@ -78,8 +83,11 @@ _REPLY_HEADER = re.compile(
     | -{3,}\ ?Original\ Message\ ?-{3,}""",
     re.VERBOSE,
 )
-_MAY_QUOTE = re.compile(r":\s*$|^\s*(?:>|[-_]{3}|\*?[\w ]{1,12}:)", re.MULTILINE)
+_MAY_QUOTE = re.compile(r":[ \t\r]*$|^[ \t]*(?:>|[-_]{3}|\*?[\w ]{1,12}:)", re.MULTILINE)
+_LINES_SEARCHED = 120  # quotequail's time can grow with the square of their number
 _QUOTED_LINES = re.compile(r"(?:^[ \t]*>.*\n?)+", re.MULTILINE)
+# One or two quoted lines at the end are too few for quotequail.
+_CLOSING_QUOTE = re.compile(r"^(?!>).*[^:\s]\s*?\n(?=(?:>.*+\s*+){1,2}\Z)", re.MULTILINE)
 _ONLY_PASSES_ON = re.compile(r"\W*(?:(?:fyi|fwd?|(?:please )?see below)\W*)*", re.IGNORECASE)
 _WRAPPED_LINE = re.compile(r"(?<=[^\n]{55}[\w,])[ \r]{0,2}\n(?=[a-z])")
 
@@ -109,6 +117,8 @@ def _start_of_quoted_message(text: str) -> int:
     starts = [len(text)]
     if header := _REPLY_HEADER.search(text):
         starts.append(header.start())
+    if quote := _CLOSING_QUOTE.search(text):
+        starts.append(quote.end())
     if parts := _email_parts(text):
         top = parts.get("text_top", "")
         end_of_top = text.find(top) + len(top)
@@ -120,7 +130,7 @@ def _email_parts(text: str) -> dict[str, str]:
     """quotequail's reading of the text, or nothing if the text quotes no e-mail."""
     if "\n" not in text or not _MAY_QUOTE.search(text):
         return {}
-    parts = quotequail.unwrap(text) or {}
+    parts = quotequail.unwrap("\n".join(text.split("\n")[:_LINES_SEARCHED])) or {}
     has_address = re.search(r"@|\[email\]", parts.get("from", ""))
     # A form's "From: Paris" and "To: Rome" look like headers too, and ">" may mark a list.
     is_form = parts.get("type") == "forward" and not (has_address or "subject" in parts)

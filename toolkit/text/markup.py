@@ -11,7 +11,7 @@ _BLOCK_TAG = (
     "html|li|[ou]l|p|pre|section|table|tbody|t[dhr]|thead"
 )
 _INLINE_TAG = "a|b|code|em|font|i|img|meta|o:p|s|small|span|strong|style|su[bp]|u"
-_UNSEEN_TAGS = frozenset(["head", "script", "style", "title"])
+_UNSEEN_TAGS = frozenset(["script", "style", "title"])
 # Only a known tag makes a cell HTML, so that "<3" and "<no comment>" stay as they were typed.
 _KNOWN_TAG = re.compile(
     rf"</?(?:{_BLOCK_TAG}|{_INLINE_TAG})(?:\s+[\w:-]+\s*=[^<>]*)?\s*/?>",
@@ -42,7 +42,13 @@ def without_markup(cell: str) -> PlainText:
     if _ENTITY.search(cell):
         builder = _Builder()
         builder.add_text(cell, 0)
-        return builder.result()
+        decoded = builder.result()
+        if not _KNOWN_TAG.search(decoded.text):
+            return decoded
+        # The export escaped the HTML itself, as in "&lt;p&gt;".
+        text, starts, ends = _Extractor(decoded.text).extract()
+        starts = [decoded.starts[start] for start in starts]
+        return PlainText(text, starts, [decoded.ends[end - 1] for end in ends])
     return PlainText(cell, range(len(cell)), range(1, len(cell) + 1))
 
 
