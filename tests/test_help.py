@@ -17,8 +17,9 @@ from tests.conftest import ROOT
 from tests.manual import CALLED
 from tests.provider import KEY, Provider
 from toolkit import cli
+from toolkit.checks import Review
 from toolkit.indicators import Project
-from toolkit.results import Findings, Review
+from toolkit.reporting import Findings
 from toolkit.scenarios import Library
 from toolkit.sources import Catalog
 from toolkit.transforms.registry import KINDS

@@ -33,7 +33,7 @@ def random_order(keys: Keys, seed: str) -> NDArray[np.intp]:
 
 
 def _times_seen_before(keys: Keys) -> Keys:
-    return pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(dtype=np.int64)
+    return np.asarray(pd.Series(keys).groupby(keys, sort=False).cumcount(), np.int64)
 
 
 def _scramble(numbers: Keys) -> Keys:

@@ -21,8 +21,8 @@ LIST_EACH_CODE = (
 
 _CODEBOOK_FIELDS = ("code", "codes", "mentions")
 _LIMITS = ("type", "nullable", "min", "max", "max_items")
-_STORED_KEYS = (*_LIMITS, "description", "values", "origins", "quote", "required")
-_STORED_KEYS += ("min_items", "min_length", "max_length")
+_SIZES = ("min_items", "min_length", "max_length")
+_STORED_KEYS = (*_LIMITS, "description", "values", "origins", "quote", "required", *_SIZES)
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,7 +73,7 @@ async def by_cascade(engine: Engine, settings: Cascade) -> None:
         return [None if values is None else _label(schema, values) for values in answers]
 
     texts = [text for slot in slots for text in plan.payloads[slot].texts()]
-    embedder = Embedder(settings.embeddings, texts, asker.model, asker.meter, cache=asker.cache)
+    embedder = Embedder(settings.embeddings, texts, asker.model, asker.meter, cache=asker.vectors)
     vectors = (await embedder.embed(texts)).reshape(len(slots), -1)
     weights = [tally.weights[slot] for slot in slots]
     verdict = await run_cascade(vectors, weights, ask, settings, _allowed_values(schema))

@@ -147,7 +147,7 @@ class Review:
         codes, check = self.item(number).ask_about, checks.check(row)
         if not codes or not check:
             return None
-        applies = dict(value) if isinstance(value, Mapping) else {codes[0]: value}
+        applies: dict[Any, Any] = dict(value) if isinstance(value, Mapping) else {codes[0]: value}
         if applies.keys() != set(codes) or not all(yes in (0, 1) for yes in applies.values()):
             raise ToolkitError(
                 f"Give True or False for each of {listed(codes)}, as in "

@@ -99,8 +99,10 @@ class ColumnChecks:
 
     def by_row(self) -> dict[int, Check]:
         """The check of each row that has one."""
-        rows = np.flatnonzero(np.isin(self.keys, list(self.entries))) if self.entries else []
-        return {int(row): check for row in rows if (check := self.check(row))}
+        if not self.entries:
+            return {}
+        rows = np.flatnonzero(np.isin(self.keys, list(self.entries))).tolist()
+        return {row: check for row in rows if (check := self.check(row))}
 
     def entry(self, row: int, typed: object) -> Entry:
         """An entry for the value that a person typed for a row. None withdraws the row's check."""
