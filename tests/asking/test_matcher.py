@@ -5,7 +5,7 @@ import pytest
 
 import toolkit
 from tests.conftest import ROOT
-from toolkit import Codebook, RunStopped, ToolkitError
+from toolkit import Codebook, ToolkitError
 
 ROWS = {
     "The parcel came a week late.": "delivery",
@@ -136,16 +136,19 @@ def test_checks_outlive_the_edits_of_a_book(book, several, tmp_path):
         name, {row: [value] if several else value for row, value in checks.items()}
     )
     book.rename("delivery", "shipping").merge(["staff", "refund"], "service").drop("parking")
-    book = Codebook.read(book.edit("shipping", definition="Post").save(tmp_path / "codes.xlsx"))
+    book = Codebook.read(book.save(tmp_path / "codes.xlsx"))
     final = code(book.preset(several=several), ROWS).final[name].explode()
     assert final.head(3).tolist() == ["shipping", "service", "service"]
 
 
-def test_other_languages_are_coded_by_an_english_book_but_get_no_tone(book):
+def test_other_languages_are_coded_by_an_english_book_and_get_a_tone(book):
     texts = ["Посылка пришла на неделю позже.", "Верните мне деньги!", "工作人员非常友好。"]
     assert code(book.preset(), texts).frame["code"].tolist() == book.names
-    with pytest.raises(RunStopped, match="tone only in English"):
-        code(book.preset(tone=True), texts)
+    opinions = ["Доставка была ужасной.", "工作人员非常友好。"]
+    assert code(book.preset(tone=True), opinions).frame["mentions"].tolist() == [
+        [{"code": "delivery", "tone": "negative"}],
+        [{"code": "staff", "tone": "positive"}],
+    ]
 
 
 def test_numbered_codes_go_by_their_definitions_and_a_merged_other_takes_the_rest():

@@ -7,7 +7,7 @@ import toolkit
 from tests.results.conftest import MOOD, answered, check, mistaken, read, reviews, truthful
 from toolkit import Codebook, Preset, ToolkitError, ToolkitWarning
 from toolkit.asking import Outcome
-from toolkit.checks import checks_of
+from toolkit.checks import lessons_of
 from toolkit.digests import random_order
 from toolkit.files import home
 from toolkit.store.databases import Database
@@ -206,9 +206,9 @@ def test_checks_follow_a_codebook_through_renames_and_merges(table, tmp_path):
     result = coded(table, book, {"good": "fine", "bad": "poor"})
     assert result.evaluate("codes").checked == 80
     assert covers(result.shares("codes"), [0.5, 0.5, 0.1, 0])
-    learned = checks_of(result.plan, result.store)["codes"]
+    learned = lessons_of(result.plan, result.store)["codes"].checks
     assert len(learned) == 80
-    assert all(("fine" in codes) == ("good" in text) for text, codes in learned.items())
+    assert all(("fine" in str(found)) == ("good" in text) for text, found in learned.items())
     stranger = coded(table, Codebook(["hot", "cold", "wet", "late"]), {"good": "hot", "bad": "wet"})
     assert stranger.final.equals(stranger.frame)
 

@@ -15,6 +15,7 @@ import pandas as pd
 
 from toolkit.asking import (
     CANCELLED,
+    Answerer,
     Asker,
     Engine,
     Plan,
@@ -26,7 +27,7 @@ from toolkit.asking import (
     pace_of,
     stopped_askers,
 )
-from toolkit.checks import ColumnChecks, checks_of
+from toolkit.checks import ColumnChecks, lessons_of
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, warn
 from toolkit.messages import Message
 from toolkit.models import Account, Budget, Meter, Usage
@@ -92,8 +93,7 @@ class Job:
         """A job with a `portion` of the rate limit is part of a Dask run, and is not saved."""
         self.plan, model = plan, plan.recipe.model
         model.key()
-        if plan.recipe.uses_matcher:
-            fields_to_match(plan)
+        self._answerers = _answerers_for(plan)
         if batch:
             _check_batch(plan)
         self.warnings: list[str] = []
@@ -305,7 +305,7 @@ class Job:
             asyncio.run_coroutine_threadsafe(self._attempt(engine, self._ending), self._loop)
 
     async def _attempt(self, engine: Engine, ending: Future[Result]) -> None:
-        recipe, requests = self.plan.recipe, self._meter.usage.requests
+        requests = self._meter.usage.requests
 
         async def hand_over() -> None:
             if engine is self._engine:
@@ -313,9 +313,7 @@ class Job:
                 self._deliver(engine, await off_loop(self._saved_snapshot))
 
         try:
-            await engine.run(
-                [_by_taught_matcher] if recipe.uses_matcher else answerers(recipe), hand_over
-            )
+            await engine.run(self._answerers, hand_over)
             await hand_over()
         except BaseException as error:
             if not ending.done():
@@ -410,8 +408,15 @@ def wait_for_calls(on_waiting: Callable[[str], object] = print) -> None:
         time.sleep(0.02)
 
 
+def _answerers_for(plan: Plan) -> list[Answerer]:
+    if not plan.recipe.uses_matcher:
+        return answerers(plan.recipe)
+    fields_to_match(plan.recipe)  # refuses other fields before any work
+    return [_by_taught_matcher]
+
+
 async def _by_taught_matcher(engine: Engine) -> None:
-    await by_matcher(engine, await off_loop(checks_of, engine.plan, engine.asker.store))
+    await by_matcher(engine, await off_loop(lessons_of, engine.plan, engine.asker.store))
 
 
 def _check_batch(plan: Plan) -> None:

@@ -215,7 +215,8 @@ class Engine:
     def check_not_submitted(self) -> None:
         """Raise an error if some rows are in a submitted batch, so they are not paid for twice."""
         unknown = (asked for asked in self._prompts() if not self.memory.recall(asked))
-        if self._shares_work and batches_with(self.memory.batch_records(), unknown):
+        may_have_batches = self._shares_work and not self.asker.model.is_local
+        if may_have_batches and batches_with(self.memory.batch_records(), unknown):
             raise ToolkitError(
                 "Some of these rows are in a provider batch that was submitted earlier. "
                 "To collect it, run again with ",
@@ -228,7 +229,7 @@ class Engine:
     @property
     def _shares_work(self) -> bool:
         """Whether to claim slots. That needs the cache, and batches avoid duplicates themselves."""
-        return self.asker.cache and not self.asker.batch and not self.plan.recipe.uses_matcher
+        return self.asker.cache and not self.asker.batch
 
     async def _round(
         self, slots: Sequence[int], worker: Worker, key: Keyer, width: int

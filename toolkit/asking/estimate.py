@@ -3,7 +3,7 @@
 import json
 import math
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -92,14 +92,32 @@ class _Load(NamedTuple):
 
 
 def estimate(plan: Plan, store: Store, *, batch: bool = False) -> Estimate:
+    """What a run of this plan is expected to take."""
+    no_requests = Estimate(
+        rows=len(plan.slots),
+        skipped=int((plan.slots < 0).sum()),
+        cached=0,
+        requests=0,
+        input_tokens=0,
+        output_tokens=0,
+        cost_usd=(0.0, 0.0),
+        seconds=(0.0, 0.0),
+        margin=_margin(plan),
+        non_answers=int(np.isin(plan.slots, list(plan.non_answers)).sum()),
+    )
+    if plan.recipe.uses_matcher:
+        return replace(no_requests, seconds=matcher.seconds_for(plan))
+    return _with_requests(no_requests, plan, store, batch=batch)
+
+
+def _with_requests(counts: Estimate, plan: Plan, store: Store, *, batch: bool) -> Estimate:
+    """Add the requests to a language model, with their tokens, cost and time."""
     recipe, past = plan.recipe, _past_runs(plan, store)
-    cached, sizes = (0, []) if recipe.uses_matcher else _survey(plan, store)
+    cached, sizes = _survey(plan, store)
     alone = _alone(plan, sizes, past)
     load = _packed(plan, recipe.pack, sizes, alone) if recipe.pack else alone
     prices, cost, seconds = prices_of(recipe.model, batch=batch), None, None
-    if recipe.uses_matcher:
-        cost, seconds = (0.0, 0.0), matcher.seconds_for(plan)
-    elif not load.requests:
+    if not load.requests:
         cost = seconds = (0.0, 0.0)
     elif batch:
         seconds = (0.0, _BATCH_WINDOW)
@@ -109,12 +127,17 @@ def estimate(plan: Plan, store: Store, *, batch: bool = False) -> Estimate:
         seconds = (load.requests * fastest, alone.requests * slowest)
     if load.requests and prices:
         cost = _cost_range(plan, load, prices)
-    counts = (len(plan.slots), int((plan.slots < 0).sum()), cached, load.requests)
-    assumed = bool(load.requests and prices and prices.assumed)
-    saves = 0.0 if batch else _packing_saves(plan, sizes, alone)
-    non_answers = int(np.isin(plan.slots, list(plan.non_answers)).sum())
-    tokens = (round(load.input), round(load.output))
-    return Estimate(*counts, *tokens, cost, seconds, assumed, _margin(plan), saves, non_answers)
+    return replace(
+        counts,
+        cached=cached,
+        requests=load.requests,
+        input_tokens=round(load.input),
+        output_tokens=round(load.output),
+        cost_usd=cost,
+        seconds=seconds,
+        assumed_prices=bool(load.requests and prices and prices.assumed),
+        packing_saves=0.0 if batch else _packing_saves(plan, sizes, alone),
+    )
 
 
 def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[float] | None:

@@ -3,11 +3,12 @@
 from toolkit.checks.export_format import STAMP_COLUMN, check_columns, stamp
 from toolkit.checks.importing import Changes, from_run, import_checks
 from toolkit.checks.labels import Checked, given_checks
-from toolkit.checks.lessons import checks_of, passage_answers_of, unjudged_of
+from toolkit.checks.lessons import lessons_of
 from toolkit.checks.pairing import shared_rows
 from toolkit.checks.review import Item, Review
 from toolkit.checks.sampling import evidence
 from toolkit.checks.storage import ColumnChecks, Offer, PassageAnswer, correct, last_entries
+from toolkit.checks.teacher import Teacher
 from toolkit.checks.values import NO_VALUES, as_cell
 
 __all__ = [
@@ -20,17 +21,16 @@ __all__ = [
     "Offer",
     "PassageAnswer",
     "Review",
+    "Teacher",
     "as_cell",
     "check_columns",
-    "checks_of",
     "correct",
     "evidence",
     "from_run",
     "given_checks",
     "import_checks",
     "last_entries",
-    "passage_answers_of",
+    "lessons_of",
     "shared_rows",
     "stamp",
-    "unjudged_of",
 ]
