@@ -1,5 +1,6 @@
 import errno
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -368,3 +369,47 @@ def test_a_run_is_erased_with_its_answers(ambient):
     run(limit="3")
     erased = rowsight("store", "--erase", toolkit.history()["run_id"][0])
     assert "0 answers and 0 runs" in erased.stdout
+
+
+@pytest.fixture
+def monthly(ambient, folder):
+    """Writes a month's file, runs it with --since last, and gives the file it was compared with."""
+    ambient.script = lambda request: {"code": request.data["text"].split()[0]}
+    (folder / "codes.csv").write_text("code\nlate\nkind\n")
+
+    def compared(name, month, *, dated=False, typo=""):
+        lines = [f"late {month} {n}{typo * (n == 3)}" for n in range(12)]
+        dates = {"date": f"2026-{month:02}-15"} if dated else {}
+        pd.DataFrame({"text": lines, **dates}).to_csv(name, index=False)
+        ran = run(source=name, preset=None, codebook="codes.csv", since="last", brief="brief.html")
+        assert ran.exit_code == 0
+        brief = (folder / "brief.html").read_text(encoding="utf-8")
+        return next(iter(re.findall(r"Changes are since the run \S+ of (\S+) on", brief)), None)
+
+    return compared
+
+
+def test_since_last_is_never_a_later_table_or_another_version_of_this_one(monthly):
+    assert monthly("one.csv", 6) is None
+    assert monthly("two.csv", 7) == "one.csv"
+    assert monthly("one.csv", 6) is None
+    assert monthly("two.csv", 7, typo="!") == "one.csv"
+    assert monthly("one.csv", 6, typo="!") is None
+    assert monthly("three.csv", 8) == "two.csv"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "dated"),
+    [("b.csv", "a.csv", True), ("june.csv", "july.csv", False), ("w9.csv", "w10.csv", False)],
+)
+def test_since_last_puts_tables_in_order_even_if_the_later_was_run_first(
+    monthly, first, second, dated
+):
+    monthly(second, 7, dated=dated)
+    assert monthly(first, 6, dated=dated) is None
+    assert monthly(second, 7, dated=dated) == first
+
+
+def test_the_respondents_column_is_kept_and_reaches_the_tests(ambient, folder):
+    assert run(respondent="id", by="store", brief="brief.html").exit_code == 0
+    assert "respondents, by id" in (folder / "brief.html").read_text(encoding="utf-8")

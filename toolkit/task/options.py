@@ -263,6 +263,9 @@ class TaskOptions(AnalysisOptions, strict=True):
         _Text, _figures("A column of ratings, to find the answers that go with it.")
     ] = None
     weight: Annotated[_Text, _figures("A column of survey weights.")] = None
+    respondent: Annotated[
+        _Text, _figures("A column that says who wrote each row. Tests count each person once.")
+    ] = None
     where: Annotated[_Object, _figures('Count only some rows, as in {"plan": "pro"}.', **_JSON)] = (
         None
     )

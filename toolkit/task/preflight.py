@@ -11,7 +11,9 @@ from toolkit.asking import Selection, make_plan
 from toolkit.errors import ToolkitError, listening, warn
 from toolkit.messages import Message, Option
 from toolkit.models import Usage
-from toolkit.results import About, result_of
+from toolkit.results import About, Result, result_of
+from toolkit.results.earlier import name_of
+from toolkit.results.last_run import last_run_before
 from toolkit.store import user_store
 from toolkit.tables import check_amendable, find_column, matching_names, segment_column
 from toolkit.task.building import build_analysis
@@ -39,13 +41,14 @@ def prepare(options: TaskOptions) -> Prepared:
         names = [options.prefix + name for name in analysis.column_names()[0].values()]
         check_amendable(table.frame, options.add_to, names)
     figures = options.arguments_of("findings")
-    if options.since == "last":
-        figures["since"] = _last_run(analysis, table.frame)
-    prepared = Prepared(analysis, table, figures)
     if figures or options.wants_findings:
         with listening():
-            _try_counting(options, prepared)
-    return prepared
+            blank = _without_answers(options, analysis, table)
+        if options.since == "last":
+            figures["since"] = _last_run(blank)
+        with listening():
+            _try_counting(options, blank, figures)
+    return Prepared(analysis, table, figures)
 
 
 def _check_combinations(options: TaskOptions) -> None:
@@ -64,7 +67,7 @@ def _columns_to_keep(options: TaskOptions, analysis: Analysis, table: pd.DataFra
     """
     if options.keep_all:
         return list(table.columns)
-    single = options.given("over", "score", "weight").values()
+    single = options.given("over", "score", "weight", "respondent").values()
     specs = [*(options.by or ()), *single, *(options.where or ())]
     fields = analysis.preset.schema.columns
     needed = [_name_in_file(spec, table) for spec in specs if not _names_an_answer(spec, fields)]
@@ -83,13 +86,17 @@ def _name_in_file(spec: str, table: pd.DataFrame) -> str:
     return spec if is_own_name else spec.removeprefix("source.")
 
 
-def _try_counting(options: TaskOptions, prepared: Prepared) -> None:
-    """Count a result with no answers yet. It refuses the same options as the real result would."""
-    analysis, table, figures = prepared
+def _without_answers(options: TaskOptions, analysis: Analysis, table: FileTable) -> Result:
+    """A result in which every row counts as answered, though no answer is known yet."""
     plan = make_plan(analysis, table, Selection(options.limit, options.sample, options.seed))
     about = About("", "", plan.source, analysis.model.address, "", None, False)
     blank = result_of(plan, [None] * len(plan.payloads), about, Usage(), user_store())
     blank.frame["status"] = blank.frame["status"].replace("pending", "done")
+    return blank
+
+
+def _try_counting(options: TaskOptions, blank: Result, figures: dict[str, Any]) -> None:
+    """Count a result with no answers yet. It refuses the same options as the real result would."""
     answers, where_kept = blank.answers, {}
     for spec in options.by or ():
         answers.cut(spec)
@@ -104,18 +111,10 @@ def _try_counting(options: TaskOptions, prepared: Prepared) -> None:
         blank.findings(**settings)
 
 
-def _last_run(analysis: Analysis, table: pd.DataFrame) -> str | None:
-    """The newest whole run of this question on this file as it was, or on another in its folder."""
-    now, recipe = table.attrs["source"], analysis.to_dict()
-    for run in user_store().runs.describe():
-        then = run["about"]["source"]
-        is_alike = all(run["analysis"][key] == recipe[key] for key in ("preset", "columns"))
-        is_part = run["counts"]["pending"] or then.get("partial", then.get("limit"))
-        is_whole = run["counts"]["done"] and not is_part
-        is_beside = Path(then.get("path", "")).parent == Path(now["path"]).parent
-        if is_alike and is_whole and is_beside and then.get("digest") != now["digest"]:
-            when, name = run["about"]["started"][:10], Path(then["path"]).name
-            warn(f"Changes are since the run {run['about']['run_id']}, of {name} on {when}.")
-            return str(run["about"]["run_id"])
-    warn("There is no earlier run of this question in this folder, so none is compared with.")
+def _last_run(blank: Result) -> str | None:
+    """The id of the run that "last" stands for, if there is one."""
+    if earlier := last_run_before(blank):
+        warn(f"Changes are since {name_of(earlier)}.")
+        return earlier.run_id
+    warn("There is no run of this question on an earlier table in this folder to compare with.")
     return None

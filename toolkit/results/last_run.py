@@ -1,0 +1,145 @@
+"""Which run `--since last` stands for: that of the table that came before this one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from toolkit.counting import Answers, overlap_of
+from toolkit.errors import ToolkitError
+from toolkit.run import Run
+from toolkit.tables import table_source
+
+# Two tables are versions of one if they differ in at most this part of their rows,
+_MOST_EDITED = 0.1
+# and if one is longer by fewer rows than a test would need, and by less than this part.
+_FEW_ROWS, _MOST_GROWTH = 30, 0.05
+_MOST_TABLES = 36
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_MONTH = re.compile(
+    r"(?<![a-z])(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)(?![a-z])"
+)
+
+
+class _Table:
+    """The table of one run, with what tells its place in time."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.size = run, len(run.frame)
+
+    @cached_property
+    def rows(self) -> Answers:
+        run = self.run
+        lengths = run.text_lengths
+        return Answers(run.frame, run.fields, run.numbers, keys=run.keys, text_lengths=lengths)
+
+    @cached_property
+    def end(self) -> pd.Timestamp | None:
+        """When it ends, by its first column of dates. A few mistyped dates do not move that."""
+        dates, source = self.run.frame.select_dtypes("datetime"), self.run.about.source
+        if dates.empty and "path" in source:
+            with suppress(ToolkitError):
+                table = self.run.read_again(source["path"])
+                if table_source(table).get("digest") == source.get("digest"):
+                    dates = table.select_dtypes("datetime")
+        known = dates.iloc[:, 0].dropna() if dates.size else pd.Series()
+        return pd.Timestamp(known.quantile(0.9)) if len(known) else None
+
+    def is_version_of(self, other: "_Table") -> bool:
+        """Whether the two are the same table, but for a few edits."""
+        longer = max(self.size, other.size)
+        if abs(self.size - other.size) >= min(_FEW_ROWS, _MOST_GROWTH * longer):
+            return False
+        overlap = overlap_of(self.rows, other.rows)
+        return overlap.shares_rows and longer - overlap.seen.sum() <= max(_MOST_EDITED * longer, 1)
+
+    def is_before(self, other: "_Table") -> bool | None:
+        """Whether it is the earlier table, by its rows, dates or name. None if they do not tell."""
+        shorter, longer = sorted([self, other], key=lambda table: table.size)
+        if shorter.size < longer.size and overlap_of(longer.rows, shorter.rows).contains_earlier:
+            return shorter is self
+        if self.end and other.end and self.end != other.end:
+            return self.end < other.end
+        return _is_named_earlier(self.run.about.file_name, other.run.about.file_name)
+
+
+def last_run_before(run: Run) -> Run | None:
+    """The newest run of the table that came before this run's, among those in the same folder.
+
+    That is never a later table, nor another version of this one. Where nothing else tells the
+    order of two tables, the one that was run first is the earlier.
+    """
+    ours, best, was_run_first = _Table(run), None, True
+    for table in _without_old_versions(_tables_in_the_folder(run)):
+        if table.is_version_of(ours):
+            was_run_first = False
+            continue
+        is_earlier = table.is_before(ours)
+        if is_earlier is None:
+            is_earlier = was_run_first
+        if is_earlier and not (best and table.is_before(best)):
+            best = table
+    return best.run if best else None
+
+
+def _without_old_versions(runs: Iterator[Run]) -> list[_Table]:
+    """A table that was corrected and run again keeps its place in the order."""
+    tables: list[_Table] = []
+    for table in map(_Table, runs):
+        same = [at for at, known in enumerate(tables) if table.is_version_of(known)]
+        if same:
+            tables[same[0]] = table
+        else:
+            tables.append(table)
+    return tables
+
+
+def _tables_in_the_folder(run: Run) -> Iterator[Run]:
+    """The newest whole run of this question on each table, in the order they were first run."""
+    folder, recipe = Path(run.about.source.get("path", "")).parent, run.analysis.to_dict()
+    newest: dict[Any, str] = {}
+    for saved in reversed([*run.store.runs.describe()]):
+        source, counts = saved["about"]["source"], saved["counts"]
+        if (
+            all(saved["analysis"][key] == recipe[key] for key in ("preset", "columns"))
+            and counts["done"]
+            and not (counts["pending"] or source.get("partial"))
+            and "path" in source
+            and Path(source["path"]).parent == folder
+        ):
+            newest[source.get("digest"), source.get("sheet")] = saved["about"]["run_id"]
+    for run_id in [*newest.values()][-_MOST_TABLES:]:
+        with suppress(ToolkitError):  # a damaged run is no reason to stop this one
+            yield Run.saved(run_id, run.store)
+
+
+def _is_named_earlier(name: str, other: str) -> bool | None:
+    """The order of names such as "wave 2" and "wave 10", or "june" and "july". None for others."""
+    (shape, numbers, month), (other_shape, other_numbers, other_month) = map(_parts, (name, other))
+    if shape != other_shape:
+        return None
+    if numbers != other_numbers:
+        return numbers < other_numbers
+    if month is None or other_month is None or month == other_month:
+        return None
+    has_year = any(number > 999 for number in numbers)
+    return month < other_month if has_year else (other_month - month) % 12 <= 6
+
+
+def _parts(name: str) -> tuple[str, list[int], int | None]:
+    """A file's name without its numbers and its month; those numbers, year first; and the month."""
+    name = name.casefold()
+    numbers = [int(digits) for digits in re.findall(r"[0-9]+", name)]
+    month = _MONTH.search(name)
+    shape = re.sub(r"[0-9]+", "0", _MONTH.sub("month", name))
+    years, others = [n for n in numbers if n > 999], [n for n in numbers if n <= 999]
+    if len(others) > 1 and not (years and numbers[0] == years[0]):
+        return name, [], None  # a day and a month could be in either order
+    if month and others:
+        return shape, [*years, _MONTHS.index(month[0][:3]), *others] if years else [], None
+    return shape, [*years, *others], _MONTHS.index(month[0][:3]) if month else None
