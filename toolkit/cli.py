@@ -20,6 +20,7 @@ from toolkit.config import Whole, validated
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, ToolkitWarning
 from toolkit.files import atomic_write, bundled, check_writable
 from toolkit.messages import Message
+from toolkit.results.exports import joint_coverage
 from toolkit.tables import Sheet, write_workbook
 from toolkit.task import Declaration, Task, declarations
 from toolkit.version import __version__
@@ -153,7 +154,12 @@ def scenario(
         ran = scenarios.load(library).run(name, dict(p.split("=", 1) for p in parameters or []))
         typer.echo(repr(ran))
         if output and ran.frames and not ran.failure:
-            typer.echo(write_workbook(output, [Sheet(*shown) for shown in ran.frames.items()]))
+            sheets = [Sheet(*shown) for shown in ran.frames.items()]
+            try:
+                path = write_workbook(output, sheets, coverage=joint_coverage(ran.results.values()))
+            except ToolkitError as error:  # the steps have run, so this is not bad input
+                raise RunStopped(Message(error)) from None
+            typer.echo(path)
     raise typer.Exit(SOME_FAILED if ran.failure else 0)
 
 

@@ -4,6 +4,7 @@ from tests.results.conftest import answered, mistaken, reviews
 from toolkit.asking import Outcome
 from toolkit.errors import listening
 from toolkit.files import home
+from toolkit.results.exports import joint_coverage
 
 WRITERS = {
     "out.xlsx": lambda result, path: result.to_excel(path),
@@ -74,3 +75,10 @@ def test_an_export_with_an_empty_receipt_is_kept_from_a_trial(source):
     with listening():
         answered(source, rows={"limit": 5}).to_csv(path)
     assert kept(source) == [full]
+
+
+def test_a_scenarios_export_is_less_only_if_rows_failed():
+    full, shorter = answered(reviews(20)), answered(reviews(10))
+    old = joint_coverage([full, full])
+    assert joint_coverage([full, answered(reviews(20), one_fails)]).is_less_than(old)
+    assert not joint_coverage([shorter, shorter]).is_less_than(old)

@@ -45,3 +45,25 @@ def test_a_reopened_run_keeps_the_order_of_its_segments(survey, tmp_path, made):
     for table in (result.shares("mood", by="rating"), result.crosstab("mood", "rating")):
         assert table.index.get_level_values(0).unique().tolist() == IN_ORDER
     assert list(result.about.source["value_labels"]) == ["rating"]
+
+
+def driver_of_bad(found):
+    drivers = found.frame[found.frame["kind"] == "driver"].set_index("value")
+    return tuple(round(drivers.loc["bad", side], 3) for side in ("figure", "against"))
+
+
+AGAINST_BAD = round((98 * 4 + 2 + 40 * 3) / 139, 3)
+
+
+@pytest.mark.parametrize("made", [spss_file, categorical, given_order, lambda survey, _: survey])
+def test_a_reopened_run_scores_its_scale_without_dont_know(survey, tmp_path, made):
+    found = reopened(made(survey, tmp_path)).findings(score="rating")
+    assert driver_of_bad(found) == (1, AGAINST_BAD)
+    assert "leave out 1 row" in found.to_html(tmp_path / "brief.html").read_text(encoding="utf-8")
+
+
+def test_unknown_words_need_a_scale(survey):
+    result = reopened(survey.assign(rating=survey["rating"].map(LABELS)))
+    with pytest.raises(toolkit.ToolkitError, match="scale="):
+        result.findings(score="rating")
+    assert driver_of_bad(result.findings(score="rating", scale=IN_ORDER[:4])) == (1, AGAINST_BAD)

@@ -61,6 +61,15 @@ def test_failed_rows_fail_the_step_unless_allowed(shelf, provider):
     assert KEY not in str(refusal.value)
 
 
+def test_a_codebook_and_a_shortcut_are_given_as_in_the_command(shelf, provider):
+    (shelf.folder / "codes.csv").write_text("code\nlate\nkind\n")
+    provider.script = lambda request: {"codes": ["kind"]}
+    analyze(shelf, preset=None, codebook="codes.csv", several=True, question="Why?", cascade=True)
+    row = shelf.rows("ask", d=TEXTS)[0]
+    assert (row["codes"], row["answered_by"]) == (["kind"], "model")
+    assert "Why?" in provider.requests[0].prompt
+
+
 def test_cancelling_a_run_stops_its_analysis(shelf, provider):
     released = threading.Event()
     provider.script = lambda request: released.wait(60) and None

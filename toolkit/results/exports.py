@@ -1,4 +1,4 @@
-"""What a result's files hold: the workbook, the JSON, and a copy of the user's own file."""
+"""The contents of a result's exports: the workbook, the JSON, and the coded copy of the input."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -24,10 +24,20 @@ from toolkit.tables import Block, BlockSheet, Coverage, Sheet, plain_values, tab
 
 FORMAT = 1
 
-_COUNTS = ("count", "share", "low", "high", "mean", "failed", "skipped", "pending", "non_answers")
+_BREAKDOWN_FIGURES = (
+    "count",
+    "share",
+    "low",
+    "high",
+    "mean",
+    "failed",
+    "skipped",
+    "pending",
+    "non_answers",
+)
 _F1 = ("f1", "f1_low", "f1_high")
-_SCORES = ("checked", "accuracy", "low", "high", "kappa", *_F1)
-_SHOWN: dict[str, Any] = {
+_ACCURACY_FIGURES = ("checked", "accuracy", "low", "high", "kappa", *_F1)
+_TO_CELL: dict[str, Any] = {
     "date": date.fromisoformat,
     "datetime": datetime.fromisoformat,
     "array": as_cell,
@@ -37,7 +47,7 @@ _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def coverage_of(run: Run, rows: Iterable[int] | None = None) -> Coverage:
-    """How much of its table a run's export covers, if it holds these row numbers (None: all)."""
+    """Measure how much of the table an export covers. `rows` are its row numbers, if not all."""
     written = run.done if rows is None else run.done[np.isin(run.numbers, list(rows))]
     is_cut_short = run.partial or run.about.stopped or run.counts["pending"]
     return Coverage(
@@ -48,14 +58,27 @@ def coverage_of(run: Run, rows: Iterable[int] | None = None) -> Coverage:
     )
 
 
+def joint_coverage(runs: Iterable[Run]) -> Coverage | None:
+    """The coverage of a scenario's export, which holds these runs. None if there are none."""
+    parts = [(coverage_of(run), run.run_id) for run in runs]
+    if not parts:
+        return None
+    return Coverage(
+        answered=sum(part.answered for part, _ in parts),
+        is_partial=any(part.is_partial for part, _ in parts),
+        has_failures=any(part.has_failures for part, _ in parts),
+        input_digest=parts[0][1],  # a scenario fetches its rows anew, so no two inputs are the same
+    )
+
+
 def numbered(summary: Summary) -> pd.DataFrame:
-    """The frame with each row's number first, and beside each checked field a person's values."""
+    """The result's frame, with row numbers first and any checks beside their field."""
     run = summary.run
     frame = run.frame.copy(deep=False)
     for name in summary.answers.checks:
         added = check_columns(summary.column_checks[name], summary.answers.final[name].array)
         for label, column in reversed(added.items()):
-            if label in frame:  # ours keeps the name that an import looks for
+            if label in frame:  # rename the user's column: an import looks for this name
                 frame = frame.rename(columns={label: f"source.{label}"})
             frame.insert(list(frame).index(name) + 1, label, column)
     if not run.analysis.group_by:
@@ -64,7 +87,7 @@ def numbered(summary: Summary) -> pd.DataFrame:
 
 
 def sheet_rows(summary: Summary, *, indicators: bool) -> pd.DataFrame:
-    """The numbered frame with cells that a spreadsheet can show."""
+    """The rows of the `results` sheet. With `indicators`, each code also gets a 0/1 column."""
     frame = numbered(summary)
     answers = summary.answers
     for name, spec in answers.fields.items():
@@ -72,7 +95,7 @@ def sheet_rows(summary: Summary, *, indicators: bool) -> pd.DataFrame:
         if name in answers.checks:
             frame[f"{name}.final"] = _cells(frame[f"{name}.final"], spec)
             checks = _cells(frame[f"{name}.checked"], spec)
-            # A blank would pass for no check.
+            # An empty list must not look like a row that was not checked.
             frame[f"{name}.checked"] = checks.map(lambda cell: NO_VALUES if cell == [] else cell)
     if indicators:
         return pd.concat([frame, *(_indicators(answers, name) for name in answers.listed)], axis=1)
@@ -87,7 +110,8 @@ def workbook(
     rows: Iterable[int] | None,
     indicators: bool,
 ) -> Iterator[Sheet | BlockSheet]:
-    summary.answers.meeting(where)  # refuses a faulty one
+    """Yield the sheets of `Result.to_excel`, which describes the arguments."""
+    summary.answers.meeting(where)  # raises if `where` is invalid
     facts = _facts("Run", _settings(summary))
     frame = sheet_rows(summary, indicators=indicators)
     if rows is not None:
@@ -102,7 +126,8 @@ def workbook(
 
 
 def write_json(summary: Summary, draft: Path) -> None:
-    # Inside a JSON string, the escape of half a character is valid as it stands.
+    """Write the metadata, and then the rows one to a line, without building it all in memory."""
+    # A lone surrogate cannot be encoded. Its backslash escape is valid inside a JSON string.
     with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
         metadata = json.dumps(_metadata(summary), ensure_ascii=False, indent=1)
         file.write(f'{{"metadata": {metadata},\n"rows": [')
@@ -112,6 +137,7 @@ def write_json(summary: Summary, draft: Path) -> None:
 
 
 def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str) -> Path:
+    """Copy the file `source` to `out`, with the final answers added as new columns."""
     run = summary.run
     table = run.read_again(source)
     rows = _rows_in(run, table)
@@ -121,7 +147,10 @@ def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str) -> Path
 
 
 def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":
-    """By a file's row number, the position of the answer to that row."""
+    """For each row number of a file, the position of that row's answer in the result.
+
+    If the file has changed since the run, its rows are matched by the cells that were sent.
+    """
     source = table_source(table)
     if run.sheet_id == (source["digest"], source["sheet"]):
         return pd.Series(range(len(run.frame)), run.numbers)
@@ -129,7 +158,8 @@ def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":
     keys = unit_keys(plan)
     ids = row_ids(run.keys)
     rows = ids.get_indexer(row_ids(keys))
-    rows = np.where(rows < 0, ids.get_indexer(pd.Index(keys)), rows)  # one more repeat of a row
+    # An extra copy of a row gets the answer of its first copy.
+    rows = np.where(rows < 0, ids.get_indexer(pd.Index(keys)), rows)
     found = (rows >= 0) & (keys != 0)
     if 2 * found.sum() < min(np.count_nonzero(run.keys), np.count_nonzero(keys)):
         raise ToolkitError(
@@ -144,7 +174,7 @@ def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":
 
 
 def _choices(summary: Summary) -> dict[str, list[Any]]:
-    """What the drop-down of each closed column offers."""
+    """The values to offer in a drop-down list, for each column that holds codes."""
     choices = {}
     for name in summary.run.fields:
         question = summary.run.question(name)
@@ -157,7 +187,8 @@ def _choices(summary: Summary) -> dict[str, list[Any]]:
 
 
 def _cells(column: "pd.Series[Any]", spec: dict[str, Any]) -> "pd.Series[Any]":
-    show = _SHOWN.get(spec["type"])
+    """Convert an answer column to what a spreadsheet can show, such as real dates."""
+    show = _TO_CELL.get(spec["type"])
     if not show:
         return column
     cells = [v if v in (None, CANNOT_TELL, UNKNOWN) else show(v) for v in answer_values(column)]
@@ -165,7 +196,7 @@ def _cells(column: "pd.Series[Any]", spec: dict[str, Any]) -> "pd.Series[Any]":
 
 
 def _indicators(answers: Answers, name: str) -> pd.DataFrame:
-    """For each value, 1 where a row finally has it, 0 where not, and a blank without an answer."""
+    """A column for each value: 1 if the row's final answer has it, 0 if not, blank if none."""
     path = answers.paths[name]
     coded = path.coded(answers.cells(path.column))
     ones = np.zeros((len(answers.frame), len(coded.labels)), np.int8)
@@ -177,6 +208,7 @@ def _indicators(answers: Answers, name: str) -> pd.DataFrame:
 
 
 def _summary_blocks(summary: Summary, weight: Any, where: Where) -> Iterator[Block]:
+    """Yield the tables of the `summary` sheet: totals, notes, accuracy, shares and means."""
     answers = summary.answers
     scope = {
         "Shares and means weighted by": weight,
@@ -185,7 +217,7 @@ def _summary_blocks(summary: Summary, weight: Any, where: Where) -> Iterator[Blo
     yield _facts("Totals", _totals(summary) | scope)
     for note in summary.notes:
         yield Block("Note", pd.DataFrame(), header=False, note=note)
-    if scores := _scores(summary):
+    if scores := _accuracy(summary):
         frame = pd.DataFrame.from_dict(scores, "index").round(4).reset_index(names="field")
         note = "On random checks; low to high is a 95% interval, and kappa is Cohen's."
         if any(score.is_list for score in summary.accuracy):
@@ -231,8 +263,10 @@ def _distribution(name: str, table: pd.DataFrame, weight: Any) -> Block:
     return Block(name, table, percent, chart=charted, note=note)
 
 
-def _scores(summary: Summary) -> dict[str, dict[str, Any]]:
-    return {score.field: {n: getattr(score, n) for n in _SCORES} for score in summary.accuracy}
+def _accuracy(summary: Summary) -> dict[str, dict[str, Any]]:
+    return {
+        score.field: {n: getattr(score, n) for n in _ACCURACY_FIGURES} for score in summary.accuracy
+    }
 
 
 def _number_fields(run: Run) -> list[str]:
@@ -240,7 +274,7 @@ def _number_fields(run: Run) -> list[str]:
 
 
 def _breakdown(summary: Summary, by: Any, weight: Any, where: Where) -> Sheet:
-    """One long table, so that a filter on `value` gives, say, percent negative by month."""
+    """The `breakdown` sheet: one row for each segment, field and value, to filter in Excel."""
     answers, numbers = summary.answers, _number_fields(summary.run)
     fields = [*answers.listed, *numbers] or [*answers.fields][:1]
     found = {name: counting.shares(answers, name, by, weight, where) for name in fields}
@@ -248,11 +282,11 @@ def _breakdown(summary: Summary, by: Any, weight: Any, where: Where) -> Sheet:
         means = counting.means(found[name]).round({"mean": 4})
         found[name] = means.assign(value="(mean)").set_index("value", append=True)
     rows = [
-        [*key[:-1], field, key[-1], *map(counts.get, _COUNTS)]
+        [*key[:-1], field, key[-1], *map(counts.get, _BREAKDOWN_FIGURES)]
         for field, table in found.items()
         for key, counts in zip(table.index, table.to_dict("records"), strict=True)
     ]
-    own = ["field", "value", *_COUNTS]
+    own = ["field", "value", *_BREAKDOWN_FIGURES]
     names = found[fields[0]].index.names[:-1]
     labels = [f"source.{name}" if name in own else name for name in names]
     frame = pd.DataFrame(rows, columns=[*labels, *own], dtype=object)
@@ -262,6 +296,7 @@ def _breakdown(summary: Summary, by: Any, weight: Any, where: Where) -> Sheet:
 
 
 def _settings(summary: Summary) -> dict[str, Any]:
+    """The settings of the run, by the names that the `run` sheet shows."""
     run, analysis, about = summary.run, summary.run.analysis, summary.run.about
     used = [*analysis.columns, *analysis.passthrough, *analysis.group_by]
     return {
@@ -289,6 +324,7 @@ def _settings(summary: Summary) -> dict[str, Any]:
 
 
 def _facts(title: str, facts: dict[str, Any]) -> Block:
+    """A table of names and values, without the empty ones."""
     given = [(name, value) for name, value in facts.items() if value not in (None, "")]
     return Block(title, pd.DataFrame(given, columns=["name", "value"], dtype=object), header=False)
 
@@ -309,12 +345,13 @@ def _metadata(summary: Summary) -> dict[str, Any]:
         "usage": asdict(run.usage),
         "stopped": about.stopped or None,
         "notes": summary.notes,
-        "accuracy": _scores(summary),
+        "accuracy": _accuracy(summary),
         "export": stamp(run),
     }
 
 
 def _json_rows(summary: Summary) -> Iterator[dict[str, Any]]:
+    """Yield an object for each source row. In a grouped run, it holds its group's answer."""
     run, frame = summary.run, numbered(summary)
     if run.members is not None:
         frame = run.members.merge(frame, on="group_number")

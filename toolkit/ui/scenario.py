@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as widgets
 
 from toolkit.results import words
+from toolkit.results.exports import joint_coverage
 from toolkit.tables import Sheet, write_workbook
 from toolkit.ui.controls import (
     Download,
@@ -116,7 +117,9 @@ class ScenarioForm(Pane):
         assert self.run
         name, _ = self.shown.value
         path = output_path(f"{self.run.scenario.name}-{name}", ".xlsx")
-        return partial(write_workbook, path, [Sheet("rows", self.run.frames[name])])
+        sheets = [Sheet("rows", self.run.frames[name])]
+        coverage = joint_coverage(self.run.results.values())
+        return partial(write_workbook, path, sheets, coverage=coverage)
 
 
 def _box(title: str, parameter: "Parameter", default: Any) -> widgets.Widget:
