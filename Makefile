@@ -3,12 +3,12 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt -e
 SERVERS ?= .venv/servers
 CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
-BENCHMARKS ?= runs tables transforms scenarios masking intervals findings matcher brief savings \
+BENCHMARKS ?= runs tables transforms scenarios masking intervals findings matcher brief savings non_answers \
 	cascade workbench local_accuracy scale cluster
 
-.PHONY: demo lab test test-servers servers lint bench
+.PHONY: demo lab test test-fast test-servers servers lint pins bench
 
-demo: .venv/trust.installed
+demo: .venv/plain.installed
 	@mkdir -p output
 	@PATH="$(CURDIR)/$(BIN):$$PATH" papermill notebooks/batch.ipynb output/demo.ipynb \
 		--log-output --no-progress-bar --log-level WARNING --stdout-file - \
@@ -23,6 +23,10 @@ lab: .venv/all.installed
 test: .venv/dev.installed
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
+# No browser, install, server or language model.
+test-fast: .venv/dev.installed
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
 # Real Ollama, llama.cpp and LiteLLM servers. micromamba installs the first two.
 test-servers: .venv/dev.installed servers
 	ROWSIGHT_TEST_SERVERS="$(abspath $(SERVERS))" $(BIN)/pytest tests/servers
@@ -34,6 +38,9 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pins: .venv/dev.installed
+	$(BIN)/python .ci/check_pins.py
 
 bench: .venv/dev.installed
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
@@ -54,6 +61,6 @@ $(SERVERS)/litellm.ready:
 
 .venv/%.installed: pyproject.toml constraints.txt
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	@echo "Installing Rowsight with its extra '$*' into .venv; this takes a minute or two."
-	$(INSTALL) ".[$*]"
+	@echo "Installing Rowsight ($*) into .venv; this takes a minute or two."
+	$(INSTALL) $(if $(filter plain,$*),.,".[$*]")
 	@touch $@
