@@ -18,6 +18,7 @@ from tests.models.batch_api import BatchApi
 from tests.provider import KEY, completion, error
 from toolkit.cli import app
 from toolkit.files import bundled
+from toolkit.results import run_of
 
 SAMPLE = str(bundled("data") / "reviews.xlsx")
 USUAL = {"--preset": "sentiment", "--column": "text", "--model": "mock", "--out": "out.xlsx"}
@@ -181,7 +182,7 @@ def test_seed_where_and_min_base_give_the_librarys_findings(ambient):
     where = {name: result.frame[name].iloc[0] for name in ("store", "sentiment_label")}
     ran = run(sample="20", seed="3", where=json.dumps(where), min_base="2", tables="t.xlsx")
     assert ran.exit_code == 0
-    assert sheets()["results"]["row_number"].tolist() == result.numbers.tolist()
+    assert sheets()["results"]["row_number"].tolist() == run_of(result).numbers.tolist()
     found = result.findings(where=where, min_base=2).frame
     assert sheets("t.xlsx")["findings"]["sentence"].tolist() == found["sentence"].tolist()
 

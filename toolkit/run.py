@@ -119,6 +119,11 @@ class Run:
         return {names[name]: spec for name, spec in self.analysis.preset.schema.columns.items()}
 
     @property
+    def checkable(self) -> list[str]:
+        """The answer columns that can be reviewed and scored."""
+        return [name for name in self.fields if self.question(name).codes]
+
+    @property
     def kept(self) -> dict[Hashable, Hashable]:
         """The frame's label for each kept column, by the name that the analysis gave."""
         _, names = self.analysis.column_names(self.analysis.passthrough)

@@ -12,6 +12,7 @@ import toolkit
 from tests.echo import ECHO, until
 from tests.provider import KEY
 from toolkit.files import home
+from toolkit.results import run_of
 
 RUN = """
 import pandas as pd, toolkit
@@ -80,7 +81,7 @@ def test_the_store_is_private_and_holds_no_key(echo, rows, monkeypatch, tmp_path
     monkeypatch.setenv("ROWSIGHT_HOME", str(tmp_path / "new"))
     result = echo().run(rows(2))
     assert os.name == "nt" or home().stat().st_mode & 0o777 == 0o700
-    assert KEY not in str(result.stored()[0])
+    assert KEY not in str(run_of(result).stored()[0])
     assert not any(KEY.encode() in path.read_bytes() for path in home().rglob("*.*"))
 
 

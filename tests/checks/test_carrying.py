@@ -6,7 +6,8 @@ import pytest
 
 from tests.results.conftest import answered, check, read, reviews
 from toolkit import Codebook, ToolkitError
-from toolkit.checks import ColumnChecks, checks_of, passage_answers_of, unjudged_of
+from toolkit.checks import ColumnChecks, lessons_of
+from toolkit.results import run_of
 
 LAYOUTS = [{}, {"tone": True}, {"quotes": True}, {"tone": True, "quotes": True}]
 
@@ -37,7 +38,7 @@ def coded(book, several=True, **options):
 
 
 def field_of(result):
-    return result.checkable[0]
+    return run_of(result).checkable[0]
 
 
 def reviewed(result, size=60):
@@ -120,9 +121,9 @@ def test_old_checks_do_not_correct_a_redefined_code(book):
     widened = coded(book.edit("late", definition="Anything slow"))
     assert shares(widened)["late"] == pytest.approx(0.3, abs=0.005)
     assert shares(widened)["mixed"] == pytest.approx(shares(old)["mixed"])
-    unjudged = unjudged_of(widened.plan, widened.store)["codes"]
-    assert set(unjudged.values()) == {frozenset({"late", "other"})}
-    assert unjudged.keys() == checks_of(widened.plan, widened.store)["codes"].keys()
+    lessons = lessons_of(run_of(widened).plan, run_of(widened).store)["codes"]
+    assert set(lessons.unjudged.values()) == {frozenset({"late", "other"})}
+    assert lessons.unjudged.keys() == lessons.checks.keys()
 
 
 def test_several_changed_codes_are_answered_by_name(book):
@@ -157,7 +158,7 @@ def test_an_export_with_checks_to_repeat_has_no_edits(book, tmp_path):
 
 def test_answers_about_passages_follow_their_code_and_are_no_checks(book):
     result = coded(book)
-    checks, key = ColumnChecks(result, "codes"), int(result.keys[0])
+    checks, key = ColumnChecks(run_of(result), "codes"), int(run_of(result).keys[0])
     for code, answer in [("good", False), ("bad", False), ("mixed", True), ("good", True)]:
         checks.add_passage_answer(key, code, 0, 4, answer)
     checks.add_passage_answer(key, "bad", 5, 11, True)
@@ -170,7 +171,7 @@ def test_answers_about_passages_follow_their_code_and_are_no_checks(book):
     assert result.final.equals(result.frame)
     book.rename("good", "fine").edit("mixed", definition="Neither")
     later = answered(reviews(), lambda _: {"code": "fine"}, book.preset())
-    assert passage_answers_of(later.plan, later.store)["code"] == [
+    assert lessons_of(run_of(later).plan, run_of(later).store)["code"].answers == [
         ("good review 0", "bad", 0, 4, False),
         ("good review 0", "fine", 0, 4, True),
     ]

@@ -6,7 +6,7 @@ import pytest
 import toolkit
 from toolkit.asking import FileTable, Outcome, Selection, make_plan
 from toolkit.models import Usage
-from toolkit.results import About, result_of
+from toolkit.results import About, result_of, run_of
 from toolkit.store import runs, user_store
 
 MOOD = {"mood": {"type": "enum", "values": ["good", "bad", "mixed"]}}
@@ -40,7 +40,7 @@ def answered(table, answer=mistaken, preset=None, *, rows=None, notes=(), **sett
     outcomes = [each if isinstance(each, Outcome) else Outcome(each) for each in given]
     about = About(runs.new_run_id(), "", plan.source, "", "", None, False, notes=[*notes])
     result = result_of(plan, outcomes, about, Usage(), user_store())
-    result.store.runs.save(result.run_id, *result.stored())
+    run_of(result).store.runs.save(result.run_id, *run_of(result).stored())
     return result
 
 

@@ -10,6 +10,7 @@ from toolkit.asking import Outcome
 from toolkit.checks import lessons_of
 from toolkit.digests import random_order
 from toolkit.files import home
+from toolkit.results import run_of
 from toolkit.store.databases import Database
 from toolkit.store.migrations import check_upgrades
 
@@ -206,7 +207,7 @@ def test_checks_follow_a_codebook_through_renames_and_merges(table, tmp_path):
     result = coded(table, book, {"good": "fine", "bad": "poor"})
     assert result.evaluate("codes").checked == 80
     assert covers(result.shares("codes"), [0.5, 0.5, 0.1, 0])
-    learned = lessons_of(result.plan, result.store)["codes"].checks
+    learned = lessons_of(run_of(result).plan, run_of(result).store)["codes"].checks
     assert len(learned) == 80
     assert all(("fine" in str(found)) == ("good" in text) for text, found in learned.items())
     stranger = coded(table, Codebook(["hot", "cold", "wet", "late"]), {"good": "hot", "bad": "wet"})
@@ -251,9 +252,9 @@ def test_changes_are_told_only_against_the_same_question(result, table):
 def as_checked_by_0_1_0(results, table):
     """Forty checks and their draw in format 1, beside runs as that version saved them."""
     for result in results:
-        saved, tables = result.stored()
+        saved, tables = run_of(result).stored()
         del saved["about"]["notes"]
-        result.store.runs.save(result.run_id, saved, tables)
+        run_of(result).store.runs.save(result.run_id, saved, tables)
     keys = results[0].row_keys
     rows = random_order(keys, "0")[:40]
     checks = [(int(keys[row]), json.dumps(table["truth"][row])) for row in rows]

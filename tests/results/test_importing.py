@@ -9,6 +9,7 @@ import pytest
 import toolkit
 from tests.results.conftest import MOOD, answered, check, read, reviews, truthful
 from toolkit import Codebook, Preset, ToolkitError, ToolkitWarning
+from toolkit.results import run_of
 
 OPEN = {
     "note": {"type": "string"},
@@ -42,7 +43,7 @@ def edited(path, edits, *, shuffle=False):
 
 def corrections(result):
     changed = result.final["mood"] != result.frame["mood"]
-    return dict(zip(result.numbers[changed], result.final["mood"][changed], strict=True))
+    return dict(zip(run_of(result).numbers[changed], result.final["mood"][changed], strict=True))
 
 
 def test_edits_are_found_in_any_column_of_a_sorted_and_filtered_sheet(result, tmp_path):

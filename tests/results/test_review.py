@@ -8,6 +8,7 @@ import pytest
 import toolkit
 from tests.results.conftest import answered, check
 from toolkit import ToolkitError, ToolkitWarning
+from toolkit.results import run_of
 
 
 def texts(review):
@@ -111,7 +112,7 @@ def test_reviews_outlive_pruning_and_carry_a_format(result):
     check(result.review("mood", size=5))
     toolkit.store.prune(max_mb=0)
     assert result.evaluate("mood").checked == 5
-    with closing(sqlite3.connect(result.store.folder / "reviews.sqlite")) as db:
+    with closing(sqlite3.connect(run_of(result).store.folder / "reviews.sqlite")) as db:
         db.execute("PRAGMA user_version = 5")
     with pytest.raises(ToolkitError, match="Upgrade Rowsight"):
         result.review("mood")

@@ -13,6 +13,7 @@ import pytest
 import toolkit
 from tests.results.conftest import answered, reviews
 from toolkit.files import home
+from toolkit.results import run_of
 
 RELEASES = Path(__file__).parent.parent / "release"
 
@@ -92,7 +93,7 @@ def test_vectors_go_with_the_last_run_that_used_them():
         recording.vectors.put(dict.fromkeys(keys, b"vector"))
         recording.pack_sizes.put(keys, 8)
         result = answered(reviews(10))
-        recording.save_run(result.run_id, *result.stored())
+        recording.save_run(result.run_id, *run_of(result).stored())
         ids.append(result.run_id)
     store.vectors.put({4: b"left by finding themes"})
     toolkit.store.erase(ids[0])

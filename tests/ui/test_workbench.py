@@ -18,6 +18,7 @@ from tests.provider import KEY, error
 from tests.ui.lab import sheet
 from toolkit.messages import Message, Option
 from toolkit.models import Meter
+from toolkit.results import run_of
 from toolkit.ui import ColumnPicker, QuestionEditor, Report, Reviewer
 from toolkit.ui.controls import Screen
 from toolkit.ui.wording import in_panel_words
@@ -298,7 +299,7 @@ def test_every_presets_answers_can_be_reported_corrected_and_checked(ambient, na
     sees(report, "Correct")
     report.rows.lines.act("open", 0)
     sees(report, "Done")
-    sees(reviewer, "0 of 4 checked" if result.checkable else "Only answers from a list")
+    sees(reviewer, "0 of 4 checked" if run_of(result).checkable else "Only answers from a list")
     assert "Error" not in words(report) + words(reviewer)
     assert report.breakdown.cells.html
 

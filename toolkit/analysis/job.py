@@ -32,7 +32,7 @@ from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, listening, 
 from toolkit.messages import Message
 from toolkit.models import Account, Budget, Meter, Usage
 from toolkit.progress import money, progress_bar
-from toolkit.results import About, Result, assemble, result_of
+from toolkit.results import About, Result, assemble, result_of, run_of
 from toolkit.store import Store, runs, upkeep
 from toolkit.waiting import in_thread, off_loop
 
@@ -344,11 +344,12 @@ class Job:
 
     def _saved_snapshot(self) -> Result:
         result = self.snapshot()
+        run = run_of(result)
         try:
             if not self._portion:
-                self._store.save_run(result.run_id, *result.stored())
-                for column in result.checkable:
-                    ColumnChecks(result, column).save_extended_draws()
+                self._store.save_run(run.run_id, *run.stored())
+                for column in run.checkable:
+                    ColumnChecks(run, column).save_extended_draws()
                 upkeep.keep_within_cap(self._store)
         except ToolkitError as error:
             warn("This run could not be saved to the history. ", error)

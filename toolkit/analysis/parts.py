@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from toolkit.errors import ToolkitError, check_format
 from toolkit.files import StrPath, atomic_write, check_writable
 from toolkit.presets import items_of
-from toolkit.results import Result, answer_values
-from toolkit.run import status_counts
+from toolkit.results import Result, answer_values, run_of
+from toolkit.run import Run, status_counts
 from toolkit.tables import as_text, plain_values
 
 FORMAT = 1
@@ -119,7 +119,7 @@ class Folder:
 
         `earlier` is an existing file and some statuses. Only its rows with those are replaced.
         """
-        table = _arrow(result, dtypes)
+        table = _arrow(run_of(result), dtypes)
         if earlier:
             part, statuses = earlier
             places = np.arange(sum(part.counts.values()))
@@ -150,14 +150,14 @@ def _about(file: Path) -> dict[str, Any]:
     return about
 
 
-def _arrow(result: Result, dtypes: Any) -> Any:
+def _arrow(run: Run, dtypes: Any) -> Any:
     """The result as an Arrow table, typed by the schema and the input so that all files agree."""
     # Checks are left out, since each worker's store may hold different ones.
-    columns = {} if result.analysis.group_by else {"row_number": pa.array(result.units["number"])}
-    for name, column in result.frame.items():
-        if name in result.fields:
-            columns[name] = pa.array(answer_values(column), _type(result.fields[str(name)]))
-        elif name == "quote_rows" and result.analysis.group_by:
+    columns = {} if run.analysis.group_by else {"row_number": pa.array(run.units["number"])}
+    for name, column in run.frame.items():
+        if name in run.fields:
+            columns[name] = pa.array(answer_values(column), _type(run.fields[str(name)]))
+        elif name == "quote_rows" and run.analysis.group_by:
             columns[name] = pa.array(column, pa.list_(pa.int64()))
         else:
             columns[str(name)] = _source_column(column, dtypes.get(name))

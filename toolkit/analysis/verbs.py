@@ -26,6 +26,7 @@ from toolkit.models import Budget, Meter, Model
 from toolkit.presets import Messages, Schema
 from toolkit.recipe import Recipe
 from toolkit.results import About, Result
+from toolkit.run import Run
 from toolkit.store import Store, user_store
 
 if TYPE_CHECKING:
@@ -275,7 +276,7 @@ def open_run(run_id: str, *, store: Store | None = None) -> Result:
     Example:
         result = toolkit.open_run(toolkit.history()["run_id"][0])
     """
-    return Result.saved(run_id, store or user_store(), Analysis)
+    return Result(Run.saved(run_id, store or user_store(), Analysis))
 
 
 def _line(saved: dict[str, Any]) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""What a run gives back: its rows, and the ways to check, count and export them."""
+"""The result of a run: its rows, and the methods that check, count and export them."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import takewhile
@@ -10,12 +10,12 @@ import pandas as pd
 from toolkit import checks, counting
 from toolkit.asking import Outcome, Plan
 from toolkit.checks import Changes, Checked, Review, as_cell
-from toolkit.counting import Answers, Scope, Search, Where
+from toolkit.counting import Scope, Search, Where
 from toolkit.counting.scores import Scale
 from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath, check_not_input
 from toolkit.models import Usage
-from toolkit.recipe import Columns, column_list
+from toolkit.recipe import Columns, Recipe, column_list
 from toolkit.reporting import Background, Crosstab, Findings
 from toolkit.results import exports
 from toolkit.results.comparison import Comparison
@@ -27,44 +27,76 @@ from toolkit.store import Store
 from toolkit.tables import matching, replacing, write_csv, write_workbook
 
 
-class Result(Run):
-    """The answers of a run. Made by `Analysis.run` and `toolkit.open_run`.
+class Result:
+    """The answers of a run, as returned by `Analysis.run` and `toolkit.open_run`.
 
-    `frame` has one row for each row or group, with the model's answers and a `status`. `final` has
-    a person's corrections in their place, and feeds every figure. `usage` is what the run cost.
+    `frame` holds the model's answers, and `final` the same with your corrections. The methods count
+    the answers, let you check them, and export them.
 
     Example:
-        result = analysis.run("reviews.xlsx")
-        result.shares("sentiment_label", by="store")
+        result = analysis.run("data/reviews.xlsx")
+        result.shares("codes", by="store")
     """
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The kept columns, the model's answers and a `status`, for each row or group."""
+        return self._run.frame
+
+    @frame.setter
+    def frame(self, frame: pd.DataFrame) -> None:
+        self._run.frame = frame
 
     @property
     def final(self) -> pd.DataFrame:
-        """The frame, with a person's values in place of the model's."""
-        return self.answers.final
+        """The frame with your corrections in place of the model's answers. Figures count these."""
+        return Summary(self._run).answers.final
 
     @property
-    def summary(self) -> Summary:
-        """The `headline`, `facts`, `notes`, `causes` of failure and `accuracy`, as they are now."""
-        return Summary(self)
+    def analysis(self) -> Recipe:
+        """The analysis that was run."""
+        return self._run.analysis
 
     @property
-    def answers(self) -> Answers:
-        """The rows and their checks, as counting takes them."""
-        return self.summary.answers
+    def run_id(self) -> str:
+        """The id under which the run is saved. `toolkit.open_run` reopens it."""
+        return self._run.run_id
 
     @property
-    def checkable(self) -> list[str]:
-        """The answer columns that can be reviewed and scored."""
-        return [name for name in self.fields if self.question(name).codes]
+    def about(self) -> About:
+        """Facts about the run, such as when it `started`, its `source` file and its `notes`."""
+        return self._run.about
+
+    @property
+    def usage(self) -> Usage:
+        """The run's requests, tokens, cost and cache hits."""
+        return self._run.usage
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many rows have each status."""
+        return self._run.counts
+
+    @property
+    def answered_by(self) -> dict[Any, int]:
+        """How many rows were answered in each way, if the run used a way of paying less."""
+        return self._run.answered_by
+
+    @property
+    def partial(self) -> bool:
+        """Whether `limit` or `sample` left out some of the table's rows."""
+        return self._run.partial
 
     def headline(self) -> str:
-        """How many rows are done, failed, blank and pending, in words.
+        """Say in a sentence how many rows are done, failed, blank and pending.
 
         Example:
             print(result.headline())
         """
-        return self.summary.headline
+        return Summary(self._run).headline
 
     def shares(
         self,
@@ -75,22 +107,27 @@ class Result(Run):
         weight: Hashable = None,
         where: Where = None,
     ) -> pd.DataFrame:
-        """How often the answered rows finally have each value.
+        """Count the share of answered rows that have each value of a field, with your corrections.
 
-        From 30 random checks on, `share` is corrected for the model's errors, and `low` to `high`
-        is its 95% interval. A sampled run has intervals too.
+        Once 30 random rows are checked, `share` is also corrected for the model's errors in the
+        other rows. `low` and `high` are the ends of its 95% interval.
 
         Args:
-            field: An answer field, a part of one ("mentions.code"), or its nets ("codes:net").
+            field: The answer field to count. "mentions.code" counts one part of a field, and
+                "codes:net" counts the nets of a codebook.
             by: Kept columns or answer fields to break down by, such as "store" or "date:month".
-            checked: A kept column with the right answers of random rows, to use for the review's.
+            checked: The name of a kept column that holds the right answers for a random sample of
+                rows. They are used instead of the checks from `review`.
             weight: A kept column of survey weights.
-            where: The rows to count: for a kept column or an answer field, a value or a list.
+            where: Count only some rows, as in {"store": "Northgate"}. Each key is a kept column or
+                an answer field, with one value or a list of them.
 
         Example:
-            result.shares("codes", by="region", weight="w", where={"plan": "pro"})
+            result.shares("codes", by="store", where={"rating": [1, 2]})
         """
-        return counting.shares(self.summary.answers_with(field, checked), field, by, weight, where)
+        return counting.shares(
+            Summary(self._run).answers_with(field, checked), field, by, weight, where
+        )
 
     def crosstab(
         self,
@@ -116,7 +153,7 @@ class Result(Run):
             result.crosstab("codes", "store")
         """
         return Crosstab.of(
-            answers_to_test(self),
+            answers_to_test(self._run),
             field,
             by,
             weight=weight,
@@ -124,8 +161,8 @@ class Result(Run):
             min_base=min_base,
             respondent=respondent,
             source=self.about.source.get("path"),
-            labels=self.summary.labels,
-            coverage=exports.coverage_of(self),
+            labels=Summary(self._run).labels,
+            coverage=exports.coverage_of(self._run),
         )
 
     def findings(
@@ -164,78 +201,89 @@ class Result(Run):
         scope = Scope(
             column_list("by", by), over, score, weight, where, min_base, respondent, scale
         )
-        answers = answers_to_test(self)
-        baseline = None if since is None else baseline_of(self, answers, since)
+        answers = answers_to_test(self._run)
+        earlier = run_of(since) if isinstance(since, Result) else since
+        baseline = None if earlier is None else baseline_of(self._run, answers, earlier)
         return Findings(
             Search(answers, scope, baseline),
-            self._background(),
+            _background_of(self._run),
             source=self.about.source.get("path"),
-            coverage=exports.coverage_of(self),
+            coverage=exports.coverage_of(self._run),
         )
 
     def review(
         self, field: str, size: int = 100, seed: int = 0, *, least_sure: bool = False
     ) -> Review:
-        """A random sample of the answers, to confirm or correct. Each check is saved at once.
+        """Draw a random sample of answers for you to confirm or correct. Checks are saved at once.
 
         Args:
-            field: An enum or a boolean, or a list of them.
-            size: How many rows. A larger review goes on from a smaller one with the same seed.
-            seed: Of the random draw.
-            least_sure: Take the rows that the matcher is least sure of. They teach it most, and
-                are no random sample.
+            field: The answer field. It must be an enum, a boolean, or a list of them.
+            size: How many rows to draw. With the same seed, a larger review starts with the rows of
+                a smaller one, so no check is wasted.
+            seed: Random seed for the sample. The same seed draws the same rows.
+            least_sure: Draw the rows that the matcher is least sure of, instead of random ones.
+                They teach it most, but do not measure its accuracy.
 
         Example:
-            review = result.review("code", size=60)
-            review.record(0, "refund")
+            review = result.review("codes", size=60)
+            review.record(0, ["delivery"])
         """
-        self._closed(field)
-        return Review(self, field, size, seed, least_sure)
+        self._checkable_column(field)
+        return Review(self._run, field, size, seed, least_sure)
 
     def correct(self, field: str, values: Mapping[int, Any]) -> None:
-        """Save the right values of rows that you picked. They never count as a random sample.
+        """Correct the answers of rows that you chose yourself.
+
+        The corrections count in every figure. They are not a random sample, so they do not measure
+        the model's accuracy.
 
         Args:
-            field: An answer field.
-            values: By row_number, a value or a list of them. None withdraws a row's check.
+            field: The answer field to correct.
+            values: The right value for each row, keyed by its `row_number`. None removes an earlier
+                correction.
 
         Example:
-            result.correct("code", {17: "refund", 40: "delivery"})
+            result.correct("codes", {17: ["price"], 20: ["delivery", "staff"]})
         """
         # A Series that pandas numbered from 0 would put each value on another row.
         numbered = isinstance(values, pd.Series) and values.index.name == "row_number"
         if not numbered and not isinstance(values, Mapping):
             raise ToolkitError('Give the values by row_number, as in {17: "refund"}.')
-        checks.correct(self, field, values)
+        checks.correct(self._run, field, values)
 
     def import_checks(self, source: "Result | StrPath") -> Changes:
-        """Take checks that were made elsewhere, all or none, and report what changed.
+        """Import checks from an edited export or from another result, and report what changed.
+
+        If any check is invalid, none is imported.
 
         Args:
-            source: The path of an export that was edited in Excel; or another result of this
-                table, or its run id, whose checks were made under other wording.
+            source: The path of an export that you edited, such as in Excel. Or another result of
+                the same table, or its run id, which was checked with a different prompt.
 
         Example:
+            result.to_excel("answers.xlsx")  # then edit it in Excel, and save it
             result.import_checks("answers.xlsx")
         """
-        return checks.import_checks(self, source)
+        given = run_of(source) if isinstance(source, Result) else source
+        return checks.import_checks(self._run, given)
 
     def evaluate(self, field: str, checked: Checked | None = None) -> Evaluation:
-        """Score the model's answers on the random checks.
+        """Measure how often the model's answers agree with your random checks.
 
         Args:
-            field: An enum or a boolean, or a list of them.
-            checked: A kept column with the right answers of random rows, to use for the review's.
+            field: The answer field. It must be an enum, a boolean, or a list of them.
+            checked: The name of a kept column that holds the right answers for a random sample of
+                rows. They are used instead of the checks from `review`.
 
         Example:
-            result.evaluate("code", checked="gold").accuracy
+            result.evaluate("codes").accuracy
         """
-        summary, column = self.summary, self._closed(field)
+        summary, column = Summary(self._run), self._checkable_column(field)
         answers = summary.answers_with(field, checked)
         for doubt in summary.doubts(column) if checked is None else ():
             warn(doubt)
         try:
-            return Evaluation.of(self, counting.score(answers, field))
+            return Evaluation.of(self._run, counting.score(answers, field))
         except ToolkitError as error:
             offers = [offer.text for offer in summary.offers if offer.field == column]
             raise ToolkitError(" ".join([str(error), *offers])) from None
@@ -243,15 +291,19 @@ class Result(Run):
     def compare(
         self, *others: Any, field: str | None = None, checked: Checked | None = None
     ) -> Comparison:
-        """Results of one table side by side, scored on the checks of any of them.
+        """Compare results of the same table, such as from two models, on accuracy and cost.
+
+        All are scored on the same rows: those that you checked in any of them.
 
         Args:
-            others: The other results, or a list of them; then `field` and `checked` may follow.
-            field: An enum or a boolean, or a list of them.
-            checked: A kept column with the right answers of random rows, to use for the reviews'.
+            others: The results to compare with this one. The name of the field may follow them.
+            field: The answer field. It must be an enum, a boolean, or a list of them.
+            checked: The name of a kept column that holds the right answers for a random sample of
+                rows. They are used instead of the checks from `review`.
 
         Example:
-            result.compare(reworded, cheaper, "code")
+            cheaper = toolkit.Analysis(preset, ["text"], model="gpt-4.1-nano").run(table)
+            result.compare(cheaper, "codes")
         """
         if others and isinstance(others[0], list | tuple):
             others = (*others[0], *others[1:])
@@ -262,8 +314,8 @@ class Result(Run):
         if len(results) < 2 or not isinstance(field, str):
             raise ToolkitError('Give a second result and a field, as in one.compare(two, "code").')
         for result in results:
-            result._closed(field)
-        return Comparison.of(results, field, rest[0] if rest else checked)
+            result._checkable_column(field)
+        return Comparison.of([*map(run_of, results)], field, rest[0] if rest else checked)
 
     def to_excel(
         self,
@@ -275,13 +327,14 @@ class Result(Run):
         indicators: bool = False,
         rows: Iterable[int] | None = None,
     ) -> Path:
-        """Write the sheets `results`, `summary` and `run`, and return the path.
+        """Write a workbook with the answers, a summary and the run's settings. Returns its path.
 
         Args:
-            path: The .xlsx file. One that you have edited is kept beside the new one.
+            path: The .xlsx file to write. If an edited file has that name, it is kept as a backup.
             by: Kept columns to break the answers down by, in a sheet `breakdown`.
             weight: A kept column of survey weights, for the shares and means.
-            where: The rows that the shares and means count, as in `shares`. All are written.
+            where: Count only some rows in the shares and means, as in `shares`. Every row is still
+                written.
             indicators: Add a 0/1 column for each code, for pivot tables and SPSS.
             rows: Write only the rows with these row numbers, and no summary.
 
@@ -290,14 +343,16 @@ class Result(Run):
         """
         self._check_target(path)
         rows = None if rows is None else list(rows)
-        sheets = list(exports.workbook(self.summary, by, weight, where, rows, indicators))
-        return write_workbook(path, sheets, coverage=exports.coverage_of(self, rows))
+        sheets = list(exports.workbook(Summary(self._run), by, weight, where, rows, indicators))
+        return write_workbook(path, sheets, coverage=exports.coverage_of(self._run, rows))
 
     def to_csv(self, path: StrPath, *, indicators: bool = False) -> Path:
-        """Write the workbook's `results` sheet, with a last column that names the run.
+        """Write the answers as a CSV file, and return its path.
+
+        The last column identifies the run, so that `import_checks` can read your edits back.
 
         Args:
-            path: The .csv file. One that you have edited is kept beside the new one.
+            path: The .csv file to write. If an edited file has that name, it is kept as a backup.
             indicators: Add a 0/1 column for each code.
 
         Example:
@@ -306,83 +361,95 @@ class Result(Run):
         self._check_target(path)
         if Path(path).suffix.lower() == ".xlsx":
             raise ToolkitError(f"{path} is a workbook's name. Use to_excel, or end it with .csv.")
-        rows = exports.sheet_rows(self.summary, indicators=indicators)
-        rows[checks.STAMP_COLUMN] = " ".join(checks.stamp(self).values())
-        return write_csv(path, rows, coverage=exports.coverage_of(self))
+        rows = exports.sheet_rows(Summary(self._run), indicators=indicators)
+        rows[checks.STAMP_COLUMN] = " ".join(checks.stamp(self._run).values())
+        return write_csv(path, rows, coverage=exports.coverage_of(self._run))
 
     def to_json(self, path: StrPath) -> Path:
-        """Write `{"metadata": {...}, "rows": [...]}`, a row for each source row; return the path.
+        """Write the answers as JSON, with an entry for each source row, and return the path.
 
         Args:
-            path: The .json file. One that you have edited is kept beside the new one.
+            path: The .json file to write. If an edited file has that name, it is kept as a backup.
 
         Example:
             result.to_json("answers.json")
         """
         self._check_target(path)
-        with replacing(path, exports.coverage_of(self)) as draft:
-            exports.write_json(self.summary, draft)
+        with replacing(path, exports.coverage_of(self._run)) as draft:
+            exports.write_json(Summary(self._run), draft)
         return Path(path).expanduser()
 
     def add_to(self, source: StrPath, out: StrPath, *, prefix: str = "") -> Path:
-        """Copy your own file, with the final answers in new columns; return the copy's path.
+        """Write a copy of your own file with the answers in new columns, and return its path.
 
         Args:
-            source: The workbook or CSV that was analysed. Rows that moved are found by their cells.
-            out: The copy to write, of the same kind. All else in it stays as it is.
-            prefix: Put before the new columns' names, for a second question.
+            source: The workbook or CSV file that was analysed. If its rows have been sorted since,
+                they are matched by their cells.
+            out: The path of the copy, in the same format. The rest of the file is copied unchanged.
+            prefix: Text to put before the new columns' names. Use it when adding a second question.
 
         Example:
-            result.add_to("survey.xlsx", "survey-coded.xlsx")
+            result.add_to("data/reviews.xlsx", "reviews-coded.xlsx")
         """
         self._check_target(out)
-        return exports.add_to(self.summary, source, out, prefix)
+        return exports.add_to(Summary(self._run), source, out, prefix)
 
     def numbered(self) -> pd.DataFrame:
-        """The frame as exported: row numbers first, and a person's values beside the model's.
+        """Return the rows as they are exported, with row numbers and with your checks in columns.
 
         Example:
             result.numbered().head()
         """
-        return exports.numbered(self.summary)
+        return exports.numbered(Summary(self._run))
 
     def __repr__(self) -> str:
-        summary = self.summary
+        summary = Summary(self._run)
         title = f"<Result of {self.analysis.preset.name}: {summary.headline}>"
         return "\n".join([title, *summary.notes])
 
     def _repr_html_(self) -> str:
-        summary = self.summary
+        summary = Summary(self._run)
         return summary.html(exports.numbered(summary).head(10).astype(object).map(as_cell))
 
-    def _closed(self, field: str) -> str:
-        if (column := self.column(field)) not in self.checkable:
+    def _checkable_column(self, field: str) -> str:
+        if (column := self._run.column(field)) not in self._run.checkable:
             raise ToolkitError(
                 "Only enum and boolean fields, and lists of them, can be checked, and "
-                f"{column!r} is of type {self.fields[column]['type']}."
+                f"{column!r} is of type {self._run.fields[column]['type']}."
             )
         return column
 
     def _check_target(self, path: StrPath) -> None:
         check_not_input(path, self.about.source.get("path"))
 
-    def _background(self) -> Background:
-        """What a brief says of this run."""
-        summary, kept, sent = self.summary, self.kept, self.analysis.columns
-        asked = "; ".join(summary.labels[name] for name in sent if name in summary.labels)
-        facts = {
-            "Survey question": asked,
-            "Model": self.analysis.model.name,
-            "Question": " ".join(self.analysis.preset.prompt.replace("{row_json}", "").split()),
-            "Cost": self.usage.cost_text(),
-        }
-        return Background(
-            title=asked or f"Findings in {self.about.file_name or 'the table'}",
-            facts=[(name, text) for name, text in facts.items() if text],
-            notes=summary.caveats,
-            texts=[kept[name] for column in sent for name in matching(column, kept)],
-            labels=summary.labels,
-        )
+
+def run_of(result: Result) -> Run:
+    """The data behind a result, for Rowsight's own use."""
+    return result._run
+
+
+def summary_of(result: Result) -> Summary:
+    """A result's answers with its checks as they are now, for Rowsight's own use."""
+    return Summary(result._run)
+
+
+def _background_of(run: Run) -> Background:
+    """Collect what a brief says about the run itself: its title, model, question and cost."""
+    summary, kept, sent = Summary(run), run.kept, run.analysis.columns
+    asked = "; ".join(summary.labels[name] for name in sent if name in summary.labels)
+    facts = {
+        "Survey question": asked,
+        "Model": run.analysis.model.name,
+        "Question": " ".join(run.analysis.preset.prompt.replace("{row_json}", "").split()),
+        "Cost": run.usage.cost_text(),
+    }
+    return Background(
+        title=asked or f"Findings in {run.about.file_name or 'the table'}",
+        facts=[(name, text) for name, text in facts.items() if text],
+        notes=summary.caveats,
+        texts=[kept[name] for column in sent for name in matching(column, kept)],
+        labels=summary.labels,
+    )
 
 
 def result_of(
@@ -393,4 +460,4 @@ def result_of(
     store: Store,
 ) -> Result:
     frame, units = assemble(plan, outcomes, slice(None)), units_of(plan, outcomes)
-    return Result(frame, plan.recipe, about, usage, units, store, members_of(plan), plan)
+    return Result(Run(frame, plan.recipe, about, usage, units, store, members_of(plan), plan))

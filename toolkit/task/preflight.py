@@ -11,7 +11,7 @@ from toolkit.asking import Selection, make_plan
 from toolkit.errors import ToolkitError, listening, warn
 from toolkit.messages import Message, Option
 from toolkit.models import Usage
-from toolkit.results import About, Result, result_of
+from toolkit.results import About, Result, result_of, run_of, summary_of
 from toolkit.results.earlier import name_of
 from toolkit.results.last_run import last_run_before
 from toolkit.store import user_store
@@ -97,7 +97,7 @@ def _without_answers(options: TaskOptions, analysis: Analysis, table: FileTable)
 
 def _try_counting(options: TaskOptions, blank: Result, figures: dict[str, Any]) -> None:
     """Count a result with no answers yet. It refuses the same options as the real result would."""
-    answers, where_kept = blank.answers, {}
+    answers, where_kept = summary_of(blank).answers, {}
     for spec in options.by or ():
         answers.cut(spec)
     for spec, wanted in (options.where or {}).items():
@@ -113,7 +113,7 @@ def _try_counting(options: TaskOptions, blank: Result, figures: dict[str, Any]) 
 
 def _last_run(blank: Result) -> str | None:
     """The id of the run that "last" stands for, if there is one."""
-    if earlier := last_run_before(blank):
+    if earlier := last_run_before(run_of(blank)):
         warn(f"Changes are since {name_of(earlier)}.")
         return earlier.run_id
     warn("There is no run of this question on an earlier table in this folder to compare with.")

@@ -17,7 +17,7 @@ from toolkit.analysis import Result, history, open_run
 from toolkit.counting import Answers
 from toolkit.recipe import OUR_COLUMNS
 from toolkit.reporting import Crosstab, Findings, period_name, words
-from toolkit.results import Summary
+from toolkit.results import Summary, run_of, summary_of
 from toolkit.results.earlier import answers_to_test
 from toolkit.tables import DateError, segment
 from toolkit.ui.controls import (
@@ -139,7 +139,7 @@ class Report(Pane):
             self.catch_up()
             show(False, self._body, self.outdated, *self.downloads.values())
             if result:
-                self._background.start(lambda: result.answers, self._offer, "Counting…")
+                self._background.start(lambda: summary_of(result).answers, self._offer, "Counting…")
             else:
                 self.notice.say("A run's report appears here. Past runs are in the list.", "empty")
             self._changed()
@@ -340,7 +340,7 @@ def past_runs() -> dict[str, str]:
 
 def _findings(result: Result, settings: dict[str, Any]) -> tuple[str, dict[Any, int]]:
     """Return the findings as HTML, and the number of rows for each value of the first field."""
-    summary = result.summary
+    summary = summary_of(result)
     answers = summary.answers
     how = {name: settings.get(name) for name in ("weight", "where")}
     rows = answers.rows(how["where"])
@@ -386,7 +386,7 @@ def _means(shares: pd.DataFrame) -> list[dict[Any, float]]:
 
 def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, Any]) -> Choices:
     how = {key: settings[key] for key in ("weight", "where", "min_base") if key in settings}
-    answers = answers_to_test(result)
+    answers = answers_to_test(run_of(result))
     if field in answers.listed and len(by) == 1:
         # The other columns are held constant too, so that the marks are those of the findings.
         table = Crosstab.of_search(result.findings(**settings).search, field, by[0])
@@ -420,7 +420,11 @@ def _countable(answers: Answers) -> dict[str, bool]:
 
 
 def _values_of(result: Result, spec: Hashable) -> Options:
-    labels = [] if spec is None else result.answers.cut(spec, bands=True).labels[:_MOST_VALUES]
+    labels = (
+        []
+        if spec is None
+        else summary_of(result).answers.cut(spec, bands=True).labels[:_MOST_VALUES]
+    )
     return [(period_name(value_words(label)), label) for label in labels]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from toolkit.analysis import Result, open_run
 from toolkit.checks import Review
 from toolkit.question import CANNOT_TELL
-from toolkit.results import words
+from toolkit.results import run_of, summary_of, words
 from toolkit.ui.controls import Menu, Pager, Screen, Upload, box, number, row, show, stack
 from toolkit.ui.pane import Notice, Pane
 from toolkit.ui.report import past_runs
@@ -66,7 +66,7 @@ class Reviewer(Pane):
         """
         with self.notice.acting():
             self.result = result
-            fields = result.checkable if result else []
+            fields = run_of(result).checkable if result else []
             self.answer.offer((words(name), name) for name in fields)
             self.order.offer(_ORDERS if result and result.analysis.uses_matcher else _ORDERS[:1])
             self._importing.clear()
@@ -112,11 +112,17 @@ class Reviewer(Pane):
         self._score()
 
     def _draw(self) -> None:
+        assert self.result
         at = self._pager.page(len(self.review)).start
-        self.card.draw("check.card", self.result, self.review, at, self._lists.get(at), CANNOT_TELL)
+        self.card.draw(
+            "check.card", summary_of(self.result), self.review, at, self._lists.get(at), CANNOT_TELL
+        )
 
     def _score(self) -> None:
-        scores = partial(render, "check.scores", self.result, self.answer.value)
+        assert self.result
+        scores = partial(
+            render, "check.scores", self.result, summary_of(self.result), self.answer.value
+        )
         self._scoring.background.start(scores, partial(setattr, self.scores, "html"))
         self._compare()
 

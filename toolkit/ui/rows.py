@@ -9,7 +9,7 @@ import ipywidgets as widgets
 import numpy as np
 
 from toolkit.checks import as_cell
-from toolkit.results import Result, Summary, words
+from toolkit.results import Result, Summary, run_of, summary_of, words
 from toolkit.tables import plain_values
 from toolkit.ui.controls import Download, Menu, Pager, Screen, box, output_path, row, stack
 from toolkit.ui.pane import Listener, Notice
@@ -38,7 +38,7 @@ class RowList(widgets.VBox):
     def offer(self, result: Result, listed: dict[str, list[Any]]) -> None:
         self._result, self._where = result, None
         statuses = part("report.STATUSES").items()
-        counts = result.summary.counts
+        counts = summary_of(result).counts
         present = [(f"{name} ({counts[key]:,})", key) for key, name in statuses if counts.get(key)]
         self.status.offer([("all", None), *present])
         values = [(name, value) for name in listed for value in listed[name]]
@@ -96,12 +96,12 @@ class RowList(widgets.VBox):
         The row stays in the list, even if it no longer matches the filter.
         """
         self._result.correct(name, {row_number: value})
-        self._summary = self._result.summary
+        self._summary = summary_of(self._result)
         self._draw()
         self._corrected()
 
     def _export(self) -> Callable[[], Path]:
-        numbers = self._result.numbers[self._found].tolist()
+        numbers = run_of(self._result).numbers[self._found].tolist()
         return partial(self._result.to_excel, result_path(self._result, "-rows.xlsx"), rows=numbers)
 
 
@@ -120,7 +120,7 @@ def _wheres(pairs: Pairs) -> list[dict[Any, Any]]:
 
 
 def _filter_rows(result: Result, wheres: list[Any], status: str | None, text: str) -> Any:
-    summary = result.summary
+    summary = summary_of(result)
     answers = summary.answers
     meets = np.all([answers.meeting(where) for where in wheres], axis=0)
     if status:

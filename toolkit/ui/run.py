@@ -15,6 +15,7 @@ from toolkit.analysis import Analysis, FileTable, Job, Result
 from toolkit.errors import ToolkitError
 from toolkit.models import Account, Budget, Model, prices_of
 from toolkit.recipe import Cascade, Packing, SemanticCache
+from toolkit.results import summary_of
 from toolkit.ui.controls import Menu, Screen, box, number, row, show, stack, styled
 from toolkit.ui.pane import Choices, Listener, Notice, Pane
 from toolkit.ui.wording import part, render, told
@@ -249,7 +250,7 @@ class RunPane(Pane):
         was_trial = self.ran and not self.ran.repeats(self.chosen_then)
         self._enter("idle" if was_trial else state)
         self._draw(job)
-        self.notice.draw("run.ending", now, result.summary.causes)
+        self.notice.draw("run.ending", now, summary_of(result).causes)
         self._edited()
 
     def _draw(self, job: Job) -> None:
