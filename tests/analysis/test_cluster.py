@@ -220,3 +220,12 @@ def test_a_killed_worker_loses_no_row(on_dask, client, echo, rows, provider, out
     assert pd.read_parquet(out)["echo"].tolist() == rows(240)["text"].tolist()
     times = Counter(request.data["text"] for request in provider.requests)
     assert len({int(text.split()[1]) // 30 for text in times if times[text] > 1}) <= 1
+
+
+def test_non_answers_are_counted_and_never_asked_about(on_dask, provider, out):
+    table = pd.DataFrame({"text": ["Came late", "n/a", "Too dear", "idk"]})
+    analysis = toolkit.Analysis(toolkit.Codebook(["late", "price"]), "text", model=provider.model())
+    for _ in range(2):
+        assert "2 of 4 rows done, 2 non-answers" in on_dask(analysis, table, parts=2).headline()
+    assert pd.read_parquet(out)["status"].tolist() == ["done", "non-answer"] * 2
+    assert len(provider.requests) == 2

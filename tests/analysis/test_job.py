@@ -1,4 +1,5 @@
 import _thread
+import re
 import threading
 
 import pandas as pd
@@ -113,6 +114,7 @@ def test_a_past_run_reopens_without_its_file_or_a_call(provider, tmp_path, group
     reopened = toolkit.open_run(past["run_id"])
     pd.testing.assert_frame_equal(reopened.frame, result.frame)
     exports = [r.to_json(tmp_path / "raw.json").read_bytes() for r in (result, reopened)]
+    exports = [re.sub(rb'"Exported": ".*?"', b"", export) for export in exports]
     assert exports[0] == exports[1]
     assert reopened.to_excel(tmp_path / "out.xlsx", by="store").exists()
 

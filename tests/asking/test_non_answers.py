@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import toolkit
+from tests.echo import until
 
 BOOK = toolkit.Codebook({"delivery": "Late or lost parcels", "price": "Too expensive"})
 ANSWERS = ["The parcel came late", "Nothing arrived", "Far too expensive", "The parcel was lost"]
@@ -105,3 +106,19 @@ def test_a_segment_that_answers_less_often_does_not_differ(coding):
     table = pd.DataFrame({"text": answers * 2 + ["n/a"] * 200, "shop": ["a"] * 200 + ["b"] * 400})
     shares = coding().run(table).shares("code", by="shop")["share"]
     assert shares["a"].tolist() == shares["b"].tolist()
+
+
+@pytest.mark.parametrize("layout", [{}, {"several": True}, {"tone": True, "quotes": True}])
+def test_the_workbench_lists_them_and_corrects_one(coding, provider, layout):
+    provider.script = lambda request: None
+    result = coding(BOOK.preset(**layout)).run(TABLE)
+    (field,), rows = result.fields, toolkit.ui.Report(result).rows
+    until(lambda: "non-answer (4)" in dict(rows.status.options))
+    rows.status.value = "non-answer"
+    until(lambda: "Keine Ahnung" in rows.lines.html and "parcel" not in rows.lines.html)
+    rows.lines.act("open", 5)
+    assert '"correct", 6' in rows.lines.html
+    rows.lines.act("correct", 6, field, "price")
+    rows.lines.act("open", 5)
+    assert "corrected; it was nothing" in rows.lines.html
+    assert "5 of 9 rows done, 3 non-answers" in repr(result)

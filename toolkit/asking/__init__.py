@@ -17,7 +17,6 @@ from toolkit.asking.plan import (
     Table,
     make_plan,
     masked,
-    random_order,
     row_numbers,
     source_of,
 )
