@@ -17,6 +17,7 @@ from pydantic import BeforeValidator
 
 from toolkit.codebook import Codebook
 from toolkit.config import Number, Whole, json_object
+from toolkit.counting.scores import parse_scale
 from toolkit.errors import ToolkitError
 from toolkit.messages import Message, Option
 from toolkit.presets import Preset, load_preset
@@ -82,6 +83,7 @@ _Text = str | None
 _Count = Whole | None
 _Names = Annotated[list[str] | None, BeforeValidator(_names)]
 _Object = Annotated[Any, BeforeValidator(_json_object)]
+_Scale = Annotated[Any, BeforeValidator(lambda it: parse_scale(it) if isinstance(it, str) else it)]
 _JSON: dict[str, Any] = {"typed_as": str, "metavar": "JSON"}
 
 
@@ -262,6 +264,10 @@ class TaskOptions(AnalysisOptions, strict=True):
     score: Annotated[
         _Text, _figures("A column of ratings, to find the answers that go with it.")
     ] = None
+    scale: Annotated[
+        _Scale,
+        _figures('The score\'s range or answers: "1-5", or "Cold, Warm, Hot".', typed_as=str),
+    ] = None
     weight: Annotated[_Text, _figures("A column of survey weights.")] = None
     respondent: Annotated[
         _Text, _figures("A column that says who wrote each row. Tests count each person once.")
@@ -294,7 +300,9 @@ class TaskOptions(AnalysisOptions, strict=True):
 
     @property
     def wants_findings(self) -> bool:
-        return bool(self.given("brief", "tables", "over", "since", "score", "codebook", "discover"))
+        return bool(
+            self.given("brief", "tables", "over", "since", "score", "scale", "codebook", "discover")
+        )
 
 
 def declarations(options: type[AnalysisOptions] = TaskOptions) -> dict[str, Declaration]:
