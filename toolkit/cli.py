@@ -20,7 +20,7 @@ from toolkit.config import Whole, validated
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, ToolkitWarning
 from toolkit.files import atomic_write, bundled, check_writable
 from toolkit.messages import Message
-from toolkit.results.exports import joint_coverage
+from toolkit.reporting.exports import joint_coverage
 from toolkit.tables import Sheet, write_workbook
 from toolkit.task import Declaration, Task, declarations
 from toolkit.version import __version__

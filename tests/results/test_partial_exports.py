@@ -4,7 +4,7 @@ from tests.results.conftest import answered, mistaken, reviews
 from toolkit.asking import Outcome
 from toolkit.errors import listening
 from toolkit.files import home
-from toolkit.results.exports import joint_coverage
+from toolkit.reporting.exports import joint_coverage
 
 WRITERS = {
     "out.xlsx": lambda result, path: result.to_excel(path),

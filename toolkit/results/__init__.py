@@ -1,7 +1,7 @@
-"""What the user holds after a run: its rows, a person's checks of them, and its exports."""
+"""`Result`, which the user holds after a run, and the comparing of results."""
 
 from toolkit.counting import percent
 from toolkit.reporting import Crosstab, Findings, words
+from toolkit.reporting.summary import Summary, headline
 from toolkit.results.result import Result, result_of, run_of, summary_of
-from toolkit.results.summary import Summary, headline
 from toolkit.run import STATUSES, About, answer_values, assemble

@@ -12,7 +12,7 @@ from toolkit.counting import Answers, Baseline
 from toolkit.errors import ToolkitError
 from toolkit.mentions import layouts
 from toolkit.reporting.names import day_name
-from toolkit.results.summary import Summary
+from toolkit.reporting.summary import Summary
 from toolkit.run import Run
 
 _RUN_AGAIN = "Run this analysis on the earlier table, and compare with that result."

@@ -16,12 +16,11 @@ from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath, check_not_input
 from toolkit.models import Usage
 from toolkit.recipe import Columns, Recipe, column_list
-from toolkit.reporting import Background, Crosstab, Findings
-from toolkit.results import exports
+from toolkit.reporting import Background, Crosstab, Findings, exports
+from toolkit.reporting.summary import Summary
 from toolkit.results.comparison import Comparison
 from toolkit.results.earlier import answers_to_test, baseline_of
 from toolkit.results.evaluation import Evaluation
-from toolkit.results.summary import Summary
 from toolkit.run import About, Run, assemble, members_of, units_of
 from toolkit.store import Store
 from toolkit.tables import matching, replacing, write_csv, write_workbook

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
+from toolkit.reporting.exports import joint_coverage
 from toolkit.results import words
-from toolkit.results.exports import joint_coverage
 from toolkit.tables import Sheet, write_workbook
 from toolkit.ui.controls import (
     Download,

@@ -13,7 +13,7 @@ from toolkit import charts, counting
 from toolkit.checks import Checked, ColumnChecks, Offer, evidence, given_checks
 from toolkit.counting import Answers, Checks, Score
 from toolkit.progress import duration
-from toolkit.results.answers import answers_of
+from toolkit.reporting.answers import answers_of
 from toolkit.run import NON_ANSWER_STATUS, Run, status_counts
 
 _MOST_CHARTS, _MOST_VALUES = 4, 12

@@ -17,8 +17,8 @@ from toolkit.digests import row_ids
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath
 from toolkit.question import CANNOT_TELL
-from toolkit.reporting import scope_of
-from toolkit.results.summary import Summary
+from toolkit.reporting.names import scope_of
+from toolkit.reporting.summary import Summary
 from toolkit.run import NON_ANSWER_STATUS, Run, answer_values, unit_keys
 from toolkit.tables import Block, BlockSheet, Coverage, Sheet, plain_values, table_source
 
