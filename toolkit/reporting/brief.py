@@ -1,31 +1,46 @@
 """A brief as plain data. Everything in it is already chosen, ordered and worded.
 
-`compose.py` makes a brief. A layout, in `layouts.py`, only draws each kind of block, and decides
-nothing. A new section is a method in `compose.py`, and a new format is a new layout.
+`compose.py` makes a brief. A layout, such as the HTML page or the slides, only draws each kind of
+block and decides nothing. Every figure comes both as a number to draw and as a text to print.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+# What a chart's numbers are: shares from 0 to 1, mean scores, or Net Promoter Scores.
+Unit = Literal["share", "mean", "nps"]
+# Whether something is bad news, good news or neither. It decides the colour.
+Tone = Literal["negative", "positive", "neutral"]
+Interval = tuple[float, float]
+
 
 class Name(str):
-    """A part of a sentence that a layout may stress: the name of a value or of a segment."""
+    """A part of a sentence that a layout may stress: the name of a theme or of a segment."""
 
     __slots__ = ()
 
 
 @dataclass(frozen=True)
 class Sentence:
-    """One or more sentences, in parts. A part is plain text or a `Name`."""
+    """One or more sentences, in parts. A part is plain text or a `Name`. `str` joins them."""
 
-    parts: tuple[str, ...]
+    parts: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, *parts: "str | Sentence") -> "Sentence":
         """Join texts, names and other sentences, with nothing in between."""
         pieces = (part.parts if isinstance(part, Sentence) else (part,) for part in parts)
         return cls(tuple(piece for some in pieces for piece in some if piece))
+
+    @classmethod
+    def joined(cls, *sentences: "str | Sentence") -> "Sentence":
+        """Join sentences with spaces, leaving out the empty ones."""
+        spaced = [part for each in sentences if each for part in (" ", each)]
+        return cls.of(*spaced[1:])
+
+    def __bool__(self) -> bool:
+        return bool(self.parts)
 
     def __str__(self) -> str:
         return "".join(self.parts)
@@ -38,71 +53,165 @@ class Statement(NamedTuple):
         kind: The kind of finding, such as "segment".
         rows: The numbers of the rows behind it.
         where: The `where` that selects those rows.
+        small_print: Its base, its interval and some rows to read.
     """
 
     kind: str
     sentence: Sentence
     rows: Sequence[int]
     where: Mapping[Any, Any]
+    small_print: str = ""
+
+
+class Headline(NamedTuple):
+    """The answer to one of the first screen's questions, such as "What should we fix first?".
+
+    Attributes:
+        lead: The answer in one short sentence, to be set in bold.
+        detail: The figures behind it. It may be empty.
+        where: The `where` that selects the rows to read, if the answer is about some rows.
+    """
+
+    question: str
+    lead: Sentence
+    detail: Sentence = Sentence()
+    where: Mapping[Any, Any] | None = None
 
 
 class Overview(NamedTuple):
-    """The first screen.
+    """The first screen: the title, the subtitle, the `warning` and the `headlines`.
 
     Attributes:
-        caveats: What limits the figures.
-        headlines: The findings that matter most, under a heading for each kind.
-        other_findings: The gaps that did not make the headlines, for a layout that can fold.
+        warning: What a reader must know first, such as that this is a draft. It may be empty.
+        caveats: Everything that limits the figures. The last section has these too.
         remarks: What was compared, which gaps were withheld, and what was looked for in vain.
+            The sections have these too.
     """
 
     title: str
     subtitle: str
-    caveats: Sequence[str]
-    headlines: Mapping[str, Sequence[Statement]]
-    other_findings: Sequence[Statement]
-    remarks: Sequence[Sentence]
+    warning: str
+    headlines: Sequence[Headline]
+    caveats: Sequence[str] = ()
+    remarks: Sequence[Sentence] = ()
+
+
+class Headlines(NamedTuple):
+    """The first screen of one question, in a brief of several."""
+
+    items: Sequence[Headline]
 
 
 class Note(NamedTuple):
-    """Small print that explains the blocks around it."""
+    """Small print."""
 
     text: str
+
+
+class Paragraph(NamedTuple):
+    """Ordinary text, perhaps after a `label` such as "Suggested action"."""
+
+    sentence: Sentence
+    label: str = ""
 
 
 class Statements(NamedTuple):
-    """A list of findings. Each has a pointer to some rows to read, which may be empty."""
+    """A list of findings."""
 
-    items: Sequence[tuple[Sentence, str]]
+    items: Sequence[Statement]
+
+
+class KeyFigure(NamedTuple):
+    """A figure to set large, such as "41%", with its `label`, such as "complain of it"."""
+
+    text: str
+    label: str
+    tone: Tone = "neutral"
+
+
+class KeyFigures(NamedTuple):
+    items: Sequence[KeyFigure]
 
 
 class Bar(NamedTuple):
-    """One value's share. `interval` is None where there is none, and `tones` add up to 1."""
+    """One bar. `value` is NaN where the base is too small to show a figure.
+
+    Attributes:
+        interval_text: The 95% interval as small print, or "".
+        base: The number of rows behind it, or "" if all bars have the same.
+        remark: A few words to set beside it, such as the complaints that set a segment apart.
+    """
 
     label: str
-    share: float
-    share_text: str
-    interval: tuple[float, float] | None
-    interval_text: str
-    tones: Mapping[str, float]
-    tones_text: str
+    value: float
+    text: str
+    tone: Tone = "neutral"
+    interval_text: str = ""
+    base: str = ""
+    remark: str = ""
 
 
 class BarChart(NamedTuple):
-    """Shares as bars, on an axis from 0 to `axis_end`."""
+    """Horizontal bars, in order from the top: shares of themes, or a ranking of segments.
+
+    Attributes:
+        axis: The two ends of the axis. Bars start at 0, or at the lower end if that is above 0.
+        overall: The same figure for all rows, to set above the bars of a ranking.
+    """
 
     title: str
     bars: Sequence[Bar]
+    unit: Unit
+    axis: Interval
+    note: str = ""
+    overall: Bar | None = None
+
+
+class OpposedBar(NamedTuple):
+    label: str
+    complaints: float
+    complaints_text: str
+    praise: float
+    praise_text: str
+
+
+class OpposedBars(NamedTuple):
+    """Each theme's complaints to the left and its praise to the right, from 0 to `axis_end`."""
+
+    title: str
+    bars: Sequence[OpposedBar]
     axis_end: float
-    note: str
+    note: str = ""
+
+
+class Dot(NamedTuple):
+    """A theme in a scatter chart. It is drawn hollow unless it `is_finding`."""
+
+    label: str
+    x: float
+    y: float
+    is_finding: bool
+
+
+class Scatter(NamedTuple):
+    """How common each complaint is (`x`, a share) against how costly (`y`, in points)."""
+
+    title: str
+    dots: Sequence[Dot]
+    x_title: str
+    y_title: str
+    x_axis: Interval
+    y_axis: Interval
+    note: str = ""
 
 
 class HeatCell(NamedTuple):
-    """A segment's share. `gap` is how far it is above that of all rows, and `mark` a sign or ""."""
+    """A segment's share. `depth` is how strongly to tint it, from 0 to 1. `mark` is ▲, ▼ or ""."""
 
     text: str
-    gap: float
-    mark: str
+    tone: Tone = "neutral"
+    depth: float = 0
+    mark: str = ""
 
 
 class HeatRow(NamedTuple):
@@ -113,71 +222,76 @@ class HeatRow(NamedTuple):
 
 
 class HeatMap(NamedTuple):
-    """Shares by segment (down) and value (across). The first row is that of all rows."""
+    """Shares by segment (down) and theme (across). The first row is that of all rows."""
 
     title: str
     columns: Sequence[str]
     rows: Sequence[HeatRow]
-    note: str
+    note: str = ""
 
 
 class Point(NamedTuple):
-    """One period's share. `position` runs from 0 at the first period to 1 at the last."""
+    """One period's figure. `position` runs from 0 at the first period to 1 at the last."""
 
     label: str
     position: float
-    share: float
-    interval: tuple[float, float] | None
+    value: float
+    text: str
+    interval: Interval | None
     is_small: bool
 
 
 class LineChart(NamedTuple):
-    """One value's share over time, on an axis from 0 to `axis_end`.
+    """One figure over time.
 
-    `description` gives the last figures in words, for readers who cannot see the chart.
+    Attributes:
+        axis_texts: The labels of the two ends of the `axis`.
+        description: The last figures in words, for readers who cannot see the chart.
     """
 
     title: str
     points: Sequence[Point]
-    axis_end: float
-    last_text: str
+    unit: Unit
+    axis: Interval
+    axis_texts: tuple[str, str]
     description: str
+    tone: Tone = "neutral"
 
 
 class LineCharts(NamedTuple):
     """Small charts to set side by side."""
 
     charts: Sequence[LineChart]
+    note: str = ""
 
 
-class Effect(NamedTuple):
-    """A driver: the mean score with and without a value, and its points of the overall mean.
+class Table(NamedTuple):
+    """Texts in rows. The first column has labels, and the others have figures."""
 
-    Each mean is a pair of texts: the figure, and its interval or "".
-    """
-
-    label: str
-    mean_with: tuple[str, str]
-    mean_without: tuple[str, str]
-    points: float
-    points_text: str
-
-
-class EffectChart(NamedTuple):
-    """Drivers as bars to the left and the right, on an axis from -`axis_end` to `axis_end`."""
-
-    effects: Sequence[Effect]
-    axis_end: float
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
 
 
 class Quote(NamedTuple):
+    """A row's own words.
+
+    Attributes:
+        source: Where it is from, as small print, such as "Northgate, row 17".
+        translation: The same in the reader's language, if it was translated. Mark it as such.
+    """
+
     text: str
-    row: int
+    row: int | None
+    source: str = ""
+    translation: str = ""
 
 
 class Quotes(NamedTuple):
     title: str
     quotes: Sequence[Quote]
+    tone: Tone = "neutral"
 
 
 class Facts(NamedTuple):
@@ -186,12 +300,24 @@ class Facts(NamedTuple):
     items: Sequence[tuple[str, str]]
 
 
-Block = Note | Statements | BarChart | HeatMap | LineCharts | EffectChart | Quotes | Facts
+Chart = BarChart | OpposedBars | Scatter | HeatMap | LineCharts | Table
+Block = Chart | Headlines | Note | Paragraph | Statements | KeyFigures | Quotes | Facts
 
 
 class Section(NamedTuple):
+    """One part of a brief. It is about as much as one slide holds, with one main chart at most.
+
+    Attributes:
+        topic: What it is about, in a few words, such as "By airline".
+        title: What it found, as a sentence.
+        role: A "question" opens the sections of one question, in a brief of several. A "theme" is
+            about one theme or one group. An "appendix" is for those who want to check the rest.
+    """
+
+    topic: str
     title: str
     blocks: Sequence[Block]
+    role: Literal["main", "question", "theme", "appendix"] = "main"
 
 
 class Brief(NamedTuple):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from toolkit.charts import short
 from toolkit.counting import BLANK, Figure, Figures, Finding, percent
-from toolkit.reporting.brief import (
+from toolkit.reporting.earlier_brief import (
     Bar,
     BarChart,
     Effect,

@@ -13,7 +13,7 @@ from toolkit.charts import short
 from toolkit.counting import FieldCounter, Finding, Search, is_about_leftovers
 from toolkit.mentions import layouts
 from toolkit.reporting import caveats, charts
-from toolkit.reporting.brief import (
+from toolkit.reporting.earlier_brief import (
     Block,
     Brief,
     Facts,

@@ -9,9 +9,9 @@ from toolkit.counting import Search
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, check_not_input
 from toolkit.reporting import layouts
-from toolkit.reporting.brief import Brief, Overview
 from toolkit.reporting.compose import Background, Composer
 from toolkit.reporting.crosstab import Crosstab
+from toolkit.reporting.earlier_brief import Brief, Overview
 from toolkit.reporting.names import scope_of, words
 from toolkit.tables import Block, Coverage, replacing, write_workbook
 

@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 import pandas as pd
 
 from toolkit.charts import render
-from toolkit.reporting.brief import Brief, LineChart, Name, Overview
+from toolkit.reporting.earlier_brief import Brief, LineChart, Name, Overview
 from toolkit.tables import Block, BlockSheet, Sheet
 
 # The margins of a line chart's plot, and the heights of its top and its baseline, in pixels.

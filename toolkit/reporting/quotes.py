@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 
 from toolkit.counting import FieldCounter
-from toolkit.reporting.brief import Quote
+from toolkit.reporting.earlier_brief import Quote
 from toolkit.text.markup import without_markup
 
 _QUOTES_PER_THEME, _ROWS_TO_READ = 3, 200

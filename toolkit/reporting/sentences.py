@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from toolkit.counting import BLANK, Figure, Finding, Search, Withheld, percent
-from toolkit.reporting.brief import Name, Sentence
+from toolkit.reporting.earlier_brief import Name, Sentence
 from toolkit.reporting.names import (
     counted,
     day_name,
