@@ -1,9 +1,9 @@
 """Rowsight: from a table of free text to findings that you can defend.
 
 Example:
-    book = toolkit.discover("reviews.xlsx", "text", model="local:match")
-    analysis = toolkit.Analysis(book.preset(), ["text"], ["store"], model="local:match")
-    analysis.run("reviews.xlsx").findings(["store"]).to_html("brief.html")
+    book = toolkit.discover("data/reviews.xlsx", "text", model="local:match")
+    analysis = toolkit.Analysis(book, ["text"], ["store"], model="local:match")
+    analysis.run("data/reviews.xlsx").findings(["store"]).to_html("brief.html")
 """
 
 from importlib import import_module
@@ -33,15 +33,17 @@ __all__ = [
     "ToolkitError",
     "ToolkitWarning",
     "__version__",
+    "discover",
     "history",
     "list_presets",
     "load_preset",
     "open_run",
     "read_table",
     "store",
+    "workbench",
 ]
 
-# What needs widgets or an extra is loaded on first use.
+# These are slow to import or need an extra, so they are loaded on first use.
 _LATE_MODULES = ("indicators", "scenarios", "sources", "transforms", "ui")
 _LATE_NAMES = {"workbench": "ui", "discover": "discovery"}
 
@@ -55,4 +57,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_LATE_NAMES, *_LATE_MODULES, "analysis", "models", "tables"})
+    return sorted({*__all__, *_LATE_MODULES, "analysis", "models", "tables"})

@@ -1,4 +1,4 @@
-"""The settings of an analysis as plain data, which every room above shares."""
+"""The settings of an analysis as plain data, shared by every layer above."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import KW_ONLY, asdict, dataclass, fields
@@ -103,7 +103,7 @@ _SHORTCUTS = {"cascade": Cascade, "semantic_cache": SemanticCache, "pack": Packi
 
 @dataclass(init=False)
 class Recipe:
-    """What to ask which model about each row or group. `Analysis` adds the verbs."""
+    """What to ask which model about each row or group. `Analysis` adds the ways to run it."""
 
     preset: Preset
     columns: list[Hashable]
@@ -132,6 +132,7 @@ class Recipe:
         semantic_cache: SemanticCache | None = None,
         pack: Packing | None = None,
     ) -> None:
+        _check_model_is_named(model, passthrough)
         self.preset = preset.preset() if isinstance(preset, Codebook) else load_preset(preset)
         self.columns = column_list("columns", columns)
         self.passthrough = column_list("passthrough", passthrough)
@@ -166,7 +167,7 @@ class Recipe:
 
     @property
     def origin_columns(self) -> list[str]:
-        """The result's columns that say who answered, and how surely."""
+        """The result's columns that say how each row was answered, and with what confidence."""
         if self.uses_matcher:
             return ["answered_by", "confidence"]
         if self.semantic_cache:
@@ -176,7 +177,11 @@ class Recipe:
     def column_names(
         self, kept: Iterable[Hashable] = ()
     ) -> tuple[dict[str, str], dict[Hashable, Hashable]]:
-        """A result's names for answers and kept columns. In a clash ours win, then the answer's."""
+        """The result's column names for the answer fields, and for the kept columns.
+
+        A field or column is renamed if its name is taken. Rowsight's own columns come first, then
+        the answer fields, then the kept columns.
+        """
         ours = {*OUR_COLUMNS, *self.origin_columns}
         if self.group_by:
             ours |= {"group_number", "group_size", "quote_rows"}
@@ -186,7 +191,7 @@ class Recipe:
     def to_dict(self) -> dict[str, Any]:
         """The recipe as plain values, with its whole preset and without any key."""
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
-        if not self.pack:  # Dask's fingerprints hold this, so an unused setting may add nothing
+        if not self.pack:  # an extra key would change the fingerprints of stored Dask output
             del settings["pack"]
         parts = {"preset": self.preset.to_dict(), "model": self.model.to_dict()}
         parts |= {name: asdict(settings[name]) for name in _SHORTCUTS if settings.get(name)}
@@ -194,7 +199,7 @@ class Recipe:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """The recipe that `to_dict` gave `saved` for."""
+        """Rebuild a recipe from the output of `to_dict`."""
         settings: dict[str, Any] = {"preset": None, "columns": None} | saved
         check_format("The analysis", settings.pop("format", None), FORMAT)
         if isinstance(settings["preset"], dict):
@@ -227,6 +232,17 @@ class Recipe:
                     "A cascade needs fields that are all enums, booleans or lists of them, and "
                     f"{name!r} is of type {held['type']}. Remove that field, or the cascade."
                 )
+
+
+def _check_model_is_named(model: object, passthrough: object) -> None:
+    """Explain the common slip of giving the model as the third argument."""
+    if model is None and isinstance(passthrough, str | Model):
+        name = passthrough if isinstance(passthrough, str) else passthrough.name
+        raise ToolkitError(
+            f"No model is named. The third argument, here {name!r}, is `passthrough`: the columns "
+            "to keep. Give the model by keyword, as in "
+            'Analysis("sentiment", ["text"], model="gpt-4.1-mini").'
+        )
 
 
 def column_list(setting: str, given: Any) -> list[Hashable]:
