@@ -52,6 +52,10 @@ def test_every_public_name_and_preset_is_documented():
     assert {*toolkit.__all__, *toolkit.ui.__all__, *toolkit.list_presets()} - NAMES == set()
 
 
+def test_a_result_shows_only_what_the_manual_names():
+    assert {name for name in dir(toolkit.Result) if not name.startswith("_")} - NAMES == set()
+
+
 def test_every_option_of_the_command_is_documented():
     assert [names for names in command_options() if OPTIONS.isdisjoint(names)] == []
 

@@ -127,7 +127,7 @@ def choose(kind: str, name: object, choices: Mapping[str, _Shape]) -> _Shape:
     return choices[name]
 
 
-def matching(pattern: str, otherwise: str) -> pydantic.AfterValidator:
+def must_match(pattern: str, otherwise: str) -> pydantic.AfterValidator:
     """A validator: a text must match `pattern`. `otherwise` is the message if it does not."""
 
     def check(text: str) -> str:

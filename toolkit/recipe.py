@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from toolkit.codebook import Codebook
-from toolkit.config import Number, Whole, matching, settings_class
+from toolkit.config import Number, Whole, must_match, settings_class
 from toolkit.embeddings import AUTO
 from toolkit.errors import ToolkitError, check_format, check_number, unknown
 from toolkit.files import StrPath
@@ -24,7 +24,7 @@ OUR_COLUMNS = ("status", "warnings", "error", "row_number")
 Columns = Hashable | Iterable[Hashable]
 _Share = Annotated[Number, Field(gt=0, lt=1)]
 _Seed = Annotated[Whole, Field(ge=0)]
-_Name = Annotated[str, matching(r"\S", "should name an encoder, such as 'auto'")]
+_Name = Annotated[str, must_match(r"\S", "should name an encoder, such as 'auto'")]
 
 
 @settings_class

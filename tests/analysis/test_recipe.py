@@ -68,3 +68,9 @@ def test_numpy_numbers_are_settings_like_any_other(echo, rows, provider):
     fifty = np.int64(50)
     analysis = echo(model=provider.model(max_tokens=fifty), max_group_rows=fifty)
     assert toolkit.open_run(analysis.run(rows(2), limit=fifty).run_id).counts["done"] == 2
+
+
+@pytest.mark.parametrize("model", ["gpt-4.1-mini", toolkit.Model("gpt-4.1-mini")])
+def test_a_model_given_in_third_place_is_explained(model):
+    with pytest.raises(toolkit.ToolkitError, match=r"third argument, .* is `passthrough`"):
+        toolkit.Analysis("sentiment", ["text"], model)

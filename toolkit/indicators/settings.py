@@ -8,14 +8,14 @@ from typing import Annotated, NamedTuple
 import pandas as pd
 from pydantic import Field
 
-from toolkit.config import Section, choose, matching, read_config, validated
+from toolkit.config import Section, choose, must_match, read_config, validated
 from toolkit.errors import ToolkitError, within
 
 Period = str | int | date | pd.Period
 Moment = str | date
 
 MONTH = re.compile(r"([12][0-9]{3})[-/]?(0[1-9]|1[0-2])")
-Name = Annotated[str, matching(r"\w+\Z", "may hold only letters, digits and _")]
+Name = Annotated[str, must_match(r"\w+\Z", "may hold only letters, digits and _")]
 
 
 class TableName(NamedTuple):

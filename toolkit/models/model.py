@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, JsonValue
 
-from toolkit.config import Number, Whole, matching, settings_class
+from toolkit.config import Number, Whole, must_match, settings_class
 from toolkit.errors import ToolkitError
 from toolkit.messages import Option, bare
 from toolkit.models import local
@@ -42,7 +42,7 @@ class Model:
         toolkit.Model("gpt-5-mini", extra={"reasoning_effort": "low"})
     """
 
-    name: Annotated[str, matching(r"\s*\S", 'is empty. Name a model: "gpt-4.1-mini", or "local"')]
+    name: Annotated[str, must_match(r"\s*\S", 'is empty. Name a model: "gpt-4.1-mini", or "local"')]
     base_url: str | None = None
     api_key: str | Callable[[], str] | None = field(default=None, repr=False, compare=False)
     temperature: _Amount | None = 0.0

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import StrictBool
 
-from toolkit.config import matching, read_config, settings_class, validated
+from toolkit.config import must_match, read_config, settings_class, validated
 from toolkit.errors import ToolkitError, check_format, unknown, within
 from toolkit.files import StrPath, bundled, project, write_text
 from toolkit.presets.fields import inert, literal
@@ -58,7 +58,7 @@ class Preset:
         preset = toolkit.Preset("Do they want a refund?", {"refund": {"type": "boolean"}})
     """
 
-    prompt: Annotated[str, matching(r"\s*\S", "is empty. Say what to do with each row")]
+    prompt: Annotated[str, must_match(r"\s*\S", "is empty. Say what to do with each row")]
     expected_json: Any = field(hash=False)
     name: str = "custom"
     description: str = ""

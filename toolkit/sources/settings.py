@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import jmespath
 from pydantic import AfterValidator, Field, model_validator
 
-from toolkit.config import Section, matching
+from toolkit.config import Section, must_match
 from toolkit.errors import ToolkitError
 
 
@@ -27,7 +27,7 @@ def _parameter(value: Any) -> Any:
 
 Expression = Annotated[str, AfterValidator(_expression)]
 # Names become folders and files.
-Name = Annotated[str, matching(r"\w[\w -]*\Z", "may hold only letters, digits, _, - and spaces")]
+Name = Annotated[str, must_match(r"\w[\w -]*\Z", "may hold only letters, digits, _, - and spaces")]
 
 
 class Lenient(Section, extra="ignore", coerce_numbers_to_str=True):
@@ -54,7 +54,7 @@ class Lenient(Section, extra="ignore", coerce_numbers_to_str=True):
 
 class Api(Lenient):
     name: str
-    base_url: Annotated[str, matching(r"(?i)https?://.|\$\{", "should start with http(s)://")]
+    base_url: Annotated[str, must_match(r"(?i)https?://.|\$\{", "should start with http(s)://")]
     description: str = ""
     apidoc: str = ""
     throttle: float = Field(default=60, gt=0)
@@ -93,9 +93,9 @@ class Preprocessor(Section, extra="ignore"):
 
 class Source(Lenient):
     API: str
-    endpoint: Annotated[str, matching("/", "should start with /")]
+    endpoint: Annotated[str, must_match("/", "should start with /")]
     type: str
-    description: Annotated[str, matching(r"\s*\S", "cannot be blank")]
+    description: Annotated[str, must_match(r"\s*\S", "cannot be blank")]
     format: Literal["json", "csv", "xlsx", "zip"] = "json"
     headers: dict[str, str | bool] = Field(default={})
     extract_params: dict[str, Annotated[Any, AfterValidator(_parameter)]] = Field(default={})
