@@ -93,6 +93,10 @@ class Reader:
                 distinct.setdefault(passage.text, passage)
         return list(distinct.values()) or [_passage(row, sentences)]
 
+    def sentences(self, row: str) -> list[str]:
+        """The whole sentences that the person wrote in the row, with any masks left in."""
+        return [span.text for span in self._own_sentences(row)]
+
     def text(self, row: str) -> str:
         """All that the person wrote in the row, on one line."""
         return _passage(row, self._own_sentences(row)).text
