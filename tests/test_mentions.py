@@ -57,7 +57,7 @@ def test_a_missing_value_has_no_mentions(missing):
 def test_two_codes_do_not_fit_where_one_is_allowed_but_two_tones_of_one_code_do():
     assert not layout_of(tone=True).can_hold([LATE, CHEAP])
     assert layout_of().write([LATE, LATE._replace(tone="positive")]) == "delivery"
-    with pytest.raises(ToolkitError, match="code takes one value, not 2"):
+    with pytest.raises(ToolkitError, match="code takes one value, but 2 were given"):
         layout_of().write([LATE, CHEAP])
 
 

@@ -123,7 +123,9 @@ class Layout:
         """The cell that holds these mentions, without repeats or parts that the column lacks."""
         distinct = self._distinct(mentions)
         if not self.can_hold(distinct):
-            raise ToolkitError(f"{self.column} takes one value, not {len(distinct)}.")
+            raise ToolkitError(
+                f"The field {self.column} takes one value, but {len(distinct)} were given."
+            )
         items = [self._item(mention) for mention in distinct]
         if self.is_list:
             return items

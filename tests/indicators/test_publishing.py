@@ -92,7 +92,7 @@ def test_the_table_follows_the_columns_and_rounds_nothing(site):
     [
         ({"id": ["n/a"], "new": [1]}, "column 'id' is (BIGINT|bigint)"),
         ({"id": ["01"]}, "column 'id' is"),
-        ({"id": [0.5]}, "Some values would change"),
+        ({"id": [0.5]}, "would change some values"),
         ({"renamed": [1]}, "lack the column 'id'"),
         ({"id": [1], "ID": [2]}, "used twice"),
         ({"id": [1], "Period": ["Q4"]}, "own column 'period'"),

@@ -106,7 +106,7 @@ def test_an_export_carries_its_checks_to_another_machine(result, table, tmp_path
     ("edit", "message"),
     [
         ({(20, "mood"): "mxied"}, "Cell C21: Unknown mood value 'mxied'. Did you mean 'mixed'"),
-        ({(9, "mood.final"): "bad"}, "Cell C10 and Cell F10 give one text two values"),
+        ({(9, "mood.final"): "bad"}, "Cell C10 and Cell F10 are on rows with the same text"),
         ({(20, "row_number"): 999}, "Cell A21 names a row"),
     ],
 )

@@ -44,9 +44,9 @@ def test_no_rows_or_a_missing_column_make_no_call(shelf, server, ports):
     ports()
     with pytest.warns(ToolkitWarning, match="'hosts' is empty"):
         assert shelf.rows("ports", hosts=[]) == []
-    with pytest.raises(ToolkitError, match="Row 4 of 'hosts' has no 'host'"):
+    with pytest.raises(ToolkitError, match="Row 4 of 'hosts' has no column 'host'"):
         shelf.rows("ports", hosts=[*HOSTS, {"other": 2}])
-    with pytest.raises(ToolkitError, match="It needs 'hosts'"):
+    with pytest.raises(ToolkitError, match="needs the data set 'hosts'"):
         shelf.rows("ports")
     assert not server.requests
 

@@ -99,7 +99,7 @@ def test_dependants_of_a_failure_are_skipped_and_the_rest_is_kept(shelf):
         (["hen", "egg"], {}, "(hen needs egg|egg needs hen) needs"),
         (["hen"], {}, "Unknown data_name 'egg'"),
         (["hem"], {}, "Did you mean 'hen'"),
-        (["fetch"], {}, "'fetch' is taken"),
+        (["fetch"], {}, "'fetch' is used by an earlier step"),
         (["count"], {}, r"step 1 \(count\): parameter 'n': It is required"),
         (["count"], {"n": "many"}, "Expected an integer"),
         (["count"], {"n": 1, "0:n": 1}, "Unknown parameter '0:n'"),

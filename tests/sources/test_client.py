@@ -99,7 +99,7 @@ def test_what_waiting_cannot_mend_is_asked_once(api, catalog, reply, message):
 
 def test_a_redirect_loop_is_an_error(api, catalog):
     api.always(Reply(status=302, headers={"Location": "/rows"}))
-    with pytest.raises(ToolkitError, match="keeps redirecting"):
+    with pytest.raises(ToolkitError, match="redirects too many times"):
         catalog().read("shop.a")
 
 

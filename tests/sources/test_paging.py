@@ -50,7 +50,7 @@ def test_is_last_beats_a_next_link(api, catalog):
 @pytest.mark.parametrize(
     ("paging", "message"),
     [
-        (lambda request: {"next": request.link(page=2)}, "it loops"),
+        (lambda request: {"next": request.link(page=2)}, "already read"),
         (lambda request: {"isLast": False}, "gives no next page"),
         (lambda request: {"count": 9}, "ended after 1 of 9 rows"),
         (lambda request: {"next": request.link(at=request.time)}, "keeps sending the same rows"),
@@ -152,7 +152,7 @@ def test_each_style_of_paging(api, catalog, paging, response_map, requests):
         ({"style": "cursor", "param": "from"}, {"next": "aftr"}, "the API has 'after'"),
         ({"style": "cursor", "param": "typo"}, {"next": "after"}, "loops"),
         ({"style": "link"}, {"next": "typo", "total": "count"}, "10 of 25 rows"),
-        ({"style": "page", "param": "p"}, {"total": "typo"}, "nothing at response_map.total"),
+        ({"style": "page", "param": "p"}, {"total": "typo"}, "nothing at 'typo'"),
         ({"style": "link_header"}, {"data": "typo"}, "no rows at 'typo'.*'tickets'"),
     ],
 )

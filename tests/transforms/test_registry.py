@@ -95,7 +95,7 @@ def test_mistakes_in_a_definition_are_named():
     with pytest.raises(ToolkitError, match="named parameter"):
         transformer("own")(lambda **options: print)
     transformer("own")(lambda: None)
-    with pytest.raises(ToolkitError, match="must return the step"):
+    with pytest.raises(ToolkitError, match="must return another function"):
         apply([], [{"type": "own"}])
 
 

@@ -66,7 +66,9 @@ class Folder:
 
     def check_visible(self) -> None:
         if not self.marks.is_dir():
-            raise ToolkitError(f"A worker cannot see {self.path}. Choose a shared folder.")
+            raise ToolkitError(
+                f"A Dask worker cannot reach {self.path}. Choose a folder that all workers share."
+            )
 
     def halt(self) -> None:
         with suppress(OSError):

@@ -131,7 +131,10 @@ class ColumnEdits:
                 edits[key] = edit
             elif edit.value is not None and not question.agree(first.value, edit.value):
                 other = file.cell_name(first.column, first.line)
-                raise ToolkitError(f"{other} and {cell} give one text two values.")
+                raise ToolkitError(
+                    f"{other} and {cell} are on rows with the same text, but differ. Make them "
+                    "agree."
+                )
         return {key: self._entry(key, edit) for key, edit in edits.items()}
 
     def _entry(self, key: int, edit: _Edit) -> Entry:

@@ -50,7 +50,7 @@ def _by_shared_columns(run: Run, other: Run) -> Places:
     names = ours.columns.intersection(theirs.columns)
     if names.empty:
         raise ToolkitError(
-            "These results share no column to match rows by. Keep one, such as an id, in both."
+            "The rows of these results cannot be matched. Keep an id column in both runs."
         )
     our_digests = pd.util.hash_pandas_object(ours[names], index=False)
     their_digests = pd.util.hash_pandas_object(theirs[names], index=False)

@@ -134,7 +134,10 @@ class Project:
                 RunLedger(db, self._settings.ledger_table).create()
             report = self._report(begin, month, lambda task: task.run(day, force))
         for row in report[report["status"].isin(["blocked", "failed"])].itertuples():
-            warn(f"The indicator {row.indicator} for {month}, {row.status}: {row.reason}")
+            warn(
+                f"The indicator {row.indicator} has the status {row.status} for {month}: "
+                f"{row.reason}"
+            )
         return report
 
     def read(self, name: str, period: Period | None = None) -> pd.DataFrame:

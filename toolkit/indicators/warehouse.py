@@ -343,7 +343,9 @@ class Replacement:
             if new.upper() in ("TEXT", "VARCHAR") or self._db.count(
                 self._target, _changes(held, old, new)
             ):
-                raise ToolkitError("Some values would change.")
+                raise ToolkitError(
+                    "Converting either to the other's type would change some values."
+                )
             self._alter(f"ALTER COLUMN {held} TYPE {new} USING CAST({held} AS {new})")
         return value
 

@@ -173,7 +173,10 @@ def _storable(column: "pd.Series[Any]", dialect: str) -> Any:
 @lru_cache(maxsize=64)
 def _tokenize(sql: str, dialect: str) -> list[Token]:
     if not (known := sqlglot.Dialect.get(dialect)):
-        raise ToolkitError(f"Rowsight cannot escape values for {dialect!r}, so use no parameters.")
+        raise ToolkitError(
+            f"Rowsight cannot safely put values into the SQL of {dialect!r}. Write this query "
+            "without parameters."
+        )
     # By default the tokenizer reads everything after EXPLAIN or CALL as one string.
     tokenizer = type("Tokenizer", (known.tokenizer_class,), {"COMMANDS": set()})
     try:

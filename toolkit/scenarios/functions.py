@@ -81,7 +81,10 @@ def _stacked(tables: dict[str, pd.DataFrame]) -> Rows:
     first, model = next(iter(tables.items()))
     for file, table in tables.items():
         if odd := sorted({*model} ^ {*table}, key=str):
-            raise ToolkitError(f"Only one of {first} and {file} has the column {odd[0]!r}.")
+            raise ToolkitError(
+                f"The files must have the same columns, but only one of {first} and {file} has the "
+                f"column {odd[0]!r}."
+            )
     columns = [table[name] for table in tables.values() for name in table]
     dated = {column.name for column in columns if column.dtype.kind == "M"}
     worded = {column.name for column in columns if column.dtype == "str" and column.count()}
@@ -285,7 +288,9 @@ def _in_script(value: str) -> str:
 
 def _one_term(value: str) -> str:
     if not value or value.startswith(("<", ">")):
-        raise ToolkitError(f"A query_string cannot escape {value!r}. Use a term or match query.")
+        raise ToolkitError(
+            f"{value!r} cannot be put safely into a query_string. Use a term or match query."
+        )
     return re.sub(r'[-+=&|!(){}\[\]^"~*?:\\/\s]|^(?=(?:AND|OR|NOT|TO)$)', r"\\\g<0>", value)
 
 

@@ -60,10 +60,16 @@ class Frames(dict[str, pd.DataFrame]):
 
     def __missing__(self, name: str) -> NoReturn:
         if not (state := self._states.get(name)):
-            raise MissingFrame(f"There is no {name!r}. The data names are {list(self._states)}.")
+            raise MissingFrame(
+                f"There is no data set {name!r}. The data names are {list(self._states)}."
+            )
         if state.status == "done":
-            raise MissingFrame(f"{name!r} is not kept. Set show: true on it in the scenario.")
-        raise MissingFrame(f"There is no {name!r}: its step is {state.status}. {state.error}")
+            raise MissingFrame(
+                f"The rows of {name!r} were not kept. To keep them, give its step show: true."
+            )
+        raise MissingFrame(
+            f"There is no data set {name!r}: its step is {state.status}. {state.error}"
+        )
 
 
 class ScenarioRun:
@@ -273,7 +279,10 @@ class Library:
                 data = {name: Rows.of(rows) for name, rows in outer.items()}
                 planned = PlannedStep(step, self._step(step), supplied, context, data)
                 if missing := [name for name in planned.needs if name not in data]:
-                    raise ToolkitError(f"It needs {missing[0]!r}. Give its rows in {OUTERVISION}.")
+                    raise ToolkitError(
+                        f"It needs the data set {missing[0]!r}. Give its rows in the parameter "
+                        f"{OUTERVISION}."
+                    )
                 return planned.run(data).frame()
         finally:
             context.stopping.set()

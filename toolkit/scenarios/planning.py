@@ -83,7 +83,9 @@ class Apply(Section):
             choose(f"column of {self.target_data!r}:", column, dict.fromkeys(rows.columns))
             for number, row in enumerate(rows, 1):
                 if column not in row:
-                    raise ToolkitError(f"Row {number} of {self.target_data!r} has no {column!r}.")
+                    raise ToolkitError(
+                        f"Row {number} of {self.target_data!r} has no column {column!r}."
+                    )
 
     def combine(self, used: Iterable[Mapping[str, Any]], parts: list[Rows]) -> Rows:
         """Join the rows of the calls, each marked with the parameters that it was given."""
@@ -255,7 +257,9 @@ class Scenario:
             with within(f"step {index}"):
                 # SQL would not tell them apart by letter case.
                 if entry.data_name.casefold() in map(str.casefold, self.steps):
-                    raise ToolkitError(f"The data_name {entry.data_name!r} is taken. Rename it.")
+                    raise ToolkitError(
+                        f"The data_name {entry.data_name!r} is used by an earlier step. Rename it."
+                    )
                 step = self.steps[entry.data_name] = entry.adapt(find_step(entry.step_name))
             self.declared |= {f"{index}:{key}": one for key, one in step.input_parameters.items()}
         # For each name without a step index, the steps' parameters that it sets.
@@ -318,7 +322,10 @@ class Scenario:
                 for key in targets:
                     choose("target", key, self.declared)
                     if owners.setdefault(key, name) != name:
-                        raise ToolkitError(f"{key!r} is already set by {owners[key]!r}.")
+                        raise ToolkitError(
+                            f"The target {key!r} is already set by {owners[key]!r}. List it only "
+                            "once."
+                        )
 
 
 def _refuse_cycles(needs: Mapping[str, list[str]]) -> None:
@@ -326,4 +333,6 @@ def _refuse_cycles(needs: Mapping[str, list[str]]) -> None:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
         cycle = " needs ".join(reversed(error.args[1]))
-        raise ToolkitError(f"Steps wait for each other: {cycle}. Break the cycle.") from None
+        raise ToolkitError(
+            f"Steps wait for each other: {cycle}. Remove one of these dependencies."
+        ) from None

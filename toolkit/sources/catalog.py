@@ -62,7 +62,9 @@ class Archive:
 
     def save(self, pair: object, secret_names: Container[str]) -> Page:
         if not isinstance(pair, tuple) or len(pair) != 2:
-            raise ToolkitError("An extractor's `extract` must `yield payload, is_last`.")
+            raise ToolkitError(
+                "The extractor's method `extract` must yield pairs: `yield payload, is_last`."
+            )
         payload, is_last = pair
         page = Page(payload, len(self._pages) + 1, bool(is_last), self.next_path())
         if payload != page.path:
@@ -171,7 +173,9 @@ def _source(settings: object, apis: Mapping[str, Api], where: str) -> Source:
     with blamed_on(where):
         choose("API", source.API, apis)
         if source.type == "NotebookExtractor":
-            raise ToolkitError("NotebookExtractor is not supported. Subclass SourceExtractor.")
+            raise ToolkitError(
+                "NotebookExtractor is not supported. Write a subclass of SourceExtractor instead."
+            )
         choose("type", source.type, TYPES).check(source)
     return source
 

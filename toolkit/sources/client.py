@@ -98,7 +98,9 @@ class ApiClient:
             except _DROPPED as error:
                 fault = f"The connection to {_shown(url)} failed ({error or type(error).__name__})"
             except httpx2.TooManyRedirects:
-                raise ToolkitError(f"{_shown(url)} keeps redirecting. Check it.") from None
+                raise ToolkitError(
+                    f"{_shown(url)} redirects too many times. Check the address."
+                ) from None
         raise ToolkitError(f"{fault}. Gave up after 3 attempts; try again later.")
 
     def _prepare(self, request: httpx2.Request) -> None:
@@ -177,7 +179,7 @@ def _retryable_failure(response: httpx2.Response) -> tuple[str, float]:
         # GitHub asks clients to wait a minute when it gives no time.
         seconds = 60 * FIRST_PAUSE
     if seconds > longest:
-        raise ToolkitError(f"{fault}. It asks for a pause of {seconds:,.0f} s; try again then.")
+        raise ToolkitError(f"{fault}. The API asks you to wait {seconds:,.0f} s. Try again then.")
     if seconds >= 60:
         warn(f"{fault}. Waiting for {seconds:,.0f} s.")
     return fault, seconds

@@ -59,7 +59,7 @@ class SourceExtractor:
 
     def extract(self) -> Pages:
         """Yield `payload, is_last` for each page. A payload is JSON data, bytes or a file."""
-        raise ToolkitError(f"{type(self).__name__} needs an `extract` generator.")
+        raise ToolkitError(f"{type(self).__name__} needs a method `extract` that yields its pages.")
 
     def get_json(
         self, url: str | httpx2.URL | None = None, params: Mapping[str, Any] | None = None
@@ -101,7 +101,7 @@ class SourceExtractor:
         if (found := find(place, payload)) is None:
             keys = f", whose keys are {list(payload)[:20]}" if isinstance(payload, dict) else ""
             raise ToolkitError(
-                f"There are no rows at {place!r} in the answer{keys}. "
+                f"There are no rows at {place!r} in the API's reply{keys}. "
                 "Set response_map.data to where they are."
             )
         return found if isinstance(found, list) else [found]
@@ -151,7 +151,8 @@ def parse_json(body: bytes) -> Any:
     except (ValueError, RecursionError):
         start = scrub(body[:10_000].decode(errors="replace"))[:100]
         raise ToolkitError(
-            f"The answer is not JSON; it starts with {start!r}. Check the endpoint and the format."
+            f"The API's reply is not JSON; it starts with {start!r}. Check the endpoint and the "
+            "format."
         ) from None
 
 
@@ -191,12 +192,16 @@ class PagedJsonExtractor(JsonExtractor):
         super().check(source)
         paging, places = cls.own_paging or source.paging, source.response_map
         if not paging:
-            raise ToolkitError("the key 'paging' is missing. Add, say, paging: {style: link}.")
+            raise ToolkitError("the key 'paging' is missing. Add it, as in paging: {style: link}.")
         if paging.style in ("link", "cursor") and not (places.next or cls.own_paging):
-            raise ToolkitError("the key 'response_map.next' is missing; this paging needs it.")
+            raise ToolkitError(
+                "the key 'response_map.next' is missing. It says where to find the next page."
+            )
         # If pages count from 0 and we start at 1, only a total would reveal the missing page.
         if paging.style == "page" and paging.first is None and not places.total:
-            raise ToolkitError("the key 'paging.first' is missing. Give the first page: 0 or 1.")
+            raise ToolkitError(
+                "the key 'paging.first' is missing. Give the first page's number: 0 or 1."
+            )
 
     def extract(self) -> Pages:
         paging = self.own_paging or self.source.paging
@@ -231,7 +236,9 @@ class PagedJsonExtractor(JsonExtractor):
         place = self.response_map.total
         total = find(place, payload)
         if total is None and place and self.read and len(self.asked) == 1:
-            raise ToolkitError(f"The answer has nothing at response_map.total, {place!r}.")
+            raise ToolkitError(
+                f"The API's reply has nothing at {place!r}. Check response_map.total."
+            )
         return None if total is None else int(total)
 
     def link(self, url: httpx2.URL, payload: Any, rows: list[Any]) -> httpx2.URL | None:
@@ -256,10 +263,14 @@ class PagedJsonExtractor(JsonExtractor):
         counted = self.style in _FIRST and total is not None and self.read >= total
         if link is not None and (more or (more is None and not counted)):
             if link in self.asked:
-                raise ToolkitError("The API's next page is one that was already read: it loops.")
+                raise ToolkitError(
+                    "The API links to a page that was already read. Check response_map.next."
+                )
             return link
         if more:
-            raise ToolkitError("The API says that more follows, but gives no next page.")
+            raise ToolkitError(
+                "The API has more rows, but gives no next page. Check response_map.next."
+            )
         if self.url.params.get(self.param, "0") in ("0", "1"):
             _check_whole(self.read, total)
         is_unproven = self.read and more is None and total is None and len(self.asked) == 1

@@ -209,7 +209,7 @@ def _run(transformer: _Transformer, out: Output) -> None:
     if failed:
         stats.last_error = f"{_place(out, last[0])}: {last[1]}"
         share = f"{failed:,} of {len(out.records):,} records"
-        warn(f"{transformer.where} failed on {share}. Last, {stats.last_error}")
+        warn(f"{transformer.where} failed on {share}. The last failure: {stats.last_error}")
     if replaced:
         _splice(out, replaced)
 
@@ -243,7 +243,7 @@ def _parse(name: str, parse: Parser, out: Output) -> None:
     if stats.errors:
         warn(
             f"The {name} parser could not read {stats.errors:,} of {len(records):,} records; "
-            f"their text is in the field 'raw'. Last, {stats.last_error}"
+            f"their text is in the field 'raw'. The last failure: {stats.last_error}"
         )
 
 

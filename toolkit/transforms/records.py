@@ -142,7 +142,7 @@ def clone(value: Any, depth: int = 1) -> Any:
     if type(value) in SCALARS:
         return value
     if depth > MAX_NESTING:
-        raise ToolkitError(f"A record is {TOO_DEEP}, or holds itself. Flatten it.")
+        raise ToolkitError(f"A record is {TOO_DEEP}, or contains itself. Flatten it first.")
     if type(value) is dict and SCALARS.issuperset(map(type, value.values())):
         return value.copy()
     if isinstance(value, Mapping):
@@ -160,7 +160,7 @@ def clone(value: Any, depth: int = 1) -> Any:
 
 def finite(number: Any) -> float:
     if not math.isfinite(result := float(number)):
-        raise ValueError(f"{show(number)} is not a number that a float can hold")
+        raise ValueError(f"{show(number)} is too large a number, or not a number")
     return result
 
 

@@ -175,7 +175,9 @@ def build(factory: Any, config: Mapping[str, Any], where: str) -> tuple[Step, Re
     arguments = {name: given.get(name, option["default"]) for name, option in options.items()}
     try:
         if not callable(step := factory(**arguments)):
-            raise ValueError("Its function must return the step to run on each record.")
+            raise ValueError(
+                "The transformer's function must return another function, to run on each record."
+            )
     except (ToolkitError, ValueError, OSError) as error:
         raise ToolkitError(f"{where}: {error}") from error
     return step, arguments
