@@ -13,6 +13,7 @@ from typing import Any
 import Stemmer
 import stopwordsiso
 from babel import Locale, localedata
+from babel.core import get_global
 from babel.lists import format_list
 from icu4py.breakers import WordBreaker
 from py3langid import langid
@@ -61,7 +62,7 @@ def listed(phrases: Sequence[str], language: str) -> str:
 
 
 def languages_of(texts: Sequence[str]) -> list[str]:
-    """The ISO 639 code of each text's language.
+    """The ISO 639-1 code of each text's language.
 
     A short text is easily mistaken for a related language. So each text gets the likeliest of the
     main languages: those that were detected in at least 5% of all the characters.
@@ -83,7 +84,10 @@ def languages_of(texts: Sequence[str]) -> list[str]:
 
 @cache
 def _identifier() -> Any:
-    return langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE)
+    identifier = langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE)
+    # Three-letter codes are mostly close relatives of larger languages, such as Nigerian Pidgin.
+    identifier.set_languages([code for code in identifier.nb_classes if len(code) == 2])
+    return identifier
 
 
 @cache
@@ -93,7 +97,8 @@ def place_names(language: str) -> frozenset[str]:
         return frozenset()
     locale = Locale(language)
     cities = (
-        names.get("city") or zone.rpartition("/")[2] for zone, names in locale.time_zones.items()
+        locale.time_zones.get(zone, {}).get("city") or zone.rpartition("/")[2].replace("_", " ")
+        for zone in get_global("zone_territories")
     )
     return frozenset(name.lower() for name in [*cities, *locale.territories.values()])
 

@@ -1,0 +1,184 @@
+"""Decide which terms can be the keywords of a theme, and which of those can name one.
+
+A term is *topical* if the passages that use it are about it: their embeddings lean toward the
+term's own. "Shower" is topical and "available" is not. Two kinds of topical term still make no
+theme. The table's *subject*, such as "hotel" in hotel reviews, is what every row is about. A word
+of *setting*, such as "airport" or "Tuesday", says where or when something happened.
+
+The constants were chosen as docs/figures.md describes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from toolkit.embeddings import MINILM, Passages, Space, Vectors, unit
+from toolkit.text.words import ENGLISH, languages_of, place_names
+from toolkit.themes import english
+from toolkit.themes.english import Role
+from toolkit.themes.terms import Term, terms_in
+from toolkit.waiting import off_loop
+
+# A keyword needs three different rows, so that no name or definition repeats one person's words.
+_FEWEST_ROWS, _RAREST_SHARE, _MOST_TERMS = 3, 0.002, 800
+
+# Topicality is a cosine. From each level upward, a term...
+_TOPICAL = 0.15  # ...can be a keyword,
+_PLAIN = 0.25  # ...is no setting in short answers,
+CLEAR = 0.29  # ...is a topic even if it is a stop word, is no noun, or mostly follows "my",
+_UNMISTAKABLE = 0.36  # ...is no setting, unless it is a proper name.
+
+_ALIKE_PASSAGES = 0.25  # the mean cosine between a term's passages that also makes it topical
+_SYNONYM = 0.88  # the cosine from which a word means the same as an English word
+_IDENTIFIER_SHARE, _SETTING_SHARE, _MODIFIED = 0.3, 0.13, 0.5  # of a term's uses
+
+_SUBJECT_ROWS = 0.2  # the share of rows that must use the subject
+_SUBJECT_COSINE, _SUBJECT_LEAD = 0.55, 0.08  # to the mean passage, and ahead of other common terms
+_SUBJECT_ELSEWHERE = 0.35  # the cosine to the mean of the passages that do not use it
+_RIVAL_SHARE = 0.2  # of the subject's rows, from which another term counts as common
+_STORY_PASSAGES = 2.5  # in the average row of a table of stories, as against short answers
+
+
+@dataclass(frozen=True, eq=False)
+class Keyword:
+    """A topical term.
+
+    Attributes:
+        vector: The embedding of the term, less the mean embedding of all terms.
+        rows: How many rows of the sample use it.
+        topicality: How far its passages are about it.
+        is_setting: Whether it mostly says where or when something happened.
+        can_name: Whether it can start a theme, and be its name.
+    """
+
+    term: Term
+    vector: Vectors
+    rows: int
+    topicality: float
+    is_setting: bool
+    can_name: bool
+
+
+class _Candidate(NamedTuple):
+    """A common term, with the measures that decide whether it is a keyword."""
+
+    term: Term
+    vector: Vectors
+    rows: int
+    topicality: float
+    coherence: float
+
+
+def centred(passages: Passages) -> Vectors:
+    """The passages' embeddings, less what they all have in common, as unit vectors."""
+    return unit(passages.encoded - passages.encoded.mean(axis=0))
+
+
+async def keywords_in(space: Space) -> list[Keyword]:
+    """Find the keywords of a table's sample, the one in most rows first."""
+    terms = await off_loop(_common_terms, space)
+    if not terms:
+        return []
+    vectors = await space.embedder.embed([term.text for term in terms])
+    candidates = await off_loop(_measured, terms, vectors, space.sample)
+    if any(term.language != ENGLISH for term in terms):
+        empty = await space.embedder.embed(sorted(english.VERDICTS | english.VAGUE_WORDS))
+        candidates = [each for each in candidates if not _is_translation(each, empty)]
+    kept = [each for each in _without_subject(candidates, space.sample) if _is_topical(each)]
+    in_stories = len(space.sample.texts) > _STORY_PASSAGES * len(space.sample.wholes)
+    middle = vectors.mean(axis=0)
+    return [_keyword(each, middle, in_stories=in_stories) for each in kept]
+
+
+def _keyword(candidate: _Candidate, middle: Vectors, *, in_stories: bool) -> Keyword:
+    term, vector, rows, topicality, _ = candidate
+    is_setting = _is_setting(candidate, in_stories=in_stories)
+    can_name = not is_setting and _can_name(candidate)
+    return Keyword(term, unit([vector - middle])[0], rows, topicality, is_setting, can_name)
+
+
+def _common_terms(space: Space) -> list[Term]:
+    sample = space.sample
+    if space.embedder.name == MINILM:
+        languages = [ENGLISH] * len(sample.wholes)
+    else:
+        languages = languages_of(sample.row_texts)
+    terms = terms_in(sample.texts, [languages[row] for row in sample.rows])
+    fewest = max(_FEWEST_ROWS, _RAREST_SHARE * len(sample.wholes))
+    rows = {term: _rows_using(term, sample) for term in terms if len(term.passages) >= fewest}
+    common = [term for term in rows if rows[term] >= fewest]
+    return sorted(common, key=lambda term: -rows[term])[:_MOST_TERMS]
+
+
+def _rows_using(term: Term, sample: Passages) -> int:
+    return len(set(sample.rows[term.passages].tolist()))
+
+
+def _measured(terms: Sequence[Term], vectors: Vectors, sample: Passages) -> list[_Candidate]:
+    passages, candidates = centred(sample), []
+    for term, vector in zip(terms, vectors, strict=True):
+        count, mean = len(term.passages), passages[term.passages].mean(axis=0)
+        coherence = (count * mean @ mean - 1) / (count - 1)  # the mean cosine of all pairs
+        rows = _rows_using(term, sample)
+        candidates.append(_Candidate(term, vector, rows, float(mean @ vector), float(coherence)))
+    return candidates
+
+
+def _is_translation(candidate: _Candidate, english_words: Vectors) -> bool:
+    """The multilingual encoder places "toll" beside "great", so one list serves all languages."""
+    is_foreign = candidate.term.language != ENGLISH
+    return bool(is_foreign and (english_words @ candidate.vector).max() > _SYNONYM)
+
+
+def _without_subject(candidates: list[_Candidate], sample: Passages) -> list[_Candidate]:
+    """Leave out the table's subject, if it has one, with its synonyms and its phrases.
+
+    The subject is the commonest term, if that also sums up the table clearly better than any
+    other term does, even in the passages that do not use it.
+    """
+    if not candidates or (first := candidates[0]).rows < _SUBJECT_ROWS * len(sample.wholes):
+        return candidates
+    others = [
+        each
+        for each in candidates
+        if first.term.text.lower() not in each.term.text.lower()
+        and each.vector @ first.vector < _SYNONYM
+    ]
+    rivals = [each for each in others if each.rows > _RIVAL_SHARE * first.rows]
+    total = sample.encoded.sum(axis=0)
+    everywhere, elsewhere = unit([total, total - sample.encoded[first.term.passages].sum(axis=0)])
+    runner_up = max((each.vector @ everywhere for each in rivals), default=0)
+    sums_up = first.vector @ everywhere > max(_SUBJECT_COSINE, runner_up + _SUBJECT_LEAD)
+    return others if sums_up and first.vector @ elsewhere > _SUBJECT_ELSEWHERE else candidates
+
+
+def _is_topical(candidate: _Candidate) -> bool:
+    if candidate.term.is_stop_word:
+        return candidate.topicality > CLEAR
+    return candidate.topicality > _TOPICAL or _has_alike_passages(candidate)
+
+
+def _has_alike_passages(candidate: _Candidate) -> bool:
+    """Out of context, the multilingual encoder can misread a word, such as German "Personal"."""
+    return candidate.term.language != ENGLISH and candidate.coherence > _ALIKE_PASSAGES
+
+
+def _is_setting(candidate: _Candidate, *, in_stories: bool) -> bool:
+    """People place themselves in a setting ("on my flight") more often than they judge it."""
+    term = candidate.term
+    if term.language != ENGLISH:
+        return term.text.lower() in place_names(term.language)
+    if term.share(Role.IDENTIFIER) > _IDENTIFIER_SHARE:
+        return True
+    is_doubtful = candidate.topicality < (_UNMISTAKABLE if in_stories else _PLAIN)
+    as_setting = term.share(Role.CIRCUMSTANCE) * is_doubtful
+    as_setting += term.share(Role.OWNED) * (candidate.topicality < CLEAR)
+    return as_setting > max(_SETTING_SHARE, term.share(Role.JUDGED))
+
+
+def _can_name(candidate: _Candidate) -> bool:
+    term = candidate.term
+    is_dependent = term.topic in english.DEPENDENT_NOUNS or term.share(Role.MODIFIED) > _MODIFIED
+    return candidate.topicality > CLEAR or (term.names_a_thing and not is_dependent)
