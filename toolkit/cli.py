@@ -21,6 +21,7 @@ from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, ToolkitWarn
 from toolkit.files import atomic_write, bundled, check_writable
 from toolkit.messages import Message
 from toolkit.reporting.exports import joint_coverage
+from toolkit.results import run_of
 from toolkit.tables import Sheet, write_workbook
 from toolkit.task import Declaration, Task, declarations
 from toolkit.version import __version__
@@ -155,8 +156,9 @@ def scenario(
         typer.echo(repr(ran))
         if output and ran.frames and not ran.failure:
             sheets = [Sheet(*shown) for shown in ran.frames.items()]
+            coverage = joint_coverage(map(run_of, ran.results.values()))
             try:
-                path = write_workbook(output, sheets, coverage=joint_coverage(ran.results.values()))
+                path = write_workbook(output, sheets, coverage=coverage)
             except ToolkitError as error:  # the steps have run, so this is not bad input
                 raise RunStopped(Message(error)) from None
             typer.echo(path)

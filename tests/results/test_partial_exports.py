@@ -5,6 +5,7 @@ from toolkit.asking import Outcome
 from toolkit.errors import listening
 from toolkit.files import home
 from toolkit.reporting.exports import joint_coverage
+from toolkit.results import run_of
 
 WRITERS = {
     "out.xlsx": lambda result, path: result.to_excel(path),
@@ -78,7 +79,7 @@ def test_an_export_with_an_empty_receipt_is_kept_from_a_trial(source):
 
 
 def test_a_scenarios_export_is_less_only_if_rows_failed():
-    full, shorter = answered(reviews(20)), answered(reviews(10))
+    full, shorter = run_of(answered(reviews(20))), run_of(answered(reviews(10)))
     old = joint_coverage([full, full])
-    assert joint_coverage([full, answered(reviews(20), one_fails)]).is_less_than(old)
+    assert joint_coverage([full, run_of(answered(reviews(20), one_fails))]).is_less_than(old)
     assert not joint_coverage([shorter, shorter]).is_less_than(old)

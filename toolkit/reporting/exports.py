@@ -97,9 +97,7 @@ def sheet_rows(summary: Summary, *, indicators: bool) -> pd.DataFrame:
             checks = _cells(frame[f"{name}.checked"], spec)
             # An empty list must not look like a row that was not checked.
             frame[f"{name}.checked"] = checks.map(lambda cell: NO_VALUES if cell == [] else cell)
-    if indicators:
-        return pd.concat([frame, *(_indicators(answers, name) for name in answers.listed)], axis=1)
-    return frame
+    return _with_indicators(frame, answers) if indicators else frame
 
 
 def workbook(
@@ -136,14 +134,33 @@ def write_json(summary: Summary, draft: Path) -> None:
         file.write("\n]}\n")
 
 
-def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str) -> Path:
+def final_columns(summary: Summary, prefix: str = "", *, indicators: bool = False) -> pd.DataFrame:
+    """The final answers as a spreadsheet shows them, with a line for each row of the result.
+
+    Args:
+        summary: The result.
+        prefix: Text to put before each column's name.
+        indicators: Add a 0/1 column for each code.
+    """
+    final = summary.answers.final
+    frame = pd.DataFrame({n: _cells(final[n], spec) for n, spec in summary.run.fields.items()})
+    return (_with_indicators(frame, summary.answers) if indicators else frame).add_prefix(prefix)
+
+
+def added_columns(
+    summary: Summary, table: pd.DataFrame, prefix: str = "", *, indicators: bool = False
+) -> pd.DataFrame:
+    """`final_columns`, indexed by the rows of `table`, which is the user's file as it is now."""
+    rows = _rows_in(summary.run, table)
+    columns = final_columns(summary, prefix, indicators=indicators)
+    return columns.iloc[rows.to_numpy()].set_axis(rows.index)
+
+
+def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str, indicators: bool) -> Path:
     """Copy the file `source` to `out`, with the final answers added as new columns."""
-    run = summary.run
-    table = run.read_again(source)
-    rows = _rows_in(run, table)
-    final = summary.answers.final.iloc[rows.to_numpy()].set_axis(rows.index)
-    columns = {f"{prefix}{name}": _cells(final[name], spec) for name, spec in run.fields.items()}
-    return tables.amend(table, out, pd.DataFrame(columns), coverage=coverage_of(run))
+    table = summary.run.read_again(source)
+    columns = added_columns(summary, table, prefix, indicators=indicators)
+    return tables.amend(table, out, columns, coverage=coverage_of(summary.run))
 
 
 def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":
@@ -195,7 +212,11 @@ def _cells(column: "pd.Series[Any]", spec: dict[str, Any]) -> "pd.Series[Any]":
     return pd.Series(cells, column.index, object)
 
 
-def _indicators(answers: Answers, name: str) -> pd.DataFrame:
+def _with_indicators(frame: pd.DataFrame, answers: Answers) -> pd.DataFrame:
+    return pd.concat([frame, *(indicators_of(answers, name) for name in answers.listed)], axis=1)
+
+
+def indicators_of(answers: Answers, name: str) -> pd.DataFrame:
     """A column for each value: 1 if the row's final answer has it, 0 if not, blank if none."""
     path = answers.paths[name]
     coded = path.coded(answers.cells(path.column))

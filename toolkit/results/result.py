@@ -16,14 +16,14 @@ from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath, check_not_input
 from toolkit.models import Usage
 from toolkit.recipe import Columns, Recipe, column_list
-from toolkit.reporting import Background, Crosstab, Findings, exports
+from toolkit.reporting import Background, Crosstab, Findings, exports, spss
 from toolkit.reporting.summary import Summary
 from toolkit.results.comparison import Comparison
 from toolkit.results.earlier import answers_to_test, baseline_of
 from toolkit.results.evaluation import Evaluation
 from toolkit.run import About, Run, assemble, members_of, units_of
 from toolkit.store import Store
-from toolkit.tables import matching, replacing, write_csv, write_workbook
+from toolkit.tables import matching, replacing, write_csv, write_spss, write_workbook
 
 
 class Result:
@@ -378,7 +378,24 @@ class Result:
             exports.write_json(Summary(self._run), draft)
         return Path(path).expanduser()
 
-    def add_to(self, source: StrPath, out: StrPath, *, prefix: str = "") -> Path:
+    def to_spss(self, path: StrPath) -> Path:
+        """Write an SPSS file with the kept columns and a 0/1 variable for each code.
+
+        It holds the final answers. Rows without an answer are missing, and not 0. Returns the path.
+
+        Args:
+            path: The .sav file to write. If an edited file has that name, it is kept as a backup.
+
+        Example:
+            result.to_spss("coded.sav")
+        """
+        self._check_target(path)
+        variables = spss.variables(Summary(self._run))
+        return write_spss(path, variables, coverage=exports.coverage_of(self._run))
+
+    def add_to(
+        self, source: StrPath, out: StrPath, *, prefix: str = "", indicators: bool = False
+    ) -> Path:
         """Write a copy of your own file with the answers in new columns, and return its path.
 
         Args:
@@ -386,12 +403,13 @@ class Result:
                 they are matched by their cells.
             out: The path of the copy, in the same format. The rest of the file is copied unchanged.
             prefix: Text to put before the new columns' names. Use it when adding a second question.
+            indicators: Add a 0/1 column for each code too.
 
         Example:
             result.add_to("data/reviews.xlsx", "reviews-coded.xlsx")
         """
         self._check_target(out)
-        return exports.add_to(Summary(self._run), source, out, prefix)
+        return exports.add_to(Summary(self._run), source, out, prefix, indicators)
 
     def numbered(self) -> pd.DataFrame:
         """Return the rows as they are exported, with row numbers and with your checks in columns.

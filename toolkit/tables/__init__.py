@@ -20,6 +20,7 @@ from toolkit.tables.reading import list_sheets, read_delimited, read_table
 from toolkit.tables.replacing import Coverage, replacing
 from toolkit.tables.scales import in_order
 from toolkit.tables.source import Source, table_source, value_labels_of
+from toolkit.tables.spss_writing import SpssVariable, check_spss_path, write_spss
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
 from toolkit.tables.writing import (
     Block,
@@ -38,10 +39,12 @@ __all__ = [
     "DateError",
     "Sheet",
     "Source",
+    "SpssVariable",
     "amend",
     "as_text",
     "cells_of",
     "check_amendable",
+    "check_spss_path",
     "check_unpacked_size",
     "column_of",
     "csv_value",
@@ -69,6 +72,7 @@ __all__ = [
     "unique_names",
     "value_labels_of",
     "write_csv",
+    "write_spss",
     "write_workbook",
 ]
 
