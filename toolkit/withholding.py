@@ -9,14 +9,14 @@ A preset that needs no change is returned as it is, so its cached answers stay v
 
 import copy
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from toolkit.errors import warn
-from toolkit.presets import Preset
+from toolkit.presets import Preset, closed_parts
 from toolkit.redact import redact
 from toolkit.tables import matching
 
@@ -24,13 +24,15 @@ _Enum = dict[str, Any]
 
 # A shorter example, such as "Late delivery", can appear in a column by coincidence.
 _FEWEST_BYTES_TO_TRACE = 20
+# Guidance is written from the same rows as the examples, so the two share a recorded source.
+_TEXTS_BY_SOURCE = {"definitions": ("definitions",), "examples": ("examples", "guidance")}
 _MASK = re.compile(r"\[\w+\]")
 
 
 def with_masked_examples(preset: Preset) -> Preset:
     """Return the preset with contact and payment details masked in its examples."""
     fields = copy.deepcopy(preset.expected_json)
-    for enum in _enums(fields.values()):
+    for enum in closed_parts(fields.values()):
         for examples in enum.get("examples", {}).values():
             examples[:] = map(redact, examples)
     return _with_fields(preset, fields)
@@ -39,7 +41,9 @@ def with_masked_examples(preset: Preset) -> Preset:
 def without_unsent_sources(preset: Preset, sent: Sequence[Hashable]) -> Preset:
     """Return the preset without examples and definitions whose recorded column is not sent."""
     fields = copy.deepcopy(preset.expected_json)
-    unsent = [column for enum in _enums(fields.values()) for column in _drop_unsent(enum, sent)]
+    unsent = [
+        column for enum in closed_parts(fields.values()) for column in _drop_unsent(enum, sent)
+    ]
     if unsent:
         warn(
             f"Examples and definitions that were taken from {_listed(unsent)} are left out of the "
@@ -60,7 +64,7 @@ def without_unsent_quotations(
     fields = copy.deepcopy(preset.expected_json)
     untraced = [
         examples
-        for enum in _enums(fields.values())
+        for enum in closed_parts(fields.values())
         for code, examples in enum.get("examples", {}).items()
         if "examples" not in enum.get("sources", {}).get(code, {})
     ]
@@ -82,7 +86,8 @@ def _drop_unsent(enum: _Enum, sent: Sequence[Hashable]) -> list[str]:
         for part, columns in list(sources.items()):
             if unsent := [column for column in columns if not matching(column, sent)]:
                 del sources[part]
-                if enum.get(part, {}).pop(code, None):
+                texts = [enum.get(key, {}).pop(code, None) for key in _TEXTS_BY_SOURCE[part]]
+                if any(texts):
                     dropped += unsent
     return dropped
 
@@ -116,15 +121,6 @@ def _contained(parts: dict[str, str], column: "pd.Series[Any]") -> list[str]:
     cells = {cell for cell in column.tolist() if isinstance(cell, str)}
     whole = "\n".join(" ".join(cell.split()) for cell in cells)
     return [text for text, part in parts.items() if part in whole]
-
-
-def _enums(specs: Iterable[dict[str, Any]]) -> Iterator[_Enum]:
-    """Yield every enum in these fields, at any depth."""
-    for spec in specs:
-        if spec["type"] == "enum":
-            yield spec
-        yield from _enums(spec.get("properties", {}).values())
-        yield from _enums([spec["items"]] if "items" in spec else [])
 
 
 def _with_fields(preset: Preset, fields: dict[str, Any]) -> Preset:

@@ -131,6 +131,25 @@ class Asker:
             request = Request(with_feedback(messages, reply, errors), schema, retry_of=messages)
         raise Fault(Kind.INVALID, f"No valid answer in {ATTEMPTS} attempts. {' '.join(errors)}")
 
+    async def ask_if_it_fits(
+        self, messages: Messages, schema: Schema, cells: list[dict[str, Any]] | None = None
+    ) -> Outcome | None:
+        """Like `ask`, but return None if the messages are too long for the model.
+
+        That is cached too, so that the next run splits them without trying again.
+        """
+        memory = self.memory(schema)
+        if memory.is_too_long(messages):
+            return None
+        try:
+            return await self.ask(messages, schema, cells)
+        except Fault as fault:
+            if fault.kind is not Kind.TOO_LONG:
+                raise
+        with self.writing():
+            memory.mark_too_long(messages)
+        return None
+
     async def call(self, request: Request, keys: Sequence[str]) -> str | None:
         """Make one call, whose answers will be cached under `keys`, and return the reply's text.
 

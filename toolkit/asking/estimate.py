@@ -13,7 +13,7 @@ from toolkit.asking import matcher, packing
 from toolkit.asking.memory import Memory
 from toolkit.asking.plan import Plan
 from toolkit.messages import Message, Option
-from toolkit.models import Client, Prices, Tokens, Usage, prices_of
+from toolkit.models import Client, Model, Prices, Tokens, Usage, prices_of
 from toolkit.progress import duration, money
 from toolkit.recipe import Packing
 from toolkit.store import Store
@@ -126,7 +126,7 @@ def _with_requests(counts: Estimate, plan: Plan, store: Store, *, batch: bool) -
         # A pack takes between one row's time and that of all its rows.
         seconds = (load.requests * fastest, alone.requests * slowest)
     if load.requests and prices:
-        cost = _cost_range(plan, load, prices)
+        cost = _cost_range(load, prices, plan.prompt.template)
     return replace(
         counts,
         cached=cached,
@@ -140,6 +140,18 @@ def _with_requests(counts: Estimate, plan: Plan, store: Store, *, batch: bool) -
     )
 
 
+def estimate_calls(
+    model: Model, rows: int, requests: int, bytes_in: float, bytes_out: float
+) -> Estimate:
+    """The estimate for calls that belong to no run, such as those that find themes."""
+    load = _Load(requests, bytes_in / _BYTES_A_TOKEN, bytes_out / _BYTES_A_TOKEN)
+    prices, cost = prices_of(model), None if requests else (0.0, 0.0)
+    if requests and prices:
+        cost = _cost_range(load, prices)
+    tokens, seconds = (round(load.input), round(load.output)), None if requests else (0.0, 0.0)
+    return Estimate(rows, 0, 0, requests, *tokens, cost, seconds, bool(prices and prices.assumed))
+
+
 def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[float] | None:
     """From a finished run: the least and most seconds that a longer one takes per request."""
     window = client.window
@@ -151,10 +163,10 @@ def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[fl
     return sorted([max(spacing, window.latency / width), max(spacing, seconds / calls)])
 
 
-def _cost_range(plan: Plan, load: _Load, prices: Prices) -> tuple[float, float]:
+def _cost_range(load: _Load, prices: Prices, shared_prompt: str = "") -> tuple[float, float]:
     """The low end has few tokens, and a long shared prompt read from the provider's cache."""
     tokens_in, tokens_out = load.input / load.requests, load.output / load.requests
-    shared = min(tokens_in, _bytes(plan.prompt.template) / _BYTES_A_TOKEN)
+    shared = min(tokens_in, _bytes(shared_prompt) / _BYTES_A_TOKEN)
     cached = shared * (1 - 1 / load.requests) if shared >= _SHORTEST_CACHED_PROMPT else 0
     low = Tokens(round(0.7 * tokens_in), round(0.6 * tokens_out), int(0.7 * cached))
     high = Tokens(round(1.4 * tokens_in), round(2 * tokens_out))

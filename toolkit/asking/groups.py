@@ -65,19 +65,12 @@ class Group:
 
     async def _ask(self, messages: Messages, *, divisible: bool) -> Outcome | None:
         """The model's answer, or None if the messages are too long and can be split."""
-        memory = self._asker.memory(self._schema)
-        if divisible and (
-            len(messages[-1]["content"]) > _MOST_CHARACTERS or memory.is_too_long(messages)
-        ):
+        cells = self._plan.cells(self._payload)
+        if not divisible:
+            return await self._asker.ask(messages, self._schema, cells)
+        if len(messages[-1]["content"]) > _MOST_CHARACTERS:
             return None
-        try:
-            return await self._asker.ask(messages, self._schema, self._plan.cells(self._payload))
-        except Fault as fault:
-            if fault.kind is not Kind.TOO_LONG or not divisible:
-                raise
-        with self._asker.writing():
-            memory.mark_too_long(messages)
-        return None
+        return await self._asker.ask_if_it_fits(messages, self._schema, cells)
 
     def _with_sums(self, merged: Outcome, parts: Sequence[_Part]) -> Outcome:
         summed = self._schema.add_sums(merged.answer or {}, [part.answer for part in parts])

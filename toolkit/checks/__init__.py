@@ -9,6 +9,7 @@ from toolkit.checks.review import Item, Review
 from toolkit.checks.sampling import evidence
 from toolkit.checks.storage import ColumnChecks, Offer, PassageAnswer, correct, last_entries
 from toolkit.checks.teacher import Teacher
+from toolkit.checks.tuning import mark_of, tuned_on
 from toolkit.checks.values import NO_VALUES, as_cell
 
 __all__ = [
@@ -31,6 +32,8 @@ __all__ = [
     "import_checks",
     "last_entries",
     "lessons_of",
+    "mark_of",
     "shared_rows",
     "stamp",
+    "tuned_on",
 ]

@@ -32,7 +32,10 @@ def given_checks(checks: ColumnChecks, checked: Checked) -> Checks:
         warn(f"{unanswered:,} checked rows have no answer, and are left out.")
     if unanswered == len(given):
         warn("checked holds no value for an answered row, so these are plain counts.")
-    return replace(for_counting(checks.by_row() | given, list(given)), least=1)
+    if used := set(checks.were_used_for_tuning(given)):
+        warn(f"{len(used):,} checked rows shaped or chose this prompt, so they do not measure it.")
+    sample = [row for row in given if row not in used]
+    return replace(for_counting(checks.by_row() | given, sample), least=1)
 
 
 def _as_series(run: Run, checked: Checked) -> "pd.Series[Any]":

@@ -93,9 +93,13 @@ def evidence(checks: ColumnChecks) -> tuple[Checks | None, list[str]]:
     if not by_row:
         return None, []
     sample = random_sample(checks, by_row)
-    counted = for_counting(by_row, sorted(sample.rows))
+    used = checks.were_used_for_tuning(sample.rows)
+    counted = for_counting(by_row, sorted({*sample.rows} - {*used}))
     counted = _without_thin_strata(replace(counted, draws=sample.strata), checks.run.done)
-    return counted, list(_notes(checks, by_row, sample))
+    notes = list(_notes(checks, by_row, sample))
+    if used:
+        notes.append(_tuning_note(checks.column, len(used), len(counted.drawn)))
+    return counted, notes
 
 
 def for_counting(by_row: dict[int, Check], sampled: list[int]) -> Checks:
@@ -142,6 +146,18 @@ def _without_thin_strata(checks: Checks, done: NDArray[np.bool_]) -> Checks:
     unsure = [row for row in checks.unsure if covered[row]]
     draws = np.where(covered, strata, NO_STRATUM)
     return replace(checks, drawn=drawn, unsure=unsure, draws=draws)
+
+
+def _tuning_note(column: str, used: int, others: int) -> str:
+    rest = (
+        f"The other {others:,} random checks do."
+        if others
+        else f"To do that, check {ENOUGH_CHECKS} more rows in a larger review."
+    )
+    return (
+        f"{used:,} checks of {column} shaped or chose this prompt. They correct their own rows, "
+        f"but do not measure its accuracy or correct its shares. {rest}"
+    )
 
 
 def _notes(checks: ColumnChecks, by_row: dict[int, Check], sample: Sample) -> Iterator[str]:

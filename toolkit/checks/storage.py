@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.checks.carrying import Check, carry, code_changes
+from toolkit.checks.tuning import mark_of, tuned_on
 from toolkit.checks.values import parse_value
 from toolkit.digests import Keys, random_order, row_ids
 from toolkit.errors import ToolkitError, unknown, within
@@ -64,7 +65,7 @@ class ColumnChecks:
     """The checks of one answer column, as the run's store had them at the Unix time `until`.
 
     `entries` has the last stored entry of each row, by the row's key. The methods that take a
-    `row` take its position in the run's frame.
+    `row` take its position in the run's frame. `tuned_on` marks the rows that `improve` has used.
     """
 
     def __init__(self, run: Run, field: str, until: float = np.inf) -> None:
@@ -72,6 +73,7 @@ class ColumnChecks:
         self.column, self.question = run.column(field), run.question(field)
         self.log = [entry for entry in read_log(self.store, self.question) if entry.made <= until]
         self.entries = last_entries(self.log)
+        self.tuned_on = tuned_on(run.fields[self.column])
 
     @cached_property
     def keys(self) -> Keys:
@@ -96,6 +98,10 @@ class ColumnChecks:
         if entry is None or entry.value is None:
             return None
         return carry(entry, self.question, self.answers[row])
+
+    def were_used_for_tuning(self, rows: Iterable[int]) -> list[int]:
+        """Those of these rows that shaped or chose the run's prompt, and so cannot measure it."""
+        return [row for row in rows if mark_of(self.keys[row]) in self.tuned_on]
 
     def by_row(self) -> dict[int, Check]:
         """The check of each row that has one."""

@@ -1,12 +1,14 @@
 """What to ask: presets, the schema of their answers, and the prompts built from them."""
 
-from toolkit.presets.answers import Checked, parse
+from toolkit.presets.answers import Checked, find_quote, parse
 from toolkit.presets.fields import (
     CODEBOOK_KEYS,
     MAX_CODES,
+    closed_parts,
     held_by,
     items_of,
     means_other,
+    value_name,
     values_of,
 )
 from toolkit.presets.preset import (

@@ -5,7 +5,7 @@ import math
 import re
 import reprlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import pydantic
@@ -19,15 +19,15 @@ Spec = dict[str, Any]
 MAX_DEPTH, MAX_FIELDS, MAX_CODES = 8, 1000, 500
 
 # What an enum can record about each of its values. A model is shown only the first group.
-_KEYS_IN_PROMPT = ("definitions", "examples")
+_KEYS_IN_PROMPT = ("definitions", "guidance", "examples")
 _KEYS_NOT_IN_PROMPT = ("nets", "origins", "numbers", "sources")
 CODEBOOK_KEYS = (*_KEYS_IN_PROMPT, *_KEYS_NOT_IN_PROMPT)
 _KEYS = {
     "string": ("min_length", "max_length", "quote"),
     "number": ("min", "max", "merge"),
     "integer": ("min", "max", "merge"),
-    "boolean": (),
-    "enum": ("values", *CODEBOOK_KEYS),
+    "boolean": ("guidance", "examples", "sources", "tuned_on"),
+    "enum": ("values", *CODEBOOK_KEYS, "tuned_on"),
     "array": ("items", "min_items", "max_items"),
     "object": ("properties", "required"),
     "date": (),
@@ -65,6 +65,8 @@ class _Settings(pydantic.BaseModel, strict=True, defer_build=True):
     required: list[str] = []
     properties: dict[Any, Any] = {}
     definitions: dict[Any, str] = {}
+    guidance: dict[Any, str] = {}
+    tuned_on: str = ""
     examples: dict[Any, list[str]] = {}
     nets: dict[Any, str] = {}
     origins: dict[Any, list[str]] = {}
@@ -92,6 +94,20 @@ def values_of(spec: Spec) -> list[Any]:
     return [True, False] if spec.get("type") == "boolean" else list(spec.get("values", ()))
 
 
+def value_name(value: Any) -> str:
+    """The key under which a field keeps a value's definition, guidance or examples."""
+    return literal(value) if isinstance(value, bool) else str(value)
+
+
+def closed_parts(specs: Iterable[Spec]) -> Iterator[Spec]:
+    """Yield every enum and boolean in these fields, at any depth."""
+    for spec in specs:
+        if values_of(spec):
+            yield spec
+        yield from closed_parts(spec.get("properties", {}).values())
+        yield from closed_parts([spec["items"]] if "items" in spec else [])
+
+
 def required_in(parent: Spec) -> list[str]:
     return list(parent["required" if "required" in parent else "properties"])
 
@@ -110,7 +126,9 @@ def _normal_form(spec: Spec) -> Spec:
 
     Cache keys are made from this form, so editing a net or spelling out a default costs nothing.
     """
-    spec = {key: value for key, value in spec.items() if key not in _KEYS_NOT_IN_PROMPT}
+    spec = {
+        key: value for key, value in spec.items() if key not in (*_KEYS_NOT_IN_PROMPT, "tuned_on")
+    }
     spec["description"] = " ".join(spec.get("description", "").split())
     for key in spec.keys() & _KEYS_IN_PROMPT:
         spec[key] = {value: entry for value, entry in sorted(spec[key].items()) if entry}
@@ -120,7 +138,7 @@ def _normal_form(spec: Spec) -> Spec:
         spec["properties"] = {name: _normal_form(field) for name, field in fields.items()}
         spec["required"] = sorted(set(required_in(spec)))
     defaults = {"description": "", "nullable": False, "quote": False, "required": sorted(fields)}
-    defaults |= {"items": items_of({}), "definitions": {}, "examples": {}}
+    defaults |= {"items": items_of({}), **{key: {} for key in _KEYS_IN_PROMPT}}
     keys = ("type", *_KEYS[spec["type"]], "nullable", "description")
     return {key: spec[key] for key in keys if key in spec and spec[key] != defaults.get(key)}
 
@@ -195,7 +213,7 @@ def _check_values(spec: Spec) -> None:
             raise ToolkitError(
                 f"The value {reprlib.repr(value)} is neither text nor a whole number. {advice}"
             )
-    names = Counter(map(str, spec.get("values", ())))
+    names = Counter(map(value_name, values_of(spec)))
     for name in (name for name, times in names.items() if times > 1):
         raise ToolkitError(f"The value {name!r} is listed twice.")
     for key in filter(spec.get, CODEBOOK_KEYS):
@@ -204,7 +222,7 @@ def _check_values(spec: Spec) -> None:
                 f"An enum that has {key} can list up to {MAX_CODES} values. "
                 f"This one lists {len(names):,}."
             )
-        for name in {*map(str, spec[key])} - {*names}:
+        for name in {*map(value_name, spec[key])} - {*names}:
             raise unknown(f"value in {key}", name, names)
 
 
@@ -234,9 +252,13 @@ def field_lines(parent: Spec, indent: str = "") -> Iterator[str]:
 
 
 def _code_lines(spec: Spec, indent: str) -> Iterator[str]:
-    for value in spec.get("values", ()):
-        meaning = spec.get("definitions", {}).get(str(value), "").split()
-        if examples := spec.get("examples", {}).get(str(value)):
+    for value in values_of(spec):
+        name = value_name(value)
+        meaning = spec.get("definitions", {}).get(name, "").split()
+        if guidance := spec.get("guidance", {}).get(name, "").split():
+            meaning = [f"{' '.join(meaning).rstrip('.')}."] if meaning else []
+            meaning.append(inert(" ".join(guidance)))
+        if examples := spec.get("examples", {}).get(name):
             meaning.append(f"(for example: {inert(', '.join(map(literal, examples)))})")
         if meaning:
             yield f"{indent}* {literal(value)}: {' '.join(meaning)}"

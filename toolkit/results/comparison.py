@@ -16,6 +16,7 @@ from toolkit.checks import (
     given_checks,
     last_entries,
     shared_rows,
+    tuned_on,
 )
 from toolkit.counting import Answers, Checks
 from toolkit.errors import ToolkitError
@@ -98,10 +99,12 @@ def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterat
     # Read the checks against the longest list of values. A shorter list would reject the checks
     # that name a value it lacks, and those are the ones that show it to be worse.
     fullest = max(runs, key=lambda run: len(run.question(field).values))
+    stored = ColumnChecks(fullest if checked is None else runs[0], field)
+    for run in runs:  # a row on which one prompt was tuned would favour that prompt
+        stored.tuned_on |= tuned_on(run.fields[run.column(field)])
     if checked is None:
-        checks = _checks_of_all(ColumnChecks(fullest, field), runs)
+        checks = _checks_of_all(stored, runs)
     else:
-        stored = ColumnChecks(runs[0], field)
         stored.question = fullest.question(field)
         checks = given_checks(stored, checked)
     for run in runs:

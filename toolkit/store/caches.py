@@ -77,13 +77,15 @@ class Spellings:
     differently find the same answers. `meaning` is a digest of the settings in their normal form.
     """
 
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, on_use: OnUse) -> None:
+        self.database, self._on_use = database, on_use
 
     def get(self, meaning: int) -> list[str]:
         query = "SELECT spelling FROM spellings WHERE meaning = ? ORDER BY rowid"
         with self.database.read() as db:
-            return [spelling for (spelling,) in db.execute(query, [meaning])]
+            spellings = [spelling for (spelling,) in db.execute(query, [meaning])]
+        self._on_use(map(key_of, spellings))
+        return spellings
 
     def add(self, meaning: int, spellings: Iterable[str]) -> None:
         rows = [(meaning, spelling) for spelling in spellings]

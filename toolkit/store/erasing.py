@@ -53,6 +53,8 @@ def erase(run_id: str, *, store: Store | None = None) -> None:
         # The run goes last, so that an erasure that was interrupted can be repeated.
         store.run_files.path(run_id).unlink()
         store.uses.delete(run_id)
+        for name in erasure.other_work:
+            store.other_uses.delete(name)
         for folder in (store.run_files.folder, store.uses.folder, store.workbench):
             remove_abandoned_drafts(folder)
 
@@ -97,7 +99,7 @@ class _SavedRun:
 
     @property
     def phrases(self) -> set[str]:
-        """The definitions and examples of the run's codes."""
+        """The definitions, guidance and examples of the run's codes."""
         return set(_phrases_in(self.schema.expected_json))
 
     def as_unlisted(self) -> UnlistedRun:
@@ -124,6 +126,8 @@ class _Erasure:
         self._unlisted_others = [o.as_unlisted() for o in others if o.run_id not in listed]
         self._phrases = run.phrases.difference(*(other.phrases for other in others))
         self._erased_answers: set[int] = set()
+        self.other_work = dict(self._other_work_on_its_subjects())
+        self._used_by_other_work = set[int]().union(*self.other_work.values())
 
     def erase_checks(self) -> None:
         checks = self._store.check_database
@@ -188,6 +192,8 @@ class _Erasure:
             schema = schema_in(spelling)
             if schema is None or schema.canonical in in_use:
                 return False
+            if key_of(spelling) in self._used_by_other_work:  # such as a prompt that was tried
+                return True
             is_its_own = schema.canonical == self._run.schema.canonical
             return is_its_own or not self._phrases.isdisjoint(_phrases_in(schema.expected_json))
 
@@ -198,6 +204,17 @@ class _Erasure:
             with suppress(ValueError):
                 if self._holds_its_wording("\n".join(strings_in(json.loads(path.read_bytes())))):
                     path.unlink()
+
+    def _other_work_on_its_subjects(self) -> Iterator[tuple[str, set[int]]]:
+        """What was used to find the run's themes, to improve it or to translate its quotes."""
+        files = self._store.other_uses
+        if not (names := files.run_ids()):
+            return
+        rows = set(self._run.rows.tolist()).difference(*(o.rows.tolist() for o in self._others))
+        subjects = {key_of(self._run.run_id), *map(key_of, self._phrases), *rows}
+        for name in names:
+            if not subjects.isdisjoint(keys := files.load(name)):
+                yield name, keys
 
     def _erase_checks_under(self, question: Question) -> None:
         checks = self._store.check_database
@@ -212,6 +229,8 @@ class _Erasure:
         checks.delete(question.text, rows, pools)
 
     def _is_its_answer(self, cached: _Cached) -> bool:
+        if key_of(cached.key) in self._used_by_other_work:
+            return True
         if self._unlisted:
             return self._unlisted.may_have_used_answer(cached.answer, cached.stored)
         return key_of(cached.key) in self._used
@@ -221,7 +240,7 @@ class _Erasure:
         return any(other.may_have_used_answer(cached.answer, cached.stored) for other in others)
 
     def _names_of_its_themes(self, cached: list[_Cached]) -> list[_Cached]:
-        """The answers in which a model named and defined the run's codes. No run lists them.
+        """The answers in which a model named the run's codes, under 0.2.0. Nothing lists them.
 
         Themes that were edited or dropped since are found by having been named at the same time.
         """
@@ -255,8 +274,8 @@ def _is_drawn_from(draw: Draw, keys: Keys) -> bool:
 
 def _phrases_in(schema: object) -> Iterator[str]:
     if isinstance(schema, dict):
-        if schema.get("type") == "enum":
-            texts = strings_in([schema.get("definitions"), schema.get("examples")])
+        if schema.get("type") in ("enum", "boolean"):
+            texts = strings_in([schema.get(key) for key in ("definitions", "guidance", "examples")])
             yield from (text for text in texts if len(text) >= _SHORTEST_PHRASE)
         for part in schema.values():
             yield from _phrases_in(part)

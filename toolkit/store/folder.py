@@ -1,8 +1,10 @@
 """The `Store` object, which is handed to all code that reads or writes stored data."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
@@ -41,9 +43,9 @@ class Store:
         self.check_database = CheckDatabase(Database(folder / "reviews.sqlite", check_upgrades))
         self.embeddings = Database(folder / "embeddings.sqlite", [caches.EMBEDDINGS_TABLES])
         self.packs = Database(folder / "packs.sqlite", [caches.PACKS_TABLES])
-        spellings = Database(folder / "spellings.sqlite", [caches.SPELLINGS_TABLES])
-        self.spellings = caches.Spellings(spellings)
+        self._spellings = Database(folder / "spellings.sqlite", [caches.SPELLINGS_TABLES])
         self.uses = UseFiles(folder / "uses")
+        self.other_uses = UseFiles(folder / "other-uses")
         self.receipts = folder / "exports"
         self.workbench = folder / "workbench"
         # Only pruning and erasing go behind these two, so other storage can take their place.
@@ -54,6 +56,10 @@ class Store:
     @property
     def vectors(self) -> caches.VectorCache:
         return caches.VectorCache(self.embeddings, self._note_use)
+
+    @property
+    def spellings(self) -> caches.Spellings:
+        return caches.Spellings(self._spellings, self._note_use)
 
     @property
     def pack_sizes(self) -> caches.PackSizes:
@@ -84,6 +90,23 @@ class Store:
         if self._used is not None:
             self.uses.save(run_id, self._used.distinct())
         self.runs.save(run_id, description, tables)
+
+    @contextmanager
+    def for_other_work(self, subjects: set[int]) -> Iterator[Self]:
+        """The same store, for calls that belong to no run, such as those that find themes.
+
+        What the block uses is listed together with its `subjects`, which the block may add to. They
+        are the digests of rows, of codes' definitions or of run ids. Erasing a run then erases the
+        work on its subjects.
+        """
+        store = self.for_one_run()
+        try:
+            yield store
+        finally:
+            store._note_use(subjects)
+            if store._used is not None:
+                keys = store._used.distinct()
+                self.other_uses.save(sha256(keys.tobytes()).hexdigest()[:20], keys)
 
     def __repr__(self) -> str:
         return f"Store({str(self.folder)!r})"

@@ -142,7 +142,7 @@ def _drop_before(store: Store, moment: float) -> None:
     store.embeddings.drop_before(moment)
     store.packs.drop_before(moment)
     remove_damaged_files(store, moment)
-    for path in store.workbench.glob("*.json"):
+    for path in (*store.workbench.glob("*.json"), *store.other_uses.folder.glob("*.keys")):
         if path.stat().st_mtime < moment:
             path.unlink(missing_ok=True)
 

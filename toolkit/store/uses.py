@@ -28,7 +28,7 @@ class UsedKeys:
 
 
 class UseFiles:
-    """One file for each run: 64-bit numbers, first the format version and then the keys."""
+    """A file for each run or other work: 64-bit numbers, the format version and then the keys."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
