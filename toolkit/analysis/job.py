@@ -18,6 +18,7 @@ from toolkit.asking import (
     Answerer,
     Asker,
     Engine,
+    Outcome,
     Plan,
     Stop,
     Tally,
@@ -89,11 +90,15 @@ class Job:
         cache: bool = True,
         batch: bool = False,
         portion: float | None = None,
+        answerers: list[Answerer] | None = None,
     ) -> None:
-        """A job with a `portion` of the rate limit is part of a Dask run, and is not saved."""
+        """A job with a `portion` of the rate limit is part of a Dask run, and is not saved.
+
+        `answerers` replace those that the plan's recipe calls for.
+        """
         self.plan, model = plan, plan.recipe.model
         model.key()
-        self._answerers = _answerers_for(plan)
+        self._answerers = answerers or _answerers_for(plan)
         if batch:
             _check_batch(plan)
         self.warnings: list[str] = []
@@ -375,6 +380,11 @@ class Job:
         with suppress(RuntimeError):  # the loop is closed: the job has ended
             if not self._ending.done():
                 self._loop.call_soon_threadsafe(action)
+
+
+def outcomes_of(job: Job) -> list[Outcome | None]:
+    """The outcome so far of each payload of a job's plan, for Rowsight's own use."""
+    return job._tally.outcomes.copy()
 
 
 def running_jobs() -> list[Job]:

@@ -24,9 +24,17 @@ _ROWS_AT_ONCE = 1000
 _FASTEST, _SLOWEST = 200_000, 20_000
 
 
-async def by_matcher(engine: Engine, lessons: Mapping[str, Lessons]) -> None:
-    """Answer a run's rows. `lessons` has what a person has said, for each answer field."""
-    batches = _outcomes(engine.plan, lessons, engine.asker.vectors, engine.say)
+async def by_matcher(
+    engine: Engine, lessons: Mapping[str, Lessons], background: Plan | None = None
+) -> None:
+    """Answer a run's rows.
+
+    Args:
+        lessons: What a person has said, for each answer field.
+        background: The rows from which the matcher learns what the table is like; by default, the
+            run's own. With the same background and lessons, a row always gets the same answer.
+    """
+    batches = _outcomes(engine.plan, lessons, engine.asker.vectors, engine.say, background)
     async for outcomes in batches:
         engine.say("")
         while not engine.asker.is_open:  # the run is paused
@@ -85,12 +93,14 @@ async def _outcomes(
     lessons: Mapping[str, Lessons],
     vectors: VectorCache | None,
     on_progress: Callable[[str], object] = str,
+    background: Plan | None = None,
 ) -> AsyncIterator[dict[int, Outcome]]:
     """The outcomes by slot, a batch of rows at a time."""
     schema, slots = plan.recipe.preset.schema, await off_loop(_slots_by_text, plan)
     if not (texts := in_own_order(slots)):
         return
-    space = await space_for(plan.recipe, texts, vectors, on_progress)
+    typical = await off_loop(_slots_by_text, background) if background else None
+    space = await space_for(plan.recipe, typical or texts, vectors, on_progress)
     answerers = [
         await answerer_for(column, space, lessons.get(name, Lessons()))
         for name, column in fields_to_match(plan.recipe).items()

@@ -21,7 +21,8 @@ from toolkit.store import migrations
 from toolkit.store.records import Description, Tables
 
 FORMAT = 1
-_SUFFIX = ".jsonl.gz"
+SUFFIX = ".jsonl.gz"
+READ_ERRORS = (OSError, EOFError, zlib.error, ValueError, LookupError, StopIteration)
 _TIME_IN_ID = "%Y%m%d-%H%M%S"
 _TAG = "__rowsight__"
 # How to write and read the types that JSON lacks. A subclass must come before its parent.
@@ -60,31 +61,23 @@ class RunFiles:
         self, run_id: str, description: Description, tables: Mapping[str, pd.DataFrame]
     ) -> None:
         make_private_folder(self.folder)
-        head = {"format": FORMAT, "about": description, "tables": list(tables)}
-        with (
-            atomic_write(self.folder / f"{run_id}{_SUFFIX}") as draft,
-            gzip.open(draft, "wt", encoding="ascii", compresslevel=1) as file,
-        ):
-            print(json.dumps(head), file=file)
-            for table in tables.values():
-                file.writelines(_encode(table))
+        write_tables(self.folder / f"{run_id}{SUFFIX}", description, tables)
 
     def load(self, run_id: str) -> tuple[Description, Tables]:
-        with _opened(self.path(run_id)) as (head, lines):
-            return migrations.upgrade_run(
-                head["about"], {name: _decode(lines) for name in head["tables"]}
-            )
+        path = self.path(run_id)
+        with _reporting_damage(path):
+            return migrations.upgrade_run(*read_tables(path))
 
     def describe(self) -> Iterator[Description]:
         for path in reversed(self.paths().values()):
-            with suppress(ToolkitError), _opened(path) as (head, _):
-                yield migrations.upgrade_description(head["about"])
+            with suppress(ToolkitError), _reporting_damage(path):
+                yield migrations.upgrade_description(read_description(path))
 
     def paths(self) -> dict[str, Path]:
         """Each run's file by its id, oldest first."""
         found = []
-        for path in self.folder.glob(f"*{_SUFFIX}"):
-            run_id = path.name.removesuffix(_SUFFIX)
+        for path in self.folder.glob(f"*{SUFFIX}"):
+            run_id = path.name.removesuffix(SUFFIX)
             with suppress(FileNotFoundError):  # another process may be pruning
                 # Copying a store changes the files' dates, so these only break ties.
                 found.append((migrations.time_in(run_id), path.stat().st_mtime_ns, run_id, path))
@@ -97,21 +90,50 @@ class RunFiles:
         return paths[run_id]
 
 
+def write_tables(path: Path, description: Description, tables: Mapping[str, pd.DataFrame]) -> None:
+    """Write a description and some tables to one compressed file, completely or not at all."""
+    head = {"format": FORMAT, "about": description, "tables": list(tables)}
+    with (
+        atomic_write(path) as draft,
+        gzip.open(draft, "wt", encoding="ascii", compresslevel=1) as file,
+    ):
+        print(json.dumps(head), file=file)
+        for table in tables.values():
+            file.writelines(encode_table(table))
+
+
+def read_tables(path: Path) -> tuple[Description, Tables]:
+    """Read what `write_tables` wrote. A missing or damaged file raises one of `READ_ERRORS`."""
+    with _opened(path) as (head, lines):
+        return head["about"], {name: decode_table(lines) for name in head["tables"]}
+
+
+def read_description(path: Path) -> Description:
+    """Like `read_tables`, but only the description, which is quick to read."""
+    with _opened(path) as (head, _):
+        return dict(head["about"])
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Iterator[str]]]:
+    with gzip.open(path, "rt", encoding="ascii") as lines:
+        head = json.loads(lines.readline())
+        check_format(f"The file {path}", head["format"], FORMAT)
+        yield head, lines
+
+
+@contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
     try:
-        with gzip.open(path, "rt", encoding="ascii") as lines:
-            head = json.loads(next(lines))
-            check_format(f"The run {path}", head["format"], FORMAT)
-            yield head, lines
-    except (OSError, EOFError, zlib.error, ValueError, LookupError, StopIteration) as error:
+        yield
+    except READ_ERRORS as error:
         raise ToolkitError(
             f"The saved run {path} is damaged ({error}). Run its analysis again: "
             "the answers in the cache cost nothing."
         ) from error
 
 
-def _encode(frame: pd.DataFrame) -> Iterator[str]:
+def encode_table(frame: pd.DataFrame) -> Iterator[str]:
     """A table as lines of JSON that keep its index and the types of its cells."""
     index = frame.index
     yield _line({"index": list(index.names), "columns": list(frame.columns)})
@@ -121,7 +143,8 @@ def _encode(frame: pd.DataFrame) -> Iterator[str]:
         yield _line({"dtype": str(values.dtype), "values": values.tolist()})
 
 
-def _decode(lines: Iterator[str]) -> pd.DataFrame:
+def decode_table(lines: Iterator[str]) -> pd.DataFrame:
+    """Read the lines that `encode_table` wrote."""
     head = json.loads(next(lines))
     levels = [_column(next(lines)) for _ in head["index"]]
     index = pd.MultiIndex.from_arrays(levels, names=head["index"])
