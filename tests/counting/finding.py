@@ -1,9 +1,29 @@
 """Helpers for the tests of findings."""
 
-from toolkit.counting import Baseline, Scope, Search
+import numpy as np
+import pandas as pd
+
+from toolkit.counting import Answers, Baseline, Scope, Search
 from toolkit.reporting import Findings
 
 USUAL, WORSE = {"late": 2, "rude": 4, "price": 4}, {"late": 6, "rude": 2, "price": 2}
+SIGNS = {"-": "negative", "+": "positive", "=": "neutral", "~": "mixed"}
+CODE = {"type": "enum", "values": ["late", "rude", "price", "hours"]}
+CODE["nets"] = {"late": "service", "rude": "service"}
+PARTS = {"code": CODE, "tone": {"type": "enum", "values": list(SIGNS.values())}}
+MENTIONS = {"type": "array", "items": {"type": "object", "properties": PARTS}}
+
+
+def mentioning(text):
+    """The mentions of a row, from codes with signs, as in "-late +price"."""
+    return [{"code": word[1:], "tone": SIGNS[word[0]]} for word in text.split()]
+
+
+def toned(mentions, checks=None, **columns):
+    """`Answers` with these mentions and kept columns."""
+    frame = pd.DataFrame({"status": "done", "mentions": mentions, **columns})
+    checks = {"mentions": checks} if checks else {}
+    return Answers(frame, {"mentions": MENTIONS}, np.arange(len(frame)) + 2, checks)
 
 
 def mix(size, **parts):

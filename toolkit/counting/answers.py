@@ -1,7 +1,7 @@
 """The table that every figure is counted from: answers, a person's checks, and their segments."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from toolkit.counting.choices import choices_in
 from toolkit.counting.correction import ENOUGH_CHECKS
-from toolkit.counting.fields import Coded, Ints, Variable, flattened, variables_of
+from toolkit.counting.fields import Coded, Ints, Variable, flattened, variables_in
 from toolkit.counting.statistics import Flags, Floats, ratio
 from toolkit.errors import ToolkitError, unknown
 from toolkit.mentions import UNKNOWN, Spec
-from toolkit.messages import Message, bare
+from toolkit.messages import Message, Option, bare
 from toolkit.presets import means_other
 from toolkit.tables import (
     in_order,
@@ -29,6 +29,8 @@ from toolkit.tables import (
 )
 
 Where = Mapping[Any, Any] | None
+Names = Mapping[Any, Any] | Callable[[str], str]
+"""New names for the segments of one column: by old name, or as a function of it."""
 
 BLANK = "(blank)"
 _EACH = ":each"
@@ -106,6 +108,7 @@ class Answers:
         by_matcher: Whether the matcher gave the answers, and not a language model.
         text_lengths: The number of characters that were sent for each row.
         value_labels: For a kept column whose values are labels, the number behind each label.
+        renamed: By kept column, new names for its segments. Segments with one name are merged.
     """
 
     frame: pd.DataFrame
@@ -118,6 +121,7 @@ class Answers:
     by_matcher: bool = False
     text_lengths: NDArray[np.int64] | None = None
     value_labels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    renamed: Mapping[Any, Names] = field(default_factory=dict)
 
     @cached_property
     def done(self) -> Flags:
@@ -135,12 +139,8 @@ class Answers:
 
     @cached_property
     def paths(self) -> dict[str, Variable]:
-        """Every field that can be counted, by its name, such as `mentions.code` or `codes:net`."""
-        return {
-            variable.name: variable
-            for column, spec in self.fields.items()
-            for variable in variables_of(column, spec)
-        }
+        """Every field that can be counted, by its name, such as `mentions.code` or `complaints`."""
+        return variables_in(self.fields)
 
     @property
     def listed(self) -> dict[str, list[Any]]:
@@ -151,6 +151,14 @@ class Answers:
         """The field of this name. For a list of objects, that is its first enum or boolean."""
         if found := self._answer(name) or self._answer(f"answer.{name}"):
             return found
+        has_tones = any(each.tone for each in self.paths.values())
+        if not has_tones and str(name).lower().removesuffix(":net") in ("complaints", "praise"):
+            raise ToolkitError(
+                f"Counting {name} takes a tone for each code, and these answers have none. "
+                "Make the preset with ",
+                Option("tone", True),
+                ".",
+            )
         raise unknown("answer field", name, self.paths)
 
     def column(self, name: object) -> str:
@@ -168,7 +176,8 @@ class Answers:
 
     def as_field(self, spec: object) -> Variable | None:
         """The answer field that a `by` or a `where` names, unless a kept column has that name."""
-        return None if f"source.{spec}" in self.frame else self._answer(spec)
+        found = None if f"source.{spec}" in self.frame else self._answer(spec)
+        return None if found and found.tone and spec in self.frame else found
 
     def kept(self, spec: Hashable) -> tuple[Hashable, "pd.Series[Any]"]:
         """The kept column that a `by` names: the spec as the frame spells it, and the cells.
@@ -208,6 +217,13 @@ class Answers:
         A cell that holds several choices is in the segment of each. With `bands`, a column of many
         different numbers is cut into ranges. A spec that ends in ":each" turns both off.
         """
+        cut = self._cut(spec, bands)
+        for column, names in self.renamed.items():
+            if self.name_of(column) == self.name_of(spec):
+                return _renamed(cut, names)
+        return cut
+
+    def _cut(self, spec: Hashable, bands: bool) -> Coded:
         if (found := self.as_field(spec)) and found.spec["type"] not in _MEASURES:
             coded = found.coded(np.where(self.done, self.cells(found.column), None))
             return coded._replace(labels=[BLANK if x == UNKNOWN else x for x in coded.labels])
@@ -225,6 +241,20 @@ class Answers:
         codes = np.array([*map(place.get, values), len(labels)], np.intp)[codes]
         return Coded(np.arange(len(codes)), codes, [*labels, BLANK])
 
+    def with_names(self, names: Mapping[Any, Names]) -> "Answers":
+        """The same table with some segments renamed. Every old name must be that of a segment."""
+        if not isinstance(names, Mapping) or not all(
+            isinstance(x, Mapping) or callable(x) for x in names.values()
+        ):
+            raise ToolkitError(
+                "Give the new names column by column, as in ",
+                Option("rename", {"region": {"N": "North"}}),
+                ".",
+            )
+        for column, new_names in names.items():
+            self.cut_for_filter(column, [] if callable(new_names) else list(new_names))
+        return replace(self, renamed=names)
+
     def meeting(self, where: Where) -> Flags:
         """The rows that have one of the wanted values in each column or field of `where`."""
         if not isinstance(where, Mapping | None):
@@ -233,7 +263,7 @@ class Answers:
         for spec, wanted in (where or {}).items():
             cut = self.cut_for_filter(spec, wanted)
             meets &= cut.having(_codes(wanted, cut.labels), len(meets))
-            if (found := self.as_field(spec)) and found.keys:
+            if (found := self.as_field(spec)) and found.is_part:
                 rows, _ = self.objects(found.column, self.cells(found.column), where)
                 meets &= np.bincount(rows, minlength=len(meets)) > 0
         return meets
@@ -272,7 +302,7 @@ class Answers:
         rows, items = flattened(np.arange(len(cells)), cells)
         keep = self.done[rows]
         for spec, wanted in (where or {}).items():
-            if (part := self.as_field(spec)) and part.column == column:
+            if (part := self.as_field(spec)) and part.column == column and part.is_part:
                 coded = part.coded(items)
                 keep &= coded.having(_codes(wanted, coded.labels), len(items))
         return rows[keep], items[keep]
@@ -319,6 +349,22 @@ def _by_choice(codes: Ints, choices: list[list[str]]) -> Coded:
     cell_numbers, places = flattened(np.arange(len(cells)), cells)
     by_cell = Coded(cell_numbers, places.astype(np.intp), labels)
     return Coded(*by_cell.joined(np.where(codes < 0, len(choices), codes)), labels)
+
+
+def _renamed(cut: Coded, names: Names) -> Coded:
+    """The segments under their new names. A merged one takes the place of its first part."""
+    if callable(names):
+        new = {label: names(str(label)) for label in cut.labels if label != BLANK}
+    else:
+        new = {label: name for old, name in names.items() for label in _alike(old, cut.labels)}
+    labels = [new.get(label, label) for label in cut.labels]
+    merged = list(dict.fromkeys(labels))
+    if BLANK in cut.labels[-1:]:  # periods and tables rely on the blank segment coming last
+        merged = [*(label for label in merged if label != BLANK), BLANK]
+    place = {label: at for at, label in enumerate(merged)}
+    codes = np.array([place[label] for label in labels], np.intp)[cut.codes]
+    rows, codes = np.divmod(np.unique(cut.rows * len(merged) + codes), len(merged))
+    return Coded(rows, codes, merged)
 
 
 def _alike(value: object, labels: list[Any]) -> list[Any]:

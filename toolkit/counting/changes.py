@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit.counting.estimates import FieldCounter, Figures
 from toolkit.counting.fields import Coded
-from toolkit.counting.gaps import ShareGaps, Subject, Verdict, judge, z_needed
+from toolkit.counting.gaps import Objection, ShareGaps, Subject, Verdict, judge, z_needed
 from toolkit.counting.mirrors import without_mirror_images
 from toolkit.counting.periods import Timeline
 from toolkit.counting.records import Doubt, Figure, Finding, Kind, Outcome, Window, summarise
@@ -48,6 +48,15 @@ class TimeGaps(ShareGaps):
         members = sides.matrix(subject.counter.size)[:, [_NOW]]
         gap = figures.share[[_NOW]] - figures.share[[_BEFORE]]
         super().__init__(subject, by, members, sides.codes <= _BEFORE, gap)
+
+    def objections(self) -> Iterator[Objection]:
+        yield from super().objections()
+        if self.subject.new_topics:
+            # The nearest code takes in the rows of a topic that has none, and so seems to rise.
+            counter = self.subject.counter
+            others = self.voices.among(~np.isin(np.arange(counter.size), self.subject.new_topics))
+            z = Groups(self.members, others).fisher_test(counter.final)
+            yield Objection("new topic", z * self.direction)
 
     def finding(self, _: int, value: int) -> Finding:
         counter, figures = self.subject.counter, self.figures

@@ -70,7 +70,7 @@ class FieldCounter:
         where: Where = None,
         among: Flags | bool = True,
     ) -> None:
-        self.weight, self.where = weight, where
+        self.weight, self.where, self._among = weight, where, among
         self.meets = answers.meeting(where) & among
         self.field = answers.find(field)
         self.size = len(answers.frame)
@@ -137,6 +137,14 @@ class FieldCounter:
         table = table.iloc[np.lexsort((-table["share"], [*map(is_vague, self.labels)]))]
         table.attrs.update(self.basis)
         return table
+
+    @cached_property
+    def untoned(self) -> "FieldCounter":
+        """For complaints or praise, the counter of the same codes in any tone. Otherwise, this."""
+        if not self.field.tone:
+            return self
+        name = ".".join((self.field.column, *self.field.keys)) + ":net" * bool(self.field.nets)
+        return FieldCounter(self.answers, name, self.weight, self.where, self._among)
 
     @property
     def is_plain_count(self) -> bool:

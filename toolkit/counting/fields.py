@@ -3,18 +3,25 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from toolkit.counting.statistics import Flags, Floats
-from toolkit.mentions import PARTS, UNKNOWN, Layout, Part, Spec
+from toolkit.mentions import PARTS, UNKNOWN, Layout, Part, Spec, is_tone_scale
 from toolkit.presets import items_of, values_of
 
 Ints = NDArray[np.intp]
 Cells = Sequence[Any] | NDArray[np.object_]
+Tone = Literal["complaints", "praise"]
+
+# A mixed mention is both a complaint and praise.
+_TONES: dict[Tone, set[str]] = {
+    "complaints": {"negative", "mixed"},
+    "praise": {"positive", "mixed"},
+}
 
 
 class Coded(NamedTuple):
@@ -82,6 +89,8 @@ class Variable(NamedTuple):
         several: Whether a row can have several values.
         nets: If nets are counted, the net of each code that has one.
         part: Which part of a mention it is, if the column holds mentions.
+        tone: "complaints" or "praise", if only the codes of such mentions are counted.
+        only: For those: the key of a mention's tone, and the tones that count.
     """
 
     name: str
@@ -91,6 +100,18 @@ class Variable(NamedTuple):
     several: bool
     nets: Mapping[Any, Any] | None = None
     part: Part | None = None
+    tone: Tone | None = None
+    only: tuple[str, frozenset[Any]] | None = None
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it is one part of the column's objects, and so can be paired with another."""
+        return bool(self.keys) and not self.tone
+
+    @property
+    def is_tone(self) -> bool:
+        """Whether its values say only how the writer feels, and not about what."""
+        return self.part == "tone" or is_tone_scale(self.spec)
 
     @property
     def listed(self) -> list[Any]:
@@ -103,13 +124,19 @@ class Variable(NamedTuple):
 
     def pairs_with(self, other: "Variable | None") -> bool:
         """Whether the two are parts of the same objects, as a mention's code and its tone are."""
-        return bool(other and other.column == self.column and other.keys != self.keys)
+        if not other or self.tone or other.tone:
+            return False
+        return other.column == self.column and other.keys != self.keys
 
     def items(self, cells: Cells) -> tuple[Ints, NDArray[np.object_]]:
         """For each of the field's values in these cells: its cell's position, and the value."""
         rows, items = np.arange(len(cells)), np.fromiter(cells, object, len(cells))
         if self.several:
             rows, items = flattened(rows, items)
+        if self.only:
+            key, tones = self.only
+            keep = [isinstance(item, dict) and item.get(key) in tones for item in items]
+            rows, items = rows[keep], items[keep]
         for key in self.keys:
             parts = (item.get(key) if isinstance(item, dict) else None for item in items)
             rows, items = flattened(rows, np.fromiter(parts, object, len(items)))
@@ -128,16 +155,31 @@ class Variable(NamedTuple):
         return Coded(rows, np.array([place[name] for name in names], np.intp)[codes], list(place))
 
 
-def variables_of(column: str, spec: Spec) -> Iterator[Variable]:
-    """Everything in an answer column that can be counted."""
+def variables_in(fields: Mapping[str, Spec]) -> dict[str, Variable]:
+    """Everything in these answer columns that can be counted, by name."""
+    found: dict[str, Variable] = {}
+    for column, spec in fields.items():
+        for variable in _variables_of(column, spec):
+            name = variable.name
+            if variable.tone and (name in found or name in fields):
+                name = f"{column}:{name}"
+            found[name] = variable._replace(name=name)
+            if nets := variable.spec.get("nets"):
+                found[f"{name}:net"] = variable._replace(name=f"{name}:net", nets=nets)
+    return found
+
+
+def _variables_of(column: str, spec: Spec) -> Iterator[Variable]:
     layout = Layout.of(column, spec)
     parts = {layout.field_name(part): part for part in PARTS} if layout else {}
     for keys, leaf, several in _leaves((), spec, several=False):
         name = ".".join((column, *keys))
         variable = Variable(name, column, keys, leaf, several, part=parts.get(name))
         yield variable
-        if leaf.get("nets"):
-            yield variable._replace(name=f"{name}:net", nets=leaf["nets"])
+        if layout and variable.part == "code" and is_tone_scale(layout.spec_of("tone")):
+            for tone, words in _TONES.items():
+                tones = frozenset(each for each in layout.tones if str(each).lower() in words)
+                yield variable._replace(name=tone, tone=tone, only=(layout.keys["tone"], tones))
 
 
 def _leaves(

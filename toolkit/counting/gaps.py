@@ -5,7 +5,7 @@ explanation: the other columns, wordier rows, uneven corrections and uneven mode
 p-value is the largest of all those tests, so it passes only if it passes each of them.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -28,7 +28,7 @@ from toolkit.counting.significance import (
 from toolkit.counting.statistics import Flags, Floats, ratio
 from toolkit.counting.voices import voices_of
 
-Reason = Literal["other column", "wordiness", "uneven corrections", "uneven errors"]
+Reason = Literal["other column", "wordiness", "uneven corrections", "uneven errors", "new topic"]
 
 # With less of a test's information left than this, one column lies inside the other.
 _LEAST_OVERLAP = 0.1
@@ -72,12 +72,16 @@ class Subject:
         min_base: The smallest base that is tested.
         respondent: The kept column that says who wrote each row, if there is one.
         columns: The columns to hold constant, as `by` names them.
+        only: The values that may have a finding. By default, all may.
+        new_topics: The positions of the rows that raise a topic for which there is no code.
     """
 
     counter: FieldCounter
     min_base: float = 30
     respondent: Hashable = None
     columns: Sequence[Hashable] = ()
+    only: Collection[Any] | None = None
+    new_topics: Sequence[int] = ()
 
     @cached_property
     def voices(self) -> Voices:
@@ -93,6 +97,8 @@ class Subject:
         """The values that can have a finding. A boolean's no would only mirror its yes."""
         counter = self.counter
         wanted = [x is not False and x not in counter.unreliable for x in counter.labels]
+        if self.only is not None:
+            wanted = [ok and x in self.only for ok, x in zip(wanted, counter.labels, strict=True)]
         return np.array(wanted, bool) & (counter.whole.count[0] > 0)
 
     @cached_property
@@ -103,8 +109,16 @@ class Subject:
         return np.isin(np.arange(counter.size), list(checks.values) if checks else [])
 
     @cached_property
+    def points(self) -> Sparse:
+        """What shows how much each row says: its values or, with tones, its codes of any tone.
+
+        More complaints are no sign of wordiness if they come with less praise.
+        """
+        return self.counter.untoned.final
+
+    @cached_property
     def values_per_row(self) -> Ints:
-        return np.diff(self.counter.final.indptr).astype(np.intp)
+        return np.diff(self.points.indptr).astype(np.intp)
 
     @cached_property
     def strata(self) -> dict[Hashable, Ints]:
@@ -263,7 +277,7 @@ class ShareGaps(Gaps):
         This is the Mantel-Haenszel test for differential item functioning.
         """
         final, counts = self.subject.counter.final, self.subject.values_per_row
-        inside, outside = self.groups.sums(final)
+        inside, outside = self.groups.sums(self.subject.points)
         gaps = inside.mean - outside.mean
         in_other_values = gaps.sum(axis=1, keepdims=True) - gaps
         variance = counts[self.voices.weights > 0].var()

@@ -51,6 +51,7 @@ def paired(answers: Answers, counted: Variable, by: Sequence[Hashable], where: W
         population=answers.population and answers.population * len(rows) // len(answers.frame),
         by_matcher=answers.by_matcher,
         value_labels=answers.value_labels,
+        renamed=answers.renamed,
     )
 
 

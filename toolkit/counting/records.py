@@ -6,11 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from toolkit.codebook import Code
 from toolkit.counting.fields import Ints
 from toolkit.counting.gaps import Objection, Reason, ShareGaps
 
-Kind = Literal["top", "segment", "change", "trend", "driver"]
-KINDS: tuple[Kind, ...] = ("top", "segment", "change", "trend", "driver")
+Kind = Literal["top", "segment", "change", "trend", "new", "driver"]
+KINDS: tuple[Kind, ...] = ("top", "segment", "change", "trend", "new", "driver")
 
 
 class Figure(NamedTuple):
@@ -51,6 +52,7 @@ class Finding:
         segment: The segment, the last period of a change, or the first period of a trend.
         against: What `figure` is compared with.
         effect: The rows that a gap comes to, or the points of the overall mean for a driver.
+        code: For a new topic, the code that would cover it.
     """
 
     kind: Kind
@@ -65,6 +67,7 @@ class Finding:
     q: float = np.nan
     effect: float = 0.0
     window: Window | None = None
+    code: Code | None = None
 
     @property
     def is_higher(self) -> bool:

@@ -160,8 +160,9 @@ def _unjudged(checks: Checks, field: Variable, labels: Sequence[Any], rows: Ints
     if field.part == "code":
         for code, unjudged in checks.unjudged.items():
             positions.get(field.label_of(code), set()).update(unjudged)
-    elif field.part:
-        positions = {label: set(checks.unjudged_parts.get(field.part, ())) for label in labels}
+    if field.tone or field.part not in (None, "code"):
+        for some in positions.values():
+            some.update(checks.unjudged_parts.get("tone" if field.tone else str(field.part), ()))
     found = [np.flatnonzero(np.isin(rows, list(some))) for some in positions.values()]
     places, values = np.concatenate(found), np.arange(len(found)).repeat([*map(len, found)])
     order = np.argsort(places, kind="stable")

@@ -114,11 +114,15 @@ def marked_segments(
 def fields_to_test(answers: Answers, where: Where) -> list[Variable]:
     """The fields with a closed list of values, except nets and those that `where` fixes.
 
-    A net would only repeat the findings of its codes.
+    A net would only repeat the findings of its codes. Complaints and praise come first, and take
+    the place of the tone that they are made from.
     """
     closed = [each for each in answers.paths.values() if each.listed and not each.nets]
+    toned = [each for each in closed if each.tone]
+    columns = {each.column for each in toned}
+    closed = toned + [x for x in closed if not (x.tone or (x.is_tone and x.column in columns))]
     fixed = [answers.as_field(spec) for spec in where or ()]
-    free = [each for each in closed if each not in fixed or (each.several and not each.keys)]
+    free = [each for each in closed if each not in fixed or (each.several and not each.is_part)]
     return free or closed
 
 

@@ -69,7 +69,9 @@ class Waves:
 
 def waves_of(now: Answers, baseline: Baseline, weight: Hashable, where: Where) -> Waves:
     """Set the new rows against the old, so that no row is compared with itself."""
-    now, earlier = baseline.recoded or now, baseline.answers
+    now, earlier = (
+        replace(each, renamed=now.renamed) for each in (baseline.recoded or now, baseline.answers)
+    )
     overlap, meets = overlap_of(now, earlier), now.meeting(where)
     if overlap.shares_rows and (now.population or earlier.population):
         raise ToolkitError(
