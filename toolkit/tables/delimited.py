@@ -18,8 +18,8 @@ import chardet
 from toolkit.errors import ToolkitError
 from toolkit.messages import Message, Option, bare
 from toolkit.tables import limits
+from toolkit.tables.grid import Grid, filled_rows, is_filled
 from toolkit.tables.inference import is_text
-from toolkit.tables.layout import Grid, filled_rows, is_filled
 from toolkit.tables.limits import UnreadableError
 from toolkit.tables.source import Source
 

@@ -12,8 +12,8 @@ import pandas as pd
 from toolkit.errors import needs_extra
 from toolkit.tables import limits
 from toolkit.tables.columns import listed, unique_names
+from toolkit.tables.grid import Grid, Merge, filled_rows
 from toolkit.tables.inference import is_text
-from toolkit.tables.layout import Grid, Merge, filled_rows
 from toolkit.tables.limits import UnreadableError
 from toolkit.tables.source import Format, Source
 

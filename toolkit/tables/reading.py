@@ -18,7 +18,8 @@ from toolkit.messages import Message, Option, bare
 from toolkit.tables import delimited, formats, inference, limits
 from toolkit.tables.columns import find_column, listed, unique_names
 from toolkit.tables.dates import mixed_orders, ordered_dates
-from toolkit.tables.layout import Grid, find_table, is_filled
+from toolkit.tables.grid import Grid, is_filled
+from toolkit.tables.layout import find_table
 from toolkit.tables.limits import UnreadableError
 from toolkit.tables.scales import points_from, simplified
 from toolkit.tables.source import Source

@@ -23,7 +23,7 @@ from openpyxl.utils import column_index_from_string
 from toolkit.messages import Message, Option
 from toolkit.tables import limits
 from toolkit.tables.columns import find_name, listed, matching_names
-from toolkit.tables.layout import Grid, Merge, filled_rows
+from toolkit.tables.grid import Grid, Merge, filled_rows
 from toolkit.tables.limits import UnreadableError
 
 _COVER_ROWS = 10
