@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 
 from toolkit.digests import key_of
-from toolkit.embeddings import sentiment
 from toolkit.embeddings.encoders import ANY_LANGUAGE, ENGLISH, Encoder
 from toolkit.embeddings.languages import needs_multilingual_encoder
 from toolkit.embeddings.ngrams import ngram_vectors
@@ -106,10 +105,6 @@ class Embedder:
                 self._cache.put({key_of(*self._key_prefix, t): v for t, v in new.items()})
         numbers = np.frombuffer(b"".join(found[text] for text in texts), dtype=_STORED_TYPE)
         return unit(numbers.reshape(len(texts), -1).astype(np.float32))
-
-    async def tone_odds(self, texts: Sequence[str]) -> Vectors:
-        """The log of the odds that each text is positive."""
-        return (await off_loop(sentiment.tone, texts))[:, 1]
 
     def _stored(self, cache: VectorCache, texts: Sequence[str]) -> dict[str, bytes]:
         """The stored vectors of those texts that have one."""

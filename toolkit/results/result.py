@@ -9,7 +9,7 @@ import pandas as pd
 
 from toolkit import checks, counting
 from toolkit.asking import Outcome, Plan
-from toolkit.checks import Changes, Checked, Review, as_cell
+from toolkit.checks import Changes, Checked, Review, Teacher, as_cell
 from toolkit.counting import Scope, Search, Where
 from toolkit.counting.scores import Scale
 from toolkit.errors import ToolkitError, check_number, warn
@@ -229,6 +229,23 @@ class Result:
         """
         self._checkable_column(field)
         return Review(self._run, field, size, seed, least_sure)
+
+    def teach(self, field: str | None = None) -> Teacher:
+        """Teach the matcher with quick questions: is this passage about this code?
+
+        Answers are saved at once, and the next run learns from them. They are not a random sample,
+        so they do not measure the accuracy.
+
+        Args:
+            field: The answer field. It is needed only if several fields hold codes.
+
+        Example:
+            matching = toolkit.Analysis(book.preset(several=True), ["text"], model="local:match")
+            teacher = matching.run(table).teach()
+            print(teacher.next())
+            teacher.record(True)
+        """
+        return Teacher(self._run, field)
 
     def correct(self, field: str, values: Mapping[int, Any]) -> None:
         """Correct the answers of rows that you chose yourself.
