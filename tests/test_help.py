@@ -110,6 +110,13 @@ class Variables:
         return self.result.review("codes", size=35)
 
     @cached_property
+    def reviewed(self):
+        review = self.result.review("codes", size=100)
+        for number in range(len(review)):
+            review.record(number, review.item(number).answer)
+        return self.result
+
+    @cached_property
     def found(self):
         return self.result.findings(["store"])
 

@@ -142,7 +142,7 @@ class Engine:
         self, answerers: Sequence[Answerer], release_user: Callable[[], Awaitable[None]]
     ) -> None:
         async def answer_all() -> None:
-            with closing(self._claims):
+            with closing(self):
                 for answerer in answerers:
                     await answerer(self)
 
@@ -152,6 +152,10 @@ class Engine:
             self.asker.fail(error)
         if self.cancels_batches and self.asker.batch:
             await self._cancel_batches()
+
+    def close(self) -> None:
+        """Close the connection to the claims. `run` does that by itself."""
+        self._claims.close()
 
     def messages(self, slot: int) -> Messages:
         return self.plan.messages(self.plan.payloads[slot])

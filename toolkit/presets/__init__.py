@@ -7,6 +7,7 @@ from toolkit.presets.fields import (
     closed_parts,
     held_by,
     items_of,
+    leaves,
     means_other,
     value_name,
     values_of,

@@ -1,20 +1,22 @@
 """The result of a run: its rows, and the methods that check, count and export them."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from toolkit import checks, counting
-from toolkit.asking import Outcome, Plan
+from toolkit import checks, counting, improving
+from toolkit.asking import Estimate, Outcome, Plan
 from toolkit.checks import Changes, Checked, Review, Teacher, as_cell
 from toolkit.counting import Scope, Search, Where
 from toolkit.counting.scores import Scale
 from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath, check_not_input
-from toolkit.models import Usage
+from toolkit.improving import Improvement
+from toolkit.models import Budget, Usage
 from toolkit.recipe import Columns, Recipe, column_list
 from toolkit.reporting import Background, Crosstab, Findings, exports, spss
 from toolkit.reporting.summary import Summary
@@ -303,6 +305,50 @@ class Result:
         except ToolkitError as error:
             offers = [offer.text for offer in summary.offers if offer.field == column]
             raise ToolkitError(" ".join([str(error), *offers])) from None
+
+    def improve(
+        self,
+        field: str | None = None,
+        *,
+        checked: Checked | None = None,
+        max_usd: float | Budget | None = None,
+        on_progress: Callable[[str], object] = str,
+        cancel: threading.Event | None = None,
+    ) -> Improvement:
+        """Have the language model learn from your checks, and keep a new prompt if it is better.
+
+        The model reads some of its mistakes, and proposes guidance and examples for the codes.
+        These are scored on other checks. It needs 80 random checks, and finds more with 150.
+
+        Args:
+            field: The answer field, if several have checks. It must be an enum, a boolean, or a
+                list of them.
+            checked: The name of a kept column that holds the right answers for a random sample of
+                rows. They are used instead of the checks from `review`.
+            max_usd: The most to spend, in US dollars.
+            on_progress: Called with a short description of each stage, as the stage begins.
+            cancel: An event that another thread can set to stop the work.
+
+        Example:
+            better = reviewed.improve(max_usd=1)
+            print(better)
+            result = better.analysis.run(table)
+        """
+        return improving.improve(self._run, field, checked, max_usd, on_progress, cancel)
+
+    def estimate_improvement(
+        self, field: str | None = None, *, checked: Checked | None = None
+    ) -> Estimate:
+        """Predict the most requests that `improve` makes, and their cost. Nothing is sent.
+
+        Args:
+            field: The answer field, as in `improve`.
+            checked: A kept column of right answers, as in `improve`.
+
+        Example:
+            print(reviewed.estimate_improvement())
+        """
+        return improving.estimate_improvement(self._run, field, checked)
 
     def compare(
         self, *others: Any, field: str | None = None, checked: Checked | None = None

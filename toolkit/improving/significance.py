@@ -1,0 +1,69 @@
+"""Scores answers against checks, and tests whether a new prompt beats the old beyond chance."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Codes = frozenset[Any]
+
+# Pocock's level for each of two looks at growing data. Together they err in at most 5% of cases.
+LEVEL = 0.03
+FEWEST_MISTAKES = 5  # even mending every one of fewer mistakes could be chance, at that level
+_SHUFFLES = 10_000
+
+
+class Contest(NamedTuple):
+    """The best candidate beside the original.
+
+    Attributes:
+        best: The position of the best candidate.
+        before: The original's F1. With one value in each row, that is the share of rows right.
+        after: The best candidate's.
+        p_value: The chance of so large a gain, if no candidate were better than the original.
+    """
+
+    best: int
+    before: float
+    after: float
+    p_value: float
+
+    @property
+    def is_won(self) -> bool:
+        return self.after > self.before and self.p_value < LEVEL
+
+
+def contest(
+    truth: Sequence[Codes], original: Sequence[Codes], candidates: Sequence[Sequence[Codes]]
+) -> Contest:
+    """A paired permutation test of the largest gain in F1, with its mid-p-value.
+
+    Each shuffle swaps the old and the new answers in random rows, and takes the best candidate
+    again. That allows for having several candidates (Westfall and Young's max-T method).
+    """
+    old = _f1_terms(truth, original)
+    swaps = np.random.default_rng(0).integers(2, size=(_SHUFFLES + 1, len(truth))).astype(float)
+    swaps[0] = 0  # the answers as they really are
+    gains = []
+    for new in (_f1_terms(truth, answers) for answers in candidates):
+        moved = swaps @ (new - old)
+        gains.append(_f1(new.sum(axis=0) - moved) - _f1(old.sum(axis=0) + moved))
+    real, *shuffled = np.max(gains, axis=0).round(12)
+    p_value = (np.greater(shuffled, real).mean() + np.greater_equal(shuffled, real).mean()) / 2
+    before = float(_f1(old.sum(axis=0)))
+    best = int(np.argmax([gain[0] for gain in gains]))
+    return Contest(best, before, before + float(real), float(p_value))
+
+
+def _f1_terms(truth: Sequence[Codes], answers: Sequence[Codes]) -> NDArray[np.float64]:
+    """What each row adds to the top and to the bottom of F1."""
+    pairs = zip(truth, answers, strict=True)
+    return np.array(
+        [(2 * len(true & given), len(true) + len(given)) for true, given in pairs], float
+    )
+
+
+def _f1(sums: NDArray[np.float64]) -> NDArray[np.float64]:
+    top, bottom = sums[..., 0], sums[..., 1]
+    return np.where(bottom > 0, top / np.maximum(bottom, 1), 1.0)

@@ -1,0 +1,81 @@
+"""Divides the checked rows into those to learn from, to choose by, and to keep aside."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toolkit.checks import ColumnChecks
+from toolkit.counting import ENOUGH_CHECKS, Checks
+from toolkit.digests import random_order
+from toolkit.errors import ToolkitError
+from toolkit.messages import Option
+
+_FEWEST_TO_LEARN, _MOST_TO_LEARN = 20, 200
+_FEWEST_TO_CHOOSE, _MOST_TO_CHOOSE = 30, 200
+_SHARE_TO_LEARN = 0.4  # of the random checks that are not kept aside
+
+
+class Split(NamedTuple):
+    """Positions of checked rows. No two of them have the same cells.
+
+    Attributes:
+        learning: The rows that the model may read.
+        choosing: Random rows that it does not read, on which its proposals are scored.
+        aside: More random rows. They are left to measure the new prompt, unless they are needed
+            to settle whether it is better.
+        values: The right value of each row.
+    """
+
+    learning: list[int]
+    choosing: list[int]
+    aside: list[int]
+    values: dict[int, Any]
+
+
+def split_checks(column: ColumnChecks, checks: Checks) -> Split:
+    """Split the checks without looking at their values, so that each random part stays random.
+
+    Rows that a person picked are mostly mistakes, and any change would look good on those. They are
+    only learned from, as are the rows on which the prompt was tuned before.
+    """
+    outdated = {row for rows in checks.unjudged.values() for row in rows}
+    usable = {row for row in checks.values if column.run.done[row]} - outdated
+    drawn = _distinct_in_random_order(column, usable.intersection(checks.drawn))
+    drawn_keys = set(column.keys[drawn].tolist())
+    picked = _distinct_in_random_order(
+        column, (row for row in usable if column.keys[row] not in drawn_keys)
+    )
+    _check_enough(column, len(drawn), len(picked), len(outdated))
+    available = len(drawn) - max(ENOUGH_CHECKS, len(drawn) // 4)
+    to_learn = max(min(round(_SHARE_TO_LEARN * available), _MOST_TO_LEARN) - len(picked), 0)
+    to_learn = min(to_learn, available - _FEWEST_TO_CHOOSE)
+    end = min(available, to_learn + _MOST_TO_CHOOSE)
+    return Split(
+        learning=[*picked, *drawn[:to_learn]][:_MOST_TO_LEARN],
+        choosing=drawn[to_learn:end],
+        aside=drawn[end:][:_MOST_TO_CHOOSE],
+        values=dict(checks.values),
+    )
+
+
+def _distinct_in_random_order(column: ColumnChecks, rows: Iterable[int]) -> list[int]:
+    by_key = {int(column.keys[row]): row for row in sorted(rows, reverse=True)}
+    keys = np.array(list(by_key), np.int64)
+    return [by_key[key] for key in keys[random_order(keys, "improve")].tolist()]
+
+
+def _check_enough(column: ColumnChecks, drawn: int, picked: int, outdated: int) -> None:
+    needed = ENOUGH_CHECKS + _FEWEST_TO_CHOOSE + max(_FEWEST_TO_LEARN - picked, 0)
+    if drawn >= needed:
+        return
+    name, missing = column.column, needed - drawn
+    opening = f"Improving {name} needs {needed} random checks of different rows, and has {drawn}. "
+    unchecked = len(set(column.keys[column.run.done].tolist())) - drawn - picked
+    if unchecked < missing:
+        raise ToolkitError(opening, "Too few rows are left to check. Run a larger table first.")
+    if outdated:
+        opening += f"{outdated} checks do not count, as some codes have changed since. "
+    size = 10 * int(np.ceil((drawn + picked + missing) / 10))
+    review = Option("review", python=f"result.review({name!r}, size={size})")
+    raise ToolkitError(opening, f"Check {missing} more, with ", review, ".")
