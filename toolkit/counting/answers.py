@@ -277,13 +277,15 @@ class Answers:
         numbers = numbers_in(self.kept(name)[1])
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
-    def weights(self, name: Hashable, needed: Flags) -> Floats:
-        """Each row's weight from the column `name`, or 1 if that is None. Unanswered rows get 0.
+    def weights(self, name: Hashable, needed: Flags, *, unanswered: bool = False) -> Floats:
+        """Each row's weight from the column `name`, or 1 if that is None.
 
-        A bad weight is an error only in the `needed` rows.
+        Rows without an answer get 0, unless `unanswered` is set. A bad weight is an error only in
+        the `needed` rows that have an answer, and elsewhere counts as 0.
         """
+        counted = self.done | unanswered
         if name is None:
-            return self.done.astype(float)
+            return counted.astype(float)
         weights = self.numbers_in(name)
         if (bad := ~(weights >= 0) & needed & self.done).any():
             more = f" The same goes for {bad.sum() - 1:,} more." if bad.sum() > 1 else ""
@@ -291,7 +293,7 @@ class Answers:
                 f"The weight {name!r} of row {self.numbers[bad][0]} is blank, negative or not a "
                 f"number.{more} Give every row a weight of 0 or more."
             )
-        weights = np.where(self.done & (weights >= 0), weights, 0)
+        weights = np.where(counted & (weights >= 0), weights, 0)
         if (needed & self.done).any() and not weights[needed].any():
             raise ToolkitError(f"The weight {name!r} is 0 in every row that is counted.")
         # Scaled so that they add up to Kish's base.

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.counting.estimates import FieldCounter, Figures
+from toolkit.counting.estimates import Figures
 from toolkit.counting.fields import Coded
 from toolkit.counting.gaps import Objection, ShareGaps, Subject, Verdict, judge, z_needed
 from toolkit.counting.mirrors import without_mirror_images
 from toolkit.counting.periods import Timeline
-from toolkit.counting.records import Doubt, Figure, Finding, Kind, Outcome, Window, summarise
-from toolkit.counting.significance import Groups, p_value, two_proportion_z, z_score
+from toolkit.counting.records import Doubt, Finding, Kind, Outcome, Window, summarise
+from toolkit.counting.significance import Groups, p_value, z_score
 from toolkit.counting.statistics import Flags, ratio
 from toolkit.counting.trends import Shape, best_shapes
 from toolkit.counting.waves import Waves
@@ -60,14 +60,11 @@ class TimeGaps(ShareGaps):
 
     def finding(self, _: int, value: int) -> Finding:
         counter, figures = self.subject.counter, self.figures
-        now, before = (
-            Figure(figures.share[side, value], figures.low[side, value], figures.high[side, value])
-            for side in (_NOW, _BEFORE)
-        )
+        now, before = figures.figure(_NOW, value), figures.figure(_BEFORE, value)
         rows_per_weight = ratio(self.subject.rows_counted, counter.whole.size).item()
         return Finding(
             self.kind,
-            counter.field.name,
+            counter.name,
             counter.labels[value],
             now,
             base=figures.base[_NOW, 0],
@@ -95,7 +92,8 @@ def trend_findings(subject: Subject, timeline: Timeline, families: int) -> Outco
     if len(timeline.steps) < 3:
         return Outcome()
     steps = _merged(timeline.cut, timeline.steps).matrix(counter.size)[:, : len(timeline.steps)]
-    shapes = best_shapes(Groups(steps, subject.voices).sums(counter.final)[0])
+    sums, _ = Groups(steps, subject.voices).sums(counter.final)
+    shapes = best_shapes(sums, of_numbers=subject.is_number)
     family = []
     for shape in dict.fromkeys(shape for shape, _ in shapes.values()):
         penalties = np.full(len(counter.labels), np.nan)
@@ -115,8 +113,7 @@ def wave_findings(subject: Subject, waves: Waves, families: int) -> Outcome:
     if waves.stacked:
         # Each run has already chosen its rows by its own spelling of the kept columns.
         where = {k: v for k, v in (ours.where or {}).items() if ours.answers.as_field(k)}
-        counter = FieldCounter(waves.answers, ours.field.name, ours.weight, where, waves.meets)
-        subject = replace(subject, counter=counter)
+        subject = replace(subject, counter=ours.on(waves.answers, where, waves.meets))
     codes = np.where(waves.new, _NOW, np.where(waves.old, _BEFORE, 2))
     sides = Coded(np.arange(len(codes)), codes, ["new", "old", "neither"])
     figures = subject.counter.by(sides, apart=waves.stacked)
@@ -150,7 +147,7 @@ def _is_seasonal(gaps: TimeGaps, timeline: Timeline, now: list[int]) -> Flags:
     sides = _merged(timeline.cut, [now, earlier]).matrix(counter.size)[:, [_NOW, _BEFORE]]
     sums, _ = Groups(sides, gaps.subject.voices).sums(counter.final)
     bases, hits = sums.kish_base, sums.mean * sums.kish_base
-    z = two_proportion_z(hits[_NOW], bases[_NOW], hits[_BEFORE], bases[_BEFORE])
+    z = gaps.subject.two_sample_z(hits[_NOW], bases[_NOW], hits[_BEFORE], bases[_BEFORE])
     is_known = bases[_BEFORE] >= max(gaps.subject.min_base, 1)
     return np.asarray(is_known & (z * gaps.direction < _BEYOND_SEASON))
 

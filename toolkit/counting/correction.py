@@ -218,19 +218,51 @@ def correct_score_gap(
             each of the model's two sides. It is what the model's answers fail to show.
         score_variance: The variance of the scores.
     """
+    spread = _true_spread(rates)
+    covariance = rates.markedness * gap * rates.given * (1 - rates.given) + error_covariance
+    measured = Normal(covariance / spread, _covariance_noise(rates, score_variance) / spread**2)
+    return shrink(measured, _expected_score_gap(rates, gap, score_variance))
+
+
+def correct_effects(
+    rates: ErrorRates, effects: Floats, unexplained: Normal, residual_variance: float
+) -> Normal:
+    """The effect of each true value on a score, in a regression on all of them.
+
+    Args:
+        rates: The error rates among the rows that have a score.
+        effects: The effects in the regression on the model's answers.
+        unexplained: On the checked rows, the covariance of each true value with what that
+            regression leaves unexplained.
+        residual_variance: The variance of its residuals.
+    """
+    spread = _true_spread(rates)
+    noise = np.maximum(
+        _covariance_noise(rates, residual_variance), unexplained.variance * rates.unchecked
+    )
+    measured = Normal(effects + unexplained.mean / spread, noise / spread**2)
+    return shrink(measured, _expected_score_gap(rates, effects, residual_variance))
+
+
+def _true_spread(rates: ErrorRates) -> Floats:
+    """The variance of whether a row truly has each value."""
     half_a_check = 0.5 / rates.checks.clip(1)
     share = rates.true_share.clip(half_a_check, 1 - half_a_check)
-    spread = share * (1 - share)
-    covariance = rates.markedness * gap * rates.given * (1 - rates.given) + error_covariance
-    row_variance = (rates.sides * rates.row_variances).sum(axis=0)
-    noise = ratio(row_variance * score_variance * rates.unchecked, rates.checks, 1e6)
-    measured = Normal(covariance / spread, noise / spread**2)
+    return np.asarray(share * (1 - share))
 
+
+def _covariance_noise(rates: ErrorRates, score_variance: float) -> Floats:
+    """The sampling variance of the checks' covariance between the model's errors and a score."""
+    row_variance = (rates.sides * rates.row_variances).sum(axis=0)
+    return ratio(row_variance * score_variance * rates.unchecked, rates.checks, 1e6)
+
+
+def _expected_score_gap(rates: ErrorRates, gap: Floats, score_variance: float) -> Normal:
+    """The true gap in a score, if the model's errors have nothing to do with the score."""
     accuracy = rates.markedness.clip(_LEAST_ACCURACY, 1)
     blur_doubt = _BLUR_DOUBT * gap * (1 / accuracy - rates.informedness)
     uneven_errors = _SCORE_SPREAD**2 * score_variance * (1 - rates.correlation**2)
-    expected = Normal(gap * rates.widening(accuracy), blur_doubt**2 + uneven_errors)
-    return shrink(measured, expected)
+    return Normal(gap * rates.widening(accuracy), blur_doubt**2 + uneven_errors)
 
 
 def _shrunk_bias(rates: ErrorRates) -> Floats:

@@ -8,7 +8,7 @@ from toolkit.counting import correction
 from toolkit.counting.correction import ErrorRates
 from toolkit.counting.estimates import FieldCounter
 from toolkit.counting.fields import Coded
-from toolkit.counting.statistics import Floats, Normal, Z, ratio
+from toolkit.counting.statistics import Flags, Floats, Normal, Z, ratio
 
 
 class Interval(NamedTuple):
@@ -76,6 +76,13 @@ def driver_means(counter: FieldCounter, scores: Floats) -> DriverMeans:
     return DriverMeans(Interval(*ends[:, 0]), Interval(*ends[:, 1]), Interval(*ends[:, 2]), mean)
 
 
+def scored_shares(counter: FieldCounter, is_scored: Flags) -> Normal:
+    """Each value's share among the rows that have a score."""
+    figures = counter.by(Coded(np.arange(counter.size), 1 - is_scored, ["scored", "not scored"]))
+    variance = ((figures.high[0] - figures.low[0]) / (2 * Z)) ** 2
+    return Normal(np.nan_to_num(figures.share[0]), np.nan_to_num(variance))
+
+
 def _groups(table: Any, weights: Floats, scores: Floats) -> _Groups:
     """Split the rows by each column of a sparse table of rows by values."""
     terms = np.array([weights, weights**2, weights * scores, weights * scores**2])
@@ -92,17 +99,13 @@ def _groups(table: Any, weights: Floats, scores: Floats) -> _Groups:
 def _corrected(counter: FieldCounter, weights: Floats, scores: Floats) -> tuple[Normal, Normal]:
     """Among the scored rows: each value's true share, and the true gap in mean score."""
     is_scored = weights > 0
-    segments = Coded(np.arange(counter.size), 1 - is_scored, ["scored", "not scored"])
-    figures = counter.by(segments)
-    share = Normal(figures.share[0], ((figures.high[0] - figures.low[0]) / (2 * Z)) ** 2)
-
     everyone = Coded.of_all(counter.size).matrix(counter.size)
     rates = ErrorRates(counter.evidence_in(everyone, is_scored))
     means = _groups(counter.model, weights, scores).means
     covariance = _error_covariance(counter, rates, weights, scores, means)
     variance = float(ratio(weights @ scores**2, weights.sum()))
     gap = correction.correct_score_gap(rates, means[0] - means[1], covariance, variance)
-    return share, Normal(gap.mean[0], gap.variance[0])
+    return scored_shares(counter, is_scored), Normal(gap.mean[0], gap.variance[0])
 
 
 def _error_covariance(

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,14 @@ _MOST_CELLS = 10_000_000
 _MOST_SEGMENTS_OUTSIDE = 1000
 _CHECKS_TO_STAND_ALONE = 10
 _MOST_NAMED = 5  # values that a note lists
+
+
+class Figure(NamedTuple):
+    """A share or a mean, with its 95% interval. The interval is NaN where none can be given."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,14 @@ class Figures:
     uncorrected: Floats
     size: Floats
     base: Floats
+
+    @property
+    def mean(self) -> Floats:
+        """The figures of a `Measure` are means, which stand in the place of shares."""
+        return self.share
+
+    def figure(self, segment: int, value: int) -> Figure:
+        return Figure(*(float(each[segment, value]) for each in (self.share, self.low, self.high)))
 
 
 class FieldCounter:
@@ -86,6 +102,14 @@ class FieldCounter:
         )
         self.drawn, self.unsure = self.sample.drawn, self.sample.unsure
         self.corrected = bool(self.sample.correctable.any())
+
+    @property
+    def name(self) -> str:
+        return self.field.name
+
+    def on(self, answers: Answers, where: Where, among: Flags) -> "FieldCounter":
+        """The same field of another table."""
+        return FieldCounter(answers, self.name, self.weight, where, among)
 
     @cached_property
     def whole(self) -> Figures:
@@ -143,7 +167,7 @@ class FieldCounter:
         """For complaints or praise, the counter of the same codes in any tone. Otherwise, this."""
         if not self.field.tone:
             return self
-        name = ".".join((self.field.column, *self.field.keys)) + ":net" * bool(self.field.nets)
+        name = self.field.untoned_name
         return FieldCounter(self.answers, name, self.weight, self.where, self._among)
 
     @property

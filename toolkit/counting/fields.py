@@ -109,6 +109,11 @@ class Variable(NamedTuple):
         return bool(self.keys) and not self.tone
 
     @property
+    def untoned_name(self) -> str:
+        """The name of the same field with its mentions of every tone."""
+        return ".".join((self.column, *self.keys)) + ":net" * bool(self.nets)
+
+    @property
     def is_tone(self) -> bool:
         """Whether its values say only how the writer feels, and not about what."""
         return self.part == "tone" or is_tone_scale(self.spec)

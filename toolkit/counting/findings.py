@@ -1,7 +1,7 @@
 """The search for findings: the commonest values, segments, changes, trends and drivers."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,15 +12,16 @@ from toolkit.counting.changes import change_findings, trend_findings, wave_findi
 from toolkit.counting.estimates import FieldCounter
 from toolkit.counting.fields import Coded
 from toolkit.counting.gaps import Subject
+from toolkit.counting.measures import Measure, number_fields
 from toolkit.counting.periods import StrayDates, Timeline, timeline_of, without_stray_dates
-from toolkit.counting.records import KINDS, Figure, Finding, Outcome
-from toolkit.counting.score_gaps import driver_findings
-from toolkit.counting.scores import Scale, Scores, read_scores
-from toolkit.counting.segments import fields_to_test, segment_findings
+from toolkit.counting.records import KINDS, Finding, Outcome
+from toolkit.counting.score_gaps import Drivers, find_drivers
+from toolkit.counting.scores import Scale, Scores
+from toolkit.counting.segments import SegmentGaps, fields_to_test, segment_findings
 from toolkit.counting.voices import Copies, count_copies, respondents_in
 from toolkit.counting.waves import Baseline, Waves, waves_of
 from toolkit.errors import ToolkitError, unknown
-from toolkit.messages import Option
+from toolkit.messages import Option, bare
 from toolkit.tables import matching
 
 _COMMONEST = 10
@@ -33,6 +34,8 @@ class Scope:
     Attributes:
         searches: The number of searches that share the 5% of false discoveries, such as one for
             each question of a study.
+        grouped: Whether the rows are groups. Their summaries make a brief even if there is nothing
+            to count.
     """
 
     by: Sequence[Hashable] = ()
@@ -47,6 +50,7 @@ class Scope:
     focus: Any = ()
     rename: Mapping[Any, Names] | None = None
     searches: int = 1
+    grouped: bool = False
 
 
 class Search:
@@ -61,15 +65,20 @@ class Search:
 
     Attributes:
         answers: The table, with any stray dates made blank.
+        inside: The answered rows that meet `where`.
         counters: One for each field that is searched. Complaints and praise come first.
         complaints: The counter of the complaints, if the answers have tones.
         praise: That of the praise.
+        measures: The score, if there is one, and then the number fields of the answers.
         focus: The codes that the scope's `focus` names.
         timeline: The periods of `over`, if it is given.
         waves: The new rows and the old, if there is a `baseline`.
-        findings: By kind, and then the most important first.
+        findings: Those of the counters: by kind, and then the most important first.
         withheld: The significant gaps that have another explanation.
         tests: How many tests of each kind had enough rows.
+        drivers: Every value that was tested against the score, by its impact. Only those that are
+            also in `findings` have passed.
+        measured: The findings, withheld gaps and tests of the measures.
     """
 
     def __init__(
@@ -83,25 +92,25 @@ class Search:
         if scope.rename:
             answers = answers.with_names(scope.rename)
         self.answers, self.stray_dates = answers, StrayDates([], [])
-        self.timeline: Timeline | None = None
-        self.waves: Waves | None = None
         if scope.over is not None:
             self.answers, self.stray_dates = without_stray_dates(answers, scope.over)
-        self.counters = self._counters()
+        self.inside = self.answers.done & self.answers.meeting(scope.where)
+        self._check_scope()
+        self.counters, self.measures = self._counters(), self._measures()
         toned = {each.field.tone: each for each in reversed(self.counters)}
         self.complaints, self.praise = toned.get("complaints"), toned.get("praise")
         self.focus = self._focus()
+        self.timeline: Timeline | None = None
+        self.waves: Waves | None = None
         if scope.over is not None:
-            self.timeline = timeline_of(self.counters[0], scope.over, scope.min_base)
+            weights = self.answers.weights(scope.weight, self.inside)
+            self.timeline = timeline_of(
+                self.answers, self.inside, weights, scope.over, scope.min_base
+            )
         if baseline:
             self.waves = waves_of(answers, baseline, scope.weight, scope.where)
         self._new_topics = find_new_topics(self) if find_new_topics else []
-        outcome = Outcome([*self._new_topics])
-        for counter in self.counters:
-            for part in self._search(counter):
-                outcome.add(part)
-        self.findings = sorted(outcome.findings, key=_importance)
-        self.withheld, self.tests = outcome.withheld, outcome.tests
+        self._run_tests()
 
     @property
     def toned(self) -> bool:
@@ -120,44 +129,62 @@ class Search:
 
     @cached_property
     def copies(self) -> Copies:
-        return count_copies(self.answers, self.counters[0].inside)
+        return count_copies(self.answers, self.inside)
 
     @cached_property
     def respondents(self) -> int | None:
         """How many people wrote the counted rows, if a column says who wrote each."""
         if self.scope.respondent is None:
             return None
-        numbers = respondents_in(self.answers, self.scope.respondent)
-        return len(np.unique(numbers[self.counters[0].inside]))
+        return len(np.unique(respondents_in(self.answers, self.scope.respondent)[self.inside]))
 
-    @cached_property
+    @property
     def scores(self) -> Scores:
         """Each row's score, with notes on how its column was read."""
-        _, column = self.answers.kept(self.scope.score)
-        labels = self.answers.value_labels_of(column)
-        return read_scores(column, self.scope.scale, labels, among=self.counters[0].inside)
+        return self.measures[0].ratings
 
-    def _counters(self) -> list[FieldCounter]:
-        answers, where = self.answers, self.scope.where
-        if not (fields := fields_to_test(answers, where)):
+    def _check_scope(self) -> None:
+        answers, scope = self.answers, self.scope
+        if not (answers.listed or number_fields(answers) or scope.grouped):
             raise ToolkitError(
                 "Findings need a field with a closed list of values: an enum, a boolean or a list "
                 "of them. ",
                 Option("discover", python="toolkit.discover"),
                 " finds such a list for free text.",
             )
-        if not len(answers.rows(where)):
-            raise ToolkitError(f"No row {'that meets where ' * bool(where)}has an answer.")
-        if self.scope.scale is not None and self.scope.score is None:
+        if not self.inside.any():
+            raise ToolkitError(f"No row {'that meets where ' * bool(scope.where)}has an answer.")
+        if scope.score is None and scope.scale is not None:
             raise ToolkitError(Option("scale"), " goes with ", Option("score"), ".")
-        if self.scope.respondent is not None:
-            respondents_in(answers, self.scope.respondent)
-        counters = [FieldCounter(answers, each.name, self.scope.weight, where) for each in fields]
-        codes = {each.field.column: each for each in counters if each.field.is_part}
-        for counter in counters:
-            if counter.field.tone and counter.field.column in codes:
-                counter.untoned = codes[counter.field.column]  # saves counting them again
-        return counters
+        if scope.score is None and scope.nps:
+            raise ToolkitError(bare("nps"), " goes with ", Option("score"), ".")
+        if scope.respondent is not None:
+            respondents_in(answers, scope.respondent)
+
+    def _counters(self) -> list[FieldCounter]:
+        answers, weight, where = self.answers, self.scope.weight, self.scope.where
+        fields = fields_to_test(answers, where)
+        counters = {each.name: FieldCounter(answers, each.name, weight, where) for each in fields}
+        for counter in counters.values():
+            if counter.field.tone and counter.field.untoned_name in counters:
+                counter.untoned = counters[counter.field.untoned_name]  # saves counting it again
+        return list(counters.values())
+
+    def _measures(self) -> list[Measure]:
+        answers, scope = self.answers, self.scope
+        numbers = [Measure(answers, x, scope.weight, scope.where) for x in number_fields(answers)]
+        if scope.score is None:
+            return numbers
+        score = Measure(
+            answers,
+            scope.score,
+            scope.weight,
+            scope.where,
+            is_score=True,
+            given_scale=scope.scale,
+            nps=scope.nps,
+        )
+        return [score, *(each for each in numbers if not each.is_cut_by(scope.score))]
 
     def _focus(self) -> list[Any]:
         codes = [x for counter in self.counters for x in counter.labels if not isinstance(x, bool)]
@@ -168,60 +195,126 @@ class Search:
             found.append(alike[0])
         return list(dict.fromkeys(found))
 
-    def _toned(self, counter: FieldCounter) -> list[FieldCounter]:
-        """The complaints and praise in the counter's answer column, if it has any."""
-        return [x for x in self.counters if x.field.tone and x.field.column == counter.field.column]
+    def _run_tests(self) -> None:
+        self._segment_gaps: dict[tuple[Any, Hashable], SegmentGaps] = {}
+        subjects = {counter: self._subject(counter) for counter in self.counters}
+        regressions = [self._drivers([subjects[x] for x in terms]) for terms in self._regressions]
+        self.drivers = sorted((x for each in regressions for x in each.every), key=_importance)
+        outcome = _joined(
+            [
+                Outcome(self._new_topics),
+                *(Outcome(list(_commonest(subject))) for subject in subjects.values()),
+                *(part for subject in subjects.values() for part in self._compare(subject)),
+                *(each.outcome for each in regressions),
+            ]
+        )
+        self.findings, self.withheld, self.tests = outcome.findings, outcome.withheld, outcome.tests
+        measured = (part for x in self.measures for part in self._compare(self._subject(x)))
+        self.measured = _joined(measured)
+        order = [measure.name for measure in self.measures]
+        self.measured.findings = sorted(
+            map(self._with_complaints, self.measured.findings), key=lambda x: order.index(x.field)
+        )
+
+    def _subject(self, counter: FieldCounter | Measure) -> Subject:
+        scope = self.scope
+        subject = Subject(counter, scope.min_base, scope.respondent, scope.by)
+        if isinstance(counter, FieldCounter):
+            subject.new_topics = [row for found in self._new_topics for row in found.rows.tolist()]
+            subject.only = self._neutral_topics(counter) if self._toned(counter) else None
+        return subject
+
+    def _toned(self, mentions: FieldCounter) -> list[FieldCounter]:
+        """The complaints and praise that are made from this field, if there are any."""
+        return [x for x in self.counters if x.field.tone and x.field.untoned_name == mentions.name]
 
     def _neutral_topics(self, mentions: FieldCounter) -> list[Any]:
         with_tone = sum(counter.whole.share[0] for counter in self._toned(mentions))
-        return [
-            mentions.labels[at] for at in np.flatnonzero(with_tone < mentions.whole.share[0] / 2)
-        ]
+        is_neutral = with_tone < mentions.whole.share[0] / 2
+        return [mentions.labels[at] for at in np.flatnonzero(is_neutral)]
 
-    def _search(self, counter: FieldCounter) -> Iterator[Outcome]:
-        scope, timeline, families = self.scope, self.timeline, self._families()
-        has_tones = self._toned(counter) and not counter.field.tone
-        only = self._neutral_topics(counter) if has_tones else None
-        new_rows = [row for found in self._new_topics for row in found.rows.tolist()]
-        subject = Subject(counter, scope.min_base, scope.respondent, scope.by, only, new_rows)
-        yield Outcome(list(_commonest(subject)))
-        cuts = {
-            self.answers.name_of(spec): cut
+    def _compare(self, subject: Subject) -> Iterator[Outcome]:
+        """Test one field or measure between segments and over time."""
+        counter, timeline, families = subject.counter, self.timeline, self._families
+        tested = [
+            SegmentGaps(subject, self.answers.name_of(spec), cut, counter.by(cut), families)
             for spec, cut in self.cuts.items()
             if not counter.is_cut_by(spec)
-        }
-        yield segment_findings(subject, cuts, families)
+        ]
+        self._segment_gaps |= {(counter.name, gaps.by): gaps for gaps in tested}
+        yield segment_findings(tested)
         if self.waves:
             yield wave_findings(subject, self.waves, families)
         elif timeline:
             yield change_findings(subject, timeline, families)
         if timeline:
             yield trend_findings(subject, timeline, families)
-        if scope.score is not None:
-            yield driver_findings(subject, scope.score, self.scores.values, families)
 
+    @cached_property
+    def _regressions(self) -> list[list[FieldCounter]]:
+        """The fields of each regression. Complaints and praise share one, and a tone gets none."""
+        groups: dict[str, list[FieldCounter]] = {}
+        for counter in self.counters if self.scope.score is not None else ():
+            if not counter.field.is_tone and not self._toned(counter):
+                groups.setdefault(counter.field.untoned_name, []).append(counter)
+        return list(groups.values())
+
+    def _drivers(self, subjects: list[Subject]) -> Drivers:
+        score = self.measures[0]
+        # Among rows with the same score, nothing could go with the score.
+        columns = [spec for spec in self.scope.by if not score.is_cut_by(spec)]
+        subjects = [replace(subject, columns=columns) for subject in subjects]
+        return find_drivers(subjects, score.name, score.values, self._families)
+
+    def _with_complaints(self, found: Finding) -> Finding:
+        """Give a segment with a low score the complaints that set it apart, costliest first."""
+        gaps = self.complaints and self._segment_gaps.get((self.complaints.name, found.by))
+        if not gaps or found.kind != "segment" or found.field != self.scope.score:
+            return found
+        if found.is_higher:
+            return found
+        costs = {
+            x.value: max(-x.coefficient.value, 0)
+            for x in self.drivers
+            if x.field == gaps.subject.counter.name
+        }
+        complaints = sorted(
+            gaps.higher_in(gaps.labels.index(found.segment)),
+            key=lambda x: (is_vague(x.value), -x.effect * costs.get(x.value, 0), -x.effect),
+        )
+        return replace(found, complaints=complaints)
+
+    @cached_property
     def _families(self) -> int:
-        """A family is the tests of one field: by one column, for change, for trend or by score."""
-        columns = sum(not c.is_cut_by(spec) for c in self.counters for spec in self.scope.by)
+        """A family is one regression, or one field's tests by one column, for change or trend."""
+        searched = [*self.counters, *self.measures]
+        columns = sum(not each.is_cut_by(spec) for each in searched for spec in self.scope.by)
         change = bool(self.waves or self.timeline)
         trend = bool(self.timeline and len(self.timeline.steps) > 2)
-        others = len(self.counters) * (change + trend + (self.scope.score is not None))
-        return (columns + others) * self.scope.searches
+        own = columns + len(searched) * (change + trend) + len(self._regressions)
+        return own * self.scope.searches
 
 
 def is_about_leftovers(finding: Finding) -> bool:
     """Whether a finding is about a catch-all value or a blank segment. Those come last."""
-    return is_vague(finding.value) or finding.segment == BLANK
+    return (finding.value is not None and is_vague(finding.value)) or finding.segment == BLANK
 
 
 def _importance(finding: Finding) -> tuple[int, bool, float]:
     return KINDS.index(finding.kind), is_about_leftovers(finding), -abs(finding.effect)
 
 
+def _joined(parts: Iterable[Outcome]) -> Outcome:
+    outcome = Outcome()
+    for part in parts:
+        outcome.add(part)
+    outcome.findings.sort(key=_importance)
+    return outcome
+
+
 def _commonest(subject: Subject) -> Iterator[Finding]:
     counter, whole = subject.counter, subject.counter.whole
     ranked = np.argsort(-whole.share[0], kind="stable")
     for value in ranked[subject.reportable[ranked]][:_COMMONEST].tolist():
-        share = Figure(whole.share[0, value], whole.low[0, value], whole.high[0, value])
         label, rows = counter.labels[value], counter.rows_with(value)
-        yield Finding("top", counter.field.name, label, share, whole.base.item(), rows)
+        yield Finding("top", counter.name, label, whole.figure(0, value), whole.base.item(), rows)

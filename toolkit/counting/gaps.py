@@ -15,6 +15,7 @@ import pandas as pd
 
 from toolkit.counting.estimates import FieldCounter
 from toolkit.counting.fields import Coded, Ints
+from toolkit.counting.measures import Measure
 from toolkit.counting.significance import (
     FALSE_DISCOVERIES,
     Groups,
@@ -23,6 +24,7 @@ from toolkit.counting.significance import (
     fisher_z,
     p_value,
     q_values,
+    two_sample_z,
     z_score,
 )
 from toolkit.counting.statistics import Flags, Floats, ratio
@@ -65,7 +67,7 @@ class Verdict(NamedTuple):
 
 @dataclass(eq=False)
 class Subject:
-    """One field, with what every test of it needs.
+    """One field, or one score or number, with what every test of it needs.
 
     Attributes:
         counter: The field and the rows that are counted.
@@ -76,12 +78,35 @@ class Subject:
         new_topics: The positions of the rows that raise a topic for which there is no code.
     """
 
-    counter: FieldCounter
+    counter: FieldCounter | Measure
     min_base: float = 30
     respondent: Hashable = None
     columns: Sequence[Hashable] = ()
     only: Collection[Any] | None = None
     new_topics: Sequence[int] = ()
+
+    @property
+    def is_number(self) -> bool:
+        return isinstance(self.counter, Measure)
+
+    @property
+    def field_counter(self) -> FieldCounter:
+        """The counter, for the steps that apply only to the values of a field."""
+        assert isinstance(self.counter, FieldCounter)
+        return self.counter
+
+    @cached_property
+    def tables(self) -> list[Sparse]:
+        """What is tested: the final answers and, if only some were reviewed, the model's own."""
+        counter = self.counter
+        if isinstance(counter, Measure) or counter.model is counter.final:
+            return [counter.final]
+        is_reviewed = self.reviewed[self.voices.weights > 0].all()
+        return [counter.final] if is_reviewed else [counter.final, counter.model]
+
+    def two_sample_z(self, hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
+        """A quick test of two sums of the subject's outcomes."""
+        return two_sample_z(hits, size, other_hits, other_size, of_numbers=self.is_number)
 
     @cached_property
     def voices(self) -> Voices:
@@ -93,19 +118,25 @@ class Subject:
         return int(np.count_nonzero(self.counter.weights[self.counter.inside]))
 
     @cached_property
+    def is_reliable(self) -> Flags:
+        """False for the values that the checks show to be often wrong."""
+        unreliable = {} if self.is_number else self.field_counter.unreliable
+        return np.array([label not in unreliable for label in self.counter.labels], bool)
+
+    @cached_property
     def reportable(self) -> Flags:
         """The values that can have a finding. A boolean's no would only mirror its yes."""
         counter = self.counter
-        wanted = [x is not False and x not in counter.unreliable for x in counter.labels]
-        if self.only is not None:
-            wanted = [ok and x in self.only for ok, x in zip(wanted, counter.labels, strict=True)]
-        return np.array(wanted, bool) & (counter.whole.count[0] > 0)
+        wanted = [x is not False and (self.only is None or x in self.only) for x in counter.labels]
+        return np.array(wanted, bool) & self.is_reliable & (counter.whole.count[0] > 0)
 
     @cached_property
     def reviewed(self) -> Flags:
         """The rows whose value a person has confirmed or corrected."""
         counter = self.counter
-        checks = counter.answers.checks.get(counter.field.column)
+        checks = (
+            None if self.is_number else counter.answers.checks.get(self.field_counter.field.column)
+        )
         return np.isin(np.arange(counter.size), list(checks.values) if checks else [])
 
     @cached_property
@@ -114,7 +145,7 @@ class Subject:
 
         More complaints are no sign of wordiness if they come with less praise.
         """
-        return self.counter.untoned.final
+        return self.field_counter.untoned.final
 
     @cached_property
     def values_per_row(self) -> Ints:
@@ -145,8 +176,8 @@ class Gaps:
     search_penalty: Floats | float = 1.0
     voices: Voices
 
-    def test(self, answers: Sparse) -> Floats:
-        """The z-score of each gap, if the rows had these answers."""
+    def test(self, *, of_model: bool = False) -> Floats:
+        """The z-score of each gap, in the final answers or in the model's own."""
         raise NotImplementedError
 
     def test_within(self, strata: Ints) -> tuple[Floats, Floats]:
@@ -160,15 +191,23 @@ class Gaps:
     @cached_property
     def z(self) -> Floats:
         """The z-score of each gap in the final answers."""
-        return self.test(self.subject.counter.final) * self.direction
+        return self.test() * self.direction
 
     @cached_property
     def z_of_model(self) -> Floats | None:
         """The z-scores in the model's own answers, if only some rows were corrected."""
-        counter = self.subject.counter
-        if counter.model is counter.final or self.subject.reviewed[self.voices.weights > 0].all():
+        if len(self.subject.tables) == 1 or self.subject.reviewed[self.voices.weights > 0].all():
             return None
-        return self.test(counter.model)
+        return self.test(of_model=True)
+
+    @cached_property
+    def raised(self) -> list[Objection]:
+        return list(self.objections())
+
+    @cached_property
+    def weakest_z(self) -> Floats:
+        """The z-score of each gap in the test that it does worst in."""
+        return np.asarray(np.min([self.z, *(objection.z for objection in self.raised)], axis=0))
 
     def p_values(self, z: Floats) -> Floats:
         return np.where(self.testable, p_value(z) * self.search_penalty, np.nan)
@@ -203,6 +242,8 @@ class Gaps:
 class ShareGaps(Gaps):
     """Each value's share in groups of rows (down), against its share in the other rows.
 
+    For a score or a number, means take the place of shares.
+
     Args:
         subject: The field.
         by: The name of the column that makes the groups.
@@ -221,8 +262,9 @@ class ShareGaps(Gaps):
         self._weights = subject.counter.weights * (subject.counter.inside & among)
         self.testable = self._is_large_enough()[:, None] & subject.reportable
 
-    def test(self, answers: Sparse) -> Floats:
-        return self.groups.fisher_test(answers)
+    def test(self, *, of_model: bool = False) -> Floats:
+        test = self.groups.t_test if self.subject.is_number else self.groups.fisher_test
+        return test(self.subject.tables[of_model])
 
     def test_within(self, strata: Ints) -> tuple[Floats, Floats]:
         final = self.subject.counter.final
@@ -234,10 +276,10 @@ class ShareGaps(Gaps):
         return {name: each for name, each in self.subject.strata.items() if name != self.by}
 
     def objections(self) -> Iterator[Objection]:
-        if self.subject.counter.field.several:
+        if not self.subject.is_number and self.subject.field_counter.field.several:
             yield self._wordiness()
         yield from super().objections()
-        if len(self.subject.counter.drawn) and self.z_of_model is not None:
+        if self.z_of_model is not None and len(self.subject.field_counter.drawn):
             yield self._uneven_errors()
 
     def is_unevenly_reviewed(self) -> Flags:
@@ -298,7 +340,7 @@ class ShareGaps(Gaps):
         The model leans if it gives a value more readily to a group's rows than to other rows
         that have the same true value.
         """
-        counter = self.subject.counter
+        counter = self.subject.field_counter
         drawn = counter.drawn[self.voices.weights[counter.drawn] > 0]
         members = self.members[drawn].T
         said, true = counter.model[drawn].toarray(), counter.final[drawn].toarray()
@@ -328,20 +370,17 @@ def judge(family: Sequence[Gaps], families: int, unremarkable: int = 0) -> list[
         return q_values([*p, np.ones(unremarkable)], families)[:-1]
 
     significant = [q <= FALSE_DISCOVERIES for q in q_of([gaps.z for gaps in family])]
-    objections = [
-        list(gaps.objections()) if passed.any() else []
-        for gaps, passed in zip(family, significant, strict=True)
-    ]
+    # The other explanations take time to test, and matter only where a gap is significant.
     weakest = [
-        np.min([gaps.z, *(objection.z for objection in raised)], axis=0)
-        for gaps, raised in zip(family, objections, strict=True)
+        gaps.weakest_z if passed.any() else gaps.z
+        for gaps, passed in zip(family, significant, strict=True)
     ]
     of_model = q_of(
         [abs(gaps.z if gaps.z_of_model is None else gaps.z_of_model) for gaps in family]
     )
     verdicts = []
     for at, (gaps, q) in enumerate(zip(family, q_of(weakest), strict=True)):
-        withheld = _explanations(gaps, objections[at], significant[at] & (q > FALSE_DISCOVERIES))
+        withheld = _explanations(gaps, significant[at] & (q > FALSE_DISCOVERIES))
         if gaps.z_of_model is not None:
             # A gap that the corrections of one side have erased is just as much in doubt.
             erased = (of_model[at] <= FALSE_DISCOVERIES) & ~significant[at]
@@ -358,14 +397,12 @@ def z_needed(verdicts: Sequence[Verdict], families: int, unremarkable: int = 0) 
     return float(z_score(FALSE_DISCOVERIES * max(passed, 1) / max(made, 1) / families))
 
 
-def _explanations(
-    gaps: Gaps, objections: Sequence[Objection], failed: Flags
-) -> dict[tuple[int, int], Objection]:
+def _explanations(gaps: Gaps, failed: Flags) -> dict[tuple[int, int], Objection]:
     """For each gap that failed, the objection that weakens it most, if one clearly does."""
-    found = {}
+    found, objections = {}, gaps.raised if failed.any() else []
     for cell in _cells(failed) if objections else ():
         single = [each for each in objections if len(each.columns) < 2]
-        for candidates in (single, objections):
+        for candidates in filter(None, (single, objections)):
             strongest = min(candidates, key=lambda each: each.z[cell])
             if strongest.z[cell] < _CLEARLY_WEAKER * gaps.z[cell]:
                 found[cell] = strongest

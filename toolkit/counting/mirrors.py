@@ -10,7 +10,7 @@ import numpy as np
 
 from toolkit.counting.fields import Ints
 from toolkit.counting.gaps import ShareGaps
-from toolkit.counting.significance import two_proportion_z
+from toolkit.counting.significance import row_variance
 from toolkit.counting.statistics import Flags, ratio
 
 # A gap that keeps this part of its z-score without another gap is no image of that one.
@@ -28,7 +28,7 @@ def without_mirror_images(
     all_hits, all_rows = hits[0] + outside.totals[0], sizes[0] + outside.size[0, 0]
     # In a list, values crowd each other out of the mentions rather than the rows.
     mentions, all_mentions = np.maximum(sizes, hits.sum(axis=1)), max(all_rows, all_hits.sum())
-    z_alone = abs(two_proportion_z(hits, inside.size, outside.totals, outside.size))
+    z_alone = abs(gaps.subject.two_sample_z(hits, inside.size, outside.totals, outside.size))
     seen, has_finding = np.zeros(hits.shape), np.zeros(len(hits), bool)
     for group, value in _strongest_first(gaps, passed, inside.mean, all_hits / all_rows):
         direction = seen[group, value] = gaps.direction[group, value]
@@ -40,7 +40,7 @@ def without_mirror_images(
             other_hits = all_hits - hits[set_aside].sum(axis=0)
             base = bases[group] - hits[group, rival_values].sum()
             other_base = total - bases[set_aside].sum() - other_hits[rival_values].sum()
-            z = two_proportion_z(hits[group, value], base, other_hits[value], other_base)
+            z = gaps.subject.two_sample_z(hits[group, value], base, other_hits[value], other_base)
             if z * direction < min(z_needed, _MOST_OF * z_alone[group, value]):
                 continue
         has_finding[group] = True
@@ -55,7 +55,7 @@ def lies_within(gaps: ShareGaps, group: int, value: int, rows: list[Ints], z_nee
     def z_score() -> float:
         hits, size = weights[members] @ has_value[members], weights[members].sum()
         other_hits, other_size = weights @ has_value - hits, weights.sum() - size
-        return float(two_proportion_z(hits, size, other_hits, other_size))
+        return float(gaps.subject.two_sample_z(hits, size, other_hits, other_size))
 
     before = z_score()
     weights[np.concatenate(rows)] = 0
@@ -67,6 +67,9 @@ def _strongest_first(
 ) -> Iterator[tuple[int, int]]:
     """By standardised difference. Of equal gaps, the rarer value and the higher gap come first."""
     groups, values = np.nonzero(passed)
-    size = ratio(abs(shares - overall), np.sqrt((overall * (1 - overall)).clip(0))).round(6)
+    variance = row_variance(overall, of_numbers=gaps.subject.is_number)
+    size = ratio(abs(shares - overall), np.sqrt(variance)).round(6)
+    if gaps.subject.is_number and np.count_nonzero(gaps.voices.weights @ gaps.members) == 2:
+        size = -gaps.direction  # of two segments, readers want to hear of the lower one
     order = np.lexsort((-gaps.direction[groups, values], overall[values], -size[groups, values]))
     return zip(groups[order].tolist(), values[order].tolist(), strict=True)

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from toolkit.counting.answers import Answers
-from toolkit.counting.estimates import FieldCounter
 from toolkit.counting.fields import Coded
-from toolkit.counting.statistics import Flags, ratio
+from toolkit.counting.statistics import Flags, Floats, ratio
 from toolkit.errors import ToolkitError
 from toolkit.tables import segment_period, to_dates
 
@@ -69,24 +68,25 @@ class Timeline:
         return found if len(found) == len(periods) and found[-1] < periods[0] else []
 
 
-def timeline_of(counter: FieldCounter, over: Hashable, min_base: float) -> Timeline:
-    """The periods of the column `over`, for the rows that `counter` counts."""
-    answers = counter.answers
+def timeline_of(
+    answers: Answers, rows: Flags, weights: Floats, over: Hashable, min_base: float
+) -> Timeline:
+    """The periods of the column `over`, for these rows with these weights."""
     if (field := answers.as_field(over)) and field.several:
         raise ToolkitError(f'{over!r} is a list. over takes one period a row, as in "date:month".')
     spec, column = answers.kept(over)
     unit = segment_period(answers.frame, spec)
     cut = answers.cut(over if unit else f"{str(over).removesuffix(':each')}:each")
-    if len(cut.rows) != counter.size:
+    if len(cut.rows) != len(rows):
         raise ToolkitError(
             f"{over!r} has several values in a row, but over needs one period a row."
         )
-    dated = (cut.codes < len(cut.labels) - 1) & counter.inside
+    dated = (cut.codes < len(cut.labels) - 1) & rows
     if not dated.any():
         raise ToolkitError(f"No answered row has a value for {over!r}, so there are no periods.")
     if not unit and not getattr(column.dtype, "ordered", False):
         _check_order(over, cut.labels[:-1])
-    weights = counter.weights * dated
+    weights = weights * dated
     sums = np.array([np.bincount(cut.codes, each) for each in (weights, weights**2)])
     periods = np.unique(cut.codes[dated]).tolist()
     until, too_new = None, None

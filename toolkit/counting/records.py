@@ -7,19 +7,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from toolkit.codebook import Code
+from toolkit.counting.estimates import Figure
 from toolkit.counting.fields import Ints
 from toolkit.counting.gaps import Objection, Reason, ShareGaps
 
 Kind = Literal["top", "segment", "change", "trend", "new", "driver"]
 KINDS: tuple[Kind, ...] = ("top", "segment", "change", "trend", "new", "driver")
-
-
-class Figure(NamedTuple):
-    """A share or a mean, with its 95% interval. The interval is NaN where none can be given."""
-
-    value: float = np.nan
-    low: float = np.nan
-    high: float = np.nan
+_NO_FIGURE = Figure()
 
 
 class Window(NamedTuple):
@@ -44,6 +38,9 @@ class Window(NamedTuple):
 class Finding:
     """One thing that stands out about one `value` of an answer `field`.
 
+    A finding about a score or a number has its name as the `field`, None as the `value`, and
+    means as its figures.
+
     Attributes:
         figure: The share in the segment or period, or the mean score of rows with the value.
         base: The number of rows behind `figure`; with weights, their effective base.
@@ -51,7 +48,12 @@ class Finding:
         by: The column of the segment, the period or the score.
         segment: The segment, the last period of a change, or the first period of a trend.
         against: What `figure` is compared with.
-        effect: The rows that a gap comes to, or the points of the overall mean for a driver.
+        effect: The rows that a gap comes to, or a driver's impact.
+        coefficient: For a driver, the points by which a row with the value scores higher, with
+            the other values held constant. `figure` and `against` hold nothing constant.
+        share: For a driver, the share of the scored rows that have the value.
+        impact: For a driver, `coefficient` times `share`: the points of the overall mean.
+        complaints: For a segment with a low score, the complaints that are commoner there.
         code: For a new topic, the code that would cover it.
     """
 
@@ -63,14 +65,20 @@ class Finding:
     rows: Ints
     by: Hashable = None
     segment: Any = None
-    against: Figure = Figure()  # noqa: RUF009
+    against: Figure = _NO_FIGURE
     q: float = np.nan
     effect: float = 0.0
     window: Window | None = None
+    coefficient: Figure = _NO_FIGURE
+    share: Figure = _NO_FIGURE
+    impact: Figure = _NO_FIGURE
+    complaints: Sequence["Finding"] = ()
     code: Code | None = None
 
     @property
     def is_higher(self) -> bool:
+        if self.kind == "driver":
+            return self.coefficient.value > 0
         return self.figure.value > self.against.value
 
 

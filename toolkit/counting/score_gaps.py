@@ -1,95 +1,118 @@
-"""What goes with a score: the mean of the rows that have each value, against the other rows."""
+"""Drivers: the values that go with a higher or a lower score, with the others held constant."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from toolkit.counting.drivers import driver_means
+from toolkit.counting.coefficients import Coefficients
+from toolkit.counting.drivers import Interval, driver_means
 from toolkit.counting.fields import Ints
 from toolkit.counting.gaps import Gaps, Subject, judge, z_needed
 from toolkit.counting.records import Doubt, Figure, Finding, Outcome, summarise
-from toolkit.counting.significance import Groups, Sparse, Voices
-from toolkit.counting.statistics import Flags, Floats
+from toolkit.counting.significance import Groups, Voices, column_of
+from toolkit.counting.statistics import Flags, Floats, Z, ratio
+
+
+class Drivers(NamedTuple):
+    """The `outcome` of the tests, and `every` term that had enough rows, significant or not."""
+
+    outcome: Outcome
+    every: list[Finding]
 
 
 class ScoreGaps(Gaps):
-    """For each value (across), the mean score with it against the mean score without it.
+    """The effect of each term (across) in one regression of the score.
 
     Args:
-        subject: The field.
+        subjects: The fields whose values are the terms, such as complaints and praise.
         score: The name of the score's column.
         scores: Each row's score, or NaN.
     """
 
-    def __init__(self, subject: Subject, score: Hashable, scores: Floats) -> None:
-        from scipy.sparse import csr_array
-
-        counter = subject.counter
-        self.subject, self.score = subject, score
-        self.scored = counter.inside & ~np.isnan(scores)
-        self.voices = subject.voices.among(self.scored)
-        # Centred, so that sums of squares keep their precision.
-        self._column = csr_array(np.nan_to_num(scores - np.nanmean(scores))[:, None])
-        self._groups = Groups(counter.final, self.voices)
-        weights = counter.weights * self.scored
-        sides = Groups(counter.final, Voices(weights, weights**2)).sums(self._column)
+    def __init__(self, subjects: Sequence[Subject], score: Hashable, scores: Floats) -> None:
+        self.subject, self.score = subjects[0], score
+        counters = [each.field_counter for each in subjects]
+        self._values = [(each, at) for each in counters for at in range(len(each.labels))]
+        self._means = {each: driver_means(each, scores) for each in counters}
+        self._model = model = Coefficients(counters, scores, self.subject.voices)
+        self.voices = model.voices
+        self._column = column_of(scores, model.scored)
+        weights = counters[0].weights * model.scored
+        sides = Groups(model.terms, Voices(weights, weights**2)).sums(self._column)
         self._bases = np.array([side.kish_base.T for side in sides]).round(6)
-        self.testable = (self._bases.min(axis=0) >= max(subject.min_base, 2)) & subject.reportable
-        self._means = driver_means(counter, scores)
-        self.gap = np.nan_to_num(self._means.gap.estimate)
-        self.direction = np.sign(self.gap)[None]
+        is_large = self._bases.min(axis=0) >= max(self.subject.min_base, 2)
+        reportable = np.hstack([each.reportable for each in subjects])
+        self.testable = is_large & reportable & np.isfinite(model.effect.estimate)
+        self.direction = np.sign(np.nan_to_num(model.effect.estimate))[None]
 
-    def test(self, answers: Sparse) -> Floats:
-        return self._test_among(answers, self.scored)
+    def test(self, *, of_model: bool = False) -> Floats:
+        return (self._model.fit_of_model if of_model else self._model.fit).z[None]
 
     def test_within(self, strata: Ints) -> tuple[Floats, Floats]:
-        return self._groups.stratified_test(self._column, strata).T, self._groups.overlap(strata).T
+        fit = self._model.fit_within(strata)
+        return fit.z[None], ratio(fit.information, self._model.fit.information)[None]
 
     def without_mirror_images(self, passed: Flags, needed: float) -> Iterator[int]:
-        """The values whose gap remains without the rows of stronger values that pull the other way.
+        """The terms whose gap remains without the rows of stronger terms that pull the other way.
 
-        If rows with "late" score low, rows with any other value score higher than the rest.
+        If each row has one code and "late" scores low, every other code scores above the rest.
         """
-        counter = self.subject.counter
-        share = counter.whole.share[0]
-        size = abs(self.gap * np.sqrt(share * (1 - share))).round(9)
-        remaining = {direction: self.scored.copy() for direction in (-1, 1)}
-        for value in np.lexsort((share, -size)).tolist():
-            if not passed[value]:
+        model = self._model
+        if not model.exclusive:
+            yield from np.flatnonzero(passed).tolist()
+            return
+        share = model.share.mean
+        size = abs(np.nan_to_num(model.effect.estimate) * np.sqrt(share * (1 - share))).round(9)
+        remaining = {direction: model.scored.copy() for direction in (-1, 1)}
+        for term in np.lexsort((share, -size)).tolist():
+            if not passed[term]:
                 continue
-            direction = int(self.direction[0, value])
-            if not np.array_equal(rows := remaining[direction], self.scored):
-                alone = self._test_among(counter.final[:, [value]], rows).item()
-                if not alone * direction >= needed:
+            direction = int(self.direction[0, term])
+            if not np.array_equal(rows := remaining[direction], model.scored):
+                alone = Groups(model.terms[:, [term]], self.voices.among(rows)).t_test(self._column)
+                if not alone.item() * direction >= needed:
                     continue
+            counter, value = self._values[term]
             remaining[-direction][counter.rows_with(value)] = False
-            yield value
+            yield term
 
-    def finding(self, _: int, value: int, q: float = np.nan) -> Finding:
-        counter, means = self.subject.counter, self._means
-        rows = counter.rows_with(value)
+    def finding(self, _: int, term: int, q: float = np.nan) -> Finding:
+        (counter, value), model = self._values[term], self._model
+        means, rows = self._means[counter], counter.rows_with(value)
+        share, margin = model.share.mean[term], Z * np.sqrt(model.share.variance[term])
+        if np.isnan(model.effect.low[term]):
+            margin = np.nan
         return Finding(
             "driver",
-            counter.field.name,
+            counter.name,
             counter.labels[value],
-            Figure(*(each[value] for each in means.having)),
-            base=self._bases[0, 0, value],
-            rows=rows[self.scored[rows]],
+            _figure(means.having, value),
+            base=self._bases[0, 0, term],
+            rows=rows[model.scored[rows]],
             by=self.score,
-            against=Figure(*(each[value] for each in means.lacking)),
+            against=_figure(means.lacking, value),
             q=q,
-            effect=means.mean - means.lacking.estimate[value],
+            effect=model.impact.estimate[term],
+            coefficient=_figure(model.effect, term),
+            impact=_figure(model.impact, term),
+            share=Figure(*np.clip([share, share - margin, share + margin], 0, 1)),
         )
 
-    def _test_among(self, answers: Sparse, rows: Flags) -> Floats:
-        return Groups(answers, self.voices.among(rows)).t_test(self._column).T
 
-
-def driver_findings(subject: Subject, score: Hashable, scores: Floats, families: int) -> Outcome:
-    """The values of one field that go with a higher or a lower score."""
-    gaps = ScoreGaps(subject, score, scores)
+def find_drivers(
+    subjects: Sequence[Subject], score: Hashable, scores: Floats, families: int
+) -> Drivers:
+    """The drivers among the values of these fields, which all go into one regression."""
+    gaps = ScoreGaps(subjects, score, scores)
     (verdict,) = judge([gaps], families)
-    values = gaps.without_mirror_images(verdict.passed[0], z_needed([verdict], families))
-    findings = [gaps.finding(0, value, verdict.q[0, value]) for value in values]
+    tested = np.flatnonzero(gaps.testable).tolist()
+    every = {term: gaps.finding(0, term, verdict.q[0, term]) for term in tested}
+    terms = gaps.without_mirror_images(verdict.passed[0], z_needed([verdict], families))
     doubts = [Doubt(gaps, *item) for item in verdict.withheld.items()]
-    return Outcome(findings, summarise(doubts), {"driver": int(gaps.testable.sum())})
+    outcome = Outcome([every[term] for term in terms], summarise(doubts), {"driver": len(tested)})
+    return Drivers(outcome, list(every.values()))
+
+
+def _figure(interval: Interval, at: int) -> Figure:
+    return Figure(*(float(each[at]) for each in interval))

@@ -72,6 +72,19 @@ def read_scores(
     return Scores(kept[codes], [note for note in notes if note])
 
 
+def net_promoter_points(ratings: _Floats, name: str, scale: Scale) -> _Floats:
+    """100 for a promoter (9 or 10), 0 for a passive (7 or 8), and -100 for a detractor."""
+    low, high = np.nanmin(ratings), np.nanmax(ratings)
+    if low < 0 or high > 10 or (high <= 7 and scale is None):
+        hint = Message(" If those are out of 10, add ", Option("scale", (0, 10)), ".")
+        raise ToolkitError(
+            f"A Net Promoter Score takes ratings from 0 to 10, but {name!r} runs from {low:g} to "
+            f"{high:g}.",
+            hint if low >= 0 and high <= 10 else "",
+        )
+    return np.where(np.isnan(ratings), np.nan, 100.0 * (ratings >= 9) - 100.0 * (ratings < 7))
+
+
 def is_rating(column: "pd.Series[Any]", value_labels: Points | None = None) -> bool:
     """Whether most of a column's answers can be scored without a `scale`."""
     try:

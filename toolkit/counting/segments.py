@@ -1,15 +1,18 @@
 """Where a value is more or less common: each segment of a column against all other rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from toolkit.counting.answers import Answers, Where
-from toolkit.counting.estimates import FieldCounter, Figures
+from toolkit.counting.estimates import FieldCounter, Figure, Figures
 from toolkit.counting.fields import Coded, Ints, Variable
 from toolkit.counting.gaps import ShareGaps, Subject, judge, z_needed
+from toolkit.counting.measures import number_fields
 from toolkit.counting.mirrors import lies_within, without_mirror_images
-from toolkit.counting.records import Doubt, Figure, Finding, Outcome, summarise
+from toolkit.counting.records import Doubt, Finding, Outcome, summarise
+from toolkit.counting.significance import FALSE_DISCOVERIES, q_values
 from toolkit.counting.statistics import Floats, ratio
 
 
@@ -33,7 +36,9 @@ class SegmentGaps(ShareGaps):
     ) -> None:
         counter = subject.counter
         self.labels, self.figures = cut.labels, figures
-        self.rest = _share_elsewhere(figures, counter.whole)
+        self.rest = _elsewhere(figures, counter.whole)
+        if not subject.is_number:
+            self.rest = self.rest.clip(0, 1)
         gap = figures.share - self.rest
         super().__init__(subject, by, cut.matrix(counter.size), counter.inside, gap)
         (self.verdict,) = judge([self], families)
@@ -55,14 +60,23 @@ class SegmentGaps(ShareGaps):
             marks[cell] = "higher" if self.direction[cell] > 0 else "lower"
         return marks
 
+    def higher_in(self, segment: int) -> list[Finding]:
+        """The values that are commoner in one segment that is already known to stand out.
+
+        Only this segment's tests then share the limit on false discoveries.
+        """
+        (q,) = q_values([self.p_values(self.weakest_z)[segment]], 1)
+        values = np.flatnonzero((q <= FALSE_DISCOVERIES) & (self.direction[segment] > 0))
+        return [replace(self.finding(segment, value), q=q[value]) for value in values.tolist()]
+
     def finding(self, segment: int, value: int) -> Finding:
         counter, figures, cell = self.subject.counter, self.figures, (segment, value)
         rows_per_weight = ratio(self.subject.rows_counted, counter.whole.size).item()
         return Finding(
             "segment",
-            counter.field.name,
+            counter.name,
             counter.labels[value],
-            Figure(figures.share[cell], figures.low[cell], figures.high[cell]),
+            figures.figure(*cell),
             base=figures.base[segment, 0],
             rows=self.rows_with(segment, value),
             by=self.by,
@@ -73,11 +87,10 @@ class SegmentGaps(ShareGaps):
         )
 
 
-def segment_findings(subject: Subject, cuts: dict[Hashable, Coded], families: int) -> Outcome:
-    """The findings of one field in the segments of these columns."""
-    counter, outcome = subject.counter, Outcome()
-    columns = [SegmentGaps(subject, by, cut, counter.by(cut), families) for by, cut in cuts.items()]
-    columns.sort(key=lambda gaps: np.nanmin(gaps.verdict.q, initial=1))
+def segment_findings(tested: Iterable[SegmentGaps]) -> Outcome:
+    """The findings of one field, from its tests by each column."""
+    outcome = Outcome()
+    columns = sorted(tested, key=lambda gaps: np.nanmin(gaps.verdict.q, initial=1))
     # By value and direction, the rows of the segments of earlier columns that have that finding.
     reported: dict[tuple[int, float], list[Ints]] = {}
     for gaps in columns:
@@ -107,8 +120,9 @@ def marked_segments(
     answers = counter.answers
     own = {field.column for spec in columns if (field := answers.as_field(spec))}
     fields = [each for each in fields_to_test(answers, counter.where) if each.column not in own]
+    numbers = [name for name in number_fields(answers) if name not in columns]
     subject = Subject(counter, min_base, respondent)
-    return SegmentGaps(subject, None, cut, figures, max(len(fields), 1))
+    return SegmentGaps(subject, None, cut, figures, max(len(fields) + len(numbers), 1))
 
 
 def fields_to_test(answers: Answers, where: Where) -> list[Variable]:
@@ -126,8 +140,8 @@ def fields_to_test(answers: Answers, where: Where) -> list[Variable]:
     return free or closed
 
 
-def _share_elsewhere(segments: Figures, whole: Figures) -> Floats:
+def _elsewhere(segments: Figures, whole: Figures) -> Floats:
     other_size = whole.size - segments.size
     other_size = other_size * (other_size > 1e-9 * whole.size)
     other_hits = whole.share * whole.size - segments.share * segments.size
-    return ratio(other_hits.clip(0, other_size), other_size, np.nan)
+    return ratio(other_hits, other_size, np.nan)

@@ -42,7 +42,7 @@ class Voices:
     @cached_property
     def by_respondent(self) -> Sparse:
         """The weights, as a table of respondents (down) by rows (across)."""
-        return _table_of(self.respondents, self.weights).T.tocsr()
+        return table_of(self.respondents, self.weights).T.tocsr()
 
     def intraclass_correlation(self, outcomes: Sparse) -> Floats:
         """How alike the rows of one respondent are in each outcome, from 0 to 1."""
@@ -128,21 +128,21 @@ class Groups:
 
         Welch's test alone would trust a small group whose rows happen to agree.
         """
-        from scipy.stats import ttest_ind_from_stats
+        return _t_test(*self._samples(scores))
 
-        sides, powers = self.sums(scores), self.sums(scores.multiply(scores))
-        statistics = []
-        for side, power, effect in zip(sides, powers, self._design_effects(scores), strict=True):
-            base = (side.kish_base / effect).round(6).clip(2)
-            variance = (power.mean - side.mean**2).clip(1e-12) * base / (base - 1)
-            statistics += [side.mean, np.sqrt(variance), base]
-        p = np.max([ttest_ind_from_stats(*statistics, equal_var=x)[1] for x in (False, True)], 0)
-        has_rows = np.minimum(sides[0].kish_base, sides[1].kish_base) > 1.5
-        return np.where(has_rows, z_score(p) * np.sign(sides[0].mean - sides[1].mean), 0)
+    def pairwise_test(self, outcomes: Sparse, *, of_numbers: bool) -> Floats:
+        """Each group against each other group: a t-test of numbers, or a z-test of shares."""
+        if of_numbers:
+            inside = np.array(self._samples(outcomes)[0])
+            return _t_test(_Sample(*inside[:, :, None]), _Sample(*inside[:, None, :]))
+        sums = self.sums(outcomes)[0]
+        base = sums.base_of_share / self._design_effects(outcomes)[0]
+        hits = sums.mean * base
+        return two_sample_z(hits[:, None], base[:, None], hits[None, :], base[None, :])
 
     def stratified_test(self, outcomes: Sparse, strata: Ints) -> Floats:
         """The Cochran-Mantel-Haenszel test: rows are compared only within their own stratum."""
-        layers = _table_of(strata, np.ones(len(strata)))
+        layers = table_of(strata, np.ones(len(strata)))
         within = Groups(layers, self.voices)
         layer, power = within.sums(outcomes)[0], within.sums(outcomes.multiply(outcomes))[0]
         unbiased = ratio(layer.kish_base, layer.kish_base - 1)
@@ -160,10 +160,18 @@ class Groups:
         rows both inside and outside the group, as when the group is a region and they are shops.
         """
         kept, every = (
-            self._information(_table_of(each, np.ones(len(strata)))).sum(axis=1)
+            self._information(table_of(each, np.ones(len(strata)))).sum(axis=1)
             for each in (strata, np.zeros_like(strata))
         )
         return ratio(kept, every)[:, None]
+
+    def _samples(self, scores: Sparse) -> list["_Sample"]:
+        """A number inside each group, and outside it."""
+        sides, powers = self.sums(scores), self.sums(scores.multiply(scores))
+        return [
+            _Sample(side.mean, power.mean - side.mean**2, (side.kish_base / effect).round(6))
+            for side, power, effect in zip(sides, powers, self._design_effects(scores), strict=True)
+        ]
 
     def _information(self, layers: Sparse) -> Sparse:
         """By group and stratum: the variance of the group's excess, for an outcome's variance 1."""
@@ -193,6 +201,40 @@ class Groups:
         return one, other
 
 
+class _Sample(NamedTuple):
+    """The `mean` of a number, its mean squared `deviation`, and the effective `base`."""
+
+    mean: Floats
+    deviation: Floats
+    base: Floats
+
+
+def _t_test(one: _Sample, other: _Sample) -> Floats:
+    m, n = one.base.clip(2), other.base.clip(2)
+    squares = one.deviation.clip(1e-12) * m, other.deviation.clip(1e-12) * n
+    first, second = squares[0] / (m - 1) / m, squares[1] / (n - 1) / n
+    gap = one.mean - other.mean
+    freedom = (first + second) ** 2 / (first**2 / (m - 1) + second**2 / (n - 1))
+    welch = z_of_t(gap / np.sqrt(first + second), freedom)
+    student = z_of_t(gap / np.sqrt(sum(squares) / (m + n - 2) * (1 / m + 1 / n)), m + n - 2)
+    has_rows = np.minimum(one.base, other.base) > 1.5
+    return np.where(has_rows, np.sign(gap) * np.minimum(abs(welch), abs(student)), 0)
+
+
+def z_of_t(t: Floats, freedom: Floats) -> Floats:
+    """The z-score that has the same p-value as Student's t, with these degrees of freedom."""
+    from scipy.special import stdtr
+
+    return np.asarray(np.sign(t) * z_score(2 * stdtr(freedom, -abs(t))))
+
+
+def t_quantile(freedom: Floats) -> Floats:
+    """Standard errors on each side of a 95% interval, with these degrees of freedom."""
+    from scipy.special import stdtrit
+
+    return np.asarray(stdtrit(freedom, 0.975))
+
+
 def fisher_z(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
     """Fisher's exact test of two shares, as a z-score. Counts are rounded to whole rows."""
     from scipy.stats import hypergeom
@@ -210,10 +252,17 @@ def fisher_z(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
     return np.asarray(z * np.sign(excess))
 
 
-def two_proportion_z(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
-    """The pooled z-test of two shares. It is 0 where either side has no rows."""
-    share = ratio(hits + other_hits, size + other_size).clip(0, 1)
-    spread = np.sqrt(share * (1 - share) * (size * other_size * (size + other_size)).clip(0))
+def row_variance(mean: Any, *, of_numbers: bool) -> Floats:
+    """The variance of one row's outcome. Numbers have been scaled to 1 by `column_of`."""
+    return np.ones_like(mean) if of_numbers else np.asarray((mean * (1 - mean)).clip(0))
+
+
+def two_sample_z(
+    hits: Any, size: Any, other_hits: Any, other_size: Any, *, of_numbers: bool = False
+) -> Floats:
+    """The pooled z-test of two shares or means. It is 0 where either side has no rows."""
+    variance = row_variance(ratio(hits + other_hits, size + other_size), of_numbers=of_numbers)
+    spread = np.sqrt(variance * (size * other_size * (size + other_size)).clip(0))
     has_rows = np.minimum(size, other_size) > 0.5
     return ratio(hits * other_size - other_hits * size, spread * has_rows)
 
@@ -247,7 +296,17 @@ def q_values(p_values: Sequence[Floats], families: int) -> list[Floats]:
     return [part.reshape(each.shape) for part, each in zip(parts, p_values, strict=False)]
 
 
-def _table_of(labels: Any, values: Floats) -> Sparse:
+def column_of(numbers: Floats, rows: Flags) -> Sparse:
+    """The numbers of these rows as an outcome to test, with a mean of 0 and a variance of 1."""
+    from scipy.sparse import csr_array
+
+    column = np.zeros(len(numbers))
+    if rows.any():
+        column[rows] = ratio(numbers[rows] - numbers[rows].mean(), numbers[rows].std())
+    return csr_array(column[:, None])
+
+
+def table_of(labels: Any, values: Floats) -> Sparse:
     """A table with a line for each row, which has the row's value in the column of its label."""
     from scipy.sparse import csr_array
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolkit.counting.significance import FALSE_DISCOVERIES, Sums, p_value
+from toolkit.counting.significance import FALSE_DISCOVERIES, Sums, p_value, row_variance
 from toolkit.counting.statistics import Floats, ratio
 
 _SHORTEST_DRIFT = 4
@@ -24,7 +24,7 @@ class Shape(NamedTuple):
     now: range
 
 
-def best_shapes(steps: Sums) -> dict[int, tuple[Shape, float]]:
+def best_shapes(steps: Sums, *, of_numbers: bool = False) -> dict[int, tuple[Shape, float]]:
     """For each value that may have a trend: its shape, and the penalty for having searched.
 
     Every shift and every drift gets a Cochran-Armitage test, and the best fit is kept. The penalty
@@ -32,15 +32,17 @@ def best_shapes(steps: Sums) -> dict[int, tuple[Shape, float]]:
 
     Args:
         steps: The sums of each step of the timeline (down), for each value (across).
+        of_numbers: Whether they are sums of a number, and not of rows with a value.
     """
     count = len(steps.size)
     if count < 3:
         return {}
     shapes = _shapes(count)
-    shares, bases = steps.mean, steps.kish_base[:, 0]
+    # A step can have no rows to count, as when a score was not asked for in its periods.
+    shares, bases = steps.mean, steps.kish_base[:, 0].clip(1e-9)
     contrasts = _contrasts(shapes, bases)
     overall = np.average(shares, axis=0, weights=bases)
-    spread = np.sqrt((overall * (1 - overall)).clip(0))
+    spread = np.sqrt(row_variance(overall, of_numbers=of_numbers))
     z = ratio(contrasts @ (shares * np.sqrt(bases)[:, None]), spread)
     path = np.arccos((contrasts[1:] * contrasts[:-1]).sum(axis=1).clip(-1, 1)).sum()
     found = {}
