@@ -16,6 +16,7 @@ from toolkit.errors import RunStopped, ToolkitError, ToolkitWarning
 from toolkit.models import Model
 from toolkit.presets import Preset, list_presets, load_preset
 from toolkit.recipe import Cascade, Packing, SemanticCache
+from toolkit.study import Study
 from toolkit.tables import read_table
 from toolkit.version import __version__
 
@@ -30,6 +31,7 @@ __all__ = [
     "Result",
     "RunStopped",
     "SemanticCache",
+    "Study",
     "ToolkitError",
     "ToolkitWarning",
     "__version__",

@@ -254,7 +254,7 @@ class Job:
             result = job.follow()
         """
         try:
-            self._show_progress()
+            show_progress(self)
         except KeyboardInterrupt:
             self._stop()  # batches are not cancelled, since a kernel restart also interrupts
             result = self._ending.result()
@@ -275,20 +275,6 @@ class Job:
     def __repr__(self) -> str:
         now = self.progress
         return f"<Job {now.state}: {now.done:,} of {now.total:,} done, {now.failed:,} failed>"
-
-    def _show_progress(self) -> None:
-        tally, unit = self._tally, "group" if self.plan.groups else "row"
-        with progress_bar(self.plan.recipe.preset.name, total=tally.total, unit=unit) as bar:
-            ended, was_waiting = False, ""
-            while not ended:
-                ended = self.wait(0.1) is not None
-                now = self.progress
-                failed = f"{now.failed:,} failed" if now.failed else ""
-                cost = money(now.usage.cost_usd) if now.usage.cost_usd else ""
-                notes = ", ".join(filter(None, (failed, cost, now.waiting)))
-                bar.set_postfix_str(notes, refresh=now.waiting != was_waiting)
-                bar.update(now.total - now.pending - bar.n)
-                was_waiting = now.waiting
 
     def _launch(self) -> None:
         recipe = self.plan.recipe
@@ -380,6 +366,22 @@ class Job:
         with suppress(RuntimeError):  # the loop is closed: the job has ended
             if not self._ending.done():
                 self._loop.call_soon_threadsafe(action)
+
+
+def show_progress(job: Job) -> None:
+    """Show a progress bar until the job ends."""
+    tally, unit = job._tally, "group" if job.plan.groups else "row"
+    with progress_bar(job.plan.recipe.preset.name, total=tally.total, unit=unit) as bar:
+        ended, was_waiting = False, ""
+        while not ended:
+            ended = job.wait(0.1) is not None
+            now = job.progress
+            failed = f"{now.failed:,} failed" if now.failed else ""
+            cost = money(now.usage.cost_usd) if now.usage.cost_usd else ""
+            notes = ", ".join(filter(None, (failed, cost, now.waiting)))
+            bar.set_postfix_str(notes, refresh=now.waiting != was_waiting)
+            bar.update(now.total - now.pending - bar.n)
+            was_waiting = now.waiting
 
 
 def outcomes_of(job: Job) -> list[Outcome | None]:

@@ -1,0 +1,6 @@
+"""Studies: several questions, wave after wave, in one folder."""
+
+from toolkit.study.coding import StudyEstimate, StudyJob
+from toolkit.study.study import Study
+
+__all__ = ["Study", "StudyEstimate", "StudyJob"]

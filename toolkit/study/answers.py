@@ -1,0 +1,301 @@
+"""A question's answers: one file for each wave and coder, and a record of each run.
+
+A coder is everything that decides the answers: the prompt, the codes and the model, and for the
+matcher its lessons and its background too. A run names one coder, and only that coder's files are
+counted together. So waves that were coded in different ways are never compared.
+"""
+
+import gzip
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from toolkit.asking import NON_ANSWER, Outcome, Plan
+from toolkit.config import Settings, read_config, validated
+from toolkit.digests import Keys
+from toolkit.errors import ToolkitError, check_format
+from toolkit.files import write_text
+from toolkit.models import Usage
+from toolkit.presets import Prompt
+from toolkit.recipe import Recipe
+from toolkit.run import About, Run, answer_values, assemble, unit_keys, units_of
+from toolkit.store import Store
+from toolkit.store.records import CheckStore, Description, RunStore, Tables
+from toolkit.store.runs import READ_ERRORS, SUFFIX, read_description, read_tables, write_tables
+from toolkit.study.folder import ANSWERS, Id, StudyFolder, file_stem
+
+FORMAT = 1
+RUNS_KEPT = 10  # an export can be imported for as long as its run is kept
+
+Outcomes = list[Outcome | None]
+
+
+class RunRecord(Settings):
+    """What a run asked, and where its answers are.
+
+    Attributes:
+        about: As in a saved run, like `analysis` and `counts`.
+        usage: What the question has used in all, up to and including this run.
+        last_usage: What this run used.
+        waves: For each coded wave, the id of its sent columns and the offset of its row numbers.
+    """
+
+    about: dict[str, Any]
+    analysis: dict[str, Any]
+    usage: dict[str, Any]
+    last_usage: dict[str, Any]
+    coder: Id
+    waves: list[tuple[Id, int]]
+
+    @property
+    def run_id(self) -> str:
+        return str(self.about["run_id"])
+
+
+class Stored(NamedTuple):
+    """A wave's answers. `rows` has each row's `number`, `key`, `payload` id and `outcome`."""
+
+    rows: pd.DataFrame
+    notes: list[str]
+
+
+class AnswerFiles:
+    """The answers and the runs of one question."""
+
+    def __init__(self, folder: StudyFolder, question: str) -> None:
+        self._folder, self._place = folder, (ANSWERS, file_stem(question))
+
+    def counts(self, coder: str, wave_id: str) -> dict[str, int] | None:
+        """How many of a wave's rows have each status. None if the file is missing or incomplete."""
+        with suppress(*READ_ERRORS):
+            path = self._path(coder, wave_id)
+            gzip.decompress(path.read_bytes())  # raises if the end of the file is missing
+            return dict(read_description(path)["counts"])
+        return None
+
+    def read(self, coder: str, wave_id: str) -> Stored | None:
+        return _read(self._path(coder, wave_id))
+
+    def known(self, coder: str) -> dict[int, str]:
+        """Every answer that this coder has given in any wave, by the id of its payload."""
+        known: dict[int, str] = {}
+        for stored in filter(None, map(_read, self._files(f"{coder}-*{SUFFIX}"))):
+            answered = stored.rows[stored.rows["status"] == "done"]
+            known |= zip(answered["payload"].tolist(), answered["outcome"].tolist(), strict=True)
+        return known
+
+    def write(
+        self, coder: str, wave_id: str, plan: Plan, outcomes: Outcomes, notes: Sequence[str] = ()
+    ) -> None:
+        """Save the outcome of each payload of one wave's plan."""
+        texts = np.array([*(each and json.dumps(each) for each in outcomes), None], dtype=object)
+        statuses = np.array([*map(status_of, outcomes), "skipped"], dtype=object)
+        columns = {
+            "number": plan.numbers,
+            "key": unit_keys(plan),
+            "payload": np.append(payload_ids(plan), 0)[plan.slots],
+            "status": statuses[plan.slots],
+            "outcome": pd.Series(texts[plan.slots], dtype=object),
+        }
+        rows = pd.DataFrame(columns)
+        description = {"counts": rows["status"].value_counts().to_dict(), "notes": list(notes)}
+        write_tables(self._path(coder, wave_id), description, {"rows": rows})
+
+    def run(self, run_id: str) -> RunRecord:
+        path = self._folder.path(*self._place, f"{run_id}.json")
+        try:
+            content = read_config(path)
+        except ToolkitError as error:
+            advice = "If the folder is still being copied or synced, wait for that to finish."
+            raise ToolkitError(error, " ", advice, " Otherwise, run the study again.") from None
+        check_format(f"The file {path}", content.pop("format", None), FORMAT)
+        return validated(RunRecord, content, f"In {path}")
+
+    def runs(self) -> list[RunRecord]:
+        """The readable runs, newest first. Those that stopped early are among them."""
+        found = []
+        for run_id in reversed(self.run_ids()):
+            with suppress(ToolkitError):
+                found.append(self.run(run_id))
+        return found
+
+    def run_ids(self) -> list[str]:
+        return [path.stem for path in self._files("[0-9]*.json")]
+
+    def save_run(self, record: RunRecord) -> None:
+        text = json.dumps({"format": FORMAT} | record.model_dump(), ensure_ascii=False, indent=1)
+        write_text(self._folder.path(*self._place, f"{record.run_id}.json"), text)
+
+    def delete_old_runs(self, current: str) -> None:
+        """Delete all but the newest runs, with the answers that only those used."""
+        runs = self.runs()
+        old = [run for run in runs[RUNS_KEPT:] if run.run_id != current]
+        kept = [run for run in runs if run not in old]
+        self._delete(self._paths_of(old) - self._paths_of(kept))
+
+    def delete_all_but(self, current: RunRecord | None) -> None:
+        self._delete({*self._files("*")} - self._paths_of([current] if current else []))
+
+    def _paths_of(self, runs: Iterable[RunRecord]) -> set[Path]:
+        paths = set()
+        for run in runs:
+            paths.add(self._folder.path(*self._place, f"{Path(run.run_id).name}.json"))
+            paths.update(self._path(run.coder, wave_id) for wave_id, _ in run.waves)
+        return paths
+
+    def _delete(self, paths: set[Path]) -> None:
+        for path in paths.intersection(self._files("*")):
+            path.unlink(missing_ok=True)
+
+    def _files(self, pattern: str) -> list[Path]:
+        return self._folder.files(*self._place, pattern=pattern)
+
+    def _path(self, coder: str, wave_id: str) -> Path:
+        return self._folder.path(*self._place, f"{coder}-{wave_id}{SUFFIX}")
+
+
+class QuestionRuns:
+    """The `RunStore` of a study's question: its own earlier runs, and then the user's.
+
+    An earlier run has its answers but no source columns. That is enough to import an export of it.
+    """
+
+    def __init__(
+        self, files: AnswerFiles, users: RunStore, recipe_of: Callable[[Description], Recipe]
+    ) -> None:
+        self._files, self._users, self._recipe_of = files, users, recipe_of
+
+    def save(
+        self, run_id: str, description: Description, tables: Mapping[str, pd.DataFrame]
+    ) -> None:
+        self._users.save(run_id, description, tables)
+
+    def load(self, run_id: str) -> tuple[Description, Tables]:
+        if run_id not in self._files.run_ids():
+            return self._users.load(run_id)
+        record = self._files.run(run_id)
+        return self._described(record), self._tables(record)
+
+    def describe(self) -> Iterator[Description]:
+        return chain(map(self._described, self._files.runs()), self._users.describe())
+
+    def _described(self, record: RunRecord) -> Description:
+        counts = [self._files.counts(record.coder, wave_id) or {} for wave_id, _ in record.waves]
+        return {
+            "about": record.about,
+            "analysis": record.analysis,
+            "usage": record.last_usage,
+            "counts": {"done": sum(each.get("done", 0) for each in counts)},
+        }
+
+    def _tables(self, record: RunRecord) -> Tables:
+        parts = []
+        for wave_id, offset in record.waves:
+            if stored := self._files.read(record.coder, wave_id):
+                parts.append(stored.rows.assign(number=stored.rows["number"] + offset))
+        if not parts:
+            raise ToolkitError(f"The answers of the run {record.run_id} are gone.")
+        rows, recipe = pd.concat(parts), self._recipe_of(record.analysis)
+        numbers, keys = rows["number"].to_numpy(), rows["key"].to_numpy()
+        kept = pd.DataFrame(index=pd.Index(numbers, name="row_number"))
+        slots = np.where(keys == 0, -1, np.arange(len(rows)))
+        plan = Plan(recipe, Prompt(recipe.preset), kept, numbers, slots, [])
+        outcomes = [*map(outcome_from, rows["outcome"].tolist())]
+        units = units_of(plan, outcomes).assign(key=keys)
+        return {"frame": assemble(plan, outcomes, slice(None)), "units": units}
+
+
+class QuestionStore(Store):
+    """The user's store of cached answers and vectors, with a study's runs and checks."""
+
+    def __init__(self, users: Store, runs: RunStore, checks: CheckStore) -> None:
+        vars(self).update(vars(users))
+        self.runs, self.checks = runs, checks
+
+    def save_run(
+        self, run_id: str, description: Description, tables: Mapping[str, pd.DataFrame]
+    ) -> None:
+        """Save nothing: a job holds only some rows, and the study files their answers by wave."""
+
+
+def new_record(
+    about: About,
+    analysis: Description,
+    coder: str,
+    waves: Iterable[tuple[str, int]],
+    used: tuple[Usage, Usage],
+) -> RunRecord:
+    """The record of a run. `used` is what the question had used before, and what this run did."""
+    before, now = used
+    return RunRecord(
+        about=asdict(about) | {"source": {}, "stopped": "", "notes": []},
+        analysis=analysis,
+        usage=asdict(before + now),
+        last_usage=asdict(now),
+        coder=coder,
+        waves=list(waves),
+    )
+
+
+def payload_ids(plan: Plan) -> Keys:
+    """An id for each payload: the digest of its cells, with its row number if that is sent too."""
+    return plan.keys + np.array([payload.number or 0 for payload in plan.payloads], np.int64)
+
+
+def known_outcomes(plan: Plan, known: Mapping[int, str]) -> Outcomes:
+    """Each payload's outcome, if it is known or needs no asking."""
+    return [
+        NON_ANSWER if slot in plan.non_answers else outcome_from(known.get(payload))
+        for slot, payload in enumerate(payload_ids(plan).tolist())
+    ]
+
+
+def outcome_from(text: str | None) -> Outcome | None:
+    if text is None:
+        return None
+    answer, warnings, *rest = json.loads(text)
+    outcome = Outcome(answer, tuple(warnings), *rest)
+    return NON_ANSWER if outcome == NON_ANSWER else outcome
+
+
+def outcomes_in(run: Run) -> dict[int, str]:
+    """A result's answers, in the form that `AnswerFiles.known` gives."""
+    frame, schema = run.frame, run.analysis.preset.schema
+    numbered = Prompt(run.analysis.preset).numbered
+    blank = pd.Series([None] * len(frame), dtype=object)
+    scores = next((frame[name] for name in run.analysis.origin_columns[1:]), blank)
+    lines = zip(
+        (run.keys + run.numbers * numbered).tolist(),
+        zip(*(answer_values(frame[name]) for name in run.fields), strict=True),
+        frame["warnings"],
+        frame["answered_by"] if run.analysis.origin_columns else ["model"] * len(frame),
+        answer_values(scores),
+        answer_values(run.units["guess"].iloc[run.places()] if "guess" in run.units else blank),
+        strict=True,
+    )
+    known: dict[int, str] = {}
+    for (payload, cells, warning, *origin), is_done in zip(lines, run.done, strict=True):
+        if is_done and (payload not in known or origin[-1]):
+            warnings = (warning,) if warning else ()
+            known[payload] = json.dumps(Outcome(schema.nest(cells), warnings, "", *origin))
+    return known
+
+
+def status_of(outcome: Outcome | None) -> str:
+    if outcome is None:
+        return "pending"
+    return "non-answer" if outcome is NON_ANSWER else "error" if outcome.error else "done"
+
+
+def _read(path: Path) -> Stored | None:
+    with suppress(*READ_ERRORS):
+        description, tables = read_tables(path)
+        return Stored(tables["rows"], list(description["notes"]))
+    return None

@@ -1,0 +1,310 @@
+"""All that a study's folder holds, and the changes to it.
+
+A change writes its new files first, then the settings that name them, and then deletes the files
+that it has replaced. So whenever the process is killed, the study is as it was or as it will be.
+"""
+
+import shutil
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import pandas as pd
+
+from toolkit.analysis import Analysis
+from toolkit.asking import FileTable, source_of
+from toolkit.errors import ToolkitError, warn, within
+from toolkit.messages import Option
+from toolkit.recipe import Recipe
+from toolkit.results import Result
+from toolkit.run import Run
+from toolkit.store import Store
+from toolkit.study.answers import AnswerFiles, RunRecord, outcomes_in
+from toolkit.study.checks import Checker, CheckLog
+from toolkit.study.coding import Coding, coder_of
+from toolkit.study.endpoints import Endpoints
+from toolkit.study.folder import (
+    ANSWERS,
+    CHECKS,
+    StudyFolder,
+    StudySettings,
+    checked_name,
+    digest_of,
+    file_stem,
+)
+from toolkit.study.questions import Questions, columns_of, distinct, with_masks_of
+from toolkit.study.results import StoredQuestion
+from toolkit.study.waves import Wave, WaveFiles, labelled_like
+from toolkit.tables import find_column, listed, matching_names
+from toolkit.withholding import without_unsent_quotations
+
+FIRST_WAVE = "Wave 1"  # the name of a wave that was given none
+
+
+class Arrival(NamedTuple):
+    """A new `wave`, the name of the one that it `replaces`, and all `waves` as they will be."""
+
+    wave: Wave
+    replaces: str
+    waves: list[Wave]
+
+    @property
+    def changes(self) -> dict[str, Wave]:
+        """The change to the waves, as `Contents.commit` takes it."""
+        return {self.replaces: self.wave}
+
+
+class Contents:
+    """A study's questions, waves, answers and checks."""
+
+    def __init__(self, folder: StudyFolder, users: Store, checker: Checker) -> None:
+        self.folder, self.checker, self._users = folder, checker, users
+        self.endpoints = Endpoints(users)
+        self.questions = Questions(folder, self.endpoints)
+        self._wave_files = WaveFiles(folder)
+        self._stored: dict[str, StoredQuestion] = {}
+
+    def stored(self, name: str) -> StoredQuestion:
+        if name not in self._stored:
+            files, log = AnswerFiles(self.folder, name), CheckLog(self.folder, name, self.checker)
+            recipe_of = partial(self.questions.from_dict, name=name)
+            self._stored[name] = StoredQuestion(name, files, log, self._users, recipe_of)
+        return self._stored[name]
+
+    def analysis(self, settings: StudySettings, name: str) -> Analysis:
+        return with_masks_of(settings, self.questions.analysis(settings, name))
+
+    def waves(self, settings: StudySettings, but: str | None = None) -> list[Wave]:
+        return [self._wave_files.open(entry) for entry in settings.waves if entry.name != but]
+
+    def current_run(self, settings: StudySettings, name: str) -> RunRecord | None:
+        """The run whose answers count. None if there is none, or its record cannot be read."""
+        with suppress(ToolkitError, KeyError):
+            return self.stored(name).files.run(settings.runs[name])
+        return None
+
+    def result(
+        self, settings: StudySettings, name: str, record: RunRecord, waves: Sequence[Wave]
+    ) -> Result:
+        kept = columns_of(settings, "passthrough")
+        return self.stored(name).result(record, waves, kept, self.folder.root.name)
+
+    def arrival(
+        self, settings: StudySettings, table: FileTable, name: str | None, skip: Sequence[str]
+    ) -> Arrival:
+        """Make a wave of a table, and find its place. Nothing is written."""
+        names = [entry.name for entry in settings.waves]
+        name = (names or [FIRST_WAVE])[-1] if name is None else checked_name("wave", name)
+        replaces = next(iter(matching_names(name, names)), name)
+        others = self.waves(settings, but=replaces)
+        with within(f"The wave {replaces!r} cannot be run"):
+            rows = labelled_like(others, _needed_columns(settings, table.frame, skip))
+        wave = Wave.of(replaces, rows, source_of(table), columns_of(settings, "redact"))
+        twins = [other.name for other in others if other.has_rows_of(wave)]
+        if FIRST_WAVE in twins and replaces not in names:  # that wave is only now given a name
+            replaces, others = FIRST_WAVE, [each for each in others if each.name != FIRST_WAVE]
+        elif twins:
+            warn(f"The wave {wave.name!r} has the same rows as {listed(twins)}. Check the file.")
+        place = names.index(replaces) if replaces in names else len(names)
+        return Arrival(wave, replaces, [*others[:place], wave, *others[place:]])
+
+    def codings(
+        self, settings: StudySettings, analyses: Mapping[str, Analysis], arrival: Arrival | None
+    ) -> list[Coding]:
+        waves = arrival.waves if arrival else self.waves(settings)
+        new_wave = arrival.wave if arrival else None
+        codings = [
+            Coding(self.stored(name), analysis, waves, self.current_run(settings, name), new_wave)
+            for name, analysis in analyses.items()
+            if any(wave.has(analysis.columns) for wave in waves)
+        ]
+        if not codings:
+            raise ToolkitError(
+                "The study holds no rows for its questions yet. Give it a table, as in ",
+                Option("input", python='study.run("spring.xlsx", wave="Spring")'),
+                ".",
+            )
+        return codings
+
+    def analyses(
+        self, settings: StudySettings, table: FileTable | None, *, saves: bool
+    ) -> dict[str, Analysis]:
+        """Each question's analysis, without examples that quote a column which is not sent.
+
+        Only the whole table shows which those are. With `saves`, they leave the codebook too.
+        """
+        found = {name: self.analysis(settings, name) for name in settings.questions}
+        for name, analysis in found.items() if table else ():
+            preset = without_unsent_quotations(analysis.preset, table.frame, analysis.columns)
+            if preset != analysis.preset:
+                found[name] = replace(analysis, preset=preset)
+                if saves:
+                    self.save_question(name, found[name], keeps_edits=False)
+        return found
+
+    def save_question(self, name: str, analysis: Recipe, *, keeps_edits: bool = True) -> None:
+        entry = self.questions.save(name, analysis, keeps_edits=keeps_edits)
+        with self.folder.changing() as settings:
+            settings.questions[name] = entry
+
+    def commit(self, waves: Mapping[str, Wave | None], runs: Mapping[str, RunRecord]) -> None:
+        """Make these runs count, and put these waves in place of those named. None removes one."""
+        entries = {name: wave and self._wave_files.save(wave) for name, wave in waves.items()}
+        with self.folder.changing() as settings:
+            before = {entry.name: entry for entry in settings.waves}
+            settings.waves = [entry for entry in (before | entries).values() if entry]
+            settings.runs |= {n: run.run_id for n, run in runs.items() if n in settings.questions}
+        if self.folder.conflict_copies():  # they may name files that these settings do not
+            return
+        in_use = {entry.rows for entry in settings.waves}
+        self._wave_files.delete({entry.rows for entry in before.values()} - in_use)
+        for name, run in runs.items():
+            self.stored(name).files.delete_old_runs(run.run_id)
+
+    def rewrite(self, changes: Mapping[str, Wave | None]) -> None:
+        """Change or remove stored waves without asking anything, and leave no trace of the old."""
+        settings = self.folder.settings()
+        gone = next((name for name, wave in changes.items() if not wave), None)
+        old = self.waves(settings, but=gone)
+        new = [changes.get(wave.name) or wave for wave in old]
+        runs = {}
+        for name in settings.questions:
+            if record := self.current_run(settings, name):
+                runs[name] = self._carried_over(settings, name, record, old, new)
+        self.commit(changes, runs)
+        self._delete_unused_files()
+
+    def apply_masks(self) -> None:
+        """Mask the stored text of columns that a question has begun to mask."""
+        settings = self.folder.settings()
+        masks, changes = columns_of(settings, "redact"), {}
+        for entry in settings.waves if masks else ():
+            with suppress(ToolkitError):  # a damaged wave is reported where it is needed
+                wave = self._wave_files.open(entry)
+                if (hidden := wave.masking(masks)) is not wave:
+                    changes[wave.name] = hidden
+        if changes:
+            self.rewrite(changes)
+
+    def prune(self) -> None:
+        """Delete the columns that no question uses, and all runs but those that count."""
+        settings = self.folder.settings()
+        unused = self.unused_columns(settings)
+        changes = {
+            wave.name: wave.with_rows(wave.rows.drop(columns=unused, errors="ignore"))
+            for wave in self.waves(settings)
+            if any(label in wave.columns for label in unused)
+        }
+        self.rewrite(changes)
+
+    def unused_columns(self, settings: StudySettings) -> list[Hashable]:
+        used = columns_of(settings, "columns", "passthrough")
+        stored = distinct(label for wave in self.waves(settings) for label in wave.columns)
+        return [label for label in stored if not matching_names(label, used)]
+
+    def remove_question(self, name: str) -> None:
+        with self.folder.changing() as settings:
+            del settings.questions[name]
+            settings.runs.pop(name, None)
+        self.questions.delete_codebook(name)
+        for part in (ANSWERS, CHECKS):
+            shutil.rmtree(self.folder.path(part, file_stem(name)), ignore_errors=True)
+        self.prune()
+
+    def take(self, name: str, run: Run, wave_name: str | None) -> None:
+        """Take over a result's checks and, if it is of a whole table, its rows and answers."""
+        question = self.stored(name)
+        question.take_checks(run)
+        if run.partial or len(run.frame) < len(run.units):
+            return
+        self._take_rows(run, wave_name)
+        settings = self.folder.settings()
+        analysis, waves = self.analysis(settings, name), self.waves(settings)
+        # Another matcher gave these answers, so the next run will code the rows again.
+        coder = digest_of(run.run_id) if analysis.uses_matcher else coder_of(analysis)
+        record = question.adopt(analysis, coder, waves, outcomes_in(run))
+        counts = [question.files.counts(coder, wave_id) or {} for wave_id, _ in record.waves]
+        if name not in settings.runs or not any(each.get("pending") for each in counts):
+            self.commit({}, {name: record})
+
+    def _take_rows(self, run: Run, name: str | None) -> None:
+        settings = self.folder.settings()
+        waves, masks = self.waves(settings), columns_of(settings, "redact")
+        rows = labelled_like(waves, _rows_of(run))
+        named = FIRST_WAVE if name is None else checked_name("wave", name)
+        wave = Wave.of(named, rows, run.about.source, masks)
+        if twin := next((other for other in waves if other.has_rows_of(wave)), None):
+            added = wave.rows.drop(columns=twin.columns, errors="ignore")
+            joined = twin.with_rows(twin.rows.join(added), masks)
+            self.commit({twin.name: joined if name is None else replace(joined, name=named)}, {})
+        elif name is not None or not waves:
+            self.commit({named: wave}, {})
+        elif not all(other.has(run.analysis.columns) for other in waves):
+            raise ToolkitError(
+                "The question and its checks were added, but its rows are not those of any wave. "
+                "To add them as a wave, name it with ",
+                Option("wave"),
+                ".",
+            )
+
+    def _carried_over(
+        self,
+        settings: StudySettings,
+        name: str,
+        record: RunRecord,
+        old: Sequence[Wave],
+        new: Sequence[Wave],
+    ) -> RunRecord:
+        question = self.stored(name)
+        recipe = with_masks_of(settings, question.recipe_of(record.analysis))
+        carried = question.adopt(recipe, record.coder, new, {})
+        if [each.id_of(recipe.columns) for each in old] != [w.id_of(recipe.columns) for w in new]:
+            before = self.result(settings, name, record, old)
+            question.move_checks(before, self.result(settings, name, carried, new))
+        return carried
+
+    def _delete_unused_files(self) -> None:
+        if copies := self.folder.conflict_copies():
+            warn(f"No files were deleted, as {copies[0].name} may need them. Delete it, and prune.")
+            return
+        settings = self.folder.settings()
+        self._wave_files.delete(self._wave_files.ids() - {entry.rows for entry in settings.waves})
+        for name in settings.questions:
+            current = self.current_run(settings, name)
+            if current or name not in settings.runs:
+                self.stored(name).files.delete_all_but(current)
+
+
+def _needed_columns(
+    settings: StudySettings, table: pd.DataFrame, skip: Sequence[str]
+) -> pd.DataFrame:
+    """The columns that the questions send or keep. Raises an error if the table lacks one."""
+    if table.empty:
+        raise ToolkitError("The table has no rows.")
+    asked = {name: entry for name, entry in settings.questions.items() if name not in skip}
+    labels = []
+    for name, entry in asked.items():
+        needed = columns_of(StudySettings(questions={name: entry}), "columns", "passthrough")
+        with within(f"it lacks a column of the question {name!r}"):
+            labels += [find_column(table, each) for each in needed]
+    # A skipped question's kept columns serve the others too.
+    shared = columns_of(settings, "passthrough")
+    labels += [label for label in table.columns if matching_names(label, shared)]
+    return table.loc[:, distinct(labels)]
+
+
+def _rows_of(run: Run) -> pd.DataFrame:
+    """The sent and kept columns of a result, indexed by its row numbers."""
+    cells = run.sent(range(len(run.frame)))
+    if any(key and not row for key, row in zip(run.keys.tolist(), cells, strict=True)):
+        raise ToolkitError(
+            "The question and its checks were added, but this saved run does not hold its text, "
+            "and its file has changed or gone. Run the study on the table."
+        )
+    kept = {name: run.frame[label].array for name, label in run.kept.items()}
+    sent = pd.DataFrame(cells, dtype=object)
+    unkept = {label: column.array for label, column in sent.items() if label not in kept}
+    both = {n: c for n, c in kept.items() if not matching_names(n, unkept)} | unkept
+    return pd.DataFrame(both, pd.Index(run.numbers, name="row_number"))

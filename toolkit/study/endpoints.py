@@ -1,0 +1,123 @@
+"""Which addresses and model files this user has chosen, and the keys given for them.
+
+A study's settings may come from someone else, so the model that they name is only a proposal. The
+user's choices are kept in their own store. Keys are kept in memory, each for one address.
+"""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from toolkit.errors import ToolkitError, check_format
+from toolkit.files import make_private_folder, write_text
+from toolkit.messages import Option
+from toolkit.models import Model
+from toolkit.models.local import EMBEDDED_MODELS
+from toolkit.recipe import MATCHER
+from toolkit.store import Store
+
+FORMAT = 1
+Key = str | Callable[[], str] | None
+
+
+class UnchosenModel(Model):
+    """A model that a study names and this user has not chosen. Nothing can be sent to it."""
+
+    def key(self) -> str | None:
+        raise self._refusal()
+
+    def identity(self) -> list[Any]:
+        if self.is_local:  # finding its weights would read a file, or contact the model hub
+            raise self._refusal()
+        return super().identity()
+
+    def _refusal(self) -> ToolkitError:
+        place = place_of(self)
+        if place.lower().endswith(".gguf"):
+            place = place.replace("local:", "local:path/to/", 1)
+        arguments = repr(place) if self.is_local else f"{place!r}, api_key=..."
+        option = "model" if self.is_local else "base_url"
+        return ToolkitError(
+            f"The study's settings name {place_of(self)}, which you have not chosen on this "
+            "machine, so nothing was sent. If you trust it with your rows, choose it with ",
+            Option(option, place, python=f"study.connect({arguments})"),
+            ".",
+        )
+
+
+class Endpoints:
+    """One user's choices. A place is a provider's address, or the name of a local model."""
+
+    def __init__(self, store: Store) -> None:
+        self._file = store.folder / "endpoints.json"
+        self._keys: dict[str, Key] = {}
+
+    def choose(self, model: Model) -> None:
+        """Note that the user has named this model's place, and hold its key for it alone."""
+        if isinstance(model, UnchosenModel):
+            return
+        if model.api_key and not model.is_local:
+            self._keys[model.address] = model.api_key
+        if _needs_choosing(model):
+            chosen = self._chosen()
+            if chosen.get(place_of(model)) != _in_full(model):
+                chosen[place_of(model)] = _in_full(model)
+                make_private_folder(self._file.parent)
+                write_text(self._file, json.dumps({"format": FORMAT, "chosen": chosen}, indent=1))
+
+    def resolve(self, named: Model) -> Model:
+        """The model to use for one that a study names: with the user's key, or unusable."""
+        named = replace(named, api_key=None)
+        if not _needs_choosing(named):
+            return replace(named, api_key=self._keys.get(named.address))
+        if not (chosen := self._chosen().get(place_of(named))):
+            return UnchosenModel(**{f.name: getattr(named, f.name) for f in fields(named)})
+        if named.is_local:
+            return replace(named, name=chosen)
+        return replace(named, api_key=self._keys.get(named.address))
+
+    def _chosen(self) -> dict[str, str]:
+        with suppress(OSError, ValueError, LookupError, TypeError):  # then nothing is chosen
+            saved = json.loads(self._file.read_bytes())
+            check_format(str(self._file), saved["format"], FORMAT)
+            return dict(saved["chosen"])
+        return {}
+
+
+def place_of(model: Model) -> str:
+    """A model's address, or a local model's name. A model file is named without its folder."""
+    if not model.is_local:
+        return model.address
+    if _is_a_file(model):
+        return f"local:{PureWindowsPath(_file_of(model)).name}"
+    return model.name
+
+
+def portable(model: Model) -> Model:
+    """The model as a study stores it: with no key and no path."""
+    return replace(model, name=place_of(model) if model.is_local else model.name, api_key=None)
+
+
+def _needs_choosing(model: Model) -> bool:
+    if model.is_local:
+        return model.name not in (MATCHER, *EMBEDDED_MODELS)
+    return not model.is_ambient
+
+
+def _in_full(model: Model) -> str:
+    if model.is_local and _is_a_file(model):
+        return f"local:{Path(_file_of(model)).expanduser().absolute()}"
+    return place_of(model)
+
+
+def _is_a_file(model: Model) -> bool:
+    """A file of a hub repository is written after a colon, as in local:owner/name:file.gguf."""
+    file = PureWindowsPath(_file_of(model))
+    return file.suffix.lower() == ".gguf" and ":" not in str(file).removeprefix(file.drive)
+
+
+def _file_of(model: Model) -> str:
+    return model.name.removeprefix("local:").strip()

@@ -1,0 +1,123 @@
+"""A study's exports, with one line for each respondent and the answers to every question."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from toolkit.asking import FileTable
+from toolkit.counting import Where
+from toolkit.errors import ToolkitError
+from toolkit.files import StrPath
+from toolkit.recipe import Columns
+from toolkit.reporting import exports, spss
+from toolkit.results import Summary
+from toolkit.study.waves import WAVE, Wave, labelled_like
+from toolkit.tables import (
+    BlockSheet,
+    Coverage,
+    Sheet,
+    SpssVariable,
+    amend,
+    matching_names,
+    unique_names,
+)
+from toolkit.tables.limits import digest
+
+Summaries = Mapping[str, Summary]
+
+
+def respondents(summaries: Summaries, waves: Sequence[Wave], *, indicators: bool) -> pd.DataFrame:
+    """Each row's wave, its number in that wave's file, the kept columns and the final answers."""
+    run = next(iter(summaries.values())).run
+    kept = run.frame[list(run.kept.values())].set_axis(list(run.kept), axis="columns")
+    kept.insert(1, "row_number", _file_rows(waves), allow_duplicates=True)
+    parts = [kept]
+    for name, summary in summaries.items():
+        answers = exports.final_columns(summary, f"{name}.", indicators=indicators)
+        answers.insert(len(summary.run.fields), f"{name}.status", summary.answers.frame["status"])
+        parts.append(answers)
+    frame = pd.concat(parts, axis="columns")
+    return frame.set_axis(unique_names([*map(str, frame.columns)]), axis="columns")
+
+
+def workbook(
+    summaries: Summaries,
+    waves: Sequence[Wave],
+    by: Columns,
+    weight: object,
+    where: Where,
+    indicators: bool,
+) -> Iterator[Sheet | BlockSheet]:
+    """The sheet `results`, and then each question's summary, breakdown and settings."""
+    frame = respondents(summaries, waves, indicators=indicators)
+    failed = np.any([s.answers.frame["status"] == "error" for s in summaries.values()], axis=0)
+    yield Sheet("results", frame, failed.tolist())
+    breakdown = by if by is not None or len(waves) < 2 else WAVE
+    for name, summary in summaries.items():
+        _, *sheets = exports.workbook(summary, breakdown, weight, where, None, False)
+        for sheet in sorted(sheets, key=lambda sheet: sheet.name == "run"):
+            yield replace(sheet, name=f"{name[:20]} {sheet.name}")
+
+
+def spss_variables(summaries: Summaries, waves: Sequence[Wave]) -> list[SpssVariable]:
+    wave, *kept = spss.kept_variables(next(iter(summaries.values())))
+    number = SpssVariable("row_number", pd.Series(_file_rows(waves)), measure="nominal")
+    answers = (spss.answer_variables(summary, f"{name}_") for name, summary in summaries.items())
+    return [wave, number, *kept, *(variable for each in answers for variable in each)]
+
+
+def add_to(
+    summaries: Summaries,
+    waves: Sequence[Wave],
+    source: StrPath,
+    out: StrPath,
+    prefix: str,
+    indicators: bool,
+) -> Path:
+    """Copy one wave's file, with the answers to each question that it has the columns of."""
+    table = _read_as_a_wave(source, waves)
+    relabelled = labelled_like(waves, table)
+    added = [
+        exports.added_columns(summary, relabelled, f"{prefix}{name}.", indicators=indicators)
+        for name, summary in summaries.items()
+        if all(matching_names(column, table.columns) for column in summary.run.analysis.columns)
+    ]
+    if not added:
+        raise ToolkitError(f"{source} has the columns of none of the study's questions.")
+    columns = pd.concat([each.astype(object) for each in added], axis="columns").sort_index()
+    covered = coverage(summaries)._replace(answered=len(columns), input_digest=_digest_of(source))
+    return amend(table, out, columns, coverage=covered)
+
+
+def coverage(summaries: Summaries) -> Coverage:
+    joint = exports.joint_coverage(summary.run for summary in summaries.values())
+    return joint or Coverage(0)
+
+
+def check_not_a_wave(path: StrPath, waves: Sequence[Wave]) -> None:
+    """Refuse to write over a wave's own file. The study knows it by its content, not its path."""
+    if (found := _digest_of(path)) and any(wave.source.get("digest") == found for wave in waves):
+        raise ToolkitError(f"{path} is the file of a wave. Choose another name for the output.")
+
+
+def _read_as_a_wave(source: StrPath, waves: Sequence[Wave]) -> pd.DataFrame:
+    """Read a file with the options of its own wave: the one with its content, or else its name."""
+    wanted = {"digest": _digest_of(source), "path": Path(source).name}
+    own = (w for key, value in wanted.items() for w in waves[::-1] if w.source.get(key) == value)
+    wave = next(own, None)
+    if wave is None:
+        return FileTable.read(source).frame
+    hidden_rows = not wave.source.get("hidden_rows")  # any that are hidden now were read then
+    return FileTable.read(source, **wave.source.get("options", {}), hidden_rows=hidden_rows).frame
+
+
+def _digest_of(path: StrPath) -> str | None:
+    file = Path(path).expanduser()
+    return digest(file) if file.is_file() else None
+
+
+def _file_rows(waves: Sequence[Wave]) -> np.ndarray:
+    return np.concatenate([wave.rows.index for wave in waves])

@@ -1,0 +1,217 @@
+"""A study's questions: each is an entry in the settings and, if it has codes, a codebook file."""
+
+import copy
+import shutil
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from toolkit.analysis import Analysis
+from toolkit.codebook import Codebook
+from toolkit.config import validated
+from toolkit.errors import ToolkitError, listening, unknown, warn, within
+from toolkit.files import atomic_write, write_text
+from toolkit.mentions import layouts
+from toolkit.messages import bare
+from toolkit.models import Model
+from toolkit.presets import CODEBOOK_KEYS, Preset
+from toolkit.recipe import FORMAT as RECIPE_FORMAT
+from toolkit.recipe import Recipe, column_list
+from toolkit.study.endpoints import Endpoints, portable
+from toolkit.study.folder import (
+    CODEBOOKS,
+    SETTINGS_FILE,
+    StudyFolder,
+    StudySettings,
+    digest_of,
+    file_stem,
+)
+from toolkit.tables import matching_names
+
+Entry = dict[str, Any]
+_FROM_CODEBOOK = "codebook"  # stands in an entry's fields where the list of codes would
+
+
+class Questions:
+    """Reads and writes a study's questions."""
+
+    def __init__(self, folder: StudyFolder, endpoints: Endpoints) -> None:
+        self._folder, self._endpoints = folder, endpoints
+
+    def analysis(self, settings: StudySettings, name: str) -> Analysis:
+        """A question's analysis, with the codes that its codebook file has now."""
+        entry = copy.deepcopy(entry_of(settings, name))
+        if place := _place_of_codes(entry):
+            book = self.codebook(name)
+            place |= _enum_of(book, other=bool(place.pop("other", False)))
+        return self.from_dict({"format": RECIPE_FORMAT} | entry, name)
+
+    def model(self, settings: StudySettings, name: str) -> Model:
+        """A question's model, which is known even if its codebook cannot be read."""
+        named = validated(Model, entry_of(settings, name).get("model"), f"The model of {name!r}")
+        return self._endpoints.resolve(named)
+
+    def from_dict(self, saved: Entry, name: str) -> Analysis:
+        """An analysis from stored data, which may name no file and no key."""
+        with within(f"In the question {name!r} of {self._folder.root / SETTINGS_FILE}"):
+            if not isinstance(saved.get("preset"), dict):
+                raise ToolkitError("The preset must be written out, with its prompt and fields.")
+            analysis = Analysis.from_dict(saved)
+            check_fits_a_study(analysis)
+        return replace(analysis, model=self._endpoints.resolve(analysis.model))
+
+    def codebook_path(self, name: str) -> Path:
+        return self._folder.path(CODEBOOKS, f"{file_stem(name)}.xlsx")
+
+    def codebook(self, name: str) -> Codebook:
+        return Codebook.read(self.codebook_path(name))
+
+    def save(self, name: str, recipe: Recipe, *, keeps_edits: bool = True) -> Entry:
+        """Write a question's codebook, and return its entry for the settings."""
+        entry = stored_form(recipe)
+        del entry["format"]
+        if found := _book_in(entry):
+            enum, book, adds_other = found
+            self.save_codebook(name, book, keeps_edits=keeps_edits)
+            for key in CODEBOOK_KEYS:
+                enum.pop(key, None)
+            enum |= {"values": _FROM_CODEBOOK, "other": adds_other}
+        entry["preset"], entry["model"] = _given(entry["preset"]), _given(entry["model"])
+        return _given(entry)
+
+    def save_codebook(self, name: str, book: Codebook, *, keeps_edits: bool = True) -> None:
+        """Write a question's codebook. With `keeps_edits`, a file that was edited is set aside."""
+        path, record = self.codebook_path(name), self._record_path(name)
+        with listening():
+            there = _read_or_none(path)
+        if there and _content(there) == _content(book):
+            return
+        is_as_written = there and _text_of(record) == _content(there)
+        if keeps_edits and path.exists() and not is_as_written:
+            copies = (path.with_stem(f"{path.stem}.old-{number}") for number in count(1))
+            kept = next(each for each in copies if not (each.exists() or each.is_symlink()))
+            with atomic_write(kept) as draft:
+                shutil.copyfile(path, draft)
+            warn(f"The edited codebook of {name!r} is replaced. It is kept as {kept}.")
+        # Saving in place would rename the old file first, and a kill could leave no codebook.
+        with TemporaryDirectory() as scratch, atomic_write(path) as draft:
+            shutil.copyfile(book.save(Path(scratch, path.name)), draft)
+        write_text(record, _content(book))
+
+    def delete_codebook(self, name: str) -> None:
+        for path in (self.codebook_path(name), self._record_path(name), *self.other_copies(name)):
+            path.unlink(missing_ok=True)
+
+    def other_copies(self, name: str) -> list[Path]:
+        """The earlier versions of a codebook, and a sync tool's conflict copies of it."""
+        ours = {self.codebook_path(each) for each in self._folder.settings().questions}
+        found = self._folder.files(CODEBOOKS, pattern=f"{file_stem(name)}[ .(-]*.xlsx")
+        longer = [path.stem for path in ours if len(path.stem) > len(file_stem(name))]
+        return [path for path in found if not path.name.startswith(tuple(longer))]
+
+    def _record_path(self, name: str) -> Path:
+        """The file with a digest of the codebook as it was written, which shows if it is edited."""
+        return self._folder.path(CODEBOOKS, f".{file_stem(name)}.digest")
+
+
+def entry_of(settings: StudySettings, name: str) -> Entry:
+    if name not in settings.questions:
+        raise unknown("question", name, settings.questions)
+    return settings.questions[name]
+
+
+def has_codebook(entry: Entry) -> bool:
+    return bool(_place_of_codes(entry))
+
+
+def columns_of(settings: StudySettings, *kinds: str) -> list[Hashable]:
+    """The columns that any question lists under these settings, such as "passthrough"."""
+    entries = settings.questions.values()
+    return distinct(n for e in entries for kind in kinds for n in column_list(kind, e.get(kind)))
+
+
+def distinct(names: Iterable[Hashable]) -> list[Hashable]:
+    """Column names without those that differ from an earlier one only in case or spacing."""
+    found: list[Hashable] = []
+    for name in names:
+        if not matching_names(name, found):
+            found.append(name)
+    return found
+
+
+def with_masks_of(settings: StudySettings, analysis: Analysis) -> Analysis:
+    """A column that one question masks is stored masked, so it is masked for all of them."""
+    masked = columns_of(settings, "redact")
+    return replace(analysis, redact=[n for n in analysis.columns if matching_names(n, masked)])
+
+
+def stored_form(recipe: Recipe) -> Entry:
+    """A recipe as plain data that holds no key and no path."""
+    return recipe.to_dict() | {"model": portable(recipe.model).to_dict()}
+
+
+def check_fits_a_study(recipe: Recipe) -> None:
+    if recipe.group_by:
+        raise ToolkitError(
+            "A study has one answer for each respondent, so its questions cannot have ",
+            bare("group_by"),
+            ". Run that analysis on its own.",
+        )
+
+
+def _given(settings: Entry) -> Entry:
+    """The settings without the empty ones. A temperature of None is not the default."""
+    return {
+        name: value
+        for name, value in settings.items()
+        if value not in (None, "", []) or name == "temperature"
+    }
+
+
+def _book_in(entry: Entry) -> tuple[Entry, Codebook, bool] | None:
+    """The enum that a codebook made, that book, and whether the code "other" was added to it."""
+    preset = Preset.from_dict(entry["preset"])
+    made = [
+        (name, layout)
+        for name, layout in layouts(preset.expected_json).items()
+        if "origins" in layout.spec_of("code")
+    ]
+    if len(made) != 1:
+        return None
+    name, layout = made[0]
+    enum = entry["preset"]["expected_json"][name]
+    enum = enum.get("items", enum)
+    enum = enum["properties"][layout.keys["code"]] if layout.keys else enum
+    book = Codebook._from_enum(enum)
+    return enum, book, _enum_of(book, other=True)["values"] == enum["values"]
+
+
+def _place_of_codes(value: Any) -> Entry | None:
+    """The part of an entry's fields into which the codebook's codes go."""
+    if not isinstance(value, dict):
+        return None
+    if value.get("type") == "enum" and value.get("values") == _FROM_CODEBOOK:
+        return value
+    return next(filter(None, map(_place_of_codes, value.values())), None)
+
+
+def _enum_of(book: Codebook, *, other: bool) -> Entry:
+    return dict(book.preset(other=other).expected_json["code"])
+
+
+def _content(book: Codebook) -> str:
+    return digest_of(_enum_of(book, other=False))
+
+
+def _read_or_none(path: Path) -> Codebook | None:
+    try:
+        return Codebook.read(path)
+    except ToolkitError:
+        return None
+
+
+def _text_of(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""

@@ -1,0 +1,158 @@
+"""A question's stored answers and checks, and the `Result` of all its waves."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from toolkit.checks import ColumnChecks, from_run, import_checks
+from toolkit.errors import listening, warn
+from toolkit.models import Usage
+from toolkit.presets import Prompt
+from toolkit.recipe import Recipe
+from toolkit.results import Result, result_of, run_of
+from toolkit.run import About, Run
+from toolkit.store import Store
+from toolkit.store.records import Description
+from toolkit.store.runs import new_run_id
+from toolkit.study.answers import (
+    AnswerFiles,
+    QuestionRuns,
+    QuestionStore,
+    RunRecord,
+    known_outcomes,
+    new_record,
+)
+from toolkit.study.checks import CheckLog, QuestionChecks
+from toolkit.study.questions import stored_form
+from toolkit.study.waves import Wave, first_numbers, kept_columns, source_of_all, stacked
+from toolkit.tables import listed
+
+
+class StoredQuestion:
+    """What a study holds of one question, apart from its settings.
+
+    Args:
+        users: The user's own store, for cached answers and vectors.
+        recipe_of: Rebuilds a recipe from its stored form.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        files: AnswerFiles,
+        log: CheckLog,
+        users: Store,
+        recipe_of: Callable[[Description], Recipe],
+    ) -> None:
+        self.name, self.files, self.log, self.recipe_of = name, files, log, recipe_of
+        self._users = users
+
+    def store(self, recipe: Recipe) -> Store:
+        """The store through which a run of this question reads and saves its checks."""
+        runs = QuestionRuns(self.files, self._users.runs, self.recipe_of)
+        return QuestionStore(self._users, runs, QuestionChecks(self.log, recipe.preset.prompt))
+
+    def result(
+        self, record: RunRecord, waves: Sequence[Wave], kept: Sequence[Hashable], source_name: str
+    ) -> Result:
+        """The answers that a run's coder gave for these waves, beside the kept columns."""
+        recipe = self.recipe_of(record.analysis)
+        with listening():  # what a plan warns of was said when it was run
+            plan = stacked([wave.plan(recipe) for wave in waves], first_numbers(waves))
+        plan.kept = kept_columns(waves, kept).set_axis(plan.kept.index)
+        plan.recipe = replace(recipe, passthrough=list(plan.kept.columns))
+        plan.source = source_of_all(waves, source_name)
+        known, notes = self._stored(record.coder, recipe, waves)
+        about = replace(About(**record.about), source=plan.source, notes=notes)
+        outcomes, usage = known_outcomes(plan, known), Usage(**record.usage)
+        return result_of(plan, outcomes, about, usage, self.store(recipe))
+
+    def record(
+        self,
+        recipe: Recipe,
+        coder: str,
+        waves: Sequence[Wave],
+        about: About | None = None,
+        usage: Usage | None = None,
+    ) -> RunRecord:
+        """Save the record of a run. Without `about`, nothing had to be asked."""
+        nothing = Usage(cost_usd=0.0)
+        used_before = next((Usage(**run.usage) for run in self.files.runs()), nothing)
+        started = datetime.now().astimezone().isoformat(timespec="seconds")
+        where = recipe.model.address, template_of(recipe)
+        about = about or About(new_run_id(), started, {}, *where, max_usd=None, batch=False)
+        coded = coded_waves(recipe, waves)
+        record = new_record(
+            about, stored_form(recipe), coder, coded, (used_before, usage or nothing)
+        )
+        self.files.save_run(record)
+        return record
+
+    def adopt(
+        self, recipe: Recipe, coder: str, waves: Sequence[Wave], known: Mapping[int, str]
+    ) -> RunRecord:
+        """File answers that exist already under the waves that have their rows."""
+        known = {**known, **self.files.known(coder)}
+        for wave in (wave for wave in waves if wave.has(recipe.columns)):
+            wave_id = wave.id_of(recipe.columns)
+            if not is_complete(self.files.counts(coder, wave_id)):
+                with listening():
+                    plan = wave.plan(recipe)
+                self.files.write(coder, wave_id, plan, known_outcomes(plan, known))
+        return self.record(recipe, coder, waves)
+
+    def take_checks(self, run: Run) -> None:
+        """Copy the checks of a result's rows, apart from rows that are checked here already."""
+        import_checks(replace(run, store=self.store(run.analysis)), run)
+
+    def move_checks(self, before: Result, after: Result) -> None:
+        """Keep the checks of rows whose cells have been masked. Both have the same rows."""
+        old, new = run_of(before), run_of(after)
+        if not np.array_equal(old.keys, new.keys):
+            for column in new.fields:
+                checks = ColumnChecks(new, column)
+                checks.save(*from_run(checks, old, np.arange(len(new.frame))))
+
+    def _stored(
+        self, coder: str, recipe: Recipe, waves: Sequence[Wave]
+    ) -> tuple[dict[int, str], list[str]]:
+        """The waves' outcomes by payload, and notes for whoever reads the figures."""
+        parts, notes = [], []
+        for wave in (wave for wave in waves if wave.has(recipe.columns)):
+            if stored := self.files.read(coder, wave.id_of(recipe.columns)):
+                parts.append(stored.rows)
+                notes += stored.notes
+            else:
+                notes.append(f"The wave {wave.name!r} has no answers here yet.")
+                warn(
+                    f"The answers to {self.name!r} for the wave {wave.name!r} are missing or "
+                    "incomplete. If the folder is still being copied or synced, wait for that to "
+                    "finish. Otherwise, run the study again."
+                )
+        if unasked := [wave.name for wave in waves if not wave.has(recipe.columns)]:
+            notes.append(f"The study holds no text for this question in {listed(unasked)}.")
+        if not parts:
+            return {}, notes
+        rows = pd.concat(parts).sort_values("status", key=lambda status: status == "done")
+        known = dict(zip(rows["payload"].tolist(), rows["outcome"].tolist(), strict=True))
+        return known, list(dict.fromkeys(notes))
+
+
+def coded_waves(recipe: Recipe, waves: Sequence[Wave]) -> list[tuple[str, int]]:
+    """The waves that have a question's columns, as a run's record lists them."""
+    pairs = zip(waves, first_numbers(waves), strict=True)
+    return [
+        (wave.id_of(recipe.columns), first) for wave, first in pairs if wave.has(recipe.columns)
+    ]
+
+
+def is_complete(counts: Mapping[str, int] | None) -> bool:
+    """Whether a wave's answers are there, with no row pending or failed."""
+    return counts is not None and not (counts.get("pending") or counts.get("error"))
+
+
+def template_of(recipe: Recipe) -> str:
+    return Prompt(recipe.preset, recipe.language).template

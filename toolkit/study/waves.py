@@ -1,0 +1,306 @@
+"""A study's waves: the columns that its questions send or keep, masked as they are sent."""
+
+import os
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from toolkit.asking import FileTable, Payload, Plan, Table, make_plan, masked, row_numbers
+from toolkit.embeddings.languages import needs_multilingual_encoder
+from toolkit.embeddings.passages import in_own_order
+from toolkit.errors import ToolkitError, listening
+from toolkit.recipe import Recipe
+from toolkit.store.records import Description
+from toolkit.store.runs import (
+    READ_ERRORS,
+    SUFFIX,
+    decode_table,
+    encode_table,
+    read_description,
+    read_tables,
+    write_tables,
+)
+from toolkit.study.folder import WAVES, StudyFolder, WaveEntry, digest_of
+from toolkit.study.questions import distinct
+from toolkit.tables import Source, cells_of, column_of, matching_names, value_labels_of
+from toolkit.text.reader import Reader
+
+WAVE = "wave"  # the column of a result that names each row's wave
+_ROW_NUMBERS_A_WAVE = 100_000
+_READING_OPTIONS = ("sheet", "header_row", "encoding", "separator", "all_rows", "day_first")
+_STYLE_SAMPLE = 400  # rows
+
+
+@dataclass(frozen=True, eq=False)
+class Wave:
+    """One wave. Its rows are read only when they are needed.
+
+    Attributes:
+        description: Its `size` and `last_row` number, its `source`, the columns that are `masked`,
+            and for each column its label, a digest of its cells and the style of its text.
+    """
+
+    name: str
+    description: Description
+    read_rows: Callable[[], pd.DataFrame]
+
+    @classmethod
+    def of(cls, name: str, rows: pd.DataFrame, source: Source, masks: Sequence[Hashable]) -> Self:
+        """A wave of these rows. `source` describes the file that they were read from."""
+        hidden = [label for label in rows.columns if matching_names(label, masks)]
+        rows = rows.set_axis(_unique_row_numbers(rows))
+        source = _portable(source, rows, hidden)
+        # Whatever is coded now must equal what is read from the file later.
+        stored = decode_table(encode_table(masked(rows, hidden)))
+        description = {
+            "size": len(stored),
+            "last_row": int(stored.index.max()),
+            "source": source,
+            "masked": hidden,
+            "columns": [_describe(stored[[label]]) for label in stored.columns],
+        }
+        return cls(name, description, lambda: stored)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """The stored columns, indexed by the rows' numbers in the wave's own file."""
+        return self.read_rows()
+
+    @cached_property
+    def id(self) -> str:
+        return digest_of(self.description)
+
+    @property
+    def size(self) -> int:
+        return int(self.description["size"])
+
+    @property
+    def source(self) -> Source:
+        return cast(Source, self.description["source"])
+
+    @property
+    def columns(self) -> list[Hashable]:
+        return [column["label"] for column in self.description["columns"]]
+
+    def has(self, names: Sequence[Hashable]) -> bool:
+        return all(matching_names(name, self.columns) for name in names)
+
+    def id_of(self, names: Sequence[Hashable]) -> str:
+        """An id for the content of some columns, which stays the same if the others change."""
+        return digest_of([column["digest"] for column in self._described(names)])
+
+    def style_of(self, names: Sequence[Hashable]) -> frozenset[str]:
+        """What the matcher must allow for in these columns: other languages, or a template."""
+        return frozenset(trait for column in self._described(names) for trait in column["style"])
+
+    def has_rows_of(self, other: "Wave") -> bool:
+        """Whether both hold the same respondents, though perhaps not the same columns."""
+        if shared := [label for label in self.columns if other.has([label])]:
+            return self.id_of(shared) == other.id_of(shared)
+        files = [(each.source.get("digest"), each.source.get("sheet")) for each in (self, other)]
+        return bool(files[0][0]) and files[0] == files[1] and self.size == other.size
+
+    def with_rows(self, rows: pd.DataFrame, masks: Sequence[Hashable] = ()) -> "Wave":
+        return Wave.of(self.name, rows, self.source, [*self.description["masked"], *masks])
+
+    def masking(self, masks: Sequence[Hashable]) -> "Wave":
+        """The wave with contact details masked in these columns too."""
+        open_columns = [label for label in self.columns if label not in self.description["masked"]]
+        if not any(matching_names(label, masks) for label in open_columns):
+            return self
+        return self.with_rows(self.rows, masks)
+
+    def plan(self, recipe: Recipe) -> Plan:
+        """What a question sends of this wave. If it lacks the columns, all its rows are blank."""
+        blank = pd.DataFrame(None, self.rows.index, recipe.columns, dtype=object)
+        # The stored text is masked already.
+        sending = replace(recipe, passthrough=None, redact=None)
+        return make_plan(sending, self.rows if self.has(recipe.columns) else blank)
+
+    def _described(self, names: Sequence[Hashable]) -> list[Description]:
+        by_label = dict(zip(self.columns, self.description["columns"], strict=True))
+        return [by_label[label] for name in names for label in matching_names(name, by_label)]
+
+
+class WaveFiles:
+    """The files of a study's waves. A file is named after its content, and is never changed."""
+
+    def __init__(self, folder: StudyFolder) -> None:
+        self._folder = folder
+
+    def open(self, entry: WaveEntry) -> Wave:
+        path = self._path(entry.rows)
+        with _reporting_damage(entry.name, path):
+            description = read_description(path)
+        return Wave(entry.name, description, partial(_read_rows, entry.name, path))
+
+    def save(self, wave: Wave) -> WaveEntry:
+        write_tables(self._path(wave.id), wave.description, {"rows": wave.rows})
+        return WaveEntry(name=wave.name, rows=wave.id)
+
+    def ids(self) -> set[str]:
+        files = self._folder.files(WAVES, pattern=f"{'[0-9a-f]' * 16}*{SUFFIX}")
+        return {file.name.removesuffix(SUFFIX) for file in files}
+
+    def delete(self, ids: set[str]) -> None:
+        for each in ids:
+            self._path(each).unlink(missing_ok=True)
+
+    def _path(self, wave_id: str) -> Path:
+        return self._folder.path(WAVES, f"{wave_id}{SUFFIX}")
+
+
+def as_file_table(table: Table) -> FileTable:
+    if isinstance(table, str | os.PathLike):
+        return FileTable.read(table)
+    if isinstance(table, pd.DataFrame):
+        return FileTable(table, {})
+    if not isinstance(table, FileTable):
+        raise ToolkitError(f"The table must be a DataFrame or a path, not {type(table).__name__}.")
+    return table
+
+
+def labelled_like(waves: Sequence[Wave], rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows with the labels that earlier waves have for the same columns.
+
+    A label is sent with its cell, so "Comment" after "comment" would make every row a new one.
+    """
+    known = [label for wave in waves for label in wave.columns]
+    plain = (label if type(label) in (str, int) else str(label) for label in rows.columns)
+    labels = [next(iter(matching_names(label, known)), label) for label in plain]
+    return rows.set_axis(labels, axis="columns")
+
+
+def first_numbers(waves: Sequence[Wave]) -> list[int]:
+    """What is added to each wave's row numbers: row 17 of the second wave is row 100017."""
+    last_row = max((wave.description["last_row"] for wave in waves), default=0)
+    step = max(_ROW_NUMBERS_A_WAVE, 10 ** len(str(last_row)))
+    return [step * place for place in range(len(waves))]
+
+
+def stacked(plans: Sequence[Plan], offsets: Sequence[int] | None = None) -> Plan:
+    """Several waves' plans as one, with no kept column. Equal rows share a payload."""
+    places: dict[Payload, int] = {}
+    slots = []
+    for plan in plans:
+        own = [places.setdefault(payload, len(places)) for payload in plan.payloads]
+        slots.append(np.array([*own, -1], np.int64)[plan.slots])
+    pairs = zip(plans, offsets or [0] * len(plans), strict=True)
+    numbers = np.concatenate([plan.numbers + offset for plan, offset in pairs])
+    kept = pd.DataFrame(index=pd.Index(numbers, name="row_number"))
+    last = plans[-1]
+    return Plan(last.recipe, last.prompt, kept, numbers, np.concatenate(slots), list(places))
+
+
+def kept_columns(waves: Sequence[Wave], names: Sequence[Hashable]) -> pd.DataFrame:
+    """The column `wave` and the kept columns, of all waves. A wave that lacks one has blanks."""
+    order = pd.CategoricalDtype([wave.name for wave in waves], ordered=True)
+    codes = np.repeat(np.arange(len(waves)), [wave.size for wave in waves])
+    columns: dict[Hashable, Any] = {WAVE: pd.Categorical.from_codes(codes, dtype=order)}
+    for label in distinct(label for wave in waves for label in wave.columns):
+        if matching_names(label, names):
+            columns[shown_label(label)] = _joined(waves, label)
+    return pd.DataFrame(columns)
+
+
+def shown_label(label: Hashable) -> Hashable:
+    """A stored column's label in a result, where the name `wave` is taken."""
+    return f"source.{label}" if matching_names(WAVE, [label]) else label
+
+
+def source_of_all(waves: Sequence[Wave], name: str) -> Source:
+    """What a result says about where its rows came from. A later wave's labels come first."""
+    sources = [wave.source for wave in waves]
+    value_labels = {WAVE: {wave.name: place + 1.0 for place, wave in enumerate(waves)}}
+    for source in sources:
+        for column, labels in source.get("value_labels", {}).items():
+            shown = str(shown_label(column))
+            value_labels[shown] = value_labels.get(shown, {}) | labels
+    return {
+        "path": name,
+        "options": sources[-1].get("options", {}),
+        "hidden_rows": sum(source.get("hidden_rows", 0) for source in sources),
+        "questions": {c: text for each in sources for c, text in each.get("questions", {}).items()},
+        "value_labels": value_labels,
+    }
+
+
+def _joined(waves: Sequence[Wave], label: Hashable) -> "pd.Series[Any]":
+    parts = [
+        wave.rows[found[0]] if (found := matching_names(label, wave.columns)) else None
+        for wave in waves
+    ]
+    whole = [part for part in parts if part is not None]
+    if len(whole) == len(parts) and len({part.dtype for part in whole}) == 1:
+        return pd.concat(whole, ignore_index=True)
+    cells: list[Any] = []
+    for wave, part in zip(waves, parts, strict=True):
+        if part is None:
+            cells += [None] * wave.size
+        else:
+            pairs = zip(cells_of(part), part.isna(), strict=True)
+            cells += [None if is_blank else cell for cell, is_blank in pairs]
+    return column_of(cells)
+
+
+def _unique_row_numbers(rows: pd.DataFrame) -> pd.Index:
+    """The rows' numbers in their file. Joined files repeat them, and are numbered anew."""
+    numbers = pd.Index(row_numbers(rows), name="row_number")
+    is_usable = numbers.is_unique and numbers.min() >= 0
+    return numbers if is_usable else pd.RangeIndex(1, len(rows) + 1, name="row_number")
+
+
+def _portable(source: Source, rows: pd.DataFrame, hidden: Sequence[Hashable]) -> Source:
+    """What is stored of a table's source: no folder, and nothing about other columns."""
+    options = {"sheet": source.get("sheet"), **source.get("read_with", {})}
+    options |= source.get("options", {})
+    open_columns = [label for label in rows.columns if label not in hidden]
+    labels = source.get("value_labels", {}) | value_labels_of(rows, open_columns)
+    return {
+        "path": Path(source.get("path", "")).name,
+        "digest": source.get("digest", ""),
+        "sheet": source.get("sheet"),
+        "options": {name: options[name] for name in _READING_OPTIONS if name in options},
+        "hidden_rows": source.get("hidden_rows", 0),
+        "questions": {c: text for c, text in source.get("questions", {}).items() if c in rows},
+        "value_labels": {c: of for c, of in labels.items() if matching_names(c, open_columns)},
+    }
+
+
+def _describe(column: pd.DataFrame) -> Description:
+    (label,) = column.columns.tolist()
+    texts = [cell for cell in column[label].tolist() if isinstance(cell, str)]
+    return {"label": label, "digest": digest_of(*encode_table(column)), "style": _style(texts)}
+
+
+def _style(texts: list[str]) -> list[str]:
+    if not (sample := in_own_order(texts)[:_STYLE_SAMPLE]):
+        return []
+    reader = Reader(sample)
+    with listening():
+        is_multilingual = needs_multilingual_encoder([reader.text(text) for text in sample])
+    traits = {"multilingual": is_multilingual, "template": any(reader.template)}
+    return [trait for trait, applies in traits.items() if applies]
+
+
+def _read_rows(name: str, path: Path) -> pd.DataFrame:
+    with _reporting_damage(name, path):
+        return read_tables(path)[1]["rows"]
+
+
+@contextmanager
+def _reporting_damage(name: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except READ_ERRORS:
+        raise ToolkitError(
+            f"The rows of the wave {name!r} cannot be read: {path} is missing or incomplete. If "
+            "the folder is still being copied or synced, wait for that to finish. Otherwise, run "
+            "that wave again from its file, or remove it."
+        ) from None
