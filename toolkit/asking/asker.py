@@ -257,6 +257,8 @@ class Asker:
             self._answers.close()
 
     def _new_client(self, schema: Schema | None) -> Client:
+        if isinstance(schema, Schema):
+            schema.validator()  # made now, since its slow import would hold up calls in flight
         if self.batch:  # a pause holds back whole batches, not single requests
             records = self.memory(schema).batch_records()
             return BatchClient(self.model, self.meter, self._gate.open, records)

@@ -8,10 +8,8 @@ from itertools import count
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
-import aiohttp
 import httpx2
 import numpy as np
-import openai
 
 from toolkit.config import scrub
 from toolkit.errors import ToolkitError, within
@@ -35,6 +33,8 @@ def _usual_headers(model: Model, http: httpx2.AsyncClient) -> dict[str, str]:
     """The default headers. Those set by OPENAI_* variables go only to the default address."""
     if not model.is_ambient:
         return {"Accept": "application/json", "User-Agent": f"rowsight/{__version__}"}
+    import openai
+
     headers = openai.AsyncOpenAI(api_key="unused", http_client=http).default_headers
     return {k: v for k, v in headers.items() if isinstance(v, str) and k != "Content-Type"}
 
@@ -50,6 +50,8 @@ class Connection:
     """
 
     def __init__(self, model: Model) -> None:
+        import openai  # slow to import, and not needed by the matcher
+
         self.model = model
         self.reached = False
         server = local.serve(model.name) if model.is_local else None
@@ -148,6 +150,8 @@ class Connection:
 
     def _network_fault(self, error: BaseException) -> Fault:
         """Explain a call that got no reply. The transport's own error often hides the cause."""
+        import aiohttp
+
         lost = isinstance(error, httpx2.HTTPError | ConnectionError | TimeoutError)
         address = self.model.address
         while not isinstance(error, aiohttp.ClientError) and error.__cause__:

@@ -6,27 +6,25 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, NamedTuple, cast
-
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from toolkit.config import unique_keys
 from toolkit.presets.fields import Spec, expectation, items_of, literal, required_in
+
+if TYPE_CHECKING:
+    from jsonschema import Draft202012Validator, ValidationError
 
 Cells = Sequence[Mapping[str, Any]]
 
 _MOST_ERRORS = 20
 _OPENING = re.compile(r"""\{\s*(["']|\w+\s*:)""")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?")
-_DATETIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _BROKEN = re.compile("[\0\ud800-\udfff]")
 _MARKS = str.maketrans(
     dict.fromkeys('"`\u2018\u2019\u201a\u201c\u201d\u201e\xab\xbb\u2039\u203a\u02bc\xb4', "'")
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
     | dict.fromkeys("\xad\u200b\u200e\u200f\ufeff\ufe0f", "")
 )
-FORMATS = FormatChecker(["date"])
 
 
 class Checked(NamedTuple):
@@ -60,7 +58,7 @@ def parse(reply: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def _explain(error: ValidationError, spec: Spec) -> str:
+def _explain(error: "ValidationError", spec: Spec) -> str:
     """Reword a JSON Schema error as a sentence that tells the model what to correct."""
     while error.context:
         error = error.context[0]  # for a nullable field, skip the error "is not null"
@@ -91,7 +89,7 @@ class Reading:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def check(self, value: Any, root: Spec, validator: Draft202012Validator) -> Checked:
+    def check(self, value: Any, root: Spec, validator: "Draft202012Validator") -> Checked:
         answer = self._tidy(value, root, "")
         errors = self.errors or [_explain(error, root) for error in validator.iter_errors(answer)]
         notes = (list(dict.fromkeys(texts))[:_MOST_ERRORS] for texts in (errors, self.warnings))
@@ -206,8 +204,3 @@ def _shown(value: Any) -> str:
         return "an object" if isinstance(value, dict) else "a list"
     text = _BROKEN.sub("\ufffd", literal(value))
     return text if len(text) <= 80 else f"{text[:77]}..."
-
-
-@FORMATS.checks("date-time", raises=ValueError)
-def _is_datetime(text: object) -> bool:
-    return not isinstance(text, str) or bool(_DATETIME.match(text) and datetime.fromisoformat(text))

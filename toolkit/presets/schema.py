@@ -4,12 +4,13 @@ import copy
 import math
 from collections.abc import Iterable
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jsonschema import Draft202012Validator
-
-from toolkit.presets.answers import FORMATS, Cells, Checked, Reading, find_quote, parse, quotes_in
+from toolkit.presets.answers import Cells, Checked, Reading, find_quote, parse, quotes_in
 from toolkit.presets.fields import Spec, checked, field_lines, items_of, leaves, literal
+
+if TYPE_CHECKING:
+    from jsonschema import Draft202012Validator
 
 Answer = dict[str, Any]
 
@@ -52,7 +53,7 @@ class Schema:
         self._root, self.expected_json = checked(expected_json), copy.deepcopy(expected_json)
         self._leaves = dict(leaves(self.expected_json))
         self.wire = cache(partial(_translate, self._root))
-        self._validator = Draft202012Validator(self.wire("full"), format_checker=FORMATS)
+        self._validator: Draft202012Validator | None = None
         self.canonical: Spec = self._root["properties"]
         self.columns = {".".join(path): spec for path, spec in self._leaves.items()}
         self.has_quotes = '"quote": true' in literal(self.canonical)
@@ -62,6 +63,14 @@ class Schema:
     def __reduce__(self) -> tuple[Any, ...]:
         # Dask sends it to its workers, and the validator cannot be pickled.
         return Schema, (self.expected_json,)
+
+    def validator(self) -> "Draft202012Validator":
+        """The validator of answers. The first call in a process takes a second or two."""
+        if self._validator is None:
+            from toolkit.presets.validator import validator_of
+
+            self._validator = validator_of(self.wire("full"))
+        return self._validator
 
     def describe(self) -> str:
         """The request for an answer of this shape, in plain words."""
@@ -79,7 +88,7 @@ class Schema:
 
     def check(self, answer: Any, cells: Cells | None = None, last_try: bool = False) -> Checked:
         """Validate an answer. A quote not in `cells` is an error, or null on the `last_try`."""
-        return Reading(cells, last_try).check(answer, self._root, self._validator)
+        return Reading(cells, last_try).check(answer, self._root, self.validator())
 
     def quotes(self, answer: Answer) -> list[str]:
         """A valid answer's quotes, in order."""
