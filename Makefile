@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt -e
+INSTALLER ?= $(BIN)/python -m pip install --disable-pip-version-check --no-compile
 SERVERS ?= .venv/servers
 CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 BENCHMARKS ?= runs tables transforms scenarios masking intervals findings matcher brief savings non_answers \
@@ -62,5 +62,5 @@ $(SERVERS)/litellm.ready:
 .venv/%.installed: pyproject.toml constraints.txt
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@echo "Installing Rowsight ($*) into .venv; this takes a minute or two."
-	$(INSTALL) $(if $(filter plain,$*),.,".[$*]")
+	$(INSTALLER) --quiet -c constraints.txt -e $(if $(filter plain,$*),.,".[$*]")
 	@touch $@

@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 # A shell starts its background jobs with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-pytest_plugins = ["tests.echo", "tests.postgres", "tests.provider"]
+pytest_plugins = ["tests.echo", "tests.postgres", "tests.provider", "tests.vectors"]
 
 ROOT = Path(__file__).parent.parent
 SLOW_FILES = ("test_in_browser", "test_install", "test_notebooks", "test_local", "test_cluster")

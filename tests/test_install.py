@@ -8,7 +8,8 @@ import pytest
 
 from tests.conftest import ROOT
 
-EXTRAS = {"dask", "duckdb", "gguf", "huggingface_hub", "ipywidgets", "onnxruntime", "xllamacpp"}
+EXTRAS = {"dask", "duckdb", "gguf", "pyreadstat", "xllamacpp"}
+SLOW_TO_IMPORT = {"huggingface_hub", "ipywidgets", "jsonschema", "onnxruntime", "openai", "scipy"}
 BATCH = "-p input data/reviews.xlsx -p preset sentiment -p columns text -p model mock"
 
 
@@ -22,6 +23,9 @@ def call(*command, **options):
 def environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("environment")
     call(sys.executable, "-m", "venv", folder)
+    # uv installs the dependencies many times faster. pip then installs Rowsight, as for a user.
+    wanted = ["-r", ROOT / "pyproject.toml", "-c", ROOT / "constraints.txt"]
+    call(sys.executable, "-m", "uv", "pip", "install", "--system-certs", "-p", folder, *wanted)
     return folder / ("Scripts" if os.name == "nt" else "bin")
 
 
@@ -57,4 +61,4 @@ def test_init_and_the_batch_notebook_work(origin, environment, ambient, tmp_path
 
 def test_importing_loads_no_extra_widget_or_model_runtime():
     loaded = call(sys.executable, "-c", "import sys, toolkit; print(*sys.modules)")
-    assert not EXTRAS & set(loaded.split())
+    assert not (EXTRAS | SLOW_TO_IMPORT) & set(loaded.split())

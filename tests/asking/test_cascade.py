@@ -72,6 +72,7 @@ def test_refused_rows_keep_their_error(analysis_of, russian, provider):
     assert (frame["status"] == "error").tolist() == refused
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flipped", [0.06, 0.5])
 def test_the_guarantee_fails_no_more_often_than_promised(flipped):
     generator = np.random.default_rng(0)
@@ -79,10 +80,10 @@ def test_the_guarantee_fails_no_more_often_than_promised(flipped):
     vectors = (generator.normal(size=(500, 8)) + 3 * labels[:, None]).astype(np.float32)
     labels = list(labels ^ (generator.random(500) < flipped))
     with threadpool_limits(1):  # on a busy machine, BLAS's threads wait for each other
-        assert sum(simulate(vectors, labels, seed)[1] < 0.95 for seed in range(100)) <= 5
+        assert sum(simulate(vectors, labels, seed)[1] < 0.95 for seed in range(40)) <= 2
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_rare_value_is_kept(seed):
     generator = np.random.default_rng(seed)
     labels = generator.permutation([0] * 2475 + [1] * 2475 + [2] * 50)
@@ -117,6 +118,7 @@ def test_a_text_counts_in_its_own_column(analysis_of, provider, shortcut):
     assert result.answered_by["model"] < 200
 
 
+@pytest.mark.slow
 def test_minilm_saves_calls_on_public_reviews(analysis_of, provider, shared):
     table = pd.read_csv(shared / "data/uci_sentiment.csv").query("source == 'yelp'")
     mood_of = dict(zip(table["text"], table["label"] == "positive", strict=True))

@@ -112,7 +112,7 @@ def test_a_segment_that_answers_less_often_does_not_differ(coding):
 def test_the_workbench_lists_them_and_corrects_one(coding, provider, layout):
     provider.script = lambda request: None
     result = coding(BOOK.preset(**layout)).run(TABLE)
-    (field,), rows = result.fields, toolkit.ui.Report(result).rows
+    (field,), rows = result.analysis.preset.schema.columns, toolkit.ui.Report(result).rows
     until(lambda: "non-answer (4)" in dict(rows.status.options))
     rows.status.value = "non-answer"
     until(lambda: "Keine Ahnung" in rows.lines.html and "parcel" not in rows.lines.html)

@@ -7,7 +7,7 @@ import pytest
 from tests.results.conftest import answered, check, read, reviews
 from toolkit import Codebook, ToolkitError
 from toolkit.checks import ColumnChecks, lessons_of
-from toolkit.results import run_of
+from toolkit.results import run_of, summary_of
 
 LAYOUTS = [{}, {"tone": True}, {"quotes": True}, {"tone": True, "quotes": True}]
 
@@ -58,14 +58,14 @@ def test_checks_stay_when_tone_or_quotes_are_turned_on_or_off(book, several, bef
     assert shares(new) == pytest.approx(shares(old), abs=0.01)
     assert shares(new)["mixed"] > 0.1
     assert new.review(field_of(new), size=60).checked == 60
-    assert not new.summary.offers
+    assert not summary_of(new).offers
 
 
 def test_checks_without_tones_are_no_evidence_for_tones(book):
     reviewed(coded(book))
     toned = coded(book, tone=True)
     assert 'review("mentions.tone")' in repr(toned)
-    assert len(toned.summary.answers.checks["mentions"].unjudged_parts["tone"]) == 60
+    assert len(summary_of(toned).answers.checks["mentions"].unjudged_parts["tone"]) == 60
     review = toned.review("mentions.tone", size=60)
     assert review.checked == 0
     check(review, truth=lambda text: f"{text.split()[0]} (negative)")
@@ -122,7 +122,7 @@ def test_old_checks_do_not_correct_a_redefined_code(book):
     assert shares(widened)["late"] == pytest.approx(0.3, abs=0.005)
     assert shares(widened)["mixed"] == pytest.approx(shares(old)["mixed"])
     lessons = lessons_of(run_of(widened).plan, run_of(widened).store)["codes"]
-    assert set(lessons.unjudged.values()) == {frozenset({"late", "other"})}
+    assert set(lessons.unjudged.values()) == {("late", "other")}
     assert lessons.unjudged.keys() == lessons.checks.keys()
 
 

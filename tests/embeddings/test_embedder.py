@@ -31,8 +31,9 @@ def python(code, **variables):
 
 @pytest.mark.parametrize("encoder", [encoders.ENGLISH, encoders.ANY_LANGUAGE])
 def test_a_vector_does_not_depend_on_the_texts_beside_it(encoder):
-    alone = np.vstack([encoder.encode([text]) for text in SENTENCES])
-    assert np.array_equal(encoder.encode(SENTENCES), alone)
+    encode = encoders.Encoder.encode.__wrapped__  # without the session's remembered vectors
+    alone = np.vstack([encode(encoder, [text]) for text in SENTENCES])
+    assert np.array_equal(encode(encoder, SENTENCES), alone)
 
 
 def test_the_english_encoder_gives_the_similarities_that_its_makers_publish():

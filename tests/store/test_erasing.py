@@ -58,9 +58,11 @@ def run(provider):
 def test_erasing_leaves_no_trace_and_spares_other_runs(run):
     other, secret = run("timbuktu"), run("zanzibar")
     choices = {"steps": {"question": secret.analysis.preset.expected_json}}
-    toolkit.files.write_text(secret.store.workbench / "a.json", json.dumps(choices))
+    toolkit.files.write_text(run_of(secret).store.workbench / "a.json", json.dumps(choices))
     shutil.copytree(home() / "answers", home() / "answers-damaged-20270101-abcd")
-    with closing(secret.store.answers()) as open_elsewhere:  # which keeps the write-ahead log
+    with closing(
+        run_of(secret).store.answers()
+    ) as open_elsewhere:  # which keeps the write-ahead log
         open_elsewhere.get("anything")
         run("zanzibar", range(30, 32))
         for run_id in toolkit.history()["run_id"][:2]:
