@@ -187,6 +187,9 @@ def lab(context: typer.Context) -> None:
         "--LabApp.extension_manager=readonly",
         f"--ServerApp.tornado_settings={{'websocket_max_message_size': {_LARGEST_UPLOAD}}}",
     ]
+    # If an option is given twice, JupyterLab silently ignores all of its own.
+    given = {argument.partition("=")[0] for argument in context.args}
+    options = [option for option in options if option.partition("=")[0] not in given]
     with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options, *context.args]) as server:
         _wait_for(server)
     raise typer.Exit(server.returncode)

@@ -48,6 +48,8 @@ def serve(folder):
     for name, settings in SETTINGS.items():
         (file := own / f"{name}.jupyterlab-settings").parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(settings))
+    (own / "labconfig").mkdir(exist_ok=True)
+    (own / "labconfig/page_config.json").write_text('{"buildCheck": false}')
     places = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_SETTINGS_DIR")
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
     env |= dict.fromkeys([*places, "JUPYTERLAB_WORKSPACES_DIR"], str(own))
