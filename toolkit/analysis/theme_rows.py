@@ -1,0 +1,80 @@
+"""The rows behind each theme of a codebook, by which to judge the book before or after a run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from toolkit.asking import Selection, Table, make_plan
+from toolkit.asking.matcher import match_plan
+from toolkit.checks import lessons_of
+from toolkit.mentions import layouts
+from toolkit.models import Usage
+from toolkit.presets import Preset
+from toolkit.recipe import MATCHER, Columns, Recipe
+from toolkit.results import About, Result, result_of, run_of, summary_of
+from toolkit.run import Run
+from toolkit.store import user_store
+
+MOST_ROWS = 3000
+
+
+class ThemeRow(NamedTuple):
+    """A row that has a theme. `quotes` are its words for that theme, if they are known."""
+
+    number: int
+    cells: Mapping[str, Any]
+    quotes: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class ThemeRows:
+    """Which rows have each code.
+
+    Attributes:
+        base: The number of rows that were coded.
+        population: If those are a random sample, the number of rows in the whole table.
+        quotes: For each code, the quotes of each row that has it, by the row's position.
+    """
+
+    run: Run
+    base: int
+    population: int | None
+    quotes: Mapping[Any, Mapping[int, Sequence[str]]]
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        """The rows of a finished run of a codebook, with the user's corrections."""
+        run, answers = run_of(result), summary_of(result).answers
+        (layout,) = layouts(run.fields).values()
+        quotes: dict[Any, dict[int, list[str]]] = {code: {} for code in layout.codes}
+        cells = answers.cells(layout.column)
+        for row in np.flatnonzero(answers.done).tolist():
+            for mention in layout.read(cells[row]):
+                own = quotes.setdefault(mention.code, {}).setdefault(row, [])
+                own += [mention.quote] if mention.quote else []
+        return cls(run, int(answers.done.sum()), run.about.source.get("population"), quotes)
+
+    @classmethod
+    def matched(cls, preset: Preset, table: Table, columns: Columns, redact: Columns) -> Self:
+        """The rows as the matcher would code them. It reads a sample, and saves no run."""
+        recipe, store = Recipe(preset, columns, model=MATCHER, redact=redact), user_store()
+        plan = make_plan(recipe, table, Selection(sample=MOST_ROWS))
+        outcomes = match_plan(plan, lessons_of(plan, store), store)
+        about = About("", "", plan.source, "", plan.prompt.template, None, False)
+        return cls.of(result_of(plan, outcomes, about, Usage(), store))
+
+    @property
+    def sizes(self) -> dict[Any, int]:
+        """The number of rows with each code. After a sample, an estimate for the whole table."""
+        scale = self.population / len(self.run.frame) if self.population else 1
+        return {code: round(scale * len(rows)) for code, rows in self.quotes.items()}
+
+    def rows(self, code: Any, page: slice) -> list[ThemeRow]:
+        """A page of the rows that have a code, in the table's order."""
+        places = list(self.quotes[code])[page]
+        return [
+            ThemeRow(int(self.run.numbers[place]), cells, self.quotes[code][place])
+            for place, cells in zip(places, self.run.sent(places), strict=True)
+        ]
