@@ -46,6 +46,7 @@ def test_calls_in_flight_at_a_cancel_count_against_the_next_run(bench_of, billin
     cancelled = bench.run.job
     bench.run.limit.value = "0.30"
     tick(bench.columns, "store")
+    bench.run.refresh()
     bench.run.buttons.act("start")
     until(lambda: bench.run.job is not cancelled)
     billing.release.set()
@@ -63,4 +64,4 @@ def test_late_calls_and_connection_tests_are_shown_and_saved(bench_of, billing):
     bench.model.test.click()
     sees(bench.model, "gave a valid answer")
     sees(bench.run, f"{toolkit.progress.money(sum(billing.bills))} spent")
-    until(lambda: bench._written["run"]["spent"] == pytest.approx(sum(billing.bills)))
+    until(lambda: bench.saver.written["run"]["spent"] == pytest.approx(sum(billing.bills)))

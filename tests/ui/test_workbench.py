@@ -3,9 +3,7 @@
 import html
 import json
 import re
-import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import ipywidgets as widgets
@@ -21,7 +19,7 @@ from toolkit.models import Meter
 from toolkit.results import run_of
 from toolkit.ui import ColumnPicker, QuestionEditor, Report, Reviewer
 from toolkit.ui.controls import Screen
-from toolkit.ui.wording import in_panel_words
+from toolkit.ui.rendering import in_panel_words
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -40,6 +38,13 @@ def sees(widget, text):
     until(lambda: text in words(widget))
 
 
+def idle(notice):
+    """Wait until a notice's background work is done, and its result is on screen."""
+    until(lambda: not notice.background.wanted)
+    with notice.acting():
+        pass
+
+
 def enter(bench, title):
     bench.tabs.selected_index = bench.tabs.titles.index(title)
 
@@ -54,6 +59,7 @@ def bench_of(ambient):
         bench = toolkit.workbench(table)
         sees(bench.data, "distinct")
         tick(bench.columns, "text")
+        bench.question.load("sentiment")
         bench.model.place.value, bench.model.name.value = "endpoint", "gpt-4.1-mini"
         return bench
 
@@ -62,6 +68,7 @@ def bench_of(ambient):
 
 def finish(bench, *action):
     before = bench.result
+    bench.run.refresh()
     bench.run.buttons.act(*action)
     until(lambda: bench.result is not before)
     return bench.result
@@ -75,10 +82,10 @@ def code_of(bench):
 
 
 def only_where(report, column, value):
-    report.only.value = column
-    until(lambda: value in dict(report.only_value.options).values())
-    until(lambda: not report._counting.background.wanted)
-    report.only_value.value = value
+    report.controls.only.value = column
+    until(lambda: value in dict(report.controls.only_value.options).values())
+    idle(report._counting)
+    report.controls.only_value.value = value
 
 
 def test_a_trial_is_not_paid_for_again(bench_of, ambient):
@@ -126,7 +133,7 @@ def test_the_code_shown_repeats_the_run(bench_of, ambient, project):
     with pytest.warns(toolkit.ToolkitWarning, match="Left out"):
         exec(python, variables := {})
     pd.testing.assert_frame_equal(variables["result"].frame, result.frame)
-    subprocess.run([sys.executable, "-m", *shlex.split(shell)], check=True, capture_output=True)
+    subprocess.run(shell, shell=True, cwd=Path.home(), check=True, capture_output=True)
     assert len(json.loads(Path("output/answers.raw.json").read_bytes())["rows"]) == 2
     assert len(ambient.requests) == 2
 
@@ -140,7 +147,7 @@ def test_the_code_for_a_frame_in_hand_reads_no_file_and_keeps_the_budget(bench_o
     enter(bench, "Show as code")
     assert "reviews.xlsx" not in words(bench.code)
     assert "max_usd=1" in words(bench.code)
-    bench.report.min_base.value = "5"
+    bench.report.controls.min_base.value = "5"
     bench.code.refresh()
     assert "min_base=5" in words(bench.code)
     assert "-p min_base 5" in words(bench.code)
@@ -228,7 +235,7 @@ def test_a_past_run_is_reopened_broken_down_and_filtered(result):
     report.runs.index = 1
     sees(report, f"{result.counts['done']} of 40")
     until(lambda: len(report.rows.answer.options) > 1)
-    report.by.value = "date:month"
+    report.controls.by.value = "date:month"
     report.view.act("choose", "breakdown")
     sees(report, "September 2026")
     report.view.act("choose", "rows")
@@ -292,7 +299,7 @@ def test_every_presets_answers_can_be_reported_corrected_and_checked(ambient, na
     result = analysis.run("data/reviews.xlsx", limit=4)
     report, reviewer = Report(result), Reviewer(result)
     sees(report, "4 of 4")
-    report.by.value = "store"
+    report.controls.by.value = "store"
     report.view.act("choose", "breakdown")
     until(lambda: report.breakdown.cells.html or 'role="alert"' in report._counting.value)
     report.view.act("choose", "rows")
@@ -321,12 +328,12 @@ def shops(bench_of, ambient, project):
 
 def test_every_workbook_has_the_figures_on_screen(shops):
     report = shops.report
-    report.weight.value = "w"
+    report.controls.weight.value = "w"
     only_where(report, "shop", "north")
     sees(report, "75%")
     python, shell = code_of(shops)
     exec(python, {})
-    subprocess.run([sys.executable, "-m", *shlex.split(shell)], check=True, capture_output=True)
+    subprocess.run(shell, shell=True, cwd=Path.home(), check=True, capture_output=True)
     for path in (report._export("xlsx")(), "answers.xlsx", "output/answers.xlsx"):
         summary = sheet(path, "summary")
         assert [*summary[summary.iloc[:, 0] == "negative"].iloc[0, 1:3]] == [1, 0.75]
@@ -360,8 +367,8 @@ def test_the_rows_behind_a_figure_are_those_that_it_counted(ambient):
 def test_a_filters_value_does_not_follow_to_another_column(shops):
     report = shops.report
     only_where(report, "shop", "(blank)")
-    report.only.value = "town"
-    until(lambda: "a" in dict(report.only_value.options))
+    report.controls.only.value = "town"
+    until(lambda: "a" in dict(report.controls.only_value.options))
     assert "where" not in report.settings
 
 
@@ -388,19 +395,20 @@ def test_a_restored_report_says_if_its_file_has_changed(shops, project, added):
 
 def test_a_breakdown_stays_sorted_by_its_value_when_the_figures_change(shops):
     report = shops.report
-    report.by.value = "town"
+    report.controls.by.value = "town"
     report.view.act("choose", "breakdown")
     sees(report, "67%")
     click = re.search("data-act='([^']*)' title=\"Sort by negative", report.breakdown.cells.html)
     report.breakdown.cells.act(*json.loads(click[1]))
-    report.weight.value = "w"
+    report.controls.weight.value = "w"
     sees(report, "60%")
     assert "negative ↓" in words(report)
 
 
 def test_looking_at_files_pushes_out_no_saved_question(monkeypatch):
-    monkeypatch.setattr("toolkit.ui.bench._MOST_SAVED", 2)
+    monkeypatch.setattr("toolkit.ui.saving._MOST_SAVED", 2)
     bench = toolkit.ui.Workbench()
+    bench.question.way.act("choose", "preset")
     bench.question.form.act("edit", "prompt", "Half done")
     for _ in range(3):
         toolkit.ui.Workbench().data.load("data/reviews.xlsx")

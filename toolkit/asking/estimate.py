@@ -56,6 +56,18 @@ class Estimate:
         cost = _range(money, self.cost_usd) or "unknown, because the model's prices are not listed"
         return f"{cost}, at assumed prices" if self.assumed_prices else cost
 
+    def saving_against(self, plain: "Estimate") -> float:
+        """The share of a plain run's cost that this way of asking saves, or else of its tokens.
+
+        It is 0 where the difference comes from answers that were already paid for.
+        """
+        if not (self.requests and plain.requests) or self.cached > plain.cached:
+            return 0.0
+        if self.cost_usd and plain.cost_usd and plain.cost_usd[1]:
+            return 1 - self.cost_usd[1] / plain.cost_usd[1]
+        tokens = [each.input_tokens + each.output_tokens for each in (self, plain)]
+        return 1 - tokens[0] / tokens[1]
+
     def __repr__(self) -> str:
         return str(self.message())
 

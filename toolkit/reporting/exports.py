@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import date, datetime
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -161,6 +162,17 @@ def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str, indicat
     table = summary.run.read_again(source)
     columns = added_columns(summary, table, prefix, indicators=indicators)
     return tables.amend(table, out, columns, coverage=coverage_of(summary.run))
+
+
+def free_prefix(run: Run, source: StrPath) -> str:
+    """A `prefix` for `add_to` with which no new column has the name of one in the file."""
+    columns = run.read_again(source).columns
+    prefixes = chain(["", "new_"], (f"new{number}_" for number in count(2)))
+    return next(
+        prefix
+        for prefix in prefixes
+        if not any(tables.matching(f"{prefix}{name}", columns) for name in run.fields)
+    )
 
 
 def _rows_in(run: Run, table: pd.DataFrame) -> "pd.Series[int]":

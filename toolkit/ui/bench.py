@@ -1,61 +1,42 @@
 """The workbench: all the steps in one panel. The user's choices are saved as they are made."""
 
-import json
-import secrets
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import ipywidgets as widgets
 import pandas as pd
-import pydantic
 
 import toolkit
 from toolkit.analysis import Analysis, Result, running_jobs
+from toolkit.analysis.theme_rows import ThemeRows
 from toolkit.asking import source_of
 from toolkit.codebook import Codebook
-from toolkit.config import read_config, validated
 from toolkit.errors import ToolkitError, listening
-from toolkit.files import StrPath, project, write_text
+from toolkit.files import StrPath
 from toolkit.models import Model
 from toolkit.recipe import MATCHER, Recipe
-from toolkit.store import user_store
 from toolkit.tables import Source
 from toolkit.ui.code import CodeView, Repeat
+from toolkit.ui.codes import ThemeSource
 from toolkit.ui.columns import ColumnPicker
 from toolkit.ui.controls import Screen, button, number, row, show, stack, styled
 from toolkit.ui.data import DataPicker
+from toolkit.ui.first_brief import Approved, FirstBrief
 from toolkit.ui.model import ModelPicker
 from toolkit.ui.pane import Choices, Listener, Notice, Pane, ignore
 from toolkit.ui.question import PromptPreview, QuestionEditor
 from toolkit.ui.report import Report
 from toolkit.ui.review import Reviewer
 from toolkit.ui.run import RunOrder, RunPane
+from toolkit.ui.saving import ChoiceSaver
+from toolkit.ui.teach import TeachPane
 
-_MOST_SAVED = 20
 _latest: list["Workbench"] = []
-
-
-class SavedChoices(pydantic.BaseModel):
-    """The saved choices of one panel, which are a file in the store's folder `workbench`."""
-
-    format: Literal[1]
-    project: str
-    saved: datetime
-    steps: dict[str, Choices]
-
-    @property
-    def holds_work(self) -> bool:
-        """Whether the user did more than open a file. Such choices are the last to be deleted."""
-        question = self.steps["question"]
-        return bool(
-            self.steps["columns"]["send"] or question["drafts"] or question["codes"]["codes"]
-        )
 
 
 def workbench(table: pd.DataFrame | StrPath | None = None) -> "Workbench":
@@ -89,32 +70,38 @@ class Workbench(Pane):
 
     def __init__(self, table: pd.DataFrame | StrPath | None = None) -> None:
         super().__init__()
-        self.data = DataPicker(table)
+        self.first_brief = FirstBrief(self._make_first_brief, self._stop_finding, self._own_themes)
+        self.data = DataPicker(table, self.first_brief)
         self.columns = ColumnPicker()
         self.model = ModelPicker()
-        self.question = QuestionEditor(finder=self._finder)
+        self.question = QuestionEditor(themes=ThemeSource(self._finder, self._theme_rows))
         self.preview = PromptPreview()
-        self.run = RunPane(self._order, partial(self._go, "Report"))
+        self.run = RunPane(self._order, partial(self._go, "Report"), self._show_failed)
         self.report = Report()
+        self.teach = TeachPane(partial(self._run_matcher, "Check"))
         self.reviewer = Reviewer()
         self.code = CodeView(self._repeats)
-        self.offer = Screen(self.notice, pick=self._offer, restore=self._take_up)
+        self.offer = Screen(self.notice, pick=self._offer, restore=self._restore)
+        # Each step's page, and what brings that up to date when the user arrives.
         self._steps: dict[str, tuple[widgets.Widget, Listener]] = {
-            "Data": (stack(self.offer, self.data), ignore),
+            "Data": (stack(self.offer, self.columns.lacking, self.data), ignore),
             "Columns": (self.columns, ignore),
-            "Question": (stack(self.question, self.preview), self._preview),
+            "Question": (stack(self.question, self.preview), self._show_question),
             "Model": (self.model, ignore),
-            "Run": (self.run, self.run.refresh),
+            "Run": (stack(self.columns.lacking, self.run), self.run.check_estimate),
             "Report": (self.report, self._report_so_far),
+            "Teach": (self.teach, lambda: self.teach.load(self.result)),
             "Check": (self.reviewer, lambda: self.reviewer.load(self.result)),
             "Show as code": (self.code, self.code.refresh),
         }
         names = ("data", "columns", "question", "model", "run", "report")
         self._panes: dict[str, Pane] = {name: getattr(self, name) for name in names}
         self.given: Any = table
+        self.saver = ChoiceSaver()
+        self._is_restoring = False
         self._reported: Result | None = None
-        self._file = user_store().workbench / f"{secrets.token_hex(8)}.json"
-        self._offers = _saved_here()
+        # The step to go to when the run under way has ended.
+        self._after_run = ""
         self.tabs = widgets.Tab([page for page, _ in self._steps.values()], titles=[*self._steps])
         self._privacy = Notice()
         self.next = button("", "arrow-right", "end next")
@@ -122,7 +109,8 @@ class Workbench(Pane):
         styled(self, "bench")
         self._lay_out(self.tabs, styled(self.notice, "banner"), footer)
         with self.notice.acting():
-            self._written = self.choices()
+            self.question.way.act("choose", "find")
+            self.saver.written = self.choices()
             self._join()
 
     @property
@@ -150,18 +138,17 @@ class Workbench(Pane):
     def _join(self) -> None:
         self.tabs.observe(lambda _: self._arrive(), "selected_index")
         self._on(self.next, lambda: self._go(self.next.description))
-        self.data.on_change(lambda: self.columns.load(self.table))
+        self.data.on_change(self._take_table)
         self.columns.on_change(self._enter)
-        self.question.on_change(self._preview)
+        self.question.on_change(self._follow_question)
         self.model.on_change(self.notice.clear)
         self.model.on_change(self._enter)
         self.model.budget_for = self.run.budget.for_model
         self.run.on_change(self._follow_run)
-        self.report.on_change(self._size_codes)
         self.report.on_change(self._mark_outdated)
         for pane in self._panes.values():
             pane.on_change(self._save)
-        self.columns.load(self.table)
+        self._take_table()
         self._offer(0)
         for job in running_jobs()[-1:]:
             self.run.follow(None, job)
@@ -169,6 +156,61 @@ class Workbench(Pane):
 
     def _go(self, title: str) -> None:
         self.tabs.selected_index = list(self._steps).index(title)
+
+    @property
+    def _step(self) -> str:
+        return list(self._steps)[self.tabs.selected_index]
+
+    def _take_table(self) -> None:
+        self.first_brief.load(self.table)
+        self.columns.load(self.table)
+
+    def _own_themes(self) -> tuple[int, bool]:
+        version = self.question.codes.version
+        return len(version.book or ()), version.is_edited or bool(version.file)
+
+    def _make_first_brief(self, approved: Approved) -> None:
+        """Make every choice that a draft brief needs, find the themes and run the matcher."""
+        if self.run.active:
+            raise ToolkitError("A run is under way. Wait for it, or cancel it under Run.")
+        codes = self.question.codes
+        self.columns.choose([approved.text], approved.keep)
+        codes.several.value = codes.tone.value = codes.quotes.value = True
+        codes.namer.value, codes.about.value = False, ""
+        self.question.way.act(
+            "choose", "book" if codes.version.file and not approved.finds_themes else "find"
+        )
+        self.model.place.act("choose", MATCHER)
+        self.run.scope.index = self.run.saving.index = 0
+        self.report.controls.choose(approved.settings)
+        self._offer(None)
+
+        def run() -> None:
+            self.first_brief.finished()
+            self._run_matcher("Report")
+
+        if approved.finds_themes:
+            self.first_brief.say("Finding the themes")
+            codes.find_themes(None, run, self.first_brief.say, self.first_brief.stopped)
+        else:
+            run()
+
+    def _stop_finding(self) -> None:
+        self.question.codes.cancel()
+
+    def _run_matcher(self, then: str) -> None:
+        """Show the run, and go on to the step `then`. Only the matcher starts unasked."""
+        self._go("Run")
+        with self.run.notice.acting():
+            if self.analysis.uses_matcher:
+                self.run.start()
+                self._after_run = then
+
+    def _show_failed(self, cause: str | None) -> None:
+        if self.result is not self.run.result:
+            self.report.load(self.run.result)
+        self._go("Report")
+        self.report.show_failed(cause)
 
     def _source(self) -> Any:
         self.data.catch_up()
@@ -180,6 +222,7 @@ class Workbench(Pane):
 
     def _order(self, model: Model | None = None) -> RunOrder:
         source = self._source()
+        self.question.catch_up()
         picked = self.columns
         preset = self.question.preset
         model = model or self.model.model
@@ -204,6 +247,8 @@ class Workbench(Pane):
 
     def _arrive(self) -> None:
         with self.notice.acting():
+            self.notice.clear()
+            self.run.leave()
             self.catch_up()
             self._enter()
 
@@ -214,6 +259,18 @@ class Workbench(Pane):
         show(later, self.next)
         self._show_privacy()
         self._steps[title][1]()
+
+    def _follow_question(self) -> None:
+        if self._step == "Question":
+            self._preview()
+        elif self._step == "Run":
+            self.run.check_estimate()
+        elif self._step == "Report":
+            self._mark_outdated()
+
+    def _show_question(self) -> None:
+        self._preview()
+        self.question.codes.themes.recount()
 
     def _preview(self) -> None:
         previewed = False
@@ -228,6 +285,11 @@ class Workbench(Pane):
         if self.run.result is not self._reported:
             self._reported = self.run.result
             self.report.load(self.run.result)
+            step, self._after_run = self._after_run, ""
+            if step and self._step == "Run" and self.run.state == "done":
+                self._go(step)
+            elif self._step in ("Teach", "Check"):
+                self._enter()
 
     def _report_so_far(self) -> None:
         if self.run.job and self.run.active:
@@ -261,15 +323,24 @@ class Workbench(Pane):
             return self.run.order.repeats(self.run.chosen_then)
         return False
 
-    def _size_codes(self) -> None:
-        if self.result and not self.result.partial and self._asks_the_codes(self.result.analysis):
-            self.question.codes.take_sizes(self.report.sizes)
+    def _theme_rows(self, may_match: bool) -> Callable[[], ThemeRows] | None:
+        """The work that finds the rows of each theme: from the last run if that had these codes."""
+        codes, result = self.question.codes, self.result
+        is_of_all_rows = result and not (result.partial or result.analysis.group_by)
+        is_current = is_of_all_rows and not self._is_outdated()
+        if result and is_current and self._asks_the_codes(result.analysis):
+            return partial(ThemeRows.of, result)
+        if not (may_match and codes.book):
+            return None
+        preset = codes.book.preset(**codes.options | {"tone": False, "quotes": True})
+        picked = self.columns
+        return partial(ThemeRows.matched, preset, self._source(), picked.columns, picked.redact)
 
     def _asks_the_codes(self, analysis: Recipe) -> bool:
-        if not self.question.codes.book:
-            return False
-        with listening():  # an analysis withholds some examples, and the run has already said so
+        # An analysis withholds some examples, and the run has already said so.
+        with listening(), suppress(ToolkitError):
             return replace(analysis, preset=self.question.codes.preset) == analysis
+        return False
 
     def _repeat(self, analysis: Any, source: Any, options: Choices, *, counted: bool) -> Repeat:
         codes = self.question.codes if self._asks_the_codes(analysis) else None
@@ -283,7 +354,10 @@ class Workbench(Pane):
         if self.result:
             about = self.result.about
             options = {name: about.source.get(name) for name in ("limit", "sample", "seed")}
-            options |= {"max_usd": about.max_usd, "batch": about.batch}
+            # A run records what was left of the budget, and not the budget that the user typed.
+            left = about.max_usd and math.ceil(round(100 * about.max_usd, 6)) / 100
+            budget = self.run.budget_then if self._ours() and left is not None else left
+            options |= {"max_usd": budget, "batch": about.batch}
             ran = self._repeat(self.result.analysis, about.source, options, counted=True)
             repeats["the run in the report"] = ran
         try:
@@ -308,30 +382,31 @@ class Workbench(Pane):
         self._privacy.draw("setup.privacy", picked.columns, picked.redact, where)
 
     def _save(self) -> None:
-        if (steps := self.choices()) != self._written:
-            saved = {"format": 1, "project": project(), "saved": datetime.now(), "steps": steps}
+        if not self._is_restoring:
             with self.notice.acting():
-                write_text(self._file, json.dumps(saved, default=str))
-                self._written = steps
+                self.saver.save(self.choices())
 
     def _offer(self, place: int | str | None) -> None:
-        offers = [] if place is None else [saved for _, saved in self._offers]
+        offers = [] if place is None else [saved for _, saved in self.saver.offers]
         self.offer.draw("parts.saved_choices", offers, int(place or 0))
 
-    def _take_up(self, place: int) -> None:
-        self._offer(None)
-        file, saved = self._offers[place]
+    def _restore(self, place: int) -> None:
+        """Take up saved choices. The present work stays saved, and a newly chosen table stays."""
+        file, saved = self.saver.offers[place]
+        is_same_file = saved.steps["data"]["file"] == self.data.choices()["file"] != ""
+        keeps_table = self.data.is_users_choice and not is_same_file
+        work_was_set_aside = self.saver.move_to(None if keeps_table else file)
+        self._is_restoring = True
         for name, pane in self._panes.items():
-            with pane.notice.acting():
-                pane.restore(saved.steps[name])
-        self._file.unlink(missing_ok=True)
-        self._file = file
+            if pane is not self.data or not keeps_table:
+                with pane.notice.acting():
+                    pane.restore(saved.steps[name])
+        self._is_restoring = False
         self._save()
+        self._offer(0 if work_was_set_aside else None)
         self._enter()
-        if self.model.place.value == "endpoint":
-            self.notice.say(
-                "Restored. API keys are never saved: type yours again under Model.", "success"
-            )
+        needs_key = self.model.place.value == "endpoint"
+        self.notice.draw("parts.restored", keeps_table, work_was_set_aside, needs_key)
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -340,17 +415,3 @@ def _same(one: Any, other: Any) -> bool:
 
 def _inputs(analysis: Recipe, source: Source) -> list[Any]:
     return [analysis.to_dict(), *map(source.get, ("digest", "sheet", "header_row"))]
-
-
-def _saved_here() -> list[tuple[Path, SavedChoices]]:
-    """List this project's saved choices, usable and recent ones first, and delete the oldest."""
-    found = []
-    for file in user_store().workbench.glob("*.json"):
-        # A file that is damaged or from a later version is skipped, and left untouched.
-        with suppress(ToolkitError):
-            found.append((file, validated(SavedChoices, read_config(file), file.name)))
-    here = [pair for pair in found if pair[1].project == str(project())]
-    here.sort(key=lambda pair: (pair[1].holds_work, pair[1].saved), reverse=True)
-    for file, _ in here[_MOST_SAVED:]:
-        file.unlink(missing_ok=True)
-    return sorted(here[:_MOST_SAVED], key=lambda pair: not pair[1].steps["columns"]["send"])

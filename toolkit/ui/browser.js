@@ -8,7 +8,15 @@ const FOCUSABLE = "button:enabled, select:enabled, input:enabled, textarea:enabl
 const newId = () => Math.random().toString(36).slice(2);
 const visible = (element) => element.isConnected && element.getClientRects().length > 0;
 
-// Keeps keys, clicks and the focus in hand, and gives each scripted control its behaviour.
+// A button with `data-key` is pressed by that key, unless the user is typing.
+function pressShortcut(event, root) {
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("input:not([type=checkbox]), textarea, select")) return;
+  const buttons = [...root.querySelectorAll("button[data-key]:enabled")].filter(visible);
+  buttons.find((button) => button.dataset.key === event.key.toLowerCase())?.click();
+}
+
+// Keeps keys, clicks and the focus within the panel, and gives each scripted control its behaviour.
 function AssetLoader(model, el) {
   const ending = new AbortController();
   let looking, byKeyboard;
@@ -49,6 +57,7 @@ function AssetLoader(model, el) {
     if (event.repeat && event.key === "Enter" && event.target.closest("button")) {
       event.preventDefault();
     }
+    pressShortcut(event, root);
     look();
   });
   el.classList.add("rs-hidden");
@@ -69,12 +78,13 @@ function AssetLoader(model, el) {
   window.addEventListener("focus", cameBack, { signal: ending.signal });
 
   // The pane's other parts are drawn before and after this one.
-  const arrivals = new MutationObserver(() => wire(model.widget_manager, el.parentElement));
+  const wireAll = () => el.parentElement && wire(model.widget_manager, el.parentElement);
+  const arrivals = new MutationObserver(wireAll);
   const attaching = setInterval(() => {
     if (!el.parentElement) return;
     clearInterval(attaching);
     arrivals.observe(el.parentElement, { childList: true, subtree: true });
-    wire(model.widget_manager, el.parentElement);
+    wireAll();
   }, 20);
   return () => {
     clearInterval(attaching);
@@ -98,6 +108,7 @@ function morph(old, fresh) {
 
 function patch(there, node) {
   const { value, checked } = node;
+  if (there.matches("details")) node.open = there.open;
   for (const { name } of [...there.attributes]) {
     if (!node.hasAttribute(name)) there.removeAttribute(name);
   }
@@ -110,7 +121,7 @@ function patch(there, node) {
 }
 
 function Screen(model, el) {
-  let awaited;
+  let awaited, submitted;
 
   function draw() {
     if (awaited && awaited !== model.get("seen")) return;
@@ -118,6 +129,12 @@ function Screen(model, el) {
     fresh.innerHTML = model.get("html");
     awaited = null;
     morph(el, fresh.content);
+    // The kernel may have refused or tidied what was entered, even in the box that has the focus.
+    const [box, text] = submitted ?? [];
+    if (box?.matches("input:not([type]), textarea") && box.value === text) {
+      box.value = box.defaultValue;
+    }
+    submitted = null;
   }
 
   function send(control, ...value) {
@@ -133,7 +150,9 @@ function Screen(model, el) {
   };
   el.oninput = ({ target }) => target.matches("[data-live]") && send(target, typed(target));
   el.onchange = ({ target }) => {
-    if (target.matches("[data-act]:not([data-live])")) send(target, typed(target));
+    if (!target.matches("[data-act]:not([data-live])")) return;
+    submitted = [target, target.value];
+    send(target, typed(target));
   };
   el.onsubmit = (event) => {
     event.preventDefault();

@@ -5,6 +5,7 @@ import os
 import pprint
 import shlex
 import subprocess
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
@@ -20,10 +21,11 @@ from toolkit.presets import Preset, load_preset
 from toolkit.question import Question
 from toolkit.tables import Source
 from toolkit.ui.codes import CodebookEditor
-from toolkit.ui.controls import Menu, output_path, show
+from toolkit.ui.controls import output_path, show
+from toolkit.ui.menus import Menu
 from toolkit.ui.pane import Pane
-from toolkit.ui.report import for_workbook
-from toolkit.ui.wording import templates
+from toolkit.ui.rendering import templates
+from toolkit.ui.settings import for_workbook
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Repeat:
         )
 
     def papermill(self) -> str:
-        """Write the papermill command, to be run in the project's folder.
+        """Write the papermill command. It names its folder and its Python, to run anywhere.
 
         Text is passed with -r, since -p would turn text such as "007" into a number.
         """
@@ -92,13 +94,15 @@ class Repeat:
         if self.has_findings:
             settings |= {"brief": "output/brief.html", **self.counting}
         more = self.source.get("options", {}) | self.options | {"api_key_env": self.key_variable}
-        words = ["papermill", shown(notebook), "output/batch.ipynb"]
+        words = [sys.executable, "-m", "papermill", shown(notebook), "output/batch.ipynb"]
         for name, value in (settings | more).items():
-            if isinstance(value, list | dict):
+            if isinstance(value, list | tuple | dict):
                 words += ["-y", json.dumps({name: value}, ensure_ascii=False, default=str)]
             elif value is not None:
                 words += ["-r" if isinstance(value, str) else "-p", name, str(value)]
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        if os.name == "nt":
+            return " && ".join(map(subprocess.list2cmdline, (["pushd", str(project())], words)))
+        return " && ".join(map(shlex.join, (["cd", str(project())], words)))
 
 
 class CodeView(Pane):

@@ -2,18 +2,18 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolkit.codebook import Code, Codebook
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, listening
 from toolkit.presets import Preset
+from toolkit.tables import list_sheets
 from toolkit.ui.controls import (
     Download,
-    Menu,
-    Pager,
+    Fold,
     Screen,
     Upload,
     box,
@@ -22,18 +22,68 @@ from toolkit.ui.controls import (
     output_path,
     row,
     show,
-    stack,
     tick,
 )
 from toolkit.ui.data import nearby_files, stamp
-from toolkit.ui.pane import Choices, Pane
-from toolkit.ui.wording import render
+from toolkit.ui.menus import Menu
+from toolkit.ui.pane import Choices, Listener, Pane, ignore
+from toolkit.ui.rendering import error_text, in_panel_words, render
+from toolkit.ui.themes import RowFinder, ThemeList
 
-# Returns `discover`, set up for the chosen table and columns. Its argument says whether the chosen
-# language model names the themes.
-Finder = Callable[[bool], Callable[..., Codebook]]
+_FINDERS = [("the matcher: no key needed", False), ("the model chosen under Model", True)]
 
-_NAMERS = [("key phrases: no key needed", False), ("the model chosen under Model", True)]
+
+class ThemeSource(NamedTuple):
+    """How the editor reaches the chosen table.
+
+    Attributes:
+        discover: Returns `discover`, set up for the chosen table and columns. Its argument says
+            whether to use the chosen language model.
+        rows: Finds the rows behind the themes.
+    """
+
+    discover: Callable[[bool], Callable[..., Codebook]]
+    rows: RowFinder
+
+
+class BookFile(NamedTuple):
+    """A codebook's file. `stamp` tells whether it has changed since it was read."""
+
+    path: Path
+    sheet: str | None
+    stamp: tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Version:
+    """A codebook and its origin: a `file`, or `discover` with the arguments `found_with`."""
+
+    book: Codebook | None = None
+    file: BookFile | None = None
+    found_with: dict[str, Any] | None = None
+    is_edited: bool = False
+
+
+class _Contents(NamedTuple):
+    """What a codebook's file holds. Without a `book`, the `message` says why."""
+
+    file: BookFile
+    sheets: list[str]
+    book: Codebook | None
+    message: str
+
+
+class _Decision(NamedTuple):
+    """Something that the user must decide.
+
+    Attributes:
+        replace: Replaces the user's edits. It is None if the file has a mistake.
+        blocks: Whether nothing may be run until then.
+    """
+
+    words: str
+    replace: Listener | None
+    blocks: bool = True
 
 
 class CodebookEditor(Pane):
@@ -41,45 +91,48 @@ class CodebookEditor(Pane):
 
     _SAVED = ("about", "size", "namer", "question", "several", "tone", "quotes")
 
-    def __init__(self, finder: Finder | None) -> None:
+    def __init__(self, themes: ThemeSource | None) -> None:
         super().__init__()
-        self.book: Codebook | None = None
-        self.found_with: dict[str, Any] | None = None
-        self._finder = finder
+        self.version = Version()
+        self._themes = themes
         self._stopping = threading.Event()
-        self._earlier: list[Codebook | None] = []
-        self._ticked: list[str] = []
-        self._file: tuple[Path, object] | None = None
-        self._sizes: Mapping[Any, int] = {}
+        self._earlier: list[Version] = []
+        # The file as it was last looked at, even if its book was not taken.
+        self._seen: BookFile | None = None
+        self._decision: _Decision | None = None
         on = self._on
         self.about = box("Themes about", "optional, for a language model: complaints", "wide")
         self.size = box("How many", "any", "narrow")
-        self.namer = Menu("Named by", _NAMERS, "broad")
-        self.find = on(button("Find the themes", "search", "primary"), lambda: self._find(None))
-        self.more = on(button("Find new ones", "plus"), lambda: self._find(self.book))
-        self.stop = on(button("Cancel", "stop"), self._cancel)
-        self.files = Menu("Codebook file, with a column “code”", style="wide")
-        on(self.files, lambda: self._read(self.files.value) if self.files.value else None)
-        self.upload = Upload(self.notice, "Upload", self._read)
-        actions: dict[str, Any] = {
-            "tick": self._tick,
-            "edit": self._edit,
-            "describe": self._describe,
-        }
-        self.lines = Screen(self.notice, add=self._add, undo=self._undo, **actions)
+        self.namer = Menu("Found by", _FINDERS, "broad")
+        self.find = on(button("Find the themes", "search", "primary"), self._ask_to_find)
+        self.more = on(button("Find new ones", "plus"), lambda: self.find_themes(self.book))
+        self.stop = on(button("Cancel", "stop"), self.cancel)
+        self.files = on(Menu("Codebook file, with a column “code”", style="wide"), self._pick)
+        self.sheet = on(Menu("Sheet"), lambda: self.read(self.files.value, self.sheet.value))
+        self.upload = Upload(self.notice, "Upload", self.read)
+        self.decision = Screen(self.notice, replace=self._replace_edits, keep=self._keep_edits)
+        self.themes = ThemeList(self.notice, self.edit, self._undo, themes and themes.rows)
         self.question = box("What the rows answer", "optional, such as: What went wrong?", "wide")
         self.several = tick("Several codes a row")
         self.tone = tick("The tone of each")
         self.quotes = tick("A quote for each")
+        self.several.value = self.tone.value = True
         self.download = Download(self.notice, "Download", self._export)
-        self._pager = Pager(self.notice, 8, self._draw)
-        self._finding = row(self.about, self.size, self.namer, self.find, self.more, self.stop)
-        self._reading = row(self.files, self.upload)
+        self.steering = Fold("Steer the search", row(self.about, self.size, self.namer))
+        self._finding = row(self.find, self.more, self.stop)
+        self._reading = row(self.files, self.sheet, self.upload)
         self._asking = row(self.question, self.several, self.tone, self.quotes, self.download)
-        codes = stack(self._pager, self.lines, style="paged")
-        self._lay_out(self._finding, self._reading, self.notice, self._asking, codes)
+        sources = (self._finding, self.steering, self._reading)
+        self._lay_out(*sources, self.notice, self.decision, self.themes, self._asking)
         for name in self._SAVED:
             on(getattr(self, name), self._changed)
+        on(self.several, self.themes.recount)
+        show(False, self.sheet)
+        self.themes.load(None, can_undo=False)
+
+    @property
+    def book(self) -> Codebook | None:
+        return self.version.book
 
     @property
     def options(self) -> dict[str, Any]:
@@ -88,113 +141,216 @@ class CodebookEditor(Pane):
 
     @property
     def preset(self) -> Preset:
+        """The question for this book. Raises `ToolkitError` if the book is in doubt."""
+        if self._decision and self._decision.blocks:
+            raise ToolkitError(f"{self._decision.words} See the codebook, under Question.")
+        if self._seen != self.version.file and self._background.wanted:
+            raise ToolkitError("The codebook is still being read.")
         if self.book is None:
             raise ToolkitError("Find the themes or give a codebook first, under Question.")
         return self.book.preset(**self.options)
 
     def enter(self, *, finding: bool) -> None:
-        show(finding, self._finding)
+        show(finding, self._finding, self.steering)
         show(not finding, self._reading)
         self.catch_up()
         self._draw()
 
-    def take_sizes(self, sizes: Mapping[Any, int]) -> None:
-        """Show how many rows each code got in a run of this codebook."""
-        self._sizes = sizes
-        self._draw()
-
     def choices(self) -> Choices:
-        codes = [asdict(code) for code in self.book or ()]
-        return super().choices() | {"codes": codes, "found_with": self.found_with}
+        version = self.version
+        file = version.file and version.file._asdict() | {"path": str(version.file.path)}
+        origin = {"found_with": version.found_with, "file": file, "edited": version.is_edited}
+        return super().choices() | origin | {"codes": [asdict(code) for code in self.book or ()]}
 
     def restore(self, choices: Mapping[str, Any]) -> None:
         super().restore(choices)
-        self.found_with = choices["found_with"]
-        if choices["codes"]:
-            self._take(Codebook(Code(**code) for code in choices["codes"]))
+        self.cancel()
+        book = Codebook(Code(**code) for code in choices["codes"]) if choices["codes"] else None
+        if file := choices.get("file"):
+            file = BookFile(Path(file["path"]), file["sheet"], file["stamp"] and (*file["stamp"],))
+        self.steering.is_open = any(choices[name] for name in self._SAVED[:3])
+        self._take(Version(book, file, choices["found_with"], choices.get("edited", bool(book))))
+        if file:
+            self._offer_sheets(_contents_of(file))
 
     def catch_up(self) -> None:
-        self.files.offer(nearby_files())
-        if self._file and stamp(self._file[0]) not in (self._file[1], None):
-            self._read(self._file[0])
+        self._list_files()
+        if (seen := self._seen) and (now := stamp(seen.path)) not in (seen.stamp, None):
+            # It is read at once, so that nothing can start with the old book in the meantime.
+            self._seen = seen._replace(stamp=now)
+            self._was_read(_contents_of(self._seen))
 
-    def _read(self, path: Path) -> None:
-        self._file = (path, stamp(path))
-        self.files.wanted = path
-        self.files.offer(nearby_files())
-        self.found_with = None
-        self._background.start(partial(Codebook.read, path), self._take, f"Reading {path.name}…")
+    def read(self, path: Path, sheet: str | None = None) -> None:
+        """Read a codebook in the background, and from then on whenever its file changes."""
+        self.cancel()
+        self._seen = BookFile(path, sheet, stamp(path))
+        self._list_files()
+        read = partial(_contents_of, self._seen)
+        self._background.start(read, self._was_read, f"Reading {path.name}…")
 
-    def _find(self, known: Codebook | None) -> None:
-        assert self._finder
+    def edit(self, book: Codebook) -> None:
+        """Take an edited copy of the book. A question about its file stays open."""
+        self._earlier.append(self.version)
+        self._show(replace(self.version, book=book, is_edited=True))
+
+    def find_themes(
+        self,
+        known: Codebook | None = None,
+        then: Listener = ignore,
+        on_progress: Callable[[str], object] = ignore,
+        failed: Callable[[str], object] = ignore,
+    ) -> None:
+        """Find themes in the background. They are added to a `known` book, or replace the book."""
+        assert self._themes
         size = number(self.size, least=2, whole=True)
         settings = {"about": self.about.value.strip() or None, "size": size}
-        discover = self._finder(self.namer.value)
-        by_model = self.namer.value
+        found_with = settings | {"by_model": self.namer.value}
+        discover, before = self._themes.discover(self.namer.value), self.version
         stopping = self._stopping = threading.Event()
 
         def hear(stage: str) -> None:
             if not stopping.is_set():
                 self.notice.say(f"{stage}…", "busy")
+                on_progress(stage)
+
+        def take(book: Codebook) -> None:
+            self.themes.may_match |= not found_with["by_model"]
+            if known:
+                self.edit(Codebook([*self.themes.codes, *book]))
+            else:
+                self._take(Version(book, found_with=found_with))
+            self.notice.value += render("themes.found", len(book))
+            then()
 
         def found(book: Codebook) -> None:
-            if len(book):
-                self._file = None
-                kept = self._sized() if known else []
-                self.found_with = self.found_with if known else settings | {"by_model": by_model}
-                self._take(Codebook([*kept, *book]))
-                self.notice.value += render("setup.found", len(book))
+            if not len(book):
+                failed("No themes were found.")
+            elif known or self.version is before:
+                take(book)
+            else:
+                words = "You edited the list while the new themes were being found."
+                self._decision = _Decision(words, partial(take, book))
+                failed(words)
             self._draw()
 
+        def stopped(error: Exception) -> None:
+            self._draw()
+            failed(error_text(error))
+
         work = partial(discover, known=known, on_progress=hear, cancel=stopping, **settings)
-        self._background.start(work, found, "Reading the rows…", lambda _: self._draw())
+        self._background.start(work, found, "Reading the rows…", stopped)
         self._draw()
 
-    def _cancel(self) -> None:
+    def cancel(self) -> None:
+        """Stop finding themes, or reading a file."""
         self._stopping.set()
         self._background.drop()
         self._draw()
 
-    def _add(self, name: str) -> None:
-        self._pager.rewind(len(self.book or ()))
-        self._take(Codebook([*self._sized(), name]))
+    def _ask_to_find(self) -> None:
+        if not self.version.is_edited:
+            return self.find_themes()
+        words = "You have edited these themes, and new ones would replace them."
+        self._decision = _Decision(words, self.find_themes, blocks=False)
+        return self._draw()
 
-    def _describe(self, name: str, part: str, text: Any) -> None:
-        self._take(Codebook(self._sized()).edit(name, **{part: text}))
+    def _pick(self) -> None:
+        if self.files.value:
+            self.read(self.files.value)
+        else:
+            self.version = replace(self.version, file=None, is_edited=bool(self.book))
+            self._keep_edits()
 
-    def _edit(self, how: str, *arguments: Any) -> None:
-        self._take(getattr(Codebook(self._sized()), how)(*arguments))
+    def _list_files(self) -> None:
+        path, options = self._seen and self._seen.path, nearby_files()
+        if path not in dict(options).values():
+            options.append((str(path), path))
+        self.files.wanted = path
+        self.files.offer(options)
 
-    def _take(self, book: Codebook | None) -> None:
-        self._earlier.append(self.book)
-        self.book = book
-        self._sizes = {}
-        self._ticked = []
+    def _offer_sheets(self, contents: _Contents) -> None:
+        self.sheet.wanted = contents.file.sheet
+        self.sheet.offer((name, name) for name in contents.sheets)
+        show(contents.sheets[1:], self.sheet)
+
+    def _was_read(self, contents: _Contents) -> None:
+        self._offer_sheets(contents)
+        version, name = Version(contents.book, contents.file), contents.file.path.name
+        if contents.book is None:
+            advice = " If the codes are on another sheet, choose it." if contents.sheets[1:] else ""
+            self._decision = _Decision(contents.message + advice, None)
+        elif self.version.is_edited and contents.book != self.book:
+            words = f"The codes in {name} differ from the list that you have edited here."
+            self._decision = _Decision(words, partial(self._take, version))
+        else:
+            self._take(version)
+        self.notice.say(contents.message if contents.book else "", "warning")
         self._draw()
         self._changed()
 
+    def _replace_edits(self) -> None:
+        decision, self._decision = self._decision, None
+        self._draw()
+        if decision and decision.replace:
+            decision.replace()
+
+    def _keep_edits(self) -> None:
+        self._follow(_as_it_is_now(self.version))
+        self._draw()
+        self._changed()
+
+    def _take(self, version: Version) -> None:
+        if self.book or version.book:
+            self._earlier.append(self.version)
+        self._follow(version)
+        self._show(version)
+
     def _undo(self) -> None:
-        self._take(self._earlier.pop())
-        self._earlier.pop()
-        self._draw()
+        if self._earlier:
+            self._follow(_as_it_is_now(self._earlier.pop()))
+            self._show(self.version)
 
-    def _tick(self, name: str, ticked: bool) -> None:
-        self._ticked = [other for other in self._ticked if other != name] + [name] * ticked
-        self._draw()
+    def _follow(self, version: Version) -> None:
+        """Make this version's file the one that is watched, and close any open question."""
+        if (self._seen and self._seen[:2]) != (version.file and version.file[:2]):
+            show(False, self.sheet)
+        self.version, self._seen, self._decision = version, version.file, None
+        self._list_files()
 
-    def _sized(self) -> list[Code]:
-        return [replace(c, size=self._sizes.get(c.name, c.size)) for c in self.book or ()]
+    def _show(self, version: Version) -> None:
+        self.version = version
+        self.themes.load(version.book, can_undo=bool(self._earlier))
+        self._draw()
+        self._changed()
+        self.themes.recount()
 
     def _draw(self) -> None:
-        codes = self._sized()
         busy = self._background.wanted
-        page = codes[self._pager.page(len(codes))]
-        self.lines.draw("setup.codes", codes, page, self._ticked, bool(self._earlier))
-        show(codes or self._finding.layout.display, self.lines)
-        show(codes, self._asking)
+        self.decision.draw("themes.decision", self._decision, bool(self.book))
+        show(self.book or self._earlier or self._finding.layout.display, self.themes)
+        show(self.book, self._asking)
         show(not busy, self.find)
-        show(codes and not busy, self.more)
+        show(self.book and not busy, self.more)
         show(busy, self.stop)
 
     def _export(self) -> Callable[[], Path]:
-        return partial(Codebook(self._sized()).save, output_path("codebook", ".xlsx"))
+        return partial(Codebook(self.themes.codes).save, output_path("codebook", ".xlsx"))
+
+
+def _contents_of(file: BookFile) -> _Contents:
+    sheets = []
+    with listening() as warnings:
+        try:
+            sheets = list_sheets(file.path)
+            book = Codebook.read(file.path, file.sheet)
+        except ToolkitError as error:
+            return _Contents(file, sheets, None, error_text(error))
+    return _Contents(file, sheets, book, in_panel_words(*warnings))
+
+
+def _as_it_is_now(version: Version) -> Version:
+    """A version that the user prefers to its file. Only a later change of the file counts."""
+    file = version.file
+    if not file or file.stamp == (now := stamp(file.path)):
+        return version
+    return replace(version, file=file._replace(stamp=now), is_edited=True)

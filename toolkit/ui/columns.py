@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 
 from toolkit.tables import describe_columns, segment
-from toolkit.ui.controls import BadDates, Menu, Pager, Screen, box, button, row, show, stack
+from toolkit.ui.controls import BadDates, Pager, Screen, box, button, row, show, stack
 from toolkit.ui.data import questions_of
+from toolkit.ui.menus import NOTHING, Menu, Options, column_options
 from toolkit.ui.pane import Choices, Notice, Pane
-from toolkit.ui.wording import NOTHING, column_options, render
+from toolkit.ui.rendering import render
 
 
 class ColumnPicker(Pane):
@@ -33,6 +34,7 @@ class ColumnPicker(Pane):
         self._table = pd.DataFrame()
         self._samples: dict[Hashable, str] = {}
         self._ticked: dict[str, set[str]] = {"send": set(), "redact": set(), "keep": set()}
+        self._lost_groups: set[str] = set()
         on = self._on
         self.search = on(box("Find a column", "its name or its question"), self._draw)
         self.keep_all = on(button("Keep all"), lambda: self._keep(self._samples))
@@ -41,12 +43,13 @@ class ColumnPicker(Pane):
         self._pager = Pager(self.notice, 10, self._draw)
         self.group = on(Menu("One answer for each group of", style="broad"), self._regroup)
         self.subgroup = on(Menu("and by"), self._regroup)
+        self.lacking = Screen(self.notice, forget=self._forget_missing)
         self._sizes, self._keeps = Notice(), Notice()
         self.bad_dates = BadDates(self._sizes, self._regroup)
         top = row(self.search, self.keep_all, self.keep_sent, self._pager)
         groups = (row(self.group, self.subgroup), self.bad_dates, self._sizes, self._keeps)
         self._view = stack(top, self.lines, *groups)
-        self._lay_out(self.notice, self._view)
+        self._lay_out(self.notice, self.lacking, self._view)
         self.load(table)
 
     @property
@@ -70,6 +73,12 @@ class ColumnPicker(Pane):
         menus = (self.group, self.subgroup) if self._samples and self.group.index else ()
         return list(dict.fromkeys(self.bad_dates.spec(menu) for menu in menus if menu.index))
 
+    @property
+    def missing(self) -> list[str]:
+        """The columns that were chosen for an earlier table, and that this one lacks."""
+        chosen = self._ticked["send"] | self._ticked["keep"] | self._lost_groups
+        return sorted(chosen - set(map(str, self._samples))) if self._samples else []
+
     def load(self, table: pd.DataFrame | None) -> None:
         """Show another table's columns. A ticked column stays ticked if the new table has it too.
 
@@ -87,9 +96,24 @@ class ColumnPicker(Pane):
             if table is not None:
                 self._table = table
                 self._samples = describe_columns(table.head(200))["sample"].to_dict()
-                for menu in (self.group, self.subgroup):
-                    menu.offer(NOTHING + column_options(table, questions_of(table)))
+                self._offer_groups(NOTHING + column_options(table, questions_of(table)))
             self._pager.rewind()
+            self._regroup()
+
+    def choose(self, send: Iterable[Hashable], keep: Iterable[Hashable]) -> None:
+        """Tick these columns to send and to keep, in place of the present ones, with no groups.
+
+        Args:
+            send: The columns to send to the model.
+            keep: The columns to keep beside the answers.
+
+        Example:
+            picker = toolkit.ui.ColumnPicker(table)
+            picker.choose(["text"], ["text", "store"])
+        """
+        with self.notice.acting():
+            self._ticked |= {"send": set(map(str, send)), "keep": set(map(str, keep))}
+            self.group.wanted = None
             self._regroup()
 
     def choices(self) -> Choices:
@@ -99,6 +123,21 @@ class ColumnPicker(Pane):
         super().restore(choices)
         self._ticked = {role: set(choices[role]) for role in self._ticked}
         self.load(self._table if self._samples else None)
+
+    def _offer_groups(self, options: Options) -> None:
+        menus = (self.group, self.subgroup)
+        wanted = (
+            {menu.wanted for menu in menus} - {None} if self.group.wanted is not None else set()
+        )
+        for menu in menus:
+            menu.offer(options)
+        self._lost_groups |= set(map(str, wanted - {menu.value for menu in menus}))
+
+    def _forget_missing(self) -> None:
+        missing = set(self.missing)
+        self._lost_groups = set()
+        self._ticked = {role: names - missing for role, names in self._ticked.items()}
+        self._regroup()
 
     def _having(self, names: set[str]) -> list[Hashable]:
         return [name for name in self._samples if str(name) in names]
@@ -123,6 +162,7 @@ class ColumnPicker(Pane):
             if all(word in f"{name} {questions.get(name, '')}".casefold() for word in wanted)
         ]
         self.lines.draw("setup.columns", found[self._pager.page(len(found))], self._ticked)
+        self.lacking.draw("setup.missing", self.missing)
         self._keeps.draw("setup.kept_by_groups", self.group_by, self.passthrough)
 
     def _regroup(self) -> None:

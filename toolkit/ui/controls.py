@@ -6,10 +6,12 @@ Jupyter silently closes its websocket on a message above 10 MiB, so files are se
 
 import filecmp
 import json
+import math
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -22,7 +24,7 @@ from toolkit.errors import ToolkitError
 from toolkit.files import atomic_write, project, shown
 from toolkit.tables import DateError, limits
 from toolkit.ui.pane import BackgroundWork, Listener, Message, Notice, Scripted, Taker
-from toolkit.ui.wording import Options, parsed, render
+from toolkit.ui.rendering import render
 
 Export = Callable[[], Callable[[], Path]]
 
@@ -125,47 +127,6 @@ class Download(Scripted):
         self._notice.value += render("parts.notice", done, "success")
 
 
-class Menu(widgets.Dropdown):
-    """A drop-down menu whose options can change.
-
-    Setting `wanted` chooses a value as soon as it is among the options, which may be later.
-    """
-
-    options: tuple[tuple[str, Any], ...]
-    _awaited: tuple[Any, ...] = ()
-
-    def __init__(self, title: str, options: Options | None = None, style: str = "") -> None:
-        super().__init__(description=title)
-        self.offer(options or ())
-        styled(self, f"field {style}")
-
-    @traitlets.observe("value")
-    def _propagate_value(self, change: Any) -> None:
-        """Let an option whose value is None stay selected. A plain Dropdown would go blank."""
-        values = [value for _, value in self.options]
-        self.index = values.index(change.new) if change.new in values else None
-
-    @property
-    def wanted(self) -> Any:
-        return self._awaited[0] if self._awaited else self.value
-
-    @wanted.setter
-    def wanted(self, value: Any) -> None:
-        self._awaited = (value,)
-        self.offer(self.options, final=False)
-
-    def offer(self, options: Iterable[tuple[str, Any]], *, final: bool = True) -> None:
-        """Replace the options, keeping the choice if it is still among them."""
-        chosen = self.wanted
-        options = tuple(options)
-        values = [value for _, value in options]
-        if options != self.options:
-            self.options = options
-        self.index = values.index(chosen) if chosen in values else 0 if values else None
-        if final or chosen in values:
-            self._awaited = ()
-
-
 class Cards(Screen):
     """A few choices side by side. `options` maps each value to its title and description."""
 
@@ -180,6 +141,23 @@ class Cards(Screen):
     def _choose(self, value: str) -> None:
         self.value = value
         self._chosen()
+
+
+class Fold(widgets.VBox):
+    """Settings that few people need, hidden behind a button until `is_open` is set."""
+
+    is_open = traitlets.Bool()
+
+    def __init__(self, title: str, *parts: widgets.Widget) -> None:
+        self._title, self._body = title, stack(*parts)
+        self._toggle = Screen(Notice(), toggle=lambda: self.set_trait("is_open", not self.is_open))
+        super().__init__([self._toggle, self._body], _dom_classes=["rs-fold"])
+        self._draw()
+
+    @traitlets.observe("is_open")
+    def _draw(self, _: object = None) -> None:
+        self._toggle.draw("parts.fold", self._title, self.is_open)
+        show(self.is_open, self._body)
 
 
 class Pager(Screen):
@@ -215,7 +193,7 @@ class BadDates(Screen):
         super().__init__(notice, forgive=lambda name: self.set_trait("value", [*self.value, name]))
         self.observe(lambda _: changed(), "value")
 
-    def spec(self, menu: Menu) -> Hashable:
+    def spec(self, menu: widgets.Dropdown) -> Hashable:
         """Return the menu's choice, with "?" added if its unreadable dates count as blank."""
         forgiven = str(menu.value).rpartition(":")[0] in self.value
         return f"{menu.value}?" if forgiven else menu.value
@@ -264,7 +242,19 @@ def show(visible: object, *parts: widgets.Widget) -> None:
 
 def number(typed: widgets.Text, *, least: float = 0, whole: bool = False) -> Any:
     """Read the number in a text box, or None if the box is blank."""
-    return parsed(typed.value, f"“{typed.description}”", least=least, whole=whole)
+    return parse_number(typed.value, f"“{typed.description}”", least=least, whole=whole)
+
+
+def parse_number(typed: str, what: str, *, least: float = -math.inf, whole: bool = False) -> Any:
+    """Read a number that the user typed. A blank gives None."""
+    if not (text := typed.strip().removeprefix("$")):
+        return None
+    for kind in (int,) if whole else (int, float):
+        with suppress(ValueError):
+            if least <= kind(text) < math.inf:
+                return kind(text)
+    wanted = f"a {'whole ' * whole}number" + f" of at least {least:g}" * (least > -math.inf)
+    raise ToolkitError(f"{what} must be {wanted}, in plain digits, not {text!r}.")
 
 
 def output_path(stem: str, ending: str) -> Path:

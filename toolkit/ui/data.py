@@ -6,14 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import ipywidgets as widgets
 import pandas as pd
 
 from toolkit.asking import FileTable, row_numbers
 from toolkit.files import StrPath, bundled, project, shown
 from toolkit.tables import SUFFIXES, describe_columns, list_sheets, table_source
-from toolkit.ui.controls import Menu, Pager, Upload, box, button, number, row, show, stack, tick
+from toolkit.ui.controls import Fold, Pager, Upload, box, button, number, row, show, stack, tick
+from toolkit.ui.menus import Menu, Options
 from toolkit.ui.pane import Choices, Notice, Pane
-from toolkit.ui.wording import Options
 
 _SEPARATORS = [("as found", None), ("comma", ","), ("semicolon", ";"), ("tab", "\t"), ("bar", "|")]
 _DATES = [("as found", None), ("day first", True), ("month first", False)]
@@ -24,6 +25,7 @@ class DataPicker(Pane):
 
     Args:
         table: A DataFrame or the path of a file to start with.
+        beside: Widgets to show above the table's first rows.
 
     Example:
         picker = toolkit.ui.DataPicker("data/reviews.xlsx")
@@ -31,7 +33,9 @@ class DataPicker(Pane):
 
     _SAVED = ("sheet", "header", "separator", "encoding", "dates", "hidden", "all_rows")
 
-    def __init__(self, table: pd.DataFrame | StrPath | None = None) -> None:
+    def __init__(
+        self, table: pd.DataFrame | StrPath | None = None, *beside: widgets.Widget
+    ) -> None:
         super().__init__()
         self.table: pd.DataFrame | None = None
         self.source: pd.DataFrame | FileTable | None = None
@@ -52,13 +56,14 @@ class DataPicker(Pane):
         self.all_rows = on(tick("Read notes and totals as rows"), self._read)
         on(self.path, self._load_typed)
         on(self.sample, lambda: self.load(bundled("data") / "synthetic_reviews.csv"))
-        self._options = row(*(getattr(self, name) for name in self._SAVED))
+        options = row(*(getattr(self, name) for name in self._SAVED[1:]))
+        self.misread = Fold("Is the file misread? Set how to read it", options)
         self._rows = Notice()
         self._counting = Notice().background
         self._pager = Pager(self.notice, 5, self._draw)
         self._view = stack(self._pager, self._rows, style="paged")
-        sources = row(self.files, self.path, self.upload, self.sample)
-        self._lay_out(sources, self._options, self.notice, self._view)
+        sources = row(self.files, self.path, self.upload, self.sample, self.sheet)
+        self._lay_out(sources, self.notice, *beside, self._view, self.misread)
         self._unset = super().choices()
         self.load(table)
 
@@ -78,7 +83,9 @@ class DataPicker(Pane):
             self._headers = {}
             self.path.value = ""
             super().restore(self._unset)
-            show(False, self._options)
+            show(False, self.sheet, self.misread)
+            self.misread.is_open = False
+            self.is_users_choice = table is not None
             if table is None or isinstance(table, pd.DataFrame):
                 self._take(table)
             else:
@@ -94,6 +101,7 @@ class DataPicker(Pane):
         if choices["file"]:
             self.load(choices["file"])
             super().restore(choices)
+            self.is_users_choice = False
 
     def catch_up(self) -> None:
         self.files.wanted = self._file
@@ -115,9 +123,10 @@ class DataPicker(Pane):
 
     def _opened(self, sheets: list[str]) -> None:
         self.sheet.offer([("as found", None), *((sheet, sheet) for sheet in sheets)])
-        show(sheets, self.sheet, self.hidden)
+        show(sheets[1:], self.sheet)
+        show(sheets, self.hidden)
         show(not sheets, self.separator, self.encoding)
-        show(True, self._options)
+        show(True, self.misread)
         self._read()
 
     def _turn_sheet(self) -> None:
@@ -139,7 +148,12 @@ class DataPicker(Pane):
             "all_rows": self.all_rows.value or None,
         }
         read = partial(FileTable.read, self._file, **options)
-        self._background.start(read, self._was_read, f"Reading {self._file.name}…")
+        if any(value is not None for name, value in options.items() if name != "sheet"):
+            self._unfold()
+        self._background.start(read, self._was_read, f"Reading {self._file.name}…", self._unfold)
+
+    def _unfold(self, _: object = None) -> None:
+        self.misread.is_open = True
 
     def _was_read(self, source: FileTable) -> None:
         found = table_source(source.frame)
@@ -148,6 +162,8 @@ class DataPicker(Pane):
         self._headers[self.sheet.value] = self.header.value
         self.header.placeholder = f"found: {found['header_row'] or 'none'}"
         self.encoding.placeholder = f"found: {found['encoding']}" if found["encoding"] else ""
+        if self.notice.value:  # a warning, which may name one of the options
+            self._unfold()
         self._take(source)
 
     def _take(self, source: pd.DataFrame | FileTable | None) -> None:

@@ -15,9 +15,10 @@ from toolkit.config import json_object
 from toolkit.errors import ToolkitError
 from toolkit.models import EMBEDDED_MODELS, Budget, Model, list_models
 from toolkit.recipe import MATCHER
-from toolkit.ui.controls import Cards, Menu, box, button, label, number, row, show, stack, styled
+from toolkit.ui.controls import Cards, Fold, box, button, label, number, row, show, stack, styled
+from toolkit.ui.menus import Menu
 from toolkit.ui.pane import BackgroundWork, Choices, Listener, Message, Pane, Scripted, Taker
-from toolkit.ui.wording import part
+from toolkit.ui.rendering import part
 
 
 class ModelPicker(Pane):
@@ -71,10 +72,12 @@ class ModelPicker(Pane):
             row(self.address, self.key),
             row(self.name, self.names, self.list),
             label("The key stays in the kernel's memory, and is never saved."),
-            row(self.price_in, self.price_out, self.calls, self.extra),
         )
-        self._limits = row(self.weights, self.timeout, self.cap, self.test, self.cancel)
-        self._lay_out(self.place, self._remote, self._limits, self.notice)
+        self._remote_limits = row(self.price_in, self.price_out, self.calls, self.extra)
+        limits = row(self.weights, self.timeout, self.cap)
+        self.more = Fold("Prices and limits", self._remote_limits, limits)
+        self._any_model = stack(self.more, row(self.test, self.cancel))
+        self._lay_out(self.place, self._remote, self._any_model, self.notice)
         for name in self._SAVED[1:]:
             on(getattr(self, name), self._refresh)
         with self.notice.acting():
@@ -108,6 +111,7 @@ class ModelPicker(Pane):
     def restore(self, choices: Mapping[str, Any]) -> None:
         super().restore(choices)
         self.address.value = choices["address"]
+        self.more.is_open = any(choices.get(name) for name in (*self._SAVED[3:], "weights"))
         self._move()
 
     @property
@@ -151,8 +155,8 @@ class ModelPicker(Pane):
         self._cancelling.set()
         self._background = BackgroundWork(self.notice)
         self._cancelling = threading.Event()
-        show(self.place.value == "endpoint", self._remote)
-        show(self.place.value not in ("", MATCHER), self._limits)
+        show(self.place.value == "endpoint", self._remote, self._remote_limits)
+        show(self.place.value not in ("", MATCHER), self._any_model)
         show(self.place.value == "local", self.weights)
         ambient = self._host and Model("any", self.address.value.strip()).is_ambient
         hint = "Using OPENAI_API_KEY" if ambient and os.getenv("OPENAI_API_KEY") else "if needed"

@@ -12,7 +12,7 @@ import ipywidgets as widgets
 import traitlets
 
 from toolkit.errors import listening
-from toolkit.ui.wording import in_panel_words, render, told
+from toolkit.ui.rendering import error_text, in_panel_words, render
 from toolkit.waiting import in_thread
 
 Message = dict[str, Any]
@@ -65,7 +65,7 @@ class Notice(widgets.HTML):
                 if heard:
                     self.say(in_panel_words(*heard), "warning")
             except Exception as error:
-                self.say(told(error), "error")
+                self.say(error_text(error), "error")
             finally:
                 _thread.acting = outer
 
@@ -117,7 +117,7 @@ class BackgroundWork:
                 except Exception as error:
                     outcome = error
                     take = failed
-                    remark = (told(error), "error")
+                    remark = (error_text(error), "error")
             with _widget_lock, self._notice.hold_sync(), self._notice.acting():
                 if self.wanted is request:
                     self.wanted = None

@@ -19,10 +19,10 @@ from toolkit.config import json_object, unique_keys, validated
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, project, shown
 from toolkit.presets import CODEBOOK_KEYS, Preset, list_presets, load_preset
-from toolkit.ui.codes import CodebookEditor, Finder
-from toolkit.ui.controls import Cards, Screen, show, stack, styled
+from toolkit.ui.codes import CodebookEditor, ThemeSource
+from toolkit.ui.controls import Cards, Fold, Screen, parse_number, show, stack, styled
 from toolkit.ui.pane import Choices, Notice, Pane
-from toolkit.ui.wording import parsed, part, render, told
+from toolkit.ui.rendering import error_text, part, render
 
 Spec = dict[str, Any]
 
@@ -58,7 +58,7 @@ class FieldDraft(pydantic.BaseModel):
         kind = self.spec["type"]
         typed = {"description": self.about or None, "nullable": self.nullable or None}
         for text, key in zip((self.low, self.high), _BOUNDS.get(kind, ()), strict=False):
-            typed[key] = parsed(text, f"Each bound of “{self.name}”")
+            typed[key] = parse_number(text, f"Each bound of “{self.name}”")
         values = _split(self.values)
         if kind == "enum" and not values:
             raise ToolkitError(f"Type the allowed values of “{self.name}”, one to a line.")
@@ -106,23 +106,25 @@ class QuestionEditor(Pane):
 
     Args:
         preset: The name or path of the preset to start with, or a `Preset`.
-        finder: The function that finds themes, which the workbench supplies. Without it, finding
-            themes is not offered.
+        themes: Finds themes in a table, and the rows behind them. The workbench supplies it.
+            Without it, neither is offered.
 
     Example:
         editor = toolkit.ui.QuestionEditor("support_triage")
     """
 
     def __init__(
-        self, preset: StrPath | Preset = "sentiment", finder: Finder | None = None
+        self, preset: StrPath | Preset = "sentiment", themes: ThemeSource | None = None
     ) -> None:
         super().__init__()
         self._given: dict[str, Preset | None] = {BLANK: None}
         self._drafts: dict[str, QuestionDraft] = {}
-        self._new_name = ""
-        ways = {way: about for way, about in part("setup.WAYS").items() if finder or way != "find"}
+        self._name = self._new_name = self._saved_as = ""
+        # What is wrong with the open preset's file, if it was saved with a mistake.
+        self._mistake = ""
+        ways = {way: about for way, about in part("setup.WAYS").items() if themes or way != "find"}
         self.way = Cards(self.notice, ways, self._turn)
-        self.codes = CodebookEditor(finder)
+        self.codes = CodebookEditor(themes)
         actions: dict[str, Any] = {
             "open": self._open,
             "revert": self._revert,
@@ -141,6 +143,8 @@ class QuestionEditor(Pane):
         """The question as edited. Raises `ToolkitError` if it is incomplete or invalid."""
         if self.way.value != "preset":
             return self.codes.preset
+        if self._mistake:
+            raise ToolkitError(self._mistake)
         draft, base = self._draft, self._base
         if not draft.prompt.strip():
             raise ToolkitError("Write the prompt, under Question: what to say about each row.")
@@ -194,8 +198,16 @@ class QuestionEditor(Pane):
     def catch_up(self) -> None:
         self.codes.catch_up()
         with self.notice.acting():
-            if (self._base, self._listed) != (self._from_disk(self._name), list_presets()):
-                self._open(self._name)
+            known = (self._base, self._listed, self._mistake)
+            try:
+                now = (self._from_disk(self._name), list_presets(), "")
+            except ToolkitError as error:
+                self._mistake = f"{error_text(error)} Correct the file, or choose another preset."
+                if self._mistake != known[-1]:
+                    self._redraw()
+            else:
+                if now != known:
+                    self._open(self._name)
 
     def _turn(self) -> None:
         show(self.way.value == "preset", self.form)
@@ -210,8 +222,10 @@ class QuestionEditor(Pane):
 
     def _open(self, name: str) -> None:
         self._base = self._from_disk(name)
-        self._name = name
         self._listed = list_presets()
+        if name != self._name:
+            self._new_name = name if name == self._saved_as else ""
+        self._name, self._mistake = name, ""
         self._draft = self._drafts.get(name) or QuestionDraft.of(self._base)
         self._redraw()
 
@@ -261,7 +275,7 @@ class QuestionEditor(Pane):
         try:
             advice = self.preset.prompt_advice()
         except ToolkitError as error:
-            advice = told(error)
+            advice = error_text(error)
         names = sorted({*self._listed, *self._given, *self._drafts, self._name})
         self.form.draw(
             "setup.form", names, self._name, self._draft, edited, advice, self._new_name, name_taken
@@ -279,6 +293,7 @@ class QuestionEditor(Pane):
             self._redraw(name_taken=True)
             return
         preset.save(path)
+        self._saved_as = name
         self._drafts.pop(self._name, None)
         self._given.pop(name, None)
         self.load(path)
@@ -293,7 +308,8 @@ class PromptPreview(widgets.VBox):
         self._subject: tuple[Analysis, pd.DataFrame] | None = None
         self.number = styled(widgets.IntText(continuous_update=True), "stepper")
         self.number.observe(lambda _: self._draw(), "value")
-        super().__init__([stack(self.number, self._messages, style="section")])
+        self.fold = Fold("See exactly what is sent", self.number, self._messages)
+        super().__init__([stack(self.fold, style="section")])
 
     def load(self, analysis: Analysis, table: pd.DataFrame) -> None:
         title = f"Exactly what is sent for {'group' if analysis.group_by else 'row'}"

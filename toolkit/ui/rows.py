@@ -1,5 +1,6 @@
 """A list of a result's rows, with filters and pages, in which answers can be corrected."""
 
+import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,17 +10,22 @@ import ipywidgets as widgets
 import numpy as np
 
 from toolkit.checks import as_cell
+from toolkit.checks.toggling import toggled, with_tones
+from toolkit.question import Question
 from toolkit.results import Result, Summary, run_of, summary_of, words
 from toolkit.tables import plain_values
-from toolkit.ui.controls import Download, Menu, Pager, Screen, box, output_path, row, stack
+from toolkit.ui.controls import Download, Pager, Screen, box, output_path, row, stack
+from toolkit.ui.menus import Menu
 from toolkit.ui.pane import Listener, Notice
-from toolkit.ui.wording import part, value_words
+from toolkit.ui.rendering import part, value_words
 
 # Pairs of a column or answer field, and a value.
 Pairs = Sequence[tuple[Any, Any]]
 
 
 class RowList(widgets.VBox):
+    """The rows of a result. `corrected` is called after each correction."""
+
     def __init__(self, corrected: Listener) -> None:
         self.notice, self._corrected = Notice(), corrected
         self._where: dict[Any, Any] | None = None
@@ -31,7 +37,14 @@ class RowList(widgets.VBox):
         self.search = self.notice.on(box("Contains", "any text"), self._filter)
         self.download = Download(self.notice, "Download these rows", self._export)
         self._pager = Pager(self.notice, 6, self._draw)
-        self.lines = Screen(self.notice, open=self._edit, all=self._narrow, correct=self._correct)
+        self.lines = Screen(
+            self.notice,
+            open=self._edit,
+            all=self._narrow,
+            correct=self._correct,
+            toggle=self._toggle,
+            tone=self._set_tone,
+        )
         filters = row(self.status, self.answer, self.search, self.download, self._pager)
         super().__init__([stack(filters, self.notice, self.lines)])
 
@@ -64,8 +77,11 @@ class RowList(widgets.VBox):
         self._filter()
 
     def _filter(self) -> None:
-        status = self.status.value or ("done" if self._title or self.answer.value else None)
-        wheres = _wheres([*(self._where or {}).items(), *self._behind])
+        # A figure counts only answered rows, and the link of a failure ignores the report's filter.
+        is_failure = any(name in ("error", "status") for name, _ in self._behind)
+        is_figure = (self._title and not is_failure) or self.answer.value
+        status = self.status.value or ("done" if is_figure else None)
+        wheres = _wheres([*({} if is_failure else self._where or {}).items(), *self._behind])
         wheres += _wheres([self.answer.value] if self.answer.value else [])
         find_rows = partial(_filter_rows, self._result, wheres, status, self.search.value.strip())
         self.notice.background.start(find_rows, self._filtered)
@@ -82,20 +98,32 @@ class RowList(widgets.VBox):
         rows = {
             at: dict(zip(page, row, strict=True)) for at, row in zip(places, cells, strict=True)
         }
-        self.lines.draw(
-            "report.rows", self._summary, rows, self._open, self._title, len(self._found)
-        )
+        sent = dict(zip(places, run_of(self._result).sent(places), strict=True))
+        total = len(self._found)
+        self.lines.draw("report.rows", self._summary, rows, sent, self._open, self._title, total)
 
     def _edit(self, place: int) -> None:
         self._open = -1 if place == self._open else place
         self._draw()
 
-    def _correct(self, row_number: int, name: str, value: str | None) -> None:
+    def _toggle(self, place: int, name: str, code: Any) -> None:
+        question, value = self._list_in(place, name)
+        self._correct(place, name, toggled(question, value, code))
+
+    def _set_tone(self, place: int, name: str, code: Any, tones: str) -> None:
+        question, value = self._list_in(place, name)
+        self._correct(place, name, with_tones(question, value, code, json.loads(tones)))
+
+    def _list_in(self, place: int, name: str) -> tuple[Question, list[Any]]:
+        value = self._summary.answers.cells(name)[place]
+        return self._summary.run.question(name), value if isinstance(value, list) else []
+
+    def _correct(self, place: int, name: str, value: object) -> None:
         """Save a correction, or withdraw it if `value` is None.
 
         The row stays in the list, even if it no longer matches the filter.
         """
-        self._result.correct(name, {row_number: value})
+        self._result.correct(name, {int(self._summary.answers.numbers[place]): value})
         self._summary = summary_of(self._result)
         self._draw()
         self._corrected()
@@ -131,4 +159,5 @@ def _filter_rows(result: Result, wheres: list[Any], status: str | None, text: st
         columns = (cells.astype("str").str for _, cells in rows.items())
         hits = [cells.contains(text, case=False, regex=False).to_numpy() for cells in columns]
         meets[meets] = np.any(hits, axis=0)
+    run_of(result).sent(np.flatnonzero(meets)[:1])  # may read the file again, which is slow
     return summary, np.flatnonzero(meets)

@@ -1,4 +1,4 @@
-"""Step 5: the estimate, the budget, the run and its progress."""
+"""The estimate, the budget, the run and its progress."""
 
 import threading
 import time
@@ -16,9 +16,10 @@ from toolkit.errors import ToolkitError
 from toolkit.models import Account, Budget, Model, prices_of
 from toolkit.recipe import Cascade, Packing, SemanticCache
 from toolkit.results import summary_of
-from toolkit.ui.controls import Menu, Screen, box, number, row, show, stack, styled
-from toolkit.ui.pane import Choices, Listener, Notice, Pane
-from toolkit.ui.wording import part, render, told
+from toolkit.ui.controls import Screen, box, number, row, show, stack, styled
+from toolkit.ui.menus import Menu
+from toolkit.ui.pane import Choices, Listener, Notice, Pane, Taker
+from toolkit.ui.rendering import error_text, part, render
 from toolkit.waiting import in_thread
 
 TRIAL = 5
@@ -110,13 +111,18 @@ class RunPane(Pane):
 
     _SAVED = ("scope", "size", "saving", "level", "limit")
 
-    def __init__(self, recipe: Callable[[], RunOrder], to_report: Listener) -> None:
+    def __init__(
+        self, recipe: Callable[[], RunOrder], to_report: Listener, to_failed: Taker
+    ) -> None:
         super().__init__()
         self.job: Job | None = None
         self.result: Result | None = None
         self.ran: RunOrder | None = None
         # The user's choices when the run started. After a trial, they differ from `ran`.
         self.chosen_then: RunOrder | None = None
+        self.budget_then: float | None = None
+        # The choices that the estimate on screen is for.
+        self._estimated: RunOrder | None = None
         self._recipe, self.state = recipe, "idle"
         self.scope = Menu("Rows", _SCOPES)
         self.size = box("How many", "400", "narrow")
@@ -124,11 +130,18 @@ class RunPane(Pane):
         self.level = box("", "95", "narrow")
         self.budget = BudgetBox(self.notice, self._edited, self._changed)
         self.limit = self.budget.limit
-        actions: dict[str, Any] = {"start": lambda: self._start(self.order), "trial": self._try}
+        actions: dict[str, Any] = {
+            "start": self.start,
+            "trial": self._try,
+            "estimate": self.refresh,
+        }
         self.buttons = Screen(self.notice, signal=self._signal, report=to_report, **actions)
+        self.failures = Screen(self.notice, failed=to_failed)
         self._estimate, self._about, self._progress, self._latest = (Notice() for _ in range(4))
         settings = [self._on(getattr(self, name), self._edited) for name in self._SAVED[:-1]]
-        outcome = stack(self.buttons, self.notice, self._progress, self._latest, style="section")
+        outcome = stack(
+            self.buttons, self.notice, self._progress, self.failures, self._latest, style="section"
+        )
         self._lay_out(
             row(*settings, styled(self.budget, "row")), self._about, self._estimate, outcome
         )
@@ -172,15 +185,40 @@ class RunPane(Pane):
         self.budget.draw()
         if self.active:
             return
+        self._estimated = None
+        self._enter(self.state)
         try:
             order = self.order
             if self.ran and not order.repeats(self.chosen_then):
                 self._forget()
             self.budget.for_model(order.analysis.model)
             self._estimate.fill(partial(_estimate_html, order), "Estimating…")
+            self._estimated = order
         except ToolkitError as error:
             self._estimate.background.drop()
-            self._estimate.say(told(error), "warning")
+            self._estimate.say(error_text(error), "warning")
+
+    def check_estimate(self) -> None:
+        """After a change that was not made here, such as of a file, withdraw a stale estimate.
+
+        It is not simply replaced, since the user may be about to click Start on the old one.
+        """
+        if self.active:
+            return
+        if not self._estimated or self._estimated.analysis.model.is_local:
+            self.refresh()
+        elif not self._is_estimated():
+            self._estimate.background.drop()
+            self._estimate.draw("run.stale")
+            self.buttons.draw("run.buttons", "stale", TRIAL)
+
+    def leave(self) -> None:
+        """The user has gone to another step, so that no estimate is on screen."""
+        self._estimated = None
+
+    def start(self) -> None:
+        if self._may_start():
+            self._start(self.order)
 
     def follow(self, order: RunOrder | None, job: Job) -> None:
         """Show a job's progress until it ends. `order` is None if it was started elsewhere."""
@@ -196,23 +234,35 @@ class RunPane(Pane):
         self.refresh()
         self._changed()
 
+    def _is_estimated(self) -> bool:
+        with suppress(ToolkitError):
+            return self.order.repeats(self._estimated)
+        return False
+
+    def _may_start(self) -> bool:
+        if not self._estimated or self._estimated.analysis.model.is_local or self._is_estimated():
+            return True
+        self.check_estimate()
+        return False
+
     def _forget(self) -> None:
+        self.failures.html = ""
         for said in (self._progress, self._latest, self.notice):
             said.clear()
         self._enter("idle")
 
     def _try(self) -> None:
-        order = self._recipe()
-        self._start(
-            replace(order, options={"limit" if order.analysis.group_by else "sample": TRIAL})
-        )
+        if self._may_start():
+            order = self._recipe()
+            option = "limit" if order.analysis.group_by else "sample"
+            self._start(replace(order, options={option: TRIAL}))
 
     def _start(self, order: RunOrder) -> None:
         if self.active:  # a double click must not pay twice
             return
         job = self.job
         before = self.state
-        self.chosen_then = self.order
+        self.chosen_then, self.budget_then = self.order, number(self.limit)
         budget = self.budget.for_model(order.analysis.model)
 
         def launch() -> Job:
@@ -222,6 +272,7 @@ class RunPane(Pane):
             return order.analysis.start(order.table, max_usd=budget, **order.options)
 
         self._enter("starting")
+        self.failures.html = ""
         follow = partial(self.follow, order)
         self._background.start(launch, follow, "Preparing the rows…", lambda _: self._enter(before))
 
@@ -250,7 +301,8 @@ class RunPane(Pane):
         was_trial = self.ran and not self.ran.repeats(self.chosen_then)
         self._enter("idle" if was_trial else state)
         self._draw(job)
-        self.notice.draw("run.ending", now, summary_of(result).causes)
+        self.notice.draw("run.ending", now)
+        self.failures.draw("parts.failures", summary_of(result).causes)
         self._edited()
 
     def _draw(self, job: Job) -> None:
@@ -274,5 +326,7 @@ def _estimate_html(order: RunOrder) -> str:
     """Render the estimate. For a run that saves money, also show the cost of a plain run."""
     analysis = order.analysis
     saves = analysis.pack or order.options.keys() & {"sample", "batch"}
+    estimate = analysis.estimate(order.table, **order.options)
     plain = replace(analysis, pack=None).estimate(order.table) if saves else None
-    return render("run.estimate", analysis.estimate(order.table, **order.options), plain, analysis)
+    saved = estimate.saving_against(plain) if plain else 0
+    return render("run.estimate", estimate, plain, saved, analysis)

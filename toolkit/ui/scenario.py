@@ -9,23 +9,13 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as widgets
 
 from toolkit.reporting.exports import joint_coverage
-from toolkit.results import words
+from toolkit.results import run_of, words
 from toolkit.tables import Sheet, write_workbook
-from toolkit.ui.controls import (
-    Download,
-    Menu,
-    box,
-    button,
-    label,
-    output_path,
-    row,
-    show,
-    stack,
-    tick,
-)
+from toolkit.ui.controls import Download, box, button, label, output_path, row, show, stack, tick
+from toolkit.ui.menus import Menu
 from toolkit.ui.pane import Notice, Pane
+from toolkit.ui.rendering import in_panel_words
 from toolkit.ui.report import Report
-from toolkit.ui.wording import in_panel_words
 
 # These need the extra `pipelines`, which the rest of the workbench does not.
 if TYPE_CHECKING:
@@ -118,7 +108,7 @@ class ScenarioForm(Pane):
         name, _ = self.shown.value
         path = output_path(f"{self.run.scenario.name}-{name}", ".xlsx")
         sheets = [Sheet("rows", self.run.frames[name])]
-        coverage = joint_coverage(self.run.results.values())
+        coverage = joint_coverage(map(run_of, self.run.results.values()))
         return partial(write_workbook, path, sheets, coverage=coverage)
 
 

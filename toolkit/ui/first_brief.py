@@ -1,0 +1,127 @@
+"""The short way to a draft brief: propose the columns, and let the user approve them."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple
+
+import ipywidgets as widgets
+import pandas as pd
+
+from toolkit.counting.proposal import MOST_SEGMENTS, Proposal, propose_columns
+from toolkit.errors import ToolkitError
+from toolkit.tables import segment_column
+from toolkit.ui.controls import Screen, button, label, row, show, stack
+from toolkit.ui.data import questions_of
+from toolkit.ui.menus import NOTHING, SEGMENT_TITLES, Menu, column_options, time_options
+from toolkit.ui.pane import Listener, Notice
+
+
+class Approved(NamedTuple):
+    """The user's choices for a first brief.
+
+    Attributes:
+        keep: Every column that the brief needs.
+        settings: The arguments for `Result.findings`.
+        finds_themes: False to use the codebook that the user already has.
+    """
+
+    text: Hashable
+    keep: list[Hashable]
+    settings: dict[str, Any]
+    finds_themes: bool
+
+
+class FirstBrief(widgets.VBox):
+    """One button, then the proposed columns, then progress. `make` does the work."""
+
+    def __init__(
+        self,
+        make: Callable[[Approved], object],
+        cancel: Listener,
+        themes_in_hand: Callable[[], tuple[int, bool]],
+    ) -> None:
+        """`themes_in_hand` says how many themes there are already, and if they are the user's."""
+        self.notice = Notice()
+        self._make, self._cancel, self._themes_in_hand = make, cancel, themes_in_hand
+        self._table: pd.DataFrame | None = None
+        self.invitation = Screen(self.notice, propose=self._propose)
+        self.invitation.draw("setup.invitation")
+        self.text = Menu("The text", style="wide")
+        self.themes = Menu("Themes", style="broad")
+        self.segments = [Menu(title) for title in SEGMENT_TITLES[:MOST_SEGMENTS]]
+        self.menus = {"over": Menu("Over time"), "score": Menu("Score"), "weight": Menu("Weight")}
+        self.approve = button("Make the brief", "check", "primary first")
+        self.notice.on(self.approve, self._approve)
+        self.back = self.notice.on(button("Cancel", style="plain"), self._back)
+        self._form = stack(
+            label("Are these the right columns?", "title"),
+            row(self.text, self.themes),
+            row(*self.segments, style="even"),
+            row(*self.menus.values(), style="even"),
+            label("The matcher codes every row on this machine. You can change all this later."),
+        )
+        self._card = stack(self._form, row(self.approve, self.back), style="proposal")
+        super().__init__([stack(self.invitation, self._card, self.notice)])
+        self.load(None)
+
+    def load(self, table: pd.DataFrame | None) -> None:
+        self._table = table
+        self.notice.background.drop()
+        show(table is not None and len(table), self)
+        self._enter("inviting")
+
+    def say(self, stage: str) -> None:
+        self.notice.say(f"{stage}…", "busy")
+
+    def stopped(self, reason: str) -> None:
+        self._enter("asking")
+        self.notice.say(reason, "error")
+
+    def finished(self) -> None:
+        self.load(self._table)
+
+    def _enter(self, state: str) -> None:
+        self._state = state
+        show(state == "inviting", self.invitation)
+        show(state != "inviting", self._card)
+        for control in (self.approve, self.text, self.themes, *self.segments, *self.menus.values()):
+            control.disabled = state == "working"
+
+    def _propose(self) -> None:
+        assert self._table is not None
+        work = partial(propose_columns, self._table)
+        self.notice.background.start(work, self._proposed, "Looking at the columns…")
+
+    def _proposed(self, proposal: Proposal) -> None:
+        table = self._table
+        assert table is not None
+        options = column_options(table, questions_of(table))
+        columns = [(title, spec) for title, spec in options if spec in table]
+        self.text.show([("Choose…", None), *columns], next(iter(proposal.texts), None))
+        for at, menu in enumerate(self.segments):
+            menu.show(NOTHING + columns, next(iter(proposal.segments[at:]), None))
+        for name, menu in self.menus.items():
+            offered = time_options(table, options) if name == "over" else columns
+            menu.show(NOTHING + offered, getattr(proposal, name))
+        count, are_own = self._themes_in_hand()
+        themes = [("find them in the text", True), (f"use the {count} under Question", False)]
+        self.themes.show(themes, not (count and are_own))
+        show(count, self.themes)
+        self._enter("asking")
+
+    def _approve(self) -> None:
+        if self._state != "asking" or self._table is None:  # a double click must not start twice
+            return
+        if self.text.value is None:
+            raise ToolkitError("Choose the column that holds what people wrote, under “The text”.")
+        by = list(dict.fromkeys(menu.value for menu in self.segments if menu.index))
+        others = {name: menu.value for name, menu in self.menus.items()}
+        specs = [self.text.value, *by, *(spec for spec in others.values() if spec is not None)]
+        keep = [segment_column(self._table, spec) for spec in specs]
+        self._make(Approved(self.text.value, keep, others | {"by": by}, self.themes.value))
+        self._enter("working" if self.themes.value else "inviting")
+
+    def _back(self) -> None:
+        if self._state == "working":
+            self._cancel()
+        self.finished()
