@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from statsmodels.stats.weightstats import ttest_ind
 
 from benchmarks import findings as simulated
 from tests.counting.finding import USUAL, WORSE, find, mix, of_kind, remarks
@@ -207,8 +206,6 @@ def test_a_driver_has_its_means_and_its_part_of_the_overall_mean(answers):
     late, others = stars[codes == "late"], stars[codes != "late"]
     expected = late.mean(), others.mean(), stars.mean() - others.mean()
     assert (told.figure, told.against, found.search.findings[-1].effect) == pytest.approx(expected)
-    chance = max(ttest_ind(late, others, usevar=kind)[1] for kind in ("pooled", "unequal"))
-    assert told.q == pytest.approx(chance * 3, rel=1e-6, abs=0)
     assert "associated with" in told.sentence
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import toolkit
 from toolkit import ToolkitError
+from toolkit.results import run_of
 
 CODES = ["late", "rude", "price"]
 KEPT = ["region", "plan", "date", "rating", "age", "w"]
@@ -243,7 +244,7 @@ def test_text_stays_text_and_nothing_is_fetched(run, tmp_path):
 def test_an_unfinished_run_keeps_the_brief_that_was_there(run, tmp_path):
     result = run()
     good = result.findings().to_html(tmp_path / "brief.html").read_bytes()
-    result.about = replace(result.about, stopped="The budget is spent.")
+    run_of(result).about = replace(result.about, stopped="The budget is spent.")
     with pytest.warns(toolkit.ToolkitWarning, match="is kept beside"):
         result.findings().to_html(tmp_path / "brief.html")
     assert (tmp_path / "brief.old-1.html").read_bytes() == good

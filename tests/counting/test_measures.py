@@ -116,3 +116,32 @@ def test_pairs_of_segments_are_tested_for_a_banner():
     higher = counting.pairwise(FieldCounter(answers, "complaints"), cut)
     assert np.argwhere(higher).tolist() == [[0, 1, 0], [0, 2, 0]]
     assert np.argwhere(counting.pairwise(score, cut)).tolist() == [[1, 0, 0], [2, 0, 0]]
+
+
+def rescaled(short_first=True):
+    """800 ratings out of 5 and 200 out of 10, ten a day, with one typing error."""
+    random = np.random.default_rng(0)
+    stars = np.append(random.integers(1, 6, 800), [10, *random.integers(1, 11, 199)])
+    stars[700] = 6
+    days = pd.date_range("2024-01-01", periods=100).repeat(10)
+    return rated(stars if short_first else stars[::-1], date=days), stars
+
+
+@pytest.mark.parametrize("scope", [{"over": "date:month"}, {}, {"scale": (1, 5)}])
+@pytest.mark.parametrize("short_first", [True, False])
+def test_a_scale_that_was_changed_is_no_change_in_the_score(scope, short_first):
+    answers, stars = rescaled(short_first)
+    search = Search(answers, Scope(score="stars", **scope))
+    assert not search.measured.findings
+    assert search.measures[0].overall.value == pytest.approx(stars[:800].mean(), abs=0.01)
+    assert search.measures[0].scale == (1, 5)
+    assert search.measures[0].rows_on_other_scale == 200
+    assert ("21 March 2024" if short_first else "21 January 2024") in search.scores.notes[0]
+
+
+def test_the_whole_scale_overrules_a_change_and_a_real_rise_is_none():
+    answers, stars = rescaled()
+    assert Search(answers, Scope(score="stars", scale=(1, 10))).measures[0].base == 1000
+    stars = np.random.default_rng(0).normal(np.repeat([4, 8], [800, 200]), 1.5).round().clip(1, 10)
+    rise = rated(stars, date=answers.frame["date"])
+    assert Search(rise, Scope(score="stars")).measures[0].base == 1000

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.counting.finding import mentioning, toned
+from tests.counting.finding import CODE, mentioning, toned
 from toolkit import counting
-from toolkit.counting import Checks, Scope, Search
+from toolkit.counting import Answers, Checks, Scope, Search
 from toolkit.errors import ToolkitError
 
 ROWS = [mentioning(x) for x in ("-late +rude", "-late -price", "+late", "=price", "~rude", "")]
@@ -92,3 +93,17 @@ def test_renamed_segments_are_merged_and_a_row_is_in_each_once():
     assert renamed.rows({"used": "Online"}).tolist() == [0, 1, 2, 4]
     with pytest.raises(ToolkitError, match="Did you mean 'Web'"):
         answers.with_names({"used": {"Webb": "Online"}})
+
+
+def test_one_category_and_the_tone_of_the_row_make_complaints_too():
+    tones = {"type": "enum", "values": ["positive", "neutral", "negative"]}
+    frame = pd.DataFrame({"status": "done", "category": ["late", "rude"] * 200})
+    frame["mood"] = ["negative", "negative", "positive", "neutral"] * 100
+    answers = Answers(frame, {"category": CODE, "mood": tones}, np.arange(400))
+    assert shares(answers, "complaints") == {"late": 100, "rude": 100, "price": 0, "hours": 0}
+    assert answers.rows({"praise": "late"}).tolist() == list(range(2, 400, 4))
+    checks = {"category": Checks(frame["category"][:100].to_dict(), range(100))}
+    assert not counting.shares(replace(answers, checks=checks), "complaints").attrs["corrected"]
+    checks["mood"] = Checks(dict.fromkeys(range(100), "negative"), range(100))
+    corrected = counting.shares(replace(answers, checks=checks), "complaints")
+    assert corrected["share"]["late"] == pytest.approx(0.5, abs=0.03)

@@ -38,7 +38,9 @@ def answered(table, answer=mistaken, preset=None, *, rows=None, notes=(), **sett
     plan = make_plan(analysis, table, Selection(**rows or {}))
     given = [answer(payload.cells()[0]["text"]) for payload in plan.payloads]
     outcomes = [each if isinstance(each, Outcome) else Outcome(each) for each in given]
-    about = About(runs.new_run_id(), "", plan.source, "", "", None, False, notes=[*notes])
+    about = About(
+        runs.new_run_id(), "2026-06-01T09:00:00", plan.source, "", "", None, False, notes=[*notes]
+    )
     result = result_of(plan, outcomes, about, Usage(), user_store())
     run_of(result).store.runs.save(result.run_id, *run_of(result).stored())
     return result

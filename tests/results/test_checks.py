@@ -10,7 +10,7 @@ from toolkit.asking import Outcome
 from toolkit.checks import lessons_of
 from toolkit.digests import random_order
 from toolkit.files import home
-from toolkit.results import run_of
+from toolkit.results import run_of, summary_of
 from toolkit.store.databases import Database
 from toolkit.store.migrations import check_upgrades
 
@@ -255,7 +255,7 @@ def as_checked_by_0_1_0(results, table):
         saved, tables = run_of(result).stored()
         del saved["about"]["notes"]
         run_of(result).store.runs.save(result.run_id, saved, tables)
-    keys = results[0].row_keys
+    keys = run_of(results[0]).row_keys
     rows = random_order(keys, "0")[:40]
     checks = [(int(keys[row]), json.dumps(table["truth"][row])) for row in rows]
     with Database(home() / "reviews.sqlite", check_upgrades(None)[:1]).open() as db:
@@ -265,7 +265,7 @@ def as_checked_by_0_1_0(results, table):
 
 def test_old_checks_go_to_the_only_question_that_fits(result, table):
     as_checked_by_0_1_0([result, answered(table, preset=Preset("Good?", TWO))], table)
-    assert answered(table, preset=Preset("Was the food bad?", MOOD)).summary.accuracy == []
+    assert summary_of(answered(table, preset=Preset("Was the food bad?", MOOD))).accuracy == []
     assert result.evaluate("mood").checked == 40
 
 

@@ -12,6 +12,7 @@ from tests.provider import KEY, completion
 from tests.results.conftest import answered, read
 from toolkit.asking import Outcome
 from toolkit.files import home
+from toolkit.results import run_of
 
 FIELDS = {
     "label": {"type": "enum", "values": ["good", "bad", "odd"], "nullable": True},
@@ -166,8 +167,9 @@ def test_only_an_unchanged_export_is_replaced_and_only_by_a_finished_run(result,
     export(result)
     good = export(result).read_bytes()
     assert len([*tmp_path.iterdir()]) == 1
+    stopped = replace(run_of(result), about=replace(result.about, stopped="Out of budget."))
     with pytest.warns(toolkit.ToolkitWarning, match=r"out\.old-1"):
-        path = export(replace(result, about=replace(result.about, stopped="Out of budget.")))
+        path = export(toolkit.Result(stopped))
     path.write_bytes(b"mine")
     with pytest.warns(toolkit.ToolkitWarning, match=r"out\.old-2"):
         export(result)
@@ -183,7 +185,7 @@ def test_what_a_reader_must_know_is_in_every_report(table, tmp_path):
     book.save(path := tmp_path / "in.xlsx")
     with pytest.warns(toolkit.ToolkitWarning):
         result = answered(path, notes=["Packing had only free text."])
-    result.usage = replace(result.usage, cost_usd=1.5, assumed_prices=True)
+    run_of(result).usage = replace(result.usage, cost_usd=1.5, assumed_prices=True)
     sheets = [*map(cells, openpyxl.load_workbook(result.to_excel(tmp_path / "out.xlsx")))]
     for report in (str(sheets), result._repr_html_(), result.findings("shop")._repr_html_()):
         for words in ("2 hidden rows", "only free text", "at assumed prices", "Why that score?"):

@@ -235,7 +235,7 @@ def test_labels_that_pandas_read_are_refused_and_a_kept_column_is_taken(table, t
     with pytest.raises(ToolkitError, match="pandas counts from 0"):
         answered(table).shares("mood", checked=toolkit.read_table(path)["truth"][:50])
     assert result.evaluate("mood", checked="truth").accuracy == 0.8
-    assert result.shares("mood", checked="truth")["low"].tolist() == [0.5, 0.3, 0.2]
+    assert result.shares("mood", checked="truth")["share"].tolist() == [0.5, 0.3, 0.2]
     with pytest.warns(ToolkitWarning, match="plain counts"):
         assert "low" not in result.shares("mood", checked={})
 

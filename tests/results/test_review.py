@@ -74,9 +74,10 @@ def test_exports_mark_checks_beside_the_models_answer(result, table, tmp_path):
     assert sum(row["mood.review"] is not None for row in raw["rows"]) == 60
     scores = result.evaluate("mood")
     figures = [60, scores.accuracy, scores.low, scores.high, scores.kappa, scores.f1]
+    figures += [scores.f1_low, scores.f1_high]
     assert list(raw["metadata"]["accuracy"]["mood"].values()) == figures
     line = next(row for row in book["summary"].to_numpy().tolist() if row[:2] == ["mood", 60])
-    assert line[1:7] == pytest.approx(figures, abs=1e-4)
+    assert line[1:7] == pytest.approx(figures[:6], abs=1e-4)
     assert "corrected by 60 checks" in result._repr_html_()
 
 

@@ -245,7 +245,7 @@ def _verdict_by_rows(names: list[str], scores: list[Score]) -> str:
 def _verdict_by_f1(names: list[str], marks: list[_Marks]) -> str:
     """A paired permutation test of the gap in F1 between the two best runs."""
     terms = [each.f1_terms for each in marks]
-    f1s = [float(ratio(*each.sum(axis=1), 1)) for each in terms]
+    f1s = [float(ratio(top.sum(), bottom.sum(), 1)) for top, bottom in terms]
     one, other = _two_best(f1s)
     p_value = _permutation_p_value(terms[one], terms[other])
     conclusion = _conclusion(names, one if f1s[one] > f1s[other] else other, p_value)

@@ -174,6 +174,37 @@ class Answers:
             cells[row] = None if isinstance(value, str) and value == UNKNOWN else value
         return cells
 
+    def source_of(self, variable: Variable) -> "Answers":
+        """The table whose column holds a field's values. Usually that is this one.
+
+        If the tone is in a column of its own, it is a table that has each row's code only where
+        the tone counts. A row is then a random check only if both columns of it were checked.
+        """
+        column, tone = variable.column, variable.tone_column
+        if not tone or not variable.only:
+            return self
+
+        def lists(codes: Any, tones: Any) -> Any:
+            counts = pd.Series(tones).isin(variable.only[1] if variable.only else ())
+            kept = counts & pd.notna(codes)
+            return np.fromiter(
+                ([x] if ok else [] for x, ok in zip(codes, kept, strict=True)), object
+            )
+
+        frame = self.frame.assign(**{column: lists(self.cells(column, {}), self.cells(tone, {}))})
+        one, two = (self.checks.get(name, Checks({})) for name in (column, tone))
+        final = lists(self.cells(column), self.cells(tone))
+        drawn = {*one.drawn, *one.unsure} & {*two.drawn, *two.unsure}
+        unsure = drawn - (one.values.keys() & two.values.keys())
+        values = {row: final[row] for row in {*one.values, *two.values} - unsure}
+        checks = replace(one, values=values, drawn=sorted(drawn - unsure), unsure=sorted(unsure))
+        return replace(self, frame=frame, checks={column: checks}, audit=None)
+
+    def coded(self, variable: Variable) -> Coded:
+        """Which rows have which of a field's values, by the final answers."""
+        cells = self.source_of(variable).cells(variable.column)
+        return variable.coded(np.where(self.done, cells, None))
+
     def as_field(self, spec: object) -> Variable | None:
         """The answer field that a `by` or a `where` names, unless a kept column has that name."""
         found = None if f"source.{spec}" in self.frame else self._answer(spec)
@@ -225,7 +256,7 @@ class Answers:
 
     def _cut(self, spec: Hashable, bands: bool) -> Coded:
         if (found := self.as_field(spec)) and found.spec["type"] not in _MEASURES:
-            coded = found.coded(np.where(self.done, self.cells(found.column), None))
+            coded = self.coded(found)
             return coded._replace(labels=[BLANK if x == UNKNOWN else x for x in coded.labels])
         exact, column = self.kept(spec)
         whole_cells = str(spec).endswith(_EACH)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.counting.estimates import Figures
+from toolkit.counting.estimates import FieldCounter, Figures
 from toolkit.counting.fields import Coded
 from toolkit.counting.gaps import Objection, ShareGaps, Subject, Verdict, judge, z_needed
+from toolkit.counting.measures import Measure
 from toolkit.counting.mirrors import without_mirror_images
 from toolkit.counting.periods import Timeline
 from toolkit.counting.records import Doubt, Finding, Kind, Outcome, Window, summarise
@@ -113,7 +114,11 @@ def wave_findings(subject: Subject, waves: Waves, families: int) -> Outcome:
     if waves.stacked:
         # Each run has already chosen its rows by its own spelling of the kept columns.
         where = {k: v for k, v in (ours.where or {}).items() if ours.answers.as_field(k)}
-        subject = replace(subject, counter=ours.on(waves.answers, where, waves.meets))
+        if isinstance(ours, Measure):
+            ours = ours.on(waves.answers, where, waves.meets, waves.new)
+        else:
+            ours = FieldCounter(waves.answers, ours.name, ours.weight, where, waves.meets)
+        subject = replace(subject, counter=ours)
     codes = np.where(waves.new, _NOW, np.where(waves.old, _BEFORE, 2))
     sides = Coded(np.arange(len(codes)), codes, ["new", "old", "neither"])
     figures = subject.counter.by(sides, apart=waves.stacked)

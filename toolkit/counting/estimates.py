@@ -94,9 +94,10 @@ class FieldCounter:
         self.sampled = (answers.population or 0) > self.size
         self.inside = self.meets & answers.done
         self.weights = answers.weights(weight, self.inside)
-        self.checks, guesses, self._in_doubt = checks_to_correct_by(answers, self.field.column)
+        source = answers.source_of(self.field)
+        self.checks, guesses, self._in_doubt = checks_to_correct_by(source, self.field.column)
         self.audited = bool(guesses)
-        self.labels, self.model, self.final = self._tabulate(guesses)
+        self.labels, self.model, self.final = self._tabulate(source, guesses)
         self.sample = CheckedSample(
             self.checks, answers.done, self.field, self.labels, self.model, self.final
         )
@@ -106,10 +107,6 @@ class FieldCounter:
     @property
     def name(self) -> str:
         return self.field.name
-
-    def on(self, answers: Answers, where: Where, among: Flags) -> "FieldCounter":
-        """The same field of another table."""
-        return FieldCounter(answers, self.name, self.weight, where, among)
 
     @cached_property
     def whole(self) -> Figures:
@@ -158,7 +155,9 @@ class FieldCounter:
         if self.has_intervals:
             columns |= {"low": self.whole.low[0], "high": self.whole.high[0]}
         table = pd.DataFrame({"value": pd.Series(self.labels, dtype=object), **columns})
-        table = table.iloc[np.lexsort((-table["share"], [*map(is_vague, self.labels)]))]
+        table = table.iloc[
+            np.lexsort((-self.whole.share[0], np.array([*map(is_vague, self.labels)])))
+        ]
         table.attrs.update(self.basis)
         return table
 
@@ -218,13 +217,13 @@ class FieldCounter:
         """What the checks say about these rows, for each segment in the `members` table."""
         return self.sample.evidence(members, self.weights * (rows & self._in_doubt))
 
-    def _tabulate(self, guesses: dict[int, Any]) -> tuple[list[Any], Any, Any]:
+    def _tabulate(self, source: Answers, guesses: dict[int, Any]) -> tuple[list[Any], Any, Any]:
         """The field's values, and the tables of the model's answers and of the final ones."""
         column = self.field.column
-        final = self._coded(self.answers.cells(column), ())
+        final = self._coded(source.cells(column), ())
         model = final
         if guesses or self.checks.values:
-            model = self._coded(self.answers.cells(column, guesses), final.labels)
+            model = self._coded(source.cells(column, guesses), final.labels)
         labels = model.labels or [UNKNOWN]
         final_table = final._replace(labels=labels).matrix(self.size)
         if model is final:

@@ -17,6 +17,7 @@ Ints = NDArray[np.intp]
 Cells = Sequence[Any] | NDArray[np.object_]
 Tone = Literal["complaints", "praise"]
 
+_THEME_NAMES = ("code", "category", "topic", "theme")
 # A mixed mention is both a complaint and praise.
 _TONES: dict[Tone, set[str]] = {
     "complaints": {"negative", "mixed"},
@@ -91,6 +92,7 @@ class Variable(NamedTuple):
         part: Which part of a mention it is, if the column holds mentions.
         tone: "complaints" or "praise", if only the codes of such mentions are counted.
         only: For those: the key of a mention's tone, and the tones that count.
+        tone_column: The answer column that holds the tone, if it is that of the whole row.
     """
 
     name: str
@@ -102,6 +104,7 @@ class Variable(NamedTuple):
     part: Part | None = None
     tone: Tone | None = None
     only: tuple[str, frozenset[Any]] | None = None
+    tone_column: str | None = None
 
     @property
     def is_part(self) -> bool:
@@ -138,7 +141,7 @@ class Variable(NamedTuple):
         rows, items = np.arange(len(cells)), np.fromiter(cells, object, len(cells))
         if self.several:
             rows, items = flattened(rows, items)
-        if self.only:
+        if self.only and not self.tone_column:
             key, tones = self.only
             keep = [isinstance(item, dict) and item.get(key) in tones for item in items]
             rows, items = rows[keep], items[keep]
@@ -163,15 +166,34 @@ class Variable(NamedTuple):
 def variables_in(fields: Mapping[str, Spec]) -> dict[str, Variable]:
     """Everything in these answer columns that can be counted, by name."""
     found: dict[str, Variable] = {}
-    for column, spec in fields.items():
-        for variable in _variables_of(column, spec):
-            name = variable.name
-            if variable.tone and (name in found or name in fields):
-                name = f"{column}:{name}"
-            found[name] = variable._replace(name=name)
-            if nets := variable.spec.get("nets"):
-                found[f"{name}:net"] = variable._replace(name=f"{name}:net", nets=nets)
+    variables = [each for column, spec in fields.items() for each in _variables_of(column, spec)]
+    for variable in [*variables, *_with_row_tone(variables)]:
+        name = variable.name
+        if variable.tone and (name in found or name in fields):
+            name = f"{variable.column}:{name}"
+        found[name] = variable._replace(name=name)
+        if nets := variable.spec.get("nets"):
+            found[f"{name}:net"] = variable._replace(name=f"{name}:net", nets=nets)
     return found
+
+
+def _with_row_tone(variables: list[Variable]) -> Iterator[Variable]:
+    """Complaints and praise, where each row has one theme and one tone in separate columns.
+
+    A row with several themes is left alone, since its tone need not be that of each.
+    """
+    columns = [each for each in variables if each.part == "code" and not each.several]
+    themes = [each for each in columns if each.name in _THEME_NAMES and not each.is_tone]
+    tones = [each for each in columns if is_tone_scale(each.spec)]
+    if len(themes) == len(tones) == 1 and not any(each.tone for each in variables):
+        for each in _by_tone(themes[0], tones[0].column, tones[0].listed):
+            yield each._replace(several=True, tone_column=tones[0].column)
+
+
+def _by_tone(codes: Variable, key: str, tones: list[Any]) -> Iterator[Variable]:
+    for name, words in _TONES.items():
+        counted = frozenset(tone for tone in tones if str(tone).lower() in words)
+        yield codes._replace(name=name, tone=name, only=(key, counted))
 
 
 def _variables_of(column: str, spec: Spec) -> Iterator[Variable]:
@@ -182,9 +204,7 @@ def _variables_of(column: str, spec: Spec) -> Iterator[Variable]:
         variable = Variable(name, column, keys, leaf, several, part=parts.get(name))
         yield variable
         if layout and variable.part == "code" and is_tone_scale(layout.spec_of("tone")):
-            for tone, words in _TONES.items():
-                tones = frozenset(each for each in layout.tones if str(each).lower() in words)
-                yield variable._replace(name=tone, tone=tone, only=(layout.keys["tone"], tones))
+            yield from _by_tone(variable, layout.keys["tone"], layout.tones)
 
 
 def _leaves(

@@ -183,6 +183,7 @@ class Search:
             is_score=True,
             given_scale=scope.scale,
             nps=scope.nps,
+            over=scope.over,
         )
         return [score, *(each for each in numbers if not each.is_cut_by(scope.score))]
 

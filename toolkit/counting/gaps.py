@@ -128,7 +128,7 @@ class Subject:
         """The values that can have a finding. A boolean's no would only mirror its yes."""
         counter = self.counter
         wanted = [x is not False and (self.only is None or x in self.only) for x in counter.labels]
-        return np.array(wanted, bool) & self.is_reliable & (counter.whole.count[0] > 0)
+        return np.asarray(np.array(wanted, bool) & self.is_reliable & (counter.whole.count[0] > 0))
 
     @cached_property
     def reviewed(self) -> Flags:
@@ -149,7 +149,7 @@ class Subject:
 
     @cached_property
     def values_per_row(self) -> Ints:
-        return np.diff(self.points.indptr).astype(np.intp)
+        return np.asarray(np.diff(self.points.indptr), np.intp)
 
     @cached_property
     def strata(self) -> dict[Hashable, Ints]:
@@ -230,7 +230,7 @@ class Gaps:
                 separable[name] = strata
         if len(separable) > 1:
             together = pd.DataFrame(dict(enumerate(separable.values())))
-            strata = together.groupby(list(together)).ngroup().to_numpy()
+            strata = together.groupby(list(together)).ngroup().to_numpy(np.intp)
             yield Objection("other column", self._holding(strata)[0], tuple(separable))
 
     def _holding(self, strata: Ints) -> tuple[Floats, bool]:

@@ -1,7 +1,9 @@
 """The mean of a score, or of a number in the answers, in any segments."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +13,18 @@ import pandas as pd
 from toolkit.counting.answers import Answers, Where
 from toolkit.counting.estimates import Figure, Figures
 from toolkit.counting.fields import Coded, Ints, segment_sums
+from toolkit.counting.scale_changes import (
+    ScaleChange,
+    Times,
+    may_have_changed,
+    scale_change_in,
+    times_of,
+)
 from toolkit.counting.scores import Scale, Scores, net_promoter_points, read_scores
 from toolkit.counting.significance import Sparse, column_of, t_quantile
 from toolkit.counting.statistics import Flags, Floats, Z, ratio
+from toolkit.errors import ToolkitError
+from toolkit.messages import Message, Option
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +40,7 @@ class Measure:
         given_scale: The scale, as the user gave it.
         nps: Whether the score is reported as a Net Promoter Score, from -100 to 100.
         among: Rows to count, besides those that `where` selects.
+        over: The column of periods, or the rows' own `Times`, by which to notice a changed scale.
     """
 
     answers: Answers
@@ -39,6 +51,7 @@ class Measure:
     given_scale: Scale = None
     nps: bool = False
     among: Flags | bool = True
+    over: Hashable | Times = None
 
     labels = (None,)
 
@@ -54,8 +67,27 @@ class Measure:
             field = answers.find(self.name)
             _, cells = field.items(np.where(answers.done, answers.cells(field.column), None))
             return Scores(pd.to_numeric(cells, errors="coerce").astype(float), [])
-        _, column = answers.kept(self.name)
-        return read_scores(column, self.given_scale, answers.value_labels_of(column), self._meets)
+        if not self._both_scales:
+            return self._read(self.given_scale, self._meets)
+        change, kept = self._both_scales
+        top = change.old_top if kept is change.is_old else change.new_top
+        scale = self.given_scale or (np.nanmin(self._as_found), top)
+        values, notes = self._read(scale, self._meets & kept)
+        if self.scale_change:
+            notes = [self._scale_note(change, kept), *notes]
+        return Scores(np.where(kept, values, np.nan), notes)
+
+    @property
+    def scale_change(self) -> ScaleChange | None:
+        """The change of the score's scale, if the rows on one side of it are left out."""
+        return self._both_scales[0] if self._both_scales and self.rows_on_other_scale else None
+
+    @property
+    def rows_on_other_scale(self) -> int:
+        """How many rows are left out of the means because the scale was changed."""
+        if not self._both_scales:
+            return 0
+        return int((self._meets & ~self._both_scales[1] & ~np.isnan(self._as_found)).sum())
 
     @cached_property
     def values(self) -> Floats:
@@ -128,9 +160,10 @@ class Measure:
             low, high = np.clip([mean - margin, mean + margin], *self.scale or (None, np.inf))
         return Figures(mean, low, high, segment_sums(members, self.inside), mean, size, base)
 
-    def on(self, answers: Answers, where: Where, among: Flags) -> "Measure":
-        """The same measure of another table."""
-        return replace(self, answers=answers, where=where, among=among)
+    def on(self, answers: Answers, where: Where, among: Flags, is_new: Flags) -> "Measure":
+        """The same measure of a table that holds two runs."""
+        times = Times(is_new.astype(int), ["the earlier run", "this run"])
+        return replace(self, answers=answers, where=where, among=among, over=times)
 
     @cached_property
     def final(self) -> Sparse:
@@ -147,6 +180,49 @@ class Measure:
     @cached_property
     def _meets(self) -> Flags:
         return self.answers.meeting(self.where) & self.among
+
+    def _read(self, scale: Scale, among: Flags) -> Scores:
+        _, column = self.answers.kept(self.name)
+        return read_scores(column, scale, self.answers.value_labels_of(column), among)
+
+    @cached_property
+    def _as_found(self) -> Floats:
+        """The ratings as they are read without a scale. All NaN if they need one."""
+        with suppress(ToolkitError):
+            return self._read(None, self._meets).values
+        return np.full(self.size, np.nan)
+
+    @cached_property
+    def _both_scales(self) -> tuple[ScaleChange, Flags] | None:
+        """If the scale was changed: how, and the rows on the scale that is reported."""
+        if not self.is_score or not may_have_changed(self._as_found):
+            return None
+        times = self.over if isinstance(self.over, Times) else times_of(self.answers, self.over)
+        if not times or not (change := scale_change_in(self._as_found, times)):
+            return None
+        by_top = {change.old_top: change.is_old, change.new_top: change.is_new}
+        if self.given_scale is not None:  # a scale that takes in both parts settles the doubt
+            is_short = isinstance(self.given_scale, tuple | list) and self.given_scale[-1] == min(
+                by_top
+            )
+            return (change, by_top[min(by_top)]) if is_short else None
+        if self.nps:
+            return change, by_top[min(by_top, key=lambda top: abs(top - 10))]
+        return change, max(by_top.values(), key=lambda rows: (rows & self._meets).sum())
+
+    def _scale_note(self, change: ScaleChange, kept: Flags) -> str:
+        day = change.day
+        when = f"{day.day} {day:%B %Y}" if isinstance(day, date) else day
+        ends = (int(np.nanmin(self._as_found)), int(max(change.old_top, change.new_top)))
+        count = self.rows_on_other_scale
+        return Message(
+            f"The scale of “{self.name}” seems to have changed: it goes up to {change.old_top:g} "
+            f"before {when}, and up to {change.new_top:g} from then on. Its averages leave out the "
+            f"{count:,} {'later' if kept is change.is_old else 'earlier'} row{'s' * (count > 1)}. "
+            "If it is all one scale, use ",
+            Option("scale", ends),
+            ".",
+        )
 
     def _mean_of(self, numbers: Any) -> float:
         weights = self.weights[self.inside]

@@ -87,7 +87,7 @@ class CheckedSample:
         jaccard = ratio(hits, given + true - hits, 1)
         f1, best_f1 = (2 * each / (1 + each) for each in (jaccard, wilson(jaccard, either)[1]))
         poor = np.flatnonzero((f1 < _POOR_F1) & (best_f1 < _FAIR_F1))
-        return {self._labels[at]: float(f1[at]) for at in poor}
+        return {self._labels[at]: float(f1[at]) for at in poor.tolist()}
 
     def evidence(self, members: Any, weights: Floats) -> Evidence:
         """The sums for each segment in the `members` table. Rows of weight 0 are left out."""

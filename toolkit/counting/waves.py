@@ -195,7 +195,7 @@ def _stacked(now: Answers, earlier: Answers) -> Answers:
             unjudged=_joined(one.unjudged, two.unjudged, size),
             unjudged_parts=_joined(one.unjudged_parts, two.unjudged_parts, size),
         )
-    joined = {}
+    joined: dict[str, Any] = {}
     for name in ("numbers", "keys", "text_lengths"):
         parts = getattr(now, name), getattr(earlier, name)
         joined[name] = None if any(part is None for part in parts) else np.concatenate(parts)

@@ -231,7 +231,7 @@ def _with_indicators(frame: pd.DataFrame, answers: Answers) -> pd.DataFrame:
 def indicators_of(answers: Answers, name: str) -> pd.DataFrame:
     """A column for each value: 1 if the row's final answer has it, 0 if not, blank if none."""
     path = answers.paths[name]
-    coded = path.coded(answers.cells(path.column))
+    coded = answers.coded(path)
     ones = np.zeros((len(answers.frame), len(coded.labels)), np.int8)
     ones[coded.rows, coded.codes] = 1
     names = [f"{name}={value}" for value in path.listed]
