@@ -12,8 +12,8 @@ from toolkit.errors import listening, warn
 from toolkit.models import Usage
 from toolkit.presets import Prompt
 from toolkit.recipe import Recipe
-from toolkit.results import Result, result_of, run_of
-from toolkit.run import About, Run
+from toolkit.results import Result, run_of
+from toolkit.run import About, Run, assemble, units_of
 from toolkit.store import Store
 from toolkit.store.records import Description
 from toolkit.store.runs import new_run_id
@@ -29,6 +29,14 @@ from toolkit.study.checks import CheckLog, QuestionChecks
 from toolkit.study.questions import stored_form
 from toolkit.study.waves import Wave, first_numbers, kept_columns, source_of_all, stacked
 from toolkit.tables import listed
+
+
+class StackedRun(Run):
+    """A run of all waves. It keeps the column `wave` too, which no table or analysis has."""
+
+    @property
+    def kept(self) -> dict[Hashable, Hashable]:
+        return self.analysis.column_names(self.plan.kept.columns if self.plan else ())[1]
 
 
 class StoredQuestion:
@@ -63,12 +71,14 @@ class StoredQuestion:
         with listening():  # what a plan warns of was said when it was run
             plan = stacked([wave.plan(recipe) for wave in waves], first_numbers(waves))
         plan.kept = kept_columns(waves, kept).set_axis(plan.kept.index)
-        plan.recipe = replace(recipe, passthrough=list(plan.kept.columns))
+        plan.recipe = replace(recipe, passthrough=kept)
         plan.source = source_of_all(waves, source_name)
         known, notes = self._stored(record.coder, recipe, waves)
         about = replace(About(**record.about), source=plan.source, notes=notes)
         outcomes, usage = known_outcomes(plan, known), Usage(**record.usage)
-        return result_of(plan, outcomes, about, usage, self.store(recipe))
+        frame, units = assemble(plan, outcomes, slice(None)), units_of(plan, outcomes)
+        store = self.store(recipe)
+        return Result(StackedRun(frame, plan.recipe, about, usage, units, store, plan=plan))
 
     def record(
         self,
