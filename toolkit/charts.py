@@ -34,7 +34,8 @@ def bar_chart(title: str, bars: Iterable[tuple[object, float, str]]) -> Markup:
 def line_chart(title: str, frame: pd.DataFrame, layout: str = "{:g}") -> Markup:
     """A line for each column, along the index. `layout` writes the numbers on the scale."""
     values = frame.to_numpy(dtype=float, na_value=np.nan)
-    ticks = _ticks(values[np.isfinite(values)])
+    known = values[np.isfinite(values)]
+    ticks = round_ticks(known.min(initial=0), known.max(initial=0))
     xs = (44 + 330 * (np.arange(len(frame)) + 0.5) / max(len(frame), 1)).round(1)
     levels, ys = (np.interp(each, ticks[[0, -1]], [174, 10]).round(1) for each in (ticks, values))
     plot = render(
@@ -77,9 +78,8 @@ def short(value: object, longest: int = 60) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
-def _ticks(values: np.ndarray) -> np.ndarray:
-    """Round numbers that span the values and zero."""
-    low, high = values.min(initial=0), values.max(initial=0)
+def round_ticks(low: float, high: float) -> np.ndarray:
+    """About five evenly spaced round numbers that span a range."""
     least = (high - low or 1) / 5
     step = next(s for n in (1, 2, 5, 10) if (s := n * 10 ** math.floor(math.log10(least))) >= least)
     return np.arange(math.floor(low / step), math.ceil((low + 5 * least) / step) + 1) * float(step)

@@ -39,6 +39,12 @@ class Sentence:
         spaced = [part for each in sentences if each for part in (" ", each)]
         return cls.of(*spaced[1:])
 
+    def capitalised(self) -> "Sentence":
+        """The same with a capital letter, unless it starts with a name."""
+        if not self.parts or isinstance(first := self.parts[0], Name):
+            return self
+        return Sentence((first[0].upper() + first[1:], *self.parts[1:]))
+
     def __bool__(self) -> bool:
         return bool(self.parts)
 
@@ -67,7 +73,7 @@ class Headline(NamedTuple):
     """The answer to one of the first screen's questions, such as "What should we fix first?".
 
     Attributes:
-        lead: The answer in one short sentence, to be set in bold.
+        lead: The answer in a few words, to be set in bold. It ends in a full stop or a colon.
         detail: The figures behind it. It may be empty.
         where: The `where` that selects the rows to read, if the answer is about some rows.
     """

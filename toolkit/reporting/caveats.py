@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from toolkit import counting
 from toolkit.counting import ENOUGH_CHECKS, FieldCounter, Score, Search, percent
+from toolkit.reporting.background import Background
+from toolkit.reporting.highlights import Highlights
 from toolkit.reporting.names import (
     counted,
     day_name,
@@ -28,6 +30,28 @@ def caveats(search: Search) -> Iterator[str]:
     yield from _about_dates(search)
     if search.scope.score is not None:
         yield from search.scores.notes
+
+
+def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
+    """The few caveats that belong on the first screen, in few words."""
+    search, main, nouns = highlights.search, highlights.main, f"{background.noun}s"
+    if is_draft(search):
+        checked = "too little is checked" if search.answers.checks else "nobody has checked it"
+        yield f"Software sorted the {nouns} by theme, and {checked}. Percentages may be well off."
+    elif not any(counter.corrected or not counter.sample.rows_left for counter in search.counters):
+        checked = "too few are checked" if search.answers.checks else "nobody has checked them"
+        yield f"The figures rest on a language model's answers, and {checked} yet."
+    if main and main is highlights.themes and not search.complaints and not highlights.tones:
+        yield "Good and bad mentions of a theme count alike."
+    if main and (unreliable := [f"“{value}”" for value in main.unreliable]):
+        verb = "are" if unreliable[1:] else "is"
+        yield f"{series(unreliable, 2)} {verb} often coded wrongly, and left out of the findings."
+    statuses = _statuses(search)
+    missing = statuses["failed"] + statuses["pending"]
+    if missing > _MANY_UNANSWERED * (asked := statuses["answered"] + missing):
+        yield f"{missing:,} of {asked:,} {nouns} were not analysed."
+    elif background.is_partial:
+        yield f"Only the table's first {nouns} were analysed."
 
 
 def is_draft(search: Search) -> bool:
@@ -67,7 +91,7 @@ def _about_checks(search: Search) -> Iterator[str]:
         )
     else:
         yield from filter(None, map(_too_few_checks, search.counters))
-    if uncovered := max(counter.basis["uncovered"] for counter in search.counters):
+    if uncovered := max((each.basis["uncovered"] for each in search.counters), default=0):
         yield (
             f"The random checks were not drawn from {uncovered:,} of the rows. Those rows are "
             "corrected on the assumption that the model makes the same errors in them."
@@ -114,7 +138,7 @@ def _about_rows(search: Search) -> Iterator[str]:
             f"{failed + pending:,} of {asked:,} rows have no answer ({why}) and are left out. "
             "They may differ from the rest."
         )
-    if search.counters[0].sampled:
+    if (search.answers.population or 0) > len(search.inside):
         yield (
             f"These rows are a random sample of the table's {search.answers.population:,}, and "
             "numbers of rows are those of the sample."
@@ -162,12 +186,13 @@ def _about_the_tests(search: Search) -> Iterator[str]:
 
 
 def _statuses(search: Search) -> dict[str, int]:
-    counter = search.counters[0]
-    found = search.answers.frame["status"][counter.meets].value_counts()
+    found = search.answers.frame["status"][
+        search.answers.meeting(search.scope.where)
+    ].value_counts()
     names = {"failed": "error", "pending": "pending", "blank": "skipped"}
     names["non-answers, such as “n/a”"] = "non-answer"
     others = {name: int(found.get(status, 0)) for name, status in names.items()}
-    return {"answered": int(counter.inside.sum()), **others}
+    return {"answered": int(search.inside.sum()), **others}
 
 
 def _accuracy(score: Score) -> str:

@@ -1,143 +1,206 @@
 """From figures to the charts of a brief: which bars, segments and periods each one shows."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from toolkit.charts import short
-from toolkit.counting import BLANK, Figure, Figures, Finding, percent
-from toolkit.reporting.earlier_brief import (
+from toolkit.charts import round_ticks, short
+from toolkit.counting import BLANK, FieldCounter, Figure, Figures, Finding, is_vague, percent
+from toolkit.reporting.brief import (
     Bar,
     BarChart,
-    Effect,
-    EffectChart,
     HeatCell,
     HeatMap,
     HeatRow,
+    Interval,
     LineChart,
+    OpposedBar,
+    OpposedBars,
     Point,
+    Tone,
+    Unit,
 )
 from toolkit.reporting.names import SIGNS, period_name, value_name
+from toolkit.reporting.wording import interval_text
 
-_MOST_BARS, _MOST_SEGMENTS, _MOST_COLUMNS = 20, 15, 8
-_TONES = ("negative", "mixed", "neutral", "positive")
+MOST_COLUMNS = 8
+_MOST_BARS, _MOST_RANKED, _MOST_SEGMENTS = 15, 20, 15
+# A gap of this many percentage points gets the deepest tint.
+_WIDEST_GAP = 0.25
 _PERIOD = re.compile(r"\d{4}(-Q\d|-W\d\d|(-\d\d){1,2})?")
+_OPPOSITE: dict[Tone, Tone] = {"negative": "positive", "positive": "negative", "neutral": "neutral"}
 
 
-def bar_chart(
-    title: str, shares: pd.DataFrame, tones: Mapping[Any, Mapping[Any, float]]
+class Scale(NamedTuple):
+    """What a chart measures.
+
+    Attributes:
+        write: Turns a figure into its text.
+        when_high: Whether a high figure is good news, bad news or neither.
+        bounds: The least and the most that a figure can be, if that is known.
+    """
+
+    unit: Unit = "share"
+    write: Callable[[float], str] = percent
+    when_high: Tone = "neutral"
+    bounds: Interval | None = None
+
+    def tone_of(self, is_higher: bool) -> Tone:
+        return self.when_high if is_higher else _OPPOSITE[self.when_high]
+
+
+class Segments(NamedTuple):
+    """One column's segments, each with its number of `rows` and whether it `is_large` enough."""
+
+    labels: Sequence[Any]
+    rows: np.ndarray
+    is_large: np.ndarray
+    small_note: str
+
+
+def share_bars(counter: FieldCounter, values: Iterable[Any], scale: Scale, tiny: bool) -> BarChart:
+    """Some values of a field, the commonest first. A `tiny` table shows counts."""
+    table = counter.table()
+    lines = table[(table["count"] > 0) & table["value"].isin(list(values))].to_dict("records")
+    bars = [
+        Bar(
+            short(value_name(line["value"]), 90),
+            line["share"],
+            f"{line['count']:,}" if tiny else percent(line["share"]),
+            _tone_named(line["value"]) or scale.when_high,
+            interval_text(Figure(line["share"], line.get("low", np.nan), line.get("high", np.nan))),
+        )
+        for line in lines[:_MOST_BARS]
+    ]
+    end = max((bar.value for bar in bars), default=0) or 1
+    return BarChart("", bars, "share", (0, end), _more_note(len(bars), len(lines)))
+
+
+def opposed_bars(complaints: FieldCounter, praise: FieldCounter, tiny: bool) -> OpposedBars:
+    """The most mentioned themes, in the order of their complaints."""
+    sides = [each.table().set_index("value")[["share", "count"]] for each in (complaints, praise)]
+    table = pd.concat([sides[0].add_suffix("_bad"), sides[1].add_suffix("_good")], axis=1).fillna(0)
+    table = table[table["count_bad"] + table["count_good"] > 0]
+    shown = table.loc[(table["share_bad"] + table["share_good"]).nlargest(_MOST_BARS).index]
+    order = np.lexsort((-shown["share_good"], -shown["share_bad"], [*map(is_vague, shown.index)]))
+
+    def text(share: float, count: float) -> str:
+        return f"{count:,.0f}" if tiny else percent(share)
+
+    bars = [
+        OpposedBar(short(value, 90), bad, text(bad, bad_rows), good, text(good, good_rows))
+        for value, bad, bad_rows, good, good_rows in shown.iloc[order].itertuples()
+    ]
+    end = max((max(bar.complaints, bar.praise) for bar in bars), default=0) or 1
+    return OpposedBars("", bars, end, _more_note(len(bars), len(table)))
+
+
+def ranking(
+    segments: Segments,
+    figures: Sequence[Figure],
+    overall: Bar,
+    scale: Scale,
+    findings: Sequence[Finding],
+    remarks: Mapping[Any, str],
 ) -> BarChart:
-    """The commonest values of a table of shares, each with how its mentions divide by tone."""
-    lines = shares[shares["count"] > 0].to_dict("records")
-    bars = [_bar(line, tones.get(line["value"], {})) for line in lines[:_MOST_BARS]]
-    axis_end = max((bar.interval[1] if bar.interval else bar.share for bar in bars), default=1)
-    note = f"The {len(bars)} commonest of {len(lines):,} are shown." * (len(lines) > len(bars))
-    return BarChart(title, bars, axis_end or 1, note)
-
-
-def _bar(line: Mapping[Any, Any], tones: Mapping[Any, float]) -> Bar:
-    interval = _interval(line.get("low", np.nan), line.get("high", np.nan))
-    by_name = {str(tone).lower(): share for tone, share in tones.items()}
-    known = {tone: by_name[tone] for tone in _TONES if by_name.get(tone)}
-    return Bar(
-        short(value_name(line["value"]), 90),
-        line["share"],
-        percent(line["share"]),
-        interval,
-        f"{percent(interval[0])[:-1]}–{percent(interval[1])}" if interval else "",
-        {tone: share / sum(known.values()) for tone, share in known.items()},
-        f"{known.get('negative', 0):.0%} negative" * bool(known),
+    """Segments in the order of one figure, the worst first. Only the findings are coloured."""
+    tones = {found.segment: scale.tone_of(found.is_higher) for found in findings}
+    marks = {found.segment: SIGNS["higher" if found.is_higher else "lower"] for found in findings}
+    large = np.flatnonzero(segments.is_large).tolist()
+    shown = _choose(
+        large, [segments.labels.index(x.segment) for x in findings], segments, _MOST_RANKED
     )
+    direction = 1 if scale.when_high == "positive" else -1
+    bars = [
+        Bar(
+            _label(label := segments.labels[at]),
+            figures[at].value,
+            f"{marks.get(label, '')} {scale.write(figures[at].value)}".strip(),
+            tones.get(label, "neutral"),
+            interval_text(figures[at], scale.write),
+            f"{segments.rows[at]:,.0f}",
+            remarks.get(label, ""),
+        )
+        for at in sorted(shown, key=lambda at: direction * figures[at].value)
+    ]
+    values = [0, overall.value, *(bar.value for bar in bars)]
+    axis = (
+        scale.bounds if scale.bounds and scale.unit == "mean" else (min(values), max(values) or 1)
+    )
+    note = " ".join(_left_out(segments, len(bars)))
+    return BarChart("", bars, scale.unit, axis, note, overall)
 
 
 def heat_map(
-    title: str,
-    shares: pd.DataFrame,
-    segments: Sequence[Any],
+    counter: FieldCounter,
+    values: Sequence[Any],
+    segments: Segments,
     figures: Figures,
-    whole: Figures,
+    scale: Scale,
     findings: Sequence[Finding],
-    min_base: float,
 ) -> HeatMap:
-    """The commonest values in the largest segments, and those that the findings name.
-
-    Args:
-        title: The chart's title.
-        shares: The field's table of shares, indexed by each value's column in `figures`.
-        segments: The label of each line of `figures`.
-        figures: The shares of the segments.
-        whole: The shares of all rows.
-        findings: The findings of this field in these segments, the most important first.
-        min_base: The smallest base that is tested.
-    """
-    values = shares["value"][shares["count"] > 0]
-    ranked = {value: at for at, value in values.items() if value is not False}
-    wanted = _first([found.value for found in findings[:_MOST_COLUMNS]], ranked, _MOST_COLUMNS)
-    columns = {value: at for value, at in ranked.items() if value in wanted}
-    bases = figures.base[:, 0]
+    """Some values of a field in its large segments, with a mark on each finding."""
+    whole, columns = counter.whole, {value: counter.labels.index(value) for value in values}
     marks = {(x.segment, x.value): SIGNS["higher" if x.is_higher else "lower"] for x in findings}
-    overall = [HeatCell(f"{whole.share[0, at]:.0%}", 0, "") for at in columns.values()]
-    rows = [HeatRow("All rows", f"{whole.base.item():,.0f}", overall, "total")]
-    for line in _segments_to_show(segments, bases, findings, min_base):
-        is_small = bases[line] < min_base
-        cells = [
-            HeatCell(
-                f"{figures.share[line, at]:.0%}",
-                0 if is_small else figures.share[line, at] - whole.share[0, at],
-                marks.get((segments[line], value), ""),
-            )
-            for value, at in columns.items()
-        ]
-        label = short(period_name(segments[line]), 64) + "*" * bool(is_small)
-        rows.append(
-            HeatRow(label, f"{bases[line]:,.0f}", cells, "small" if is_small else "segment")
-        )
-    note = " ".join(_left_out(rows[1:], bases[bases > 0], len(columns), len(ranked), min_base))
-    return HeatMap(title, [short(value_name(value), 48) for value in columns], rows, note)
+
+    def cell(line: int, value: Any) -> HeatCell:
+        share = figures.share[line, columns[value]]
+        gap = share - whole.share[0, columns[value]]
+        mark = marks.get((segments.labels[line], value), "")
+        high = _tone_named(value) or scale.when_high
+        # A gap that may be chance is only hinted at, so that the findings stand out.
+        depth = min(abs(gap) / _WIDEST_GAP, 1)
+        depth = max(depth, 0.35) if mark else depth * 0.4 * (gap > 0)
+        depth *= gap > 0 or high != "neutral"
+        return HeatCell(f"{share:.0%}", high if gap > 0 else _OPPOSITE[high], depth, mark)
+
+    overall = [HeatCell(f"{whole.share[0, at]:.0%}") for at in columns.values()]
+    rows = [HeatRow("All", f"{counter.inside.sum():,}", overall, "total")]
+    large = np.flatnonzero(segments.is_large).tolist()
+    named = [segments.labels.index(found.segment) for found in findings]
+    for line in _choose(large, named, segments, _MOST_SEGMENTS):
+        cells = [cell(line, value) for value in columns]
+        label, base = _label(segments.labels[line]), f"{segments.rows[line]:,.0f}"
+        rows.append(HeatRow(label, base, cells, "segment"))
+    note = " ".join(_left_out(segments, len(rows) - 1))
+    return HeatMap("", [short(value_name(value), 48) for value in columns], rows, note)
 
 
-def _segments_to_show(
-    labels: Sequence[Any], bases: np.ndarray, findings: Sequence[Finding], min_base: float
-) -> list[int]:
-    """All segments in their own order or, if there are too many, a choice of them by size."""
-    present = np.flatnonzero(bases > 0).tolist()
-    if len(present) <= _MOST_SEGMENTS:
-        return list(present)
-    by_size = sorted(present, key=lambda line: -bases[line])
-    large = [line for line in by_size if bases[line] >= min_base] or by_size
-    named = [labels.index(found.segment) for found in findings[:_MOST_COLUMNS]]
-    shown = _first(named, large, _MOST_SEGMENTS)
-    return [line for line in by_size if line in shown]
+def _choose(large: list[int], named: list[int], segments: Segments, most: int) -> list[int]:
+    """The large segments in their own order. Of too many: those with findings, and the largest."""
+    by_size = sorted(large, key=lambda line: -segments.rows[line])
+    chosen = first_of([*dict.fromkeys(named)][: most * 2 // 3], by_size, most)
+    return [line for line in large if line in chosen]
 
 
-def _left_out(
-    rows: Sequence[HeatRow], bases: np.ndarray, columns: int, values: int, min_base: float
-) -> Iterator[str]:
-    if len(rows) < len(bases):
-        which = "those with findings, and the largest"
-        yield f"{len(rows)} of {len(bases):,} segments are shown: {which}."
-    if columns < values:
-        yield f"{columns} of {values:,} answers are shown."
-    if small := int((bases < min_base).sum()):
-        star = "* " * any(row.style == "small" for row in rows)
-        have = "segments have" if small > 1 else "segment has"
-        yield f"{star}{small:,} {have} a base under {min_base:g}, too small to test."
+def _left_out(segments: Segments, shown: int) -> Iterator[str]:
+    if shown < (large := int(segments.is_large.sum())):
+        yield f"{shown} of {large:,} segments are shown: those that stand out, and the largest."
+    if segments.small_note:
+        yield segments.small_note
 
 
-def line_chart(title: str, periods: pd.DataFrame, min_base: float) -> LineChart:
-    """One value over time.
+def line_chart(
+    title: str, periods: pd.DataFrame, min_base: float, scale: Scale | None = None
+) -> LineChart:
+    """One figure over time.
 
     Args:
         title: The chart's title.
-        periods: The value's `share`, `base` and any `low` and `high`, indexed by period.
+        periods: The figure as `share`, its `base` and any `low` and `high`, indexed by period. A
+            column `name` gives the names of periods that are pooled.
         min_base: The smallest base that is tested.
+        scale: What the figure is. By default, a share.
     """
-    periods = periods.reindex(columns=["share", "low", "high", "base"])
+    scale = scale or Scale()
+    periods = periods.assign(name=periods.get("name", [*map(period_name, periods.index)]))
+    periods = periods.reindex(columns=["name", "share", "low", "high", "base"])
     periods = periods[(periods["base"] > 0) & ~periods.index.isin([BLANK])]
     is_large = (periods["base"] >= min_base).to_numpy()
     if is_large.sum() > 2:  # a thin start would show only noise
@@ -145,16 +208,36 @@ def line_chart(title: str, periods: pd.DataFrame, min_base: float) -> LineChart:
     times = _times(periods.index.tolist())
     positions = (times - times[0]) / (np.ptp(times) or 1)
     points = [
-        Point(period_name(label), position, share, _interval(low, high), base < min_base)
-        for position, (label, share, low, high, base) in zip(
-            positions.tolist(), periods.itertuples(), strict=True
+        Point(
+            name,
+            position,
+            value,
+            "" if base < min_base else scale.write(value),
+            None if math.isnan(low) else (low, high),
+            base < min_base,
+        )
+        for position, (name, value, low, high, base) in zip(
+            positions.tolist(), periods.itertuples(index=False), strict=True
         )
     ]
     sound = [point for point in points if not point.is_small] or points
-    highest = max(point.interval[1] if point.interval else point.share for point in sound)
-    description = ", ".join(f"{point.label}: {point.share:.0%}" for point in points[-6:])
-    axis_end = min(np.ceil(highest * 10) / 10, 1) or 0.1
-    return LineChart(title, points, axis_end, percent(points[-1].share), description)
+    axis = _axis([end for x in sound for end in x.interval or (x.value,)], scale)
+    description = ", ".join(f"{x.label}: {x.text or 'too few'}" for x in points[-6:])
+    write = "{:.0%}".format if scale.unit == "share" else lambda end: f"{end:g}".replace("-", "−")
+    texts = write(axis[0]), write(axis[1])
+    tone = scale.when_high if scale.unit == "share" else "neutral"
+    return LineChart(title, points, scale.unit, axis, texts, description, tone)
+
+
+def _axis(values: list[float], scale: Scale) -> Interval:
+    """Round ends that hold the values. Shares start at 0, and means stay within their scale."""
+    if scale.unit == "share":
+        return 0, min(math.ceil(max(values) * 10) / 10, 1) or 0.1
+    low, high = scale.bounds or (-math.inf, math.inf)
+    # A quarter of the scale at least, so that a small wobble does not fill the chart.
+    room = max((high - low) / 4 - np.ptp(values), 0) / 2 if scale.bounds else 0
+    ticks = round_ticks(min(values) - room, max(values) + room)
+    return max(float(ticks[0]), low), min(float(ticks[-1]), high)
 
 
 def _times(periods: list[Any]) -> np.ndarray:
@@ -166,29 +249,18 @@ def _times(periods: list[Any]) -> np.ndarray:
     return np.arange(len(periods))
 
 
-def effect_chart(drivers: Sequence[tuple[str, Finding]]) -> EffectChart:
-    """Drivers with their labels, from the one that goes with the lowest score to the highest."""
-    effects = [
-        Effect(
-            label,
-            _mean(found.figure),
-            _mean(found.against),
-            found.effect,
-            f"{found.effect:+,.2f}".replace("-", "−"),
-        )
-        for label, found in sorted(drivers, key=lambda pair: pair[1].effect)
-    ]
-    return EffectChart(effects, max(abs(effect.points) for effect in effects) or 1)
-
-
-def _mean(mean: Figure) -> tuple[str, str]:
-    interval = "" if np.isnan(mean.low) else f"{mean.low:,.2f}–{mean.high:,.2f}"
-    return f"{mean.value:,.2f}", interval
-
-
-def _interval(low: float, high: float) -> tuple[float, float] | None:
-    return None if np.isnan(low) else (low, high)
-
-
-def _first(preferred: Iterable[Any], others: Iterable[Any], most: int) -> list[Any]:
+def first_of(preferred: Iterable[Any], others: Iterable[Any], most: int) -> list[Any]:
     return list(dict.fromkeys([*preferred, *others]))[:most]
+
+
+def _tone_named(value: object) -> Tone | None:
+    tones: dict[str, Tone] = {"negative": "negative", "positive": "positive"}
+    return tones.get(str(value).lower())
+
+
+def _label(segment: object) -> str:
+    return short(period_name(segment), 64)
+
+
+def _more_note(shown: int, of: int) -> str:
+    return f"The {shown} commonest of {of:,} are shown." * (of > shown)

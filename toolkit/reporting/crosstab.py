@@ -13,7 +13,7 @@ from toolkit.charts import render
 from toolkit.counting import Answers, Search, Where
 from toolkit.files import StrPath, check_not_input
 from toolkit.reporting.charts import line_chart
-from toolkit.reporting.layouts import line_image
+from toolkit.reporting.drawing import line_image
 from toolkit.reporting.names import SIGNS, heading, period_name, scope_of, words
 from toolkit.tables import Block, BlockSheet, Coverage, write_workbook
 
@@ -103,7 +103,7 @@ class Crosstab(pd.DataFrame):
     def trend(self, value: object, width: int = 330) -> str:
         """For a crosstab by period: one value's line and interval, as the `src` of an image."""
         periods = pd.DataFrame(self)[[each == value for each in self.index.get_level_values(-1)]]
-        return line_image(line_chart("", periods.droplevel(-1), self.attrs["min_base"]), width)
+        return line_image(line_chart("", periods.droplevel(-1), self.attrs["min_base"]), width, 96)
 
     def _repr_html_(self) -> str:
         if "all" not in self.attrs or not {"share", "base", "mark"} <= {*self.columns}:

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from toolkit.codebook import Code
 from toolkit.counting import Search
 from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, check_not_input
 from toolkit.reporting import layouts
-from toolkit.reporting.compose import Background, Composer
+from toolkit.reporting.background import Background
+from toolkit.reporting.brief import Brief, Overview, Statement
+from toolkit.reporting.compose import Composer
 from toolkit.reporting.crosstab import Crosstab
-from toolkit.reporting.earlier_brief import Brief, Overview
 from toolkit.reporting.names import scope_of, words
 from toolkit.tables import Block, Coverage, replacing, write_workbook
 
@@ -55,9 +57,19 @@ class Findings:
         return self.composer.brief
 
     @property
+    def statements(self) -> list[Statement]:
+        """Each line of `frame` as a sentence in parts, with the `where` that selects its rows."""
+        return self.composer.every_statement
+
+    @property
     def caveats(self) -> list[str]:
         """What limits the figures, as sentences."""
         return list(self.overview.caveats)
+
+    @property
+    def new_codes(self) -> list[Code]:
+        """A code for each new topic that was found, ready to be added to the codebook."""
+        return [found.code for found in self.search.findings if found.code]
 
     @property
     def texts(self) -> list[Hashable]:
@@ -108,7 +120,9 @@ class Findings:
                 *(found.figure.value, found.against.value, found.base, found.q),
                 *(str(statement.sentence), statement.rows, found.figure.low, found.figure.high),
             )
-            for found, statement in zip(self.search.findings, self.composer.statements, strict=True)
+            for found, statement in zip(
+                self.composer.highlights.findings, self.statements, strict=True
+            )
         ]
         frame = pd.DataFrame(lines, columns=_COLUMNS.split(), dtype=object)
         return frame.astype(dict.fromkeys(["figure", "against", "base", "q", "low", "high"], float))

@@ -1,30 +1,49 @@
 """A brief laid out as HTML, as text for a terminal, and as the sheets of a workbook."""
 
-from base64 import b64encode
+import textwrap
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from itertools import chain, pairwise
 
 import pandas as pd
 
 from toolkit.charts import render
-from toolkit.reporting.earlier_brief import Brief, LineChart, Name, Overview
+from toolkit.reporting import drawing
+from toolkit.reporting.brief import Brief, Name, Overview
 from toolkit.tables import Block, BlockSheet, Sheet
 
-# The margins of a line chart's plot, and the heights of its top and its baseline, in pixels.
-_LEFT, _RIGHT, _TOP, _BASELINE = 40, 44, 8, 76
 _ROWS_IN_A_CELL = 10
+_TEXT_WIDTH = 96
 
 
 def as_html(brief: Brief, *, whole_page: bool) -> str:
     """One page with no script, or the same without its head, to show inside a notebook."""
-    helpers = {"kind_of": _kind_of, "is_name": _is_name, "line_image": line_image, "tint": _tint}
+    helpers = {
+        "kind_of": lambda block: type(block).__name__,
+        "is_name": lambda part: isinstance(part, Name),
+        "colours": drawing.COLOURS,
+        "tint": drawing.tint,
+        "bar_span": drawing.bar_span,
+        "line_image": drawing.line_image,
+        "scatter_image": drawing.scatter_image,
+    }
     return str(render("brief.html", brief=brief, whole_page=whole_page, **helpers))
 
 
 def as_text(overview: Overview) -> str:
-    """The first screen, with a line for each sentence."""
-    headlines = (each.sentence for each in chain.from_iterable(overview.headlines.values()))
-    return "\n".join(map(str, [*overview.caveats, *headlines, *overview.remarks]))
+    """The first screen, for a terminal."""
+
+    def wrapped(text: str, indent: str = "") -> str:
+        printable = "".join(letter if letter.isprintable() else " " for letter in text)
+        how = {"initial_indent": indent, "subsequent_indent": indent}
+        return textwrap.fill(printable, _TEXT_WIDTH, break_on_hyphens=False, **how)
+
+    top = "\n".join(
+        map(wrapped, filter(None, [overview.title, overview.subtitle, overview.warning]))
+    )
+    answers = [
+        f"{wrapped(each.question)}\n{wrapped(f'{each.lead} {each.detail}', '  ')}"
+        for each in overview.headlines
+    ]
+    return "\n\n".join([top, *answers])
 
 
 def as_sheets(
@@ -46,44 +65,6 @@ def as_sheets(
     notes = [("Note", str(note)) for note in [*overview.caveats, *overview.remarks]]
     method = Block("How it was made", pd.DataFrame([*notes, *facts]), header=False)
     yield BlockSheet("method", [method])
-
-
-def line_image(chart: LineChart, width: int) -> str:
-    """A line chart as the `src` of an image. Notebooks strip SVG that stands in the page itself."""
-
-    def place(position: float, share: float) -> str:
-        return f"{_LEFT + (width - _LEFT - _RIGHT) * position:.1f},{height(share):.1f}"
-
-    def height(share: float) -> float:
-        return _BASELINE - (_BASELINE - _TOP) * min(share / chart.axis_end, 1)
-
-    points = chart.points
-    ends = [(point.position, point.interval) for point in points if point.interval]
-    band = [place(x, low) for x, (low, _) in ends] + [place(x, high) for x, (_, high) in ends[::-1]]
-    firm = [
-        f"M{place(one.position, one.share)}L{place(other.position, other.share)}"
-        for one, other in pairwise(points)
-        if not (one.is_small or other.is_small)
-    ]
-    line = [place(point.position, point.share) for point in points]
-    shapes = {"line": line, "band": band, "firm": firm, "last_height": height(points[-1].share)}
-    image = render("trend.svg", chart=chart, width=width, **shapes)
-    return "data:image/svg+xml;base64," + b64encode(image.encode("utf-8")).decode()
-
-
-def _kind_of(block: object) -> str:
-    return type(block).__name__
-
-
-def _is_name(part: str) -> bool:
-    return isinstance(part, Name)
-
-
-def _tint(colour: str, gap: float) -> str:
-    """A colour mixed with white, deeper for a wider gap. Mail programs have no transparency."""
-    depth = min(2 * abs(gap), 0.55)
-    channels = (int(colour[at : at + 2], 16) for at in (1, 3, 5))
-    return "#" + "".join(f"{int(255 - (255 - channel) * depth):02x}" for channel in channels)
 
 
 def _first_rows(rows: Sequence[int]) -> str:

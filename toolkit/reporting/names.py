@@ -9,6 +9,8 @@ import pandas as pd
 
 from toolkit import counting
 from toolkit.counting import Where
+from toolkit.reporting.brief import Sentence
+from toolkit.text.markup import without_markup
 
 SIGNS = {"higher": "▲", "lower": "▼", "": ""}
 
@@ -20,7 +22,7 @@ def words(name: object, within: bool = False) -> str:
         name: The name of the field or column.
         within: Whether it stands within a sentence, where it gets no capital letter.
     """
-    text = re.sub(r"^(answer|source|mentions)\.|_(label|name)$", "", str(name))
+    text = re.sub(r"^(answer|source|mentions)\.|_(label|name)$", "", plain(name))
     text = re.sub(r"^.*:(?=(net|day|week|month|quarter|year)\??$)|:each$|\?$", "", text)
     text = " ".join(re.sub(r"_|\.(?=\w)", " ", text).split()) or str(name)
     return text if within else text[:1].upper() + text[1:]
@@ -29,7 +31,7 @@ def words(name: object, within: bool = False) -> str:
 def heading(column: Hashable, labels: Mapping[Any, str] | None) -> str:
     """A column's name within a heading: its survey question, if the file has one."""
     label = (labels or {}).get(column, column)
-    return words(column, within=True) if label == column else f"“{label}”"
+    return words(column, within=True) if label == column else f"“{plain(label)}”"
 
 
 def value_name(value: object) -> str:
@@ -67,8 +69,23 @@ def counted(number: float, noun: str) -> str:
 
 def series(items: Sequence[str], most: int = 5) -> str:
     """Items as in "a, b and c". Of a long list, only the first are named."""
-    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return str(listed(items, most))
+
+
+def listed(items: Sequence[str | Sentence], most: int = 5) -> Sentence:
+    """The same as `series`, for items that are names or sentences in parts."""
+    *first, last = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    commas = [part for item in first for part in (", ", item)][1:]
+    return Sentence.of(*commas, " and " * bool(first), last)
+
+
+def plain(heading: object) -> str:
+    """A column's heading or survey question, without the HTML that survey tools leave in it."""
+    return one_line(without_markup(str(heading)).text)
+
+
+def one_line(label: object) -> str:
+    return " ".join(str(label).split())
 
 
 def scope_of(weight: Hashable, where: Where) -> list[str]:

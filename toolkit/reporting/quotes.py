@@ -1,98 +1,309 @@
-"""Choosing what to quote: short passages, in the rows' own words, that speak of a theme."""
+"""Choosing what to quote: whole sentences that fit a theme and its tone, and that differ.
 
+No model is called. The coded table itself shows which words go with each theme, and which go with
+complaints or with praise, so the choice works in any language.
+"""
+
+import math
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from toolkit.counting import FieldCounter
-from toolkit.reporting.earlier_brief import Quote
+from toolkit.embeddings import words_of
+from toolkit.redact import redact
 from toolkit.text.markup import without_markup
+from toolkit.text.masks import without_masks
+from toolkit.text.reader import CELL_BREAK, Reader
 
-_QUOTES_PER_THEME, _ROWS_TO_READ = 3, 200
-# In characters: a passage is too short below the first, and best at the second.
-_TOO_SHORT, _BEST_LENGTH, _LONGEST = 25, 100, 260
-_END_OF_SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+_ROWS_TO_LEARN_FROM, _ROWS_FOR_TEMPLATE, _ROWS_PER_THEME = 2500, 200, 120
+# In characters. A quote is best between the middle two, and is never longer than the last.
+_SHORT, _LONG, _TOO_LONG = 50, 150, 280
+_STEM = 5  # letters
+# Added to both counts of a log ratio, so that a rare word weighs little.
+_SMOOTHING = 4
+# A sentence is about a theme from the first fit, and no more so beyond the second.
+_LEAST_FIT, _FULL_FIT = 0.7, 3.5
+# Two quotes are alike if they share this part of the shorter one's longer words.
+_ALIKE = 0.6
+_ENDS_WELL = re.compile(r"(?<!\.)[.!?。！？।][\"”’)]?$")
+_LEANS_ON_CONTEXT = re.compile(
+    r"(?i)(and|but|also|so|however|then|or|plus|otherwise|though|yet|which|that|this|these|it|"
+    r"they|he|she|as a result|other than|apart from|on the other hand)\b"
+)
+_TURNS = re.compile(r"(?i)\b(but|although|though|however|except|whereas|despite|otherwise)\b")
+
+
+class Passage(NamedTuple):
+    """Some of a row's own words, and the position of the row."""
+
+    text: str
+    row: int
 
 
 class Quoter:
-    """Picks quotes for the values of one field, and never picks the same passage twice.
-
-    If the answers hold verified quotes, it picks among those. Otherwise it picks sentences.
+    """Picks quotes for the themes of one table. It never picks two that are alike.
 
     Args:
-        counter: The field.
+        themes: The field of the themes, whatever their tone.
         texts: The kept columns that were sent to the model.
+        complaints: The rows' complaints, if the run has tones.
+        praise: Their praise.
     """
 
-    def __init__(self, counter: FieldCounter, texts: Sequence[Hashable]) -> None:
-        self._counter, self._frame = counter, counter.answers.frame
-        self._quote_fields = [x for x in counter.answers.paths.values() if x.spec.get("quote")]
-        self._texts = [name for name in texts if self._is_prose(name)]
-        self._used: set[str] = set()
+    def __init__(
+        self,
+        themes: FieldCounter,
+        texts: Sequence[Hashable],
+        complaints: FieldCounter | None = None,
+        praise: FieldCounter | None = None,
+    ) -> None:
+        self._themes, self._answers = themes, themes.answers
+        self._complaints, self._praise = complaints, praise
+        self._quote_fields = [x for x in self._answers.paths.values() if x.spec.get("quote")]
+        frame = self._answers.frame
+        self._columns = [frame[name].to_numpy() for name in texts if _is_prose(frame[name])]
+        self._picked: list[set[str]] = []
+        self._rows_quoted: set[int] = set()
+        self._sentences: dict[int, list[str]] = {}
 
-    def quotes(self, value: object) -> list[Quote]:
-        """The best passages of different rows that have this value."""
-        counter, terms = self._counter, self._terms(value)
-        rows = counter.rows_with(counter.labels.index(value))
-        row_of: dict[str, int] = {}
-        for row in rows[:: len(rows) // _ROWS_TO_READ + 1].tolist():
-            found = (
-                self._verified(row, value) if self._quote_fields else self._sentences(row, terms)
-            )
-            for passage in found:
-                row_of.setdefault(passage, row)
-        best: dict[int, str] = {}
-        for passage in sorted(row_of, key=lambda text: _rank(text, terms)):
-            if passage not in self._used and len(best) < _QUOTES_PER_THEME:
-                best.setdefault(row_of[passage], passage)
-        self._used.update(best.values())
-        numbers = counter.answers.numbers
-        return [Quote(_shortened(text), int(numbers[row])) for row, text in best.items()]
+    @property
+    def has_text(self) -> bool:
+        return bool(self._columns or self._quote_fields)
 
-    def _terms(self, value: object) -> list[str]:
-        """The stems of a code's words. Those of its name count twice."""
-        spec = self._counter.field.spec
-        about = [spec.get(key, {}).get(value) for key in ("definitions", "examples")]
-        return [*_stems(value)] * 2 + [*_stems([part for part in about if part])]
+    def pick(self, counter: FieldCounter, value: Any, most: int) -> list[Passage]:
+        """The best passages of the rows that have this value, each from another row."""
+        if not self.has_text:
+            return []
+        sign = 1 if counter is self._praise else -1 if counter is self._complaints else 0
+        weights = self._theme_weights(value)
+        rated = [
+            (merit - 0.5 * (row in self._rows_quoted), Passage(text, row))
+            for row in self._rows_to_read(counter, value, sign)
+            for text, merit in self._rated_passages(row, value, sign, weights)
+        ]
+        chosen: dict[int, Passage] = {}
+        for _, passage in sorted(rated, key=lambda pair: (-pair[0], pair[1].text)):
+            if len(chosen) == most:
+                break
+            if passage.row not in chosen and self._take(passage.text):
+                chosen[passage.row] = passage
+        self._rows_quoted.update(chosen)
+        return list(chosen.values())
 
-    def _verified(self, row: int, value: object) -> Iterator[str]:
-        """A row's quotes: those of its mentions of the value, and those of the whole answer."""
-        field = self._counter.field
+    def openings(self, rows: Sequence[int], most: int) -> list[Passage]:
+        """The opening sentences of the first of these rows that differ from one another."""
+        chosen: list[Passage] = []
+        for row in rows[:_ROWS_PER_THEME]:
+            texts = accumulate(self._sentences_of(row), "{} {}".format)
+            text = max((x for x in texts if len(x) <= _TOO_LONG), key=len, default="")
+            if len(chosen) < most and text and redact(text) == text and self._take(text):
+                chosen.append(Passage(text, row))
+        return chosen
+
+    def _take(self, text: str) -> bool:
+        """Whether a passage differs from all that were picked. If so, it is now one of them."""
+        words = _longer_stems(text)
+        if any(len(words & x) >= _ALIKE * min(len(words), len(x)) for x in self._picked):
+            return False
+        self._picked.append(words)
+        return True
+
+    def _rows_to_read(self, counter: FieldCounter, value: Any, sign: int) -> list[int]:
+        """Some of the value's rows. Those in which the wanted tone prevails come first."""
+        rows = _spread(counter.rows_with(counter.labels.index(value)), 4 * _ROWS_PER_THEME)
+        is_short = [len(self._text(row)) < _SHORT for row in rows.tolist()]
+        order = np.lexsort((-sign * self._balance[rows], is_short))
+        return list(rows[order[:_ROWS_PER_THEME]].tolist())
+
+    def _rated_passages(
+        self, row: int, value: Any, sign: int, weights: dict[str, float]
+    ) -> Iterator[tuple[str, float]]:
+        """The row's passages that could be quoted for a theme and tone, each with its merit."""
+        sentences, verified = self._sentences_of(row), list(self._verified(row, value, sign))
+        if verified:
+            passages = [_whole_sentence(quote, sentences) for quote in verified]
+        elif self._mentions_in[row] == 1 and 0 < sum(map(len, sentences)) <= _LONG:
+            fitting = [text for text in sentences if _fit(text, weights) >= _LEAST_FIT]
+            passages = fitting or [" ".join(sentences)]
+        else:
+            passages = [text for text in sentences if _fit(text, weights) >= _LEAST_FIT]
+        # A row of one tone and one sentence needs no evidence of its tone from the words.
+        is_plain = len(sentences) == 1 and sign * self._balance[row] == 1
+        for text in passages:
+            tone = sign * self._tone_of(text) if sign else 0
+            is_sure = verified or is_plain or not self._tone_weights
+            if len(text) <= _TOO_LONG and redact(text) == text and (tone >= 0 or is_sure):
+                fit = min(_fit(text, weights) / _FULL_FIT, 1)
+                agrees = sign * self._balance[row] / 4
+                turns = bool(sign and _TURNS.search(text))
+                yield text, 1.5 * fit + math.tanh(tone) + agrees - 0.6 * turns - _faults(text)
+
+    def _verified(self, row: int, value: Any, sign: int) -> Iterator[str]:
+        """The quotes that the answer gives for the value and tone, or for the whole row."""
+        field = self._themes.field
         for quoted in self._quote_fields:
-            items = [self._frame[quoted.column].iloc[row]]
+            items = [self._answers.final[quoted.column].iloc[row]]
             if quoted.pairs_with(field):
-                items = [item for item in items[0] or () if value in [*field.items([item])[1]]]
-            if quoted.pairs_with(field) or not quoted.keys:
-                texts = (text for text in quoted.items(items)[1] if isinstance(text, str))
-                yield from (without_markup(text).text.strip() for text in texts)
+                items = [x for x in items[0] or () if value in [*field.items([x])[1]]]
+                items = [x for x in items if not sign or _has_tone(x, sign)]
+            elif quoted.keys or self._mentions_in[row] > 1:
+                continue
+            texts = (text for text in quoted.items(items)[1] if isinstance(text, str))
+            yield from filter(None, (" ".join(without_markup(x).text.split()) for x in texts))
 
-    def _sentences(self, row: int, terms: list[str]) -> Iterator[str]:
-        for name in self._texts:
-            if isinstance(text := self._frame[name].iloc[row], str):
-                text = without_markup(text).text
-                sentences = _END_OF_SENTENCE.split(text)
-                fitting = [each for each in sentences if _fit(each, terms)]
-                others = sentences if len(text) > 200 else [text]
-                yield from filter(None, map(str.strip, fitting or others))
+    def _theme_weights(self, value: Any) -> dict[str, float]:
+        """How strongly each stem points to a theme: by its rows, its name and its definition."""
+        rows = set(self._themes.rows_with(self._themes.labels.index(value)).tolist())
+        inside = [set(stems) for row, stems in self._sample.items() if row in rows]
+        counts = Counter(chain.from_iterable(inside))
+        weights = _log_ratios(
+            counts, len(inside), self._rows_with_stem - counts, len(self._sample) - len(inside)
+        )
+        definition = self._themes.field.spec.get("definitions", {}).get(value, "")
+        is_rare = {stem for stem, n in self._rows_with_stem.most_common(20) if n > 50}.isdisjoint
+        for bonus, text in ((1.0, str(value)), (_LEAST_FIT, definition)):
+            for stem in _longer_stems(text):
+                if is_rare([stem]) or weights.get(stem, 0) > _LEAST_FIT:
+                    weights[stem] = max(weights.get(stem, 0), 0) + bonus
+        return weights
 
-    def _is_prose(self, name: Hashable) -> bool:
-        """A column of a few short labels, such as shop names, may have been sent with the text."""
-        cells = self._frame[name].dropna().head(2000).astype(str)
-        return bool(cells.nunique() * 10 > len(cells) or cells.str.len().max() > 20)
+    def _tone_of(self, text: str) -> float:
+        """Above 0 if the words are those of praise, and below 0 if they are those of complaints."""
+        terms = _with_pairs(_stems(text))
+        return sum(self._tone_weights.get(term, 0) for term in terms) / math.sqrt(len(terms) or 1)
+
+    @cached_property
+    def _tone_weights(self) -> dict[str, float]:
+        """Naive Bayes weights of stems and pairs of stems, from rows where one tone prevails."""
+        good, bad = (
+            Counter(
+                term
+                for row, stems in self._sample.items()
+                if sign * self._balance[row] > 0.3
+                for term in _with_pairs(stems)
+            )
+            for sign in (1, -1)
+        )
+        if not good or not bad:
+            return {}
+        return _log_ratios(good, good.total(), bad, bad.total(), terms=good.keys() | bad.keys())
+
+    @cached_property
+    def _balance(self) -> np.ndarray:
+        """For each row, from -1 if it has only complaints to 1 if it has only praise."""
+        if not (self._complaints and self._praise):
+            return np.zeros(self._themes.size)
+        bad, good = (np.diff(each.final.indptr) for each in (self._complaints, self._praise))
+        return np.asarray((good - bad) / np.maximum(good + bad, 1))
+
+    @cached_property
+    def _mentions_in(self) -> np.ndarray:
+        return np.diff(self._themes.final.indptr)
+
+    @cached_property
+    def _sample(self) -> dict[int, list[str]]:
+        """The stems of some of the counted rows."""
+        rows = _spread(np.flatnonzero(self._themes.inside), _ROWS_TO_LEARN_FROM)
+        return {row: _stems(self._text(row)[:2000]) for row in rows.tolist()}
+
+    @cached_property
+    def _rows_with_stem(self) -> Counter[str]:
+        return Counter(chain.from_iterable(map(set, self._sample.values())))
+
+    @cached_property
+    def _reader(self) -> Reader:
+        rows = _spread(np.flatnonzero(self._themes.inside), _ROWS_FOR_TEMPLATE)
+        return Reader(list(dict.fromkeys(map(self._text, rows.tolist()))))
+
+    def _sentences_of(self, row: int) -> list[str]:
+        if row not in self._sentences:
+            found = self._reader.sentences(self._text(row))
+            self._sentences[row] = [" ".join(sentence.split()) for sentence in found]
+        return self._sentences[row]
+
+    def _text(self, row: int) -> str:
+        cells = (column[row] for column in self._columns)
+        return CELL_BREAK.join(cell for cell in cells if isinstance(cell, str))
 
 
-def _rank(passage: str, terms: list[str]) -> tuple[bool, int, int]:
-    fit = min(_fit(passage, terms), 5)
-    return len(passage) < _TOO_SHORT, -fit, abs(len(passage) - _BEST_LENGTH)
+def _is_prose(column: Any) -> bool:
+    """A column of a few short labels, such as shop names, may have been sent with the text."""
+    cells = column.dropna().head(2000).astype(str)
+    return bool(cells.nunique() * 10 > len(cells) or cells.str.len().max() > 20)
 
 
-def _fit(passage: str, terms: list[str]) -> int:
-    return sum(term in passage.casefold() for term in terms)
+def _spread(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of the rows, evenly spaced."""
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
 
 
-def _stems(text: object) -> set[str]:
-    """The first letters of each word of four letters or more."""
-    return set(re.findall(r"(?<!\w)\w{4,5}", str(text).casefold()))
+def _log_ratios(
+    ours: Counter[str],
+    our_total: int,
+    theirs: Counter[str],
+    their_total: int,
+    terms: Iterable[str] | None = None,
+) -> dict[str, float]:
+    """For each term, how much more often we have it than they do, as a smoothed log ratio."""
+    smaller = min(our_total, their_total)
+    if not smaller:
+        return {}
+    return {
+        term: math.log(
+            (ours[term] * smaller / our_total + _SMOOTHING)
+            / (theirs[term] * smaller / their_total + _SMOOTHING)
+        )
+        for term in (ours if terms is None else terms)
+    }
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST else f"{text[:_LONGEST].rsplit(' ', 1)[0]} …"
+def _fit(text: str, weights: dict[str, float]) -> float:
+    """The weight of the best word, and half that of the next best."""
+    *_, second, best = sorted([0, 0, *(weights.get(stem, 0) for stem in set(_stems(text)))])
+    return best + second / 2 if best >= _LEAST_FIT else best
+
+
+def _faults(text: str) -> float:
+    """How badly a passage reads on its own: 0 for a sentence of a good length and form."""
+    length = max(_SHORT - len(text), 0) / 30 + max(len(text) - _LONG, 0) / 80
+    is_fragment = text[0].islower() or not text[0].isalpha()
+    is_shouted = sum(word.isupper() and len(word) > 3 for word in text.split()) > 1
+    return (
+        length
+        + 0.5 * is_fragment
+        + 0.4 * (not _ENDS_WELL.search(text))
+        + 0.5 * bool(_LEANS_ON_CONTEXT.match(text))
+        + 0.5 * is_shouted
+        + 0.8 * (without_masks(text) != text)
+    )
+
+
+def _whole_sentence(quote: str, sentences: Sequence[str]) -> str:
+    """The sentence that a verified quote is part of, if the text is at hand."""
+    return next((text for text in sentences if quote in text and len(text) <= _TOO_LONG), quote)
+
+
+def _has_tone(mention: dict[str, Any], sign: int) -> bool:
+    wanted = {"positive" if sign > 0 else "negative", "mixed"}
+    return any(str(part).lower() in wanted for part in mention.values())
+
+
+def _stems(text: str) -> list[str]:
+    return [word[:_STEM] for word in words_of(text)]
+
+
+def _longer_stems(text: str) -> set[str]:
+    """The stems of the words that carry meaning, which in most languages are the longer ones."""
+    stems = set(_stems(text))
+    return {stem for stem in stems if len(stem) > 3} or stems or {text}
+
+
+def _with_pairs(stems: list[str]) -> set[str]:
+    """Stems, and pairs of neighbours, so that "not clean" differs from "clean"."""
+    return {*stems, *map(" ".join, pairwise(stems))}

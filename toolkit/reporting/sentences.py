@@ -1,57 +1,124 @@
 """The sentences of findings, of withheld gaps, and of searches that found nothing."""
 
-import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
-from toolkit.counting import BLANK, Figure, Finding, Search, Withheld, percent
-from toolkit.reporting.earlier_brief import Name, Sentence
-from toolkit.reporting.names import (
-    counted,
-    day_name,
-    period_name,
-    periods_name,
-    series,
-    words,
+from toolkit.counting import FieldCounter, Figure, Finding, Measure, Withheld, percent
+from toolkit.reporting.brief import Sentence, Statement
+from toolkit.reporting.highlights import Highlights
+from toolkit.reporting.names import counted, day_name, series
+from toolkit.reporting.wording import (
+    Wording,
+    about,
+    interval_text,
+    mean_text,
+    points_number,
+    quoted,
 )
 
 # Texts count as longer or shorter from this ratio of their mean lengths.
 _LONGER = 1.15
+_ROWS_TO_READ = 3
+
+
+class Claim(NamedTuple):
+    """A finding in two parts: what is so, without a full stop, and the figures that show it."""
+
+    claim: Sentence
+    evidence: str = ""
+
+    @property
+    def lead(self) -> Sentence:
+        return Sentence.of(self.claim.capitalised(), ":" if self.evidence else ".")
+
+    @property
+    def sentence(self) -> Sentence:
+        return Sentence.joined(self.lead, self.evidence)
+
+    @property
+    def title(self) -> str:
+        return str(self.claim.capitalised())
 
 
 class Writer:
-    """Puts the results of one search into words."""
+    """Puts the results of one search into sentences."""
 
-    def __init__(self, search: Search) -> None:
-        self.search = search
-        self._counters = {counter.field.name: counter for counter in search.counters}
+    def __init__(self, highlights: Highlights, wording: Wording) -> None:
+        self._highlights, self._search, self._wording = highlights, highlights.search, wording
 
-    def finding(self, found: Finding) -> Sentence:
+    def claim(self, found: Finding) -> Claim:
         write = {
             "top": self._commonest,
             "segment": self._segment,
             "change": self._change,
             "trend": self._trend,
             "driver": self._driver,
+            "new": self._new_topic,
         }
         return write[found.kind](found)
+
+    def statement(self, found: Finding) -> Statement:
+        where = dict(self._search.scope.where or {})
+        if found.window and found.by is not None:
+            where[found.by] = found.segment if len(found.window.now) == 1 else found.window.now
+        elif found.kind == "segment":
+            where[found.by] = found.segment
+        if found.value is not None and found.kind != "new":
+            where[found.field] = found.value
+        rows = self._search.answers.numbers[found.rows].tolist()
+        small_print = " ".join(self._small_print(found, rows))
+        return Statement(found.kind, self.claim(found).sentence, rows, where, small_print)
+
+    def extreme(self, found: Finding) -> Claim:
+        """A segment's finding, which says that the segment is the highest or lowest, if it is."""
+        among_large, among_all = self._highlights.rank_of(found)
+        if not among_large or len(self._highlights.cuts[found.by].labels) <= 3:
+            return self._segment(found)
+        said = self._segment(found, superlative=True)
+        return said._replace(
+            claim=Sentence.of("small samples aside, " * (not among_all), said.claim)
+        )
+
+    def cost(self, found: Finding) -> str:
+        """How common a driver is, and how its rows score."""
+        wording, score = self._wording, self._highlights.score
+        assert score
+        verb = "rate" if wording.short_name(score) == "rating" else "score"
+        points = f"{points_number(found.coefficient.value)} {'NPS ' * score.nps}points"
+        return (
+            f"{wording.share_of_all(self._highlights.counters[found.field], found.value)} "
+            f"{wording.topic_of(found).again}, and they {verb} {about(found.coefficient)}{points} "
+            f"{'lower' if found.effect < 0 else 'higher'} than otherwise similar {wording.nouns}."
+        )
+
+    def plain_figures(self, found: Finding) -> tuple[str, str]:
+        """A finding's figure and what it is compared with."""
+        write, figure, against = self._writing(found), found.figure.value, found.against.value
+        return write(figure, against), write(against, figure)
 
     def withheld(self, withheld: Withheld) -> Sentence:
         """Why some significant gaps are no findings."""
         if withheld.reason == "wordiness":
             return self._wordiness(withheld)
-        found = withheld.example
+        found, nouns = withheld.example, self._wording.nouns
         if withheld.reason == "other column":
-            columns = series([words(column, within=True) for column in withheld.columns])
+            columns = series([self._wording.column(column) for column in withheld.columns])
             text = Sentence.of(
-                self._gap(found),
-                f", but that does not hold up among rows with the same {columns}. ",
+                self.claim(found).claim.capitalised(),
+                f", but not clearly so among {nouns} with the same {columns}. ",
                 f"The mix of {columns} may explain it.",
+            )
+        elif withheld.reason == "new topic":
+            text = Sentence.of(
+                self._gap_in_doubt(found),
+                f" is not reported, because it comes from {nouns} on a new topic, which has no "
+                "code of its own yet.",
             )
         elif withheld.reason == "uneven corrections":
             text = Sentence.of(
                 self._gap_in_doubt(found),
-                " is not reported, because the rows were corrected unevenly: the corrected "
+                f" is not reported, because the {nouns} were corrected unevenly: the corrected "
                 "answers and the model's own answers do not agree on it. Review both sides alike "
                 "to settle it.",
             )
@@ -61,195 +128,181 @@ class Writer:
                 " is not reported, because the checks show that the model errs differently on "
                 "the two sides.",
             )
-        more = f" The same goes for {counted(withheld.others, 'related gap')}."
+        more = f" The same goes for {counted(withheld.others, 'related difference')}."
         return Sentence.of(text, more * bool(withheld.others))
 
     def nothing_found(self) -> Iterator[str]:
         """What was looked for in vain, and what had too few rows to look for."""
-        search, scope = self.search, self.search.scope
-        seen = {found.kind for found in search.findings} | {x.example.kind for x in search.withheld}
-        least = counted(max(scope.min_base, 1), "row")
+        search, highlights = self._search, self._highlights
+        seen = {x.kind for x in highlights.findings} | {x.example.kind for x in highlights.withheld}
         if any(search.tests.values()) and seen <= {"top"}:
             yield "Nothing stands out."
-        if scope.by and "segment" not in seen:
-            yield (
-                "No segment that is large enough to test differs from the rest beyond chance."
-                if search.tests.get("segment")
-                else f"No segment could be tested: that takes {least} in it, and as many outside."
-            )
+        if search.scope.by and "segment" not in seen:
+            yield self.no_segment()
         if (search.waves or search.timeline) and "change" not in seen:
-            yield self._no_change()
-        if scope.score is not None and "driver" not in seen:
-            score = words(scope.score, within=True)
-            yield (
-                f"No answer goes with a higher or lower {score} beyond chance."
-                if search.tests.get("driver")
-                else f"No answer could be tested against {score}: that takes {least} with it, and "
-                "as many without."
-            )
+            yield self.no_change()
+        if highlights.score and search.counters and "driver" not in seen:
+            yield self.no_driver()
 
-    def periods(self, labels: Sequence[Any]) -> str:
-        timeline = self.search.timeline
-        assert timeline
-        return periods_name(labels, timeline.column, timeline.unit)
+    def no_segment(self, columns: Sequence[object] = ()) -> str:
+        named = series([self._wording.column(by) for by in columns or self._highlights.cuts])
+        if self.was_tested("segment"):
+            return f"There is no clear difference by {named}."
+        return f"There are too few {self._wording.nouns} to compare by {named}."
 
-    def _commonest(self, found: Finding) -> Sentence:
-        verb = "applies to" if found.value is True else "comes up in"
-        share = f"{self._about(found)}{percent(found.figure.value)}"
-        interval = _interval(found.figure, percent)
-        interval = f" (95% interval {interval})" * bool(interval)
-        return Sentence.of(_subject(found), f" {verb} {share} of rows{interval}.")
+    def no_change(self) -> str:
+        search, wording = self._search, self._wording
+        timeline, was_tested = search.timeline, self.was_tested("change")
+        if search.waves and was_tested:
+            return f"Nothing clearly rose or fell in the new {wording.nouns}."
+        if search.waves or not timeline:
+            return f"There are too few new {wording.nouns} to tell what changed."
+        now = wording.periods(timeline.labels(timeline.steps[-1]))
+        if not was_tested:
+            return f"There are too few {wording.nouns} in or before {now} to tell what changed."
+        before = wording.periods(timeline.labels(timeline.steps[-2]))
+        running = " so far" * bool(timeline.running_until)
+        return f"Nothing clearly rose or fell in {now}{running}, compared with {before}."
 
-    def _segment(self, found: Finding) -> Sentence:
-        share, elsewhere = self._figures(found)
-        rows = f"{abs(found.effect):,.0f}"
-        return Sentence.of(
-            _subject(found),
-            f" is {_more(found)} common ",
-            _place(found),
-            f": {share} of {self._base(found)}, against {elsewhere} elsewhere. ",
-            f"That comes to about {rows} {'more' if found.is_higher else 'fewer'} ",
-            "row." if rows == "1" else "rows.",
-        )
+    def no_driver(self) -> str:
+        wording, score = self._wording, self._highlights.score
+        assert score
+        name, what = wording.short_name(score), "complaint" if self._search.toned else "theme"
+        if self.was_tested("driver"):
+            return f"No single {what} clearly goes with a lower {name}."
+        return f"There are too few {wording.nouns} to tell what goes with a lower {name}."
 
-    def _change(self, found: Finding) -> Sentence:
-        share, earlier = self._figures(found)
-        now, before = self._times(found)
-        window, verb = found.window, "rose" if found.is_higher else "fell"
-        text = f" {verb} to {share} in {now} ({self._base(found)}), from {earlier} in {before}."
+    def was_tested(self, kind: str) -> bool:
+        tests = self._search.tests, self._search.measured.tests
+        return any(count for each in tests for tested, count in each.items() if tested == kind)
+
+    def _commonest(self, found: Finding) -> Claim:
+        counter = self._highlights.counters[found.field]
+        share = self._wording.share_of_all(counter, found.value)
+        return Claim(Sentence.of(share, " ", self._wording.topic_of(found).predicate))
+
+    def _segment(self, found: Finding, *, superlative: bool = False) -> Claim:
+        topic, place = self._wording.topic_of(found), self._wording.place(found.by, found.segment)
+        figure, against = self._figures(found)
+        how = _comparison(found, superlative=superlative)
+        claim = Sentence.of(topic.subject, f" {topic.verb('is', 'are')} {how} ", place.phrase)
+        nouns, is_mean = self._wording.nouns, found.value is None
+        if place.is_location:
+            own, rest = f" of {nouns} there", "elsewhere"
+        else:
+            own, rest = f" of those {nouns}", "for the rest" if is_mean else "of the rest"
+        return Claim(claim, f"{figure}{'' if is_mean else own}, against {against} {rest}.")
+
+    def _change(self, found: Finding) -> Claim:
+        wording, window = self._wording, found.window
+        (figure, earlier), (now, before) = self._figures(found), wording.times(found)
+        timeline = None if self._search.waves else self._search.timeline
+        until = timeline and timeline.running_until
+        verb = "rose" if found.is_higher else "fell"
+        claim = Sentence.of(wording.topic_of(found).subject, f" {verb} in {now}")
+        so_far = f" so far (up to {day_name(until)})" if until else ""
+        evidence = f"{figure}{self._of_rows(found)}{so_far}, from {earlier} in {before}."
         if window and window.year_before:
-            then = f"{self._about(found)}{percent(window.share_year_before)}"
-            text += f" A year earlier, in {self.periods(window.year_before)}, it was {then}."
-        timeline = None if self.search.waves else self.search.timeline
-        if timeline and timeline.running_until:
-            text += (
-                f" The last {timeline.unit} is still running: its rows end on "
-                f"{day_name(timeline.running_until)}."
-            )
-        return Sentence.of(_subject(found), text)
+            then = self._writing(found)(window.share_year_before)
+            evidence += f" In {wording.periods(window.year_before)}, a year earlier, it was {then}."
+        return Claim(claim, evidence)
 
-    def _trend(self, found: Finding) -> Sentence:
-        share, earlier = self._figures(found)
-        now, before = self._times(found)
-        since, base = self.periods([found.segment]), self._base(found)
-        if found.window and found.window.gradual:
-            verb = "risen" if found.is_higher else "fallen"
-            text = f" has {verb} gradually since {since}: {share} in {now} ({base})"
-        else:
-            text = f" has been {_more(found)} common since {since}: {share} of {base}"
-        return Sentence.of(_subject(found), text, f", against {earlier} in {before}.")
-
-    def _driver(self, found: Finding) -> Sentence:
-        mean, without = self._figures(found)
-        return Sentence.of(
-            "Rows with ",
-            _subject(found, within=True),
-            f" average {mean} on {words(found.by, within=True)}, against {without} without. ",
-            f"That is associated with an overall mean {self._about(found)}",
-            f"{abs(found.effect):,.2f} points {'higher' if found.is_higher else 'lower'}.",
+    def _trend(self, found: Finding) -> Claim:
+        topic, since = self._wording.topic_of(found), self._wording.periods([found.segment])
+        (figure, earlier), (now, before) = self._figures(found), self._wording.times(found)
+        is_gradual = bool(found.window and found.window.gradual)
+        moved = "risen gradually" if found.is_higher else "fallen gradually"
+        how = moved if is_gradual else f"been {_comparison(found)}"
+        claim = Sentence.of(topic.subject, f" {topic.verb('has', 'have')} {how} since {since}")
+        recently = f" in {now}" * is_gradual
+        return Claim(
+            claim, f"{figure}{self._of_rows(found)}{recently}, against {earlier} in {before}."
         )
 
-    def _gap(self, found: Finding) -> Sentence:
-        """A withheld gap, as the start of a sentence."""
-        figure, against = self._figures(found, intervals=False)
+    def _new_topic(self, found: Finding) -> Claim:
+        now, before = self._wording.times(found)
+        claim = Sentence.of("a new topic, ", quoted(found.value), f", has come up in {now}")
+        earlier = percent(found.against.value) if found.against.value else "none"
+        share = f"about {percent(found.figure.value)} of {self._wording.nouns}"
+        return Claim(claim, f"{share}, against {earlier} in {before}.")
+
+    def _driver(self, found: Finding) -> Claim:
+        topic, score = self._wording.topic_of(found), self._highlights.score
+        assert score
+        how = f"{'lower' if found.effect < 0 else 'higher'} {self._wording.short_name(score)}"
+        claim = Sentence.of(topic.subject, f" {topic.verb('goes', 'go')} with a {how}")
+        return Claim(claim, self.cost(found))
+
+    def _small_print(self, found: Finding, rows: Sequence[int]) -> Iterator[str]:
         if found.kind == "driver":
-            score = words(found.by, within=True)
-            means = f" average {figure} on {score}, against {against} without"
-            return Sentence.of("Rows with ", _subject(found, within=True), means)
-        if found.kind == "segment":
-            place = _place(found)
+            if interval := interval_text(found.coefficient, "{:+.2f}".format):
+                yield f"95% interval {interval.replace('-', '−')} points."
         else:
-            place = Sentence.of("in {} than in {}".format(*self._times(found)))
-        more = f" is {_more(found)} common "
-        return Sentence.of(_subject(found), more, place, f" ({figure} against {against})")
+            is_weighted = self._search.scope.weight is not None
+            yield f"{'Effective base' if is_weighted else 'Base'} {found.base:,.0f}."
+            if interval := interval_text(found.figure, self._writing(found)):
+                yield f"95% interval {interval}."
+        if rows and found.value is not None:
+            unit = "group" if self._wording.noun == "group" else "row"
+            first = ", ".join(map(str, rows[:_ROWS_TO_READ]))
+            yield f"See {unit}{'s' * (len(rows) > 1)} {first}."
 
     def _gap_in_doubt(self, found: Finding) -> Sentence:
         """A withheld gap, as the subject of a sentence that does not claim it."""
-        subject = _subject(found, within=True)
+        subject = self._wording.topic_of(found).subject
         if found.kind == "driver":
-            return Sentence.of(f"A gap in {words(found.by, within=True)} for rows with ", subject)
+            return Sentence.of(f"A link between {self._wording.column(found.by)} and ", subject)
         if found.kind == "segment":
-            return Sentence.of("A gap in ", subject, " ", _place(found))
-        now, before = self._times(found)
-        return Sentence.of("A gap in ", subject, f" between {before} and {now}")
+            place = self._wording.place(found.by, found.segment)
+            return Sentence.of("A difference in ", subject, " ", place.phrase)
+        now, before = self._wording.times(found)
+        return Sentence.of("A difference in ", subject, f" between {before} and {now}")
 
     def _wordiness(self, withheld: Withheld) -> Sentence:
-        found = withheld.example
+        found, wording = withheld.example, self._wording
         assert withheld.values_per_row
         own, others = withheld.values_per_row
         if found.kind == "segment":
-            rows, elsewhere = Sentence.of("Rows ", _place(found)), "elsewhere"
+            which, rest = wording.place(found.by, found.segment).phrase, "for the rest"
         else:
-            now, before = self._times(found)
-            rows, elsewhere = Sentence.of(f"Rows in {now}"), f"in {before}"
+            now, before = wording.times(found)
+            which, rest = Sentence.of(f"in {now}"), f"in {before}"
+        tone = self._highlights.counters[found.field].field.tone
+        what = {"complaints": "complaints", "praise": "points of praise"}.get(tone or "", "points")
         digits = 1 if abs(own - others) >= 0.2 else 2
         return Sentence.of(
-            rows,
+            f"{wording.nouns.capitalize()} ",
+            which,
             _longer(withheld.text_lengths),
-            f" raise {'more' if own > others else 'fewer'} points: {own:.{digits}f} a row, ",
-            f"against {others:.{digits}f} {elsewhere}. That alone can make ",
-            _subject(found, within=True),
-            f" {_more(found)} common there, so gaps of that kind are not listed as findings.",
+            f" make {'more' if own > others else 'fewer'} {what}: {own:.{digits}f} each, ",
+            f"against {others:.{digits}f} {rest}. That alone can make ",
+            wording.topic_of(found).subject,
+            f" {_comparison(found)} there, so such differences are not reported.",
         )
 
-    def _no_change(self) -> str:
-        search, timeline = self.search, self.search.timeline
-        was_tested = search.tests.get("change")
-        if search.waves and was_tested:
-            return "Nothing rose or fell beyond chance since the earlier run."
-        if search.waves or not timeline:
-            return "There are too few rows that are new since the earlier run to tell what changed."
-        now = self.periods(timeline.labels(timeline.steps[-1]))
-        if not was_tested:
-            return f"There are too few rows in or before {now} to tell what changed."
-        before = self.periods(timeline.labels(timeline.steps[-2]))
-        running = ", which is still running" * bool(timeline.running_until)
-        return f"Compared with {before}, nothing rose or fell beyond chance in {now}{running}."
+    def _figures(self, found: Finding) -> tuple[str, str]:
+        """One "about" serves for both figures."""
+        figure, against = self.plain_figures(found)
+        return about(found.figure) + figure, against
 
-    def _times(self, found: Finding) -> tuple[str, str]:
-        """The recent and the earlier side of a change or a trend."""
-        waves = self.search.waves
-        if waves and found.kind == "change":
-            now = "the new rows" if waves.label == "new rows" else waves.label
-            return now, "the earlier run" if waves.stacked else "the earlier rows"
-        assert found.window
-        return self.periods(found.window.now), self.periods(found.window.before)
+    def _writing(self, found: Finding) -> Callable[..., str]:
+        source = self._highlights.source_of(found)
+        return percent if isinstance(source, FieldCounter) else partial(mean_text, source)
 
-    def _figures(self, found: Finding, *, intervals: bool = True) -> tuple[str, str]:
-        """The figure and what it is compared with. Corrected figures come with their intervals."""
-        with_interval = intervals and self._counters[found.field].corrected
-        write = _mean if found.kind == "driver" else percent
-        texts = []
-        for figure, other in ((found.figure, found.against), (found.against, found.figure)):
-            text = self._about(found) + write(figure.value, other.value)
-            interval = _interval(figure, write) if with_interval else ""
-            texts.append(f"{text} [{interval}]" if interval else text)
-        return texts[0], texts[1]
-
-    def _base(self, found: Finding) -> str:
-        return counted(found.base, "row" if self.search.scope.weight is None else "effective row")
-
-    def _about(self, found: Finding) -> str:
-        """A figure of an unchecked matcher has no interval, and is only a rough guide."""
-        return "about " * math.isnan(found.figure.low)
+    def _of_rows(self, found: Finding) -> str:
+        return f" of {self._wording.nouns}" * (found.value is not None)
 
 
-def _subject(found: Finding, *, within: bool = False) -> Sentence:
-    """The value that a finding is about, with its field's name unless that goes without saying."""
-    if found.value is True:
-        return Sentence.of(Name(f"“{words(found.field)}”"))
-    is_code = words(found.field) in ("Code", "Codes")
-    field = "" if is_code else f"{words(found.field, within)} "
-    return Sentence.of(field, Name(f"“{_one_line(found.value)}”"))
+def margin_of(measure: Measure, figure: Figure) -> str:
+    """Half of a mean's interval, such as "±4"."""
+    return f"±{mean_text(measure, (figure.high - figure.low) / 2).lstrip('+')}"
 
 
-def _place(found: Finding) -> Sentence:
-    segment = "blank" if found.segment == BLANK else _one_line(period_name(found.segment))
-    return Sentence.of(f"where {words(found.by, within=True)} is ", Name(segment))
-
-
-def _more(found: Finding) -> str:
-    return "more" if found.is_higher else "less"
+def _comparison(found: Finding, *, superlative: bool = False) -> str:
+    if found.value is None:
+        return ("high" if found.is_higher else "low") + ("est" if superlative else "er")
+    more, less = ("most", "least") if superlative else ("more", "less")
+    return f"{more if found.is_higher else less} common"
 
 
 def _longer(lengths: tuple[float, float] | None) -> str:
@@ -257,15 +310,3 @@ def _longer(lengths: tuple[float, float] | None) -> str:
     if 1 / _LONGER < ratio < _LONGER:
         return ""
     return f" are {abs(ratio - 1):.0%} {'longer' if ratio > 1 else 'shorter'} on average, and"
-
-
-def _mean(mean: float, _beside: float = math.nan) -> str:
-    return f"{mean:,.2f}"
-
-
-def _interval(figure: Figure, write: Any) -> str:
-    return "" if math.isnan(figure.low) else f"{write(figure.low)} to {write(figure.high)}"
-
-
-def _one_line(label: object) -> str:
-    return " ".join(str(label).split())

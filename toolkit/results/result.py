@@ -1,7 +1,7 @@
 """The result of a run: its rows, and the methods that check, count and export them."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from toolkit import checks, counting, improving
 from toolkit.asking import Estimate, Outcome, Plan
 from toolkit.checks import Changes, Checked, Review, Teacher, as_cell
 from toolkit.counting import Scope, Search, Where
+from toolkit.counting.answers import Names
 from toolkit.counting.scores import Scale
 from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath, check_not_input
@@ -25,7 +26,7 @@ from toolkit.results.earlier import answers_to_test, baseline_of
 from toolkit.results.evaluation import Evaluation
 from toolkit.run import About, Run, assemble, members_of, units_of
 from toolkit.store import Store
-from toolkit.tables import matching, replacing, write_csv, write_spss, write_workbook
+from toolkit.tables import replacing, write_csv, write_spss, write_workbook
 
 
 class Result:
@@ -178,8 +179,13 @@ class Result:
         since: "Result | str | None" = None,
         respondent: Hashable = None,
         min_base: float = 30,
+        nps: bool = False,
+        focus: str | Sequence[str] = (),
+        title: str | None = None,
+        labels: Mapping[Any, str] | None = None,
+        rename: Mapping[Any, Names] | None = None,
     ) -> Findings:
-        """Find what is commonest, where it stands out, what changed, and what goes with a score.
+        """Find what people complain of, where, what it costs and what changed, and make a brief.
 
         Args:
             by: The kept columns whose segments to compare. A finding must hold with the other
@@ -194,20 +200,30 @@ class Result:
             respondent: A kept column that says who wrote each row, such as a customer number.
                 Tests then count each person once.
             min_base: A segment or period with fewer rows than this is not tested.
+            nps: Report a score from 0 to 10 as a Net Promoter Score.
+            focus: One or more themes to put first. The segments are ranked on each.
+            title: The title of the brief.
+            labels: What the brief calls some columns, as in {"q2": "Overall satisfaction"}.
+            rename: New names for segments, as in {"region": {"N": "North", "NE": "North"}}, or a
+                function for each column, such as `str.title`. Segments with one name are merged.
 
         Example:
             result.findings(["store"], over="date:month", score="rating").to_html("brief.html")
         """
         min_base = check_number("min_base", min_base, least=0) or 0
         scope = Scope(
-            column_list("by", by), over, score, weight, where, min_base, respondent, scale
+            *(column_list("by", by), over, score, weight, where, min_base, respondent, scale),
+            nps=nps,
+            focus=focus,
+            rename=rename,
+            grouped=bool(self.analysis.group_by),
         )
         answers = answers_to_test(self._run)
         earlier = run_of(since) if isinstance(since, Result) else since
         baseline = None if earlier is None else baseline_of(self._run, answers, earlier)
         return Findings(
             Search(answers, scope, baseline),
-            _background_of(self._run),
+            Background.of(self._run, title, labels),
             source=self.about.source.get("path"),
             coverage=exports.coverage_of(self._run),
         )
@@ -511,25 +527,6 @@ def run_of(result: Result) -> Run:
 def summary_of(result: Result) -> Summary:
     """A result's answers with its checks as they are now, for Rowsight's own use."""
     return Summary(result._run)
-
-
-def _background_of(run: Run) -> Background:
-    """Collect what a brief says about the run itself: its title, model, question and cost."""
-    summary, kept, sent = Summary(run), run.kept, run.analysis.columns
-    asked = "; ".join(summary.labels[name] for name in sent if name in summary.labels)
-    facts = {
-        "Survey question": asked,
-        "Model": run.analysis.model.name,
-        "Question": " ".join(run.analysis.preset.prompt.replace("{row_json}", "").split()),
-        "Cost": run.usage.cost_text(),
-    }
-    return Background(
-        title=asked or f"Findings in {run.about.file_name or 'the table'}",
-        facts=[(name, text) for name, text in facts.items() if text],
-        notes=summary.caveats,
-        texts=[kept[name] for column in sent for name in matching(column, kept)],
-        labels=summary.labels,
-    )
 
 
 def result_of(

@@ -1,0 +1,90 @@
+"""The charts and sections below the first screen."""
+
+import pytest
+
+from tests.reporting.cafes import blocks_of, cafes, findings_in, has, section_of
+from toolkit.reporting import combined
+from toolkit.reporting.brief import BarChart, HeatMap, LineCharts, OpposedBars, Scatter
+
+
+@pytest.fixture(scope="module")
+def table():
+    return cafes()
+
+
+@pytest.fixture(scope="module")
+def found(table):
+    return findings_in(table, ["shop"], over="date:month", score="rating")
+
+
+def test_complaints_and_praise_are_opposed(found, table):
+    section = section_of(found, "Complaints and praise")
+    assert section.title == "“Food” draws the most complaints, and “Staff” the most praise"
+    (chart,) = blocks_of(section, OpposedBars)
+    assert [bar.label for bar in chart.bars] == ["Food", "Crowding", "Staff", "Wifi"]
+    for bar in chart.bars:
+        assert bar.complaints == pytest.approx(has(table, bar.label).mean())
+        assert bar.praise == pytest.approx(has(table, bar.label, "positive").mean())
+
+
+def test_how_common_is_set_against_how_costly(found, table):
+    (chart,) = blocks_of(found.brief, Scatter)
+    dots = {dot.label: dot for dot in chart.dots}
+    assert dots["Crowding"].x == pytest.approx(has(table, "Crowding").mean())
+    assert dots["Crowding"].y == pytest.approx(1.3, abs=0.1)
+    assert (dots["Crowding"].is_finding, dots["Wifi"].is_finding) == (True, False)
+
+
+def test_segments_are_ranked_by_their_score(found, table):
+    (chart,) = blocks_of(section_of(found, "Average rating by shop"), BarChart)
+    means = table.groupby("shop")["rating"].mean().sort_values()
+    assert [bar.label for bar in chart.bars] == list(means.index)
+    assert [bar.value for bar in chart.bars] == pytest.approx(list(means))
+    assert chart.bars[0].remark == "More complaints about “Crowding”"
+
+
+def test_focus_ranks_the_segments_on_each_theme(table):
+    found = findings_in(table, ["shop"], focus=["Wifi", "Food"])
+    for theme in ("Wifi", "Food"):
+        (chart,) = blocks_of(section_of(found, f"Complaints about “{theme}” by shop"), BarChart)
+        shares = has(table, theme).groupby(table["shop"]).mean().sort_values(ascending=False)
+        assert [bar.value for bar in chart.bars] == pytest.approx(list(shares))
+
+
+def test_a_tiny_segment_has_no_figure_and_is_not_named_beside_a_quote(table):
+    table = table.copy()
+    table.loc[:19, "shop"] = "Kiosk"
+    page = findings_in(table, ["shop"], score="rating")._repr_html_()
+    assert page.count("Kiosk") == page.count("Too small to show (under 30 reviews): Kiosk.") > 0
+
+
+def test_segments_can_be_renamed_and_merged(table):
+    rename = {"shop": {"Harbour": "Waterside", "Riverside": "Waterside"}}
+    chart, *_ = blocks_of(findings_in(table, ["shop"], rename=rename).brief, HeatMap)
+    bases = {row.label: row.base for row in chart.rows}
+    assert bases.keys() == {"All", "Northgate", "Station", "Waterside"}
+    assert bases["Waterside"] == str(table["shop"].isin(["Harbour", "Riverside"]).sum())
+
+
+def test_a_line_ends_at_the_figure_that_the_sentence_gives(found):
+    section = section_of(found, "Over time")
+    (lines,) = blocks_of(section, LineCharts)
+    assert lines.charts[0].title == "Complaints about “Staff”"
+    assert f"{lines.charts[0].points[-1].text} of reviews" in str(
+        section.blocks[1].items[0].sentence
+    )
+
+
+def test_the_themes_come_in_the_order_of_their_cost(found):
+    themes = [section.topic for section in found.brief.sections if section.role == "theme"]
+    assert themes == ["Crowding", "Staff", "Food", "Wifi"]
+
+
+def test_several_questions_make_one_brief(found, table):
+    draft = findings_in(table, tone=False, by_matcher=True)
+    brief = combined("Our survey", {"Visit": found.brief, "Ideas": draft.brief})
+    assert brief.overview.title == "Draft: Our survey"
+    assert [each.question for each in brief.overview.headlines] == ["Visit", "Ideas"]
+    assert [each.title for each in brief.sections if each.role == "question"] == ["Visit", "Ideas"]
+    is_appendix = [section.role == "appendix" for section in brief.sections]
+    assert is_appendix == sorted(is_appendix)

@@ -1,0 +1,153 @@
+"""Which fields, themes and findings of a search matter most to a reader."""
+
+import re
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from toolkit.counting import FieldCounter, Figures, Finding, Measure, Search, is_vague
+from toolkit.counting.fields import Coded
+from toolkit.counting.records import KINDS
+from toolkit.mentions import is_tone_scale, layouts
+
+Counted = FieldCounter | Measure
+
+_ANY: Any = object()
+_NAMES_OF_THEMES = re.compile(r"(?i)code|theme|topic|categor|intent|issue|subject|aspect|mention")
+# A complaint about things in general says nothing about what to fix.
+_GENERAL = re.compile(r"(?i)(overall|general)(\W+(satisfaction|experience|impression|opinion))?")
+
+
+class Highlights:
+    """Looks things up in one search, and ranks them.
+
+    Attributes:
+        findings: Those about answers and those about means, by kind.
+        withheld: The significant gaps of both sorts that have another explanation.
+        counters: The searched fields, by name.
+        measures: The score and the number fields, by name.
+    """
+
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        every = [*search.measured.findings, *search.findings]
+        self.findings = sorted(every, key=lambda found: KINDS.index(found.kind))
+        self.withheld = [*search.measured.withheld, *search.withheld]
+        self.counters = {counter.field.name: counter for counter in search.counters}
+        self.measures = {measure.name: measure for measure in search.measures}
+        self.score = next((measure for measure in search.measures if measure.is_score), None)
+        self._figures: dict[tuple[int, int], Figures] = {}
+
+    @cached_property
+    def themes(self) -> FieldCounter | None:
+        """The field that says what the rows are about, whatever their tone."""
+        plain = [each for each in self.search.counters if not each.field.tone]
+        named = [each for each in plain if is_about_themes(each)]
+        return max(named, key=lambda counter: len(counter.labels), default=None)
+
+    @cached_property
+    def tones(self) -> FieldCounter | None:
+        """The field that says which rows are negative, or have a complaint, and which do not."""
+        search = self.search
+        for counter in search.counters:
+            if is_row_tone(counter):
+                return counter
+        if not search.complaints:
+            return None
+        layout = layouts(search.answers.fields).get(search.complaints.field.column)
+        if not layout or {str(tone).lower() for tone in layout.tones} - {"neutral"} != {
+            "negative",
+            "positive",
+        }:
+            return None
+        name = layout.field_name("tone")
+        return FieldCounter(search.answers, name, search.scope.weight, search.scope.where)
+
+    @cached_property
+    def main(self) -> FieldCounter | None:
+        """The field that the brief is chiefly about."""
+        others = (counter for counter in self.search.counters)
+        return self.search.complaints or self.themes or self.tones or next(others, None)
+
+    @cached_property
+    def costly(self) -> list[Finding]:
+        """The drivers of the main field that go with a lower score, the costliest first."""
+        drivers = self.find("driver", of=self.main) if self.main else []
+        return sorted((x for x in drivers if x.effect < 0), key=lambda found: found.effect)
+
+    @cached_property
+    def priorities(self) -> list[Any]:
+        """The main field's specific values: those in focus, the costliest, then the commonest."""
+        if not self.main:
+            return []
+        ranked = [found.value for found in [*self.costly, *self.commonest(self.main)]]
+        return list(dict.fromkeys([*self.search.focus, *filter(is_specific, ranked)]))
+
+    def find(
+        self, *kinds: str, of: Counted | None = None, value: Any = _ANY, by: Hashable = _ANY
+    ) -> list[Finding]:
+        """The findings of these kinds that are `of` one field, about a `value` or `by` a column."""
+        return [
+            found
+            for found in self.findings
+            if found.kind in kinds
+            and (of is None or self.source_of(found) is of)
+            and (value is _ANY or found.value == value)
+            and (by is _ANY or found.by == by)
+        ]
+
+    def source_of(self, found: Finding) -> Counted:
+        return self.measures[found.field] if found.value is None else self.counters[found.field]
+
+    def commonest(self, counter: FieldCounter) -> list[Finding]:
+        """The values that occur, the commonest first, without remainders such as "other"."""
+        found = [x for x in self.find("top", of=counter) if len(x.rows) and not is_vague(x.value)]
+        return sorted((x for x in found if x.value is not False), key=lambda x: -x.figure.value)
+
+    def figures(self, counted: Counted, cut: Coded) -> Figures:
+        """A field's shares or a measure's means in each segment. Each is counted only once."""
+        if (key := (id(counted), id(cut))) not in self._figures:
+            self._figures[key] = counted.by(cut)
+        return self._figures[key]
+
+    @cached_property
+    def cuts(self) -> dict[Hashable, Coded]:
+        """The segments of each column of `by`, under the name that findings have for it."""
+        return {self.search.answers.name_of(spec): cut for spec, cut in self.search.cuts.items()}
+
+    def rank_of(self, found: Finding) -> tuple[bool, bool]:
+        """Whether no large segment goes further than this one, and whether none at all does."""
+        source, cut = self.source_of(found), self.cuts[found.by]
+        figures = self.figures(source, cut)
+        column = source.labels.index(found.value)
+        values = figures.share[:, column] * (1 if found.is_higher else -1)
+        beyond = values > values[cut.labels.index(found.segment)] + 1e-9
+        is_large = figures.base[:, 0] >= self.search.scope.min_base
+        return not (beyond & is_large).any(), not beyond.any()
+
+    def rows_in(self, counted: Counted, cut: Coded) -> np.ndarray:
+        """How many counted rows each segment has, whatever their weights."""
+        return np.bincount(cut.codes, counted.inside[cut.rows], len(cut.labels))
+
+
+def is_about_themes(counter: FieldCounter) -> bool:
+    """Whether a field's values are subjects, unlike those of a priority or a risk level."""
+    field = counter.field
+    is_named_so = _NAMES_OF_THEMES.search(field.name) or "origins" in field.spec
+    return field.spec["type"] == "enum" and not is_tone_scale(field.spec) and bool(is_named_so)
+
+
+def is_row_tone(counter: FieldCounter) -> bool:
+    return not counter.field.several and is_tone_scale(counter.field.spec)
+
+
+def is_specific(value: Any) -> bool:
+    """Whether somebody could act on a theme, unlike on "other" or "Overall satisfaction"."""
+    return not is_vague(value) and not _GENERAL.fullmatch(str(value))
+
+
+def label_of(counter: FieldCounter, tone: str) -> Any:
+    """A tone as this field spells it, such as "Negative"."""
+    return next(label for label in counter.labels if str(label).lower() == tone)

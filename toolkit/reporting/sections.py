@@ -1,0 +1,51 @@
+"""What the makers of a brief's sections have in common."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from toolkit.counting import FieldCounter, Finding, Measure
+from toolkit.reporting.background import Background
+from toolkit.reporting.brief import Block, Note, Statements, Tone
+from toolkit.reporting.charts import Scale
+from toolkit.reporting.highlights import Counted, Highlights
+from toolkit.reporting.names import words
+from toolkit.reporting.sentences import Writer
+from toolkit.reporting.wording import Wording, mean_text
+
+
+class SectionMaker:
+    """Has the search, its highlights and its wording at hand."""
+
+    def __init__(self, highlights: Highlights, background: Background) -> None:
+        self.highlights, self.search, self.background = highlights, highlights.search, background
+        self.wording = Wording(highlights, background)
+        self.writer = Writer(highlights, self.wording)
+
+    def statements(self, findings: Sequence[Finding], most: int) -> list[Block]:
+        """The first few of some findings in words."""
+        if not findings:
+            return []
+        blocks: list[Block] = [Statements([*map(self.writer.statement, findings[:most])])]
+        more = f"These are the first {most} of {len(findings):,}. The tables have them all."
+        return blocks + [Note(more)] * (len(findings) > most)
+
+    def field_name(self, counter: FieldCounter) -> str:
+        """A field as a heading, such as "Complaints"."""
+        if counter.field.tone:
+            return counter.field.tone.capitalize()
+        if counter is self.highlights.themes:
+            return "Other topics" if self.search.complaints else "Themes"
+        return words(counter.field.name)
+
+    @staticmethod
+    def scale_of(source: Counted) -> Scale:
+        if isinstance(source, Measure):
+            write, when_high = (
+                partial(mean_text, source),
+                "positive" if source.is_score else "neutral",
+            )
+            if source.nps:
+                return Scale("nps", write, "positive", (-100, 100))
+            return Scale("mean", write, when_high, source.scale)
+        tones: dict[str | None, Tone] = {"complaints": "negative", "praise": "positive"}
+        return Scale(when_high=tones.get(source.field.tone, "neutral"))

@@ -1,0 +1,250 @@
+"""The sections of a brief that compare segments, and those that follow figures over time."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from toolkit.charts import short
+from toolkit.counting import BLANK, FieldCounter, Finding, Measure, is_about_leftovers
+from toolkit.counting.fields import Coded
+from toolkit.reporting import charts
+from toolkit.reporting.brief import Bar, BarChart, Block, LineChart, LineCharts, Section, Sentence
+from toolkit.reporting.charts import MOST_COLUMNS, Scale, Segments, first_of
+from toolkit.reporting.highlights import Counted, is_row_tone, is_specific, label_of
+from toolkit.reporting.names import period_name, series
+from toolkit.reporting.sections import SectionMaker
+from toolkit.reporting.wording import interval_text
+
+_ALWAYS_SHOWN = 6  # of the commonest themes, in a table of segments
+_MOST_STATEMENTS, _MOST_LINES, _MOST_SMALL_NAMED = 4, 6, 4
+_MARKS = "▲ and ▼ mark clear differences from the rest. Others may be chance, or follow from those."
+
+
+class SegmentSections(SectionMaker):
+    """For each column of `by`: rankings of its segments, and tables of their themes."""
+
+    def sections(self) -> Iterator[Section]:
+        highlights = self.highlights
+        for by, cut in highlights.cuts.items():
+            rankings = [*self._rankings(by, cut)]
+            tables = [self._table(by, cut, counter) for counter in self._fields_for(by)]
+            yield from filter(None, [*rankings, *tables])
+
+    def _rankings(self, by: Hashable, cut: Coded) -> Iterator[Section | None]:
+        highlights, main = self.highlights, self.highlights.main
+        for value in self.search.focus if main else ():
+            assert main
+            yield self._ranked_share(by, cut, main, value)
+        for measure in highlights.measures.values():
+            if measure.is_score or not main or highlights.find("segment", of=measure, by=by):
+                yield self._ranked_mean(by, cut, measure)
+        if (tones := highlights.tones) and is_row_tone(tones) and not tones.is_cut_by(by):
+            yield self._ranked_share(by, cut, tones, label_of(tones, "negative"))
+
+    def _fields_for(self, by: Hashable) -> list[FieldCounter]:
+        """The main field, and any other that has findings by this column."""
+        highlights = self.highlights
+        return [
+            counter
+            for counter in self.search.counters
+            if not counter.is_cut_by(by) and not is_row_tone(counter)
+            if counter is highlights.main or highlights.find("segment", of=counter, by=by)
+        ]
+
+    def _ranked_mean(self, by: Hashable, cut: Coded, measure: Measure) -> Section | None:
+        found = self.highlights.find("segment", of=measure, by=by)
+        verb = "More complaints about" if self.search.complaints else "More mentions of"
+        remarks = {
+            x.segment: f"{verb} {series(names, 3)}"
+            for x in found
+            if (names := [f"“{c.value}”" for c in x.complaints if is_specific(c.value)][:3])
+        }
+        name = self.wording.measure(measure)
+        subject = name if measure.nps else f"average {name}"
+        chart = self._ranking(cut, measure, 0, self.scale_of(measure), found, remarks)
+        return self._ranked_section(by, subject, chart, found, worst_is_high=not measure.is_score)
+
+    def _ranked_share(
+        self, by: Hashable, cut: Coded, counter: FieldCounter, value: Any
+    ) -> Section | None:
+        found = self.highlights.find("segment", of=counter, value=value, by=by)
+        scale = Scale(when_high="negative") if is_row_tone(counter) else self.scale_of(counter)
+        chart = self._ranking(cut, counter, counter.labels.index(value), scale, found, {})
+        subject = str(self.wording.topic(counter, value).subject)
+        return self._ranked_section(by, subject, chart, found, worst_is_high=True)
+
+    def _ranking(
+        self,
+        cut: Coded,
+        source: Counted,
+        column: int,
+        scale: Scale,
+        found: Sequence[Finding],
+        remarks: Mapping[Any, str],
+    ) -> BarChart:
+        whole, base = source.whole.figure(0, column), f"{source.inside.sum():,}"
+        interval = interval_text(whole, scale.write)
+        overall = Bar("All", whole.value, scale.write(whole.value), "neutral", interval, base)
+        every = self.highlights.figures(source, cut)
+        figures = [every.figure(line, column) for line in range(len(cut.labels))]
+        return charts.ranking(self._segments(source, cut), figures, overall, scale, found, remarks)
+
+    def _ranked_section(
+        self,
+        by: Hashable,
+        subject: str,
+        chart: BarChart,
+        found: Sequence[Finding],
+        *,
+        worst_is_high: bool,
+    ) -> Section | None:
+        if len(chart.bars) < 2:
+            return None
+        column, sign = self.wording.column(by), -1 if worst_is_high else 1
+        worst = min(found, key=lambda x: (x.segment == BLANK, sign * x.figure.value), default=None)
+        title = self.writer.extreme(worst).title if worst else self._no_difference(by, subject)
+        note = " ".join(filter(None, [_MARKS * bool(found), chart.note]))
+        return Section(f"{_capital(subject)} by {column}", title, [chart._replace(note=note)])
+
+    def _table(self, by: Hashable, cut: Coded, counter: FieldCounter) -> Section | None:
+        highlights, segments = self.highlights, self._segments(counter, cut)
+        found = highlights.find("segment", of=counter, by=by)
+        values = self._columns(counter, found)
+        if segments.is_large.sum() < 2 or not values:
+            return None
+        figures, name = highlights.figures(counter, cut), self.field_name(counter)
+        chart = charts.heat_map(counter, values, segments, figures, self.scale_of(counter), found)
+        note = (
+            f"The share of each segment's {self.wording.nouns}. {_MARKS * bool(found)} {chart.note}"
+        )
+        told = sorted(found, key=lambda x: (is_about_leftovers(x), not x.is_higher))
+        title = (
+            self.writer.extreme(told[0]).title if told else self._no_difference(by, name.lower())
+        )
+        blocks = [
+            chart._replace(note=" ".join(note.split())),
+            *self.statements(told, _MOST_STATEMENTS),
+        ]
+        return Section(f"{name} by {self.wording.column(by)}", title, blocks)
+
+    def _columns(self, counter: FieldCounter, found: Sequence[Finding]) -> list[Any]:
+        """The themes in focus and the commonest ones, and then those that have findings."""
+        commonest = [x.value for x in self.highlights.commonest(counter)]
+        focus = [value for value in self.search.focus if value in counter.labels]
+        always = first_of(focus, commonest, len(focus) + _ALWAYS_SHOWN)
+        others = [*(x.value for x in found), *commonest]
+        wanted = first_of(always, others, max(MOST_COLUMNS, len(always)))
+        return [value for value in counter.table()["value"] if value in wanted]
+
+    def _segments(self, source: Counted, cut: Coded) -> Segments:
+        rows, least = self.highlights.rows_in(source, cut), self.search.scope.min_base
+        is_large = self.highlights.figures(source, cut).base[:, 0] >= max(least, 1e-9)
+        small = [
+            short(period_name(cut.labels[at]), 40) for at in np.flatnonzero(~is_large & (rows > 0))
+        ]
+        which = series(small) if 0 < len(small) <= _MOST_SMALL_NAMED else f"{len(small):,} segments"
+        weighted = " after weighting" * (self.search.scope.weight is not None)
+        note = f"Too small to show (under {self.wording.count(least)}{weighted}): {which}."
+        return Segments(cut.labels, rows, is_large, note * bool(small))
+
+    def _no_difference(self, by: Hashable, subject: str) -> str:
+        return f"No clear difference in {subject} by {self.wording.column(by)}"
+
+
+class TimeSections(SectionMaker):
+    """The score and the number fields over time, and then the themes."""
+
+    def sections(self) -> Iterator[Section]:
+        highlights = self.highlights
+        moved = highlights.find("change", "trend")
+        for measure in highlights.measures.values():
+            own = [found for found in moved if highlights.source_of(found) is measure]
+            if own or measure.is_score or not self.search.counters:
+                yield from self._of_measure(measure, own)
+        yield from self._of_themes([found for found in moved if found.value is not None])
+
+    def _of_measure(self, measure: Measure, moved: list[Finding]) -> Iterator[Section]:
+        name = self.wording.measure(measure)
+        lines = self._lines([(_capital(name if measure.nps else f"average {name}"), measure, 0)])
+        steady = f"No clear change in {self.wording.average(measure)}"
+        if blocks := [*lines, *self.statements(moved, _MOST_STATEMENTS)]:
+            title = self.writer.claim(moved[0]).title if moved else steady
+            yield Section(f"{_capital(name)} over time", title, blocks)
+
+    def _of_themes(self, moved: list[Finding]) -> Iterator[Section]:
+        highlights, main = self.highlights, self.highlights.main
+        if not main:
+            return
+        moved = sorted(moved, key=lambda x: (is_about_leftovers(x), x.field != main.field.name))
+        values = [label_of(main, "negative")] if is_row_tone(main) else highlights.priorities
+        wanted = first_of(
+            [(main.field.name, value) for value in self.search.focus],
+            [
+                *((found.field, found.value) for found in moved[:_MOST_STATEMENTS]),
+                *((main.field.name, value) for value in values),
+            ],
+            _MOST_LINES,
+        )
+        pairs = [(highlights.counters[field], value) for field, value in wanted]
+        lines = self._lines(
+            [
+                (
+                    _capital(str(self.wording.topic(each, value).subject)),
+                    each,
+                    each.labels.index(value),
+                )
+                for each, value in pairs
+            ]
+        )
+        if blocks := [*lines, *self.statements(moved, _MOST_STATEMENTS)]:
+            steady = f"No clear change in what {self.wording.nouns} say"
+            title = self.writer.claim(moved[0]).title if moved else steady
+            yield Section("Over time" if lines else "What changed", title, blocks)
+
+    def _lines(self, wanted: Sequence[tuple[str, Counted, int]]) -> list[Block]:
+        timeline = self.search.timeline
+        if not timeline or not wanted or not self._steps:
+            return []
+        cut, names = self._steps
+        lines = [self._line(title, source, column, cut, names) for title, source, column in wanted]
+        is_share = isinstance(wanted[0][1], FieldCounter)
+        unit = self.wording.column(timeline.column)
+        note = f"The share of {self.wording.nouns}, by {unit}." if is_share else f"By {unit}."
+        if any(len(step) > 1 for step in timeline.steps):
+            note += f" Periods with few {self.wording.nouns} are pooled with those before them."
+        if any(point.interval for line in lines for point in line.points):
+            note += " The band is the 95% interval."
+        return [LineCharts(lines, note)]
+
+    def _line(
+        self, title: str, source: Counted, column: int, cut: Coded, names: list[str]
+    ) -> LineChart:
+        figures = self.highlights.figures(source, cut)
+        parts = {part: getattr(figures, part)[:-1, column] for part in ("share", "low", "high")}
+        index = pd.Index(cut.labels[:-1], dtype=object)
+        periods = pd.DataFrame(parts | {"base": figures.base[:-1, 0], "name": names}, index)
+        return charts.line_chart(title, periods, self.search.scope.min_base, self.scale_of(source))
+
+    @cached_property
+    def _steps(self) -> tuple[Coded, list[str]] | None:
+        """The periods as the tests pool them, and their names. None if there is no line to draw."""
+        timeline = self.search.timeline
+        assert timeline
+        steps = [step for step in timeline.steps if step]
+        if len(steps) < 2 or (not self.writer.was_tested("change") and not self.search.waves):
+            return None
+        step_of = np.full(len(timeline.cut.labels), len(steps))
+        for number, step in enumerate(steps):
+            step_of[step] = number
+        labels = [timeline.labels(step) for step in steps]
+        cut = Coded(
+            timeline.cut.rows, step_of[timeline.cut.codes], [*(x[-1] for x in labels), BLANK]
+        )
+        return cut, [*map(self.wording.periods, labels)]
+
+
+def _capital(text: str) -> str:
+    return str(Sentence.of(text).capitalised())

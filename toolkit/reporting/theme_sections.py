@@ -1,0 +1,279 @@
+"""The sections of a brief about themes: how common, how costly, and each one in people's words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from toolkit.charts import round_ticks, short
+from toolkit.counting import BLANK, FieldCounter, Finding, is_vague
+from toolkit.reporting import charts
+from toolkit.reporting.brief import (
+    Block,
+    Dot,
+    KeyFigure,
+    KeyFigures,
+    Note,
+    Quote,
+    Quotes,
+    Scatter,
+    Section,
+    Statements,
+    Tone,
+)
+from toolkit.reporting.highlights import is_row_tone, is_specific, label_of
+from toolkit.reporting.names import period_name, value_name, words
+from toolkit.reporting.quotes import Passage, Quoter
+from toolkit.reporting.sections import SectionMaker
+from toolkit.reporting.wording import points_number, quoted
+
+_MOST_THEMES, _MOST_DOTS, _MOST_DRIVERS, _MOST_STATEMENTS = 6, 12, 3, 3
+
+
+class ShareSections(SectionMaker):
+    """How common each answer is, and what goes with the score."""
+
+    def sections(self) -> Iterator[Section]:
+        search = self.search
+        if search.complaints and search.praise:
+            yield self._opposed("Complaints and praise", search.complaints, search.praise)
+            if all(
+                nets := [self.nets.get(x.field.name) for x in (search.complaints, search.praise)]
+            ):
+                yield self._opposed("Broader headings", *nets)
+        main_first = sorted(search.counters, key=lambda each: each is not self.highlights.main)
+        for counter in (each for each in main_first if not each.field.tone):
+            is_topics = counter is self.highlights.themes and search.complaints
+            values = search.topics if is_topics else counter.labels
+            yield from self._bars(self.field_name(counter), counter, values)
+            if (net := self.nets.get(counter.field.name)) and not is_topics:
+                yield from self._bars("Broader headings", net, (net.field.nets or {}).values())
+        yield from self._costs()
+
+    @cached_property
+    def nets(self) -> dict[str, FieldCounter]:
+        """For each field whose codes have nets, the counter of those."""
+        answers, scope = self.search.answers, self.search.scope
+        return {
+            name: FieldCounter(answers, f"{name}:net", scope.weight, scope.where)
+            for name in self.highlights.counters
+            if f"{name}:net" in answers.paths
+        }
+
+    def _opposed(self, topic: str, complaints: FieldCounter, praise: FieldCounter) -> Section:
+        is_tiny = self.wording.is_tiny(complaints)
+        chart = charts.opposed_bars(complaints, praise, is_tiny)
+        worst, best = _leader(complaints), _leader(praise)
+        if worst and worst == best:
+            title = f"{worst} draws both the most complaints and the most praise"
+        elif worst and best:
+            title = f"{worst} draws the most complaints, and {best} the most praise"
+        else:
+            title = f"{worst or best} draws the most {'complaints' if worst else 'praise'}"
+        note = (
+            f"The {'number' if is_tiny else 'share'} of {self.wording.nouns} that complain about "
+            f"or praise each theme. One {self.wording.noun} can do both, for several themes."
+        )
+        chart = chart._replace(note=f"{note} {chart.note}".strip())
+        return Section(topic, title if worst or best else topic, [chart])
+
+    def _bars(self, topic: str, counter: FieldCounter, values: Any) -> Iterator[Section]:
+        wording, is_tiny = self.wording, self.wording.is_tiny(counter)
+        values = [value for value in values if value is not False]
+        chart = charts.share_bars(counter, values, self.scale_of(counter), is_tiny)
+        table = counter.table()
+        ranked = table["value"][table["count"] > 0]
+        if not (shown := [value for value in ranked if value in values]):
+            return
+        share, predicate = (
+            wording.share_of_all(counter, shown[0]),
+            wording.topic(counter, shown[0]).predicate,
+        )
+        title = f"{share[0].upper()}{share[1:]} {predicate}"
+        note = f"The {'number' if is_tiny else 'share'} of {wording.nouns}."
+        note += f" One {wording.noun} can count toward several." * counter.field.several
+        yield Section(topic, title, [chart._replace(note=f"{note} {chart.note}".strip())])
+
+    def _costs(self) -> Iterator[Section]:
+        highlights, score, main = self.highlights, self.highlights.score, self.highlights.main
+        drivers = [x for x in highlights.find("driver") if not is_vague(x.value)]
+        if not score or not main or not drivers:
+            return
+        name, costly = self.wording.short_name(score), highlights.costly
+        lower = [found for found in drivers if found.effect < 0][:_MOST_DRIVERS]
+        higher = [found for found in drivers if found.effect > 0][: 1 + (not lower)]
+        told = Statements([*map(self.writer.statement, [*lower, *higher])])
+        title = self.writer.claim(drivers[0]).title
+        if costly and self.search.complaints and is_specific(costly[0].value):
+            title = f"Complaints about {quoted(costly[0].value)} weigh most on the {name}"
+        yield Section(f"What goes with the {name}", title, [*self._scatter(main, name), told])
+
+    def _scatter(self, main: FieldCounter, score: str) -> Iterator[Scatter]:
+        terms = [x for x in self.search.drivers if x.field == main.field.name]
+        found = self.highlights.find("driver", of=main)
+        terms = charts.first_of(found, terms, len(terms))
+        dots = [
+            Dot(short(value_name(x.value), 32), x.share.value, -x.coefficient.value, x in found)
+            for x in terms
+            if not is_vague(x.value) and math.isfinite(x.coefficient.value)
+        ][:_MOST_DOTS]
+        if len(dots) < 3:
+            return
+        nouns, is_toned = self.wording.nouns, bool(self.search.complaints)
+        xs, ys = (
+            round_ticks(1.08 * min(0, *values), 1.08 * max(0, *values))
+            for values in ([dot.x for dot in dots], [dot.y for dot in dots])
+        )
+        others = "complaints and praise" if is_toned else "themes"
+        note = (
+            f"Further right is commoner, and higher up goes with a lower {score}. Similar {nouns} "
+            f"are those with the same other {others}. This shows what goes together, and does not "
+            f"prove that a fix would raise the {score}."
+        ) + " A hollow dot may be chance." * (not all(dot.is_finding for dot in dots))
+        yield Scatter(
+            "",
+            dots,
+            f"Share of {nouns} that {'complain about' if is_toned else 'mention'} it",
+            f"Points lower than similar {nouns}",
+            (0, float(xs[-1])),
+            (float(ys[0]), float(ys[-1])),
+            note,
+        )
+
+
+class ThemeSections(SectionMaker):
+    """A section for each main theme, with its figures, its findings and some quotes."""
+
+    def sections(self) -> Iterator[Section]:
+        main = self.highlights.main
+        if not main or self.background.groups:
+            return
+        yield from map(self._new_topic, self.highlights.find("new"))
+        for counter, value in self._subjects(main):
+            quotes = [*self._quotes(counter, value)]
+            found = self._findings(value, counter)
+            if quotes or found:
+                told = [Statements([*map(self.writer.statement, found)])] * bool(found)
+                blocks: list[Block] = [*self._key_figures(counter, value), *told, *quotes]
+                name = words(counter.field.name) if value is True else short(value_name(value), 90)
+                yield Section(name, self._title(counter, value), blocks, "theme")
+
+    @cached_property
+    def quoter(self) -> Quoter | None:
+        search = self.search
+        if not (themes := self.highlights.themes or self.highlights.main):
+            return None
+        texts = [name for name in self.background.texts if name not in self.highlights.cuts]
+        return Quoter(themes, texts, search.complaints, search.praise)
+
+    def _new_topic(self, found: Finding) -> Section:
+        assert self.quoter
+        quotes = [*map(self.quote, self.quoter.openings(found.rows.tolist(), 3))]
+        note = (
+            f"These {self.wording.nouns} are unlike the earlier ones. Until the topic has a code, "
+            "they count toward the nearest themes."
+        )
+        blocks: list[Block] = [Statements([self.writer.statement(found)])]
+        blocks += [Quotes("In their words", quotes)] * bool(quotes)
+        return Section("New topic", self.writer.claim(found).title, [*blocks, Note(note)], "theme")
+
+    def _subjects(self, main: FieldCounter) -> list[tuple[FieldCounter, Any]]:
+        """The themes to fix first, the most praised one, and the commonest neutral topics."""
+        highlights, search = self.highlights, self.search
+        if is_row_tone(main):
+            return [(main, label_of(main, tone)) for tone in ("negative", "positive")]
+        most = max(_MOST_THEMES, len(search.focus))
+        chosen = dict.fromkeys(highlights.priorities[:most], main)
+        for counter, count in ((search.praise, 1), (search.complaints and highlights.themes, 2)):
+            ranked = [x.value for x in highlights.commonest(counter)] if counter else []
+            for value in [*filter(is_specific, ranked)][:count]:
+                chosen.setdefault(value, counter or main)
+        return [(counter, value) for value, counter in chosen.items()]
+
+    def _sides(self, counter: FieldCounter) -> list[FieldCounter]:
+        """The fields that a theme's section tells of, starting with its own."""
+        both = [each for each in (self.search.complaints, self.search.praise) if each]
+        return [counter, *(each for each in both if each is not counter)]
+
+    def _title(self, counter: FieldCounter, value: Any) -> str:
+        wording = self.wording
+        share = wording.share_of_all(counter, value)
+        title = f"{share[0].upper()}{share[1:]} {wording.topic(counter, value).predicate}"
+        if not counter.field.tone:
+            return title
+        other = self._sides(counter)[1]
+        share = wording.share_of_all(other, value, with_noun=False)
+        verb = "praise" if other.field.tone == "praise" else "complain about"
+        return f"{title}, and {share} {verb} it"
+
+    def _key_figures(self, counter: FieldCounter, value: Any) -> Iterator[KeyFigures]:
+        """What the theme's mentions go with. Its shares are in the section's title."""
+        score, figures = self.highlights.score, []
+        for side in self._sides(counter):
+            for found in self.highlights.find("driver", of=side, value=value):
+                assert score
+                what = {"complaints": "a complaint", "praise": "praise"}.get(
+                    side.field.tone or "", "it"
+                )
+                sign, tone = ("−", "negative") if found.effect < 0 else ("+", "positive")
+                label = (
+                    f"{self.wording.short_name(score)} points in {self.wording.nouns} with {what}"
+                )
+                figures.append(
+                    KeyFigure(sign + points_number(found.coefficient.value), label, tone)
+                )
+                if side is counter:
+                    label = f"points on the average of all {self.wording.nouns}"
+                    figures.append(KeyFigure(sign + points_number(found.effect), label, tone))
+        if figures:
+            yield KeyFigures(figures)
+
+    def _findings(self, value: Any, counter: FieldCounter) -> list[Finding]:
+        """Where the theme stands out most, and how it has moved."""
+        find = self.highlights.find
+        places = [x for x in find("segment", of=counter, value=value) if x.segment != BLANK]
+        places.sort(key=lambda found: (not found.is_higher, -found.figure.value))
+        moved = find("change", "trend", of=counter, value=value)[:1]
+        return [*places[: _MOST_STATEMENTS - len(moved)], *moved]
+
+    def _quotes(self, counter: FieldCounter, value: Any) -> Iterator[Quotes]:
+        assert self.quoter
+        titles: dict[str | None, tuple[str, Tone]] = {
+            "complaints": ("Complaints", "negative"),
+            "praise": ("Praise", "positive"),
+        }
+        own_share = _share(counter, value)
+        for side in self._sides(counter) if counter.field.tone else [counter]:
+            # The other side gets a word in, unless hardly anybody takes it.
+            most = 3 if side is counter else int(_share(side, value) >= own_share / 5)
+            if passages := self.quoter.pick(side, value, most):
+                title, tone = titles.get(side.field.tone, ("In their words", "neutral"))
+                yield Quotes(title, [*map(self.quote, passages)], tone)
+
+    def quote(self, passage: Passage) -> Quote:
+        """A passage with its row's number, after its segment if that is a large one."""
+        number, source = int(self.search.answers.numbers[passage.row]), []
+        for by, cut in [*self.highlights.cuts.items()][:1]:
+            codes = cut.codes[cut.rows == passage.row]
+            label = cut.labels[codes[0]] if len(codes) == 1 else BLANK
+            # Naming a tiny segment could give the writer away.
+            if label != BLANK and np.sum(cut.codes == codes[0]) >= self.search.scope.min_base:
+                name = short(period_name(label), 40)
+                is_bare = not any(map(str.isalpha, name))
+                source.append(f"{self.wording.column(by)} {name}" if is_bare else name)
+        return Quote(passage.text, number, ", ".join([*source, f"row {number}"]))
+
+
+def _share(counter: FieldCounter, value: Any) -> float:
+    return float(counter.whole.share[0, counter.labels.index(value)])
+
+
+def _leader(counter: FieldCounter) -> str:
+    """The commonest value in quotation marks, unless it is a remainder or there is a tie."""
+    table = counter.table()
+    shares: Sequence[float] = sorted(table["share"], reverse=True)
+    first = table.iloc[0]
+    is_clear = first["count"] and first["share"] == shares[0] and shares.count(shares[0]) == 1
+    return str(quoted(first["value"])) if is_clear else ""
