@@ -20,16 +20,18 @@ from toolkit.config import Whole, validated
 from toolkit.errors import RunInterrupted, RunStopped, ToolkitError, ToolkitWarning
 from toolkit.files import atomic_write, bundled, check_writable
 from toolkit.messages import Message
+from toolkit.models import Usage
 from toolkit.reporting.exports import joint_coverage
 from toolkit.results import run_of
 from toolkit.tables import Sheet, write_workbook
-from toolkit.task import Declaration, Task, declarations
+from toolkit.task import STUDY_OPTIONS, Declaration, StudyTask, Task, TaskOptions, declarations
 from toolkit.version import __version__
 
 if TYPE_CHECKING:
     from toolkit.analysis.cluster import Totals
 
-_DECLARED = declarations()
+_DECLARED = declarations() | STUDY_OPTIONS
+_ARGUMENTS = {"study": "FOLDER", "input": "INPUT"}
 SOME_FAILED, BAD_INPUT, STOPPED = 1, 2, 3
 _LARGEST_UPLOAD = 512 * 2**20
 
@@ -67,10 +69,8 @@ def run(**options: Any) -> None:
 def _show_outcome(task: Task, result: "Result | Totals") -> None:
     typer.echo(f"{result.headline()}.")
     if isinstance(result, Result):
-        usage = result.usage
         if not result.analysis.uses_matcher:
-            asked = f"{usage.requests:,} requests, {usage.cache_hits:,} answers from the cache"
-            typer.echo(f"{asked}. Cost: {usage.cost_text()}.")
+            _show_usage(result.usage)
         typer.echo(f"The run's id is {result.run_id}.")
     if task.imported:
         typer.echo(task.imported)
@@ -78,18 +78,47 @@ def _show_outcome(task: Task, result: "Result | Totals") -> None:
         typer.echo(f"\n{task.findings!r}\n")
 
 
+def study(**options: Any) -> None:
+    """Run a wave of a study, and write its brief and answers. Exit status: as for run."""
+    with _plain_messages(_as_typed):
+        task = validated(StudyTask, {n: v for n, v in options.items() if v != []}, "In the options")
+        if task.estimate:
+            return typer.echo(task.forecast().message().spelled(_as_typed))
+        try:
+            opened = task.run()
+        except RunStopped:
+            _show_paths(task.written)
+            raise
+        typer.echo(f"Waves: {', '.join(opened.waves)}.")
+        _show_usage(task.usage)
+        for note in opened.notes:
+            typer.echo(Message(note).spelled(_as_typed))
+    if task.findings:
+        typer.echo(f"\n{task.findings!r}\n")
+    _show_paths(task.written)
+    raise typer.Exit(SOME_FAILED if task.failures else 0)
+
+
+def _show_usage(usage: Usage) -> None:
+    asked = f"{usage.requests:,} requests, {usage.cache_hits:,} answers from the cache"
+    typer.echo(f"{asked}. Cost: {usage.cost_text()}.")
+
+
 def _show_paths(paths: list[Path]) -> None:
     for path in paths:
         typer.echo(path)
 
 
-def _parameter(name: str, declared: Declaration) -> inspect.Parameter:
+def _parameter(options: type[TaskOptions], name: str, declared: Declaration) -> inspect.Parameter:
     """A declared option, in the form from which typer builds the command line."""
-    field = Task.model_fields[name]
+    field = options.model_fields[name]
     kind = declared.typed_as or field.annotation
-    if field.is_required():
-        argument = Annotated[kind, Argument(help=declared.help)]  # type: ignore[valid-type]
-        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=argument)
+    if name in _ARGUMENTS:
+        argument = Annotated[kind, Argument(help=declared.help, metavar=_ARGUMENTS[name])]  # type: ignore[valid-type]
+        default = inspect.Parameter.empty if field.is_required() else None
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=argument
+        )
     option = Option(
         _flag(name),
         help=declared.help + " Repeat it for more." * (kind == list[str] | None),
@@ -113,8 +142,10 @@ def _flag(name: str) -> str:
 def _as_typed(option: messages.Option) -> str:
     """An option that a message names, as it is typed after `rowsight run`: `--header-row 3`."""
     name = "api_key_env" if option.name == "api_key" else option.name
+    if name in _ARGUMENTS:
+        return "a file" if name == "input" else "a study"
     if name not in _DECLARED:
-        return str(option)
+        return "rowsight study FOLDER" if name == "run_study" else str(option)
     flag, _, opposite = _flag(name).partition("/")
     match option.value:
         case False if opposite:
@@ -128,9 +159,13 @@ def _as_typed(option: messages.Option) -> str:
 
 
 run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-    [_parameter(name, declared) for name, declared in _DECLARED.items()]
+    [_parameter(Task, name, declared) for name, declared in declarations().items()]
 )
 app.command()(run)
+study.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [_parameter(StudyTask, name, STUDY_OPTIONS[name]) for name in _ARGUMENTS | STUDY_OPTIONS]
+)
+app.command()(study)
 
 
 @app.command()

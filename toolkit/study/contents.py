@@ -122,8 +122,8 @@ class Contents:
         ]
         if not codings:
             raise ToolkitError(
-                "The study holds no rows for its questions yet. Give it a table, as in ",
-                Option("input", python='study.run("spring.xlsx", wave="Spring")'),
+                "The study holds no rows for its questions yet. Run it on ",
+                Option("input", python='a table, as in study.run("spring.xlsx", wave="Spring")'),
                 ".",
             )
         return codings

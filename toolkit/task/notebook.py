@@ -5,10 +5,10 @@ from typing import Any
 
 from toolkit.errors import unknown
 from toolkit.files import bundled
-from toolkit.task.options import TaskOptions, declarations
+from toolkit.task.options import StudyOptions, declarations
 
-PARAMETERS = {name: each for name, each in declarations().items() if name != "dask"}
-_OWN_DEFAULTS = {"input": None, "output": "output/results.xlsx", "prefix": None}
+PARAMETERS = {name: each for name, each in declarations(StudyOptions).items() if name != "dask"}
+_OWN_DEFAULTS = {"study": None, "output": "output/results.xlsx", "prefix": None}
 
 
 def parameters_in(variables: dict[str, Any]) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def parameter_cell() -> str:
 
 
 def _line(name: str) -> str:
-    default = _OWN_DEFAULTS.get(name, TaskOptions.model_fields[name].default)
+    default = _OWN_DEFAULTS.get(name, StudyOptions.model_fields[name].default)
     code = f'"{default}"' if isinstance(default, str) else repr(default)
     return f"{name} = {code}  # {PARAMETERS[name].help}"
 

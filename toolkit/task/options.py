@@ -24,7 +24,8 @@ from toolkit.presets import Preset, load_preset
 from toolkit.recipe import Cascade, Packing, SemanticCache, column_list
 
 Receiver = Literal["read_table", "discover", "preset", "Analysis", "Model", "run", "findings"]
-GROUPS = ("The file", "The question", "The model", "The run", "The figures", "What to write")
+GROUPS: tuple[str, ...] = ("The file", "The question", "The model", "The run", "The figures", "What to write")
+GROUPS += ("A study",)
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ _model = partial(Declaration, GROUPS[2], to="Model")
 _run = partial(Declaration, GROUPS[3])
 _figures = partial(Declaration, GROUPS[4], to="findings")
 _output = partial(Declaration, GROUPS[5])
+_study = partial(Declaration, GROUPS[6])
 
 
 def _names(given: Any) -> list[str] | None:
@@ -303,6 +305,20 @@ class TaskOptions(AnalysisOptions, strict=True):
         return bool(
             self.given("brief", "tables", "over", "since", "score", "scale", "codebook", "discover")
         )
+
+
+class StudyOptions(TaskOptions):
+    """The options of a study's run. The batch notebook has them too."""
+
+    study: Annotated[str, _study("A study's folder. Its questions are asked of the file.")]
+    input: Annotated[  # type: ignore[assignment]
+        _Text, _file("The workbook, CSV, JSON, SPSS or Parquet file to analyse.", to=None)
+    ] = None
+    wave: Annotated[
+        Annotated[_Text, BeforeValidator(lambda it: str(it) if type(it) is int else it)],
+        _study("The wave's name. Without one, the file replaces the last wave.", typed_as=str),
+    ] = None
+    skip: Annotated[_Names, _study("The questions that this wave did not ask.")] = None
 
 
 def declarations(options: type[AnalysisOptions] = TaskOptions) -> dict[str, Declaration]:

@@ -26,7 +26,7 @@ def check_paths(options: TaskOptions) -> None:
     """Refuse any file that could not be written, or whose writing would destroy an input."""
     if options.prefix and not options.add_to:
         raise goes_with("prefix", "add_to")
-    if options.add_to == options.input:
+    if options.add_to and options.add_to == options.input:
         copy = Path(options.input).with_stem(f"{Path(options.input).stem}-coded")
         raise ToolkitError(Option("add_to"), f" names the copy to write, such as {copy}.")
     paths = options.given(*RESULT_FILES, *["discover"] * options.must_discover)

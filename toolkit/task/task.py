@@ -14,9 +14,10 @@ from toolkit.messages import Message, Option
 from toolkit.progress import progress_bar
 from toolkit.results import Findings
 from toolkit.task.building import PLACEHOLDER_THEMES, build_analysis
-from toolkit.task.options import TaskOptions, declarations
+from toolkit.task.options import TaskOptions, declarations, goes_with
 from toolkit.task.outputs import RESULT_FILES, Outputs
 from toolkit.task.preflight import Prepared, prepare
+from toolkit.task.studies import StudyTask
 
 if TYPE_CHECKING:
     from toolkit.analysis.cluster import Totals
@@ -31,13 +32,19 @@ class Task(TaskOptions):
     _outputs: Outputs | None = pydantic.PrivateAttr(None)
     _findings: Findings | None = pydantic.PrivateAttr(None)
     _imported: str = pydantic.PrivateAttr("")
+    _failures: str = pydantic.PrivateAttr("")
 
     @classmethod
-    def from_notebook(cls, variables: dict[str, Any]) -> Self:
+    def from_notebook(cls, variables: dict[str, Any]) -> Self | StudyTask:
         """The task that the batch notebook's global variables describe."""
         from toolkit.task.notebook import parameters_in  # not at the top: it is also a script
 
-        task = validated(cls, parameters_in(variables), "In the parameters")
+        parameters = parameters_in(variables)
+        if "study" in parameters:
+            return validated(StudyTask, parameters, "In the parameters")
+        for name in parameters.keys() - cls.model_fields.keys():
+            raise goes_with(name, "study")
+        task = validated(cls, parameters, "In the parameters")
         if task.output and not task.raw_json:
             task.raw_json = str(Path(task.output).with_suffix(".raw.json"))
         return task
@@ -51,6 +58,11 @@ class Task(TaskOptions):
     def imported(self) -> str:
         """The report on the corrections that `import_checks` brought in, or an empty string."""
         return self._imported
+
+    @property
+    def failures(self) -> str:
+        """The run's headline if any row failed, or an empty string."""
+        return self._failures
 
     @property
     def written(self) -> list[Path]:
@@ -81,6 +93,7 @@ class Task(TaskOptions):
                 outputs.write_answers(stop.result)
             stop.args = (Message.joined("\n", [stop, *outputs.failures]),)
             raise
+        self._failures = result.headline() if result.counts["error"] else ""
         self._finish(result, prepared, outputs)
         if outputs.failures:
             advice = f"{result.headline()}. Run again: finished answers are not paid for twice."
