@@ -60,6 +60,7 @@ class Run:
 
     `units` runs beside it, with each one's number. `members` are the groups' source rows.
     `plan` holds what was sent, and is gone from a reopened run. `store` is where its checks are.
+    `searches` is how many questions' findings share one control of false discoveries.
     """
 
     frame: pd.DataFrame
@@ -70,6 +71,7 @@ class Run:
     store: Store
     members: pd.DataFrame | None = None
     plan: Plan | None = None
+    searches: int = 1
 
     def __post_init__(self) -> None:
         self._as_made = self.frame.copy(deep=False)

@@ -217,6 +217,7 @@ class Result:
             focus=focus,
             rename=rename,
             grouped=bool(self.analysis.group_by),
+            searches=self._run.searches,
         )
         answers = answers_to_test(self._run)
         earlier = run_of(since) if isinstance(since, Result) else since

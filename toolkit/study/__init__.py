@@ -1,6 +1,7 @@
 """Studies: several questions, wave after wave, in one folder."""
 
 from toolkit.study.coding import StudyEstimate, StudyJob
+from toolkit.study.findings import StudyFindings
 from toolkit.study.study import Study
 
-__all__ = ["Study", "StudyEstimate", "StudyJob"]
+__all__ = ["Study", "StudyEstimate", "StudyFindings", "StudyJob"]

@@ -59,7 +59,12 @@ def workbook(
     for name, summary in summaries.items():
         _, *sheets = exports.workbook(summary, breakdown, weight, where, None, False)
         for sheet in sorted(sheets, key=lambda sheet: sheet.name == "run"):
-            yield replace(sheet, name=f"{name[:20]} {sheet.name}")
+            yield named_sheet(name, sheet)
+
+
+def named_sheet(question: str, sheet: Sheet | BlockSheet) -> Sheet | BlockSheet:
+    """A sheet with its question's name before its own. Excel allows 31 characters in all."""
+    return replace(sheet, name=f"{question[:14]} {sheet.name}")
 
 
 def spss_variables(summaries: Summaries, waves: Sequence[Wave]) -> list[SpssVariable]:

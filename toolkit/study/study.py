@@ -11,13 +11,13 @@ import pandas as pd
 from toolkit import charts
 from toolkit.analysis import Analysis
 from toolkit.asking import Table
-from toolkit.codebook import Codebook
+from toolkit.codebook import Code, Codebook
 from toolkit.counting import Where
 from toolkit.errors import ToolkitError, listening, unknown, warn
 from toolkit.files import StrPath
 from toolkit.models import Budget, Model
 from toolkit.recipe import Columns, Recipe, column_list
-from toolkit.results import Result, Summary, run_of
+from toolkit.results import Result, Summary, run_of, words
 from toolkit.run import Run
 from toolkit.store import Store, user_store
 from toolkit.study import agreement, exports, overview
@@ -26,10 +26,12 @@ from toolkit.study.checks import Checker
 from toolkit.study.coding import Coding, StudyEstimate, StudyJob
 from toolkit.study.contents import Arrival, Contents
 from toolkit.study.endpoints import Key, UnchosenModel, place_of
+from toolkit.study.findings import StudyFindings, findings_of, merged_options, to_remember
 from toolkit.study.folder import StudyFolder, StudySettings, checked_name, digest_of
 from toolkit.study.questions import check_fits_a_study, columns_of, entry_of, has_codebook
 from toolkit.study.waves import Wave, as_file_table
 from toolkit.tables import matching_names, write_spss, write_workbook
+from toolkit.tables.columns import find_name
 
 
 class Study:
@@ -56,6 +58,7 @@ class Study:
         self._folder, store = StudyFolder(folder), store or user_store()
         self._contents = Contents(self._folder, store, Checker.of(checker, store))
         self._runs: dict[str, tuple[str, Run]] = {}
+        self._found: StudyFindings | None = None
         if not self._folder.exists():
             self._folder.create()
         for conflict in overview.conflicts(self._contents, self._folder.settings()):
@@ -329,6 +332,53 @@ class Study:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.questions)
+
+    def findings(self, by: Columns = (), **options: Any) -> StudyFindings:
+        """Find what stands out in every question, and make one brief with a section for each.
+
+        Without `over`, the last wave is compared with the one before. The arguments are remembered
+        for the next call, until you give another value, or None.
+
+        Args:
+            by: The kept columns whose segments to compare.
+            options: Any other arguments of `Result.findings`, such as `weight` and `title`.
+
+        Example:
+            study.findings(["store"], score="rating").to_html("brief.html")
+        """
+        given = options if isinstance(by, tuple) and not by else {"by": by} | options
+        merged = merged_options(self.report, given)
+        with listening() as heard:  # each question would repeat the same warnings
+            self._found = findings_of(self._summaries(), words(self.folder.name), merged, given)
+        _repeat(heard)
+        try:
+            with self._folder.changing() as settings:
+                settings.report = to_remember(merged)
+        except ToolkitError as error:
+            warn("The report's settings were not saved. ", error)
+        return self._found
+
+    def accept(self, question: str, topic: str | Code, *, name: str | None = None) -> Self:
+        """Add a new topic from the findings to a question's codebook. The next `run` codes with it.
+
+        Args:
+            question: The question's name.
+            topic: The `value` of a finding of kind `new`, or one of the findings' `new_codes`.
+            name: A name of your own for the code.
+
+        Example:
+            found = study.findings()
+            for topic in found.questions["themes"].new_codes:
+                study.accept("themes", topic)
+        """
+        if (book := self.codebook(question)) is None:
+            raise ToolkitError(f"The question {question!r} has no codebook to add a code to.")
+        if not isinstance(topic, Code):
+            found = (self._found or self.findings()).questions.get(question)
+            offered = {code.name: code for code in (found.new_codes if found else ())}
+            topic = offered[find_name("new topic", topic, list(offered))]
+        code = topic if name is None else replace(topic, name=name, origins=())
+        return self.save_codebook(question, Codebook([*book, code]))
 
     def agreement(self) -> pd.DataFrame:
         """How often each pair of people agree on the rows that both checked, with Cohen's kappa.

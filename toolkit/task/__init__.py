@@ -4,4 +4,12 @@ from toolkit.task.options import AnalysisOptions, Declaration, TaskOptions, decl
 from toolkit.task.studies import STUDY_OPTIONS, StudyTask
 from toolkit.task.task import Task
 
-__all__ = ["STUDY_OPTIONS", "AnalysisOptions", "Declaration", "StudyTask", "Task", "TaskOptions", "declarations"]
+__all__ = [
+    "STUDY_OPTIONS",
+    "AnalysisOptions",
+    "Declaration",
+    "StudyTask",
+    "Task",
+    "TaskOptions",
+    "declarations",
+]

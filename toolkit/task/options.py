@@ -24,7 +24,14 @@ from toolkit.presets import Preset, load_preset
 from toolkit.recipe import Cascade, Packing, SemanticCache, column_list
 
 Receiver = Literal["read_table", "discover", "preset", "Analysis", "Model", "run", "findings"]
-GROUPS: tuple[str, ...] = ("The file", "The question", "The model", "The run", "The figures", "What to write")
+GROUPS: tuple[str, ...] = (
+    "The file",
+    "The question",
+    "The model",
+    "The run",
+    "The figures",
+    "What to write",
+)
 GROUPS += ("A study",)
 
 

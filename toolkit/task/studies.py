@@ -7,10 +7,12 @@ from typing import Any
 import pydantic
 
 from toolkit.analysis import FileTable
-from toolkit.errors import RunStopped, ToolkitError
+from toolkit.errors import RunStopped, ToolkitError, unknown
 from toolkit.messages import Message, Option
 from toolkit.models import Model, Usage, key_from_env
 from toolkit.study import Study, StudyEstimate, StudyFindings
+from toolkit.study.waves import WAVE
+from toolkit.tables import matching_names
 from toolkit.task.options import StudyOptions, declarations, goes_with
 from toolkit.task.outputs import RESULT_FILES, Outputs, check_paths
 
@@ -74,7 +76,7 @@ class StudyTask(StudyOptions):
         if str(self.output).lower().endswith(".csv"):
             raise ToolkitError(f"A study's answers are a workbook. End {self.output} with .xlsx.")
         check_paths(self)
-        study.check_report(self.arguments_of("findings"))
+        self._check_columns(study)
         self._connect(study)
         job = study.start(self._table(), self.wave, self.max_usd, skip=self.skip)
         job.follow()
@@ -101,6 +103,17 @@ class StudyTask(StudyOptions):
             for name in (*reading, *self.given("wave", "skip")):
                 raise goes_with(name, "input")
         return FileTable.read(self.input, **reading) if self.input else None
+
+    def _check_columns(self, study: Study) -> None:
+        """Refuse a column that the figures name, if the study does not keep it."""
+        analyses = [study.analysis(name) for name in study.questions]
+        kept = [WAVE, *(name for each in analyses for name in each.passthrough)]
+        answers = [name for each in analyses for name in each.preset.schema.columns]
+        single = self.given("over", "score", "weight", "respondent").values()
+        for spec in (*(self.by or ()), *single):
+            stems = (spec, spec.rpartition(":")[0], spec.partition(".")[0], spec.partition(".")[2])
+            if not any(matching_names(stem, [*kept, *answers]) for stem in stems):
+                raise unknown("kept column", spec, kept)
 
     def _connect(self, study: Study) -> None:
         """An address on the command line is the user's own choice, and only it gets the key."""
