@@ -14,11 +14,15 @@ from toolkit.text.words import ENGLISH, listed
 from toolkit.themes.keywords import Keyword, centred
 from toolkit.themes.terms import Term
 
-_SECOND_NAME_SHARE = 0.45  # a name has a second keyword if that is this common, beside the first
-_LEAST_TOPICALITY = 0.2  # in ranking keywords for a name; lower values are mostly noise
+UNNAMED = "New topic"
+
+_NOUN_WEIGHT, _WORD_WEIGHT = 0.6, 0.25  # against 1 for a name in the thesaurus
+_SECOND_NAME_SHARE = 0.4  # a name has a second part if that has this share of the first's support
+_MOST_NAME_WORDS = 3
 _SYNONYM = 0.6  # the cosine from which a second keyword adds nothing to a name
 _MOST_KEYWORDS, _FEWEST_KEYWORDS = 7, 3  # in a definition
 _FEWEST_PHRASE_USES = 3
+_DETAIL_SHARE = 0.1  # of the best keyword's prominence, that a new topic's other keywords need
 _EXAMPLES, _TYPICAL_PASSAGES = 3, 8
 _EXAMPLE_BYTES = range(25, 200)
 _RELEVANCE_WEIGHT = 0.65  # in maximal marginal relevance; variety gets the rest
@@ -70,6 +74,40 @@ def without_duplicates(themes: Sequence[Theme]) -> list[Theme]:
     return list(by_name.values())
 
 
+@dataclass(frozen=True)
+class NamePart:
+    """A word or phrase that could name a theme, with the keywords that speak of it."""
+
+    keywords: list[Keyword]
+
+    @property
+    def term(self) -> Term:
+        return self.keywords[0].term
+
+    @property
+    def support(self) -> float:
+        """A usual name of a topic is preferred to any other noun, and a noun to any other word."""
+        weight = 1 if self.term.topic else _NOUN_WEIGHT if self.term.names_a_thing else _WORD_WEIGHT
+        return weight * sum(keyword.prominence for keyword in self.keywords)
+
+    def adds_to(self, first: "NamePart") -> bool:
+        """Whether a name needs this part after the first, as in "Showers and toilets"."""
+        is_as_good = self.term.topic if first.term.topic else self.term.names_a_thing
+        return bool(
+            is_as_good
+            and self.support >= _SECOND_NAME_SHARE * first.support
+            and self.term.language == first.term.language
+            and self.keywords[0].vector @ first.keywords[0].vector < _SYNONYM
+            and _can_follow(first.term.name, self.term.name)
+        )
+
+    def text(self, keywords: list[Keyword]) -> str:
+        """Prefer "exchange rate" to "rate", if that is how most rows use the word."""
+        ending, rows = f" {self.term.text}", self.keywords[0].rows
+        usual = (k.term for k in keywords if k.term.text.endswith(ending) and 2 * k.rows > rows)
+        return next(usual, self.term).name
+
+
 class Describer:
     """Describes the themes of one sample.
 
@@ -94,18 +132,39 @@ class Describer:
             for keyword in keywords
             if not keyword.is_setting and column in self._columns[keyword.term.passages]
         ]
-        in_name = _name_terms([keyword for keyword in keywords if keyword.can_name])
-        parts, language = [term.topic for term in in_name], in_name[0].language
-        name = listed(parts, language)
+        in_name = name_parts(keywords)
+        parts, language = [part.text(keywords) for part in in_name], in_name[0].term.language
         details = _details(keywords, parts, with_phrases=len(set(self._columns)) == 1)
         return Theme(
-            name=name[0].upper() + name[1:],
+            name=_as_name(parts, language),
             definition=_definition(parts, details, language),
             keywords=[*parts, *details],
             passages=self._typical(passages[self._columns[passages] == column]),
             column=column,
             centre=unit([self._sample.vectors[passages].mean(axis=0)])[0],
         )
+
+    def new_code(self, keywords: list[Keyword], passages: NDArray[np.intp]) -> Code:
+        """Describe a new topic by the keywords that set it apart, the best first.
+
+        Its name is in the writers' own words. A usual name, such as "Fees", would not tell it from
+        the codes that the book already has.
+        """
+        examples = tuple(self._typical(passages)[:_EXAMPLES])
+        if not keywords:
+            return Code(UNNAMED, examples=examples)
+        keywords = [k for k in keywords if k.prominence >= _DETAIL_SHARE * keywords[0].prominence]
+        first, *others = ranked = sorted(keywords, key=_prominence_as_a_noun, reverse=True)
+        least = _SECOND_NAME_SHARE * _prominence_as_a_noun(first)
+        seconds = [
+            other.term.text
+            for other in others
+            if _prominence_as_a_noun(other) >= least
+            and _can_follow(first.term.text, other.term.text)
+        ]
+        parts, language = [first.term.text, *seconds[:1]], first.term.language
+        details = _details(ranked, parts, with_phrases=True)
+        return Code(_as_name(parts, language), _definition(parts, details, language), examples)
 
     def _typical(self, passages: NDArray[np.intp]) -> list[str]:
         """Choose typical passages that differ from each other, by maximal marginal relevance."""
@@ -132,40 +191,36 @@ class Describer:
         return np.array(best) if len(best) >= _TYPICAL_PASSAGES else passages
 
 
-def _name_terms(keywords: list[Keyword]) -> list[Term]:
-    """The leading keyword, a noun if possible, and a second one if the theme has two sides."""
-    ranked = sorted(keywords, key=_prominence, reverse=True)
-    leading = [k for k in ranked if _prominence(k) >= _SECOND_NAME_SHARE * _prominence(ranked[0])]
-    first, *others = sorted(leading, key=lambda each: not each.term.names_a_thing)
-    seconds = [
-        other
-        for other in others
-        if other.term.names_a_thing
-        and other.term.language == first.term.language
-        and other.vector @ first.vector < _SYNONYM
-        and _word_beginnings(other.term).isdisjoint(_word_beginnings(first.term))
-    ]
-    return [_usual_phrase(each, keywords) for each in [first, *seconds[:1]]]
+def name_parts(keywords: list[Keyword]) -> list[NamePart]:
+    """The leading name of a group's keywords, and a second one if the theme has two sides."""
+    votes: dict[str, list[Keyword]] = {}
+    for keyword in keywords:
+        if keyword.can_name:
+            votes.setdefault(keyword.term.name, []).append(keyword)
+    first, *others = sorted(map(NamePart, votes.values()), key=lambda part: -part.support)
+    return [first, *[other for other in others if other.adds_to(first)][:1]]
 
 
-def _prominence(keyword: Keyword) -> float:
-    return keyword.rows * max(keyword.topicality, _LEAST_TOPICALITY)
+def _prominence_as_a_noun(keyword: Keyword) -> float:
+    return keyword.prominence * (_NOUN_WEIGHT if keyword.term.names_a_thing else _WORD_WEIGHT)
 
 
-def _word_beginnings(term: Term) -> set[str]:
-    return {word[:4] for word in term.topic.lower().split()}
+def _can_follow(first: str, second: str) -> bool:
+    """Whether two parts make a short name in which no word is repeated."""
+    beginnings = [word[:4] for word in f"{first} {second}".lower().split()]
+    return len(set(beginnings)) == len(beginnings) <= _MOST_NAME_WORDS
 
 
-def _usual_phrase(keyword: Keyword, keywords: list[Keyword]) -> Term:
-    """Prefer "exchange rate" to "rate", if that is how most rows use the word."""
-    ending = f" {keyword.term.text}"
-    phrases = (each for each in keywords if each.term.text.endswith(ending))
-    return next((each for each in phrases if 2 * each.rows > keyword.rows), keyword).term
+def _as_name(parts: list[str], language: str) -> str:
+    name = listed(parts, language)
+    return name[0].upper() + name[1:]
 
 
 def _details(keywords: list[Keyword], in_name: list[str], *, with_phrases: bool) -> list[str]:
     """The keywords that the name lacks. If they are few, also common phrases that use them."""
-    details = [keyword.term.text for keyword in keywords if keyword.term.text not in in_name]
+    ranked = sorted(keywords, key=lambda keyword: -keyword.prominence)
+    said = {name.lower().removesuffix("s") for name in in_name}
+    details = [k.term.text for k in ranked if k.term.text.lower().removesuffix("s") not in said]
     if with_phrases and len(details) < _FEWEST_KEYWORDS:
         phrases = sum((keyword.term.phrases for keyword in keywords), Counter[str]())
         common = phrases.most_common(_FEWEST_KEYWORDS)

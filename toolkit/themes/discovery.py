@@ -22,9 +22,11 @@ from numpy.typing import NDArray
 from toolkit.codebook import Codebook
 from toolkit.embeddings import Passages, Space, Vectors, unit
 from toolkit.presets import MAX_CODES
-from toolkit.themes.describing import Describer, Theme, without_duplicates
+from toolkit.themes.describing import Describer, Theme, name_parts, without_duplicates
 from toolkit.themes.keywords import CLEAR, Keyword, centred, keywords_in
 from toolkit.themes.matcher import Matcher, Matches
+from toolkit.themes.scoring import Flags, Scores
+from toolkit.themes.thesaurus import Topic
 from toolkit.waiting import off_loop
 
 _OWN_EMBEDDING_WEIGHT = 0.3  # the keyword's passages get the rest
@@ -32,6 +34,7 @@ _OWN_EMBEDDING_WEIGHT = 0.3  # the keyword's passages get the rest
 # its cosines, so the threshold rises with the keyword's passages until it has `_RELIABLE` of them.
 _JOIN_THRESHOLDS, _RELIABLE = (0.36, 0.48), 60
 _MERGES = 0.5  # the cosine from which two groups are one
+_OTHER_TOPIC = 0.1  # is taken off the cosine of two topics that the thesaurus keeps apart
 
 _NAMING_SHARE = 0.3  # of a group's uses, that must be of keywords that can name it
 _SETTING_SHARE = 0.45  # of a group's uses, from which it only describes the setting...
@@ -42,6 +45,7 @@ _MOST_THEMES = 20
 _MOST_CANDIDATES = 2  # times the number of themes wanted
 # A theme is part of a larger one if that is coded on this share of its passages, and is this near.
 _PART_SHARE, _PART_COSINE = 0.6, 0.25
+_TOPIC_PART_SHARE = 0.85  # the same share, for a theme that the thesaurus knows as a topic
 _COVERED_SHARE = 0.5  # of a group's passages, from which one known code covers it
 
 
@@ -69,6 +73,11 @@ class _Group:
     @cached_property
     def rows(self) -> set[int]:
         return set(self.sample.rows[self.passages].tolist())
+
+    @cached_property
+    def topic(self) -> Topic | None:
+        """The common topic that it is named after, if any."""
+        return name_parts(self.keywords)[0].term.topic
 
     @property
     def is_mostly_setting(self) -> bool:
@@ -101,7 +110,7 @@ async def find_themes(
     """
     keywords = await keywords_in(space)
     groups = await off_loop(_cluster, keywords, space.sample)
-    groups = _largest_first(_topics_among(groups))
+    groups = _largest_first(_merge_synonyms(_topics_among(groups)))
     wanted = (size or _MOST_THEMES) + len(known or ())
     groups = groups[: min(_MOST_CANDIDATES * max(wanted, _MOST_THEMES), MAX_CODES)]
     groups = _largest_first(await _merge_parts(groups, space, columns))
@@ -140,6 +149,15 @@ def _describe(groups: list[_Group], space: Space, columns: Sequence[str]) -> lis
     return [describer.theme(group.keywords, group.passages) for group in groups]
 
 
+def _merge_synonyms(groups: list[_Group]) -> list[_Group]:
+    """Merge the groups that the thesaurus takes for one theme, such as "wifi" and "internet"."""
+    themes: dict[object, _Group] = {}
+    for group in groups:
+        key = group.topic.theme if group.topic else group
+        themes[key] = themes[key] + group if key in themes else group
+    return list(themes.values())
+
+
 async def _merge_parts(groups: list[_Group], space: Space, columns: Sequence[str]) -> list[_Group]:
     """Merge each group into a larger one that the matcher finds in most of the same passages.
 
@@ -157,7 +175,10 @@ async def _merge_parts(groups: list[_Group], space: Space, columns: Sequence[str
     for part in reversed(range(len(groups))):
         near = [at for at in range(part) if groups[at].cosine(groups[part]) > _PART_COSINE]
         whole = max(near, key=shared[part].__getitem__, default=None)
-        if whole is not None and shared[part, whole] > _PART_SHARE * shared[part, part]:
+        if whole is None:
+            continue
+        least = _TOPIC_PART_SHARE if groups[part].topic else _PART_SHARE
+        if shared[part, whole] > least * shared[part, part]:
             merged[whole] += merged.pop(part)
     return list(merged.values())
 
@@ -173,7 +194,8 @@ def _cluster(keywords: list[Keyword], sample: Passages) -> list[_Group]:
         return []
     vectors = _keyword_vectors(keywords, sample)
     weighted = vectors * np.array([keyword.rows for keyword in keywords], np.float32)[:, None]
-    clusters = _centroid_linkage(_leader_clusters(keywords, weighted), weighted)
+    apart = _OTHER_TOPIC * _are_other_topics(keywords)
+    clusters = _centroid_linkage(_leader_clusters(keywords, weighted, apart), weighted, apart)
     return [
         _Group([keywords[at] for at in sorted(cluster)], weighted[cluster].sum(axis=0), sample)
         for cluster in clusters
@@ -195,7 +217,13 @@ def _keyword_vectors(keywords: list[Keyword], sample: Passages) -> Vectors:
     return np.hstack([weight**0.5 * own, (1 - weight) ** 0.5 * contexts])
 
 
-def _leader_clusters(keywords: list[Keyword], vectors: Vectors) -> list[list[int]]:
+def _are_other_topics(keywords: list[Keyword]) -> Flags:
+    """For each two keywords, whether the thesaurus has them under different themes."""
+    themes = np.array([k.term.topic.theme if k.term.topic and k.can_name else "" for k in keywords])
+    return np.asarray((themes != themes[:, None]) & (themes != "") & (themes != "")[:, None])
+
+
+def _leader_clusters(keywords: list[Keyword], vectors: Vectors, apart: Scores) -> list[list[int]]:
     """Put each keyword in the nearest cluster, or start a new one with it if none is near.
 
     Keywords that cannot start a cluster, such as most adjectives, come last.
@@ -205,6 +233,7 @@ def _leader_clusters(keywords: list[Keyword], vectors: Vectors) -> list[list[int
     sums = np.zeros_like(vectors)
     for at in sorted(range(len(keywords)), key=lambda at: not can_lead[at]):
         cosines = unit(sums[: len(clusters)]) @ unit([vectors[at]])[0]
+        cosines -= apart[at, [cluster[0] for cluster in clusters]]
         uses = len(keywords[at].term.passages) * can_lead[at]
         if cosines.max(initial=0) > np.interp(uses, [0, _RELIABLE], _JOIN_THRESHOLDS):
             nearest = int(cosines.argmax())
@@ -218,11 +247,14 @@ def _leader_clusters(keywords: list[Keyword], vectors: Vectors) -> list[list[int
     return clusters
 
 
-def _centroid_linkage(clusters: list[list[int]], vectors: Vectors) -> list[list[int]]:
+def _centroid_linkage(
+    clusters: list[list[int]], vectors: Vectors, apart: Scores
+) -> list[list[int]]:
     """Merge the two nearest clusters, again and again, until no two are near."""
     sums = np.array([vectors[cluster].sum(axis=0) for cluster in clusters])
     while len(clusters) > 1:
-        cosines = np.triu(unit(sums) @ unit(sums).T, k=1)
+        leaders = [cluster[0] for cluster in clusters]
+        cosines = np.triu(unit(sums) @ unit(sums).T - apart[np.ix_(leaders, leaders)], k=1)
         if cosines.max() < _MERGES:
             break
         first, second = divmod(int(cosines.argmax()), len(clusters))

@@ -19,6 +19,7 @@ VERDICTS = _words(
     "worse amazing awesome brilliant fantastic wonderful lovely perfect superb outstanding decent "
     "average adequate pleasant disappointing disappointed disappointment impressed impressive "
     "happy pleased satisfied love loved like liked enjoy enjoyed hate recommend recommended "
+    "fabulous gorgeous exceptional incredible shame pity disgrace pathetic annoying frustrating "
     "highly definitely absolutely extremely really quite pretty just overall thank thanks"
 )
 VAGUE_WORDS = _words(
@@ -26,12 +27,18 @@ VAGUE_WORDS = _words(
     "need needs needed want wanted did does got getting took came went going say said told make "
     "making available help problem problems issue issues long soon ago today yesterday day days "
     "night nights week weeks month months year years hour hours minute minutes morning evening "
-    "stay stayed staying visit visited trip people dont didnt doesnt cant wont im ive hello hi"
+    "stay stayed staying visit visited trip people dont didnt doesnt cant wont im ive hello hi "
+    "whichever ones says asked"
 )
 # Nouns that usually lean on another, as in "the quality of the food". They can be topics too.
 DEPENDENT_NOUNS = _words(
     "amenities area areas choice facilities improvement lack level number option options program "
-    "programs quality range selection service services size space standard support type variety"
+    "programs quality range selection services size space standard support type variety"
+)
+# Nouns that stand for whoever or whatever a table is about. They never name a theme.
+GENERAL_NOUNS = _words(
+    "client clients company customer customers guest guests item items passenger passengers person "
+    "product products question questions stuff user users"
 )
 # scikit-learn's stop list has these, but they are topics in customer feedback.
 _NOT_STOP_WORDS = _words("top bill interest amount call system name fire")
@@ -40,21 +47,6 @@ PHRASAL_VERBS = {
     *((verb, "up") for verb in _words("top sign set pick follow back")),
     *((verb, "in") for verb in _words("check log sign")),
     *((verb, "out") for verb in _words("check log")),
-}
-
-# The topic that an adjective speaks of, for a theme in which people use no noun.
-_ADJECTIVES_BY_TOPIC = {
-    "cleanliness": "clean dirty filthy",
-    "comfort": "comfortable uncomfortable comfy",
-    "crowding": "crowded overcrowded",
-    "ease of use": "easy",
-    "noise": "noisy loud quiet",
-    "price": "expensive cheap overpriced worth",
-    "size": "small large tiny spacious cramped",
-    "speed": "slow fast quick",
-}
-TOPIC_OF_ADJECTIVE = {
-    word: topic for topic, words in _ADJECTIVES_BY_TOPIC.items() for word in words.split()
 }
 
 _PLURAL = re.compile("[^sui]s$")

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from toolkit.embeddings import MINILM, Passages, Space, Vectors, unit
 from toolkit.text.words import ENGLISH, languages_of, place_names
@@ -60,6 +61,11 @@ class Keyword:
     is_setting: bool
     can_name: bool
 
+    @property
+    def prominence(self) -> float:
+        """How much the keyword counts in naming and defining its theme."""
+        return self.rows * self.topicality
+
 
 class _Candidate(NamedTuple):
     """A common term, with the measures that decide whether it is a keyword."""
@@ -92,6 +98,29 @@ async def keywords_in(space: Space) -> list[Keyword]:
     return [_keyword(each, middle, in_stories=in_stories) for each in kept]
 
 
+async def distinctive_keywords(space: Space, passages: NDArray[np.intp]) -> list[Keyword]:
+    """The keywords that set some passages of the sample apart from the rest, the best first.
+
+    A keyword's `rows` are counted in those passages, and its `topicality` is the share of its uses
+    that are there. This needs no encoder that knows what words mean.
+    """
+    sample, inside = space.sample, set(passages.tolist())
+    found = []
+    for term in await off_loop(_terms_of, space):
+        own = [position for position in term.passages if position in inside]
+        rows = len(set(sample.rows[own].tolist()))
+        if rows >= _FEWEST_ROWS and not term.is_stop_word:
+            found.append((term, rows, len(own) / len(term.passages)))
+    if not found:
+        return []
+    vectors = await space.embedder.embed([term.text for term, _, _ in found])
+    keywords = [
+        Keyword(term, vector, rows, share, is_setting=False, can_name=True)
+        for (term, rows, share), vector in zip(found, vectors, strict=True)
+    ]
+    return sorted(keywords, key=lambda keyword: -keyword.prominence)
+
+
 def _keyword(candidate: _Candidate, middle: Vectors, *, in_stories: bool) -> Keyword:
     term, vector, rows, topicality, _ = candidate
     is_setting = _is_setting(candidate, in_stories=in_stories)
@@ -99,13 +128,17 @@ def _keyword(candidate: _Candidate, middle: Vectors, *, in_stories: bool) -> Key
     return Keyword(term, unit([vector - middle])[0], rows, topicality, is_setting, can_name)
 
 
-def _common_terms(space: Space) -> list[Term]:
+def _terms_of(space: Space) -> list[Term]:
     sample = space.sample
     if space.embedder.name == MINILM:
         languages = [ENGLISH] * len(sample.wholes)
     else:
         languages = languages_of(sample.row_texts)
-    terms = terms_in(sample.texts, [languages[row] for row in sample.rows])
+    return terms_in(sample.texts, [languages[row] for row in sample.rows])
+
+
+def _common_terms(space: Space) -> list[Term]:
+    sample, terms = space.sample, _terms_of(space)
     fewest = max(_FEWEST_ROWS, _RAREST_SHARE * len(sample.wholes))
     rows = {term: _rows_using(term, sample) for term in terms if len(term.passages) >= fewest}
     common = [term for term in rows if rows[term] >= fewest]
@@ -170,6 +203,8 @@ def _is_setting(candidate: _Candidate, *, in_stories: bool) -> bool:
     term = candidate.term
     if term.language != ENGLISH:
         return term.text.lower() in place_names(term.language)
+    if term.topic:
+        return False
     if term.share(Role.IDENTIFIER) > _IDENTIFIER_SHARE:
         return True
     is_doubtful = candidate.topicality < (_UNMISTAKABLE if in_stories else _PLAIN)
@@ -180,5 +215,8 @@ def _is_setting(candidate: _Candidate, *, in_stories: bool) -> bool:
 
 def _can_name(candidate: _Candidate) -> bool:
     term = candidate.term
-    is_dependent = term.topic in english.DEPENDENT_NOUNS or term.share(Role.MODIFIED) > _MODIFIED
+    if term.text in english.GENERAL_NOUNS:
+        return False
+    is_modified = not term.topic and term.share(Role.MODIFIED) > _MODIFIED
+    is_dependent = is_modified or term.name in english.DEPENDENT_NOUNS
     return candidate.topicality > CLEAR or (term.names_a_thing and not is_dependent)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from toolkit.text.words import ENGLISH, join_words, split_words, stemmer, stop_words
 from toolkit.themes import english
+from toolkit.themes.thesaurus import Topic, topic_of
 
 # Two neighbouring words are a fixed phrase, such as "public safety", if the pair makes up this
 # share of the uses of the rarer word, and occurs this many times.
@@ -48,10 +49,15 @@ class Term:
             return usual
         return next(form for form, _ in self.spellings.most_common() if form.lower() == usual)
 
+    @cached_property
+    def topic(self) -> Topic | None:
+        """The common topic that the term speaks of, if the thesaurus has it."""
+        return topic_of(self.text) if self.language == ENGLISH else None
+
     @property
-    def topic(self) -> str:
-        """The term as the name of a topic: "cleanliness" for "dirty", but mostly just its text."""
-        return english.TOPIC_OF_ADJECTIVE.get(self.text, self.text)
+    def name(self) -> str:
+        """The term as the name of a theme: "cleanliness" for "dirty", but mostly just its text."""
+        return self.topic.name if self.topic else self.text
 
     @property
     def is_stop_word(self) -> bool:
@@ -64,7 +70,7 @@ class Term:
         if self.language == ENGLISH:
             is_noun = self.share(english.Role.NOUN) > _NOUN_SHARE
             is_phrasal = self.text.endswith((" up", "-up", " in", "-in", " out", "-out"))
-            return is_noun or is_phrasal or self.topic != self.text
+            return is_noun or is_phrasal or self.topic is not None
         return self.language != _GERMAN or not self.text.islower()  # German capitalises nouns
 
     def share(self, role: english.Role) -> float:

@@ -1,0 +1,286 @@
+"""Findings of the kind "new": topics of the recent rows that the earlier rows do not have.
+
+`themes.novelty` finds the topics. This module chooses the rows that it reads, and counts them.
+"""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from toolkit.asking.matcher import fields_to_match
+from toolkit.codebook import Code
+from toolkit.counting import Search
+from toolkit.counting.answers import is_vague
+from toolkit.counting.estimates import FieldCounter
+from toolkit.counting.fields import Ints
+from toolkit.counting.records import Figure, Finding, Window
+from toolkit.counting.statistics import Flags, Floats, wilson
+from toolkit.counting.voices import respondents_in
+from toolkit.embeddings import AUTO, NGRAMS, Embedder, Space
+from toolkit.errors import ToolkitError, listening, warn
+from toolkit.mentions import is_tone_scale, layouts
+from toolkit.messages import Option, bare
+from toolkit.models import Meter
+from toolkit.redact import redact
+from toolkit.run import Run
+from toolkit.text.reader import CELL_BREAK
+from toolkit.themes.novelty import NewTopic, code_for, is_covered, new_topics_in
+from toolkit.themes.scoring import Description
+from toolkit.waiting import in_thread
+
+# The search reads a sample of each side, of at most so many rows and about so many characters.
+_RECENT_SAMPLE, _EARLIER_SAMPLE = (1000, 200_000), (2000, 300_000)
+_FEWEST_LONG_ROWS = 200  # are read, however many characters they have
+_FEWEST_ROWS = 30  # on each side
+_ROWS_AT_ONCE = 2000
+_CODEBOOK_FIELDS = ("code", "codes", "mentions")
+
+
+class _Side(NamedTuple):
+    """The recent or the earlier rows.
+
+    Attributes:
+        run: The run that has the rows.
+        counter: Counts that run's topics.
+        rows: The positions of the counted rows in the run.
+    """
+
+    run: Run
+    counter: FieldCounter
+    rows: Ints
+
+    def distinct_rows(self, respondent: Hashable = None) -> Ints:
+        """A row for each text, in an order that depends only on the texts.
+
+        With a column of respondents, there is also at most one row for each of them.
+        """
+        _, first = np.unique(self.run.keys[self.rows], return_index=True)
+        rows = self.rows[first]
+        if respondent is None:
+            return rows
+        return rows[~pd.Index(respondents_in(self.counter.answers, respondent)[rows]).duplicated()]
+
+    def texts(self, rows: Ints) -> list[str]:
+        """The rows' texts, as the matcher reads them. A text that is no longer at hand is empty."""
+        return [
+            CELL_BREAK.join(str(cell) for cell in cells.values() if cell is not None)
+            for cells in self.run.sent(rows)
+        ]
+
+    def sample(self, limits: tuple[int, int], respondent: Hashable = None) -> pd.DataFrame:
+        """A random sample of the distinct rows: each one's position (`row`), `key` and `text`."""
+        most_rows, most_characters = limits
+        rows = self.distinct_rows(respondent)[:most_rows]
+        texts = self.texts(rows)
+        fitting = np.searchsorted(np.cumsum([len(text) for text in texts]), most_characters)
+        sample = pd.DataFrame({"row": rows, "key": self.run.keys[rows], "text": texts})
+        return sample[sample["text"] != ""].head(max(int(fitting), _FEWEST_LONG_ROWS))
+
+    def rows_with(self, value: Any) -> Ints:
+        """The positions of the run's rows that have a code."""
+        labels = self.counter.labels
+        return self.counter.rows_with(labels.index(value)) if value in labels else self.rows[:0]
+
+    def spread(self, rows: Ints, values: Floats) -> Floats:
+        """Give each of the side's rows the value of the row that has the same text, or NaN."""
+        keys = self.run.keys
+        return pd.Series(values, keys[rows]).reindex(keys[self.rows]).to_numpy(float)
+
+    def figure(self, depths: Floats) -> tuple[Figure, float]:
+        """The weighted share of the rows whose depth is 0 or more, and its effective base."""
+        known = ~np.isnan(depths)
+        weights = self.counter.weights[self.rows][known]
+        share = weights @ (depths[known] >= 0) / weights.sum()
+        base = weights.sum() ** 2 / (weights @ weights)
+        return Figure(float(share), *map(float, wilson(share, base))), float(base)
+
+
+def finder_of_new_topics(
+    run: Run, earlier: Run | str | None, wanted: bool | None
+) -> Callable[[Search], list[Finding]] | None:
+    """The step that `Search` calls to find new topics, or None if they are not wanted.
+
+    Args:
+        run: The run whose findings these are.
+        earlier: The run that it is compared with, or that run's id.
+        wanted: The `new_topics` option of `Result.findings`.
+    """
+    if not isinstance(wanted, bool | None):
+        raise ToolkitError(bare("new_topics"), f" must be True, False or None, not {wanted!r}.")
+    if wanted is False:
+        return None
+
+    def find(search: Search) -> list[Finding]:
+        comparison = _comparison_in(search, run, earlier, by_meaning=bool(wanted))
+        if isinstance(comparison, _Comparison):
+            return in_thread(asyncio.run, comparison.findings()).result()
+        if wanted:
+            warn("New topics were not looked for. ", *comparison)
+        return []
+
+    return find
+
+
+def _comparison_in(
+    search: Search, run: Run, earlier: Run | str | None, *, by_meaning: bool
+) -> "_Comparison | tuple[Any, ...]":
+    """The rows to compare, or the parts of a message that says why there are none."""
+    waves, timeline, scope = search.waves, search.timeline, search.scope
+    counter = next((each for each in search.counters if _has_topics(each, run)), None)
+    if counter is None or run.analysis.group_by:
+        return ("That needs single rows, coded with a codebook or a list of topics.",)
+
+    def side(rows: Flags) -> _Side:
+        return _Side(run, counter, np.flatnonzero(rows[: counter.size] & counter.inside))
+
+    if waves and earlier is not None and search.baseline:
+        by, window = None, Window([waves.label], ["the earlier run"])
+        recent, old = side(waves.new), side(waves.old)
+        if waves.stacked:
+            other = earlier if isinstance(earlier, Run) else Run.saved(str(earlier), run.store)
+            theirs = FieldCounter(
+                search.baseline.answers, counter.field.name, scope.weight, scope.where
+            )
+            old = _Side(other, theirs, np.flatnonzero(theirs.inside))
+    elif timeline:
+        now = timeline.steps[-1]
+        before = [period for step in timeline.steps[:-1] for period in step]
+        by, window = timeline.column, Window(timeline.labels(now), timeline.labels(before))
+        recent, old = side(timeline.rows_in(now)), side(timeline.rows_in(before))
+    else:
+        return "That needs ", Option("over"), " or ", Option("since"), "."
+    # An earlier run need not have kept the column of respondents.
+    samples = recent.sample(_RECENT_SAMPLE, scope.respondent), old.sample(_EARLIER_SAMPLE)
+    if min(map(len, samples)) < _FEWEST_ROWS:
+        return (
+            f"That needs the texts of {_FEWEST_ROWS} different rows on each side. A reopened run "
+            "has them if it kept them, or if its file is still there.",
+        )
+    sample = pd.concat([samples[0].assign(is_recent=True), samples[1].assign(is_recent=False)])
+    # The sides are shuffled together, so that the reader learns the templates of both.
+    return _Comparison(
+        recent, old, sample.sort_values("key", kind="stable"), by, window, by_meaning
+    )
+
+
+def _has_topics(counter: FieldCounter, run: Run) -> bool:
+    """Whether a field's values are topics, and not tones or levels such as "urgent"."""
+    field = counter.field
+    layout = layouts(run.fields).get(field.column)
+    if not layout or field.tone or field.name != layout.field_name("code"):
+        return False
+    spec = layout.spec_of("code")
+    is_open_ended = field.column in _CODEBOOK_FIELDS or any(map(is_vague, spec["values"]))
+    return (is_open_ended or layout.several) and not is_tone_scale(spec)
+
+
+@dataclass(eq=False)
+class _Comparison:
+    """The recent rows and the earlier ones, with a sample of both.
+
+    Attributes:
+        sample: Each sampled row's position (`row`), its `text`, and whether it `is_recent`.
+        by: The column of periods, if periods are compared.
+        window: The labels of the periods.
+        by_meaning: Whether to use the encoder, even if the matcher did not code the rows.
+    """
+
+    recent: _Side
+    earlier: _Side
+    sample: pd.DataFrame
+    by: Hashable
+    window: Window
+    by_meaning: bool
+
+    async def findings(self) -> list[Finding]:
+        space = await self._space()
+        found = new_topics_in(space.sample, self._is_recent)
+        topics = [topic for topic in found if not await self._has_a_code(topic, space)]
+        if not topics:
+            return []
+        findings: list[Finding] = []
+        for topic, depths in zip(topics, await self._recent_depths(topics, space), strict=True):
+            code = await code_for(topic, space, self._is_recent)
+            taken = [*self._codes["values"], *(found.value for found in findings)]
+            findings.append(self._finding(topic, self._ready(code, taken), depths, space))
+        return findings
+
+    @cached_property
+    def _is_recent(self) -> Flags:
+        return self.sample["is_recent"].to_numpy(bool)
+
+    @cached_property
+    def _codes(self) -> dict[str, Any]:
+        return layouts(self.recent.run.fields)[self.recent.counter.field.column].spec_of("code")
+
+    async def _space(self) -> Space:
+        """Read the samples as the run did, so that the matcher's vectors are already stored."""
+        run, recipe = self.recent.run, self.recent.run.analysis
+        texts = self.sample["text"].tolist()
+        name = AUTO if self.by_meaning or recipe.uses_matcher else NGRAMS
+        embedder = Embedder(name, texts, recipe.model, Meter(recipe.model), cache=run.store.vectors)
+        columns = fields_to_match(recipe).values() if recipe.uses_matcher else ()
+        split = any(column.reads_sentences for column in columns)
+        with listening():  # the run has said all that there is to say about its texts
+            return await Space.of(texts, embedder, split=split, size=sum(map(len, texts)))
+
+    async def _has_a_code(self, topic: NewTopic, space: Space) -> bool:
+        rows = self.sample["row"].to_numpy()
+        for value in (value for value in self._codes["values"] if not is_vague(value)):
+            now, before = (np.isin(rows, x.rows_with(value)) for x in (self.recent, self.earlier))
+            has_code = np.where(self._is_recent, now, before)
+            description = Description.of(value, self._codes)
+            if await is_covered(topic, space, self._is_recent, description, has_code):
+                return True
+        return False
+
+    async def _recent_depths(self, topics: list[NewTopic], space: Space) -> list[Floats]:
+        """For each topic, how typical of it each recent row is, in the sample or not."""
+        rows, batches = self.recent.distinct_rows(), []
+        for batch in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
+            passages = await space.read(self.recent.texts(batch))
+            batches.append([topic.depths(passages) for topic in topics])
+        return [self.recent.spread(rows, depths) for depths in np.hstack(batches)]
+
+    def _ready(self, code: Code, taken: list[Any]) -> Code:
+        """The code with a name that the book does not have, and with the source of its text."""
+        name, names = code.name, {str(each).casefold() for each in taken}
+        while name.casefold() in names:
+            name += " (new)"
+        columns = tuple(map(str, self.recent.run.analysis.columns))
+        return replace(
+            code,
+            name=name,
+            definition=redact(code.definition),
+            examples_from=columns,
+            definition_from=columns,
+        )
+
+    def _finding(self, topic: NewTopic, code: Code, depths: Floats, space: Space) -> Finding:
+        recent, earlier = self.recent, self.earlier
+        sampled = self.sample.assign(depth=topic.depths(space.sample))[~self._is_recent]
+        against, _ = earlier.figure(
+            earlier.spread(*(sampled[x].to_numpy() for x in ("row", "depth")))
+        )
+        figure, base = recent.figure(depths)
+        rows = recent.rows[np.argsort(-depths, kind="stable")[: np.count_nonzero(depths >= 0)]]
+        return Finding(
+            "new",
+            recent.counter.field.name,
+            code.name,
+            figure,
+            base,
+            rows,
+            by=self.by,
+            segment=self.window.now[-1],
+            against=against,
+            q=topic.p_value,
+            effect=(figure.value - against.value) * len(recent.rows),
+            window=self.window,
+            code=replace(code, size=len(rows)),
+        )

@@ -1,0 +1,186 @@
+"""Find new topics: groups of recent rows that have hardly any earlier row among them.
+
+The method is a scan statistic. Around each recent passage, the rows are taken from the nearest
+outward, and Wald's sequential test asks whether they are far more often recent than the table's
+rows are. By Ville's inequality and a Bonferroni bound over the passages, two waves that do not
+differ give a topic at most once in twenty times. The best group is then fitted to its own centre,
+and is new only if earlier rows are still rare in it. Otherwise it is an old topic that has grown.
+
+The constants were chosen as docs/figures.md describes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolkit.codebook import Code
+from toolkit.embeddings import Passages, Space, Vectors, unit
+from toolkit.themes.describing import Describer
+from toolkit.themes.keywords import distinctive_keywords
+from toolkit.themes.scoring import Description, Flags, Scores
+
+_FALSE_ALARMS = 0.05
+_TESTED_RATIO = 20  # the alternative hypothesis: recent rows are this many times as dense
+_LEAST_RATIO = 8  # a topic is new if its share of recent rows is this many times its earlier share
+_FEWEST_ROWS, _SMALLEST_SHARE = 8, 0.01  # of the recent rows
+_MOST_TOPICS, _MOST_GROUPS = 3, 8
+_MOST_SEEDS, _NEAREST_ROWS = 1500, 100
+_FITTING_ROUNDS = 4
+_OUTSIDER_WEIGHT = 0.5  # in Rocchio's formula, of the nearest earlier rows
+_SAME_TOPIC = 0.6  # the cosine between two groups' centres from which they are one topic
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The passages that lie at least as far as `threshold` along a `direction` from `middle`."""
+
+    middle: Vectors
+    direction: Vectors
+    threshold: float
+
+    def depths(self, passages: Passages) -> Scores:
+        """How far inside the region each passage is. It is negative for those outside."""
+        return np.asarray(unit(passages.vectors - self.middle) @ self.direction - self.threshold)
+
+
+@dataclass(frozen=True, eq=False)
+class NewTopic:
+    """A group of recent rows that is unlike the earlier ones.
+
+    Attributes:
+        regions: Where its passages lie.
+        centre: The mean direction of its passages from the table's mean.
+        p_value: An upper bound on the chance of so clear a group, if the waves do not differ.
+    """
+
+    regions: list[Region]
+    centre: Vectors
+    p_value: float
+
+    def passage_depths(self, passages: Passages) -> Scores:
+        return np.asarray(np.max([region.depths(passages) for region in self.regions], axis=0))
+
+    def depths(self, passages: Passages) -> Scores:
+        """How typical of the topic each row is. The topic's rows are those at 0 or above."""
+        return np.asarray(np.maximum.reduceat(self.passage_depths(passages), passages.starts))
+
+
+def new_topics_in(sample: Passages, is_recent: Flags) -> list[NewTopic]:
+    """Find the new topics, the clearest first. `is_recent` has an item for each row."""
+    topics: list[NewTopic] = []
+    for group in _Scan(sample, is_recent).groups():
+        if same := [topic for topic in topics if topic.centre @ group.centre > _SAME_TOPIC]:
+            same[0].regions.extend(group.regions)
+        else:
+            topics.append(group)
+    return topics[:_MOST_TOPICS]
+
+
+async def is_covered(
+    topic: NewTopic, space: Space, is_recent: Flags, code: Description, has_code: Flags
+) -> bool:
+    """Whether a code is already about the topic, and has not merely swallowed its rows.
+
+    It is if it has most of the topic's rows, and its description fits those better than it fits
+    the earlier rows that have the code.
+    """
+    sample = space.sample
+    in_topic, earlier = is_recent & (topic.depths(sample) >= 0), has_code & ~is_recent
+    if has_code[in_topic].mean() <= 0.5:
+        return False
+    if not earlier.any():
+        return True
+    middle = topic.regions[0].middle
+    described = unit(await space.embed([code.in_full, *code.examples]) - middle).mean(axis=0)
+    fits = np.maximum.reduceat(unit(sample.vectors - middle) @ described, sample.starts)
+    return bool(fits[in_topic].mean() > fits[earlier].mean())
+
+
+async def code_for(topic: NewTopic, space: Space, is_recent: Flags) -> Code:
+    """A code for the topic, named by the words that set it apart."""
+    sample = space.sample
+    passages = np.flatnonzero((topic.passage_depths(sample) >= 0) & is_recent[sample.rows])
+    keywords = await distinctive_keywords(space, passages)
+    return Describer(sample, [""] * len(sample.texts), [passages]).new_code(keywords, passages)
+
+
+class _Scan:
+    """The search of one sample. Each group that it finds takes its recent rows out of the next."""
+
+    def __init__(self, sample: Passages, is_recent: Flags) -> None:
+        self._sample, self._is_recent = sample, is_recent
+        self._middle = sample.vectors.mean(axis=0)
+        self._vectors = unit(sample.vectors - self._middle)
+        self._has_text = np.array([bool(text) for text in sample.texts])
+        self._is_free = np.ones(len(is_recent), bool)
+        # Longer rows are near more passages, so a wordier wave is expected to be nearer more often.
+        share = max(is_recent.mean(), is_recent[sample.rows].mean())
+        self._odds = share / (1 - share)
+        alternative = _TESTED_RATIO * self._odds / (1 + _TESTED_RATIO * self._odds)
+        self._log_ratios = np.where(
+            is_recent, np.log(alternative / share), np.log((1 - alternative) / (1 - share))
+        )
+
+    def groups(self) -> Iterator[NewTopic]:
+        seeds = np.flatnonzero(self._is_recent[self._sample.rows] & self._has_text)[:_MOST_SEEDS]
+        if not len(seeds):
+            return
+        nearest = self._nearest_rows(seeds)
+        for _ in range(_MOST_GROUPS):
+            evidence = (self._log_ratios * self._is_free)[nearest].cumsum(axis=1)
+            evidence[~self._is_free[self._sample.rows[seeds]]] = -np.inf
+            best, last = np.unravel_index(evidence.argmax(), evidence.shape)
+            if (p_value := len(seeds) * np.exp(-evidence[best, last])) > _FALSE_ALARMS:
+                return
+            found = nearest[best, : last + 1]
+            region, rows = self._fitted(self._vectors[seeds[best]], found)
+            centre = unit([self._mean_passage(rows[self._is_recent[rows]], region.direction)])[0]
+            if self._is_new(rows):
+                yield NewTopic([region], centre, float(p_value))
+            self._is_free[np.union1d(found, rows)] = False
+            self._is_free |= ~self._is_recent
+
+    def _nearest_rows(self, seeds: NDArray[np.intp]) -> NDArray[np.intp]:
+        """For each seed, the other rows that have the nearest passages, the nearest first."""
+        cosines = self._by_row(self._vectors @ self._vectors[seeds].T).T.copy()
+        cosines[np.arange(len(seeds)), self._sample.rows[seeds]] = -np.inf
+        count = min(_NEAREST_ROWS, cosines.shape[1] - 1)
+        nearest = np.argpartition(-cosines, count, axis=1)[:, :count]
+        order = np.argsort(-np.take_along_axis(cosines, nearest, axis=1), axis=1, kind="stable")
+        return np.take_along_axis(nearest, order, axis=1)
+
+    def _fitted(self, direction: Vectors, rows: NDArray[np.intp]) -> tuple[Region, Any]:
+        """Turn toward the group's rows, and away from the nearest earlier ones (Rocchio's method).
+
+        Each round then draws the edge where the evidence for the group is greatest.
+        """
+        for _ in range(_FITTING_ROUNDS):
+            members = rows[self._is_recent[rows] & self._is_free[rows]]
+            inside = self._mean_passage(members, direction)
+            order = np.argsort(-self._by_row(self._vectors @ inside), kind="stable")
+            outsiders = order[~self._is_recent[order]][: len(members)]
+            direction = unit([inside - _OUTSIDER_WEIGHT * self._mean_passage(outsiders, inside)])[0]
+            cosines = self._by_row(self._vectors @ direction)
+            order = np.argsort(-cosines, kind="stable")
+            order = order[self._is_free[order]]
+            evidence = self._log_ratios[order].cumsum()
+            rows = order[: np.where(self._is_recent[order], evidence, -np.inf).argmax() + 1]
+        return Region(self._middle, direction, float(cosines[rows[-1]]) - 1e-6), rows
+
+    def _is_new(self, rows: NDArray[np.intp]) -> bool:
+        recent = int(self._is_recent[rows].sum())
+        is_sizeable = recent >= max(_FEWEST_ROWS, _SMALLEST_SHARE * self._is_recent.sum())
+        return bool(is_sizeable and recent >= _LEAST_RATIO * self._odds * (len(rows) - recent))
+
+    def _by_row(self, cosines: Scores) -> Scores:
+        """Each row's highest cosine, from an array with a line for each passage."""
+        cosines[~self._has_text] = -1
+        return np.asarray(np.maximum.reduceat(cosines, self._sample.starts))
+
+    def _mean_passage(self, rows: NDArray[np.intp], direction: Vectors) -> Vectors:
+        """The mean of these rows' passages, taking from each the one nearest to a direction."""
+        own = (self._vectors[self._sample.bounds[row]] for row in rows.tolist())
+        return np.asarray(np.mean([each[(each @ direction).argmax()] for each in own], axis=0))
