@@ -221,7 +221,10 @@ class Search:
         scope = self.scope
         subject = Subject(counter, scope.min_base, scope.respondent, scope.by)
         if isinstance(counter, FieldCounter):
-            subject.new_topics = [row for found in self._new_topics for row in found.rows.tolist()]
+            # Only a code can swallow a new topic. If its rows make a tone rise, the tone has risen.
+            column, find = counter.field.column, self.answers.find
+            own = [found for found in self._new_topics if find(found.field).column == column]
+            subject.new_topics = [row for found in own for row in found.rows.tolist()]
             subject.only = self._neutral_topics(counter) if self._toned(counter) else None
         return subject
 
