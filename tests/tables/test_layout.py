@@ -145,3 +145,10 @@ COMMENTS = [row[::-1] for row in SHOPS]
 )
 def test_one_cell_after_a_blank_row_is_a_footer_unless_it_fits_its_column(read, table, last, rows):
     assert len(read([*table, [None, None], [last, None]])) == rows
+
+
+@pytest.mark.parametrize(
+    "lines", ["code,definition\nPrice,Cost\nStaff,People", "code\nPrice\nStaff"]
+)
+def test_a_code_fence_around_a_copied_table_is_no_row(read_text, lines):
+    assert read_text(f"```csv\n{lines}\n```\n")["code"].tolist() == ["Price", "Staff"]

@@ -4,13 +4,14 @@
 mistake, so each rule needs evidence, and leaves a note on what it did.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 
 from openpyxl.utils import get_column_letter
 
 from toolkit.tables import footers, headers, totals
 from toolkit.tables.columns import listed
-from toolkit.tables.grid import Grid, filled, is_filled
+from toolkit.tables.grid import Grid, cell_texts, filled, is_filled
 
 # Only the first of these that fits applies.
 _HEADER_RULES = (headers.take_question_rows, headers.take_second_row, headers.take_units)
@@ -19,12 +20,21 @@ RULES = (*_HEADER_RULES, headers.drop_repeated_headers, footers.drop_footer, tot
 
 def find_table(grid: Grid, header_row: int | None, all_rows: bool) -> None:
     """Take the header out of the grid, apply the rules, and fill in merged cells."""
+    if not all_rows:
+        _drop_code_fence(grid)
     if grid.rows and header_row != 0:
         headers.take_header(grid, header_row)
     for rule in () if all_rows else RULES:
         if grid.rows and (len(grid.header) == 1 or rule not in _HEADER_RULES):
             rule(grid)
     _fill_merged(grid)
+
+
+def _drop_code_fence(grid: Grid) -> None:
+    """A table that was copied from a chat has a line of backticks before it and after it."""
+    ends = [grid.rows[0], grid.rows[-1]] if len(grid.rows) > 2 else []
+    if all(re.fullmatch(r"```\w*", " ".join(cell_texts(row).values())) for row in ends):
+        grid.leave_out(ends, "Left out as a code fence")
 
 
 def _fill_merged(grid: Grid) -> None:
