@@ -1,5 +1,7 @@
 import os
+import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -49,6 +51,21 @@ def private_home(tmp_path_factory, monkeypatch):
 def unavailable():
     """Skip for want of an outside part; where ROWSIGHT_TEST_STRICT is set, fail instead."""
     return pytest.fail if os.environ.get("ROWSIGHT_TEST_STRICT") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def resave(tmp_path_factory, unavailable):
+    """Have LibreOffice open a file and save it in another format."""
+    program = shutil.which("soffice") or unavailable("LibreOffice is not installed")
+    profile = f"-env:UserInstallation={tmp_path_factory.mktemp('office').as_uri()}"
+
+    def convert(path, kind):
+        folder = tmp_path_factory.mktemp("resaved")
+        command = [program, profile, "--headless", "--convert-to", kind, "--outdir", folder, path]
+        subprocess.run(command, check=True, capture_output=True)
+        return next(folder.iterdir())
+
+    return convert
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,3 @@
-import shutil
-import subprocess
 import warnings
 
 import pytest
@@ -30,18 +28,3 @@ def read_text(tmp_path):
         return read_table(tmp_path / name, **options)
 
     return read
-
-
-@pytest.fixture(scope="session")
-def resave(tmp_path_factory, unavailable):
-    """Have LibreOffice open a file and save it in another format."""
-    program = shutil.which("soffice") or unavailable("LibreOffice is not installed")
-    profile = f"-env:UserInstallation={tmp_path_factory.mktemp('office').as_uri()}"
-
-    def convert(path, kind):
-        folder = tmp_path_factory.mktemp("resaved")
-        command = [program, profile, "--headless", "--convert-to", kind, "--outdir", folder, path]
-        subprocess.run(command, check=True, capture_output=True)
-        return next(folder.iterdir())
-
-    return convert

@@ -16,6 +16,8 @@ from toolkit.reporting.brief import BarChart, Interval, LineChart, Scatter, Tone
 
 # They differ in lightness as well as in hue, and are clear on both white and near-black.
 COLOURS: dict[Tone, str] = {"negative": "#d9534a", "positive": "#2a9d8f", "neutral": "#5b84b8"}
+SIDES = ("right", "left", "above", "below")
+_CORNERS = ("above right", "below right", "above left", "below left")
 _LETTER_WIDTH, _LINE_HEIGHT = 6.9, 15  # pixels
 
 
@@ -111,22 +113,41 @@ def _period_labels(chart: LineChart, plot: _Plot) -> Iterator[tuple[str, float, 
     yield fitted(last[0]), last[1] + 16, "end"
 
 
+def label_sides(
+    centres: Sequence[tuple[float, float]], widths: Sequence[float], size: tuple[float, float]
+) -> list[str]:
+    """For each dot in a plot of this size, the side on which its label covers the least."""
+    return [side for side, _ in _placed(centres, widths, _Box(0, 0, *size), SIDES)]
+
+
 def _dot_labels(chart: Scatter, plot: _Plot, room: _Box) -> list[_Box]:
-    """For each dot in turn, the place beside it where its label covers the least."""
     centres = [(plot.x(dot.x), plot.y(dot.y)) for dot in chart.dots]
+    widths = [_LETTER_WIDTH * len(dot.label) for dot in chart.dots]
+    return [box for _, box in _placed(centres, widths, room, (*SIDES, *_CORNERS))]
+
+
+def _placed(
+    centres: Sequence[tuple[float, float]],
+    widths: Sequence[float],
+    room: _Box,
+    sides: Sequence[str],
+) -> Iterator[tuple[str, _Box]]:
+    """For each dot in turn, the place beside it where its label covers the least."""
     taken = [_Box(x - 6, y - 6, 12, 12) for x, y in centres]
-    for dot, (x, y) in zip(chart.dots, centres, strict=True):
-        places = _places_around(x, y, _LETTER_WIDTH * len(dot.label))
-        taken.append(min(places, key=lambda box: _clutter(box, taken, room)))
-    return taken[len(centres) :]
+    for (x, y), width in zip(centres, widths, strict=True):
+        places = _places_around(x, y, width)
+        clutter = [_clutter(places[side], taken, room) for side in sides]
+        side = sides[clutter.index(min(clutter))]
+        taken.append(places[side])
+        yield side, places[side]
 
 
-def _places_around(x: float, y: float, width: float) -> list[_Box]:
+def _places_around(x: float, y: float, width: float) -> dict[str, _Box]:
     right, left, middle = x + 9, x - 9 - width, x - width / 2
     level, above, below = y - _LINE_HEIGHT / 2, y - 7 - _LINE_HEIGHT, y + 7
     spots = [(right, level), (left, level), (middle, above), (middle, below)]
     spots += [(side, rise) for side in (x, x - width) for rise in (above, below)]
-    return [_Box(*spot, width) for spot in spots]
+    return {name: _Box(*at, width) for name, at in zip((*SIDES, *_CORNERS), spots, strict=True)}
 
 
 def _clutter(box: _Box, taken: Sequence[_Box], room: _Box) -> float:

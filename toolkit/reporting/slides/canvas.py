@@ -1,0 +1,171 @@
+"""One slide, with the means to put a title, text and speaker's notes on it."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from pptx.enum.shapes import MSO_SHAPE
+from pptx.enum.text import MSO_ANCHOR, MSO_AUTO_SIZE, PP_ALIGN
+from pptx.opc.constants import RELATIONSHIP_TYPE
+from pptx.oxml.ns import qn
+from pptx.oxml.xmlchemy import OxmlElement
+
+from toolkit.reporting.slides.design import TITLES, Box, Design, contents, paint, placeholders
+from toolkit.reporting.slides.text import (
+    BULLET_INDENT,
+    Text,
+    is_right_to_left,
+    printable,
+    size_to_fit,
+)
+
+_ALIGNMENTS = {"left": PP_ALIGN.LEFT, "center": PP_ALIGN.CENTER, "right": PP_ALIGN.RIGHT}
+_SMALLEST_TITLE = 12
+# A placeholder's own margins, and an allowance for the wide fonts that titles often have.
+_TITLE_MARGINS, _TITLE_ALLOWANCE = 16, 0.92
+
+
+class Canvas:
+    """A new slide at the end of the presentation."""
+
+    def __init__(self, design: Design, layout: Any) -> None:
+        self.design, self._layout = design, layout
+        self.slide = design.presentation.slides.add_slide(layout)
+        self.shapes = self.slide.shapes
+
+    def place(self, box: Box) -> list[int]:
+        """A box's position and size, as python-pptx takes them."""
+        return [self.design.emu(side) for side in box]
+
+    def add_title(self, title: str, largest: float) -> None:
+        """Fill the title's placeholder, or add a title where the layout has none in its place."""
+        design, found = self.design, placeholders(self.slide, TITLES)
+        is_cover = self._layout is design.cover_layout and len(design.presentation.slides) == 1
+        if found and (is_cover or design.box_of(found[0]) == design.title_box):
+            self.fill_placeholder(found[0], [title], largest)
+            return
+        texts, box = [Text(title, bold=True)], design.title_box
+        size = size_to_fit(texts, box.width, box.height, range(26, _SMALLEST_TITLE, -1))
+        self.add_text(box, texts, size, MSO_ANCHOR.MIDDLE).name = "Title"
+
+    def fill_placeholder(self, shape: Any, lines: Sequence[str], largest: float) -> None:
+        """Write in the template's own style, but no larger than fits."""
+        design, box = self.design, self.design.box_of(shape)
+        model = self._layout.placeholders.get(idx=shape.placeholder_format.idx)
+        own_size = design.font_size_of(model)
+        in_capitals = next(design.inherited(model, "a:defRPr/@cap"), "none") != "none"
+        texts = [Text(x.upper() if in_capitals else x, gap=0.4, bold=True) for x in lines]
+        first = min(own_size, largest)
+        sizes = [first, *range(int(first), _SMALLEST_TITLE - 1, -1)]
+        width = (box.width - _TITLE_MARGINS) * _TITLE_ALLOWANCE
+        size = size_to_fit(texts, width, box.height - 4, sizes)
+        shape.text_frame.text = "\n".join(map(printable, lines))
+        shape.text_frame.word_wrap = True
+        for paragraph in shape.text_frame.paragraphs if size != own_size else ():
+            for run in paragraph.runs:
+                run.font.size = design.emu(size)
+
+    def add_text(
+        self, box: Box, texts: Sequence[Text], size: float, anchor: MSO_ANCHOR = MSO_ANCHOR.TOP
+    ) -> Any:
+        shape = self.shapes.add_textbox(*self.place(box))
+        frame = shape.text_frame
+        frame.word_wrap, frame.auto_size, frame.vertical_anchor = True, MSO_AUTO_SIZE.NONE, anchor
+        frame.margin_left = frame.margin_right = frame.margin_top = frame.margin_bottom = 0
+        self.write(frame, texts, size)
+        return shape
+
+    def add_panel(self, box: Box) -> None:
+        """Add a faint background for some text."""
+        panel = self.shapes.add_shape(MSO_SHAPE.RECTANGLE, *self.place(box))
+        panel.element.remove(panel.element.find(qn("p:style")))  # the theme's outline and shadow
+        paint(panel.fill, self.design.colour_of("neutral"), 0.1)
+
+    def write(self, frame: Any, texts: Sequence[Text], size: float) -> None:
+        """Write paragraphs into the empty text frame of a box, a cell or a label."""
+        for number, text in enumerate(texts):
+            paragraph = frame.add_paragraph() if number else frame.paragraphs[0]
+            paragraph.alignment = _ALIGNMENTS[text.align]
+            if number:
+                paragraph.space_before = self.design.emu(text.gap * size)
+            if text.align == "left" and is_right_to_left(str(text.content)):
+                paragraph.alignment = PP_ALIGN.RIGHT
+                paragraph._pPr.set("rtl", "1")
+            if text.bullet:
+                self._add_bullet(paragraph, size)
+            for piece, is_bold in text.runs():
+                run = paragraph.add_run()
+                run.text = piece or " "  # an empty cell would get the height of a larger font
+                self.style(run.font, size * text.scale, text._replace(bold=is_bold))
+
+    def style(self, font: Any, size: float, like: Text) -> None:
+        """Give a font this size, and the weight and the colour of a paragraph."""
+        design = self.design
+        font.size, font.bold, font.italic = design.emu(size), like.bold, like.italic
+        if like.colour is None or like.colour == "muted":
+            paint(font.fill, design.muted_ink if like.colour else design.ink)
+        else:
+            paint(font.fill, design.colour_of(like.colour))
+        if design.typeface:
+            font.name = design.typeface
+
+    def add_notes(self, lines: Sequence[str]) -> None:
+        """Write the speaker's notes."""
+        if lines and (frame := self.slide.notes_slide.notes_text_frame) is not None:
+            frame.text = "\n".join(map(printable, lines))
+            _declare_notes_master(self.design.presentation)
+
+    def finish(self, *, numbered: bool) -> None:
+        """Remove the unused placeholders, and show the layout's slide number and footer."""
+        for shape in (*placeholders(self.slide, TITLES), *contents(self.slide)):
+            if not (shape.has_text_frame and shape.text_frame.text):
+                shape.element.getparent().remove(shape.element)
+        has_footer = self._layout.slide_master.element.xpath("p:hf[not(@ftr = '0')]")
+        kinds = ("sldNum", "ftr") if has_footer else ("sldNum",)
+        for model in placeholders(self._layout, kinds) if numbered else ():
+            self.shapes.clone_placeholder(model)
+            paragraphs = map(deepcopy, model.element.xpath("p:txBody/a:p[not(.//@r:id)]"))
+            body = self.shapes[-1].element.get_or_add_txBody()
+            body[2:] = [*paragraphs] or body.p_lst
+
+    def _add_bullet(self, paragraph: Any, size: float) -> None:
+        indent = self.design.emu(BULLET_INDENT * size)
+        paragraph._pPr.attrib.update({"marL": str(indent), "indent": str(-indent)})
+        paragraph._pPr.append(paragraph._pPr.makeelement(qn("a:buChar"), char="•"))
+
+
+Drawing = Callable[[Canvas, Box], None]
+
+
+class Figure(NamedTuple):
+    """A chart or a table, ready to be drawn.
+
+    Attributes:
+        pages: For a box, a drawing of each part of it that fits in one such box.
+        least_width: The narrowest box in which it is easy to read.
+        height: The height that it wants in a box of some width. None if any height will do.
+        details: Its figures in full, for the speaker's notes.
+    """
+
+    pages: Callable[[Box], list[Drawing]]
+    least_width: float
+    height: Callable[[float], float] | None = None
+    details: Sequence[str] = ()
+
+
+def even_parts(count: int, most: int) -> list[slice]:
+    """Divide `count` items among as few slides as can take `most` each, and about evenly."""
+    slides = -(-count // max(most, 1))
+    size = -(-count // max(slides, 1))
+    return [slice(start, start + size) for start in range(0, count, max(size, 1))]
+
+
+def _declare_notes_master(presentation: Any) -> None:
+    """python-pptx leaves this out, and Keynote then refuses the file."""
+    if presentation.element.xpath("p:notesMasterIdLst"):
+        return
+    part = presentation.part
+    entry, entries = OxmlElement("p:notesMasterId"), OxmlElement("p:notesMasterIdLst")
+    entry.set(qn("r:id"), part.relate_to(part.notes_master_part, RELATIONSHIP_TYPE.NOTES_MASTER))
+    entries.append(entry)
+    presentation.element.sldMasterIdLst.addnext(entries)

@@ -1,0 +1,253 @@
+"""What a template offers: which layouts to use, the room on them, and the colours of their text.
+
+Layouts are recognised by their placeholders, because their names differ by language and company.
+"""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pptx.oxml.ns import qn
+from pptx.oxml.xmlchemy import OxmlElement
+from pptx.util import Emu, Pt
+
+from toolkit.reporting.brief import Tone
+from toolkit.reporting.drawing import COLOURS
+from toolkit.reporting.slides.template import theme_of
+
+Colour = Any  # an XML element such as <a:schemeClr>
+
+TITLES, BODIES = ("title", "ctrTitle"), ("body", "obj")
+FOOTERS = ("dt", "ftr", "sldNum")
+
+# Sizes are given for a slide of at least this many points. Other slides are scaled to it.
+_NOMINAL_WIDTH, _NOMINAL_HEIGHT = 720, 540
+_LEAST_ROOM = 0.35  # of the slide's area; a smaller placeholder is not for a chart
+
+
+class Box(NamedTuple):
+    """A rectangle on a slide, in nominal points."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+    @property
+    def bottom(self) -> float:
+        return self.top + self.height
+
+    def columns(self, width: float, gap: float = 0) -> tuple["Box", "Box"]:
+        """The left part, of this `width`, and what remains after a gap."""
+        rest = self._replace(left=self.left + width + gap, width=self.width - width - gap)
+        return self._replace(width=width), rest
+
+    def rows(self, height: float, gap: float = 0) -> tuple["Box", "Box"]:
+        """The top part, of this `height`, and what remains after a gap."""
+        rest = self._replace(top=self.top + height + gap, height=self.height - height - gap)
+        return self._replace(height=height), rest
+
+
+class Design:
+    """A presentation, and what its master says about how slides should look."""
+
+    def __init__(self, presentation: Any, master: Any) -> None:
+        self.presentation, self._master = presentation, master
+        width = presentation.slide_width or Pt(_NOMINAL_WIDTH)
+        height = presentation.slide_height or Pt(_NOMINAL_HEIGHT)
+        self._emu_per_point = min(width / _NOMINAL_WIDTH, height / _NOMINAL_HEIGHT)
+        self.page = Box(0, 0, width / self._emu_per_point, height / self._emu_per_point)
+
+    def emu(self, points: float) -> Emu:
+        return Emu(round(points * self._emu_per_point))
+
+    def box_of(self, shape: Any) -> Box:
+        sides = (shape.left, shape.top, shape.width, shape.height)
+        return Box(*((side or 0) / self._emu_per_point for side in sides))
+
+    def font_size_of(self, placeholder: Any) -> float:
+        """The size that a layout's placeholder gives to its text, in nominal points."""
+        size = next(self.inherited(placeholder, "a:defRPr/@sz"), "1800")
+        return float(Pt(int(size) / 100) / self._emu_per_point)
+
+    def inherited(self, placeholder: Any, path: str) -> Iterator[Any]:
+        """What `path` finds in a placeholder's text style, and then in the styles behind that."""
+        is_title = placeholder is not None and kind_of(placeholder) in TITLES
+        shapes = [placeholder, *placeholders(self._master, TITLES if is_title else BODIES)]
+        for shape in filter(None, shapes):
+            yield from shape.element.xpath(f"p:txBody/a:lstStyle/a:lvl1pPr/{path}")
+        style = "titleStyle" if is_title else "bodyStyle"
+        yield from self._master.element.xpath(f"p:txStyles/p:{style}/a:lvl1pPr/{path}")
+
+    @cached_property
+    def cover_layout(self) -> Any:
+        def fitness(layout: Any) -> tuple[bool, ...]:
+            kinds = list(map(kind_of, layout.placeholders))
+            is_declared = layout.element.get("type") == "title"
+            has_title = bool(placeholders(layout, TITLES))
+            return (
+                has_title,
+                "pic" not in kinds,
+                is_declared,
+                "ctrTitle" in kinds,
+                "subTitle" in kinds,
+            )
+
+        return max(self._master.slide_layouts, key=fitness)
+
+    @cached_property
+    def content_layout(self) -> Any:
+        """The layout for all slides but the cover. If it can, it has nothing but a title."""
+        layouts = list(self._master.slide_layouts)
+        bare = [each for each in layouts if self._has_title_on_top(each) and not contents(each)]
+        if not self._body:
+            return min(bare or layouts, key=lambda each: len(contents(each)))
+        model = self._body.part.slide_layout
+        alike = (each for each in bare if self._title_box(each) == self._title_box(model))
+        return next(alike, model) if not _has_own_look(model) else model
+
+    @cached_property
+    def title_box(self) -> Box:
+        """Where the title goes, even if the layout has no place for one on top."""
+        if self._has_title_on_top(self.content_layout):
+            return self._title_box(self.content_layout)
+        return Box(0.05 * self.page.width, 24, 0.9 * self.page.width, 68)
+
+    @cached_property
+    def area(self) -> Box:
+        """The room for a slide's content, which stays clear of its title and its footer."""
+        margin = 0.05 * self.page.width
+        room = Box(margin, 0, self.page.width - 2 * margin, 0.93 * self.page.height)
+        room = self.box_of(self._body) if self._body else room
+        top = max(room.top, self.title_box.bottom + 6)
+        footers = (self.box_of(each).top for each in placeholders(self.content_layout, FOOTERS))
+        bottom = min([room.bottom, *(y for y in footers if y > 0.75 * self.page.height)])
+        return room._replace(top=top, height=bottom - top)
+
+    @cached_property
+    def ink(self) -> Colour:
+        """The colour of ordinary text."""
+        found = self.inherited(self._body, "a:defRPr/a:solidFill/*")
+        return next(found, _colour("schemeClr", "tx1"))
+
+    @cached_property
+    def muted_ink(self) -> Colour:
+        """The colour of small print."""
+        return self.faded(self.ink, 0.72)
+
+    def faded(self, colour: Colour, strength: float) -> Colour:
+        """A colour moved toward the background. Not every program draws translucent lines."""
+        kept, copy = round(100_000 * strength), deepcopy(colour)
+        if self._is_dark:
+            copy.append(_colour("lumMod", str(30_000 + kept * 7 // 10)))
+        else:
+            copy.extend([_colour("lumMod", str(kept)), _colour("lumOff", str(100_000 - kept))])
+        return copy
+
+    @cached_property
+    def typeface(self) -> str | None:
+        """The font of ordinary text, if it is not the theme's."""
+        name = next(self.inherited(self._body, "a:defRPr/a:latin/@typeface"), "+")
+        return None if name.startswith("+") else str(name)
+
+    def colour_of(self, tone: Tone) -> Colour:
+        """Good and bad news keep their own colours. The rest takes an accent of the template."""
+        if tone == "neutral" and self._accent is not None:
+            return self._accent
+        return _colour("srgbClr", COLOURS[tone][1:].upper())
+
+    @cached_property
+    def _accent(self) -> Colour | None:
+        """The first accent that stands out from the background, and is neither red nor green."""
+        for number in range(1, 7):
+            colour = _colour("schemeClr", f"accent{number}")
+            lightness, (red, green, blue) = self._lightness(colour), self._rgb(colour)
+            is_visible = lightness > 0.45 if self._is_dark else lightness < 0.7
+            if is_visible and max(red - max(green, blue), green - max(red, blue)) < 40:
+                return colour
+        return None
+
+    @cached_property
+    def _is_dark(self) -> bool:
+        """A background may be a picture, so it is judged by the text that is set on it."""
+        return self._lightness(self.ink) > 0.55
+
+    def _lightness(self, colour: Colour) -> float:
+        red, green, blue = self._rgb(colour)
+        return (0.299 * red + 0.587 * green + 0.114 * blue) / 255
+
+    def _rgb(self, colour: Colour) -> bytes:
+        if colour.tag == qn("a:schemeClr"):
+            maps = self.content_layout.element.xpath("p:clrMapOvr/a:overrideClrMapping")
+            names = [*maps, self._master.element.find(qn("p:clrMap"))][0]
+            name = names.get(colour.get("val"), colour.get("val"))
+            colour = self._theme.find(f".//{qn('a:clrScheme')}/{qn(f'a:{name}')}/*")
+        value = colour.get("lastClr") or colour.get("val", "")
+        is_hex = colour.tag == qn("a:srgbClr") or colour.get("lastClr")
+        return bytes.fromhex(value if is_hex else "FFFFFF" if value == "white" else "000000")
+
+    @cached_property
+    def _theme(self) -> Any:
+        return theme_of(self._master)
+
+    @cached_property
+    def _body(self) -> Any:
+        """The large placeholder of the layout for a title and content. None if there is none."""
+        least = _LEAST_ROOM * self.page.width * self.page.height
+        found = []
+        for layout in filter(self._has_title_on_top, self._master.slide_layouts):
+            for shape in placeholders(layout, BODIES):
+                box, is_upright = (
+                    self.box_of(shape),
+                    not shape.element.xpath(".//@vert[. != 'horz']"),
+                )
+                if box.width * box.height >= least and is_upright:
+                    is_declared = layout.element.get("type") in ("obj", "tx")
+                    found.append(((len(contents(layout)), not is_declared), shape))
+        return min(found, key=lambda pair: pair[0], default=(None, None))[1]
+
+    def _title_box(self, layout: Any) -> Box:
+        return self.box_of(placeholders(layout, TITLES)[0])
+
+    def _has_title_on_top(self, layout: Any) -> bool:
+        if not placeholders(layout, ("title",)):
+            return False
+        box = self._title_box(layout)
+        return box.width > 0.4 * self.page.width and box.bottom < 0.36 * self.page.height
+
+
+def kind_of(placeholder: Any) -> str:
+    """A placeholder's type as the file names it, such as "title" or "sldNum"."""
+    return str(placeholder.element.ph.get("type", "obj"))
+
+
+def placeholders(slide: Any, kinds: tuple[str, ...]) -> list[Any]:
+    """The placeholders of these types on a slide, a layout or a master."""
+    return [shape for shape in slide.placeholders if kind_of(shape) in kinds]
+
+
+def contents(slide: Any) -> list[Any]:
+    """The placeholders other than the title and the footers."""
+    return [shape for shape in slide.placeholders if kind_of(shape) not in (*TITLES, *FOOTERS)]
+
+
+def _has_own_look(layout: Any) -> bool:
+    """Whether a layout adds a background or artwork to that of its master."""
+    has_artwork = any(not shape.is_placeholder for shape in layout.shapes)
+    return has_artwork or bool(layout.element.xpath("p:cSld/p:bg | .//a:overrideClrMapping"))
+
+
+def _colour(tag: str, value: str) -> Colour:
+    element = OxmlElement(f"a:{tag}")
+    element.set("val", value)
+    return element
+
+
+def paint(fill: Any, colour: Colour, opacity: float = 1) -> None:
+    """Give a solid colour to a fill. A translucent one suits any background."""
+    fill.solid()
+    copy = deepcopy(colour)
+    if opacity < 1:
+        copy.append(_colour("alpha", str(round(100_000 * opacity))))
+    fill.fore_color._xFill[:] = [copy]
