@@ -11,11 +11,12 @@ from toolkit.errors import ToolkitError
 from toolkit.files import StrPath, check_not_input
 from toolkit.reporting import layouts
 from toolkit.reporting.background import Background
+from toolkit.reporting.banner import banner_sheet
 from toolkit.reporting.brief import Brief, Overview, Statement
 from toolkit.reporting.compose import Composer
 from toolkit.reporting.crosstab import Crosstab
 from toolkit.reporting.names import scope_of, words
-from toolkit.tables import Block, Coverage, replacing, write_workbook
+from toolkit.tables import AnySheet, Block, Coverage, replacing, write_workbook
 
 _COLUMNS = "kind field value segment figure against base q sentence rows low high"
 
@@ -93,8 +94,23 @@ class Findings:
             draft.write_text(page, encoding="utf-8", errors="replace")
         return Path(path).expanduser()
 
+    def to_pptx(self, path: StrPath, template: StrPath | None = None) -> Path:
+        """Write the brief as PowerPoint slides, with charts that can be edited. Return the path.
+
+        Args:
+            path: The .pptx file to write.
+            template: A .pptx or .potx file whose design to use. Its own slides are left out.
+
+        Example:
+            result.findings(["store"], score="rating").to_pptx("brief.pptx")
+        """
+        from toolkit.reporting.slides import write_slides  # slow to import
+
+        check_not_input(path, self._source)
+        return write_slides(self.brief, path, template, self._coverage)
+
     def to_excel(self, path: StrPath) -> Path:
-        """Write the findings, the shares, crosstabs and the method as a workbook. Return the path.
+        """Write the findings, a banner, crosstabs and the method as a workbook. Return the path.
 
         Args:
             path: The .xlsx file to write.
@@ -103,9 +119,7 @@ class Findings:
             result.findings(["store"]).to_excel("tables.xlsx")
         """
         check_not_input(path, self._source)
-        parts = self.frame, self._shares(), self._crosstabs(), self.composer.facts
-        sheets = list(layouts.as_sheets(self.overview, *parts))
-        return write_workbook(path, sheets, coverage=self._coverage)
+        return write_workbook(path, self._sheets(), coverage=self._coverage)
 
     def __repr__(self) -> str:
         return layouts.as_text(self.overview)
@@ -126,6 +140,13 @@ class Findings:
         ]
         frame = pd.DataFrame(lines, columns=_COLUMNS.split(), dtype=object)
         return frame.astype(dict.fromkeys(["figure", "against", "base", "q", "low", "high"], float))
+
+    def _sheets(self) -> list[AnySheet]:
+        search, composer = self.search, self.composer
+        has_figures = search.counters or search.measures
+        banner = banner_sheet(search, composer.background.labels) if has_figures else None
+        tables = self.frame, self._shares(), banner, self._crosstabs()
+        return list(layouts.as_sheets(self.overview, *tables, composer.facts))
 
     def _shares(self) -> list[Block]:
         scope, blocks = self.search.scope, []

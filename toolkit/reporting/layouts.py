@@ -8,7 +8,7 @@ import pandas as pd
 from toolkit.charts import render
 from toolkit.reporting import drawing
 from toolkit.reporting.brief import Brief, Name, Overview
-from toolkit.tables import Block, BlockSheet, Sheet
+from toolkit.tables import AnySheet, Block, BlockSheet, Sheet, StyledSheet
 
 _ROWS_IN_A_CELL = 10
 _TEXT_WIDTH = 96
@@ -50,16 +50,19 @@ def as_sheets(
     overview: Overview,
     findings: pd.DataFrame,
     shares: Sequence[Block],
+    banner: StyledSheet | None,
     crosstabs: Mapping[Hashable, Sequence[Block]],
     facts: Sequence[tuple[str, str]],
-) -> Iterator[Sheet | BlockSheet]:
-    """The findings, the shares, a sheet of crosstabs for each column, and the method."""
+) -> Iterator[AnySheet]:
+    """The findings, the shares, the banner, the crosstabs of each column, and the method."""
     table = findings[[*dict.fromkeys(["kind", "sentence", *findings])]]
     table = table.round(dict.fromkeys(["figure", "low", "high", "against"], 4) | {"base": 1})
     table["q"] = [float(f"{q:.2g}") for q in table["q"]]
     table["rows"] = [_first_rows(rows) for rows in table["rows"]]
     yield Sheet("findings", table)
     yield BlockSheet("shares", shares)
+    if banner:
+        yield banner
     for column, blocks in crosstabs.items():
         yield BlockSheet(f"by {column}", blocks)
     notes = [("Note", str(note)) for note in [*overview.caveats, *overview.remarks]]

@@ -140,11 +140,12 @@ def _on_scale(variable: SpssVariable, values: list[Any], points: Points) -> Spss
     highest = max([*points.values(), *filter(is_number, numbers.values())])
     first_code = next(10**digits - 1 for digits in count(2) if 10**digits - 1 > highest)
     codes = _numbered(in_order([v for v in values if numbers[v] is None]), first_code)
+    is_ordered = any(map(is_number, values)) or _recognised_scale(values)
     return replace(
         variable,
         cells=variable.cells.map(numbers | codes).astype(float),
         value_labels={number: str(label) for label, number in {**points, **codes}.items()},
-        measure="ordinal" if _recognised_scale(values) else "nominal",
+        measure="ordinal" if is_ordered else "nominal",
         missing=(first_code, max(codes.values())) if codes else None,
     )
 

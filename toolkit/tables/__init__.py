@@ -23,9 +23,11 @@ from toolkit.tables.source import Source, table_source, value_labels_of
 from toolkit.tables.spss_writing import SpssVariable, check_spss_path, write_spss
 from toolkit.tables.values import as_text, cells_of, column_of, plain_value, plain_values, scalar
 from toolkit.tables.writing import (
+    AnySheet,
     Block,
     BlockSheet,
     Sheet,
+    StyledSheet,
     csv_value,
     write_csv,
     write_workbook,
@@ -33,6 +35,7 @@ from toolkit.tables.writing import (
 
 __all__ = [
     "SUFFIXES",
+    "AnySheet",
     "Block",
     "BlockSheet",
     "Coverage",
@@ -40,6 +43,7 @@ __all__ = [
     "Sheet",
     "Source",
     "SpssVariable",
+    "StyledSheet",
     "amend",
     "as_text",
     "cells_of",

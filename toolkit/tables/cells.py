@@ -43,6 +43,7 @@ class CellStyle(NamedTuple):
     align: str | None = None
     indent: int = 0
     percent: bool = False
+    number_format: str | None = None
 
 
 HEADER = CellStyle(bold=True, colour="FFFFFF", fill="305496")
@@ -72,6 +73,7 @@ class CellWriter:
             cell.fill = PatternFill("solid", fgColor=style.fill)
         is_share = style.percent and kind in (int, float)
         cell.number_format = "0.0%" if is_share else _FORMATS.get(kind, "General")
+        cell.number_format = style.number_format or cell.number_format
         self._ids_by_type[kind] = cell.style_id
         return cell.style_id
 

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import math
 import re
 import shutil
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import count, zip_longest
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -18,6 +20,7 @@ from openpyxl import Workbook
 from openpyxl.chart import BarChart, Reference
 from openpyxl.chart.label import DataLabelList
 from openpyxl.utils import get_column_letter, quote_sheetname
+from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from toolkit.errors import ToolkitError, warn
@@ -44,11 +47,12 @@ _NO_ROWS = re.compile(rb"<sheetData ?/>|<sheetData></sheetData>")
 _FAILED_FILL = "FCE4E4"
 _NOT_IN_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
-_TITLE = CellStyle(bold=True, size=13, colour="305496", wrap=False)
-_NOTE = CellStyle(italic=True, colour="595959", wrap=False)
+TITLE = CellStyle(bold=True, size=13, colour="305496", wrap=False)
+NOTE = CellStyle(italic=True, colour="595959", wrap=False)
 _NOT_IN_LABELS = ("showSerName", "showCatName", "showLegendKey", "showPercent")
 _MOST_BARS = 30
 _ROW_CM = 0.5
+_PRINTED_WIDTH = 220  # the most characters that can be read across a page
 
 
 @dataclass(frozen=True)
@@ -100,16 +104,37 @@ class BlockSheet:
     Example:
         from toolkit.tables import Block, BlockSheet
 
-        counts = table["store"].value_counts().reset_index()     BlockSheet("counts", [Block("By
-    store", counts, chart="count")])
+        counts = table["store"].value_counts().reset_index()
+        BlockSheet("counts", [Block("By store", counts, chart="count")])
     """
 
     name: str
     blocks: Sequence[Block]
 
 
+@dataclass(frozen=True)
+class StyledSheet:
+    """A sheet in which every cell has a style of its own.
+
+    Attributes:
+        rows: Each cell's value and style.
+        widths: The width of each column, in characters.
+        merged: Cells to join within a row: its index, the first column's, and how many columns.
+        frozen: How many rows and columns stay in view, and are repeated on each printed page.
+    """
+
+    name: str
+    rows: Sequence[Sequence[tuple[Any, CellStyle]]]
+    widths: Sequence[int]
+    merged: Sequence[tuple[int, int, int]] = ()
+    frozen: tuple[int, int] = (1, 1)
+
+
+AnySheet = Sheet | BlockSheet | StyledSheet
+
+
 def write_workbook(
-    path: StrPath, sheets: Sequence[Sheet | BlockSheet], *, coverage: Coverage | None = None
+    path: StrPath, sheets: Sequence[AnySheet], *, coverage: Coverage | None = None
 ) -> Path:
     """Write an .xlsx file, and return its path.
 
@@ -138,10 +163,12 @@ def write_workbook(
         for sheet in sheets:
             if isinstance(sheet, BlockSheet):
                 contents.append(_block_sheet_rows(_new_sheet(book, sheet.name), sheet))
-                continue
-            for rows in _table_parts(book, sheet):
-                contents.append(rows)
-                lists_wanted += [(book.worksheets[-1], sheet, name) for name in sheet.choices]
+            elif isinstance(sheet, StyledSheet):
+                contents.append(_styled_rows(_new_sheet(book, sheet.name), sheet))
+            else:
+                for rows in _table_parts(book, sheet):
+                    contents.append(rows)
+                    lists_wanted += [(book.worksheets[-1], sheet, name) for name in sheet.choices]
         _save(
             book, [*contents, _drop_downs(book, lists_wanted)] if lists_wanted else contents, draft
         )
@@ -342,12 +369,34 @@ def _lay_out(sheet: Any, widths: list[int], length: int) -> None:
         sheet.auto_filter.ref = f"A1:{get_column_letter(len(widths))}{length + 1}"
 
 
+def _styled_rows(sheet: Any, content: StyledSheet) -> Iterator[str]:
+    """Lay out a sheet of styled cells, and yield its XML rows."""
+    for number, width in enumerate(content.widths, 1):
+        sheet.column_dimensions[get_column_letter(number)].width = width
+    rows, columns = content.frozen
+    sheet.freeze_panes = f"{get_column_letter(columns + 1)}{rows + 1}"
+    sheet.print_title_rows, sheet.print_title_cols = f"1:{rows}", f"A:{get_column_letter(columns)}"
+    sheet.page_setup.fitToWidth = math.ceil(sum(content.widths) / _PRINTED_WIDTH)
+    sheet.sheet_view.showGridLines = False
+    joined_widths = {}
+    for row, first, size in content.merged:
+        sheet.merged_cells.add(CellRange(None, first + 1, row + 1, first + size, row + 1))
+        joined_widths[row, first] = sum(content.widths[first : first + size])
+    writer_for = cache(partial(CellWriter, sheet))
+    for row, cells in enumerate(content.rows):
+        values = [fit_text(value)[0] if isinstance(value, str) else value for value, _ in cells]
+        wrapped = [value if style.wrap else None for value, style in cells]
+        widths = [joined_widths.get((row, at), width) for at, width in enumerate(content.widths)]
+        writers = (writer_for(style) for _, style in cells)
+        yield row_xml(row + 1, writers, values, lines_of(wrapped, widths))
+
+
 def _block_sheet_rows(sheet: Any, content: BlockSheet) -> Iterator[str]:
     """Lay out a sheet of blocks, add its charts, and yield its XML rows."""
     tables = [_cells(block) for block in content.blocks]
     sheet.sheet_view.showGridLines = False
     widths = _set_widths(sheet, tables)
-    title, note = CellWriter(sheet, _TITLE), CellWriter(sheet, _NOTE)
+    title, note = CellWriter(sheet, TITLE), CellWriter(sheet, NOTE)
     chart_column = get_column_letter(max((len(rows[0]) for rows in tables if rows), default=0) + 2)
     top = 1
     for block, rows in zip(content.blocks, tables, strict=True):
