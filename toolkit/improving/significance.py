@@ -45,15 +45,15 @@ def contest(
     old = _f1_terms(truth, original)
     swaps = np.random.default_rng(0).integers(2, size=(_SHUFFLES + 1, len(truth))).astype(float)
     swaps[0] = 0  # the answers as they really are
-    gains = []
-    for new in (_f1_terms(truth, answers) for answers in candidates):
+    terms, gains = [_f1_terms(truth, answers) for answers in candidates], []
+    for new in terms:
         moved = swaps @ (new - old)
         gains.append(_f1(new.sum(axis=0) - moved) - _f1(old.sum(axis=0) + moved))
     real, *shuffled = np.max(gains, axis=0).round(12)
     p_value = (np.greater(shuffled, real).mean() + np.greater_equal(shuffled, real).mean()) / 2
-    before = float(_f1(old.sum(axis=0)))
     best = int(np.argmax([gain[0] for gain in gains]))
-    return Contest(best, before, before + float(real), float(p_value))
+    before, after = (float(_f1(each.sum(axis=0))) for each in (old, terms[best]))
+    return Contest(best, before, after, float(p_value))
 
 
 def _f1_terms(truth: Sequence[Codes], answers: Sequence[Codes]) -> NDArray[np.float64]:
