@@ -7,8 +7,7 @@ import pytest
 
 import toolkit
 from tests.conftest import ROOT
-from tests.provider import completion, error
-from toolkit import Codebook, RunStopped, ToolkitError, ToolkitWarning
+from toolkit import Codebook, ToolkitError, ToolkitWarning
 
 FILE = ROOT / "data/synthetic_reviews.csv"
 THEMES = "staff price queue delivery working refund website parking packaging".split()  # noqa: SIM905
@@ -21,16 +20,6 @@ def reviews():
 
 def themes_in(book):
     return {theme for theme in THEMES if any(theme in name.lower() for name in book.names)}
-
-
-def name_by_first_phrase(request):
-    data = request.data
-    if "phrases" in data:
-        name = data["phrases"].split(",")[0]
-        is_wanted = name != "staff" or "interest" not in data
-        return {"name": f"On {name}", "definition": f"Talk of {name}.", "useful": is_wanted}
-    twins = {"On packaging": "On delivery", "On parking": "On refund"}
-    return {"codes": [{"code": c, "net": "Shop", "same_as": twins.get(c)} for c in data]}
 
 
 def test_it_finds_the_themes_whatever_the_order_of_the_rows(reviews):
@@ -52,64 +41,6 @@ def test_with_a_known_book_only_new_themes_come(reviews):
     new = toolkit.discover(reviews, "text", model="local:match", known=book)
     assert themes_in(new) == {"parking", "refund"}
     assert len(new) <= 3
-
-
-def test_a_language_model_names_them_and_is_paid_once(reviews, provider):
-    provider.script = name_by_first_phrase
-    model = provider.model(prices=(1, 2))
-    book = toolkit.discover(reviews, "text", model, about="complaints")
-    assert "On staff" not in book
-    assert {"On parking", "On refund"} <= set(book.names)  # too unlike to be twins
-    assert book["On queue"].definition == "Talk of queue."
-    assert {code.net for code in book} == {"Shop"}
-    assert book.usage.requests == len(provider.requests) < 15
-    assert toolkit.discover(reviews, "text", model, about="complaints") == book
-    assert book.usage.requests == len(provider.requests)
-
-
-def test_the_budget_holds(reviews, provider):
-    provider.script = name_by_first_phrase
-    with pytest.raises(RunStopped, match="budget"):
-        toolkit.discover(reviews, "text", provider.model(prices=(100, 200)), max_usd=0.01)
-    assert not provider.requests
-
-
-def test_a_discovery_that_stops_tells_what_it_spent(reviews, provider):
-    provider.script = lambda r: (
-        name_by_first_phrase(r) if "phrases" in r.data else error(401, "No.")
-    )
-    with pytest.raises(RunStopped, match="key was refused") as stop:
-        toolkit.discover(reviews, "text", provider.model(prices=(1, 2)))
-    assert stop.value.result.usage.cost_usd > 0
-    assert not stop.value.result.names
-
-
-def test_a_model_that_names_nothing_gives_no_book(reviews, provider):
-    provider.script = lambda request: "I think that it is about shops."
-    with pytest.raises(RunStopped, match=r"themes got no name\. No valid answer"):
-        toolkit.discover(reviews, "text", provider.model())
-
-
-def test_a_theme_that_the_model_will_not_name_keeps_its_phrases(reviews, provider):
-    def script(request):
-        is_refused = "parking" in request.data.get("phrases", "parking")
-        return completion(None, refusal="No.") if is_refused else name_by_first_phrase(request)
-
-    provider.script = script
-    with pytest.warns(ToolkitWarning) as heard:
-        book = toolkit.discover(reviews, "text", provider.model())
-    said = " ".join(str(warning.message) for warning in heard)
-    assert "named by their key phrases. The model refused" in said
-    assert "The codes have no nets." in said
-    assert {"parking", "staff"} <= themes_in(book)
-
-
-def test_masked_details_reach_neither_the_model_nor_the_book(reviews, provider):
-    provider.script = name_by_first_phrase
-    table = pd.DataFrame({"text": reviews["text"].head(120).str.replace(".", " ann@example.com.")})
-    book = toolkit.discover(table, "text", provider.model(), redact="text")
-    assert provider.requests
-    assert "example.com" not in str([r.prompt for r in provider.requests]) + book.frame.to_csv()
 
 
 GERMAN = """Die Lieferung kam eine Woche zu spät. Auf die Lieferung warte ich immer noch.

@@ -123,7 +123,7 @@ class Chunker:
     def _shrink_below(self, query: Query) -> None:
         self.room = min(self.room, query.size) // 2
         if self.room < _LEAST_ROOM:
-            raise ToolkitError(
+            raise RequestsFailed(
                 "Even a short request is too long for this model. Give it a context window of at "
                 "least 2,048 tokens (for Ollama, set OLLAMA_CONTEXT_LENGTH), or use another model."
             )

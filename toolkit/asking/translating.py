@@ -1,0 +1,104 @@
+"""Translates the quotes that a brief shows."""
+
+from collections.abc import Iterable
+
+from toolkit.asking.asker import Asker, converse
+from toolkit.asking.chunks import Chunker, ListJob, Query
+from toolkit.digests import key_of
+from toolkit.errors import ToolkitError, warn
+from toolkit.messages import Option, bare
+from toolkit.models import Budget, Meter, Model
+from toolkit.presets import Preset
+from toolkit.recipe import MATCHER
+from toolkit.redact import redact
+from toolkit.store import Store
+
+_TRANSLATING = Preset(
+    "Translate the `quote` into the language named in `into`. It is something that a customer or a "
+    "respondent wrote. Keep its meaning, its tone and its strength, and add nothing. Keep names, "
+    "numbers and anything in square brackets as they are. If it is already in that language, copy "
+    "it unchanged.",
+    {"translation": {"type": "string", "max_length": 1000}},
+)
+
+
+class Translator:
+    """Called with some quotes, it returns each one's translation, or "" if it has none.
+
+    Contact details are masked before a quote is sent. If the model fails, there is a warning and
+    no error, so that the brief is still made.
+
+    Args:
+        model: The language model that translates.
+        language: The reader's language. By default, English.
+        store: The store that caches the translations.
+        run_ids: The runs that are quoted. Erasing one of them also erases the translations.
+        max_usd: The most to spend on all the quotes, in US dollars.
+
+    Attributes:
+        usage: The requests and the cost so far.
+    """
+
+    def __init__(
+        self,
+        model: str | Model,
+        language: str | None,
+        store: Store,
+        run_ids: Iterable[str],
+        max_usd: float | Budget | None = None,
+    ) -> None:
+        self.model, self.language = (
+            _translating_model(model),
+            checked_language(language) or "English",
+        )
+        self._store, self._subjects = store, set(map(key_of, run_ids))
+        self._meter = Meter(self.model, max_usd)
+        self.usage = self._meter.usage
+
+    def __call__(self, quotes: list[str]) -> list[str]:
+        masked = [redact(quote) for quote in quotes]
+        # One quote a request: each is then paid for once, whichever briefs it appears in.
+        job = ListJob("translate", list(dict.fromkeys(masked)), str, self._query, most_items=1)
+
+        async def translate(asker: Asker) -> dict[str, str]:
+            answers = await Chunker(self.model, asker).ask(job)
+            return {quote: " ".join(answer["translation"].split()) for (quote,), answer in answers}
+
+        try:
+            with self._store.for_other_work(self._subjects) as store:
+                found = converse(self.model, store, translate, self._meter)
+        except ToolkitError as error:
+            warn("The quotes are not translated. ", error)
+            return [""] * len(quotes)
+        pairs = ((quote, found.get(quote, quote)) for quote in masked)
+        return ["" if _letters(quote) == _letters(text) else text for quote, text in pairs]
+
+    def _query(self, quotes: list[str]) -> Query:
+        return Query(_TRANSLATING, {"quote": quotes[0], "into": self.language}, self.language)
+
+
+def checked_language(language: object) -> str | None:
+    """The name of a language as the user gave it, or None."""
+    if not isinstance(language, str | None):
+        raise ToolkitError(bare("language"), f' must be a name such as "German", not {language!r}.')
+    return language or None
+
+
+def _translating_model(given: object) -> Model:
+    if not isinstance(given, str | Model):
+        example = Option("translate", "gpt-4.1-mini")
+        raise ToolkitError(bare("translate"), " must name a language model, as in ", example, ".")
+    model = Model(given) if isinstance(given, str) else given
+    if model.is_local and model.name in (MATCHER, "local"):
+        reason = "is not a language model" if model.name == MATCHER else "knows only English"
+        raise ToolkitError(
+            f"{model.name} {reason}, so it cannot translate. Use ",
+            Option("translate", "local:large"),
+            " or a hosted model.",
+        )
+    model.key()
+    return model
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))

@@ -1,0 +1,203 @@
+"""What a language model is asked at each step of finding themes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from toolkit.asking.chunks import Chunker, ListJob, Query, shortened, size_of
+from toolkit.codebook import Code
+from toolkit.discovery.samples import Row
+from toolkit.presets import Preset
+from toolkit.question import OTHER
+
+EXAMPLES = 3  # for each theme
+
+_ROWS_TO_READ, _ROWS_TO_CODE, _THEMES_TO_ILLUSTRATE = 50, 25, 8  # in one request
+_FEWEST_PROPOSALS, _MOST_PROPOSALS = 12, 30  # the limit for one request
+_THEME_BYTES = 250  # in an answer, as a rule
+
+_WHAT_A_THEME_IS = (
+    "A theme is one specific subject that someone could act on, such as “Delivery time” or “Staff "
+    "courtesy”. It covers both praise and complaints. These are not themes: a mere feeling, such "
+    "as “Positive feedback”; what all the texts are about; a person, a place or a brand; greetings "
+    "and other boilerplate."
+)
+_PROPOSE = f"""\
+You are an experienced researcher, building a codebook for what people wrote. Read all the \
+`texts`, and list the themes that they raise, the commonest first. One text may raise several. \
+{_WHAT_A_THEME_IS}"""
+_MERGE = f"""\
+You are an experienced researcher, finishing a codebook. Colleagues each read some of the texts, \
+and made the `proposals`; `texts` is how many texts raised each one. Make one list of themes from \
+them, the commonest first. Merge proposals that mean the same or overlap, so that a coder would \
+never be torn between two themes. Keep apart those that call for different actions. Cover every \
+proposal that several texts raised, and add nothing that none did. {_WHAT_A_THEME_IS}"""
+_CODE = """\
+Code each of the `texts` on its own. Give every theme that it clearly mentions, whether in praise \
+or in complaint, and no others. Give one entry for each text, in order."""
+_ILLUSTRATE = """\
+For each theme, copy from its `texts` the passages that show it best, each from a different text. \
+A passage is one sentence or less, speaks only of that theme, and is copied letter for letter. \
+Leave out a text that does not show the theme."""
+_INTEREST = "The study is only about its `interest`. Ignore whatever has nothing to do with that."
+_COVERED = "The codebook already has the themes in `covered`. Ignore whatever belongs under those."
+_OWN_LANGUAGE = "Write in the language that most of the data is in."
+
+_NAME = {"type": "string", "max_length": 80, "description": "One to four plain words."}
+_DEFINITION = {"type": "string", "max_length": 500}
+
+
+class Proposal(NamedTuple):
+    """A theme as the model first put it, and the number of texts in which it saw it."""
+
+    name: str
+    definition: str
+    support: int
+
+
+class Evidence(NamedTuple):
+    """A theme, and some rows that were given it."""
+
+    theme: Code
+    rows: Sequence[Row]
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Makes the requests of one discovery, with texts shortened to the `chunker`'s room."""
+
+    chunker: Chunker
+    about: str | None
+    language: str | None
+
+    def proposing(
+        self, rows: Sequence[Row], covered: Sequence[Code], size: int, calls: int
+    ) -> ListJob[Row]:
+        """Read some rows, and list their themes."""
+
+        def query(chunk: list[Row]) -> Query:
+            ids = {"type": "array", "items": {"type": "integer"}, "max_items": len(chunk)}
+            theme = {
+                "name": _NAME,
+                "definition": _DEFINITION | {"description": "What it covers, in a short sentence."},
+                "ids": ids | {"description": "The id of each text that raises it."},
+            }
+            most = min(max(size, _FEWEST_PROPOSALS), _MOST_PROPOSALS, self._room_for_themes)
+            data = {"texts": self._numbered(chunk)}
+            return self._writing(_PROPOSE, _list_of("themes", theme, most), data, covered)
+
+        return ListJob("read the rows", rows, self._text, query, _ROWS_TO_READ, calls)
+
+    def merging(
+        self, proposals: Sequence[Proposal], covered: Sequence[Code], size: int
+    ) -> ListJob[Proposal]:
+        """Make one list of themes. If room is short, the model sees only the proposals' names."""
+        whole = size_of(proposals)
+
+        def show(proposal: Proposal) -> dict[str, Any]:
+            shown = {"name": proposal.name, "texts": proposal.support}
+            has_room = whole < self.chunker.room // 2
+            return shown | {"definition": proposal.definition} if has_room else shown
+
+        def query(chunk: list[Proposal]) -> Query:
+            excludes = (
+                "What a coder might wrongly put here, in a short sentence of the form: Not X."
+            )
+            net = "A broader heading of one or two words, which related themes share."
+            theme = {
+                "name": _NAME,
+                "includes": _DEFINITION | {"description": "What belongs here, in one sentence."},
+                "excludes": _DEFINITION | {"description": excludes},
+                "net": _NAME | {"description": net},
+            }
+            most = min(size, len(chunk), self._room_for_themes)
+            data: dict[str, Any] = {"proposals": [*map(show, chunk)]}
+            if nets := list(dict.fromkeys(code.net for code in covered if code.net)):
+                data["nets_in_use"] = nets[:30]
+            return self._writing(_MERGE, _list_of("themes", theme, most), data, covered)
+
+        return ListJob("merge the themes", proposals, show, query, len(proposals), 1)
+
+    def coding(
+        self, rows: Sequence[Row], themes: Sequence[Code], covered: Sequence[Code], calls: int
+    ) -> ListJob[Row]:
+        """Give each row its themes."""
+
+        def query(chunk: list[Row]) -> Query:
+            longest = max(self.chunker.room // 2 // len(themes), 60)
+            definitions = {theme.name: shortened(theme.definition, longest) for theme in themes}
+            definitions[OTHER] = "The text also raises a specific subject that no theme covers."
+            theme = {"type": "enum", "values": list(definitions), "definitions": definitions}
+            entry = {
+                "id": {"type": "integer", "min": 1, "max": len(chunk)},
+                "themes": {"type": "array", "items": theme, "max_items": len(definitions)},
+            }
+            # An answer that lacks a few rows is still a sample, and not worth asking again.
+            fields = _list_of("texts", entry, len(chunk), least=len(chunk) - len(chunk) // 5)
+            return self._steered([_CODE], fields, {"texts": self._numbered(chunk)}, covered)
+
+        return ListJob("count the themes", rows, self._text, query, _ROWS_TO_CODE, calls)
+
+    def illustrating(self, evidence: Sequence[Evidence], calls: int) -> ListJob[Evidence]:
+        """Quote each theme from its rows."""
+
+        def show(each: Evidence) -> dict[str, Any]:
+            longest = self.chunker.room // 16
+            texts = [shortened(row.text, longest) for row in each.rows]
+            return {"theme": each.theme.name, "definition": each.theme.definition, "texts": texts}
+
+        def query(chunk: list[Evidence]) -> Query:
+            passage = {"type": "string", "max_length": 600}
+            entry = {
+                "theme": {"type": "enum", "values": [each.theme.name for each in chunk]},
+                "passages": {"type": "array", "items": passage, "max_items": EXAMPLES},
+            }
+            fields = _list_of("themes", entry, len(chunk), least=(len(chunk) + 1) // 2)
+            return Query(Preset(_ILLUSTRATE, fields), [*map(show, chunk)])
+
+        return ListJob("find examples", evidence, show, query, _THEMES_TO_ILLUSTRATE, calls)
+
+    @property
+    def _room_for_themes(self) -> int:
+        return self.chunker.room // _THEME_BYTES
+
+    def _text(self, row: Row) -> str:
+        return shortened(row.text, min(self.chunker.room // 6, 2500))
+
+    def _numbered(self, rows: list[Row]) -> list[dict[str, Any]]:
+        return [{"id": number, "text": self._text(row)} for number, row in enumerate(rows, 1)]
+
+    def _writing(
+        self, task: str, fields: dict[str, Any], data: dict[str, Any], covered: Sequence[Code]
+    ) -> Query:
+        """A request whose answer has names and definitions, in the wanted language."""
+        instructions = [task] if self.language else [task, _OWN_LANGUAGE]
+        return self._steered(instructions, fields, data, covered)._replace(language=self.language)
+
+    def _steered(
+        self,
+        instructions: list[str],
+        fields: dict[str, Any],
+        data: dict[str, Any],
+        covered: Sequence[Code],
+    ) -> Query:
+        if covered:
+            instructions = [*instructions, _COVERED]
+            data = {"covered": self._summary(covered)} | data
+        if self.about:
+            instructions = [*instructions, _INTEREST]
+            data = {"interest": shortened(self.about, self.chunker.room // 6)} | data
+        return Query(Preset(" ".join(instructions), fields), data)
+
+    def _summary(self, codes: Sequence[Code]) -> object:
+        """The codes with their definitions, or else as many names as there is room for."""
+        room, names = self.chunker.room // 3, [code.name for code in codes]
+        if size_of(in_full := {code.name: code.definition for code in codes}) <= room:
+            return in_full
+        return names[: len(names) * room // size_of(names)]
+
+
+def _list_of(name: str, entry: dict[str, Any], most: int, least: int = 0) -> dict[str, Any]:
+    items = {"type": "object", "properties": entry}
+    size = {"max_items": most} | ({"min_items": least} if least else {})
+    return {name: {"type": "array", "items": items, **size}}
