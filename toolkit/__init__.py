@@ -46,7 +46,7 @@ __all__ = [
 ]
 
 # These are slow to import or need an extra, so they are loaded on first use.
-_LATE_MODULES = ("indicators", "scenarios", "sources", "transforms", "ui")
+_LATE_MODULES = ("discovery", "indicators", "scenarios", "sources", "transforms", "ui")
 _LATE_NAMES = {"workbench": "ui", "discover": "discovery"}
 
 

@@ -137,7 +137,7 @@ class Recipe:
         self.columns = column_list("columns", columns)
         self.passthrough = column_list("passthrough", passthrough)
         self.group_by = column_list("group_by", group_by)
-        self.language = language or None
+        self.language = checked_language(language)
         self.model = model if isinstance(model, Model) else Model(model or "")
         self.redact = column_list("redact", redact)
         self.max_group_rows = check_number(
@@ -147,10 +147,6 @@ class Recipe:
         if not self.columns:
             raise ToolkitError(
                 "Choose at least one column to send, as in ", Option("columns", ["text"]), "."
-            )
-        if not isinstance(self.language, str | None):
-            raise ToolkitError(
-                bare("language"), f' must be a name such as "German", not {language!r}.'
             )
         self._check_shortcuts()
         self.preset = without_unsent_sources(self.preset, self.columns)
@@ -243,6 +239,13 @@ def _check_model_is_named(model: object, passthrough: object) -> None:
             "to keep. Give the model by keyword, as in "
             'Analysis("sentiment", ["text"], model="gpt-4.1-mini").'
         )
+
+
+def checked_language(language: object) -> str | None:
+    """The name of a language as the user gave it, or None."""
+    if not isinstance(language, str | None):
+        raise ToolkitError(bare("language"), f' must be a name such as "German", not {language!r}.')
+    return language or None
 
 
 def column_list(setting: str, given: Any) -> list[Hashable]:

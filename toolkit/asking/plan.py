@@ -22,7 +22,7 @@ from toolkit.config import Whole, settings_class
 from toolkit.digests import key_of, random_order
 from toolkit.errors import ToolkitError, warn
 from toolkit.files import StrPath
-from toolkit.messages import bare
+from toolkit.messages import Option, bare
 from toolkit.models import local
 from toolkit.presets import Prompt
 from toolkit.recipe import Recipe
@@ -265,6 +265,14 @@ def _check_fit(plan: Plan) -> None:
         raise ToolkitError(
             "Packing cannot be used with {row_number} in the prompt, because the rows of a pack "
             "share one prompt. Remove {row_number}, or turn packing off."
+        )
+    if recipe.language and recipe.uses_matcher:
+        warn(
+            "The matcher cannot translate, so ",
+            bare("language"),
+            " changes none of its answers. To translate a brief's quotes, use ",
+            Option("translate", python="findings(translate=...)"),
+            ".",
         )
     if advice := recipe.preset.prompt_advice():
         warn(advice)

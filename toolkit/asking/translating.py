@@ -9,7 +9,7 @@ from toolkit.errors import ToolkitError, warn
 from toolkit.messages import Option, bare
 from toolkit.models import Budget, Meter, Model
 from toolkit.presets import Preset
-from toolkit.recipe import MATCHER
+from toolkit.recipe import MATCHER, checked_language
 from toolkit.redact import redact
 from toolkit.store import Store
 
@@ -75,13 +75,6 @@ class Translator:
 
     def _query(self, quotes: list[str]) -> Query:
         return Query(_TRANSLATING, {"quote": quotes[0], "into": self.language}, self.language)
-
-
-def checked_language(language: object) -> str | None:
-    """The name of a language as the user gave it, or None."""
-    if not isinstance(language, str | None):
-        raise ToolkitError(bare("language"), f' must be a name such as "German", not {language!r}.')
-    return language or None
 
 
 def _translating_model(given: object) -> Model:

@@ -114,7 +114,9 @@ class Queries:
             data: dict[str, Any] = {"proposals": [*map(show, chunk)]}
             if nets := list(dict.fromkeys(code.net for code in covered if code.net)):
                 data["nets_in_use"] = nets[:30]
-            return self._writing(_MERGE, _list_of("themes", theme, most), data, covered)
+            # A few too many are not worth asking again, since only the largest are kept.
+            fields = _list_of("themes", theme, min(most + 2, len(chunk)))
+            return self._writing(f"{_MERGE} Give at most {most} themes.", fields, data, covered)
 
         return ListJob("merge the themes", proposals, show, query, len(proposals), 1)
 
@@ -143,7 +145,7 @@ class Queries:
 
         def show(each: Evidence) -> dict[str, Any]:
             longest = self.chunker.room // 16
-            texts = [shortened(row.text, longest) for row in each.rows]
+            texts = [shortened(cell, longest) for row in each.rows for cell in row.cells.values()]
             return {"theme": each.theme.name, "definition": each.theme.definition, "texts": texts}
 
         def query(chunk: list[Evidence]) -> Query:

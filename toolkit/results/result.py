@@ -17,13 +17,14 @@ from toolkit.counting.scores import Scale
 from toolkit.errors import ToolkitError, check_number, warn
 from toolkit.files import StrPath, check_not_input
 from toolkit.improving import Improvement
-from toolkit.models import Budget, Usage
+from toolkit.models import Budget, Model, Usage
 from toolkit.recipe import Columns, Recipe, column_list
 from toolkit.reporting import Background, Crosstab, Findings, exports, spss
 from toolkit.reporting.summary import Summary
 from toolkit.results.comparison import Comparison
 from toolkit.results.earlier import answers_to_test, baseline_of
 from toolkit.results.evaluation import Evaluation
+from toolkit.results.translation import translator_for
 from toolkit.run import About, Run, assemble, members_of, units_of
 from toolkit.store import Store
 from toolkit.tables import replacing, write_csv, write_spss, write_workbook
@@ -184,6 +185,9 @@ class Result:
         title: str | None = None,
         labels: Mapping[Any, str] | None = None,
         rename: Mapping[Any, Names] | None = None,
+        translate: str | Model | None = None,
+        language: str | None = None,
+        max_usd: float | Budget | None = None,
     ) -> Findings:
         """Find what people complain of, where, what it costs and what changed, and make a brief.
 
@@ -206,6 +210,9 @@ class Result:
             labels: What the brief calls some columns, as in {"q2": "Overall satisfaction"}.
             rename: New names for segments, as in {"region": {"N": "North", "NE": "North"}}, or a
                 function for each column, such as `str.title`. Segments with one name are merged.
+            translate: A language model to translate the brief's quotes. It is sent nothing else.
+            language: What to translate into. By default, the analysis's language, or else English.
+            max_usd: The most to spend on the translations, in US dollars.
 
         Example:
             result.findings(["store"], over="date:month", score="rating").to_html("brief.html")
@@ -219,12 +226,13 @@ class Result:
             grouped=bool(self.analysis.group_by),
             searches=self._run.searches,
         )
+        translator = translator_for([self._run], translate, language, max_usd)
         answers = answers_to_test(self._run)
         earlier = run_of(since) if isinstance(since, Result) else since
         baseline = None if earlier is None else baseline_of(self._run, answers, earlier)
         return Findings(
             Search(answers, scope, baseline),
-            Background.of(self._run, title, labels),
+            Background.of(self._run, title, labels, translator),
             source=self.about.source.get("path"),
             coverage=exports.coverage_of(self._run),
         )
@@ -338,17 +346,14 @@ class Result:
         These are scored on other checks. It needs 80 random checks, and finds more with 150.
 
         Args:
-            field: The answer field, if several have checks. It must be an enum, a boolean, or a
-                list of them.
-            checked: The name of a kept column that holds the right answers for a random sample of
-                rows. They are used instead of the checks from `review`.
+            field: The answer field to improve, if several have checks.
+            checked: A kept column of right answers, to use instead of checks, as in `evaluate`.
             max_usd: The most to spend, in US dollars.
             on_progress: Called with a short description of each stage, as the stage begins.
             cancel: An event that another thread can set to stop the work.
 
         Example:
             better = reviewed.improve(max_usd=1)
-            print(better)
             result = better.analysis.run(table)
         """
         return improving.improve(self._run, field, checked, max_usd, on_progress, cancel)

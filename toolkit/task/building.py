@@ -29,6 +29,17 @@ def build_analysis(options: TaskOptions) -> Analysis:
     return Analysis(**settings, model=_model(options, Model(options.model or "")))
 
 
+def translating_model(options: TaskOptions, analysis: Analysis) -> Model | None:
+    """The model that `translate` names. It is at the analysis's address, unless it is local."""
+    if not options.translate:
+        return None
+    if options.translate == analysis.model.name:
+        return analysis.model
+    if Model(options.translate).is_local:
+        return Model(options.translate)
+    return replace(analysis.model, name=options.translate, prices=None, extra=None)
+
+
 def _preset(options: TaskOptions) -> Preset | None:
     check_at_most_one(options.given("discover", "codebook", "preset"))
     if not options.discover:

@@ -128,7 +128,7 @@ class AnalysisOptions(pydantic.BaseModel):
         _Names, _question("Mask contact and payment details in these columns.", "Analysis")
     ] = None
     language: Annotated[
-        _Text, _question("The language to write free-text answers in.", "Analysis")
+        _Text, _question("The language of new themes, text answers and translations.", "Analysis")
     ] = None
 
     max_usd: Annotated[
@@ -286,6 +286,9 @@ class TaskOptions(AnalysisOptions, strict=True):
     )
     min_base: Annotated[
         _Count, _figures("The fewest rows in a tested segment. By default, 30.")
+    ] = None
+    translate: Annotated[
+        _Text, _figures("A language model to translate the quotes.", to=None, metavar="MODEL")
     ] = None
 
     output: Annotated[

@@ -16,8 +16,8 @@ from toolkit.results.earlier import name_of
 from toolkit.results.last_run import last_run_before
 from toolkit.store import user_store
 from toolkit.tables import check_amendable, find_column, matching_names, segment_column
-from toolkit.task.building import build_analysis
-from toolkit.task.options import TaskOptions
+from toolkit.task.building import build_analysis, translating_model
+from toolkit.task.options import TaskOptions, goes_with
 from toolkit.task.outputs import check_paths
 
 
@@ -41,6 +41,11 @@ def prepare(options: TaskOptions) -> Prepared:
         names = [options.prefix + name for name in analysis.column_names()[0].values()]
         check_amendable(table.frame, options.add_to, names)
     figures = options.arguments_of("findings")
+    if translator := translating_model(options, analysis):
+        figures |= {"translate": translator, "language": analysis.language}
+        figures |= options.given("max_usd")
+        if analysis.uses_matcher:  # the language is then meant for the quotes alone
+            analysis.language = None
     if figures or options.wants_findings:
         with listening():
             blank = _without_answers(options, analysis, table)
@@ -55,6 +60,8 @@ def _check_combinations(options: TaskOptions) -> None:
     if options.batch and options.pack:
         both = Message.joined(" and ", map(Option, ("batch", "pack")))
         raise ToolkitError(both, " cannot be combined. Choose one.")
+    if options.translate and not options.given("brief"):
+        raise goes_with("translate", "brief")
     checks = Path(options.import_checks or "").expanduser()
     if checks.suffix and not checks.is_file():  # without a suffix, it is a run's id
         raise ToolkitError(Option("import_checks"), f" names {checks}, which is not there.")

@@ -33,6 +33,7 @@ class Task(TaskOptions):
     _findings: Findings | None = pydantic.PrivateAttr(None)
     _imported: str = pydantic.PrivateAttr("")
     _failures: str = pydantic.PrivateAttr("")
+    _cost_of_themes: float = pydantic.PrivateAttr(0)
 
     @classmethod
     def from_notebook(cls, variables: dict[str, Any]) -> Self | StudyTask:
@@ -74,6 +75,9 @@ class Task(TaskOptions):
         analysis, table, _ = prepare(self)
         if self.must_discover:
             warn(f"No themes are found yet, so this estimate assumes {PLACEHOLDER_THEMES}.")
+            self._tell_cost_of_themes(analysis, table)
+        if self.translate:
+            warn("Translating adds one short request for each quote that is shown.")
         return analysis.estimate(table, **self.arguments_of("run"))
 
     def run(self) -> Result:
@@ -123,10 +127,18 @@ class Task(TaskOptions):
                 raise
             raise RunStopped(Message(error)) from None  # the themes were paid for
 
+    def _tell_cost_of_themes(self, analysis: Analysis, table: FileTable) -> None:
+        from toolkit.discovery import estimate_discovery  # slow to import
+
+        themes = estimate_discovery(table, analysis.columns, analysis.model, size=self.size)
+        if themes.requests:
+            warn(f"Finding them adds about {themes.requests} requests. Cost: {themes.cost_text()}.")
+
     def _find_themes(self, analysis: Analysis, table: FileTable) -> Codebook:
         from toolkit.discovery import discover  # slow to import
 
         settings = self.arguments_of("discover") | self.given("max_usd")
+        settings["language"] = self.language or analysis.language
         with progress_bar("Themes", total=None, unit="", bar_format="{desc}{postfix}") as bar:
             settings |= {"redact": analysis.redact, "on_progress": bar.set_postfix_str}
             book = discover(table, analysis.columns, analysis.model, **settings)
@@ -139,11 +151,13 @@ class Task(TaskOptions):
             advice = Message("List them in a file, and give ", Option("codebook"), ".")
             raise ToolkitError("No themes were found. ", advice)
         outputs.write(self.discover, book.save)
-        budget = self.max_usd
-        if budget and book.usage:
-            budget = max(0, budget - (book.usage.cost_usd or 0))
+        self._cost_of_themes = (book.usage.cost_usd or 0) if book.usage else 0
         analysis = replace(prepared.analysis, preset=book.preset(**self.arguments_of("preset")))
-        return analysis.run(prepared.table, max_usd=budget, **self.arguments_of("run"))
+        return analysis.run(prepared.table, max_usd=self._budget_left(), **self.arguments_of("run"))
+
+    def _budget_left(self, cost_of_run: float | None = None) -> float | None:
+        spent = self._cost_of_themes + (cost_of_run or 0)
+        return None if self.max_usd is None else max(0, self.max_usd - spent)
 
     def _finish(self, result: Result, prepared: Prepared, outputs: Outputs) -> None:
         if self.import_checks:
@@ -155,5 +169,6 @@ class Task(TaskOptions):
         outputs.write_copy(result)
         if self.wants_findings:
             with outputs.attempting("No findings were made."):
-                self._findings = result.findings(**prepared.figures)
+                budget = {"max_usd": self._budget_left(result.usage.cost_usd)}
+                self._findings = result.findings(**prepared.figures | budget)
                 outputs.write_findings(self._findings, prepared.analysis)
