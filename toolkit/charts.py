@@ -72,8 +72,8 @@ def environment(package: str) -> jinja2.Environment:
 
 def short(value: object, longest: int = 60) -> str:
     """A plain value as text, cut to a length."""
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        value = "; ".join(value)
+    if isinstance(value, list) and all(isinstance(item, str | None) for item in value):
+        value = "; ".join(filter(None, value))
     text = "" if value is None else as_text(value)
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 

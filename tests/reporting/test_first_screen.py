@@ -59,7 +59,7 @@ def test_the_worst_segment_has_its_score_and_its_complaints(found, table):
 def test_a_change_names_both_periods(table):
     shares = has(table, "Staff").groupby(table["date"].dt.month).mean()
     assert answers_of(findings_in(table, over="date:month"))[CHANGED].startswith(
-        f"Complaints about “Staff” rose in June 2024: {shares[6]:.0%} of reviews, from "
+        f"Complaints about “Staff” rose to {shares[6]:.0%} of reviews in June 2024, from "
         f"{shares[5]:.0%} in May 2024."
     )
 
@@ -80,7 +80,7 @@ def test_a_quiet_table_is_said_to_be_quiet(table):
 def test_a_segment_is_not_called_the_worst_if_a_tiny_one_is_worse(table):
     table = table.copy()
     table.loc[:4, ["shop", "rating"]] = "Kiosk", 1
-    assert answers_of(findings_in(table, **EVERYTHING))[WHERE].startswith("Small samples aside, ")
+    assert answers_of(findings_in(table, **EVERYTHING))[WHERE].startswith("Of the 4 shops compared")
 
 
 def test_focus_leads_the_answer_to_where(table):

@@ -60,7 +60,11 @@ class Background:
         given = summary.labels | _checked_labels(labels, run)
         names = {column: plain(label) for column, label in given.items()}
         asked = "; ".join(names[name] for name in sent if name in names)
-        noun = "group" if run.analysis.group_by else _noun_for([*sent, run.about.file_name], asked)
+        noun = (
+            "group"
+            if run.analysis.group_by
+            else _noun_for([*sent, run.about.file_name, title], asked)
+        )
         facts = {
             "Source": run.about.file_name,
             "Survey question": asked,

@@ -73,7 +73,8 @@ class Headline(NamedTuple):
     """The answer to one of the first screen's questions, such as "What should we fix first?".
 
     Attributes:
-        lead: The answer in a few words, to be set in bold. It ends in a full stop or a colon.
+        lead: The answer in a few words, to be set in bold.
+            The `detail` may complete its sentence.
         detail: The figures behind it. It may be empty.
         where: The `where` that selects the rows to read, if the answer is about some rows.
     """

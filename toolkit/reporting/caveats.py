@@ -46,6 +46,9 @@ def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
     if main and (unreliable := [f"“{value}”" for value in main.unreliable]):
         verb = "are" if unreliable[1:] else "is"
         yield f"{series(unreliable, 2)} {verb} often coded wrongly, and left out of the findings."
+    if (score := highlights.score) and (change := score.scale_change):
+        left_out = counted(score.rows_on_other_scale, "rating")
+        yield f"Averages leave out {left_out} on another scale, which changed in {change.day.year}."
     statuses = _statuses(search)
     missing = statuses["failed"] + statuses["pending"]
     if missing > _MANY_UNANSWERED * (asked := statuses["answered"] + missing):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.charts import round_ticks, short
-from toolkit.counting import BLANK, FieldCounter, Figure, Figures, Finding, is_vague, percent
+from toolkit.counting import BLANK, FieldCounter, Figure, Figures, Finding, is_vague
 from toolkit.reporting.brief import (
     Bar,
     BarChart,
@@ -27,7 +27,7 @@ from toolkit.reporting.brief import (
     Unit,
 )
 from toolkit.reporting.names import SIGNS, period_name, value_name
-from toolkit.reporting.wording import interval_text
+from toolkit.reporting.wording import interval_text, percent
 
 MOST_COLUMNS = 8
 _MOST_BARS, _MOST_RANKED, _MOST_SEGMENTS = 15, 20, 15
@@ -181,7 +181,7 @@ def _choose(large: list[int], named: list[int], segments: Segments, most: int) -
 
 def _left_out(segments: Segments, shown: int) -> Iterator[str]:
     if shown < (large := int(segments.is_large.sum())):
-        yield f"{shown} of {large:,} segments are shown: those that stand out, and the largest."
+        yield f"{shown} of {large:,} are shown: those that stand out, and the largest."
     if segments.small_note:
         yield segments.small_note
 

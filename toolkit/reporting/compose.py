@@ -8,7 +8,7 @@ import pandas as pd
 
 from toolkit import counting
 from toolkit.charts import short
-from toolkit.counting import Search
+from toolkit.counting import Search, Withheld
 from toolkit.reporting import caveats
 from toolkit.reporting.background import Background, Translate
 from toolkit.reporting.brief import (
@@ -31,7 +31,7 @@ from toolkit.reporting.names import counted, scope_of, value_name
 from toolkit.reporting.sections import SectionMaker
 from toolkit.reporting.segment_sections import SegmentSections, TimeSections
 from toolkit.reporting.theme_sections import ShareSections, ThemeSections
-from toolkit.reporting.wording import interval_text
+from toolkit.reporting.wording import interval_text, percent
 
 WORDS_ON_FIRST_SCREEN = 150
 _MOST_TABLE_ROWS = 30
@@ -113,9 +113,23 @@ class Composer(SectionMaker):
             yield f"corrected by {counted(checks, 'check')}"
 
     def _remarks(self) -> Iterator[Sentence]:
-        yield from map(self.writer.withheld, self.highlights.withheld)
+        yield from self._withheld
         if nothing := " ".join(self.writer.nothing_found()):
             yield Sentence.of(nothing)
+        yield from self._about_the_comparison()
+
+    @cached_property
+    def _withheld(self) -> list[Sentence]:
+        """Why some gaps are no findings. That a segment writes more is said once."""
+        distinct: dict[object, Withheld] = {}
+        for at, each in enumerate(self.highlights.withheld):
+            found = each.example
+            distinct.setdefault(
+                (found.by, found.segment) if each.reason == "wordiness" else at, each
+            )
+        return [*map(self.writer.withheld, distinct.values())]
+
+    def _about_the_comparison(self) -> Iterator[Sentence]:
         if baseline := self.search.baseline:
             recoded = (
                 " For that comparison, one matcher coded both tables again, so its shares can "
@@ -125,10 +139,11 @@ class Composer(SectionMaker):
             yield Sentence.of(text, recoded * bool(baseline.recoded))
 
     def _limits(self) -> Iterator[Section]:
-        overview = self.overview
-        said = [*map(Sentence.of, overview.caveats), *overview.remarks]
-        if said:
-            blocks = [*map(Paragraph, said)]
+        blocks: list[Block] = [Paragraph(Sentence.of(text)) for text in self.overview.caveats]
+        blocks += map(Paragraph, self._about_the_comparison())
+        label = "Differences that are not reported"
+        blocks += [Paragraph(text, label * (at == 0)) for at, text in enumerate(self._withheld)]
+        if blocks:
             yield Section("Notes", "What to keep in mind", blocks, "appendix")
 
     def _margins(self) -> Iterator[Section]:
@@ -142,7 +157,7 @@ class Composer(SectionMaker):
         rows = []
         for value in table["value"].head(_MOST_TABLE_ROWS):
             figures = [side.whole.figure(0, side.labels.index(value)) for side in sides]
-            cells = [_with_interval(figure, counting.percent) for figure in figures]
+            cells = [_with_interval(figure, percent) for figure in figures]
             if found := drivers.get(value):
                 cells += [
                     _with_interval(x, "{:+.2f}".format) for x in (found.coefficient, found.impact)

@@ -1,12 +1,12 @@
 """The first screen: how are we doing, what should we fix first, where is it worst, what changed?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolkit.counting import BLANK, FieldCounter, Finding, Measure, is_about_leftovers
+from toolkit.counting import BLANK, FieldCounter, Figure, Finding, Measure, is_about_leftovers
 from toolkit.reporting.brief import Headline, Sentence
 from toolkit.reporting.highlights import Highlights, is_row_tone, is_specific, label_of
 from toolkit.reporting.names import listed
@@ -15,6 +15,8 @@ from toolkit.reporting.wording import Wording, mean_text, quoted
 
 # The runner-up is "close behind" from this part of the first one's cost.
 _CLOSE = 0.85
+# A segment has clearly more complaints from this many times the overall share.
+_CLEARLY_MORE = 1.1
 
 
 class Answer(NamedTuple):
@@ -24,13 +26,25 @@ class Answer(NamedTuple):
     extras: Sequence[Sentence | str] = ()
 
 
+class Unhappiest(NamedTuple):
+    """A segment's `share` of rows with a complaint, and the `complaints` that set it apart.
+
+    `among` limits the claim, if a segment that is too small to compare has a higher share.
+    """
+
+    share: Figure
+    complaints: Sequence[Finding]
+    among: str
+
+
 class FirstScreen:
     """Answers each of the four questions that the table can answer."""
 
     def __init__(self, highlights: Highlights, wording: Wording, writer: Writer) -> None:
         self._highlights, self._search = highlights, highlights.search
         self._wording, self._writer = wording, writer
-        self._toned = bool(self._search.complaints)
+        self._toned = self._search.toned
+        self._told: set[Finding] = set()
 
     def headlines(self, room: int) -> list[Headline]:
         """The answers, in about this many words."""
@@ -195,7 +209,8 @@ class FirstScreen:
         worst, *others = sorted(lower, key=lambda found: found.figure.value)
         place = self._wording.place(worst.by, worst.segment)
         apart = [quoted(x.value) for x in worst.complaints if is_specific(x.value)][:2]
-        there = f"{self._wording.nouns.capitalize()} there" if place.is_location else "They"
+        nouns = self._wording.nouns
+        there = f"{nouns.capitalize()} there" if place.is_location else f"Those {nouns}"
         also = [
             Sentence.of(self._wording.place(x.by, x.segment).phrase, f" ({self._mean(score, x)})")
             for x in others[:2]
@@ -228,48 +243,51 @@ class FirstScreen:
         higher = [found.value for found in self._segments(main) if found.is_higher]
         for value in dict.fromkeys([*highlights.priorities[:1], *higher]):
             if value not in told and is_specific(value) and (found := self._highest(main, value)):
-                yield self._place_answer(found)
+                yield None if found in self._told else self._place_answer(found)
 
     def _unhappiest(self) -> Answer | None:
         """The segment where most rows have a complaint, provided that a finding bears it out."""
-        highlights, wording, tones = self._highlights, self._wording, self._highlights.tones
-        if not tones or not (complaints := self._search.complaints):
+        wording, tones = self._wording, self._highlights.tones
+        candidates = filter(None, map(self._unhappiest_by, self._highlights.cuts))
+        if not tones or not (worst := max(candidates, key=lambda x: x.share.value, default=None)):
             return None
-        negative = label_of(tones, "negative")
-        at, candidates = tones.labels.index(negative), []
-        for by, cut in highlights.cuts.items():
-            figures = highlights.figures(tones, cut)
-            is_large = figures.base[:, 0] >= max(self._search.scope.min_base, 1)
-            line = int(np.where(is_large, figures.share[:, at], -1).argmax())
-            share = figures.figure(line, at)
-            own = [
-                x for x in self._segments(complaints) if (x.by, x.segment) == (by, cut.labels[line])
-            ]
-            if apart := [x for x in own if x.is_higher and is_specific(x.value)]:
-                candidates.append((share, apart, (figures.share[:, at] > share.value).any()))
-        if not candidates:
-            return None
-        share, apart, is_beaten = max(candidates, key=lambda each: each[0].value)
-        place, overall = wording.place(apart[0].by, apart[0].segment), tones.whole.share[0, at]
-        if share.value < 1.1 * overall:
-            return None
+        by, segment = worst.complaints[0].by, worst.complaints[0].segment
+        place = wording.place(by, segment).phrase
         claim = Claim(
-            Sentence.of(
-                "small samples aside, " * bool(is_beaten),
-                "complaints are most common ",
-                place.phrase,
-            ),
-            f"{wording.share(share)} of those {wording.nouns} have one, against "
-            f"{wording.share_of_all(tones, negative, with_noun=False)} overall.",
+            Sentence.of(worst.among, "complaints are most common ", place),
+            f"{wording.share(worst.share)} of those {wording.nouns} have one, against "
+            f"{wording.share_of_all(tones, label_of(tones, 'negative'), with_noun=False)} overall.",
         )
         gaps = [
             Sentence.of(quoted(x.value), " ({}, against {})".format(*self._writer.plain_figures(x)))
-            for x in apart[:2]
+            for x in worst.complaints[:2]
         ]
+        self._told.update(worst.complaints[:2])
         more = Sentence.of("They complain more than the rest about ", listed(gaps), ".")
-        where = {**(self._search.scope.where or {}), apart[0].by: apart[0].segment}
         detail = Sentence.joined(claim.evidence, more)
+        where = {**(self._search.scope.where or {}), by: segment}
         return Answer(Headline("Where is it worst?", claim.lead, detail, where))
+
+    def _unhappiest_by(self, by: Hashable) -> Unhappiest | None:
+        highlights, tones, complaints = (
+            self._highlights,
+            self._highlights.tones,
+            self._search.complaints,
+        )
+        if not tones or not complaints:
+            return None
+        cut, at = highlights.cuts[by], tones.labels.index(label_of(tones, "negative"))
+        figures, is_large = highlights.figures(tones, cut), highlights.large_segments(tones, by)
+        line = int(np.where(is_large, figures.share[:, at], -1).argmax())
+        share = figures.figure(line, at)
+        own = [x for x in self._segments(complaints) if (x.by, x.segment) == (by, cut.labels[line])]
+        apart = [found for found in own if found.is_higher and is_specific(found.value)]
+        if not apart or share.value < _CLEARLY_MORE * tones.whole.share[0, at]:
+            return None
+        is_beaten = bool((figures.share[:, at] > share.value).any())
+        return Unhappiest(
+            share, apart, self._writer.of_those_compared(is_large.sum(), by) * is_beaten
+        )
 
     def _place_answer(self, found: Finding) -> Answer:
         claim = self._writer.extreme(found)

@@ -124,8 +124,12 @@ class Highlights:
         column = source.labels.index(found.value)
         values = figures.share[:, column] * (1 if found.is_higher else -1)
         beyond = values > values[cut.labels.index(found.segment)] + 1e-9
-        is_large = figures.base[:, 0] >= self.search.scope.min_base
-        return not (beyond & is_large).any(), not beyond.any()
+        return not (beyond & self.large_segments(source, found.by)).any(), not beyond.any()
+
+    def large_segments(self, counted: Counted, by: Hashable) -> np.ndarray:
+        """Which of a column's segments have enough rows to be shown and compared."""
+        bases = self.figures(counted, self.cuts[by]).base[:, 0].round(6)
+        return np.asarray((bases >= self.search.scope.min_base) & (bases > 0))
 
     def rows_in(self, counted: Counted, cut: Coded) -> np.ndarray:
         """How many counted rows each segment has, whatever their weights."""

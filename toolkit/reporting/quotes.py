@@ -1,34 +1,28 @@
-"""Choosing what to quote: whole sentences that fit a theme and its tone, and that differ.
-
-No model is called. The coded table itself shows which words go with each theme, and which go with
-complaints or with praise, so the choice works in any language.
-"""
+"""Choosing what to quote: whole sentences that fit a theme and its tone, and that differ."""
 
 import math
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate, chain, pairwise
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from toolkit.counting import FieldCounter
-from toolkit.embeddings import words_of
 from toolkit.redact import redact
+from toolkit.reporting.vocabulary import LEAST_FIT, Vocabulary, longer_stems
 from toolkit.text.markup import without_markup
 from toolkit.text.masks import without_masks
 from toolkit.text.reader import CELL_BREAK, Reader
 
 _ROWS_TO_LEARN_FROM, _ROWS_FOR_TEMPLATE, _ROWS_PER_THEME = 2500, 200, 120
+_READ_OF_A_ROW = 2000  # characters
 # In characters. A quote is best between the middle two, and is never longer than the last.
 _SHORT, _LONG, _TOO_LONG = 50, 150, 280
-_STEM = 5  # letters
-# Added to both counts of a log ratio, so that a rare word weighs little.
-_SMOOTHING = 4
-# A sentence is about a theme from the first fit, and no more so beyond the second.
-_LEAST_FIT, _FULL_FIT = 0.7, 3.5
+# A sentence is no more about a theme beyond this fit.
+_FULL_FIT = 5.0
+_CLEAR_TONE = 1.5
 # Two quotes are alike if they share this part of the shorter one's longer words.
 _ALIKE = 0.6
 _ENDS_WELL = re.compile(r"(?<!\.)[.!?。！？।][\"”’)]?$")
@@ -71,6 +65,7 @@ class Quoter:
         self._picked: list[set[str]] = []
         self._rows_quoted: set[int] = set()
         self._sentences: dict[int, list[str]] = {}
+        self._fits = cache(lambda text: self._vocabulary.fits(text))
 
     @property
     def has_text(self) -> bool:
@@ -81,11 +76,10 @@ class Quoter:
         if not self.has_text:
             return []
         sign = 1 if counter is self._praise else -1 if counter is self._complaints else 0
-        weights = self._theme_weights(value)
         rated = [
             (merit - 0.5 * (row in self._rows_quoted), Passage(text, row))
             for row in self._rows_to_read(counter, value, sign)
-            for text, merit in self._rated_passages(row, value, sign, weights)
+            for text, merit in self._rated_passages(row, value, sign)
         ]
         chosen: dict[int, Passage] = {}
         for _, passage in sorted(rated, key=lambda pair: (-pair[0], pair[1].text)):
@@ -108,7 +102,7 @@ class Quoter:
 
     def _take(self, text: str) -> bool:
         """Whether a passage differs from all that were picked. If so, it is now one of them."""
-        words = _longer_stems(text)
+        words = longer_stems(text) or {text}
         if any(len(words & x) >= _ALIKE * min(len(words), len(x)) for x in self._picked):
             return False
         self._picked.append(words)
@@ -121,28 +115,31 @@ class Quoter:
         order = np.lexsort((-sign * self._balance[rows], is_short))
         return list(rows[order[:_ROWS_PER_THEME]].tolist())
 
-    def _rated_passages(
-        self, row: int, value: Any, sign: int, weights: dict[str, float]
-    ) -> Iterator[tuple[str, float]]:
+    def _rated_passages(self, row: int, value: Any, sign: int) -> Iterator[tuple[str, float]]:
         """The row's passages that could be quoted for a theme and tone, each with its merit."""
         sentences, verified = self._sentences_of(row), list(self._verified(row, value, sign))
+        theme = self._themes.labels.index(value)
         if verified:
             passages = [_whole_sentence(quote, sentences) for quote in verified]
-        elif self._mentions_in[row] == 1 and 0 < sum(map(len, sentences)) <= _LONG:
-            fitting = [text for text in sentences if _fit(text, weights) >= _LEAST_FIT]
-            passages = fitting or [" ".join(sentences)]
         else:
-            passages = [text for text in sentences if _fit(text, weights) >= _LEAST_FIT]
-        # A row of one tone and one sentence needs no evidence of its tone from the words.
-        is_plain = len(sentences) == 1 and sign * self._balance[row] == 1
+            passages = [text for text in sentences if self._fits(text)[theme] >= LEAST_FIT]
+        if not passages and self._mentions_in[row] == 1 and 0 < sum(map(len, sentences)) <= _LONG:
+            passages = [" ".join(sentences)]
+        agreement = sign * self._balance[row]
+        # Unless the row says only one thing, only the words can show a sentence's tone.
+        is_plain = len(sentences) == 1 and agreement == 1
+        least_tone = 0 if verified or is_plain or not sign else _CLEAR_TONE
         for text in passages:
-            tone = sign * self._tone_of(text) if sign else 0
-            is_sure = verified or is_plain or not self._tone_weights
-            if len(text) <= _TOO_LONG and redact(text) == text and (tone >= 0 or is_sure):
-                fit = min(_fit(text, weights) / _FULL_FIT, 1)
-                agrees = sign * self._balance[row] / 4
-                turns = bool(sign and _TURNS.search(text))
-                yield text, 1.5 * fit + math.tanh(tone) + agrees - 0.6 * turns - _faults(text)
+            tone = sign * self._vocabulary.tone(text)
+            if len(text) > _TOO_LONG or tone < least_tone or redact(text) != text:
+                continue
+            fits = self._fits(text)
+            other_themes = (np.delete(fits, theme) > max(0.7 * fits[theme], 2 * LEAST_FIT)).sum()
+            about_theme = 2.5 * min(fits[theme] / _FULL_FIT, 1) - 0.3 * min(other_themes, 3)
+            turns = bool(sign and _TURNS.search(text))
+            in_tone = 1.5 * math.tanh(tone / 3) + 0.5 * agreement - 0.6 * turns
+            is_all_it_says = 0.4 / max(len(sentences), 1) + 0.4 / max(self._mentions_in[row], 1)
+            yield text, about_theme + in_tone + is_all_it_says - _faults(text)
 
     def _verified(self, row: int, value: Any, sign: int) -> Iterator[str]:
         """The quotes that the answer gives for the value and tone, or for the whole row."""
@@ -157,42 +154,14 @@ class Quoter:
             texts = (text for text in quoted.items(items)[1] if isinstance(text, str))
             yield from filter(None, (" ".join(without_markup(x).text.split()) for x in texts))
 
-    def _theme_weights(self, value: Any) -> dict[str, float]:
-        """How strongly each stem points to a theme: by its rows, its name and its definition."""
-        rows = set(self._themes.rows_with(self._themes.labels.index(value)).tolist())
-        inside = [set(stems) for row, stems in self._sample.items() if row in rows]
-        counts = Counter(chain.from_iterable(inside))
-        weights = _log_ratios(
-            counts, len(inside), self._rows_with_stem - counts, len(self._sample) - len(inside)
-        )
-        definition = self._themes.field.spec.get("definitions", {}).get(value, "")
-        is_rare = {stem for stem, n in self._rows_with_stem.most_common(20) if n > 50}.isdisjoint
-        for bonus, text in ((1.0, str(value)), (_LEAST_FIT, definition)):
-            for stem in _longer_stems(text):
-                if is_rare([stem]) or weights.get(stem, 0) > _LEAST_FIT:
-                    weights[stem] = max(weights.get(stem, 0), 0) + bonus
-        return weights
-
-    def _tone_of(self, text: str) -> float:
-        """Above 0 if the words are those of praise, and below 0 if they are those of complaints."""
-        terms = _with_pairs(_stems(text))
-        return sum(self._tone_weights.get(term, 0) for term in terms) / math.sqrt(len(terms) or 1)
-
     @cached_property
-    def _tone_weights(self) -> dict[str, float]:
-        """Naive Bayes weights of stems and pairs of stems, from rows where one tone prevails."""
-        good, bad = (
-            Counter(
-                term
-                for row, stems in self._sample.items()
-                if sign * self._balance[row] > 0.3
-                for term in _with_pairs(stems)
-            )
-            for sign in (1, -1)
-        )
-        if not good or not bad:
-            return {}
-        return _log_ratios(good, good.total(), bad, bad.total(), terms=good.keys() | bad.keys())
+    def _vocabulary(self) -> Vocabulary:
+        themes = self._themes
+        rows = _spread(np.flatnonzero(themes.inside), _ROWS_TO_LEARN_FROM)
+        texts = [self._text(row)[:_READ_OF_A_ROW] for row in rows.tolist()]
+        definitions = themes.field.spec.get("definitions", {})
+        descriptions = [(str(label), definitions.get(label, "")) for label in themes.labels]
+        return Vocabulary(texts, themes.final[rows], descriptions, self._balance[rows])
 
     @cached_property
     def _balance(self) -> np.ndarray:
@@ -205,16 +174,6 @@ class Quoter:
     @cached_property
     def _mentions_in(self) -> np.ndarray:
         return np.diff(self._themes.final.indptr)
-
-    @cached_property
-    def _sample(self) -> dict[int, list[str]]:
-        """The stems of some of the counted rows."""
-        rows = _spread(np.flatnonzero(self._themes.inside), _ROWS_TO_LEARN_FROM)
-        return {row: _stems(self._text(row)[:2000]) for row in rows.tolist()}
-
-    @cached_property
-    def _rows_with_stem(self) -> Counter[str]:
-        return Counter(chain.from_iterable(map(set, self._sample.values())))
 
     @cached_property
     def _reader(self) -> Reader:
@@ -243,32 +202,6 @@ def _spread(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
 
 
-def _log_ratios(
-    ours: Counter[str],
-    our_total: int,
-    theirs: Counter[str],
-    their_total: int,
-    terms: Iterable[str] | None = None,
-) -> dict[str, float]:
-    """For each term, how much more often we have it than they do, as a smoothed log ratio."""
-    smaller = min(our_total, their_total)
-    if not smaller:
-        return {}
-    return {
-        term: math.log(
-            (ours[term] * smaller / our_total + _SMOOTHING)
-            / (theirs[term] * smaller / their_total + _SMOOTHING)
-        )
-        for term in (ours if terms is None else terms)
-    }
-
-
-def _fit(text: str, weights: dict[str, float]) -> float:
-    """The weight of the best word, and half that of the next best."""
-    *_, second, best = sorted([0, 0, *(weights.get(stem, 0) for stem in set(_stems(text)))])
-    return best + second / 2 if best >= _LEAST_FIT else best
-
-
 def _faults(text: str) -> float:
     """How badly a passage reads on its own: 0 for a sentence of a good length and form."""
     length = max(_SHORT - len(text), 0) / 30 + max(len(text) - _LONG, 0) / 80
@@ -292,18 +225,3 @@ def _whole_sentence(quote: str, sentences: Sequence[str]) -> str:
 def _has_tone(mention: dict[str, Any], sign: int) -> bool:
     wanted = {"positive" if sign > 0 else "negative", "mixed"}
     return any(str(part).lower() in wanted for part in mention.values())
-
-
-def _stems(text: str) -> list[str]:
-    return [word[:_STEM] for word in words_of(text)]
-
-
-def _longer_stems(text: str) -> set[str]:
-    """The stems of the words that carry meaning, which in most languages are the longer ones."""
-    stems = set(_stems(text))
-    return {stem for stem in stems if len(stem) > 3} or stems or {text}
-
-
-def _with_pairs(stems: list[str]) -> set[str]:
-    """Stems, and pairs of neighbours, so that "not clean" differs from "clean"."""
-    return {*stems, *map(" ".join, pairwise(stems))}

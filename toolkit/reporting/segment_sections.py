@@ -20,7 +20,7 @@ from toolkit.reporting.wording import interval_text
 
 _ALWAYS_SHOWN = 6  # of the commonest themes, in a table of segments
 _MOST_STATEMENTS, _MOST_LINES, _MOST_SMALL_NAMED = 4, 6, 4
-_MARKS = "▲ and ▼ mark clear differences from the rest. Others may be chance, or follow from those."
+_MARKS = "▲ and ▼ mark clear differences from the rest. Others may be chance, or a side effect."
 
 
 class SegmentSections(SectionMaker):
@@ -28,21 +28,21 @@ class SegmentSections(SectionMaker):
 
     def sections(self) -> Iterator[Section]:
         highlights = self.highlights
-        for by, cut in highlights.cuts.items():
-            rankings = [*self._rankings(by, cut)]
-            tables = [self._table(by, cut, counter) for counter in self._fields_for(by)]
+        for by in highlights.cuts:
+            rankings = [*self._rankings(by)]
+            tables = [self._table(by, counter) for counter in self._fields_for(by)]
             yield from filter(None, [*rankings, *tables])
 
-    def _rankings(self, by: Hashable, cut: Coded) -> Iterator[Section | None]:
+    def _rankings(self, by: Hashable) -> Iterator[Section | None]:
         highlights, main = self.highlights, self.highlights.main
         for value in self.search.focus if main else ():
             assert main
-            yield self._ranked_share(by, cut, main, value)
+            yield self._ranked_share(by, main, value)
         for measure in highlights.measures.values():
             if measure.is_score or not main or highlights.find("segment", of=measure, by=by):
-                yield self._ranked_mean(by, cut, measure)
+                yield self._ranked_mean(by, measure)
         if (tones := highlights.tones) and is_row_tone(tones) and not tones.is_cut_by(by):
-            yield self._ranked_share(by, cut, tones, label_of(tones, "negative"))
+            yield self._ranked_share(by, tones, label_of(tones, "negative"))
 
     def _fields_for(self, by: Hashable) -> list[FieldCounter]:
         """The main field, and any other that has findings by this column."""
@@ -54,7 +54,7 @@ class SegmentSections(SectionMaker):
             if counter is highlights.main or highlights.find("segment", of=counter, by=by)
         ]
 
-    def _ranked_mean(self, by: Hashable, cut: Coded, measure: Measure) -> Section | None:
+    def _ranked_mean(self, by: Hashable, measure: Measure) -> Section | None:
         found = self.highlights.find("segment", of=measure, by=by)
         verb = "More complaints about" if self.search.complaints else "More mentions of"
         remarks = {
@@ -64,21 +64,19 @@ class SegmentSections(SectionMaker):
         }
         name = self.wording.measure(measure)
         subject = name if measure.nps else f"average {name}"
-        chart = self._ranking(cut, measure, 0, self.scale_of(measure), found, remarks)
+        chart = self._ranking(by, measure, 0, self.scale_of(measure), found, remarks)
         return self._ranked_section(by, subject, chart, found, worst_is_high=not measure.is_score)
 
-    def _ranked_share(
-        self, by: Hashable, cut: Coded, counter: FieldCounter, value: Any
-    ) -> Section | None:
+    def _ranked_share(self, by: Hashable, counter: FieldCounter, value: Any) -> Section | None:
         found = self.highlights.find("segment", of=counter, value=value, by=by)
         scale = Scale(when_high="negative") if is_row_tone(counter) else self.scale_of(counter)
-        chart = self._ranking(cut, counter, counter.labels.index(value), scale, found, {})
+        chart = self._ranking(by, counter, counter.labels.index(value), scale, found, {})
         subject = str(self.wording.topic(counter, value).subject)
         return self._ranked_section(by, subject, chart, found, worst_is_high=True)
 
     def _ranking(
         self,
-        cut: Coded,
+        by: Hashable,
         source: Counted,
         column: int,
         scale: Scale,
@@ -88,9 +86,10 @@ class SegmentSections(SectionMaker):
         whole, base = source.whole.figure(0, column), f"{source.inside.sum():,}"
         interval = interval_text(whole, scale.write)
         overall = Bar("All", whole.value, scale.write(whole.value), "neutral", interval, base)
+        cut = self.highlights.cuts[by]
         every = self.highlights.figures(source, cut)
         figures = [every.figure(line, column) for line in range(len(cut.labels))]
-        return charts.ranking(self._segments(source, cut), figures, overall, scale, found, remarks)
+        return charts.ranking(self._segments(source, by), figures, overall, scale, found, remarks)
 
     def _ranked_section(
         self,
@@ -105,24 +104,28 @@ class SegmentSections(SectionMaker):
             return None
         column, sign = self.wording.column(by), -1 if worst_is_high else 1
         worst = min(found, key=lambda x: (x.segment == BLANK, sign * x.figure.value), default=None)
-        title = self.writer.extreme(worst).title if worst else self._no_difference(by, subject)
+        title = (
+            self.writer.extreme(worst, alone=False).title
+            if worst
+            else self._no_difference(by, subject)
+        )
         note = " ".join(filter(None, [_MARKS * bool(found), chart.note]))
         return Section(f"{_capital(subject)} by {column}", title, [chart._replace(note=note)])
 
-    def _table(self, by: Hashable, cut: Coded, counter: FieldCounter) -> Section | None:
-        highlights, segments = self.highlights, self._segments(counter, cut)
+    def _table(self, by: Hashable, counter: FieldCounter) -> Section | None:
+        highlights, segments = self.highlights, self._segments(counter, by)
         found = highlights.find("segment", of=counter, by=by)
         values = self._columns(counter, found)
         if segments.is_large.sum() < 2 or not values:
             return None
-        figures, name = highlights.figures(counter, cut), self.field_name(counter)
+        figures, name = highlights.figures(counter, highlights.cuts[by]), self.field_name(counter)
         chart = charts.heat_map(counter, values, segments, figures, self.scale_of(counter), found)
-        note = (
-            f"The share of each segment's {self.wording.nouns}. {_MARKS * bool(found)} {chart.note}"
-        )
+        note = f"The share of each line's {self.wording.nouns}. {_MARKS * bool(found)} {chart.note}"
         told = sorted(found, key=lambda x: (is_about_leftovers(x), not x.is_higher))
         title = (
-            self.writer.extreme(told[0]).title if told else self._no_difference(by, name.lower())
+            self.writer.extreme(told[0], alone=False).title
+            if told
+            else self._no_difference(by, name.lower())
         )
         blocks = [
             chart._replace(note=" ".join(note.split())),
@@ -139,13 +142,18 @@ class SegmentSections(SectionMaker):
         wanted = first_of(always, others, max(MOST_COLUMNS, len(always)))
         return [value for value in counter.table()["value"] if value in wanted]
 
-    def _segments(self, source: Counted, cut: Coded) -> Segments:
+    def _segments(self, source: Counted, by: Hashable) -> Segments:
+        cut = self.highlights.cuts[by]
         rows, least = self.highlights.rows_in(source, cut), self.search.scope.min_base
-        is_large = self.highlights.figures(source, cut).base[:, 0] >= max(least, 1e-9)
+        is_large = self.highlights.large_segments(source, by)
         small = [
             short(period_name(cut.labels[at]), 40) for at in np.flatnonzero(~is_large & (rows > 0))
         ]
-        which = series(small) if 0 < len(small) <= _MOST_SMALL_NAMED else f"{len(small):,} segments"
+        which = (
+            series(small)
+            if 0 < len(small) <= _MOST_SMALL_NAMED
+            else f"{len(small):,} {self.wording.segments(by)}"
+        )
         weighted = " after weighting" * (self.search.scope.weight is not None)
         note = f"Too small to show (under {self.wording.count(least)}{weighted}): {which}."
         return Segments(cut.labels, rows, is_large, note * bool(small))

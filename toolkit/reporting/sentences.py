@@ -1,10 +1,11 @@
 """The sentences of findings, of withheld gaps, and of searches that found nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from datetime import date
 from functools import partial
 from typing import NamedTuple
 
-from toolkit.counting import FieldCounter, Figure, Finding, Measure, Withheld, percent
+from toolkit.counting import FieldCounter, Figure, Finding, Measure, Withheld
 from toolkit.reporting.brief import Sentence, Statement
 from toolkit.reporting.highlights import Highlights
 from toolkit.reporting.names import counted, day_name, series
@@ -13,6 +14,7 @@ from toolkit.reporting.wording import (
     about,
     interval_text,
     mean_text,
+    percent,
     points_number,
     quoted,
 )
@@ -27,10 +29,11 @@ class Claim(NamedTuple):
 
     claim: Sentence
     evidence: str = ""
+    joint: str = ":"
 
     @property
     def lead(self) -> Sentence:
-        return Sentence.of(self.claim.capitalised(), ":" if self.evidence else ".")
+        return Sentence.of(self.claim.capitalised(), self.joint if self.evidence else ".")
 
     @property
     def sentence(self) -> Sentence:
@@ -70,15 +73,22 @@ class Writer:
         small_print = " ".join(self._small_print(found, rows))
         return Statement(found.kind, self.claim(found).sentence, rows, where, small_print)
 
-    def extreme(self, found: Finding) -> Claim:
-        """A segment's finding, which says that the segment is the highest or lowest, if it is."""
+    def extreme(self, found: Finding, *, alone: bool = True) -> Claim:
+        """A segment's finding, which says that the segment is the highest or lowest, if it is.
+
+        A sentence that stands `alone`, without a chart, allows for the segments that are too small.
+        """
         among_large, among_all = self._highlights.rank_of(found)
-        if not among_large or len(self._highlights.cuts[found.by].labels) <= 3:
+        large = self._highlights.large_segments(self._highlights.source_of(found), found.by).sum()
+        if not among_large or large < 3:
             return self._segment(found)
         said = self._segment(found, superlative=True)
-        return said._replace(
-            claim=Sentence.of("small samples aside, " * (not among_all), said.claim)
-        )
+        if among_all or not alone:
+            return said
+        return said._replace(claim=Sentence.of(self.of_those_compared(large, found.by), said.claim))
+
+    def of_those_compared(self, count: int, by: Hashable) -> str:
+        return f"of the {count:,} {self._wording.segments(by)} compared, "
 
     def cost(self, found: Finding) -> str:
         """How common a driver is, and how its rows score."""
@@ -161,7 +171,7 @@ class Writer:
         if not was_tested:
             return f"There are too few {wording.nouns} in or before {now} to tell what changed."
         before = wording.periods(timeline.labels(timeline.steps[-2]))
-        running = " so far" * bool(timeline.running_until)
+        running = _up_to(timeline.running_until)
         return f"Nothing clearly rose or fell in {now}{running}, compared with {before}."
 
     def no_driver(self) -> str:
@@ -197,15 +207,16 @@ class Writer:
         wording, window = self._wording, found.window
         (figure, earlier), (now, before) = self._figures(found), wording.times(found)
         timeline = None if self._search.waves else self._search.timeline
-        until = timeline and timeline.running_until
         verb = "rose" if found.is_higher else "fell"
-        claim = Sentence.of(wording.topic_of(found).subject, f" {verb} in {now}")
-        so_far = f" so far (up to {day_name(until)})" if until else ""
-        evidence = f"{figure}{self._of_rows(found)}{so_far}, from {earlier} in {before}."
+        so_far = _up_to(timeline.running_until if timeline else None)
+        moved = f" {verb} to {figure}{self._of_rows(found)} in {now}{so_far}"
+        if self._search.waves and found.value is not None:
+            moved = f" {verb} to {figure} of {now}"
+        evidence = f"from {earlier} in {before}."
         if window and window.year_before:
             then = self._writing(found)(window.share_year_before)
-            evidence += f" In {wording.periods(window.year_before)}, a year earlier, it was {then}."
-        return Claim(claim, evidence)
+            evidence += f" A year earlier, in {wording.periods(window.year_before)}, it was {then}."
+        return Claim(Sentence.of(wording.topic_of(found).subject, moved), evidence, ",")
 
     def _trend(self, found: Finding) -> Claim:
         topic, since = self._wording.topic_of(found), self._wording.periods([found.segment])
@@ -267,17 +278,15 @@ class Writer:
         else:
             now, before = wording.times(found)
             which, rest = Sentence.of(f"in {now}"), f"in {before}"
-        tone = self._highlights.counters[found.field].field.tone
-        what = {"complaints": "complaints", "praise": "points of praise"}.get(tone or "", "points")
         digits = 1 if abs(own - others) >= 0.2 else 2
         return Sentence.of(
             f"{wording.nouns.capitalize()} ",
             which,
             _longer(withheld.text_lengths),
-            f" make {'more' if own > others else 'fewer'} {what}: {own:.{digits}f} each, ",
+            f" raise {'more' if own > others else 'fewer'} points: {own:.{digits}f} each, ",
             f"against {others:.{digits}f} {rest}. That alone can make ",
             wording.topic_of(found).subject,
-            f" {_comparison(found)} there, so such differences are not reported.",
+            f" {_comparison(found)}, so such differences are not reported.",
         )
 
     def _figures(self, found: Finding) -> tuple[str, str]:
@@ -296,6 +305,10 @@ class Writer:
 def margin_of(measure: Measure, figure: Figure) -> str:
     """Half of a mean's interval, such as "±4"."""
     return f"±{mean_text(measure, (figure.high - figure.low) / 2).lstrip('+')}"
+
+
+def _up_to(last_day: date | None) -> str:
+    return f" (up to {day_name(last_day).rpartition(' ')[0]})" if last_day else ""
 
 
 def _comparison(found: Finding, *, superlative: bool = False) -> str:

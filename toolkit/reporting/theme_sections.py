@@ -226,7 +226,9 @@ class ThemeSections(SectionMaker):
                 )
                 if side is counter:
                     label = f"points on the average of all {self.wording.nouns}"
-                    figures.append(KeyFigure(sign + points_number(found.effect), label, tone))
+                    figures.append(
+                        KeyFigure(sign + points_number(found.effect, least=0.995), label, tone)
+                    )
         if figures:
             yield KeyFigures(figures)
 
@@ -234,7 +236,8 @@ class ThemeSections(SectionMaker):
         """Where the theme stands out most, and how it has moved."""
         find = self.highlights.find
         places = [x for x in find("segment", of=counter, value=value) if x.segment != BLANK]
-        places.sort(key=lambda found: (not found.is_higher, -found.figure.value))
+        places = [found for found in places if found.is_higher] or places[:1]
+        places.sort(key=lambda found: -found.figure.value)
         moved = find("change", "trend", of=counter, value=value)[:1]
         return [*places[: _MOST_STATEMENTS - len(moved)], *moved]
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolkit.counting import BLANK, FieldCounter, Figure, Finding, Measure, percent
+from toolkit import counting
+from toolkit.counting import BLANK, FieldCounter, Figure, Finding, Measure
 from toolkit.reporting.background import Background
 from toolkit.reporting.brief import Name, Sentence
 from toolkit.reporting.highlights import Highlights, is_about_themes, is_row_tone
@@ -17,7 +18,8 @@ from toolkit.reporting.names import counted, one_line, period_name, periods_name
 _PREPOSITIONS = {
     "at": "store shop branch site outlet hotel restaurant airport lounge office clinic school",
     "in": "region district country city town state area market industry sector department ward",
-    "for": "airline brand company product carrier vendor supplier plan source channel type class",
+    "for": "airline brand company product carrier vendor supplier plan channel type class",
+    "on": "source platform",
 }
 _ABOUT_PEOPLE = re.compile(r"\b(age|gender|sex|race|ethnicity|education|income|group)\b")
 _SAYS_LITTLE_ALONE = {"yes", "no", "true", "false", "other", "others", "none", "unknown"}
@@ -96,6 +98,13 @@ class Wording:
             return words(spec, within=True)
         return f"“{label}”" if len(label.split()) > 3 or label.endswith("?") else _lower(label)
 
+    def segments(self, by: Hashable) -> str:
+        """What a column's segments are called, such as "airlines"."""
+        column = self.column(by)
+        if column.rpartition(" ")[2] not in " ".join([*_PREPOSITIONS.values(), "group"]).split():
+            return "groups"
+        return re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|ch)$", r"\1e", column)) + "s"
+
     def place(self, by: Hashable, segment: Any) -> Place:
         column, label = self.column(by), one_line(period_name(segment))
         name, last_word = Name(label), column.lower().rpartition(" ")[2]
@@ -115,7 +124,7 @@ class Wording:
             return Place(Sentence.of(f"where {column} is ", name), False)
         speaks_for_itself = last_word in label.lower() or (label[0].isupper() and len(label) > 2)
         before = f"{preposition} " if speaks_for_itself else f"{preposition} {column} "
-        return Place(Sentence.of(before, name), preposition != "for")
+        return Place(Sentence.of(before, name), preposition in ("at", "in"))
 
     def periods(self, labels: Sequence[Any]) -> str:
         timeline = self._search.timeline
@@ -195,6 +204,12 @@ def quoted(value: object) -> Sentence:
     return Sentence.of(Name(f"“{one_line(value)}”"))
 
 
+def percent(share: float, beside: float = math.nan) -> str:
+    """A whole percentage, unless that would look like none, like all, or like the one `beside`."""
+    is_plain = 0.015 <= share < 0.995 and f"{share:.0%}" != f"{beside:.0%}"
+    return f"{share:.0%}" if is_plain else counting.percent(share, beside)
+
+
 def about(figure: Figure) -> str:
     return "about " * math.isnan(figure.low)
 
@@ -208,10 +223,10 @@ def mean_text(measure: Measure, mean: float, beside: float = math.nan) -> str:
     return f"{round(mean, digits) + 0:{sign},.{digits}f}".replace("-", "−")
 
 
-def points_number(points: float) -> str:
-    """The size of a difference in points, without its sign."""
+def points_number(points: float, least: float = 0.095) -> str:
+    """The size of a difference in points. It gets a second decimal if it is under `least`."""
     size = abs(points)
-    return f"{size:,.{0 if size >= 9.95 else 1 if size >= 0.295 else 2}f}"
+    return f"{size:,.{0 if size >= 9.95 else 1 if size >= least else 2}f}"
 
 
 def interval_text(figure: Figure, write: Any = percent) -> str:

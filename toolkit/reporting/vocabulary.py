@@ -1,0 +1,144 @@
+"""Which words go with each theme, and which with complaints or with praise, in one coded table.
+
+The weights are the log ratios of naive Bayes. They come from the table itself, so they need no
+model and work in any language. A short list of English verdicts helps where the table is small.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolkit.embeddings import words_of
+
+Floats = NDArray[np.float64]
+
+LEAST_FIT = 0.7
+"""A sentence may be about a theme from this fit."""
+
+_STEM = 5  # letters
+# Added to both counts of a log ratio, so that a rare word weighs little.
+_SMOOTHING = 3
+# A word in more than this share of the rows says nothing just by being in a definition.
+_COMMON = 0.2
+# A row shows a tone if that prevails by this much. A word carries a tone from this weight.
+_PREVAILS, _CARRIES_TONE = 0.3, 0.4
+
+_GOOD = (
+    "amazing attentive awesome beautiful best brilliant clean comfortable convenient courteous "
+    "delicious easy efficient enjoyed excellent fantastic fast fresh friendly good great happy "
+    "helpful impressed love loved lovely nice outstanding perfect pleasant pleased polite quick "
+    "recommend reliable spacious spotless superb wonderful"
+)
+_BAD = (
+    "annoying appalling awful bad broken confusing cramped crashes crowded dated difficult dirty "
+    "disappointed disappointing disgusting dreadful expensive failed filthy frustrating horrible "
+    "impossible inadequate lack limited mediocre noisy overcrowded overpriced poor ridiculous rude "
+    "shabby slow stale terrible unable unacceptable uncomfortable unfriendly unhelpful useless "
+    "worse worst wrong"
+)
+_VERDICTS = dict.fromkeys(_GOOD.split(), 1) | dict.fromkeys(_BAD.split(), -1)
+_NEGATION = re.compile(r"not|no|never|hardly|nothing|.*n['’]t")
+_VERDICT_WEIGHT, _NEGATION_REACH = 2, 3
+
+
+class Vocabulary:
+    """Rates sentences by their words.
+
+    Args:
+        texts: Some rows' texts.
+        themes: A sparse table of those rows by themes, with a 1 where a row has the theme.
+        descriptions: Each theme's name and its definition.
+        balance: For each row, from -1 if it has only complaints to 1 if it has only praise.
+    """
+
+    def __init__(
+        self,
+        texts: Sequence[str],
+        themes: Any,
+        descriptions: Sequence[tuple[str, str]],
+        balance: Floats,
+    ) -> None:
+        stems = [stems_of(text) for text in texts]
+        described = [longer_stems(text) for pair in descriptions for text in pair]
+        self._stems, rows = _table([*map(set, stems)], also=described)
+        having, sizes = (rows.T @ themes).toarray(), themes.sum(axis=0)
+        in_all = rows.sum(axis=0)[:, None]
+        self._fits = _log_ratios(having, sizes, in_all - having, len(texts) - sizes)
+        is_common = in_all[:, 0] > max(_COMMON * len(texts), 50)
+        for number, some in enumerate(described):
+            theme, is_definition = divmod(number, 2)
+            for at in map(self._stems.__getitem__, some):
+                if not is_common[at] or self._fits[at, theme] > LEAST_FIT:
+                    bonus = LEAST_FIT if is_definition else 1
+                    self._fits[at, theme] = max(self._fits[at, theme], 0) + bonus
+
+        self._terms, rows = _table([*map(_with_pairs, stems)])
+        good, bad = (rows.T @ (sign * balance > _PREVAILS).astype(float) for sign in (1, -1))
+        self._tones = _log_ratios(good, good.sum(), bad, bad.sum())
+        self._tones[abs(self._tones) < _CARRIES_TONE] = 0
+
+    def fits(self, text: str) -> Floats:
+        """For each theme: the weight of the text's best word, and half that of the next best."""
+        known = [self._stems[stem] for stem in set(stems_of(text)) if stem in self._stems]
+        padded = np.vstack([self._fits[known], np.zeros((2, self._fits.shape[1]))])
+        second, best = np.sort(padded, axis=0)[-2:]
+        return np.asarray(best + (best >= LEAST_FIT) * second / 2)
+
+    def tone(self, text: str) -> float:
+        """Above 0 for words of praise, and below 0 for those of complaints.
+
+        Only the three strongest of each count, so that a long story does not outweigh an opinion.
+        """
+        terms = _with_pairs(stems_of(text))
+        weights = np.sort(self._tones[[self._terms[x] for x in terms if x in self._terms]])
+        learned = weights[-3:].clip(min=0).sum() + weights[:3].clip(max=0).sum()
+        return float(learned + _VERDICT_WEIGHT * _english_verdicts(words_of(text)))
+
+
+def stems_of(text: str) -> list[str]:
+    return [word[:_STEM] for word in words_of(text)]
+
+
+def longer_stems(text: str) -> set[str]:
+    """The stems of the words that carry meaning, which in most languages are the longer ones."""
+    stems = set(stems_of(text))
+    return {stem for stem in stems if len(stem) > 3} or stems
+
+
+def _english_verdicts(words: list[str]) -> int:
+    """The good words less the bad ones. A negation just before a word reverses it."""
+    total = 0
+    for at, word in enumerate(words):
+        if verdict := _VERDICTS.get(word):
+            is_negated = any(map(_NEGATION.fullmatch, words[max(at - _NEGATION_REACH, 0) : at]))
+            total += -verdict if is_negated else verdict
+    return total
+
+
+def _with_pairs(stems: list[str]) -> set[str]:
+    """Stems, and pairs of neighbours, so that "not clean" differs from "clean"."""
+    return {*stems, *map(" ".join, pairwise(stems))}
+
+
+def _table(rows: Sequence[set[str]], also: Iterable[set[str]] = ()) -> tuple[dict[str, int], Any]:
+    """Each term's column, and a sparse table of rows by terms. `also` has terms with no rows."""
+    from scipy.sparse import csr_array
+
+    columns = {term: at for at, term in enumerate(set().union(*rows, *also))}
+    indices = np.array([columns[term] for terms in rows for term in terms], np.intp)
+    starts = np.cumsum([0, *map(len, rows)])
+    return columns, csr_array((np.ones(len(indices)), indices, starts), (len(rows), len(columns)))
+
+
+def _log_ratios(ours: Floats, our_total: Any, theirs: Floats, their_total: Any) -> Floats:
+    """How much more often we have each term than they do, with both scaled to the smaller side."""
+    smaller = np.minimum(our_total, their_total)
+    ours, theirs = (
+        counts * smaller / np.maximum(total, 1) + _SMOOTHING
+        for counts, total in ((ours, our_total), (theirs, their_total))
+    )
+    return np.asarray(np.log(ours / theirs))
