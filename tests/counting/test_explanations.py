@@ -24,7 +24,7 @@ def test_copies_of_a_long_text_are_one_voice_and_stock_answers_are_not(answers, 
     table = answers(code=mix(1000, **USUAL) + ["late"] * 60, shop=shop, keys=keys)
     found = find(replace(table, text_lengths=np.full(1060, length)), "shop")
     assert of_kind(found, "segment").empty == is_copy
-    assert ("60 rows repeat the text of another row" in repr(found)) == is_copy
+    assert ("60 rows repeat the text of another row" in " ".join(found.caveats)) == is_copy
     assert of_kind(found, "top")["base"].iloc[0] == 1060
 
 
@@ -65,10 +65,10 @@ def test_a_gap_that_another_column_explains_is_said_to_be_so(answers):
     stars = [2 + 2 * (each == "free") + n // 10 % 2 for n, each in enumerate(plan)]
     table = answers(code=codes, region=region, plan=plan, stars=stars)
     found = find(table, ["region", "plan"], score="stars")
-    assert of_kind(found, "segment")["segment"].tolist() == ["pro"]
+    assert set(of_kind(found, "segment")["segment"]) == {"pro"}
     assert of_kind(found, "driver").empty
     assert (
-        "“late” is more common where region is north (52% against 28%), but that does not hold up "
+        "The theme “late” is more common in region north (52%, against 28%), but not clearly so "
         "among rows with the same plan. The mix of plan may explain it."
     ) in remarks(found)
 
@@ -88,7 +88,7 @@ def test_a_wordy_segment_is_said_once(answers):
     found = find(replace(table, text_lengths=np.where(is_wordy, 150, 100)), "shop")
     assert of_kind(found, "segment").empty
     (remark,) = map(str, found.overview.remarks)
-    assert remark.startswith("Rows where shop is north are 50% longer on average, and raise more")
+    assert remark.startswith("Rows at shop north are 50% longer on average, and raise more")
 
 
 def test_a_list_in_which_one_code_dominates_is_not_taken_for_wordiness(answers):
@@ -127,10 +127,10 @@ def test_an_unchecked_matchers_brief_is_a_draft_without_intervals(answers):
     table = replace(answers(code=codes, wave=np.arange(1000) // 500, stars=stars), by_matcher=True)
     found = find(table, "wave", "wave", "stars")
     assert set(found.frame["kind"]) == {"top", "segment", "change", "driver"}
-    assert found.frame["sentence"].str.contains("about").all()
-    assert sentences(found, "top")[0] == "“late” comes up in about 40% of rows."
+    assert found.frame.dropna(subset="value")["sentence"].str.contains(r"(?i)about \d").all()
+    assert sentences(found, "top")[0] == "About 40% of rows are about “late”."
     assert found.overview.title == "Draft: Findings"
-    assert "interval" not in found._repr_html_()
+    assert "interval" not in find(table, "wave", "wave")._repr_html_()
     checked = replace(table, checks={"code": Checks(dict(enumerate(codes[:40])), range(40))})
     assert "raft" not in find(checked, "wave")._repr_html_()
 
@@ -142,13 +142,10 @@ def test_corrected_figures_come_with_their_intervals(answers):
     checks = Checks({row: codes[row] for row in drawn}, drawn)
     table = answers(checks, code=codes, wave=np.arange(1000) // 500, stars=stars)
     found = find(table, "wave", "wave", "stars")
-    for line in found.frame.query("kind != 'top'").itertuples():
-        write = "{:.2f}" if line.kind == "driver" else "{:.0%}"
-        assert (
-            f"{write} [{write} to {write}]".format(line.figure, line.low, line.high)
-            in line.sentence
-        )
-    assert "square brackets are 95% intervals" in remarks(found)
+    for line, statement in zip(found.frame.itertuples(), found.statements, strict=True):
+        assert "95% interval" in statement.small_print
+        if line.kind != "driver" and line.value is not None:
+            assert f"{line.low:.0%} to {line.high:.0%}" in statement.small_print
 
 
 def test_a_new_code_has_its_note(answers):

@@ -23,8 +23,7 @@ def test_an_effect_is_told_once_and_not_as_its_mirror_images(answers, shops):
     assert (told.figure, told.against) == pytest.approx((0.6, 0.2))
     assert told.rows == [n + 2 for n in range(500) if n % 10 < 6]
     assert told.sentence == (
-        "“late” is more common where shop is north: 60% of 500 rows, against 20% elsewhere. "
-        "That comes to about 200 more rows."
+        "The theme “late” is more common at shop north: 60% of rows there, against 20% elsewhere."
     )
 
 
@@ -58,15 +57,15 @@ def test_segments_are_ranked_by_rows_and_remainders_come_last(answers, other):
 def test_when_nothing_stands_out_it_says_so(answers):
     found = find(answers(code=mix(600, **USUAL), shop=np.arange(600) // 200), "shop")
     assert set(found.frame["kind"]) == {"top"}
-    assert "Nothing stands out" in repr(found)
+    assert "There is no clear difference by shop." in repr(found)
 
 
 def test_what_could_not_be_tested_is_not_called_quiet(answers):
     table = answers(code=mix(40, **USUAL), shop=np.arange(40) % 2, wave=3, stars=np.arange(40))
     said = remarks(find(table, "shop", "wave", "stars"))
-    assert said.startswith("No segment could be tested")
+    assert said.startswith("There are too few rows to compare by shop")
     assert "too few rows in or before wave 3" in said
-    assert "No answer could be tested against stars" in said
+    assert "too few rows to tell what goes with a lower rating" in said
 
 
 def test_a_scale_with_words_keeps_its_ends_and_other_texts_are_named(answers):
@@ -87,15 +86,15 @@ def test_the_last_period_is_set_against_the_one_before(answers, last_day):
         code=mix(400, **USUAL) + mix(210, **WORSE), date=[*months(last_day), *[None] * 10]
     )
     (told,) = of_kind(find(table, over="date:month"), "change").itertuples()
-    assert "“late” rose to 60% in March 2024 (200 rows), from 20% in February" in told.sentence
-    assert ("still running" in told.sentence) == (last_day == 12)
+    assert "“late” rose to 60% of rows in March 2024" in told.sentence
+    assert ("(up to 12 March), from 20%" in told.sentence) == (last_day == 12)
 
 
 def test_a_period_that_has_hardly_begun_gives_way_to_the_one_before(answers):
     table = answers(code=mix(200, **USUAL) + mix(205, **WORSE), date=months(2, 5))
     found = find(table, over="date:month")
     assert of_kind(found, "change")["segment"].tolist() == ["2024-02"]
-    assert "March 2024, is still running" in repr(found)
+    assert "too early to judge March 2024" in str(found.overview.headlines[-1].detail)
 
 
 def test_one_closure_does_not_make_a_running_period_look_ended(answers):
@@ -140,7 +139,7 @@ def test_a_school_year_is_not_told_as_a_month(answers):
     table = answers(
         code=mix(200, **USUAL) + mix(200, **WORSE), year=np.repeat(["2010-11", "2011-12"], 200)
     )
-    assert "is 2011-12:" in repr(find(table, "year"))
+    assert "in 2011-12:" in repr(find(table, "year"))
 
 
 @pytest.mark.parametrize(
@@ -206,7 +205,7 @@ def test_a_driver_has_its_means_and_its_part_of_the_overall_mean(answers):
     late, others = stars[codes == "late"], stars[codes != "late"]
     expected = late.mean(), others.mean(), stars.mean() - others.mean()
     assert (told.figure, told.against, found.search.findings[-1].effect) == pytest.approx(expected)
-    assert "associated with" in told.sentence
+    assert "goes with a lower rating" in told.sentence
 
 
 def test_with_checks_the_figures_are_the_corrected_ones(answers):
@@ -216,7 +215,7 @@ def test_with_checks_the_figures_are_the_corrected_ones(answers):
     checks = Checks(dict(enumerate(truth[:400].tolist())), range(400))
     said = truth | (random.random(4000) < 0.2)
     table = answers(checks, bad=said, shop=shop, stars=random.normal(4, 1, 4000) - 2 * truth)
-    found = find(table, "shop", score="stars").frame.set_index("kind")
+    found = find(table, "shop", score="stars").frame.dropna(subset="value").set_index("kind")
     assert found.loc["top", "figure"] == shares(table, "bad").iloc[0]["share"]
     assert found.loc["segment", "figure"] == shares(table, "bad", "shop").iloc[0]["share"]
     assert found.loc["driver", ["figure", "against"]].tolist() == pytest.approx([2, 4], abs=0.2)

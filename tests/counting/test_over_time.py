@@ -29,36 +29,36 @@ def history(answers):
 def test_a_change_is_from_the_period_before_and_names_both(history):
     found = find(history([0.1] * 9 + [0.45, 0.45, 0.28], 400), over="date:month")
     assert sentences(found, "change") == [
-        "“late” fell to 28% in December 2024 (400 rows), from 45% in November 2024."
+        "The theme “late” fell to 28% of rows in December 2024, from 45% in November 2024."
     ]
 
 
 def test_a_lasting_shift_is_a_trend_and_no_change(history):
     found = find(history([0.1] * 6 + [0.3] * 6), over="date:month")
     assert sentences(found, "trend") == [
-        "“late” has been more common since July 2024: 30% of 1,200 rows, against 10% in January "
-        "to June 2024."
+        "The theme “late” has been more common since July 2024: 30% of rows, against 10% in "
+        "January to June 2024."
     ]
     assert of_kind(found, "trend")["segment"].tolist() == ["2024-07"]
     assert remarks(found) == (
-        "Compared with November 2024, nothing rose or fell beyond chance in December 2024."
+        "Nothing clearly rose or fell in December 2024, compared with November 2024."
     )
-    (trend,) = found.overview.headlines["Trend"]
+    (trend,) = [each for each in found.statements if each.kind == "trend"]
     assert len(found.search.answers.rows(trend.where)) == len(trend.rows) == 360
 
 
 def test_a_drift_says_when_it_began(history):
     found = find(history([0.5] * 4 + [0.5 - 0.04 * n for n in range(1, 9)]), over="date:month")
     assert sentences(found, "trend") == [
-        "“late” has fallen gradually since April 2024: 22% in October to December 2024 (600 rows), "
-        "against 50% in January to April 2024."
+        "The theme “late” has fallen gradually since April 2024: 22% of rows in October to "
+        "December 2024, against 50% in January to April 2024."
     ]
 
 
 def test_a_seasonal_peak_comes_with_last_years_figure(history):
     found = find(history([0.1] * 11 + [0.42] + [0.1] * 11 + [0.4]), over="date:month")
     assert sentences(found, "change") == [
-        "“late” rose to 40% in December 2024 (200 rows), from 10% in November 2024. A year "
+        "The theme “late” rose to 40% of rows in December 2024, from 10% in November 2024. A year "
         "earlier, in December 2023, it was 42%."
     ]
     assert not sentences(found, "trend")
@@ -72,8 +72,8 @@ def test_simulated_histories_are_told_right(name):
 def test_small_periods_are_pooled_only_until_they_can_be_tested(history):
     found = find(history([0.5] * 8 + [0.1, 0.1, 0.8, 0.8], size=20), over="date:month")
     assert sentences(found, "change") == [
-        "“late” rose to 80% in November to December 2024 (40 rows), from 10% in September to "
-        "October 2024."
+        "The theme “late” rose to 80% of rows in November to December 2024, from 10% in "
+        "September to October 2024."
     ]
 
 
@@ -85,7 +85,7 @@ def test_stray_dates_are_named_and_set_no_period(history, as_text):
     dates[100:170] = pd.Timestamp("1970-01-01")
     dates = dates.dt.strftime("%Y-%m-%d") if as_text else dates
     found = find(replace(table, frame=table.frame.assign(date=dates)), over="date:month")
-    assert "rose to 40% in December 2024" in sentences(found, "change")[0]
+    assert "rose to 40% of rows in December 2024" in sentences(found, "change")[0]
     assert found.overview.subtitle == "600 rows · October to December 2024"
     named = "1 January 1970, 1 March 2035 and 1 June 2052, in rows 2, 3, 102 and 69 more"
     assert named in found.caveats[-1]
@@ -94,13 +94,13 @@ def test_stray_dates_are_named_and_set_no_period(history, as_text):
 def test_a_wave_long_after_the_first_is_not_stray(answers):
     dates = ["2019-05-01"] * 1000 + ["2024-05-31"] * 60
     found = find(answers(code=mix(1000, **USUAL) + mix(60, **WORSE), date=dates), over="date:month")
-    assert "in May 2024 (60 rows), from 20% in May 2019" in sentences(found, "change")[0]
+    assert "in May 2024, from 20% in May 2019" in sentences(found, "change")[0]
 
 
 def test_many_numbered_waves_are_not_put_in_bands(answers):
     codes = mix(1900, **USUAL) + mix(100, **WORSE)
     found = find(answers(code=codes, wave=np.arange(1, 21).repeat(100)), over="wave")
-    assert "in wave 20 (100 rows), from 20% in wave 19" in sentences(found, "change")[0]
+    assert "in wave 20, from 20% in wave 19" in sentences(found, "change")[0]
 
 
 def corrected(history, months):
@@ -115,13 +115,13 @@ def test_correcting_one_month_is_no_change(history):
     assert not sentences(found, "change")
     assert "because the rows were corrected unevenly" in remarks(found)
     assert "othing" not in remarks(found)
-    assert "nothing rose or fell" in remarks(corrected(history, [0, 1]))
+    assert "Nothing clearly rose or fell" in remarks(corrected(history, [0, 1]))
 
 
 def test_two_wholly_reviewed_months_are_compared_as_reviewed(history):
     checks = Checks(dict(enumerate(late_in(200, 0.5) + late_in(200, 0.2), 200)))
     found = find(history([0.2] * 3, checks=checks), over="date:month")
-    assert "“late” fell to 20% in December 2024" in sentences(found, "change")[0]
+    assert "“late” fell to 20% of rows in December 2024" in sentences(found, "change")[0]
 
 
 def test_a_rise_that_uneven_corrections_hide_is_not_called_nothing(history):
@@ -152,7 +152,7 @@ def test_a_grown_table_compares_its_new_rows_with_the_old(export, order):
     arrange = arrange.get(order, np.random.default_rng(0).permutation)
     earlier, now = (export(arrange(range(size)), blank=6) for size in (1000, 1200))
     assert sentences(find(now, since=earlier), "change") == [
-        "“late” rose to 60% in the new rows (80 rows), from 20% in the earlier rows."
+        "The theme “late” rose to 60% of the new rows, from 20% in the earlier ones."
     ]
 
 
@@ -169,7 +169,7 @@ def test_samples_of_a_grown_table_are_refused(export):
 
 def test_samples_of_two_waves_are_compared(export):
     earlier, now = (export(range(at, at + 200), population=1000) for at in (0, 1000))
-    assert "rose to 60% in this run" in sentences(find(now, since=earlier), "change")[0]
+    assert "rose to 60% of the new rows" in sentences(find(now, since=earlier), "change")[0]
 
 
 @pytest.mark.parametrize("grown", [False, True])

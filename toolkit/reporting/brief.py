@@ -14,6 +14,14 @@ Unit = Literal["share", "mean", "nps"]
 Tone = Literal["negative", "positive", "neutral"]
 Interval = tuple[float, float]
 
+# The questions of the first screen. A table with no tone and no score gets the neutral ones.
+HOW_WE_DO = "How are we doing?"
+WHAT_TO_FIX = "What should we fix first?"
+WHAT_COMES_UP = "What comes up most?"
+WHERE_WORST = "Where is it worst?"
+WHERE_DIFFERENT = "Where does it differ?"
+WHAT_CHANGED = "What changed?"
+
 
 class Name(str):
     """A part of a sentence that a layout may stress: the name of a theme or of a segment."""

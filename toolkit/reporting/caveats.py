@@ -40,7 +40,7 @@ def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
         yield f"Software sorted the {nouns} by theme, and {checked}. Percentages may be well off."
     elif not any(counter.corrected or not counter.sample.rows_left for counter in search.counters):
         checked = "too few are checked" if search.answers.checks else "nobody has checked them"
-        yield f"The figures rest on a language model's answers, and {checked} yet."
+        yield f"The figures rest on a language model's answers, and {checked}."
     if main and main is highlights.themes and not search.complaints and not highlights.tones:
         yield "Good and bad mentions of a theme count alike."
     if main and (unreliable := [f"“{value}”" for value in main.unreliable]):
@@ -49,6 +49,8 @@ def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
     if (score := highlights.score) and (change := score.scale_change):
         left_out = counted(score.rows_on_other_scale, "rating")
         yield f"Averages leave out {left_out} on another scale, which changed in {change.day.year}."
+    if search.copies.rows > _MANY_COPIES * search.inside.sum():
+        yield f"{search.copies.rows:,} {nouns} are copies of others."
     statuses = _statuses(search)
     missing = statuses["failed"] + statuses["pending"]
     if missing > _MANY_UNANSWERED * (asked := statuses["answered"] + missing):

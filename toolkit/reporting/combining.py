@@ -1,9 +1,13 @@
 """One brief of several questions, each with its own part."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from toolkit.reporting.brief import (
+    WHAT_CHANGED,
+    WHAT_COMES_UP,
+    WHAT_TO_FIX,
     Block,
     Brief,
     Headline,
@@ -13,9 +17,9 @@ from toolkit.reporting.brief import (
     Section,
     Sentence,
 )
+from toolkit.reporting.names import series
 
 _DRAFT = "Draft: "
-_FIRST_QUESTIONS = ("What should we fix first?", "What comes up most?")
 
 
 class _Part(NamedTuple):
@@ -26,18 +30,18 @@ class _Part(NamedTuple):
 def combined(title: str, briefs: Mapping[str, Brief], subtitle: str = "") -> Brief:
     """Join the briefs of some questions, which are given by the names that readers are to see.
 
-    The first screen has each question's main answer. Each question then opens with its own first
+    The first screen has each question's main answer, and what changed.
+    Each question then opens with its own first
     screen, and all the appendices come last.
     """
     parts = [_Part(*each) for each in briefs.items()]
     overviews = [part.brief.overview for part in parts]
     is_draft = any(each.title.startswith(_DRAFT) for each in overviews)
-    warnings = {each.warning for each in overviews}
     overview = Overview(
         _DRAFT * is_draft + title,
         subtitle or f"{len(parts)} question{'s' * (len(parts) != 1)}",
-        warnings.pop() if len(warnings) == 1 else _warnings_by_question(parts),
-        [headline for part in parts for headline in _main_answer(part)],
+        " ".join(_warnings(parts)),
+        [*(x for part in parts for x in _main_answer(part)), *_what_changed(parts)],
         [f"{name}: {caveat}" for name, brief in parts for caveat in brief.overview.caveats],
         [Sentence.of(f"{name}: ", x) for name, brief in parts for x in brief.overview.remarks],
     )
@@ -51,16 +55,33 @@ def combined(title: str, briefs: Mapping[str, Brief], subtitle: str = "") -> Bri
     return Brief(overview, [*body, *appendix])
 
 
-def _warnings_by_question(parts: list[_Part]) -> str:
+def _warnings(parts: list[_Part]) -> Iterator[str]:
+    """Each sentence of the warnings once, with its questions unless it holds for them all."""
     names: dict[str, list[str]] = {}
     for name, brief in parts:
-        names.setdefault(brief.overview.warning, []).append(name)
-    return " ".join(f"{', '.join(some)}: {text}" for text, some in names.items() if text)
+        for sentence in filter(None, re.split(r"(?<=\.) ", brief.overview.warning)):
+            names.setdefault(sentence, []).append(name)
+    for sentence, some in names.items():
+        yield sentence if len(some) == len(parts) else f"{sentence[:-1]} ({series(some)})."
+
+
+def _what_changed(parts: list[_Part]) -> list[Headline]:
+    """Each question's latest news. If none has any, that is said once."""
+    answers = {
+        name: headline
+        for name, brief in parts
+        for headline in brief.overview.headlines
+        if headline.question == WHAT_CHANGED
+    }
+    news = {name: headline for name, headline in answers.items() if headline.where is not None}
+    if not news:
+        return [*answers.values()][:1]
+    return [each._replace(question=f"{name}: what changed?") for name, each in news.items()]
 
 
 def _main_answer(part: _Part) -> list[Headline]:
     headlines = part.brief.overview.headlines
-    ranked = sorted(headlines, key=lambda each: each.question not in _FIRST_QUESTIONS)
+    ranked = sorted(headlines, key=lambda each: each.question not in (WHAT_TO_FIX, WHAT_COMES_UP))
     return [headline._replace(question=part.name) for headline in ranked[:1]]
 
 

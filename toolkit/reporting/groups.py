@@ -10,6 +10,8 @@ from toolkit.counting import Answers
 from toolkit.mentions import Spec, is_tone_scale
 from toolkit.presets import held_by
 from toolkit.reporting.brief import (
+    WHAT_TO_FIX,
+    WHERE_WORST,
     Block,
     Facts,
     Headline,
@@ -81,10 +83,10 @@ def group_headlines(groups: Sequence[Group]) -> Iterator[Headline]:
     if first.verdict and len(worst) < len(groups):
         label, value = first.verdict
         lead = Sentence.of(f"{label} is “{value}” for ", listed(worst, _MOST_NAMED), ".")
-        yield Headline("Where is it worst?", lead)
+        yield Headline(WHERE_WORST, lead)
     if first.action:
         lead = Sentence.of("For ", Name(first.name), ", the model suggests:")
-        yield Headline("What should we fix first?", lead, Sentence.of(short(first.action, 300)))
+        yield Headline(WHAT_TO_FIX, lead, Sentence.of(short(first.action, 300)))
 
 
 def group_sections(groups: Sequence[Group]) -> Iterator[Section]:

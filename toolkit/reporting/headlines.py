@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toolkit.counting import BLANK, FieldCounter, Figure, Finding, Measure, is_about_leftovers
-from toolkit.reporting.brief import Headline, Sentence
+from toolkit.reporting.brief import (
+    HOW_WE_DO,
+    WHAT_CHANGED,
+    WHAT_COMES_UP,
+    WHAT_TO_FIX,
+    WHERE_DIFFERENT,
+    WHERE_WORST,
+    Headline,
+    Sentence,
+)
 from toolkit.reporting.highlights import Highlights, is_row_tone, is_specific, label_of
 from toolkit.reporting.names import listed
 from toolkit.reporting.sentences import Claim, Writer, margin_of
@@ -70,7 +79,7 @@ class FirstScreen:
         ]
         if not (said := [Sentence.of(each) for each in every if each]):
             return None
-        return Answer(Headline("How are we doing?", said[0]), said[1:])
+        return Answer(Headline(HOW_WE_DO, said[0]), said[1:])
 
     def _average(self, measure: Measure) -> str:
         wording, mean = self._wording, mean_text(measure, measure.overall.value)
@@ -104,7 +113,7 @@ class FirstScreen:
             return None
         if costly := [found for found in highlights.costly if is_specific(found.value)]:
             return self._costliest(main, costly)
-        question = "What should we fix first?" if self._toned else "What comes up most?"
+        question = WHAT_TO_FIX if self._toned else WHAT_COMES_UP
         if not (ranked := self._specific(main)):
             what = "complaint" if self._toned else "answer"
             return Answer(Headline(question, Sentence.of(f"No specific {what} comes up.")))
@@ -137,8 +146,9 @@ class FirstScreen:
             which = "reliably coded " if main.unreliable else which
             lead = Sentence.of(f"The costliest {which}complaint is ", name, ".")
         else:
-            subject, rating = self._wording.topic_of(first).subject, self._wording.short_name(score)
-            lead = Sentence.of(subject, f" weigh most on the {rating}.").capitalised()
+            topic, rating = self._wording.topic_of(first), self._wording.short_name(score)
+            weigh = f" {topic.verb('weighs', 'weigh')} most on the {rating}."
+            lead = Sentence.of(topic.subject, weigh).capitalised()
         after = [quoted(found.value) for found in others[:2] if found.value is not True]
         is_close = bool(after) and others[0].effect <= _CLOSE * first.effect
         if is_close:
@@ -148,9 +158,7 @@ class FirstScreen:
             runners_up = self._next(after)
         detail = Sentence.joined(Sentence.of(self._writer.cost(first)).capitalised(), runners_up)
         extras = [self._worst_for(main, first.value), *self._commoner_than(main, first)]
-        return Answer(
-            Headline("What should we fix first?", lead, detail, self._rows_of(first)), extras
-        )
+        return Answer(Headline(WHAT_TO_FIX, lead, detail, self._rows_of(first)), extras)
 
     def _commoner_than(self, main: FieldCounter, first: Finding) -> Iterator[Sentence]:
         """The commonest theme, if it is not the costliest."""
@@ -176,7 +184,7 @@ class FirstScreen:
         answers = [answer for answer in candidates if answer]
         is_bad = self._toned or self._highlights.score or self._highlights.tones
         if not answers:
-            question = "Where is it worst?" if is_bad else "Where does it differ?"
+            question = WHERE_WORST if is_bad else WHERE_DIFFERENT
             return Answer(Headline(question, Sentence.of(self._no_worst())))
         first, *others = answers
         more = [Sentence.joined(x.headline.lead, x.headline.detail) for x in others[:2]]
@@ -266,7 +274,7 @@ class FirstScreen:
         more = Sentence.of("They complain more than the rest about ", listed(gaps), ".")
         detail = Sentence.joined(claim.evidence, more)
         where = {**(self._search.scope.where or {}), by: segment}
-        return Answer(Headline("Where is it worst?", claim.lead, detail, where))
+        return Answer(Headline(WHERE_WORST, claim.lead, detail, where))
 
     def _unhappiest_by(self, by: Hashable) -> Unhappiest | None:
         highlights, tones, complaints = (
@@ -300,7 +308,7 @@ class FirstScreen:
         is_bad = (
             source.is_score if isinstance(source, Measure) else self._toned or is_row_tone(source)
         )
-        return "Where is it worst?" if is_bad else "Where does it differ?"
+        return WHERE_WORST if is_bad else WHERE_DIFFERENT
 
     def _worst_for(self, main: FieldCounter, value: Any) -> Sentence:
         """Where the theme that was just named is commonest."""
@@ -324,15 +332,18 @@ class FirstScreen:
         for found in moved:
             first_of_each.setdefault((found.field, found.value), found)
         since = f"The comparison is with {search.baseline.name}." if search.baseline else ""
+        if (timeline := search.timeline) and timeline.too_new is not None:
+            since += f" It is too early to judge {self._wording.periods([timeline.too_new])}."
+        since = since.strip()
         no_change = "" if self._highlights.find("new", "change") else self._no_change()
         if not first_of_each:
             lead = Sentence.of(no_change or "No specific theme clearly rose or fell.")
-            return Answer(Headline("What changed?", lead, Sentence.of(since)))
+            return Answer(Headline(WHAT_CHANGED, lead, Sentence.of(since)))
         first, *others = first_of_each.values()
         claim = self._writer.claim(first)
         detail = Sentence.joined(claim.evidence, since)
         extras = [no_change, *(self._writer.claim(found).sentence for found in others[:2])]
-        return Answer(Headline("What changed?", claim.lead, detail, self._rows_of(first)), extras)
+        return Answer(Headline(WHAT_CHANGED, claim.lead, detail, self._rows_of(first)), extras)
 
     def _no_change(self) -> str:
         if any(x.example.kind == "change" for x in self._highlights.withheld):

@@ -102,4 +102,4 @@ def _one_period(label: Any, column: Hashable, unit: str | None) -> str:
     if unit == "month":
         return f"{pd.Timestamp(2000, int(label[-2:]), 1).month_name()} {label[:-3]}"
     name, kind = period_name(label), words(column, within=True)
-    return name if unit or "-" in name or kind.lower() in name.lower() else f"{kind} {name}"
+    return name if unit or "-" in name or any(map(str.isalpha, name)) else f"{kind} {name}"

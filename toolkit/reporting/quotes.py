@@ -123,8 +123,8 @@ class Quoter:
             passages = [_whole_sentence(quote, sentences) for quote in verified]
         else:
             passages = [text for text in sentences if self._fits(text)[theme] >= LEAST_FIT]
-        if not passages and self._mentions_in[row] == 1 and 0 < sum(map(len, sentences)) <= _LONG:
-            passages = [" ".join(sentences)]
+        if not passages and self._mentions_in[row] == 1 and len(sentences) == 1:
+            passages = sentences
         agreement = sign * self._balance[row]
         # Unless the row says only one thing, only the words can show a sentence's tone.
         is_plain = len(sentences) == 1 and agreement == 1

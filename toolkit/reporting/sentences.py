@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from toolkit.counting import FieldCounter, Figure, Finding, Measure, Withheld
 from toolkit.reporting.brief import Sentence, Statement
-from toolkit.reporting.highlights import Highlights
+from toolkit.reporting.highlights import Highlights, is_row_tone
 from toolkit.reporting.names import counted, day_name, series
 from toolkit.reporting.wording import (
     Wording,
@@ -116,6 +116,7 @@ class Writer:
             columns = series([self._wording.column(column) for column in withheld.columns])
             text = Sentence.of(
                 self.claim(found).claim.capitalised(),
+                " ({}, against {})".format(*self.plain_figures(found)) * (found.kind != "driver"),
                 f", but not clearly so among {nouns} with the same {columns}. ",
                 f"The mix of {columns} may explain it.",
             )
@@ -299,7 +300,9 @@ class Writer:
         return percent if isinstance(source, FieldCounter) else partial(mean_text, source)
 
     def _of_rows(self, found: Finding) -> str:
-        return f" of {self._wording.nouns}" * (found.value is not None)
+        source = self._highlights.source_of(found)
+        goes_without_saying = isinstance(source, Measure) or is_row_tone(source)
+        return "" if goes_without_saying else f" of {self._wording.nouns}"
 
 
 def margin_of(measure: Measure, figure: Figure) -> str:

@@ -72,7 +72,7 @@ class Vocabulary:
         for number, some in enumerate(described):
             theme, is_definition = divmod(number, 2)
             for at in map(self._stems.__getitem__, some):
-                if not is_common[at] or self._fits[at, theme] > LEAST_FIT:
+                if not (is_definition and is_common[at]) or self._fits[at, theme] > LEAST_FIT:
                     bonus = LEAST_FIT if is_definition else 1
                     self._fits[at, theme] = max(self._fits[at, theme], 0) + bonus
 

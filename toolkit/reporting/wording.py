@@ -79,12 +79,13 @@ class Wording:
             )
         if isinstance(value, bool):
             name, marked = quoted(words(counter.field.name)), "marked " if value else "not marked "
-            return topic(f"{self.nouns} {marked}", f"are {marked}", f"are {marked}so")
+            subject = "the mark " if value else "the lack of the mark "
+            return topic(subject, f"are {marked}", f"are {marked}so", is_plural=False)
         if not is_about_themes(counter):
-            return topic(f"{self.nouns} with {field} ", f"have {field} ", "have it")
+            return topic(f"{field} ", f"have {field} ", "have it", is_plural=False)
         if counter.field.several:
             return topic("mentions of ", "mention ", "mention it")
-        return topic(f"{self.nouns} about ", "are about ", "are about it")
+        return topic("the theme ", "are about ", "are about it", is_plural=False)
 
     def topic_of(self, found: Finding) -> Topic:
         source = self._highlights.source_of(found)
