@@ -155,3 +155,9 @@ def test_numbered_codes_go_by_their_definitions_and_a_merged_other_takes_the_res
     book = Codebook({1: "late delivery", 2: "price", 98: "No comment", 99: "Other"})
     rows = ["The parcel came late", "Far too expensive", "Penguins huddle in the winter"]
     assert code(book.merge(["99", "98"]).preset(), rows).frame["code"].tolist() == ["1", "2", "99"]
+
+
+def test_what_a_definition_excludes_does_not_attract_rows():
+    book = Codebook({"staff": "How employees behave. Not couriers, parcels or delivery."})
+    codes = code(book.preset(several=True, other=False), ROWS).frame["codes"]
+    assert [row for row, cell in zip(ROWS, codes, strict=True) if cell] == [[*ROWS][4]]

@@ -11,6 +11,7 @@ from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Outcome
 from toolkit.asking.plan import Plan
 from toolkit.embeddings import AUTO, Embedder, Space, Vectors, in_own_order
+from toolkit.embeddings.languages import needs_multilingual_encoder
 from toolkit.models import Meter
 from toolkit.recipe import Recipe
 from toolkit.store import Store, VectorCache
@@ -43,12 +44,14 @@ async def by_matcher(
             engine.tally.settle(slot, outcome)
 
 
-def match_plan(plan: Plan, lessons: Mapping[str, Lessons], store: Store) -> list[Outcome | None]:
-    """The outcome that a run would give each of a plan's payloads. No run is saved."""
+def match_plan(
+    plan: Plan, lessons: Mapping[str, Lessons], store: Store, background: Plan | None = None
+) -> list[Outcome | None]:
+    """The outcome that `by_matcher` would give each of a plan's payloads. No run is saved."""
     outcomes: dict[int, Outcome] = {}
 
     async def collect() -> None:
-        async for batch in _outcomes(plan, lessons, store.vectors):
+        async for batch in _outcomes(plan, lessons, store.vectors, background=background):
             outcomes.update(batch)
 
     in_thread(asyncio.run, collect()).result()
@@ -79,6 +82,12 @@ async def space_for(
     embedder = Embedder(AUTO, shuffled, model, Meter(model), cache=vectors, say=on_progress)
     columns = fields_to_match(recipe).values()
     return await Space.of(shuffled, embedder, split=any(c.reads_sentences for c in columns))
+
+
+def needs_other_encoder(plan: Plan, background: Plan) -> bool:
+    """Whether a plan has rows in languages that the matcher of `background` would not read."""
+    ours, theirs = (in_own_order(_slots_by_text(each)) for each in (background, plan))
+    return bool(theirs) and needs_multilingual_encoder(theirs) > needs_multilingual_encoder(ours)
 
 
 def seconds_for(plan: Plan) -> tuple[float, float]:

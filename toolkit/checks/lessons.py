@@ -13,29 +13,31 @@ from toolkit.store import Store
 from toolkit.themes.matcher import Lessons, YesOrNo
 
 
-def lessons_of(plan: Plan, store: Store) -> dict[str, Lessons]:
-    """What people have said about the plan's rows, for each answer field that holds codes."""
+def lessons_of(plan: Plan, store: Store, until: float = np.inf) -> dict[str, Lessons]:
+    """What people had said about the plan's rows by the Unix time `until`, for each code field."""
     preset = plan.recipe.preset
     return {
-        field: _lessons(plan, store, Question.of(preset, field), layout)
+        field: _lessons(plan, store, Question.of(preset, field), layout, until)
         for field, layout in layouts(preset.schema.columns).items()
     }
 
 
-def _lessons(plan: Plan, store: Store, question: Question, layout: Layout) -> Lessons:
-    checks = dict(_usable_checks(plan, store, question))
+def _lessons(plan: Plan, store: Store, question: Question, layout: Layout, until: float) -> Lessons:
+    checks = dict(_usable_checks(plan, store, question, until))
     return Lessons(
         checks={
             text: [] if check.value == UNKNOWN else layout.read(check.value)
             for text, check in checks.items()
         },
         unjudged={text: check.unjudged for text, check in checks.items() if check.unjudged},
-        answers=list(_usable_answers(plan, store, question)),
+        answers=list(_usable_answers(plan, store, question, until)),
     )
 
 
-def _usable_checks(plan: Plan, store: Store, question: Question) -> Iterator[tuple[str, Check]]:
-    entries = last_entries(read_log(store.checks, question))
+def _usable_checks(
+    plan: Plan, store: Store, question: Question, until: float
+) -> Iterator[tuple[str, Check]]:
+    entries = last_entries(e for e in read_log(store.checks, question) if e.made <= until)
     checked = [key for key, entry in entries.items() if entry.value is not None]
     for slot in np.flatnonzero(np.isin(plan.keys, checked)):
         check = carry(entries[int(plan.keys[slot])], question)
@@ -43,8 +45,10 @@ def _usable_checks(plan: Plan, store: Store, question: Question) -> Iterator[tup
             yield plan.payloads[slot].text(), check
 
 
-def _usable_answers(plan: Plan, store: Store, question: Question) -> Iterator[YesOrNo]:
+def _usable_answers(
+    plan: Plan, store: Store, question: Question, until: float
+) -> Iterator[YesOrNo]:
     payloads = dict(zip(plan.keys.tolist(), plan.payloads, strict=True))
-    for row, code, start, end, answer in passage_answers(store.checks, question):
+    for row, code, start, end, answer in passage_answers(store.checks, question, until):
         if row in payloads and answer != CANNOT_TELL:
             yield YesOrNo(payloads[row].text(), code, start, end, answer)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from toolkit.checks.carrying import Check, complete
+from toolkit.checks.passages import Quotes, passages_behind
 from toolkit.checks.sampling import NO_STRATUM, PlacedDraw, place_draws
 from toolkit.checks.storage import ColumnChecks, shuffled
 from toolkit.errors import ToolkitError, check_number
@@ -88,6 +90,21 @@ class Review:
         lacks_tones = self._needs_tones and not check.tones_judged
         return Item(*shown, answer, None, () if lacks_tones else check.changed_codes, check.value)
 
+    def passages(self, number: int) -> Quotes:
+        """The passages behind a row's codes, as a list for each code, in the row's own characters.
+
+        They are the answer's quotes. If it has none, the matcher gives the passage that fits each
+        code best, and a language model gives nothing.
+
+        Args:
+            number: The row's place in the review, counted from 0.
+
+        Example:
+            review.passages(0)
+        """
+        self._row(number)
+        return self._passages[number]
+
     def record(self, number: int, value: object) -> None:
         """Save the right value of a row. To confirm the model's answer, record that answer.
 
@@ -126,6 +143,10 @@ class Review:
 
     def __repr__(self) -> str:
         return f"<Review of {self.field}: {self.checked:,} of {len(self):,} checked>"
+
+    @cached_property
+    def _passages(self) -> list[Quotes]:
+        return passages_behind(self._checks.run, self.field, self._rows)
 
     def _row(self, number: int) -> int:
         if not isinstance(number, int | np.integer) or not 0 <= number < len(self):

@@ -237,7 +237,9 @@ def last_entries(log: Iterable[Entry]) -> dict[int, Entry]:
     return {entry.row: entry for entry in log if not entry.passage}
 
 
-def passage_answers(store: CheckStore, question: Question) -> list[PassageAnswer]:
+def passage_answers(
+    store: CheckStore, question: Question, until: float = np.inf
+) -> list[PassageAnswer]:
     """The last answer about each passage and code, oldest first, under today's code names.
 
     An answer about one code means the same whether a row may have one code or several. It is left
@@ -251,7 +253,7 @@ def passage_answers(store: CheckStore, question: Question) -> list[PassageAnswer
     ]
     latest: dict[tuple[int, Any, int, int], Any] = {}
     for entry in store.entries(related):
-        if not entry.passage:
+        if not entry.passage or entry.made > until:
             continue
         names, unjudged = code_changes(Question.from_text(entry.made_for), question)
         code = names.get(entry.passage.code)

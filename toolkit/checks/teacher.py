@@ -240,14 +240,19 @@ class Teacher:
         )
 
 
+def teachable_fields(run: Run) -> dict[str, Column]:
+    """The answer columns that can be taught, by name. A language model's run has none."""
+    columns = columns_to_match(run.fields) if run.analysis.uses_matcher else {}
+    return {name: column for name, column in columns.items() if not column.is_tone}
+
+
 def _column_to_teach(run: Run, field: str | None) -> tuple[str, Column]:
     if not run.analysis.uses_matcher:
         raise ToolkitError(
             "Only the matcher can be taught. Run the analysis with the model local:match, or check "
             "this model's answers with result.review."
         )
-    columns = {name: c for name, c in columns_to_match(run.fields).items() if not c.is_tone}
-    if not columns:
+    if not (columns := teachable_fields(run)):
         raise ToolkitError("This result has no codes to teach. Check its tones with result.review.")
     if field is None and len(columns) > 1:
         raise ToolkitError(f"Say which field to teach: {' or '.join(map(repr, columns))}.")

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from toolkit.errors import warn
 from toolkit.models import is_english
 
+LANGUAGE_SAMPLE = 400  # rows
+
 # The multilingual encoder is slower, and a few points less accurate on English. It pays from about
 # this share of other languages, nearly all of which the English encoder would get wrong.
 _SHARE_FOR_MULTILINGUAL = 0.04
 _SHARE_FOR_WARNING = 0.01  # below this, a few names or typing errors may be all there is
 
 
-def needs_multilingual_encoder(sample: Sequence[str]) -> bool:
+def needs_multilingual_encoder(shuffled_rows: Sequence[str]) -> bool:
     """Whether enough of a table's rows are not in English. If only a few are, this warns."""
-    share = sum(not is_english([text]) for text in sample) / len(sample)
+    sample = shuffled_rows[:LANGUAGE_SAMPLE]
+    share = sum(not is_english([text]) for text in sample) / max(len(sample), 1)
     if share >= _SHARE_FOR_MULTILINGUAL or not is_english(sample):
         return True
     if share >= _SHARE_FOR_WARNING:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from toolkit.digests import key_of
 from toolkit.embeddings.embedder import Embedder
+from toolkit.embeddings.languages import LANGUAGE_SAMPLE
 from toolkit.embeddings.vectors import Vectors, unit
 from toolkit.errors import warn
 from toolkit.text.reader import Passage, Reader
@@ -22,7 +23,6 @@ _LETTERS = r"(?:[^\W_\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0e7f])+"  # with Indi
 WORD = f"[\u3040-\u9fff]|{_LETTERS}(?:['’-]{_LETTERS})*"
 
 _SAMPLE_PASSAGES = 10_000
-_LANGUAGE_SAMPLE = 400  # rows
 _SUBJECT_COSINE = 0.55  # a common word is the subject if it is this close to the mean passage
 _SUBJECT_REMOVED = 0.8  # the share of the subject's direction that is taken out of every vector
 _NEIGHBOUR_COSINES = 0.45, 0.65  # a neighbour's weight rises from nothing to full between these
@@ -120,7 +120,7 @@ class Space:
         """
         reader = await off_loop(Reader, texts)
         _warn_of_template(reader)
-        cleaned = [reader.text(text) for text in texts[:_LANGUAGE_SAMPLE]]
+        cleaned = [reader.text(text) for text in texts[:LANGUAGE_SAMPLE]]
         space = cls(await off_loop(embedder.for_every_language_of, cleaned), reader, split=split)
         await space._take_sample(texts, size)
         return space

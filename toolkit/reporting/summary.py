@@ -111,7 +111,7 @@ class Summary:
         if self.run.analysis.uses_matcher and not self.answers.checks:
             notes.append(
                 "Nothing has been checked, and an unchecked matcher can be wrong on most rows. "
-                "Check some in a review: it learns from them on the next run."
+                "Teach it, or check some rows in a review: it learns from both on the next run."
             )
         notes += [note for column in self.column_checks for note in self.doubts(column)]
         return notes + [offer.text for offer in self.offers]

@@ -1,7 +1,8 @@
 """The earlier run that `since=` compares with, and whether the comparison is fair.
 
 Two runs can be compared only if one coder, with one codebook, coded both. Otherwise a difference
-between the coders would pass for a change in what people say.
+between the coders would pass for a change in what people say. The matcher costs nothing, so it
+codes the earlier rows again. A language model's runs are compared as they are, or refused.
 """
 
 from dataclasses import replace
@@ -13,6 +14,7 @@ from toolkit.errors import ToolkitError
 from toolkit.mentions import layouts
 from toolkit.reporting.names import day_name
 from toolkit.reporting.summary import Summary
+from toolkit.results.recoding import coded_alike
 from toolkit.run import Run
 
 _RUN_AGAIN = "Run this analysis on the earlier table, and compare with that result."
@@ -37,6 +39,13 @@ def baseline_of(run: Run, answers: Answers, since: Run | str) -> Baseline:
     baseline = Baseline(answers_to_test(earlier), name_of(earlier))
     if counting.overlap_of(answers, baseline.answers).contains_earlier:
         return baseline  # the earlier rows are in this run, and are counted by its answers
+    if run.analysis.uses_matcher:
+        now, before = coded_alike(run, earlier)
+        return Baseline(
+            replace(answers_to_test(before), population=baseline.answers.population),
+            baseline.name,
+            recoded=replace(answers_to_test(now), population=answers.population),
+        )
     if (model := earlier.analysis.model.name) != run.analysis.model.name:
         raise ToolkitError(
             f"The run {earlier.run_id} was answered by {model}, so a change could come from the "
@@ -58,9 +67,12 @@ def name_of(run: Run) -> str:
 
 
 def _has_same_codes(run: Run, earlier: Run, column: str) -> bool:
-    examples = [
-        layout.spec_of("code").get("examples") if layout else None
-        for layout in (layouts(each.fields).get(column) for each in (run, earlier))
-    ]
-    is_comparable = run.question(column).is_comparable(earlier.question(column))
-    return is_comparable and examples[0] == examples[1]
+    ours, theirs = (_hints(each, column) for each in (run, earlier))
+    return run.question(column).is_comparable(earlier.question(column)) and ours == theirs
+
+
+def _hints(run: Run, column: str) -> list[object]:
+    """What a model is told about a field's values, besides their definitions."""
+    layout = layouts(run.fields).get(column)
+    spec = layout.spec_of("code") if layout else run.fields[column]
+    return [spec.get("examples"), spec.get("guidance")]

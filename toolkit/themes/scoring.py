@@ -4,6 +4,7 @@ Every score is in log-odds, so a passage is more likely than not to be about a c
 The constants were chosen as docs/figures.md describes.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -23,9 +24,15 @@ _COMMON_WORDS = (
     "the and of it that was very with for they would some thing other when there about make time "
     "way really just also been"
 )
+# The end of a definition that says what does not belong. An encoder would take it for the topic.
+_EXCLUSION = re.compile(
+    r"(?<=\w)(?:[.;] +| +\()(?:not|(?:do|does) not (?:include|cover|use|code))\b.*"
+    r"|(?<=\w)[.;,]? +\(?(?:exclud(?:e|es|ing)|except)\b.*",
+    re.IGNORECASE | re.DOTALL,
+)
 _SMALL_TABLE = 20  # passages. The mean of so few is only half trusted to be the table's subject.
-_DEFINITION_WEIGHT = 0.7  # against 1 for the name
-_THRESHOLD = 0.28  # the similarity at which a passage is as likely as not to be about a code
+_SUBJECT_PENALTY = 2  # how fast a definition's word loses weight as it nears the table's subject
+_THRESHOLD = 0.29  # the similarity at which a passage is as likely as not to be about a code
 _LENGTH_PENALTY = 0.02  # a row of many passages has many chances to pass the threshold by luck
 _LOG_ODDS_PER_SIMILARITY = 10
 
@@ -46,7 +53,7 @@ class Description(NamedTuple):
     def of(cls, value: Any, enum: Mapping[str, Any]) -> Self:
         """The description of one value of an enum. A code that is a number has no useful name."""
         name = str(value).replace("_", " ")
-        definition = enum.get("definitions", {}).get(str(value)) or ""
+        definition = _EXCLUSION.sub("", enum.get("definitions", {}).get(str(value)) or "")
         examples = enum.get("examples", {}).get(str(value), [])
         if definition and not any(map(str.isalpha, name)):
             return cls(definition, "", examples)
@@ -119,12 +126,17 @@ class Background:
 
     def __init__(self, common_words: Vectors, sample: Vectors) -> None:
         means = np.stack([common_words.mean(axis=0), sample.mean(axis=0)], axis=1)
+        self._subject = unit(means.T)[1]
         self._directions = np.linalg.qr(means)[0]
         self._strengths = np.array([1, len(sample) / (len(sample) + _SMALL_TABLE)], np.float32)
 
     @classmethod
     async def of(cls, space: Space) -> Self:
         return cls(await space.embed(_COMMON_WORDS.split()), space.sample.vectors)
+
+    def likeness(self, vectors: Vectors) -> Scores:
+        """How close each vector is to the table's subject."""
+        return np.asarray(self._strengths[1] * vectors @ self._subject)
 
     def removed_from(self, vectors: Vectors) -> Vectors:
         """The vectors without the background, as unit vectors."""
@@ -143,11 +155,18 @@ class IndependentScorer:
         self._background = background
         cleaned = [CodeVectors(*map(background.removed_from, code)) for code in codes]
         self._centres = unit(np.vstack([_centre(code) for code in cleaned]))
-        # A word of a definition counts as far as it is like the whole code: "of" hardly does.
-        self._key_words = [
-            code.words * np.sqrt((code.words @ centre).clip(0))[:, None]
-            for code, centre in zip(cleaned, self._centres, strict=True)
-        ]
+        self._key_words = [*map(self._weighted_words, codes, self._centres)]
+
+    def _weighted_words(self, code: CodeVectors, centre: Vectors) -> Vectors:
+        """The words of a description, each as long as it is telling. The best has length 1.
+
+        In "Location: where the hotel is", "the" tells little because it is unlike the whole code,
+        and "hotel" because it is nearer to the table's subject than the code's name is.
+        """
+        words = self._background.removed_from(code.words)
+        excess = self._background.likeness(code.words) - self._background.likeness(code.name)
+        weights = np.sqrt((words @ centre).clip(0)) * (1 - _SUBJECT_PENALTY * excess).clip(0, 1)
+        return np.asarray(words * (weights / max(weights.max(), 1e-6))[:, None])
 
     def score(self, passages: Passages, words: Words) -> Scores:
         """The log-odds that each passage is about each code."""
@@ -219,7 +238,7 @@ class DescriptionScorer:
 def _centre(code: CodeVectors) -> Vectors:
     """The direction of a code's whole description. Its examples together weigh as its name does."""
     examples = code.examples.sum(axis=0) / max(len(code.examples), 1)
-    return np.asarray(code.name + _DEFINITION_WEIGHT * code.in_full + examples)
+    return np.asarray(code.name + code.in_full + examples)
 
 
 def _distinct_words(text: str) -> list[str]:
