@@ -85,6 +85,7 @@ def test_cancelling_a_run_stops_its_analysis(shelf, provider):
         run = shelf.library.run("long", on_change=cancel_once_asking)
     released.set()
     assert (list(run.frames), len(provider.requests)) == (["d"], 1)
+    assert (run.status, run.results["ask"].counts["pending"]) == ("cancelled", 50)
 
 
 def test_the_sources_key_goes_to_no_other_address(shelf):

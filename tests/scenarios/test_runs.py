@@ -183,7 +183,7 @@ def test_an_interrupt_keeps_what_was_finished(shelf, chain):
 
     with pytest.raises(RunInterrupted) as stopped:
         shelf.library.run("chain", on_change=interrupt)
-    assert list(statuses(stopped.value.result).values()) == ["done", "failed", "skipped"]
+    assert list(statuses(stopped.value.result).values()) == ["done", "cancelled", "skipped"]
 
 
 def test_check_runs_test_parameters_and_reads_the_rest(shelf):

@@ -163,6 +163,7 @@ class StepCall:
     """The arguments of one call of a step's function.
 
     `data` holds the data sets that the step reads. A slow call passes its progress to `report`.
+    An analysis passes its result to `keep_result`, so that its answers outlive a failure.
     """
 
     context: Context
@@ -171,6 +172,7 @@ class StepCall:
     spending: Spending
     report: Callable[[str], object]
     data: Mapping[str, Rows]
+    keep_result: Callable[[Any], object]
 
     def rows(self) -> Rows:
         """Return the rows of all data sets that the step reads, one set after another."""

@@ -76,8 +76,9 @@ class ScenarioRun:
     """One run of a scenario, as returned by `Library.run`.
 
     `frames` holds the rows of each finished step that has `show: true`. `results` holds the
-    `Result` of each `analyze` step. Both are keyed by the step's data name. A step that runs once
-    for each row (`apply`) has numbered results, such as "answers 1".
+    `Result` of each `analyze` step, even of one that failed or was cancelled. Both are keyed by the
+    step's data name. A step that runs once for each row (`apply`) has numbered results, such as
+    "answers 1".
     """
 
     def __init__(self, scenario: Scenario, parameters: Mapping[str, Any], context: Context) -> None:
@@ -90,11 +91,13 @@ class ScenarioRun:
 
     @property
     def status(self) -> str:
-        """The run's status: `running`, `done` if every step succeeded, or else `failed`."""
+        """The run's status: `running`, `done` if every step succeeded, `failed` or `cancelled`."""
         statuses = {state.status for state in self.states.values()}
         if statuses & {"waiting", "running"}:
             return "running"
-        return "done" if statuses <= {"done"} else "failed"
+        if statuses <= {"done"}:
+            return "done"
+        return "failed" if "failed" in statuses else "cancelled"
 
     @property
     def steps(self) -> pd.DataFrame:
@@ -104,10 +107,11 @@ class ScenarioRun:
 
     @property
     def failure(self) -> str:
-        """A message that lists the failed steps and their errors. It is empty if none failed."""
-        failed = (state for state in self.states.values() if state.status == "failed")
-        reasons = "\n".join(f"{s.data_name} (step {s.step_name}): {s.error}" for s in failed)
-        return f"Scenario {self.scenario.name!r} failed.\n{reasons}" if reasons else ""
+        """A message that lists the steps that failed or were cancelled. Empty if there are none."""
+        ended = (s for s in self.states.values() if s.status in ("failed", "cancelled"))
+        reasons = "\n".join(f"{s.data_name} (step {s.step_name}): {s.error}" for s in ended)
+        fate = "was cancelled" if self.status == "cancelled" else "failed"
+        return f"Scenario {self.scenario.name!r} {fate}.\n{reasons}" if reasons else ""
 
     def raise_for_status(self) -> None:
         """Raise `RunStopped` if any step failed. Call it in a scheduled job, so that the job fails.
@@ -174,27 +178,33 @@ class ScenarioRun:
         state = self.states[name]
         state.finished, state.progress = datetime.now(UTC), ""
         if error := future.exception():
-            state.status, state.error = "failed", explain(error)
+            state.status = "cancelled" if self._stopping.is_set() else "failed"
+            state.error = explain(error)
+            self._keep_results(name, self._planned[name].results)
             self._skip_dependants(name, name)
             return
         rows = data[name] = future.result()
         if any(entry.show and entry.data_name == name for entry in self.scenario.entries):
             self.frames[name] = rows.frame()
-        for number, result in enumerate(rows.results, 1):
-            self.results[f"{name} {number}" if rows.results[1:] else name] = result
+        self._keep_results(name, rows.results)
         state.status, state.rows = "done", len(rows)
+
+    def _keep_results(self, name: str, results: list[Any]) -> None:
+        for number, result in enumerate(results, 1):
+            self.results[f"{name} {number}" if results[1:] else name] = result
 
     def _skip_dependants(self, name: str, cause: str) -> None:
         for dependant, state in self.states.items():
             if name in self._planned[dependant].needs and state.status == "waiting":
-                state.status, state.error = "skipped", f"It needs {cause!r}, which failed."
+                fate = "failed" if self.states[cause].status == "failed" else "was cancelled"
+                state.status, state.error = "skipped", f"It needs {cause!r}, which {fate}."
                 self._skip_dependants(dependant, cause)
 
     def _abandon(self) -> None:
         self.cancel()
         for state in self.states.values():
             if state.status in ("waiting", "running"):
-                state.status = "failed" if state.started else "skipped"
+                state.status = "cancelled" if state.started else "skipped"
                 state.error = STOPPED
                 state.finished = state.started and datetime.now(UTC)
 

@@ -94,6 +94,7 @@ class Analyze(Function, AnalysisOptions):
                 job.cancel()
             time.sleep(0.05)
         call.spending.spent += job.progress.usage.cost_usd or 0
+        call.keep_result(job.wait())
         return job.result()
 
 

@@ -130,6 +130,7 @@ class PlannedStep:
         self, name: str, step: Step, supplied: Parameters, context: Context, known: Collection[str]
     ) -> None:
         self.name, self.step, self.context, self.progress = name, step, context, ""
+        self.results: list[Any] = []  # of its analyses so far, finished or not
         self.source = context.find_source(step.source)
         self.function = choose("source_function", step.source_function, TYPES[self.source.type][1])
         declared = step.input_parameters
@@ -188,7 +189,8 @@ class PlannedStep:
         # row.
         spending = self.context.spendings.setdefault((self.context.scenario, self.name), Spending())
         report = partial(setattr, self, "progress")
-        return StepCall(self.context, self.source, self.step.llm, spending, report, tables)
+        keep = self.results.append
+        return StepCall(self.context, self.source, self.step.llm, spending, report, tables, keep)
 
     def _run(self, query: Function, call: StepCall) -> Rows:
         # A scenario keeps its thread while its nested ones run. Each depth has its own limit, to

@@ -14,7 +14,6 @@ from toolkit.tables import Sheet, write_workbook
 from toolkit.ui.controls import Download, box, button, label, output_path, row, show, stack, tick
 from toolkit.ui.menus import Menu
 from toolkit.ui.pane import Notice, Pane
-from toolkit.ui.rendering import in_panel_words
 from toolkit.ui.report import Report
 
 # These need the extra `pipelines`, which the rest of the workbench does not.
@@ -85,8 +84,9 @@ class ScenarioForm(Pane):
     def _ended(self, run: "ScenarioRun") -> None:
         self._show_state()
         if run.failure:
-            self.notice.say(in_panel_words(run.failure), "error")
-        reports = [(f"The report on {name}", (name, True)) for name in run.results]
+            self.notice.draw("run.scenario_ending", run)
+        answered = [name for name, result in run.results.items() if result.counts["done"]]
+        reports = [(f"The report on {name}", (name, True)) for name in answered]
         self.shown.offer(reports + [(f"The table {name}", (name, False)) for name in run.frames])
         if self.shown.options:
             self._show()
