@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from toolkit.checks.export_file import ExportFile, is_unedited
 from toolkit.checks.export_format import TONES_UNCHECKED, exported_value
 from toolkit.checks.storage import ColumnChecks
 from toolkit.checks.values import parse_value
-from toolkit.errors import ToolkitError, warn, within
+from toolkit.errors import ToolkitError, warn
 from toolkit.mentions import UNKNOWN, Layout
 from toolkit.question import CANNOT_TELL, Question
 from toolkit.store.records import Entry
@@ -125,13 +126,14 @@ class ColumnEdits:
                 warn(f"{cell} is left out, as this result no longer has its row.")
                 continue
             if not (key := int(self._now.keys[row])):
-                raise ToolkitError(f"{cell} is on a blank row.")
+                file.problems.append(f"{cell} is on a blank row.")
+                continue
             first = edits.get(key)
             if first is None or first.value is None:
                 edits[key] = edit
             elif edit.value is not None and not question.agree(first.value, edit.value):
                 other = file.cell_name(first.column, first.line)
-                raise ToolkitError(
+                file.problems.append(
                     f"{other} and {cell} are on rows with the same text, but differ. Make them "
                     "agree."
                 )
@@ -167,10 +169,10 @@ class ColumnEdits:
                 if name == names[1] and cell is None and was is not None:
                     yield _Edit(line, name, None)
                 elif not is_unedited(cell, was):
-                    with within(file.cell_name(name, line)):
+                    with self._noting_problems(name, line):
                         value = _typed_value(question, cell, written[names[2]])
-                    if was is None or not question.agree(value, was):
-                        yield _Edit(line, name, value)
+                        if was is None or not question.agree(value, was):
+                            yield _Edit(line, name, value)
 
     def _edited_indicators(self) -> Iterator[_Edit]:
         """The edits of the 0/1 columns that `indicators=True` adds for each code."""
@@ -190,10 +192,10 @@ class ColumnEdits:
             flipped = [
                 code
                 for code, cells in columns.items()
-                if self._is_one(cells[line], names[code], line) != (code in had)
+                if self._is_flipped(cells[line], code in had, names[code], line)
             ]
             if flipped:
-                with within(file.cell_name(names[flipped[0]], line)):
+                with self._noting_problems(names[flipped[0]], line):
                     yield _Edit(line, names[flipped[0]], _with_flipped(question, final, flipped))
             else:
                 self._refuse_edits_of(derived, line, final, prefix)
@@ -215,18 +217,26 @@ class ColumnEdits:
         expected = {f"{layout.field_name('tone')}={m.tone}" for m in mentions}
         expected |= {f"{codes}:net={nets.get(m.code, m.code)}" for m in mentions}
         for name, cells in derived.items():
-            if self._is_one(cells[line], name, line) != (name in expected):
-                raise ToolkitError(
+            if self._is_flipped(cells[line], name in expected, name, line):
+                self._file.problems.append(
                     f"{self._file.cell_name(name, line)} was edited, but a net or a tone does not "
                     f"say which code it is for. Undo that, and edit {self._then.column} instead."
                 )
 
-    def _is_one(self, cell: Any, column: str, line: int) -> bool:
-        if cell not in (None, 0, 1, "0", "1"):
-            raise ToolkitError(
-                f"{self._file.cell_name(column, line)} must be 0 or 1, not {cell!r}."
-            )
-        return cell in (1, "1")
+    def _is_flipped(self, cell: Any, was_one: bool, column: str, line: int) -> bool:
+        if cell in (None, 0, 1, "0", "1"):
+            return (cell in (1, "1")) != was_one
+        name = self._file.cell_name(column, line)
+        self._file.problems.append(f"{name} must be 0 or 1, not {cell!r}.")
+        return False
+
+    @contextmanager
+    def _noting_problems(self, column: str, line: int) -> Iterator[None]:
+        """Note a cell's error and go on, so that the user hears of all bad cells at once."""
+        try:
+            yield
+        except ToolkitError as error:
+            self._file.problems.append(f"{self._file.cell_name(column, line)}: {error}")
 
     def _warn(self, start: str, keys: list[int]) -> None:
         numbers = self._now.run.numbers[np.isin(self._now.keys, keys)].tolist()

@@ -19,6 +19,7 @@ from toolkit.checks.values import as_cell
 from toolkit.digests import key_of
 from toolkit.errors import ToolkitError, listening
 from toolkit.files import StrPath
+from toolkit.messages import Option
 from toolkit.run import Run, saved_runs
 from toolkit.tables import csv_value, list_sheets, matching, plain_value, plain_values, read_table
 
@@ -40,10 +41,12 @@ class ExportFile:
         run_rows: For each line, the position of its row in `run`, or -1.
         export_id: The same for all copies of one export. Empty if the file has lost its stamp.
         file_id: Identifies this copy of the export, by its path.
+        problems: A sentence for each bad cell that has been found so far.
     """
 
     def __init__(self, run: Run, path: StrPath) -> None:
         self._number = "group_number" if run.analysis.group_by else "row_number"
+        self.problems: list[str] = []
         self._table, stamp = _read_export(path, self._number)
         self.export_id = ascii([stamp.get(name) for name in STAMP_NAMES]) if stamp else ""
         self.file_id = f"{self.export_id}{key_of(str(Path(path).expanduser().resolve()))}"
@@ -146,7 +149,9 @@ def _read_export(path: StrPath, number: str) -> tuple[pd.DataFrame, Stamp]:
     table, stamp = _read_json(path) if is_json else _read_spreadsheet(path)
     if number not in table:
         raise ToolkitError(
-            f"It has no column {number}. Edit a file that to_excel, to_csv or to_json wrote."
+            f"It has no column {number}. Edit a file that ",
+            Option("to_excel", python="to_excel, to_csv or to_json"),
+            " wrote.",
         )
     return table[table[number].notna()], stamp
 

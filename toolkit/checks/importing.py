@@ -14,14 +14,17 @@ from toolkit.checks.export_file import ExportFile
 from toolkit.checks.export_format import draws_in
 from toolkit.checks.pairing import shared_column, shared_rows
 from toolkit.checks.storage import ColumnChecks, last_entries, read_log, related_questions
+from toolkit.checks.values import as_cell
 from toolkit.errors import ToolkitError, within
 from toolkit.files import StrPath
 from toolkit.question import CANNOT_TELL, Question
 from toolkit.run import Places, Run
 from toolkit.store.migrations import UNASSIGNED, unassigned_checks
 from toolkit.store.records import Draw, Entry
+from toolkit.tables import listed
 
 _SHOWN_CORRECTIONS = 10
+_SHOWN_PROBLEMS = 50
 
 
 class Found(NamedTuple):
@@ -50,7 +53,7 @@ class Changes:
         counts = [f"{n:,} {word}" for word, n in self.frame["change"].value_counts().items()]
         changed = self.frame[self.frame["change"].isin(["corrected", "withdrawn"])]
         lines = [
-            f"Row {number}, {field}: {was!r} is now {now!r}."
+            f"Row {number}, {field}: {_change_in_words(was, now)}."
             for number, field, was, now, _ in changed.head(_SHOWN_CORRECTIONS).to_numpy()
             if was != now
         ]
@@ -101,7 +104,38 @@ def _find(run: Run, columns: list[ColumnChecks], source: Run | StrPath) -> list[
         return _find(run, columns, Run.saved(source, run.store))
     with within(f"Nothing was imported from {Path(source).name}"):
         file = ExportFile(run, source)
-        return [_from_export(checks, file) for checks in columns]
+        found = [_from_export(checks, file) for checks in columns]
+        if file.problems:
+            raise ToolkitError(_problems_in_words(file.problems))
+        return found
+
+
+def _problems_in_words(problems: list[str]) -> str:
+    if len(problems) == 1:
+        return problems[0]
+    more = len(problems) - _SHOWN_PROBLEMS
+    lines = [f"{len(problems):,} cells need correcting.", *problems[:_SHOWN_PROBLEMS]]
+    return "\n".join(lines + [f"There are {more:,} more."] * (more > 0))
+
+
+def _change_in_words(was: Any, now: Any) -> str:
+    """Of a list, only the items that came and went are named."""
+    if not (isinstance(was, list) and isinstance(now, list)):
+        return f"{as_cell(was)!r} is now {as_cell(now)!r}"
+    before, after = ([_item_in_words(item) for item in items] for items in (was, now))
+    changes = {
+        "added": [item for item in after if item not in before],
+        "removed": [item for item in before if item not in after],
+    }
+    parts = [f"{verb} {listed(items)}" for verb, items in changes.items() if items]
+    return "; ".join(parts) or "the same items"
+
+
+def _item_in_words(item: Any) -> Any:
+    if not isinstance(item, dict):
+        return item
+    shown = as_cell([{key: value for key, value in item.items() if key != "quote"}])
+    return shown if isinstance(shown, str) else item
 
 
 def _from_export(checks: ColumnChecks, file: ExportFile) -> Found:

@@ -275,7 +275,7 @@ def _texts_of_answered_rows(run: Run) -> dict[int, str]:
     else:
         raise ToolkitError(
             "This saved run does not hold the rows' text, and its file has changed or gone. Run "
-            "result.analysis on the table again, and teach that result."
+            "the analysis on the table again, and teach that result."
         )
     return {row: plan.payloads[slot].text() for row, slot in zip(rows.tolist(), slots, strict=True)}
 

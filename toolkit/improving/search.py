@@ -79,7 +79,7 @@ class _Search:
         if not all(self._cells.values()):
             raise ToolkitError(
                 "This saved run does not hold the rows' text, and its file has changed or gone. "
-                "Run result.analysis on the table again: cached answers cost nothing."
+                "Run the analysis on the table again: cached answers cost nothing."
             )
         self._truth = {row: self._codes(split.values[row]) for row in rows}
         self._answers = {row: self._codes(self._column.answers[row]) for row in rows}
