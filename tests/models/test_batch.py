@@ -151,8 +151,9 @@ def test_a_deployment_that_takes_only_batches_gets_every_row(api, echo, rows, pr
 
 
 def test_an_endpoint_without_batches_says_so(echo, rows):
-    with pytest.raises(toolkit.RunStopped, match="has no Batch API"):
-        echo().run(rows(2), batch=True)
+    with pytest.raises(toolkit.RunStopped, match="has no Batch API") as stopped:
+        echo().run(rows(9), batch=True)
+    assert stopped.value.result.usage.requests == 1  # the direct call that comes first
 
 
 @pytest.mark.parametrize("one_is_late", [False, True])

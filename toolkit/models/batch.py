@@ -150,7 +150,12 @@ class BatchClient(Client):
         request_id = id_of(call.request)
         stored = self._stored.get(request_id)
         batch = stored.popleft() if stored else await self._enqueue(request_id, call.body)
-        response = _response((await asyncio.shield(self._lines(batch))).get(request_id))
+        try:
+            lines = await asyncio.shield(self._lines(batch))
+        except (Fault, SendAgain):
+            self._meter.usage.requests -= 1  # the whole batch failed, so the model never saw this
+            raise
+        response = _response(lines.get(request_id))
         batch.used.add(request_id)
         if response.status_code == 200:
             batch.booked.add(request_id)
