@@ -19,7 +19,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest_plugins = ["tests.echo", "tests.postgres", "tests.provider", "tests.vectors"]
 
 ROOT = Path(__file__).parent.parent
-SLOW_FILES = ("test_in_browser", "test_install", "test_notebooks", "test_local", "test_cluster")
+SLOW_FILES = ("test_install", "test_notebooks", "test_local", "test_cluster")
 SLOW_FIXTURES = {"postgres_url", "resave"}
 
 
@@ -34,9 +34,13 @@ def pytest_collection_modifyitems(items):
     The slow files start first, so that no worker is left alone with one at the end.
     """
     for item in items:
-        if item.path.stem in SLOW_FILES or SLOW_FIXTURES.intersection(item.fixturenames):
+        if _is_in_a_slow_file(item) or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
-    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
+    items.sort(key=lambda item: not _is_in_a_slow_file(item))
+
+
+def _is_in_a_slow_file(item):
+    return item.path.stem in SLOW_FILES or item.path.parent.name == "browser"
 
 
 @pytest.fixture(autouse=True)

@@ -1,46 +1,32 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
-from tests.ui.lab import PATIENCE, User, serve
-from toolkit import cli
-
-RESET_THE_KERNEL = """import os, ipywidgets, toolkit
-for job in toolkit.analysis.running_jobs():
-    job.cancel()
-    job.wait()
-ipywidgets.Widget.close_all()
-for name in ("MODEL_API_KEY", "OPENAI_BASE_URL"):
-    os.environ.pop(name, None)
-%reset -f"""
-
-
-@pytest.fixture(scope="module")
-def laptop(tmp_path_factory, unavailable):
-    """One JupyterLab, page and kernel for all the tests: each takes seconds to start."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        unavailable("no chromium on the PATH")
-    cli.init(folder := tmp_path_factory.mktemp("lab"))
-    with serve(folder) as place, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
-        page.set_default_timeout(PATIENCE)
-        page.on("dialog", lambda dialog: dialog.accept())
-        yield User(page, folder, *place)
+import toolkit
+from tests.ui.panel import finish, sees, tick
 
 
 @pytest.fixture
-def user(laptop):
-    """Each test starts with an empty store, the shipped files alone, and a kernel with no names."""
-    shipped = set(project_files(laptop.folder))
-    yield laptop
-    laptop.command("notebook:clear-all-cell-outputs")
-    laptop.python(RESET_THE_KERNEL)
-    for file in set(project_files(laptop.folder)) - shipped:
-        file.unlink(missing_ok=True)
+def bench_of(ambient):
+    def make(table="data/reviews.xlsx"):
+        bench = toolkit.workbench(table)
+        sees(bench.data, "distinct")
+        tick(bench.columns, "text")
+        bench.question.load("sentiment")
+        bench.model.place.value, bench.model.name.value = "endpoint", "gpt-4.1-mini"
+        return bench
+
+    return make
 
 
-def project_files(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return (path for path in files if ".jupyter" not in path.parts)
+@pytest.fixture
+def shops(bench_of, ambient, project):
+    """A finished run of shops.csv, in which the heavy rows of the north are the negative ones."""
+    rows = ["text,shop,town,w", "bad,north,a,3", "good,north,b,1", "well done,south,a,1"]
+    (project / "shops.csv").write_text("\n".join(rows))
+    moods = {"bad": "negative", "good": "positive", "well done": "positive"}
+    ambient.script = lambda request: {"sentiment_label": moods[request.data["text"]]}
+    bench = bench_of("shops.csv")
+    bench.question.load("sentiment_only")
+    bench.columns.keep_all.click()
+    finish(bench, "start")
+    sees(bench.report, "3 of 3 rows done")
+    return bench

@@ -7,6 +7,7 @@ import secrets
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,6 +31,18 @@ expect.set_options(timeout=PATIENCE)
 
 def reviews(count):
     return pd.DataFrame({"text": [f"Review {number} of the shop" for number in range(count)]})
+
+
+def held_after(provider, calls):
+    """Later calls hang until the event is set."""
+    allowed = threading.Event()
+
+    def script(request):
+        if len(provider.requests) > calls:
+            allowed.wait(200)
+
+    provider.script = script
+    return allowed
 
 
 def sheet(path, name="results"):
@@ -72,6 +85,8 @@ class User:
 
     def __init__(self, page, folder, address, token):
         self.page, self.folder = page, folder
+        self.errors = []
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.panel = page.locator(".jp-OutputArea .rs").first
         self.notebook = folder / "notebooks" / f"{secrets.token_hex(4)}.ipynb"
         book = nbformat.read(folder / "notebooks/workbench.ipynb", as_version=4)
@@ -91,7 +106,9 @@ class User:
         self.command("notebook:clear-all-cell-outputs")
         self.page.evaluate(f"code => {cell}.sharedModel.setSource(code)", code or self.shipped)
         self.command("notebook:run-all-cells")
-        expect(self.panel).to_be_visible()
+        failure = self.page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
+        expect(self.panel.or_(failure).first).to_be_visible()
+        assert not failure.count(), failure.first.inner_text()
 
     def open(self, table):
         """A new workbench on this file, or on this frame as a CSV file."""
@@ -135,13 +152,19 @@ class User:
         called = """() => { const it = document.activeElement;
             return it.matches("[role=tab], .rs [tabindex]") ? [] :
               [it.ariaLabel, it.labels?.[0]?.innerText, it.placeholder, it.innerText]; }"""
+        self.sees_control(name)
         for _ in range(200):
             if any((words or "").strip().startswith(name) for words in self.page.evaluate(called)):
                 self.page.keyboard.press(key)
                 return self.page.keyboard.type(text)
             self.page.keyboard.press("Tab")
-            self.page.wait_for_timeout(15)
         raise AssertionError(f"Tab does not reach {name}")
+
+    def sees_control(self, name):
+        start = re.compile(rf"^\s*{re.escape(name)}")
+        named = self.panel.get_by_label(start).or_(self.panel.get_by_placeholder(start))
+        buttons = self.panel.locator("button", has_text=start)
+        expect(named.or_(buttons).filter(visible=True).first).to_be_visible()
 
     def tab(self, title):
         self.panel.get_by_role("tab", name=title).click()
@@ -151,6 +174,14 @@ class User:
 
     def click(self, words):
         self.button(words).click()
+
+    def unfold(self, title):
+        fold = self.button(title)
+        if fold.get_attribute("aria-expanded") == "false":
+            fold.click()
+
+    def bar(self, words):
+        return self.panel.locator(".rs-bar:visible", has_text=words).first
 
     def box(self, title):
         return self.panel.get_by_label(title, exact=True).filter(visible=True)
@@ -190,14 +221,22 @@ class User:
         self.tick("text")
         for column in keep:
             self.tick(column, "Keep in report")
+        self.tab("Question")
+        self.click("A preset")
         if preset:
-            self.tab("Question")
             self.choose("Preset", f"^{preset}$")
         self.choose_endpoint(provider, model)
+        self.unfold("Prices and limits")
         self.box("Most calls at once").fill("2")
         self.tab("Run")
         self.sees("Requests to make")
         return path
+
+    def use_codebook(self, path):
+        self.tab("Question")
+        self.click("Use my codebook")
+        self.come_back()
+        self.choose("Codebook file, with a column “code”", path.name)
 
     def download(self, words):
         with self.page.expect_download() as event:

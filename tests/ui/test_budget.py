@@ -1,13 +1,14 @@
 """The workbench's one budget, checked against what the provider bills."""
 
 import threading
+from itertools import count
 
 import pytest
 
 import toolkit
 from tests.echo import until
 from tests.provider import Reply
-from tests.ui.test_workbench import bench_of, finish, sees, tick  # noqa: F401
+from tests.ui.panel import finish, sees, tick
 
 pytestmark = pytest.mark.usefixtures("project")
 PRICE = 20  # USD for a million tokens, in or out
@@ -18,8 +19,10 @@ def billing(ambient):
     """Bills every call up to its cap, and holds all but the first few until `release` is set."""
     ambient.bills, ambient.release, answer = [], threading.Event(), ambient.reply_to
 
+    calls = count(1)
+
     def bill(request):
-        if len(ambient.bills) >= 3:
+        if next(calls) > 3:
             ambient.release.wait()
         usage = {"prompt_tokens": 300, "completion_tokens": request.body.get("max_tokens", 500)}
         ambient.bills.append(sum(usage.values()) * PRICE / 1e6)
@@ -39,7 +42,7 @@ def start_and_cancel(bench, billing):
 
 
 @pytest.mark.parametrize("limit_at_first", ["0.30", ""])
-def test_calls_in_flight_at_a_cancel_count_against_the_next_run(bench_of, billing, limit_at_first):  # noqa: F811
+def test_calls_in_flight_at_a_cancel_count_against_the_next_run(bench_of, billing, limit_at_first):
     bench = bench_of()
     bench.run.limit.value = limit_at_first
     start_and_cancel(bench, billing)
@@ -56,7 +59,7 @@ def test_calls_in_flight_at_a_cancel_count_against_the_next_run(bench_of, billin
     assert bench.run.budget.spent == pytest.approx(sum(billing.bills))
 
 
-def test_late_calls_and_connection_tests_are_shown_and_saved(bench_of, billing):  # noqa: F811
+def test_late_calls_and_connection_tests_are_shown_and_saved(bench_of, billing):
     bench = bench_of()
     start_and_cancel(bench, billing)
     billing.release.set()

@@ -1,91 +1,21 @@
 """The workbench's widgets, driven from Python."""
 
-import html
 import json
-import re
 import subprocess
 from pathlib import Path
 
-import ipywidgets as widgets
 import pandas as pd
 import pytest
 
 import toolkit
 from tests.echo import until
 from tests.provider import KEY, error
-from tests.ui.lab import sheet
+from tests.ui.panel import code_of, enter, finish, idle, sees, tick, words
 from toolkit.messages import Message, Option
-from toolkit.models import Meter
-from toolkit.results import run_of
-from toolkit.ui import ColumnPicker, QuestionEditor, Report, Reviewer
-from toolkit.ui.controls import Screen
+from toolkit.ui import ColumnPicker, QuestionEditor
 from toolkit.ui.rendering import in_panel_words
 
 pytestmark = pytest.mark.usefixtures("project")
-
-
-def words(widget):
-    """The text that a widget shows."""
-    if widget.layout.display == "none" or "rs-hidden" in widget._dom_classes:
-        return ""
-    if isinstance(widget, widgets.HTML | Screen):
-        markup = widget.html if isinstance(widget, Screen) else widget.value
-        return html.unescape(re.sub("<[^>]*>", "", markup))
-    return "\n".join(map(words, getattr(widget, "children", ())))
-
-
-def sees(widget, text):
-    until(lambda: text in words(widget))
-
-
-def idle(notice):
-    """Wait until a notice's background work is done, and its result is on screen."""
-    until(lambda: not notice.background.wanted)
-    with notice.acting():
-        pass
-
-
-def enter(bench, title):
-    bench.tabs.selected_index = bench.tabs.titles.index(title)
-
-
-def tick(picker, column, role="send", ticked=True):
-    picker.lines.act("tick", column, role, ticked)
-
-
-@pytest.fixture
-def bench_of(ambient):
-    def make(table="data/reviews.xlsx"):
-        bench = toolkit.workbench(table)
-        sees(bench.data, "distinct")
-        tick(bench.columns, "text")
-        bench.question.load("sentiment")
-        bench.model.place.value, bench.model.name.value = "endpoint", "gpt-4.1-mini"
-        return bench
-
-    return make
-
-
-def finish(bench, *action):
-    before = bench.result
-    bench.run.refresh()
-    bench.run.buttons.act(*action)
-    until(lambda: bench.result is not before)
-    return bench.result
-
-
-def code_of(bench):
-    """The Python and the papermill command."""
-    enter(bench, "Show as code")
-    blocks = re.findall("rs-copy [^>]*>(.*?)</", bench.code.notice.value, re.S)
-    return [*map(html.unescape, blocks)]
-
-
-def only_where(report, column, value):
-    report.controls.only.value = column
-    until(lambda: value in dict(report.controls.only_value.options).values())
-    idle(report._counting)
-    report.controls.only_value.value = value
 
 
 def test_a_trial_is_not_paid_for_again(bench_of, ambient):
@@ -223,40 +153,6 @@ def test_fields_are_edited_checked_at_once_and_saved():
     assert toolkit.load_preset("mine").expected_json == {"stars": stars}
 
 
-@pytest.fixture
-def result(ambient):
-    analysis = toolkit.Analysis("feedback_topics", "text", ["date", "store"], model="mock")
-    return analysis.run("data/reviews.xlsx")
-
-
-def test_a_past_run_is_reopened_broken_down_and_filtered(result):
-    report = Report()
-    until(lambda: len(report.runs.options) == 2)
-    report.runs.index = 1
-    sees(report, f"{result.counts['done']} of 40")
-    until(lambda: len(report.rows.answer.options) > 1)
-    report.controls.by.value = "date:month"
-    report.view.act("choose", "breakdown")
-    sees(report, "September 2026")
-    report.view.act("choose", "rows")
-    report.rows.answer.value = ("sentiment_label", "negative")
-    sees(report, f"of {result.shares('sentiment_label').loc['negative', 'count']}")
-
-
-def test_a_correction_is_scored_and_two_runs_are_compared(result):
-    other = toolkit.Analysis("sentiment", "text", model="mock").run("data/reviews.xlsx")
-    reviewer = Reviewer(result, size=5)
-    reviewer.answer.value = "sentiment_label"
-    until(lambda: not reviewer.notice.background.wanted)
-    sees(reviewer, "0 of 5 checked")
-    review = reviewer.review
-    reviewer.card.act("record", 0, next(v for v in review.values if v != review.item(0).answer))
-    sees(reviewer, ": 0.0% right")
-    until(lambda: len(reviewer.rival.options) == 2)
-    reviewer.rival.value = other.run_id
-    sees(reviewer, "the two agree on")
-
-
 @pytest.mark.parametrize(
     ("message", "shown"),
     [
@@ -269,152 +165,12 @@ def test_messages_name_controls(message, shown):
     assert in_panel_words(message) == shown
 
 
-def test_choices_of_format_1_are_restored_and_others_left_alone(project):
-    folder = toolkit.files.home() / "workbench"
-    folder.mkdir(parents=True)
-    saved = Path(__file__).with_name("choices_format_1.json").read_text(encoding="utf-8")
-    (folder / "ours.json").write_text(saved.replace("PROJECT", json.dumps(str(project))[1:-1]))
-    others = {"damaged": saved[:99], "later": '{"format": 2}', "elsewhere": saved}
-    for name, text in others.items():
-        (folder / f"{name}.json").write_text(text)
-    bench = toolkit.workbench()
-    assert words(bench.offer).count("reviews.xlsx") == 1
-    bench.offer.act("restore", 0)
-    sees(bench.data, "distinct")
-    preset = toolkit.Codebook({"late": "Slow parcels", "rude": ""}).preset(several=True)
-    model = toolkit.Model("mock", "http://localhost:1/v1", timeout=9, prices=(1, 2))
-    settings = {"model": model, "redact": "text", "pack": toolkit.Packing(agreement=0.9)}
-    assert bench.analysis == toolkit.Analysis(preset, "text", ["store", "text"], **settings)
-    assert bench.run.order.options == {"sample": 20}
-    assert Meter(model, bench.run.budget.for_model(model)).max_usd == 1.5
-    bench.question.way.act("choose", "preset")
-    assert "Half done" in words(bench.question)
-    assert {name: (folder / f"{name}.json").read_text() for name in others} == others
-
-
-@pytest.mark.parametrize("name", toolkit.list_presets())
-def test_every_presets_answers_can_be_reported_corrected_and_checked(ambient, name):
-    groups = "store" if toolkit.load_preset(name).for_groups else None
-    analysis = toolkit.Analysis(name, "text", ["date", "store"], groups, model="mock")
-    result = analysis.run("data/reviews.xlsx", limit=4)
-    report, reviewer = Report(result), Reviewer(result)
-    sees(report, "4 of 4")
-    report.controls.by.value = "store"
-    report.view.act("choose", "breakdown")
-    until(lambda: report.breakdown.cells.html or 'role="alert"' in report._counting.value)
-    report.view.act("choose", "rows")
-    sees(report, "Correct")
-    report.rows.lines.act("open", 0)
-    sees(report, "Done")
-    sees(reviewer, "0 of 4 checked" if run_of(result).checkable else "Only answers from a list")
-    assert "Error" not in words(report) + words(reviewer)
-    assert report.breakdown.cells.html
-
-
-@pytest.fixture
-def shops(bench_of, ambient, project):
-    """A finished run of shops.csv, in which the heavy rows of the north are the negative ones."""
-    rows = ["text,shop,town,w", "bad,north,a,3", "good,north,b,1", "well done,south,a,1"]
-    (project / "shops.csv").write_text("\n".join(rows))
-    moods = {"bad": "negative", "good": "positive", "well done": "positive"}
-    ambient.script = lambda request: {"sentiment_label": moods[request.data["text"]]}
-    bench = bench_of("shops.csv")
-    bench.question.load("sentiment_only")
-    bench.columns.keep_all.click()
-    finish(bench, "start")
-    sees(bench.report, "3 of 3 rows done")
-    return bench
-
-
-def test_every_workbook_has_the_figures_on_screen(shops):
-    report = shops.report
-    report.controls.weight.value = "w"
-    only_where(report, "shop", "north")
-    sees(report, "75%")
-    python, shell = code_of(shops)
-    exec(python, {})
-    subprocess.run(shell, shell=True, cwd=Path.home(), check=True, capture_output=True)
-    for path in (report._export("xlsx")(), "answers.xlsx", "output/answers.xlsx"):
-        summary = sheet(path, "summary")
-        assert [*summary[summary.iloc[:, 0] == "negative"].iloc[0, 1:3]] == [1, 0.75]
-        assert len(sheet(path)) == 3
-
-
 def test_the_code_keeps_a_budget_of_nothing(bench_of):
     bench = bench_of()
     bench.run.limit.value = "0"
     python, shell = code_of(bench)
     assert "max_usd=0" in python
     assert "-p max_usd 0" in shell
-
-
-def test_the_rows_behind_a_figure_are_those_that_it_counted(ambient):
-    codes = {"1": ["late"], "2": ["late", "rude"], "3": ["rude"], "4": ["rude"]}
-    ambient.script = lambda request: {"codes": codes[request.data["text"]]}
-    preset = toolkit.Codebook(["late", "rude"]).preset(several=True)
-    table = pd.DataFrame({"text": [*codes]})
-    report = Report(toolkit.Analysis(preset, "text", model="mock").run(table))
-    sees(report, "4 of 4")
-    only_where(report, "codes", "late")
-    sees(report, "“rude” comes up in 50%")
-    clicks = [*map(json.loads, re.findall("data-act='(.*?)'", report.findings.html))]
-    sentence, bar = (click for click in clicks if "rude" in click[1])
-    for click in (sentence, bar):
-        report.findings.act(*click)
-        sees(report, f"1 row behind: {click[1]}")
-
-
-def test_a_filters_value_does_not_follow_to_another_column(shops):
-    report = shops.report
-    only_where(report, "shop", "(blank)")
-    report.controls.only.value = "town"
-    until(lambda: "a" in dict(report.controls.only_value.options))
-    assert "where" not in report.settings
-
-
-def test_a_search_of_the_rows_passes_over_their_status(shops):
-    shops.report.view.act("choose", "rows")
-    sees(shops.report, "Row 2")
-    shops.report.rows.search.value = "done"
-    until(lambda: "Row 2" not in words(shops.report))
-    assert "well done" in words(shops.report)
-
-
-@pytest.mark.parametrize("added", ["", "\ngood,south,b,1"], ids=["as it was", "grown"])
-def test_a_restored_report_says_if_its_file_has_changed(shops, project, added):
-    only_where(shops.report, "shop", "north")
-    with (project / "shops.csv").open("a") as file:
-        file.write(added)
-    bench = toolkit.ui.Workbench()
-    bench.offer.act("restore", 0)
-    sees(bench.data, "distinct")
-    enter(bench, "Report")
-    sees(bench.report, "comes up in 50%")
-    assert ("report of earlier choices" in words(bench.report)) == bool(added)
-
-
-def test_a_breakdown_stays_sorted_by_its_value_when_the_figures_change(shops):
-    report = shops.report
-    report.controls.by.value = "town"
-    report.view.act("choose", "breakdown")
-    sees(report, "67%")
-    click = re.search("data-act='([^']*)' title=\"Sort by negative", report.breakdown.cells.html)
-    report.breakdown.cells.act(*json.loads(click[1]))
-    report.controls.weight.value = "w"
-    sees(report, "60%")
-    assert "negative ↓" in words(report)
-
-
-def test_looking_at_files_pushes_out_no_saved_question(monkeypatch):
-    monkeypatch.setattr("toolkit.ui.saving._MOST_SAVED", 2)
-    bench = toolkit.ui.Workbench()
-    bench.question.way.act("choose", "preset")
-    bench.question.form.act("edit", "prompt", "Half done")
-    for _ in range(3):
-        toolkit.ui.Workbench().data.load("data/reviews.xlsx")
-    later = toolkit.ui.Workbench()
-    later.offer.act("restore", 0)
-    assert later.question.preset.prompt == "Half done"
 
 
 def test_the_naming_of_themes_draws_on_the_budget_even_if_it_stops(bench_of, ambient):
@@ -425,3 +181,46 @@ def test_the_naming_of_themes_draws_on_the_budget_even_if_it_stops(bench_of, amb
     bench.question.codes.find.click()
     sees(bench.question.codes.notice, "The API key was refused")
     assert bench.run.budget.spent > 0
+
+
+def test_a_preset_file_with_a_mistake_stops_the_run_until_it_is_mended(bench_of, ambient, project):
+    path = toolkit.load_preset("sentiment_only").save(project / "presets/mine.yaml")
+    bench, good = bench_of(), path.read_text(encoding="utf-8")
+    bench.question.load(path)
+    path.write_text(good.replace("enum", "enumm"), encoding="utf-8")
+    bench.run.buttons.act("start")
+    sees(bench.run, "Correct the file")
+    assert not ambient.requests
+    path.write_text(good, encoding="utf-8")
+    assert finish(bench, "trial").counts["done"] == 5
+
+
+def test_a_changed_data_file_withdraws_the_estimate(shops, ambient, project):
+    enter(shops, "Run")
+    sees(shops.run, "3 are in the cache")
+    (project / "shops.csv").write_text("text\nnew\nnewer\n")
+    shops.run.buttons.act("start")
+    sees(shops.data, "2 rows")
+    shops.run.buttons.act("trial")
+    sees(shops.run, "A file has changed since the estimate")
+    sees(shops, "This table has no columns “shop”, “town”, “w”")
+    assert len(ambient.requests) == 3
+
+
+def test_kept_edits_of_a_codebook_are_asked_about_only_when_its_file_changes_again(project):
+    editor, path = QuestionEditor(), project / "codes.csv"
+    codes = editor.codes
+    path.write_text("code\nlate\n")
+    editor.way.act("choose", "book")
+    codes.read(path)
+    idle(codes.notice)
+    codes.themes.tools.act("add", "rude")
+    for saved in ("code\nprice\n", "code\nprices\n"):
+        path.write_text(saved)
+        editor.catch_up()
+        with pytest.raises(toolkit.ToolkitError, match="differ from the list"):
+            _ = editor.preset
+        codes.decision.act("keep")
+        editor.catch_up()
+        assert editor.preset == codes.book.preset(several=True, tone=True)
+        assert codes.book.names == ["late", "rude"]

@@ -15,9 +15,10 @@ import toolkit
 from toolkit.analysis import Analysis, Result, running_jobs
 from toolkit.analysis.theme_rows import ThemeRows
 from toolkit.asking import source_of
-from toolkit.codebook import Codebook
+from toolkit.codebook import Code, Codebook
 from toolkit.errors import ToolkitError, listening
 from toolkit.files import StrPath
+from toolkit.improving import Improvement
 from toolkit.models import Model
 from toolkit.recipe import MATCHER, Recipe
 from toolkit.tables import Source
@@ -34,6 +35,7 @@ from toolkit.ui.report import Report
 from toolkit.ui.review import Reviewer
 from toolkit.ui.run import RunOrder, RunPane
 from toolkit.ui.saving import ChoiceSaver
+from toolkit.ui.study import StudyContext, StudyPane
 from toolkit.ui.teach import TeachPane
 
 _latest: list["Workbench"] = []
@@ -78,8 +80,9 @@ class Workbench(Pane):
         self.preview = PromptPreview()
         self.run = RunPane(self._order, partial(self._go, "Report"), self._show_failed)
         self.report = Report()
-        self.teach = TeachPane(partial(self._run_matcher, "Check"))
+        self.teach = TeachPane(self._code_again)
         self.reviewer = Reviewer()
+        self.study = StudyPane(self._study_context())
         self.code = CodeView(self._repeats)
         self.offer = Screen(self.notice, pick=self._offer, restore=self._restore)
         # Each step's page, and what brings that up to date when the user arrives.
@@ -92,9 +95,10 @@ class Workbench(Pane):
             "Report": (self.report, self._report_so_far),
             "Teach": (self.teach, lambda: self.teach.load(self.result)),
             "Check": (self.reviewer, lambda: self.reviewer.load(self.result)),
+            "Study": (self.study, self.study.refresh),
             "Show as code": (self.code, self.code.refresh),
         }
-        names = ("data", "columns", "question", "model", "run", "report")
+        names = ("data", "columns", "question", "model", "run", "report", "study")
         self._panes: dict[str, Pane] = {name: getattr(self, name) for name in names}
         self.given: Any = table
         self.saver = ChoiceSaver()
@@ -144,6 +148,9 @@ class Workbench(Pane):
         self.model.on_change(self.notice.clear)
         self.model.on_change(self._enter)
         self.model.budget_for = self.run.budget.for_model
+        self.reviewer.improver.budget_for = self.run.budget.for_model
+        self.reviewer.improver.use = self._use_improvement
+        self.report.go, self.report.add_theme = self._go, self._add_theme
         self.run.on_change(self._follow_run)
         self.report.on_change(self._mark_outdated)
         for pane in self._panes.values():
@@ -205,6 +212,58 @@ class Workbench(Pane):
             if self.analysis.uses_matcher:
                 self.run.start()
                 self._after_run = then
+
+    def _code_again(self) -> None:
+        if self.study.question_of(self.result):
+            self._go("Study")
+            self.study.estimate_update()
+        else:
+            self._run_matcher("Check")
+
+    def _add_theme(self, code: Code) -> None:
+        """Add a new topic to the codebook of the run in the report."""
+        codes = self.question.codes
+        if name := self.study.question_of(self.result):
+            self._go("Study")
+            self.study.add_theme(name, code)
+        elif codes.book and self.question.way.value != "preset":
+            codes.edit(Codebook([*codes.themes.codes, code]))
+            self._go("Question")
+            codes.themes.turn_to_the_end()
+            codes.notice.say(
+                f"Added “{code.name}”. Run again, to code the rows with it.", "success"
+            )
+        else:
+            raise ToolkitError("To add a theme, first open this run's codebook under Question.")
+
+    def _use_improvement(self, better: Improvement) -> None:
+        """Take up an improved codebook or preset, and show what it would cost to run."""
+        name = self.study.question_of(self.result)
+        if name and self.study.study:
+            self.study.study.add(name, Analysis.from_dict(better.analysis.to_dict()))
+            return self._code_again()
+        if better.codebook and self.result and self._asks_the_codes(self.result.analysis):
+            self.question.codes.edit(better.codebook)
+        else:
+            preset = better.analysis.preset
+            self.question.load(replace(preset, name=f"{preset.name} (improved)"))
+        return self._go("Run")
+
+    def _study_context(self) -> StudyContext:
+        return StudyContext(
+            question=self._question_for_study,
+            table=lambda: self.data.source,
+            model=lambda: self.model.model,
+            budget=lambda: self.run.budget.shared,
+            report=self.report,
+            go=self._go,
+        )
+
+    def _question_for_study(self) -> Analysis | Result:
+        """The question as chosen: its result if it has been run, or else its analysis."""
+        analysis, result = self.analysis, self.result
+        is_current = not self._is_outdated() and not self.study.question_of(result)
+        return result if result and is_current and not result.partial else analysis
 
     def _show_failed(self, cause: str | None) -> None:
         if self.result is not self.run.result:
@@ -306,6 +365,8 @@ class Workbench(Pane):
 
         A run from before a restart is compared by its settings and by the file that it read.
         """
+        if self.study.question_of(self.result):
+            return False
         if self._ours():
             return not self._is_current()
         with suppress(ToolkitError):
@@ -351,7 +412,7 @@ class Workbench(Pane):
 
     def _repeats(self) -> dict[str, Repeat]:
         repeats = {}
-        if self.result:
+        if self.result and not self.study.question_of(self.result):
             about = self.result.about
             options = {name: about.source.get(name) for name in ("limit", "sample", "seed")}
             # A run records what was left of the budget, and not the budget that the user typed.
@@ -400,7 +461,7 @@ class Workbench(Pane):
         for name, pane in self._panes.items():
             if pane is not self.data or not keeps_table:
                 with pane.notice.acting():
-                    pane.restore(saved.steps[name])
+                    pane.restore(saved.steps.get(name, {}))
         self._is_restoring = False
         self._save()
         self._offer(0 if work_was_set_aside else None)

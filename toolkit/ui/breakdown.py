@@ -116,8 +116,10 @@ def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, An
 
 
 def countable(answers: Answers) -> dict[str, bool]:
-    """The fields that get a chart, and whether each is a number."""
+    """The fields that get a chart, complaints and praise first, and whether each is a number."""
     kinds = {
         name: path.spec["type"] in ("number", "integer") for name, path in answers.paths.items()
     }
-    return {n: kind for n, kind in kinds.items() if kind or n in answers.listed or n == "category"}
+    names = [n for n, kind in kinds.items() if kind or n in answers.listed or n == "category"]
+    names.sort(key=lambda name: not answers.paths[name].tone)
+    return {name: kinds[name] for name in names}

@@ -144,9 +144,13 @@ class Cards(Screen):
 
 
 class Fold(widgets.VBox):
-    """Settings that few people need, hidden behind a button until `is_open` is set."""
+    """Settings that few people need, hidden behind a button until `is_open` is set.
+
+    A `remark` beside the button says which of them are in use.
+    """
 
     is_open = traitlets.Bool()
+    remark = traitlets.Unicode()
 
     def __init__(self, title: str, *parts: widgets.Widget) -> None:
         self._title, self._body = title, stack(*parts)
@@ -154,9 +158,9 @@ class Fold(widgets.VBox):
         super().__init__([self._toggle, self._body], _dom_classes=["rs-fold"])
         self._draw()
 
-    @traitlets.observe("is_open")
+    @traitlets.observe("is_open", "remark")
     def _draw(self, _: object = None) -> None:
-        self._toggle.draw("parts.fold", self._title, self.is_open)
+        self._toggle.draw("parts.fold", self._title, self.is_open, self.remark)
         show(self.is_open, self._body)
 
 
@@ -255,6 +259,14 @@ def parse_number(typed: str, what: str, *, least: float = -math.inf, whole: bool
                 return kind(text)
     wanted = f"a {'whole ' * whole}number" + f" of at least {least:g}" * (least > -math.inf)
     raise ToolkitError(f"{what} must be {wanted}, in plain digits, not {text!r}.")
+
+
+def typed_path(typed: str) -> Path | None:
+    """The path that the user typed, from the project's folder unless it exists as it stands."""
+    path = Path(typed.strip().strip("\"'")).expanduser()  # Windows copies a path with quotes
+    if not path.name:
+        return None
+    return path.absolute() if path.exists() else project() / path
 
 
 def output_path(stem: str, ending: str) -> Path:

@@ -12,7 +12,19 @@ import pandas as pd
 from toolkit.asking import FileTable, row_numbers
 from toolkit.files import StrPath, bundled, project, shown
 from toolkit.tables import SUFFIXES, describe_columns, list_sheets, table_source
-from toolkit.ui.controls import Fold, Pager, Upload, box, button, number, row, show, stack, tick
+from toolkit.ui.controls import (
+    Fold,
+    Pager,
+    Upload,
+    box,
+    button,
+    number,
+    row,
+    show,
+    stack,
+    tick,
+    typed_path,
+)
 from toolkit.ui.menus import Menu, Options
 from toolkit.ui.pane import Choices, Notice, Pane
 
@@ -110,10 +122,8 @@ class DataPicker(Pane):
             self._open(self._file)
 
     def _load_typed(self) -> None:
-        # A path that is copied in Windows has quotes around it.
-        typed = Path(self.path.value.strip().strip("\"'")).expanduser()
-        if typed.name:
-            self.load(typed if typed.exists() else project() / typed)
+        if path := typed_path(self.path.value):
+            self.load(path)
 
     def _open(self, file: Path) -> None:
         self._file, self.path.value = file, shown(file)

@@ -1,22 +1,35 @@
 """The report's first view: the findings that matter most, and a chart of each field."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from toolkit import counting
+from toolkit.codebook import Code
 from toolkit.counting import Answers
 from toolkit.reporting import Findings
-from toolkit.results import Result, Summary, summary_of
+from toolkit.results import Result, summary_of
 from toolkit.ui.breakdown import countable, means_of
 from toolkit.ui.rendering import render
 
 MOST_VALUES = 500
+_MOST_SUMMARIES = 200
 
 
-def overview_html(result: Result, settings: dict[str, Any]) -> str:
+class Overview(NamedTuple):
+    """The view as HTML, and the findings behind it, if there is anything to find."""
+
+    html: str
+    found: Findings | None
+
+    @property
+    def new_codes(self) -> list[Code]:
+        return self.found.new_codes if self.found else []
+
+
+def overview_of(result: Result, settings: dict[str, Any], *, in_workbench: bool) -> Overview:
     """Count the findings with these arguments of `Result.findings`, and render them."""
     summary = summary_of(result)
     answers = summary.answers
@@ -24,26 +37,15 @@ def overview_html(result: Result, settings: dict[str, Any]) -> str:
     rows = answers.rows(how["where"])
     found = result.findings(**settings) if answers.listed and len(rows) else None
     charts = dict(found.composer.shares) if found else {}
-    for name in countable(answers).keys() - answers.listed if len(rows) else ():
-        charts[name] = _bars(answers, name, **how)
+    for name in countable(answers) if len(rows) else ():
+        if name not in answers.listed:
+            charts[name] = _bars(answers, name, **how)
     if "negativity_score" in charts:
         rows = rows[np.argsort(-answers.numbers_in("negativity_score")[rows], kind="stable")]
-    first = answers.final.iloc[rows[:200]].set_axis(answers.numbers[rows[:200]])
-    return render("report.overview", summary, found and _sentences(found, summary), charts, first)
-
-
-def _sentences(found: Findings, summary: Summary) -> dict[str, Any]:
-    """What the panel says of the findings. The commonest values come last, beside their chart."""
-    overview = found.overview
-    headlines = [each for some in overview.headlines.values() for each in some]
-    columns = [summary.label(spec) for spec in found.search.scope.by]
-    return {
-        "headlines": sorted(headlines, key=lambda each: each.kind == "top"),
-        "remarks": overview.remarks,
-        "columns": [name.removesuffix("?") if ":" in name else name for name in columns],
-        "more": overview.other_findings,
-        "caveats": overview.caveats,
-    }
+    rows = rows[:_MOST_SUMMARIES]
+    first_rows = answers.final.iloc[rows].set_axis(answers.numbers[rows])
+    html = render("report.overview", summary, found, charts, first_rows, settings, in_workbench)
+    return Overview(html, found)
 
 
 def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from toolkit.analysis import Result, open_run
+from toolkit.codebook import Code
 from toolkit.counting import Answers
 from toolkit.reporting import period_name, words
 from toolkit.reporting.exports import free_prefix
@@ -15,8 +16,8 @@ from toolkit.results import run_of, summary_of
 from toolkit.ui.breakdown import Breakdown, countable
 from toolkit.ui.controls import Cards, Download, Screen, row, show, stack
 from toolkit.ui.menus import Menu, Options, past_runs
-from toolkit.ui.overview import MOST_VALUES, overview_html
-from toolkit.ui.pane import Choices, Notice, Pane
+from toolkit.ui.overview import MOST_VALUES, Overview, overview_of
+from toolkit.ui.pane import Choices, Notice, Pane, ignore
 from toolkit.ui.rendering import part, render, value_words
 from toolkit.ui.rows import Pairs, RowList, result_path
 from toolkit.ui.settings import MenuContents, ReportSettings, for_workbook
@@ -36,6 +37,10 @@ class Report(Pane):
     def __init__(self, result: Result | None = None) -> None:
         super().__init__()
         self.result: Result | None = None
+        # The workbench sets these, to open one of its steps and to add a theme to the codebook.
+        self.go: Callable[[str], object] | None = None
+        self.add_theme: Callable[[Code], object] = ignore
+        self._overview: Overview | None = None
         self._written = Notice()
         self._counting = Notice()
         self._listing = Notice().background
@@ -48,7 +53,14 @@ class Report(Pane):
         self.controls = ReportSettings(self._counting, self.recount)
         self.view = Cards(self.notice, part("report.VIEWS"), self._show)
         self.view.value = "findings"
-        self.findings = Screen(self._counting, behind=self._show_behind, failed=self.show_failed)
+        self.findings = Screen(
+            self._counting,
+            behind=self._show_behind,
+            failed=self.show_failed,
+            go=lambda step: self.go and self.go(step),
+            accept=self._accept,
+        )
+        self.page = Screen(self._counting)
         self.breakdown = Breakdown(self._counting, self.recount, self._show_behind)
         self.rows = RowList(partial(setattr, self, "_current", False))
         views = (
@@ -57,9 +69,10 @@ class Report(Pane):
             self.findings,
             self.breakdown,
             self.rows,
+            self.page,
         )
         self._body = stack(self.controls, *views)
-        top = row(self.runs, *self.downloads.values(), style="downloads")
+        top = row(self.runs, row(*self.downloads.values(), style="downloads"))
         self._lay_out(top, self._written, self.outdated, self.notice, self._body)
         self.load(result)
 
@@ -79,7 +92,8 @@ class Report(Pane):
             report.load(result)
         """
         with self.notice.acting():
-            self.result, self.findings.html = result, ""
+            self.result, self._overview = result, None
+            self.findings.html = self.page.html = ""
             # Whether the findings on screen are up to date.
             self._current = False
             self._only_listed: Hashable = ()
@@ -145,7 +159,8 @@ class Report(Pane):
         self.breakdown.field.offer((words(name), name) for name in countable(answers))
         self.rows.offer(self.result, answers.listed)
         show(True, self._body, *self.downloads.values())
-        show(answers.listed and answers.done.any(), self.downloads["brief"])
+        of_findings = (self.downloads[kind] for kind in ("brief", "slides", "tables"))
+        show(answers.listed and answers.done.any(), *of_findings)
         show("options" in source and not recipe.group_by, self.downloads["copy"])
         self.recount()
 
@@ -163,7 +178,11 @@ class Report(Pane):
         if only != self._only_listed:
             count(partial(_values_of, result, only), partial(self._offer_values, only))
         elif view == "findings":
-            count(partial(overview_html, result, self.settings), self._drawn)
+            work = partial(overview_of, result, self.settings, in_workbench=bool(self.go))
+            count(work, self._drawn)
+        elif view == "page":
+            self.page.html = ""
+            count(partial(_page, result, self.settings), partial(setattr, self.page, "html"))
         elif view == "breakdown":
             count(self.breakdown.counting(result, self.settings), self.breakdown.take)
         else:
@@ -181,9 +200,13 @@ class Report(Pane):
         self.controls.only_value.offer([("(any)", None), *options])
         self._show()
 
-    def _drawn(self, html: str) -> None:
-        self.findings.html = html
+    def _drawn(self, overview: Overview) -> None:
+        self._overview, self.findings.html = overview, overview.html
         self._current = True
+
+    def _accept(self, place: int) -> None:
+        if self._overview:
+            self.add_theme(self._overview.new_codes[place])
 
     def _show_behind(self, title: str, behind: Pairs) -> None:
         self.view.value = "rows"
@@ -197,6 +220,9 @@ class Report(Pane):
         path = partial(result_path, result)
         writers = {
             "brief": lambda: result.findings(**settings).to_html(path("-brief.html")),
+            "slides": lambda: result.findings(**settings).to_pptx(path("-brief.pptx")),
+            "tables": lambda: result.findings(**settings).to_excel(path("-tables.xlsx")),
+            "spss": lambda: result.to_spss(path(".sav")),
             "xlsx": lambda: result.to_excel(path(".xlsx"), **for_workbook(settings)),
             "copy": lambda: result.add_to(
                 own, path(f"-coded{own.suffix}"), prefix=free_prefix(run_of(result), own)
@@ -208,6 +234,12 @@ class Report(Pane):
 
 def _prepared(result: Result) -> tuple[Answers, MenuContents]:
     return summary_of(result).answers, MenuContents.of(result)
+
+
+def _page(result: Result, settings: dict[str, Any]) -> str:
+    answers = summary_of(result).answers
+    has_findings = answers.listed and answers.done.any()
+    return render("report.page", result.findings(**settings) if has_findings else None)
 
 
 def _values_of(result: Result, spec: Hashable) -> Options:

@@ -12,6 +12,7 @@ from toolkit.question import CANNOT_TELL, Question
 from toolkit.results import run_of, summary_of, words
 from toolkit.results.related import rival_runs
 from toolkit.ui.controls import Pager, Screen, Upload, box, number, row, show, stack
+from toolkit.ui.improve import Improver
 from toolkit.ui.menus import Menu, past_runs
 from toolkit.ui.pane import Notice, Pane
 from toolkit.ui.rendering import render
@@ -38,6 +39,7 @@ class Reviewer(Pane):
         # Lists that the user has edited but not yet confirmed, by field and row number.
         self._lists: dict[tuple[str, int], list[Any]] = {}
         self._listing = Notice().background
+        self._marking = Notice().background
         self._scoring = Notice()
         self._comparison = Notice()
         self._importing = Notice()
@@ -57,12 +59,16 @@ class Reviewer(Pane):
             tone=self._set_tone,
         )
         self.scores = Screen(self._importing, take=self._import)
+        self.improver = Improver()
         self._top = row(self.answer, self.order, self.size, self.upload, self._pager)
         self._on(self.rival, self._compare)
         self._comparing = stack(self.rival, self._comparison, style="section")
         show(False, self._comparing)
         self._view = stack(
-            self.card, stack(self._scoring, self.scores, style="section"), self._comparing
+            self.card,
+            stack(self._scoring, self.scores, style="section"),
+            self.improver,
+            self._comparing,
         )
         self._lay_out(self._top, self._importing, self.notice, self._view)
         self.load(result)
@@ -99,6 +105,8 @@ class Reviewer(Pane):
     def _draw_sample(self) -> None:
         assert self.result
         self.card.html = self.scores.html = ""
+        self._marking.drop()
+        self.improver.load(self.result, self.answer.value)
         self._listing.start(partial(_rivals, self.result, self.answer.value), self._listed)
         size = number(self.size, least=1, whole=True) or int(self.size.placeholder)
         review = partial(self.result.review, self.answer.value, size, self._seed)
@@ -107,12 +115,18 @@ class Reviewer(Pane):
         )
 
     def _drawn(self, review: Review) -> None:
-        self.review = review
+        self.review, self._has_passages = review, False
+        if len(review):  # the first call may have the matcher read the rows, which takes a while
+            self._marking.start(partial(review.passages, 0), self._found_passages)
         edited = (at for at in range(len(review)) if self._key(at) in self._lists)
         unconfirmed = next(edited, None) if self._lists else None
         self._pager.rewind((review.next_unchecked() or 0) if unconfirmed is None else unconfirmed)
         self._draw()
         self._score()
+
+    def _found_passages(self, _: object) -> None:
+        self._has_passages = True
+        self._draw()
 
     def _key(self, at: int) -> tuple[str, int]:
         return self.review.field, self.review.item(at).row_number
@@ -152,7 +166,9 @@ class Reviewer(Pane):
         assert self.result
         at = self._pager.page(len(self.review)).start
         listed = self._list(at) if len(self.review) else []
-        self.card.draw("check.card", summary_of(self.result), self.review, at, listed, CANNOT_TELL)
+        passages = self.review.passages(at) if self._has_passages else {}
+        summary = summary_of(self.result)
+        self.card.draw("check.card", summary, self.review, at, listed, passages, CANNOT_TELL)
 
     def _score(self) -> None:
         assert self.result

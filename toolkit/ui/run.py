@@ -77,6 +77,11 @@ class BudgetBox(widgets.HBox):
         self.account.charge(usd - self.account.spent)
         self._edited()
 
+    @property
+    def shared(self) -> Budget:
+        """What to give as `max_usd` to work that may call several models."""
+        return Budget(number(self.limit), self.account)
+
     def for_model(self, model: Model) -> Budget | None:
         """What to give as `max_usd` to any work that calls this model."""
         limit = number(self.limit)

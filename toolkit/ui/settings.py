@@ -10,7 +10,7 @@ import pandas as pd
 
 from toolkit.counting.proposal import propose_columns
 from toolkit.counting.scores import is_rating, parse_scale
-from toolkit.recipe import OUR_COLUMNS
+from toolkit.recipe import OUR_COLUMNS, column_list
 from toolkit.results import Result, run_of, summary_of, words
 from toolkit.results.related import earlier_runs
 from toolkit.ui.controls import BadDates, Fold, box, number, row, show, stack, tick
@@ -31,6 +31,7 @@ _COLUMN_MENUS = (*_SEGMENTS, "over", "score", "weight", "respondent", "only")
 _MENUS = (*_COLUMN_MENUS, "focus", "since")
 _FOLDED = ("weight", "respondent", "only", "only_value", "min_base", "scale", "nps")
 _SAVED = (*_MENUS, "only_value", "title", "min_base", "scale", "nps", "bad_dates")
+_MORE = "Title, focus, earlier run, weight and filter"
 _SAMPLE = 2000  # rows
 
 
@@ -93,10 +94,9 @@ class ReportSettings(widgets.VBox):
         for name in ("only_value", "title", "min_base", "scale", "nps"):
             notice.on(getattr(self, name), changed)
         folded = row(*(getattr(self, name) for name in _FOLDED), style="even")
-        self.more = Fold("Weights, filters and more", folded)
+        self.more = Fold(_MORE, row(self.title, self.focus, self.since), folded)
         columns = row(self.by, self.and_by, self.third_by, self.over, self.score, style="even")
-        brief = row(self.title, self.focus, self.since)
-        super().__init__([stack(columns, brief, self.more, self._lacking, self.bad_dates)])
+        super().__init__([stack(columns, self.more, self._lacking, self.bad_dates, style="tight")])
 
     @property
     def values(self) -> dict[str, Any]:
@@ -119,9 +119,10 @@ class ReportSettings(widgets.VBox):
 
     def choose(self, values: Mapping[str, Any]) -> None:
         """Take `by` and other menus' values as the user's choices, for the next result."""
-        by = [*values.get("by", ()), *[None] * len(_SEGMENTS)]
+        by = [*column_list("by", values.get("by")), *[None] * len(_SEGMENTS)]
         given = {name: value for name, value in values.items() if name in _MENUS}
         self._chosen = given | dict(zip(_SEGMENTS, by, strict=False))
+        self.title.value = values.get("title") or self.title.value
         self._columns = None
 
     def choices(self) -> Choices:
@@ -155,10 +156,6 @@ class ReportSettings(widgets.VBox):
             menu.show(NOTHING + options, self._chosen.get(name, contents.suggested.get(name)))
             show(options, menu)
         self._lacking.draw("report.lacking", lacking)
-        is_used = self.min_base.value or self.scale.value or self.nps.value
-        self.more.is_open |= bool(
-            is_used or self.weight.index or self.respondent.index or self.only.index
-        )
         self._show_dependent_menus()
 
     def _choose(self, name: str) -> None:
@@ -173,6 +170,12 @@ class ReportSettings(widgets.VBox):
         show(self.and_by.index or self.third_by.index, self.third_by)
         show(self.only.index, self.only_value)
         show(self.score.index, self.scale, self.nps)
+        in_use = [
+            menu
+            for menu in (self.focus, self.since, self.weight, self.respondent, self.only)
+            if menu.index
+        ]
+        self.more.remark = "; ".join(f"{menu.description}: {menu.label}" for menu in in_use)
 
 
 def for_workbook(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,10 +4,8 @@ from functools import partial
 from typing import Any
 
 from toolkit.analysis import Result
-from toolkit.checks.teacher import Teacher, TeachingItem
+from toolkit.checks.teacher import Teacher, TeachingItem, teachable_fields
 from toolkit.results import run_of, words
-from toolkit.run import Run
-from toolkit.themes.columns import columns_to_match
 from toolkit.ui.controls import Screen, show
 from toolkit.ui.menus import Menu
 from toolkit.ui.pane import Listener, Pane
@@ -78,8 +76,3 @@ class TeachPane(Pane):
         self.asked += 1
         progress = self.teacher.progress.to_dict("records")
         self.card.draw("teach.card", item, self.asked, progress, self._code)
-
-
-def teachable_fields(run: Run) -> list[str]:
-    columns = columns_to_match(run.fields) if run.analysis.uses_matcher else {}
-    return [name for name, column in columns.items() if not column.is_tone]

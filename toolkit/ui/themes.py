@@ -48,7 +48,7 @@ class ThemeList(widgets.VBox):
     ) -> None:
         self.may_match = False
         self._edited, self._row_finder = edited, row_finder
-        self._book: Codebook | None = None
+        self.book: Codebook | None = None
         self._can_undo = False
         self._ticked: list[str] = []
         self._sizes: Mapping[Any, int] = {}
@@ -72,10 +72,10 @@ class ThemeList(widgets.VBox):
     @property
     def codes(self) -> list[Code]:
         """The book's codes, each with its latest size."""
-        return [replace(c, size=self._sizes.get(c.name, c.size)) for c in self._book or ()]
+        return [replace(c, size=self._sizes.get(c.name, c.size)) for c in self.book or ()]
 
     def load(self, book: Codebook | None, *, can_undo: bool) -> None:
-        self._book, self._can_undo, self._sizes = book, can_undo, {}
+        self.book, self._can_undo, self._sizes = book, can_undo, {}
         keys = {code.origins[0] for code in book or ()}
         self._ticked = [key for key in self._ticked if key in keys]
         self._opened = self._opened if self._opened in {*keys, OTHER} else None
@@ -89,11 +89,15 @@ class ThemeList(widgets.VBox):
         self._counting.background.drop()
         work = None
         with suppress(ToolkitError):  # there may be no table or no column yet
-            work = self._book and self._row_finder and self._row_finder(self.may_match)
+            work = self.book and self._row_finder and self._row_finder(self.may_match)
         if work:
             self._counting.background.start(work, self._counted, failed=self._close)
         else:
             self._opened = None
+        self._draw()
+
+    def turn_to_the_end(self) -> None:
+        self._pager.rewind(len(self.codes))
         self._draw()
 
     def _counted(self, found: ThemeRows) -> None:
@@ -105,7 +109,7 @@ class ThemeList(widgets.VBox):
         self._draw()
 
     def _name_of(self, key: str) -> str:
-        for code in self._book or ():
+        for code in self.book or ():
             if key in code.origins:
                 return code.name
         raise ToolkitError("That code is no longer in the list.")
@@ -115,8 +119,7 @@ class ThemeList(widgets.VBox):
 
     def _add(self, name: str) -> None:
         self._edited(Codebook([*self.codes, name]))
-        self._pager.rewind(len(self.codes))
-        self._draw()
+        self.turn_to_the_end()
 
     def _rename(self, key: str, name: str) -> None:
         self._edited(self._copy().rename(self._name_of(key), name))
@@ -168,7 +171,7 @@ class ThemeList(widgets.VBox):
         codes = self.codes
         page = self._pager.page(len(codes))
         is_last_page = page.stop == len(codes)
-        others = self._sizes.get(OTHER) if is_last_page and OTHER not in (self._book or ()) else 0
+        others = self._sizes.get(OTHER) if is_last_page and OTHER not in (self.book or ()) else 0
         self.tools.draw("themes.tools", self._ticked, self._can_undo)
         arguments = codes[page], self._ticked, others, self._rows_to_show(), bool(self._row_finder)
         self.lines.draw("themes.codes", codes, *arguments)

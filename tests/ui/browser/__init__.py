@@ -1,0 +1,1 @@
+"""The workbench in JupyterLab and Chromium. All these tests share one server and one page."""
