@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 
 import toolkit
-from tests.study.conftest import TOPICS, everything_in, survey
+from tests.study.conftest import TOPICS, survey
 from toolkit import ToolkitError
+from toolkit.checks import ColumnChecks
+from toolkit.results import run_of
 from toolkit.store import Store
 
 
@@ -44,13 +46,15 @@ def test_a_study_starts_from_results_with_their_rows_answers_and_checks(
         review.record(number, "crime" if number < 5 else review.item(number).answer)
     ask("issue").run(survey("another client")).correct("code", {1: "other"})
     study = toolkit.Study(tmp_path / "city").add("issues", issues)
-    study = hand_over(study.add("ideas", toolkit.open_run(ideas.run_id), wave="Spring"))
-    assert study.waves == ["Spring"] and study.notes == []
+    study = hand_over(study.add("ideas", toolkit.open_run(ideas.run_id)))
+    assert study.waves == ["Unnamed"] and study.notes == []
     pd.testing.assert_frame_equal(study["issues"].shares("code"), issues.shares("code"))
     assert study["ideas"].frame["code"].tolist() == ideas.frame["code"].tolist()
     assert study.run(tmp_path / "spring.csv", "Spring").waves == ["Spring"]
     assert len(provider.requests) == 92
-    assert '"other", "' not in everything_in(study.folder / "checks").replace('\\"', "")
+    assert len(ColumnChecks(run_of(study["issues"]), "code").log) == 31  # none of another table
+    with pytest.raises(ToolkitError, match="not those of 'Spring'"):
+        study.add("ideas", ask("idea").run(survey("autumn", 2)), wave="Spring")
 
 
 def test_two_people_check_at_once_each_in_a_file_of_their_own(coded, tmp_path):

@@ -111,6 +111,15 @@ def test_a_key_does_not_follow_an_address_that_someone_changes(study, ask, provi
     assert KEY not in str([request.headers for request in elsewhere.requests])
 
 
+def test_an_address_among_the_extra_settings_must_be_chosen_too(study, provider, elsewhere):
+    extra = {"api_base": elsewhere.url}
+    edit_settings(study, lambda s: s["questions"]["ideas"]["model"].update(extra=extra))
+    with pytest.raises(ToolkitError, match="have not chosen"):
+        study.run(survey("spring"))
+    assert provider.requests == [] and study.unchosen == [elsewhere.url]
+    assert study.connect(elsewhere.url).unchosen == []
+
+
 def test_a_model_file_is_stored_without_its_folder(study, ask, tmp_path, hand_over):
     name = f"local:{tmp_path / 'tiny.gguf'}"
     study.add("ideas", ask("idea", model=toolkit.Model(name)))

@@ -37,8 +37,14 @@ def test_a_wave_is_replaced_in_its_place_and_only_new_rows_are_asked(study, prov
     assert len(list((study.folder / "waves").iterdir())) == 2
 
 
+def test_replacing_the_last_wave_with_other_rows_is_pointed_out(study):
+    study.run(survey("spring", 3), wave="Spring")
+    with pytest.warns(ToolkitWarning, match="replaces the wave 'Spring', though most"):
+        study.estimate(survey("autumn", 3))
+
+
 def test_a_first_wave_without_a_name_can_be_given_one(study):
-    assert study.run(survey("spring")).waves == ["Wave 1"]
+    assert study.run(survey("spring")).waves == ["Unnamed"]
     assert study.run(survey("spring"), wave="Spring").waves == ["Spring"]
     with pytest.warns(ToolkitWarning, match="same rows as 'Spring'"):
         study.run(survey("spring"), wave="Autumn")
@@ -83,7 +89,7 @@ def test_a_codebook_edited_in_a_spreadsheet_recodes_every_wave_after_saying_so(s
     with pytest.warns(ToolkitWarning, match="have changed since its rows were coded"):
         assert "rent" not in study["issues"].frame["code"].tolist()
     estimate = study.estimate(survey("autumn", 4, topics), wave="Autumn")
-    assert str(estimate).startswith("The codebook, settings or lessons of 'issues' have changed")
+    assert str(estimate).startswith("The codebook or settings of 'issues' have changed")
     assert estimate.recoded == {"issues": ["Spring"]} and len(provider.requests) == 16
     assert [part.requests for part in estimate.questions.values()] == [12, 4]
     study.run(survey("autumn", 4, topics), wave="Autumn")

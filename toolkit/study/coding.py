@@ -92,6 +92,12 @@ class Coding:
             return []
         return [wave.name for wave in self._unfinished if wave is not self._new_wave]
 
+    @property
+    def is_edited(self) -> bool:
+        """Whether the codebook or settings differ from those of the answers that count now."""
+        earlier = self._current and self.question.recipe_of(self._current.analysis)
+        return bool(earlier and coder_of(earlier) != coder_of(self.recipe))
+
     def estimate(self) -> Estimate:
         plans = [self._plan(wave) for wave in self._unfinished]
         found = estimate(self.plan, self._store) if self.plan else _NOTHING
@@ -206,10 +212,12 @@ class StudyEstimate(Estimate):
     Attributes:
         questions: Each question's own estimate.
         recoded: For each question whose earlier waves will be coded again, those waves.
+        edited: The questions whose codebook or settings have changed.
     """
 
     questions: Mapping[str, Estimate] = field(default_factory=dict)
     recoded: Mapping[str, list[str]] = field(default_factory=dict)
+    edited: Sequence[str] = ()
 
     @classmethod
     def of(cls, codings: Sequence[Coding]) -> "StudyEstimate":
@@ -226,26 +234,24 @@ class StudyEstimate(Estimate):
             assumed_prices=any(part.assumed_prices for part in parts.values()),
             questions=parts,
             recoded={each.question.name: each.recoded for each in codings if each.recoded},
+            edited=[each.question.name for each in codings if each.is_edited],
         )
 
     def message(self) -> Message:
         """The estimate in a few lines. It begins with any earlier waves that are coded again."""
-        lines: list[object] = [
-            _recoding_notice(name, waves, self.questions[name])
-            for name, waves in self.recoded.items()
-        ]
+        lines: list[object] = [*map(self._recoding_notice, self.recoded)]
         lines += (Message(name, ": ", each.message()) for name, each in self.questions.items())
         if len(self.questions) > 1 and self.requests:
             lines.append(f"In all: {self.requests:,} requests. Cost: {self.cost_text()}.")
         return Message.joined("\n", lines)
 
-
-def _recoding_notice(name: str, waves: list[str], needed: Estimate) -> str:
-    cost = "That is part of the cost below." if needed.requests else "That costs nothing."
-    return (
-        f"The codebook, settings or lessons of {name!r} have changed, so {listed(waves)} will be "
-        f"coded again. {cost}"
-    )
+    def _recoding_notice(self, name: str) -> str:
+        cause = f"The matcher of {name!r} has more rows or checks to learn from"
+        if name in self.edited:
+            cause = f"The codebook or settings of {name!r} have changed"
+        is_paid = self.questions[name].requests
+        cost = "That is part of the cost below." if is_paid else "That costs nothing."
+        return f"{cause}, so {listed(self.recoded[name])} will be coded again. {cost}"
 
 
 def _total(ranges: list[tuple[float, float] | None]) -> tuple[float, float] | None:

@@ -40,7 +40,7 @@ from toolkit.study.waves import Wave, WaveFiles, labelled_like
 from toolkit.tables import find_column, listed, matching_names
 from toolkit.withholding import without_unsent_quotations
 
-FIRST_WAVE = "Wave 1"  # the name of a wave that was given none
+UNNAMED = "Unnamed"  # the name of a first wave that was given none
 
 
 class Arrival(NamedTuple):
@@ -96,15 +96,17 @@ class Contents:
     ) -> Arrival:
         """Make a wave of a table, and find its place. Nothing is written."""
         names = [entry.name for entry in settings.waves]
-        name = (names or [FIRST_WAVE])[-1] if name is None else checked_name("wave", name)
-        replaces = next(iter(matching_names(name, names)), name)
+        wanted = (names or [UNNAMED])[-1] if name is None else checked_name("wave", name)
+        replaces = next(iter(matching_names(wanted, names)), wanted)
         others = self.waves(settings, but=replaces)
         with within(f"The wave {replaces!r} cannot be run"):
             rows = labelled_like(others, _needed_columns(settings, table.frame, skip))
         wave = Wave.of(replaces, rows, source_of(table), columns_of(settings, "redact"))
+        if name is None and names:
+            self._warn_if_unlike_the_last(settings, wave)
         twins = [other.name for other in others if other.has_rows_of(wave)]
-        if FIRST_WAVE in twins and replaces not in names:  # that wave is only now given a name
-            replaces, others = FIRST_WAVE, [each for each in others if each.name != FIRST_WAVE]
+        if UNNAMED in twins and replaces not in names:  # that wave is only now given a name
+            replaces, others = UNNAMED, [each for each in others if each.name != UNNAMED]
         elif twins:
             warn(f"The wave {wave.name!r} has the same rows as {listed(twins)}. Check the file.")
         place = names.index(replaces) if replaces in names else len(names)
@@ -229,22 +231,40 @@ class Contents:
         if name not in settings.runs or not any(each.get("pending") for each in counts):
             self.commit({}, {name: record})
 
+    def _warn_if_unlike_the_last(self, settings: StudySettings, wave: Wave) -> None:
+        with suppress(ToolkitError):  # a damaged wave is there to be replaced
+            last = self._wave_files.open(settings.waves[-1])
+            if last.share_in(wave, columns_of(settings, "columns")) < 1 / 2:
+                warn(
+                    f"The table replaces the wave {last.name!r}, though most of that wave's rows "
+                    "are not in it. To keep both, run each file with its own ",
+                    Option("wave"),
+                    ".",
+                )
+
     def _take_rows(self, run: Run, name: str | None) -> None:
+        """Join a result's columns to the wave that has its rows, or else add them as a wave."""
         settings = self.folder.settings()
         waves, masks = self.waves(settings), columns_of(settings, "redact")
         rows = labelled_like(waves, _rows_of(run))
-        named = FIRST_WAVE if name is None else checked_name("wave", name)
-        wave = Wave.of(named, rows, run.about.source, masks)
-        if twin := next((other for other in waves if other.has_rows_of(wave)), None):
+        wanted = UNNAMED if name is None else checked_name("wave", name)
+        wave = Wave.of(wanted, rows, run.about.source, masks)
+        named = [other for other in waves if name and matching_names(wanted, [other.name])]
+        # A new name is that of a new wave, or of the wave that has had none so far.
+        candidates = named or [other for other in waves if not name or other.name == UNNAMED]
+        twins = [other for other in candidates if other.has_rows_of(wave)]
+        if len(twins) == 1:
+            (twin,) = twins
             added = wave.rows.drop(columns=twin.columns, errors="ignore")
             joined = twin.with_rows(twin.rows.join(added), masks)
-            self.commit({twin.name: joined if name is None else replace(joined, name=named)}, {})
-        elif name is not None or not waves:
-            self.commit({named: wave}, {})
-        elif not all(other.has(run.analysis.columns) for other in waves):
+            self.commit({twin.name: replace(joined, name=wanted if name else twin.name)}, {})
+        elif not waves or (name and not named):
+            self.commit({wanted: wave}, {})
+        elif name or not all(other.has(run.analysis.columns) for other in waves):
+            expected = repr(wanted) if name else "exactly one wave"
             raise ToolkitError(
-                "The question and its checks were added, but its rows are not those of any wave. "
-                "To add them as a wave, name it with ",
+                "The question and its checks were added, but not its rows, as they are not those "
+                f"of {expected}. Name their wave, or a new one, with ",
                 Option("wave"),
                 ".",
             )

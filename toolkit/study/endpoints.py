@@ -5,6 +5,7 @@ user's choices are kept in their own store. Keys are kept in memory, each for on
 """
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
@@ -18,8 +19,10 @@ from toolkit.models import Model
 from toolkit.models.local import EMBEDDED_MODELS
 from toolkit.recipe import MATCHER
 from toolkit.store import Store
+from toolkit.store.saved import strings_in
 
 FORMAT = 1
+_ADDRESS = re.compile(r"\s*https?://", re.IGNORECASE)
 Key = str | Callable[[], str] | None
 
 
@@ -35,15 +38,17 @@ class UnchosenModel(Model):
         return super().identity()
 
     def _refusal(self) -> ToolkitError:
-        place = place_of(self)
-        if place.lower().endswith(".gguf"):
-            place = place.replace("local:", "local:path/to/", 1)
-        arguments = repr(place) if self.is_local else f"{place!r}, api_key=..."
-        option = "model" if self.is_local else "base_url"
+        places = list(_places_to_choose(self)) or [place_of(self)]
+        if not self.is_local:
+            call = f"study.connect({places[0]!r}, api_key=...)"
+            option = Option("base_url", places[0], python=call)
+        else:
+            name = f"local:path/to/{_file_of(self)}" if _is_a_file(self) else self.name
+            option = Option("model", name, python=f"study.connect({name!r})")
         return ToolkitError(
-            f"The study's settings name {place_of(self)}, which you have not chosen on this "
+            f"The study's settings name {' and '.join(places)}, which you have not chosen on this "
             "machine, so nothing was sent. If you trust it with your rows, choose it with ",
-            Option(option, place, python=f"study.connect({arguments})"),
+            option,
             ".",
         )
 
@@ -56,27 +61,26 @@ class Endpoints:
         self._keys: dict[str, Key] = {}
 
     def choose(self, model: Model) -> None:
-        """Note that the user has named this model's place, and hold its key for it alone."""
+        """Note that the user has named this model's places, and hold its key for its address."""
         if isinstance(model, UnchosenModel):
             return
         if model.api_key and not model.is_local:
             self._keys[model.address] = model.api_key
-        if _needs_choosing(model):
-            chosen = self._chosen()
-            if chosen.get(place_of(model)) != _in_full(model):
-                chosen[place_of(model)] = _in_full(model)
-                make_private_folder(self._file.parent)
-                write_text(self._file, json.dumps({"format": FORMAT, "chosen": chosen}, indent=1))
+        before = self._chosen()
+        if (chosen := before | _places_to_choose(model)) != before:
+            make_private_folder(self._file.parent)
+            write_text(self._file, json.dumps({"format": FORMAT, "chosen": chosen}, indent=1))
+
+    def unchosen(self, named: Model) -> list[str]:
+        return [place for place in _places_to_choose(named) if place not in self._chosen()]
 
     def resolve(self, named: Model) -> Model:
         """The model to use for one that a study names: with the user's key, or unusable."""
         named = replace(named, api_key=None)
-        if not _needs_choosing(named):
-            return replace(named, api_key=self._keys.get(named.address))
-        if not (chosen := self._chosen().get(place_of(named))):
+        if self.unchosen(named):
             return UnchosenModel(**{f.name: getattr(named, f.name) for f in fields(named)})
         if named.is_local:
-            return replace(named, name=chosen)
+            return replace(named, name=self._chosen().get(place_of(named), named.name))
         return replace(named, api_key=self._keys.get(named.address))
 
     def _chosen(self) -> dict[str, str]:
@@ -101,16 +105,15 @@ def portable(model: Model) -> Model:
     return replace(model, name=place_of(model) if model.is_local else model.name, api_key=None)
 
 
-def _needs_choosing(model: Model) -> bool:
-    if model.is_local:
-        return model.name not in (MATCHER, *EMBEDDED_MODELS)
-    return not model.is_ambient
-
-
-def _in_full(model: Model) -> str:
+def _places_to_choose(model: Model) -> dict[str, str]:
+    """The places that a model would use, other than the usual ones, each with its full name."""
     if model.is_local and _is_a_file(model):
-        return f"local:{Path(_file_of(model)).expanduser().absolute()}"
-    return place_of(model)
+        return {place_of(model): f"local:{Path(_file_of(model)).expanduser().absolute()}"}
+    if model.is_local:
+        return {} if model.name in (MATCHER, *EMBEDDED_MODELS) else {model.name: model.name}
+    # A gateway may pass a request on, with its own key, to an address that is in the request.
+    onward = [text.rstrip("/") for text in strings_in(model.extra) if _ADDRESS.match(text)]
+    return {each: each for each in [*[model.address] * (not model.is_ambient), *onward]}
 
 
 def _is_a_file(model: Model) -> bool:

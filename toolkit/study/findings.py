@@ -43,6 +43,7 @@ class StudyFindings(Findings):
     ) -> None:
         self.questions, self._headings, self._title = dict(questions), headings, title
         self._source, self._coverage = None, coverage(summaries)
+        self._subtitle = _subtitle(summaries, len(questions))
         frames = {name: found.frame for name, found in questions.items()}
         self.frame = pd.concat(frames, names=["question"]).reset_index(0).reset_index(drop=True)
 
@@ -50,7 +51,9 @@ class StudyFindings(Findings):
     def brief(self) -> Brief:
         """The whole brief, as plain data."""
         briefs = {self._headings[name]: found.brief for name, found in self.questions.items()}
-        return combined(self._title, briefs) if len(briefs) > 1 else next(iter(briefs.values()))
+        if len(briefs) == 1:
+            return next(iter(briefs.values()))
+        return combined(self._title, briefs, self._subtitle)
 
     @property
     def overview(self) -> Overview:
@@ -138,6 +141,13 @@ def _plain(value: Any) -> Any:
     if pd.api.types.is_list_like(value):
         return [*map(_plain, value)]
     return value if value == "" else plain_value(value)
+
+
+def _subtitle(summaries: Summaries, questions: int) -> str:
+    run = next(iter(summaries.values())).run
+    first, *later = run.frame[run.kept[WAVE]].cat.categories
+    waves = f" · {len(later) + 1} waves together, {first} to {later[-1]}" if later else ""
+    return f"{questions} questions{waves}"
 
 
 def _countable(summaries: Summaries) -> Summaries:

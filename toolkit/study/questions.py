@@ -51,7 +51,9 @@ class Questions:
 
     def model(self, settings: StudySettings, name: str) -> Model:
         """A question's model, which is known even if its codebook cannot be read."""
-        named = validated(Model, entry_of(settings, name).get("model"), f"The model of {name!r}")
+        saved = entry_of(settings, name).get("model")
+        saved = {"name": saved} if isinstance(saved, str) else saved
+        named = validated(Model, saved, f"The model of {name!r}")
         return self._endpoints.resolve(named)
 
     def from_dict(self, saved: Entry, name: str) -> Analysis:

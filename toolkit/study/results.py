@@ -144,6 +144,9 @@ class StoredQuestion:
                 )
         if unasked := [wave.name for wave in waves if not wave.has(recipe.columns)]:
             notes.append(f"The study holds no text for this question in {listed(unasked)}.")
+        if len(waves) > 1:
+            example = f"row {first_numbers(waves)[1] + 17} is row 17 of {waves[1].name!r}"
+            notes.append(f"A row's number tells its wave: {example}.")
         if not parts:
             return {}, notes
         rows = pd.concat(parts).sort_values("status", key=lambda status: status == "done")

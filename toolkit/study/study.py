@@ -25,7 +25,7 @@ from toolkit.study.answers import RunRecord
 from toolkit.study.checks import Checker
 from toolkit.study.coding import Coding, StudyEstimate, StudyJob
 from toolkit.study.contents import Arrival, Contents
-from toolkit.study.endpoints import Key, UnchosenModel, place_of
+from toolkit.study.endpoints import Key
 from toolkit.study.findings import StudyFindings, findings_of, merged_options, to_remember
 from toolkit.study.folder import StudyFolder, StudySettings, checked_name, digest_of
 from toolkit.study.questions import check_fits_a_study, columns_of, entry_of, has_codebook
@@ -111,7 +111,7 @@ class Study:
         """The addresses and local models that the study names, and that you have not chosen."""
         settings = self._folder.settings()
         models = (self._contents.questions.model(settings, name) for name in settings.questions)
-        return list(dict.fromkeys(place_of(m) for m in models if isinstance(m, UnchosenModel)))
+        return list(dict.fromkeys(p for m in models for p in self._contents.endpoints.unchosen(m)))
 
     def add(self, name: str, analysis: Analysis | Result, *, wave: str | None = None) -> Self:
         """Add a question, or replace the settings of one. Its checks stay. Nothing is sent.
@@ -348,8 +348,9 @@ class Study:
         """
         given = options if isinstance(by, tuple) and not by else {"by": by} | options
         merged = merged_options(self.report, given)
+        title = words(self.folder.name.replace("-", " "))
         with listening() as heard:  # each question would repeat the same warnings
-            self._found = findings_of(self._summaries(), words(self.folder.name), merged, given)
+            self._found = findings_of(self._summaries(), title, merged, given)
         _repeat(heard)
         try:
             with self._folder.changing() as settings:

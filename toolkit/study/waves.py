@@ -28,7 +28,14 @@ from toolkit.store.runs import (
 )
 from toolkit.study.folder import WAVES, StudyFolder, WaveEntry, digest_of
 from toolkit.study.questions import distinct
-from toolkit.tables import Source, cells_of, column_of, matching_names, value_labels_of
+from toolkit.tables import (
+    Source,
+    cells_of,
+    column_of,
+    matching_names,
+    plain_values,
+    value_labels_of,
+)
 from toolkit.text.reader import Reader
 
 WAVE = "wave"  # the column of a result that names each row's wave
@@ -105,6 +112,15 @@ class Wave:
             return self.id_of(shared) == other.id_of(shared)
         files = [(each.source.get("digest"), each.source.get("sheet")) for each in (self, other)]
         return bool(files[0][0]) and files[0] == files[1] and self.size == other.size
+
+    def share_in(self, other: "Wave", names: Sequence[Hashable]) -> float:
+        """The share of this wave's different cells in these columns that `other` has too."""
+        shared = [label for label in self.columns if matching_names(label, names)]
+        ours, theirs = (
+            {str(cell) for label in shared if label in wave.rows for cell in wave.rows[label]}
+            for wave in (self, other)
+        )
+        return len(ours & theirs) / len(ours) if ours else 1.0
 
     def with_rows(self, rows: pd.DataFrame, masks: Sequence[Hashable] = ()) -> "Wave":
         return Wave.of(self.name, rows, self.source, [*self.description["masked"], *masks])
@@ -275,8 +291,13 @@ def _portable(source: Source, rows: pd.DataFrame, hidden: Sequence[Hashable]) ->
 
 def _describe(column: pd.DataFrame) -> Description:
     (label,) = column.columns.tolist()
-    texts = [cell for cell in column[label].tolist() if isinstance(cell, str)]
-    return {"label": label, "digest": digest_of(*encode_table(column)), "style": _style(texts)}
+    cells = plain_values(column[label])
+    style = _style([cell for cell in cells if isinstance(cell, str)])
+    return {
+        "label": label,
+        "digest": digest_of(label, column.index.tolist(), cells),
+        "style": style,
+    }
 
 
 def _style(texts: list[str]) -> list[str]:
