@@ -4,7 +4,7 @@ INSTALLER ?= $(BIN)/python -m pip install --disable-pip-version-check --no-compi
 SERVERS ?= .venv/servers
 CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 BENCHMARKS ?= runs tables transforms scenarios masking intervals findings matcher brief savings non_answers \
-	cascade workbench local_accuracy scale cluster
+	cascade study workbench local_accuracy scale cluster
 
 .PHONY: demo lab test test-fast test-servers servers lint pins bench
 

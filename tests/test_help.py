@@ -121,6 +121,10 @@ class Variables:
         return self.result.findings(["store"])
 
     @cached_property
+    def study(self):
+        return toolkit.Study("reviews")
+
+    @cached_property
     def library(self):
         return toolkit.scenarios.load("data/monthly")
 
@@ -150,6 +154,7 @@ def prepared(tmp_path_factory):
         review = Variables().review
         for number in range(35):
             review.record(number, review.item(number).answer)
+        Variables().study.add("themes", Variables().result, wave="Spring")
         patch.setenv("SAMPLE_API_URL", "")
         with runpy.run_path("data/monthly/sample_api.py")["serving"]():
             yield folder, provider

@@ -113,6 +113,10 @@ def test_adding_a_question_again_keeps_a_codebook_that_was_edited(study, ask):
         study.add("ideas", ask("idea"))
     (kept,) = study.folder.glob("codebooks/ideas.old-1.xlsx")
     assert toolkit.Codebook.read(kept).names == ["my own"]
+    for added in ("rent", "noise"):
+        study.save_codebook("ideas", study.codebook("ideas").add(added))
+    with pytest.warns(ToolkitWarning, match=r"kept as .*ideas\.old-2"):
+        study.add("ideas", ask("idea"))
 
 
 def test_a_broken_codebook_is_named_and_the_figures_stay_readable(study, provider):

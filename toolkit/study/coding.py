@@ -63,7 +63,7 @@ class Coding:
     def coder(self) -> str:
         if not self.recipe.uses_matcher:
             return coder_of(self.recipe)
-        lessons = {name: asdict(each) for name, each in self._lessons.items()}
+        lessons = {name: asdict(each) for name, each in self._lessons.items() if each != Lessons()}
         background = [self._id(wave) for wave in self._background]
         taught = json.dumps(lessons, default=sorted, sort_keys=True)
         return digest_of(coder_of(self.recipe), __version__, background, taught)

@@ -34,7 +34,7 @@ from toolkit.study.folder import (
     digest_of,
     file_stem,
 )
-from toolkit.study.questions import Questions, columns_of, distinct, with_masks_of
+from toolkit.study.questions import Change, Questions, columns_of, distinct, with_masks_of
 from toolkit.study.results import StoredQuestion
 from toolkit.study.waves import Wave, WaveFiles, labelled_like
 from toolkit.tables import find_column, listed, matching_names
@@ -138,16 +138,18 @@ class Contents:
         Only the whole table shows which those are. With `saves`, they leave the codebook too.
         """
         found = {name: self.analysis(settings, name) for name in settings.questions}
-        for name, analysis in found.items() if table else ():
+        if table is None:
+            return found
+        for name, analysis in found.items():
             preset = without_unsent_quotations(analysis.preset, table.frame, analysis.columns)
             if preset != analysis.preset:
                 found[name] = replace(analysis, preset=preset)
                 if saves:
-                    self.save_question(name, found[name], keeps_edits=False)
+                    self.save_question(name, found[name], Change.WITHHELD)
         return found
 
-    def save_question(self, name: str, analysis: Recipe, *, keeps_edits: bool = True) -> None:
-        entry = self.questions.save(name, analysis, keeps_edits=keeps_edits)
+    def save_question(self, name: str, analysis: Recipe, change: Change = Change.ADDED) -> None:
+        entry = self.questions.save(name, analysis, change)
         with self.folder.changing() as settings:
             settings.questions[name] = entry
 

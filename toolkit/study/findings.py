@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -80,7 +80,7 @@ class StudyFindings(Findings):
 
 
 def findings_of(
-    summaries: Summaries, title: str, options: Mapping[str, Any], given: Iterable[str]
+    summaries: Summaries, title: str, options: dict[str, Any], given: Collection[str]
 ) -> StudyFindings:
     """Search every question, with one control of false discoveries over them all.
 
@@ -90,13 +90,13 @@ def findings_of(
         given: Those of them that were given now. The others are remembered ones.
     """
     countable = _countable(summaries)
-    options = {"title": title} | dict(options)
-    if not isinstance(options.get("max_usd"), Budget | None):
+    options = {"title": title, **options}
+    if not isinstance(options.get("max_usd"), Budget | None):  # one budget for all translations
         options["max_usd"] = Budget(options["max_usd"], Account())
     themes = {name: _themes(summary) for name, summary in countable.items()}
     focus = _known_focus(options.pop("focus", None), themes, is_given="focus" in given)
     labels = _checked_labels(options.pop("labels", None), countable, is_given="labels" in given)
-    found, headings = {}, {}
+    found, headings = {}, dict[str, str]()
     for name, summary in countable.items():
         run = replace(summary.run, searches=len(countable))
         own: dict[str, Any] = {

@@ -3,11 +3,13 @@
 import copy
 import shutil
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from dataclasses import replace
+from enum import StrEnum
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from toolkit.analysis import Analysis
 from toolkit.codebook import Codebook
@@ -33,6 +35,16 @@ from toolkit.tables import matching_names
 
 Entry = dict[str, Any]
 _FROM_CODEBOOK = "codebook"  # stands in an entry's fields where the list of codes would
+_EDITED_IN_FILE = "edited in the file"
+_Recipe = TypeVar("_Recipe", bound=Recipe)
+
+
+class Change(StrEnum):
+    """Why a codebook is written."""
+
+    ADDED = "added"  # it came with the question
+    EDITED = "edited"
+    WITHHELD = "withheld"  # private examples are taken out, so no copy may be kept
 
 
 class Questions:
@@ -71,37 +83,36 @@ class Questions:
     def codebook(self, name: str) -> Codebook:
         return Codebook.read(self.codebook_path(name))
 
-    def save(self, name: str, recipe: Recipe, *, keeps_edits: bool = True) -> Entry:
+    def save(self, name: str, recipe: Recipe, change: Change) -> Entry:
         """Write a question's codebook, and return its entry for the settings."""
         entry = stored_form(recipe)
         del entry["format"]
         if found := _book_in(entry):
             enum, book, adds_other = found
-            self.save_codebook(name, book, keeps_edits=keeps_edits)
+            self.save_codebook(name, book, change)
             for key in CODEBOOK_KEYS:
                 enum.pop(key, None)
             enum |= {"values": _FROM_CODEBOOK, "other": adds_other}
         entry["preset"], entry["model"] = _given(entry["preset"]), _given(entry["model"])
         return _given(entry)
 
-    def save_codebook(self, name: str, book: Codebook, *, keeps_edits: bool = True) -> None:
-        """Write a question's codebook. With `keeps_edits`, a file that was edited is set aside."""
-        path, record = self.codebook_path(name), self._record_path(name)
-        with listening():
-            there = _read_or_none(path)
-        if there and _content(there) == _content(book):
-            return
-        is_as_written = there and _text_of(record) == _content(there)
-        if keeps_edits and path.exists() and not is_as_written:
-            copies = (path.with_stem(f"{path.stem}.old-{number}") for number in count(1))
-            kept = next(each for each in copies if not (each.exists() or each.is_symlink()))
-            with atomic_write(kept) as draft:
-                shutil.copyfile(path, draft)
-            warn(f"The edited codebook of {name!r} is replaced. It is kept as {kept}.")
-        # Saving in place would rename the old file first, and a kill could leave no codebook.
-        with TemporaryDirectory() as scratch, atomic_write(path) as draft:
-            shutil.copyfile(book.save(Path(scratch, path.name)), draft)
-        write_text(record, _content(book))
+    def save_codebook(self, name: str, book: Codebook, change: Change) -> None:
+        """Write a question's codebook. If that would undo a person's edits, a copy is kept."""
+        path, record, content = self.codebook_path(name), self._record_path(name), _content(book)
+        there = _content_of_file(path)
+        written, _, last_change = _text_of(record).partition(" ")
+        if written != there:
+            last_change = _EDITED_IN_FILE
+        if change is Change.WITHHELD:
+            change = Change.ADDED if last_change == Change.ADDED else Change.EDITED
+        elif path.exists() and there != content and last_change not in (Change.ADDED, change):
+            self._set_aside(name)
+        if there != content:
+            # Saving in place would rename the old file first, and a kill could leave no codebook.
+            with TemporaryDirectory() as scratch, atomic_write(path) as draft:
+                shutil.copyfile(book.save(Path(scratch, path.name)), draft)
+        if (written, last_change) != (content, change):
+            write_text(record, f"{content} {change}")
 
     def delete_codebook(self, name: str) -> None:
         for path in (self.codebook_path(name), self._record_path(name), *self.other_copies(name)):
@@ -114,8 +125,16 @@ class Questions:
         longer = [path.stem for path in ours if len(path.stem) > len(file_stem(name))]
         return [path for path in found if not path.name.startswith(tuple(longer))]
 
+    def _set_aside(self, name: str) -> None:
+        path = self.codebook_path(name)
+        copies = (path.with_stem(f"{path.stem}.old-{number}") for number in count(1))
+        kept = next(each for each in copies if not (each.exists() or each.is_symlink()))
+        with atomic_write(kept) as draft:
+            shutil.copyfile(path, draft)
+        warn(f"The edited codebook of {name!r} is replaced. It is kept as {kept}.")
+
     def _record_path(self, name: str) -> Path:
-        """The file with a digest of the codebook as it was written, which shows if it is edited."""
+        """The file that has a digest of the codebook as it was last written, and the `Change`."""
         return self._folder.path(CODEBOOKS, f".{file_stem(name)}.digest")
 
 
@@ -144,7 +163,7 @@ def distinct(names: Iterable[Hashable]) -> list[Hashable]:
     return found
 
 
-def with_masks_of(settings: StudySettings, analysis: Analysis) -> Analysis:
+def with_masks_of(settings: StudySettings, analysis: _Recipe) -> _Recipe:
     """A column that one question masks is stored masked, so it is masked for all of them."""
     masked = columns_of(settings, "redact")
     return replace(analysis, redact=[n for n in analysis.columns if matching_names(n, masked)])
@@ -208,11 +227,10 @@ def _content(book: Codebook) -> str:
     return digest_of(_enum_of(book, other=False))
 
 
-def _read_or_none(path: Path) -> Codebook | None:
-    try:
-        return Codebook.read(path)
-    except ToolkitError:
-        return None
+def _content_of_file(path: Path) -> str | None:
+    with suppress(ToolkitError), listening():
+        return _content(Codebook.read(path))
+    return None
 
 
 def _text_of(path: Path) -> str:

@@ -71,7 +71,7 @@ class StoredQuestion:
         with listening():  # what a plan warns of was said when it was run
             plan = stacked([wave.plan(recipe) for wave in waves], first_numbers(waves))
         plan.kept = kept_columns(waves, kept).set_axis(plan.kept.index)
-        plan.recipe = replace(recipe, passthrough=kept)
+        plan.recipe = replace(recipe, passthrough=list(kept))
         plan.source = source_of_all(waves, source_name)
         known, notes = self._stored(record.coder, recipe, waves)
         about = replace(About(**record.about), source=plan.source, notes=notes)

@@ -28,7 +28,7 @@ from toolkit.study.contents import Arrival, Contents
 from toolkit.study.endpoints import Key
 from toolkit.study.findings import StudyFindings, findings_of, merged_options, to_remember
 from toolkit.study.folder import StudyFolder, StudySettings, checked_name, digest_of
-from toolkit.study.questions import check_fits_a_study, columns_of, entry_of, has_codebook
+from toolkit.study.questions import Change, check_fits_a_study, columns_of, entry_of, has_codebook
 from toolkit.study.waves import Wave, as_file_table
 from toolkit.tables import matching_names, write_spss, write_workbook
 from toolkit.tables.columns import find_name
@@ -204,7 +204,8 @@ class Study:
         """
         if not self.codebook_path(name):
             raise ToolkitError(f"The question {name!r} has no codebook. Add it again with one.")
-        self._contents.questions.save_codebook(name, book)
+        book = book if isinstance(book, Codebook) else Codebook(book)
+        self._contents.questions.save_codebook(name, book, Change.EDITED)
         return self
 
     def remove(self, name: str) -> Self:
@@ -481,7 +482,7 @@ class Study:
         if table is None and (wave is not None or skipped):
             raise ToolkitError("A wave needs its table. Give a DataFrame, or the path of a file.")
         given = None if table is None else as_file_table(table)
-        arrival = given and self._contents.arrival(settings, given, wave, skipped)
+        arrival = self._contents.arrival(settings, given, wave, skipped) if given else None
         analyses = self._contents.analyses(settings, given, saves=saves)
         return self._contents.codings(settings, analyses, arrival), arrival
 

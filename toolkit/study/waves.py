@@ -136,7 +136,7 @@ class Wave:
         """What a question sends of this wave. If it lacks the columns, all its rows are blank."""
         blank = pd.DataFrame(None, self.rows.index, recipe.columns, dtype=object)
         # The stored text is masked already.
-        sending = replace(recipe, passthrough=None, redact=None)
+        sending = replace(recipe, passthrough=[], redact=[])
         return make_plan(sending, self.rows if self.has(recipe.columns) else blank)
 
     def _described(self, names: Sequence[Hashable]) -> list[Description]:
