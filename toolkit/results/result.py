@@ -24,6 +24,7 @@ from toolkit.reporting.summary import Summary
 from toolkit.results.comparison import Comparison
 from toolkit.results.earlier import answers_to_test, baseline_of
 from toolkit.results.evaluation import Evaluation
+from toolkit.results.new_topics import finder_of_new_topics
 from toolkit.results.translation import translator_for
 from toolkit.run import About, Run, assemble, members_of, units_of
 from toolkit.store import Store
@@ -185,6 +186,7 @@ class Result:
         title: str | None = None,
         labels: Mapping[Any, str] | None = None,
         rename: Mapping[Any, Names] | None = None,
+        new_topics: bool | None = None,
         translate: str | Model | None = None,
         language: str | None = None,
         max_usd: float | Budget | None = None,
@@ -210,6 +212,9 @@ class Result:
             labels: What the brief calls some columns, as in {"q2": "Overall satisfaction"}.
             rename: New names for segments, as in {"region": {"N": "North", "NE": "North"}}, or a
                 function for each column, such as `str.title`. Segments with one name are merged.
+            new_topics: With `over` or `since`, topics that only the latest rows have are pointed
+                out. After a language model's run they are found by spelling alone. True uses the
+                encoder, which finds more but may need a download. False does not look.
             translate: A language model to translate the brief's quotes. It is sent nothing else.
             language: What to translate into. By default, the analysis's language, or else English.
             max_usd: The most to spend on the translations, in US dollars.
@@ -231,7 +236,7 @@ class Result:
         earlier = run_of(since) if isinstance(since, Result) else since
         baseline = None if earlier is None else baseline_of(self._run, answers, earlier)
         return Findings(
-            Search(answers, scope, baseline),
+            Search(answers, scope, baseline, finder_of_new_topics(self._run, earlier, new_topics)),
             Background.of(self._run, title, labels, translator),
             source=self.about.source.get("path"),
             coverage=exports.coverage_of(self._run),

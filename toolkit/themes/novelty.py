@@ -30,6 +30,7 @@ _MOST_TOPICS, _MOST_GROUPS = 3, 8
 _MOST_SEEDS, _NEAREST_ROWS = 1500, 100
 _FITTING_ROUNDS = 4
 _OUTSIDER_WEIGHT = 0.5  # in Rocchio's formula, of the nearest earlier rows
+_LEAST_COSINE_SHARE = 0.35  # of the cosine of a group's most typical rows, that its other rows need
 _SAME_TOPIC = 0.6  # the cosine between two groups' centres from which they are one topic
 
 
@@ -166,6 +167,9 @@ class _Scan:
             cosines = self._by_row(self._vectors @ direction)
             order = np.argsort(-cosines, kind="stable")
             order = order[self._is_free[order]]
+            # Far from the centre, a mere difference in style could put the recent rows first.
+            least = _LEAST_COSINE_SHARE * cosines[order[:_FEWEST_ROWS]].mean()
+            order = order[cosines[order] >= min(least, cosines[order[self._is_recent[order]][0]])]
             evidence = self._log_ratios[order].cumsum()
             rows = order[: np.where(self._is_recent[order], evidence, -np.inf).argmax() + 1]
         return Region(self._middle, direction, float(cosines[rows[-1]]) - 1e-6), rows
