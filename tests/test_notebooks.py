@@ -102,7 +102,12 @@ def test_the_workbench_notebook_runs():
     assert "Rowsight Workbench" in execute("workbench")
 
 
-def test_the_tour_runs(ambient):
+def test_the_tour_runs_and_its_brief_can_be_made_again(ambient):
+    book = nbformat.read("notebooks/tour.ipynb", as_version=4)
+    (brief,) = [cell.source for cell in book.cells if "tour-brief.html" in cell.source]
+    book.cells += map(nbformat.v4.new_code_cell, ["first = found", brief])
+    book.cells.append(nbformat.v4.new_code_cell("assert str(found) == str(first)"))
+    nbformat.write(book, "notebooks/tour.ipynb")
     shown = execute("tour", model="mock")
     for topic in ("Rowsight Reviewer", "Northgate", "tour-coded.csv", "95% interval", "agree"):
         assert topic in shown

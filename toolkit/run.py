@@ -213,11 +213,11 @@ class Run:
     def read_again(self, path: StrPath) -> pd.DataFrame:
         """A file, read as the run's was. Rows that were hidden only since then are read."""
         source = self.about.source
-        options = source.get(
+        options: dict[str, Any] = source.get(
             "options", {"sheet": source.get("sheet"), **source.get("read_with", {})}
         )
         with listening():
-            return read_table(path, **options | {"hidden_rows": not source.get("hidden_rows")})
+            return read_table(path, **dict(options, hidden_rows=not source.get("hidden_rows")))
 
     def plan_for(self, table: pd.DataFrame) -> Plan:
         """What this analysis would send of a table."""

@@ -48,7 +48,7 @@ class _Table:
                 if table_source(table).get("digest") == source.get("digest"):
                     dates = table.select_dtypes("datetime")
         known = dates.iloc[:, 0].dropna() if dates.size else pd.Series()
-        return pd.Timestamp(known.quantile(0.9)) if len(known) else None
+        return known.sort_values().iloc[int(0.9 * (len(known) - 1))] if len(known) else None
 
     def is_version_of(self, other: "_Table") -> bool:
         """Whether the two are the same table, but for a few edits."""
