@@ -67,7 +67,7 @@ def test_a_change_names_both_periods(table):
 def test_questions_that_the_table_cannot_answer_are_left_out(table):
     answers = answers_of(findings_in(table))
     assert list(answers) == [DOING, FIX]
-    assert answers[FIX].startswith("The commonest complaint is “Food”.")
+    assert answers[FIX].startswith("The most common complaint is “Food”.")
 
 
 def test_a_quiet_table_is_said_to_be_quiet(table):

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from toolkit.errors import ToolkitError, unknown
 from toolkit.reporting.groups import Group, groups_of
-from toolkit.reporting.names import one_line, plain, words
+from toolkit.reporting.names import one_line, plain, series, words
 from toolkit.reporting.summary import Summary
 from toolkit.run import Run
 from toolkit.tables import matching
@@ -18,7 +18,7 @@ Translate = Callable[[list[str]], Sequence[str]]
 # What the rows are called, by a word in the name of their column or their file.
 _NOUNS = {
     "review": "review",
-    "ticket": "ticket",
+    "ticket|support": "ticket",
     "message": "message",
     "comment": "comment",
     r"survey|answer|response|verbatim|(?<![a-z])q\d": "answer",
@@ -63,7 +63,7 @@ class Background:
         noun = (
             "group"
             if run.analysis.group_by
-            else _noun_for([*sent, run.about.file_name, title], asked)
+            else _noun_for([*sent, run.about.file_name, title, run.analysis.preset.name], asked)
         )
         facts = {
             "Source": run.about.file_name,
@@ -104,6 +104,8 @@ def _noun_for(names: Sequence[Hashable], survey_question: str) -> str:
 
 
 def _title_for(run: Run, noun: str) -> str:
+    if keys := run.analysis.group_by:
+        return f"Summary by {series([words(key, within=True) for key in keys])}"
     name = run.about.file_name.rpartition(".")[0]
     return f"{words(name)}: what people say" if name else f"What the {noun}s say"
 

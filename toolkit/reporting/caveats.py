@@ -30,14 +30,20 @@ def caveats(search: Search) -> Iterator[str]:
     yield from _about_dates(search)
     if search.scope.score is not None:
         yield from search.scores.notes
+    for score in (measure for measure in search.measures if measure.is_score):
+        if without_text := int((score.inside & ~search.inside).sum()):
+            yield (
+                f"The average score counts every row that has one, including {without_text:,} "
+                "with no coded text."
+            )
 
 
 def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
     """The few caveats that belong on the first screen, in few words."""
     search, main, nouns = highlights.search, highlights.main, f"{background.noun}s"
     if is_draft(search):
-        checked = "too little is checked" if search.answers.checks else "nobody has checked it"
-        yield f"Software sorted the {nouns} by theme, and {checked}. Percentages may be well off."
+        how = "too little is checked" if search.answers.checks else "nobody has checked it"
+        yield f"Software coded the {nouns}, and {how}. Percentages and rankings may be wrong."
     elif not any(counter.corrected or not counter.sample.rows_left for counter in search.counters):
         checked = "too few are checked" if search.answers.checks else "nobody has checked them"
         yield f"The figures rest on a language model's answers, and {checked}."
@@ -47,8 +53,8 @@ def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
         verb = "are" if unreliable[1:] else "is"
         yield f"{series(unreliable, 2)} {verb} often coded wrongly, and left out of the findings."
     if (score := highlights.score) and (change := score.scale_change):
-        left_out = counted(score.rows_on_other_scale, "rating")
-        yield f"Averages leave out {left_out} on another scale, which changed in {change.day.year}."
+        left_out = counted(score.rows_on_other_scale, background.noun)
+        yield f"The rating scale changed in {change.day.year}, so averages leave out {left_out}."
     if search.copies.rows > _MANY_COPIES * search.inside.sum():
         yield f"{search.copies.rows:,} {nouns} are copies of others."
     statuses = _statuses(search)

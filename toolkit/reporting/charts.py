@@ -30,7 +30,7 @@ from toolkit.reporting.names import SIGNS, period_name, value_name
 from toolkit.reporting.wording import interval_text, percent
 
 MOST_COLUMNS = 8
-_MOST_BARS, _MOST_RANKED, _MOST_SEGMENTS = 15, 20, 15
+_MOST_BARS, _MOST_RANKED, _MOST_SEGMENTS = 15, 24, 15
 # A gap of this many percentage points gets the deepest tint.
 _WIDEST_GAP = 0.25
 _PERIOD = re.compile(r"\d{4}(-Q\d|-W\d\d|(-\d\d){1,2})?")
@@ -73,7 +73,7 @@ def share_bars(counter: FieldCounter, values: Iterable[Any], scale: Scale, tiny:
             short(value_name(line["value"]), 90),
             line["share"],
             f"{line['count']:,}" if tiny else percent(line["share"]),
-            _tone_named(line["value"]) or scale.when_high,
+            tone_named(line["value"], scale.when_high),
             interval_text(Figure(line["share"], line.get("low", np.nan), line.get("high", np.nan))),
         )
         for line in lines[:_MOST_BARS]
@@ -153,7 +153,7 @@ def heat_map(
         share = figures.share[line, columns[value]]
         gap = share - whole.share[0, columns[value]]
         mark = marks.get((segments.labels[line], value), "")
-        high = _tone_named(value) or scale.when_high
+        high = tone_named(value, scale.when_high)
         # A gap that may be chance is only hinted at, so that the findings stand out.
         depth = min(abs(gap) / _WIDEST_GAP, 1)
         depth = max(depth, 0.35) if mark else depth * 0.4 * (gap > 0)
@@ -164,7 +164,10 @@ def heat_map(
     rows = [HeatRow("All", f"{counter.inside.sum():,}", overall, "total")]
     large = np.flatnonzero(segments.is_large).tolist()
     named = [segments.labels.index(found.segment) for found in findings]
-    for line in _choose(large, named, segments, _MOST_SEGMENTS):
+    lines = _choose(large, named, segments, _MOST_SEGMENTS)
+    if _is_alphabetical([segments.labels[line] for line in lines]):
+        lines.sort(key=lambda line: -figures.share[line, [*columns.values()]].sum())
+    for line in lines:
         cells = [cell(line, value) for value in columns]
         label, base = _label(segments.labels[line]), f"{segments.rows[line]:,.0f}"
         rows.append(HeatRow(label, base, cells, "segment"))
@@ -177,6 +180,12 @@ def _choose(large: list[int], named: list[int], segments: Segments, most: int) -
     by_size = sorted(large, key=lambda line: -segments.rows[line])
     chosen = first_of([*dict.fromkeys(named)][: most * 2 // 3], by_size, most)
     return [line for line in large if line in chosen]
+
+
+def _is_alphabetical(labels: Sequence[Any]) -> bool:
+    """Whether many segments have no order of their own, as numbers and scales do."""
+    names = [str(label).casefold() for label in labels if not is_vague(label)]
+    return len(names) > 5 and names == sorted(names) and not re.search(r"\d", "".join(names))
 
 
 def _left_out(segments: Segments, shown: int) -> Iterator[str]:
@@ -253,14 +262,15 @@ def first_of(preferred: Iterable[Any], others: Iterable[Any], most: int) -> list
     return list(dict.fromkeys([*preferred, *others]))[:most]
 
 
-def _tone_named(value: object) -> Tone | None:
+def tone_named(value: object, otherwise: Tone = "neutral") -> Tone:
+    """The tone of a value that is itself a tone, such as "Negative"."""
     tones: dict[str, Tone] = {"negative": "negative", "positive": "positive"}
-    return tones.get(str(value).lower())
+    return tones.get(str(value).lower(), otherwise)
 
 
 def _label(segment: object) -> str:
-    return short(period_name(segment), 64)
+    return "Not given" if segment == BLANK else short(period_name(segment), 64)
 
 
 def _more_note(shown: int, of: int) -> str:
-    return f"The {shown} commonest of {of:,} are shown." * (of > shown)
+    return f"The {shown} most common of {of:,} are shown." * (of > shown)

@@ -30,7 +30,7 @@ from toolkit.reporting.highlights import Highlights
 from toolkit.reporting.names import counted, scope_of, value_name
 from toolkit.reporting.sections import SectionMaker
 from toolkit.reporting.segment_sections import SegmentSections, TimeSections
-from toolkit.reporting.theme_sections import ShareSections, ThemeSections
+from toolkit.reporting.theme_sections import CostSections, ShareSections, ThemeSections
 from toolkit.reporting.wording import interval_text, percent
 
 WORDS_ON_FIRST_SCREEN = 150
@@ -51,6 +51,7 @@ class Composer(SectionMaker):
         sections = [
             *group_sections(background.groups),
             *self._shares.sections(),
+            *CostSections(highlights, background).sections(),
             *SegmentSections(highlights, background).sections(),
             *TimeSections(highlights, background).sections(),
             *self._themes.sections(),
@@ -132,8 +133,8 @@ class Composer(SectionMaker):
     def _about_the_comparison(self) -> Iterator[Sentence]:
         if baseline := self.search.baseline:
             recoded = (
-                " For that comparison, one matcher coded both tables again, so its shares can "
-                "differ a little from those of each run."
+                " For that comparison, the earlier rows were coded again as this run's were, so "
+                "their shares can differ from those reported then."
             )
             text = f"Changes are since {baseline.name}."
             yield Sentence.of(text, recoded * bool(baseline.recoded))
@@ -168,7 +169,7 @@ class Composer(SectionMaker):
         names = [self.field_name(side) if side.field.tone else "Share" for side in sides]
         columns = ["", *names, *[f"Points per {each}", "Points on the average"] * bool(drivers)]
         note = "The 95% interval is in brackets."
-        note += f" The {len(rows)} commonest of {len(table):,} are shown." * (
+        note += f" The {len(rows)} most common of {len(table):,} are shown." * (
             len(table) > len(rows)
         )
         yield Section(

@@ -75,18 +75,18 @@ def groups_of(run: Run, answers: Answers) -> list[Group]:
 
 
 def group_headlines(groups: Sequence[Group]) -> Iterator[Headline]:
-    """Which groups the model judged worst, and what it suggests for the first of them."""
+    """What the model suggests for the worst or largest group, and which groups it judged worst."""
     if not groups:
         return
     first = groups[0]
+    if first.action:
+        lead = Sentence.of("For ", Name(first.name), ", the model suggests:")
+        yield Headline(WHAT_TO_FIX, lead, Sentence.of(short(first.action, 300)))
     worst = [Name(group.name) for group in groups if group.verdict == first.verdict]
     if first.verdict and len(worst) < len(groups):
         label, value = first.verdict
         lead = Sentence.of(f"{label} is “{value}” for ", listed(worst, _MOST_NAMED), ".")
         yield Headline(WHERE_WORST, lead)
-    if first.action:
-        lead = Sentence.of("For ", Name(first.name), ", the model suggests:")
-        yield Headline(WHAT_TO_FIX, lead, Sentence.of(short(first.action, 300)))
 
 
 def group_sections(groups: Sequence[Group]) -> Iterator[Section]:

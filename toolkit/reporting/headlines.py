@@ -20,10 +20,14 @@ from toolkit.reporting.brief import (
 from toolkit.reporting.highlights import Highlights, is_row_tone, is_specific, label_of
 from toolkit.reporting.names import listed
 from toolkit.reporting.sentences import Claim, Writer, margin_of
-from toolkit.reporting.wording import Wording, mean_text, quoted
+from toolkit.reporting.wording import Wording, mean_text, points_number, quoted
 
 # The runner-up is "close behind" from this part of the first one's cost.
 _CLOSE = 0.85
+# Themes are named together as the most common from this part of the first one's share.
+_LEVEL = 0.85
+# A rarer complaint hits harder if its rows lose this many times as many points.
+_MUCH_HARDER = 1.5
 # A segment has clearly more complaints from this many times the overall share.
 _CLEARLY_MORE = 1.1
 
@@ -95,7 +99,13 @@ class FirstScreen:
         bad = share(tones, label_of(tones, "negative"))
         good = share(tones, label_of(tones, "positive"), with_noun=False)
         if is_row_tone(tones):
-            return Sentence.of(f"{bad} are negative, and {good} positive.").capitalised()
+            mixed = [
+                x for x in self._highlights.commonest(tones) if str(x.value).lower() == "mixed"
+            ]
+            rest = [f"{share(tones, x.value, with_noun=False)} mixed" for x in mixed]
+            verb = "is" if bad.startswith("1 of") else "are"
+            said = listed([f"{bad} {verb} negative", *rest, f"{good} positive"])
+            return Sentence.of(said, ".").capitalised()
         return Sentence.of(f"{bad} have a complaint, and {good} have praise.").capitalised()
 
     def _most_praised(self) -> Sentence:
@@ -117,38 +127,48 @@ class FirstScreen:
         if not (ranked := self._specific(main)):
             what = "complaint" if self._toned else "answer"
             return Answer(Headline(question, Sentence.of(f"No specific {what} comes up.")))
-        first, *others = ranked
-        if main is highlights.themes or self._toned:
-            what = f"{self._qualifier(main, first)}{'complaint' if self._toned else 'theme'}"
-            is_tied = bool(others) and others[0].figure.value == first.figure.value
-            lead = Sentence.of(
-                f"One of the commonest {what}s is " if is_tied else f"The commonest {what} is ",
-                quoted(first.value),
-                ".",
-            )
-            share = self._wording.share_of_all(main, first.value)
-            detail = Sentence.of(f"{share} {self._wording.topic_of(first).again}.").capitalised()
+        first = ranked[0]
+        level = [x for x in ranked[:3] if x.figure.value >= _LEVEL * first.figure.value]
+        others, detail = ranked[len(level) : 3], Sentence()
+        what = f"{self._qualifier(main, first)}{'complaint' if self._toned else 'theme'}"
+        if main is not highlights.themes and not self._toned:
+            lead, others = self._writer.claim(first).lead, ranked[1:3]
         else:
-            lead, detail = self._writer.claim(first).lead, Sentence()
+            share = self._wording.share_of_all(main, first.value)
+            if level[1:]:
+                names = listed([quoted(found.value) for found in level])
+                lead = Sentence.of(f"The most common {what}s are ", names, ".")
+                detail = self._each_share(main, level)
+            else:
+                lead = Sentence.of(f"The most common {what} is ", quoted(first.value), ".")
+                detail = Sentence.of(
+                    f"{share} {self._wording.topic_of(first).again}."
+                ).capitalised()
         extras = [
-            self._next([self._with_share(found) for found in others[:2]]),
+            self._next([self._with_share(found) for found in others]),
             self._writer.no_driver() if highlights.score and not highlights.costly else "",
             *self._other_fields(main),
         ]
         return Answer(Headline(question, lead, detail, self._rows_of(first)), extras)
 
+    def _each_share(self, counter: FieldCounter, level: Sequence[Finding]) -> Sentence:
+        share, (first, *others) = self._wording.share_of_all, level
+        rest = [share(counter, found.value, with_noun=False) for found in others]
+        ordinals = zip(rest, ("second", "third"), strict=False)
+        said = [
+            f"The first is in {share(counter, first.value)}",
+            *(f"the {n} in {x}" for x, n in ordinals),
+        ]
+        return Sentence.of(listed(said), ".")
+
     def _costliest(self, main: FieldCounter, costly: Sequence[Finding]) -> Answer:
         first, *others = costly
-        score, name = self._highlights.score, quoted(first.value)
-        assert score
         if self._toned:
             which = "specific " * (first is not self._highlights.costly[0])
             which = "reliably coded " if main.unreliable else which
-            lead = Sentence.of(f"The costliest {which}complaint is ", name, ".")
+            lead = Sentence.of(f"The costliest {which}complaint is ", quoted(first.value), ".")
         else:
-            topic, rating = self._wording.topic_of(first), self._wording.short_name(score)
-            weigh = f" {topic.verb('weighs', 'weigh')} most on the {rating}."
-            lead = Sentence.of(topic.subject, weigh).capitalised()
+            lead = Sentence.of(self._writer.heaviest(first), ".").capitalised()
         after = [quoted(found.value) for found in others[:2] if found.value is not True]
         is_close = bool(after) and others[0].effect <= _CLOSE * first.effect
         if is_close:
@@ -157,7 +177,11 @@ class FirstScreen:
         else:
             runners_up = self._next(after)
         detail = Sentence.joined(Sentence.of(self._writer.cost(first)).capitalised(), runners_up)
-        extras = [self._worst_for(main, first.value), *self._commoner_than(main, first)]
+        extras = [
+            self._worst_for(main, first.value),
+            *self._commoner_than(main, first),
+            *self._rarer_but_harder(first),
+        ]
         return Answer(Headline(WHAT_TO_FIX, lead, detail, self._rows_of(first)), extras)
 
     def _commoner_than(self, main: FieldCounter, first: Finding) -> Iterator[Sentence]:
@@ -165,7 +189,15 @@ class FirstScreen:
         ranked = self._specific(main)
         if ranked and ranked[0].value != first.value and not self._qualifier(main, ranked[0]):
             what = "complaint" if self._toned else "theme"
-            yield Sentence.of(f"The commonest {what} is ", self._with_share(ranked[0]), ".")
+            yield Sentence.of(f"The most common {what} is ", self._with_share(ranked[0]), ".")
+
+    def _rarer_but_harder(self, first: Finding) -> Iterator[Sentence]:
+        hardest = self._highlights.hardest_hitting
+        if hardest and hardest.coefficient.value < _MUCH_HARDER * first.coefficient.value:
+            points = points_number(hardest.coefficient.value)
+            yield Sentence.of(
+                quoted(hardest.value), f" is rarer, but hits harder ({points} points)."
+            )
 
     def _other_fields(self, main: FieldCounter) -> Iterator[Sentence]:
         """The commonest answer to each question that the first screen does not speak of."""

@@ -78,6 +78,12 @@ class Highlights:
         return sorted((x for x in drivers if x.effect < 0), key=lambda found: found.effect)
 
     @cached_property
+    def hardest_hitting(self) -> Finding | None:
+        """Of those, the one whose rows score lowest, however rare it is."""
+        specific = (found for found in self.costly if not is_vague(found.value))
+        return min(specific, key=lambda found: found.coefficient.value, default=None)
+
+    @cached_property
     def priorities(self) -> list[Any]:
         """The main field's specific values: those in focus, the costliest, then the commonest."""
         if not self.main:

@@ -136,9 +136,10 @@ class Quoter:
             fits = self._fits(text)
             other_themes = (np.delete(fits, theme) > max(0.7 * fits[theme], 2 * LEAST_FIT)).sum()
             about_theme = 2.5 * min(fits[theme] / _FULL_FIT, 1) - 0.3 * min(other_themes, 3)
+            about_theme += 0.5 * (self._fits(text[: len(text) // 2])[theme] >= LEAST_FIT)
             turns = bool(sign and _TURNS.search(text))
             in_tone = 1.5 * math.tanh(tone / 3) + 0.5 * agreement - 0.6 * turns
-            is_all_it_says = 0.4 / max(len(sentences), 1) + 0.4 / max(self._mentions_in[row], 1)
+            is_all_it_says = 0.4 / max(len(sentences), 1) + 0.7 / max(self._mentions_in[row], 1)
             yield text, about_theme + in_tone + is_all_it_says - _faults(text)
 
     def _verified(self, row: int, value: Any, sign: int) -> Iterator[str]:

@@ -19,8 +19,9 @@ from toolkit.reporting.sections import SectionMaker
 from toolkit.reporting.wording import interval_text
 
 _ALWAYS_SHOWN = 6  # of the commonest themes, in a table of segments
+_MEASURES_ALWAYS_SHOWN = 2  # any others are shown only where they have findings
 _MOST_STATEMENTS, _MOST_LINES, _MOST_SMALL_NAMED = 4, 6, 4
-_MARKS = "▲ and ▼ mark clear differences from the rest. Others may be chance, or a side effect."
+_MARKS = "▲ and ▼ mark clear differences from the rest. Unmarked ones are less certain."
 
 
 class SegmentSections(SectionMaker):
@@ -38,10 +39,12 @@ class SegmentSections(SectionMaker):
         for value in self.search.focus if main else ():
             assert main
             yield self._ranked_share(by, main, value)
-        for measure in highlights.measures.values():
-            if measure.is_score or not main or highlights.find("segment", of=measure, by=by):
+        for at, measure in enumerate(highlights.measures.values()):
+            has_findings = highlights.find("segment", of=measure, by=by)
+            if (at < _MEASURES_ALWAYS_SHOWN or has_findings) and not measure.is_cut_by(by):
                 yield self._ranked_mean(by, measure)
-        if (tones := highlights.tones) and is_row_tone(tones) and not tones.is_cut_by(by):
+        tones = highlights.tones
+        if tones and is_row_tone(tones) and not tones.is_cut_by(by) and not highlights.score:
             yield self._ranked_share(by, tones, label_of(tones, "negative"))
 
     def _fields_for(self, by: Hashable) -> list[FieldCounter]:
@@ -120,7 +123,10 @@ class SegmentSections(SectionMaker):
             return None
         figures, name = highlights.figures(counter, highlights.cuts[by]), self.field_name(counter)
         chart = charts.heat_map(counter, values, segments, figures, self.scale_of(counter), found)
-        note = f"The share of each line's {self.wording.nouns}. {_MARKS * bool(found)} {chart.note}"
+        verbs = {"complaints": "complain about each theme", "praise": "praise each theme"}
+        plain = "mention each theme" if counter is highlights.themes else "have each value"
+        verb = verbs.get(counter.field.tone or "", plain)
+        note = f"The share of {self.wording.nouns} that {verb}. {_MARKS * bool(found)} {chart.note}"
         told = sorted(found, key=lambda x: (is_about_leftovers(x), not x.is_higher))
         title = (
             self.writer.extreme(told[0], alone=False).title
@@ -159,7 +165,10 @@ class SegmentSections(SectionMaker):
         return Segments(cut.labels, rows, is_large, note * bool(small))
 
     def _no_difference(self, by: Hashable, subject: str) -> str:
-        return f"No clear difference in {subject} by {self.wording.column(by)}"
+        column = self.wording.column(by)
+        if any(each.example.by == by for each in self.highlights.withheld):
+            return f"No difference in {subject} by {column} holds up on a closer look"
+        return f"No clear difference in {subject} by {column}"
 
 
 class TimeSections(SectionMaker):
@@ -168,16 +177,16 @@ class TimeSections(SectionMaker):
     def sections(self) -> Iterator[Section]:
         highlights = self.highlights
         moved = highlights.find("change", "trend")
-        for measure in highlights.measures.values():
+        for at, measure in enumerate(highlights.measures.values()):
             own = [found for found in moved if highlights.source_of(found) is measure]
-            if own or measure.is_score or not self.search.counters:
+            if own or at < _MEASURES_ALWAYS_SHOWN:
                 yield from self._of_measure(measure, own)
         yield from self._of_themes([found for found in moved if found.value is not None])
 
     def _of_measure(self, measure: Measure, moved: list[Finding]) -> Iterator[Section]:
         name = self.wording.measure(measure)
         lines = self._lines([(_capital(name if measure.nps else f"average {name}"), measure, 0)])
-        steady = f"No clear change in {self.wording.average(measure)}"
+        steady = f"No clear change in {self.wording.average(measure)}{self._lately()}"
         if blocks := [*lines, *self.statements(moved, _MOST_STATEMENTS)]:
             title = self.writer.claim(moved[0]).title if moved else steady
             yield Section(f"{_capital(name)} over time", title, blocks)
@@ -208,9 +217,15 @@ class TimeSections(SectionMaker):
             ]
         )
         if blocks := [*lines, *self.statements(moved, _MOST_STATEMENTS)]:
-            steady = f"No clear change in what {self.wording.nouns} say"
+            steady = f"No clear change in what {self.wording.nouns} say{self._lately()}"
             title = self.writer.claim(moved[0]).title if moved else steady
             yield Section("Over time" if lines else "What changed", title, blocks)
+
+    def _lately(self) -> str:
+        """The periods that a change compares. A long line may well have moved before them."""
+        if not self.search.timeline or self.search.waves or not self._steps:
+            return ""
+        return " between {} and {}".format(*self._steps[1][-2:])
 
     def _lines(self, wanted: Sequence[tuple[str, Counted, int]]) -> list[Block]:
         timeline = self.search.timeline

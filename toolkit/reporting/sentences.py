@@ -22,6 +22,8 @@ from toolkit.reporting.wording import (
 # Texts count as longer or shorter from this ratio of their mean lengths.
 _LONGER = 1.15
 _ROWS_TO_READ = 3
+# From this many segments, “of the 4 shops compared” is worth saying for the sake of a superlative.
+_WORTH_COUNTING = 4
 
 
 class Claim(NamedTuple):
@@ -80,7 +82,7 @@ class Writer:
         """
         among_large, among_all = self._highlights.rank_of(found)
         large = self._highlights.large_segments(self._highlights.source_of(found), found.by).sum()
-        if not among_large or large < 3:
+        if not among_large or large < (3 if among_all or not alone else _WORTH_COUNTING):
             return self._segment(found)
         said = self._segment(found, superlative=True)
         if among_all or not alone:
@@ -89,6 +91,13 @@ class Writer:
 
     def of_those_compared(self, count: int, by: Hashable) -> str:
         return f"of the {count:,} {self._wording.segments(by)} compared, "
+
+    def heaviest(self, found: Finding) -> Sentence:
+        """That a driver has the greatest impact, without a full stop."""
+        topic, score = self._wording.topic_of(found), self._highlights.score
+        assert score
+        weigh = f" {topic.verb('weighs', 'weigh')} most on the {self._wording.short_name(score)}"
+        return Sentence.of(topic.subject, weigh)
 
     def cost(self, found: Finding) -> str:
         """How common a driver is, and how its rows score."""

@@ -11,6 +11,8 @@ from toolkit.charts import round_ticks, short
 from toolkit.counting import BLANK, FieldCounter, Finding, is_vague
 from toolkit.reporting import charts
 from toolkit.reporting.brief import (
+    Bar,
+    BarChart,
     Block,
     Dot,
     KeyFigure,
@@ -27,13 +29,14 @@ from toolkit.reporting.highlights import is_row_tone, is_specific, label_of
 from toolkit.reporting.names import period_name, value_name, words
 from toolkit.reporting.quotes import Passage, Quoter
 from toolkit.reporting.sections import SectionMaker
-from toolkit.reporting.wording import points_number, quoted
+from toolkit.reporting.wording import interval_text, points_number, quoted
 
 _MOST_THEMES, _MOST_DOTS, _MOST_DRIVERS, _MOST_STATEMENTS = 6, 12, 3, 3
+_SIGNS: dict[bool, tuple[str, Tone]] = {True: ("−", "negative"), False: ("+", "positive")}
 
 
 class ShareSections(SectionMaker):
-    """How common each answer is, and what goes with the score."""
+    """How common each answer is."""
 
     def sections(self) -> Iterator[Section]:
         search = self.search
@@ -50,7 +53,6 @@ class ShareSections(SectionMaker):
             yield from self._bars(self.field_name(counter), counter, values)
             if (net := self.nets.get(counter.field.name)) and not is_topics:
                 yield from self._bars("Broader headings", net, (net.field.nets or {}).values())
-        yield from self._costs()
 
     @cached_property
     def nets(self) -> dict[str, FieldCounter]:
@@ -96,51 +98,84 @@ class ShareSections(SectionMaker):
         note += f" One {wording.noun} can count toward several." * counter.field.several
         yield Section(topic, title, [chart._replace(note=f"{note} {chart.note}".strip())])
 
-    def _costs(self) -> Iterator[Section]:
+
+class CostSections(SectionMaker):
+    """What goes with the score: themes ranked by their cost, and how common against how costly."""
+
+    def sections(self) -> Iterator[Section]:
         highlights, score, main = self.highlights, self.highlights.score, self.highlights.main
         drivers = [x for x in highlights.find("driver") if not is_vague(x.value)]
         if not score or not main or not drivers:
             return
-        name, costly = self.wording.short_name(score), highlights.costly
-        lower = [found for found in drivers if found.effect < 0][:_MOST_DRIVERS]
-        higher = [found for found in drivers if found.effect > 0][: 1 + (not lower)]
-        told = Statements([*map(self.writer.statement, [*lower, *higher])])
-        title = self.writer.claim(drivers[0]).title
-        if costly and self.search.complaints and is_specific(costly[0].value):
-            title = f"Complaints about {quoted(costly[0].value)} weigh most on the {name}"
-        yield Section(f"What goes with the {name}", title, [*self._scatter(main, name), told])
+        name = self.wording.short_name(score)
+        costly = [found for found in highlights.costly if found in drivers][:_MOST_DOTS]
+        charted = costly if len(costly) > 1 else []
+        others = [found for found in drivers if found not in charted]
+        blocks: list[Block] = [self._ranking(charted, name)] if charted else []
+        if others:
+            blocks.append(Statements([*map(self.writer.statement, others[:_MOST_DRIVERS])]))
+        blocks.append(Note(self._how_to_read()))
+        title = self.writer.heaviest(costly[0]) if costly else self.writer.claim(drivers[0]).claim
+        yield Section(f"What goes with the {name}", str(title.capitalised()), blocks)
+        yield from self._scatter(main, name)
 
-    def _scatter(self, main: FieldCounter, score: str) -> Iterator[Scatter]:
-        terms = [x for x in self.search.drivers if x.field == main.field.name]
+    def _ranking(self, costly: Sequence[Finding], score: str) -> BarChart:
+        def write(points: float) -> str:
+            return f"{points:+.{1 if abs(costly[0].effect) >= 1 else 2}f}".replace("-", "−")
+
+        bars = [
+            Bar(
+                short(value_name(found.value), 90),
+                -found.effect,
+                write(found.effect),
+                "negative",
+                interval_text(found.impact, write),
+                remark=self._working(found),
+            )
+            for found in costly
+        ]
+        title = f"Points off the overall average {score}"
+        return BarChart(title, bars, "mean", (0, bars[0].value))
+
+    def _working(self, found: Finding) -> str:
+        """The two figures whose product is a driver's impact."""
+        share = self.wording.share_of_all(self.highlights.counters[found.field], found.value)
+        return f"{share}, each {points_number(found.coefficient.value)} points lower"
+
+    def _how_to_read(self) -> str:
+        others = "complaints and praise" if self.search.toned else "themes"
+        return (
+            f"Each is compared with {self.wording.nouns} that have the same other {others}. This "
+            "shows what goes together, and does not prove that one causes the other."
+        )
+
+    def _scatter(self, main: FieldCounter, score: str) -> Iterator[Section]:
         found = self.highlights.find("driver", of=main)
-        terms = charts.first_of(found, terms, len(terms))
+        terms = [x for x in self.search.drivers if x.field == main.field.name]
         dots = [
             Dot(short(value_name(x.value), 32), x.share.value, -x.coefficient.value, x in found)
-            for x in terms
+            for x in charts.first_of(found, terms, len(terms))
             if not is_vague(x.value) and math.isfinite(x.coefficient.value)
         ][:_MOST_DOTS]
-        if len(dots) < 3:
+        if len(dots) < 3 or not (hardest := self.highlights.hardest_hitting):
             return
-        nouns, is_toned = self.wording.nouns, bool(self.search.complaints)
+        nouns, verb = self.wording.nouns, "complain about" if self.search.toned else "mention"
         xs, ys = (
             round_ticks(1.08 * min(0, *values), 1.08 * max(0, *values))
             for values in ([dot.x for dot in dots], [dot.y for dot in dots])
         )
-        others = "complaints and praise" if is_toned else "themes"
-        note = (
-            f"Further right is commoner, and higher up goes with a lower {score}. Similar {nouns} "
-            f"are those with the same other {others}. This shows what goes together, and does not "
-            f"prove that a fix would raise the {score}."
-        ) + " A hollow dot may be chance." * (not all(dot.is_finding for dot in dots))
-        yield Scatter(
+        note = f"Further right is more common. Higher up goes with a lower {score}."
+        chart = Scatter(
             "",
             dots,
-            f"Share of {nouns} that {'complain about' if is_toned else 'mention'} it",
+            f"Share of {nouns} that {verb} it",
             f"Points lower than similar {nouns}",
             (0, float(xs[-1])),
             (float(ys[0]), float(ys[-1])),
-            note,
+            note + " A hollow dot may be chance." * (not all(dot.is_finding for dot in dots)),
         )
+        title = f"{quoted(hardest.value)} hits the {score} hardest when it comes up"
+        yield Section("How common, and how costly", title, [chart])
 
 
 class ThemeSections(SectionMaker):
@@ -206,29 +241,21 @@ class ThemeSections(SectionMaker):
         other = self._sides(counter)[1]
         share = wording.share_of_all(other, value, with_noun=False)
         verb = "praise" if other.field.tone == "praise" else "complain about"
-        return f"{title}, and {share} {verb} it"
+        return f"{title}, and {'none' if share in ('0', '0%') else share} {verb} it"
 
     def _key_figures(self, counter: FieldCounter, value: Any) -> Iterator[KeyFigures]:
         """What the theme's mentions go with. Its shares are in the section's title."""
-        score, figures = self.highlights.score, []
+        figures = []
         for side in self._sides(counter):
             for found in self.highlights.find("driver", of=side, value=value):
-                assert score
-                what = {"complaints": "a complaint", "praise": "praise"}.get(
-                    side.field.tone or "", "it"
-                )
-                sign, tone = ("−", "negative") if found.effect < 0 else ("+", "positive")
-                label = (
-                    f"{self.wording.short_name(score)} points in {self.wording.nouns} with {what}"
-                )
+                sign, tone = _SIGNS[found.effect < 0]
+                label = f"points in {self.wording.nouns} that {self.wording.topic_of(found).again}"
                 figures.append(
                     KeyFigure(sign + points_number(found.coefficient.value), label, tone)
                 )
                 if side is counter:
-                    label = f"points on the average of all {self.wording.nouns}"
-                    figures.append(
-                        KeyFigure(sign + points_number(found.effect, least=0.995), label, tone)
-                    )
+                    points = points_number(found.effect, least=0.995)
+                    figures.append(KeyFigure(sign + points, "points on the overall average", tone))
         if figures:
             yield KeyFigures(figures)
 
@@ -252,7 +279,9 @@ class ThemeSections(SectionMaker):
             # The other side gets a word in, unless hardly anybody takes it.
             most = 3 if side is counter else int(_share(side, value) >= own_share / 5)
             if passages := self.quoter.pick(side, value, most):
-                title, tone = titles.get(side.field.tone, ("In their words", "neutral"))
+                title, tone = titles.get(
+                    side.field.tone, ("In their words", charts.tone_named(value))
+                )
                 yield Quotes(title, [*map(self.quote, passages)], tone)
 
     def quote(self, passage: Passage) -> Quote:

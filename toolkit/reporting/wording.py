@@ -218,7 +218,7 @@ def about(figure: Figure) -> str:
 def mean_text(measure: Measure, mean: float, beside: float = math.nan) -> str:
     """A mean with as few decimals as its scale needs, and one more to tell it from another."""
     low, high = measure.scale or (0, 2 * abs(measure.overall.value))
-    digits = 0 if measure.nps or high - low > 200 else 1 if high - low > 2 else 2
+    digits = 0 if measure.nps or high - low > 200 else 1 if high - low >= 2 else 2
     digits += round(mean, digits) == round(beside, digits) and mean != beside
     sign = "+" if measure.nps and round(mean, digits) else ""
     return f"{round(mean, digits) + 0:{sign},.{digits}f}".replace("-", "−")
