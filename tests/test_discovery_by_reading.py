@@ -165,6 +165,18 @@ def test_examples_are_masked_carry_their_column_and_are_erased(discover, provide
     assert toolkit.store.size().answers == 0
 
 
+def test_a_schema_that_the_provider_refuses_is_tried_once_for_all_chunks(
+    discover, reader, provider
+):
+    def like_gemini(request, answer):
+        is_refused = "maxItems" in json.dumps(request.body["response_format"])
+        return error(400, "Request contains an invalid argument.") if is_refused else answer
+
+    reader.changes["code"] = like_gemini
+    assert len(discover(remarks(75))) == 4
+    assert [len(texts) for texts in texts_in(provider, "code")].count(25) == 4
+
+
 def test_two_at_once_pay_for_no_call_twice(discover, provider):
     provider.latency = 0.1
     with ThreadPoolExecutor() as pool:

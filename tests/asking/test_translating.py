@@ -7,8 +7,10 @@ import toolkit
 from tests.provider import error
 from tests.store.test_erasing import holding
 from toolkit import ToolkitError, ToolkitWarning
+from toolkit.asking.translating import Translator
+from toolkit.store import user_store
 
-TEXTS = [f"Das Paket Nummer {n} für jo@example.org kam viel zu spät an." for n in range(11)]
+TEXTS = [f"Unser {n}. Paket kam viel zu spät an." for n in range(11)]
 TEXTS.append("The price was far too high for what we got.")
 
 
@@ -31,23 +33,31 @@ def quotes_in(found):
     return [quote for block in blocks for quote in getattr(block, "quotes", ())]
 
 
-def test_only_the_shown_quotes_are_sent_masked_once_and_to_the_named_model(result, provider):
+def test_only_the_shown_quotes_are_sent_once_and_to_the_named_model(result, provider):
     model = provider.model("translator", prices=(1, 2))
     found = result.findings(translate=model, max_usd=1)
     quotes = quotes_in(found)
     sent = {request.data["quote"] for request in provider.requests}
-    assert sent == {quote.text.replace("jo@example.org", "[email]") for quote in quotes}
+    assert sent == {quote.text for quote in quotes}
     assert {(r.body["model"], r.data["into"]) for r in provider.requests} == {
         ("translator", "English")
     }
     assert quotes and all(bool(quote.translation) == ("Paket" in quote.text) for quote in quotes)
     page = found._repr_html_()
-    assert "Machine translation" in page and "came &lt;late&gt;" in page and "zu spät an" in page
+    assert "Machine translation" in page
+    assert "came &lt;late&gt;" in page
+    assert "zu spät an" in page
     assert found.frame.equals(result.findings().frame)
     assert quotes_in(result.findings(translate=model)) == quotes
     assert len(provider.requests) == len(sent)
     toolkit.store.erase(result.run_id)
     assert holding("<late>") == []
+
+
+def test_contact_details_are_masked_before_they_are_sent(provider):
+    provider.script = lambda request: {"translation": f"Write to {request.data['quote'][-7:]}"}
+    translate = Translator(provider.model(), None, user_store(), [])
+    assert translate(["Schreibt an jo@example.org"]) == ["Write to [email]"]
 
 
 def test_a_translation_that_fails_leaves_the_brief_whole(result, provider):

@@ -9,6 +9,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -30,9 +31,14 @@ _CLAIM_INTERVAL = 0.25  # seconds
 class Query(NamedTuple):
     """One request: instructions and answer fields, the data, and the language to answer in."""
 
-    preset: Preset
+    instructions: str
+    fields: dict[str, Any]
     data: object
     language: str | None = None
+
+    @property
+    def preset(self) -> Preset:
+        return _preset(self.instructions, json.dumps(self.fields))
 
     @property
     def messages(self) -> Messages:
@@ -169,6 +175,12 @@ def shortened(text: str, most_bytes: int) -> str:
         return text
     third = len(text) * most_bytes // size // 3
     return f"{text[: 2 * third]} […] {text[len(text) - third :]}"
+
+
+@lru_cache(64)
+def _preset(instructions: str, fields: str) -> Preset:
+    """One object for equal requests, so that a provider's refusal of a schema is learned once."""
+    return Preset(instructions, json.loads(fields))
 
 
 def _as_json(data: object) -> str:

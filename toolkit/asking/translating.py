@@ -8,18 +8,17 @@ from toolkit.digests import key_of
 from toolkit.errors import ToolkitError, warn
 from toolkit.messages import Option, bare
 from toolkit.models import Budget, Meter, Model
-from toolkit.presets import Preset
 from toolkit.recipe import MATCHER, checked_language
 from toolkit.redact import redact
 from toolkit.store import Store
 
-_TRANSLATING = Preset(
+_INSTRUCTIONS = (
     "Translate the `quote` into the language named in `into`. It is something that a customer or a "
     "respondent wrote. Keep its meaning, its tone and its strength, and add nothing. Keep names, "
     "numbers and anything in square brackets as they are. If it is already in that language, copy "
-    "it unchanged.",
-    {"translation": {"type": "string", "max_length": 1000}},
+    "it unchanged."
 )
+_FIELDS = {"translation": {"type": "string", "max_length": 1000}}
 
 
 class Translator:
@@ -74,7 +73,8 @@ class Translator:
         return ["" if _letters(quote) == _letters(text) else text for quote, text in pairs]
 
     def _query(self, quotes: list[str]) -> Query:
-        return Query(_TRANSLATING, {"quote": quotes[0], "into": self.language}, self.language)
+        data = {"quote": quotes[0], "into": self.language}
+        return Query(_INSTRUCTIONS, _FIELDS, data, self.language)
 
 
 def _translating_model(given: object) -> Model:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from toolkit.asking.chunks import Chunker, ListJob, Query, shortened, size_of
 from toolkit.codebook import Code
 from toolkit.discovery.samples import Row
-from toolkit.presets import Preset
 from toolkit.question import OTHER
 
 EXAMPLES = 3  # for each theme
 
 _ROWS_TO_READ, _ROWS_TO_CODE, _THEMES_TO_ILLUSTRATE = 50, 25, 8  # in one request
 _FEWEST_PROPOSALS, _MOST_PROPOSALS = 12, 30  # the limit for one request
+_MOST_THEMES_IN_A_ROW = 12
 _THEME_BYTES = 250  # in an answer, as a rule
 
 _WHAT_A_THEME_IS = (
@@ -130,9 +130,10 @@ class Queries:
             definitions = {theme.name: shortened(theme.definition, longest) for theme in themes}
             definitions[OTHER] = "The text also raises a specific subject that no theme covers."
             theme = {"type": "enum", "values": list(definitions), "definitions": definitions}
+            most_themes = min(len(definitions), _MOST_THEMES_IN_A_ROW)
             entry = {
                 "id": {"type": "integer", "min": 1, "max": len(chunk)},
-                "themes": {"type": "array", "items": theme, "max_items": len(definitions)},
+                "themes": {"type": "array", "items": theme, "max_items": most_themes},
             }
             # An answer that lacks a few rows is still a sample, and not worth asking again.
             fields = _list_of("texts", entry, len(chunk), least=len(chunk) - len(chunk) // 5)
@@ -155,7 +156,7 @@ class Queries:
                 "passages": {"type": "array", "items": passage, "max_items": EXAMPLES},
             }
             fields = _list_of("themes", entry, len(chunk), least=(len(chunk) + 1) // 2)
-            return Query(Preset(_ILLUSTRATE, fields), [*map(show, chunk)])
+            return Query(_ILLUSTRATE, fields, [*map(show, chunk)])
 
         return ListJob("find examples", evidence, show, query, _THEMES_TO_ILLUSTRATE, calls)
 
@@ -189,7 +190,7 @@ class Queries:
         if self.about:
             instructions = [*instructions, _INTEREST]
             data = {"interest": shortened(self.about, self.chunker.room // 6)} | data
-        return Query(Preset(" ".join(instructions), fields), data)
+        return Query(" ".join(instructions), fields, data)
 
     def _summary(self, codes: Sequence[Code]) -> object:
         """The codes with their definitions, or else as many names as there is room for."""

@@ -153,7 +153,7 @@ class Proposer:
             "codebook": self._overview(),
             "to_improve": [self._evidence(code) for code in codes],
         }
-        return Query(Preset(_INSTRUCTIONS, _advice_fields([*map(value_name, codes)])), data)
+        return Query(_INSTRUCTIONS, _advice_fields([*map(value_name, codes)]), data)
 
     def _overview(self) -> object:
         """All the codes, in as much detail as there is room for."""

@@ -87,7 +87,7 @@ class _Search:
     def reason_not_to_try(self) -> str:
         """Why no new prompt could be found or shown to be better. Empty if one could."""
         split = self._split
-        unseen = [*split.choosing, *split.aside]
+        unseen = split.rounds[-1]
         if (mistakes := self._mistakes(unseen)) < FEWEST_MISTAKES:
             return (
                 f"The model is wrong on {mistakes} of the {len(unseen)} checked rows on which a "
@@ -109,7 +109,7 @@ class _Search:
         job = self._proposer(chunker).job
         queries = [job.query(codes) for codes in chunker.chunks(job)]
         advice = _ADVICE_BYTES * len(job.items)
-        rows = [*self._split.choosing, *self._split.aside]
+        rows = self._split.rounds[-1]
         prompt = size_of(preset.prompt) + size_of(preset.schema.describe()) + advice
         prompt += size_of(preset.schema.wire("strict")) // 2
         rounds = _CANDIDATES + bool(self._run.analysis.shortcut)
@@ -129,12 +129,10 @@ class _Search:
         if not candidates:
             return _Outcome(f"The model proposed no change. {_UNCHANGED}")
         on_progress("Trying the changes on other checked rows")
-        rows = self._split.choosing
-        result = await self._contest(asker, candidates, rows)
-        if result.after > result.before and not result.is_won:
-            on_progress("Trying them on the rest of the checked rows")
-            rows = [*rows, *self._split.aside]
+        for rows in self._split.rounds:
             result = await self._contest(asker, candidates, rows)
+            if result.is_settled:
+                break
         if not result.is_won:
             return _Outcome(self._verdict_if_no_better(result, len(rows)), result)
         used = self._column.keys[[*self._split.learning, *rows]]

@@ -11,7 +11,7 @@ Codes = frozenset[Any]
 # Pocock's level for each of two looks at growing data. Together they err in at most 5% of cases.
 LEVEL = 0.03
 FEWEST_MISTAKES = 5  # even mending every one of fewer mistakes could be chance, at that level
-_SHUFFLES = 10_000
+_SHUFFLES = 5000
 
 
 class Contest(NamedTuple):
@@ -33,6 +33,11 @@ class Contest(NamedTuple):
     def is_won(self) -> bool:
         return self.after > self.before and self.p_value < LEVEL
 
+    @property
+    def is_settled(self) -> bool:
+        """False if a candidate is ahead, but more rows are needed to rule out chance."""
+        return self.is_won or self.after <= self.before
+
 
 def contest(
     truth: Sequence[Codes], original: Sequence[Codes], candidates: Sequence[Sequence[Codes]]
@@ -49,8 +54,8 @@ def contest(
     for new in terms:
         moved = swaps @ (new - old)
         gains.append(_f1(new.sum(axis=0) - moved) - _f1(old.sum(axis=0) + moved))
-    real, *shuffled = np.max(gains, axis=0).round(12)
-    p_value = (np.greater(shuffled, real).mean() + np.greater_equal(shuffled, real).mean()) / 2
+    largest = np.max(gains, axis=0).round(12)
+    p_value = ((largest > largest[0]).mean() + (largest >= largest[0]).mean()) / 2
     best = int(np.argmax([gain[0] for gain in gains]))
     before, after = (float(_f1(each.sum(axis=0))) for each in (old, terms[best]))
     return Contest(best, before, after, float(p_value))

@@ -32,6 +32,11 @@ class Split(NamedTuple):
     aside: list[int]
     values: dict[int, Any]
 
+    @property
+    def rounds(self) -> tuple[list[int], list[int]]:
+        """The rows to score on first, and those to score on if that settles nothing."""
+        return self.choosing, [*self.choosing, *self.aside]
+
 
 def split_checks(column: ColumnChecks, checks: Checks) -> Split:
     """Split the checks without looking at their values, so that each random part stays random.
