@@ -136,9 +136,9 @@ class FirstScreen:
         else:
             share = self._wording.share_of_all(main, first.value)
             if level[1:]:
-                names = listed([quoted(found.value) for found in level])
-                lead = Sentence.of(f"The most common {what}s are ", names, ".")
-                detail = self._each_share(main, level)
+                named = [Sentence.of(quoted(first.value), f" ({share})")]
+                named += map(self._with_share, level[1:])
+                lead = Sentence.of(f"The most common {what}s are ", listed(named), ".")
             else:
                 lead = Sentence.of(f"The most common {what} is ", quoted(first.value), ".")
                 detail = Sentence.of(
@@ -150,16 +150,6 @@ class FirstScreen:
             *self._other_fields(main),
         ]
         return Answer(Headline(question, lead, detail, self._rows_of(first)), extras)
-
-    def _each_share(self, counter: FieldCounter, level: Sequence[Finding]) -> Sentence:
-        share, (first, *others) = self._wording.share_of_all, level
-        rest = [share(counter, found.value, with_noun=False) for found in others]
-        ordinals = zip(rest, ("second", "third"), strict=False)
-        said = [
-            f"The first is in {share(counter, first.value)}",
-            *(f"the {n} in {x}" for x, n in ordinals),
-        ]
-        return Sentence.of(listed(said), ".")
 
     def _costliest(self, main: FieldCounter, costly: Sequence[Finding]) -> Answer:
         first, *others = costly
