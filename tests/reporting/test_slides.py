@@ -4,8 +4,10 @@ from zipfile import ZipFile
 import openpyxl
 import pytest
 from pptx import Presentation
+from pptx.dml.color import RGBColor
 from pptx.enum.chart import XL_CHART_TYPE
 from pptx.oxml.ns import qn
+from pptx.text.text import Font
 
 from tests.reporting.cafes import blocks_of, cafes, findings_in
 from toolkit.errors import ToolkitError, listening
@@ -198,3 +200,17 @@ def test_what_is_no_template_is_refused_and_no_template_is_overwritten(tmp_path)
     with listening():
         write_slides(brief, path)
     assert (tmp_path / "a.old-1.pptx").read_bytes() == before
+
+
+def test_a_template_from_libreoffice_keeps_its_fonts_on_its_placeholders(slides_of, tmp_path):
+    presentation = Presentation()
+    master = presentation.slide_master.element
+    master.remove(master.find(qn("p:txStyles")))
+    for shape in (shape for layout in presentation.slide_layouts for shape in layout.placeholders):
+        paragraph = shape.text_frame.paragraphs[0]._p
+        font = Font(paragraph.get_or_add_endParaRPr())
+        font.color.rgb = RGBColor(255, 255, 0)
+    presentation.save(path := tmp_path / "saved.pptx")
+    (slide,) = slides_of(b.Paragraph(b.Sentence.of("Said.")), template=path)
+    colours = slide.element.xpath(".//a:r[a:t = 'Said.' or a:t = 'A finding']//a:srgbClr/@val")
+    assert colours == ["FFFF00"] * 2

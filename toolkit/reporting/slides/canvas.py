@@ -10,7 +10,15 @@ from pptx.opc.constants import RELATIONSHIP_TYPE
 from pptx.oxml.ns import qn
 from pptx.oxml.xmlchemy import OxmlElement
 
-from toolkit.reporting.slides.design import TITLES, Box, Design, contents, paint, placeholders
+from toolkit.reporting.slides.design import (
+    TITLES,
+    Box,
+    Design,
+    contents,
+    paint,
+    placeholders,
+    stray_font,
+)
 from toolkit.reporting.slides.text import (
     BULLET_INDENT,
     Text,
@@ -53,7 +61,7 @@ class Canvas:
         design, box = self.design, self.design.box_of(shape)
         model = self._layout.placeholders.get(idx=shape.placeholder_format.idx)
         own_size = design.font_size_of(model)
-        in_capitals = next(design.inherited(model, "a:defRPr/@cap"), "none") != "none"
+        in_capitals = next(design.inherited(model, "@cap"), "none") != "none"
         texts = [Text(x.upper() if in_capitals else x, gap=0.4, bold=True) for x in lines]
         first = min(own_size, largest)
         sizes = [first, *range(int(first), _SMALLEST_TITLE - 1, -1)]
@@ -61,8 +69,11 @@ class Canvas:
         size = size_to_fit(texts, width, box.height - 4, sizes)
         shape.text_frame.text = "\n".join(map(printable, lines))
         shape.text_frame.word_wrap = True
-        for paragraph in shape.text_frame.paragraphs if size != own_size else ():
-            for run in paragraph.runs:
+        for run in (run for paragraph in shape.text_frame.paragraphs for run in paragraph.runs):
+            if (font := stray_font(model)) is not None:
+                run.font._element.attrib.update(font.attrib)
+                run.font._element.extend(deepcopy(font))
+            if size != own_size:
                 run.font.size = design.emu(size)
 
     def add_text(

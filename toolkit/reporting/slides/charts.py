@@ -42,7 +42,8 @@ from toolkit.reporting.slides.text import LINE_HEIGHT, Text, printable, shortene
 
 _FORMATS: dict[Unit, str] = {"share": "0%", "mean": "0.0", "nps": "+0;-0;0"}
 _SERIES_NAMES: dict[Unit, str] = {"share": "Share", "mean": "Average", "nps": "NPS"}
-_THINNEST_BAR, _THICKEST_BAR = 15, 62  # points for each bar, with its gap
+_THINNEST_BAR, _THICKEST_BAR = 14, 62  # points for each bar, with its gap
+_LABELS_SHARE = 0.48  # the most of a chart's width that its labels may take
 _HEADING = 22  # points
 _PLAIN, _MUTED = Text(""), Text("", colour="muted")
 _SIDES = {
@@ -77,12 +78,12 @@ def _remark(bar: Bar) -> str:
 
 def _draw_bars(chart: BarChart, bars: Sequence[Bar], canvas: Canvas, box: Box) -> None:
     box = box._replace(height=min(box.height, _THICKEST_BAR * len(bars)))
-    size = _bar_font_size(box, len(bars))
     if any(map(_remark, bars)):
-        box = _add_remarks(canvas, box, bars, min(size + 1, 13))
+        box = _add_remarks(canvas, box, bars)
     labels = [(bar.label, f" (n={bar.base})" * bool(bar.base)) for bar in bars]
     values = {_SERIES_NAMES[chart.unit]: [bar.value for bar in bars]}
     drawn, _ = _bars(canvas, box, labels, values, chart.axis, _FORMATS[chart.unit])
+    size = _bar_font_size(box, labels)
     series, tones = drawn.series[0], [bar.tone for bar in bars]
     usual = max(tones, key=tones.count)
     paint(series.format.fill, canvas.design.colour_of(usual))
@@ -94,11 +95,12 @@ def _draw_bars(chart: BarChart, bars: Sequence[Bar], canvas: Canvas, box: Box) -
     _label_bars(canvas, series, [(bar.value, bar.text) for bar in bars], size)
 
 
-def _add_remarks(canvas: Canvas, box: Box, bars: Sequence[Bar], size: float) -> Box:
+def _add_remarks(canvas: Canvas, box: Box, bars: Sequence[Bar]) -> Box:
     """Add a table with a row for each bar, at the right of the box. Return the rest of the box."""
     height = box.height / len(bars)
+    size = 13 if height > 32 else 11 if box.width > 750 else 10
     lines = max(int(height / (size * LINE_HEIGHT)), 1)
-    width = min(max(width_of(_remark(bar)) for bar in bars) * size + 12, 0.45 * box.width)
+    width = min(max(width_of(_remark(bar)) for bar in bars) * size + 12, 0.4 * box.width)
     texts = (Text(shortened(_remark(bar), width - 8, size, lines)) for bar in bars)
     pairs = zip(texts, bars, strict=True)
     rows = [[Cell([text], bar.tone, 0.25 * bool(bar.remark))] for text, bar in pairs]
@@ -128,8 +130,9 @@ def _draw_opposed(bars: Sequence[OpposedBar], axis: Interval, canvas: Canvas, bo
         "Praise": ("positive", [(bar.praise, bar.praise_text) for bar in bars]),
     }
     values = {name: [value for value, _ in figures] for name, (_, figures) in sides.items()}
-    drawn, plot = _bars(canvas, box, [(bar.label, "") for bar in bars], values, axis, "0%;0%")
-    drawn.plots[0].overlap, size = 100, _bar_font_size(box, len(bars))
+    labels = [(bar.label, "") for bar in bars]
+    drawn, plot = _bars(canvas, box, labels, values, axis, "0%;0%")
+    drawn.plots[0].overlap, size = 100, _bar_font_size(box, labels)
     alignments: tuple[Literal["left", "right"], ...] = ("right", "left")
     zero = _part_of((drawn.value_axis.minimum_scale, drawn.value_axis.maximum_scale), 0)
     halves = key.columns(plot.left + zero * plot.width - 8, 16)
@@ -140,8 +143,14 @@ def _draw_opposed(bars: Sequence[OpposedBar], axis: Interval, canvas: Canvas, bo
         canvas.add_text(half, [Text(series.name, bold=True, colour=tone, align=align)], 14)
 
 
-def _bar_font_size(box: Box, count: int) -> float:
-    return min(max(round(box.height / count * 0.6), 10), 14)
+def _bar_font_size(box: Box, labels: Sequence[tuple[str, str]]) -> float:
+    """The size that suits the bars' height, or less if names would then have to be shortened."""
+    height, widest = box.height / len(labels), max(width_of("".join(each)) for each in labels)
+    for size in range(min(round(0.6 * height), 14), 10, -1):
+        lines = 1 if height < 2 * size * LINE_HEIGHT else 1.7
+        if widest * size <= _LABELS_SHARE * box.width * lines:
+            return size
+    return 10
 
 
 def _bars(
@@ -156,9 +165,11 @@ def _bars(
 
     Each label is a name, which may be shortened, and an ending, which is not.
     """
-    size = _bar_font_size(box, len(labels))
+    size = _bar_font_size(box, labels)
     lines = min(max(int(box.height / len(labels) / (size * LINE_HEIGHT)), 1), 2)
-    room = min(max(width_of("".join(label)) for label in labels) * size + 4, 0.45 * box.width)
+    room = min(
+        max(width_of("".join(label)) for label in labels) * size + 4, _LABELS_SHARE * box.width
+    )
     names = [
         shortened(name, room - width_of(end) * size, size, lines) + end for name, end in labels
     ]
@@ -168,6 +179,7 @@ def _bars(
     for each in chart.series:
         each.invert_if_negative = False
     chart.category_axis.reverse_order = True
+    _show_every(chart.category_axis, 1)
     margin = (axis[1] - axis[0]) * 4 * size / (box.width - room)  # for the labels at the bars' ends
     _set_range(chart.value_axis, (axis[0] - margin * (axis[0] < 0), axis[1] + margin))
     chart.value_axis.visible = chart.value_axis.has_major_gridlines = False
@@ -226,7 +238,7 @@ def _label(canvas: Canvas, point: Any, text: Text, size: float, position: Any) -
 
 def scatter(chart: Scatter) -> Figure:
     """A dot for each theme."""
-    return Figure(lambda box: [partial(_draw_scatter, chart)], 420)
+    return Figure(lambda box: [partial(_draw_scatter, chart)], 360)
 
 
 def _draw_scatter(chart: Scatter, canvas: Canvas, box: Box) -> None:
@@ -297,8 +309,6 @@ def _draw_line(chart: LineChart, canvas: Canvas, box: Box, size: float) -> None:
     _scale(
         canvas, drawn.value_axis, chart.axis, "General" if chart.unit == "mean" else number_format
     )
-    if box.height < 150:
-        drawn.value_axis.major_unit = (chart.axis[1] - chart.axis[0]) / 2 or None
     line, *band = drawn.series
     line.smooth, line.format.line.width = False, canvas.design.emu(2.25)
     paint(line.format.line.fill, colour)
@@ -311,7 +321,8 @@ def _draw_line(chart: LineChart, canvas: Canvas, box: Box, size: float) -> None:
     line._element.dLbls.showVal.val = False
     _as_band(drawn, band, colour)
     plot = _set_plot_area(drawn, box, 3.6 * size, top=size, right=4.2 * size, bottom=2.4 * size)
-    _thin_labels(drawn.category_axis, labels, plot.width / size)
+    fitting = int(plot.width / size / (max(map(width_of, labels)) + 1.5))
+    _show_every(drawn.category_axis, math.ceil(len(labels) / max(fitting, 1)))
 
 
 def _as_band(chart: Any, series: Sequence[Any], colour: Any) -> None:
@@ -331,14 +342,12 @@ def _as_band(chart: Any, series: Sequence[Any], colour: Any) -> None:
     lines.addprevious(areas)
 
 
-def _thin_labels(axis: Any, labels: Sequence[str], room: float) -> None:
-    """Show only as many labels as fit side by side, so that none is turned or wrapped."""
-    fitting = max(int(room / (max(map(width_of, labels)) + 1.5)), 1)
-    step = str(math.ceil(len(labels) / fitting))
+def _show_every(axis: Any, step: int) -> None:
+    """Say which labels an axis shows. PowerPoint would skip or turn them as it saw fit."""
     (offset,) = axis._element.xpath("c:lblOffset")
-    offset.addnext(offset.makeelement(qn("c:tickLblSkip"), val=step))
+    offset.addnext(offset.makeelement(qn("c:tickLblSkip"), val=str(step)))
     # LibreOffice ignores the step, but skips labels itself if they are turned by the least amount.
-    turn = {"rot": "0" if step == "1" else "1", "vert": "horz"}
+    turn = {"rot": "0" if step == 1 else "1", "vert": "horz"}
     axis._element.get_or_add_txPr().find(qn("a:bodyPr")).attrib.update(turn)
 
 

@@ -15,11 +15,19 @@ from toolkit.reporting.slides import charts, tables
 from toolkit.reporting.slides.canvas import Canvas, Drawing, Figure
 from toolkit.reporting.slides.design import BODIES, Box, Design, placeholders
 from toolkit.reporting.slides.template import open_template, own_template
-from toolkit.reporting.slides.text import Text, height_of, printable, size_to_fit, take_fitting
+from toolkit.reporting.slides.text import (
+    Text,
+    has_italics,
+    height_of,
+    printable,
+    size_to_fit,
+    take_fitting,
+)
 from toolkit.tables import Coverage, replacing
 
 _LARGEST_COVER_TITLE, _LARGEST_TITLE = 44, 28
 _TEXT_SIZES = (18, 17, 16, 15, 14, 13, 12)
+_LARGE_SIZES = (24, 22, 20)  # for quotes
 _SIDE_TEXT_SIZES = _TEXT_SIZES[3:]
 _SMALL_PRINT = 10
 _GAP = 24
@@ -51,7 +59,6 @@ def write_slides(
     for section in (summary, *brief.sections):
         _add_section(design, section, overview.warning)
     about = design.presentation.core_properties
-    about._element.clear()
     about.title, about.author = printable(overview.title)[:255], "Rowsight"
     about.created = about.modified = datetime.now(UTC).replace(tzinfo=None)
     with replacing(path, coverage) as draft:
@@ -71,8 +78,8 @@ def _design_for(path: StrPath, template: StrPath | None) -> Design:
     if target.suffix.lower() != ".pptx":
         raise ToolkitError(f"Cannot write slides to {path}: end the name with .pptx.")
     if template is None:
-        return Design(*own_template())
-    design = Design(*open_template(template))
+        return Design(own_template())
+    design = Design(open_template(template))
     if target.exists() and target.samefile(Path(template).expanduser()):
         raise ToolkitError(f"{path} is the template. Choose another name for the slides.")
     return design
@@ -205,7 +212,7 @@ def _key_figures(block: blocks.KeyFigures) -> Iterator[Text]:
 def _quotes(block: blocks.Quotes) -> Iterator[Text]:
     yield Text(block.title, gap=1.2, bold=True, colour=block.tone, stays_with_next=True)
     for quote in block.quotes:
-        yield Text(f"“{quote.text}”", gap=0.55, italic=True, stays_with_next=True)
+        yield Text(f"“{quote.text}”", gap=0.7, italic=has_italics(quote.text), stays_with_next=True)
         if quote.translation:
             yield Text(f"Translated: “{quote.translation}”", 0.9, 0.15, stays_with_next=True)
         yield Text(quote.source, 0.72, 0.1, colour="muted")
@@ -222,8 +229,9 @@ def _pages(content: _Content, area: Box) -> Iterator[Page]:
         yield shared
         texts = []
     yield from ([(draw, area)] for figure in figures for draw in figure.pages(area))
+    sizes = _TEXT_SIZES if content.texts else (*_LARGE_SIZES, *_TEXT_SIZES)
     while texts:
-        size = size_to_fit(texts, area.width, area.height, _TEXT_SIZES)
+        size = size_to_fit(texts, area.width, area.height, sizes)
         fitting, texts = take_fitting(texts, area.width, area.height, size)
         yield [(_writing(fitting, size), area)]
 
@@ -253,7 +261,10 @@ def _two_columns(figures: Sequence[Text], quotes: Sequence[Text], box: Box) -> P
     for share in (0.32, 0.42, 0.5) if figures and quotes else ():
         panel, right = box.columns(share * box.width, _GAP)
         left = Box(panel.left + 16, panel.top + 12, panel.width - 32, panel.height - 24)
-        columns = [(figures, left, _TEXT_SIZES[2:]), (quotes, right, _TEXT_SIZES)]
+        columns = [
+            (figures, left, _TEXT_SIZES[2:]),
+            (quotes, right, (_LARGE_SIZES[-1], *_TEXT_SIZES)),
+        ]
         page: Page = [(Canvas.add_panel, panel)]
         for texts, at, sizes in columns:
             size = size_to_fit(texts, at.width, at.height, sizes)

@@ -14,7 +14,7 @@ from pptx.util import Emu, Pt
 
 from toolkit.reporting.brief import Tone
 from toolkit.reporting.drawing import COLOURS
-from toolkit.reporting.slides.template import theme_of
+from toolkit.reporting.slides.template import Template, theme_of
 
 Colour = Any  # an XML element such as <a:schemeClr>
 
@@ -23,6 +23,7 @@ FOOTERS = ("dt", "ftr", "sldNum")
 
 # Sizes are given for a slide of at least this many points. Other slides are scaled to it.
 _NOMINAL_WIDTH, _NOMINAL_HEIGHT = 720, 540
+_LIGHT_BLUE = "A9C4E8"
 _LEAST_ROOM = 0.35  # of the slide's area; a smaller placeholder is not for a chart
 
 
@@ -52,8 +53,9 @@ class Box(NamedTuple):
 class Design:
     """A presentation, and what its master says about how slides should look."""
 
-    def __init__(self, presentation: Any, master: Any) -> None:
-        self.presentation, self._master = presentation, master
+    def __init__(self, template: Template) -> None:
+        presentation, self._master, self._first_layout = template
+        self.presentation = presentation
         width = presentation.slide_width or Pt(_NOMINAL_WIDTH)
         height = presentation.slide_height or Pt(_NOMINAL_HEIGHT)
         self._emu_per_point = min(width / _NOMINAL_WIDTH, height / _NOMINAL_HEIGHT)
@@ -68,33 +70,33 @@ class Design:
 
     def font_size_of(self, placeholder: Any) -> float:
         """The size that a layout's placeholder gives to its text, in nominal points."""
-        size = next(self.inherited(placeholder, "a:defRPr/@sz"), "1800")
+        size = next(self.inherited(placeholder, "@sz"), "1800")
         return float(Pt(int(size) / 100) / self._emu_per_point)
 
     def inherited(self, placeholder: Any, path: str) -> Iterator[Any]:
-        """What `path` finds in a placeholder's text style, and then in the styles behind that."""
+        """What `path` finds in the font of a layout's placeholder, and in the fonts behind that."""
+        if (font := stray_font(placeholder)) is not None:
+            yield from font.xpath(path)
         is_title = placeholder is not None and kind_of(placeholder) in TITLES
-        shapes = [placeholder, *placeholders(self._master, TITLES if is_title else BODIES)]
+        master = placeholder.part.slide_master if placeholder else self._master
+        shapes = [placeholder, *placeholders(master, TITLES if is_title else BODIES)]
         for shape in filter(None, shapes):
-            yield from shape.element.xpath(f"p:txBody/a:lstStyle/a:lvl1pPr/{path}")
+            yield from shape.element.xpath(f"p:txBody/a:lstStyle/a:lvl1pPr/a:defRPr/{path}")
         style = "titleStyle" if is_title else "bodyStyle"
-        yield from self._master.element.xpath(f"p:txStyles/p:{style}/a:lvl1pPr/{path}")
+        yield from master.element.xpath(f"p:txStyles/p:{style}/a:lvl1pPr/a:defRPr/{path}")
 
     @cached_property
     def cover_layout(self) -> Any:
-        def fitness(layout: Any) -> tuple[bool, ...]:
-            kinds = list(map(kind_of, layout.placeholders))
-            is_declared = layout.element.get("type") == "title"
-            has_title = bool(placeholders(layout, TITLES))
-            return (
-                has_title,
-                "pic" not in kinds,
-                is_declared,
-                "ctrTitle" in kinds,
-                "subTitle" in kinds,
-            )
+        """A layout for a title and a subtitle: if it can be, that of the template's first slide."""
 
-        return max(self._master.slide_layouts, key=fitness)
+        def fitness(layout: Any) -> tuple[bool, ...]:
+            kinds = set(map(kind_of, layout.placeholders))
+            is_cover = layout.element.get("type") == "title" or bool(
+                kinds & {"ctrTitle", "subTitle"}
+            )
+            return bool(kinds & {*TITLES}), is_cover, "pic" not in kinds
+
+        return max(filter(None, [self._first_layout, *self._master.slide_layouts]), key=fitness)
 
     @cached_property
     def content_layout(self) -> Any:
@@ -128,7 +130,7 @@ class Design:
     @cached_property
     def ink(self) -> Colour:
         """The colour of ordinary text."""
-        found = self.inherited(self._body, "a:defRPr/a:solidFill/*")
+        found = self.inherited(self._body, "a:solidFill/*")
         return next(found, _colour("schemeClr", "tx1"))
 
     @cached_property
@@ -148,13 +150,15 @@ class Design:
     @cached_property
     def typeface(self) -> str | None:
         """The font of ordinary text, if it is not the theme's."""
-        name = next(self.inherited(self._body, "a:defRPr/a:latin/@typeface"), "+")
+        name = next(self.inherited(self._body, "a:latin/@typeface"), "+")
         return None if name.startswith("+") else str(name)
 
     def colour_of(self, tone: Tone) -> Colour:
         """Good and bad news keep their own colours. The rest takes an accent of the template."""
         if tone == "neutral" and self._accent is not None:
             return self._accent
+        if tone == "neutral" and self._is_dark:
+            return _colour("srgbClr", _LIGHT_BLUE)
         return _colour("srgbClr", COLOURS[tone][1:].upper())
 
     @cached_property
@@ -163,7 +167,7 @@ class Design:
         for number in range(1, 7):
             colour = _colour("schemeClr", f"accent{number}")
             lightness, (red, green, blue) = self._lightness(colour), self._rgb(colour)
-            is_visible = lightness > 0.45 if self._is_dark else lightness < 0.7
+            is_visible = lightness > 0.6 if self._is_dark else lightness < 0.7
             if is_visible and max(red - max(green, blue), green - max(red, blue)) < 40:
                 return colour
         return None
@@ -220,6 +224,16 @@ class Design:
 def kind_of(placeholder: Any) -> str:
     """A placeholder's type as the file names it, such as "title" or "sldNum"."""
     return str(placeholder.element.ph.get("type", "obj"))
+
+
+def stray_font(placeholder: Any) -> Any:
+    """The font of a placeholder in a file that has no text styles, as LibreOffice saves them.
+
+    A slide does not inherit it. It is None for any other file.
+    """
+    if placeholder is None or placeholder.part.slide_master.element.xpath("p:txStyles"):
+        return None
+    return next(iter(placeholder.element.xpath("p:txBody/a:p/a:endParaRPr")), None)
 
 
 def placeholders(slide: Any, kinds: tuple[str, ...]) -> list[Any]:

@@ -8,7 +8,7 @@ from pptx.dml.fill import FillFormat
 from pptx.enum.text import MSO_ANCHOR
 from pptx.oxml.ns import qn
 
-from toolkit.reporting.brief import Facts, Headlines, HeatCell, HeatMap, Name, Sentence, Table, Tone
+from toolkit.reporting.brief import Facts, Headlines, HeatCell, HeatMap, Table, Tone
 from toolkit.reporting.slides.canvas import Canvas, Drawing, Figure, even_parts
 from toolkit.reporting.slides.design import Box, paint
 from toolkit.reporting.slides.text import Text, height_of, shortened, width_of
@@ -190,8 +190,7 @@ def headlines(block: Headlines) -> Figure:
     rows = []
     for each in block.items:
         answer = [Text(each.lead, 1.15, bold=True), Text(str(each.detail), gap=0.15)]
-        if not each.detail or str(each.lead).endswith(":"):  # the detail ends the lead's sentence
-            answer = [Text(Sentence.joined(Name(each.lead), str(each.detail)))]
+        answer = answer if each.detail else answer[:1]
         rows.append([Cell([Text(each.question, bold=True, colour="neutral")]), Cell(answer)])
     return Figure(Grid([], rows, (1, 3.4), range(17, 11, -1), padding=44).pages, float("inf"))
 

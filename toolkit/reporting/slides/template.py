@@ -3,7 +3,7 @@
 import io
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZipFile, is_zipfile
 
 from lxml import etree
@@ -52,14 +52,28 @@ _THEME_COLOURS = {
 }
 
 
-def open_template(path: StrPath) -> tuple[Any, Any]:
-    """The user's presentation without its slides, and the master that most of those used."""
+class Template(NamedTuple):
+    """A presentation without slides.
+
+    Attributes:
+        master: The master to use, as the file may have several.
+        first_layout: The layout of the first slide that the file had, if it had any.
+    """
+
+    presentation: Any
+    master: Any
+    first_layout: Any = None
+
+
+def open_template(path: StrPath) -> Template:
+    """The user's template. Its master is the one that most slides after the first used."""
     file = Path(path).expanduser()
     try:
         limits.check_file_size(file.stat().st_size)
         with limits.blaming_the_file():
             presentation = Presentation(_as_presentation(file))
-            masters = Counter(slide.slide_layout.slide_master.part for slide in presentation.slides)
+            used = [slide.slide_layout for slide in presentation.slides]
+            masters = Counter(layout.slide_master.part for layout in used[1:] or used)
             master = max(presentation.slide_masters, key=lambda each: masters[each.part])
             _remove_slides(presentation)
     except (OSError, UnreadableError) as error:
@@ -67,7 +81,7 @@ def open_template(path: StrPath) -> tuple[Any, Any]:
         raise ToolkitError(f"Cannot use the template {file}: ", reason) from error
     if not len(master.slide_layouts):
         raise ToolkitError(f"Cannot use the template {file}: it has no slide layouts.")
-    return presentation, master
+    return Template(presentation, master, *used[:1])
 
 
 def _as_presentation(file: Path) -> io.BytesIO:
@@ -96,7 +110,7 @@ def _remove_slides(presentation: Any) -> None:
     package = presentation.part.package
     for owner in (package, *package.iter_parts()):
         for key, link in list(owner._rels.items()):
-            if link.reltype in _ABOUT_SLIDES:
+            if link.reltype in _ABOUT_SLIDES or link.reltype.endswith("/core-properties"):
                 owner._rels.pop(key)
                 _remove_links(owner, key)
             elif link.reltype == RELATIONSHIP_TYPE.VIEW_PROPS:  # it lists the outline's slides
@@ -115,7 +129,7 @@ def theme_of(master: Any) -> Any:
     return parse_xml(master.part.part_related_by(RELATIONSHIP_TYPE.THEME).blob)
 
 
-def own_template() -> tuple[Any, Any]:
+def own_template() -> Template:
     """A plain widescreen design, made from the one that comes with python-pptx."""
     presentation: Any = Presentation()
     _remove_slides(presentation)
@@ -130,7 +144,7 @@ def own_template() -> tuple[Any, Any]:
     _set_text_styles(master)
     _set_theme_colours(master)
     _design_cover(master.slide_layouts[0])
-    return presentation, master
+    return Template(presentation, master)
 
 
 def _place(shape: Any, place: tuple[int, int, int, int]) -> None:

@@ -64,6 +64,13 @@ def is_right_to_left(text: str) -> bool:
     return directions.count("R") + directions.count("AL") > directions.count("L")
 
 
+def has_italics(text: str) -> bool:
+    """Whether a text is in the Latin, Greek or Cyrillic script. Others would only be slanted."""
+    return all(
+        letter < "\u0530" or "\u1e00" <= letter < "\u2000" for letter in filter(str.isalpha, text)
+    )
+
+
 def width_of(text: str) -> float:
     """The width of a line, as a multiple of the font size."""
     return sum(map(_letter_width, text))
