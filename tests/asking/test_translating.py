@@ -2,12 +2,15 @@
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import toolkit
 from tests.provider import error
+from tests.reader import Reader
 from tests.store.test_erasing import holding
 from toolkit import ToolkitError, ToolkitWarning
 from toolkit.asking.translating import Translator
+from toolkit.cli import app
 from toolkit.store import user_store
 
 TEXTS = [f"Unser {n}. Paket kam viel zu spät an." for n in range(11)]
@@ -77,3 +80,27 @@ def test_a_translation_that_fails_leaves_the_brief_whole(result, provider):
     ]:
         with pytest.raises(ToolkitError, match=message):
             result.findings(**options)
+
+
+def test_the_command_finds_themes_and_translates_within_one_budget(provider, tmp_path, monkeypatch):
+    reader = Reader(provider)
+
+    def script(request):
+        if "quote" in request.data:
+            return {"translation": f"In {request.data['into']}"}
+        return {"code": "Delivery"} if "text" in request.data else reader(request)
+
+    provider.script = script
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"text": [f"The parcel came {n} days late to us." for n in range(12)]}).to_csv(
+        "in.csv"
+    )
+    words = "run in.csv --column text --discover codes.csv --language Dutch --brief brief.html"
+    endpoint = f"--model mock --translate mock --base-url {provider.url} --max-usd 1"
+    command = [*words.split(), *endpoint.split(), "--prices", "1", "2"]
+    estimate = CliRunner().invoke(app, [*command, "--estimate"])
+    assert "Finding them adds about" in estimate.stderr and not provider.requests
+    ran = CliRunner().invoke(app, command)
+    assert ran.exit_code == 0, ran.stderr
+    assert "free text in Dutch" in provider.requests[0].prompt
+    assert "In Dutch" in (tmp_path / "brief.html").read_text(encoding="utf-8")

@@ -232,3 +232,15 @@ def test_what_cannot_be_improved_is_refused(model, analysis_of):
     for analysis, field, message in cases:
         with pytest.raises(ToolkitError, match=message):
             analysis.start(table).result().improve(field)
+
+
+def test_a_studys_question_is_improved_and_keeps_its_checks(model, tmp_path):
+    study, table = toolkit.Study(tmp_path / "study"), parcels(80)
+    study.add("q", toolkit.Analysis(Codebook(BOOK), "text", model=model.provider.model()))
+    study.run(table, wave="Spring")
+    check(study["q"], 80)
+    study.add("q", study["q"].improve().analysis)
+    study.run(table, wave="Spring")
+    with pytest.warns(ToolkitWarning, match="50 checks of code shaped or chose"):
+        score = toolkit.Study(tmp_path / "study")["q"].evaluate("code")
+    assert (score.checked, score.accuracy) == (30, 1)
