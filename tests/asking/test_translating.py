@@ -59,7 +59,7 @@ def test_only_the_shown_quotes_are_sent_once_and_to_the_named_model(result, prov
 
 def test_contact_details_are_masked_before_they_are_sent(provider):
     provider.script = lambda request: {"translation": f"Write to {request.data['quote'][-7:]}"}
-    translate = Translator(provider.model(), None, user_store(), [])
+    translate = Translator(provider.model(), None, user_store(), "run")
     assert translate(["Schreibt an jo@example.org"]) == ["Write to [email]"]
 
 
@@ -98,6 +98,8 @@ def test_the_command_finds_themes_and_translates_within_one_budget(provider, tmp
     words = "run in.csv --column text --discover codes.csv --language Dutch --brief brief.html"
     endpoint = f"--model mock --translate mock --base-url {provider.url} --max-usd 1"
     command = [*words.split(), *endpoint.split(), "--prices", "1", "2"]
+    assert "--keep text" in CliRunner().invoke(app, command).stderr
+    command.append("--keep-all")
     estimate = CliRunner().invoke(app, [*command, "--estimate"])
     assert "Finding them adds about" in estimate.stderr and not provider.requests
     ran = CliRunner().invoke(app, command)

@@ -1,7 +1,5 @@
 """Translates the quotes that a brief shows."""
 
-from collections.abc import Iterable
-
 from toolkit.asking.asker import Asker, converse
 from toolkit.asking.chunks import Chunker, ListJob, Query
 from toolkit.digests import key_of
@@ -31,11 +29,8 @@ class Translator:
         model: The language model that translates.
         language: The reader's language. By default, English.
         store: The store that caches the translations.
-        run_ids: The runs that are quoted. Erasing one of them also erases the translations.
+        run_id: The run that is quoted. Erasing it also erases the translations.
         max_usd: The most to spend on all the quotes, in US dollars.
-
-    Attributes:
-        usage: The requests and the cost so far.
     """
 
     def __init__(
@@ -43,16 +38,15 @@ class Translator:
         model: str | Model,
         language: str | None,
         store: Store,
-        run_ids: Iterable[str],
+        run_id: str,
         max_usd: float | Budget | None = None,
     ) -> None:
         self.model, self.language = (
             _translating_model(model),
             checked_language(language) or "English",
         )
-        self._store, self._subjects = store, set(map(key_of, run_ids))
+        self._store, self._run_id = store, run_id
         self._meter = Meter(self.model, max_usd)
-        self.usage = self._meter.usage
 
     def __call__(self, quotes: list[str]) -> list[str]:
         masked = [redact(quote) for quote in quotes]
@@ -64,7 +58,7 @@ class Translator:
             return {quote: " ".join(answer["translation"].split()) for (quote,), answer in answers}
 
         try:
-            with self._store.for_other_work(self._subjects) as store:
+            with self._store.for_other_work({key_of(self._run_id)}) as store:
                 found = converse(self.model, store, translate, self._meter)
         except ToolkitError as error:
             warn("The quotes are not translated. ", error)

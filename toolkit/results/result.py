@@ -231,7 +231,7 @@ class Result:
             grouped=bool(self.analysis.group_by),
             searches=self._run.searches,
         )
-        translator = translator_for([self._run], translate, language, max_usd)
+        translator = translator_for(self._run, translate, language, max_usd)
         answers = answers_to_test(self._run)
         earlier = run_of(since) if isinstance(since, Result) else since
         baseline = None if earlier is None else baseline_of(self._run, answers, earlier)

@@ -1,25 +1,31 @@
 """The translator for a brief, from the arguments of `findings`."""
 
-from collections.abc import Sequence
-
 from toolkit.asking.translating import Translator
 from toolkit.errors import ToolkitError
 from toolkit.messages import Option, bare
 from toolkit.models import Budget, Model
 from toolkit.run import Run
+from toolkit.tables import matching
 
 
 def translator_for(
-    runs: Sequence[Run],
+    run: Run,
     translate: str | Model | None,
     language: str | None,
     max_usd: float | Budget | None,
 ) -> Translator | None:
-    """The translator of these runs' quotes. None if no model is named."""
+    """The translator of a run's quotes. None if no model is named."""
     if translate is None:
         if language:
             advice = Option("translate", "gpt-4.1-mini")
             raise ToolkitError(bare("language"), " needs a model to translate, as in ", advice, ".")
         return None
-    language = language or next((r.analysis.language for r in runs if r.analysis.language), None)
-    return Translator(translate, language, runs[0].store, [run.run_id for run in runs], max_usd)
+    analysis = run.analysis
+    keeps_text = any(matching(column, run.kept) for column in analysis.columns)
+    if not keeps_text and not analysis.preset.schema.has_quotes:
+        raise ToolkitError(
+            "There are no quotes to translate, because the text is not kept. Keep it with ",
+            Option("passthrough", analysis.columns[:1]),
+            ".",
+        )
+    return Translator(translate, language or analysis.language, run.store, run.run_id, max_usd)
