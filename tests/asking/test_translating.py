@@ -98,7 +98,7 @@ def test_the_command_finds_themes_and_translates_within_one_budget(provider, tmp
     words = "run in.csv --column text --discover codes.csv --language Dutch --brief brief.html"
     endpoint = f"--model mock --translate mock --base-url {provider.url} --max-usd 1"
     command = [*words.split(), *endpoint.split(), "--prices", "1", "2"]
-    assert "--keep text" in CliRunner().invoke(app, command).stderr
+    assert "--passthrough text" in CliRunner().invoke(app, command).stderr
     command.append("--keep-all")
     estimate = CliRunner().invoke(app, [*command, "--estimate"])
     assert "Finding them adds about" in estimate.stderr and not provider.requests

@@ -89,7 +89,9 @@ class Field:
         spec: dict[str, Any] = next(s for path, s in leaves(fields) if ".".join(path) == self.name)
         layout = Layout.of(self.name, spec)
         spec = spec.get("items", spec)
-        return spec["properties"][layout.keys["code"]] if layout and layout.keys else spec
+        if layout and layout.keys:
+            spec = spec["properties"][layout.keys["code"]]
+        return spec
 
 
 class Proposer:
