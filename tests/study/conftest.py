@@ -46,11 +46,29 @@ def ask(ambient, provider):
     return make
 
 
+@pytest.fixture(scope="session")
+def originals(tmp_path_factory):
+    """Where the studies below are made once, to be copied for each test."""
+    return tmp_path_factory.mktemp("studies")
+
+
 @pytest.fixture
-def study(ask, tmp_path):
+def study(ask, originals, tmp_path):
     """A study with two questions and no wave."""
-    study = toolkit.Study(tmp_path / "city", checker="A")
-    return study.add("issues", ask("issue", ["district", "wt"])).add("ideas", ask("idea"))
+    if not (original := originals / "empty").exists():
+        made = toolkit.Study(original)
+        made.add("issues", ask("issue", ["district", "wt"])).add("ideas", ask("idea"))
+    return toolkit.Study(shutil.copytree(original, tmp_path / "city"), checker="A")
+
+
+@pytest.fixture
+def coded(study, originals, provider):
+    """The same study with the wave Spring, whose requests are not counted."""
+    if not (original := originals / "coded").exists():
+        shutil.copytree(study.run(survey("spring"), wave="Spring").folder, original)
+        provider.requests.clear()
+    shutil.copytree(original, study.folder, dirs_exist_ok=True)
+    return study
 
 
 @pytest.fixture

@@ -9,16 +9,12 @@ import pandas as pd
 import pytest
 
 import toolkit
+from tests.improving.test_improve import BOOK, Model, check, parcels
 from tests.study.conftest import TOPICS, survey
 from toolkit import ToolkitError
 from toolkit.checks import ColumnChecks
 from toolkit.results import run_of
 from toolkit.store import Store
-
-
-@pytest.fixture
-def coded(study):
-    return study.run(survey("spring"), wave="Spring")
 
 
 def checked(study, name="issues"):
@@ -160,3 +156,18 @@ def test_one_matcher_codes_every_wave_with_the_lessons_of_all(tmp_path, hand_ove
     # A row's answer does not depend on which waves were coded along with it.
     study.run().run(wave("June"), "June")
     pd.testing.assert_frame_equal(study["issues"].frame, theirs["issues"].frame, atol=2e-3)
+
+
+@pytest.mark.slow
+def test_an_improved_question_keeps_its_checks_and_its_record_of_tuning(provider, tmp_path):
+    model = Model(provider).provider.model(prices=(1, 2))
+    analysis = toolkit.Analysis(toolkit.Codebook(BOOK), "text", model=model)
+    study = toolkit.Study(tmp_path / "parcels").add("cause", analysis).run(parcels(100))
+    check(study["cause"], 100)
+    better = study["cause"].improve()
+    assert (
+        better.improved and study.add("cause", better.analysis).analysis("cause") == better.analysis
+    )
+    with pytest.warns(toolkit.ToolkitWarning, match="shaped or chose this prompt"):
+        score = study.run()["cause"].evaluate("code")
+    assert (score.accuracy, score.checked) == (1, 30)

@@ -141,10 +141,10 @@ def test_a_model_file_is_stored_without_its_folder(study, ask, tmp_path, hand_ov
         (lambda s: s.update(format=2), "Upgrade Rowsight"),
     ],
 )
-def test_settings_cannot_name_a_file(study, change, message):
-    edit_settings(study.run(survey("spring", 2)), change)
+def test_settings_cannot_name_a_file(coded, change, message):
+    edit_settings(coded, change)
     with pytest.raises(ToolkitError, match=message):
-        toolkit.Study(study.folder).run()
+        toolkit.Study(coded.folder).run()
 
 
 def test_no_name_or_link_leads_out_of_the_folder(study, ask, tmp_path):
@@ -160,13 +160,11 @@ def test_no_name_or_link_leads_out_of_the_folder(study, ask, tmp_path):
     assert list((tmp_path / "outside").iterdir()) == []
 
 
-def test_a_half_synced_file_is_named_and_running_again_mends_it(study, provider, hand_over):
-    study.run(survey("spring"), wave="Spring")
+def test_a_half_synced_file_is_named_and_running_again_mends_it(coded, provider, hand_over):
     for pattern in ("study.json", "waves/*", "answers/ideas/*.json", "answers/ideas/*.gz"):
-        copy = hand_over(study)
+        copy = hand_over(coded)
         (path,) = copy.folder.glob(pattern)
         path.write_bytes(path.read_bytes()[:-30])
-        copy = toolkit.Study(copy.folder) if pattern != "study.json" else copy
         is_answers = pattern.endswith("gz")
         caught = pytest.warns(ToolkitWarning) if is_answers else pytest.raises(ToolkitError)
         with caught as raised:
@@ -174,17 +172,16 @@ def test_a_half_synced_file_is_named_and_running_again_mends_it(study, provider,
         assert "being copied or synced" in str(raised[0].message if is_answers else raised.value)
         if pattern != "study.json":
             assert copy.run(survey("spring"), wave="Spring")["ideas"].counts["done"] == 12
-    assert len(provider.requests) == 24
+    assert len(provider.requests) == 12  # the answers whose file was cut short
 
 
-def test_conflict_copies_are_pointed_out_and_their_waves_are_not_deleted(study):
-    study.run(survey("spring"), wave="Spring")
-    for path in (study.folder / "study.json", study.codebook_path("ideas")):
+def test_conflict_copies_are_pointed_out_and_their_waves_are_not_deleted(coded):
+    for path in (coded.folder / "study.json", coded.codebook_path("ideas")):
         shutil.copyfile(path, path.with_stem(f"{path.stem} (conflicted copy 2027-01-05)"))
     with pytest.warns(ToolkitWarning, match="looks like a conflict copy") as warned:
-        toolkit.Study(study.folder).run(survey("other"), wave="Spring")
-    assert len(warned) == len(study.notes) == 2
-    assert "spring 1:" in everything_in(study.folder)
+        toolkit.Study(coded.folder).run(survey("other"), wave="Spring")
+    assert len(warned) == len(coded.notes) == 2
+    assert "spring 1:" in everything_in(coded.folder)
 
 
 def test_two_people_can_each_add_a_wave_at_once(study, tmp_path):

@@ -37,10 +37,9 @@ def test_a_wave_is_replaced_in_its_place_and_only_new_rows_are_asked(study, prov
     assert len(list((study.folder / "waves").iterdir())) == 2
 
 
-def test_replacing_the_last_wave_with_other_rows_is_pointed_out(study):
-    study.run(survey("spring", 3), wave="Spring")
+def test_replacing_the_last_wave_with_other_rows_is_pointed_out(coded):
     with pytest.warns(ToolkitWarning, match="replaces the wave 'Spring', though most"):
-        study.estimate(survey("autumn", 3))
+        coded.estimate(survey("autumn", 3))
 
 
 def test_a_first_wave_without_a_name_can_be_given_one(study):
@@ -98,11 +97,10 @@ def test_a_codebook_edited_in_a_spreadsheet_recodes_every_wave_after_saying_so(s
     assert study["issues"].final["code"][1] == "safety"
 
 
-def test_a_new_net_costs_nothing(study, provider):
-    study.run(survey("spring"), wave="Spring")
-    study.save_codebook("issues", study.codebook("issues").edit("roads", net="Streets")).run()
-    assert len(provider.requests) == 24
-    assert "Streets" in study["issues"].shares("code:net").index
+def test_a_new_net_costs_nothing(coded, provider):
+    coded.save_codebook("issues", coded.codebook("issues").edit("roads", net="Streets")).run()
+    assert provider.requests == []
+    assert "Streets" in coded["issues"].shares("code:net").index
 
 
 def test_adding_a_question_again_keeps_a_codebook_that_was_edited(study, ask):
@@ -119,14 +117,13 @@ def test_adding_a_question_again_keeps_a_codebook_that_was_edited(study, ask):
         study.add("ideas", ask("idea"))
 
 
-def test_a_broken_codebook_is_named_and_the_figures_stay_readable(study, provider):
-    study.run(survey("spring"), wave="Spring")
-    study.codebook_path("ideas").write_bytes(study.codebook_path("ideas").read_bytes()[:900])
+def test_a_broken_codebook_is_named_and_the_figures_stay_readable(coded, provider):
+    coded.codebook_path("ideas").write_bytes(coded.codebook_path("ideas").read_bytes()[:900])
     with pytest.raises(ToolkitError, match=r"ideas\.xlsx"):
-        study.run(survey("autumn"), wave="Autumn")
+        coded.run(survey("autumn"), wave="Autumn")
     with pytest.warns(ToolkitWarning, match=r"ideas\.xlsx"):
-        assert study["ideas"].counts["done"] == 12
-    assert len(provider.requests) == 24
+        assert coded["ideas"].counts["done"] == 12
+    assert provider.requests == []
 
 
 @pytest.mark.parametrize("options", [{}, {"several": True, "other": False}, {"tone": True}])
@@ -157,30 +154,29 @@ def test_a_question_that_cannot_run_stops_the_others_from_being_paid(study, ask,
     assert provider.requests == []
 
 
-def test_a_recoding_that_stops_never_mixes_two_books(study, provider):
-    study.run(survey("spring"), wave="Spring").run(survey("autumn"), wave="Autumn")
-    before, cost = study["issues"].frame, study["issues"].usage.cost_usd
-    study.save_codebook("issues", study.codebook("issues").drop("roads"))
+def test_a_recoding_that_stops_never_mixes_two_books(coded, provider):
+    coded.run(survey("autumn"), wave="Autumn")
+    before, cost = coded["issues"].frame, coded["issues"].usage.cost_usd
+    coded.save_codebook("issues", coded.codebook("issues").drop("roads"))
     with pytest.raises(RunStopped, match="earlier answers"):
-        study.run(max_usd=0.9 * cost)
+        coded.run(max_usd=0.9 * cost)
     with pytest.warns(ToolkitWarning, match="still the earlier ones"):
-        pd.testing.assert_frame_equal(study["issues"].frame, before)
-    assert "roads" not in study.run()["issues"].frame["code"].tolist()
-    assert len(provider.requests) == 72
+        pd.testing.assert_frame_equal(coded["issues"].frame, before)
+    assert "roads" not in coded.run()["issues"].frame["code"].tolist()
+    assert len(provider.requests) == 48
 
 
-def test_a_cancelled_wave_does_not_replace_the_one_of_its_name(study, provider):
-    study.run(survey("spring"), wave="Spring")
+def test_a_cancelled_wave_does_not_replace_the_one_of_its_name(coded, provider):
     release = threading.Event()
     provider.script = lambda request: release.wait(30) and by_its_words(request)
-    job = study.start(survey("wrong"), wave="Spring")
+    job = coded.start(survey("wrong"), wave="Spring")
     until(lambda: provider.in_flight)
     job.cancel()
     with pytest.raises(RunStopped, match="cancelled"):
         job.result()
     release.set()
     toolkit.analysis.wait_for_calls(str)
-    assert study["issues"].review("code").item(0).cells["issue"].startswith("spring")
+    assert coded["issues"].review("code").item(0).cells["issue"].startswith("spring")
 
 
 def test_failed_rows_are_asked_again_and_a_wholly_failed_wave_is_not_added(study, provider):
@@ -197,19 +193,19 @@ def test_failed_rows_are_asked_again_and_a_wholly_failed_wave_is_not_added(study
     assert study.waves == ["Spring"]
 
 
-def test_removing_leaves_nothing_of_a_wave_or_a_question(study, provider):
-    study.run(survey("spring"), wave="Spring").run(survey("autumn"), wave="Autumn")
-    study.remove_wave("Spring").remove("ideas")
-    content = everything_in(study.folder)
+def test_removing_leaves_nothing_of_a_wave_or_a_question(coded, provider):
+    coded.run(survey("autumn"), wave="Autumn")
+    coded.remove_wave("Spring").remove("ideas")
+    content = everything_in(coded.folder)
     assert "spring" not in content and "spend less" not in content and "autumn 1:" in content
-    assert study.run()["issues"].counts["done"] == 12 and len(provider.requests) == 48
+    assert coded.run()["issues"].counts["done"] == 12 and len(provider.requests) == 24
 
 
-def test_a_column_that_is_no_longer_kept_stays_until_it_is_pruned(study, ask):
-    study.run(survey("spring"), wave="Spring").add("issues", ask("issue", ["wt"]))
-    assert "No question uses 'district'" in study.notes[0]
-    assert "North" not in everything_in(study.prune().folder)
-    assert study["issues"].counts["done"] == 12 and study.notes == []
+def test_a_column_that_is_no_longer_kept_stays_until_it_is_pruned(coded, ask):
+    coded.add("issues", ask("issue", ["wt"]))
+    assert "No question uses 'district'" in coded.notes[0]
+    assert "North" not in everything_in(coded.prune().folder)
+    assert coded["issues"].counts["done"] == 12 and coded.notes == []
 
 
 def test_groups_are_refused(study, ask):

@@ -52,6 +52,7 @@ class Questions:
 
     def __init__(self, folder: StudyFolder, endpoints: Endpoints) -> None:
         self._folder, self._endpoints = folder, endpoints
+        self._books: dict[Path, tuple[bytes, Codebook]] = {}
 
     def analysis(self, settings: StudySettings, name: str) -> Analysis:
         """A question's analysis, with the codes that its codebook file has now."""
@@ -81,7 +82,14 @@ class Questions:
         return self._folder.path(CODEBOOKS, f"{file_stem(name)}.xlsx")
 
     def codebook(self, name: str) -> Codebook:
-        return Codebook.read(self.codebook_path(name))
+        """A question's codebook. Its file is parsed again only if it has changed."""
+        path = self.codebook_path(name)
+        with suppress(OSError):  # reading it as a table will say what is wrong
+            content = path.read_bytes()
+            if path not in self._books or self._books[path][0] != content:
+                self._books[path] = content, Codebook.read(path)
+            return Codebook(self._books[path][1])
+        return Codebook.read(path)
 
     def save(self, name: str, recipe: Recipe, change: Change) -> Entry:
         """Write a question's codebook, and return its entry for the settings."""
@@ -99,7 +107,7 @@ class Questions:
     def save_codebook(self, name: str, book: Codebook, change: Change) -> None:
         """Write a question's codebook. If that would undo a person's edits, a copy is kept."""
         path, record, content = self.codebook_path(name), self._record_path(name), _content(book)
-        there = _content_of_file(path)
+        there = self._content_of_file(name)
         written, _, last_change = _text_of(record).partition(" ")
         if written != there:
             last_change = _EDITED_IN_FILE
@@ -124,6 +132,11 @@ class Questions:
         found = self._folder.files(CODEBOOKS, pattern=f"{file_stem(name)}[ .(-]*.xlsx")
         longer = [path.stem for path in ours if len(path.stem) > len(file_stem(name))]
         return [path for path in found if not path.name.startswith(tuple(longer))]
+
+    def _content_of_file(self, name: str) -> str | None:
+        with suppress(ToolkitError), listening():
+            return _content(self.codebook(name))
+        return None
 
     def _set_aside(self, name: str) -> None:
         path = self.codebook_path(name)
@@ -224,13 +237,7 @@ def _enum_of(book: Codebook, *, other: bool) -> Entry:
 
 
 def _content(book: Codebook) -> str:
-    return digest_of(_enum_of(book, other=False))
-
-
-def _content_of_file(path: Path) -> str | None:
-    with suppress(ToolkitError), listening():
-        return _content(Codebook.read(path))
-    return None
+    return digest_of([*book])
 
 
 def _text_of(path: Path) -> str:
