@@ -49,12 +49,29 @@ def test_findings_cover_every_question_and_compare_the_last_two_waves(tracked, t
     assert changes["q"]["crime"] == pytest.approx(2 * alone["q"]["crime"], abs=0)
 
 
+@pytest.mark.slow
+def test_a_new_topic_of_the_last_wave_can_be_accepted(study):
+    def wave(season, subjects):
+        texts = [f"{s}, says {season} letter {n}" for n in range(12) for s in subjects]
+        return pd.DataFrame({"issue": texts, "district": "North", "wt": 1})
+
+    usual = ["Please repair our bumpy roads", "We want greener parks", "There is too much crime"]
+    study.remove("ideas").run(wave("the", usual), wave="Spring")
+    study.run(wave("the", [*usual, "Electric scooters clutter every sidewalk"]), wave="Autumn")
+    found = study.findings().frame
+    (topic,) = found[found["kind"] == "new"]["value"]
+    study.accept("issues", topic, name="scooters").run()
+    shares = study["issues"].shares("code", by="wave")["share"]
+    assert (shares["Spring", "scooters"], shares["Autumn", "scooters"]) == (0, 0.25)
+
+
 def test_the_reports_settings_are_remembered(study, hand_over):
     study.run(repeated(survey("spring", 3).assign(district=[1, 2, 3]), 40))
     settings = {"weight": "wt", "rename": {"district": {1: "Old town"}}, "focus": "crime"}
     found = study.findings("district", where={"wt": (1, 1.5, 2)}, title="Ours", **settings)
     theirs = hand_over(study)
-    assert theirs.findings().brief == found.brief and "Old town" in str(found.brief)
+    assert theirs.findings()._repr_html_() == found._repr_html_()
+    assert "Old town" in found._repr_html_()
     theirs.save_codebook("issues", toolkit.Codebook(["roads"])).remove("ideas").run()
     with pytest.warns(ToolkitWarning, match="'crime' is no longer a theme"):
         theirs.findings(None, weight=None)

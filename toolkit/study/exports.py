@@ -16,7 +16,7 @@ from toolkit.reporting import exports, spss
 from toolkit.results import Summary
 from toolkit.study.waves import WAVE, Wave, labelled_like
 from toolkit.tables import (
-    BlockSheet,
+    AnySheet,
     Coverage,
     Sheet,
     SpssVariable,
@@ -50,7 +50,7 @@ def workbook(
     weight: object,
     where: Where,
     indicators: bool,
-) -> Iterator[Sheet | BlockSheet]:
+) -> Iterator[AnySheet]:
     """The sheet `results`, and then each question's summary, breakdown and settings."""
     frame = respondents(summaries, waves, indicators=indicators)
     failed = np.any([s.answers.frame["status"] == "error" for s in summaries.values()], axis=0)
@@ -62,7 +62,7 @@ def workbook(
             yield named_sheet(name, sheet)
 
 
-def named_sheet(question: str, sheet: Sheet | BlockSheet) -> Sheet | BlockSheet:
+def named_sheet(question: str, sheet: AnySheet) -> AnySheet:
     """A sheet with its question's name before its own. Excel allows 31 characters in all."""
     return replace(sheet, name=f"{question[:14]} {sheet.name}")
 

@@ -19,11 +19,11 @@ from toolkit.reporting.brief import Brief, Overview, Statement
 from toolkit.results import Result, Summary
 from toolkit.study.exports import Summaries, coverage, named_sheet
 from toolkit.study.waves import WAVE
-from toolkit.tables import BlockSheet, Sheet, matching_names, plain_value
+from toolkit.tables import AnySheet, matching_names, plain_value
 
 # Settings that could send anything, such as a model to translate with, are never remembered.
 REMEMBERED = {"by", "over", "score", "scale", "weight", "where", "respondent", "min_base", "nps"}
-REMEMBERED |= {"focus", "title", "labels", "rename"}
+REMEMBERED |= {"focus", "title", "labels", "rename", "new_topics"}
 
 
 class StudyFindings(Findings):
@@ -71,7 +71,7 @@ class StudyFindings(Findings):
     def texts(self) -> list[Hashable]:
         return [label for found in self.questions.values() for label in found.texts]
 
-    def _sheets(self) -> list[Sheet | BlockSheet]:
+    def _sheets(self) -> list[AnySheet]:
         return [
             named_sheet(name, sheet)
             for name, found in self.questions.items()

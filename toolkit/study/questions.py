@@ -237,7 +237,7 @@ def _enum_of(book: Codebook, *, other: bool) -> Entry:
 
 
 def _content(book: Codebook) -> str:
-    return digest_of([*book])
+    return digest_of([replace(code, size=None) for code in book])
 
 
 def _text_of(path: Path) -> str:
