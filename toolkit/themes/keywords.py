@@ -31,8 +31,11 @@ _PLAIN = 0.25  # ...is no setting in short answers,
 CLEAR = 0.29  # ...is a topic even if it is a stop word, is no noun, or mostly follows "my",
 _UNMISTAKABLE = 0.36  # ...is no setting, unless it is a proper name.
 
-_ALIKE_PASSAGES = 0.25  # the mean cosine between a term's passages that also makes it topical
-_SYNONYM = 0.88  # the cosine from which a word means the same as an English word
+# In other languages than English, a term is also topical if...
+_ALIKE = 0.25  # ...this is the mean cosine between its passages,
+_COMMON_SHARE = 0.08  # ...or this share of the rows use it.
+_MISREAD_TOPICALITY = 0.2  # the least that such a term is taken to have
+_SYNONYM = 0.85  # the cosine from which two words mean the same
 _IDENTIFIER_SHARE, _SETTING_SHARE, _MODIFIED = 0.3, 0.13, 0.5  # of a term's uses
 
 _SUBJECT_ROWS = 0.2  # the share of rows that must use the subject
@@ -92,7 +95,8 @@ async def keywords_in(space: Space) -> list[Keyword]:
     if any(term.language != ENGLISH for term in terms):
         empty = await space.embedder.embed(sorted(english.VERDICTS | english.VAGUE_WORDS))
         candidates = [each for each in candidates if not _is_translation(each, empty)]
-    kept = [each for each in _without_subject(candidates, space.sample) if _is_topical(each)]
+    rows = len(space.sample.wholes)
+    kept = _without_subject([each for each in candidates if _is_topical(each, rows)], space.sample)
     in_stories = len(space.sample.texts) > _STORY_PASSAGES * len(space.sample.wholes)
     middle = vectors.mean(axis=0)
     return [_keyword(each, middle, in_stories=in_stories) for each in kept]
@@ -125,6 +129,8 @@ def _keyword(candidate: _Candidate, middle: Vectors, *, in_stories: bool) -> Key
     term, vector, rows, topicality, _ = candidate
     is_setting = _is_setting(candidate, in_stories=in_stories)
     can_name = not is_setting and _can_name(candidate)
+    if term.language != ENGLISH:
+        topicality = max(topicality, _MISREAD_TOPICALITY)
     return Keyword(term, unit([vector - middle])[0], rows, topicality, is_setting, can_name)
 
 
@@ -187,15 +193,19 @@ def _without_subject(candidates: list[_Candidate], sample: Passages) -> list[_Ca
     return others if sums_up and first.vector @ elsewhere > _SUBJECT_ELSEWHERE else candidates
 
 
-def _is_topical(candidate: _Candidate) -> bool:
+def _is_topical(candidate: _Candidate, table_rows: int) -> bool:
     if candidate.term.is_stop_word:
         return candidate.topicality > CLEAR
-    return candidate.topicality > _TOPICAL or _has_alike_passages(candidate)
+    return candidate.topicality > _TOPICAL or _is_misread(candidate, table_rows)
 
 
-def _has_alike_passages(candidate: _Candidate) -> bool:
-    """Out of context, the multilingual encoder can misread a word, such as German "Personal"."""
-    return candidate.term.language != ENGLISH and candidate.coherence > _ALIKE_PASSAGES
+def _is_misread(candidate: _Candidate, table_rows: int) -> bool:
+    """Out of context, the multilingual encoder can misread a word, such as German "Personal".
+
+    Such a word still shows itself by being very common, or by how alike its passages are.
+    """
+    is_common = candidate.rows > _COMMON_SHARE * table_rows and candidate.term.names_a_thing
+    return candidate.term.language != ENGLISH and (is_common or candidate.coherence > _ALIKE)
 
 
 def _is_setting(candidate: _Candidate, *, in_stories: bool) -> bool:
