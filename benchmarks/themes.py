@@ -6,11 +6,12 @@ matches a code if the two sets of rows have an F1 of 0.5 or more.
     python -m benchmarks.themes [--peer] [SET ...]
 """
 
+import asyncio
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ import pandas as pd
 
 import toolkit
 from benchmarks.harness import heading, line, public_data, run_peer
+from toolkit.embeddings import AUTO, Embedder, Passages, Space
+from toolkit.models import Meter
 
 MATCHER = "local:match"
 MATCHING_F1, LARGE_CODE = 0.5, 0.1
@@ -61,10 +64,24 @@ def by_rowsight(table: pd.DataFrame) -> Themes:
     return Themes(indicators(cells, book.names), book.frame.set_index("code")["size"])
 
 
-def by_bertopic(table: pd.DataFrame) -> list[Themes]:
-    """BERTopic as it comes, and with topics large enough to give a codebook's worth of them."""
-    runs = run_peer("bertopic", "bertopic==0.17.4", {"texts": list(table["text"])})
-    return [Themes(indicators(pd.Series(rows), sorted(set().union(*rows)))) for rows in runs]
+def by_bertopic(tables: dict[str, pd.DataFrame]) -> Iterator[tuple[str, str, Themes]]:
+    """BERTopic gets Rowsight's passages and vectors. A row has the topics of its passages."""
+    passages = {name: asyncio.run(passages_of(table)) for name, table in tables.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, own in passages.items():
+            np.save(f"{folder}/{name}.npy", own.encoded)
+        job = {name: [own.texts, f"{folder}/{name}.npy"] for name, own in passages.items()}
+        found = run_peer("bertopic", "bertopic==0.17.4", job)
+    for name, settings in found.items():
+        for setting, topics in settings.items():
+            rows = pd.crosstab(passages[name].rows, np.array(topics)) > 0
+            yield name, setting, Themes(rows.drop(columns=-1, errors="ignore"))
+
+
+async def passages_of(table: pd.DataFrame) -> Passages:
+    texts, model = list(table["text"]), toolkit.Model(MATCHER)
+    embedder = Embedder(AUTO, texts, model, Meter(model), cache=None)
+    return (await Space.of(texts, embedder, split=True, size=sys.maxsize)).sample
 
 
 def f1_of_pairs(codes: pd.DataFrame, themes: pd.DataFrame) -> pd.DataFrame:
@@ -94,12 +111,13 @@ def report(name: str, table: pd.DataFrame, themes: Themes) -> None:
 def main(arguments: list[str]) -> None:
     sets = data_sets()
     heading("set", "large codes found", "their mean F1", "themes that match nothing", "size error")
-    for name in [argument for argument in arguments if argument != "--peer"] or sets:
-        table = sets[name]()
-        if "--peer" in arguments:
-            for setting, themes in zip(("defaults", "large"), by_bertopic(table), strict=True):
-                report(f"{name}, BERTopic, {setting}", table, themes)
-        else:
+    names = [argument for argument in arguments if argument != "--peer"] or list(sets)
+    tables = {name: sets[name]() for name in names}
+    if "--peer" in arguments:
+        for name, setting, themes in by_bertopic(tables):
+            report(f"{name}, BERTopic, {setting}", tables[name], themes)
+    else:
+        for name, table in tables.items():
             report(name, table, by_rowsight(table))
 
 

@@ -1,32 +1,28 @@
-"""BERTopic on the sentences of English texts. Prints each text's topics, under two settings.
+"""BERTopic on sets of passages whose vectors are given. Prints each passage's topic, or -1.
 
-A text gets the topics of its sentences. The first setting is BERTopic's default. The second asks
-for topics of at least 1% of the sentences, which gives about as many as a codebook has.
+There are two settings. The first is BERTopic's default. The second asks for topics of at least 1%
+of the passages, which gives about as many as a codebook has codes.
 """
 
 import json
-import re
 import sys
 
+import numpy as np
 from bertopic import BERTopic
-from sentence_transformers import SentenceTransformer
+from bertopic.dimensionality import BaseDimensionalityReduction
 from umap import UMAP
 
 
-def topics_of(texts: list[str]) -> list[list[list[str]]]:
-    cut = [re.split(r"(?<=[.!?])\s+", text.strip()) for text in texts]
-    sentences = [sentence for text in cut for sentence in text]
-    vectors = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(sentences)
-    runs = []
-    for smallest in (10, max(10, len(sentences) // 100)):
-        # BERTopic's own settings for UMAP, with a seed.
-        umap = UMAP(n_neighbors=15, n_components=5, min_dist=0.0, metric="cosine", random_state=0)
-        model = BERTopic(umap_model=umap, min_topic_size=smallest)
-        topics = iter(model.fit_transform(sentences, vectors)[0])
-        rows = [{next(topics) for _ in text} - {-1} for text in cut]
-        runs.append([[str(topic) for topic in row] for row in rows])
-    return runs
+def topics_of(passages: list[str], vectors_file: str) -> dict[str, list[int]]:
+    vectors, topics = np.load(vectors_file), {}
+    # BERTopic's own settings for UMAP, with a seed. Both settings share the one reduction.
+    umap = UMAP(n_neighbors=15, n_components=5, min_dist=0.0, metric="cosine", random_state=0)
+    reduced = umap.fit_transform(vectors)
+    for setting, smallest in (("defaults", 10), ("large topics", max(10, len(passages) // 100))):
+        model = BERTopic(umap_model=BaseDimensionalityReduction(), min_topic_size=smallest)
+        topics[setting] = [int(topic) for topic in model.fit_transform(passages, reduced)[0]]
+    return topics
 
 
 if __name__ == "__main__":
-    print(json.dumps(topics_of(json.load(sys.stdin)["texts"])))
+    print(json.dumps({name: topics_of(*job) for name, job in json.load(sys.stdin).items()}))

@@ -9,7 +9,6 @@ from toolkit.asking import Asker
 from toolkit.codebook import Code, Codebook
 from toolkit.discovery.texts import Texts
 from toolkit.embeddings import AUTO, Embedder, Space, in_own_order
-from toolkit.themes.describing import Theme
 from toolkit.themes.discovery import count_rows, find_themes
 
 
@@ -31,14 +30,14 @@ async def cluster_themes(
     space = await Space.of(shuffled, embedder, split=True)
     on_progress("Finding the themes")
     themes = await find_themes(space, texts.columns_of(space.sample), size=size, known=known)
-    return await _as_codes([t for t in themes if t.name not in (known or ())], space, texts)
+    return await _with_sizes([t for t in themes if t.name not in (known or ())], space, texts)
 
 
-async def _as_codes(themes: list[Theme], space: Space, texts: Texts) -> list[Code]:
-    """Make a code of each theme, sized by coding the sample, and put the largest first."""
+async def _with_sizes(themes: list[Code], space: Space, texts: Texts) -> list[Code]:
+    """Find each theme's size by coding the sample, and put the largest first."""
     if not themes:
         return []
-    book = Codebook(theme.as_code() for theme in themes)
+    book = Codebook(themes)
     copies = np.array([texts.copies[text] for text in space.sample.wholes])
     sizes = await count_rows(book, space, copies * texts.copies.total() / copies.sum())
     codes = [replace(code, size=round(size)) for code, size in zip(book, sizes, strict=True)]

@@ -2,19 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from toolkit.codebook import Code
-from toolkit.embeddings import Passages, Vectors, unit
+from toolkit.embeddings import Passages, unit
 from toolkit.redact import redact
 from toolkit.text.words import ENGLISH, listed
 from toolkit.themes.keywords import Keyword, centred
 from toolkit.themes.terms import Term
-
-UNNAMED = "New topic"
+from toolkit.themes.thesaurus import Topic
 
 _NOUN_WEIGHT, _WORD_WEIGHT = 0.6, 0.25  # against 1 for a name in the thesaurus
 _SECOND_NAME_SHARE = 0.4  # a name has a second part if that has this share of the first's support
@@ -23,55 +22,9 @@ _SYNONYM = 0.6  # the cosine from which a second keyword adds nothing to a name
 _MOST_KEYWORDS, _FEWEST_KEYWORDS = 7, 3  # in a definition
 _FEWEST_PHRASE_USES = 3
 _DETAIL_SHARE = 0.1  # of the best keyword's prominence, that a new topic's other keywords need
-_EXAMPLES, _TYPICAL_PASSAGES = 3, 8
+_EXAMPLES, _FEWEST_TO_CHOOSE_FROM = 3, 8
 _EXAMPLE_BYTES = range(25, 200)
 _RELEVANCE_WEIGHT = 0.65  # in maximal marginal relevance; variety gets the rest
-
-
-@dataclass(frozen=True, eq=False)
-class Theme:
-    """A theme that was found in a table. All its text comes from one column.
-
-    Attributes:
-        keywords: Its commonest keywords.
-        passages: Typical passages, the most typical first, with contact details masked.
-        column: The table column in which it is mentioned most.
-        centre: The mean embedding of its passages.
-    """
-
-    name: str
-    definition: str
-    keywords: list[str]
-    passages: list[str]
-    column: str
-    centre: Vectors
-    net: str = ""
-
-    def absorbing(self, duplicate: "Theme") -> "Theme":
-        """This theme, with the best example of a theme that means the same as its second."""
-        if duplicate.column != self.column:
-            return self
-        first, *others = self.passages
-        return replace(self, passages=[first, duplicate.passages[0], *others])
-
-    def as_code(self) -> Code:
-        return Code(
-            self.name,
-            self.definition,
-            tuple(self.passages[:_EXAMPLES]),
-            self.net,
-            examples_from=(self.column,),
-            definition_from=(self.column,),
-        )
-
-
-def without_duplicates(themes: Sequence[Theme]) -> list[Theme]:
-    """Merge each theme into any earlier one of the same name."""
-    by_name: dict[str, Theme] = {}
-    for theme in themes:
-        earlier = by_name.get(name := theme.name.casefold())
-        by_name[name] = earlier.absorbing(theme) if earlier else theme
-    return list(by_name.values())
 
 
 @dataclass(frozen=True)
@@ -85,14 +38,18 @@ class NamePart:
         return self.keywords[0].term
 
     @property
+    def topic(self) -> Topic | None:
+        return self.keywords[0].topic
+
+    @property
     def support(self) -> float:
         """A usual name of a topic is preferred to any other noun, and a noun to any other word."""
-        weight = 1 if self.term.topic else _NOUN_WEIGHT if self.term.names_a_thing else _WORD_WEIGHT
+        weight = 1 if self.topic else _NOUN_WEIGHT if self.term.names_a_thing else _WORD_WEIGHT
         return weight * sum(keyword.prominence for keyword in self.keywords)
 
     def adds_to(self, first: "NamePart") -> bool:
         """Whether a name needs this part after the first, as in "Showers and toilets"."""
-        is_as_good = self.term.topic if first.term.topic else self.term.names_a_thing
+        is_as_good = self.topic if first.topic else self.term.names_a_thing
         return bool(
             is_as_good
             and self.support >= _SECOND_NAME_SHARE * first.support
@@ -123,8 +80,11 @@ class Describer:
         self._sample, self._columns, self._centred = sample, np.array(columns), centred(sample)
         self._themes_in_passage = Counter(position for own in themes for position in own.tolist())
 
-    def theme(self, keywords: list[Keyword], passages: NDArray[np.intp]) -> Theme:
-        """Describe the theme that has these keywords, the commonest first, and these passages."""
+    def code(self, keywords: list[Keyword], passages: NDArray[np.intp]) -> Code:
+        """Describe the theme that has these keywords, the commonest first, and these passages.
+
+        All of the code's text comes from one column, so that it can be withheld with that column.
+        """
         naming = [keyword for keyword in keywords if keyword.can_name]
         column = str(Counter(self._columns[naming[0].term.passages]).most_common(1)[0][0])
         keywords = [
@@ -135,13 +95,12 @@ class Describer:
         in_name = name_parts(keywords)
         parts, language = [part.text(keywords) for part in in_name], in_name[0].term.language
         details = _details(keywords, parts, with_phrases=len(set(self._columns)) == 1)
-        return Theme(
-            name=_as_name(parts, language),
-            definition=_definition(parts, details, language),
-            keywords=[*parts, *details],
-            passages=self._typical(passages[self._columns[passages] == column]),
-            column=column,
-            centre=unit([self._sample.vectors[passages].mean(axis=0)])[0],
+        return Code(
+            _as_name(parts, language),
+            _definition(parts, details, language),
+            self._examples(passages[self._columns[passages] == column]),
+            examples_from=(column,),
+            definition_from=(column,),
         )
 
     def new_code(self, keywords: list[Keyword], passages: NDArray[np.intp]) -> Code:
@@ -150,9 +109,9 @@ class Describer:
         Its name is in the writers' own words. A usual name, such as "Fees", would not tell it from
         the codes that the book already has.
         """
-        examples = tuple(self._typical(passages)[:_EXAMPLES])
+        examples = self._examples(passages)
         if not keywords:
-            return Code(UNNAMED, examples=examples)
+            return Code("Unnamed topic", examples=examples)
         keywords = [k for k in keywords if k.prominence >= _DETAIL_SHARE * keywords[0].prominence]
         first, *others = ranked = sorted(keywords, key=_prominence_as_a_noun, reverse=True)
         least = _SECOND_NAME_SHARE * _prominence_as_a_noun(first)
@@ -166,19 +125,19 @@ class Describer:
         details = _details(ranked, parts, with_phrases=True)
         return Code(_as_name(parts, language), _definition(parts, details, language), examples)
 
-    def _typical(self, passages: NDArray[np.intp]) -> list[str]:
+    def _examples(self, passages: NDArray[np.intp]) -> tuple[str, ...]:
         """Choose typical passages that differ from each other, by maximal marginal relevance."""
         passages = self._best_examples(passages)
         vectors = self._centred[passages]
         relevance = vectors @ unit([vectors.mean(axis=0)])[0]
         chosen = [int(relevance.argmax())]
-        for _ in range(min(_TYPICAL_PASSAGES, len(passages)) - 1):
+        for _ in range(min(_EXAMPLES, len(passages)) - 1):
             redundancy = (vectors @ vectors[chosen].T).max(axis=1)
             merit = _RELEVANCE_WEIGHT * relevance - (1 - _RELEVANCE_WEIGHT) * redundancy
             merit[chosen] = -np.inf
             chosen.append(int(merit.argmax()))
         # Removing markup can join up a number that was not recognised in the cell.
-        return list(dict.fromkeys(redact(self._sample.texts[at]) for at in passages[chosen]))
+        return tuple(dict.fromkeys(redact(self._sample.texts[at]) for at in passages[chosen]))
 
     def _best_examples(self, passages: NDArray[np.intp]) -> NDArray[np.intp]:
         """Prefer passages that have no other theme, and are neither a bare word nor a speech."""
@@ -188,7 +147,7 @@ class Describer:
             if self._themes_in_passage[position] == 1
             and len(self._sample.texts[position].encode(errors="replace")) in _EXAMPLE_BYTES
         ]
-        return np.array(best) if len(best) >= _TYPICAL_PASSAGES else passages
+        return np.array(best) if len(best) >= _FEWEST_TO_CHOOSE_FROM else passages
 
 
 def name_parts(keywords: list[Keyword]) -> list[NamePart]:

@@ -3,7 +3,8 @@
 1. `keywords` finds the terms that passages are about.
 2. Each keyword gets a vector, from its own embedding and from the passages that use it.
 3. Leader clustering groups the keywords, commonest first, and centroid linkage merges the groups.
-4. Groups that only describe the setting are left out.
+4. Groups that only describe the setting are left out, and those that the `thesaurus` takes for one
+   theme are merged.
 5. `describing` gives each group a name, a definition and examples.
 6. The matcher codes the sample, and a theme that it cannot tell from a larger one joins that one.
 
@@ -19,10 +20,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from toolkit.codebook import Codebook
+from toolkit.codebook import Code, Codebook
 from toolkit.embeddings import Passages, Space, Vectors, unit
 from toolkit.presets import MAX_CODES
-from toolkit.themes.describing import Describer, Theme, name_parts, without_duplicates
+from toolkit.themes.describing import Describer, name_parts
 from toolkit.themes.keywords import CLEAR, Keyword, centred, keywords_in
 from toolkit.themes.matcher import Matcher, Matches
 from toolkit.themes.scoring import Flags, Scores
@@ -77,7 +78,7 @@ class _Group:
     @cached_property
     def topic(self) -> Topic | None:
         """The common topic that it is named after, if any."""
-        return name_parts(self.keywords)[0].term.topic
+        return name_parts(self.keywords)[0].topic
 
     @property
     def is_mostly_setting(self) -> bool:
@@ -99,7 +100,7 @@ class _Group:
 
 async def find_themes(
     space: Space, columns: Sequence[str], *, size: int | None, known: Codebook | None
-) -> list[Theme]:
+) -> list[Code]:
     """Find the themes of the table that `space` was made from, the largest first.
 
     Args:
@@ -119,7 +120,7 @@ async def find_themes(
     if known:
         covered = (await _code_sample(known, space)).passage_scores > 0
         groups = [g for g in groups if covered[g.passages].mean(axis=0).max() < _COVERED_SHARE]
-    return without_duplicates(_describe(groups, space, columns))[: size or _MOST_THEMES]
+    return _first_of_each_name(_describe(groups, space, columns))[: size or _MOST_THEMES]
 
 
 async def count_rows(book: Codebook, space: Space, copies: NDArray[Any]) -> list[float]:
@@ -144,9 +145,16 @@ def _without_slight(groups: list[_Group]) -> list[_Group]:
     ]
 
 
-def _describe(groups: list[_Group], space: Space, columns: Sequence[str]) -> list[Theme]:
+def _describe(groups: list[_Group], space: Space, columns: Sequence[str]) -> list[Code]:
     describer = Describer(space.sample, columns, [group.passages for group in groups])
-    return [describer.theme(group.keywords, group.passages) for group in groups]
+    return [describer.code(group.keywords, group.passages) for group in groups]
+
+
+def _first_of_each_name(codes: list[Code]) -> list[Code]:
+    by_name: dict[str, Code] = {}
+    for code in codes:
+        by_name.setdefault(code.name.casefold(), code)
+    return list(by_name.values())
 
 
 def _merge_synonyms(groups: list[_Group]) -> list[_Group]:
@@ -166,9 +174,9 @@ async def _merge_parts(groups: list[_Group], space: Space, columns: Sequence[str
     """
     if len(groups) < 2:
         return groups
-    themes = _describe(groups, space, columns)
-    book = Codebook(theme.as_code() for theme in without_duplicates(themes))
-    positions = [book.names.index(book[theme.name].name) for theme in themes]
+    codes = _describe(groups, space, columns)
+    book = Codebook(_first_of_each_name(codes))
+    positions = [book.names.index(book[code.name].name) for code in codes]
     coded = (await _code_sample(book, space)).passage_scores[:, positions] > 0
     shared = coded.T.astype(np.float32) @ coded
     merged = dict(enumerate(groups))
@@ -219,7 +227,7 @@ def _keyword_vectors(keywords: list[Keyword], sample: Passages) -> Vectors:
 
 def _are_other_topics(keywords: list[Keyword]) -> Flags:
     """For each two keywords, whether the thesaurus has them under different themes."""
-    themes = np.array([k.term.topic.theme if k.term.topic and k.can_name else "" for k in keywords])
+    themes = np.array([k.topic.theme if k.topic and k.can_name else "" for k in keywords])
     return np.asarray((themes != themes[:, None]) & (themes != "") & (themes != "")[:, None])
 
 

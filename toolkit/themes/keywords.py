@@ -20,6 +20,7 @@ from toolkit.text.words import ENGLISH, languages_of, place_names
 from toolkit.themes import english
 from toolkit.themes.english import Role
 from toolkit.themes.terms import Term, terms_in
+from toolkit.themes.thesaurus import Topic, all_topics
 from toolkit.waiting import off_loop
 
 # A keyword needs three different rows, so that no name or definition repeats one person's words.
@@ -55,6 +56,7 @@ class Keyword:
         topicality: How far its passages are about it.
         is_setting: Whether it mostly says where or when something happened.
         can_name: Whether it can start a theme, and be its name.
+        topic: The common topic that it speaks of, if the thesaurus has it or its translation.
     """
 
     term: Term
@@ -63,6 +65,7 @@ class Keyword:
     topicality: float
     is_setting: bool
     can_name: bool
+    topic: Topic | None = None
 
     @property
     def prominence(self) -> float:
@@ -78,6 +81,7 @@ class _Candidate(NamedTuple):
     rows: int
     topicality: float
     coherence: float
+    topic: Topic | None
 
 
 def centred(passages: Passages) -> Vectors:
@@ -93,8 +97,7 @@ async def keywords_in(space: Space) -> list[Keyword]:
     vectors = await space.embedder.embed([term.text for term in terms])
     candidates = await off_loop(_measured, terms, vectors, space.sample)
     if any(term.language != ENGLISH for term in terms):
-        empty = await space.embedder.embed(sorted(english.VERDICTS | english.VAGUE_WORDS))
-        candidates = [each for each in candidates if not _is_translation(each, empty)]
+        candidates = await _translated(candidates, space)
     rows = len(space.sample.wholes)
     kept = _without_subject([each for each in candidates if _is_topical(each, rows)], space.sample)
     in_stories = len(space.sample.texts) > _STORY_PASSAGES * len(space.sample.wholes)
@@ -126,12 +129,12 @@ async def distinctive_keywords(space: Space, passages: NDArray[np.intp]) -> list
 
 
 def _keyword(candidate: _Candidate, middle: Vectors, *, in_stories: bool) -> Keyword:
-    term, vector, rows, topicality, _ = candidate
+    term, vector, rows, topicality, _, topic = candidate
     is_setting = _is_setting(candidate, in_stories=in_stories)
     can_name = not is_setting and _can_name(candidate)
     if term.language != ENGLISH:
         topicality = max(topicality, _MISREAD_TOPICALITY)
-    return Keyword(term, unit([vector - middle])[0], rows, topicality, is_setting, can_name)
+    return Keyword(term, unit([vector - middle])[0], rows, topicality, is_setting, can_name, topic)
 
 
 def _terms_of(space: Space) -> list[Term]:
@@ -161,14 +164,29 @@ def _measured(terms: Sequence[Term], vectors: Vectors, sample: Passages) -> list
         count, mean = len(term.passages), passages[term.passages].mean(axis=0)
         coherence = (count * mean @ mean - 1) / (count - 1)  # the mean cosine of all pairs
         rows = _rows_using(term, sample)
-        candidates.append(_Candidate(term, vector, rows, float(mean @ vector), float(coherence)))
+        measures = float(mean @ vector), float(coherence)
+        candidates.append(_Candidate(term, vector, rows, *measures, term.topic))
     return candidates
 
 
-def _is_translation(candidate: _Candidate, english_words: Vectors) -> bool:
-    """The multilingual encoder places "toll" beside "great", so one list serves all languages."""
-    is_foreign = candidate.term.language != ENGLISH
-    return bool(is_foreign and (english_words @ candidate.vector).max() > _SYNONYM)
+async def _translated(candidates: list[_Candidate], space: Space) -> list[_Candidate]:
+    """Apply what is known of English words to their translations.
+
+    The multilingual encoder places "toll" beside "great" and "Preis" beside "price". So the first
+    is left out as a mere verdict, and the second gets its topic.
+    """
+    topics: list[Topic | None] = [*all_topics()]
+    empty = [*sorted(english.VERDICTS | english.VAGUE_WORDS), *english.NARRATION]
+    known = await space.embedder.embed([*(topic.name for topic in all_topics()), *empty])
+    topics += [None] * len(empty)
+    kept = []
+    for candidate in candidates:
+        cosines = known @ candidate.vector
+        if candidate.term.language == ENGLISH or cosines.max() < _SYNONYM:
+            kept.append(candidate)
+        elif topic := topics[cosines.argmax()]:
+            kept.append(candidate._replace(topic=topic))
+    return kept
 
 
 def _without_subject(candidates: list[_Candidate], sample: Passages) -> list[_Candidate]:
@@ -195,7 +213,7 @@ def _without_subject(candidates: list[_Candidate], sample: Passages) -> list[_Ca
 
 def _is_topical(candidate: _Candidate, table_rows: int) -> bool:
     if candidate.term.is_stop_word:
-        return candidate.topicality > CLEAR
+        return candidate.topicality > (_TOPICAL if candidate.topic else CLEAR)
     return candidate.topicality > _TOPICAL or _is_misread(candidate, table_rows)
 
 

@@ -23,6 +23,11 @@ def topic_of(term: str) -> Topic | None:
     return _topics().get(term) or _topics().get(term.rpartition(" ")[2])
 
 
+def all_topics() -> list[Topic]:
+    """Every topic, in the order of their names."""
+    return sorted(set(_topics().values()))
+
+
 @cache
 def _topics() -> dict[str, Topic]:
     listed = tomllib.loads(files(__package__).joinpath("thesaurus.toml").read_text("utf-8"))
