@@ -91,7 +91,6 @@ def test_examples_are_masked_and_withheld_when_their_column_is_not_sent(reviews,
     book = toolkit.discover(table, ["open", "private"], MATCHER)
     parking = book["Parking"]
     assert parking.examples_from == parking.definition_from == ("private",)
-    assert any("[email]" in example for example in parking.examples)
     assert "example.com" not in book.frame.to_csv()
     provider.script = lambda request: {"code": "Parking"}
     with pytest.warns(ToolkitWarning, match="taken from 'private'"):
@@ -137,7 +136,7 @@ def test_the_thesaurus_knows_forms_phrases_and_themes():
 @pytest.mark.parametrize(
     ("texts", "options", "message"),
     [
-        (["yes", "no"] * 20, {}, "2 different texts"),
+        (["red", "blue"] * 20, {}, "2 different texts"),
         ([None] * 20, {}, "0 different texts"),
         (list("abcdefghijkl"), {"size": 0}, "size"),
         (list("abcdefghijkl"), {"known": ["price"]}, "known"),

@@ -84,8 +84,8 @@ def test_a_new_topic_is_reported_in_place_of_a_rise(hosted):
 
 
 def test_the_code_seems_to_rise_if_new_topics_are_not_looked_for(hosted):
-    earlier = pd.concat([month(1)] * 2, ignore_index=True)
-    table = pd.concat([earlier, month(2, "new"), month(2, "new")], ignore_index=True)
+    more = pd.DataFrame({"text": [f"{text}?" for text in said("new")], "month": 2, "who": 0})
+    table = pd.concat([month(1), month(2, "new"), more], ignore_index=True)
     result = hosted().run(table)
     assert kinds(result.findings(over="month")) == {"new"}
     changes = result.findings(over="month", new_topics=False).frame.query("kind == 'change'")

@@ -42,6 +42,7 @@ _SETTING_SHARE = 0.45  # of a group's uses, from which it only describes the set
 _ONLY_THEME_SHARE = 0.3  # ...unless this share of its rows would have no theme without it
 # A theme needs this share of all mentions, or the smaller share if its topic is clear.
 _LARGE_SHARE, _SMALLEST_SHARE = 0.028, 0.014
+_FEWEST_ROWS, _SMALL_TABLE_SHARE = 12, 0.04  # it also needs so many rows, or this share of them
 _MOST_THEMES = 20
 _MOST_CANDIDATES = 2  # times the number of themes wanted
 # A theme is part of a larger one if that is coded on this share of its passages, and is this near.
@@ -116,7 +117,7 @@ async def find_themes(
     groups = groups[: min(_MOST_CANDIDATES * max(wanted, _MOST_THEMES), MAX_CODES)]
     groups = _largest_first(await _merge_parts(groups, space, columns))
     if size is None:
-        groups = _without_slight(groups)
+        groups = _without_slight(groups, len(space.sample.wholes))
     if known:
         covered = (await _code_sample(known, space)).passage_scores > 0
         groups = [g for g in groups if covered[g.passages].mean(axis=0).max() < _COVERED_SHARE]
@@ -136,8 +137,10 @@ def _largest_first(groups: list[_Group]) -> list[_Group]:
     return sorted(groups, key=lambda group: -len(group.rows))
 
 
-def _without_slight(groups: list[_Group]) -> list[_Group]:
+def _without_slight(groups: list[_Group], table_rows: int) -> list[_Group]:
+    fewest_rows = min(_FEWEST_ROWS, _SMALL_TABLE_SHARE * table_rows)
     mentions = sum(len(group.rows) for group in groups)
+    groups = [group for group in groups if len(group.rows) >= fewest_rows]
     return [
         group
         for group in groups

@@ -28,7 +28,7 @@ VAGUE_WORDS = _words(
     "making available help problem problems issue issues long soon ago today yesterday day days "
     "night nights week weeks month months year years hour hours minute minutes morning evening "
     "stay stayed staying visit visited trip people dont didnt doesnt cant wont im ive hello hi "
-    "whichever ones says asked weekend holiday vacation"
+    "altogether whichever ones says asked weekend holiday vacation"
 )
 # What a reviewer did or will do. Many languages say each of these in one word.
 NARRATION = ("we stayed", "we lodged", "we will come back", "we went", "I bought", "I recommend")
