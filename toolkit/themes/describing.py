@@ -17,7 +17,6 @@ from toolkit.themes.thesaurus import Topic
 
 _NOUN_WEIGHT, _WORD_WEIGHT = 0.6, 0.25  # against 1 for a name in the thesaurus
 _SECOND_NAME_SHARE = 0.4  # a name has a second part if that has this share of the first's support
-_MOST_NAME_WORDS = 3
 _SYNONYM = 0.6  # the cosine from which a second keyword adds nothing to a name
 _MOST_KEYWORDS, _FEWEST_KEYWORDS = 7, 3  # in a definition
 _FEWEST_PHRASE_USES = 3
@@ -55,7 +54,6 @@ class NamePart:
             and self.support >= _SECOND_NAME_SHARE * first.support
             and self.term.language == first.term.language
             and self.keywords[0].vector @ first.keywords[0].vector < _SYNONYM
-            and _can_follow(first.term.name, self.term.name)
         )
 
     def text(self, keywords: list[Keyword]) -> str:
@@ -93,7 +91,10 @@ class Describer:
             if not keyword.is_setting and column in self._columns[keyword.term.passages]
         ]
         in_name = name_parts(keywords)
-        parts, language = [part.text(keywords) for part in in_name], in_name[0].term.language
+        parts, language = (
+            _short([part.text(keywords) for part in in_name]),
+            in_name[0].term.language,
+        )
         details = _details(keywords, parts, with_phrases=len(set(self._columns)) == 1)
         return Code(
             _as_name(parts, language),
@@ -113,15 +114,10 @@ class Describer:
         if not keywords:
             return Code("Unnamed topic", examples=examples)
         keywords = [k for k in keywords if k.prominence >= _DETAIL_SHARE * keywords[0].prominence]
-        first, *others = ranked = sorted(keywords, key=_prominence_as_a_noun, reverse=True)
-        least = _SECOND_NAME_SHARE * _prominence_as_a_noun(first)
-        seconds = [
-            other.term.text
-            for other in others
-            if _prominence_as_a_noun(other) >= least
-            and _can_follow(first.term.text, other.term.text)
-        ]
-        parts, language = [first.term.text, *seconds[:1]], first.term.language
+        ranked = sorted(keywords, key=_prominence_as_a_noun, reverse=True)
+        least = _SECOND_NAME_SHARE * _prominence_as_a_noun(ranked[0])
+        names = [each.term.text for each in ranked if _prominence_as_a_noun(each) >= least]
+        parts, language = _short(names), ranked[0].term.language
         details = _details(ranked, parts, with_phrases=True)
         return Code(_as_name(parts, language), _definition(parts, details, language), examples)
 
@@ -151,23 +147,28 @@ class Describer:
 
 
 def name_parts(keywords: list[Keyword]) -> list[NamePart]:
-    """The leading name of a group's keywords, and a second one if the theme has two sides."""
+    """The leading name of a group's keywords, and then any that could be added to it."""
     votes: dict[str, list[Keyword]] = {}
     for keyword in keywords:
         if keyword.can_name:
             votes.setdefault(keyword.term.name, []).append(keyword)
     first, *others = sorted(map(NamePart, votes.values()), key=lambda part: -part.support)
-    return [first, *[other for other in others if other.adds_to(first)][:1]]
+    return [first, *(other for other in others if other.adds_to(first))]
 
 
 def _prominence_as_a_noun(keyword: Keyword) -> float:
     return keyword.prominence * (_NOUN_WEIGHT if keyword.term.names_a_thing else _WORD_WEIGHT)
 
 
-def _can_follow(first: str, second: str) -> bool:
-    """Whether two parts make a short name in which no word is repeated."""
-    beginnings = [word[:4] for word in f"{first} {second}".lower().split()]
-    return len(set(beginnings)) == len(beginnings) <= _MOST_NAME_WORDS
+def _short(parts: list[str]) -> list[str]:
+    """The first part of a name. A single word also gets the best part that does not repeat it."""
+    first, *others = parts
+    seconds = [
+        other
+        for other in others
+        if " " not in first and other.count(" ") < 2 and first[:4].lower() not in other.lower()
+    ]
+    return [first, *seconds[:1]]
 
 
 def _as_name(parts: list[str], language: str) -> str:
