@@ -3,7 +3,7 @@
 Themes are found with no key, and the rows are then coded with them, several codes a row. A theme
 matches a code if the two sets of rows have an F1 of 0.5 or more.
 
-    python -m benchmarks.themes [--peer] [SET ...]
+    python -m benchmarks.themes [--peer | --no-thesaurus] [SET ...]
 """
 
 import asyncio
@@ -22,10 +22,11 @@ import toolkit
 from benchmarks.harness import heading, line, public_data, run_peer
 from toolkit.embeddings import AUTO, Embedder, Passages, Space
 from toolkit.models import Meter
+from toolkit.themes import thesaurus
 
 MATCHER = "local:match"
 MATCHING_F1, LARGE_CODE = 0.5, 0.1
-MOST_ROWS = 1500
+MOST_ROWS = 900
 
 
 class Themes(NamedTuple):
@@ -105,14 +106,17 @@ def report(name: str, table: pd.DataFrame, themes: Themes) -> None:
         f"{best_of_large.mean():.2f}",
         f"{unmatched.sum()} of {len(unmatched)}",
         size_error,
+        "; ".join(themes.rows.columns) if themes.sizes is not None else "",
     )
 
 
 def main(arguments: list[str]) -> None:
     sets = data_sets()
-    heading("set", "large codes found", "their mean F1", "themes that match nothing", "size error")
-    names = [argument for argument in arguments if argument != "--peer"] or list(sets)
+    heading("set", "large codes found", "mean F1", "themes matching nothing", "size error", "names")
+    names = [argument for argument in arguments if not argument.startswith("--")] or list(sets)
     tables = {name: sets[name]() for name in names}
+    if "--no-thesaurus" in arguments:
+        thesaurus._topics = dict
     if "--peer" in arguments:
         for name, setting, themes in by_bertopic(tables):
             report(f"{name}, BERTopic, {setting}", tables[name], themes)

@@ -20,7 +20,7 @@ from py3langid import langid
 
 ENGLISH = "en"
 
-_MAIN_LANGUAGE_SHARE = 0.05
+_MAIN_LANGUAGE_SHARE, _MAIN_LANGUAGE_CHARACTERS = 0.05, 300
 _CHARACTERS_TO_IDENTIFY = 300
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese.
@@ -65,14 +65,16 @@ def languages_of(texts: Sequence[str]) -> list[str]:
     """The ISO 639-1 code of each text's language.
 
     A short text is easily mistaken for a related language. So each text gets the likeliest of the
-    main languages: those that were detected in at least 5% of all the characters.
+    main languages: those that were detected in at least 5% of all the characters, and in more
+    than a few sentences.
     """
     openings = [text[:_CHARACTERS_TO_IDENTIFY] for text in texts]
     found = [_identifier().classify(text)[0] for text in openings]
     characters = Counter[str]()
     for language, text in zip(found, openings, strict=True):
         characters[language] += len(text)
-    least = min(_MAIN_LANGUAGE_SHARE * characters.total(), max(characters.values(), default=0))
+    enough = max(_MAIN_LANGUAGE_SHARE * characters.total(), _MAIN_LANGUAGE_CHARACTERS)
+    least = min(enough, max(characters.values(), default=0))
     main = {language for language, count in characters.items() if count >= least}
 
     def likeliest_main(text: str) -> str:
