@@ -60,18 +60,20 @@ def during_a_run(user: User, url: str, rows: int) -> Timings:
     user.tab("Columns")
     user.tick("text")
     user.click("Keep all")
+    user.tab("Question")
+    user.click("A preset")
     user.tab("Model")
     user.click("An endpoint")
     user.box("Address").fill(url)
     user.box("Model").fill(f"mock-{rows}")
     user.tab("Run")
-    user.click("Start")
+    user.start()
     user.sees("Finished last")
     for _ in range(ROUNDS):
         yield "pause", timed(user, "button:text('Pause')", "Paused:")
         yield "resume", timed(user, "button:text('Resume')", "Running:")
     user.button("See the report").click(timeout=0)
-    user.sees("comes up in")
+    user.sees("Click a sentence")
 
 
 def in_check(user: User) -> Timings:
@@ -94,7 +96,7 @@ def in_the_report(user: User) -> Timings:
         yield "breakdown", timed(user, ".rs-views :text('Breakdown')", "", "Click a heading")
         yield "sort", timed(user, "th button:text('neutral')")
         yield "a cell's rows", timed(user, ".rs-heat td button", "Contains", "behind:")
-        yield "findings", timed(user, ".rs-views :text('Findings')", "comes up in")
+        yield "findings", timed(user, ".rs-views :text('Findings')", "Click a sentence")
 
 
 def main(sizes: list[int], chromium: str, folder: Path) -> None:

@@ -175,6 +175,10 @@ class User:
     def click(self, words):
         self.button(words).click()
 
+    def start(self):
+        """Not "Start again", which may be on screen for a moment after the choices have changed."""
+        self.click(re.compile(r"^\s*Start\s*$"))
+
     def unfold(self, title):
         fold = self.button(title)
         if fold.get_attribute("aria-expanded") == "false":

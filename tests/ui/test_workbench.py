@@ -173,7 +173,7 @@ def test_the_code_keeps_a_budget_of_nothing(bench_of):
     assert "-p max_usd 0" in shell
 
 
-def test_the_naming_of_themes_draws_on_the_budget_even_if_it_stops(bench_of, ambient):
+def test_finding_themes_draws_on_the_budget_even_if_it_stops(bench_of, ambient):
     ambient.script = lambda request: error(401, "No key") if ambient.requests[1:] else None
     bench = bench_of("data/synthetic_reviews.csv")
     bench.model.calls.value = "1"

@@ -71,10 +71,10 @@ def propose_columns(table: pd.DataFrame, *, with_text: bool = True) -> Proposal:
     if over is not None:
         taken.append(_Column(segment(sample, over if over in table else f"{over}?"), len(table)))
     segments.sort(key=lambda column: column.is_numeric)  # of a name and its number, keep the name
-    kept = {column.name for column in _without_copies(segments, taken)}
+    kept = _without_copies(segments, taken)
     return Proposal(
         texts=[column.name for column in texts],
-        segments=[name for name in table.columns if name in kept][:MOST_SEGMENTS],
+        segments=[column.name for column in columns if column in kept][:MOST_SEGMENTS],
         over=over,
         score=score.name if score else None,
         weight=next((column.name for column in others if column.is_weight), None),

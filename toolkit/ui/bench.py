@@ -133,7 +133,10 @@ class Workbench(Pane):
         return self.report.result
 
     def choices(self) -> Choices:
-        return {name: pane.choices() for name, pane in self._panes.items()}
+        steps = {name: pane.choices() for name, pane in self._panes.items()}
+        if self.study.question_of(self.result):  # its run is not among the user's own
+            steps["report"]["run"] = None
+        return steps
 
     def catch_up(self) -> None:
         for pane in self._panes.values():
@@ -166,7 +169,7 @@ class Workbench(Pane):
 
     @property
     def _step(self) -> str:
-        return list(self._steps)[self.tabs.selected_index]
+        return list(self._steps)[int(self.tabs.selected_index)]
 
     def _take_table(self) -> None:
         self.first_brief.load(self.table)
@@ -393,7 +396,8 @@ class Workbench(Pane):
             return partial(ThemeRows.of, result)
         if not (may_match and codes.book):
             return None
-        preset = codes.book.preset(**codes.options | {"tone": False, "quotes": True})
+        question, several = codes.question.value, codes.several.value
+        preset = codes.book.preset(several=several, quotes=True, question=question)
         picked = self.columns
         return partial(ThemeRows.matched, preset, self._source(), picked.columns, picked.redact)
 

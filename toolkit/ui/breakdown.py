@@ -93,7 +93,8 @@ def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, An
     answers = answers_to_test(run_of(result))
     if field in answers.listed and len(by) == 1:
         # The other columns are held constant too, so that the marks are those of the findings.
-        table = Crosstab.of_search(result.findings(**settings).search, field, by[0])
+        search = result.findings(**settings, new_topics=False).search
+        table = Crosstab.of_search(search, field, by[0])
     else:
         table = Crosstab.of(answers, field, by, **how, respondent=settings.get("respondent"))
     is_number = countable(answers)[field]

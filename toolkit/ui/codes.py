@@ -96,6 +96,7 @@ class CodebookEditor(Pane):
         self.version = Version()
         self._themes = themes
         self._stopping = threading.Event()
+        self._finding_failed: Callable[[str], object] = ignore
         self._earlier: list[Version] = []
         # The file as it was last looked at, even if its book was not taken.
         self._seen: BookFile | None = None
@@ -183,6 +184,7 @@ class CodebookEditor(Pane):
     def read(self, path: Path, sheet: str | None = None) -> None:
         """Read a codebook in the background, and from then on whenever its file changes."""
         self.cancel()
+        self._finding_failed = ignore
         self._seen = BookFile(path, sheet, stamp(path))
         self._list_files()
         read = partial(_contents_of, self._seen)
@@ -200,13 +202,17 @@ class CodebookEditor(Pane):
         on_progress: Callable[[str], object] = ignore,
         failed: Callable[[str], object] = ignore,
     ) -> None:
-        """Find themes in the background. They are added to a `known` book, or replace the book."""
+        """Find themes in the background. They are added to a `known` book, or replace the book.
+
+        Afterwards, either `then` is called, or `failed` with the reason, which is "" for a cancel.
+        """
         assert self._themes
         size = number(self.size, least=2, whole=True)
         settings = {"about": self.about.value.strip() or None, "size": size}
         found_with = settings | {"by_model": self.namer.value}
         discover, before = self._themes.discover(self.namer.value), self.version
         stopping = self._stopping = threading.Event()
+        self._finding_failed = failed
 
         def hear(stage: str) -> None:
             if not stopping.is_set():
@@ -244,6 +250,8 @@ class CodebookEditor(Pane):
     def cancel(self) -> None:
         """Stop finding themes, or reading a file."""
         self._stopping.set()
+        if self._background.wanted:
+            self._finding_failed("")
         self._background.drop()
         self._draw()
 

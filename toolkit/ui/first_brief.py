@@ -44,6 +44,7 @@ class FirstBrief(widgets.VBox):
         self.notice = Notice()
         self._make, self._cancel, self._themes_in_hand = make, cancel, themes_in_hand
         self._table: pd.DataFrame | None = None
+        self._state = "inviting"
         self.invitation = Screen(self.notice, propose=self._propose)
         self.invitation.draw("setup.invitation")
         self.text = Menu("The text", style="wide")
@@ -52,7 +53,8 @@ class FirstBrief(widgets.VBox):
         self.menus = {"over": Menu("Over time"), "score": Menu("Score"), "weight": Menu("Weight")}
         self.approve = button("Make the brief", "check", "primary first")
         self.notice.on(self.approve, self._approve)
-        self.back = self.notice.on(button("Cancel", style="plain"), self._back)
+        self.back = button("Cancel", style="plain")
+        self.notice.on(self.back, lambda: self.load(self._table))
         self._form = stack(
             label("Are these the right columns?", "title"),
             row(self.text, self.themes),
@@ -65,6 +67,8 @@ class FirstBrief(widgets.VBox):
         self.load(None)
 
     def load(self, table: pd.DataFrame | None) -> None:
+        if self._state == "working":
+            self._cancel()
         self._table = table
         self.notice.background.drop()
         show(table is not None and len(table), self)
@@ -78,6 +82,7 @@ class FirstBrief(widgets.VBox):
         self.notice.say(reason, "error")
 
     def finished(self) -> None:
+        self._state = "inviting"
         self.load(self._table)
 
     def _enter(self, state: str) -> None:
@@ -120,8 +125,3 @@ class FirstBrief(widgets.VBox):
         keep = [segment_column(self._table, spec) for spec in specs]
         self._make(Approved(self.text.value, keep, others | {"by": by}, self.themes.value))
         self._enter("working" if self.themes.value else "inviting")
-
-    def _back(self) -> None:
-        if self._state == "working":
-            self._cancel()
-        self.finished()

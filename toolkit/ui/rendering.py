@@ -10,9 +10,11 @@ from toolkit.charts import environment, short
 from toolkit.checks import as_cell
 from toolkit.checks.toggling import tone_choices, tones_of
 from toolkit.config import explain
+from toolkit.mentions import layouts
 from toolkit.messages import Message, Option
 from toolkit.progress import duration, money
 from toolkit.results import percent, words
+from toolkit.run import Run
 from toolkit.tables import plain_value
 from toolkit.text.markup import without_markup
 
@@ -86,12 +88,22 @@ def marked(text: str, quotes: Mapping[Any, Iterable[str]]) -> list[Piece]:
     ]
 
 
+def quotes_in(run: Run, cells: Mapping[Any, Any]) -> dict[Any, list[str]]:
+    """The quotes in one row's answers, by their code."""
+    quotes: dict[Any, list[str]] = {}
+    for column, layout in layouts(run.fields).items():
+        for mention in layout.read(cells[column]):
+            quotes.setdefault(mention.code, []).extend(filter(None, [mention.quote]))
+    return quotes
+
+
 templates = environment("toolkit.ui")
 templates.undefined = jinja2.StrictUndefined
 templates.policies["json.dumps_kwargs"] = {"default": value_words}
 templates.globals |= {
     "zip": zip,
     "marked": marked,
+    "quotes_in": quotes_in,
     "tones_of": tones_of,
     "tone_choices": tone_choices,
 }

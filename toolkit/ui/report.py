@@ -10,7 +10,7 @@ import ipywidgets as widgets
 from toolkit.analysis import Result, open_run
 from toolkit.codebook import Code
 from toolkit.counting import Answers
-from toolkit.reporting import period_name, words
+from toolkit.reporting import Findings, period_name, words
 from toolkit.reporting.exports import free_prefix
 from toolkit.results import run_of, summary_of
 from toolkit.ui.breakdown import Breakdown, countable
@@ -182,7 +182,8 @@ class Report(Pane):
             count(work, self._drawn)
         elif view == "page":
             self.page.html = ""
-            count(partial(_page, result, self.settings), partial(setattr, self.page, "html"))
+            page = partial(_page, result, self._findings())
+            count(page, partial(setattr, self.page, "html"))
         elif view == "breakdown":
             count(self.breakdown.counting(result, self.settings), self.breakdown.take)
         else:
@@ -213,15 +214,23 @@ class Report(Pane):
         self._clicked = (title, behind)
         self._show()
 
+    def _findings(self) -> Callable[[], Findings]:
+        """Gives the findings for the present settings. Those on screen are not counted again."""
+        assert self.result
+        if self._current and self._overview and (found := self._overview.found):
+            return lambda: found
+        return partial(self.result.findings, **self.settings)
+
     def _export(self, kind: str) -> Callable[[], Path]:
         result, settings = self.result, self.settings
         assert result
+        found = self._findings()
         own = Path(result.about.source.get("path", ""))
         path = partial(result_path, result)
         writers = {
-            "brief": lambda: result.findings(**settings).to_html(path("-brief.html")),
-            "slides": lambda: result.findings(**settings).to_pptx(path("-brief.pptx")),
-            "tables": lambda: result.findings(**settings).to_excel(path("-tables.xlsx")),
+            "brief": lambda: found().to_html(path("-brief.html")),
+            "slides": lambda: found().to_pptx(path("-brief.pptx")),
+            "tables": lambda: found().to_excel(path("-tables.xlsx")),
             "spss": lambda: result.to_spss(path(".sav")),
             "xlsx": lambda: result.to_excel(path(".xlsx"), **for_workbook(settings)),
             "copy": lambda: result.add_to(
@@ -236,10 +245,10 @@ def _prepared(result: Result) -> tuple[Answers, MenuContents]:
     return summary_of(result).answers, MenuContents.of(result)
 
 
-def _page(result: Result, settings: dict[str, Any]) -> str:
+def _page(result: Result, found: Callable[[], Findings]) -> str:
     answers = summary_of(result).answers
     has_findings = answers.listed and answers.done.any()
-    return render("report.page", result.findings(**settings) if has_findings else None)
+    return render("report.page", found() if has_findings else None)
 
 
 def _values_of(result: Result, spec: Hashable) -> Options:

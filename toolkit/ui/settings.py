@@ -51,11 +51,16 @@ class MenuContents:
         columns = column_options(sample, result.about.source.get("questions") or {})
         plain = [(title, spec) for title, spec in columns if spec in kept]
         numbers = set(kept.select_dtypes("number"))
+        scales = {n for n, cells in sample.items() if n not in numbers and _could_be_a_scale(cells)}
         cuts = columns + [(f"Answer: {words(name)}", name) for name in answers.listed]
         titles = past_runs()
         options = dict.fromkeys([*_SEGMENTS, "only"], cuts) | {
             "over": time_options(sample, columns),
-            "score": [(t, name) for t, name in plain if name in numbers or _is_short(sample[name])],
+            "score": [
+                (t, name)
+                for t, name in plain
+                if name in numbers or _could_be_a_scale(sample.loc[:, name])
+            ],
             "weight": [(title, name) for title, name in plain if name in numbers],
             "respondent": plain,
             "focus": [(value_words(theme), theme) for theme in _themes_of(result)],
@@ -104,7 +109,7 @@ class ReportSettings(widgets.VBox):
         specs = {name: self.bad_dates.spec(getattr(self, name)) for name in _COLUMN_MENUS}
         by = dict.fromkeys(specs[name] for name in _SEGMENTS if specs[name] is not None)
         is_filtered = self.only.index and self.only_value.index
-        values = {"by": list(by) or None}
+        values: dict[str, Any] = {"by": list(by) or None}
         values |= {name: specs[name] for name in ("over", "score", "weight", "respondent")}
         values |= {
             "where": {specs["only"]: self.only_value.value} if is_filtered else None,
@@ -183,8 +188,8 @@ def for_workbook(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: settings[name] for name in ("by", "weight", "where") if name in settings}
 
 
-def _is_short(column: "pd.Series[Any]") -> bool:
-    """Whether a column of words has so few values that it could be a scale."""
+def _could_be_a_scale(column: "pd.Series[Any]") -> bool:
+    """Whether a column of words is a known scale, or has few enough values to be given one."""
     return column.astype("str").nunique() <= 12 or is_rating(column)
 
 

@@ -37,7 +37,7 @@ class TeachPane(Pane):
                 return
             self.result, self.teacher, self.card.html = result, None, ""
             self._background.drop()
-            fields = teachable_fields(run_of(result)) if result else []
+            fields = [*teachable_fields(run_of(result))] if result else []
             self.field.offer((words(name), name) for name in fields)
             show(fields[1:], self.field)
             if fields:

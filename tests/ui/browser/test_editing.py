@@ -89,7 +89,7 @@ def test_each_reading_control_changes_just_its_own_thing(user):
 def test_groups_say_what_they_keep_and_get_past_a_bad_date(user, provider):
     dates = ["2026-01-05", "2026-02-05", "soon"] + ["2026-02-06"] * 9
     user.prepare(reviews(12).assign(date=dates, shop="north"), provider, keep=["date", "shop"])
-    user.click("Start")
+    user.start()
     user.click("See the report")
     user.sees("1 row of “date” cannot be read as a date: row 4, “soon”")
     user.click("Count them as blank")
@@ -106,7 +106,7 @@ def test_groups_say_what_they_keep_and_get_past_a_bad_date(user, provider):
     user.tab("Run")
     user.click("Try on 5")
     user.sees("Finished: 3 of 3 groups")
-    user.click("Start")
+    user.start()
     user.click("See the report")
     assert sorted(sheet(user.download("Workbook"))["group_size"]) == [1, 1, 10]
 
@@ -127,7 +127,7 @@ def test_a_codebook_is_edited_in_the_panel_and_in_its_file(user, provider):
     user.choose("Sheet", "Codes")
     expect(user.box("Code")).to_have_count(3)
     user.tab("Run")
-    user.click("Start")
+    user.start()
     user.sees("4 are in the cache")
 
     save("late", "lost", "rude", "price")
@@ -137,7 +137,7 @@ def test_a_codebook_is_edited_in_the_panel_and_in_its_file(user, provider):
     user.sees("0 are in the cache")
     save("late", "late")
     user.click("Estimate again")
-    user.click("Start")
+    user.start()
     user.sees("would be in the book twice")
     assert len(provider.requests) == 4
 

@@ -23,7 +23,7 @@ def test_the_report_leads_to_rows_and_takes_corrections(user, provider, tmp_path
     user.prepare(table, provider, keep=table.columns[1:], preset="sentiment_only")
     user.click("Try on 5")
     user.sees("Finished: 5 of 5")
-    user.click("Start")
+    user.start()
     user.click("See the report")
     user.sees("360 of 360 rows done")
     user.python(
@@ -88,7 +88,7 @@ def test_lists_are_checked_with_toggles_and_the_figures_say_what_they_count(user
     user.tab("Columns")
     user.box("Keep in report: text").uncheck()
     user.tab("Run")
-    user.click("Start")
+    user.start()
     user.sees("Finished: 60 of 60")
     user.tab("Question")
     expect(user.box("Rows of late")).to_have_text("60")
@@ -126,7 +126,7 @@ for at in range(2, 32):
 
 def test_what_is_shown_is_current_and_a_reopened_run_can_be_repeated(user, provider):
     path = user.prepare(reviews(5), provider, preset="sentiment_only", model="reopened")
-    user.click("Start")
+    user.start()
     user.sees("Finished: 5 of 5")
     user.tab("Check")
     user.panel.locator(".rs-suggested:visible").dblclick(delay=150)
@@ -166,7 +166,7 @@ def test_long_names_that_start_alike_can_be_told_apart(user, provider):
     user.sees(f"{stem} prices 3?")
     expect(user.panel.locator(".rs-column:not(.rs-head)")).to_have_count(1)
     user.tab("Run")
-    user.click("Start")
+    user.start()
     user.click("See the report")
     user.sees("8 of 8 rows done")
     options = user.box("Break down by").locator("option").all_inner_texts()
