@@ -48,6 +48,15 @@ def test_the_costliest_complaint_comes_before_the_commonest(found, table):
     )
 
 
+def test_a_complaint_that_may_cost_as_much_is_named_too(table):
+    # Food is 1.5 times as common as crowding, so 0.85 points for it cost as much as 1.3 for that.
+    table = table.assign(rating=table["rating"] - 0.65 * has(table, "Food"))
+    answer = answers_of(findings_in(table, score="rating"))[FIX]
+    assert re.match(
+        r"The costliest complaint is “(Food|Crowding)”.* “(Food|Crowding)” may cost as", answer
+    )
+
+
 def test_the_worst_segment_has_its_score_and_its_complaints(found, table):
     means = table.groupby(table["shop"] == "Northgate")["rating"].mean()
     assert answers_of(found)[WHERE].startswith(
@@ -87,7 +96,7 @@ def test_focus_leads_the_answer_to_where(table):
     answer = answers_of(findings_in(table, **EVERYTHING, focus="crowding"))[WHERE]
     assert answer.startswith("Complaints about “Crowding” are most common at Northgate")
     answer = answers_of(findings_in(table, **EVERYTHING, focus="Wifi"))[WHERE]
-    assert answer.startswith("No segment clearly stands out for complaints about “Wifi”.")
+    assert answer.startswith("No group clearly stands out for complaints about “Wifi”.")
 
 
 def test_a_draft_says_about_but_not_of_the_score(table):
@@ -119,6 +128,9 @@ def test_no_theme_is_called_the_commonest_while_an_unreliable_one_may_be(table):
     found = findings_in(table, checks=checks)
     assert "“Food” is often coded wrongly, and left out of the findings." in found.overview.warning
     assert "Food" not in answers_of(found)[FIX]
+    (chart,) = found.brief.sections[0].blocks
+    assert [bar.label for bar in chart.bars if "†" in bar.label] == ["Food\u00a0†"]
+    assert "† Often coded wrongly" in chart.note
 
 
 def test_a_net_promoter_score_has_its_margin(table):

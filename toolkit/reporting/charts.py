@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from typing import Any, NamedTuple
@@ -33,6 +33,7 @@ MOST_COLUMNS = 8
 _MOST_BARS, _MOST_RANKED, _MOST_SEGMENTS = 15, 24, 15
 # A gap of this many percentage points gets the deepest tint.
 _WIDEST_GAP = 0.25
+_FLAG = "\u00a0†"
 _PERIOD = re.compile(r"\d{4}(-Q\d|-W\d\d|(-\d\d){1,2})?")
 _OPPOSITE: dict[Tone, Tone] = {"negative": "positive", "positive": "negative", "neutral": "neutral"}
 
@@ -70,7 +71,7 @@ def share_bars(counter: FieldCounter, values: Iterable[Any], scale: Scale, tiny:
     lines = table[(table["count"] > 0) & table["value"].isin(list(values))].to_dict("records")
     bars = [
         Bar(
-            short(value_name(line["value"]), 90),
+            _flagged(line["value"], counter.unreliable),
             line["share"],
             f"{line['count']:,}" if tiny else percent(line["share"]),
             tone_named(line["value"], scale.when_high),
@@ -79,7 +80,7 @@ def share_bars(counter: FieldCounter, values: Iterable[Any], scale: Scale, tiny:
         for line in lines[:_MOST_BARS]
     ]
     end = max((bar.value for bar in bars), default=0) or 1
-    return BarChart("", bars, "share", (0, end), _more_note(len(bars), len(lines)))
+    return BarChart("", bars, "share", (0, end), _notes(bars, len(lines)))
 
 
 def opposed_bars(complaints: FieldCounter, praise: FieldCounter, tiny: bool) -> OpposedBars:
@@ -88,17 +89,22 @@ def opposed_bars(complaints: FieldCounter, praise: FieldCounter, tiny: bool) -> 
     table = pd.concat([sides[0].add_suffix("_bad"), sides[1].add_suffix("_good")], axis=1).fillna(0)
     table = table[table["count_bad"] + table["count_good"] > 0]
     shown = table.loc[(table["share_bad"] + table["share_good"]).nlargest(_MOST_BARS).index]
-    order = np.lexsort((-shown["share_good"], -shown["share_bad"], [*map(is_vague, shown.index)]))
+    shown = shown.sort_values(["share_bad", "share_good"], ascending=False, kind="stable")
+    order = np.argsort([*map(is_vague, shown.index)], kind="stable")
+
+    unreliable = complaints.unreliable | praise.unreliable
 
     def text(share: float, count: float) -> str:
         return f"{count:,.0f}" if tiny else percent(share)
 
     bars = [
-        OpposedBar(short(value, 90), bad, text(bad, bad_rows), good, text(good, good_rows))
+        OpposedBar(
+            _flagged(value, unreliable), bad, text(bad, bad_rows), good, text(good, good_rows)
+        )
         for value, bad, bad_rows, good, good_rows in shown.iloc[order].itertuples()
     ]
     end = max((max(bar.complaints, bar.praise) for bar in bars), default=0) or 1
-    return OpposedBars("", bars, end, _more_note(len(bars), len(table)))
+    return OpposedBars("", bars, end, _notes(bars, len(table)))
 
 
 def ranking(
@@ -171,8 +177,9 @@ def heat_map(
         cells = [cell(line, value) for value in columns]
         label, base = _label(segments.labels[line]), f"{segments.rows[line]:,.0f}"
         rows.append(HeatRow(label, base, cells, "segment"))
-    note = " ".join(_left_out(segments, len(rows) - 1))
-    return HeatMap("", [short(value_name(value), 48) for value in columns], rows, note)
+    names = [_flagged(value, counter.unreliable, 48) for value in columns]
+    note = " ".join([*_left_out(segments, len(rows) - 1), *_flag_note(names)])
+    return HeatMap("", names, rows, note)
 
 
 def _choose(large: list[int], named: list[int], segments: Segments, most: int) -> list[int]:
@@ -272,5 +279,15 @@ def _label(segment: object) -> str:
     return "Not given" if segment == BLANK else short(period_name(segment), 64)
 
 
-def _more_note(shown: int, of: int) -> str:
-    return f"The {shown} most common of {of:,} are shown." * (of > shown)
+def _flagged(value: Any, unreliable: Collection[Any], longest: int = 90) -> str:
+    return short(value_name(value), longest) + _FLAG * (value in unreliable)
+
+
+def _flag_note(labels: Iterable[str]) -> Iterator[str]:
+    if any(label.endswith(_FLAG) for label in labels):
+        yield f"{_FLAG.strip()} Often coded wrongly, so treat its figures as rough."
+
+
+def _notes(bars: Sequence[Bar | OpposedBar], of: int) -> str:
+    more = [f"The {len(bars)} most common of {of:,} are shown."] * (of > len(bars))
+    return " ".join([*more, *_flag_note(bar.label for bar in bars)])

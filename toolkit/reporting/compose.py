@@ -58,8 +58,10 @@ class Composer(SectionMaker):
         ]
         if background.translate:
             sections = _translated(sections, background.translate)
-        appendix = [*self._limits(), *self._margins(), self._method()]
-        return Brief(self.overview, [*sections, *appendix])
+        body = [section for section in sections if section.role != "appendix"]
+        tables = [section for section in sections if section.role == "appendix"]
+        appendix = [*self._limits(), *tables, *self._margins(), self._method()]
+        return Brief(self.overview, [*body, *appendix])
 
     @cached_property
     def overview(self) -> Overview:
@@ -69,7 +71,7 @@ class Composer(SectionMaker):
         warning = " ".join(caveats.warnings(self.highlights, background))
         of_groups = [*group_headlines(background.groups)]
         taken = len(f"{title} {subtitle} {warning}".split()) + sum(map(word_count, of_groups))
-        screen = FirstScreen(self.highlights, self.wording, self.writer)
+        screen = FirstScreen(self.highlights, background)
         headlines = screen.headlines(WORDS_ON_FIRST_SCREEN - taken)
         others = [x for x in headlines[1:] if x.question not in {g.question for g in of_groups}]
         return Overview(

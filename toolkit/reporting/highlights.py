@@ -14,6 +14,9 @@ from toolkit.mentions import is_tone_scale, layouts
 
 Counted = FieldCounter | Measure
 
+LEVEL = 0.85
+"""A runner-up is about level with the first from this part of its share or its cost."""
+
 _ANY: Any = object()
 _NAMES_OF_THEMES = re.compile(r"(?i)code|theme|topic|categor|intent|issue|subject|aspect|mention")
 # A complaint about things in general says nothing about what to fix.
@@ -76,6 +79,16 @@ class Highlights:
         """The drivers of the main field that go with a lower score, the costliest first."""
         drivers = self.find("driver", of=self.main) if self.main else []
         return sorted((x for x in drivers if x.effect < 0), key=lambda found: found.effect)
+
+    def level_with(self, first: Finding) -> list[Finding]:
+        """The other terms of the regression that may cost as much, be they findings or not."""
+        least = np.fmax(LEVEL * first.effect, first.impact.high)
+        return [
+            term
+            for term in self.search.drivers
+            if term.field == first.field and term is not first and is_specific(term.value)
+            if term.effect <= least and term.effect < 0
+        ]
 
     @cached_property
     def hardest_hitting(self) -> Finding | None:

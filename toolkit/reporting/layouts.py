@@ -33,8 +33,8 @@ def as_text(overview: Overview) -> str:
 
     def wrapped(text: str, indent: str = "") -> str:
         printable = "".join(letter if letter.isprintable() else " " for letter in text)
-        how = {"initial_indent": indent, "subsequent_indent": indent}
-        return textwrap.fill(printable, _TEXT_WIDTH, break_on_hyphens=False, **how)
+        lines = textwrap.wrap(printable, _TEXT_WIDTH - len(indent), break_on_hyphens=False)
+        return "\n".join(indent + line for line in lines)
 
     top = "\n".join(
         map(wrapped, filter(None, [overview.title, overview.subtitle, overview.warning]))

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from toolkit.text.markup import without_markup
 from toolkit.text.masks import without_masks
 from toolkit.text.reader import CELL_BREAK, Reader
 
-_ROWS_TO_LEARN_FROM, _ROWS_FOR_TEMPLATE, _ROWS_PER_THEME = 2500, 200, 120
+_ROWS_TO_LEARN_FROM, _ROWS_FOR_TEMPLATE, _ROWS_PER_QUOTE = 2000, 100, 30
 _READ_OF_A_ROW = 2000  # characters
 # In characters. A quote is best between the middle two, and is never longer than the last.
 _SHORT, _LONG, _TOO_LONG = 50, 150, 280
@@ -65,7 +65,6 @@ class Quoter:
         self._picked: list[set[str]] = []
         self._rows_quoted: set[int] = set()
         self._sentences: dict[int, list[str]] = {}
-        self._fits = cache(lambda text: self._vocabulary.fits(text))
 
     @property
     def has_text(self) -> bool:
@@ -78,14 +77,14 @@ class Quoter:
         sign = 1 if counter is self._praise else -1 if counter is self._complaints else 0
         rated = [
             (merit - 0.5 * (row in self._rows_quoted), Passage(text, row))
-            for row in self._rows_to_read(counter, value, sign)
+            for row in self._rows_to_read(counter, value, sign, most * _ROWS_PER_QUOTE)
             for text, merit in self._rated_passages(row, value, sign)
         ]
+        ranked = [passage for _, passage in sorted(rated, key=lambda pair: (-pair[0], pair[1]))]
         chosen: dict[int, Passage] = {}
-        for _, passage in sorted(rated, key=lambda pair: (-pair[0], pair[1].text)):
-            if len(chosen) == most:
-                break
-            if passage.row not in chosen and self._take(passage.text):
+        # Among the best, those that start with another word get the first turn.
+        for passage in [*_with_different_openings(ranked[: 3 * most]), *ranked]:
+            if len(chosen) < most and passage.row not in chosen and self._take(passage.text):
                 chosen[passage.row] = passage
         self._rows_quoted.update(chosen)
         return list(chosen.values())
@@ -93,27 +92,29 @@ class Quoter:
     def openings(self, rows: Sequence[int], most: int) -> list[Passage]:
         """The opening sentences of the first of these rows that differ from one another."""
         chosen: list[Passage] = []
-        for row in rows[:_ROWS_PER_THEME]:
+        for row in rows[: most * _ROWS_PER_QUOTE]:
             texts = accumulate(self._sentences_of(row), "{} {}".format)
             text = max((x for x in texts if len(x) <= _TOO_LONG), key=len, default="")
-            if len(chosen) < most and text and redact(text) == text and self._take(text):
+            if len(chosen) < most and text and self._take(text):
                 chosen.append(Passage(text, row))
         return chosen
 
     def _take(self, text: str) -> bool:
-        """Whether a passage differs from all that were picked. If so, it is now one of them."""
+        """Pick a passage, unless it has contact details or is like one that was picked."""
+        if redact(text) != text:
+            return False
         words = longer_stems(text) or {text}
         if any(len(words & x) >= _ALIKE * min(len(words), len(x)) for x in self._picked):
             return False
         self._picked.append(words)
         return True
 
-    def _rows_to_read(self, counter: FieldCounter, value: Any, sign: int) -> list[int]:
+    def _rows_to_read(self, counter: FieldCounter, value: Any, sign: int, most: int) -> list[int]:
         """Some of the value's rows. Those in which the wanted tone prevails come first."""
-        rows = _spread(counter.rows_with(counter.labels.index(value)), 4 * _ROWS_PER_THEME)
+        rows = _spread(counter.rows_with(counter.labels.index(value)), 6 * most)
         is_short = [len(self._text(row)) < _SHORT for row in rows.tolist()]
         order = np.lexsort((-sign * self._balance[rows], is_short))
-        return list(rows[order[:_ROWS_PER_THEME]].tolist())
+        return list(rows[order[:most]].tolist())
 
     def _rated_passages(self, row: int, value: Any, sign: int) -> Iterator[tuple[str, float]]:
         """The row's passages that could be quoted for a theme and tone, each with its merit."""
@@ -122,7 +123,7 @@ class Quoter:
         if verified:
             passages = [_whole_sentence(quote, sentences) for quote in verified]
         else:
-            passages = [text for text in sentences if self._fits(text)[theme] >= LEAST_FIT]
+            passages = [text for text in sentences if self._vocabulary.is_about(text, theme)]
         if not passages and self._mentions_in[row] == 1 and len(sentences) == 1:
             passages = sentences
         agreement = sign * self._balance[row]
@@ -131,12 +132,12 @@ class Quoter:
         least_tone = 0 if verified or is_plain or not sign else _CLEAR_TONE
         for text in passages:
             tone = sign * self._vocabulary.tone(text)
-            if len(text) > _TOO_LONG or tone < least_tone or redact(text) != text:
+            if len(text) > _TOO_LONG or tone < least_tone:
                 continue
-            fits = self._fits(text)
-            other_themes = (np.delete(fits, theme) > max(0.7 * fits[theme], 2 * LEAST_FIT)).sum()
-            about_theme = 2.5 * min(fits[theme] / _FULL_FIT, 1) - 0.3 * min(other_themes, 3)
-            about_theme += 0.5 * (self._fits(text[: len(text) // 2])[theme] >= LEAST_FIT)
+            fits = self._vocabulary.fits(text)
+            other_themes = np.count_nonzero(fits > max(0.7 * fits[theme], 2 * LEAST_FIT)) - 1
+            about_theme = 2.5 * min(fits[theme] / _FULL_FIT, 1) - 0.3 * min(max(other_themes, 0), 3)
+            about_theme += 0.5 * self._vocabulary.is_about(text[: len(text) // 2], theme)
             turns = bool(sign and _TURNS.search(text))
             in_tone = 1.5 * math.tanh(tone / 3) + 0.5 * agreement - 0.6 * turns
             is_all_it_says = 0.4 / max(len(sentences), 1) + 0.7 / max(self._mentions_in[row], 1)
@@ -174,7 +175,7 @@ class Quoter:
 
     @cached_property
     def _mentions_in(self) -> np.ndarray:
-        return np.diff(self._themes.final.indptr)
+        return np.asarray(np.diff(self._themes.final.indptr))
 
     @cached_property
     def _reader(self) -> Reader:
@@ -200,7 +201,14 @@ def _is_prose(column: Any) -> bool:
 
 def _spread(rows: np.ndarray, most: int) -> np.ndarray:
     """At most so many of the rows, evenly spaced."""
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+    return rows.take(np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(np.intp))
+
+
+def _with_different_openings(passages: Sequence[Passage]) -> Iterable[Passage]:
+    first: dict[str, Passage] = {}
+    for passage in passages:
+        first.setdefault(passage.text.casefold()[:6], passage)
+    return first.values()
 
 
 def _faults(text: str) -> float:

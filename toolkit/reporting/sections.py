@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from toolkit.counting import FieldCounter, Finding, Measure
 from toolkit.reporting.background import Background
-from toolkit.reporting.brief import Block, Note, Statements, Tone
+from toolkit.reporting.brief import Block, Headline, Note, Sentence, Statements, Tone, Unit
 from toolkit.reporting.charts import Scale
 from toolkit.reporting.highlights import Counted, Highlights
 from toolkit.reporting.names import words
 from toolkit.reporting.sentences import Writer
 from toolkit.reporting.wording import Wording, mean_text
+
+
+class Answer(NamedTuple):
+    """A headline, with `extras` to add to it in order while the first screen has room."""
+
+    headline: Headline
+    extras: Sequence[Sentence] = ()
 
 
 class SectionMaker:
@@ -26,7 +34,7 @@ class SectionMaker:
         if not findings:
             return []
         blocks: list[Block] = [Statements([*map(self.writer.statement, findings[:most])])]
-        more = f"These are the first {most} of {len(findings):,}. The tables have them all."
+        more = f"{most} of the {len(findings):,} findings are listed. The workbook has them all."
         return blocks + [Note(more)] * (len(findings) > most)
 
     def field_name(self, counter: FieldCounter) -> str:
@@ -40,12 +48,8 @@ class SectionMaker:
     @staticmethod
     def scale_of(source: Counted) -> Scale:
         if isinstance(source, Measure):
-            write, when_high = (
-                partial(mean_text, source),
-                "positive" if source.is_score else "neutral",
-            )
-            if source.nps:
-                return Scale("nps", write, "positive", (-100, 100))
-            return Scale("mean", write, when_high, source.scale)
+            unit: Unit = "nps" if source.nps else "mean"
+            when_high: Tone = "positive" if source.is_score else "neutral"
+            return Scale(unit, partial(mean_text, source), when_high, source.scale)
         tones: dict[str | None, Tone] = {"complaints": "negative", "praise": "positive"}
         return Scale(when_high=tones.get(source.field.tone, "neutral"))

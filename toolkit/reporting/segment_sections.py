@@ -30,8 +30,9 @@ class SegmentSections(SectionMaker):
     def sections(self) -> Iterator[Section]:
         highlights = self.highlights
         for by in highlights.cuts:
-            rankings = [*self._rankings(by)]
-            tables = [self._table(by, counter) for counter in self._fields_for(by)]
+            rankings = [*filter(None, self._rankings(by))]
+            titles = {section.title for section in rankings}
+            tables = [self._table(by, counter, titles) for counter in self._fields_for(by)]
             yield from filter(None, [*rankings, *tables])
 
     def _rankings(self, by: Hashable) -> Iterator[Section | None]:
@@ -68,6 +69,9 @@ class SegmentSections(SectionMaker):
         name = self.wording.measure(measure)
         subject = name if measure.nps else f"average {name}"
         chart = self._ranking(by, measure, 0, self.scale_of(measure), found, remarks)
+        if (measure.inside & ~self.search.inside).any():
+            note = "The bases include those who gave a score but no text."
+            chart = chart._replace(note=f"{note} {chart.note}".strip())
         return self._ranked_section(by, subject, chart, found, worst_is_high=not measure.is_score)
 
     def _ranked_share(self, by: Hashable, counter: FieldCounter, value: Any) -> Section | None:
@@ -115,7 +119,7 @@ class SegmentSections(SectionMaker):
         note = " ".join(filter(None, [_MARKS * bool(found), chart.note]))
         return Section(f"{_capital(subject)} by {column}", title, [chart._replace(note=note)])
 
-    def _table(self, by: Hashable, counter: FieldCounter) -> Section | None:
+    def _table(self, by: Hashable, counter: FieldCounter, titles_taken: set[str]) -> Section | None:
         highlights, segments = self.highlights, self._segments(counter, by)
         found = highlights.find("segment", of=counter, by=by)
         values = self._columns(counter, found)
@@ -128,8 +132,10 @@ class SegmentSections(SectionMaker):
         verb = verbs.get(counter.field.tone or "", plain)
         note = f"The share of {self.wording.nouns} that {verb}. {_MARKS * bool(found)} {chart.note}"
         told = sorted(found, key=lambda x: (is_about_leftovers(x), not x.is_higher))
+        titles = (self.writer.extreme(each, alone=False).title for each in told)
+        topic = f"{name} by {self.wording.column(by)}"
         title = (
-            self.writer.extreme(told[0], alone=False).title
+            next((x for x in titles if x not in titles_taken), topic)
             if told
             else self._no_difference(by, name.lower())
         )
@@ -137,7 +143,7 @@ class SegmentSections(SectionMaker):
             chart._replace(note=" ".join(note.split())),
             *self.statements(told, _MOST_STATEMENTS),
         ]
-        return Section(f"{name} by {self.wording.column(by)}", title, blocks)
+        return Section(topic, title, blocks, "main" if told or not titles_taken else "appendix")
 
     def _columns(self, counter: FieldCounter, found: Sequence[Finding]) -> list[Any]:
         """The themes in focus and the commonest ones, and then those that have findings."""

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import date
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolkit.counting import FieldCounter, Figure, Finding, Measure, Withheld
 from toolkit.reporting.brief import Sentence, Statement
 from toolkit.reporting.highlights import Highlights, is_row_tone
-from toolkit.reporting.names import counted, day_name, series
+from toolkit.reporting.names import counted, day_name, listed, series
 from toolkit.reporting.wording import (
     Wording,
     about,
@@ -64,6 +64,13 @@ class Writer:
         return write[found.kind](found)
 
     def statement(self, found: Finding) -> Statement:
+        rows = self._search.answers.numbers[found.rows].tolist()
+        small_print = " ".join(self._small_print(found, rows))
+        sentence = self.claim(found).sentence
+        return Statement(found.kind, sentence, rows, self.where(found), small_print)
+
+    def where(self, found: Finding) -> dict[Any, Any]:
+        """The `where` that selects a finding's rows."""
         where = dict(self._search.scope.where or {})
         if found.window and found.by is not None:
             where[found.by] = found.segment if len(found.window.now) == 1 else found.window.now
@@ -71,9 +78,7 @@ class Writer:
             where[found.by] = found.segment
         if found.value is not None and found.kind != "new":
             where[found.field] = found.value
-        rows = self._search.answers.numbers[found.rows].tolist()
-        small_print = " ".join(self._small_print(found, rows))
-        return Statement(found.kind, self.claim(found).sentence, rows, where, small_print)
+        return where
 
     def extreme(self, found: Finding, *, alone: bool = True) -> Claim:
         """A segment's finding, which says that the segment is the highest or lowest, if it is.
@@ -98,6 +103,12 @@ class Writer:
         assert score
         weigh = f" {topic.verb('weighs', 'weigh')} most on the {self._wording.short_name(score)}"
         return Sentence.of(topic.subject, weigh)
+
+    def rivals(self, level: Sequence[Finding]) -> Sentence:
+        """That some other themes are too close to the costliest one to be ranked below it."""
+        if not level:
+            return Sentence()
+        return Sentence.of(listed([quoted(term.value) for term in level], 3), " may cost as much.")
 
     def cost(self, found: Finding) -> str:
         """How common a driver is, and how its rows score."""

@@ -18,15 +18,17 @@ from toolkit.reporting.brief import (
     KeyFigure,
     KeyFigures,
     Note,
+    Paragraph,
     Quote,
     Quotes,
     Scatter,
     Section,
+    Sentence,
     Statements,
     Tone,
 )
 from toolkit.reporting.highlights import is_row_tone, is_specific, label_of
-from toolkit.reporting.names import period_name, value_name, words
+from toolkit.reporting.names import period_name, series, value_name, words
 from toolkit.reporting.quotes import Passage, Quoter
 from toolkit.reporting.sections import SectionMaker
 from toolkit.reporting.wording import interval_text, points_number, quoted
@@ -42,10 +44,9 @@ class ShareSections(SectionMaker):
         search = self.search
         if search.complaints and search.praise:
             yield self._opposed("Complaints and praise", search.complaints, search.praise)
-            if all(
-                nets := [self.nets.get(x.field.name) for x in (search.complaints, search.praise)]
-            ):
-                yield self._opposed("Broader headings", *nets)
+            bad, good = (self.nets.get(x.field.name) for x in (search.complaints, search.praise))
+            if bad and good:
+                yield self._opposed("Broader headings", bad, good)
         main_first = sorted(search.counters, key=lambda each: each is not self.highlights.main)
         for counter in (each for each in main_first if not each.field.tone):
             is_topics = counter is self.highlights.themes and search.complaints
@@ -94,6 +95,8 @@ class ShareSections(SectionMaker):
             wording.topic(counter, shown[0]).predicate,
         )
         title = f"{share[0].upper()}{share[1:]} {predicate}"
+        if counter is self.highlights.themes and not self.search.toned and _leader(counter):
+            title = f"{_leader(counter)} comes up most, in {share}"
         note = f"The {'number' if is_tiny else 'share'} of {wording.nouns}."
         note += f" One {wording.noun} can count toward several." * counter.field.several
         yield Section(topic, title, [chart._replace(note=f"{note} {chart.note}".strip())])
@@ -112,6 +115,8 @@ class CostSections(SectionMaker):
         charted = costly if len(costly) > 1 else []
         others = [found for found in drivers if found not in charted]
         blocks: list[Block] = [self._ranking(charted, name)] if charted else []
+        if costly and (rivals := self.writer.rivals(highlights.level_with(costly[0]))):
+            blocks.append(Paragraph(Sentence.joined("The order is not certain:", rivals)))
         if others:
             blocks.append(Statements([*map(self.writer.statement, others[:_MOST_DRIVERS])]))
         blocks.append(Note(self._how_to_read()))
@@ -165,6 +170,9 @@ class CostSections(SectionMaker):
             for values in ([dot.x for dot in dots], [dot.y for dot in dots])
         )
         note = f"Further right is more common. Higher up goes with a lower {score}."
+        columns = [self.wording.column(by) for by in self.highlights.cuts]
+        or_else = f", or follow from the {series(columns)}" if columns else ""
+        hollow = f" A hollow dot is less certain: it may be chance{or_else}."
         chart = Scatter(
             "",
             dots,
@@ -172,7 +180,7 @@ class CostSections(SectionMaker):
             f"Points lower than similar {nouns}",
             (0, float(xs[-1])),
             (float(ys[0]), float(ys[-1])),
-            note + " A hollow dot may be chance." * (not all(dot.is_finding for dot in dots)),
+            note + hollow * (not all(dot.is_finding for dot in dots)),
         )
         title = f"{quoted(hardest.value)} hits the {score} hardest when it comes up"
         yield Section("How common, and how costly", title, [chart])
@@ -244,7 +252,7 @@ class ThemeSections(SectionMaker):
         return f"{title}, and {'none' if share in ('0', '0%') else share} {verb} it"
 
     def _key_figures(self, counter: FieldCounter, value: Any) -> Iterator[KeyFigures]:
-        """What the theme's mentions go with. Its shares are in the section's title."""
+        """What the theme's mentions go with or, failing that, how common they are."""
         figures = []
         for side in self._sides(counter):
             for found in self.highlights.find("driver", of=side, value=value):
@@ -256,8 +264,14 @@ class ThemeSections(SectionMaker):
                 if side is counter:
                     points = points_number(found.effect, least=0.995)
                     figures.append(KeyFigure(sign + points, "points on the overall average", tone))
-        if figures:
-            yield KeyFigures(figures)
+        yield KeyFigures(
+            figures or [self._share_figure(side, value) for side in self._sides(counter)]
+        )
+
+    def _share_figure(self, counter: FieldCounter, value: Any) -> KeyFigure:
+        share = self.wording.share_of_all(counter, value, with_noun=False)
+        label = self.wording.topic(counter, value).again
+        return KeyFigure(share, label, self.scale_of(counter).when_high)
 
     def _findings(self, value: Any, counter: FieldCounter) -> list[Finding]:
         """Where the theme stands out most, and how it has moved."""
@@ -303,9 +317,10 @@ def _share(counter: FieldCounter, value: Any) -> float:
 
 
 def _leader(counter: FieldCounter) -> str:
-    """The commonest value in quotation marks, unless it is a remainder or there is a tie."""
+    """The commonest value in quotation marks, unless it is tied, unreliable or a remainder."""
     table = counter.table()
     shares: Sequence[float] = sorted(table["share"], reverse=True)
     first = table.iloc[0]
     is_clear = first["count"] and first["share"] == shares[0] and shares.count(shares[0]) == 1
-    return str(quoted(first["value"])) if is_clear else ""
+    is_sound = not is_vague(first["value"]) and first["value"] not in counter.unreliable
+    return str(quoted(first["value"])) if is_clear and is_sound else ""

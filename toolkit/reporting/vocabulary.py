@@ -6,7 +6,7 @@ model and work in any language. A short list of English verdicts helps where the
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -63,23 +63,14 @@ class Vocabulary:
         balance: Floats,
     ) -> None:
         stems = [stems_of(text) for text in texts]
-        described = [longer_stems(text) for pair in descriptions for text in pair]
-        self._stems, rows = _table([*map(set, stems)], also=described)
-        having, sizes = (rows.T @ themes).toarray(), themes.sum(axis=0)
-        in_all = rows.sum(axis=0)[:, None]
-        self._fits = _log_ratios(having, sizes, in_all - having, len(texts) - sizes)
-        is_common = in_all[:, 0] > max(_COMMON * len(texts), 50)
-        for number, some in enumerate(described):
-            theme, is_definition = divmod(number, 2)
-            for at in map(self._stems.__getitem__, some):
-                if not (is_definition and is_common[at]) or self._fits[at, theme] > LEAST_FIT:
-                    bonus = LEAST_FIT if is_definition else 1
-                    self._fits[at, theme] = max(self._fits[at, theme], 0) + bonus
+        self._stems, self._fits = _theme_weights(stems, themes, descriptions)
+        names = np.array([*self._stems], object)
+        self._pointing_to = [set(names[fits >= LEAST_FIT]) for fits in self._fits.T]
+        self._tones = _tone_weights(stems, balance)
 
-        self._terms, rows = _table([*map(_with_pairs, stems)])
-        good, bad = (rows.T @ (sign * balance > _PREVAILS).astype(float) for sign in (1, -1))
-        self._tones = _log_ratios(good, good.sum(), bad, bad.sum())
-        self._tones[abs(self._tones) < _CARRIES_TONE] = 0
+    def is_about(self, text: str, theme: int) -> bool:
+        """Whether any of the text's words points to a theme."""
+        return not self._pointing_to[theme].isdisjoint(stems_of(text))
 
     def fits(self, text: str) -> Floats:
         """For each theme: the weight of the text's best word, and half that of the next best."""
@@ -94,8 +85,8 @@ class Vocabulary:
         Only the three strongest of each count, so that a long story does not outweigh an opinion.
         """
         terms = _with_pairs(stems_of(text))
-        weights = np.sort(self._tones[[self._terms[x] for x in terms if x in self._terms]])
-        learned = weights[-3:].clip(min=0).sum() + weights[:3].clip(max=0).sum()
+        weights = sorted(self._tones[term] for term in terms if term in self._tones)
+        learned = sum(x for x in weights[-3:] if x > 0) + sum(x for x in weights[:3] if x < 0)
         return float(learned + _VERDICT_WEIGHT * _english_verdicts(words_of(text)))
 
 
@@ -107,6 +98,33 @@ def longer_stems(text: str) -> set[str]:
     """The stems of the words that carry meaning, which in most languages are the longer ones."""
     stems = set(stems_of(text))
     return {stem for stem in stems if len(stem) > 3} or stems
+
+
+def _theme_weights(
+    stems: Sequence[list[str]], themes: Any, descriptions: Sequence[tuple[str, str]]
+) -> tuple[dict[str, int], Floats]:
+    """Each stem's line, and a table of stems by themes. A theme's own words get a head start."""
+    described = [(longer_stems(name), longer_stems(text)) for name, text in descriptions]
+    lines, rows = _table([*map(set, stems)], also=chain.from_iterable(described))
+    having, sizes = (rows.T @ themes).toarray(), themes.sum(axis=0)
+    in_all = rows.sum(axis=0)
+    weights = _log_ratios(having, sizes, in_all[:, None] - having, len(stems) - sizes)
+    is_rare = in_all <= max(_COMMON * len(stems), 50)
+    for theme, (name, definition) in enumerate(described):
+        column = weights[:, theme]
+        telling = [
+            at for at in map(lines.__getitem__, definition) if is_rare[at] or column[at] > LEAST_FIT
+        ]
+        for some, bonus in (([lines[stem] for stem in name], 1), (telling, LEAST_FIT)):
+            column[some] = column[some].clip(min=0) + bonus
+    return lines, weights
+
+
+def _tone_weights(stems: Sequence[list[str]], balance: Floats) -> dict[str, float]:
+    terms, rows = _table([*map(_with_pairs, stems)])
+    good, bad = (rows.T @ (sign * balance > _PREVAILS).astype(float) for sign in (1, -1))
+    weights = zip(terms, _log_ratios(good, good.sum(), bad, bad.sum()).tolist(), strict=True)
+    return {term: weight for term, weight in weights if abs(weight) >= _CARRIES_TONE}
 
 
 def _english_verdicts(words: list[str]) -> int:

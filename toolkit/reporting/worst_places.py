@@ -1,0 +1,164 @@
+"""The first screen's answer to "Where is it worst?"."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toolkit.counting import BLANK, FieldCounter, Figure, Finding, Measure
+from toolkit.reporting.brief import WHERE_DIFFERENT, WHERE_WORST, Headline, Sentence
+from toolkit.reporting.highlights import Counted, is_row_tone, is_specific, label_of
+from toolkit.reporting.names import listed
+from toolkit.reporting.sections import Answer, SectionMaker
+from toolkit.reporting.sentences import Claim
+from toolkit.reporting.wording import mean_text, quoted
+
+# A segment has clearly more complaints from this many times the overall share.
+_CLEARLY_MORE = 1.1
+
+
+class _Unhappiest(NamedTuple):
+    """A segment's `share` of rows with a complaint, and the `complaints` that set it apart.
+
+    `among` limits the claim, if a segment that is too small to compare has a higher share.
+    """
+
+    share: Figure
+    complaints: Sequence[Finding]
+    among: str
+
+
+class WorstPlaces(SectionMaker):
+    """Finds the segments that do worst: on the themes in focus, on the score, or on complaints."""
+
+    def answer(self) -> Answer | None:
+        if not self.search.scope.by:
+            return None
+        answers = [*self._in_focus(), *self._lowest_score(), *self._most_complaints()]
+        answers += map(self._about, self._other_places())
+        if not answers:
+            is_bad = self.search.toned or self.highlights.score or self.highlights.tones
+            question = WHERE_WORST if is_bad else WHERE_DIFFERENT
+            return Answer(Headline(question, Sentence.of(self._nowhere())))
+        first, *others = answers
+        more = [Sentence.joined(each.headline.lead, each.headline.detail) for each in others[:2]]
+        return Answer(first.headline, [*first.extras[:1], *more[:1], *first.extras[1:], *more[1:]])
+
+    def _nowhere(self) -> str:
+        if self.highlights.find("segment"):
+            return "No group is clearly worse than the rest."
+        if any(each.example.kind == "segment" for each in self.highlights.withheld):
+            return "No difference between groups holds up on a closer look."
+        return self.writer.no_segment()
+
+    def _in_focus(self) -> Iterator[Answer]:
+        if not (main := self.highlights.main):
+            return
+        for value in (value for value in self.search.focus if value in main.labels):
+            if found := self._highest(main, value):
+                yield self._about(found)
+            else:
+                subject = self.wording.topic(main, value).subject
+                lead = Sentence.of("No group clearly stands out for ", subject, ".")
+                yield Answer(Headline(self._question(main), lead))
+
+    def _lowest_score(self) -> Iterator[Answer]:
+        score, wording = self.highlights.score, self.wording
+        lower = [found for found in self._places(score) if not found.is_higher] if score else []
+        if not score or not lower:
+            return
+        worst, *others = sorted(lower, key=lambda found: found.figure.value)
+        extras = []
+        if apart := [quoted(x.value) for x in worst.complaints if is_specific(x.value)][:2]:
+            is_location = wording.place(worst.by, worst.segment).is_location
+            rows = f"{wording.nouns} there" if is_location else f"those {wording.nouns}"
+            verb = "complain more about" if self.search.toned else "more often mention"
+            extras.append(Sentence.of(f"{rows} {verb} ", listed(apart), ".").capitalised())
+        if others:
+            means = (f" ({mean_text(score, found.figure.value)})" for found in others)
+            places = (wording.place(found.by, found.segment).phrase for found in others[:2])
+            also = listed([*map(Sentence.of, places, means)])
+            extras.append(Sentence.of("It is also low ", also, "."))
+        yield Answer(self._about(worst).headline, extras)
+
+    def _most_complaints(self) -> Iterator[Answer]:
+        if not (worst := self._unhappiest) or not (tones := self.highlights.tones):
+            return
+        wording, by, segment = self.wording, worst.complaints[0].by, worst.complaints[0].segment
+        place = wording.place(by, segment).phrase
+        overall = wording.share_of_all(tones, label_of(tones, "negative"), with_noun=False)
+        claim = Claim(
+            Sentence.of(worst.among, "complaints are most common ", place),
+            f"{wording.share(worst.share)} of those {wording.nouns} have one, against {overall} "
+            "overall.",
+        )
+        gaps = [
+            Sentence.of(quoted(x.value), " ({}, against {})".format(*self.writer.plain_figures(x)))
+            for x in worst.complaints
+        ]
+        more = Sentence.of("They complain more than the rest about ", listed(gaps), ".")
+        where = {**(self.search.scope.where or {}), by: segment}
+        yield Answer(Headline(WHERE_WORST, claim.lead, Sentence.of(claim.evidence), where), [more])
+
+    @cached_property
+    def _unhappiest(self) -> _Unhappiest | None:
+        """Without a score: the segment where most rows have a complaint."""
+        tones, complaints = self.highlights.tones, self.search.complaints
+        if self.highlights.score or not tones or not complaints:
+            return None
+        every = (self._unhappiest_by(by, tones, complaints) for by in self.highlights.cuts)
+        return max(filter(None, every), key=lambda each: each.share.value, default=None)
+
+    def _unhappiest_by(
+        self, by: Hashable, tones: FieldCounter, complaints: FieldCounter
+    ) -> _Unhappiest | None:
+        """That share is not tested itself, so some finding in the segment must bear it out."""
+        highlights, at = self.highlights, tones.labels.index(label_of(tones, "negative"))
+        cut, is_large = highlights.cuts[by], highlights.large_segments(tones, by)
+        figures = highlights.figures(tones, cut)
+        line = int(np.where(is_large, figures.share[:, at], -1).argmax())
+        share = figures.figure(line, at)
+        own = [x for x in self._places(complaints) if (x.by, x.segment) == (by, cut.labels[line])]
+        apart = [found for found in own if found.is_higher and is_specific(found.value)]
+        if not apart or share.value < _CLEARLY_MORE * tones.whole.share[0, at]:
+            return None
+        is_beaten = bool((figures.share[:, at] > share.value).any())
+        among = self.writer.of_those_compared(is_large.sum(), by) * is_beaten
+        return _Unhappiest(share, apart[:2], among)
+
+    def _other_places(self) -> Iterator[Finding]:
+        """Where each main theme is highest, and then where the number fields stand out."""
+        highlights, main = self.highlights, self.highlights.main
+        told = self._unhappiest.complaints if self._unhappiest else ()
+        if main:
+            higher = [found.value for found in self._places(main) if found.is_higher]
+            values = [*highlights.priorities[:1], *filter(is_specific, higher)]
+            for value in (
+                [label_of(main, "negative")] if is_row_tone(main) else dict.fromkeys(values)
+            ):
+                found = self._highest(main, value)
+                if found and found not in told and value not in self.search.focus:
+                    yield found
+        for measure in highlights.measures.values():
+            yield from () if measure.is_score else self._places(measure)[:1]
+
+    def _about(self, found: Finding) -> Answer:
+        claim, question = (
+            self.writer.extreme(found),
+            self._question(self.highlights.source_of(found)),
+        )
+        where = self.writer.where(found)
+        return Answer(Headline(question, claim.lead, Sentence.of(claim.evidence), where))
+
+    def _question(self, source: Counted) -> str:
+        if isinstance(source, Measure):
+            return WHERE_WORST if source.is_score else WHERE_DIFFERENT
+        return WHERE_WORST if self.search.toned or is_row_tone(source) else WHERE_DIFFERENT
+
+    def _places(self, source: Counted) -> list[Finding]:
+        return [x for x in self.highlights.find("segment", of=source) if x.segment != BLANK]
+
+    def _highest(self, counter: FieldCounter, value: Any) -> Finding | None:
+        higher = [x for x in self._places(counter) if x.value == value and x.is_higher]
+        return max(higher, key=lambda found: found.figure.value, default=None)
