@@ -1,15 +1,16 @@
 """How often findings are false, how often a true one is found, and how long they take.
 
-`python -m benchmarks.findings` runs every part. Name some of `chance`, `traps`, `time` and `speed`
-to run only those. A number among the arguments sets how many tables are simulated for each line.
+`python -m benchmarks.findings` runs every part. Name some of `chance`, `tones`, `traps`, `time` and
+`speed` to run only those. A number among the arguments sets how many tables each line simulates.
 """
 
 import sys
-from statistics import median
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+import toolkit
 from benchmarks.harness import cpu_seconds, heading, line
 from toolkit.counting import Answers, Checks, Scope, Search
 from toolkit.reporting import Findings
@@ -57,7 +58,9 @@ def some_codes(random, odds) -> list[list[str]]:
 
 
 def gaps_in(answers: Answers, **scope) -> list:
-    return [found for found in Search(answers, Scope(**scope)).findings if found.kind != "top"]
+    """Every finding but the commonest values: those about codes, and then those about the score."""
+    search = Search(answers, Scope(**scope))
+    return [found for found in search.findings + search.measured.findings if found.kind != "top"]
 
 
 def table_findings(
@@ -104,6 +107,74 @@ def power(tables: int, **design) -> tuple[float, float]:
         first = [(each.value, each.segment) for each in found[:1]] == [("code 0", "shop 0")]
         outcomes.append([first, first and len(found) == 1])
     return tuple(np.mean(outcomes, axis=0))
+
+
+TONES = ("negative", "positive", "neutral")
+WITH_TONES = {
+    "several codes a row": {},
+    "one code a row": {"several": False},
+    "uneven weights, and Net Promoter Score": {"spread": 0.8, "nps": True},
+    "600 rows": {"rows": 600},
+    "100 checks of a model that is 80% right": {"checks": 100},
+}
+
+
+def mentions_of(tones: np.ndarray) -> list[list[dict]]:
+    """Each row's mentions, from its tone for each code: a position in `TONES`, or -1 for none."""
+    return [
+        [{"code": CODES[code], "tone": TONES[tone]} for code, tone in enumerate(row) if tone >= 0]
+        for row in tones.tolist()
+    ]
+
+
+def toned_answers(frame: pd.DataFrame, codes: list[str], checks=None) -> Answers:
+    spec = toolkit.Codebook(codes).preset(several=True, tone=True, other=False).expected_json
+    numbers, checks = np.arange(len(frame)), {"mentions": checks} if checks else {}
+    return Answers(frame.assign(status="done"), spec, numbers, checks)
+
+
+def toned_findings(
+    random, *, planted=False, rows=3000, several=True, spread=0, checks=0, nps=False
+):
+    """12 shops, 2 plans, 12 months, a score and 10 codes, the last of them a neutral topic.
+
+    If `planted`, a complaint of the first code costs a point, and is raised in shop 0.
+    """
+    shop, odds = random.integers(0, 12, rows), np.linspace(0.3, 0.05, 10)
+    has = random.random((rows, 10)) < odds
+    if not several:
+        has = np.eye(10, dtype=bool)[random.choice(10, rows, p=odds / odds.sum())]
+    tones = np.where(has, random.choice(3, (rows, 10), p=[0.45, 0.45, 0.1]), -1)
+    tones[has[:, 9], 9] = 2
+    if planted:
+        raised = (shop == 0) & (random.random(rows) < 0.3)
+        tones[raised, : 1 if several else 10] = -1
+        tones[raised, 0] = 0
+    score = (random.normal(7.5, 2, rows) - planted * (tones[:, 0] == 0)).round().clip(0, 10)
+    truth = said = mentions_of(tones)
+    if checks:
+        is_wrong = random.random(rows) < 0.2
+        said = mentions_of(np.where(is_wrong[:, None], random.permutation(tones), tones))
+    frame = pd.DataFrame({"mentions": said, "shop": shop, "score": score})
+    frame["plan"], frame["month"] = random.integers(0, 2, rows), random.integers(1, 13, rows)
+    frame["w"] = random.lognormal(0, spread, rows)
+    sample = checks and Checks(dict(enumerate(truth[:checks])), range(checks))
+    scope = {"by": ["shop", "plan"], "over": "month", "score": "score", "nps": nps}
+    return gaps_in(
+        toned_answers(frame, CODES[:10], sample), weight="w" if spread else None, **scope
+    )
+
+
+def toned_power(tables: int, **design) -> np.ndarray:
+    """How often the planted complaint is found in its shop, and how often as the first driver."""
+    random, outcomes = np.random.default_rng(0), []
+    for _ in range(tables):
+        found = toned_findings(random, planted=True, **design)
+        told = [(x.kind, x.field, x.value, x.segment) for x in found]
+        drivers = [each[1:3] for each in told if each[0] == "driver"]
+        in_shop = ("segment", "complaints", "code 0", 0) in told
+        outcomes.append([in_shop, drivers[:1] == [("complaints", "code 0")]])
+    return np.mean(outcomes, axis=0)
 
 
 # Each trap makes a table that differs by region, or over time, for some other reason than the
@@ -233,24 +304,34 @@ def told_right(shares, kinds, tables: int) -> float:
     return np.mean([{(x.kind, x.value) for x in found} == wanted for found in searches])
 
 
-def speed(rows: int) -> tuple[float, float, float]:
-    """CPU seconds of findings, of a whole brief, and of pandas for the same counts."""
-    random = np.random.default_rng(0)
-    odds = 1 / np.arange(1, 51)
+def large_table(rows: int) -> pd.DataFrame:
+    """50 codes with tones in 200 shops. One shop scores lower, and one complaint costs a point."""
+    random, odds = np.random.default_rng(0), 1 / np.arange(1, 51)
     picks = np.array(CODES, object)[random.choice(50, (rows, 3), p=odds / odds.sum())].tolist()
-    codes = [list({*some[:n]}) for some, n in zip(picks, random.integers(1, 4, rows), strict=True)]
+    sizes = random.integers(1, 4, rows)
+    codes = [list(dict.fromkeys(some[:n])) for some, n in zip(picks, sizes, strict=True)]
+    tones = iter(random.choice(TONES, 3 * rows, p=[0.45, 0.45, 0.1]).tolist())
+    mentions = [[{"code": code, "tone": next(tones)} for code in some] for some in codes]
     shops = np.array([f"shop {number}" for number in range(200)])[random.integers(0, 200, rows)]
-    frame = pd.DataFrame({"shop": shops, "codes": codes, "status": "done"})
-    frame["plan"], frame["stars"] = random.integers(0, 3, rows), random.integers(1, 6, rows)
+    complains = np.array([{"code": CODES[0], "tone": "negative"} in some for some in mentions])
+    frame = pd.DataFrame({"shop": shops, "codes": codes, "mentions": mentions})
+    frame["plan"] = random.integers(0, 3, rows)
+    frame["stars"] = (random.integers(1, 6, rows) - complains - (shops == "shop 0")).clip(1)
     frame["date"] = pd.Timestamp("2023-01-01") + pd.to_timedelta(random.integers(0, 731, rows), "D")
-    everything = Scope(["shop", "plan"], over="date:month", score="stars")
-    jobs = (
-        lambda: Findings(Search(answers_of(frame, CODES), Scope(["shop"]))),
-        lambda: Findings(Search(answers_of(frame, CODES), everything))._repr_html_(),
-        lambda: frame[["shop", "codes"]].explode("codes").groupby(["shop", "codes"]).size(),
-    )
-    rounds = [[cpu_seconds(job) for job in jobs] for _ in range(5)]
-    return tuple(map(median, zip(*rounds, strict=True)))
+    return frame
+
+
+def whole_brief(frame: pd.DataFrame) -> str:
+    scope = Scope(["shop", "plan"], over="date:month", score="stars")
+    return Findings(Search(toned_answers(frame, CODES), scope))._repr_html_()
+
+
+def counts_by_pandas(frame: pd.DataFrame) -> list[pd.Series]:
+    """The counts behind that brief: each code and tone, by shop, by plan and by month."""
+    lines = frame.drop(columns="codes").assign(month=frame["date"].dt.to_period("M"))
+    lines = lines.explode("mentions")
+    lines = lines.assign(code=lines["mentions"].str["code"], tone=lines["mentions"].str["tone"])
+    return [lines.groupby([by, "code", "tone"]).size() for by in ("shop", "plan", "month")]
 
 
 def report_chance(tables: int = 1000) -> None:
@@ -261,6 +342,16 @@ def report_chance(tables: int = 1000) -> None:
     for name, design in NULLS.items():
         if not design.keys() & {"size", "chances", "sampled"}:
             line(name, *(f"{rate:.1%}" for rate in power(tables, **design)))
+
+
+def report_tones(tables: int = 300) -> None:
+    few = tables // 10
+    titles = "any finding by chance", f"of {few}: a raised complaint is found", "and the driver"
+    heading(f"{tables:,} tables with tones", *titles)
+    for name, design in WITH_TONES.items():
+        random = np.random.default_rng(0)
+        false = np.mean([bool(toned_findings(random, **design)) for _ in range(tables)])
+        line(name, *(f"{rate:.1%}" for rate in (false, *toned_power(few, **design))))
 
 
 def report_traps(tables: int = 60) -> None:
@@ -277,18 +368,19 @@ def report_time(tables: int = 60) -> None:
         line(name, f"{told_right(shares, kinds, tables):.1%}")
 
 
-def report_speed(*_: int) -> None:
-    target = "ratio (at most 3 for 1,000,000)"
-    heading("rows, with 50 codes and 200 segments", "findings", "pandas", target, "whole brief")
-    for rows in (100_000, 1_000_000):
-        ours, brief, theirs = speed(rows)
-        times = f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.1f}", f"{brief:.2f} s"
-        line(f"{rows:,}", *times)
+def report_speed(rows: int = 100_000) -> None:
+    """The first brief of a process also pays for importing scipy, so run this part by itself."""
+    frame = large_table(rows)
+    jobs = partial(whole_brief, frame), partial(counts_by_pandas, frame)
+    rounds = [[cpu_seconds(job) for job in jobs] for _ in range(3)]
+    first, (later, theirs) = rounds[0][0], np.min(rounds, axis=0)
+    heading("rows", "first brief", "later briefs", "pandas", "limit: 5 times pandas, plus 2 s")
+    line(f"{rows:,}", *(f"{each:.2f} s" for each in (first, later, theirs, 5 * theirs + 2)))
 
 
 if __name__ == "__main__":
     parts = {"chance": report_chance, "traps": report_traps, "time": report_time}
-    parts["speed"] = report_speed
+    parts |= {"tones": report_tones, "speed": report_speed}
     tables = [int(word) for word in sys.argv[1:] if word.isdigit()]
     for part in [word for word in sys.argv[1:] if not word.isdigit()] or parts:
         parts[part](*tables)
