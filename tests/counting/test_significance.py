@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
-from scipy.stats import fisher_exact
+from scipy.stats import fisher_exact, hypergeom
 from statsmodels.stats.contingency_tables import StratifiedTable
 
-from toolkit.counting.significance import Groups, Voices, fisher_z, p_value
+from toolkit.counting.significance import Groups, Voices, fisher_z, lower_tail, p_value
 
 
 def column(values):
@@ -46,3 +46,12 @@ def test_the_intraclass_correlation_is_that_of_the_simulation(repeats):
     has = np.where(random.random(8000) < repeats, pet, fresh)
     found = Voices(np.ones(8000), np.ones(8000), author).intraclass_correlation(column(has))
     assert found.item() == pytest.approx(repeats**2, abs=0.03)
+
+
+def test_the_exact_tail_is_that_of_scipy():
+    random = np.random.default_rng(0)
+    total = random.choice([5, 40, 3000, 200_000], 300)
+    marked, drawn = random.integers(1, total, (2, 300))
+    hits = hypergeom.ppf(random.choice([1e-20, 1e-4, 0.3], 300), total, marked, drawn)
+    expected = hypergeom.cdf(hits, total, marked, drawn)
+    assert lower_tail(hits, total, marked, drawn) == pytest.approx(expected, rel=1e-6, abs=0)

@@ -107,3 +107,7 @@ def test_one_category_and_the_tone_of_the_row_make_complaints_too():
     checks["mood"] = Checks(dict.fromkeys(range(100), "negative"), range(100))
     corrected = counting.shares(replace(answers, checks=checks), "complaints")
     assert corrected["share"]["late"] == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_null_list_of_mentions_is_no_topic():
+    assert Search(toned([*ROWS, None, mentioning("=hours")]), Scope()).topics == ["hours"]

@@ -38,23 +38,33 @@ def gaps(found):
 
 
 def test_a_fall_from_a_peak_is_a_fall():
-    found = gaps(coded(monthly([0.1] * 9 + [0.45, 0.45, 0.28], 400)).findings(over="date:month"))
+    found = gaps(
+        coded(monthly([0.1] * 9 + [0.45, 0.45, 0.28], 400)).findings(
+            over="date:month", new_topics=False
+        )
+    )
     (change,) = found[found["kind"] == "change"].itertuples()
     assert (change.figure, change.against) == pytest.approx((0.28, 0.45), abs=0.05)
     assert all(word in change.sentence for word in ("fell", "November", "December"))
 
 
 def test_an_old_shift_is_a_trend_and_a_yearly_peak_has_last_years_figure():
-    shift = gaps(coded(monthly([0.1] * 6 + [0.3] * 6)).findings(over="date:month"))
+    shift = gaps(
+        coded(monthly([0.1] * 6 + [0.3] * 6)).findings(over="date:month", new_topics=False)
+    )
     assert shift[["kind", "segment"]].to_numpy().tolist() == [["trend", "2024-07"]]
-    peak = gaps(coded(monthly([0.4] + [0.1] * 11 + [0.4], 100)).findings(over="date:month"))
+    peak = gaps(
+        coded(monthly([0.4] + [0.1] * 11 + [0.4], 100)).findings(
+            over="date:month", new_topics=False
+        )
+    )
     assert "December 2023" in peak[peak["kind"] == "change"]["sentence"].item()
 
 
 def test_stray_dates_hide_no_rise():
     table = monthly([0.1] * 3 + [0.35])
     table.loc[:4, "date"] = ["2035-03-01", "2052-07-09", *["1970-01-01"] * 3]
-    found = coded(table).findings(over="date:month")
+    found = coded(table).findings(over="date:month", new_topics=False)
     assert gaps(found)["segment"].tolist() == ["2024-12"]
     assert "2052" in " ".join(found.caveats)
 
@@ -64,7 +74,7 @@ def test_new_rows_on_top_of_a_file_with_many_blanks_are_compared_with_the_old():
     for table in (old, new):
         table.loc[np.random.default_rng(0).random(len(table)) < 0.6, "text"] = None
     grown = pd.concat([new, old], ignore_index=True)
-    (change,) = gaps(coded(grown).findings(since=coded(old))).itertuples()
+    (change,) = gaps(coded(grown).findings(since=coded(old), new_topics=False)).itertuples()
     assert (change.figure, change.against) == pytest.approx((0.4, 0.2), abs=0.06)
     with pytest.raises(toolkit.ToolkitError, match="sample"):
         coded(grown, rows={"sample": 500}).findings(since=coded(old, rows={"sample": 400}))
@@ -85,7 +95,7 @@ def test_correcting_january_by_hand_is_no_fall_in_february():
     january = coded(table[:300], answer=misses_half)
     truth = table["text"][:300].str.split().str[0]
     january.correct("code", dict(zip(january.numbered()["row_number"], truth, strict=True)))
-    found = coded(table, answer=misses_half).findings(over="date:month")
+    found = coded(table, answer=misses_half).findings(over="date:month", new_topics=False)
     assert gaps(found).empty
     assert [each.reason for each in found.search.withheld] == ["uneven corrections"]
 
@@ -113,7 +123,7 @@ def test_non_answers_are_in_no_base(provider):
     provider.script = lambda request: {"code": request.data["text"]}
     texts = ["late", "rude", "n/a", "n/a"] * 50 + ["late", "rude"] * 100
     table = pd.DataFrame({"text": texts, "shop": np.repeat(["a", "b"], 200)})
-    result = toolkit.Analysis(BOOK.preset(), ["text"], ["shop"], model=provider.model).run(table)
+    result = toolkit.Analysis(BOOK.preset(), ["text"], ["shop"], model=provider.model()).run(table)
     assert result.crosstab("code", "shop")["base"]["a", "late"] == 100
     assert gaps(result.findings("shop")).empty
 

@@ -248,11 +248,18 @@ class Answers:
         A cell that holds several choices is in the segment of each. With `bands`, a column of many
         different numbers is cut into ranges. A spec that ends in ":each" turns both off.
         """
-        cut = self._cut(spec, bands)
-        for column, names in self.renamed.items():
-            if self.name_of(column) == self.name_of(spec):
-                return _renamed(cut, names)
-        return cut
+        if (spec, bands) not in self._cuts:
+            cut = self._cut(spec, bands)
+            for column, names in self.renamed.items():
+                if self.name_of(column) == self.name_of(spec):
+                    cut = _renamed(cut, names)
+            self._cuts[spec, bands] = cut
+        return self._cuts[spec, bands]
+
+    @cached_property
+    def _cuts(self) -> dict[tuple[Hashable, bool], Coded]:
+        """The cuts that have been made so far. One search asks for each many times."""
+        return {}
 
     def _cut(self, spec: Hashable, bands: bool) -> Coded:
         if (found := self.as_field(spec)) and found.spec["type"] not in _MEASURES:

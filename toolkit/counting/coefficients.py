@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from toolkit.counting import correction
-from toolkit.counting.correction import ErrorRates
+from toolkit.counting.correction import ErrorRates, Evidence
 from toolkit.counting.drivers import Interval, scored_shares
 from toolkit.counting.estimates import FieldCounter
 from toolkit.counting.fields import Coded, Ints
@@ -16,6 +16,10 @@ from toolkit.counting.statistics import Flags, Floats, Normal, Z, ratio
 
 # If this share of the rows have exactly one term, too few are left to show what having none does.
 _NEARLY_ALL = 0.9
+# How far a wholly wrong model's slope may be from the true one. These are standard deviations: as
+# a part of its own slope, of its field's usual slope, and of the residuals. The last of them is for
+# intervals only. `benchmarks/corrections.py` measures how well they do.
+_BLUR_DOUBT, _BORROWED, _UNEVEN_ERRORS, _CAUTION = 0.5, 0.7, 0.1, 0.7
 
 
 class Coefficients:
@@ -55,8 +59,10 @@ class Coefficients:
         return Regression(self._model, self._scores, self.voices, exclusive=self.exclusive)
 
     def fit_within(self, strata: Ints | None) -> Regression:
-        how = {"exclusive": self.exclusive, "strata": strata}
-        return Regression(self.terms, self._scores, self.voices, **how)  # type: ignore[arg-type]
+        """The same, with an intercept for each stratum."""
+        return Regression(
+            self.terms, self._scores, self.voices, exclusive=self.exclusive, strata=strata
+        )
 
     @cached_property
     def effect(self) -> Interval:
@@ -100,33 +106,37 @@ class Coefficients:
         return Normal(effects + shift, variances + doubt)
 
     def _correction(self) -> Normal:
-        """What the model's errors in the unchecked rows take from each effect."""
-        model = self.fit_of_model
-        everyone = Coded.of_all(len(self.scored)).matrix(len(self.scored))
-        evidence = [each.evidence_in(everyone, self.scored) for each in self._counters]
-        joined = (np.concatenate(sums, axis=-1) for sums in zip(*evidence, strict=True))
-        rates = ErrorRates(correction.Evidence(*joined))
-        variance = float(ratio(self._weights @ model.residuals**2, self._weights.sum()))
-        true = correction.correct_effects(rates, model.effects, self._unexplained(), variance)
-        return Normal((true.mean - model.effects)[0] * rates.unchecked[0], true.variance[0])
+        """What the model's errors in the unchecked rows take from each effect.
 
-    def _unexplained(self) -> Normal:
-        """On the checked rows: how much more the residuals go with each true term than with the
-        model's. This is the rectifier of prediction-powered inference."""
-        sample, model = self._counters[0].sample, self.fit_of_model
-        rows = sample.drawn
-        weights = (self._weights * sample.stands_for)[rows]
-        weights = ratio(weights, weights.sum())
-        said, true = self._model[rows].toarray(), self.terms[rows].toarray()
-        residuals = model.residuals[rows]
-        true_residuals = residuals - (true - said) @ model.slopes
-        products = [
-            (terms - weights @ terms) * (errors - weights @ errors)[:, None]
-            for terms, errors in ((true, true_residuals), (said, residuals))
-        ]
-        excess = products[0] - products[1]
-        mean = weights @ excess
-        return Normal(mean, weights**2 @ (excess - mean) ** 2)
+        It is a Bayesian regression on the checked rows and their true terms. Its prior comes from
+        the regression on the model's answers, so few checks move an effect only a little.
+        """
+        model, rates, sample = self.fit_of_model, self._error_rates(), self._counters[0].sample
+        noise = max(float(ratio(self._weights @ model.residuals**2, self._weights.sum())), 1e-12)
+        shares = ratio(self._weights @ self._model, self._weights.sum())
+        # Of exclusive terms, only the differences between slopes are well measured.
+        slopes = model.slopes - self.exclusive * ratio(shares @ model.slopes, shares.sum())
+        fields = np.arange(len(self._counters)).repeat([len(x.labels) for x in self._counters])
+        prior = _prior(rates, slopes, shares, fields, noise)
+
+        weights = (self._weights * sample.stands_for)[sample.drawn]
+        weights = weights * ratio(weights.sum(), weights @ weights)  # they add up to Kish's base
+        terms = self.terms[sample.drawn].toarray()
+        terms -= ratio(weights @ terms, weights.sum())
+        weighted = terms.T * weights / noise
+        surprise = weighted @ (self._scores[sample.drawn] - terms @ prior.mean)
+        narrow, wide = (
+            np.linalg.solve(np.eye(len(slopes)) + each @ weighted @ terms, each)
+            for each in (prior.covariance, prior.cautious_covariance)
+        )
+        shift = model.contrasts @ (prior.mean + narrow @ surprise - slopes)
+        variance = ((model.contrasts @ wide) * model.contrasts).sum(axis=1).clip(0)
+        return Normal(shift * rates.unchecked[0], variance * rates.unchecked[0])
+
+    def _error_rates(self) -> ErrorRates:
+        everyone = Coded.of_all(len(self.scored)).matrix(len(self.scored))
+        parts = [each.evidence_in(everyone, self.scored) for each in self._counters]
+        return ErrorRates(Evidence(*(np.concatenate(x, axis=-1) for x in zip(*parts, strict=True))))
 
     def _interval(self, figure: Normal) -> Interval:
         """The unchecked answers of a matcher get no interval, as in shares."""
@@ -134,6 +144,38 @@ class Coefficients:
         if first.answers.by_matcher and first.sample.rows_left:
             margin = np.where(self._is_corrected, margin, np.nan)
         return Interval(figure.mean, figure.mean - margin, figure.mean + margin)
+
+
+class _Prior(NamedTuple):
+    """What the true slopes are expected to be. Intervals use the wider, cautious covariance."""
+
+    mean: Floats
+    covariance: Floats
+    cautious_covariance: Floats
+
+
+def _prior(rates: ErrorRates, slopes: Floats, shares: Floats, fields: Ints, noise: float) -> _Prior:
+    """The model's slopes, widened for its errors, and how far off they may still be.
+
+    Args:
+        rates: The model's error rates for each term.
+        slopes: The slopes of the regression on the model's answers.
+        shares: How often the model gives each term.
+        fields: For each term, the number of its field.
+        noise: The variance of that regression's residuals.
+    """
+    same_field = fields[:, None] == fields
+    usual, power = (ratio(same_field @ (shares * slopes**n), same_field @ shares) for n in (1, 2))
+    wrong, weakness = 1 - rates.score_accuracy[0], 1 - rates.correlation[0] ** 2
+    own = (_BLUR_DOUBT * wrong * slopes) ** 2
+    own += weakness * (_BORROWED**2 * power + _UNEVEN_ERRORS**2 * noise)
+    # A wrongly given complaint is often another true one, which moves all their slopes together.
+    shared = _BORROWED * wrong * usual
+    covariance = np.diag(own) + same_field * np.outer(shared, shared)
+    # A term that no checked row was given has shown no errors, but is not known to be right.
+    doubt = np.maximum(weakness, 1 / (1 + rates.trials[0, 0]))
+    cautious = covariance + np.diag(_CAUTION**2 * noise * doubt)
+    return _Prior(slopes * rates.widening(rates.score_accuracy)[0], covariance, cautious)
 
 
 def _side_by_side(tables: Sequence[Sparse]) -> Sparse:

@@ -115,6 +115,11 @@ class ErrorRates:
         return np.asarray(self.true_rates[0] - self.true_rates[1])
 
     @cached_property
+    def score_accuracy(self) -> Floats:
+        """The part of a true gap in a score that the model's answers are expected to show."""
+        return self.markedness.clip(_LEAST_ACCURACY, 1)
+
+    @cached_property
     def informedness(self) -> Floats:
         """Youden's J: how much likelier the model is to give a value where it is true."""
         covariance = self.markedness * self.given * (1 - self.given)
@@ -224,26 +229,6 @@ def correct_score_gap(
     return shrink(measured, _expected_score_gap(rates, gap, score_variance))
 
 
-def correct_effects(
-    rates: ErrorRates, effects: Floats, unexplained: Normal, residual_variance: float
-) -> Normal:
-    """The effect of each true value on a score, in a regression on all of them.
-
-    Args:
-        rates: The error rates among the rows that have a score.
-        effects: The effects in the regression on the model's answers.
-        unexplained: On the checked rows, the covariance of each true value with what that
-            regression leaves unexplained.
-        residual_variance: The variance of its residuals.
-    """
-    spread = _true_spread(rates)
-    noise = np.maximum(
-        _covariance_noise(rates, residual_variance), unexplained.variance * rates.unchecked
-    )
-    measured = Normal(effects + unexplained.mean / spread, noise / spread**2)
-    return shrink(measured, _expected_score_gap(rates, effects, residual_variance))
-
-
 def _true_spread(rates: ErrorRates) -> Floats:
     """The variance of whether a row truly has each value."""
     half_a_check = 0.5 / rates.checks.clip(1)
@@ -259,7 +244,7 @@ def _covariance_noise(rates: ErrorRates, score_variance: float) -> Floats:
 
 def _expected_score_gap(rates: ErrorRates, gap: Floats, score_variance: float) -> Normal:
     """The true gap in a score, if the model's errors have nothing to do with the score."""
-    accuracy = rates.markedness.clip(_LEAST_ACCURACY, 1)
+    accuracy = rates.score_accuracy
     blur_doubt = _BLUR_DOUBT * gap * (1 / accuracy - rates.informedness)
     uneven_errors = _SCORE_SPREAD**2 * score_variance * (1 - rates.correlation**2)
     return Normal(gap * rates.widening(accuracy), blur_doubt**2 + uneven_errors)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -143,11 +143,10 @@ class Variable(NamedTuple):
             rows, items = flattened(rows, items)
         if self.only and not self.tone_column:
             key, tones = self.only
-            keep = [isinstance(item, dict) and item.get(key) in tones for item in items]
+            keep = np.fromiter(map(tones.__contains__, _parts(items, key)), bool, len(items))
             rows, items = rows[keep], items[keep]
         for key in self.keys:
-            parts = (item.get(key) if isinstance(item, dict) else None for item in items)
-            rows, items = flattened(rows, np.fromiter(parts, object, len(items)))
+            rows, items = flattened(rows, np.fromiter(_parts(items, key), object, len(items)))
         return rows, items
 
     def coded(self, cells: Cells, labels: Sequence[Any] = ()) -> Coded:
@@ -219,9 +218,19 @@ def _leaves(
         yield keys, spec, several
 
 
+def _parts(items: Cells, key: str) -> Iterable[Any]:
+    """The value under a key in each object. None for an item that is no object."""
+    if set(map(type, items)) == {dict}:  # the usual case, and twice as quick
+        return map(dict.get, items, repeat(key))
+    return (item.get(key) if isinstance(item, dict) else None for item in items)
+
+
 def flattened(rows: Ints, cells: Any) -> tuple[Ints, NDArray[np.object_]]:
     """One entry for each item of each cell, with its row. A cell that is no list is one item."""
-    if set(map(type, cells)) != {list}:
+    kinds = set(map(type, cells))
+    if not any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        return rows, np.fromiter(cells, object, len(cells))
+    if kinds != {list}:
         cells = [cell if isinstance(cell, list | tuple | np.ndarray) else (cell,) for cell in cells]
     sizes = np.fromiter(map(len, cells), np.intp, len(cells))
     return rows.repeat(sizes), np.fromiter(chain.from_iterable(cells), object, sizes.sum())

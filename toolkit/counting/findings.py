@@ -185,6 +185,7 @@ class Search:
             nps=scope.nps,
             over=scope.over,
         )
+        score.values  # noqa: B018 (a column that holds no scores is refused now, not on display)
         return [score, *(each for each in numbers if not each.is_cut_by(scope.score))]
 
     def _focus(self) -> list[Any]:
@@ -233,8 +234,9 @@ class Search:
         return [x for x in self.counters if x.field.tone and x.field.untoned_name == mentions.name]
 
     def _neutral_topics(self, mentions: FieldCounter) -> list[Any]:
-        with_tone = sum(counter.whole.share[0] for counter in self._toned(mentions))
-        is_neutral = with_tone < mentions.whole.share[0] / 2
+        codes = len(mentions.field.listed)  # labels start with these, and may have a null after
+        with_tone = sum(counter.whole.share[0, :codes] for counter in self._toned(mentions))
+        is_neutral = with_tone < mentions.whole.share[0, :codes] / 2
         return [mentions.labels[at] for at in np.flatnonzero(is_neutral)]
 
     def _compare(self, subject: Subject) -> Iterator[Outcome]:

@@ -30,6 +30,7 @@ class Regression:
 
     Attributes:
         slopes: The coefficient of each term.
+        contrasts: The matrix that turns slopes into effects.
         effects: The effect of each term. Unless terms are `exclusive`, that is its slope.
         residuals: Each row's score, less the fitted one.
     """
@@ -51,16 +52,16 @@ class Regression:
         centred = scores - ratio((weights * scores) @ self._layers, sizes)[strata]
         self._gram = self._products(np.sqrt(weights))
         self._inverse, self._rank = _inverted(self._gram, weights.sum())
-        self._contrasts = _against_others(terms, weights) if exclusive else np.eye(terms.shape[1])
+        self.contrasts = _against_others(terms, weights) if exclusive else np.eye(terms.shape[1])
         self.slopes = self._inverse @ ((weights * centred) @ terms)
-        self.effects = self._contrasts @ self.slopes
+        self.effects = self.contrasts @ self.slopes
         self.residuals = centred - terms @ self.slopes + (self._means @ self.slopes)[strata]
 
     @cached_property
     def is_separable(self) -> Flags:
         """False for a term that never occurs apart from some others, and so has no own effect."""
-        kept = self._contrasts @ self._gram @ self._inverse
-        return np.asarray(abs(kept - self._contrasts).max(axis=1) < 1e-6)
+        kept = self.contrasts @ self._gram @ self._inverse
+        return np.asarray(abs(kept - self.contrasts).max(axis=1) < 1e-6)
 
     @cached_property
     def information(self) -> Floats:
@@ -115,7 +116,7 @@ class Regression:
         return np.asarray((terms.T @ terms).toarray() - mixed - mixed.T + of_means)
 
     def _sandwich(self, meat: Floats) -> Floats:
-        bread = self._contrasts @ self._inverse
+        bread = self.contrasts @ self._inverse
         return np.asarray(((bread @ meat) * bread).sum(axis=1))
 
 

@@ -3,6 +3,9 @@
 A test returns a z-score for each group (down) and each outcome (across): the gap in standard
 errors, positive where the group is higher. Exact tests are converted to that scale, so that
 the results of different tests can be compared.
+
+Importing scipy.stats takes longer than all the tests of a large table, so only scipy.special is
+used. The test suite compares the results with those of scipy.stats and statsmodels.
 """
 
 from collections.abc import Sequence
@@ -237,19 +240,33 @@ def t_quantile(freedom: Floats) -> Floats:
 
 def fisher_z(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
     """Fisher's exact test of two shares, as a z-score. Counts are rounded to whole rows."""
-    from scipy.stats import hypergeom
-
     cells = np.broadcast_arrays(hits, size - hits, other_hits, other_size - other_hits)
     yes, no, other_yes, other_no = np.rint(cells).clip(0)
     size, all_yes, total = yes + no, yes + other_yes, yes + no + other_yes + other_no
     excess = yes - ratio(size * all_yes, total)
     variance = ratio(size * all_yes * (total - size) * (total - all_yes), total**2 * (total - 1))
     z = ratio((abs(excess) - 0.5).clip(0), np.sqrt(variance))
-    # The exact tail is slow. Large tables use the normal approximation where nothing is at stake.
+    # Large tables use the quicker normal approximation where nothing is at stake.
     exact = (variance > 0) & ((z > 1.8) | (z.size <= 2000))
     fewer, kind = np.where(excess < 0, (yes, all_yes), (no, total - all_yes))
-    z[exact] = z_score(2 * hypergeom.cdf(fewer[exact], total[exact], kind[exact], size[exact]))
+    z[exact] = z_score(2 * lower_tail(fewer[exact], total[exact], kind[exact], size[exact]))
     return np.asarray(z * np.sign(excess))
+
+
+def lower_tail(hits: Floats, total: Floats, marked: Floats, drawn: Floats) -> Floats:
+    """The hypergeometric chance of at most so many `hits`, which are no more than expected."""
+    from scipy.special import gammaln
+
+    def log_choose(n: Floats, k: Floats) -> Floats:
+        return np.asarray(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))
+
+    unmarked = total - marked
+    ways = log_choose(marked, hits) + log_choose(unmarked, drawn - hits)
+    tail = term = np.exp(ways - log_choose(total, drawn))
+    while (term > 1e-12 * tail).any():
+        term = term * hits * (unmarked - drawn + hits) / ((marked - hits + 1) * (drawn - hits + 1))
+        tail, hits = tail + term, hits - 1
+    return np.asarray(tail)
 
 
 def row_variance(mean: Any, *, of_numbers: bool) -> Floats:
@@ -287,11 +304,10 @@ def q_values(p_values: Sequence[Floats], families: int) -> list[Floats]:
     Bonferroni's correction then allows for the number of `families`. That way, true effects in one
     column do not lower the bar for another. NaN marks a test that was not made.
     """
-    from scipy.stats import false_discovery_control
-
     flat = np.concatenate([np.empty(0), *(each.ravel() for each in p_values)])
-    if (tested := ~np.isnan(flat)).any():
-        flat[tested] = (false_discovery_control(flat[tested].clip(0, 1)) * families).clip(0, 1)
+    order = np.argsort(flat)[: np.count_nonzero(~np.isnan(flat))]  # NaN sorts last
+    scaled = flat[order].clip(0, 1) * len(order) / np.arange(1, len(order) + 1)
+    flat[order] = (np.minimum.accumulate(scaled[::-1])[::-1] * families).clip(0, 1)
     parts = np.split(flat, np.cumsum([each.size for each in p_values], dtype=int))
     return [part.reshape(each.shape) for part, each in zip(parts, p_values, strict=False)]
 
