@@ -299,6 +299,41 @@ def test_indicator_columns_of_mentions_keep_the_other_codes_tones(table, tmp_pat
         result.import_checks(edited(path, {(3, "mentions.tone=neutral"): 1}))
 
 
+def test_edits_of_the_columns_of_complaints_and_praise_are_taken(table, tmp_path):
+    preset = Codebook(["food", "staff"]).edit("food", net="Menu").preset(several=True, tone=True)
+    bad_food = {"code": "food", "tone": "negative"}
+    result = answered(table[:4], lambda _: {"mentions": [bad_food]}, preset)
+    path = result.to_excel(tmp_path / "out.xlsx", indicators=True)
+    edits = {(1, "complaints=food"): 0, (1, "praise=food"): 1, (2, "complaints=staff"): 1}
+    result.import_checks(edited(path, edits | {(3, "complaints=food"): 0}))
+    assert result.final["mentions"].tolist() == [
+        [bad_food | {"tone": "positive"}],
+        [bad_food, bad_food | {"code": "staff"}],
+        [bad_food | {"tone": "neutral"}],
+        [bad_food],
+    ]
+    with pytest.raises(ToolkitError, match="does not say which code it is for"):
+        result.import_checks(edited(path, {(4, "complaints:net=Menu"): 0}))
+
+
+def test_a_complaint_that_two_fields_make_up_is_not_edited_in_silence(table, tmp_path):
+    fields = {
+        "category": {"type": "enum", "values": ["food", "staff"]},
+        "feeling": {"type": "enum", "values": ["positive", "negative"]},
+    }
+    answer = {"category": "food", "feeling": "negative"}
+    result = answered(table[:2], lambda _: answer, Preset("Judge it.", fields))
+    path = result.to_excel(tmp_path / "out.xlsx", indicators=True)
+    assert len(result.import_checks(path)) == 0
+    with pytest.raises(ToolkitError, match="edit feeling instead"):
+        result.import_checks(edited(path, {(1, "complaints=food"): 0}))
+
+
+def test_an_spss_file_is_not_taken_for_checks(result, tmp_path):
+    with pytest.raises(ToolkitError, match="SPSS file cannot be imported"):
+        result.import_checks(result.to_spss(tmp_path / "out.sav"))
+
+
 @pytest.mark.parametrize("how", ["to_excel", "to_csv", "to_json"])
 @pytest.mark.parametrize("grown", [False, True])
 def test_random_checks_stay_random_on_another_machine(how, grown, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from toolkit.checks.carrying import Check
 from toolkit.checks.export_file import ExportFile, is_unedited
 from toolkit.checks.export_format import TONES_UNCHECKED, exported_value
+from toolkit.checks.indicators import Flip, names_a_code, with_flips
 from toolkit.checks.storage import ColumnChecks
 from toolkit.checks.values import parse_value
+from toolkit.counting.fields import Variable, variables_in
 from toolkit.errors import ToolkitError, warn
-from toolkit.mentions import UNKNOWN, Layout
+from toolkit.mentions import UNKNOWN
 from toolkit.question import CANNOT_TELL, Question
 from toolkit.store.records import Entry
 from toolkit.tables import listed
@@ -46,7 +49,7 @@ class ColumnEdits:
     def __init__(self, file: ExportFile, now: ColumnChecks, then: ColumnChecks) -> None:
         self._file, self._now, self._then = file, now, then
         self._marks = file.column(f"{then.column}.review")
-        self._layout = Layout.of(then.column, then.run.fields[then.column])  # with its nets
+        self._reviewed_tones = cache(lambda column: file.column(f"{column}.review"))
         self._is_done = [status == "done" for status in file.column("status", "done")]
         self._lines = {
             int(now.keys[row]): line for line, row in enumerate(file.run_rows.tolist()) if row >= 0
@@ -175,53 +178,50 @@ class ColumnEdits:
                             yield _Edit(line, name, value)
 
     def _edited_indicators(self) -> Iterator[_Edit]:
-        """The edits of the 0/1 columns that `indicators=True` adds for each code."""
+        """The edits of the 0/1 columns that `indicators=True` adds."""
         file, question, own = self._file, self._then.question, self._then.column
-        prefix = f"{own}.{key}" if (key := _key_of(question, "code")) else own
-        names = {code: f"{prefix}={code}" for code in question.codes}
-        columns = {c: file.column(name) for c, name in names.items() if name in file.column_names}
-        if not columns or not file.knows_answers:
+        fields = variables_in(self._then.run.fields).values()
+        columns = {
+            field.name: {
+                value: file.column(name)
+                for value in field.listed
+                if (name := f"{field.name}={value}") in file.column_names
+            }
+            for field in fields
+            if field.column == own
+        }
+        if not any(columns.values()) or not file.knows_answers:
             return
+        fields_shown = [field for field in fields if columns.get(field.name)]
         checked = file.column(f"{own}.checked")
-        derived = self._derived_indicators()
         for line in range(len(file.origin_rows)):
             _, exported, final = self._as_written(line)
             if exported is None and self._marks[line] and checked[line] is not None:
                 continue  # the 0/1 cells follow a check that was made on another machine
-            had = question.codes_in(final)
-            flipped = [
-                code
-                for code, cells in columns.items()
-                if self._is_flipped(cells[line], code in had, names[code], line)
+            flips = [
+                flip
+                for field in fields_shown
+                for flip in self._flips(field, columns[field.name], line, final)
             ]
-            if flipped:
-                with self._noting_problems(names[flipped[0]], line):
-                    yield _Edit(line, names[flipped[0]], _with_flipped(question, final, flipped))
-            else:
-                self._refuse_edits_of(derived, line, final, prefix)
+            if flips:
+                first = next(filter(names_a_code, flips), flips[0])
+                with self._noting_problems(first.column, line):
+                    yield _Edit(line, first.column, with_flips(question, final, flips))
 
-    def _derived_indicators(self) -> dict[str, list[Any]]:
-        """The 0/1 columns of nets and tones, which do not say what code they apply to."""
-        own, tone = self._then.column, _key_of(self._then.question, "tone")
-        starts = (f"{own}:net=", f"{own}.{_key_of(self._then.question, 'code')}:net=")
-        wanted = (*starts, f"{own}.{tone}=")
-        return {n: self._file.column(n) for n in self._file.column_names if n.startswith(wanted)}
-
-    def _refuse_edits_of(
-        self, derived: dict[str, list[Any]], line: int, final: Any, codes: str
-    ) -> None:
-        layout = self._layout
-        if not derived or not layout:
-            return
-        mentions, nets = layout.read(final), layout.spec_of("code").get("nets", {})
-        expected = {f"{layout.field_name('tone')}={m.tone}" for m in mentions}
-        expected |= {f"{codes}:net={nets.get(m.code, m.code)}" for m in mentions}
-        for name, cells in derived.items():
-            if self._is_flipped(cells[line], name in expected, name, line):
-                self._file.problems.append(
-                    f"{self._file.cell_name(name, line)} was edited, but a net or a tone does not "
-                    f"say which code it is for. Undo that, and edit {self._then.column} instead."
-                )
+    def _flips(
+        self, field: Variable, columns: dict[Any, list[Any]], line: int, final: Any
+    ) -> Iterator[Flip]:
+        """The cells of a field's 0/1 columns that differ on a line from what was written."""
+        had = set() if final is None else set(map(field.label_of, field.items([final])[1]))
+        if field.only and field.tone_column:
+            if self._reviewed_tones(field.tone_column)[line]:
+                return  # the tone that was written is not known here
+            tone = self._then.run.frame[field.tone_column].iloc[self._file.origin_rows[line]]
+            had = had if tone in field.only[1] else set()
+        for value, cells in columns.items():
+            flip = Flip(field, value, is_now_one=value not in had)
+            if self._is_flipped(cells[line], value in had, flip.column, line):
+                yield flip
 
     def _is_flipped(self, cell: Any, was_one: bool, column: str, line: int) -> bool:
         if cell in (None, 0, 1, "0", "1"):
@@ -243,24 +243,8 @@ class ColumnEdits:
         warn(f"{start} {self._now.column}: {listed(numbers)}.")
 
 
-def _key_of(question: Question, part: Any) -> str | None:
-    return question.layout.keys.get(part) if question.layout else None
-
-
 def _typed_value(question: Question, cell: Any, final: Any) -> Any:
     """A cleared cell means that nothing fits, if the field allows that. Otherwise it withdraws."""
     if cell is None and not question.is_list and UNKNOWN not in question.values:
         return None
     return parse_value(question, cell, final)
-
-
-def _with_flipped(question: Question, final: Any, flipped: list[Any]) -> Any:
-    """A row's value after some of its 0/1 cells were changed."""
-    had = [] if final is None else question.codes_in(final)
-    added = [code for code in flipped if code not in had]
-    if question.is_list and question.spec.get("max_items") != 1:
-        return parse_value(question, [code for code in had if code not in flipped] + added, final)
-    # With one code to a row, a new 1 replaces the old one, even if that was left standing.
-    if len(added) > 1 or not (added or question.is_list or UNKNOWN in question.values):
-        raise ToolkitError(f"{question.field} takes one value. Put a 1 in exactly one column.")
-    return parse_value(question, added if question.is_list else next(iter(added), None), final)

@@ -145,6 +145,10 @@ def _find_origin(run: Run, stamp: Stamp) -> Run | None:
 
 def _read_export(path: StrPath, number: str) -> tuple[pd.DataFrame, Stamp]:
     """The lines that have a row number, and the stamp."""
+    if Path(path).suffix.lower() in (".sav", ".zsav"):
+        raise ToolkitError(
+            "Edits in an SPSS file cannot be imported. Edit a file that to_excel or to_csv wrote."
+        )
     is_json = Path(path).suffix.lower() == ".json"
     table, stamp = _read_json(path) if is_json else _read_spreadsheet(path)
     if number not in table:

@@ -1,0 +1,68 @@
+"""What it means when a person changes a cell in one of an export's 0/1 columns."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from toolkit.checks.values import parse_value
+from toolkit.counting import Variable
+from toolkit.errors import ToolkitError
+from toolkit.mentions import UNKNOWN, Layout, Mention
+from toolkit.question import Question
+
+
+class Flip(NamedTuple):
+    """A cell that was changed from 0 to 1, or from 1 to 0."""
+
+    field: Variable
+    value: Any
+    is_now_one: bool
+
+    @property
+    def column(self) -> str:
+        return f"{self.field.name}={self.value}"
+
+
+def names_a_code(flip: Flip) -> bool:
+    """Whether a cell is about one code, and so says what to change."""
+    field = flip.field
+    return not (field.nets or field.tone_column) and (field.part == "code" or not field.keys)
+
+
+def with_flips(question: Question, final: Any, flips: Sequence[Flip]) -> Any:
+    """A row's value after some of its 0/1 cells were changed. Nets and tones follow the codes."""
+    if not (usable := list(filter(names_a_code, flips))):
+        raise ToolkitError(
+            "It was edited, but a net or a tone does not say which code it is for. Undo that, and "
+            f"edit {flips[0].field.tone_column or flips[0].field.column} instead."
+        )
+    if codes := [flip.value for flip in usable if not flip.field.tone]:
+        final = _with_codes_flipped(question, final, codes)
+    if not (toned := [flip for flip in usable if flip.field.tone]) or not question.layout:
+        return final
+    mentions = question.layout.read(final)
+    for flip in toned:
+        mentions = _with_tone_flipped(question.layout, mentions, flip)
+    return question.layout.write(mentions)
+
+
+def _with_codes_flipped(question: Question, final: Any, flipped: list[Any]) -> Any:
+    had = [] if final is None else question.codes_in(final)
+    added = [code for code in flipped if code not in had]
+    if question.is_list and question.spec.get("max_items") != 1:
+        return parse_value(question, [code for code in had if code not in flipped] + added, final)
+    # With one code to a row, a new 1 replaces the old one, even if that was left standing.
+    if len(added) > 1 or not (added or question.is_list or UNKNOWN in question.values):
+        raise ToolkitError(f"{question.field} takes one value. Put a 1 in exactly one column.")
+    return parse_value(question, added if question.is_list else next(iter(added), None), final)
+
+
+def _with_tone_flipped(layout: Layout, mentions: list[Mention], flip: Flip) -> list[Mention]:
+    """A code that is no longer a complaint or praise is still mentioned, as its own cell says."""
+    tones = {str(tone).lower(): tone for tone in layout.tones}
+    own, other = ("negative", "positive")[:: 1 if flip.field.tone == "complaints" else -1]
+    had = {str(mention.tone).lower() for mention in mentions if mention.code == flip.value}
+    if not had and not flip.is_now_one:
+        return mentions
+    wanted = [own] * flip.is_now_one + [other] * bool(had & {other, "mixed"})
+    changed = [Mention(flip.value, tones.get(tone)) for tone in wanted or ["neutral"]]
+    return [*(mention for mention in mentions if mention.code != flip.value), *changed]
