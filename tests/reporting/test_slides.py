@@ -12,6 +12,7 @@ from pptx.text.text import Font
 from tests.reporting.cafes import blocks_of, cafes, findings_in
 from toolkit.errors import ToolkitError, listening
 from toolkit.reporting import brief as b
+from toolkit.reporting import combined
 from toolkit.reporting.slides import write_slides
 
 OVERVIEW = b.Overview(
@@ -131,6 +132,15 @@ def test_what_does_not_fit_goes_on_to_further_slides(slides_of):
     assert [word for word in written if word.startswith("word")] == words
     assert slides[-1].shapes.title.text == "A finding (continued)"
     assert all("A draft." in texts(slide) for slide in slides)
+
+
+def test_each_slide_of_several_questions_names_its_own(tmp_path):
+    part = b.Brief(OVERVIEW, [b.Section("Themes", "A finding", [bars(["a"])])])
+    path = write_slides(combined("Survey", {"Issues": part, "Ideas": part}), tmp_path / "a.pptx")
+    _, summary, _, issues, _, ideas = Presentation(path).slides
+    assert summary.shapes.title.text == "Summary"
+    assert "Question: Issues" in texts(issues)
+    assert "Question: Ideas" in texts(ideas)
 
 
 def test_a_long_table_repeats_its_heading_and_its_total(slides_of):

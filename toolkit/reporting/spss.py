@@ -137,7 +137,7 @@ def _on_scale(variable: SpssVariable, values: list[Any], points: Points) -> Spss
     """Number the labels by their points. Other words, like "Don't know", become missing codes."""
     by_text = {simplified(label): number for label, number in points.items()}
     numbers = {v: by_text.get(simplified(v), v if is_number(v) else None) for v in values}
-    highest = max([*points.values(), *filter(is_number, numbers.values())])
+    highest = max([*points.values(), *(n for n in numbers.values() if n is not None)])
     first_code = next(10**digits - 1 for digits in count(2) if 10**digits - 1 > highest)
     codes = _numbered(in_order([v for v in values if numbers[v] is None]), first_code)
     is_ordered = any(map(is_number, values)) or _recognised_scale(values)

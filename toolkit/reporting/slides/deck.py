@@ -11,7 +11,7 @@ from toolkit.errors import ToolkitError
 from toolkit.files import StrPath
 from toolkit.reporting import brief as blocks
 from toolkit.reporting.brief import Block, Brief, Name, Overview, Section, Sentence
-from toolkit.reporting.slides import charts, tables
+from toolkit.reporting.slides import bars, charts, tables
 from toolkit.reporting.slides.canvas import Canvas, Drawing, Figure
 from toolkit.reporting.slides.design import BODIES, Box, Design, placeholders
 from toolkit.reporting.slides.template import open_template, own_template
@@ -27,10 +27,10 @@ from toolkit.tables import Coverage, replacing
 
 _LARGEST_COVER_TITLE, _LARGEST_TITLE = 44, 28
 _TEXT_SIZES = (18, 17, 16, 15, 14, 13, 12)
-_LARGE_SIZES = (24, 22, 20)  # for quotes
+_LARGE_SIZES = (22, 20)  # for quotes
 _SIDE_TEXT_SIZES = _TEXT_SIZES[3:]
 _SMALL_PRINT = 10
-_GAP = 24
+_GAP, _PADDING = 24, 14
 _LONGEST_SUMMARY_TITLE = 110  # letters
 
 Page = list[tuple[Drawing, Box]]
@@ -55,9 +55,17 @@ def write_slides(
     """
     design, overview = _design_for(path, template), brief.overview
     _add_cover(design, overview)
-    summary = Section("Summary", _summary_title(overview), [blocks.Headlines(overview.headlines)])
-    for section in (summary, *brief.sections):
-        _add_section(design, section, overview.warning)
+    has_questions = any(section.role == "question" for section in brief.sections)
+    title = "Summary" if has_questions else _summary_title(overview)
+    question = ""
+    for section in (Section("", title, [blocks.Headlines(overview.headlines)]), *brief.sections):
+        if has_questions and section.role == "appendix":  # its topic names its question
+            question = section.topic
+        # Slides get passed on one by one, so each says what it is about and whether it is a draft.
+        footer = [question * (section.role != "question"), overview.warning]
+        _add_section(design, section, footer)
+        if section.role == "question":
+            question = f"Question: {section.title}"
     about = design.presentation.core_properties
     about.title, about.author = printable(overview.title)[:255], "Rowsight"
     about.created = about.modified = datetime.now(UTC).replace(tzinfo=None)
@@ -109,10 +117,9 @@ class _Content(NamedTuple):
     speakers_notes: list[str]
 
 
-def _add_section(design: Design, section: Section, warning: str) -> None:
+def _add_section(design: Design, section: Section, footer: Sequence[str]) -> None:
     content, area = _content_of(section, design.area.width), design.area
-    # Slides get passed on one by one, so each says that it is a draft, for example.
-    small_print = [Text(line, colour="muted") for line in (*content.small_print, warning) if line]
+    small_print = [Text(line, colour="muted") for line in (*content.small_print, *footer) if line]
     needed = height_of(small_print, area.width, _SMALL_PRINT)
     if needed > 0.25 * area.height:
         content.texts.extend(text._replace(gap=0.7, scale=0.8) for text in small_print)
@@ -161,9 +168,9 @@ def _figure_of(block: Block, width: float) -> Figure | None:
     """The chart or the table that shows a block. None for text, and for an empty one."""
     match block:
         case blocks.BarChart() if block.bars:
-            return charts.bar_chart(block)
+            return bars.bar_chart(block)
         case blocks.OpposedBars() if block.bars:
-            return charts.opposed_bars(block)
+            return bars.opposed_bars(block)
         case blocks.Scatter() if block.dots:
             return charts.scatter(block)
         case blocks.LineCharts() if block.charts:
@@ -210,7 +217,7 @@ def _key_figures(block: blocks.KeyFigures) -> Iterator[Text]:
 
 
 def _quotes(block: blocks.Quotes) -> Iterator[Text]:
-    yield Text(block.title, gap=1.2, bold=True, colour=block.tone, stays_with_next=True)
+    yield Text(block.title, 0.9, 1.2, bold=True, colour=block.tone, stays_with_next=True)
     for quote in block.quotes:
         yield Text(f"“{quote.text}”", gap=0.7, italic=has_italics(quote.text), stays_with_next=True)
         if quote.translation:
@@ -260,18 +267,16 @@ def _two_columns(figures: Sequence[Text], quotes: Sequence[Text], box: Box) -> P
     """Figures and findings on a panel, beside quotes. Empty if either is missing or too long."""
     for share in (0.32, 0.42, 0.5) if figures and quotes else ():
         panel, right = box.columns(share * box.width, _GAP)
-        left = Box(panel.left + 16, panel.top + 12, panel.width - 32, panel.height - 24)
-        columns = [
-            (figures, left, _TEXT_SIZES[2:]),
-            (quotes, right, (_LARGE_SIZES[-1], *_TEXT_SIZES)),
-        ]
-        page: Page = [(Canvas.add_panel, panel)]
-        for texts, at, sizes in columns:
-            size = size_to_fit(texts, at.width, at.height, sizes)
-            if height_of(texts, at.width, size) <= at.height:
-                page.append((_writing(texts, size), at))
-        if len(page) > len(columns):
-            return page
+        left = panel.inside(_PADDING)
+        size = size_to_fit(figures, left.width, left.height, _TEXT_SIZES[1:])
+        quotes_size = size_to_fit(quotes, right.width, right.height, (20, *_TEXT_SIZES))
+        height = height_of(figures, left.width, size)
+        if height <= left.height and height_of(quotes, right.width, quotes_size) <= right.height:
+            return [
+                (Canvas.add_panel, panel._replace(height=height + 2 * _PADDING)),
+                (_writing(figures, size), left._replace(height=height)),
+                (_writing(quotes, quotes_size), right),
+            ]
     return []
 
 

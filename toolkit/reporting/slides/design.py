@@ -3,6 +3,7 @@
 Layouts are recognised by their placeholders, because their names differ by language and company.
 """
 
+import colorsys
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import cached_property
@@ -23,6 +24,7 @@ FOOTERS = ("dt", "ftr", "sldNum")
 
 # Sizes are given for a slide of at least this many points. Other slides are scaled to it.
 _NOMINAL_WIDTH, _NOMINAL_HEIGHT = 720, 540
+_RED_AND_GREEN = ((0, 18), (65, 180), (340, 360))  # hues, in degrees
 _LIGHT_BLUE = "A9C4E8"
 _LEAST_ROOM = 0.35  # of the slide's area; a smaller placeholder is not for a chart
 
@@ -38,6 +40,10 @@ class Box(NamedTuple):
     @property
     def bottom(self) -> float:
         return self.top + self.height
+
+    def inside(self, margin: float) -> "Box":
+        left, top, width, height = self
+        return Box(left + margin, top + margin, width - 2 * margin, height - 2 * margin)
 
     def columns(self, width: float, gap: float = 0) -> tuple["Box", "Box"]:
         """The left part, of this `width`, and what remains after a gap."""
@@ -166,9 +172,11 @@ class Design:
         """The first accent that stands out from the background, and is neither red nor green."""
         for number in range(1, 7):
             colour = _colour("schemeClr", f"accent{number}")
-            lightness, (red, green, blue) = self._lightness(colour), self._rgb(colour)
+            lightness = self._lightness(colour)
+            hue, saturation, _ = colorsys.rgb_to_hsv(*self._rgb(colour))
             is_visible = lightness > 0.6 if self._is_dark else lightness < 0.7
-            if is_visible and max(red - max(green, blue), green - max(red, blue)) < 40:
+            has_meaning = saturation > 0.25 and any(a <= 360 * hue <= b for a, b in _RED_AND_GREEN)
+            if is_visible and not has_meaning:
                 return colour
         return None
 

@@ -144,6 +144,15 @@ def shortened(text: str, width: float, size: float, lines: int = 1) -> str:
     return f"{text[:1]}…"
 
 
+def two_lines(text: str, room: float) -> str:
+    """Break a text near its middle if it is wider than `room`. Not all programs wrap labels."""
+    spaces = [at for at, letter in enumerate(text) if letter == " "]
+    if width_of(text) <= room or not spaces:
+        return text
+    middle = min(spaces, key=lambda at: abs(width_of(text[:at]) - width_of(text[at:])))
+    return f"{text[:middle]}\n{text[middle + 1 :]}"
+
+
 def _longest_start(text: str, room: float, lines: int) -> str:
     length = bisect_right(range(1, len(text) + 1), lines, key=lambda n: lines_of(text[:n], room))
     return text[: max(length, 1)]
