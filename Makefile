@@ -13,9 +13,9 @@ demo: .venv/plain.installed
 	@PATH="$(CURDIR)/$(BIN):$$PATH" papermill notebooks/batch.ipynb output/demo.ipynb \
 		--log-output --no-progress-bar --log-level WARNING --stdout-file - \
 		-p input data/synthetic_reviews.csv -p columns text -p keep_all True \
-		-p discover output/demo-codes.xlsx -p several True -p model local:match \
+		-p discover output/demo-codes.xlsx -p several True -p tone True -p model local:match \
 		-p by store -p over date:month -p score rating \
-		-p output output/demo.xlsx -p brief output/demo.html
+		-p output output/demo.xlsx -p brief output/demo.html -p slides output/demo.pptx
 
 lab: .venv/all.installed
 	$(BIN)/rowsight lab $(LAB_OPTIONS)

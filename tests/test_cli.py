@@ -10,7 +10,9 @@ from contextlib import contextmanager
 import openpyxl
 import pandas as pd
 import psutil
+import pyreadstat
 import pytest
+from pptx import Presentation
 from typer.testing import CliRunner
 
 import toolkit
@@ -106,12 +108,18 @@ def test_a_stopped_run_writes_what_it_has_and_exits_3(ambient):
         ({"out": "out.txt"}, ".xlsx or .csv"),
         ({"out": None}, "such as --out answers.xlsx"),
         ({"brief": "brief.pdf"}, ".html"),
+        ({"slides": "brief.ppt"}, "end the name with .pptx"),
+        ({"slides": "brief.pptx", "template": "bad.yaml"}, "Cannot use the template"),
+        ({"template": "ours.potx"}, "--template goes with --slides"),
+        ({"spss": "coded.spss"}, "end the name with .sav"),
+        ({"focus": "postive"}, "Did you mean 'positive'"),
+        ({"by": "store", "rename": '{"store": {"Nortgate": "N"}}'}, "Did you mean 'Northgate'"),
         ({"tables": "out.xlsx"}, "named twice"),
         ({"by": "stoer"}, "Did you mean 'store'"),
         ({"by": "text:month"}, "is not a date"),
         ({"by": "product", "group_by": "store"}, "'product'"),
         ({"over": "date:moon"}, "Did you mean 'month'"),
-        ({"over": "store"}, "no sure order in time"),
+        ({"over": "store"}, "no clear order in time"),
         ({"score": "store"}, "number"),
         ({"weight": "store"}, "row 2"),
         ({"since": "never"}, "never"),
@@ -146,6 +154,30 @@ def test_bad_input_is_one_message_before_any_call(ambient, folder, changes, mess
     assert (ran.exit_code, ambient.requests) == (2, [])
     assert message in ran.stderr
     assert len(ran.stderr.splitlines()) == 1
+
+
+def test_a_survey_client_gets_slides_spss_and_a_column_for_each_code(ambient, folder):
+    toolkit.Codebook(["Price", "Staff"]).save("codes.csv")
+    ambient.script = lambda _: {"mentions": [{"code": "Price", "tone": "negative"}]}
+    table = {
+        "text": ["dear", "too dear"] * 40,
+        "area": ["N", "S"] * 40,
+        "score": [10, 3, 9, 8] * 20,
+    }
+    pd.DataFrame(table).to_csv("in.csv", index=False)
+    options = {"preset": None, "codebook": "codes.csv", "by": "area", "score": "score"}
+    options |= {"title": "Our shops", "focus": "Price", "where": '{"complaints": "Price"}'}
+    options |= {"rename": '{"area": {"N": "North"}}', "labels": '{"area": "Region"}'}
+    options |= {"slides": "a.pptx", "tables": "t.xlsx", "spss": "a.sav", "add_to": "copy.csv"}
+    ran = run("--several", "--tone", "--nps", "--indicators", source="in.csv", **options)
+    assert ran.exit_code == 0
+    assert Presentation("a.pptx").slides[0].shapes.title.text == "Our shops"
+    _, titles, names, *rows = openpyxl.load_workbook("t.xlsx")["banner"].values
+    assert (titles[2], names[1:]) == ("Region", ("All", "North", "S"))
+    assert ("Net Promoter Score", 25, 100, -50) in rows
+    assert pyreadstat.read_sav("a.sav")[0]["complaints_Price"].sum() == 80
+    assert pd.read_csv("copy.csv")["praise=Price"].sum() == 0
+    assert sheets()["results"]["complaints=Price"].sum() == 80
 
 
 def test_model_settings_reach_the_request(ambient):
@@ -223,7 +255,9 @@ def test_a_weight_and_a_filter_reach_a_workbook_of_numbers(ambient, folder):
 
 @contextmanager
 def started(*words):
-    command = [sys.executable, "-c", "from toolkit.cli import app; app()", *words]
+    # A process that a shell started in the background ignores Ctrl-C, and so would its children.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", f"{listen}; from toolkit.cli import app; app()", *words]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process

@@ -46,7 +46,8 @@ def test_the_demo_finds_the_planted_effects_with_no_key(project):
     shown = execute("batch", **{name: value == "True" or value for name, value in given.items()})
     assert "600/600" in shown
     assert "600 of 600 rows done" in shown
-    assert shown.strip().endswith("demo.html")
+    assert shown.strip().endswith("demo.pptx")
+    assert (project / "output/demo.html").exists()
     assert len(sheets("output/demo.xlsx")["results"]) == 600
     assert (project / "output/demo.raw.json").exists()
     result = toolkit.open_run(toolkit.history()["run_id"][0])
@@ -62,7 +63,13 @@ def test_batch_has_every_option_of_the_command():
     cells = nbformat.read("notebooks/batch.ipynb", as_version=4).cells
     exec(cells[1].source, parameters := {})
     assert cells[1].source == parameter_cell(), "Run: python -m toolkit.task.notebook"
-    assert parameters.keys() ^ Task.model_fields.keys() == {"__builtins__", "dask"}
+    assert parameters.keys() ^ Task.model_fields.keys() == {
+        "__builtins__",
+        "dask",
+        "study",
+        "wave",
+        "skip",
+    }
     given = {"columns": 2026, "prices": [1, 2], "extra": {"top_k": 3}, "output": "a.csv"}
     task = Task.from_notebook(parameters | BATCH | given)
     assert (task.columns, task.prices, task.raw_json) == (["2026"], (1, 2), "a.raw.json")

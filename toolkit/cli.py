@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import json
 import shutil
 import signal
 import subprocess
@@ -152,6 +153,8 @@ def _as_typed(option: messages.Option) -> str:
             return opposite
         case None | True:
             return flag
+        case dict():
+            return f"{flag} '{json.dumps(option.value, ensure_ascii=False)}'"
         case tuple((low, high)):
             return f"{flag} {low}-{high}"
     values = option.value if isinstance(option.value, list) else [option.value]

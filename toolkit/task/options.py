@@ -24,15 +24,16 @@ from toolkit.presets import Preset, load_preset
 from toolkit.recipe import Cascade, Packing, SemanticCache, column_list
 
 Receiver = Literal["read_table", "discover", "preset", "Analysis", "Model", "run", "findings"]
-GROUPS: tuple[str, ...] = (
+GROUPS = (
     "The file",
     "The question",
     "The model",
     "The run",
     "The figures",
     "What to write",
+    "A study",
 )
-GROUPS += ("A study",)
+FINDINGS_FILES = ("brief", "slides", "tables")
 
 
 @dataclass(frozen=True)
@@ -277,6 +278,16 @@ class TaskOptions(AnalysisOptions, strict=True):
         _Scale,
         _figures('The score\'s range or answers: "1-5", or "Cold, Warm, Hot".', typed_as=str),
     ] = None
+    nps: Annotated[bool, _figures("Report a score from 0 to 10 as a Net Promoter Score.")] = False
+    focus: Annotated[_Names, _figures("The themes to put first, and to rank the segments on.")] = (
+        None
+    )
+    new_topics: Annotated[
+        bool | None,
+        _figures(
+            "Whether to look for new topics in recent rows.", flag="--new-topics/--no-new-topics"
+        ),
+    ] = None
     weight: Annotated[_Text, _figures("A column of survey weights.")] = None
     respondent: Annotated[
         _Text, _figures("A column that says who wrote each row. Tests count each person once.")
@@ -287,6 +298,13 @@ class TaskOptions(AnalysisOptions, strict=True):
     min_base: Annotated[
         _Count, _figures("The fewest rows in a tested segment. By default, 30.")
     ] = None
+    title: Annotated[_Text, _figures("The title of the brief and the slides.")] = None
+    labels: Annotated[
+        _Object, _figures('What the brief calls some columns: {"q2": "Satisfaction"}.', **_JSON)
+    ] = None
+    rename: Annotated[
+        _Object, _figures('New names for segments: {"region": {"N": "North"}}.', **_JSON)
+    ] = None
     translate: Annotated[
         _Text, _figures("A language model to translate the quotes.", to=None, metavar="MODEL")
     ] = None
@@ -296,11 +314,19 @@ class TaskOptions(AnalysisOptions, strict=True):
     ] = None
     keep_all: Annotated[bool, _output("Keep every column beside the answers.")] = False
     brief: Annotated[_Text, _output("Write the findings to this .html file.")] = None
-    tables: Annotated[_Text, _output("Write the findings and crosstabs to this .xlsx file.")] = None
+    slides: Annotated[_Text, _output("Write the findings to this .pptx file.")] = None
+    template: Annotated[_Text, _output("A .pptx or .potx file whose design the slides take.")] = (
+        None
+    )
+    tables: Annotated[_Text, _output("Write the findings and a banner to this .xlsx file.")] = None
+    spss: Annotated[_Text, _output("Write the answers to this .sav file.")] = None
     add_to: Annotated[_Text, _output("Write a copy of the input here, with the answers added.")] = (
         None
     )
     prefix: Annotated[str, _output("Text to put before the names of the added columns.")] = ""
+    indicators: Annotated[
+        bool, _output("Add a 0/1 column for each code to the answers and the copy.")
+    ] = False
     raw_json: Annotated[
         _Text, _output("Write the answers and the run's details to this .json file.")
     ] = None
@@ -312,18 +338,19 @@ class TaskOptions(AnalysisOptions, strict=True):
 
     @property
     def wants_findings(self) -> bool:
-        return bool(
-            self.given("brief", "tables", "over", "since", "score", "scale", "codebook", "discover")
-        )
+        """Whether to make findings. `by`, `weight` and `where` may be meant for `output` alone."""
+        only_for_findings = self.arguments_of("findings").keys() - {"by", "weight", "where"}
+        only_for_findings -= {"min_base", "respondent"}  # they tune findings, and ask for none
+        return bool(self.given(*FINDINGS_FILES, *only_for_findings, "codebook", "discover"))
 
 
 class StudyOptions(TaskOptions):
     """The options of a study's run. The batch notebook has them too."""
 
     study: Annotated[str, _study("A study's folder. Its questions are asked of the file.")]
-    input: Annotated[  # type: ignore[assignment]
+    input: Annotated[
         _Text, _file("The workbook, CSV, JSON, SPSS or Parquet file to analyse.", to=None)
-    ] = None
+    ] = None  # type: ignore[assignment]
     wave: Annotated[
         Annotated[_Text, BeforeValidator(lambda it: str(it) if type(it) is int else it)],
         _study("The wave's name. Without one, the file replaces the last wave.", typed_as=str),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from toolkit.analysis import Analysis, Result
@@ -9,10 +10,11 @@ from toolkit.errors import ToolkitError, warn
 from toolkit.files import check_not_input, check_writable
 from toolkit.messages import Message, Option
 from toolkit.results import Findings
-from toolkit.tables import matching_names
-from toolkit.task.options import TaskOptions, goes_with
+from toolkit.study import Study
+from toolkit.tables import check_spss_path, matching_names
+from toolkit.task.options import FINDINGS_FILES, TaskOptions, goes_with
 
-RESULT_FILES = ("output", "brief", "tables", "add_to", "raw_json")
+RESULT_FILES = ("output", *FINDINGS_FILES, "spss", "add_to", "raw_json")
 _SUFFIXES = {
     "output": (".xlsx", ".csv"),
     "raw_json": (".json",),
@@ -20,12 +22,19 @@ _SUFFIXES = {
     "tables": (".xlsx",),
     "discover": (".xlsx", ".csv"),
 }
+_GOES_WITH = {
+    "prefix": ("add_to",),
+    "template": ("slides",),
+    "indicators": ("output", "add_to"),
+    "translate": ("brief", "slides"),
+}
 
 
 def check_paths(options: TaskOptions) -> None:
     """Refuse any file that could not be written, or whose writing would destroy an input."""
-    if options.prefix and not options.add_to:
-        raise goes_with("prefix", "add_to")
+    for name, needed in _GOES_WITH.items():
+        if options.given(name) and not options.given(*needed):
+            raise goes_with(name, *needed)
     if options.add_to and options.add_to == options.input:
         copy = Path(options.input).with_stem(f"{Path(options.input).stem}-coded")
         raise ToolkitError(Option("add_to"), f" names the copy to write, such as {copy}.")
@@ -40,6 +49,12 @@ def check_paths(options: TaskOptions) -> None:
         if name in _SUFFIXES and place.suffix.lower() not in _SUFFIXES[name]:
             raise ToolkitError(f"End the name {path} with {' or '.join(_SUFFIXES[name])}.")
         check_writable(path)
+    if options.spss:
+        check_spss_path(options.spss)
+    if options.slides:
+        from toolkit.reporting.slides import check_slides  # slow to import
+
+        check_slides(options.slides, options.template)
 
 
 class Outputs:
@@ -70,22 +85,34 @@ class Outputs:
                 self.written.append(writer(path).resolve())
 
     def write_answers(self, result: Result) -> None:
+        self.write(self._options.raw_json, result.to_json)
+        self.write_coded(result)
+
+    def write_coded(self, coded: Result | Study) -> None:
+        """Write the answers of a result or a study as a table, and for SPSS."""
         options = self._options
-        self.write(options.raw_json, result.to_json)
-        if str(options.output).lower().endswith(".csv"):
-            self.write(options.output, result.to_csv)
+        if isinstance(coded, Result) and str(options.output).lower().endswith(".csv"):
+            self.write(options.output, partial(coded.to_csv, indicators=options.indicators))
         else:
-            breakdown = options.given("by", "weight", "where")
-            self.write(options.output, lambda path: result.to_excel(path, **breakdown))
+            settings = options.given("by", "weight", "where", "indicators")
+            self.write(options.output, partial(coded.to_excel, **settings))
+        self.write(options.spss, coded.to_spss)
 
-    def write_copy(self, result: Result) -> None:
-        source, prefix = self._options.input, self._options.prefix
-        self.write(self._options.add_to, lambda path: result.add_to(source, path, prefix=prefix))
+    def write_copy(self, coded: Result | Study) -> None:
+        settings = self._options.given("prefix", "indicators")
+        self.write(
+            self._options.add_to, partial(coded.add_to, str(self._options.input), **settings)
+        )
 
-    def write_findings(self, findings: Findings, analysis: Analysis) -> None:
-        self.write(self._options.tables, findings.to_excel)
-        self.write(self._options.brief, findings.to_html)
-        keeps_text = any(matching_names(name, analysis.passthrough) for name in analysis.columns)
-        if self._options.brief and not (keeps_text or analysis.preset.schema.has_quotes):
-            advice = Message("For quotes, add ", Option("keep_all", True), ".")
-            warn("The brief quotes only kept text. ", advice)
+    def write_findings(self, findings: Findings) -> None:
+        options = self._options
+        self.write(options.tables, findings.to_excel)
+        self.write(options.brief, findings.to_html)
+        self.write(options.slides, partial(findings.to_pptx, template=options.template))
+
+
+def warn_of_missing_quotes(options: TaskOptions, analysis: Analysis) -> None:
+    keeps_text = any(matching_names(name, analysis.passthrough) for name in analysis.columns)
+    if options.given("brief", "slides") and not (keeps_text or analysis.preset.schema.has_quotes):
+        advice = Message("For quotes, add ", Option("keep_all", True), ".")
+        warn("The brief quotes only kept text. ", advice)

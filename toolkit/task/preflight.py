@@ -8,6 +8,7 @@ import pandas as pd
 
 from toolkit.analysis import Analysis, FileTable
 from toolkit.asking import Selection, make_plan
+from toolkit.counting.fields import variables_in
 from toolkit.errors import ToolkitError, listening, warn
 from toolkit.messages import Message, Option
 from toolkit.models import Usage
@@ -17,7 +18,7 @@ from toolkit.results.last_run import last_run_before
 from toolkit.store import user_store
 from toolkit.tables import check_amendable, find_column, matching_names, segment_column
 from toolkit.task.building import build_analysis, translating_model
-from toolkit.task.options import TaskOptions, goes_with
+from toolkit.task.options import TaskOptions
 from toolkit.task.outputs import check_paths
 
 
@@ -60,8 +61,6 @@ def _check_combinations(options: TaskOptions) -> None:
     if options.batch and options.pack:
         both = Message.joined(" and ", map(Option, ("batch", "pack")))
         raise ToolkitError(both, " cannot be combined. Choose one.")
-    if options.translate and not options.given("brief"):
-        raise goes_with("translate", "brief")
     checks = Path(options.import_checks or "").expanduser()
     if checks.suffix and not checks.is_file():  # without a suffix, it is a run's id
         raise ToolkitError(Option("import_checks"), f" names {checks}, which is not there.")
@@ -76,7 +75,9 @@ def _columns_to_keep(options: TaskOptions, analysis: Analysis, table: pd.DataFra
         return list(table.columns)
     single = options.given("over", "score", "weight", "respondent").values()
     specs = [*(options.by or ()), *single, *(options.where or ())]
-    fields = analysis.preset.schema.columns
+    columns = analysis.preset.schema.columns
+    tones = [name for name, field in variables_in(columns).items() if field.tone]
+    fields = [*columns, *(name for name in tones if not matching_names(name, table.columns))]
     needed = [_name_in_file(spec, table) for spec in specs if not _names_an_answer(spec, fields)]
     listed = [find_column(table, name) for name in analysis.passthrough]
     return list(dict.fromkeys([*listed, *(segment_column(table, spec) for spec in needed)]))
@@ -99,6 +100,9 @@ def _without_answers(options: TaskOptions, analysis: Analysis, table: FileTable)
     about = About("", "", plan.source, analysis.model.address, "", None, False)
     blank = result_of(plan, [None] * len(plan.payloads), about, Usage(), user_store())
     blank.frame["status"] = blank.frame["status"].replace("pending", "done")
+    for name, spec in run_of(blank).fields.items():
+        if spec["type"] == "array":
+            blank.frame[name] = [[] for _ in blank.frame.index]
     return blank
 
 
@@ -114,7 +118,9 @@ def _try_counting(options: TaskOptions, blank: Result, figures: dict[str, Any]) 
             answers.meeting({spec: wanted})
     answers.weights(options.weight, answers.meeting(where_kept))
     if options.wants_findings:
-        settings: dict[str, Any] = figures | {"where": where_kept}
+        settings: dict[str, Any] = figures | {"where": where_kept, "new_topics": False}
+        if options.must_discover:  # the themes have no names yet
+            settings.pop("focus", None)
         blank.findings(**settings)
 
 

@@ -1,6 +1,5 @@
 """An unattended run of a study: answer one wave, and write the outputs."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,11 @@ from toolkit.models import Model, Usage, key_from_env
 from toolkit.study import Study, StudyEstimate, StudyFindings
 from toolkit.study.waves import WAVE
 from toolkit.tables import matching_names
-from toolkit.task.options import StudyOptions, declarations, goes_with
+from toolkit.task.options import FINDINGS_FILES, StudyOptions, declarations, goes_with
 from toolkit.task.outputs import RESULT_FILES, Outputs, check_paths
 
 _ALSO_FOR_A_STUDY = {"study", "input", "wave", "skip", "estimate", "max_usd", "prefix"}
-_ALSO_FOR_A_STUDY |= {"model", "base_url", "api_key_env", *RESULT_FILES}
+_ALSO_FOR_A_STUDY |= {"model", "base_url", "api_key_env", "template", "indicators", *RESULT_FILES}
 STUDY_OPTIONS = {
     name: declared
     for name, declared in declarations(StudyOptions).items()
@@ -129,9 +128,8 @@ class StudyTask(StudyOptions):
     def _write(self, study: Study, outputs: Outputs) -> None:
         with outputs.attempting("No findings were made."):
             self._failed_rows = int(study.frame["failed"].sum())
-            if self.brief or self.tables or self.arguments_of("findings"):
+            if self.given(*FINDINGS_FILES) or self.arguments_of("findings"):
                 self._findings = study.findings(**self.arguments_of("findings"))
-                outputs.write(self.tables, self._findings.to_excel)
-                outputs.write(self.brief, self._findings.to_html)
-        outputs.write(self.output, partial(study.to_excel, **self.given("by", "weight", "where")))
-        outputs.write(self.add_to, partial(study.add_to, str(self.input), prefix=self.prefix))
+                outputs.write_findings(self._findings)
+        outputs.write_coded(study)
+        outputs.write_copy(study)

@@ -15,7 +15,7 @@ from toolkit.progress import progress_bar
 from toolkit.results import Findings
 from toolkit.task.building import PLACEHOLDER_THEMES, build_analysis
 from toolkit.task.options import TaskOptions, declarations, goes_with
-from toolkit.task.outputs import RESULT_FILES, Outputs
+from toolkit.task.outputs import RESULT_FILES, Outputs, warn_of_missing_quotes
 from toolkit.task.preflight import Prepared, prepare
 from toolkit.task.studies import StudyTask
 
@@ -170,5 +170,8 @@ class Task(TaskOptions):
         if self.wants_findings:
             with outputs.attempting("No findings were made."):
                 budget = {"max_usd": self._budget_left(result.usage.cost_usd)}
-                self._findings = result.findings(**prepared.figures | budget)
-                outputs.write_findings(self._findings, prepared.analysis)
+                findings = result.findings(**prepared.figures | budget)
+                repr(findings)  # words the first screen now, while an error can still be told
+                self._findings = findings
+                outputs.write_findings(self._findings)
+                warn_of_missing_quotes(self, prepared.analysis)
