@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import toolkit
-from tests.provider import KEY, Provider
+from tests.provider import KEY, Provider, error
 from tests.study.conftest import by_its_words, everything_in, survey
 from toolkit import ToolkitError, ToolkitWarning
 from toolkit.store import Store
@@ -99,6 +99,13 @@ def test_another_address_gets_nothing_until_the_user_chooses_it(
     keys = [request.headers["authorization"] for request in elsewhere.requests[12:]]
     assert keys == ["Bearer the-colleagues-key"] * 12 and theirs.unchosen == []
     assert {request.headers["authorization"] for request in provider.requests} == {f"Bearer {KEY}"}
+
+
+def test_a_reopened_study_says_how_to_give_it_a_key(study, ask, elsewhere):
+    study.add("issues", ask("issue", model=elsewhere.model()))
+    elsewhere.script = lambda request: error(401, "Incorrect API key.")
+    with pytest.raises(toolkit.RunStopped, match=r"stores no key. Give yours with study\.connect"):
+        toolkit.Study(study.folder).run(survey("spring", 2))
 
 
 def test_a_key_does_not_follow_an_address_that_someone_changes(study, ask, provider, elsewhere):

@@ -72,6 +72,14 @@ def test_headings_and_types_may_differ_between_waves(study, provider):
     assert study["issues"].frame["wt"].tolist() == [1] * 12 + later["WT"].tolist()
 
 
+def test_two_columns_whose_names_differ_only_in_case_stay_apart(study, ask):
+    study.add("ideas", ask("ISSUE", ["Wt"]))
+    for season in ("spring", "autumn"):
+        study.run(survey(season, 3).assign(Wt=9).rename(columns={"idea": "ISSUE"}), wave=season)
+    assert study["ideas"].frame["code"].tolist() == ["roads", "parks", "roads"] * 2
+    assert study["ideas"].frame[["wt", "Wt"]].iloc[4].tolist() == [1.5, 9]
+
+
 def test_the_users_own_column_wave_is_kept_beside_ours(study, ask):
     study.add("ideas", ask("idea", ["wave"])).run(survey("spring").assign(wave=7), wave="Spring")
     assert study["ideas"].frame[["wave", "source.wave"]].iloc[0].tolist() == ["Spring", 7]

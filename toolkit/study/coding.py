@@ -22,7 +22,7 @@ from toolkit.models import Account, Budget, Meter, Usage
 from toolkit.recipe import Recipe
 from toolkit.results import Result
 from toolkit.study.answers import RunRecord, known_outcomes, payload_ids
-from toolkit.study.endpoints import portable
+from toolkit.study.endpoints import check_key, key_advice, portable
 from toolkit.study.folder import digest_of
 from toolkit.study.questions import stored_form
 from toolkit.study.results import StoredQuestion, coded_waves, is_complete, template_of
@@ -116,7 +116,7 @@ class Coding:
         if self.plan and self.recipe.uses_matcher:
             fields_to_match(self.recipe)
         if self.plan:
-            self.recipe.model.key()
+            check_key(self.recipe.model)
             Meter(self.recipe.model, budget)
 
     def start(self, budget: Budget) -> Job | None:
@@ -246,7 +246,7 @@ class StudyEstimate(Estimate):
         return Message.joined("\n", lines)
 
     def _recoding_notice(self, name: str) -> str:
-        cause = f"The matcher of {name!r} has more rows or checks to learn from"
+        cause = f"The matcher of {name!r} learns from the rows and checks that the study has now"
         if name in self.edited:
             cause = f"The codebook or settings of {name!r} have changed"
         is_paid = self.questions[name].requests
@@ -386,6 +386,8 @@ class StudyJob:
 def _reason_to_stop(coding: Coding, result: Result) -> str:
     if not result.about.stopped and result.counts["error"] and coding.failed_in_every_row():
         return f"Every row failed. The first failure: {_failure(result)}"
+    if result.about.stopped and "key" in result.about.stopped.lower():
+        return Message(result.about.stopped, key_advice(coding.recipe.model))
     return result.about.stopped
 
 

@@ -34,9 +34,9 @@ from toolkit.study.folder import (
     digest_of,
     file_stem,
 )
-from toolkit.study.questions import Change, Questions, columns_of, distinct, with_masks_of
+from toolkit.study.questions import Change, Questions, columns_of, with_masks_of
 from toolkit.study.results import StoredQuestion
-from toolkit.study.waves import Wave, WaveFiles, labelled_like
+from toolkit.study.waves import Wave, WaveFiles, labelled_like, labels_of
 from toolkit.tables import find_column, listed, matching_names
 from toolkit.withholding import without_unsent_quotations
 
@@ -204,9 +204,9 @@ class Contents:
         self.rewrite(changes)
 
     def unused_columns(self, settings: StudySettings) -> list[Hashable]:
-        used = columns_of(settings, "columns", "passthrough")
-        stored = distinct(label for wave in self.waves(settings) for label in wave.columns)
-        return [label for label in stored if not matching_names(label, used)]
+        waves = self.waves(settings)
+        used = labels_of(waves, columns_of(settings, "columns", "passthrough"))
+        return [label for label in labels_of(waves) if label not in used]
 
     def remove_question(self, name: str) -> None:
         with self.folder.changing() as settings:
@@ -312,9 +312,9 @@ def _needed_columns(
         with within(f"it lacks a column of the question {name!r}"):
             labels += [find_column(table, each) for each in needed]
     # A skipped question's kept columns serve the others too.
-    shared = columns_of(settings, "passthrough")
-    labels += [label for label in table.columns if matching_names(label, shared)]
-    return table.loc[:, distinct(labels)]
+    for name in columns_of(settings, "passthrough"):
+        labels += matching_names(name, table.columns)[:1]
+    return table.loc[:, list(dict.fromkeys(labels))]
 
 
 def _rows_of(run: Run) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from typing import Any
 
 from toolkit.errors import ToolkitError, check_format
 from toolkit.files import make_private_folder, write_text
-from toolkit.messages import Option
+from toolkit.messages import Message, Option
 from toolkit.models import Model
 from toolkit.models.local import EMBEDDED_MODELS
 from toolkit.recipe import MATCHER
@@ -89,6 +89,22 @@ class Endpoints:
             check_format(str(self._file), saved["format"], FORMAT)
             return dict(saved["chosen"])
         return {}
+
+
+def check_key(model: Model) -> None:
+    """Raise an error if nothing may be sent to a model, or if it lacks the key that it needs."""
+    try:
+        model.key()
+    except ToolkitError as error:
+        raise ToolkitError(error, key_advice(model)) from None
+
+
+def key_advice(model: Model) -> Message:
+    """How to give a study a key, if this model has none of its own. Otherwise empty."""
+    if model.api_key or model.is_local or isinstance(model, UnchosenModel):
+        return Message()
+    call = f"study.connect({model.address!r}, api_key=...)"
+    return Message(" A study stores no key. Give yours with ", Option("api_key", python=call), ".")
 
 
 def place_of(model: Model) -> str:

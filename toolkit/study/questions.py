@@ -2,7 +2,7 @@
 
 import copy
 import shutil
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
@@ -164,16 +164,8 @@ def has_codebook(entry: Entry) -> bool:
 def columns_of(settings: StudySettings, *kinds: str) -> list[Hashable]:
     """The columns that any question lists under these settings, such as "passthrough"."""
     entries = settings.questions.values()
-    return distinct(n for e in entries for kind in kinds for n in column_list(kind, e.get(kind)))
-
-
-def distinct(names: Iterable[Hashable]) -> list[Hashable]:
-    """Column names without those that differ from an earlier one only in case or spacing."""
-    found: list[Hashable] = []
-    for name in names:
-        if not matching_names(name, found):
-            found.append(name)
-    return found
+    names = (name for e in entries for kind in kinds for name in column_list(kind, e.get(kind)))
+    return list(dict.fromkeys(names))
 
 
 def with_masks_of(settings: StudySettings, analysis: _Recipe) -> _Recipe:

@@ -75,6 +75,9 @@ class StoredQuestion:
         plan.source = source_of_all(waves, source_name)
         known, notes = self._stored(record.coder, recipe, waves)
         about = replace(About(**record.about), source=plan.source, notes=notes)
+        if coded_waves(recipe, waves) != record.waves:
+            # An export's row numbers would not be the run's, so it must not name that run.
+            about = replace(about, run_id=f"{record.run_id}-rearranged")
         outcomes, usage = known_outcomes(plan, known), Usage(**record.usage)
         frame, units = assemble(plan, outcomes, slice(None)), units_of(plan, outcomes)
         store = self.store(recipe)

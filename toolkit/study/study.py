@@ -30,7 +30,7 @@ from toolkit.study.findings import StudyFindings, findings_of, merged_options, t
 from toolkit.study.folder import StudyFolder, StudySettings, checked_name, digest_of
 from toolkit.study.questions import Change, check_fits_a_study, columns_of, entry_of, has_codebook
 from toolkit.study.waves import Wave, as_file_table
-from toolkit.tables import matching_names, write_spss, write_workbook
+from toolkit.tables import matching_names, write_csv, write_spss, write_workbook
 from toolkit.tables.columns import find_name
 
 
@@ -423,6 +423,20 @@ class Study:
         weight = self.report.get("weight") if weight is None else weight
         sheets = list(exports.workbook(summaries, waves, by, weight, where, indicators))
         return write_workbook(path, sheets, coverage=exports.coverage(summaries))
+
+    def to_csv(self, path: StrPath, *, indicators: bool = False) -> Path:
+        """Write a CSV file with a line for each respondent.
+
+        Args:
+            path: The .csv file to write. If an edited file has that name, it is kept as a backup.
+            indicators: Add a 0/1 column for each code.
+
+        Example:
+            study.to_csv("coded.csv")
+        """
+        summaries, waves = self._summaries(), self._waves_apart_from(path)
+        lines = exports.respondents(summaries, waves, indicators=indicators)
+        return write_csv(path, lines, coverage=exports.coverage(summaries))
 
     def to_spss(self, path: StrPath) -> Path:
         """Write an SPSS file with a case for each respondent, and a 0/1 variable for each code.

@@ -27,7 +27,6 @@ from toolkit.store.runs import (
     write_tables,
 )
 from toolkit.study.folder import WAVES, StudyFolder, WaveEntry, digest_of
-from toolkit.study.questions import distinct
 from toolkit.tables import (
     Source,
     cells_of,
@@ -187,10 +186,21 @@ def labelled_like(waves: Sequence[Wave], rows: pd.DataFrame) -> pd.DataFrame:
 
     A label is sent with its cell, so "Comment" after "comment" would make every row a new one.
     """
-    known = [label for wave in waves for label in wave.columns]
-    plain = (label if type(label) in (str, int) else str(label) for label in rows.columns)
-    labels = [next(iter(matching_names(label, known)), label) for label in plain]
+    plain = [label if type(label) in (str, int) else str(label) for label in rows.columns]
+    known = [label for label in labels_of(waves) if label not in plain]
+    labels = [
+        label if label in labels_of(waves) else next(iter(matching_names(label, known)), label)
+        for label in plain
+    ]
     return rows.set_axis(labels, axis="columns")
+
+
+def labels_of(waves: Sequence[Wave], names: Sequence[Hashable] | None = None) -> list[Hashable]:
+    """The labels of the waves' columns: all of them, or those that `names` mean."""
+    every = list(dict.fromkeys(label for wave in waves for label in wave.columns))
+    if names is None:
+        return every
+    return list(dict.fromkeys(label for name in names for label in matching_names(name, every)))
 
 
 def first_numbers(waves: Sequence[Wave]) -> list[int]:
@@ -219,9 +229,8 @@ def kept_columns(waves: Sequence[Wave], names: Sequence[Hashable]) -> pd.DataFra
     order = pd.CategoricalDtype([wave.name for wave in waves], ordered=True)
     codes = np.repeat(np.arange(len(waves)), [wave.size for wave in waves])
     columns: dict[Hashable, Any] = {WAVE: pd.Categorical.from_codes(codes, dtype=order)}
-    for label in distinct(label for wave in waves for label in wave.columns):
-        if matching_names(label, names):
-            columns[shown_label(label)] = _joined(waves, label)
+    for label in labels_of(waves, names):
+        columns[shown_label(label)] = _joined(waves, label)
     return pd.DataFrame(columns)
 
 
@@ -248,10 +257,7 @@ def source_of_all(waves: Sequence[Wave], name: str) -> Source:
 
 
 def _joined(waves: Sequence[Wave], label: Hashable) -> "pd.Series[Any]":
-    parts = [
-        wave.rows[found[0]] if (found := matching_names(label, wave.columns)) else None
-        for wave in waves
-    ]
+    parts = [wave.rows[label] if label in wave.columns else None for wave in waves]
     whole = [part for part in parts if part is not None]
     if len(whole) == len(parts) and len({part.dtype for part in whole}) == 1:
         return pd.concat(whole, ignore_index=True)
