@@ -53,7 +53,7 @@ def periods_name(labels: Sequence[Any], column: Hashable, unit: str | None) -> s
     first, last = (_one_period(label, column, unit) for label in (labels[0], labels[-1]))
     if len(labels) == 1:
         return first
-    if unit in ("month", "quarter") and first[-4:] == last[-4:]:
+    if unit in ("day", "month", "quarter") and first[-4:] == last[-4:]:
         first = first[:-5]
     return f"{first} to {last}"
 
@@ -99,6 +99,8 @@ def scope_of(weight: Hashable, where: Where) -> list[str]:
 
 def _one_period(label: Any, column: Hashable, unit: str | None) -> str:
     """A bare number needs its column's name in front: "wave 3"."""
+    if unit == "day":
+        return day_name(date.fromisoformat(label))
     if unit == "month":
         return f"{pd.Timestamp(2000, int(label[-2:]), 1).month_name()} {label[:-3]}"
     name, kind = period_name(label), words(column, within=True)

@@ -55,13 +55,13 @@ class WorstPlaces(SectionMaker):
     def _in_focus(self) -> Iterator[Answer]:
         if not (main := self.highlights.main):
             return
-        for value in (value for value in self.search.focus if value in main.labels):
-            if found := self._highest(main, value):
-                yield self._about(found)
-            else:
-                subject = self.wording.topic(main, value).subject
-                lead = Sentence.of("No group clearly stands out for ", subject, ".")
-                yield Answer(Headline(self._question(main), lead))
+        focus = [value for value in self.search.focus if value in main.labels]
+        highest = {value: self._highest(main, value) for value in focus}
+        yield from map(self._about, filter(None, highest.values()))
+        if even := [value for value, found in highest.items() if not found]:
+            subjects = listed([self.wording.topic(main, even[0]).subject, *map(quoted, even[1:])])
+            lead = Sentence.of("No group clearly stands out for ", subjects, ".")
+            yield Answer(Headline(self._question(main), lead))
 
     def _lowest_score(self) -> Iterator[Answer]:
         score, wording = self.highlights.score, self.wording
