@@ -91,8 +91,8 @@ def facts(search: Search, of_the_run: Sequence[tuple[str, str]]) -> list[tuple[s
 def _about_checks(search: Search) -> Iterator[str]:
     if is_draft(search):
         yield (
-            "This is a draft. The matcher's answers have not been checked enough to know how good "
-            "they are, and any figure may be far off. Review "
+            "This is a draft. The coding has not been checked enough to know how good it is, so "
+            "any figure about a theme may be far off. Review "
             f"{ENOUGH_CHECKS} or more random rows before you pass it on."
         )
     elif not any(checks.values for checks in search.answers.checks.values()):
@@ -182,7 +182,8 @@ def _about_dates(search: Search) -> Iterator[str]:
 
 
 def _about_the_tests(search: Search) -> Iterator[str]:
-    yield f"{sum(search.tests.values()):,}, with false discoveries held to 5% over all of them."
+    tests = sum(search.tests.values()) + sum(search.measured.tests.values())
+    yield f"{tests:,}, with false discoveries held to 5% over all of them."
     if search.respondents is None:
         yield "Rows are taken as independent, as if a different person wrote each one."
     else:

@@ -122,7 +122,8 @@ class SegmentSections(SectionMaker):
     def _table(self, by: Hashable, counter: FieldCounter, titles_taken: set[str]) -> Section | None:
         highlights, segments = self.highlights, self._segments(counter, by)
         found = highlights.find("segment", of=counter, by=by)
-        values = self._columns(counter, found)
+        told = sorted(found, key=lambda x: (is_about_leftovers(x), not x.is_higher))
+        values = self._columns(counter, told)
         if segments.is_large.sum() < 2 or not values:
             return None
         figures, name = highlights.figures(counter, highlights.cuts[by]), self.field_name(counter)
@@ -131,7 +132,6 @@ class SegmentSections(SectionMaker):
         plain = "mention each theme" if counter is highlights.themes else "have each value"
         verb = verbs.get(counter.field.tone or "", plain)
         note = f"The share of {self.wording.nouns} that {verb}. {_MARKS * bool(found)} {chart.note}"
-        told = sorted(found, key=lambda x: (is_about_leftovers(x), not x.is_higher))
         titles = (self.writer.extreme(each, alone=False).title for each in told)
         topic = f"{name} by {self.wording.column(by)}"
         title = (

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolkit.embeddings import words_of
+from toolkit.text.words import split_words
 
 Floats = NDArray[np.float64]
 
@@ -91,7 +92,8 @@ class Vocabulary:
 
 
 def stems_of(text: str) -> list[str]:
-    return [word[:_STEM] for word in words_of(text)]
+    words = words_of(text) if text.isascii() else split_words(text.lower())
+    return [word[:_STEM] for word in words if word[0].isalnum()]
 
 
 def longer_stems(text: str) -> set[str]:
