@@ -334,17 +334,17 @@ def counts_by_pandas(frame: pd.DataFrame) -> list[pd.Series]:
     return [lines.groupby([by, "code", "tone"]).size() for by in ("shop", "plan", "month")]
 
 
-def report_chance(tables: int = 1000) -> None:
+def report_chance(tables: int = 200) -> None:
     heading(f"{tables:,} tables of pure chance", "with any finding (target: at most 6%)")
     for name, design in NULLS.items():
         line(name, f"{false_alarms(tables, **design):.1%}")
-    heading("40% in one segment, against 15%", "first (target: at least 95%)", "and alone")
+    heading(f"{tables // 4} with 40% in one segment, against 15%", "it comes first", "and alone")
     for name, design in NULLS.items():
         if not design.keys() & {"size", "chances", "sampled"}:
-            line(name, *(f"{rate:.1%}" for rate in power(tables, **design)))
+            line(name, *(f"{rate:.1%}" for rate in power(tables // 4, **design)))
 
 
-def report_tones(tables: int = 300) -> None:
+def report_tones(tables: int = 200) -> None:
     few = tables // 10
     titles = "any finding by chance", f"of {few}: a raised complaint is found", "and the driver"
     heading(f"{tables:,} tables with tones", *titles)

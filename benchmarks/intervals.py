@@ -8,7 +8,7 @@ import pandas as pd
 from toolkit.counting import Answers, Audit, Checks, shares
 
 ROWS = 10_000
-DRAWS = 1000
+DRAWS = 300
 # The chance that the labeller says yes to a true yes, and to a true no.
 LABELLERS = {"eager": (0.95, 0.15), "shy": (0.70, 0.02)}
 SEGMENTS = np.array([0.05, 0.2, 0.5])

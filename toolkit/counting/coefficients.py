@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -117,19 +116,18 @@ class Coefficients:
         # Of exclusive terms, only the differences between slopes are well measured.
         slopes = model.slopes - self.exclusive * ratio(shares @ model.slopes, shares.sum())
         fields = np.arange(len(self._counters)).repeat([len(x.labels) for x in self._counters])
-        prior = _prior(rates, slopes, shares, fields, noise)
+        priors = _prior_covariances(rates, slopes, shares, fields, noise)
 
         weights = (self._weights * sample.stands_for)[sample.drawn]
         weights = weights * ratio(weights.sum(), weights @ weights)  # they add up to Kish's base
         terms = self.terms[sample.drawn].toarray()
         terms -= ratio(weights @ terms, weights.sum())
         weighted = terms.T * weights / noise
-        surprise = weighted @ (self._scores[sample.drawn] - terms @ prior.mean)
+        surprise = weighted @ (self._scores[sample.drawn] - terms @ slopes)
         narrow, wide = (
-            np.linalg.solve(np.eye(len(slopes)) + each @ weighted @ terms, each)
-            for each in (prior.covariance, prior.cautious_covariance)
+            np.linalg.solve(np.eye(len(slopes)) + each @ weighted @ terms, each) for each in priors
         )
-        shift = model.contrasts @ (prior.mean + narrow @ surprise - slopes)
+        shift = model.contrasts @ narrow @ surprise
         variance = ((model.contrasts @ wide) * model.contrasts).sum(axis=1).clip(0)
         return Normal(shift * rates.unchecked[0], variance * rates.unchecked[0])
 
@@ -146,16 +144,10 @@ class Coefficients:
         return Interval(figure.mean, figure.mean - margin, figure.mean + margin)
 
 
-class _Prior(NamedTuple):
-    """What the true slopes are expected to be. Intervals use the wider, cautious covariance."""
-
-    mean: Floats
-    covariance: Floats
-    cautious_covariance: Floats
-
-
-def _prior(rates: ErrorRates, slopes: Floats, shares: Floats, fields: Ints, noise: float) -> _Prior:
-    """The model's slopes, widened for its errors, and how far off they may still be.
+def _prior_covariances(
+    rates: ErrorRates, slopes: Floats, shares: Floats, fields: Ints, noise: float
+) -> tuple[Floats, Floats]:
+    """How far the true slopes may be from the model's: for the estimates, and for the intervals.
 
     Args:
         rates: The model's error rates for each term.
@@ -175,7 +167,7 @@ def _prior(rates: ErrorRates, slopes: Floats, shares: Floats, fields: Ints, nois
     # A term that no checked row was given has shown no errors, but is not known to be right.
     doubt = np.maximum(weakness, 1 / (1 + rates.trials[0, 0]))
     cautious = covariance + np.diag(_CAUTION**2 * noise * doubt)
-    return _Prior(slopes * rates.widening(rates.score_accuracy)[0], covariance, cautious)
+    return covariance, cautious
 
 
 def _side_by_side(tables: Sequence[Sparse]) -> Sparse:

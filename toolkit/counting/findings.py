@@ -293,7 +293,7 @@ class Search:
     @cached_property
     def _families(self) -> int:
         """A family is one regression, or one field's tests by one column, for change or trend."""
-        searched = [*self.counters, *self.measures]
+        searched: list[FieldCounter | Measure] = [*self.counters, *self.measures]
         columns = sum(not each.is_cut_by(spec) for each in searched for spec in self.scope.by)
         change = bool(self.waves or self.timeline)
         trend = bool(self.timeline and len(self.timeline.steps) > 2)

@@ -230,8 +230,8 @@ class Gaps:
                 separable[name] = strata
         if len(separable) > 1:
             together = pd.DataFrame(dict(enumerate(separable.values())))
-            strata = together.groupby(list(together)).ngroup().to_numpy(np.intp)
-            yield Objection("other column", self._holding(strata)[0], tuple(separable))
+            crossed = np.asarray(together.groupby(list(together)).ngroup(), np.intp)
+            yield Objection("other column", self._holding(crossed)[0], tuple(separable))
 
     def _holding(self, strata: Ints) -> tuple[Floats, bool]:
         z, overlap = self.test_within(strata)

@@ -7,9 +7,10 @@ import numpy as np
 
 from toolkit.counting.coefficients import Coefficients
 from toolkit.counting.drivers import Interval, driver_means
+from toolkit.counting.estimates import Figure
 from toolkit.counting.fields import Ints
 from toolkit.counting.gaps import Gaps, Subject, judge, z_needed
-from toolkit.counting.records import Doubt, Figure, Finding, Outcome, summarise
+from toolkit.counting.records import Doubt, Finding, Outcome, summarise
 from toolkit.counting.significance import Groups, Voices, column_of
 from toolkit.counting.statistics import Flags, Floats, Z, ratio
 
