@@ -50,12 +50,13 @@ def measure(label: str, analysis: toolkit.Analysis) -> None:
     with tempfile.TemporaryDirectory() as folder:
         study, requests = toolkit.Study(folder).add("comments", analysis), []
         first = cpu_seconds(partial(run, study, wave(1), "1", requests))
-        if analysis.uses_matcher:
-            check_some_rows(study)
         # The waves between repeat the first in another order. They take as long to read as any.
         for number in range(2, WAVES):
             rows = wave(1).sample(frac=1, random_state=number, ignore_index=True)
             run(study, rows, str(number), [])
+        if analysis.uses_matcher:
+            check_some_rows(study)
+            study.start().result()
         last = cpu_seconds(partial(run, study, wave(WAVES), str(WAVES), requests))
         assert study.frame["done"].tolist() == [ROWS] * WAVES
     line(label, f"{first:.1f}", f"{last:.1f}", f"{last / first:.2f}", *(f"{n:,}" for n in requests))

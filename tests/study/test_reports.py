@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import toolkit
+from tests.results.test_new_topics import BOOK, coded_by_words, month
 from tests.study.conftest import survey
 from toolkit import ToolkitError, ToolkitWarning
 from toolkit.cli import app
@@ -50,19 +51,17 @@ def test_findings_cover_every_question_and_compare_the_last_two_waves(tracked, t
 
 
 @pytest.mark.slow
-def test_a_new_topic_of_the_last_wave_can_be_accepted(study):
-    def wave(season, subjects):
-        texts = [f"{s}, says {season} letter {n}" for n in range(12) for s in subjects]
-        return pd.DataFrame({"issue": texts, "district": "North", "wt": 1})
-
-    usual = ["Please repair our bumpy roads", "We want greener parks", "There is too much crime"]
-    study.remove("ideas").run(wave("the", usual), wave="Spring")
-    study.run(wave("the", [*usual, "Electric scooters clutter every sidewalk"]), wave="Autumn")
-    found = study.findings().frame
-    (topic,) = found[found["kind"] == "new"]["value"]
-    study.accept("issues", topic, name="scooters").run()
-    shares = study["issues"].shares("code", by="wave")["share"]
-    assert (shares["Spring", "scooters"], shares["Autumn", "scooters"]) == (0, 0.25)
+def test_a_new_topic_of_the_last_wave_can_be_accepted(ask, provider, tmp_path):
+    study = toolkit.Study(tmp_path / "shop").add("comments", ask("text", book=BOOK))
+    provider.script = coded_by_words
+    study.run(month(1)[::2], wave="May").run(month(2, "new")[::2], wave="June")
+    (topic,) = study.findings().frame.query("kind == 'new'")["value"]
+    with pytest.raises(ToolkitError, match="Unknown new topic"):
+        study.accept("comments", "Parking")
+    study.accept("comments", topic, name="Vouchers").run()
+    shares = study["comments"].shares("code", by="wave")["share"]
+    assert (shares["May", "Vouchers"], shares["June", "Vouchers"]) == (0, 0.25)
+    assert study.codebook("comments")["Vouchers"].examples
 
 
 def test_the_reports_settings_are_remembered(study, hand_over):
