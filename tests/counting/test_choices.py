@@ -48,3 +48,8 @@ def test_filters_take_a_choice_or_a_whole_cell_and_each_keeps_cells_whole(answer
     assert table.rows({"channel": "app"}).tolist() == [0, 1]
     assert table.rows({"channel": "App, Phone"}).tolist() == [0]
     assert bases(answers, cells, "channel:each") == dict.fromkeys(cells, 1)
+
+
+def test_a_choice_that_nobody_ticks_alone_is_still_a_choice(answers):
+    used = ["App", "App, Phone", "Phone", "Web, App"]
+    assert answers(code=["late"] * 4, used=used).cut("used").labels[:-1] == ["App", "Phone", "Web"]

@@ -76,9 +76,9 @@ def _rejoined(cells: list[list[str]], mark: str) -> list[list[str]]:
 
 
 def _are_combinations(cells: list[list[str]], counts: Sequence[int]) -> bool:
-    """Whether most rows with several pieces combine choices that stand on their own.
+    """Whether over a third of the rows with several pieces combine choices that stand alone.
 
-    A piece stands on its own if it fills a cell, or comes first in one cell and later in another.
+    A piece stands alone if it fills a cell, or comes first in one cell and later in another.
     That is not so of the parts of "Portland, OR", "Smith, Jane" or "Yes, often".
     """
     first = {pieces[0] for pieces in cells if pieces}
@@ -86,4 +86,4 @@ def _are_combinations(cells: list[list[str]], counts: Sequence[int]) -> bool:
     standalone = {pieces[0] for pieces in cells if len(pieces) == 1} | (first & later)
     several = [(pieces, n) for pieces, n in zip(cells, counts, strict=True) if len(pieces) > 1]
     combined = sum(n for pieces, n in several if len(standalone.intersection(pieces)) > 1)
-    return 2 * combined > sum(n for _, n in several)
+    return 3 * combined > sum(n for _, n in several)
