@@ -80,6 +80,12 @@ def test_the_themes_come_in_the_order_of_their_cost(found):
     assert themes == ["Crowding", "Staff", "Food", "Wifi"]
 
 
+def test_a_complaint_that_goes_with_a_higher_score_is_a_doubt_and_no_advice(table):
+    found = findings_in(table.assign(rating=table["rating"] + has(table, "Wifi")), score="rating")
+    assert any(caveat.startswith("For “Wifi”, complaints go with a") for caveat in found.caveats)
+    assert "go with a higher rating" not in found._repr_html_()
+
+
 def test_several_questions_make_one_brief(found, table):
     draft = findings_in(table, tone=False, by_matcher=True)
     brief = combined("Our survey", {"Visit": found.brief, "Ideas": draft.brief})

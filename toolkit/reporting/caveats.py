@@ -44,7 +44,7 @@ def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
     if is_draft(search):
         how = "too little is checked" if search.answers.checks else "nobody has checked it"
         yield f"Software coded the {nouns}, and {how}. Percentages and rankings may be wrong."
-    elif not any(counter.corrected or not counter.sample.rows_left for counter in search.counters):
+    elif not any(map(_is_checked, search.counters)):
         checked = "too few are checked" if search.answers.checks else "nobody has checked them"
         yield f"The figures rest on a language model's answers, and {checked}."
     if main and main is highlights.themes and not search.complaints and not highlights.tones:
@@ -86,6 +86,20 @@ def facts(search: Search, of_the_run: Sequence[tuple[str, str]]) -> list[tuple[s
         ("Accuracy", accuracy or "Unknown: no random sample was checked"),
         ("Tests", " ".join(_about_the_tests(search))),
     ]
+
+
+def about_tones(highlights: Highlights) -> Iterator[str]:
+    """A doubt about the tones, if some go with the score the wrong way round."""
+    if named := [f"“{value}”" for value in dict.fromkeys(x.value for x in highlights.contrary)]:
+        yield (
+            f"For {series(named)}, complaints go with a higher score or praise with a lower one. "
+            "That suggests that their tone is often coded wrongly, so check some of those rows."
+        )
+
+
+def _is_checked(counter: FieldCounter) -> bool:
+    """Whether a person has checked every row, or enough to correct the figures."""
+    return bool(counter.corrected and counter.basis["checks"]) or not counter.sample.rows_left
 
 
 def _about_checks(search: Search) -> Iterator[str]:

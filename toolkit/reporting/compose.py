@@ -79,7 +79,7 @@ class Composer(SectionMaker):
             subtitle,
             warning,
             [*headlines[:1], *of_groups, *others],
-            [*caveats.caveats(search), *background.notes],
+            [*caveats.caveats(search), *caveats.about_tones(self.highlights), *background.notes],
             list(self._remarks()),
         )
 

@@ -80,6 +80,32 @@ class Highlights:
         drivers = self.find("driver", of=self.main) if self.main else []
         return sorted((x for x in drivers if x.effect < 0), key=lambda found: found.effect)
 
+    @cached_property
+    def contrary(self) -> list[Finding]:
+        """Complaints that go with a higher score, and praise that goes with a lower one."""
+        return [
+            found
+            for found in self.find("driver")
+            if self.counters[found.field].field.tone
+            == ("complaints" if found.effect > 0 else "praise")
+        ]
+
+    @cached_property
+    def focus(self) -> dict[Any, FieldCounter]:
+        """The field in which to follow each value of `focus`. A neutral topic has no complaints."""
+        search = self.search
+        return {
+            value: next(
+                counter
+                for counter in (
+                    self.themes if value in search.topics else self.main,
+                    *search.counters,
+                )
+                if counter and value in counter.labels
+            )
+            for value in search.focus
+        }
+
     def level_with(self, first: Finding) -> list[Finding]:
         """The other terms of the regression that may cost as much, be they findings or not."""
         least = np.fmax(LEVEL * first.effect, first.impact.high)
@@ -102,7 +128,8 @@ class Highlights:
         if not self.main:
             return []
         ranked = [found.value for found in [*self.costly, *self.commonest(self.main)]]
-        return list(dict.fromkeys([*self.search.focus, *filter(is_specific, ranked)]))
+        focus = [value for value, counter in self.focus.items() if counter is self.main]
+        return list(dict.fromkeys([*focus, *filter(is_specific, ranked)]))
 
     def find(
         self, *kinds: str, of: Counted | None = None, value: Any = _ANY, by: Hashable = _ANY

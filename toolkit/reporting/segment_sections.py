@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from toolkit.charts import short
-from toolkit.counting import BLANK, FieldCounter, Finding, Measure, is_about_leftovers
+from toolkit.counting import BLANK, FieldCounter, Finding, Measure, is_about_leftovers, is_vague
 from toolkit.counting.fields import Coded
 from toolkit.reporting import charts
 from toolkit.reporting.brief import Bar, BarChart, Block, LineChart, LineCharts, Section, Sentence
@@ -36,10 +36,9 @@ class SegmentSections(SectionMaker):
             yield from filter(None, [*rankings, *tables])
 
     def _rankings(self, by: Hashable) -> Iterator[Section | None]:
-        highlights, main = self.highlights, self.highlights.main
-        for value in self.search.focus if main else ():
-            assert main
-            yield self._ranked_share(by, main, value)
+        highlights = self.highlights
+        for value, counter in highlights.focus.items():
+            yield None if counter.is_cut_by(by) else self._ranked_share(by, counter, value)
         for at, measure in enumerate(highlights.measures.values()):
             has_findings = highlights.find("segment", of=measure, by=by)
             if (at < _MEASURES_ALWAYS_SHOWN or has_findings) and not measure.is_cut_by(by):
@@ -147,12 +146,18 @@ class SegmentSections(SectionMaker):
 
     def _columns(self, counter: FieldCounter, found: Sequence[Finding]) -> list[Any]:
         """The themes in focus and the commonest ones, and then those that have findings."""
-        commonest = [x.value for x in self.highlights.commonest(counter)]
+        table, is_topics = counter.table(), self.search.toned and counter is self.highlights.themes
+        commonest = [
+            value
+            for value in table["value"][table["count"] > 0]
+            if value is not False and not is_vague(value)
+            if value in self.search.topics or not is_topics
+        ]
         focus = [value for value in self.search.focus if value in counter.labels]
         always = first_of(focus, commonest, len(focus) + _ALWAYS_SHOWN)
         others = [*(x.value for x in found), *commonest]
         wanted = first_of(always, others, max(MOST_COLUMNS, len(always)))
-        return [value for value in counter.table()["value"] if value in wanted]
+        return [value for value in table["value"] if value in wanted]
 
     def _segments(self, source: Counted, by: Hashable) -> Segments:
         cut = self.highlights.cuts[by]
@@ -204,7 +209,7 @@ class TimeSections(SectionMaker):
         moved = sorted(moved, key=lambda x: (is_about_leftovers(x), x.field != main.field.name))
         values = [label_of(main, "negative")] if is_row_tone(main) else highlights.priorities
         wanted = first_of(
-            [(main.field.name, value) for value in self.search.focus],
+            [(counter.field.name, value) for value, counter in highlights.focus.items()],
             [
                 *((found.field, found.value) for found in moved[:_MOST_STATEMENTS]),
                 *((main.field.name, value) for value in values),

@@ -107,7 +107,8 @@ class CostSections(SectionMaker):
 
     def sections(self) -> Iterator[Section]:
         highlights, score, main = self.highlights, self.highlights.score, self.highlights.main
-        drivers = [x for x in highlights.find("driver") if not is_vague(x.value)]
+        drivers = [x for x in highlights.find("driver") if x not in highlights.contrary]
+        drivers = [found for found in drivers if not is_vague(found.value)]
         if not score or not main or not drivers:
             return
         name = self.wording.short_name(score)
@@ -145,7 +146,7 @@ class CostSections(SectionMaker):
     def _working(self, found: Finding) -> str:
         """The two figures whose product is a driver's impact."""
         share = self.wording.share_of_all(self.highlights.counters[found.field], found.value)
-        return f"{share}, each {points_number(found.coefficient.value)} points lower"
+        return f"{share}, each {points_number(found.coefficient.value, least=0.995)} points lower"
 
     def _how_to_read(self) -> str:
         others = "complaints and praise" if self.search.toned else "themes"
@@ -183,6 +184,8 @@ class CostSections(SectionMaker):
             note + hollow * (not all(dot.is_finding for dot in dots)),
         )
         title = f"{quoted(hardest.value)} hits the {score} hardest when it comes up"
+        if max(dot.y for dot in dots) > -hardest.coefficient.value:
+            title = f"Of the clear effects, {title}"
         yield Section("How common, and how costly", title, [chart])
 
 
@@ -228,7 +231,7 @@ class ThemeSections(SectionMaker):
         if is_row_tone(main):
             return [(main, label_of(main, tone)) for tone in ("negative", "positive")]
         most = max(_MOST_THEMES, len(search.focus))
-        chosen = dict.fromkeys(highlights.priorities[:most], main)
+        chosen = highlights.focus | dict.fromkeys(highlights.priorities[:most], main)
         for counter, count in ((search.praise, 1), (search.complaints and highlights.themes, 2)):
             ranked = [x.value for x in highlights.commonest(counter)] if counter else []
             for value in [*filter(is_specific, ranked)][:count]:
@@ -255,9 +258,10 @@ class ThemeSections(SectionMaker):
         """What the theme's mentions go with or, failing that, how common they are."""
         figures = []
         for side in self._sides(counter):
-            for found in self.highlights.find("driver", of=side, value=value):
+            drivers = self.highlights.find("driver", of=side, value=value)
+            for found in (found for found in drivers if found not in self.highlights.contrary):
                 sign, tone = _SIGNS[found.effect < 0]
-                label = f"points in {self.wording.nouns} that {self.wording.topic_of(found).again}"
+                label = f"points in {self.wording.nouns} that {self._verb(side, value)}"
                 figures.append(
                     KeyFigure(sign + points_number(found.coefficient.value), label, tone)
                 )
@@ -268,9 +272,14 @@ class ThemeSections(SectionMaker):
             figures or [self._share_figure(side, value) for side in self._sides(counter)]
         )
 
+    def _verb(self, counter: FieldCounter, value: Any) -> str:
+        """Such as "praise it". With no sentence around it, "raise it" would not say complaint."""
+        is_complaint = counter.field.tone == "complaints"
+        return "complain of it" if is_complaint else self.wording.topic(counter, value).again
+
     def _share_figure(self, counter: FieldCounter, value: Any) -> KeyFigure:
         share = self.wording.share_of_all(counter, value, with_noun=False)
-        label = self.wording.topic(counter, value).again
+        label = self._verb(counter, value)
         return KeyFigure(share, label, self.scale_of(counter).when_high)
 
     def _findings(self, value: Any, counter: FieldCounter) -> list[Finding]:

@@ -53,15 +53,14 @@ class WorstPlaces(SectionMaker):
         return self.writer.no_segment()
 
     def _in_focus(self) -> Iterator[Answer]:
-        if not (main := self.highlights.main):
-            return
-        focus = [value for value in self.search.focus if value in main.labels]
-        highest = {value: self._highest(main, value) for value in focus}
+        focus = self.highlights.focus
+        highest = {value: self._highest(counter, value) for value, counter in focus.items()}
         yield from map(self._about, filter(None, highest.values()))
         if even := [value for value, found in highest.items() if not found]:
-            subjects = listed([self.wording.topic(main, even[0]).subject, *map(quoted, even[1:])])
+            first = self.wording.topic(focus[even[0]], even[0]).subject
+            subjects = listed([first, *map(quoted, even[1:])])
             lead = Sentence.of("No group clearly stands out for ", subjects, ".")
-            yield Answer(Headline(self._question(main), lead))
+            yield Answer(Headline(self._question(focus[even[0]]), lead))
 
     def _lowest_score(self) -> Iterator[Answer]:
         score, wording = self.highlights.score, self.wording
