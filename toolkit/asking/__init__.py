@@ -6,7 +6,7 @@ from toolkit.asking.asker import CANCELLED, Asker, Stop, converse, stopped_asker
 from toolkit.asking.cascade import by_cascade
 from toolkit.asking.engine import Answerer, Engine, Tally, by_model
 from toolkit.asking.estimate import Estimate, estimate, pace_of
-from toolkit.asking.matcher import by_matcher, code_vectors, fields_to_match
+from toolkit.asking.matcher import by_matcher, fields_to_match
 from toolkit.asking.memory import NON_ANSWER, Outcome
 from toolkit.asking.packing import by_packs
 from toolkit.asking.plan import (

@@ -5,19 +5,17 @@ Its answers depend on the whole table and on the checks, so they never enter the
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from typing import Any
 
 from toolkit.asking.engine import Engine
 from toolkit.asking.memory import Outcome
 from toolkit.asking.plan import Plan
-from toolkit.embeddings import AUTO, Embedder, Space, Vectors, in_own_order
+from toolkit.embeddings import AUTO, Embedder, Space, in_own_order
 from toolkit.embeddings.languages import needs_multilingual_encoder
 from toolkit.models import Meter
 from toolkit.recipe import Recipe
 from toolkit.store import Store, VectorCache
 from toolkit.themes.columns import Column, answerer_for, columns_to_match
 from toolkit.themes.matcher import Lessons
-from toolkit.themes.scoring import Description
 from toolkit.waiting import in_thread, off_loop
 
 _ROWS_AT_ONCE = 1000
@@ -123,8 +121,3 @@ async def _outcomes(
             outcome = Outcome(schema.nest(cells), by="matcher", score=min(confidences))
             outcomes |= dict.fromkeys(slots[text], outcome)
         yield outcomes
-
-
-async def code_vectors(enum: dict[str, Any], space: Space) -> Vectors:
-    """A vector for each code, for theme finding."""
-    return await space.embed([Description.of(value, enum).in_full for value in enum["values"]])

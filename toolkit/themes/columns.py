@@ -99,11 +99,19 @@ class ThemeAnswerer:
     def _cells(self, passages: Passages, matches: Matches) -> list[Any]:
         chosen, scores = self._within_limits(matches), _with_other(matches.passage_scores)
         if self._tones:
-            found = self._tones.mentions(passages, scores, chosen, both=self._layout.several)
+            certainty = chosen * self._certainty(matches)
+            found = self._tones.mentions(passages, scores, certainty, both=self._layout.several)
         else:
             found = _best_passages(passages, scores, chosen)
         row_scores = _with_other(matches.scores)
         return [self._cell(*row, passages) for row in zip(found, row_scores, strict=True)]
+
+    def _certainty(self, matches: Matches) -> Any:
+        """How likely a code is to be right, if the row was given it. `other` counts as certain."""
+        if not self._layout.several:  # the scores then only rank the codes
+            return 1.0
+        chances = (matches.scores / BEST_FIRST_SCORE).clip(0.5, 1)
+        return np.pad(chances, [(0, 0), (0, 1)], constant_values=1)
 
     def _within_limits(self, matches: Matches) -> Flags:
         """Each row's codes, and `other` in a last column, with as many as the column demands."""

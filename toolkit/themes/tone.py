@@ -24,10 +24,9 @@ HEADS_FILE = Path(__file__).with_name("tone_heads.json")
 NEGATIVE, NEUTRAL, POSITIVE = TONES = ("negative", "neutral", "positive")
 MIXED = "mixed"
 
-# These were chosen on app reviews; docs/figures.md has the results on other data.
+# These were chosen on other rows than those that docs/figures.md reports.
 _ROW_WEIGHT = 1.0  # of the row's mean tone, against 1 for the passage's own
-_FOCUS = 1.0  # how strongly a mention's tone follows the passages that fit its code best
-_CLEAR = 1.5  # the log-odds from which one passage can give a code a second, opposite tone
+_LEAST_EVIDENCE = 0.35  # the probability from which a passage gives its code a tone
 _PENALTY = 1.0  # on the weights that are learned from checks
 _FOLDS = 5
 
@@ -95,22 +94,23 @@ class ToneModel:
         return self
 
     def mentions(
-        self, passages: Passages, code_scores: Numbers, chosen: NDArray[np.bool_], *, both: bool
+        self, passages: Passages, code_scores: Numbers, certainty: Numbers, *, both: bool
     ) -> list[list[TonedMention]]:
         """Return each row's mentions, in the order of the codes.
 
         Args:
             passages: The passages of the rows.
             code_scores: The log-odds that each passage is about each code.
-            chosen: Whether each row has each code.
+            certainty: The probability that each row has each code, and 0 if it was not given it.
             both: Whether a code that is praised and faulted in one row may be listed twice.
         """
         neutral, positive = self._log_odds(passages, code_scores.shape[1])
-        shares, bounds = _shares_of_row(passages, code_scores), passages.bounds
+        fits, bounds = _sigmoid(code_scores), passages.bounds
         found: list[list[TonedMention]] = [[] for _ in bounds]
-        for row, code in np.argwhere(chosen).tolist():
+        for row, code in np.argwhere(certainty).tolist():
             own = bounds[row], code
-            tones = self._tones(neutral[own], positive[own], shares[own], code_scores[own] > 0)
+            about_code = certainty[row, code] * fits[own] / fits[own].max()
+            tones = self._tones(neutral[own], positive[own], about_code)
             if len(tones) > 1 and MIXED in self._values:
                 tones = [(MIXED, tones[0][1])]
             found[row] += [
@@ -138,19 +138,23 @@ class ToneModel:
         return np.asarray(offered / offered.sum(axis=1, keepdims=True))
 
     def _tones(
-        self, neutral: Numbers, positive: Numbers, shares: Numbers, is_about: NDArray[np.bool_]
+        self, neutral: Numbers, positive: Numbers, about_code: Numbers
     ) -> list[tuple[str, int]]:
-        """One code's main tone in one row and any opposite one, each with its best passage."""
-        if shares @ neutral > 0 and NEUTRAL in self._values:
-            return [(NEUTRAL, int(shares.argmax()))]
-        tone, opposite = (POSITIVE, NEGATIVE) if shares @ positive > 0 else (NEGATIVE, POSITIVE)
-        agreeing = positive if tone == POSITIVE else -positive
-        opinions = shares * _sigmoid(-neutral)
-        found = [(tone, int((opinions * _sigmoid(agreeing)).argmax()))]
-        disagrees = is_about & (neutral < 0) & (agreeing < -_CLEAR)
-        if disagrees.any():
-            found.append((opposite, int((opinions * disagrees).argmax())))
-        return found
+        """One code's tones in one row, the clearest first, each with the passage that shows it.
+
+        A passage shows a tone with the probability that it is about the code, is an opinion, and
+        leans that way. So a faint complaint that barely fits the code is no complaint about it.
+        """
+        opinions = about_code * _sigmoid(-neutral)
+        evidence = {
+            tone: opinions * _sigmoid(leaning) * (leaning >= 0)
+            for tone, leaning in ((POSITIVE, positive), (NEGATIVE, -positive))
+        }
+        ranked = sorted(evidence, key=lambda tone: -evidence[tone].max())
+        shown = [tone for tone in ranked if evidence[tone].max() > _LEAST_EVIDENCE]
+        if not shown and NEUTRAL in self._values:
+            return [(NEUTRAL, int(about_code.argmax()))]
+        return [(tone, int(evidence[tone].argmax())) for tone in shown or ranked[:1]]
 
     def _log_odds(self, passages: Passages, codes: int) -> tuple[Numbers, Numbers]:
         """For each passage and code: that it is neutral, and that it is positive if it is not."""
@@ -223,7 +227,7 @@ def _shipped_heads() -> dict[str, Numbers]:
 def _shares_of_row(passages: Passages, code_scores: Numbers) -> Numbers:
     """A softmax within each row: how much each passage counts toward each code's tone."""
     best = np.maximum.reduceat(code_scores, passages.starts)[passages.rows]
-    weights = np.exp(_FOCUS * (code_scores - best))
+    weights = np.exp(code_scores - best)
     return np.asarray(weights / np.add.reduceat(weights, passages.starts)[passages.rows])
 
 
