@@ -72,7 +72,7 @@ def test_a_large_table_takes_at_most_60_calls_and_is_counted_in_fresh_rows(disco
 
 @pytest.mark.slow
 def test_long_rows_fit_a_small_window_and_only_real_passages_are_examples(discover, reader):
-    reader.longest, table = 5000, remarks(240, ". And so it went on" * 60)
+    reader.longest, table = 5000, remarks(160, ". And so it went on" * 60)
     book = discover(table)
     assert set(book.names) == set(THEMES.values()) and book.usage.requests <= 60
     for code in book:

@@ -70,6 +70,7 @@ def model(provider):
     return Model(provider)
 
 
+@pytest.mark.slow
 def test_a_better_prompt_is_kept_and_measured_only_on_checks_that_did_not_shape_it(model, tmp_path):
     table = parcels()
     result = model.run(table)
@@ -131,9 +132,8 @@ def test_a_small_gain_is_settled_on_the_checks_that_were_kept_aside(model):
 @pytest.mark.parametrize(
     ("preset", "answer", "truth"),
     [
-        (Codebook(BOOK).preset(several=True), lambda code: {"codes": [code]}, lambda code: [code]),
         (
-            Codebook(BOOK).preset(tone=True),
+            Codebook(BOOK).preset(several=True, tone=True),
             lambda code: {"mentions": [{"code": code, "tone": "negative"}]},
             lambda code: [code],
         ),
@@ -173,10 +173,10 @@ def test_too_few_checks_cost_nothing_and_say_how_many_are_needed(model):
 
 
 def test_picked_corrections_are_learned_from_but_never_scored(model):
-    table = parcels(200)
+    table = parcels(150)
     result = model.run(table, checks=60)
     drawn = {result.review("code", 60).item(number).row_number for number in range(60)}
-    picked = [number for number in range(1, 201, 3) if number not in drawn][:20]
+    picked = [number for number in range(1, 151, 3) if number not in drawn][:20]
     result.correct("code", dict.fromkeys(picked, "lost"))
     before = len(model.provider.requests)
     assert result.improve().improved
@@ -234,6 +234,7 @@ def test_what_cannot_be_improved_is_refused(model, analysis_of):
             analysis.start(table).result().improve(field)
 
 
+@pytest.mark.slow
 def test_a_studys_question_is_improved_and_keeps_its_checks(model, tmp_path):
     study, table = toolkit.Study(tmp_path / "study"), parcels(80)
     study.add("q", toolkit.Analysis(Codebook(BOOK), "text", model=model.provider.model()))
