@@ -111,10 +111,11 @@ class Variables:
 
     @cached_property
     def reviewed(self):
-        review = self.result.review("codes", size=100)
+        result = self.analysis.run("data/synthetic_reviews.csv", sample=100)
+        review = result.review("codes", size=100)
         for number in range(len(review)):
             review.record(number, review.item(number).answer)
-        return self.result
+        return result
 
     @cached_property
     def found(self):
