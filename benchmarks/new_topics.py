@@ -44,7 +44,7 @@ def table_and_book() -> tuple[pd.DataFrame, toolkit.Codebook]:
 
 
 def waves(labels: pd.Series, known: list[str], intent: str, case: str, seed: int) -> pd.Series:
-    random = np.random.default_rng([seed, CASES.index(case)])
+    random = np.random.default_rng([100 + seed, CASES.index(case)])
     own = random.permutation(labels.index[labels == intent])
     others = random.permutation(labels.index[labels.isin(known) & (labels != intent)])
     before, now = {"new": (0, NEW_ROWS), "same": (0, 0), "tripled": (NEW_ROWS // 3, NEW_ROWS)}[case]
@@ -67,8 +67,8 @@ async def groups_by_spelling(
     """The groups that are found with no encoder, as for a run by a hosted model."""
     texts, is_recent = list(rows["text"]), (rows[wave] == 2).to_numpy(bool)
     embedder = Embedder(NGRAMS, texts, model, Meter(model), cache=None)
-    sample = (await Space.of(texts, embedder, split=False)).sample
-    topics = new_topics_in(sample, is_recent)
+    space = await Space.of(texts, embedder, split=False)
+    sample, topics = space.sample, await new_topics_in(space, is_recent)
     return [rows["label"][is_recent & (topic.depths(sample) >= 0)] for topic in topics]
 
 

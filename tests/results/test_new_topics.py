@@ -8,6 +8,7 @@ import pytest
 import toolkit
 from toolkit import Codebook, ToolkitError, ToolkitWarning
 from toolkit.embeddings.encoders import Encoder
+from toolkit.results import new_topics
 
 BOOK = {"Delivery": "Parcels and couriers", "Payments": "Paying at the till", "Staff": "The staff"}
 SAYINGS = {
@@ -68,7 +69,9 @@ def kinds(found):
     return set(found.frame["kind"]) - {"top"}
 
 
-def test_a_new_topic_is_reported_in_place_of_a_rise(hosted):
+@pytest.mark.parametrize("rows_at_once", [2000, 20], ids=["few rows", "many rows"])
+def test_a_new_topic_is_reported_in_place_of_a_rise(hosted, monkeypatch, rows_at_once):
+    monkeypatch.setattr(new_topics, "_ROWS_AT_ONCE", rows_at_once)
     table = pd.concat([month(1), month(2, "new")], ignore_index=True)
     result = hosted().run(table)
     found = result.findings(over="month")
@@ -113,6 +116,13 @@ def test_nothing_is_new_in_like_months_or_from_one_person(hosted):
     result = hosted().run(table)
     assert not result.findings(over="month", respondent="who").new_codes
     assert not result.findings(over="month", where={"who": list(range(90))}).new_codes
+
+
+def test_order_numbers_make_no_topic(hosted):
+    numbers = [*range(118800, 118840), *range(995500, 995540)]
+    texts = [f"Parcel {number} is late" for number in numbers]
+    table = pd.DataFrame({"text": texts, "month": [1] * 40 + [2] * 40, "who": numbers})
+    assert not hosted().run(table).findings(over="month").new_codes
 
 
 def test_a_reopened_run_without_its_text_says_so_if_asked(hosted):

@@ -16,9 +16,9 @@ from toolkit.asking.matcher import fields_to_match
 from toolkit.codebook import Code
 from toolkit.counting import Search
 from toolkit.counting.answers import is_vague
-from toolkit.counting.estimates import FieldCounter
+from toolkit.counting.estimates import FieldCounter, Figure
 from toolkit.counting.fields import Ints
-from toolkit.counting.records import Figure, Finding, Window
+from toolkit.counting.records import Finding, Window
 from toolkit.counting.statistics import Flags, Floats, wilson
 from toolkit.counting.voices import respondents_in
 from toolkit.embeddings import AUTO, NGRAMS, Embedder, Space
@@ -38,6 +38,7 @@ _RECENT_SAMPLE, _EARLIER_SAMPLE = (1000, 200_000), (2000, 300_000)
 _FEWEST_LONG_ROWS = 200  # are read, however many characters they have
 _FEWEST_ROWS = 30  # on each side
 _ROWS_AT_ONCE = 2000
+_USUAL_CODE_SHARE = 0.02  # of a topic's rows
 _CODEBOOK_FIELDS = ("code", "codes", "mentions")
 
 
@@ -89,7 +90,7 @@ class _Side(NamedTuple):
     def spread(self, rows: Ints, values: Floats) -> Floats:
         """Give each of the side's rows the value of the row that has the same text, or NaN."""
         keys = self.run.keys
-        return pd.Series(values, keys[rows]).reindex(keys[self.rows]).to_numpy(float)
+        return np.asarray(pd.Series(values, keys[rows]).reindex(keys[self.rows]), float)
 
     def figure(self, depths: Floats) -> tuple[Figure, float]:
         """The weighted share of the rows whose depth is 0 or more, and its effective base."""
@@ -118,7 +119,8 @@ def finder_of_new_topics(
     def find(search: Search) -> list[Finding]:
         comparison = _comparison_in(search, run, earlier, by_meaning=bool(wanted))
         if isinstance(comparison, _Comparison):
-            return in_thread(asyncio.run, comparison.findings()).result()
+            findings: list[Finding] = in_thread(asyncio.run, comparison.findings()).result()
+            return findings
         if wanted:
             warn("New topics were not looked for. ", *comparison)
         return []
@@ -199,7 +201,7 @@ class _Comparison:
 
     async def findings(self) -> list[Finding]:
         space = await self._space()
-        found = new_topics_in(space.sample, self._is_recent)
+        found = await new_topics_in(space, self._is_recent)
         topics = [topic for topic in found if not await self._has_a_code(topic, space)]
         if not topics:
             return []
@@ -241,11 +243,24 @@ class _Comparison:
 
     async def _recent_depths(self, topics: list[NewTopic], space: Space) -> list[Floats]:
         """For each topic, how typical of it each recent row is, in the sample or not."""
-        rows, batches = self.recent.distinct_rows(), []
-        for batch in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
-            passages = await space.read(self.recent.texts(batch))
-            batches.append([topic.depths(passages) for topic in topics])
-        return [self.recent.spread(rows, depths) for depths in np.hstack(batches)]
+        rows = self.recent.distinct_rows()
+        depths = np.full((len(topics), len(rows)), -np.inf)
+        to_read = np.flatnonzero(self._may_belong(rows, topics, space))
+        for batch in np.split(to_read, range(_ROWS_AT_ONCE, len(to_read), _ROWS_AT_ONCE)):
+            passages = await space.read(self.recent.texts(rows[batch]))
+            depths[:, batch] = [topic.depths(passages) for topic in topics]
+        return [self.recent.spread(rows, own) for own in depths]
+
+    def _may_belong(self, rows: Ints, topics: list[NewTopic], space: Space) -> Flags:
+        """Of very many rows, only those coded like the topics' sampled rows are worth reading."""
+        if len(rows) <= _ROWS_AT_ONCE:
+            return np.ones(len(rows), bool)
+        has_code = self.recent.counter.final
+        in_a_topic = np.any([topic.depths(space.sample) >= 0 for topic in topics], axis=0)
+        sampled = self.sample["row"].to_numpy()[in_a_topic & self._is_recent]
+        is_usual = np.ravel(has_code[sampled].mean(axis=0)) >= _USUAL_CODE_SHARE
+        has_no_code = np.diff(has_code.indptr) == 0
+        return np.asarray(((has_code @ is_usual.astype(float) > 0) | has_no_code)[rows])
 
     def _ready(self, code: Code, taken: list[Any]) -> Code:
         """The code with a name that the book does not have, and with the source of its text."""

@@ -91,10 +91,8 @@ class Describer:
             if not keyword.is_setting and column in self._columns[keyword.term.passages]
         ]
         in_name = name_parts(keywords)
-        parts, language = (
-            _short([part.text(keywords) for part in in_name]),
-            in_name[0].term.language,
-        )
+        parts = _short([part.text(keywords) for part in in_name])
+        language = in_name[0].term.language
         details = _details(keywords, parts, with_phrases=len(set(self._columns)) == 1)
         return Code(
             _as_name(parts, language),

@@ -31,7 +31,7 @@ VAGUE_WORDS = _words(
     "altogether whichever ones says asked weekend holiday vacation"
 )
 # What a reviewer did or will do. Many languages say each of these in one word.
-NARRATION = ("we stayed", "we lodged", "we will come back", "we went", "I bought", "I recommend")
+NARRATION = ("our stay", "we stayed", "we lodged", "we will come back", "I bought", "I recommend")
 # Nouns that usually lean on another, as in "the quality of the food". They can be topics too.
 DEPENDENT_NOUNS = _words(
     "amenities area areas choice facilities improvement lack level number option options program "

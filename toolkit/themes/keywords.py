@@ -37,6 +37,7 @@ _ALIKE = 0.25  # ...this is the mean cosine between its passages,
 _COMMON_SHARE = 0.08  # ...or this share of the rows use it.
 _MISREAD_TOPICALITY = 0.2  # the least that such a term is taken to have
 _SYNONYM = 0.85  # the cosine from which two words mean the same
+_LIKE_A_VERDICT = 0.8  # the cosine to an English verdict from which a word names no topic
 _IDENTIFIER_SHARE, _SETTING_SHARE, _MODIFIED = 0.3, 0.13, 0.5  # of a term's uses
 
 _SUBJECT_ROWS = 0.2  # the share of rows that must use the subject
@@ -175,17 +176,19 @@ async def _translated(candidates: list[_Candidate], space: Space) -> list[_Candi
     The multilingual encoder places "toll" beside "great" and "Preis" beside "price". So the first
     is left out as a mere verdict, and the second gets its topic.
     """
-    topics: list[Topic | None] = [*all_topics()]
-    empty = [*sorted(english.VERDICTS | english.VAGUE_WORDS), *english.NARRATION]
-    known = await space.embedder.embed([*(topic.name for topic in all_topics()), *empty])
-    topics += [None] * len(empty)
+    topics, vague_words = all_topics(), sorted(english.VAGUE_WORDS)
+    words = [topic.name for topic in topics] + vague_words + sorted(english.VERDICTS)
+    vectors = await space.embedder.embed([*words, *english.NARRATION])
+    names, vague, verdicts = np.split(vectors, [len(topics), len(topics) + len(vague_words)])
     kept = []
     for candidate in candidates:
-        cosines = known @ candidate.vector
-        if candidate.term.language == ENGLISH or cosines.max() < _SYNONYM:
+        to_names, to_vague, to_verdicts = (x @ candidate.vector for x in (names, vague, verdicts))
+        if candidate.term.language == ENGLISH:
             kept.append(candidate)
-        elif topic := topics[cosines.argmax()]:
-            kept.append(candidate._replace(topic=topic))
+        elif to_names.max(initial=0) > max(_SYNONYM, to_vague.max(), to_verdicts.max()):
+            kept.append(candidate._replace(topic=topics[to_names.argmax()]))
+        elif to_vague.max() < _SYNONYM and to_verdicts.max() < _LIKE_A_VERDICT:
+            kept.append(candidate)
     return kept
 
 

@@ -9,9 +9,9 @@ and is new only if earlier rows are still rare in it. Otherwise it is an old top
 The constants were chosen as docs/figures.md describes.
 """
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,8 @@ _MOST_SEEDS, _NEAREST_ROWS = 1500, 100
 _FITTING_ROUNDS = 4
 _OUTSIDER_WEIGHT = 0.5  # in Rocchio's formula, of the nearest earlier rows
 _LEAST_COSINE_SHARE = 0.35  # of the cosine of a group's most typical rows, that its other rows need
+_NUMBER = re.compile(r"\s?\b[A-Za-z-]*\d[\dA-Za-z-]*|\d+")  # with any letters, as in "AB-1234"
+_WELL_CODED = 0.75  # the quantile of a code's earlier rows. Those that fit worst may be miscoded.
 _SAME_TOPIC = 0.6  # the cosine between two groups' centres from which they are one topic
 
 
@@ -69,8 +71,25 @@ class NewTopic:
         return np.asarray(np.maximum.reduceat(self.passage_depths(passages), passages.starts))
 
 
-def new_topics_in(sample: Passages, is_recent: Flags) -> list[NewTopic]:
-    """Find the new topics, the clearest first. `is_recent` has an item for each row."""
+async def new_topics_in(space: Space, is_recent: Flags) -> list[NewTopic]:
+    """Find the sample's new topics, the clearest first. `is_recent` has an item for each row.
+
+    Recent rows can stand apart by their order numbers or dates alone. So a topic must be found
+    again once the numbers are taken out.
+    """
+    sample = space.sample
+    topics = _topics_in(sample, is_recent)
+    in_words = [_NUMBER.sub("", text) for text in sample.texts] if topics else sample.texts
+    if in_words == sample.texts:
+        return topics
+    sample = replace(sample, texts=in_words, vectors=await space.embed(in_words))
+    confirmed = np.zeros_like(is_recent)
+    for topic in _topics_in(sample, is_recent):
+        confirmed |= topic.depths(sample) >= 0
+    return [topic for topic in topics if confirmed[topic.depths(space.sample) >= 0].mean() > 0.5]
+
+
+def _topics_in(sample: Passages, is_recent: Flags) -> list[NewTopic]:
     topics: list[NewTopic] = []
     for group in _Scan(sample, is_recent).groups():
         if same := [topic for topic in topics if topic.centre @ group.centre > _SAME_TOPIC]:
@@ -86,7 +105,7 @@ async def is_covered(
     """Whether a code is already about the topic, and has not merely swallowed its rows.
 
     It is if it has most of the topic's rows, and its description fits those better than it fits
-    the earlier rows that have the code.
+    most of the earlier rows that have the code.
     """
     sample = space.sample
     in_topic, earlier = is_recent & (topic.depths(sample) >= 0), has_code & ~is_recent
@@ -97,7 +116,7 @@ async def is_covered(
     middle = topic.regions[0].middle
     described = unit(await space.embed([code.in_full, *code.examples]) - middle).mean(axis=0)
     fits = np.maximum.reduceat(unit(sample.vectors - middle) @ described, sample.starts)
-    return bool(fits[in_topic].mean() > fits[earlier].mean())
+    return bool(fits[in_topic].mean() > np.quantile(fits[earlier], _WELL_CODED))
 
 
 async def code_for(topic: NewTopic, space: Space, is_recent: Flags) -> Code:
@@ -139,7 +158,8 @@ class _Scan:
             found = nearest[best, : last + 1]
             region, rows = self._fitted(self._vectors[seeds[best]], found)
             centre = unit([self._mean_passage(rows[self._is_recent[rows]], region.direction)])[0]
-            if self._is_new(rows):
+            has_drifted = np.isin(found[self._is_open_recent(found)], rows).mean() < 0.5
+            if self._is_new(rows) and not has_drifted:
                 yield NewTopic([region], centre, float(p_value))
             self._is_free[np.union1d(found, rows)] = False
             self._is_free |= ~self._is_recent
@@ -153,13 +173,15 @@ class _Scan:
         order = np.argsort(-np.take_along_axis(cosines, nearest, axis=1), axis=1, kind="stable")
         return np.take_along_axis(nearest, order, axis=1)
 
-    def _fitted(self, direction: Vectors, rows: NDArray[np.intp]) -> tuple[Region, Any]:
+    def _fitted(
+        self, direction: Vectors, rows: NDArray[np.intp]
+    ) -> tuple[Region, NDArray[np.intp]]:
         """Turn toward the group's rows, and away from the nearest earlier ones (Rocchio's method).
 
         Each round then draws the edge where the evidence for the group is greatest.
         """
         for _ in range(_FITTING_ROUNDS):
-            members = rows[self._is_recent[rows] & self._is_free[rows]]
+            members = rows[self._is_open_recent(rows)]
             inside = self._mean_passage(members, direction)
             order = np.argsort(-self._by_row(self._vectors @ inside), kind="stable")
             outsiders = order[~self._is_recent[order]][: len(members)]
@@ -173,6 +195,10 @@ class _Scan:
             evidence = self._log_ratios[order].cumsum()
             rows = order[: np.where(self._is_recent[order], evidence, -np.inf).argmax() + 1]
         return Region(self._middle, direction, float(cosines[rows[-1]]) - 1e-6), rows
+
+    def _is_open_recent(self, rows: NDArray[np.intp]) -> Flags:
+        """Which of these rows are recent, and in no group yet."""
+        return np.asarray(self._is_recent[rows] & self._is_free[rows])
 
     def _is_new(self, rows: NDArray[np.intp]) -> bool:
         recent = int(self._is_recent[rows].sum())

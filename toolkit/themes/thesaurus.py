@@ -32,7 +32,7 @@ def all_topics() -> list[Topic]:
 def _topics() -> dict[str, Topic]:
     listed = tomllib.loads(files(__package__).joinpath("thesaurus.toml").read_text("utf-8"))
     themes = {name: names[0] for names in listed["same_theme"] for name in names}
-    topics = {}
+    topics: dict[str, Topic] = {}
     for name, others in listed["names"].items():
         words = [word for word in others.lower().split(", ") if word]
         forms = [*_forms_of(name), *words, *(f"{word}s" for word in words)]
