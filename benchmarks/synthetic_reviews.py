@@ -191,7 +191,7 @@ def review(number: int, rng: random.Random) -> list[object]:
     store, product = rng.choice(STORES), rng.choice(PRODUCTS)
     shares = {name: share for name, (share, _, _) in THEMES.items()}
     shares["queues"] *= 5 if store == "Northgate" else 1
-    shares["late delivery"] *= 3.5 if day.month == 6 else 1
+    shares["late delivery"] *= 6 if day.month == 6 else 1
     themes: list[str] = []
     for _ in range(2):  # a second draw, so that few reviews say nothing
         themes = themes or [name for name in THEMES if rng.random() < shares[name]]

@@ -52,6 +52,7 @@ def test_the_demo_finds_the_planted_effects_with_no_key(project):
     assert (project / "output/demo.raw.json").exists()
     result = toolkit.open_run(toolkit.history()["run_id"][0])
     found = result.findings("store", over="date:month", score="rating").frame
+    found = found[found["field"] == "complaints"]
     segment, change, drivers = (found[found["kind"] == k] for k in ("segment", "change", "driver"))
     assert segment["segment"].iloc[0] == "Northgate"
     assert "queue" in segment["value"].iloc[0].lower()
