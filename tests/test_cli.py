@@ -274,7 +274,7 @@ def test_ctrl_c_waits_for_calls_in_flight_unless_pressed_again(ambient, twice):
     with started("run", SAMPLE, *words, "--limit", "1") as process:
         assert asked.wait(120)
         process.send_signal(signal.SIGINT)
-        assert any("in flight" in line for line in process.stderr)
+        assert any("already sent" in line for line in process.stderr)
         process.send_signal(signal.SIGINT) if twice else release.set()
         assert (process.wait(60), process.stderr.read()) == (3, "")
     release.set()

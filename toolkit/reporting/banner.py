@@ -20,7 +20,8 @@ MOST_SEGMENTS, MOST_PERIODS = 40, 12
 FEWEST_ROWS = 10  # a segment with fewer shows no figure, which could give its writers away
 
 _FIRST_WIDTH, _WIDTH = 42, 14
-_HEAD = HEADER._replace(align="center")
+# Headings take these in turn, so that it is clear where one ends.
+_HEADS = (HEADER._replace(align="center"), HEADER._replace(align="center", fill="1F3864"))
 _HEADING = CellStyle(bold=True, fill="D9E1F2", wrap=False)
 _BASE = CellStyle(italic=True, colour="595959", align="center", number_format="#,##0")
 _LETTERS = CellStyle(bold=True, size=9, colour="B3261E", align="center")
@@ -58,7 +59,7 @@ class _Group(NamedTuple):
 
     def sums(self, numbers: Any) -> Floats:
         """The total of the rows' numbers in each segment that is shown."""
-        return segment_sums(self.every.matrix(len(numbers)), numbers)[self.shown, 0]
+        return np.asarray(segment_sums(self.every.matrix(len(numbers)), numbers)[self.shown, 0])
 
 
 def banner_sheet(
@@ -128,15 +129,16 @@ class _Banner:
 
     def _head(self) -> list[_Row]:
         """A title, and three rows: the columns, their segments, and the segments' letters."""
-        columns = [("", "All", "")]
-        for group in self._groups[1:]:
+        first = [(None, None, None), (None, "All", None)]
+        columns: list[_Row] = [[(text, _HEADS[0]) for text in texts] for texts in first]
+        for number, group in enumerate(self._groups[1:], 1):
             names = (period_name(value_name(label)) for label in group.cut.labels)
-            titles = chain([self._title(group.spec)], repeat(""))
-            columns += zip(titles, names, group.letters, strict=False)
-        lines = zip(("", "", ""), *columns, strict=True)
+            titles = chain([self._title(group.spec)], repeat(None))
+            for texts in zip(titles, names, group.letters, strict=False):
+                columns.append([(text, _HEADS[number % 2]) for text in texts])
         scope = "; ".join(scope_of(self._scope.weight, self._scope.where))
         title: _Row = [("Banner" + f" ({scope})" * bool(scope), TITLE)]
-        return [title, *([(text or None, _HEAD) for text in line] for line in lines)]
+        return [title, *map(list, zip(*columns, strict=True))]
 
     def _counters(self) -> Iterator[FieldCounter]:
         """The fields of the findings. With tones, a table of all mentions follows the praise."""
@@ -212,7 +214,7 @@ class _Banner:
                 higher = pairwise(counted, group.cut, self._scope.min_base, self._scope.respondent)
             for segment, value in np.ndindex(shares.shape):
                 share = float(shares[segment, value])
-                below = np.flatnonzero(higher[segment, :, value])
+                below = np.flatnonzero(higher[segment, :, value]).tolist()
                 figure = share if is_shown[segment] and not math.isnan(share) else None
                 cells[value].append((figure, " ".join(group.letters[at] for at in below)))
         return cells

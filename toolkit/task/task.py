@@ -169,7 +169,7 @@ class Task(TaskOptions):
         outputs.write_copy(result)
         if self.wants_findings:
             with outputs.attempting("No findings were made."):
-                budget = {"max_usd": self._budget_left(result.usage.cost_usd)}
+                budget: dict[str, Any] = {"max_usd": self._budget_left(result.usage.cost_usd)}
                 findings = result.findings(**prepared.figures | budget)
                 repr(findings)  # words the first screen now, while an error can still be told
                 self._findings = findings

@@ -55,7 +55,8 @@ def scatter(chart: Scatter) -> Figure:
 
 
 def _draw_scatter(chart: Scatter, canvas: Canvas, box: Box) -> None:
-    data, size = XyChartData(), 12
+    data: Any = XyChartData()  # type: ignore[no-untyped-call]
+    size = 12
     dots = data.add_series(printable(chart.y_title))
     for dot in chart.dots:
         dots.add_data_point(dot.x, dot.y)

@@ -36,7 +36,7 @@ def category_chart(
     series: dict[str, list[float]],
     number_format: str,
 ) -> Any:
-    data: Any = CategoryChartData(number_format)
+    data: Any = CategoryChartData(number_format)  # type: ignore[no-untyped-call]
     data.categories = labels
     columns = [[None if math.isnan(x) else float(x) for x in each] for each in series.values()]
     for name, column in zip(series, columns, strict=True):
