@@ -113,6 +113,8 @@ def test_the_command_runs_a_wave_and_writes_the_outputs(study, provider, tmp_pat
     assert ran.exit_code == 0 and "6 requests" in ran.output
     assert sorted(p.name for p in study.folder.glob("output/*")) == ["brief.html", "coded.xlsx"]
     assert rowsight(study.folder, "--tables", tmp_path / "tables.xlsx").exit_code == 0
+    assert rowsight(study.folder, "--out", tmp_path / "coded.csv").exit_code == 0
+    assert toolkit.read_table(tmp_path / "coded.csv")["ideas.code"].count() == 3
     assert (study.waves, study.report) == (["2026"], {"weight": "wt"})
 
 

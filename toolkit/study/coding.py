@@ -162,9 +162,11 @@ class Coding:
 
     @cached_property
     def _lessons(self) -> Mapping[str, Lessons]:
-        if not self._store.checks.questions():
+        checks = self._store.checks
+        if not (checked := [entry.row for entry in checks.entries(checks.questions())]):
             return {}
-        return lessons_of(stacked([self._plan(wave) for wave in self._asked]), self._store)
+        plans = [plan for wave in self._asked if (plan := self._plan_of_rows(wave, checked))]
+        return lessons_of(stacked(plans), self._store) if plans else {}
 
     @cached_property
     def _background(self) -> list[Wave]:
@@ -182,6 +184,14 @@ class Coding:
         if wave not in self._plans:
             self._plans[wave] = wave.plan(self.recipe)
         return self._plans[wave]
+
+    def _plan_of_rows(self, wave: Wave, keys: list[int]) -> Plan | None:
+        """A plan that has the wave's rows with these keys. Stored answers tell which they are."""
+        stored = self._current and self.question.files.read(self._current.coder, self._id(wave))
+        if not stored:
+            return self._plan(wave)
+        numbers = stored.rows["number"][stored.rows["key"].isin(keys)].tolist()
+        return wave.plan(self.recipe, numbers) if numbers else None
 
     def _id(self, wave: Wave) -> str:
         return wave.id_of(self.recipe.columns)

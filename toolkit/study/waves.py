@@ -131,12 +131,17 @@ class Wave:
             return self
         return self.with_rows(self.rows, masks)
 
-    def plan(self, recipe: Recipe) -> Plan:
-        """What a question sends of this wave. If it lacks the columns, all its rows are blank."""
-        blank = pd.DataFrame(None, self.rows.index, recipe.columns, dtype=object)
+    def plan(self, recipe: Recipe, numbers: Sequence[int] | None = None) -> Plan:
+        """What a question sends of this wave, or of the rows with these numbers.
+
+        If the wave lacks the question's columns, all its rows are blank.
+        """
+        rows = self.rows if numbers is None else self.rows.loc[list(numbers)]
+        if not self.has(recipe.columns):
+            rows = pd.DataFrame(None, rows.index, recipe.columns, dtype=object)
         # The stored text is masked already.
         sending = replace(recipe, passthrough=[], redact=[])
-        return make_plan(sending, self.rows if self.has(recipe.columns) else blank)
+        return make_plan(sending, rows)
 
     def _described(self, names: Sequence[Hashable]) -> list[Description]:
         by_label = dict(zip(self.columns, self.description["columns"], strict=True))

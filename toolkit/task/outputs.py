@@ -91,7 +91,7 @@ class Outputs:
     def write_coded(self, coded: Result | Study) -> None:
         """Write the answers of a result or a study as a table, and for SPSS."""
         options = self._options
-        if isinstance(coded, Result) and str(options.output).lower().endswith(".csv"):
+        if str(options.output).lower().endswith(".csv"):
             self.write(options.output, partial(coded.to_csv, indicators=options.indicators))
         else:
             settings = options.given("by", "weight", "where", "indicators")

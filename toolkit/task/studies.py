@@ -10,6 +10,7 @@ from toolkit.errors import RunStopped, ToolkitError, unknown
 from toolkit.messages import Message, Option
 from toolkit.models import Model, Usage, key_from_env
 from toolkit.study import Study, StudyEstimate, StudyFindings
+from toolkit.study.folder import StudyFolder
 from toolkit.study.waves import WAVE
 from toolkit.tables import matching_names
 from toolkit.task.options import FINDINGS_FILES, StudyOptions, declarations, goes_with
@@ -68,12 +69,11 @@ class StudyTask(StudyOptions):
         """
         study = self._open()
         if not self.given(*RESULT_FILES):
-            self.output = str(study.folder / "output" / "coded.xlsx")
-            self.brief = str(study.folder / "output" / "brief.html")
+            folder = StudyFolder(study.folder)  # which follows no link out of the study
+            self.output = str(folder.path("output", "coded.xlsx"))
+            self.brief = str(folder.path("output", "brief.html"))
         if self.add_to and not self.input:
             raise goes_with("add_to", "input")
-        if str(self.output).lower().endswith(".csv"):
-            raise ToolkitError(f"A study's answers are a workbook. End {self.output} with .xlsx.")
         check_paths(self)
         self._check_columns(study)
         self._connect(study)
