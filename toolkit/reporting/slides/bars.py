@@ -39,6 +39,7 @@ from toolkit.reporting.slides.text import LINE_HEIGHT, Text, shortened, two_line
 
 _THINNEST_BAR, _THICKEST_BAR = 14, 62  # points for each bar, with its gap
 _LABELS_SHARE = 0.48  # the most of a chart's width that its labels may take
+_ALMOST_ZERO = -1e-9  # the label of a bar of exactly 0 would stand to the right, over the praise
 _PLAIN = Text("")
 
 _Label = tuple[str, str]
@@ -158,7 +159,10 @@ def _draw_opposed(
     key, box = box.rows(HEADING)
     box = box._replace(height=layout.bar_height * len(bars))
     sides: dict[str, tuple[Tone, list[tuple[float, str]]]] = {
-        "Complaints": ("negative", [(-bar.complaints, bar.complaints_text) for bar in bars]),
+        "Complaints": (
+            "negative",
+            [(-bar.complaints or _ALMOST_ZERO, bar.complaints_text) for bar in bars],
+        ),
         "Praise": ("positive", [(bar.praise, bar.praise_text) for bar in bars]),
     }
     values = {name: [value for value, _ in figures] for name, (_, figures) in sides.items()}

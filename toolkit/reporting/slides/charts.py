@@ -162,8 +162,8 @@ def _mark(canvas: Canvas, marker: Any, tone: Tone, size: int, *, is_filled: bool
 
 def _scale(canvas: Canvas, axis: Any, ends: Interval, number_format: str, title: str = "") -> None:
     """Style an axis of numbers, with faint gridlines at round ones."""
-    set_range(axis, ends)
     ticks = round_ticks(*ends)
+    set_range(axis, (ticks[0], ticks[-1]))
     axis.major_unit = float(round(ticks[1] - ticks[0], 9))
     axis.tick_labels.number_format, axis.has_major_gridlines = number_format, True
     paint(axis.major_gridlines.format.line.fill, canvas.design.ink, 0.1)
