@@ -32,7 +32,10 @@ LEAST_ROWS = 30
 def with_truth(table: pd.DataFrame, codes: list[str]) -> pd.DataFrame:
     """The table with its `gold` mentions, some columns to segment by, and a simulated score."""
     random = np.random.default_rng(0)
-    pairs = [re.findall(r"(?:^|; )(.+?) \((\w+)\)", cell) for cell in table["gold"]]
+    both = table["gold"].str.replace(
+        r"(\w[^;]*) \(mixed\)", r"\1 (negative); \1 (positive)", regex=True
+    )
+    pairs = [re.findall(r"(?:^|; )(.+?) \((\w+)\)", cell) for cell in both]
     gold = [[{"code": c, "tone": t} for c, t in dict.fromkeys(row) if c in codes] for row in pairs]
     bad, good = (
         np.array([[(code, tone) in row for code in codes] for row in pairs])

@@ -111,3 +111,12 @@ def test_one_category_and_the_tone_of_the_row_make_complaints_too():
 
 def test_a_null_list_of_mentions_is_no_topic():
     assert Search(toned([*ROWS, None, mentioning("=hours")]), Scope()).topics == ["hours"]
+
+
+def test_a_null_category_is_no_complaint():
+    tones = {"type": "enum", "values": ["positive", "negative"]}
+    frame = pd.DataFrame({"status": "done", "category": ["late", None] * 200})
+    frame["shop"], frame["mood"] = np.repeat([[*"ab"], ["negative", "positive"]], 200, axis=1)
+    answers = Answers(frame, {"category": CODE, "mood": tones}, np.arange(400))
+    found = Search(answers, Scope(["shop"])).findings
+    assert {x.value for x in found if (x.kind, x.field) == ("segment", "complaints")} == {"late"}

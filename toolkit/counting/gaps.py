@@ -321,7 +321,8 @@ class ShareGaps(Gaps):
         final, counts = self.subject.counter.final, self.subject.values_per_row
         inside, outside = self.groups.sums(self.subject.points)
         gaps = inside.mean - outside.mean
-        in_other_values = gaps.sum(axis=1, keepdims=True) - gaps
+        # The codes of any tone can have one more column than the complaints: that of a null.
+        in_other_values = gaps.sum(axis=1, keepdims=True) - gaps[:, : final.shape[1]]
         variance = counts[self.voices.weights > 0].var()
         error = np.sqrt(variance * (ratio(1, inside.kish_base) + ratio(1, outside.kish_base)))
         z_of_others = ratio(in_other_values, error)
