@@ -216,8 +216,9 @@ class Run:
         options: dict[str, Any] = source.get(
             "options", {"sheet": source.get("sheet"), **source.get("read_with", {})}
         )
+        options = options | {"hidden_rows": not source.get("hidden_rows")}
         with listening():
-            return read_table(path, **dict(options, hidden_rows=not source.get("hidden_rows")))
+            return read_table(path, **options)
 
     def plan_for(self, table: pd.DataFrame) -> Plan:
         """What this analysis would send of a table."""

@@ -417,7 +417,7 @@ def row_numbers(table: pd.DataFrame) -> Numbers:
 def source_of(table: pd.DataFrame | FileTable) -> Source:
     """Describe the file that a table came from. A `FileTable` also gives its reading options."""
     if isinstance(table, FileTable):
-        return source_of(table.frame) | {"options": table.options}
+        return {**source_of(table.frame), "options": table.options}
     if not (source := table_source(table)):
         return {}
     source = source | {"path": str(source["path"])}
