@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import toolkit
-from toolkit.counting.proposal import Proposal, propose_columns
+from toolkit.counting.proposal import Proposal, asks_for_topics, propose_columns
 
 ROWS = 240
 SHOPS = np.resize(["North Road", "South Bank", "West End"], ROWS)
@@ -66,6 +66,12 @@ def test_short_answers_are_a_text_and_a_table_of_numbers_has_none():
     assert propose_columns(table) == Proposal(["why"], ["sex"], None, None, None)
     assert propose_columns(pd.DataFrame({"a": range(9)})).texts == []
     assert propose_columns(table.head(0)).texts == []
+
+
+def test_a_question_for_ideas_is_told_from_one_for_an_opinion():
+    ideas = ["q7_suggestions", "What should we change?", "TopPriorities", "How can we improve?"]
+    opinions = ["review", "Any other comments?", "Why did you give that score?", "tissues"]
+    assert [*filter(asks_for_topics, ideas + opinions)] == ideas
 
 
 def test_the_public_survey_and_reviews(shared):

@@ -10,6 +10,7 @@ import pytest
 
 import toolkit
 from tests.echo import until
+from tests.reporting.cafes import THEMES, cafes
 from tests.ui.lab import sheet
 from tests.ui.panel import code_of, enter, finish, only_where, sees, words
 from toolkit.results import run_of
@@ -76,6 +77,7 @@ def test_every_presets_answers_can_be_reported_corrected_and_checked(ambient, na
     assert report.breakdown.cells.html
 
 
+@pytest.mark.slow
 def test_every_workbook_has_the_figures_on_screen(shops):
     report = shops.report
     report.controls.weight.value = "w"
@@ -160,3 +162,15 @@ def test_quotes_that_overlap_are_marked_and_lose_no_text():
         ("and", ["food"]),
         (" rude staff", ["staff"]),
     ]
+
+
+def test_the_chart_of_drivers_has_only_those_that_are_findings(ambient):
+    table = cafes(300)
+    mentions = dict(zip(table["text"], table["mentions"], strict=True))
+    ambient.script = lambda request: {"mentions": mentions[request.data["text"]]}
+    preset = toolkit.Codebook(list(THEMES)).preset(several=True, tone=True, other=False)
+    result = toolkit.Analysis(preset, "text", "rating", model="mock").run(table)
+    report = Report(result)
+    sees(report, "Crowding, complaints")
+    drivers = result.findings(score="rating").frame.query("kind == 'driver'")
+    assert report.findings.html.count("rs-driver-bar") == len(drivers) < 2 * len(THEMES)

@@ -21,6 +21,7 @@ def opened(bench, study):
     return bench.study
 
 
+@pytest.mark.slow
 def test_a_new_topic_in_a_report_becomes_a_theme(bench_of, ambient):
     ambient.script = coded_by_words
     table = pd.concat([month(1), month(2, "new")], ignore_index=True)
@@ -45,6 +46,7 @@ def test_a_new_topic_in_a_report_becomes_a_theme(bench_of, ambient):
     assert study.codebook("topics").names[-1].startswith("Voucher")
 
 
+@pytest.mark.slow
 def test_a_colleagues_study_sends_nothing_unasked_or_on_a_stale_estimate(provider, tmp_path):
     provider.script = by_its_words
     analysis = toolkit.Analysis(toolkit.Codebook(TOPICS), "issue", model=provider.model())
@@ -53,6 +55,7 @@ def test_a_colleagues_study_sends_nothing_unasked_or_on_a_stale_estimate(provide
     bench = toolkit.ui.Workbench(survey("Summer", size=3))
     pane = opened(bench, study)
     sees(pane, "which you have not chosen")
+    sees(bench, "sends its questions' text to 127.0.0.1")
     pane.contents.act("trust", provider.url)
     until(lambda: "which you have not chosen" not in words(pane))
     bench.model.place.value, bench.model.name.value = "endpoint", "mock"

@@ -54,6 +54,7 @@ def test_the_header_row_can_be_changed(project):
     until(lambda: bench.table is not None and list(bench.table) == ["1", "good"])
 
 
+@pytest.mark.slow
 def test_the_code_shown_repeats_the_run(bench_of, ambient, project):
     (project / "t.csv").write_text("Export\nid;text\n1;good\n2;it's bad\nSource: the shop\n")
     bench = bench_of("t.csv")

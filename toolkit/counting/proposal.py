@@ -28,6 +28,9 @@ _SCORE_NAME = re.compile(r"\b(rating|rate|score|stars?|nps|csat|satisf\w+|recomm
 _WEIGHT_NAME = re.compile(r"\b(wt|wgt|weights?)\b")
 _NUMBERED_SEGMENT_NAME = re.compile(r"\b(region|district|store|branch|site|team|group)$")
 _WAVE_NAME = re.compile(r"^(survey )?(wave|round)$")
+_ASKS_FOR_TOPICS = re.compile(
+    r"\b(issues|ideas?|suggest\w*|priorit\w+|improve\w*|should|wish\w*|problems|concerns)\b"
+)
 _BIRTH_NAME = re.compile(r"birth|\bdob\b")
 
 
@@ -81,13 +84,24 @@ def propose_columns(table: pd.DataFrame, *, with_text: bool = True) -> Proposal:
     )
 
 
+def asks_for_topics(heading: object) -> bool:
+    """Whether a text's heading or question asks for issues or ideas, and not for an opinion.
+
+    Such answers have no tone to count: "safer streets" is a request, however kind its words.
+    """
+    return bool(_ASKS_FOR_TOPICS.search(_words_of(heading)))
+
+
+def _words_of(name: object) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(name)).lower().strip()
+
+
 class _Column:
     """A sample of one column's cells, from a table of `table_rows` rows."""
 
     def __init__(self, cells: "pd.Series[Any]", table_rows: int) -> None:
         self.name, self.cells, self._table_rows = cells.name, cells, table_rows
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(cells.name))
-        self.words = spaced.lower().strip()
+        self.words = _words_of(cells.name)
         texts = [None if cell is None else as_text(cell).strip() for cell in plain_values(cells)]
         self.texts = pd.Series(texts, dtype=object).replace("", None)
         self.filled = self.texts.dropna()

@@ -154,6 +154,7 @@ class Workbench(Pane):
         self.reviewer.improver.budget_for = self.run.budget.for_model
         self.reviewer.improver.use = self._use_improvement
         self.report.go, self.report.add_theme = self._go, self._add_theme
+        self.study.on_change(self._show_privacy)
         self.run.on_change(self._follow_run)
         self.report.on_change(self._mark_outdated)
         for pane in self._panes.values():
@@ -185,11 +186,11 @@ class Workbench(Pane):
             raise ToolkitError("A run is under way. Wait for it, or cancel it under Run.")
         codes = self.question.codes
         self.columns.choose([approved.text], approved.keep)
-        codes.several.value = codes.tone.value = codes.quotes.value = True
+        codes.several.value = codes.quotes.value = True
+        codes.tone.value = approved.with_tone
         codes.namer.value, codes.about.value = False, ""
-        self.question.way.act(
-            "choose", "book" if codes.version.file and not approved.finds_themes else "find"
-        )
+        uses_a_file = codes.version.file and not approved.finds_themes
+        self.question.way.act("choose", "book" if uses_a_file else "find")
         self.model.place.act("choose", MATCHER)
         self.run.scope.index = self.run.saving.index = 0
         self.report.controls.choose(approved.settings)
@@ -439,6 +440,9 @@ class Workbench(Pane):
 
     def _show_privacy(self) -> None:
         """Say which columns are sent where. During a run, this describes that run."""
+        if self.study.job or (self.study.study and self._step == "Study" and not self.run.active):
+            self._privacy.draw("study.privacy", self.study.hosts)
+            return
         picked: Any = self.columns
         where = self.model.destination
         if self.run.active and self.run.job:

@@ -43,7 +43,10 @@ function AssetLoader(model, el) {
     setTimeout(() => {
       if (document.activeElement !== document.body || (visible(target) && !target.disabled)) return;
       const near = around.flatMap((part) => [...part.querySelectorAll(FOCUSABLE)]).filter(visible);
-      const next = near.find((control) => control.closest(".rs-first")) ?? near[0];
+      // A step that is still loading has no control yet. The footer's would skip that step.
+      const inStep = near.filter((control) => !control.closest(".rs-footer"));
+      const tab = root.querySelector(".lm-TabBar-tab.lm-mod-current");
+      const next = inStep.find((control) => control.closest(".rs-first")) ?? inStep[0] ?? tab;
       ((byKeyboard && next) || root).focus({ preventScroll: !byKeyboard });
     }, 80);
   }

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.analysis import Analysis
+from toolkit.codebook import Codebook
 from toolkit.errors import ToolkitError
 from toolkit.files import bundled, project, shown
 from toolkit.models import Model
@@ -70,12 +71,12 @@ class Repeat:
         book_file = _named_after(list(book or ()), "codebook", ".xlsx")
         if book and not book_file.exists():
             book.save(book_file)
-        usual = Analysis(analysis.preset, "?", model=analysis.model)
+        usual = Analysis(Codebook(["any"]), "?", model=analysis.model)
         return templates.get_template("repeat.py.jinja").render(
             it=self,
             model=_changed_settings(analysis.model, Model(analysis.model.name)),
             preset=_preset(analysis.preset),
-            settings=_changed_settings(analysis, usual),
+            settings=_changed_settings(analysis, usual, but="preset"),
             book_file=book_file,
             workbook=for_workbook(self.counting),
         )
@@ -130,9 +131,9 @@ def _named_after(content: object, kind: str, suffix: str) -> Path:
     return output_path(f"{kind}-{sha256(ascii(content).encode('ascii')).hexdigest()[:8]}", suffix)
 
 
-def _changed_settings(chosen: Any, usual: Any) -> dict[str, str]:
+def _changed_settings(chosen: Any, usual: Any, but: str = "") -> dict[str, str]:
     """Write code for each setting that differs from its default. The API key is left out."""
-    names = [setting.name for setting in fields(chosen) if setting.repr]
+    names = [setting.name for setting in fields(chosen) if setting.repr and setting.name != but]
     changed = {n: getattr(chosen, n) for n in names if getattr(chosen, n) != getattr(usual, n)}
     return {n: f"toolkit.{v!r}" if is_dataclass(v) else repr(v) for n, v in changed.items()}
 

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import ipywidgets as widgets
 import pandas as pd
 
-from toolkit.counting.proposal import MOST_SEGMENTS, Proposal, propose_columns
+from toolkit.counting.proposal import MOST_SEGMENTS, Proposal, asks_for_topics, propose_columns
 from toolkit.errors import ToolkitError
 from toolkit.tables import segment_column
 from toolkit.ui.controls import Screen, button, label, row, show, stack
 from toolkit.ui.data import questions_of
 from toolkit.ui.menus import NOTHING, SEGMENT_TITLES, Menu, column_options, time_options
 from toolkit.ui.pane import Listener, Notice
+
+_COUNTS = [("complaints and praise", True), ("mentions, for issues or ideas", False)]
 
 
 class Approved(NamedTuple):
@@ -23,12 +25,14 @@ class Approved(NamedTuple):
         keep: Every column that the brief needs.
         settings: The arguments for `Result.findings`.
         finds_themes: False to use the codebook that the user already has.
+        with_tone: Whether to count complaints and praise, and not just mentions.
     """
 
     text: Hashable
     keep: list[Hashable]
     settings: dict[str, Any]
     finds_themes: bool
+    with_tone: bool
 
 
 class FirstBrief(widgets.VBox):
@@ -47,7 +51,8 @@ class FirstBrief(widgets.VBox):
         self._state = "inviting"
         self.invitation = Screen(self.notice, propose=self._propose)
         self.invitation.draw("setup.invitation")
-        self.text = Menu("The text", style="wide")
+        self.text = self.notice.on(Menu("The text", style="wide"), self._propose_tone)
+        self.tone = Menu("Count", _COUNTS, "broad")
         self.themes = Menu("Themes", style="broad")
         self.segments = [Menu(title) for title in SEGMENT_TITLES[:MOST_SEGMENTS]]
         self.menus = {"over": Menu("Over time"), "score": Menu("Score"), "weight": Menu("Weight")}
@@ -57,7 +62,7 @@ class FirstBrief(widgets.VBox):
         self.notice.on(self.back, lambda: self.load(self._table))
         self._form = stack(
             label("Are these the right columns?", "title"),
-            row(self.text, self.themes),
+            row(self.text, self.tone, self.themes),
             row(*self.segments, style="even"),
             row(*self.menus.values(), style="even"),
             label("The matcher codes every row on this machine. You can change all this later."),
@@ -89,7 +94,8 @@ class FirstBrief(widgets.VBox):
         self._state = state
         show(state == "inviting", self.invitation)
         show(state != "inviting", self._card)
-        for control in (self.approve, self.text, self.themes, *self.segments, *self.menus.values()):
+        menus = (self.text, self.tone, self.themes, *self.segments, *self.menus.values())
+        for control in (self.approve, *menus):
             control.disabled = state == "working"
 
     def _propose(self) -> None:
@@ -112,7 +118,11 @@ class FirstBrief(widgets.VBox):
         themes = [("find them in the text", True), (f"use the {count} under Question", False)]
         self.themes.show(themes, not (count and are_own))
         show(count, self.themes)
+        self._propose_tone()
         self._enter("asking")
+
+    def _propose_tone(self) -> None:
+        self.tone.value = not asks_for_topics(self.text.label)
 
     def _approve(self) -> None:
         if self._state != "asking" or self._table is None:  # a double click must not start twice
@@ -123,5 +133,6 @@ class FirstBrief(widgets.VBox):
         others = {name: menu.value for name, menu in self.menus.items()}
         specs = [self.text.value, *by, *(spec for spec in others.values() if spec is not None)]
         keep = [segment_column(self._table, spec) for spec in specs]
-        self._make(Approved(self.text.value, keep, others | {"by": by}, self.themes.value))
+        settings = others | {"by": by}
+        self._make(Approved(self.text.value, keep, settings, self.themes.value, self.tone.value))
         self._enter("working" if self.themes.value else "inviting")

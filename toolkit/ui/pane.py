@@ -35,9 +35,10 @@ class Notice(widgets.HTML):
     def __init__(self) -> None:
         super().__init__()
         self.background = BackgroundWork(self)
+        self._was_drawn = False
 
     def draw(self, macro: str, *arguments: Any) -> None:
-        self.value = render(macro, *arguments)
+        self.value, self._was_drawn = render(macro, *arguments), True
 
     def say(self, text: str, kind: str = "info") -> None:
         self.draw("parts.notice", text, kind)
@@ -60,10 +61,12 @@ class Notice(widgets.HTML):
         with _widget_lock, listening() as heard:
             outer = getattr(_thread, "acting", False)
             _thread.acting = True
+            self._was_drawn = False
             try:
                 yield
-                if heard:
-                    self.say(in_panel_words(*heard), "warning")
+                if heard:  # a warning must not hide what the block has just put here
+                    drawn = self.value if self._was_drawn else ""
+                    self.value = render("parts.notice", in_panel_words(*heard), "warning") + drawn
             except Exception as error:
                 self.say(error_text(error), "error")
             finally:

@@ -90,6 +90,7 @@ class Reviewer(Pane):
             self.answer.offer((words(name), name) for name in fields)
             self.order.offer(_ORDERS if result and result.analysis.uses_matcher else _ORDERS[:1])
             self._importing.clear()
+            show(fields[1:], self.answer)
             show(self.order.options[1:], self.order)
             show(fields, self._top, self._view)
             if fields:

@@ -87,7 +87,8 @@ class ScenarioForm(Pane):
             self.notice.draw("run.scenario_ending", run)
         answered = [name for name, result in run.results.items() if result.counts["done"]]
         reports = [(f"The report on {name}", (name, True)) for name in answered]
-        self.shown.offer(reports + [(f"The table {name}", (name, False)) for name in run.frames])
+        self.shown.options = reports + [(f"The table {name}", (name, False)) for name in run.frames]
+        self.shown.index = 0 if self.shown.options else None
         if self.shown.options:
             self._show()
         self._changed()

@@ -56,11 +56,7 @@ class MenuContents:
         titles = past_runs()
         options = dict.fromkeys([*_SEGMENTS, "only"], cuts) | {
             "over": time_options(sample, columns),
-            "score": [
-                (t, name)
-                for t, name in plain
-                if name in numbers or _could_be_a_scale(sample.loc[:, name])
-            ],
+            "score": [(title, name) for title, name in plain if name in numbers | scales],
             "weight": [(title, name) for title, name in plain if name in numbers],
             "respondent": plain,
             "focus": [(value_words(theme), theme) for theme in _themes_of(result)],

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ from toolkit.analysis import Analysis, FileTable, Result
 from toolkit.analysis.theme_rows import ThemeRows
 from toolkit.asking import source_of
 from toolkit.codebook import Code, Codebook
-from toolkit.errors import ToolkitError
+from toolkit.errors import ToolkitError, listening
 from toolkit.files import project, shown
 from toolkit.models import Budget, Model
 from toolkit.study import Study
@@ -70,6 +71,14 @@ class _Order(NamedTuple):
     estimate: StudyEstimate
 
 
+class _Contents(NamedTuple):
+    """A study's questions, waves and notes as `html`. `hosts` is None if they cannot be read."""
+
+    html: str
+    has_answers: bool
+    hosts: list[str] | None
+
+
 class StudyPane(Pane):
     """Opens or creates a study, which is then in `study`, and adds questions and waves to it."""
 
@@ -77,9 +86,11 @@ class StudyPane(Pane):
         super().__init__()
         self.study: Study | None = None
         self.job: StudyJob | None = None
+        # The hosts that the study's questions send their rows to, once that is known.
+        self.hosts: list[str] | None = None
         self._context = context
         self._order: _Order | None = None
-        # The study's results that were handed to the report, and the name of each one's question.
+        # The result that was handed to the report, and the name of its question.
         self._shown: tuple[Result, str] | None = None
         self._editing: str | None = None
         self._earlier_books: list[Codebook] = []
@@ -143,7 +154,7 @@ class StudyPane(Pane):
             self._list_studies()
             raise ToolkitError("The study is running. Wait for it, or cancel it.")
         self.study = Study(folder) if folder else None
-        self._editing = self._shown = None
+        self._editing = self._shown = self.hosts = None
         self._withdraw_estimate()
         self.refresh()
         self._changed()
@@ -157,7 +168,7 @@ class StudyPane(Pane):
         show(self._editing, self.themes)
         self._table_name.draw("study.table_name", table is not None, _file_name(table))
         if study and not self.job:
-            work = partial(_contents_html, study, self._editing)
+            work = partial(_contents_of, study, self._editing)
             listed = partial(self._listed, settings or self._report_settings())
             self._listing.background.start(work, listed)
 
@@ -177,9 +188,10 @@ class StudyPane(Pane):
         options = {shown(folder): folder for folder in folders if folder}
         self.studies.show([("", None), *options.items()], current)
 
-    def _listed(self, settings: Mapping[str, Any], contents: tuple[str, bool]) -> None:
+    def _listed(self, settings: Mapping[str, Any], contents: _Contents) -> None:
         assert self.study
-        self.contents.html, has_answers = contents
+        self.contents.html, has_answers, self.hosts = contents
+        self._changed()
         show(has_answers, self._outputs)
         if has_answers:
             work = partial(_findings_html, self.study, settings)
@@ -226,7 +238,9 @@ class StudyPane(Pane):
         assert self.study
         study, question = self.study, self._context.question()
         is_result = isinstance(question, Result)
-        wave = self.wave.value.strip() if is_result and not study.waves else ""
+        wave = ""
+        if isinstance(question, Result) and not study.waves:
+            wave = self.wave.value.strip() or Path(question.about.file_name).stem
         takes_settings = is_result and not study.report
         settings = self._shared_settings() if takes_settings else {}
 
@@ -381,14 +395,11 @@ class StudyPane(Pane):
 
     def _theme_rows(self, is_asked_for: bool) -> Callable[[], ThemeRows] | None:
         study, name = self.study, self._editing
-        if study and name and self._is_coded(study, name):
+        if study and name and _is_up_to_date(study, name):
             return lambda: ThemeRows.of(study[name])
         if is_asked_for:
             raise ToolkitError("To see the rows of these themes, bring the study up to date first.")
         return None
-
-    def _is_coded(self, study: Study, name: str) -> bool:
-        return bool(study.waves) and not any(repr(name) in note for note in study.notes)
 
     def _accept(self, question: str, name: str) -> None:
         assert self.study
@@ -415,14 +426,28 @@ class StudyPane(Pane):
         return writers[kind]
 
 
+def _is_up_to_date(study: Study, name: str) -> bool:
+    """Whether a question has answers, about which the study has no warning."""
+    with listening() as warnings, suppress(ToolkitError):
+        return bool(study[name]) and not warnings
+    return False
+
+
 def _file_name(table: Table | None) -> str:
     return Path(source_of(table).get("path", "")).name if isinstance(table, FileTable) else ""
 
 
-def _contents_html(study: Study, editing: str | None) -> tuple[str, bool]:
-    """The study's questions, waves and notes as HTML, and whether it has any answers."""
+def _contents_of(study: Study, editing: str | None) -> _Contents:
     counts = study.frame
-    return render("study.contents", study, counts, editing), bool(counts["done"].sum())
+    html = render("study.contents", study, counts, editing)
+    return _Contents(html, bool(counts["done"].sum()), _hosts_of(study))
+
+
+def _hosts_of(study: Study) -> list[str] | None:
+    with listening(), suppress(ToolkitError):  # the study's notes say what is wrong
+        models = (study.analysis(name).model for name in study.questions)
+        return sorted({urlsplit(model.address).netloc for model in models if not model.is_local})
+    return None
 
 
 def _findings_html(study: Study, settings: Mapping[str, Any]) -> str:

@@ -14,7 +14,7 @@ def test_the_report_leads_to_rows_and_takes_corrections(user, provider, tmp_path
         shop=["north", "south", "west"] * 120,
         town=[f"town {number % 120}" for number in range(360)],
         date=[f"2026-0{1 + number // 120}-28" for number in range(360)],
-        rating=[1, 5, 4] * 120,
+        rating=[1, 5, 4, 2, 5, 4] * 60,
         w=[2, 1, 1] * 120,
     )
     north = set(table["text"][table["shop"] == "north"])

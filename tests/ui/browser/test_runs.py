@@ -74,7 +74,6 @@ def test_from_an_upload_to_a_downloaded_workbook(user, provider, tmp_path):
     assert (last.body["top_p"], 321 in last.body.values()) == (0.5, True)
 
     user.tab("Check")
-    user.choose("Answer field", "Sentiment")
     for count in range(3):
         user.sees(f"{count} of 60 checked")
         user.panel.locator(".rs-suggested:visible").click()
