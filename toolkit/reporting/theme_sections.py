@@ -173,7 +173,7 @@ class CostSections(SectionMaker):
         note = f"Further right is more common. Higher up goes with a lower {score}."
         columns = [self.wording.column(by) for by in self.highlights.cuts]
         or_else = f", or follow from the {series(columns)}" if columns else ""
-        hollow = f" A hollow dot is less certain: it may be chance{or_else}."
+        hollow = f" A faint dot is less certain: it may be chance{or_else}."
         chart = Scatter(
             "",
             dots,
