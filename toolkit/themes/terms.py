@@ -44,7 +44,8 @@ class Term:
         forms = Counter[str]()
         for spelling, count in self.spellings.items():
             forms[spelling.lower()] += count
-        usual, count = forms.most_common(1)[0]
+        # Of forms that are as common, the shortest and first is most often the dictionary's.
+        usual, count = min(forms.items(), key=lambda form: (-form[1], len(form[0]), form[0]))
         if self.spellings[usual] >= count / 5:
             return usual
         return next(form for form, _ in self.spellings.most_common() if form.lower() == usual)
