@@ -104,8 +104,10 @@ class Queries:
                 "What a coder might wrongly put here, in a short sentence of the form: Not X."
             )
             net = "A broader heading of one or two words, which related themes share."
+            # Small models leave names in the texts' language, unless the field itself says not to.
+            language = f" Translate it into {self.language}." if self.language else ""
             theme = {
-                "name": _NAME,
+                "name": _NAME | {"description": f"{_NAME['description']}{language}"},
                 "includes": _DEFINITION | {"description": "What belongs here, in one sentence."},
                 "excludes": _DEFINITION | {"description": excludes},
                 "net": _NAME | {"description": net},
