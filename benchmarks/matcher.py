@@ -84,8 +84,15 @@ def coded(name: str, language: str | None = None) -> pd.DataFrame:
     table = pd.read_csv(public_data(f"coded/{name}.csv"), encoding="utf-8", keep_default_na=False)
     table = table[table["language"] == language] if language else table
     table = table.drop_duplicates("text").sample(frac=1, random_state=0)
-    pairs = table["gold"].map(lambda cell: re.findall(r"(\w[^;]*) \((\w+)\)", cell))
+    pairs = table["gold"].map(codes_and_tones)
     return table.assign(gold=pairs).set_axis(pd.RangeIndex(1, len(table) + 1, name="row_number"))
+
+
+def codes_and_tones(cell: str) -> list[tuple[str, str]]:
+    """The pairs in "Price (negative); Room (mixed)". A mixed tone is praise and a complaint."""
+    pairs = re.findall(r"(\w[^;]*) \((\w+)\)", cell)
+    both = {"mixed": ["positive", "negative"]}
+    return sorted({(name, one) for name, tone in pairs for one in both.get(tone, [tone])})
 
 
 def report(title: str, measure: Callable[[Feedback], tuple[float, float]]) -> None:

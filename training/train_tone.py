@@ -32,8 +32,8 @@ from toolkit.themes.tone import HEADS_FILE, TONES
 
 SENTENCES = Path(__file__).with_name("tone")
 
-# The weights and the penalties were chosen on app reviews, which are not trained on.
-WEIGHTS = {"own": 3, "other languages": 3, "patterns": 1, "uci": 0.7, "mams": 0.35}
+# The weights and the penalties were chosen on app and hotel reviews, which are not trained on.
+WEIGHTS = {"own": 3, "other languages": 3, "patterns": 2, "subjects": 30, "uci": 0.7, "mams": 0.35}
 NEUTRAL_WEIGHT = 2  # plain statements are a tenth of the sentences
 INVERSE_PENALTIES = {"neutral": 3, "positive": 2}
 
@@ -47,6 +47,9 @@ def own_sentences() -> Labelled:
     for group, tone in product(read_yaml("patterns.yaml"), TONES):
         pairs = product(group["subjects"], group[tone])
         yield from ((f"{subject} {ending}", tone, "patterns") for subject, ending in pairs)
+    # A bare subject is given both tones, so that "The staff" leans neither way.
+    for group, tone in product(read_yaml("patterns.yaml"), ("positive", "negative")):
+        yield from ((subject, tone, "subjects") for subject in group["subjects"])
     for tone, texts in read_yaml("other_languages.yaml").items():
         yield from ((text, tone, "other languages") for text in texts)
 
@@ -68,7 +71,7 @@ def fit_heads(vectors: Any, sentences: pd.DataFrame) -> dict[str, LogisticRegres
     """One regression tells statements from opinions, and one tells praise from complaint."""
     is_neutral = (sentences["tone"] == "neutral").to_numpy()
     weights = sentences["source"].map(WEIGHTS).to_numpy() * np.where(is_neutral, NEUTRAL_WEIGHT, 1)
-    used = {"neutral": np.ones_like(is_neutral), "positive": ~is_neutral}
+    used = {"neutral": (sentences["source"] != "subjects").to_numpy(), "positive": ~is_neutral}
     return {
         tone: LogisticRegression(C=INVERSE_PENALTIES[tone], max_iter=1000).fit(
             vectors[rows], sentences["tone"][rows] == tone, weights[rows]

@@ -67,6 +67,6 @@ def _with_answers(run: Run, coded: pd.DataFrame, plan: Plan) -> Run:
     """A copy of a run with the `coded` answers. It has the same rows, and so the same checks."""
     recipe = copy(plan.recipe)
     recipe.passthrough = run.analysis.passthrough
-    frame = run.frame.assign(**{name: cells.array for name, cells in coded.items()})
+    frame = run.frame.assign(**{str(name): cells.array for name, cells in coded.items()})
     units = pd.DataFrame({"number": run.numbers, "key": run.keys, "length": run.text_lengths})
     return replace(run, frame=frame, analysis=recipe, units=units, plan=None)

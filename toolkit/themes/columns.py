@@ -116,7 +116,8 @@ class ThemeAnswerer:
     def _within_limits(self, matches: Matches) -> Flags:
         """Each row's codes, and `other` in a last column, with as many as the column demands."""
         fewest = self._layout.spec.get("min_items") or 0
-        is_other = ~matches.chosen.any(axis=1) & (self._other is not None) & (fewest <= 1)
+        has_none = matches.chosen.sum(axis=1) == 0
+        is_other = np.asarray(has_none & (self._other is not None and fewest <= 1))
         ranks = np.argsort(np.argsort(-matches.scores, axis=1), axis=1)
         chosen = matches.chosen | ((ranks < fewest) & ~is_other[:, None])
         return np.column_stack([chosen, is_other])

@@ -231,4 +231,4 @@ def span_of(passages: Passages, position: int) -> tuple[int, int]:
 def _best_rival(scores: Scores) -> Scores:
     """For each passage and code, the best score of another code, or 0 for "none" if higher."""
     second, first = np.sort(np.pad(scores, [(0, 0), (0, 1)]))[:, -2:].T[:, :, None]
-    return np.where(scores == first, second, first)
+    return np.asarray(np.where(scores == first, second, first))

@@ -25,8 +25,8 @@ NEGATIVE, NEUTRAL, POSITIVE = TONES = ("negative", "neutral", "positive")
 MIXED = "mixed"
 
 # These were chosen on other rows than those that docs/figures.md reports.
-_ROW_WEIGHT = 1.0  # of the row's mean tone, against 1 for the passage's own
-_LEAST_EVIDENCE = 0.35  # the probability from which a passage gives its code a tone
+_ROW_WEIGHT = 0.5  # of the row's mean tone, against 1 for the passage's own
+_LEAST_EVIDENCE = 0.4  # the probability from which a passage gives its code a tone
 _PENALTY = 1.0  # on the weights that are learned from checks
 _FOLDS = 5
 
