@@ -44,7 +44,7 @@ def table_and_book() -> tuple[pd.DataFrame, toolkit.Codebook]:
 
 
 def waves(labels: pd.Series, known: list[str], intent: str, case: str, seed: int) -> pd.Series:
-    random = np.random.default_rng([100 + seed, CASES.index(case)])
+    random = np.random.default_rng([200 + seed, CASES.index(case)])
     own = random.permutation(labels.index[labels == intent])
     others = random.permutation(labels.index[labels.isin(known) & (labels != intent)])
     before, now = {"new": (0, NEW_ROWS), "same": (0, 0), "tripled": (NEW_ROWS // 3, NEW_ROWS)}[case]

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolkit.codebook import Code
-from toolkit.embeddings import Passages, Space, Vectors, unit
+from toolkit.embeddings import NGRAMS, Passages, Space, Vectors, unit
 from toolkit.themes.describing import Describer
 from toolkit.themes.keywords import distinctive_keywords
 from toolkit.themes.scoring import Description, Flags, Scores
@@ -32,6 +32,7 @@ _FITTING_ROUNDS = 4
 _OUTSIDER_WEIGHT = 0.5  # in Rocchio's formula, of the nearest earlier rows
 _LEAST_COSINE_SHARE = 0.35  # of the cosine of a group's most typical rows, that its other rows need
 _NUMBER = re.compile(r"\s?\b[A-Za-z-]*\d[\dA-Za-z-]*|\d+")  # with any letters, as in "AB-1234"
+_LEAST_FIT = 0.4  # the mean cosine between a topic's rows and a code that is about it
 _WELL_CODED = 0.75  # the quantile of a code's earlier rows. Those that fit worst may be miscoded.
 _SAME_TOPIC = 0.6  # the cosine between two groups' centres from which they are one topic
 
@@ -104,18 +105,21 @@ async def is_covered(
 ) -> bool:
     """Whether a code is already about the topic, and has not merely swallowed its rows.
 
-    It is if it has most of the topic's rows, and its description fits those better than it fits
-    most of the earlier rows that have the code.
+    It is if it has most of the topic's rows, and its description fits those well, and better than
+    it fits most of the earlier rows that have the code. Spelling cannot show how well it fits.
     """
     sample = space.sample
     in_topic, earlier = is_recent & (topic.depths(sample) >= 0), has_code & ~is_recent
     if has_code[in_topic].mean() <= 0.5:
         return False
+    middle = topic.regions[0].middle
+    parts = unit(await space.embed([code.in_full, *code.examples]) - middle)
+    cosines = unit(sample.vectors - middle) @ unit([parts.mean(axis=0)])[0]
+    fits = np.maximum.reduceat(cosines, sample.starts)
+    if space.embedder.name != NGRAMS and fits[in_topic].mean() < _LEAST_FIT:
+        return False
     if not earlier.any():
         return True
-    middle = topic.regions[0].middle
-    described = unit(await space.embed([code.in_full, *code.examples]) - middle).mean(axis=0)
-    fits = np.maximum.reduceat(unit(sample.vectors - middle) @ described, sample.starts)
     return bool(fits[in_topic].mean() > np.quantile(fits[earlier], _WELL_CODED))
 
 
