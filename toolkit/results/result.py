@@ -214,7 +214,7 @@ class Result:
                 function for each column, such as `str.title`. Segments with one name are merged.
             new_topics: With `over` or `since`, topics that only the latest rows have are pointed
                 out. After a language model's run they are found by spelling alone. True uses the
-                encoder, which finds more but may need a download. False does not look.
+                encoder, which compares meaning but may need a download. False does not look.
             translate: A language model to translate the brief's quotes. It is sent nothing else.
             language: What to translate into. By default, the analysis's language, or else English.
             max_usd: The most to spend on the translations, in US dollars.
