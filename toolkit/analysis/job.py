@@ -77,7 +77,7 @@ class Job:
     `warnings` lists the run's warnings so far.
 
     Example:
-        job = analysis.start("reviews.xlsx")
+        job = analysis.start("data/reviews.xlsx")
         print(job.progress)
     """
 

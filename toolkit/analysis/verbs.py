@@ -54,7 +54,7 @@ class Analysis(Recipe):
 
     Example:
         analysis = toolkit.Analysis("sentiment", ["text"], ["store"], model="gpt-4.1-mini")
-        result = analysis.run("reviews.xlsx", max_usd=1)
+        result = analysis.run("data/reviews.xlsx", max_usd=1)
     """
 
     def run(
@@ -85,7 +85,7 @@ class Analysis(Recipe):
             store: The store for cached answers, past runs and checks. By default, your own.
 
         Example:
-            result = analysis.run("reviews.xlsx", sample=400, max_usd=1)
+            result = analysis.run("data/reviews.xlsx", sample=400, max_usd=1)
         """
         job = self.start(
             table, limit, max_usd, cache, sample=sample, seed=seed, batch=batch, store=store
@@ -117,7 +117,7 @@ class Analysis(Recipe):
             store: The store for cached answers, past runs and checks. By default, your own.
 
         Example:
-            job = analysis.start("reviews.xlsx")
+            job = analysis.start("data/reviews.xlsx")
             result = job.result()
         """
         plan = self._plan(table, Selection(limit, sample, seed))
@@ -142,6 +142,7 @@ class Analysis(Recipe):
             api_key_env: The workers' environment variable with the key. Default: OPENAI_API_KEY.
 
         Example:
+            table.to_parquet("reviews.parquet")
             totals = analysis.run_on_dask("reviews.parquet", "answers", max_usd=50)
         """
         with needs_extra("dask"):
@@ -171,7 +172,7 @@ class Analysis(Recipe):
             store: The store for cached answers, past runs and checks. By default, your own.
 
         Example:
-            print(analysis.estimate("reviews.xlsx", sample=400))
+            print(analysis.estimate("data/reviews.xlsx", sample=400))
         """
         plan = self._plan(table, Selection(limit, sample, seed))
         return estimate(plan, store or user_store(), batch=batch)
@@ -184,7 +185,7 @@ class Analysis(Recipe):
             position: Which row or group to show, counting from 0.
 
         Example:
-            analysis.preview("reviews.xlsx", 3)
+            analysis.preview("data/reviews.xlsx", 3)
         """
         plan = self._plan(table, Selection(limit=position + 1))
         if position >= len(plan.slots) or plan.slots[position] in (-1, *plan.non_answers):
@@ -211,7 +212,8 @@ class Analysis(Recipe):
             api_key: The model's key, which is never saved. Not needed if OPENAI_API_KEY applies.
 
         Example:
-            analysis = toolkit.Analysis.load("complaints.json")
+            path = analysis.save("complaints.json")
+            analysis = toolkit.Analysis.load(path)
         """
         saved = read_config(path)
         with within(f"In the saved analysis {path}"):

@@ -94,7 +94,7 @@ class Crosstab(pd.DataFrame):
             path: The .xlsx file to write.
 
         Example:
-            >>> result.crosstab("codes", "region").to_excel("codes-by-region.xlsx")
+            result.crosstab("codes", "store").to_excel("codes-by-store.xlsx")
         """
         check_not_input(path, self.attrs["file"])
         sheet = BlockSheet("crosstab", [self.block()])
