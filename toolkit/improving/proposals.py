@@ -86,9 +86,9 @@ class Field:
         return Field(replace(self.preset, expected_json=fields), self.name)
 
     def _spec_in(self, fields: dict[str, Any]) -> dict[str, Any]:
-        spec: dict[str, Any] = next(s for path, s in leaves(fields) if ".".join(path) == self.name)
-        layout = Layout.of(self.name, spec)
-        spec = spec.get("items", spec)
+        field = next(spec for path, spec in leaves(fields) if ".".join(path) == self.name)
+        layout = Layout.of(self.name, field)
+        spec: dict[str, Any] = field.get("items", field)
         if layout and layout.keys:
             spec = spec["properties"][layout.keys["code"]]
         return spec

@@ -312,8 +312,8 @@ def _needed_columns(
         with within(f"it lacks a column of the question {name!r}"):
             labels += [find_column(table, each) for each in needed]
     # A skipped question's kept columns serve the others too.
-    for name in columns_of(settings, "passthrough"):
-        labels += matching_names(name, table.columns)[:1]
+    for column in columns_of(settings, "passthrough"):
+        labels += matching_names(column, table.columns)[:1]
     return table.loc[:, list(dict.fromkeys(labels))]
 
 
