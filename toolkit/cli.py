@@ -141,7 +141,7 @@ def _flag(name: str) -> str:
 
 
 def _as_typed(option: messages.Option) -> str:
-    """An option that a message names, as it is typed after `rowsight run`: `--header-row 3`."""
+    """Spell an option as typed on the command line, such as `--header-row 3`, for a message."""
     name = "api_key_env" if option.name == "api_key" else option.name
     if name in _ARGUMENTS:
         return "a file" if name == "input" else "a study"

@@ -296,7 +296,7 @@ class Codebook:
         return {"type": "enum", "values": [code.name for code in codes]} | used
 
     def _replace_codes(self, old: list[Code], new: Code) -> Self:
-        """Put `new` in the place of the first of `old`, and remove the rest of `old`."""
+        """Replace the codes in `old` with the one code `new`, at the position of the first."""
         return self._set(new if code == old[0] else code for code in self if code not in old[1:])
 
     def _set(self, given: Iterable[Code]) -> Self:
@@ -339,7 +339,10 @@ def _code_of_enum(enum: dict[str, Any], name: str) -> Code:
 
 
 def _sources(code: Code) -> dict[str, list[str]]:
-    """The table columns that a code's texts came from, under the enum's keys for those texts."""
+    """Return the table columns that a code's definition and examples were quoted from.
+
+    The keys are "definitions" and "examples", as in an enum field.
+    """
     sources = {"definitions": code.definition_from, "examples": code.examples_from}
     return {key: list(columns) for key, columns in sources.items() if columns}
 

@@ -66,7 +66,7 @@ def merged(codes: list[Code], name: str | None) -> Code:
 
 
 def joined_tuning(codes: Iterable[Code]) -> str:
-    """The `tuned_on` that lists every row that any of these codes lists."""
+    """Combine the codes' `tuned_on` values, which list the rows that each code was tuned on."""
     return " ".join(sorted({mark for code in codes for mark in code.tuned_on.split()}))
 
 
@@ -96,6 +96,9 @@ def tidied(code: Code) -> Code:
 
 def with_origins(codes: list[Code]) -> list[Code]:
     """Give every code at least one origin, and no origin to two codes.
+
+    A code's origins are the names that it was created under. They link it to its checks after it is
+    renamed or merged.
 
     When a row was copied in Excel, the code that still has the original name keeps the origin, and
     the copy becomes a new code.

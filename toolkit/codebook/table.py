@@ -89,7 +89,7 @@ def _headed(headings: Iterable[str], labels: Iterable[Hashable]) -> list[Hashabl
 
 
 def _numbered_where_alike(codes: list[Code]) -> list[Code]:
-    """A code frame may use one label under several nets. Its numbers then tell the codes apart."""
+    """Append the code's number to each name that several codes share, as in "Other (12)"."""
     uses = Counter(code.name.casefold() for code in codes)
     return [
         replace(code, name=f"{code.name} ({code.number})")
@@ -136,5 +136,8 @@ def _from_row(row: dict[str, Any]) -> Code:
 
 
 def _checksum_suffix(definition: str) -> str:
-    """Saved after a definition's source column, to show whether it was rewritten in the file."""
+    """Return a short hash of a definition, such as " #1a2b3c", to save in the codebook file.
+
+    When the file is read, the hash shows whether someone has rewritten the definition.
+    """
     return f" #{sha256(definition.encode(errors='replace')).hexdigest()[:6]}"

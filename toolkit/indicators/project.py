@@ -168,7 +168,9 @@ class Project:
         return frame.sort_values("period", kind="stable", ignore_index=True)
 
     def quality(self) -> pd.DataFrame:
-        """List every load of the origins, with its `origin`, `period`, `loaded_at` and `rows`.
+        """Return a table with a row for every write to an input table (an origin).
+
+        Its columns are `origin`, `period`, `loaded_at` and `rows`.
 
         Example:
             project.quality().query("origin == 'reviews'")

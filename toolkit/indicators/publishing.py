@@ -34,7 +34,7 @@ class StagedColumn(NamedTuple):
 
 
 def final_rows(rows: Any) -> tuple[pd.DataFrame, str]:
-    """Return the DataFrame of a frame or a result, and the reason it is incomplete, if it is."""
+    """Return the DataFrame to publish, and why it is incomplete ("" if it is complete)."""
     frame = rows if isinstance(rows, pd.DataFrame) else getattr(rows, "final", None)
     if not isinstance(frame, pd.DataFrame):
         raise ToolkitError(f"Publish a DataFrame or a result, not a {type(rows).__name__}.")
@@ -70,7 +70,7 @@ class Publication:
         self._digests = fingerprints(self._fields, periods)
 
     def losses(self, db: Transaction, settings: ProjectFile, origin: str) -> list[str]:
-        """List the periods that would lose over half of their rows.
+        """List the periods of the input table `origin` that would lose over half their rows.
 
         This also locks the origin, and checks that it is split into periods just as the rows are.
         """
@@ -84,11 +84,13 @@ class Publication:
         if self._is_whole and (has_periods or "period" in columns - self._fields.keys()):
             raise ToolkitError(
                 f"The origin {origin} has periods, and this would replace them all. "
+                "To replace only some months of this input table, say which. "
                 "Pass period= or period_from=."
             )
         if not self._is_whole and columns and "period" not in columns:
             raise ToolkitError(
-                f"The origin {origin} has no periods. Publish it whole, or first drop {table}."
+                f"The origin {origin} has no periods: this input table is not split by month. "
+                f"Publish it whole, without period= or period_from=, or first drop {table}."
             )
         return [
             f"{period or 'the table'} would go from {held:,} rows to {rows:,}"

@@ -193,7 +193,7 @@ class Computation:
         return IndicatorStatus("blocked" if faults else "pending", None, " ".join(faults) or reason)
 
     def _signature(self, loads: dict[str, list[Load]]) -> str:
-        """Hash the query and the loads that it reads, to tell later whether either has changed."""
+        """Hash the SQL and the versions of the data it reads, to detect a change to either."""
         inputs = []
         for origin, history in loads.items():
             held = {load.period or "": load for load in history if self._reads(origin, load.period)}

@@ -240,7 +240,10 @@ class QualityLog(_Log):
     )
 
     def loads(self, origin: str) -> list[Load]:
-        """List an origin's loads, oldest first. A period holds the rows of its last load."""
+        """List the logged writes to the input table `origin`, oldest first.
+
+        Each period holds the rows of the last write to it.
+        """
         if not self.exists():
             return []
         rows = self._db.run(
@@ -268,7 +271,10 @@ class RunLedger(_Log):
     )
 
     def entry(self, indicator: str, period: str) -> tuple[str, int] | None:
-        """Return the signature and row count of the last successful run, if there was one."""
+        """Return the hash of the inputs and the row count of an indicator's last successful run.
+
+        Returns None if it has never been computed for this period.
+        """
         key = f"(indicator, period) = ({literal(indicator, period)})"
         select = f"SELECT signature, row_count FROM {self._name} WHERE {key}"
         return next(map(tuple, self._db.run(select)), None) if self.exists() else None
@@ -296,7 +302,10 @@ class Replacement:
         self._kept = f"({self._replaced}) IS NOT TRUE"
 
     def apply(self, *, allow_gaps: bool) -> None:
-        """Replace the rows. With `allow_gaps`, they may lack a column that other periods fill."""
+        """Delete the periods' old rows and insert the new ones, creating the table if necessary.
+
+        With `allow_gaps`, the new rows may lack a column that has values in other periods.
+        """
         db = self._db
         if not db.columns(self._table):
             db.run(f"CREATE TABLE {self._target} AS SELECT * FROM {INCOMING} WHERE false")

@@ -93,7 +93,7 @@ class Comparison:
 
 
 def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterator[Answers]:
-    """Each run's answers, with the rows in the first run's order and all with the same checks."""
+    """Yield each run's answers, in the first run's row order and with one shared set of checks."""
     if len({len(run.frame) for run in runs}) > 1:
         raise ToolkitError("These results hold different rows. Run both on the same table.")
     # Read the checks against the longest list of values. A shorter list would reject the checks
@@ -113,7 +113,7 @@ def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterat
 
 
 def _checks_of_all(stored: ColumnChecks, runs: Sequence[Run]) -> Checks:
-    """The checks as they would be after an import from each run, in the first run's order."""
+    """Merge the checks of all the runs into `stored`, and return them by the first run's rows."""
     for run in runs:
         entries, draws = from_run(stored, run, shared_rows(stored.run, run, least=1))
         stored.entries |= last_entries(entries)

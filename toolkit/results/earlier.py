@@ -21,12 +21,18 @@ _RUN_AGAIN = "Run this analysis on the earlier table, and compare with that resu
 
 
 def answers_to_test(run: Run) -> Answers:
-    """A run's answers, with what tests need in order to recognise rows and copies."""
+    """Return a run's answers with each row's text hash and length, for significance tests.
+
+    The tests use these to recognise duplicate rows, and rows that an earlier run also had.
+    """
     return replace(Summary(run).answers, keys=run.keys, text_lengths=run.text_lengths)
 
 
 def baseline_of(run: Run, answers: Answers, since: Run | str) -> Baseline:
-    """The earlier run, ready to be compared with. Refuses one that was coded differently."""
+    """Load the earlier run `since` as the baseline that this run is compared with.
+
+    Raises an error if it used another prompt, other codes or another model.
+    """
     earlier = since if isinstance(since, Run) else Run.saved(str(since), run.store)
     closed = [name for name in run.fields if run.question(name).codes]
     for name in closed:
@@ -61,7 +67,7 @@ def baseline_of(run: Run, answers: Answers, since: Run | str) -> Baseline:
 
 
 def name_of(run: Run) -> str:
-    """How a brief refers to a run."""
+    """Return the words by which a report refers to this run."""
     day = day_name(datetime.fromisoformat(run.about.started).date())
     return f"the run {run.run_id}, of {run.about.file_name or 'a table'} on {day}"
 

@@ -27,7 +27,7 @@ _MONTH = re.compile(
 
 
 class _Table:
-    """The table of one run, with what tells its place in time."""
+    """The input table of one run, with methods that tell whether it came before another table."""
 
     def __init__(self, run: Run) -> None:
         self.run, self.size = run, len(run.frame)
@@ -40,7 +40,11 @@ class _Table:
 
     @cached_property
     def end(self) -> pd.Timestamp | None:
-        """When it ends, by its first column of dates. A few mistyped dates do not move that."""
+        """The date at which the table ends, or None if it has no dates.
+
+        This is the 90th percentile of its first date column, so a few mistyped dates do not move
+        it.
+        """
         dates, source = self.run.frame.select_dtypes("datetime"), self.run.about.source
         if dates.empty and "path" in source:
             with suppress(ToolkitError):
@@ -59,7 +63,10 @@ class _Table:
         return overlap.shares_rows and longer - overlap.seen.sum() <= max(_MOST_EDITED * longer, 1)
 
     def is_before(self, other: "_Table") -> bool | None:
-        """Whether it is the earlier table, by its rows, dates or name. None if they do not tell."""
+        """Whether this table came before `other`, judging by their rows, dates or file names.
+
+        Returns None if none of these shows the order.
+        """
         shorter, longer = sorted([self, other], key=lambda table: table.size)
         if shorter.size < longer.size and overlap_of(longer.rows, shorter.rows).contains_earlier:
             return shorter is self
@@ -69,7 +76,7 @@ class _Table:
 
 
 def last_run_before(run: Run) -> Run | None:
-    """The newest run of the table that came before this run's, among those in the same folder.
+    """Find the run that `since="last"` means: the newest run on the preceding table in this folder.
 
     That is never a later table, nor another version of this one. Where nothing else tells the
     order of two tables, the one that was run first is the earlier.
@@ -88,7 +95,7 @@ def last_run_before(run: Run) -> Run | None:
 
 
 def _without_old_versions(runs: Iterator[Run]) -> list[_Table]:
-    """A table that was corrected and run again keeps its place in the order."""
+    """Return the runs' tables, with each corrected table taking the place of its old version."""
     tables: list[_Table] = []
     for table in map(_Table, runs):
         same = [at for at, known in enumerate(tables) if table.is_version_of(known)]
@@ -100,7 +107,10 @@ def _without_old_versions(runs: Iterator[Run]) -> list[_Table]:
 
 
 def _tables_in_the_folder(run: Run) -> Iterator[Run]:
-    """The newest whole run of this question on each table, in the order they were first run."""
+    """Yield the newest complete run of the same analysis on each table in this run's folder.
+
+    They come in the order in which the tables were first run.
+    """
     folder, recipe = Path(run.about.source.get("path", "")).parent, run.analysis.to_dict()
     newest: dict[Any, str] = {}
     for saved in reversed([*run.store.runs.describe()]):
@@ -119,7 +129,10 @@ def _tables_in_the_folder(run: Run) -> Iterator[Run]:
 
 
 def _is_named_earlier(name: str, other: str) -> bool | None:
-    """The order of names such as "wave 2" and "wave 10", or "june" and "july". None for others."""
+    """Whether file `name` comes before `other`, as "wave 2" does "wave 10", or "june" does "july".
+
+    Returns None if the names do not show an order.
+    """
     (shape, numbers, month), (other_shape, other_numbers, other_month) = map(_parts, (name, other))
     if shape != other_shape:
         return None
@@ -132,7 +145,10 @@ def _is_named_earlier(name: str, other: str) -> bool | None:
 
 
 def _parts(name: str) -> tuple[str, list[int], int | None]:
-    """A file's name without its numbers and its month; those numbers, year first; and the month."""
+    """Split a file name into its pattern, its numbers (year first) and its month, for ordering.
+
+    The pattern is the name with its numbers and month replaced by placeholders.
+    """
     name = name.casefold()
     numbers = [int(digits) for digits in re.findall(r"[0-9]+", name)]
     month = _MONTH.search(name)

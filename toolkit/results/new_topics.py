@@ -43,7 +43,7 @@ _CODEBOOK_FIELDS = ("code", "codes", "mentions")
 
 
 class _Side(NamedTuple):
-    """The recent or the earlier rows.
+    """One of the two sets of rows that are compared to find new topics: recent, or earlier.
 
     Attributes:
         run: The run that has the rows.
@@ -56,7 +56,7 @@ class _Side(NamedTuple):
     rows: Ints
 
     def distinct_rows(self, respondent: Hashable = None) -> Ints:
-        """A row for each text, in an order that depends only on the texts.
+        """Return the position of one row for each distinct text, sorted by the text's hash.
 
         With a column of respondents, there is also at most one row for each of them.
         """
@@ -67,7 +67,10 @@ class _Side(NamedTuple):
         return rows[~pd.Index(respondents_in(self.counter.answers, respondent)[rows]).duplicated()]
 
     def texts(self, rows: Ints) -> list[str]:
-        """The rows' texts, as the matcher reads them. A text that is no longer at hand is empty."""
+        """Return each row's sent cells joined into one text.
+
+        The text is empty if the row's cells are no longer available.
+        """
         return [
             CELL_BREAK.join(str(cell) for cell in cells.values() if cell is not None)
             for cells in self.run.sent(rows)
@@ -88,12 +91,19 @@ class _Side(NamedTuple):
         return self.counter.rows_with(labels.index(value)) if value in labels else self.rows[:0]
 
     def spread(self, rows: Ints, values: Floats) -> Floats:
-        """Give each of the side's rows the value of the row that has the same text, or NaN."""
+        """Expand `values`, given for `rows`, to all rows of this set by matching their text.
+
+        A row whose text is not among `rows` gets NaN.
+        """
         keys = self.run.keys
         return np.asarray(pd.Series(values, keys[rows]).reindex(keys[self.rows]), float)
 
     def figure(self, depths: Floats) -> tuple[Figure, float]:
-        """The weighted share of the rows whose depth is 0 or more, and its effective base."""
+        """Return the weighted share of rows that are in a topic, and the effective sample size.
+
+        `depths` has a number for each row: 0 or more if it is in the topic, and NaN if it was not
+        read.
+        """
         known = ~np.isnan(depths)
         weights = self.counter.weights[self.rows][known]
         share = weights @ (depths[known] >= 0) / weights.sum()
@@ -104,7 +114,7 @@ class _Side(NamedTuple):
 def finder_of_new_topics(
     run: Run, earlier: Run | str | None, wanted: bool | None
 ) -> Callable[[Search], list[Finding]] | None:
-    """The step that `Search` calls to find new topics, or None if they are not wanted.
+    """Return the function that looks for new topics during `findings`, or None if that is off.
 
     Args:
         run: The run whose findings these are.
@@ -131,7 +141,10 @@ def finder_of_new_topics(
 def _comparison_in(
     search: Search, run: Run, earlier: Run | str | None, *, by_meaning: bool
 ) -> "_Comparison | tuple[Any, ...]":
-    """The rows to compare, or the parts of a message that says why there are none."""
+    """Choose the recent and earlier rows to compare when looking for new topics.
+
+    If there is nothing to compare, return the parts of a message that says why.
+    """
     waves, timeline, scope = search.waves, search.timeline, search.scope
     counter = next((each for each in search.counters if _has_topics(each, run)), None)
     if counter is None or run.analysis.group_by:
@@ -252,7 +265,11 @@ class _Comparison:
         return [self.recent.spread(rows, own) for own in depths]
 
     def _may_belong(self, rows: Ints, topics: list[NewTopic], space: Space) -> Flags:
-        """Of very many rows, only those coded like the topics' sampled rows are worth reading."""
+        """Return a mask of the `rows` that could be in a new topic, and so are worth reading.
+
+        Of a few rows, that is all of them. Of many, it is those with no code, or with a code that
+        is common among the topics' sampled rows.
+        """
         if len(rows) <= _ROWS_AT_ONCE:
             return np.ones(len(rows), bool)
         has_code = self.recent.counter.final
@@ -263,7 +280,11 @@ class _Comparison:
         return np.asarray(((has_code @ is_usual.astype(float) > 0) | has_no_code)[rows])
 
     def _ready(self, code: Code, taken: list[Any]) -> Code:
-        """The code with a name that the book does not have, and with the source of its text."""
+        """Prepare a new topic's code for the codebook.
+
+        It gets a name that is not in `taken`, a definition with contact details masked, and a
+        record of the columns that its texts came from.
+        """
         name, names = code.name, {str(each).casefold() for each in taken}
         while name.casefold() in names:
             name += " (new)"

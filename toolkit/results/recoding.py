@@ -19,7 +19,7 @@ from toolkit.run import Run, assemble
 
 
 def coded_alike(run: Run, earlier: Run) -> tuple[Run, Run]:
-    """Both runs, with the answers that the matcher of `run` gives. Nothing is saved.
+    """Code both runs' rows again with the matcher of `run`, and return the two. Nothing is saved.
 
     `run` normally gets the answers that it has, since the lessons are those that it had. It is
     coded again all the same, because another version of the matcher may have made it.
@@ -64,7 +64,7 @@ def _text_of(run: Run, recipe: Recipe) -> pd.DataFrame:
 
 
 def _with_answers(run: Run, coded: pd.DataFrame, plan: Plan) -> Run:
-    """A copy of a run with the `coded` answers. It has the same rows, and so the same checks."""
+    """Return a copy of a run whose answers are replaced by `coded`. Its rows and checks stay."""
     recipe = copy(plan.recipe)
     recipe.passthrough = run.analysis.passthrough
     frame = run.frame.assign(**{str(name): cells.array for name, cells in coded.items()})

@@ -29,7 +29,7 @@ def rival_runs(run: Run, field: str) -> list[str]:
 
 
 def earlier_runs(run: Run) -> list[str]:
-    """The ids of the whole runs of the same question on other data, newest first.
+    """Return the ids of complete runs that asked the same thing about other data, newest first.
 
     They are what `since=` takes, although that refuses one which another model coded.
     """
@@ -45,7 +45,7 @@ def earlier_runs(run: Run) -> list[str]:
 
 
 def _runs_of_the_same_text(run: Run) -> Iterator[tuple[dict[str, Any], Recipe]]:
-    """The descriptions and recipes of the other runs that sent any of the same columns."""
+    """Yield the description and recipe of each other saved run that sent a column this run sent."""
     sent = set(map(str, run.analysis.columns))
     for saved in islice(run.store.runs.describe(), _MOST_RUNS):
         if saved["about"]["run_id"] == run.run_id or not saved["counts"]["done"]:

@@ -86,7 +86,7 @@ class Result:
 
     @property
     def answered_by(self) -> dict[Any, int]:
-        """How many rows were answered in each way, if the run used a way of paying less."""
+        """How many rows each method answered, if a cost-saving shortcut or the matcher was used."""
         return self._run.answered_by
 
     @property
@@ -263,7 +263,7 @@ class Result:
         return Review(self._run, field, size, seed, least_sure)
 
     def teach(self, field: str | None = None) -> Teacher:
-        """Teach the matcher with quick questions: is this passage about this code?
+        """Start a session that trains the matcher by asking you whether passages fit a code.
 
         Answers are saved at once, and the next run learns from them. They are not a random sample,
         so they do not measure the accuracy.
@@ -531,7 +531,7 @@ class Result:
 
 
 def run_of(result: Result) -> Run:
-    """The data behind a result, for Rowsight's own use."""
+    """Return the `Run` that a result wraps. This is for Rowsight's own use."""
     return result._run
 
 

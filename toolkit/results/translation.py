@@ -14,7 +14,7 @@ def translator_for(
     language: str | None,
     max_usd: float | Budget | None,
 ) -> Translator | None:
-    """The translator of a run's quotes. None if no model is named."""
+    """Return the `Translator` for the quotes in a run's brief, or None if `translate` is None."""
     if translate is None:
         if language:
             advice = Option("translate", "gpt-4.1-mini")

@@ -82,7 +82,7 @@ class Prompts(Section):
 
 
 class Function(Section):
-    """Something that a source can do, such as `read` or `query`.
+    """The base class for an operation that a step can call on a source, such as `read` or `query`.
 
     Its fields are the keys of the step's `query`, with the placeholders filled in.
     """

@@ -115,7 +115,10 @@ class ReadApi(Function):
 
     def run(self, call: StepCall) -> Rows:
         if empty := [name for name, value in self.params.items() if value is None]:
-            raise ToolkitError(f"The parameter {empty[0]!r} is empty, so it would not filter.")
+            raise ToolkitError(
+                f"The parameter {empty[0]!r} is empty, so it would not filter the API's rows. "
+                "Give it a value, or remove it from the step's params."
+            )
         with tempfile.TemporaryDirectory(prefix="rowsight-") as pages:
             catalog = sources.load(call.path(call.source.config), folder=pages)
             return Rows.of(catalog.read(self.source, self.params))

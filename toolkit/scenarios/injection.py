@@ -184,7 +184,7 @@ def _split(
 
 
 def _parsed(name: str, value: Any) -> Any:
-    """Parse the value of a `%(name)x` placeholder that stands alone, as JSON.
+    """Parse as JSON the value of a `%(name)x` placeholder that makes up a whole string.
 
     A cell that a pattern put into that value stays a single value, and cannot add JSON syntax.
     """
@@ -202,7 +202,8 @@ def _parsed(name: str, value: Any) -> Any:
         return _mapped(json.loads(text), lambda piece, _: _restore(piece, values))
     except (ValueError, RecursionError):
         raise ToolkitError(
-            f"%({name})x stands alone, so it must be JSON, and {reprlib.repr(value)} is not."
+            f"The placeholder %({name})x is a whole value in the query, "
+            f"so it must be JSON, and {reprlib.repr(value)} is not."
         ) from None
 
 

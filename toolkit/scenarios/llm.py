@@ -43,7 +43,10 @@ class LlmSource(Connector, extra="allow"):
 
 
 class Analyze(Function, AnalysisOptions):
-    """Answer every row. Options that are given beside a saved `analysis` replace its settings."""
+    """The `analyze` step, which runs an analysis on every row of its input.
+
+    Options that are given beside a saved `analysis` replace its settings.
+    """
 
     target_data: Names
     model: str | dict[str, Any] = ""

@@ -96,7 +96,9 @@ class Parameter(Section):
         if self.type == "datetime":
             read_time(value, self.format)
         if self.type == "string" and self.max_length is not None and len(value) > self.max_length:
-            raise ToolkitError(f"It may have {self.max_length} characters, but has {len(value)}.")
+            raise ToolkitError(
+                f"The value is limited to {self.max_length} characters, but has {len(value)}."
+            )
         return value
 
     def default_for(self, special_defaults: SpecialDefaults) -> Any:

@@ -88,7 +88,7 @@ class Apply(Section):
                     )
 
     def combine(self, used: Iterable[Mapping[str, Any]], parts: list[Rows]) -> Rows:
-        """Join the rows of the calls, each marked with the parameters that it was given."""
+        """Concatenate the rows of all the calls, adding `applied_NAME` for each parameter."""
         marks = {f"applied_{target.name}": target.name for target in self.target_parameters}
         rows: list[Row] = []
         for parameters, part in zip(used, parts, strict=True):
@@ -320,7 +320,10 @@ class Scenario:
         for name, targets in self.targets.items():
             with within(f"conjoined parameter {name!r}"):
                 if not targets:
-                    raise ToolkitError("It has no targets. List them, as in ['0:shop_id'].")
+                    raise ToolkitError(
+                        "It has no targets. List the step parameters that it sets, "
+                        "as in ['0:shop_id']."
+                    )
                 for key in targets:
                     choose("target", key, self.declared)
                     if owners.setdefault(key, name) != name:

@@ -139,7 +139,10 @@ def _first_url(api: Api, source: Source, params: Mapping[str, Any]) -> httpx2.UR
     own = json.loads(expand_env(written, lambda value: json.dumps(value)[1:-1]))
     query = {name: value for name, value in (own | dict(params)).items() if value is not None}
     if empty := [name for name, value in query.items() if value == []]:
-        raise ToolkitError(f"The parameter {empty[0]!r} is an empty list, so it would not filter.")
+        raise ToolkitError(
+            f"The parameter {empty[0]!r} is an empty list, so it would not filter the API's rows. "
+            "Give it at least one value, or leave it out."
+        )
     # Keep the endpoint's own query as written, except for parameters that the caller sets.
     kept = [p for p in url.query.decode().split("&") if unquote(p.partition("=")[0]) not in params]
     joined = "&".join(filter(None, [*kept, str(httpx2.QueryParams(query))]))

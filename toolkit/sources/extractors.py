@@ -58,7 +58,10 @@ class SourceExtractor:
             raise ToolkitError(f"the key 'format' is {source.format}, which needs a FileExtractor.")
 
     def extract(self) -> Pages:
-        """Yield `payload, is_last` for each page. A payload is JSON data, bytes or a file."""
+        """Yield `payload, is_last` for each page of the API's response. Subclasses implement this.
+
+        `payload` is the page's content: JSON data, bytes or a file.
+        """
         raise ToolkitError(f"{type(self).__name__} needs a method `extract` that yields its pages.")
 
     def get_json(
@@ -82,7 +85,7 @@ class SourceExtractor:
         return parse_json(body.getvalue())
 
     def get_file(self, url: str | httpx2.URL | None = None) -> Path:
-        """Stream a download to disk, as the payload of the next page.
+        """Download a file to disk, and return its path for `extract` to yield as the next page.
 
         Args:
             url: An address or a path; by default the source's own.

@@ -20,7 +20,10 @@ _DISAGREEMENT = ["question", "field", "wave", "row_number", "text", "person", "v
 
 
 class Overlap(NamedTuple):
-    """A `row` that several people checked, and their `values`. The one that counts is last."""
+    """A row that several people checked, with the value that each of them gave.
+
+    `values` is keyed by person. Its last item is the check that the figures use.
+    """
 
     row: int
     values: dict[str, Any]
@@ -31,7 +34,10 @@ class Overlap(NamedTuple):
 
 
 def agreement(runs: Mapping[str, Run]) -> pd.DataFrame:
-    """A line for each question, field and pair of people who checked some of the same rows."""
+    """Tabulate how often each pair of people agree on the rows that both checked.
+
+    The table has a row for each study question, answer field and pair of people.
+    """
     lines = [
         (name, column, *line)
         for name, run in runs.items()
@@ -42,13 +48,13 @@ def agreement(runs: Mapping[str, Run]) -> pd.DataFrame:
 
 
 def disagreements(runs: Mapping[str, Run]) -> pd.DataFrame:
-    """A line for each person's value of each disputed row."""
+    """Tabulate the rows that people checked differently, with one line for each person's value."""
     lines = [(name, *line) for name, run in runs.items() for line in _disputed_lines(run)]
     return pd.DataFrame(lines, columns=_DISAGREEMENT)
 
 
 def disagreement_notes(run: Run) -> Iterator[str]:
-    """For each field with disputed rows, a sentence for whoever reads the figures."""
+    """Yield a note for each answer field on which the people who checked it disagree."""
     for column in run.fields:
         shared = overlaps(run, column)
         if disputed := sum(each.is_disputed(run.question(column)) for each in shared):
@@ -59,7 +65,10 @@ def disagreement_notes(run: Run) -> Iterator[str]:
 
 
 def overlaps(run: Run, column: str) -> list[Overlap]:
-    """The rows of which several people gave a value. Equal rows share checks, and count once."""
+    """Return the rows whose answer in `column` was checked by more than one person.
+
+    Rows with identical text share their checks, so only the first of them is returned.
+    """
     store = cast(QuestionChecks, run.store.checks)
     entries = store.by_person(related_questions(store, run.question(column)))
     shared = {key: found for key, found in standing_checks(entries).items() if len(found) > 1}

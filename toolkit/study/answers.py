@@ -38,7 +38,9 @@ Outcomes = list[Outcome | None]
 
 
 class RunRecord(Settings):
-    """What a run asked, and where its answers are.
+    """The saved record of one run of a study question: its settings, usage and waves.
+
+    `coder` is the id of the settings (see `coder_of`), under which the answer files are named.
 
     Attributes:
         about: As in a saved run, like `analysis` and `counts`.
@@ -60,14 +62,21 @@ class RunRecord(Settings):
 
 
 class Stored(NamedTuple):
-    """A wave's answers. `rows` has each row's `number`, `key`, `payload` id and `outcome`."""
+    """The content of the file that holds one wave's answers to one study question.
+
+    `rows` has each row's `number`, `key`, `payload` (an id of the cells that were sent), `status`
+    and `outcome` (the answer or error, as JSON).
+    """
 
     rows: pd.DataFrame
     notes: list[str]
 
 
 class AnswerFiles:
-    """The answers and the runs of one question."""
+    """Reads and writes the answer files and run records of one study question.
+
+    The methods' `coder` is an id of the settings that gave the answers; see `coder_of`.
+    """
 
     def __init__(self, folder: StudyFolder, question: str) -> None:
         self._folder, self._place = folder, (ANSWERS, file_stem(question))
@@ -84,7 +93,10 @@ class AnswerFiles:
         return _read(self._path(coder, wave_id))
 
     def known(self, coder: str) -> dict[int, str]:
-        """Every answer that this coder has given in any wave, by the id of its payload."""
+        """Return the answers saved under the settings id `coder`, from all waves.
+
+        Each answer is JSON text, keyed by the id of the cells that were sent (see `payload_ids`).
+        """
         known: dict[int, str] = {}
         for stored in filter(None, map(_read, self._files(f"{coder}-*{SUFFIX}"))):
             answered = stored.rows[stored.rows["status"] == "done"]
@@ -94,7 +106,7 @@ class AnswerFiles:
     def write(
         self, coder: str, wave_id: str, plan: Plan, outcomes: Outcomes, notes: Sequence[str] = ()
     ) -> None:
-        """Save the outcome of each payload of one wave's plan."""
+        """Write one wave's answer file, with the status and the answer or error of each row."""
         texts = np.array([*(each and json.dumps(each) for each in outcomes), None], dtype=object)
         statuses = np.array([*map(status_of, outcomes), "skipped"], dtype=object)
         columns = {
@@ -119,7 +131,7 @@ class AnswerFiles:
         return validated(RunRecord, content, f"In {path}")
 
     def runs(self) -> list[RunRecord]:
-        """The readable runs, newest first. Those that stopped early are among them."""
+        """Return the readable run records, newest first, including runs that stopped early."""
         found = []
         for run_id in reversed(self.run_ids()):
             with suppress(ToolkitError):
@@ -162,7 +174,7 @@ class AnswerFiles:
 
 
 class QuestionRuns:
-    """The `RunStore` of a study's question: its own earlier runs, and then the user's.
+    """A `RunStore` that offers a study question's earlier runs, and then the user's other runs.
 
     An earlier run has its answers but no source columns. That is enough to import an export of it.
     """
@@ -232,7 +244,10 @@ def new_record(
     waves: Iterable[tuple[str, int]],
     used: tuple[Usage, Usage],
 ) -> RunRecord:
-    """The record of a run. `used` is what the question had used before, and what this run did."""
+    """Build the record that is saved for a run of a study question.
+
+    `used` is a pair: the question's total usage before this run, and the usage of this run.
+    """
     before, now = used
     return RunRecord(
         about=asdict(about) | {"source": {}, "stopped": "", "notes": []},
@@ -245,12 +260,18 @@ def new_record(
 
 
 def payload_ids(plan: Plan) -> Keys:
-    """An id for each payload: the digest of its cells, with its row number if that is sent too."""
+    """Return an id for each distinct input that the plan sends to the model.
+
+    The id is the hash of the input's cells, plus its row number if the prompt includes that.
+    """
     return plan.keys + np.array([payload.number or 0 for payload in plan.payloads], np.int64)
 
 
 def known_outcomes(plan: Plan, known: Mapping[int, str]) -> Outcomes:
-    """Each payload's outcome, if it is known or needs no asking."""
+    """Look up the saved answer for each distinct input of the plan.
+
+    An input such as "n/a" is marked as a non-answer, and one with no saved answer gives None.
+    """
     return [
         NON_ANSWER if slot in plan.non_answers else outcome_from(known.get(payload))
         for slot, payload in enumerate(payload_ids(plan).tolist())
@@ -266,7 +287,7 @@ def outcome_from(text: str | None) -> Outcome | None:
 
 
 def outcomes_in(run: Run) -> dict[int, str]:
-    """A result's answers, in the form that `AnswerFiles.known` gives."""
+    """Return a run's answers as JSON texts, keyed by input id as in `AnswerFiles.known`."""
     frame, schema = run.frame, run.analysis.preset.schema
     numbered = Prompt(run.analysis.preset).numbered
     blank = pd.Series([None] * len(frame), dtype=object)

@@ -32,7 +32,7 @@ FORMAT = 1
 
 
 class Checker(NamedTuple):
-    """The `name` that a person's checks carry, the `file` they go to, and a `lock` on it."""
+    """The person who checks answers: their `name`, their `file` of checks, and its `lock` file."""
 
     name: str
     file: str
@@ -40,7 +40,10 @@ class Checker(NamedTuple):
 
     @classmethod
     def of(cls, name: str | None, store: Store) -> "Checker":
-        """Without a name, the login name is used with a mark, since many people share one."""
+        """Make the checker with this name, or with the login name if `name` is None.
+
+        Many people share a login name, so it is followed by a short hash of the machine and store.
+        """
         mark = digest_of(socket.gethostname(), str(store.folder))[:6]
         person = _login_name() if name is None else checked_name("checker", name)
         shown = f"{person} ({mark})" if name is None else person
@@ -48,7 +51,10 @@ class Checker(NamedTuple):
 
 
 class Save(NamedTuple):
-    """One line of a file: the entries and draws that a person saved under a question at once."""
+    """One line of a checks file: what one person saved at one time.
+
+    `entries` are the checked answers, and `draws` describe the random samples they came from.
+    """
 
     made: float
     person: str
@@ -59,7 +65,11 @@ class Save(NamedTuple):
 
 
 class _File(NamedTuple):
-    """A file's saves by their lines, and the questions and pools that it has spelled out."""
+    """The parsed content of one checks file.
+
+    `saves` is keyed by the raw line. `questions` and `pools` hold the long values that later lines
+    refer to by id: question definitions, and the sets of rows that samples were drawn from.
+    """
 
     saves: dict[bytes, Save]
     questions: dict[str, str]
@@ -67,14 +77,14 @@ class _File(NamedTuple):
 
 
 class CheckLog:
-    """All people's checks of one question."""
+    """Reads and appends to the files in which people's checks of one study question are kept."""
 
     def __init__(self, folder: StudyFolder, question: str, checker: Checker) -> None:
         self._folder, self._place, self._checker = folder, (CHECKS, file_stem(question)), checker
         self._read: dict[Path, tuple[bytes, _File]] = {}
 
     def saves(self) -> list[Save]:
-        """Everyone's saves, oldest first."""
+        """Return every person's saved batches of checks, oldest first."""
         found: dict[bytes, Save] = {}
         for path in self._folder.files(*self._place, pattern="[!.]*.jsonl"):
             found |= self._file(path).saves
@@ -128,7 +138,7 @@ class QuestionChecks:
         return found if wanted is None else [entry for entry in found if entry.row in wanted]
 
     def by_person(self, questions: Collection[str]) -> Iterator[tuple[str, Entry]]:
-        """Each entry under these questions with the person who made it, oldest first."""
+        """Yield each check of these answer-field definitions with its author, oldest first."""
         for save in self._saves_under(questions):
             for entry in save.entries:
                 yield save.person, entry._replace(made_for=self._reworded(entry.made_for))
@@ -156,7 +166,10 @@ class QuestionChecks:
 
 
 def standing_checks(entries: Iterable[tuple[str, Entry]]) -> dict[int, dict[str, Entry]]:
-    """For each row, each person's last check of it. The one that counts comes last."""
+    """Return each person's latest check of each row, keyed by row and then by person.
+
+    Within a row, the most recent check comes last, and is the one that the figures use.
+    """
     standing: dict[Any, dict[str, Entry]] = {}
     for person, entry in entries:
         _apply(standing.setdefault((entry.row, entry.passage), {}), person, entry)
@@ -164,7 +177,11 @@ def standing_checks(entries: Iterable[tuple[str, Entry]]) -> dict[int, dict[str,
 
 
 def _merged(entries: Iterable[tuple[str, Entry]]) -> Iterator[tuple[str, Entry]]:
-    """Everyone's entries as one log, in which withdrawing a check uncovers a colleague's."""
+    """Merge all people's checks into one sequence.
+
+    When someone withdraws a check and a colleague has checked the same row, the colleague's check
+    is yielded in place of the withdrawal.
+    """
     standing: dict[Any, dict[str, Entry]] = {}
     for person, entry in entries:
         checks = standing.setdefault((entry.row, entry.passage), {})
@@ -176,7 +193,10 @@ def _merged(entries: Iterable[tuple[str, Entry]]) -> Iterator[tuple[str, Entry]]
 
 
 def _apply(checks: dict[str, Entry], person: str, entry: Entry) -> None:
-    """A person withdraws their own check. If they have none, they mean the ones that they see."""
+    """Update one row's `checks`, which are keyed by person, with a new check or a withdrawal.
+
+    A withdrawal removes the person's own check. If they have none, it removes everyone's.
+    """
     had_own = checks.pop(person, None)
     if entry.value is not None:
         checks[person] = entry
@@ -193,7 +213,11 @@ def _with_prompt(question: str, prompt: str) -> str:
 
 
 def _as_line(save: Save, file: _File) -> dict[str, Any]:
-    """A question or a pool is long, so it is spelled out only the first time in each file."""
+    """Convert a batch of checks to the JSON object that is appended to `file` as one line.
+
+    Question definitions and the sets of rows that samples are drawn from are long, so each is
+    written in full only once in a file. Later lines refer to it by id.
+    """
     ids = {text: digest_of(text) for text in (save.question, *(e.made_for for e in save.entries))}
     new_pools = [d for d in save.draws if len(d.rows) > len(file.pools.get(d.pool, ()))]
     return {

@@ -38,7 +38,7 @@ _BACKGROUND_ROWS = 5_000
 
 
 class Coding:
-    """What must be asked so that one coder has answered a question in every wave.
+    """The work that brings one study question's answers up to date in every wave.
 
     Args:
         current: The run whose answers count now, if any.
@@ -70,7 +70,7 @@ class Coding:
 
     @cached_property
     def plan(self) -> Plan | None:
-        """The rows that this coder has not answered in any wave. None if there are none."""
+        """The plan for the rows with no answer under the current settings, or None if all do."""
         if not self._unfinished:
             return None
         whole = stacked([self._plan(wave) for wave in self._unfinished])
@@ -87,14 +87,14 @@ class Coding:
 
     @property
     def recoded(self) -> list[str]:
-        """The earlier waves whose answers are out of date."""
+        """Names of the existing waves that must be coded again, as their answers are outdated."""
         if not self._current or self._current.coder == self.coder or not self.plan:
             return []
         return [wave.name for wave in self._unfinished if wave is not self._new_wave]
 
     @property
     def is_edited(self) -> bool:
-        """Whether the codebook or settings differ from those of the answers that count now."""
+        """Whether the codebook or settings have changed since the current answers were made."""
         earlier = self._current and self.question.recipe_of(self._current.analysis)
         return bool(earlier and coder_of(earlier) != coder_of(self.recipe))
 
@@ -112,7 +112,10 @@ class Coding:
         )
 
     def check(self, budget: Budget) -> None:
-        """Raise what `start` would, so that no question is paid for if another cannot be run."""
+        """Raise any error that `start` would raise, such as for a missing key, but send nothing.
+
+        All questions are checked first, so that none is paid for if another cannot be run.
+        """
         if self.plan and self.recipe.uses_matcher:
             fields_to_match(self.recipe)
         if self.plan:
@@ -120,7 +123,7 @@ class Coding:
             Meter(self.recipe.model, budget)
 
     def start(self, budget: Budget) -> Job | None:
-        """Start asking. None if there is nothing to ask."""
+        """Start a background job for the unanswered rows. Return None if there are none."""
         if not self.plan:
             return None
         if not self.recipe.uses_matcher:
@@ -130,7 +133,10 @@ class Coding:
         return Job(self.plan, self._store, max_usd=budget, answerers=[matcher])
 
     def save(self, job: Job | None, result: Result | None) -> RunRecord:
-        """File the answers by wave, also those of a job that stopped early."""
+        """Save the job's answers in a file for each wave, and return the record of the run.
+
+        The answers of a job that stopped early are saved too.
+        """
         known = self._known if self._unfinished else {}
         if job:
             pairs = zip(payload_ids(job.plan).tolist(), outcomes_of(job), strict=True)
@@ -170,7 +176,11 @@ class Coding:
 
     @cached_property
     def _background(self) -> list[Wave]:
-        """The earliest waves of each style, so that a new language or template is allowed for."""
+        """The waves that the matcher takes as its sample of typical text.
+
+        The earliest waves of each style of text are chosen, so that a later wave in a new language,
+        or with boilerplate, is represented too.
+        """
         rows: dict[frozenset[str], int] = defaultdict(int)
         chosen = []
         for wave in self._asked:
@@ -186,7 +196,11 @@ class Coding:
         return self._plans[wave]
 
     def _plan_of_rows(self, wave: Wave, keys: list[int]) -> Plan | None:
-        """A plan that has the wave's rows with these keys. Stored answers tell which they are."""
+        """Plan the wave's rows whose text has one of these hashes, or None if none has.
+
+        The rows are looked up in the wave's saved answers. Without those, the whole wave is
+        planned.
+        """
         stored = self._current and self.question.files.read(self._current.coder, self._id(wave))
         if not stored:
             return self._plan(wave)
@@ -205,7 +219,10 @@ _NOTHING = Estimate(0, 0, 0, 0, 0, 0, cost_usd=(0.0, 0.0), seconds=(0.0, 0.0))
 
 
 def coder_of(recipe: Recipe) -> str:
-    """An id for the settings that can change an answer. It is the same on every machine."""
+    """Return an id of the settings that can change an answer: prompt, fields, model and shortcut.
+
+    Answers are saved under this id, which is called the coder. It is the same on every machine.
+    """
     model = portable(recipe.model)
     return digest_of(
         template_of(recipe),
@@ -291,7 +308,11 @@ class StudyJob:
         partial_result: Callable[[Coding, RunRecord], Result],
         new_wave: str | None,
     ) -> None:
-        """`commit` makes the finished questions' runs count, and adds the new wave."""
+        """Check that every question can be run, and start the background thread.
+
+        `commit` is called with the finished questions' run records. It makes them the study's
+        current runs, and adds the new wave.
+        """
         self._budget = max_usd if isinstance(max_usd, Budget) else Budget(max_usd, Account())
         for coding in codings:
             coding.check(self._budget)
@@ -307,7 +328,7 @@ class StudyJob:
 
     @property
     def progress(self) -> Progress | None:
-        """How far the present question has got. None until one has rows to ask about."""
+        """The progress of the question being run. None until a question has been started."""
         return self._jobs[-1].progress if self._jobs else None
 
     @property
@@ -339,7 +360,10 @@ class StudyJob:
         self._ending.result()
 
     def follow(self) -> None:
-        """Show a progress bar for each question, then do as `result`. Ctrl-C stops the job."""
+        """Wait for the job as `result` does, with a progress bar for each question.
+
+        Ctrl-C stops the job.
+        """
         try:
             for job in iter(self._to_show.get, None):
                 show_progress(job)

@@ -44,7 +44,11 @@ UNNAMED = "Unnamed"  # the name of a first wave that was given none
 
 
 class Arrival(NamedTuple):
-    """A new `wave`, the name of the one that it `replaces`, and all `waves` as they will be."""
+    """A wave that is about to be added to a study.
+
+    `replaces` is the name under which it is stored, replacing any wave of that name. `waves` lists
+    all the study's waves as they will be afterwards.
+    """
 
     wave: Wave
     replaces: str
@@ -57,7 +61,7 @@ class Arrival(NamedTuple):
 
 
 class Contents:
-    """A study's questions, waves, answers and checks."""
+    """Reads and changes what a study's folder holds: its questions, waves, answers and checks."""
 
     def __init__(self, folder: StudyFolder, users: Store, checker: Checker) -> None:
         self.folder, self.checker, self._users = folder, checker, users
@@ -80,7 +84,10 @@ class Contents:
         return [self._wave_files.open(entry) for entry in settings.waves if entry.name != but]
 
     def current_run(self, settings: StudySettings, name: str) -> RunRecord | None:
-        """The run whose answers count. None if there is none, or its record cannot be read."""
+        """Return the record of the run that gave a question's current answers.
+
+        Returns None if the question has not been run, or the record cannot be read.
+        """
         with suppress(ToolkitError, KeyError):
             return self.stored(name).files.run(settings.runs[name])
         return None
@@ -94,7 +101,7 @@ class Contents:
     def arrival(
         self, settings: StudySettings, table: FileTable, name: str | None, skip: Sequence[str]
     ) -> Arrival:
-        """Make a wave of a table, and find its place. Nothing is written."""
+        """Build a new wave from a table, and find which wave it replaces. Nothing is written."""
         names = [entry.name for entry in settings.waves]
         wanted = (names or [UNNAMED])[-1] if name is None else checked_name("wave", name)
         replaces = next(iter(matching_names(wanted, names)), wanted)
@@ -133,7 +140,7 @@ class Contents:
     def analyses(
         self, settings: StudySettings, table: FileTable | None, *, saves: bool
     ) -> dict[str, Analysis]:
-        """Each question's analysis, without examples that quote a column which is not sent.
+        """Return each question's analysis, less any codebook examples that quote an unsent column.
 
         Only the whole table shows which those are. With `saves`, they leave the codebook too.
         """
@@ -154,7 +161,10 @@ class Contents:
             settings.questions[name] = entry
 
     def commit(self, waves: Mapping[str, Wave | None], runs: Mapping[str, RunRecord]) -> None:
-        """Make these runs count, and put these waves in place of those named. None removes one."""
+        """Save changed waves, and make `runs` the current runs of their questions.
+
+        `waves` maps a wave's name to its new content, or to None to remove the wave.
+        """
         entries = {name: wave and self._wave_files.save(wave) for name, wave in waves.items()}
         with self.folder.changing() as settings:
             before = {entry.name: entry for entry in settings.waves}
@@ -168,7 +178,11 @@ class Contents:
             self.stored(name).files.delete_old_runs(run.run_id)
 
     def rewrite(self, changes: Mapping[str, Wave | None]) -> None:
-        """Change or remove stored waves without asking anything, and leave no trace of the old."""
+        """Replace or remove stored waves, keeping their answers, and delete the old files.
+
+        `changes` maps a wave's name to its new content, or to None to remove it. No model is
+        called.
+        """
         settings = self.folder.settings()
         gone = next((name for name, wave in changes.items() if not wave), None)
         old = self.waves(settings, but=gone)
@@ -181,7 +195,7 @@ class Contents:
         self._delete_unused_files()
 
     def apply_masks(self) -> None:
-        """Mask the stored text of columns that a question has begun to mask."""
+        """Mask contact details in stored columns that were newly added to a question's `redact`."""
         settings = self.folder.settings()
         masks, changes = columns_of(settings, "redact"), {}
         for entry in settings.waves if masks else ():
@@ -193,7 +207,7 @@ class Contents:
             self.rewrite(changes)
 
     def prune(self) -> None:
-        """Delete the columns that no question uses, and all runs but those that count."""
+        """Delete the unused columns, and all runs but each question's current one."""
         settings = self.folder.settings()
         unused = self.unused_columns(settings)
         changes = {
@@ -218,7 +232,10 @@ class Contents:
         self.prune()
 
     def take(self, name: str, run: Run, wave_name: str | None) -> None:
-        """Take over a result's checks and, if it is of a whole table, its rows and answers."""
+        """Copy an existing run's checks into the study question `name`.
+
+        If the run covers a whole table, its rows and answers are copied too.
+        """
         question = self.stored(name)
         question.take_checks(run)
         if run.partial or len(run.frame) < len(run.units):
@@ -289,7 +306,10 @@ class Contents:
 
     def _delete_unused_files(self) -> None:
         if copies := self.folder.conflict_copies():
-            warn(f"No files were deleted, as {copies[0].name} may need them. Delete it, and prune.")
+            warn(
+                f"No files were deleted, as {copies[0].name} may need them. It is a sync "
+                "tool's conflicting copy of the settings. Delete it, then call study.prune()."
+            )
             return
         settings = self.folder.settings()
         self._wave_files.delete(self._wave_files.ids() - {entry.rows for entry in settings.waves})
@@ -302,7 +322,7 @@ class Contents:
 def _needed_columns(
     settings: StudySettings, table: pd.DataFrame, skip: Sequence[str]
 ) -> pd.DataFrame:
-    """The columns that the questions send or keep. Raises an error if the table lacks one."""
+    """Return the table's columns that the questions send or keep. Raise if one is missing."""
     if table.empty:
         raise ToolkitError("The table has no rows.")
     asked = {name: entry for name, entry in settings.questions.items() if name not in skip}

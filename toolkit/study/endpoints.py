@@ -27,7 +27,10 @@ Key = str | Callable[[], str] | None
 
 
 class UnchosenModel(Model):
-    """A model that a study names and this user has not chosen. Nothing can be sent to it."""
+    """Stands in for a model that a study's file names, but that this user has not approved.
+
+    It raises an error when used, so that no rows or keys go to an address that someone else chose.
+    """
 
     def key(self) -> str | None:
         raise self._refusal()
@@ -54,14 +57,20 @@ class UnchosenModel(Model):
 
 
 class Endpoints:
-    """One user's choices. A place is a provider's address, or the name of a local model."""
+    """Remembers which API addresses and local models this user has approved for studies.
+
+    The methods call such an address or local model name a "place".
+    """
 
     def __init__(self, store: Store) -> None:
         self._file = store.folder / "endpoints.json"
         self._keys: dict[str, Key] = {}
 
     def choose(self, model: Model) -> None:
-        """Note that the user has named this model's places, and hold its key for its address."""
+        """Record that the user approves this model's addresses, or its name if it is local.
+
+        Its API key is kept in memory for that address, and is not saved.
+        """
         if isinstance(model, UnchosenModel):
             return
         if model.api_key and not model.is_local:
@@ -75,7 +84,10 @@ class Endpoints:
         return [place for place in _places_to_choose(named) if place not in self._chosen()]
 
     def resolve(self, named: Model) -> Model:
-        """The model to use for one that a study names: with the user's key, or unusable."""
+        """Return a usable model for one that a study's file names, with the user's own API key.
+
+        If the user has not approved it, return an `UnchosenModel`, which refuses to send anything.
+        """
         named = replace(named, api_key=None)
         if self.unchosen(named):
             return UnchosenModel(**{f.name: getattr(named, f.name) for f in fields(named)})
@@ -100,7 +112,7 @@ def check_key(model: Model) -> None:
 
 
 def key_advice(model: Model) -> Message:
-    """How to give a study a key, if this model has none of its own. Otherwise empty."""
+    """Return a sentence on how to give a study an API key, or an empty one if that won't help."""
     if model.api_key or model.is_local or isinstance(model, UnchosenModel):
         return Message()
     call = f"study.connect({model.address!r}, api_key=...)"
@@ -108,7 +120,7 @@ def key_advice(model: Model) -> Message:
 
 
 def place_of(model: Model) -> str:
-    """A model's address, or a local model's name. A model file is named without its folder."""
+    """Return a hosted model's address, or a local model's name without any folder."""
     if not model.is_local:
         return model.address
     if _is_a_file(model):
@@ -122,7 +134,11 @@ def portable(model: Model) -> Model:
 
 
 def _places_to_choose(model: Model) -> dict[str, str]:
-    """The places that a model would use, other than the usual ones, each with its full name."""
+    """Return the addresses or local model names that the user must approve to use this model.
+
+    The default address and the built-in local models need no approval. Each key is the name as a
+    study stores it, and its value is the same with any file's full path.
+    """
     if model.is_local and _is_a_file(model):
         return {place_of(model): f"local:{Path(_file_of(model)).expanduser().absolute()}"}
     if model.is_local:
@@ -133,7 +149,10 @@ def _places_to_choose(model: Model) -> dict[str, str]:
 
 
 def _is_a_file(model: Model) -> bool:
-    """A file of a hub repository is written after a colon, as in local:owner/name:file.gguf."""
+    """Whether a local model's name is the path of a .gguf file on this machine.
+
+    A name such as local:owner/name:file.gguf is not: it means a file in a hub repository.
+    """
     file = PureWindowsPath(_file_of(model))
     return file.suffix.lower() == ".gguf" and ":" not in str(file).removeprefix(file.drive)
 

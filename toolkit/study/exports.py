@@ -30,7 +30,11 @@ Summaries = Mapping[str, Summary]
 
 
 def respondents(summaries: Summaries, waves: Sequence[Wave], *, indicators: bool) -> pd.DataFrame:
-    """Each row's wave, its number in that wave's file, the kept columns and the final answers."""
+    """Build a table with a row for each respondent in every wave.
+
+    Its columns are the wave, the row's number in that wave's file, the kept columns, and the
+    corrected answers to every question.
+    """
     run = next(iter(summaries.values())).run
     kept = run.frame[list(run.kept.values())].set_axis(list(run.kept), axis="columns")
     kept.insert(1, "row_number", _file_rows(waves), allow_duplicates=True)
@@ -51,7 +55,10 @@ def workbook(
     where: Where,
     indicators: bool,
 ) -> Iterator[AnySheet]:
-    """The sheet `results`, and then each question's summary, breakdown and settings."""
+    """Yield the sheets of a study's workbook.
+
+    First comes `results`, and then each question's summary, breakdown and settings.
+    """
     frame = respondents(summaries, waves, indicators=indicators)
     failed = np.any([s.answers.frame["status"] == "error" for s in summaries.values()], axis=0)
     yield Sheet("results", frame, failed.tolist())
@@ -63,7 +70,7 @@ def workbook(
 
 
 def named_sheet(question: str, sheet: AnySheet) -> AnySheet:
-    """A sheet with its question's name before its own. Excel allows 31 characters in all."""
+    """Return the sheet with the question's name before its name, within Excel's 31 characters."""
     return replace(sheet, name=f"{question[:14]} {sheet.name}")
 
 
@@ -82,7 +89,10 @@ def add_to(
     prefix: str,
     indicators: bool,
 ) -> Path:
-    """Copy one wave's file, with the answers to each question that it has the columns of."""
+    """Write a copy of one wave's file with the answers in new columns, and return its path.
+
+    A question is left out if the file lacks the columns that it sends.
+    """
     table = _read_as_a_wave(source, waves)
     relabelled = labelled_like(waves, table)
     added = [
@@ -91,7 +101,10 @@ def add_to(
         if all(matching_names(column, table.columns) for column in summary.run.analysis.columns)
     ]
     if not added:
-        raise ToolkitError(f"{source} has the columns of none of the study's questions.")
+        raise ToolkitError(
+            f"{source} has the columns of none of the study's questions, so there are no answers "
+            "to add to it. Give the file that one of the waves was read from."
+        )
     columns = pd.concat([each.astype(object) for each in added], axis="columns").sort_index()
     covered = coverage(summaries)._replace(answered=len(columns), input_digest=_digest_of(source))
     return amend(table, out, columns, coverage=covered)
@@ -109,7 +122,10 @@ def check_not_a_wave(path: StrPath, waves: Sequence[Wave]) -> None:
 
 
 def _read_as_a_wave(source: StrPath, waves: Sequence[Wave]) -> pd.DataFrame:
-    """Read a file with the options of its own wave: the one with its content, or else its name."""
+    """Read a file with the options, such as the sheet, that its wave was first read with.
+
+    The wave is found by the file's content or else by its name. With none, the defaults are used.
+    """
     wanted = {"digest": _digest_of(source), "path": Path(source).name}
     own = (w for key, value in wanted.items() for w in waves[::-1] if w.source.get(key) == value)
     wave = next(own, None)

@@ -82,7 +82,7 @@ class StudyFindings(Findings):
 def findings_of(
     summaries: Summaries, title: str, options: dict[str, Any], given: Collection[str]
 ) -> StudyFindings:
-    """Search every question, with one control of false discoveries over them all.
+    """Compute the findings of all questions, controlling false discoveries over them together.
 
     Args:
         title: The brief's title, unless `options` has one.
@@ -116,7 +116,10 @@ def findings_of(
 
 
 def merged_options(report: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The remembered settings, changed by those that are given. None forgets one."""
+    """Merge the newly `given` arguments of `findings` into those saved in `report`.
+
+    An argument that is given as None is removed.
+    """
     allowed = [*inspect.signature(Result.findings).parameters][1:]
     for name in given.keys() - set(allowed):
         raise unknown("option", name, allowed)
@@ -127,10 +130,13 @@ def merged_options(report: Mapping[str, Any], given: Mapping[str, Any]) -> dict[
 
 
 def to_remember(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings as plain data, for the settings file."""
+    """Return the arguments of `findings` that are saved for next time, as JSON data."""
     kept = {name: value for name, value in options.items() if name in REMEMBERED}
     if functions := [column for column, new in kept.get("rename", {}).items() if callable(new)]:
-        warn(f"The function that renames {functions[0]!r} is not remembered. Give it each time.")
+        warn(
+            f"The function that renames {functions[0]!r} is not remembered, because a study "
+            "cannot save a function. Pass it in rename= each time you call findings."
+        )
         kept["rename"] = {c: new for c, new in kept["rename"].items() if c not in functions}
     return dict(json.loads(json.dumps({name: _plain(value) for name, value in kept.items()})))
 
@@ -169,13 +175,20 @@ def _themes(summary: Summary) -> list[Any]:
 
 
 def _known_focus(focus: Any, themes: Mapping[str, list[Any]], *, is_given: bool) -> list[Any]:
-    """The themes to put first. A remembered one may have been renamed or dropped since."""
+    """Return the `focus` option as a list, after checking that each is an existing theme.
+
+    An unknown theme is an error if it was given in this call. If it was saved from an earlier call,
+    it may have been renamed or dropped since, and gives only a warning.
+    """
     every = [theme for own in themes.values() for theme in own]
     wanted = [] if focus is None else several(focus)
     for theme in (theme for theme in wanted if not matching_names(theme, every)):
         if is_given:
             raise unknown("theme", theme, every)
-        warn(f"The remembered focus {theme!r} is no longer a theme, and is left out.")
+        warn(
+            f"The remembered focus {theme!r} is no longer a theme, and is left out. "
+            "It was saved by an earlier call of findings. Give a new focus to replace it."
+        )
     return list(wanted)
 
 

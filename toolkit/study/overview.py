@@ -19,7 +19,7 @@ _COLUMNS = ["wave", "file", "question", "rows", "done", "failed", "pending"]
 
 
 def counts(contents: Contents, settings: StudySettings) -> pd.DataFrame:
-    """A line for each wave and each question that it has the columns of."""
+    """Tabulate how many rows are done, failed and pending, for each wave and question."""
     lines = []
     runs = {name: contents.current_run(settings, name) for name in settings.questions}
     for wave in contents.waves(settings):
@@ -34,7 +34,7 @@ def counts(contents: Contents, settings: StudySettings) -> pd.DataFrame:
 
 
 def notes(contents: Contents, settings: StudySettings) -> list[str]:
-    """Sentences on what is out of date, in conflict or unreadable."""
+    """Return sentences on what in the study is outdated, in conflict or unreadable."""
     found = list(conflicts(contents, settings))
     try:
         for name in settings.questions:
@@ -67,7 +67,7 @@ def conflicts(contents: Contents, settings: StudySettings) -> Iterator[str]:
 def changed_since(
     contents: Contents, settings: StudySettings, name: str, run: RunRecord
 ) -> str | None:
-    """A sentence if a question's codebook or settings are no longer those of its answers."""
+    """Say so in a sentence if a question's codebook or settings changed after its last run."""
     try:
         with listening():
             now = stored_form(contents.analysis(settings, name))

@@ -40,7 +40,7 @@ _Recipe = TypeVar("_Recipe", bound=Recipe)
 
 
 class Change(StrEnum):
-    """Why a codebook is written."""
+    """The reason for writing a question's codebook file."""
 
     ADDED = "added"  # it came with the question
     EDITED = "edited"
@@ -70,10 +70,17 @@ class Questions:
         return self._endpoints.resolve(named)
 
     def from_dict(self, saved: Entry, name: str) -> Analysis:
-        """An analysis from stored data, which may name no file and no key."""
+        """Build a question's analysis from its saved settings, with this user's key for its model.
+
+        The settings may come from someone else, so they may not refer to a file or supply an API
+        key.
+        """
         with within(f"In the question {name!r} of {self._folder.root / SETTINGS_FILE}"):
             if not isinstance(saved.get("preset"), dict):
-                raise ToolkitError("The preset must be written out, with its prompt and fields.")
+                raise ToolkitError(
+                    "The preset must be written out, with its prompt and fields. A study cannot "
+                    "refer to a preset by name or file. Add the question again with study.add."
+                )
             analysis = Analysis.from_dict(saved)
             check_fits_a_study(analysis)
         return replace(analysis, model=self._endpoints.resolve(analysis.model))
@@ -92,7 +99,7 @@ class Questions:
         return Codebook.read(path)
 
     def save(self, name: str, recipe: Recipe, change: Change) -> Entry:
-        """Write a question's codebook, and return its entry for the settings."""
+        """Write a question's codebook file, and return its other settings for study.json."""
         entry = stored_form(recipe)
         del entry["format"]
         if found := _book_in(entry):
@@ -147,7 +154,7 @@ class Questions:
         warn(f"The edited codebook of {name!r} is replaced. It is kept as {kept}.")
 
     def _record_path(self, name: str) -> Path:
-        """The file that has a digest of the codebook as it was last written, and the `Change`."""
+        """The path of the hidden file that records a codebook's hash and why it was written."""
         return self._folder.path(CODEBOOKS, f".{file_stem(name)}.digest")
 
 
@@ -162,14 +169,17 @@ def has_codebook(entry: Entry) -> bool:
 
 
 def columns_of(settings: StudySettings, *kinds: str) -> list[Hashable]:
-    """The columns that any question lists under these settings, such as "passthrough"."""
+    """Return the columns that any question lists under the settings `kinds`, such as "redact"."""
     entries = settings.questions.values()
     names = (name for e in entries for kind in kinds for name in column_list(kind, e.get(kind)))
     return list(dict.fromkeys(names))
 
 
 def with_masks_of(settings: StudySettings, analysis: _Recipe) -> _Recipe:
-    """A column that one question masks is stored masked, so it is masked for all of them."""
+    """Return the analysis, set to mask each of its columns that any question of the study masks.
+
+    Such a column is stored masked, so no question can read the original text.
+    """
     masked = columns_of(settings, "redact")
     return replace(analysis, redact=[n for n in analysis.columns if matching_names(n, masked)])
 
@@ -189,7 +199,10 @@ def check_fits_a_study(recipe: Recipe) -> None:
 
 
 def _given(settings: Entry) -> Entry:
-    """The settings without the empty ones. A temperature of None is not the default."""
+    """Return the settings without those that are None or empty.
+
+    `temperature` is always kept, because for it None differs from the default.
+    """
     return {
         name: value
         for name, value in settings.items()
@@ -198,7 +211,11 @@ def _given(settings: Entry) -> Entry:
 
 
 def _book_in(entry: Entry) -> tuple[Entry, Codebook, bool] | None:
-    """The enum that a codebook made, that book, and whether the code "other" was added to it."""
+    """Find the codebook inside a question's saved settings, or return None if there is not one.
+
+    Returns the enum field that was made from the codebook, the codebook, and whether the code
+    "other" was added to the enum.
+    """
     preset = Preset.from_dict(entry["preset"])
     made = [
         (name, layout)
@@ -216,7 +233,7 @@ def _book_in(entry: Entry) -> tuple[Entry, Codebook, bool] | None:
 
 
 def _place_of_codes(value: Any) -> Entry | None:
-    """The part of an entry's fields into which the codebook's codes go."""
+    """Find the enum field, in nested settings, whose values are to come from the codebook file."""
     if not isinstance(value, dict):
         return None
     if value.get("type") == "enum" and value.get("values") == _FROM_CODEBOOK:

@@ -32,7 +32,7 @@ from toolkit.tables import listed
 
 
 class StackedRun(Run):
-    """A run of all waves. It keeps the column `wave` too, which no table or analysis has."""
+    """A run over the rows of all waves together, with an extra kept column, `wave`."""
 
     @property
     def kept(self) -> dict[Hashable, Hashable]:
@@ -40,7 +40,7 @@ class StackedRun(Run):
 
 
 class StoredQuestion:
-    """What a study holds of one question, apart from its settings.
+    """The saved answers, run records and checks of one study question.
 
     Args:
         users: The user's own store, for cached answers and vectors.
@@ -66,7 +66,7 @@ class StoredQuestion:
     def result(
         self, record: RunRecord, waves: Sequence[Wave], kept: Sequence[Hashable], source_name: str
     ) -> Result:
-        """The answers that a run's coder gave for these waves, beside the kept columns."""
+        """Build a `Result` for these waves from a run's saved answers and the `kept` columns."""
         recipe = self.recipe_of(record.analysis)
         with listening():  # what a plan warns of was said when it was run
             plan = stacked([wave.plan(recipe) for wave in waves], first_numbers(waves))
@@ -91,7 +91,7 @@ class StoredQuestion:
         about: About | None = None,
         usage: Usage | None = None,
     ) -> RunRecord:
-        """Save the record of a run. Without `about`, nothing had to be asked."""
+        """Save and return the record of a run. `about` is None if no row had to be sent."""
         nothing = Usage(cost_usd=0.0)
         used_before = next((Usage(**run.usage) for run in self.files.runs()), nothing)
         started = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -107,7 +107,10 @@ class StoredQuestion:
     def adopt(
         self, recipe: Recipe, coder: str, waves: Sequence[Wave], known: Mapping[int, str]
     ) -> RunRecord:
-        """File answers that exist already under the waves that have their rows."""
+        """Save the `known` answers of an earlier result in the answer files of the matching waves.
+
+        Returns the record of a new run that has those answers.
+        """
         known = {**known, **self.files.known(coder)}
         for wave in (wave for wave in waves if wave.has(recipe.columns)):
             wave_id = wave.id_of(recipe.columns)
@@ -122,7 +125,10 @@ class StoredQuestion:
         import_checks(replace(run, store=self.store(run.analysis)), run)
 
     def move_checks(self, before: Result, after: Result) -> None:
-        """Keep the checks of rows whose cells have been masked. Both have the same rows."""
+        """Copy checks from the rows of `before` to the same rows of `after`, whose text is masked.
+
+        Checks are keyed by a hash of the text, so masking would otherwise lose them.
+        """
         old, new = run_of(before), run_of(after)
         if not np.array_equal(old.keys, new.keys):
             for column in new.fields:
@@ -132,7 +138,7 @@ class StoredQuestion:
     def _stored(
         self, coder: str, recipe: Recipe, waves: Sequence[Wave]
     ) -> tuple[dict[int, str], list[str]]:
-        """The waves' outcomes by payload, and notes for whoever reads the figures."""
+        """Read the waves' saved answers. Return them by input id, with notes for the report."""
         parts, notes = [], []
         for wave in (wave for wave in waves if wave.has(recipe.columns)):
             if stored := self.files.read(coder, wave.id_of(recipe.columns)):
@@ -158,7 +164,7 @@ class StoredQuestion:
 
 
 def coded_waves(recipe: Recipe, waves: Sequence[Wave]) -> list[tuple[str, int]]:
-    """The waves that have a question's columns, as a run's record lists them."""
+    """Return the id and row-number offset of each wave that has the columns this recipe sends."""
     pairs = zip(waves, first_numbers(waves), strict=True)
     return [
         (wave.id_of(recipe.columns), first) for wave, first in pairs if wave.has(recipe.columns)

@@ -93,7 +93,7 @@ class Study:
 
     @property
     def frame(self) -> pd.DataFrame:
-        """A line for each wave and question, with its rows and how many are done."""
+        """A table of how many rows are done, failed and pending, for each wave and question."""
         return overview.counts(self._contents, self._folder.settings())
 
     @property
@@ -103,12 +103,15 @@ class Study:
 
     @property
     def report(self) -> dict[str, Any]:
-        """The remembered arguments of `findings`."""
+        """The arguments that `findings` saved from earlier calls, and uses again by default."""
         return self._folder.settings().report
 
     @property
     def unchosen(self) -> list[str]:
-        """The addresses and local models that the study names, and that you have not chosen."""
+        """The API addresses and local models that the study uses, but you have not yet approved.
+
+        Nothing is sent to them until you approve them with `connect`.
+        """
         settings = self._folder.settings()
         models = (self._contents.questions.model(settings, name) for name in settings.questions)
         return list(dict.fromkeys(p for m in models for p in self._contents.endpoints.unchosen(m)))
@@ -129,7 +132,10 @@ class Study:
             kind = type(analysis).__name__
             raise ToolkitError(f"A question is an Analysis or a Result, not a {kind}.")
         if wave is not None and not isinstance(analysis, Result):
-            raise ToolkitError("wave= goes with a result. To add a wave from a table, use run.")
+            raise ToolkitError(
+                "In study.add, wave= goes with a result, and not with an Analysis. "
+                "To add a wave from a table, use study.run(table, wave=...)."
+            )
         check_fits_a_study(recipe)
         name = checked_name("question", name)
         name = next(iter(matching_names(name, self.questions)), name)
@@ -141,7 +147,7 @@ class Study:
         return self
 
     def connect(self, address: str, api_key: Key = None) -> Self:
-        """Choose an address that the study names, so that rows may be sent there.
+        """Approve an API address that the study's settings name, so that rows may be sent there.
 
         The choice is remembered in your own store. The key is not, and goes to no other address.
 
@@ -296,7 +302,7 @@ class Study:
         *,
         skip: Columns = None,
     ) -> StudyJob:
-        """Do as `run`, in the background.
+        """Start the same work as `run` in the background, and return the job.
 
         Args:
             table: A DataFrame, or the path of a file. Without one, no wave is added.
@@ -391,7 +397,9 @@ class Study:
         return agreement.agreement({name: s.run for name, s in self._summaries().items()})
 
     def disagreements(self) -> pd.DataFrame:
-        """The rows on which people disagree: a line for each person's value, and which `counts`.
+        """Tabulate the rows that people checked differently, with a line for each person's value.
+
+        The column `counts` marks the value that the figures use.
 
         Example:
             study.disagreements()
@@ -489,7 +497,9 @@ class Study:
     ) -> tuple[list[Coding], Arrival | None]:
         settings = self._folder.settings()
         if not settings.questions:
-            raise ToolkitError("The study has no question yet. Add one first.")
+            raise ToolkitError(
+                "The study has no question yet. Add one first, with study.add(name, analysis)."
+            )
         skipped = [str(name) for name in column_list("skip", skip)]
         for name in skipped:
             entry_of(settings, name)
@@ -505,7 +515,10 @@ class Study:
         return self._contents.result(settings, coding.question.name, record, coding.waves)
 
     def _run_of(self, settings: StudySettings, name: str, record: RunRecord) -> Run:
-        """A question's run. It is built anew only if its answers, waves or kept columns change."""
+        """Return a question's run over all waves.
+
+        It is cached until the answers, the waves or the kept columns change.
+        """
         state = digest_of(record.run_id, settings.waves, columns_of(settings, "passthrough"))
         if name in self._runs and self._runs[name][0] == state:
             return self._runs[name][1]
@@ -524,7 +537,7 @@ class Study:
         return {name: Summary(run_of(self[name])) for name in answered}
 
     def _waves_apart_from(self, path: StrPath) -> list[Wave]:
-        """The waves, after a check that writing to `path` would harm none of their files."""
+        """Return the study's waves, but raise if `path` is the source file of one of them."""
         waves = self._contents.waves(self._folder.settings())
         exports.check_not_a_wave(path, waves)
         return waves

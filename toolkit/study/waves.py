@@ -45,7 +45,7 @@ _STYLE_SAMPLE = 400  # rows
 
 @dataclass(frozen=True, eq=False)
 class Wave:
-    """One wave. Its rows are read only when they are needed.
+    """One wave (round) of a survey in a study. Its rows are read only when they are needed.
 
     Attributes:
         description: Its `size` and `last_row` number, its `source`, the columns that are `masked`,
@@ -102,18 +102,21 @@ class Wave:
         return digest_of([column["digest"] for column in self._described(names)])
 
     def style_of(self, names: Sequence[Hashable]) -> frozenset[str]:
-        """What the matcher must allow for in these columns: other languages, or a template."""
+        """Return the traits of these columns' text that affect the matcher.
+
+        The traits are being in other languages, and following a template.
+        """
         return frozenset(trait for column in self._described(names) for trait in column["style"])
 
     def has_rows_of(self, other: "Wave") -> bool:
-        """Whether both hold the same respondents, though perhaps not the same columns."""
+        """Whether both waves hold the same respondents, though perhaps not the same columns."""
         if shared := [label for label in self.columns if other.has([label])]:
             return self.id_of(shared) == other.id_of(shared)
         files = [(each.source.get("digest"), each.source.get("sheet")) for each in (self, other)]
         return bool(files[0][0]) and files[0] == files[1] and self.size == other.size
 
     def share_in(self, other: "Wave", names: Sequence[Hashable]) -> float:
-        """The share of this wave's different cells in these columns that `other` has too."""
+        """The share of this wave's distinct values in these columns that also occur in `other`."""
         shared = [label for label in self.columns if matching_names(label, names)]
         ours, theirs = (
             {str(cell) for label in shared if label in wave.rows for cell in wave.rows[label]}
@@ -132,7 +135,7 @@ class Wave:
         return self.with_rows(self.rows, masks)
 
     def plan(self, recipe: Recipe, numbers: Sequence[int] | None = None) -> Plan:
-        """What a question sends of this wave, or of the rows with these numbers.
+        """Plan what the recipe sends for this wave, or for the rows with these numbers.
 
         If the wave lacks the question's columns, all its rows are blank.
         """
@@ -187,7 +190,7 @@ def as_file_table(table: Table) -> FileTable:
 
 
 def labelled_like(waves: Sequence[Wave], rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows with the labels that earlier waves have for the same columns.
+    """Rename the columns of `rows` to match earlier waves, where only case or spacing differs.
 
     A label is sent with its cell, so "Comment" after "comment" would make every row a new one.
     """
@@ -201,7 +204,7 @@ def labelled_like(waves: Sequence[Wave], rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def labels_of(waves: Sequence[Wave], names: Sequence[Hashable] | None = None) -> list[Hashable]:
-    """The labels of the waves' columns: all of them, or those that `names` mean."""
+    """Return the column labels of all the waves, or only the labels that match `names`."""
     every = list(dict.fromkeys(label for wave in waves for label in wave.columns))
     if names is None:
         return every
@@ -209,14 +212,20 @@ def labels_of(waves: Sequence[Wave], names: Sequence[Hashable] | None = None) ->
 
 
 def first_numbers(waves: Sequence[Wave]) -> list[int]:
-    """What is added to each wave's row numbers: row 17 of the second wave is row 100017."""
+    """Return the offset that is added to each wave's row numbers to make them unique in a study.
+
+    For example, row 17 of the second wave becomes row 100017.
+    """
     last_row = max((wave.description["last_row"] for wave in waves), default=0)
     step = max(_ROW_NUMBERS_A_WAVE, 10 ** len(str(last_row)))
     return [step * place for place in range(len(waves))]
 
 
 def stacked(plans: Sequence[Plan], offsets: Sequence[int] | None = None) -> Plan:
-    """Several waves' plans as one, with no kept column. Equal rows share a payload."""
+    """Concatenate several waves' plans into one, without their kept columns.
+
+    Rows with identical cells are sent only once. `offsets` are added to the plans' row numbers.
+    """
     places: dict[Payload, int] = {}
     slots = []
     for plan in plans:
@@ -240,12 +249,15 @@ def kept_columns(waves: Sequence[Wave], names: Sequence[Hashable]) -> pd.DataFra
 
 
 def shown_label(label: Hashable) -> Hashable:
-    """A stored column's label in a result, where the name `wave` is taken."""
+    """Return a column's label for a result: "wave" becomes "source.wave", as that name is taken."""
     return f"source.{label}" if matching_names(WAVE, [label]) else label
 
 
 def source_of_all(waves: Sequence[Wave], name: str) -> Source:
-    """What a result says about where its rows came from. A later wave's labels come first."""
+    """Merge the waves' `Source` records into one, for a result that spans all the waves.
+
+    Where the waves' value labels or question texts differ, the later wave's are used.
+    """
     sources = [wave.source for wave in waves]
     value_labels = {WAVE: {wave.name: place + 1.0 for place, wave in enumerate(waves)}}
     for source in sources:
@@ -277,14 +289,17 @@ def _joined(waves: Sequence[Wave], label: Hashable) -> "pd.Series[Any]":
 
 
 def _unique_row_numbers(rows: pd.DataFrame) -> pd.Index:
-    """The rows' numbers in their file. Joined files repeat them, and are numbered anew."""
+    """Return the rows' numbers in their file, or 1, 2, 3... if any are repeated or negative."""
     numbers = pd.Index(row_numbers(rows), name="row_number")
     is_usable = numbers.is_unique and numbers.min() >= 0
     return numbers if is_usable else pd.RangeIndex(1, len(rows) + 1, name="row_number")
 
 
 def _portable(source: Source, rows: pd.DataFrame, hidden: Sequence[Hashable]) -> Source:
-    """What is stored of a table's source: no folder, and nothing about other columns."""
+    """Return the part of a table's `Source` that a study may store and share.
+
+    It leaves out the file's folder, and everything about columns that are not in `rows`.
+    """
     options = {"sheet": source.get("sheet"), **source.get("read_with", {})}
     options |= source.get("options", {})
     open_columns = [label for label in rows.columns if label not in hidden]

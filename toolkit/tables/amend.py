@@ -101,7 +101,10 @@ def check_amendable(table: pd.DataFrame, out: StrPath, names: Iterable[str]) -> 
 
 
 def _without_twins(names: list[str], existing: Iterable[object]) -> list[str]:
-    """Number the names that differ only in letter case, which an Excel table does not allow."""
+    """Add a number to each new column name that differs from another only in letter case.
+
+    An Excel table does not allow two such names.
+    """
     folded = unique_names([str(name).casefold() for name in (*existing, *names)])[-len(names) :]
     unique = [name + new[len(name.casefold()) :] for name, new in zip(names, folded, strict=True)]
     for name, new_name in zip(names, unique, strict=True):
@@ -270,7 +273,11 @@ class _Sheet:
     def _free_area(
         self, body: Area, edge: int, count: int, filled: set[int], reserved: list[Area]
     ) -> Area:
-        """Room for `count` columns: next to column `edge`, or else after the last column in use."""
+        """Find an empty range for `count` new columns.
+
+        It is directly right of column `edge` if there is room, or else after the last column in
+        use.
+        """
         taken = set(filled)
         for area in [*map(Area.of, self.root.iter("{*}mergeCell")), *reserved]:
             if area.shares_rows(body):
@@ -394,7 +401,10 @@ def _range_of_the_data(ranges: list[Element], body: Area, first_column: int) -> 
 def _numbered(
     found: Iterable[re.Match[bytes]], skip: Iterable[int] = ()
 ) -> Iterator[tuple[int, re.Match[bytes]]]:
-    """Number rows or cells by their addresses. One with no address follows the one before it."""
+    """Yield each XML row or cell with its number, except for the numbers in `skip`.
+
+    The number comes from its address. One with no address follows the one before it.
+    """
     number = 0
     for match in found:
         if not (address := _ADDRESS.search(match[1])):

@@ -104,7 +104,7 @@ def _folded(name: object) -> str:
 
 
 def segment(frame: pd.DataFrame, spec: Hashable, *, bands: bool = False) -> pd.Series:
-    """Each row's segment, for grouping or for a breakdown. A blank cell gives None.
+    """Return the segment (group) of each row, by the column that `spec` names. A blank gives None.
 
     Args:
         frame: The table.
@@ -198,7 +198,11 @@ def _coded(codes: Codes, keys: list[Any]) -> tuple[Codes, list[Any]]:
 
 
 def _banded(codes: Codes, keys: list[Any], always: bool) -> tuple[Codes, list[Any]]:
-    """Cut numbers into about five bands of similar size. Other values keep their own segments."""
+    """Group numeric values into about five ranges, each with a similar number of rows.
+
+    Values that are not numbers stay as they are. Returns each row's position in the new list of
+    segments, and that list.
+    """
     numbers = np.array([key if type(key) in (int, float) else np.nan for key in keys], dtype=float)
     is_number = ~np.isnan(numbers)
     different = np.unique(numbers[is_number])

@@ -205,7 +205,10 @@ def looks_like_date(text: str) -> bool:
 
 
 def _resolved(readings: dict[str, Readings], day_first: bool | None = None) -> dict[str, datetime]:
-    """Pick a date for each text that has one meaning, or whose order the column or user gives."""
+    """Map each text to its date, leaving out those whose order of day and month stays unknown.
+
+    The order is taken from the column's unambiguous dates, or else from `day_first`.
+    """
     shown = {order for found in readings.values() if len(found) == 1 for order in found} - {None}
     order = shown.pop() if len(shown) == 1 else day_first
     return {
@@ -225,7 +228,7 @@ def _matches(texts: Iterable[str]) -> Matches:
 
 
 def _any_readings(texts: Iterable[str]) -> dict[str, Readings]:
-    """The possible meanings of each text, in a column that is known to hold dates.
+    """Return the dates that each text could mean, in a column that is known to hold dates.
 
     This also accepts serial numbers, Unix times, and months without a day.
     """

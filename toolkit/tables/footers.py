@@ -23,7 +23,7 @@ _NOTE = re.compile(
 
 
 def drop_footer(grid: Grid) -> None:
-    """Rule: drop the notes below the table.
+    """Remove footnotes, such as "Source: ...", from the end of the grid's rows.
 
     A note is a nearly empty row of text at the end. It must also follow a gap, or stand in a column
     of numbers or dates.
@@ -55,7 +55,10 @@ def _could_be_note(grid: Grid, row: Row, width: int) -> bool:
 
 
 def _notes_after_gap(body: list[Row], candidates: list[Row], is_dense: bool) -> int:
-    """The position in `candidates` where notes begin after a gap, or its length if none do."""
+    """Find where footnotes begin among the table's last rows, judging by blank rows above them.
+
+    Returns a position in `candidates`, or `len(candidates)` if there are no such notes.
+    """
     usual = median_low([b.number - a.number for a, b in pairwise(body)] or [1])
     gaps = [b.number - a.number - usual for a, b in pairwise([body[-1], *candidates])]
     starts = [at for at, gap in enumerate(gaps) if gap > 0]
@@ -72,7 +75,7 @@ def _notes_after_gap(body: list[Row], candidates: list[Row], is_dense: bool) -> 
 
 
 def _is_out_of_place(row: Row, body: list[Row]) -> bool:
-    """Whether a row is one sentence, under a first column of short names rather than comments."""
+    """Whether a row looks like a footnote: a lone sentence under a first column of short names."""
     (place, text), *other_cells = cell_texts(row).items()
     if other_cells or len(body) < 3 or any(min(filled(above)) != place for above in body):
         return False
@@ -85,7 +88,10 @@ def _is_out_of_place(row: Row, body: list[Row]) -> bool:
 
 
 def _notes_under_values(body: list[Row], candidates: list[Row], is_dense: bool) -> int:
-    """The position in `candidates` where sentences begin in columns of numbers or dates."""
+    """Find where footnotes begin, judging by sentences that stand in columns of numbers or dates.
+
+    Returns a position in `candidates`, or `len(candidates)` if there are no such notes.
+    """
     stray = [all(holds_values(body, place) for place in filled(row)) for row in candidates]
     start = len(candidates)
     while start and stray[start - 1]:

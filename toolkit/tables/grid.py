@@ -30,7 +30,7 @@ class Merge(NamedTuple):
 
 @dataclass
 class Grid:
-    """A sheet's non-empty rows. The rules remove rows from it until only the data is left.
+    """A sheet's non-empty rows, from which titles, headers, totals and notes are then removed.
 
     Attributes:
         rows: The rows, all of the same length, with None in empty cells.

@@ -126,7 +126,7 @@ def _kind(grid: Grid, cell: object) -> str:
 
 
 def take_question_rows(grid: Grid) -> None:
-    """Rule: take Qualtrics' rows of question texts and import ids into the header."""
+    """Move a Qualtrics export's rows of question texts and import ids into the header."""
     ids = [
         at
         for at, row in enumerate(grid.rows[:2])
@@ -161,7 +161,7 @@ def _is_question_row(grid: Grid) -> bool:
 
 
 def take_second_row(grid: Grid) -> None:
-    """Rule: join a header of two rows, where one heading spans several below it.
+    """Join a header of two rows, in which one heading spans several headings below it.
 
     The upper heading is either a merged cell, or followed by blanks as SurveyMonkey writes it.
     """
@@ -184,7 +184,10 @@ def take_second_row(grid: Grid) -> None:
 
 
 def _has_choices(rows: list[Row]) -> bool:
-    """Whether the first two rows are SurveyMonkey's: questions, and their choices or "Response"."""
+    """Whether the first two rows are a SurveyMonkey header.
+
+    Its first row has the survey questions, and its second their answer options or "Response".
+    """
     if not rows[1:] or rows[1].number != rows[0].number + 1:
         return False
     asked, under, below = cell_texts(rows[0]), cell_texts(rows[1]), rows[2:]
@@ -222,7 +225,7 @@ def _spanning_headings(grid: Grid, rows: list[Row]) -> list[Merge]:
 
 
 def take_units(grid: Grid) -> None:
-    """Rule: take a row of units, such as "kg" above a column of numbers, into the header."""
+    """Move a row of units, such as "kg" above a column of numbers, into the header."""
     texts = {
         at: text for at, text in cell_texts(grid.rows[0]).items() if not _UNIT_LABEL.match(text)
     }
@@ -234,7 +237,7 @@ def take_units(grid: Grid) -> None:
 
 
 def drop_repeated_headers(grid: Grid) -> None:
-    """Rule: drop copies of the header, which paged reports and pasted-together files have."""
+    """Remove repeats of the header row, which paged reports and pasted-together files have."""
     header = [row.cells for row in grid.header] if len(grid.headings) > 1 else [[]]
     starts = (at for at, row in enumerate(grid.rows) if row.cells == header[0])
     again = [row for at in starts for row in grid.rows[at : at + len(header)]]

@@ -114,7 +114,7 @@ def _are_codes(numbers: dict[str, float], name: str) -> bool:
 
 
 def _are_choices(texts: set[str], separator: str | None) -> bool:
-    """Whether the commas may separate ticked choices, as in 1,2 and 2,3,5, and not decimals."""
+    """Whether cells such as 1,2 and 2,3,5 may be lists of ticked options rather than decimals."""
     lists = [text.split(",") for text in texts if "," in text]
     rising = all(
         all(map(_CHOICE.fullmatch, codes)) and sorted(set(codes), key=int) == codes

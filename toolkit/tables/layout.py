@@ -19,7 +19,7 @@ RULES = (*_HEADER_RULES, headers.drop_repeated_headers, footers.drop_footer, tot
 
 
 def find_table(grid: Grid, header_row: int | None, all_rows: bool) -> None:
-    """Take the header out of the grid, apply the rules, and fill in merged cells."""
+    """Reduce a grid to its table: find the header, drop notes and totals, and fill merged cells."""
     if not all_rows:
         _drop_code_fence(grid)
     if grid.rows and header_row != 0:
@@ -31,7 +31,7 @@ def find_table(grid: Grid, header_row: int | None, all_rows: bool) -> None:
 
 
 def _drop_code_fence(grid: Grid) -> None:
-    """A table that was copied from a chat has a line of backticks before it and after it."""
+    """Remove the lines of backticks that surround a table which was copied from a chat."""
     ends = [grid.rows[0], grid.rows[-1]] if len(grid.rows) > 2 else []
     if all(re.fullmatch(r"```\w*", " ".join(cell_texts(row).values())) for row in ends):
         grid.leave_out(ends, "Left out as a code fence")

@@ -20,7 +20,7 @@ _RECEIPT_FORMAT = 1
 
 
 class Coverage(NamedTuple):
-    """How much of its table an exported result covers.
+    """How complete an exported result is, used to decide whether it may overwrite an older export.
 
     Attributes:
         answered: The number of rows or groups that have an answer.
@@ -35,7 +35,9 @@ class Coverage(NamedTuple):
     input_digest: str | None = None
 
     def is_less_than(self, old: "Coverage | None") -> bool:
-        """Whether answers could be lost by replacing an export that covers `old` (None: unknown).
+        """Whether overwriting an older export with this one could lose answers.
+
+        `old` is the older export's coverage, or None if that is unknown.
 
         A complete run on another file may well have fewer rows, as next month's can.
         """
@@ -78,7 +80,10 @@ def _must_keep(target: Path, receipts: Path, coverage: Coverage | None) -> bool:
 
 
 def _read_receipt(receipt: Path) -> Coverage | None:
-    """The coverage on a receipt. The receipts of plain tables, and all from 0.2.0, are empty."""
+    """Read the `Coverage` from a receipt, the small file that records an earlier export.
+
+    Returns None if it has none, as for a plain table or an export by version 0.2.0.
+    """
     with suppress(ValueError, KeyError, TypeError):
         content = json.loads(receipt.read_bytes())
         if content["format"] == _RECEIPT_FORMAT:

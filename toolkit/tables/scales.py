@@ -92,7 +92,10 @@ def is_no_opinion(label: object) -> bool:
 
 
 def points_from(given: object, option: str) -> dict[str, float]:
-    """The points of a scale that the user gave as a mapping, or as a list from low to high."""
+    """Convert a user's rating scale to a mapping from each answer to its number.
+
+    The scale is such a mapping already, or a list of answers from low to high, numbered from 1.
+    """
     if isinstance(given, list | tuple) and all(isinstance(label, str) for label in given):
         given = {label: number for number, label in enumerate(given, 1)}
     if isinstance(given, Mapping) and len(given) > 1 and all(map(is_number, given.values())):
@@ -156,7 +159,10 @@ def _split(text: str) -> tuple[str, str]:
 
 
 def _two_sided(texts: Collection[str], positive: str) -> dict[str, float]:
-    """A scale such as "Strongly disagree" to "Strongly agree". Both sides get the same steps."""
+    """Number the texts that fit a scale such as "Strongly disagree" to "Strongly agree".
+
+    `positive` is the scale's positive word, such as "agree". Both sides get the same steps.
+    """
     levels = {}
     for text in texts:
         modifier, word = _split(text)
@@ -169,7 +175,7 @@ def _two_sided(texts: Collection[str], positive: str) -> dict[str, float]:
 
 
 def _one_sided(texts: Collection[str], word: str) -> dict[str, float]:
-    """A scale such as "Not at all useful" to "Extremely useful", for any main word."""
+    """Number the texts that fit a scale such as "Not at all useful" to "Extremely useful"."""
     modifiers = _NEGATIONS | _INTENSITIES
     levels = {text: modifiers[_split(text)[0]] for text in texts if _split(text)[1] == word}
     if len(levels) < 3 and not any(level < 0 for level in levels.values()):
@@ -178,7 +184,7 @@ def _one_sided(texts: Collection[str], word: str) -> dict[str, float]:
 
 
 def _ladder(texts: Collection[str], ladder: str) -> dict[str, float]:
-    """A scale with a different word for each step, such as "Poor" to "Excellent"."""
+    """Number the texts that fit a scale with a word for each step, like "Poor" to "Excellent"."""
     steps = ladder.split(", ")
     levels = {word: at for at, step in enumerate(steps) for word in step.lstrip("*").split("|")}
     always = [at for at, step in enumerate(steps) if step.startswith("*")]
@@ -225,7 +231,10 @@ def _sorted_by(labels: list[Any], points: Points, has_numbers: bool) -> list[Any
 
 
 def labelled_ends(worded: Points, numbers: Collection[float]) -> dict[str, float]:
-    """The points of two labels that end a row of numbers, as in "Poor", 2, 3, 4, "Excellent"."""
+    """Give numbers to the two worded ends of a scale such as "Poor", 2, 3, 4, "Excellent".
+
+    Returns an empty dict unless there are exactly two worded labels, and some numbers.
+    """
     if len(worded) != 2 or not numbers:
         return {}
     low, high = sorted(worded, key=worded.__getitem__)
@@ -258,7 +267,7 @@ def _is_period(label: str) -> bool:
 
 
 def _alphabetical(label: Any) -> tuple[bool, Any]:
-    """Numbers before texts, and "wave 9" before "wave 10"."""
+    """Return a sort key that puts numbers before texts, and "wave 9" before "wave 10"."""
     if isinstance(label, str):
         return True, re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)
     return False, label

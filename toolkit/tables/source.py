@@ -63,7 +63,10 @@ def table_source(table: pd.DataFrame) -> Source:
 
 
 def value_labels_of(table: pd.DataFrame, names: Iterable[Hashable]) -> dict[str, dict[str, float]]:
-    """The numbers of the labels in these columns. An ordered categorical counts from 1."""
+    """Return, for each named column that has value labels, the number behind each label.
+
+    The categories of an ordered categorical column are numbered from 1.
+    """
     known, found = table_source(table).get("value_labels", {}), {}
     for name in names:
         dtype = table[name].dtype

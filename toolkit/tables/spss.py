@@ -17,7 +17,7 @@ _VARIABLE_RECORD = 2
 
 
 def read_spss(path: Path, source: Source) -> dict[str, list[Any]]:
-    """The columns, with labels in place of the codes that have one.
+    """Read an SPSS file's columns, replacing each numeric code with its value label if it has one.
 
     The questions, the labels' numbers and any notes are added to `source`.
     """

@@ -95,7 +95,10 @@ def spss_names(wanted: Sequence[str]) -> list[str]:
 
 
 def _valid_name(name: str) -> str:
-    """A name starts with a letter, of any alphabet, and does not end in a full stop."""
+    """Convert a name to a valid SPSS variable name.
+
+    That starts with a letter, of any alphabet, and does not end in a full stop.
+    """
     signs = (
         sign if _may_be_in_a_name(sign) else " " for sign in unicodedata.normalize("NFC", name)
     )
@@ -121,7 +124,7 @@ def _cut(text: str, most_bytes: int) -> str:
 
 
 def _encodable(text: str) -> str:
-    """A null character would end the text, and a lone surrogate is not in UTF-8."""
+    """Replace the characters that an SPSS file cannot hold: nulls, and lone surrogates."""
     return SURROGATE.sub("\ufffd", text).replace("\0", "\ufffd")
 
 

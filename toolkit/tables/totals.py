@@ -28,7 +28,7 @@ Words = tuple[str, ...]
 
 
 def drop_totals(grid: Grid) -> None:
-    """Rule: drop totals and subtotals, and the headings of the groups that they sum up.
+    """Remove total and subtotal rows from the grid, with the headings of the groups they sum.
 
     A row counts as a total only if it equals the sum of rows above it. The word is not enough,
     because "Total" is also a brand.
@@ -65,7 +65,7 @@ def drop_totals(grid: Grid) -> None:
 
 
 def _adds_up(run: NDArray[np.float64], value: float, fewest: int) -> bool:
-    """Whether at least `fewest` numbers are given, and their sum is `value`."""
+    """Whether `run` has at least `fewest` numbers, and they add up to `value`."""
     return len(run) >= fewest and bool(abs(run.sum() - value) < 0.015)  # a cent lost in rounding
 
 
@@ -104,7 +104,7 @@ def _labels(rows: list[Row]) -> dict[Words, list[int]]:
 
 
 class _Evidence(NamedTuple):
-    """What a row needs to count as a total.
+    """The conditions that a row must meet to be taken for a total and dropped.
 
     Attributes:
         same_name: The positions of the earlier rows that have the name in its label.

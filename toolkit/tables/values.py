@@ -53,7 +53,7 @@ def _moment_texts(moments: pd.Index) -> list[str]:
 
 
 def distinct_values(series: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
-    """Each row's position in a list of plain values, and that list.
+    """Factorize a column: return each row's position in a list of its values, and that list.
 
     Work on the list is done once for each distinct value, not once for each row.
     """

@@ -15,7 +15,10 @@ PLACEHOLDER_THEMES = 15
 
 
 def build_analysis(options: TaskOptions) -> Analysis:
-    """The analysis. Options that are given beside a saved analysis replace its settings."""
+    """Build the analysis that the options describe.
+
+    If they name a saved analysis, any other options that are given replace its settings.
+    """
     settings = options.analysis_settings()
     if preset := _preset(options):
         settings["preset"] = preset
@@ -30,7 +33,10 @@ def build_analysis(options: TaskOptions) -> Analysis:
 
 
 def translating_model(options: TaskOptions, analysis: Analysis) -> Model | None:
-    """The model that `translate` names. It is at the analysis's address, unless it is local."""
+    """Return the model that the `translate` option names, or None if it is not given.
+
+    A hosted model is called at the same API address as the analysis's own model.
+    """
     if not options.translate:
         return None
     if options.translate == analysis.model.name:
@@ -56,7 +62,7 @@ def _placeholder_book() -> Codebook:
 
 
 def _model(options: TaskOptions, model: Model) -> Model:
-    """`model`, changed by the options."""
+    """Return `model` with the settings that the options give in place of its own."""
     if options.model and options.model != model.name:
         # The rows still go to the saved address, but the prices and extras were the old model's.
         address = None if Model(options.model).is_local else model.base_url

@@ -12,7 +12,10 @@ _OWN_DEFAULTS = {"study": None, "output": "output/results.xlsx", "prefix": None}
 
 
 def parameters_in(variables: dict[str, Any]) -> dict[str, Any]:
-    """The options among a notebook's globals. papermill itself lets a misspelt name pass."""
+    """Pick the task options out of a notebook's global variables, and check for misspelt names.
+
+    papermill itself accepts a misspelt parameter without complaint.
+    """
     given = {
         name: value
         for name, value in variables.items()

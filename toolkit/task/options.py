@@ -71,13 +71,16 @@ def _names(given: Any) -> list[str] | None:
 
 
 def _json_object(given: Any, info: pydantic.ValidationInfo) -> dict[str, Any] | None:
-    """A notebook gives a dict, and the command gives the same as JSON."""
+    """Parse an option that the command line gives as JSON text. A notebook's dict is kept."""
     text = given if isinstance(given, str) else json.dumps(given, default=str)
     return None if given is None else json_object(text, Option(str(info.field_name)))
 
 
 def _settings_of(kind: Callable[..., object]) -> BeforeValidator:
-    """Accept True for a shortcut's default settings, or a dict of its settings."""
+    """Make a validator that turns True, or a dict of settings, into an instance of `kind`.
+
+    `kind` is the class of a cost-saving shortcut, such as `Packing`. True gives its defaults.
+    """
 
     def convert(given: Any) -> object:
         if isinstance(given, bool):
@@ -161,12 +164,12 @@ class AnalysisOptions(pydantic.BaseModel):
     ] = None
 
     def given(self, *names: str) -> dict[str, Any]:
-        """Those of these options that differ from their defaults."""
+        """Return the values of those options in `names` that differ from their defaults."""
         fields = type(self).model_fields
         return {n: getattr(self, n) for n in names if getattr(self, n) != fields[n].default}
 
     def arguments_of(self, receiver: Receiver) -> dict[str, Any]:
-        """The options that were given for this function, as its keyword arguments."""
+        """Return the given options of the function named `receiver`, as keyword arguments."""
         declared = declarations(type(self))
         return self.given(*(name for name in declared if declared[name].to == receiver))
 
@@ -338,7 +341,10 @@ class TaskOptions(AnalysisOptions, strict=True):
 
     @property
     def wants_findings(self) -> bool:
-        """Whether to make findings. `by`, `weight` and `where` may be meant for `output` alone."""
+        """Whether the options call for findings to be computed.
+
+        `by`, `weight` and `where` are not enough, because they also apply to the `output` workbook.
+        """
         only_for_findings = self.arguments_of("findings").keys() - {"by", "weight", "where"}
         only_for_findings -= {"min_base", "respondent"}  # they tune findings, and ask for none
         return bool(self.given(*FINDINGS_FILES, *only_for_findings, "codebook", "discover"))

@@ -37,7 +37,10 @@ def check_paths(options: TaskOptions) -> None:
             raise goes_with(name, *needed)
     if options.add_to and options.add_to == options.input:
         copy = Path(options.input).with_stem(f"{Path(options.input).stem}-coded")
-        raise ToolkitError(Option("add_to"), f" names the copy to write, such as {copy}.")
+        raise ToolkitError(
+            Option("add_to"),
+            f" names the copy to write, such as {copy}. It cannot be the input file itself.",
+        )
     paths = options.given(*RESULT_FILES, *["discover"] * options.must_discover)
     inputs = options.given("input", "analysis", "preset", "codebook", "discover").values()
     places = [Path(path).expanduser().resolve() for path in paths.values()]
@@ -45,7 +48,9 @@ def check_paths(options: TaskOptions) -> None:
         for source in inputs:
             check_not_input(path, source if isinstance(source, str) else None)
         if places.count(place) > 1:
-            raise ToolkitError(f"{path} is named twice. Give each file a name of its own.")
+            raise ToolkitError(
+                f"{path} is named twice among the files to write. Give each file a name of its own."
+            )
         if name in _SUFFIXES and place.suffix.lower() not in _SUFFIXES[name]:
             raise ToolkitError(f"End the name {path} with {' or '.join(_SUFFIXES[name])}.")
         check_writable(path)
@@ -72,7 +77,10 @@ class Outputs:
 
     @contextmanager
     def attempting(self, consequence: str) -> Iterator[None]:
-        """Record an error in the block, after a sentence on its consequence, and go on."""
+        """Catch and record an error in the block, so that the remaining files are still written.
+
+        `consequence` is a sentence that is put before the error's message.
+        """
         try:
             yield
         except (ToolkitError, OSError) as error:
@@ -115,4 +123,8 @@ def warn_of_missing_quotes(options: TaskOptions, analysis: Analysis) -> None:
     keeps_text = any(matching_names(name, analysis.passthrough) for name in analysis.columns)
     if options.given("brief", "slides") and not (keeps_text or analysis.preset.schema.has_quotes):
         advice = Message("For quotes, add ", Option("keep_all", True), ".")
-        warn("The brief quotes only kept text. ", advice)
+        warn(
+            "The brief quotes only kept text. The text column is not kept in the result, "
+            "so the brief will have no quotes. ",
+            advice,
+        )

@@ -23,7 +23,10 @@ from toolkit.task.outputs import check_paths
 
 
 class Prepared(NamedTuple):
-    """What a run needs. `figures` are the arguments of `findings`, with `since` as a run's id."""
+    """The checked inputs of a run: the analysis, its table, and the arguments for `findings`.
+
+    Those arguments are in `figures`, where `since` has been resolved to a run's id.
+    """
 
     analysis: Analysis
     table: FileTable
@@ -31,7 +34,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(options: TaskOptions) -> Prepared:
-    """Build the analysis and read its table. Raise whatever a later step would refuse."""
+    """Build the analysis and read its table, raising now any error that a later step would."""
     analysis = build_analysis(options)
     _check_combinations(options)
     check_paths(options)
@@ -89,13 +92,13 @@ def _names_an_answer(spec: str, fields: Iterable[str]) -> bool:
 
 
 def _name_in_file(spec: str, table: pd.DataFrame) -> str:
-    """Undo a result's renaming of a kept column, such as "status" to "source.status"."""
+    """Return the input table's name for a result column: "source.status" becomes "status"."""
     is_own_name = matching_names(spec.partition(":")[0], table.columns)
     return spec if is_own_name else spec.removeprefix("source.")
 
 
 def _without_answers(options: TaskOptions, analysis: Analysis, table: FileTable) -> Result:
-    """A result in which every row counts as answered, though no answer is known yet."""
+    """Build a placeholder result with blank answers, on which to test the options before a run."""
     plan = make_plan(analysis, table, Selection(options.limit, options.sample, options.seed))
     about = About("", "", plan.source, analysis.model.address, "", None, False)
     blank = result_of(plan, [None] * len(plan.payloads), about, Usage(), user_store())
@@ -107,7 +110,7 @@ def _without_answers(options: TaskOptions, analysis: Analysis, table: FileTable)
 
 
 def _try_counting(options: TaskOptions, blank: Result, figures: dict[str, Any]) -> None:
-    """Count a result with no answers yet. It refuses the same options as the real result would."""
+    """Compute the figures on a placeholder result, so that bad options fail before any request."""
     answers, where_kept = summary_of(blank).answers, {}
     for spec in options.by or ():
         answers.cut(spec)
@@ -125,9 +128,9 @@ def _try_counting(options: TaskOptions, blank: Result, figures: dict[str, Any]) 
 
 
 def _last_run(blank: Result) -> str | None:
-    """The id of the run that "last" stands for, if there is one."""
+    """Return the id of the run that `since="last"` means, or None, and tell the user which."""
     if earlier := last_run_before(run_of(blank)):
-        warn(f"Changes are since {name_of(earlier)}.")
+        warn(f"Changes are since {name_of(earlier)}. This run is compared with that one.")
         return earlier.run_id
     warn("There is no run of this question on an earlier table in this folder to compare with.")
     return None

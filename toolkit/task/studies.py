@@ -41,7 +41,7 @@ class StudyTask(StudyOptions):
 
     @property
     def imported(self) -> str:
-        """Empty, since corrections are imported one question at a time."""
+        """Always an empty string: a study's run imports no corrections, unlike a `Task`."""
         return ""
 
     @property
@@ -104,7 +104,7 @@ class StudyTask(StudyOptions):
         return FileTable.read(self.input, **reading) if self.input else None
 
     def _check_columns(self, study: Study) -> None:
-        """Refuse a column that the figures name, if the study does not keep it."""
+        """Raise an error if an option such as `by` names a column that the study does not keep."""
         analyses = [study.analysis(name) for name in study.questions]
         kept = [WAVE, *(name for each in analyses for name in each.passthrough)]
         answers = [name for each in analyses for name in each.preset.schema.columns]
@@ -115,13 +115,19 @@ class StudyTask(StudyOptions):
                 raise unknown("kept column", spec, kept)
 
     def _connect(self, study: Study) -> None:
-        """An address on the command line is the user's own choice, and only it gets the key."""
+        """Approve the API address or local model given in the options for use by the study.
+
+        The API key is used for that address only.
+        """
         key = key_from_env(self.api_key_env) if self.api_key_env else None
         if self.base_url or key:
             study.connect(Model("any", self.base_url).address, key)
         if self.model:
             if self.model not in study.unchosen and not self.model.lower().endswith(".gguf"):
-                advice = "To change a question's model, add the question again."
+                advice = (
+                    "To change a question's model, add the question again with study.add, "
+                    "giving an analysis that has the new model."
+                )
                 raise ToolkitError(Option("model"), f" only chooses a local model here. {advice}")
             study.connect(self.model)
 

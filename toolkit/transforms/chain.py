@@ -28,7 +28,7 @@ Parser = Callable[[list[str]], Iterator[Parsed]]
 
 @dataclass
 class Stats:
-    """The counts for one transformer or the parser: records with no error, and errors."""
+    """How many records one transformer, or the parser, handled with and without an error."""
 
     type: str
     success: int = 0

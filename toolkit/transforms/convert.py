@@ -42,7 +42,10 @@ def convert(
     """Change the types of fields. Each entry stands alone, and each that fails counts an error."""
     entries = [(Field(key), converter) for key, converter in parse_dsl(dsl).items()]
     if not entries:
-        raise ValueError("The dsl has no entry. Write one such as 'qty long'.")
+        raise ValueError(
+            "The dsl has no entry. In the option 'dsl', list each field to convert "
+            "and its type, such as 'qty long'."
+        )
 
     def step(record: Record) -> None:
         problems = []

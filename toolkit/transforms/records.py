@@ -131,7 +131,7 @@ def descend(record: Record, path: Sequence[str]) -> Record:
 
 
 def add(holder: Record, name: str, value: Any, suffixes: Iterable[object]) -> None:
-    """Write under `name` or, if that is taken, under the first suffixed name that is free."""
+    """Store `value` in the dict `holder` under `name`, adding a suffix if that key is taken."""
     if name in holder:
         name = next(free for suffix in suffixes if (free := f"{name}{suffix}") not in holder)
     holder[name] = value
@@ -252,8 +252,9 @@ def _column_order(records: list[Record]) -> list[str]:
     width = len(set().union(*records))
     if width > MAX_COLUMNS or width * len(records) - sum(map(len, records)) > MAX_GAPS:
         raise ToolkitError(
-            f"The records have {width:,} different fields, and a frame may have {MAX_COLUMNS:,} "
-            f"columns and {MAX_GAPS:,} absent cells. Use .records, or end the chain with a 'pick'."
+            f"The records have {width:,} different fields, and a DataFrame is limited to "
+            f"{MAX_COLUMNS:,} columns and {MAX_GAPS:,} absent cells. "
+            "Use .records, or end the chain with a 'pick'."
         )
     order: list[str] = []
     known: set[str] = set()

@@ -56,7 +56,10 @@ def replace(
             warn('replace ignores "key" unless it has "stage": "after_parser".')
         return lambda line: [edit(line)]
     if not key:
-        raise ValueError("The option 'key' is missing. After the parser it names the field.")
+        raise ValueError(
+            "The option 'key' is missing. When this transformer runs after the parser, "
+            "set 'key' to the name of the field to change."
+        )
     source = Field(key)
 
     def step(record: Record) -> None:
