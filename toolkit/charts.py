@@ -32,7 +32,10 @@ def bar_chart(title: str, bars: Iterable[tuple[object, float, str]]) -> Markup:
 
 
 def line_chart(title: str, frame: pd.DataFrame, layout: str = "{:g}") -> Markup:
-    """A line for each column, along the index. `layout` writes the numbers on the scale."""
+    """Draw a chart with one line for each column, and the frame's index on the x-axis.
+
+    `layout` is the format string for the numbers on the y-axis.
+    """
     values = frame.to_numpy(dtype=float, na_value=np.nan)
     known = values[np.isfinite(values)]
     ticks = round_ticks(known.min(initial=0), known.max(initial=0))
@@ -57,7 +60,7 @@ def table(frame: pd.DataFrame, *, longest: int = 160, failed: Sequence[bool] = (
 
 @cache
 def environment(package: str) -> jinja2.Environment:
-    """The folder `templates` of a package, with the filters that all our pages share."""
+    """Return the Jinja environment for a package's `templates` folder, with our filters."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(package),
         autoescape=True,
@@ -71,7 +74,7 @@ def environment(package: str) -> jinja2.Environment:
 
 
 def short(value: object, longest: int = 60) -> str:
-    """A plain value as text, cut to a length."""
+    """Convert a value to text, and shorten it with an ellipsis to `longest` characters."""
     if isinstance(value, list) and all(isinstance(item, str | None) for item in value):
         value = "; ".join(filter(None, value))
     text = "" if value is None else as_text(value)
@@ -86,6 +89,6 @@ def round_ticks(low: float, high: float) -> np.ndarray:
 
 
 def _stretches(points: Iterable[tuple[float, float]]) -> list[list[tuple[float, float]]]:
-    """A missing value leaves a gap in a line."""
+    """Split a line's points into unbroken runs, so that a missing value leaves a gap."""
     parts = groupby(points, key=lambda point: math.isfinite(point[1]))
     return [list(stretch) for known, stretch in parts if known]

@@ -70,7 +70,9 @@ def settings_class(shape: type[_Shape]) -> type[_Shape]:
     def checked(self: _Shape, /, *values: Any, **named: Any) -> None:
         placed = dict(zip(in_order, values, strict=False))  # so that an error can name them
         if len(placed) < len(values) or placed.keys() & named.keys():
-            raise ToolkitError(f"{shape.__name__} got too many values. Give each once, by name.")
+            raise ToolkitError(
+                f"{shape.__name__} got too many values. Pass each argument once, by keyword."
+            )
         try:
             initialise(self, **placed, **named)
         except pydantic.ValidationError as error:
@@ -128,7 +130,10 @@ def choose(kind: str, name: object, choices: Mapping[str, _Shape]) -> _Shape:
 
 
 def must_match(pattern: str, otherwise: str) -> pydantic.AfterValidator:
-    """A validator: a text must match `pattern`. `otherwise` is the message if it does not."""
+    """Return a pydantic validator that refuses text which does not match `pattern`.
+
+    `otherwise` is the error message.
+    """
 
     def check(text: str) -> str:
         if not re.match(pattern, text):
@@ -139,7 +144,10 @@ def must_match(pattern: str, otherwise: str) -> pydantic.AfterValidator:
 
 
 def expand_env(text: str, escape: Callable[[str], str] = str) -> str:
-    """Replace each `${NAME}` with that environment variable. `scrub` will hide those values."""
+    """Replace each `${NAME}` in `text` with the value of that environment variable.
+
+    The values are remembered as secrets, so that `scrub` can remove them from messages.
+    """
     return _VARIABLE.sub(lambda match: escape(_secret(match[1])), text)
 
 
@@ -164,7 +172,10 @@ def blamed_on(where: str) -> Iterator[None]:
 
 
 def conceal(text: str, names: Container[str] | None = None) -> str:
-    """Replace values that `expand_env` has read with `${NAME}`: all, or only those of `names`."""
+    """Hide the secrets that `expand_env` has read, by writing `${NAME}` in their place.
+
+    If `names` is given, only the values of those environment variables are hidden.
+    """
     for secret, name in sorted(_secrets.copy(), key=lambda known: -len(known[0])):
         if names is None or name in names:
             text = _secrets[secret, name].sub(f"${{{name}}}", text)
@@ -198,7 +209,7 @@ def _fault(shape: type, fault: Mapping[str, Any], noun: str) -> str:
 
 
 def _keys(hint: Any, path: Sequence[object]) -> list[str]:
-    """The keys that the settings at `path` within this type may have."""
+    """List the valid keys of the nested settings at `path` inside the type `hint`."""
     if not hasattr(hint, "__pydantic_fields__"):
         return [key for member in get_args(hint) for key in _keys(member, path)]
     fields = {field.alias or name: field for name, field in hint.__pydantic_fields__.items()}
@@ -244,7 +255,7 @@ def _object(parse: Callable[[str], Any], text: str, where: object) -> dict[str, 
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML with JSON's types: the code 01, the country NO, 12:30 and dates stay text."""
+    """A YAML loader that infers only JSON's types, so 01, NO, 12:30 and dates stay text."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 

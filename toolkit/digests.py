@@ -21,7 +21,10 @@ def key_of(*texts: str) -> int:
 
 
 def row_ids(keys: Keys) -> pd.Index:
-    """A unique id for each row. Identical rows share a key, but each gets an id of its own."""
+    """Give each row a unique id, made from its key (the digest of its cells).
+
+    Identical rows have the same key, but get different ids.
+    """
     ids: pd.Index = pd.Index(keys + _times_seen_before(keys) * _STEP_BETWEEN_REPEATS)
     return ids
 

@@ -42,7 +42,7 @@ class RunInterrupted(KeyboardInterrupt):
 
 
 class ToolkitWarning(UserWarning):
-    """Something was inferred, left out or failed, and the work went on."""
+    """A warning that Rowsight guessed, skipped or failed at something, but carried on."""
 
 
 # By default Python shows a text once, and a rerun with the same failures would seem clean.
@@ -73,7 +73,7 @@ def listening(heard: list[str] | None = None) -> Iterator[list[str]]:
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> ToolkitError:
-    """The error for a name that is not among `choices`, with the nearest ones."""
+    """Build the error for a name that is not in `choices`. It suggests the closest names."""
     names = {str(choice).casefold(): str(choice) for choice in choices}
     nearest = difflib.get_close_matches(str(name).casefold(), names, n=3, cutoff=0.6)
     if nearest:
@@ -88,7 +88,7 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> ToolkitError:
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Wrap the imports of an optional dependency, so that its absence names the fix."""
+    """Turn a missing module in the block into an error that says which extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -109,7 +109,10 @@ def within(place: str) -> Iterator[None]:
 
 
 def check_number(name: str, value: object, *, least: float, whole: bool = False) -> Any:
-    """Return the option `name` as an int or float, or None. Refuse it if it is below `least`."""
+    """Check that `value` is None or a number of at least `least`, and return it.
+
+    The number is returned as a plain int or float. `name` is the option's name, for the error.
+    """
     if value is None:
         return None
     kind = numbers.Integral if whole else numbers.Real
@@ -120,7 +123,7 @@ def check_number(name: str, value: object, *, least: float, whole: bool = False)
 
 
 def check_format(what: str, found: object, supported: int) -> None:
-    """Refuse something stored in a format that this version cannot read."""
+    """Raise an error unless the stored format version `found` is the `supported` one."""
     if type(found) is int and found > supported:
         raise ToolkitError(
             f"{what} has format {found}, and this Rowsight reads up to {supported}. "

@@ -25,20 +25,26 @@ _LONGEST_WRITE = 86_400  # seconds after which any draft counts as abandoned
 
 
 def bundled(folder: str) -> Path:
-    """The shipped `presets`, `notebooks` or `data` folder: in the wheel, else in the checkout."""
+    """Return the path of the `presets`, `notebooks` or `data` folder that Rowsight ships.
+
+    It is inside the installed package, or at the top of a source checkout.
+    """
     package = Path(__file__).parent
     in_wheel = package / "_bundled"
     return (in_wheel if in_wheel.is_dir() else package.parent) / folder
 
 
 def project() -> Path:
-    """The folder that holds data, presets and output. A kernel starts in its notebook's folder."""
+    """Return the user's project folder, which holds data, presets and output.
+
+    It is the working directory, or its parent if the working directory is named `notebooks`.
+    """
     here = Path.cwd()
     return here.parent if here.name == "notebooks" else here
 
 
 def shown(path: Path) -> str:
-    """A path as JupyterLab's file browser knows it."""
+    """Format a path for display: relative to the project folder, if it is inside it."""
     return path.relative_to(project()).as_posix() if path.is_relative_to(project()) else str(path)
 
 

@@ -91,14 +91,17 @@ class Layout:
         return values_of(self.spec_of("tone"))
 
     def spec_of(self, part: Part) -> Spec:
-        """The schema of one part of a mention. Empty if the column lacks that part."""
+        """Return the schema of a mention's code, tone or quote. Empty if the column has none."""
         item = held_by(self.spec)
         if part in self.keys:
             return dict(item["properties"][self.keys[part]])
         return item if part == "code" else {}
 
     def field_name(self, part: Part) -> str | None:
-        """The name under which a part is counted, such as `codes` or `mentions.tone`."""
+        """Return the name by which to count codes, tones or quotes, such as `mentions.tone`.
+
+        Returns None if the column does not store that part of a mention.
+        """
         if part in self.keys:
             return f"{self.column}.{self.keys[part]}"
         return self.column if part == "code" else None
@@ -120,7 +123,10 @@ class Layout:
         return self.several or len(self._distinct(mentions)) <= 1
 
     def write(self, mentions: Iterable[Mention]) -> Any:
-        """The cell that holds these mentions, without repeats or parts that the column lacks."""
+        """Build the cell that holds these mentions.
+
+        Repeated mentions are dropped, and so are tones or quotes if the column does not store them.
+        """
         distinct = self._distinct(mentions)
         if not self.can_hold(distinct):
             raise ToolkitError(
@@ -147,7 +153,7 @@ class Layout:
         return [self.write(mentions) for mentions in rows]
 
     def _distinct(self, mentions: Iterable[Mention]) -> Sequence[Mention]:
-        """The first mention of each code, or of each code and tone if the column has tones."""
+        """Remove repeats: keep the first mention of each code, or of each code and tone pair."""
         first: dict[tuple[Any, Any], Mention] = {}
         for mention in mentions:
             first.setdefault((mention.code, mention.tone if self.tones else None), mention)

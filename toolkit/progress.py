@@ -7,7 +7,10 @@ from tqdm import tqdm
 
 
 def progress_bar(label: str, *, total: int | None, unit: str, **options: Any) -> "tqdm[Any]":
-    """A text bar: unlike a widget, it shows in a terminal, a notebook and papermill's log alike."""
+    """Create a progress bar made of plain text.
+
+    Unlike a widget, it shows in a terminal, in a notebook and in papermill's log.
+    """
     # Notebooks paint stderr red, as if something had failed.
     stream = sys.stdout if type(sys.stdout).__module__.startswith("ipykernel") else sys.stderr
     return tqdm(desc=label, total=total, unit=unit, file=stream, mininterval=0.5, **options)

@@ -1,4 +1,7 @@
-"""A question: the prompt and one field of the answer. Checks are filed under their question."""
+"""Defines `Question`: a prompt together with one field of the answer.
+
+People's checks of the model's answers are stored under the question that they were made for.
+"""
 
 import json
 from dataclasses import dataclass
@@ -39,7 +42,7 @@ class Question:
 
     @staticmethod
     def of(preset: Preset, field: str) -> "Question":
-        """The question that a preset asks in one of its fields."""
+        """Build the `Question` for one answer field of a preset."""
         return Question.from_schema(preset.prompt, field, preset.schema.columns[field])
 
     @staticmethod
@@ -50,7 +53,7 @@ class Question:
     @staticmethod
     @lru_cache(256)
     def from_text(text: str) -> "Question":
-        """The question that was stored as this `text`."""
+        """Rebuild a `Question` from the line of JSON that its `text` property gave."""
         return Question(*json.loads(text))
 
     @cached_property
@@ -84,16 +87,25 @@ class Question:
 
     @cached_property
     def origins(self) -> dict[Any, set[str]]:
-        """For each value, the names that it had at first. A merged code has several."""
+        """Map each of the field's values to the names that it had before any renaming.
+
+        A code that was made by merging other codes has several original names.
+        """
         recorded = self._code_spec.get("origins", {})
         return {v: set(recorded.get(str(v), [str(v).casefold()])) for v in self.values}
 
     def definition_digests(self, code: Any) -> set[str]:
-        """A digest for each part of a code's definition. Merging codes joins their parts."""
+        """Return a hash of each semicolon-separated clause of a code's definition.
+
+        When codes are merged, the new definition has the clauses of all of them.
+        """
         return set(self._code_spec.get("definitions", {}).get(str(code), "").split())
 
     def without_tones(self) -> "Question":
-        """The same question for someone who judges the codes and not their tones."""
+        """Return a copy of this question whose mentions have no tone.
+
+        It is used for checks in which a person judged only the codes.
+        """
         if not self.layout or not self.tones:
             return self
         item = items_of(self.spec)
@@ -102,7 +114,7 @@ class Question:
         return Question(self.prompt, self.field, spec)
 
     def accepts_checks_of(self, other: "Question") -> bool:
-        """Whether checks made for `other` count here without anyone having to import them.
+        """Whether people's checks of the question `other` automatically count for this one.
 
         They do after a change of spacing, after a codebook edit that keeps half of the codes, and
         when tone or quotes are turned on or off. A check of a row's one main code does not count
@@ -113,13 +125,16 @@ class Question:
         return other._allows_several or not self._allows_several
 
     def could_import_checks_of(self, other: "Question") -> bool:
-        """Whether `other` is a field of the same name and kind, whose checks are worth offering."""
+        """Whether to suggest that the user imports the checks made for the question `other`.
+
+        That is so if both fields have the same name and type, or both come from codebooks.
+        """
         if self._is_from_codebook and other._is_from_codebook:
             return True
         return self.field == other.field and self.spec["type"] == other.spec["type"]
 
     def is_comparable(self, other: "Question") -> bool:
-        """Whether both have the same codes with the same meanings, so that their shares compare."""
+        """Whether two questions have the same codes and meanings, so shares can be compared."""
         return (
             self.field == other.field
             and self.accepts_checks_of(other)
@@ -139,7 +154,10 @@ class Question:
         return bool(self._comparable(one) == self._comparable(other))
 
     def without_quotes(self, value: Any) -> Any:
-        """A check as it is stored. Quotes come from the model's answer when it is read again."""
+        """Return a checked value with its quotes set to None, which is how checks are stored.
+
+        When the check is read again, the quotes are taken from the model's answer.
+        """
         if not self.layout or "quote" not in self.layout.keys or not isinstance(value, list):
             return value
         return [item | {self.layout.keys["quote"]: None} for item in value if item]
@@ -167,7 +185,10 @@ class Question:
 
     @cached_property
     def _meaning(self) -> object:
-        """Everything that decides which codes are right, apart from a codebook's own codes."""
+        """Return a value that is equal for two questions if they ask the same thing.
+
+        A codebook's list of codes is left out of it, since the codes are compared separately.
+        """
         prompt = self.prompt.replace("{row_json}", "")
         if not self._is_from_codebook:
             return prompt.split(), self.field, _meaning_of(self.spec)
@@ -187,7 +208,10 @@ def _without_users_words(spec: Spec) -> Spec:
 
 
 def _digests(definition: str) -> str:
-    """Letter case, spacing and a final full stop do not change a definition."""
+    """Hash each semicolon-separated clause of a definition, and join the hashes.
+
+    Letter case, spacing and a final full stop are ignored.
+    """
     parts = (" ".join(part.casefold().split()).rstrip(".") for part in definition.split(";"))
     return " ".join(sorted({str(key_of(part)) for part in parts if part}))
 

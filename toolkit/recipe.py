@@ -29,7 +29,10 @@ _Name = Annotated[str, must_match(r"\S", "should name an encoder, such as 'auto'
 
 @settings_class
 class Cascade:
-    """Let a local classifier answer the rows that it can, under an audit.
+    """Settings for a cascade, in which a local classifier answers the easy rows.
+
+    The classifier learns from the language model's answers. It is used only if it agrees with the
+    model often enough on a random sample of rows (the audit).
 
     Args:
         agreement: The share of the table's rows that must end with the answer that the model
@@ -52,7 +55,10 @@ class Cascade:
 
 @settings_class
 class SemanticCache:
-    """Reuse the stored answer of a similar row, under an audit.
+    """Settings for reusing the stored answer of a similar row, to save a request.
+
+    Answers are reused only if they agree with the model's own answers often enough on a random
+    sample of rows (the audit).
 
     Args:
         threshold: The lowest cosine similarity at which two rows match.
@@ -60,7 +66,8 @@ class SemanticCache:
         audit: The smallest share of matched rows to ask about anyway. 0 turns the audit off.
         agreement: The share of matched rows that must have the answer the model would give. If
             the audit cannot show that with 95% confidence, no answer is reused.
-        embeddings: As in `Cascade`.
+        embeddings: "auto", a local encoder such as "minilm", or an embedding model at the
+            analysis's endpoint.
         seed: Random seed for the rows that the audit draws.
 
     Example:
@@ -78,7 +85,10 @@ class SemanticCache:
 
 @settings_class
 class Packing:
-    """Put several rows in one request, if an audit shows that the answers stay the same.
+    """Settings for sending several rows in one request (a pack), to save money.
+
+    Packs are used only if a random sample of rows gets the same answers when asked alone (the
+    audit).
 
     Args:
         rows: The most rows in a request. Packs shrink if the audit fails.
@@ -231,7 +241,7 @@ class Recipe:
 
 
 def _check_model_is_named(model: object, passthrough: object) -> None:
-    """Explain the common slip of giving the model as the third argument."""
+    """Raise a helpful error if the model seems to have been passed as the third argument."""
     if model is None and isinstance(passthrough, str | Model):
         name = passthrough if isinstance(passthrough, str) else passthrough.name
         raise ToolkitError(
@@ -242,7 +252,7 @@ def _check_model_is_named(model: object, passthrough: object) -> None:
 
 
 def checked_language(language: object) -> str | None:
-    """The name of a language as the user gave it, or None."""
+    """Return the language's name, or None if it is empty. Raise an error if it is not text."""
     if not isinstance(language, str | None):
         raise ToolkitError(bare("language"), f' must be a name such as "German", not {language!r}.')
     return language or None

@@ -1,4 +1,4 @@
-"""A run's rows as data: how outcomes become them, and how they are known again."""
+"""Defines `Run`, the data behind a result, and builds its table from the rows' answers."""
 
 import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -34,7 +34,11 @@ _SKIPPED, _PENDING = Outcome(None), Outcome(None)
 
 @dataclass(frozen=True)
 class About:
-    """`stopped` is why the run ended early; `pace` is its least and most seconds a request."""
+    """The facts about a run: its id, start time, input, model address, prompt and budget.
+
+    `stopped` says why the run ended early, if it did. `pace` is the lowest and the highest number
+    of seconds that a request is expected to take, as measured in this run.
+    """
 
     run_id: str
     started: str
@@ -50,17 +54,21 @@ class About:
 
     @property
     def file_name(self) -> str:
-        """Without its folder, which is no business of whoever gets the export."""
+        """The input file's name. The folder is left out, so that exports do not reveal it."""
         return Path(self.source.get("path", "")).name
 
 
 @dataclass(eq=False, repr=False)
 class Run:
-    """`frame` has one row for each row or group, with its answers and its `status`.
+    """The data of one run of an analysis: its answers, settings and usage.
 
-    `units` runs beside it, with each one's number. `members` are the groups' source rows.
-    `plan` holds what was sent, and is gone from a reopened run. `store` is where its checks are.
-    `searches` is how many questions' findings share one control of false discoveries.
+    `frame` has one row for each source row or group, with its answers and its `status`. `units` has
+    the same rows, and holds each one's row or group number. `members` holds the source rows of the
+    groups.
+
+    `plan` holds what was sent to the model, and is None in a reopened run. `store` is where
+    people's checks of the run are kept. `searches` is the number of survey questions whose findings
+    are corrected together for false discoveries.
     """
 
     frame: pd.DataFrame
@@ -84,7 +92,7 @@ class Run:
         return cls(tables["frame"], recipe, about, usage, tables["units"], store, members)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-        """The description and the tables that the history keeps."""
+        """Return the description and the tables to save in the history of runs."""
         description = {
             "about": asdict(self.about),
             "analysis": self.analysis.to_dict(),
@@ -108,7 +116,10 @@ class Run:
 
     @property
     def sheet_id(self) -> tuple[str, Any] | None:
-        """The file's digest and the sheet's name, if the rows go by their numbers there."""
+        """Identify the input sheet, as the file's digest and the sheet's name.
+
+        It is None unless the frame is indexed by that sheet's row numbers.
+        """
         source = self.about.source
         if "digest" in source and self.frame.index.name == "row_number":
             return source["digest"], source.get("sheet")
@@ -116,7 +127,7 @@ class Run:
 
     @property
     def fields(self) -> dict[str, dict[str, Any]]:
-        """Each answer column of the frame, with its part of EXPECTED_JSON."""
+        """Map the name of each answer column in the frame to its schema from `expected_json`."""
         names, _ = self.analysis.column_names()
         return {names[name]: spec for name, spec in self.analysis.preset.schema.columns.items()}
 
@@ -127,7 +138,7 @@ class Run:
 
     @property
     def kept(self) -> dict[Hashable, Hashable]:
-        """The frame's label for each kept column, by the name that the analysis gave."""
+        """Map each passthrough column's name to its label in the frame, which may differ."""
         _, names = self.analysis.column_names(self.analysis.passthrough)
         labels = [label for label in self.frame.columns if label not in self.fields]
         return {name: at[0] for name, label in names.items() if (at := matching(label, labels))}
@@ -139,7 +150,10 @@ class Run:
 
     @property
     def answered_by(self) -> dict[Any, int]:
-        """With a shortcut or the matcher, how many rows each kind of answerer took."""
+        """Count the rows by what answered them, such as "model", "classifier" or "pack".
+
+        It is empty unless the run used packing, a cascade, the semantic cache or the matcher.
+        """
         shortcut = self.analysis.origin_columns
         return self.frame["answered_by"].value_counts().to_dict() if shortcut else {}
 
@@ -159,7 +173,7 @@ class Run:
 
     @cached_property
     def row_keys(self) -> Keys:
-        """A digest of each unit's sent cells; 0 if it is blank."""
+        """A digest of the cells sent for each row or group in `units`, or 0 if it is blank."""
         return unit_keys(self.plan) if self.plan else self.units["key"].to_numpy()
 
     @property
@@ -173,7 +187,7 @@ class Run:
         return np.array([sum(len(str(cell or "")) for cell in row.values()) for row in rows], int)
 
     def question(self, field: str) -> Question:
-        """The question that an answer column answers."""
+        """Return the `Question` (the prompt and the field's schema) behind an answer column."""
         names = {column: name for name, column in self.analysis.column_names()[0].items()}
         return Question.of(self.analysis.preset, names[self.column(field)])
 
@@ -200,7 +214,11 @@ class Run:
         )
 
     def sent(self, rows: Sequence[int] | Places) -> list[dict[str, Any]]:
-        """The cells that were sent for these positions; none where they can no longer be had."""
+        """Return the cells that were sent to the model for the rows at these positions.
+
+        A row's dict is empty if the run did not keep its cells and the input file no longer has
+        them.
+        """
         kept = self.kept
         names = {str(name): matching(name, kept) for name in self.analysis.columns}
         if not self.plan and not self.analysis.group_by and all(names.values()):
@@ -211,7 +229,10 @@ class Run:
         return [_cells(self._payloads[key]) if key in self._payloads else {} for key in keys]
 
     def read_again(self, path: StrPath) -> pd.DataFrame:
-        """A file, read as the run's was. Rows that were hidden only since then are read."""
+        """Read a file with the options that were used to read this run's input.
+
+        Hidden rows are included, unless the run itself left hidden rows out.
+        """
         source = self.about.source
         options: dict[str, Any] = source.get(
             "options", {"sheet": source.get("sheet"), **source.get("read_with", {})}
@@ -221,7 +242,7 @@ class Run:
             return read_table(path, **options)
 
     def plan_for(self, table: pd.DataFrame) -> Plan:
-        """What this analysis would send of a table."""
+        """Build the `Plan` of what this run's analysis would send to a model for `table`."""
         ours = self.analysis
         recipe = Recipe(ours.preset, ours.columns, None, ours.group_by, model="any")
         recipe.redact = ours.redact
@@ -238,7 +259,10 @@ class Run:
 
 
 def saved_runs(store: Store, wanted: Callable[[dict[str, Any]], object]) -> Iterator[Run]:
-    """The readable runs with a `wanted` description, newest first."""
+    """Yield the saved runs for whose description `wanted` is true, newest first.
+
+    Runs that cannot be read are skipped.
+    """
     for saved in filter(wanted, store.runs.describe()):
         with suppress(ToolkitError):
             yield Run.saved(saved["about"]["run_id"], store)
@@ -255,14 +279,17 @@ def unit_keys(plan: Plan) -> Keys:
 
 
 def _text_lengths(plan: Plan) -> Keys:
-    """The length of each unit's JSON, less its column names. Parsing it would be much slower."""
+    """Estimate the characters of text that are sent for each row or group.
+
+    This is the length of its JSON without the column names. Parsing the JSON would be much slower.
+    """
     names = len(json.dumps(dict.fromkeys(map(str, plan.recipe.columns), ""), ensure_ascii=False))
     lengths = [sum(len(row) - names for row in payload.rows) for payload in plan.payloads]
     return np.array([*lengths, 0], np.int64).clip(0)[plan.slots]
 
 
 def _cells(payload: Payload) -> dict[str, Any]:
-    """A group has a list of values for each column."""
+    """Return the sent cells by column name. For a group, each column has a list of values."""
     rows = payload.cells()
     if isinstance(payload.data, str):
         return rows[0]
@@ -275,7 +302,11 @@ def answer_values(column: "pd.Series[Any]") -> list[Any]:
 
 
 def units_of(plan: Plan, outcomes: Sequence[Outcome | None]) -> pd.DataFrame:
-    """Each unit's number and, on one row of each audited payload, the shortcut's answer."""
+    """Build the table `Run.units`, which has the number of each row or group.
+
+    After a cascade or a semantic cache, its column `guess` holds what that method would have
+    answered for the audited rows. Of identical rows, only the first has the guess.
+    """
     units = pd.DataFrame({"number": plan.numbers})
     if plan.recipe.cascade or plan.recipe.semantic_cache:
         guesses = np.array([*(outcome and outcome.guess for outcome in outcomes), None], object)
@@ -286,7 +317,7 @@ def units_of(plan: Plan, outcomes: Sequence[Outcome | None]) -> pd.DataFrame:
 def assemble(
     plan: Plan, outcomes: Sequence[Outcome | None], units: slice | list[int]
 ) -> pd.DataFrame:
-    """The result's rows for these units."""
+    """Build the result's frame for the rows or groups at the positions `units`."""
     positions = np.arange(len(plan.slots))[units]
     found = [
         _SKIPPED if slot < 0 else outcomes[slot] or _PENDING for slot in plan.slots[units].tolist()
@@ -355,7 +386,7 @@ def _status(outcome: Outcome) -> str:
 
 
 def _as_is(cells: Any) -> "pd.Series[Any]":
-    """Left to itself, pandas would infer another type for a column of objects."""
+    """Wrap values in a Series of the same dtype, so that pandas does not infer another."""
     plain = isinstance(cells, pd.arrays.NumpyExtensionArray)
     return pd.Series(cells, dtype=cells.to_numpy().dtype if plain else cells.dtype, copy=False)
 

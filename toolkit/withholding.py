@@ -39,7 +39,11 @@ def with_masked_examples(preset: Preset) -> Preset:
 
 
 def without_unsent_sources(preset: Preset, sent: Sequence[Hashable]) -> Preset:
-    """Return the preset without examples and definitions whose recorded column is not sent."""
+    """Return the preset without any examples and definitions taken from unsent columns.
+
+    A codebook records which column each text came from. `sent` lists the columns that go to the
+    model.
+    """
     fields = copy.deepcopy(preset.expected_json)
     unsent = [
         column for enum in closed_parts(fields.values()) for column in _drop_unsent(enum, sent)

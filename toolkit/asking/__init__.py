@@ -1,4 +1,7 @@
-"""Gets the answers for a plan: from the cache, the model, the matcher or an audited shortcut."""
+"""Gets the answers for a table's rows: from the cache, a model, or a cheaper method.
+
+The cheaper methods are the matcher, packing, the cascade and the semantic cache.
+"""
 
 from functools import partial
 
@@ -25,7 +28,10 @@ from toolkit.recipe import Recipe
 
 
 def answerers(recipe: Recipe) -> list[Answerer]:
-    """The ways of answering that a recipe uses, in order. Each gets the rows still unanswered."""
+    """List the functions that answer a recipe's rows, in the order in which to call them.
+
+    Each one gets the rows that the earlier ones left unanswered.
+    """
     if recipe.cascade:
         return [partial(by_cascade, settings=recipe.cascade), by_model]
     if recipe.semantic_cache:

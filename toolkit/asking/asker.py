@@ -59,7 +59,8 @@ class Asker:
 
     Args:
         cache: Whether to read and write cached answers.
-        portion: This run's share of a rate limit that other processes use too.
+        portion: The fraction of the provider's rate limit that this run may use, if other processes
+            share the limit.
         batch: Whether to use the provider's Batch API.
 
     Attributes:
@@ -230,7 +231,7 @@ class Asker:
     async def until_stopped(
         self, work: Coroutine[Any, Any, _Value], release_user: Callable[[], Awaitable[None]]
     ) -> _Value | None:
-        """Do `work`, then close the client. Returns None if the run was stopped first.
+        """Await `work`, then close the client. Return its result, or None if it was stopped.
 
         Calls in flight are billed, so after a stop this waits for their answers. If they are slow,
         it first calls `release_user`, which gives the user the result so far.
@@ -272,7 +273,10 @@ def converse(
     meter: Meter | None = None,
     cancel: threading.Event | None = None,
 ) -> _Value:
-    """Run `work` with a new asker, outside any job, and wait. Ctrl-C or `cancel` stops it."""
+    """Run the async function `work` with a new `Asker`, and block until its result is ready.
+
+    This is for model calls that are not part of a job. Ctrl-C or setting `cancel` stops it.
+    """
     model.key()
     cancel, released = cancel or threading.Event(), threading.Event()
     asker = Asker(model, meter or Meter(model), store)

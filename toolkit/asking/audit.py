@@ -32,7 +32,10 @@ _HIGHEST_LIMIT = 0.25
 
 
 class Rates(NamedTuple):
-    """The expected shares of draws that are `MISSED` and `OFFSET`.
+    """The expected shares of audited rows whose result is `MISSED` and `OFFSET`.
+
+    A miss is a row on which the cheaper method and the model disagree. An offset is a row on which
+    the model disagrees with itself, which cancels one miss.
 
     An audit must not pass if the true rate of misses, less that of offsets, is `limit` or more.
     """
@@ -42,23 +45,33 @@ class Rates(NamedTuple):
     offsets: float = 0.0
 
     def payout(self, result: int) -> float:
-        """The factor by which one draw with this result multiplies the wealth."""
+        """Return the factor by which one audited row's result multiplies the test's wealth.
+
+        The wealth is the evidence collected so far. The audit passes when it is high enough.
+        """
         return 1 + self._stake() * (self.limit - result)
 
     def growth(self) -> float:
-        """How much the logarithm of the wealth is expected to grow with each draw."""
+        """Return the expected gain in evidence (the log of the wealth) for each audited row."""
         agreed = 1 - self.misses - self.offsets
         chances = {MISSED: self.misses, OFFSET: self.offsets, AGREED: agreed}
         return sum(p * math.log(self.payout(result)) for result, p in chances.items() if p > 0)
 
     def _stake(self) -> float:
-        """The size of the bet by the Kelly criterion: exact without offsets, else approximate."""
+        """Return how much to bet on the next audited row, by the Kelly criterion.
+
+        The formula is exact if no `OFFSET` results are expected, and approximate otherwise.
+        """
         edge = max(0.0, self.limit - self.misses + self.offsets)
         return edge / (self.limit * (1 - self.limit) + 2 * self.offsets * (1 + edge))
 
 
 class BettingTest:
-    """The wealth of a test by betting. Audits that share one also share its chance of error."""
+    """A sequential statistical test that collects evidence ("wealth") by betting on rows.
+
+    It passes when the wealth reaches 1 / (1 - confidence). If several audits use one test, the
+    chance that any of them passes wrongly is at most 1 - confidence.
+    """
 
     def __init__(self, confidence: float) -> None:
         self._goal = -math.log(1 - confidence)
@@ -70,7 +83,10 @@ class BettingTest:
         return self._log_wealth >= self._goal
 
     def bet(self, result: int, rates: Rates) -> None:
-        """Settle the bet on one draw. `rates` must not depend on that draw's result."""
+        """Update the evidence with the result of one audited row.
+
+        `rates` sets the size of the bet, and must have been chosen before that result was known.
+        """
         self._log_wealth += math.log(rates.payout(result))
         self._lowest = min(self._lowest, self._log_wealth)
 
@@ -82,13 +98,13 @@ class BettingTest:
         self._log_wealth = self._lowest
 
     def draws_needed(self, rates: Rates) -> float:
-        """How many more draws it takes to pass, on average, if `rates` are right."""
+        """Estimate how many more rows must be audited to pass, if `rates` are right."""
         growth = rates.growth()
         return (self._goal - self._log_wealth) / growth if growth > 0 else math.inf
 
 
 class Forecast(Protocol):
-    """Predicts the results of an audit's next draws, and learns from each result."""
+    """Predicts how often an audit's next rows will disagree, and learns from each result."""
 
     def rates(self, limit: float) -> Rates: ...
 
@@ -96,7 +112,7 @@ class Forecast(Protocol):
 
 
 class ObservedRates:
-    """A forecast that expects the next draws to be like those so far."""
+    """A forecast that expects the next audited rows to disagree as often as earlier ones."""
 
     def __init__(self) -> None:
         self._results = Counter[int]()
@@ -105,7 +121,10 @@ class ObservedRates:
         self._results[result] += 1
 
     def rates(self, limit: float, *, optimistic: bool = False) -> Rates:
-        """If `optimistic`, the count of misses is lowered by one standard error."""
+        """Return the expected rates of disagreement, estimated from the results so far.
+
+        If `optimistic`, the count of misses is lowered by one standard error.
+        """
         missed, offset = self._results[MISSED], self._results[OFFSET]
         misses = max(0.0, missed - optimistic * math.sqrt(missed + offset)) + limit
         draws = self._results.total() + _PRIOR_DRAWS
@@ -113,7 +132,9 @@ class ObservedRates:
 
 
 class Audit:
-    """One audit of a shortcut's answers.
+    """Tests on random rows whether a cheaper method gives the same answers as the model.
+
+    A payload is the data of one distinct row. It is identified here by its position in the plan.
 
     Args:
         test: The test by betting that decides whether the audit passes.
@@ -148,7 +169,7 @@ class Audit:
 
     @property
     def limit(self) -> float:
-        """The lowest rate of misses among the rows not yet compared that must fail the audit."""
+        """The rate of disagreement, among rows not yet compared, at which the audit must fail."""
         return miss_limit(self._agreement, self._rows, self._rows_left)
 
     async def run(self, compare: Compare, next_batch_size: Callable[[], int]) -> bool:
@@ -171,7 +192,10 @@ class Audit:
 
 
 class LimitedAudit(Audit):
-    """An audit with a test of its own, which gives up if it would need over `most_draws`."""
+    """An audit that gives up if passing would take more than `most_draws` random rows.
+
+    It shares its `BettingTest` with no other audit.
+    """
 
     def __init__(
         self,
@@ -200,7 +224,7 @@ class LimitedAudit(Audit):
 
 
 def miss_limit(agreement: float, rows: int, rows_left: int) -> float:
-    """The lowest rate of misses among `rows_left` that would break the promised agreement.
+    """Return the lowest error rate among `rows_left` that would break the `agreement`.
 
     The other rows have the model's own answer, so all the allowed misses may fall among the rows
     left. When those are few, the rate is capped, so that mere guessing cannot pass.
@@ -223,6 +247,9 @@ def fewest_draws(confidence: float, agreement: float, rows: int) -> int:
 def random_order(
     numbers: NDArray[np.intp], weights: NDArray[np.int64], random: np.random.Generator
 ) -> list[int]:
-    """Shuffle payloads as if rows were picked at random: one that many rows share comes early."""
+    """Shuffle the positions `numbers`, so that those with more weight tend to come first.
+
+    A weight is the number of identical table rows, so this is like picking table rows at random.
+    """
     arrivals = random.exponential(size=len(numbers)) / weights[numbers]
     return [int(number) for number in numbers[np.argsort(arrivals)]]

@@ -107,7 +107,10 @@ async def run_cascade(
 
 
 def _record(verdict: Verdict, slots: Sequence[int], engine: Engine) -> None:
-    """Give the classifier's answers to the run, and keep its guesses beside the audited ones."""
+    """Store the classifier's answers as outcomes of the run.
+
+    Audited rows keep the model's answer, with the classifier's guess noted beside it.
+    """
     tally = engine.tally
     labels = {*verdict.labels.values(), *verdict.audited.values()}
     answers = {label: _answer(engine.schema, label) for label in labels}
@@ -131,7 +134,7 @@ def _label(schema: Schema, values: list[Any]) -> Label:
 
 
 def _answer(schema: Schema, label: Label) -> dict[str, Any] | None:
-    """The label as an answer. None if that is not valid, such as a list that is too long."""
+    """Convert a classifier's label to an answer dict, or None if the schema rejects it."""
     return schema.check(schema.nest(map(_cell, label, schema.columns.values()))).answer
 
 
@@ -193,7 +196,9 @@ class _Rounds:
     async def finish(
         self, guesses: Guesses, audited: list[int], allowed: set[FieldValue]
     ) -> Verdict:
-        """Search for rare values, which an audit cannot notice, and give the verdict.
+        """Ask the model about rows that may have rare values, then return the final labels.
+
+        The random audit is too small to notice mistakes on rare values.
 
         Asking more rows can only put right what was wrong, so the audit's guarantee still holds.
         """
@@ -211,7 +216,7 @@ class _Rounds:
         return int((~self.is_unasked).sum())
 
     def random_order(self) -> list[int]:
-        """The unasked rows in random order. A row with more weight tends to come earlier."""
+        """Shuffle the rows not yet asked. A row with many duplicates tends to come earlier."""
         return random_order(self.unasked(), self.weights, self.random)
 
     async def ask(self, rows: list[int]) -> dict[int, Label | None]:
@@ -225,7 +230,10 @@ class _Rounds:
         return labels
 
     async def ask_least_sure(self, guesses: Guesses) -> None:
-        """Ask the rows with the largest expected error: the chance of a miss times the weight."""
+        """Ask the model about the rows on which the classifier is likely to do most harm.
+
+        Rows are ranked by the chance of a wrong guess times their number of duplicates.
+        """
         rows = self.unasked()
         log_error = np.log(self.weights[rows]) - _MISS_DECAY * guesses.margins[rows]
         size = max(_SMALLEST_BATCH, self.asked_count() // 10)
@@ -260,7 +268,10 @@ class _Rounds:
         return []
 
     def is_worth_auditing(self, rates: Rates, allowance: float) -> bool:
-        """Whether an audit would cost little more now than with a nearly perfect classifier."""
+        """Whether to audit the classifier now, rather than train it further.
+
+        It is worth it if the audit would need few more rows than for a nearly perfect classifier.
+        """
         unavoidable = self.test.draws_needed(rates._replace(misses=rates.limit / 20))
         affordable = min(unavoidable + allowance * self.asked_count(), int(self.is_unasked.sum()))
         return self.test.draws_needed(rates) <= affordable
@@ -305,14 +316,21 @@ class _Rounds:
         return {value for value, count in counts.items() if count < limit}
 
     def examples_for(self, wanted: set[FieldValue]) -> dict[int, Label]:
-        """As many examples as the coder takes: those with a wanted value, then the latest."""
+        """Choose up to `MOST_EXAMPLES` labelled rows to train on.
+
+        Rows that have a value in `wanted` are preferred, and then those labelled most recently.
+        """
         ranked = sorted(self.examples.items(), key=lambda e: not wanted.isdisjoint(values_in(e[1])))
         return dict(ranked[-MOST_EXAMPLES:])
 
     def likeliest(
         self, value: FieldValue, latest: Guesses, guesses: Guesses, count: int
     ) -> list[int]:
-        """The unasked rows that `latest` scores highest for a value that `guesses` did not give."""
+        """Find the `count` unasked rows most likely to have `value` though the guess lacks it.
+
+        `latest` is the newest classifier's output, which ranks the rows. `guesses` is the audited
+        one's.
+        """
         rows = self.unasked()
         scores = latest.scores[value][rows] if value in latest.scores else np.zeros(len(rows))
         ranked = rows[np.argsort(-scores, kind="stable")].tolist()

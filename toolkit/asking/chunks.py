@@ -55,7 +55,7 @@ class RequestsFailed(ToolkitError):
 
 @dataclass(frozen=True)
 class ListJob(Generic[Item]):
-    """A list to ask about.
+    """Describes a list of items to ask a model about, and how to build the requests.
 
     Attributes:
         purpose: What the requests do, to follow "requests to" in a message.
@@ -90,11 +90,14 @@ class Chunker:
         self._asker = asker
 
     def chunks(self, job: ListJob[Item]) -> list[list[Item]]:
-        """The items of each request. Those for which `most_calls` leaves no room are left out."""
+        """Divide the job's items into one list for each request.
+
+        If that needs more than `job.most_calls` requests, the remaining items are left out.
+        """
         return list(islice(self._filled(job), job.most_calls))
 
     async def ask(self, job: ListJob[Item]) -> list[tuple[list[Item], Answer]]:
-        """Each chunk that was answered, with its answer.
+        """Send the job's items in chunks, and return each answered chunk with its answer.
 
         A few failed requests only cause a warning. If most fail, that is an error.
         """
@@ -179,7 +182,10 @@ def shortened(text: str, most_bytes: int) -> str:
 
 @lru_cache(64)
 def _preset(instructions: str, fields: str) -> Preset:
-    """One object for equal requests, so that a provider's refusal of a schema is learned once."""
+    """Build a `Preset`, and return the same object whenever the arguments are the same.
+
+    The client remembers refused schemas by object, so it then meets each refusal only once.
+    """
     return Preset(instructions, json.loads(fields))
 
 
@@ -198,7 +204,10 @@ def _report_failures(purpose: str, outcomes: list[Answer | Fault]) -> None:
 
 @asynccontextmanager
 async def _claimed(asker: Asker, key: str) -> AsyncIterator[None]:
-    """Wait for any other process that is making the same call. Its answer is then in the cache."""
+    """Lock a cache key for the block, so that two processes do not pay for the same call.
+
+    If another process holds the lock, this waits. That process's answer is then in the cache.
+    """
     with closing(asker.store.claims()) as claims:
 
         async def renew() -> None:

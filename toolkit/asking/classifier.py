@@ -59,7 +59,7 @@ def classify(vectors: Vectors, examples: Mapping[int, Label]) -> Guesses:
 
 
 def _chosen_values(values: list[Hashable], chosen: Flags, is_list: bool) -> list[Hashable]:
-    """Each row's part of its label, for one field."""
+    """Return each row's predicted value for one field, or a set of values for a list."""
     if is_list:
         return [frozenset(compress(values, row)) for row in chosen.tolist()]
     return [values[column] for column in chosen.argmax(axis=1)]

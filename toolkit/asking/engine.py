@@ -31,7 +31,9 @@ Keyer = Callable[[int], str]
 
 
 class Answerer(Protocol):
-    """A way of answering, such as packing. It settles as many of the engine's slots as it can.
+    """A function that answers as many of a run's rows as it can, for example by packing.
+
+    A slot is the position of a distinct row in the plan.
 
     It can ask the model about any slot with `engine.ask`. The next answerer gets what is left.
     """
@@ -47,10 +49,10 @@ class Tally:
     """The outcomes of a run so far. One thread writes to it, and any thread may read it.
 
     Attributes:
-        outcomes: By slot, the payload's outcome, or None while it is pending.
-        weights: By slot, how many rows share the payload.
+        outcomes: The outcome of each distinct row, or None while it is pending.
+        weights: For each distinct row, how many rows of the table are identical to it.
         notes: Remarks on the whole run, such as what an audit found.
-        latest: The slots that were settled last.
+        latest: The positions of the distinct rows that finished most recently.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -67,7 +69,11 @@ class Tally:
         self._samples: deque[tuple[float, int]] = deque(maxlen=3000)
 
     def settle(self, slot: int, outcome: Outcome | None) -> None:
-        """Set a slot's outcome, or make it pending again with None. A non-answer stays one."""
+        """Record the outcome of the distinct row at position `slot`, and update the counts.
+
+        None makes the row pending again. A row that is a non-answer, such as "n/a", is never
+        changed.
+        """
         if self.outcomes[slot] is NON_ANSWER:
             return
         self._count(self.outcomes[slot], -self.weights[slot])
@@ -96,7 +102,7 @@ class Tally:
         self._sample()
 
     def rate(self) -> float:
-        """The rows settled per second, recently."""
+        """Return how many rows were answered or failed per second, recently."""
         try:
             since, settled = self._samples[0]
         except IndexError:
@@ -114,7 +120,10 @@ class Tally:
 
 
 class Engine:
-    """One attempt at a plan. If it ends early, `asker.reason` says why."""
+    """Gets the answers for a plan's rows, in one attempt. A retry uses a new engine.
+
+    If the attempt ends early, `asker.reason` says why.
+    """
 
     def __init__(self, plan: Plan, tally: Tally, asker: Asker) -> None:
         self.plan, self.tally, self.asker = plan, tally, asker
@@ -135,7 +144,7 @@ class Engine:
         return self.asker.client.waiting if self.asker.client else self._stage
 
     def say(self, stage: str) -> None:
-        """Tell the user what an answerer is doing, during work that settles no rows."""
+        """Set the progress text that the user sees during slow work, such as embedding."""
         self._stage = stage
 
     async def run(
@@ -154,7 +163,7 @@ class Engine:
             await self._cancel_batches()
 
     def close(self) -> None:
-        """Close the connection to the claims. `run` does that by itself."""
+        """Close the database in which runs reserve rows. `run` calls this when it ends."""
         self._claims.close()
 
     def messages(self, slot: int) -> Messages:
@@ -164,17 +173,24 @@ class Engine:
         return self.memory.key(self.messages(slot))
 
     async def ask(self, slots: Sequence[int]) -> None:
-        """Settle these slots from the cache, or else by asking the model about each one alone."""
+        """Answer the distinct rows at positions `slots`, from the cache or one request each."""
         await self.share(await self.settle_known(slots), self._work_through, self.key)
 
     async def answers(self, slots: Sequence[int]) -> list[list[Any] | None]:
-        """The model's values for each of these payloads, or None where it failed."""
+        """Answer the distinct rows at positions `slots`, and return each one's field values.
+
+        A row on which the model failed gives None.
+        """
         await self.ask([slot for slot in slots if self.tally.outcomes[slot] is None])
         found = (self.tally.outcomes[slot] for slot in slots)
         return [self.schema.flatten(o.answer) if o and o.answer else None for o in found]
 
     async def settle_known(self, slots: Sequence[int]) -> list[int]:
-        """Settle those that are cached or must not be sent, and return the others."""
+        """Record the outcomes that need no request, and return the slots that still need one.
+
+        A slot is a distinct row's position. No request is needed if its answer is cached, or if the
+        row must not be sent.
+        """
         unknown = []
         for count, slot in enumerate(slots):
             if count % 500 == 0:
@@ -188,7 +204,7 @@ class Engine:
         return unknown
 
     async def share(self, slots: Sequence[int], worker: Worker, key: Keyer) -> None:
-        """Hand these slots to concurrent workers, through one queue.
+        """Hand the distinct rows at positions `slots` to concurrent workers, through a queue.
 
         A slot that another run has claimed is held back until that run releases it. By then, its
         answer may be in the cache under its `key`. A worker calls `finish` when a slot is done.
@@ -208,12 +224,15 @@ class Engine:
             self.calling_seconds += time.monotonic() - started
 
     async def answer_alone(self, slot: int) -> None:
-        """Ask about a slot from the queue in a request of its own, then release its claim."""
+        """Ask the model about one distinct row in its own request, and record the outcome.
+
+        The row's reservation, which kept other runs from asking about it too, is then released.
+        """
         self.tally.settle(slot, await self._outcome(slot))
         self.finish(slot)
 
     def finish(self, slot: int) -> None:
-        """Release the claim on a slot from the queue."""
+        """Release this run's reservation of a row, so that other runs stop waiting for it."""
         self._held.pop(slot, None)
 
     def check_not_submitted(self) -> None:
@@ -232,13 +251,16 @@ class Engine:
 
     @property
     def _shares_work(self) -> bool:
-        """Whether to claim slots. That needs the cache, and batches avoid duplicates themselves."""
+        """Whether this run reserves its rows, so that concurrent runs do not pay for them too.
+
+        That needs the cache. A run with provider batches avoids duplicates in its own way.
+        """
         return self.asker.cache and not self.asker.batch
 
     async def _round(
         self, slots: Sequence[int], worker: Worker, key: Keyer, width: int
     ) -> list[int]:
-        """Work through the slots that can be claimed now, and return those that other runs hold."""
+        """Answer the rows that this run can reserve now. Return those that other runs hold."""
         elsewhere: list[int] = []
         step = min(width, _CLAIMS_AT_ONCE)
         queue = self._claimed(slots, key, step, elsewhere) if self._shares_work else iter(slots)
@@ -266,7 +288,10 @@ class Engine:
             yield from mine
 
     async def _renew_claims(self) -> None:
-        """Keep this run's claims alive. When paused or stopped, keep only those in flight."""
+        """Keep renewing this run's reservations of rows, so that they do not expire.
+
+        While the run is paused or stopped, only the rows whose calls are in flight stay reserved.
+        """
         while self._shares_work:
             await asyncio.sleep(_HEARTBEAT)
             asker = self.asker

@@ -57,7 +57,9 @@ class Estimate:
         return f"{cost}, at assumed prices" if self.assumed_prices else cost
 
     def saving_against(self, plain: "Estimate") -> float:
-        """The share of a plain run's cost that this way of asking saves, or else of its tokens.
+        """Return the share of the cost that this estimate saves, compared with `plain`.
+
+        If prices are unknown, tokens are compared instead.
 
         It is 0 where the difference comes from answers that were already paid for.
         """
@@ -165,7 +167,10 @@ def estimate_calls(
 
 
 def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[float] | None:
-    """From a finished run: the least and most seconds that a longer one takes per request."""
+    """Estimate from a finished run the least and most seconds per request in a longer run.
+
+    Returns None if the run made too few calls to tell.
+    """
     window = client.window
     if calls < _FEWEST_CALLS or not window.latency:
         return None
@@ -176,7 +181,10 @@ def pace_of(client: Client, usage: Usage, calls: int, seconds: float) -> list[fl
 
 
 def _cost_range(load: _Load, prices: Prices, shared_prompt: str = "") -> tuple[float, float]:
-    """The low end has few tokens, and a long shared prompt read from the provider's cache."""
+    """Return a low and a high estimate of the cost of these requests, in US dollars.
+
+    The low one assumes fewer tokens, and that the provider caches a long `shared_prompt`.
+    """
     tokens_in, tokens_out = load.input / load.requests, load.output / load.requests
     shared = min(tokens_in, _bytes(shared_prompt) / _BYTES_A_TOKEN)
     cached = shared * (1 - 1 / load.requests) if shared >= _SHORTEST_CACHED_PROMPT else 0
@@ -186,7 +194,7 @@ def _cost_range(load: _Load, prices: Prices, shared_prompt: str = "") -> tuple[f
 
 
 def _survey(plan: Plan, store: Store) -> tuple[int, list[int]]:
-    """How many payloads the cache answers, and the size in bytes of each other one's rows."""
+    """Count the distinct rows whose answers are cached, and list the others' sizes in bytes."""
     recipe = plan.recipe
     payloads = [payload for slot, payload in enumerate(plan.payloads) if plan.is_sendable(slot)]
     with closing(store.answers(read_only=True)) as answers:
@@ -209,7 +217,7 @@ def _alone(plan: Plan, sizes: list[int], past: list[dict[str, Any]]) -> _Load:
 
 
 def _packed(plan: Plan, settings: Packing, sizes: list[int], alone: _Load) -> _Load:
-    """The load with packing, assuming that the first audit passes."""
+    """Estimate the requests and tokens with packing, assuming that its first audit passes."""
     if not (rows := len(sizes)):
         return alone
     audited = packing.closed_fields(plan.recipe.preset.schema)

@@ -1,4 +1,4 @@
-"""`local:match`: answer a plan with the matcher, which needs no language model.
+"""Answers rows with the matcher (`local:match`), which assigns codes without a language model.
 
 Its answers depend on the whole table and on the checks, so they never enter the answer cache.
 """
@@ -26,10 +26,10 @@ _FASTEST, _SLOWEST = 200_000, 20_000
 async def by_matcher(
     engine: Engine, lessons: Mapping[str, Lessons], background: Plan | None = None
 ) -> None:
-    """Answer a run's rows.
+    """Answer a run's rows with the matcher, which assigns codes by text similarity.
 
     Args:
-        lessons: What a person has said, for each answer field.
+        lessons: For each answer field, the checks and yes-or-no answers to learn from.
         background: The rows from which the matcher learns what the table is like; by default, the
             run's own. With the same background and lessons, a row always gets the same answer.
     """
@@ -45,7 +45,7 @@ async def by_matcher(
 def match_plan(
     plan: Plan, lessons: Mapping[str, Lessons], store: Store, background: Plan | None = None
 ) -> list[Outcome | None]:
-    """The outcome that `by_matcher` would give each of a plan's payloads. No run is saved."""
+    """Run the matcher on a plan, and return each distinct row's outcome. No run is saved."""
     outcomes: dict[int, Outcome] = {}
 
     async def collect() -> None:
@@ -62,7 +62,7 @@ def fields_to_match(recipe: Recipe) -> dict[str, Column]:
 
 
 def _slots_by_text(plan: Plan) -> dict[str, list[int]]:
-    """The texts that the matcher codes, each with the slots of the payloads that have it."""
+    """Map each text to be coded to the positions in `plan.payloads` that have that text."""
     slots: dict[str, list[int]] = {}
     for slot in plan.sendable():
         slots.setdefault(plan.payloads[slot].text(), []).append(slot)
@@ -75,7 +75,7 @@ async def space_for(
     vectors: VectorCache | None,
     on_progress: Callable[[str], object] = str,
 ) -> Space:
-    """Read a sample of a table's texts, as the matcher does for this recipe."""
+    """Embed a sample of a table's texts, and return the `Space` that the matcher works in."""
     shuffled, model = in_own_order(texts), recipe.model
     embedder = Embedder(AUTO, shuffled, model, Meter(model), cache=vectors, say=on_progress)
     columns = fields_to_match(recipe).values()
@@ -83,7 +83,7 @@ async def space_for(
 
 
 def needs_other_encoder(plan: Plan, background: Plan) -> bool:
-    """Whether a plan has rows in languages that the matcher of `background` would not read."""
+    """Whether `plan` needs the multilingual text encoder, while `background` does not."""
     ours, theirs = (in_own_order(_slots_by_text(each)) for each in (background, plan))
     return bool(theirs) and needs_multilingual_encoder(theirs) > needs_multilingual_encoder(ours)
 
@@ -102,7 +102,10 @@ async def _outcomes(
     on_progress: Callable[[str], object] = str,
     background: Plan | None = None,
 ) -> AsyncIterator[dict[int, Outcome]]:
-    """The outcomes by slot, a batch of rows at a time."""
+    """Code the rows with the matcher, and yield their outcomes a batch at a time.
+
+    Each batch maps a position in `plan.payloads` to its outcome.
+    """
     schema, slots = plan.recipe.preset.schema, await off_loop(_slots_by_text, plan)
     if not (texts := in_own_order(slots)):
         return

@@ -17,7 +17,7 @@ _ANY_TEXT = {"reply": {"type": "string"}}
 
 
 class Outcome(NamedTuple):
-    """What became of one payload: a valid answer, or the reason why there is none.
+    """The result for one distinct row or group: a valid answer, or why there is none.
 
     Attributes:
         by: Who answered: the model, a pack, the classifier, a similar row or the matcher.
@@ -106,7 +106,7 @@ class Memory:
 
     @cached_property
     def _spellings(self) -> list[str]:
-        """The serialised settings from which cache keys are made. New answers use the first.
+        """List the JSON texts of the settings that go into cache keys. New answers use the first.
 
         Settings can be written in several ways that give the same answers: with another output cap,
         or with a field's keys in another order. The store remembers the first spelling that it saw,
@@ -133,7 +133,7 @@ class Memory:
 
 
 def identity_with_cap(model: Model, max_tokens: int | None) -> list[Any]:
-    """A model's identity with its output cap, as older cache keys and fingerprints have it."""
+    """Return `model.identity()` with `max_tokens` included, as older cache keys have it."""
     identity = model.identity()
     return identity if model.extra else [*identity[:-1], max_tokens]
 

@@ -35,7 +35,10 @@ _AUDIT_UNFINISHED, _NOT_AUDITED = -1, 0
 
 
 async def by_packs(engine: Engine, settings: Packing) -> None:
-    """Answer rows in packs, after an audit of the rows that no earlier run has audited."""
+    """Answer a run's rows by sending several in each request (a pack).
+
+    Rows that no earlier run has audited are audited first, to choose a safe pack size.
+    """
     slots = np.argsort(await off_loop(lambda: engine.plan.keys), kind="stable").tolist()
     slots = [slot for slot in slots if slot not in engine.plan.non_answers]
     asked = map(engine.messages, slots)
@@ -71,12 +74,15 @@ def rows_in_a_pack(plan: Plan, settings: Packing, row_size: float) -> int:
 
 
 def fewest_audits(settings: Packing, rows: int) -> int:
-    """How many rows the first audit also asks alone, if all of them agree."""
+    """Return the fewest rows that the first audit of packing must also ask about alone."""
     return fewest_draws(_confidence(settings, attempt=0), settings.agreement, rows)
 
 
 def recall_packed(memory: Memory, settings: Packing, payloads: Sequence[Messages]) -> list[bool]:
-    """For each payload, whether the cache has an answer from a pack that passed its audit."""
+    """For each row's messages, say whether the cache has a usable answer from a pack.
+
+    An answer is usable if its pack size passed the audit.
+    """
     sizes = zip(payloads, _stored_sizes(memory, settings, iter(payloads), True), strict=True)
     return [bool(size > 0 and memory.recall(_marked(asked, PACK, size))) for asked, size in sizes]
 
@@ -163,7 +169,11 @@ class _Packer:
         return self.rows_answered[size] < self.rows_sent[size] / 2
 
     async def compare(self, batch: list[int], undrawn: list[int], size: int) -> dict[int, int]:
-        """The audit's result for each drawn row. It is packed with random others, like any row."""
+        """Ask about each row of `batch` both in a pack and alone, and compare the answers.
+
+        The packs are filled up with random rows from `undrawn`. Returns `AGREED`, `MISSED` or
+        `OFFSET` for each row that could be compared.
+        """
         fillers = [slot for slot in self.shuffled(undrawn) if (size, slot) not in self.packed]
         unpacked = [slot for slot in batch if (size, slot) not in self.packed]
         await self.ask(self.shuffled(unpacked + fillers[: len(unpacked) * (size - 1)]), size)
@@ -188,7 +198,10 @@ class _Packer:
         }
 
     async def ask_again(self, slot: int) -> Hashable:
-        """Ask about a row alone for a second time. Returns its closed values, or None."""
+        """Ask about a row alone for a second time, to see if the model agrees with itself.
+
+        Returns the answer's values apart from free text, or None if the request failed.
+        """
         messages = self.engine.messages(slot)
         cells = self.engine.plan.cells(self.engine.plan.payloads[slot])
         with suppress(Fault):
@@ -197,12 +210,15 @@ class _Packer:
         return None
 
     async def settle(self, slots: list[int], size: int) -> None:
-        """Answer these rows in packs of a size that has passed."""
+        """Get the final answers for these rows, in packs of a size that has passed the audit."""
         self.tally.note(self.guarantee())
         await self.ask(self.shuffled(slots), size, final=True)
 
     async def ask(self, slots: list[int], size: int, *, final: bool = False) -> None:
-        """Get a packed answer for each row. Rows that replies leave out are packed together."""
+        """Get an answer for each of these rows from a pack of up to `size` rows.
+
+        Rows that a reply leaves out are put into new packs and sent again.
+        """
         this_round, unknown = _Round(size, final), []
         for count, slot in enumerate(slots):
             if count % 500 == 0:
@@ -294,7 +310,7 @@ class _Packer:
         return [slot for slot in slots if self.tally.outcomes[slot] is None]
 
     def shuffled(self, slots: list[int]) -> list[int]:
-        """Rows are mixed, since similar neighbours in a pack would sway each other's answers."""
+        """Return the rows in random order, since similar rows in a pack could sway the answers."""
         return [slots[place] for place in self.random.permutation(len(slots))]
 
     def closed_values(self, outcome: Outcome | None) -> Hashable:
@@ -352,7 +368,7 @@ def _answers_by_place(reply: str, rows: int) -> dict[int, Any]:
 
 
 def _marked(messages: Messages, how: str, size: int) -> Messages:
-    """Messages to make a cache key from, so that a packed or repeated answer is stored apart."""
+    """Add a marker to `messages`, to get a separate cache key for a packed or second answer."""
     return [*messages, {how: str(size)}]
 
 
@@ -364,14 +380,20 @@ def _verdict_key(memory: Memory, settings: Packing, messages: Messages) -> int:
 def _stored_sizes(
     memory: Memory, settings: Packing, asked: Iterator[Messages], cache: bool
 ) -> list[int]:
-    """For each payload: the pack size that passed, `_AUDIT_UNFINISHED` or `_NOT_AUDITED`."""
+    """Look up, for each row's messages, the pack size that passed an earlier audit.
+
+    Where no audit has finished, the value is `_AUDIT_UNFINISHED` or `_NOT_AUDITED`.
+    """
     if not cache:
         return [_NOT_AUDITED for _ in asked]
     return memory.store.pack_sizes.get([_verdict_key(memory, settings, each) for each in asked])
 
 
 def _confidence(settings: Packing, attempt: int) -> float:
-    """The confidence for one size's audit. The sizes' chances of error add up to the user's."""
+    """Return the confidence level for auditing the pack size that is tried at `attempt`.
+
+    Each attempt is stricter, so that the total chance of error stays within what the user allows.
+    """
     return float(1 - (1 - settings.confidence) / 2 ** (attempt + 1))
 
 

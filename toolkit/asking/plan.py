@@ -1,4 +1,4 @@
-"""Turns a table into a plan: the distinct payloads to ask about, and the rows that share each.
+"""Turns a table into a plan: the distinct data to send, and which rows share each item.
 
 A payload is the data that is sent for one row or group. Identical rows share one payload, so they
 are paid for once.
@@ -105,18 +105,24 @@ class Payload(NamedTuple):
         return CELL_BREAK.join(str(value) for value in values if value is not None)
 
     def texts(self) -> list[str]:
-        """A row's text for each column, so that a "likes" and a "dislikes" column stay apart."""
+        """Return the row's cells as a list of texts, so that each column is embedded separately."""
         return ["(blank)" if value is None else str(value) for value in self.cells()[0].values()]
 
     def key(self, columns: int) -> int:
-        """A digest of the cells, whatever the order of the rows and of their `columns`."""
+        """Return a digest of the cells that does not depend on the order of rows or columns.
+
+        `columns` is the number of columns that are sent.
+        """
         ordered = (repr(sorted(row.items())) for row in self.cells()) if columns > 1 else self.rows
         return key_of(*sorted(ordered))
 
 
 @dataclass
 class Plan:
-    """Everything that a run needs of a table. A unit is a row or, with `group_by`, a group.
+    """What a run will send to the model for a table, and what it copies to the result.
+
+    A unit is a row or, with `group_by`, a group. A payload is the data that is sent for a unit.
+    Identical units share one payload.
 
     Attributes:
         kept: For each unit, the source columns that are copied to the result.
@@ -141,7 +147,7 @@ class Plan:
 
     @cached_property
     def non_answers(self) -> frozenset[int]:
-        """The slots of rows such as "n/a", which a run with a codebook does not ask about."""
+        """The positions in `payloads` of rows such as "n/a", which a codebook run does not send."""
         if self.groups or not sets_non_answers_aside(self.recipe.preset):
             return frozenset()
         longest = sum(len(str(name)) + LONGEST + 10 for name in self.recipe.columns)
@@ -153,11 +159,14 @@ class Plan:
 
     @cached_property
     def keys(self) -> Numbers:
-        """A digest of each payload. Checks are stored under it, and random draws depend on it."""
+        """A digest of each distinct row, by which checks are stored and samples are drawn."""
         return np.array([q.key(len(self.recipe.columns)) for q in self.payloads], dtype=np.int64)
 
     def sendable(self) -> list[int]:
-        """The slots that may be sent, ordered by digest so that the rows' order does not matter."""
+        """List the positions in `payloads` that may be sent to the model.
+
+        They are sorted by digest, so the result does not depend on the order of the table's rows.
+        """
         order = np.argsort(self.keys, kind="stable").tolist()
         return [slot for slot in order if self.is_sendable(slot)]
 
@@ -187,7 +196,7 @@ class Plan:
         return self.prompt.messages(text, payload.number)
 
     def refusal(self, payload: Payload) -> str | None:
-        """An error message if this payload must not be sent, or else None."""
+        """Return an error message if this row or group must not be sent, or else None."""
         recipe = self.recipe
         if self.groups and len(payload.rows) > recipe.max_group_rows:
             return (
@@ -222,7 +231,10 @@ def make_plan(
     selection: Selection | None = None,
     group_numbers: Numbers | None = None,
 ) -> Plan:
-    """Plan a run. For a part of a larger table, `group_numbers` gives each row's group number."""
+    """Work out what to send to the model for a table, and return it as a `Plan`.
+
+    If the table is one partition of a larger one, `group_numbers` gives each row's group number.
+    """
     if isinstance(table, str | os.PathLike):
         table = FileTable.read(table)
     if not isinstance(table, pd.DataFrame | FileTable):
@@ -247,7 +259,10 @@ def make_plan(
 
 
 def _kept_value_labels(plan: Plan, table: pd.DataFrame) -> dict[str, dict[str, float]]:
-    """The order of the answers in the kept columns, so that a saved run still knows it."""
+    """Return the value labels of the passthrough columns, such as those of a rating scale.
+
+    They are saved with the run, so that it can still show the labels in the scale's order.
+    """
     redacted = _select(table, plan.recipe.redact).columns
     names = [name for name in plan.kept.columns if name in table and name not in redacted]
     return value_labels_of(table, names)
@@ -319,7 +334,10 @@ def _plan_groups(
 
 
 def _sampled(plan: Plan, size: int, seed: int) -> Plan:
-    """Keep a random sample of the rows that are not blank. It contains every smaller sample."""
+    """Reduce a plan to a random sample of `size` rows that are not blank.
+
+    With the same seed, a larger sample contains every smaller one.
+    """
     if plan.groups:
         raise ToolkitError(
             "Groups cannot be sampled. To try the first few groups, use ", bare("limit"), "."

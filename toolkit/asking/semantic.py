@@ -143,7 +143,10 @@ async def _audit(
 
 
 def _reuse_answers(engine: Engine, keys: dict[int, str], matches: Mapping[str, Match]) -> None:
-    """Give each matched row its similar row's answer, if that is still cached and fits the row."""
+    """Give each matched row the answer of the similar row that it was matched with.
+
+    A row is skipped if that answer is no longer cached, or has a quote that is not in this row.
+    """
     for slot, key in keys.items():
         if key in matches and engine.tally.outcomes[slot] is None:
             outcome = engine.memory.at(matches[key].source)
@@ -154,7 +157,10 @@ def _reuse_answers(engine: Engine, keys: dict[int, str], matches: Mapping[str, M
 
 
 def _mark_audited_rows(engine: Engine, keys: dict[int, str], audited: Mapping[str, Match]) -> None:
-    """Note on each audited row the answer that it would have reused. Shares are corrected by it."""
+    """Record, on each audited row, the answer that it would have taken from a similar row.
+
+    Comparing that with the model's own answer lets the reported shares be corrected.
+    """
     for slot, key in keys.items():
         outcome = engine.tally.outcomes[slot]
         if key in audited and outcome and _model_answered(engine, slot):
@@ -245,7 +251,11 @@ class _StoredRows:
             )
 
     def matches(self, *, audited: bool) -> dict[str, Match]:
-        """The matches of the rows that were `audited`, or else of those that reused an answer."""
+        """Return the stored match with a similar row for each row, by the row's cache key.
+
+        If `audited`, these are the rows that the audit checked. If not, those that reused an
+        answer.
+        """
         with self._database.read() as db:
             query = "SELECT key, source, similarity FROM reuses WHERE scope = ?"
             found = db.execute(query, [self._match_scopes[audited]])

@@ -41,14 +41,18 @@ Lines = dict[str, dict[str, Any]]
 
 
 def id_of(request: Request) -> str:
-    """Two digests: of the first try's messages, and of this try's, which may add feedback."""
+    """Return a request's id in a batch, made of two digests joined together.
+
+    The first is of the original messages. The second is of this try's messages, which differ if it
+    is a retry with feedback.
+    """
     first = request.retry_of or request.messages
     parts = (json.dumps(part).encode() for part in (first, request.messages))
     return "".join(hashlib.sha256(part).hexdigest()[:_DIGEST_LENGTH] for part in parts)
 
 
 def batches_with(records: Batches, prompts: Iterable[Messages]) -> list[Record]:
-    """The records of the batches, not cancelled, that contain a try at any of these prompts."""
+    """Return the records of submitted, uncancelled batches that hold any of these prompts."""
     live = [record for record in records.load() if not record.get("cancelled")]
     asked = {id_of(Request(messages))[:_DIGEST_LENGTH] for messages in prompts} if live else set()
     return [r for r in live if any(id[:_DIGEST_LENGTH] in asked for id in r["requests"])]
@@ -102,7 +106,11 @@ class BatchClient(Client):
         return {batch.record.get("name", "") for batch in self._batches if batch.lines}
 
     async def ask(self, request: Request) -> str:
-        """The first new request is sent directly, as a batch could take a day to refuse it."""
+        """Get the reply to a request through a provider batch.
+
+        The first new request is sent as an ordinary call, since a batch could take a day to report
+        that the settings are wrong.
+        """
         if not self._stored.get(id_of(request)):
             await asyncio.sleep(0)  # lets earlier batches reserve their part of the budget first
             async with self._trial:
@@ -167,10 +175,10 @@ class BatchClient(Client):
         return super()._respond_to(fault, call, tokens)
 
     async def _back_off(self, tries: int, advised_wait: float) -> None:
-        """Retries do not wait, so that they end up in the same batch."""
+        """Do nothing: retries are queued at once, so that they all go into the same batch."""
 
     async def _wait_until_up(self, request: Request) -> None:
-        """The batch came back, so the provider is up."""
+        """Do nothing: the batch's results have arrived, so the provider is known to be up."""
 
     def _charge(self, call: Call, tokens: Tokens | None, billed: bool) -> None:
         task = asyncio.current_task()
@@ -208,7 +216,7 @@ class BatchClient(Client):
                 await asyncio.wait([lines])
 
     def _join_others(self) -> None:
-        """Another run may have submitted the same prompts meanwhile."""
+        """Attach queued requests to any batch in which another run has just submitted them."""
         self._read_records()
         for request_id in [id for id in self._queue if self._stored.get(id)]:
             self._queue.pop(request_id)[1].set_result(self._stored[request_id].popleft())
@@ -269,7 +277,10 @@ class BatchClient(Client):
             ) from None
 
     async def _wait_for_file(self, file: dict[str, Any]) -> None:
-        """Azure checks an uploaded file first, and refuses to make a batch of it until then."""
+        """Wait until the provider has validated an uploaded file. Raise a `Fault` if it fails.
+
+        Azure refuses to make a batch from a file until then.
+        """
         for look in range(1, _MOST_LOOKS_AT_A_FILE):
             if file.get("status") not in ("pending", "running"):
                 break
@@ -285,7 +296,10 @@ class BatchClient(Client):
         return batch.lines
 
     async def _pick_up(self, batch: _Batch) -> Lines:
-        """The results of an earlier run's batch. If there is none, its requests are sent again."""
+        """Collect the results of a batch that an earlier run submitted.
+
+        If the provider has no such batch, raise `SendAgain`, so that its requests are sent again.
+        """
         record = batch.record
         with suppress(_NotFound):
             async with self._records.lock():
@@ -407,7 +421,10 @@ async def _api(
 
 
 async def _create_batch(connection: Connection, file_id: str, tries: int = 1) -> Any:
-    """Make a batch of this file, and return its id. If a reply was lost, it may exist already."""
+    """Create a batch from an uploaded file, and return its id.
+
+    If the file already has a batch, because an earlier reply was lost, that batch's id is returned.
+    """
     order = {"input_file_id": file_id, "endpoint": _CHAT, "completion_window": "24h"}
     known = await _find_batch(connection, file_id)
     try:

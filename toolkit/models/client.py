@@ -155,7 +155,10 @@ class Client:
         await asyncio.sleep(max(pause, min(advised_wait, 60)))
 
     async def _wait_until_up(self, request: Request) -> None:
-        """Return once a new call gets a reply: any row's, or else a probe shaped like `request`."""
+        """Wait until the provider answers again after a failure.
+
+        If no other row's call gets a reply, small test calls with `request`'s schema are sent.
+        """
         since = now()
         await asyncio.sleep(BACKOFF + 2 * self.window.latency)
         system = [message for message in request.messages if message["role"] == "system"]
@@ -173,7 +176,7 @@ class Client:
                         await asyncio.sleep(BACKOFF * min(2**tries, 30))
 
     def _note_outage(self, fault: Fault, tries: int) -> None:
-        """A probe has failed. Stop the run if the provider never worked or stays down."""
+        """Record a failed test call. Stop the run if the provider never worked or stays down."""
         self._failed_probes += 1
         self._down_at = self._down_at or now()
         if fault.kind is Kind.DENIED or (self._up_at is None and tries == 3):
@@ -191,7 +194,10 @@ class Client:
     async def _call(
         self, request: Request, *, probe: bool, pausable: bool = True
     ) -> tuple[str, Tokens | None]:
-        """One try. It is repeated after a rate limit, or if we can remove what was refused."""
+        """Send a request once, and return the reply's text and token counts.
+
+        It is sent again after a rate limit, or without a setting that the provider refused.
+        """
         while True:
             try:
                 return await self._send_and_read(await self._admit(request, probe, pausable), probe)
@@ -228,7 +234,11 @@ class Client:
         return text, tokens
 
     async def _admit(self, request: Request, probe: bool, pausable: bool) -> Call:
-        """Wait in line until the window, the throttle, the budget and the gate all allow a call."""
+        """Wait until a request may be sent, reserve its cost, and return the prepared `Call`.
+
+        It waits for a free place among the calls in flight, the rate limit, the budget and any
+        pause.
+        """
         async with nullcontext() if probe else self._line:
             await self.window.wait_for_room()
             if not probe:
@@ -261,7 +271,7 @@ class Client:
         return Call(request, ticket, body, reserved, builder.version, chosen, cap)
 
     def _highest_cost(self, request: Request, cap: int | None) -> float:
-        """An upper bound on a call's cost. It counts a token for each byte, as none is shorter."""
+        """Return the most that a call can cost, assuming one token for each byte of input."""
         most_input = self.builder.input_bytes(request) + 16 * len(request.messages) + 64
         return self._meter.highest_cost(most_input, cap or 0, batch=self.is_batch)
 
@@ -354,7 +364,7 @@ class _PromptSizes:
         return read > 0 and (shrank or fewer_than_words)
 
     def is_doubtful(self, request: Request, read: int, first: int) -> bool:
-        """Whether the count is suspicious enough to be worth a probe."""
+        """Whether the reported token count hints at a cut prompt, so that a test call is needed."""
         size = len(request.text)
         if not read or size < 4 * _SMALLEST_CONTEXT:
             return False

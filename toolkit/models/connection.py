@@ -149,7 +149,7 @@ class Connection:
         return text
 
     def _network_fault(self, error: BaseException) -> Fault:
-        """Explain a call that got no reply. The transport's own error often hides the cause."""
+        """Convert a network error into a `Fault` whose message gives the cause and the remedy."""
         import aiohttp
 
         lost = isinstance(error, httpx2.HTTPError | ConnectionError | TimeoutError)
@@ -173,7 +173,7 @@ class Connection:
 
 
 def retry_delay(number: int) -> float:
-    """The seconds to wait after this many tries, or this many looks at a batch."""
+    """Return the seconds to wait after `number` failed tries, or polls of a batch's status."""
     return min(60, FIRST_WAIT * 1.5 ** min(number - 1, 50))
 
 

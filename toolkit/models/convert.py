@@ -51,7 +51,8 @@ def check_supported(folder: Path, repository: str) -> None:
         return
     raise ToolkitError(
         f"Cannot run {repository}: Rowsight converts only models built like SmolLM2 or SmolLM3, "
-        f"and {cause}. Name a GGUF build of it instead: local:<hub id> or local:<file.gguf>."
+        f"and {cause}. Use a GGUF build of it instead, by giving the model's name as "
+        "local:<hub id> or local:<file.gguf>."
     )
 
 
@@ -91,7 +92,10 @@ def _tensors(folder: Path, layers: int) -> dict[str, LocalTensor]:
         for name, tensor in SafetensorsLocal(file).tensors.items():
             ours = names.get_name(name, try_suffixes=[".weight"])
             if ours is None or tensor.dtype not in _FLOATS:
-                raise ToolkitError(f"Cannot convert {name} in {file}. Name a GGUF build instead.")
+                raise ToolkitError(
+                    f"Cannot convert {name} in {file}. Use a GGUF build of this model instead, "
+                    "by giving the model's name as local:<hub id> or local:<file.gguf>."
+                )
             tensors[ours] = tensor
     return tensors
 
@@ -136,7 +140,11 @@ def _as_floats(tensor: LocalTensor) -> NDArray[np.float32]:
 def _in_llama_order(
     name: str, weights: NDArray[np.float32], config: dict[str, Any]
 ) -> NDArray[np.float32]:
-    """Publishers rotate the two halves of an attention head; llama.cpp rotates adjacent pairs."""
+    """Reorder the rows of query and key weights to the layout that llama.cpp expects.
+
+    For rotary embeddings, the published weights pair the two halves of an attention head, while
+    llama.cpp pairs adjacent values. Other tensors are returned unchanged.
+    """
     if name.endswith("attn_q.weight"):
         heads = config["num_attention_heads"]
     elif name.endswith("attn_k.weight"):

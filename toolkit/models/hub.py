@@ -50,7 +50,10 @@ def _cached_or_downloaded(hub: Any, repository: str, commit: str, file: str) -> 
 
 
 def _download_bar(*, desc: str = "", total: int | None = None, initial: int = 0, **_: Any) -> Any:
-    """Our own progress bar. The hub's is hidden where there is no terminal, as under papermill."""
+    """Create a progress bar for a download, to replace that of `huggingface_hub`.
+
+    The library's own bar is hidden where there is no terminal, as under papermill.
+    """
     is_small = total is not None and total < _SMALLEST_WITH_A_BAR
     options = {"initial": initial, "unit_scale": True, "disable": is_small}
     return progress_bar(f"Downloading {desc.rpartition('/')[2]}", total=total, unit="B", **options)

@@ -146,7 +146,10 @@ def _odds_against_english(prose: str) -> float:
 
 
 def _prose(text: str) -> str:
-    """A text's beginning, without the cells that hold just a name, such as "Banco de España"."""
+    """Return the start of a text for language detection, without lines that are just a name.
+
+    A name such as "Banco de España" says nothing about the language of the row.
+    """
     lines = (line for line in text[:2000].splitlines() if not _is_name(_WORD.findall(line)))
     return " ".join(lines)
 

@@ -139,7 +139,10 @@ class Meter:
         return max(0.0, self._limit - self._spent_by_others())
 
     def set_budget(self, max_usd: float | Budget | None) -> None:
-        """A number limits this run, and a `Budget` limits all who share its account."""
+        """Set the spending limit, in US dollars. None means no limit.
+
+        A number limits this run alone. A `Budget` limits the total of all the runs that share it.
+        """
         given = max_usd.max_usd if isinstance(max_usd, Budget) else max_usd
         limit = check_number("max_usd", given, least=0)
         if limit is not None and self.prices is None:
@@ -193,7 +196,10 @@ class Meter:
             self._add_cost(prices.cost(tokens), prices)
 
     def charge_unreported(self, reserved: float, likely: Tokens, prices: Prices | None) -> None:
-        """Charge a call that reported no usage: its reservation, or else its `likely` tokens."""
+        """Add the cost of a call whose reply gave no token counts.
+
+        Under a budget, the amount `reserved` for it is charged. Otherwise the `likely` tokens are.
+        """
         self.usage.unreported += 1
         if prices:
             self._add_cost(reserved if reserved < inf else prices.cost(likely), prices)

@@ -28,7 +28,7 @@ class Model:
     """A model at an OpenAI-compatible endpoint, or one that runs on this machine.
 
     Args:
-        name: The provider's name for the model, or "local" for the embedded one.
+        name: The provider's name for the model, or "local" for the small built-in one.
         base_url: The provider's address. By default OPENAI_BASE_URL, or else OpenAI.
         api_key: The key, or a function that gives a fresh token. It is never shown or saved.
         temperature: How much answers may vary. None leaves it to the provider.
@@ -75,7 +75,10 @@ class Model:
 
     @property
     def is_ambient(self) -> bool:
-        """Whether this is the default address, the only one that gets the OPENAI_* variables."""
+        """Whether the model is at the default address: OPENAI_BASE_URL, or else OpenAI.
+
+        Environment variables such as OPENAI_API_KEY are sent only to that address.
+        """
         return not self.is_local and self.address == _ambient_address()
 
     def key(self) -> str | None:

@@ -96,7 +96,9 @@ class Ticket:
 
 
 class Throttle:
-    """Spaces calls evenly, since a limit for a minute may be enforced by the second.
+    """Spaces out calls evenly, to stay within a provider's rate limit.
+
+    Bursts are avoided, since a provider may enforce a per-minute limit second by second.
 
     The rate comes from the provider's headers, or is learned from its 429 replies. After several
     429s close together, all calls wait, and then go on at the rate that was being accepted. A

@@ -64,7 +64,10 @@ def prices_of(model: Model, *, batch: bool = False, tier: str | None = None) -> 
 
 
 def embedding_prices(name: str, model: Model) -> Prices | None:
-    """The prices of the embedding model `name`. If it is not listed, `model`'s higher ones."""
+    """Return the prices of the embedding model `name` at `model`'s endpoint.
+
+    If it is in no price list, the input price of the chat model `model` is used, which is higher.
+    """
     chat = prices_of(model)
     if chat is None or not chat.input:
         return chat
@@ -72,7 +75,10 @@ def embedding_prices(name: str, model: Model) -> Prices | None:
 
 
 def _listed(name: str, address: str, context: dict[str, str]) -> Prices | None:
-    """Look a model up at its own endpoint, and then at its maker, as a gateway is in no list."""
+    """Look up a model's prices in genai-prices, or return None if it is not listed.
+
+    The prices at `address` are tried first. Gateways are not listed, so the model maker's are next.
+    """
     import genai_prices  # slow to load, and not needed with the user's own prices
 
     name, usage = name.removeprefix("models/"), genai_prices.Usage()
@@ -91,7 +97,7 @@ def _listed(name: str, address: str, context: dict[str, str]) -> Prices | None:
 
 
 def _highest_of_the_day(entry: Any, context: dict[str, str]) -> Prices:
-    """Some providers' prices depend on the hour."""
+    """Return a model's prices at the most expensive hour, as some vary with the time of day."""
     hours = (datetime.now(UTC) + timedelta(hours=hour) for hour in range(24))
     listed = (entry.get_prices(hour, context) for hour in hours)
     top = max(listed, key=lambda prices: _rate(prices.input_mtok or 0, 0))

@@ -29,7 +29,10 @@ _FIRST_WITH_BREAKPOINTS = (5, 6)
 
 
 class _Host(NamedTuple):
-    """A hosted provider. These refuse a prompt that is too long, and never cut it silently."""
+    """The JSON formats and extra settings to use with one known hosted provider.
+
+    These providers refuse a prompt that is too long, and never shorten it silently.
+    """
 
     formats: tuple[str, ...] = _FORMATS
     settings: dict[str, Any] | None = None
@@ -104,12 +107,15 @@ class RequestBuilder:
         return int(min(self._own_caps.get(first, first), self._affordable))
 
     def raise_cap(self, shape: Schema | None, output_tokens: int) -> None:
-        """Keep our own cap well above the tokens that answers take, hidden reasoning included."""
+        """Raise our automatic limit on output tokens, if an answer used more than half of it.
+
+        `output_tokens` is what that answer used, hidden reasoning included.
+        """
         if (cap := self.cap(shape)) and 2 * output_tokens > cap:
             self._own_caps[_first_cap(shape)] = max(cap, min(4 * output_tokens, _LARGEST_OWN_CAP))
 
     def format_for(self, shape: Schema | None) -> str:
-        """The way in which the next request will ask for an answer of this shape."""
+        """Return how the next request will ask for JSON, such as "strict" or "json_object"."""
         if shape is None:
             return NO_FORMAT
         return self._formats[min(self._search.steps[shape], len(self._formats) - 1)]
@@ -132,7 +138,10 @@ class RequestBuilder:
     def note_answer(
         self, sent: dict[str, Any], shape: Schema | None, format_used: str, model_name: object
     ) -> None:
-        """Learn from a call that was answered. The reply names the model behind a deployment."""
+        """Remember which JSON format and prompt-caching settings the provider has accepted.
+
+        `model_name` comes from the reply, and reveals which model an Azure deployment runs.
+        """
         if shape and format_used in self._formats:
             self._search.finish(shape, self._formats.index(format_used))
         self._breakpoint.note_answer(_has_breakpoint(sent), str(model_name))
@@ -167,7 +176,11 @@ class RequestBuilder:
         return {"type": "json_schema", "json_schema": schema}
 
     def _drop_format(self, refused: str, said: str) -> None:
-        """If only a keyword was refused, a simpler schema may do. Otherwise no schema will."""
+        """Stop using a JSON format that the provider refused with the message `said`.
+
+        If the message is about a schema keyword, simpler schemas are tried next. Otherwise no
+        schema is sent from now on.
+        """
         simpler = self._formats[self._formats.index(refused) + 1 :] or [NO_FORMAT]
         if not _ABOUT_KEYWORDS.search(said):
             simpler = [name for name in simpler if name in (JSON_OBJECT, NO_FORMAT)]
@@ -175,7 +188,9 @@ class RequestBuilder:
         self._search = _FormatSearch()
 
     def _guess_the_cause(self, fault: Fault, shape: Schema | None) -> bool:
-        """After a refusal that names nothing, try without the breakpoint, then simpler formats.
+        """Simplify later requests after a refusal that gives no reason.
+
+        The prompt-caching breakpoint is left out first, and then simpler JSON formats are tried.
 
         Gemini, for one, refuses a large schema with a bare 400. False if nothing is left to try.
         """
@@ -191,7 +206,10 @@ class RequestBuilder:
         return False
 
     def _afford(self, tokens: int, fault: Fault) -> None:
-        """OpenRouter wants credit for the longest answer that the request allows."""
+        """Limit answers to the `tokens` that the account's credit covers, or stop the run.
+
+        OpenRouter refuses a request unless the credit covers the longest answer that it allows.
+        """
         if self._model.max_tokens or not _SMALLEST_OWN_CAP <= tokens < self._affordable:
             raise Fault(Kind.FATAL, str(fault))
         self._cap_needed, self._affordable = True, tokens
@@ -218,7 +236,10 @@ class _FormatSearch:
         return self.steps[shape] > 0
 
     def finish(self, shape: Schema, steps: int) -> None:
-        """A request was answered with the format so many steps down. Keep the best such format."""
+        """Record that the format at position `steps` in the list worked for this schema.
+
+        If several formats have worked, the strictest is kept.
+        """
         self.steps[shape] = min(steps, self.steps[shape]) if shape in self._answered else steps
         self._answered.add(shape)
 

@@ -112,7 +112,10 @@ def find(name: str) -> OnDisk | OnHub:
 
 
 def _pinned(repository: str, build: str | None) -> OnHub:
-    """A repository at the commit of its first use, so that reruns work offline from the cache."""
+    """Choose a repository's files, at the commit that was current when it was first used.
+
+    The choice is saved, so that later runs use the same weights and work offline.
+    """
     pin = _note(f"{repository}:{build}", "pin")
     if not pin.exists():
         commit, files = _listing(repository)
@@ -159,7 +162,8 @@ def _choose_build(repository: str, builds: list[str], wanted: str | None) -> str
         raise unknown(f"GGUF file of {repository}", wanted, builds)
     if len(builds) > 1:
         raise ToolkitError(
-            f"Choose a file with local:{repository}:FILE, from: {', '.join(builds)}."
+            f"{repository} has several GGUF files. Choose a file with the model name "
+            f"local:{repository}:FILE, from: {', '.join(builds)}."
         )
     return builds[0]
 
