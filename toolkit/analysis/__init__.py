@@ -1,4 +1,4 @@
-"""The verbs: run an analysis, in the background or on Dask, and open a past one."""
+"""Run an analysis directly, in the background or on Dask, and reopen past runs."""
 
 from toolkit.analysis.job import Job, Progress, running_jobs, wait_for_calls
 from toolkit.analysis.verbs import Analysis, chat, history, open_run

@@ -92,9 +92,11 @@ class Job:
         portion: float | None = None,
         answerers: list[Answerer] | None = None,
     ) -> None:
-        """A job with a `portion` of the rate limit is part of a Dask run, and is not saved.
+        """Start answering a plan in the background.
 
-        `answerers` replace those that the plan's recipe calls for.
+        `portion` is given only for a partition of a Dask run. It is the job's fraction of the rate
+        limit, and such a job is not saved to the history. `answerers` overrides the functions that
+        answer the rows.
         """
         self.plan, model = plan, plan.recipe.model
         model.key()
@@ -248,7 +250,9 @@ class Job:
         return result
 
     def follow(self) -> Result:
-        """Show a progress bar until the job ends, then do as `result`. Ctrl-C stops the job.
+        """Show a progress bar until the job ends, and return its result, as `result` does.
+
+        Ctrl-C stops the job.
 
         Example:
             result = job.follow()
@@ -326,7 +330,10 @@ class Job:
             self._about = replace(self._about, pace=pace or self._about.pace)
 
     def _deliver(self, engine: Engine, result: Result) -> None:
-        """Publish the result. After a stop this happens twice, if late answers arrive."""
+        """Make `result` available to whoever is waiting for the job.
+
+        After a stop, this is called again if answers arrive for calls that were already sent.
+        """
         with self._lock:
             if engine is self._engine:
                 ending: Future[Result] = Future() if self._ending.done() else self._ending
@@ -385,7 +392,7 @@ def show_progress(job: Job) -> None:
 
 
 def outcomes_of(job: Job) -> list[Outcome | None]:
-    """The outcome so far of each payload of a job's plan, for Rowsight's own use."""
+    """Return the outcome so far of each distinct row of a job, or None where it is pending."""
     return job._tally.outcomes.copy()
 
 

@@ -127,7 +127,10 @@ def _plan(settings: RunSettings, table: pd.DataFrame, part: Part | None) -> Plan
 
 
 def _fingerprints(recipe: Recipe, table: pd.DataFrame) -> list[str]:
-    """The partition's fingerprint, and then its older form, which included the output cap."""
+    """Return digests of a partition's rows and the analysis, to tell if its output is current.
+
+    The first is today's form. The second is the older form, which also covered `max_tokens`.
+    """
     settings = recipe.to_dict()
     exported = {*(find_column(table, name) for name in recipe.passthrough), *recipe.group_by}
     if exported & {find_column(table, name) for name in recipe.redact}:

@@ -93,7 +93,10 @@ class Folder:
         return None
 
     def outdated(self, fingerprints: dict[int, list[str]]) -> list[Path]:
-        """List the published files of another input or analysis, and delete such drafts."""
+        """List the output files that were made from other input or settings.
+
+        Unpublished drafts that are outdated in the same way are deleted.
+        """
         wanted = {self._file(number): found for number, found in fingerprints.items()}
         for number, found in fingerprints.items():
             draft = self._draft(number)

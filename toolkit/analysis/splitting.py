@@ -137,7 +137,11 @@ def _date_samples(part: pd.DataFrame, dated: list[Hashable]) -> pd.DataFrame:
 
 
 def _keyed(specs: list[Hashable], samples: pd.DataFrame, part: pd.DataFrame) -> pd.DataFrame:
-    """Add each row's group key. The `samples` make all partitions read dates the same way."""
+    """Add a column with each row's group key to a partition.
+
+    `samples` are rows from the whole table that show whether dates put the day or the month first.
+    They make every partition read dates in the same way.
+    """
     whole = pd.concat([part, samples])
     segments = [segment(whole, spec).iloc[: len(part)] for spec in specs]
     keys = pd.array([json.dumps(key) for key in zip(*segments, strict=True)], dtype="str")

@@ -1,4 +1,4 @@
-"""The rows behind each theme of a codebook, by which to judge the book before or after a run."""
+"""Finds the rows that have each theme, so that a user can judge a codebook by its rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -58,7 +58,10 @@ class ThemeRows:
 
     @classmethod
     def matched(cls, preset: Preset, table: Table, columns: Columns, redact: Columns) -> Self:
-        """The rows as the matcher would code them. It reads a sample, and saves no run."""
+        """Find each theme's rows by coding a sample of the table with the matcher.
+
+        No language model is called, and no run is saved.
+        """
         recipe, store = Recipe(preset, columns, model=MATCHER, redact=redact), user_store()
         plan = make_plan(recipe, table, Selection(sample=MOST_ROWS))
         outcomes = match_plan(plan, lessons_of(plan, store), store)

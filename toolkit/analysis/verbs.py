@@ -40,13 +40,14 @@ class Analysis(Recipe):
 
     Args:
         preset: What to ask: a preset's name, its file, a `Preset`, or a `Codebook`. A codebook
-            gives each row one code; for other choices, pass `book.preset(...)`.
+            gives each row one code; for several codes, tones or quotes, pass `book.preset(...)`.
         columns: The columns that are sent to the model.
         passthrough: The columns that are copied to the result, and never sent.
         group_by: Give one answer for each group of these columns. "date:month" groups by month.
         language: The language of free-text answers, such as "German".
         model: A model's name, "local", "local:large", "local:match" or a `Model`.
-        redact: Sent columns in which to mask contact and payment details, also in the result.
+        redact: Columns in which to mask contact and payment details, both in what is sent and in
+            the result.
         max_group_rows: A group with more rows than this is not sent, and counts as failed.
         cascade: A `Cascade`, to let an audited classifier answer most rows.
         semantic_cache: A `SemanticCache`, to reuse the answers of similar rows.
@@ -69,7 +70,7 @@ class Analysis(Recipe):
         batch: bool = False,
         store: Store | None = None,
     ) -> Result:
-        """Answer the table, with a progress bar.
+        """Get the model's answer for each row or group of a table, with a progress bar.
 
         A row that fails gets the status `error`, with a warning. A problem that affects the
         whole run, such as a refused key, raises `RunStopped`.
@@ -104,7 +105,7 @@ class Analysis(Recipe):
         batch: bool = False,
         store: Store | None = None,
     ) -> Job:
-        """Answer the table in the background.
+        """Start getting answers for a table in the background, and return the running `Job`.
 
         Args:
             table: A DataFrame, or the path of a file.

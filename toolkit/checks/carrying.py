@@ -1,4 +1,4 @@
-"""What a stored check means today, after the codebook or the layout of its field has changed."""
+"""Translates stored checks to today's codes, after a codebook or its field has changed."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -15,8 +15,8 @@ class Check(NamedTuple):
 
     Attributes:
         value: The right value. None if the check no longer fits, and must be made again.
-        unjudged: The codes that were added or redefined after the check. It is no evidence for
-            them, and `value` has them if the model's answer does.
+        unjudged: The codes that were added or redefined after the check. The check says nothing
+            about them, so `value` includes them only if the model's answer does.
         tones_judged: False if the check was made without tones. `value` then has the model's.
     """
 
@@ -26,24 +26,34 @@ class Check(NamedTuple):
 
     @property
     def is_current(self) -> bool:
-        """Whether the check still speaks for every code."""
+        """Whether the check is usable, and no code was added or redefined since it was made."""
         return self.value is not None and not self.unjudged
 
     @property
     def changed_codes(self) -> tuple[Any, ...]:
-        """The unjudged codes to ask about. Whether a row is "other" follows from the rest."""
+        """The codes that were added or redefined since the check, to ask the person about.
+
+        "other" is left out unless it is the only one, since it follows from the other codes.
+        """
         return tuple(code for code in self.unjudged if code != OTHER) or self.unjudged
 
 
 class CodeChanges(NamedTuple):
-    """`names` has today's name for each old code that is left. See `Check` for `unjudged`."""
+    """How a field's codes have changed between an older question and today's.
+
+    `names` maps each old code that still exists to its name today. `unjudged` lists the codes that
+    were added or redefined, about which old checks say nothing.
+    """
 
     names: dict[Any, Any]
     unjudged: tuple[Any, ...]
 
 
 def carry(entry: Entry, question: Question, answer: Any = None) -> Check:
-    """Read a stored check as an answer to `question`, for a row with the model's `answer`."""
+    """Translate a stored check into the codes and layout that `question` has today.
+
+    What the check does not cover, such as new codes or tones, is taken from the model's `answer`.
+    """
     old, value = Question.from_text(entry.made_for), entry.value
     if value == CANNOT_TELL:
         return Check(value)
@@ -72,7 +82,10 @@ def carry(entry: Entry, question: Question, answer: Any = None) -> Check:
 
 
 def complete(entry: Entry, question: Question, answer: Any, applies: Mapping[Any, bool]) -> Any:
-    """The value of an old check, once a person has said which of the changed codes apply."""
+    """Update an old check with a person's yes or no for each added or redefined code.
+
+    Returns the row's whole value. `applies` maps each of those codes to True or False.
+    """
     earlier = _mentions(question, carry(entry, question, answer).value)
     given = _mentions(question, answer)
     added = [m for code, yes in applies.items() if yes for m in _mentions_of(code, given)]
@@ -107,7 +120,7 @@ def code_changes(old: Question, new: Question) -> CodeChanges:
 
 
 def _heirs(value: Any, old: Question, new: Question) -> list[Any]:
-    """Today's values that descend from an old one. There are several if it was split."""
+    """List the codes of `new` that an old code has become by renaming, merging or splitting."""
     if new.origins.get(value) == old.origins[value]:
         return [value]
     return [heir for heir, origins in new.origins.items() if origins & old.origins[value]]
@@ -131,7 +144,7 @@ def _cell(question: Question, mentions: list[Mention]) -> Any:
 
 
 def _mentions_of(code: Any, given: list[Mention]) -> list[Mention]:
-    """The model's mentions of a code, or else the bare code."""
+    """Return the mentions of `code` in `given`, or one without tone and quote if there are none."""
     return [mention for mention in given if mention.code == code] or [Mention(code)]
 
 

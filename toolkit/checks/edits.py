@@ -57,12 +57,16 @@ class ColumnEdits:
         self.edits = self._one_edit_per_row()
 
     def exported_checks(self) -> list[Entry]:
-        """The checks that were in the file when it was written, and were not edited since."""
+        """List the checks that the file held when it was exported, except those edited since."""
         found = (self._exported_entry(key) for key in self._lines if key not in self.edits)
         return [entry for entry in found if entry.value is not None]
 
     def new_entries(self) -> list[Entry]:
-        """The edits that have not been imported yet, and the undoing of those changed back."""
+        """List the checks to store for this file's edits, leaving out those imported before.
+
+        If an edit was imported earlier and has been changed back, the list has a check that undoes
+        it.
+        """
         stored = {key: entry.value for key, entry in self._now.entries.items()}
         changed = {key: e for key, e in self.edits.items() if e.value != stored.get(key)}
         imported = self._imported_before()
@@ -74,7 +78,7 @@ class ColumnEdits:
         return new + self._changed_back(imported)
 
     def _imported_before(self) -> dict[int, Entry]:
-        """For each row, the last entry that came from this export or from a copy of it."""
+        """Map each row's key to its last check that was imported from any copy of this export."""
         export = self._file.export_id
         return {e.row: e for e in self._now.log if export and e.export.startswith(export)}
 
@@ -82,7 +86,9 @@ class ColumnEdits:
         return entry.row in self.edits and self.edits[entry.row].value == entry.value
 
     def _changed_back(self, imported: dict[int, Entry]) -> list[Entry]:
-        """Entries that undo the imported edits which this file no longer has."""
+        """Return checks that undo earlier imported edits which have since been removed from the
+        file.
+        """
         by_file = defaultdict(list)
         for key in imported.keys() & self._lines.keys():
             entry = imported[key]
@@ -100,9 +106,10 @@ class ColumnEdits:
         return undoing
 
     def _is_later_version(self, file_id: str, edits: int, gone: int) -> bool:
-        """Whether this file is a later version of an imported one, rather than a colleague's copy.
+        """Whether this file is a newer version of one imported earlier, and not a colleague's copy.
 
-        That file had some `edits`, of which `gone` are not in this one.
+        The earlier file, `file_id`, had `edits` edited rows. Of those, `gone` are not edited in
+        this file.
         """
         if 2 * gone < edits:
             return True
@@ -120,7 +127,10 @@ class ColumnEdits:
         return entry._replace(row=key)
 
     def _one_edit_per_row(self) -> dict[int, Entry]:
-        """Rows with the same cells share one check, so their edits must agree."""
+        """Collect the file's edits as one check for each distinct row, by the row's key.
+
+        Identical rows share one check, so it is reported as a problem if their edits disagree.
+        """
         file, question = self._file, self._then.question
         edits: dict[int, _Edit] = {}
         for edit in (*self._edited_values(), *self._edited_indicators()):
@@ -244,7 +254,11 @@ class ColumnEdits:
 
 
 def _typed_value(question: Question, cell: Any, final: Any) -> Any:
-    """A cleared cell means that nothing fits, if the field allows that. Otherwise it withdraws."""
+    """Parse an edited cell into a value of the field, or None to withdraw the row's check.
+
+    An empty cell means "no codes" in a list, and "unknown" in a nullable field. In any other field
+    it withdraws the check.
+    """
     if cell is None and not question.is_list and UNKNOWN not in question.values:
         return None
     return parse_value(question, cell, final)

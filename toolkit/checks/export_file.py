@@ -35,11 +35,11 @@ class ExportFile:
 
     Attributes:
         origin: The run that wrote the file, or `run` itself if that one cannot be found.
-        knows_answers: Whether the origin's answers are the ones that were written to the file.
+        knows_answers: Whether `origin` has the answers that were written to the file.
         exported: When the file was written, in Unix time.
         origin_rows: For each line, the position of its row in `origin`.
         run_rows: For each line, the position of its row in `run`, or -1.
-        export_id: The same for all copies of one export. Empty if the file has lost its stamp.
+        export_id: The same for all copies of one export. Empty if the file no longer names its run.
         file_id: Identifies this copy of the export, by its path.
         problems: A sentence for each bad cell that has been found so far.
     """
@@ -96,7 +96,11 @@ class ExportFile:
         return self._share_alike(run, labels) >= _LEAST_UNEDITED
 
     def _refuse_answers_of_other_runs(self, run: Run) -> None:
-        """In a file that names no run, another run's answers would pass for a person's edits."""
+        """Raise an error if the file's answers match another recent run better than this one.
+
+        This is for a file that does not say which run wrote it. Another run's answers would
+        otherwise be mistaken for a person's edits.
+        """
         ours = self._share_alike(run, run.fields)
         recent = saved_runs(run.store, lambda saved: saved["counts"]["done"])
         for other in islice(recent, _RECENT_RUNS):
@@ -127,14 +131,21 @@ def is_unedited(cell: Any, written: Any) -> bool:
 
 
 def _as_saved(value: Any) -> str:
-    """A spreadsheet may change line ends, the last digits, and the apostrophe before a formula."""
+    """Normalise a cell to text that stays the same when a spreadsheet program saves it.
+
+    Saving may change line ends, a number's last digits, and the apostrophe before a formula.
+    """
     shown = plain_value(csv_value(as_cell(value)))
     text = "" if shown is None else f"{shown:.14g}" if isinstance(shown, float) else str(shown)
     return "".join(text.lstrip("'").split())[:_COMPARED_CHARACTERS]
 
 
 def _find_origin(run: Run, stamp: Stamp) -> Run | None:
-    """The run that wrote an export. Its id does not settle that, because a retry keeps the id."""
+    """Return the run that wrote an export, or None if it cannot be found.
+
+    The run's id is not enough, because a retry keeps the id. A digest of the answers is compared
+    too.
+    """
     signs = [stamp.get("Run") == run.run_id, stamp.get("Fingerprint") == fingerprint(run)]
     if all(signs):
         return run
@@ -144,7 +155,7 @@ def _find_origin(run: Run, stamp: Stamp) -> Run | None:
 
 
 def _read_export(path: StrPath, number: str) -> tuple[pd.DataFrame, Stamp]:
-    """The lines that have a row number, and the stamp."""
+    """Read an export's rows that have a row number, and the id, time and digest of its run."""
     if Path(path).suffix.lower() in (".sav", ".zsav"):
         raise ToolkitError(
             "Edits in an SPSS file cannot be imported. Edit a file that to_excel or to_csv wrote."
@@ -174,7 +185,10 @@ def _read_json(path: StrPath) -> tuple[pd.DataFrame, Stamp]:
 
 
 def _read_spreadsheet(path: StrPath) -> tuple[pd.DataFrame, Stamp]:
-    """The sheet `results` with any that continue it, or else the file's only table."""
+    """Read an exported workbook or CSV file, and return its rows and the facts about its run.
+
+    The rows come from the sheet `results` and its continuation sheets, or else the only table.
+    """
     sheets = list_sheets(path)
     parts = [_read_sheet(path, name) for name in sheets if name.partition(" (")[0] == "results"]
     parts = parts or [_read_sheet(path, None)]

@@ -27,7 +27,10 @@ _SEED = "0"  # an imported sample is continued by a review with the default seed
 
 
 def stamp(run: Run) -> dict[str, str]:
-    """The run and the time of an export. An import needs them to tell edits from answers."""
+    """Return the run's id, the current time and the run's digest, to write into an export.
+
+    An import uses them to find the original answers, and so to tell which cells were edited.
+    """
     facts = (run.run_id, datetime.now().astimezone().isoformat(), fingerprint(run))
     return dict(zip(STAMP_NAMES, facts, strict=True))
 
@@ -46,7 +49,10 @@ def exported_value(check: Check | None) -> Any:
 
 
 def check_columns(checks: ColumnChecks, final: Any) -> dict[str, Any]:
-    """The columns that follow a checked field in an export. `final` has its final values."""
+    """Build the export columns `<field>.checked`, `.review`, `.final` and `.sample`.
+
+    `final` holds the field's values after corrections. `.sample` is left out if no row was sampled.
+    """
     by_row, done = checks.by_row(), checks.run.done
     values, marks = np.full((2, len(done)), None, dtype=object)
     for row, check in by_row.items():
@@ -63,7 +69,7 @@ def check_columns(checks: ColumnChecks, final: Any) -> dict[str, Any]:
 def draws_in(
     labels: Sequence[Any], rows: Places, checks: ColumnChecks, is_same_table: bool
 ) -> list[Draw]:
-    """Rebuild the draws from an export's column `<field>.sample`.
+    """Rebuild a review's random samples from an export's column `<field>.sample`.
 
     Args:
         labels: The column's cells.
@@ -102,7 +108,10 @@ def _mark(check: Check, agrees: bool) -> str:
 
 
 def _sample_labels(strata: Places, sampled: list[int], done: NDArray[np.bool_]) -> Any:
-    """Such as "pick 3 from 200 rows". Rows of the first draw that were not picked stay blank."""
+    """Build the export column that marks sampled rows, as in "pick 3 from 200 rows".
+
+    A row that could have been picked is blank, or "in draw 2" if it belongs to a later sample.
+    """
     labels = np.full(len(strata), None, dtype=object)
     labels[done] = _NOT_IN_A_DRAW
     for number, stratum in enumerate(np.unique(strata[strata != NO_STRATUM]), 1):
@@ -114,6 +123,9 @@ def _sample_labels(strata: Places, sampled: list[int], done: NDArray[np.bool_]) 
 
 
 def _up_to_first_missing(picks: dict[int, int]) -> list[int]:
-    """If a picked row was deleted from the file, the picks after it are no longer random."""
+    """List the sampled rows in the order they were picked, up to the first missing pick.
+
+    If a picked row was deleted from the file, the later picks no longer form a random sample.
+    """
     end = next(number for number in range(1, len(picks) + 2) if number not in picks)
     return [picks[number] for number in range(1, end)]

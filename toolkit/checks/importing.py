@@ -1,4 +1,4 @@
-"""Taking checks that were made elsewhere: in an export, or for another question."""
+"""Imports checks that were made elsewhere: in an exported file, or for another prompt."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _SHOWN_PROBLEMS = 50
 
 
 class Found(NamedTuple):
-    """What an import would add to one answer column."""
+    """The checks, and the random samples behind them, that an import adds to one column."""
 
     entries: list[Entry]
     draws: list[Draw]
@@ -61,7 +61,10 @@ class Changes:
 
 
 def import_checks(run: Run, source: Run | StrPath) -> Changes:
-    """Save the checks in an export or of another run. An error anywhere saves nothing."""
+    """Import people's checks into `run` from an exported file or another run.
+
+    Returns what changed. If any check is invalid, an error is raised and nothing is saved.
+    """
     columns = [ColumnChecks(run, column) for column in run.fields]
     found = _find(run, columns, source)
     lines = [line for pair in zip(columns, found, strict=True) for line in _save(*pair)]
@@ -69,7 +72,10 @@ def import_checks(run: Run, source: Run | StrPath) -> Changes:
 
 
 def from_run(checks: ColumnChecks, other: Run, rows: Places) -> Found:
-    """Another run's checks of the rows that have none here. `rows` is where it has each of ours."""
+    """Collect another run's checks for the rows that have no check in this run yet.
+
+    `rows` gives each of this run's rows' position in `other`, or -1 if it is not there.
+    """
     column = shared_column(checks.run, checks.column, other)
     if column is None:
         return Found([], [])
@@ -119,7 +125,7 @@ def _problems_in_words(problems: list[str]) -> str:
 
 
 def _change_in_words(was: Any, now: Any) -> str:
-    """Of a list, only the items that came and went are named."""
+    """Describe how a value changed. For a list, name only the added and removed items."""
     if not (isinstance(was, list) and isinstance(now, list)):
         return f"{as_cell(was)!r} is now {as_cell(now)!r}"
     before, after = ([_item_in_words(item) for item in items] for items in (was, now))
@@ -156,7 +162,10 @@ def _from_export(checks: ColumnChecks, file: ExportFile) -> Found:
 
 
 def _from_offer(checks: ColumnChecks, run_id: str) -> Found:
-    """The checks that an offer names by their run, which may have been deleted since."""
+    """Collect the stored checks of a similar question that was last checked in run `run_id`.
+
+    This works even if that run has since been deleted.
+    """
     ours = set(checks.keys.tolist())
     for text, last_run in checks.store.questions().items():
         other = Question.from_text(text)
@@ -178,7 +187,10 @@ def _from_unassigned(checks: ColumnChecks) -> Found:
 
 
 def _not_yet_checked(checks: ColumnChecks, entries: Iterable[Entry]) -> list[Entry]:
-    """An import never replaces a check that was made here, or brings back one withdrawn here."""
+    """Keep only the imported checks of rows and passages that were never checked here.
+
+    An import thus never replaces a check made here, or brings back one that was withdrawn here.
+    """
     known = {(entry.row, entry.passage) for entry in checks.log}
     known |= {(row, None) for row in checks.entries}
     return [

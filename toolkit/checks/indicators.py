@@ -23,13 +23,16 @@ class Flip(NamedTuple):
 
 
 def names_a_code(flip: Flip) -> bool:
-    """Whether a cell is about one code, and so says what to change."""
+    """Whether an edited 0/1 cell belongs to a single code, rather than to a net or a tone."""
     field = flip.field
     return not (field.nets or field.tone_column) and (field.part == "code" or not field.keys)
 
 
 def with_flips(question: Question, final: Any, flips: Sequence[Flip]) -> Any:
-    """A row's value after some of its 0/1 cells were changed. Nets and tones follow the codes."""
+    """Return a row's value after applying a person's edits of its 0/1 cells in an export.
+
+    Edits in the columns of nets and tones are ignored, and are an error if there are no others.
+    """
     if not (usable := list(filter(names_a_code, flips))):
         raise ToolkitError(
             "It was edited, but a net or a tone does not say which code it is for. Undo that, and "
@@ -57,7 +60,10 @@ def _with_codes_flipped(question: Question, final: Any, flipped: list[Any]) -> A
 
 
 def _with_tone_flipped(layout: Layout, mentions: list[Mention], flip: Flip) -> list[Mention]:
-    """A code that is no longer a complaint or praise is still mentioned, as its own cell says."""
+    """Apply an edit of a complaint or praise 0/1 cell to a row's mentions.
+
+    If the cell was set to 0 and the code has no other tone, the code stays, with a neutral tone.
+    """
     tones = {str(tone).lower(): tone for tone in layout.tones}
     own, other = ("negative", "positive")[:: 1 if flip.field.tone == "complaints" else -1]
     had = {str(mention.tone).lower() for mention in mentions if mention.code == flip.value}

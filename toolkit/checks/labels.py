@@ -21,7 +21,10 @@ Checked = str | pd.Series | Mapping[Any, Any]
 
 
 def given_checks(checks: ColumnChecks, checked: Checked) -> Checks:
-    """The labels in `checked` as the random sample. Stored checks only correct their own rows."""
+    """Convert the user's own labels in `checked` into checks that count as a random sample.
+
+    Checks from the store still correct their own rows, but are not part of that sample.
+    """
     labels, done = _as_series(checks.run, checked), checks.run.done
     given = {}
     for row, (label, cell) in zip(_positions(checks.run, labels), labels.items(), strict=True):

@@ -14,7 +14,11 @@ from toolkit.themes.matcher import Lessons, YesOrNo
 
 
 def lessons_of(plan: Plan, store: Store, until: float = np.inf) -> dict[str, Lessons]:
-    """What people had said about the plan's rows by the Unix time `until`, for each code field."""
+    """Collect people's checks of a plan's rows, as training data for the matcher.
+
+    The result has an item for each field of codes. Checks made after the Unix time `until` are
+    ignored.
+    """
     preset = plan.recipe.preset
     return {
         field: _lessons(plan, store, Question.of(preset, field), layout, until)

@@ -31,7 +31,10 @@ def shared_rows(run: Run, other: Run, least: float = 0.5) -> Places:
 
 
 def shared_column(run: Run, column: str, other: Run) -> str | None:
-    """The name of an answer column in another run. A codebook's has one name for each layout."""
+    """Find the answer column of `other` that corresponds to `column` of `run`, or None.
+
+    The names may differ: a codebook's column is called `code`, `codes` or `mentions`.
+    """
     if column in other.fields:
         return column
     question = run.question(column)
@@ -44,7 +47,11 @@ def _what_was_sent(run: Run) -> tuple[set[str], set[str]]:
 
 
 def _by_shared_columns(run: Run, other: Run) -> Places:
-    """Unless both runs are in the same order, only rows with unique cells are matched."""
+    """Find each row of `run` in `other` by the cells of the columns that both runs have.
+
+    Returns positions, or -1 for no match. Duplicate rows are matched only if both runs have the
+    same rows in the same order.
+    """
     masked = {*run.analysis.redact, *other.analysis.redact}
     ours, theirs = _known_cells(run, masked), _known_cells(other, masked)
     names = ours.columns.intersection(theirs.columns)

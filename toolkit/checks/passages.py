@@ -16,7 +16,11 @@ Quotes = dict[Any, list[str]]
 
 
 def passages_behind(run: Run, column: str, rows: Places) -> list[Quotes]:
-    """For each row, the quotes of each of its codes: the answer's own, or else the matcher's."""
+    """For each of these rows, map each of its codes to the quotes that support it.
+
+    The quotes come from the answer. If the matcher gave an answer without quotes, it finds them
+    now.
+    """
     if not (layout := layouts(run.fields).get(column)):
         return [{} for _ in rows]
     mentions = [layout.read(cell) for cell in run.frame[column].iloc[rows]]

@@ -28,7 +28,7 @@ class Item:
         cells: What was sent to the model.
         answer: The model's answer.
         checked: Your value, or None if the row still needs a check.
-        ask_about: If you checked the row before some codes were added or redefined, those codes.
+        ask_about: The codes that were added or redefined after you checked this row.
             You need only say whether they apply.
         earlier: That earlier check, with the model's answer for whatever it does not cover.
     """
@@ -91,7 +91,7 @@ class Review:
         return Item(*shown, answer, None, () if lacks_tones else check.changed_codes, check.value)
 
     def passages(self, number: int) -> Quotes:
-        """The passages behind a row's codes, as a list for each code, in the row's own characters.
+        """Return the passages of a row's text that support its codes, as a list for each code.
 
         They are the answer's quotes. If it has none, the matcher gives the passage that fits each
         code best, and a language model gives nothing.
@@ -161,7 +161,10 @@ class Review:
         return bool(check and check.is_current and (check.tones_judged or not self._needs_tones))
 
     def _completed_entry(self, number: int, value: object) -> Entry | None:
-        """The entry for a yes or no about the changed codes. None if `value` is something else."""
+        """Build the check to store when `value` says whether newly added or changed codes apply.
+
+        Returns None if `value` is not such a yes-or-no answer.
+        """
         checks, row = self._checks, self._row(number)
         if not isinstance(value, bool | np.bool_ | Mapping) or not checks.question.layout:
             return None
@@ -191,7 +194,10 @@ class Review:
         return rows[np.lexsort((checks.keys[rows], run.frame["confidence"].to_numpy()[rows]))]
 
     def _advanced_draws(self, count: int) -> Iterator[Draw]:
-        """The draws whose reach grows once a person has come through the first `count` rows."""
+        """Yield the random samples to update after the review's first `count` rows were seen.
+
+        Each has a larger `reach`, which records how far the reviewer has got through its rows.
+        """
         for draw, _, rows, ranks in self._draws:
             seen = ranks[:count][np.isin(rows[:count], self._rows[:count])]
             if len(seen) and seen[-1] >= draw.reach:
@@ -199,7 +205,11 @@ class Review:
 
 
 def _draws_with_seed(checks: ColumnChecks, seed: str) -> list[PlacedDraw]:
-    """One draw with this seed for each stratum, and one for the rows that are in no stratum yet."""
+    """Return the random orders, for this seed, from which a review takes its rows.
+
+    There is one order for each set of rows that was sampled separately before (a stratum), and one
+    for all the rows that no review has covered yet.
+    """
     strata, placed = place_draws(checks, checks.draws)
     begun = {each.stratum for each in placed if each.draw.seed == seed}
     others = {each.stratum: each.draw for each in placed if each.stratum not in begun}
@@ -217,6 +227,9 @@ def _draws_with_seed(checks: ColumnChecks, seed: str) -> list[PlacedDraw]:
 
 
 def _interleaved(placed: list[PlacedDraw]) -> Places:
-    """All strata's rows in one order. Any beginning of it has each stratum in proportion."""
+    """Merge several random orders of rows into one order for a review.
+
+    However early the reviewer stops, each order has contributed in proportion to its size.
+    """
     progress = np.concatenate([(np.arange(len(p.rows)) + 0.5) / len(p.rows) for p in placed])
     return np.concatenate([each.rows for each in placed])[np.argsort(progress, kind="stable")]

@@ -28,7 +28,11 @@ _LEAST_COVERED = 1 / 3  # checks of a smaller part of a table do not speak for t
 
 
 class PlacedDraw(NamedTuple):
-    """A draw in one run: the positions of its `rows` in order, and their `ranks` in its pool."""
+    """A stored random order of rows (a `Draw`), matched to the rows of one run.
+
+    `rows` are the rows' positions in the run, in the random order. `ranks` are their positions in
+    the stored order. `stratum` numbers the set of rows that the order covers.
+    """
 
     draw: Draw
     stratum: int
@@ -37,10 +41,11 @@ class PlacedDraw(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """The random sample of a column.
+    """The rows that were picked at random for checking one answer column.
 
     Attributes:
-        strata: For each row of the run, its stratum or `NO_STRATUM`.
+        strata: For each row of the run, the number of the separately sampled set of rows (the
+            stratum) that it belongs to, or `NO_STRATUM`.
         rows: The positions of the sampled rows in the order drawn, with any that were skipped.
         first_gap: If later checks do not count because too many rows were skipped, the position of
             the first skipped row after the sample.
@@ -52,7 +57,11 @@ class Sample(NamedTuple):
 
 
 def place_draws(checks: ColumnChecks, draws: Iterable[Draw]) -> tuple[Places, list[PlacedDraw]]:
-    """Each row's stratum, and the draws as positions. A row belongs to the first pool it is in."""
+    """Match stored random orders of rows (`draws`) to the rows of a run.
+
+    Returns each row's stratum, and the orders as positions in the run. A stratum is a set of rows
+    that was sampled together. A row that is in several orders belongs to the stratum of the first.
+    """
     done = checks.run.done
     strata = np.full(len(done), NO_STRATUM)
     pools: dict[int, int] = {}
@@ -70,7 +79,11 @@ def place_draws(checks: ColumnChecks, draws: Iterable[Draw]) -> tuple[Places, li
 
 
 def random_sample(checks: ColumnChecks, checked_rows: Iterable[int]) -> Sample:
-    """The rows that chance chose: the start of each draw, for as long as it has few gaps."""
+    """Work out which rows count as a random sample for measuring a column's accuracy.
+
+    They are the first rows of each review's random order, for as long as few were skipped. If
+    nearly all rows are checked, the sample is the whole table.
+    """
     done = checks.run.done
     checked = np.isin(np.arange(len(done)), list(checked_rows))
     if (done & ~checked).sum() <= _MOST_MISSING_FROM_ALL * done.sum():
@@ -88,7 +101,10 @@ def random_sample(checks: ColumnChecks, checked_rows: Iterable[int]) -> Sample:
 
 
 def evidence(checks: ColumnChecks) -> tuple[Checks | None, list[str]]:
-    """A column's checks in the form that counting takes, and notes about them for the user."""
+    """Return a column's checks, prepared for correcting shares, and notes for the user.
+
+    The checks are None if the column has none.
+    """
     by_row = checks.by_row()
     if not by_row:
         return None, []
@@ -103,7 +119,11 @@ def evidence(checks: ColumnChecks) -> tuple[Checks | None, list[str]]:
 
 
 def for_counting(by_row: dict[int, Check], sampled: list[int]) -> Checks:
-    """Sampled rows without a usable value count as unsure: they widen the intervals."""
+    """Convert checks by row into the `Checks` that shares are corrected with.
+
+    `sampled` lists the randomly picked rows. Those without a usable check count as unsure, which
+    widens the confidence intervals.
+    """
     usable = {row: c for row, c in by_row.items() if c.value not in (None, CANNOT_TELL)}
     unjudged = defaultdict(list)
     for row, check in usable.items():
@@ -120,17 +140,21 @@ def for_counting(by_row: dict[int, Check], sampled: list[int]) -> Checks:
 
 
 def _length_with_few_gaps(checked: NDArray[np.bool_]) -> int:
-    """The length of the longest beginning that ends in a check and has few rows skipped."""
+    """Count how many rows from the start of a review still form a random sample.
+
+    That is the longest stretch that ends in a checked row, and has at most about a fifth skipped.
+    """
     allowed = 1 + _MOST_SKIPPED * np.arange(len(checked))
     ends = np.flatnonzero(checked & (np.cumsum(~checked) <= allowed))
     return int(ends[-1]) + 1 if len(ends) else 0
 
 
 def _without_thin_strata(checks: Checks, done: NDArray[np.bool_]) -> Checks:
-    """One check must not stand for a month of new rows: a stratum needs its share of the checks.
+    """Remove from the random sample any set of rows (stratum) that has too few checks.
 
-    The rows of a stratum with too few count as not covered by any draw. If that leaves too little,
-    `least` is raised, so that nothing is corrected yet.
+    Otherwise one check could stand for a whole month of new rows. Each stratum needs a number of
+    checks in proportion to its size. If too little is left, `least` (the number of checks required)
+    is raised, so that no share is corrected yet.
     """
     strata = checks.draw_of_each(len(done))
     sampled = [*checks.drawn, *checks.unsure]

@@ -21,7 +21,9 @@ from toolkit.tables import scalar
 
 
 class Offer(NamedTuple):
-    """Checks of some `rows` that were made under another `prompt`, and do not count here.
+    """A suggestion to import checks that were made for another prompt, and do not count here.
+
+    `rows` is how many of this run's rows have such a check, and `prompt` is that other prompt.
 
     Pass `source` to `import_checks` to take them.
     """
@@ -33,7 +35,7 @@ class Offer(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The offer as a note for the user."""
+        """A message that tells the user that these checks exist, and how to import them."""
         made = "that were made for a differently worded question"
         if self.source == UNASSIGNED:
             made = "from Rowsight 0.1.0"
@@ -49,7 +51,7 @@ class Offer(NamedTuple):
 
 
 class PassageAnswer(NamedTuple):
-    """Whether the characters `start` to `end` of a row's text are about a code.
+    """A person's answer to whether the span `start` to `end` of a row's text is about a code.
 
     `row` is the row's key. `answer` is True, False or `CANNOT_TELL`.
     """
@@ -100,7 +102,10 @@ class ColumnChecks:
         return carry(entry, self.question, self.answers[row])
 
     def were_used_for_tuning(self, rows: Iterable[int]) -> list[int]:
-        """Those of these rows that shaped or chose the run's prompt, and so cannot measure it."""
+        """Return those of `rows` that `improve` used to write or choose the run's prompt.
+
+        The prompt was fitted to those rows, so they cannot be used to measure its accuracy.
+        """
         return [row for row in rows if mark_of(self.keys[row]) in self.tuned_on]
 
     def by_row(self) -> dict[int, Check]:
@@ -111,7 +116,10 @@ class ColumnChecks:
         return {row: check for row in rows if (check := self.check(row))}
 
     def entry(self, row: int, typed: object) -> Entry:
-        """An entry for the value that a person typed for a row. None withdraws the row's check."""
+        """Parse the value that a person typed for a row into a check that is ready to save.
+
+        If `typed` is None, saving the result withdraws the row's check.
+        """
         if not self.keys[row]:
             raise ToolkitError("The row is blank, so it has no answer to check.")
         value = None
@@ -120,7 +128,7 @@ class ColumnChecks:
         return Entry(int(self.keys[row]), value, self.question.text)
 
     def save(self, entries: Iterable[Entry], draws: Iterable[Draw] = ()) -> None:
-        """Store entries and draws, all of them or none."""
+        """Save checks, and the review's progress through its random samples, in one transaction."""
         stored = [
             entry._replace(value=Question.from_text(entry.made_for).without_quotes(entry.value))
             for entry in entries
@@ -151,11 +159,17 @@ class ColumnChecks:
         self.save([Entry(int(row), answer, self.question.text, passage=passage)])
 
     def passage_answers(self) -> list[PassageAnswer]:
-        """The answers about passages, oldest first, also those of rows that this run lacks."""
+        """List people's yes-or-no answers on whether a passage is about a code, oldest first.
+
+        Answers about rows that are not in this run are included.
+        """
         return passage_answers(self.store, self.question)
 
     def offers(self) -> Iterator[Offer]:
-        """The checks that rows without one here have under other questions."""
+        """Yield a suggestion to import each set of checks that was made for a similar question.
+
+        Only rows of this run that have no check yet are counted.
+        """
         seen = set(related_questions(self.store, self.question))
         unassigned = unassigned_question(self.column).text
         for text, run_id in self.store.questions().items():
@@ -172,7 +186,10 @@ class ColumnChecks:
                 yield Offer(self.column, rows, prompt, run_id)
 
     def save_extended_draws(self) -> None:
-        """Store the draws that this run extends, so that they still hold when its table grows."""
+        """Save any review sample that this run has extended from sampled rows to the whole table.
+
+        The sample then stays valid when rows are later added to the table.
+        """
         pairs = zip(self._stored_draws, self.draws, strict=True)
         if extended := [now for stored, now in pairs if now is not stored]:
             self.save([], extended)
@@ -182,7 +199,11 @@ class ColumnChecks:
         return self.store.draws(related_questions(self.store, self.question))
 
     def _extended(self, draw: Draw) -> Draw:
-        """A draw from a random sample of a table is also a draw from the whole table."""
+        """Extend a review's random order from a sample of a table to the whole table.
+
+        A random sample of a random sample is also random for the whole table. If this run is not
+        that whole table, `draw` is returned unchanged.
+        """
         size = self.run.about.source.get("population") or np.count_nonzero(self.run.row_keys)
         if draw.population == size and np.isin(draw.rows, self.ids).all():
             rest = np.setdiff1d(self.ids[self.run.done], draw.rows)
@@ -227,13 +248,13 @@ def related_questions(store: CheckStore, question: Question) -> list[str]:
 def read_log(
     store: CheckStore, question: Question, rows: Collection[int] | None = None
 ) -> list[Entry]:
-    """All entries that count for a question, oldest first."""
+    """Read all the stored checks that count for a question, oldest first."""
     related = related_questions(store, question)
     return store.entries(related, rows) if related else []
 
 
 def last_entries(log: Iterable[Entry]) -> dict[int, Entry]:
-    """The last entry about each whole row, by the row's key."""
+    """Map each row's key to its latest check in `log`. Answers about passages are left out."""
     return {entry.row: entry for entry in log if not entry.passage}
 
 

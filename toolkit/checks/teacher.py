@@ -23,7 +23,7 @@ from toolkit.waiting import in_thread
 
 @dataclass(frozen=True)
 class TeachingItem:
-    """One question: is `passage` about `code`?
+    """One yes-or-no question that teaches the matcher: is `passage` about `code`?
 
     Attributes:
         code: The code that is being taught.
@@ -106,7 +106,10 @@ class Teacher:
         self._settled = {code: self._has_settled(code) for code in self.codes}
 
     def next(self, code: Any = None) -> TeachingItem | None:
-        """The question whose answer would teach most, or None when every code has settled.
+        """Return the most informative yes-or-no question to answer next, or None if done.
+
+        Teaching is done when every code has settled, which means that more answers would change
+        little.
 
         It asks five questions about one code, then moves to another. Until you record an answer,
         it gives the same question.
@@ -126,7 +129,9 @@ class Teacher:
         return self._item(self._current) if self._current else None
 
     def record(self, answer: bool | None) -> CodeProgress:
-        """Save the answer to the current question, and say whether its code has now settled.
+        """Save your answer to the current yes-or-no question, and return its code's progress.
+
+        The result's `settled` is True once more answers about that code would change little.
 
         Args:
             answer: True if the passage is about the code, False if not, None if you can't tell.
@@ -175,7 +180,10 @@ class Teacher:
 
     @property
     def progress(self) -> pd.DataFrame:
-        """A row for each `code`: its number of `answers`, and whether it has `settled`."""
+        """A table with each `code`, its number of `answers`, and whether it has `settled`.
+
+        A code has settled when more answers about it are unlikely to change much.
+        """
         return pd.DataFrame(map(self._progress_of, self.codes))
 
     def __repr__(self) -> str:
@@ -205,7 +213,10 @@ class Teacher:
         self._checks.add_passage_answer(int(self._checks.keys[row]), asked.code, *span, answer)
 
     def _next_code(self) -> Any:
-        """The unsettled code that has had the fewest rounds, or None."""
+        """Choose the code to ask about next, or None if no code needs more answers.
+
+        It is the one that has had the fewest complete rounds of questions.
+        """
         unsettled = (code for code in self.codes if not self._settled[code])
         return min(unsettled, key=lambda c: len(self._learners[c].answers) // ROUND, default=None)
 
@@ -216,7 +227,11 @@ class Teacher:
         return None if passage is None else _Asked(code, passage)
 
     def _askable(self, code: Any) -> Flags:
-        """Whether each passage has text, and is in a row that is not checked for this code."""
+        """Return a mask of the passages that may be asked about for `code`.
+
+        A passage is left out if it is empty, or if a person has already checked its row for that
+        code.
+        """
         judged = [row for row, check in self._checked.items() if code not in check.unjudged]
         is_open = ~np.isin(self._rows, judged)[self._passages.rows]
         return np.asarray(is_open & self._passages.vectors.any(axis=1))
@@ -283,9 +298,10 @@ def _texts_of_answered_rows(run: Run) -> dict[int, str]:
 async def _read(
     run: Run, column: Column, texts: Iterable[str], answered: list[str]
 ) -> tuple[Passages, list[Evidence]]:
-    """The passages to ask about, and each code's view of them.
+    """Return the passages to ask about, and for each code the matcher's evidence on them.
 
-    They are those of the matcher's own sample of the table, and of any other row with an answer.
+    The passages come from the matcher's sample of `texts`, and from the rows in `answered`, about
+    which a person has already answered a question.
     """
     space = await space_for(run.analysis, texts, run.store.vectors)
     passages = await space.read(in_own_order([*space.sample.wholes, *answered]))

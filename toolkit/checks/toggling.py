@@ -8,13 +8,19 @@ from toolkit.question import Question
 
 
 def toggled(question: Question, value: list[Any], code: Any) -> list[Any]:
-    """The list without the code if it had it, or else with it. A new code gets the last tone."""
+    """Return a row's list of codes with `code` removed if it was there, or else added.
+
+    If the field has tones, an added code gets the last tone that the field lists.
+    """
     had = code in question.codes_in(value)
     return with_tones(question, value, code, [] if had else question.tones[-1:] or [None])
 
 
 def with_tones(question: Question, value: list[Any], code: Any, tones: Sequence[Any]) -> list[Any]:
-    """The list with one mention of the code for each of these tones. No tones remove the code."""
+    """Return a row's list of codes, with `code` mentioned once for each of `tones`.
+
+    If `tones` is empty, the code is removed.
+    """
     layout = question.layout
     mentions = layout.read(value) if layout else [Mention(item) for item in value]
     others = [mention for mention in mentions if mention.code != code]
@@ -34,7 +40,10 @@ def tones_of(question: Question, value: list[Any], code: Any) -> list[Any]:
 
 
 def tone_choices(question: Question) -> list[list[Any]]:
-    """Each tone alone, and praise together with a complaint where a row can have both."""
+    """List the sets of tones that a reviewer can choose from for one code.
+
+    They are each single tone, and positive with negative if a row may have several mentions.
+    """
     both = [tone for tone in question.tones if str(tone).lower() in ("positive", "negative")]
     allows_both = len(both) == 2 and question.spec.get("max_items") != 1
     return [[tone] for tone in question.tones] + [both] * allows_both

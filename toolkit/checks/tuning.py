@@ -1,4 +1,4 @@
-"""The record of which checked rows shaped or chose a prompt.
+"""Records which checked rows `improve` used to write or choose a prompt.
 
 A prompt does better on those rows than on others, so they cannot measure it. The record is part of
 the field's schema, as `tuned_on`. It thus goes wherever the prompt goes: into a saved codebook, a
@@ -11,10 +11,13 @@ from toolkit.presets import closed_parts
 
 
 def mark_of(row_key: SupportsInt) -> str:
-    """A row's entry in `tuned_on`. It is short: a rare clash only leaves out one more check."""
+    """Return the six-digit hex code that stands for a row in a field's `tuned_on` list.
+
+    Two rows rarely share a code. If they do, one more check is left out when accuracy is measured.
+    """
     return f"{int(row_key) & 0xFFFFFF:06x}"
 
 
 def tuned_on(spec: dict[str, Any]) -> set[str]:
-    """The marks of the rows on which an answer field was tuned."""
+    """Return the hex codes of the rows that `improve` used to tune this field's prompt."""
     return {mark for part in closed_parts([spec]) for mark in part.get("tuned_on", "").split()}

@@ -74,7 +74,10 @@ def _is_one_code(text: str, codes: list[Any]) -> bool:
 
 
 def _parse_mention(layout: Layout, item: Any, known: list[Mention]) -> list[Mention]:
-    """One typed mention. Without a tone, it stands for each `known` mention of its code."""
+    """Parse one typed item, such as "delivery (negative)", into mentions.
+
+    If no tone was typed, the code keeps the tones that it has in the `known` mentions.
+    """
     code, tone = item, None
     if isinstance(item, dict):
         code = item.get(layout.keys.get("code"), item.get("code"))

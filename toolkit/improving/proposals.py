@@ -43,7 +43,10 @@ class Lesson(NamedTuple):
 
 
 class Advice(NamedTuple):
-    """What to add for one code. The examples are known to be in rows that have the code."""
+    """The guidance and examples to add to the prompt for one code.
+
+    Each example was found in a row that a person checked as having that code.
+    """
 
     guidance: str
     examples: list[str]
@@ -51,7 +54,7 @@ class Advice(NamedTuple):
 
 @dataclass(frozen=True)
 class Field:
-    """One closed field of a preset, whose codes can be given guidance and examples."""
+    """An enum or boolean field of a preset, whose codes can be given guidance and examples."""
 
     preset: Preset
     name: str
@@ -66,7 +69,10 @@ class Field:
         return self.spec.get(key, {}).get(value_name(code), default)
 
     def with_advice(self, advice: dict[Any, Advice], columns: Sequence[str]) -> "Field":
-        """The field with this advice, and with a record of the `columns` that it came from."""
+        """Return a copy of the field with the guidance and examples in `advice` added.
+
+        `columns` are recorded as the table columns that those texts were taken from.
+        """
         fields = copy.deepcopy(self.preset.expected_json)
         spec = self._spec_in(fields)
         for code, (guidance, examples) in advice.items():
@@ -95,7 +101,7 @@ class Field:
 
 
 class Proposer:
-    """Makes the candidates for one field from the rows that may be learned from."""
+    """Proposes better prompts for one field, by showing the model its mistakes in `lessons`."""
 
     def __init__(self, field: Field, lessons: list[Lesson], chunker: Chunker) -> None:
         self._field, self._lessons, self._chunker = field, lessons, chunker
@@ -112,7 +118,9 @@ class Proposer:
         )
 
     async def candidates(self, columns: Sequence[str]) -> list[Field]:
-        """The field with the model's guidance and examples, and with the examples alone.
+        """Return up to two new versions of the field to try out.
+
+        One has the model's new guidance and examples, and the other has only the examples.
 
         The second is for models that learn from examples, but write poor guidance.
         """
@@ -128,7 +136,11 @@ class Proposer:
         return fields[1:]
 
     def _advice(self, code: Any, said: dict[str, Any]) -> Advice:
-        """Invented examples are dropped. Short rows make up the number, the missed ones first."""
+        """Turn the model's suggestion `said` for one code into guidance and real examples.
+
+        Suggested examples that are in no checked row are dropped. Short checked rows are added as
+        further examples, starting with those in which the model missed the code.
+        """
         having = [lesson for lesson in self._lessons if code in lesson.right]
         having.sort(key=lambda lesson: code in lesson.given)
         cells = [{"text": lesson.text} for lesson in having]
@@ -158,14 +170,17 @@ class Proposer:
         return Query(_INSTRUCTIONS, _advice_fields([*map(value_name, codes)]), data)
 
     def _overview(self) -> object:
-        """All the codes, in as much detail as there is room for."""
+        """List all the codes for the request, with their definitions if there is room for them."""
         codes = values_of(self._field.spec)
         in_full = {value_name(code): self._field.part("definitions", code) for code in codes}
         forms = [in_full] * any(in_full.values()) + [list(in_full)]
         return next((form for form in forms if size_of(form) <= self._chunker.room // 4), [])
 
     def _evidence(self, code: Any) -> dict[str, Any]:
-        """What the model reads about one code: as many of its rows as fit, of each kind in turn."""
+        """Build the part of the request about one code: its definition and some checked rows.
+
+        Missed, wrongly coded and correctly coded rows are added in turn, for as long as they fit.
+        """
         entry: dict[str, Any] = {"code": value_name(code)}
         for title, key in {"definition": "definitions", "guidance_so_far": "guidance"}.items():
             if text := self._field.part(key, code):

@@ -40,7 +40,7 @@ def improve(
     on_progress: Callable[[str], object],
     cancel: threading.Event | None,
 ) -> Improvement:
-    """See `Result.improve`."""
+    """Search for a prompt that agrees better with people's checks. See `Result.improve`."""
     search, model = _Search(run, field, checked), run.analysis.model
     meter = Meter(model, max_usd)
     if reason := search.reason_not_to_try():
@@ -53,7 +53,7 @@ def improve(
 
 
 def estimate_improvement(run: Run, field: str | None, checked: Checked | None) -> Estimate:
-    """See `Result.estimate_improvement`."""
+    """Estimate the requests and cost of `improve`. See `Result.estimate_improvement`."""
     return _Search(run, field, checked).estimate()
 
 
@@ -85,7 +85,7 @@ class _Search:
         self._answers = {row: self._codes(self._column.answers[row]) for row in rows}
 
     def reason_not_to_try(self) -> str:
-        """Why no new prompt could be found or shown to be better. Empty if one could."""
+        """Explain why the checks have too few mistakes to improve the prompt, or else return ""."""
         split = self._split
         unseen = split.rounds[-1]
         if (mistakes := self._mistakes(unseen)) < FEWEST_MISTAKES:
@@ -101,7 +101,10 @@ class _Search:
         return ""
 
     def estimate(self) -> Estimate:
-        """The most requests: it assumes that all the checks are needed, and that none is cached."""
+        """Estimate the search's requests and cost at their highest.
+
+        It assumes that all the checked rows are needed for scoring, and that no answer is cached.
+        """
         model, preset = self._run.analysis.model, self._original.preset
         if self.reason_not_to_try():
             return estimate_calls(model, len(self._cells), 0, 0, 0)
@@ -233,7 +236,10 @@ def _check_can_improve(analysis: Recipe) -> None:
 
 
 def _column_to_improve(run: Run, field: str | None) -> str:
-    """The column that was named, or else the only closed one, or the only one with checks."""
+    """Choose the answer column to improve, or raise an error if that is unclear.
+
+    Without `field`, it is the only enum or boolean column, or the only such column with checks.
+    """
     if not (columns := run.checkable):
         raise ToolkitError("Only enum and boolean fields can be improved, and this run has none.")
     if field is None:

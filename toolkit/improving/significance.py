@@ -15,7 +15,7 @@ _SHUFFLES = 5000
 
 
 class Contest(NamedTuple):
-    """The best candidate beside the original.
+    """The result of comparing the best new prompt with the original on checked rows.
 
     Attributes:
         best: The position of the best candidate.
@@ -35,14 +35,16 @@ class Contest(NamedTuple):
 
     @property
     def is_settled(self) -> bool:
-        """False if a candidate is ahead, but more rows are needed to rule out chance."""
+        """Whether the comparison is decided: the new prompt is clearly better, or is not ahead."""
         return self.is_won or self.after <= self.before
 
 
 def contest(
     truth: Sequence[Codes], original: Sequence[Codes], candidates: Sequence[Sequence[Codes]]
 ) -> Contest:
-    """A paired permutation test of the largest gain in F1, with its mid-p-value.
+    """Test whether the best candidate prompt's F1 beats the original's by more than chance.
+
+    This is a paired permutation test, which gives a mid-p-value.
 
     Each shuffle swaps the old and the new answers in random rows, and takes the best candidate
     again. That allows for having several candidates (Westfall and Young's max-T method).
@@ -62,7 +64,7 @@ def contest(
 
 
 def _f1_terms(truth: Sequence[Codes], answers: Sequence[Codes]) -> NDArray[np.float64]:
-    """What each row adds to the top and to the bottom of F1."""
+    """Return each row's contribution to the numerator and the denominator of F1."""
     pairs = zip(truth, answers, strict=True)
     return np.array(
         [(2 * len(true & given), len(true) + len(given)) for true, given in pairs], float

@@ -1,4 +1,4 @@
-"""Divides the checked rows into those to learn from, to choose by, and to keep aside."""
+"""Splits checked rows into three sets: to improve a prompt, to choose one, and to test it."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -17,7 +17,9 @@ _SHARE_TO_LEARN = 0.4  # of the random checks that are not kept aside
 
 
 class Split(NamedTuple):
-    """Positions of checked rows. No two of them have the same cells.
+    """The checked rows' positions, split into sets for improving and testing a prompt.
+
+    No two of the rows have the same cells.
 
     Attributes:
         learning: The rows that the model may read.
@@ -34,7 +36,10 @@ class Split(NamedTuple):
 
     @property
     def rounds(self) -> tuple[list[int], list[int]]:
-        """The rows to score on first, and those to score on if that settles nothing."""
+        """The two sets of rows on which new prompts are scored.
+
+        The second, larger set is used only if the first does not show whether a prompt is better.
+        """
         return self.choosing, [*self.choosing, *self.aside]
 
 

@@ -80,12 +80,12 @@ def means_other(name: str) -> bool:
 
 
 def items_of(array: Spec) -> Spec:
-    """The field that describes each item of a list. Items are text unless it says otherwise."""
+    """Return the schema of a list field's items. If none is given, the items are strings."""
     return dict(array.get("items", {"type": "string"}))
 
 
 def held_by(spec: Spec) -> Spec:
-    """For a list, the field that describes its items. For any other field, the field itself."""
+    """Return the schema of the items if `spec` is a list field, and otherwise `spec` itself."""
     return items_of(spec) if spec["type"] == "array" else spec
 
 
@@ -95,7 +95,7 @@ def values_of(spec: Spec) -> list[Any]:
 
 
 def value_name(value: Any) -> str:
-    """The key under which a field keeps a value's definition, guidance or examples."""
+    """Convert an enum or boolean value to its key in `definitions`, `guidance` or `examples`."""
     return literal(value) if isinstance(value, bool) else str(value)
 
 
@@ -173,7 +173,10 @@ def _walk_fields(fields: dict[Any, Any], prefix: str, depth: int) -> Iterator[tu
 
 
 def _walk(spec: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
-    """Yield a field, then those inside it. The caller validates each before it is opened."""
+    """Yield the path and schema of a field, and then of each field nested inside it.
+
+    The caller must validate each field before it asks for the next one.
+    """
     if depth > MAX_DEPTH:
         raise ToolkitError(f"Field {path!r} is nested over {MAX_DEPTH} levels deep. Flatten it.")
     yield path, spec

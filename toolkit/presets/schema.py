@@ -1,4 +1,4 @@
-"""The shape of an answer, and its JSON Schema: in full for us, and reduced for each server."""
+"""Defines `Schema`, which validates answers and translates their fields to JSON Schema."""
 
 import copy
 import math
@@ -41,7 +41,7 @@ _LONGEST_REPETITION = 1000
 
 
 class Schema:
-    """A checked EXPECTED_JSON.
+    """The validated fields of an answer (`expected_json`), used to request and check answers.
 
     `columns` maps each answer column to its field, as written. `canonical` is the form for cache
     keys. `longest_answer` and `typical_answer` estimate the characters in a reply. `wire(dialect)`
@@ -73,7 +73,7 @@ class Schema:
         return self._validator
 
     def describe(self) -> str:
-        """The request for an answer of this shape, in plain words."""
+        """Return the part of the prompt that tells the model which JSON fields to reply with."""
         opening = "Reply with one JSON object and nothing else. Its fields are:"
         return "\n".join([opening, *field_lines(self._root)])
 
@@ -87,7 +87,11 @@ class Schema:
         return self.check(value, cells, last_try)
 
     def check(self, answer: Any, cells: Cells | None = None, last_try: bool = False) -> Checked:
-        """Validate an answer. A quote not in `cells` is an error, or null on the `last_try`."""
+        """Validate a parsed answer, and return it tidied, or else the errors that were found.
+
+        Each quote must occur in the rows `cells`. One that does not is an error. On the `last_try`,
+        it is set to null with a warning instead.
+        """
         return Reading(cells, last_try).check(answer, self._root, self.validator())
 
     def quotes(self, answer: Answer) -> list[str]:
@@ -105,14 +109,18 @@ class Schema:
         return [_at(answer, path) for path in self._leaves]
 
     def nest(self, values: Iterable[Any]) -> Answer:
-        """The answer that `flatten` would give these values for."""
+        """Build a nested answer from values in the order of `columns`. This reverses `flatten`."""
         answer: Answer = {}
         for path, value in zip(self._leaves, values, strict=True):
             _put(answer, path, value)
         return answer
 
     def add_sums(self, merged: Answer, parts: list[Answer]) -> Answer:
-        """`merged`, with our own totals over `parts` in the fields marked `"merge": "sum"`."""
+        """Return a group's merged answer, with exact totals in fields marked `"merge": "sum"`.
+
+        A long group is answered in `parts`, which the model merges. The totals are computed here
+        from the parts' answers, and replace the model's own.
+        """
         merged = copy.deepcopy(merged)
         for path in (path for path, spec in self._leaves.items() if "merge" in spec):
             add = sum if self._leaves[path]["type"] == "integer" else math.fsum

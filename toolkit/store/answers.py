@@ -46,7 +46,7 @@ class _TextOnly(diskcache.Disk):  # type: ignore[misc]
 
 
 class _Reader:
-    """The part of diskcache's interface that reads. Opening a `Cache` writes to its file."""
+    """A read-only stand-in for `diskcache.Cache`, which writes to its file when it is opened."""
 
     def __init__(self, path: Path) -> None:
         # On closing, a read-only connection leaves its own log file behind, and a writable one
@@ -70,7 +70,9 @@ class _Reader:
 
 
 class AnswerCache:
-    """Cached answers by key. Several processes may use it at once. A damaged entry is a miss.
+    """The model's answers on disk, by key. Several processes may use the cache at once.
+
+    A damaged entry is treated as missing.
 
     An entry's diskcache tag is the time when it was stored. An entry without a tag is given the
     time of the entry "format", which was written after it. `on_use` is called with a digest of
@@ -165,7 +167,7 @@ class AnswerCache:
                 return work(self._opened())
 
     def _read(self, work: Callable[[Any], _Value]) -> _Value | None:
-        """None if the cache is missing or damaged. The next run will repair it."""
+        """Call `work` with a read-only cache. Return None if the cache is missing or damaged."""
         if self._cache is None and not self._file.exists():
             return None
         with suppress(sqlite3.Error):
@@ -207,7 +209,10 @@ def _stored_at(cache: Any, key: str) -> float | None:
 
 
 def _copy_readable(old: Any, new: Any) -> None:
-    """A listing ends at a bad page, so the keys are listed from both ends, in both orders."""
+    """Copy every entry that can still be read from a damaged cache into a new one.
+
+    Listing the keys stops at a damaged page, so they are listed from both ends, in two orders.
+    """
     keys: dict[str, None] = {}
     for listing in (iter, reversed, lambda c: c.iterkeys(), lambda c: c.iterkeys(reverse=True)):
         with suppress(sqlite3.DatabaseError):

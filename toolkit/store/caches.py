@@ -1,4 +1,4 @@
-"""The small caches beside the answers: vectors, audited pack sizes, and spellings of settings."""
+"""The store's smaller caches: embeddings, audited pack sizes, and settings as first written."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -35,7 +35,10 @@ class VectorCache:
             return dict(row for key in keys for row in db.execute(query, [key]))
 
     def of_texts(self, encoder: Sequence[str], texts: Iterable[str]) -> dict[str, bytes]:
-        """The stored vectors of these texts. `encoder` is what goes before the text in a key."""
+        """Return the stored embedding of each of these texts that has one.
+
+        `encoder` is the list of strings that identifies the embedding model in the cache keys.
+        """
         by_key = {key_of(*encoder, text): text for text in texts}
         return {by_key[key]: vector for key, vector in self.get(by_key).items()}
 
@@ -47,7 +50,10 @@ class VectorCache:
 
 
 class PackSizes:
-    """For each row, the pack size that an audit approved. It is negative during the audit."""
+    """Stores, for each row, how many rows an audit allowed to be sent in one request.
+
+    The stored size is negative while the audit is unfinished.
+    """
 
     def __init__(self, database: Database, on_use: OnUse) -> None:
         self._database, self._on_use = database, on_use
@@ -71,7 +77,7 @@ class PackSizes:
 
 
 class Spellings:
-    """How a model's settings and a schema were written when the store first met them.
+    """Stores the JSON text of a model's settings and a schema, as they were first written.
 
     Cache keys contain that text. With this record, settings that mean the same but are written
     differently find the same answers. `meaning` is a digest of the settings in their normal form.
@@ -93,7 +99,7 @@ class Spellings:
             db.executemany("INSERT OR IGNORE INTO spellings VALUES (?, ?)", rows)
 
     def delete(self, is_unwanted: Callable[[str], bool]) -> None:
-        """Delete each spelling that `is_unwanted`, and leave no trace of it in the file."""
+        """Delete each stored settings text for which `is_unwanted` is true, leaving no trace."""
         if not self.database.path.exists():
             return
         with self.database.open() as db:

@@ -12,7 +12,7 @@ from toolkit.store.records import Draw, Entry, Passage
 
 
 class CheckDatabase:
-    """The `CheckStore` of the user's own store. Its methods are described there."""
+    """Stores people's checks in SQLite. See `CheckStore` for what its methods do."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -80,7 +80,7 @@ class CheckDatabase:
                 )
 
     def delete(self, question: str, rows: Collection[int], pools: Collection[int]) -> None:
-        """Delete a question's entries for these rows, and its draws of these pools."""
+        """Delete a question's checks of `rows`, and its random samples with the ids `pools`."""
         own = [key_of(question)]
         with self.database.open() as db:
             db.execute(f"DELETE FROM entries WHERE question = ? AND row {_among(rows)}", own)
@@ -93,7 +93,7 @@ class CheckDatabase:
                 pass
 
     def compact(self) -> None:
-        """Delete the questions and pools that nothing refers to, and rewrite the file."""
+        """Delete unused questions and lists of sampled rows, and shrink the database file."""
         if not self.database.path.exists():
             return
         has_checks = "SELECT question FROM entries UNION SELECT question FROM draws"
@@ -111,5 +111,8 @@ def _passage(text: str) -> Passage | None:
 
 
 def _among(keys: Iterable[int]) -> str:
-    """SQL's `IN (...)`. There may be more numbers than SQLite allows parameters."""
+    """Write an SQL `IN (...)` clause with these numbers inline.
+
+    There may be more of them than SQLite allows as parameters.
+    """
     return f"IN ({', '.join(f'{key:d}' for key in keys)})"

@@ -22,7 +22,10 @@ CREATE TABLE IF NOT EXISTS failures (key TEXT PRIMARY KEY, at REAL) WITHOUT ROWI
 
 
 class Claims:
-    """One run's claims on cache keys. Use it on one thread, and renew them with `keep`."""
+    """One run's short-lived locks on cache keys, so that two runs do not pay for one row.
+
+    Use the object on one thread only. A lock (a claim) expires unless it is renewed with `keep`.
+    """
 
     def __init__(self, folder: Path) -> None:
         # The format is in the name: nothing here is worth a migration.
@@ -30,7 +33,7 @@ class Claims:
         self._db: sqlite3.Connection | None = None
 
     def take(self, keys: Sequence[str]) -> Collection[str]:
-        """Claim these keys. Returns those of them that another run holds."""
+        """Lock these cache keys for this run. Return those that another run has locked already."""
         now, places = time.time(), ",".join("?" * len(keys))
         with suppress(sqlite3.Error), self._transaction() as db:
             db.executemany(
@@ -43,7 +46,7 @@ class Claims:
         return ()
 
     def keep(self, keys: Collection[str]) -> None:
-        """Renew these claims, and give up all others."""
+        """Renew this run's locks on these cache keys, and release all its other locks."""
         now = time.time()
         with suppress(sqlite3.Error), self._transaction() as db:
             db.execute("DELETE FROM claims WHERE run = ? OR until < ?", (self._run, now - 3600))
@@ -55,7 +58,7 @@ class Claims:
             db.execute("INSERT OR REPLACE INTO failures VALUES (?, ?)", (key, time.time()))
 
     def failures(self) -> dict[str, float]:
-        """When each key last failed."""
+        """Map each cache key whose request failed recently to the Unix time of that failure."""
         with suppress(sqlite3.Error), self._transaction() as db:
             db.execute("DELETE FROM failures WHERE at < ?", (time.time() - _FAILURES_KEPT,))
             return dict(db.execute("SELECT key, at FROM failures"))

@@ -118,7 +118,11 @@ class Database:
             return _version(db) == len(self._upgrades)
 
     def _is_damaged(self) -> bool:
-        """Checking reads the whole file, so it is repeated only after someone else has written."""
+        """Whether the file exists and fails SQLite's integrity check.
+
+        The check reads the whole file, so it is repeated only if another process has changed the
+        file.
+        """
         state = self._state()
         if state in (None, self._state_when_sound):
             return False
@@ -207,7 +211,10 @@ def _tables(db: sqlite3.Connection) -> list[str]:
 
 
 def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[list[Any]]:
-    """Fetch the rows one at a time, since a single query would end at the first bad page."""
+    """Yield the rows of a damaged table that can still be read.
+
+    They are fetched one at a time, since a single query would stop at the first damaged page.
+    """
     query = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
     after = gap = 0
     while gap < _LONGEST_GAP:

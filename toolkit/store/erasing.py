@@ -27,7 +27,7 @@ _SECONDS_OF_NAMING = 120  # the themes of one codebook are named within this tim
 
 
 def erase(run_id: str, *, store: Store | None = None) -> None:
-    """Remove a run with its answers, vectors, checks and wordings. This cannot be undone.
+    """Delete a run with its answers, embeddings, checks and prompts. This cannot be undone.
 
     Whatever another saved run uses is kept. Files that you exported are not touched.
 
@@ -67,7 +67,10 @@ def remove_damaged_files(store: Store, before: float = np.inf) -> None:
 
 
 def schema_in(spelling: str) -> Schema | None:
-    """The schema in a stored spelling. None for a plain chat, or if the text is damaged."""
+    """Parse the answer schema out of the stored JSON text of a model's settings.
+
+    Returns None if the settings have no schema, as in a plain chat, or if the text is damaged.
+    """
     with suppress(ToolkitError, ValueError, LookupError):
         return Schema(json.loads(spelling)[1])
     return None
@@ -82,7 +85,7 @@ class _Cached(NamedTuple):
 
 
 class _SavedRun:
-    """A saved run, as far as erasing needs it. Its tables are read only if they matter."""
+    """The facts about a saved run that erasing needs. Its tables are loaded only on demand."""
 
     def __init__(self, store: Store, description: Description) -> None:
         self._store, self.description = store, description
@@ -154,7 +157,11 @@ class _Erasure:
         claims.forget_failures([key for key in claims.failures() if self._is_its_row(key)])
 
     def erase_vectors(self) -> None:
-        """Finding themes also stores vectors, for no run. So all that no other run uses must go."""
+        """Delete every cached embedding that no other saved run uses.
+
+        Finding themes stores embeddings that belong to no run, so deleting only this run's is not
+        enough.
+        """
         database = self._store.embeddings
         if not database.path.exists():
             return
@@ -185,7 +192,7 @@ class _Erasure:
         database.compact()
 
     def erase_spellings(self) -> None:
-        """Those of the run's schema, and of any draft of its codebook that was never run."""
+        """Delete the stored copies of the run's schema, and of unused drafts of its codebook."""
         in_use = [other.schema.canonical for other in self._others]
 
         def is_unwanted(spelling: str) -> bool:
@@ -206,7 +213,10 @@ class _Erasure:
                     path.unlink()
 
     def _other_work_on_its_subjects(self) -> Iterator[tuple[str, set[int]]]:
-        """What was used to find the run's themes, to improve it or to translate its quotes."""
+        """Yield the name and cache keys of each piece of work that was done for this run.
+
+        Such work is finding themes in its rows, improving its prompt, or translating its quotes.
+        """
         files = self._store.other_uses
         if not (names := files.run_ids()):
             return
@@ -240,7 +250,10 @@ class _Erasure:
         return any(other.may_have_used_answer(cached.answer, cached.stored) for other in others)
 
     def _names_of_its_themes(self, cached: list[_Cached]) -> list[_Cached]:
-        """The answers in which a model named the run's codes, under 0.2.0. Nothing lists them.
+        """Find the cached answers in which a model named this run's themes, in Rowsight 0.2.0.
+
+        That release kept no list of them, so they are recognised by the definitions that they
+        contain.
 
         Themes that were edited or dropped since are found by having been named at the same time.
         """
@@ -268,7 +281,10 @@ class _Erasure:
 
 
 def _is_drawn_from(draw: Draw, keys: Keys) -> bool:
-    """A draw from 0.1.0 has no rows, only the digest of its table."""
+    """Whether a review's random sample was taken from the rows with these keys.
+
+    A sample stored by Rowsight 0.1.0 lists no rows, so it is recognised by its table's digest.
+    """
     return bool(draw.pool == keys.sum() or row_ids(keys).isin(draw.rows).any())
 
 

@@ -70,7 +70,7 @@ class Store:
         return AnswerCache(self.folder / "answers", self._note_use, read_only=read_only)
 
     def claims(self) -> Claims:
-        """A new run's claims, by which it shares work with other runs of the same rows."""
+        """Return a new set of row locks for one run, so that runs do not pay for the same row."""
         return Claims(self.folder)
 
     def batches(self, owner: str) -> Batches:
@@ -78,7 +78,10 @@ class Store:
         return Batches(self.folder / "batches", owner)
 
     def for_one_run(self) -> Self:
-        """The same store, noting each cached answer and vector that is used through it."""
+        """Return a view of this store that records which cached answers and vectors are used.
+
+        `save_run` saves that record, so that `erase` can later find the run's data.
+        """
         store = copy.copy(self)
         store._used = UsedKeys()
         return store
@@ -93,11 +96,11 @@ class Store:
 
     @contextmanager
     def for_other_work(self, subjects: set[int]) -> Iterator[Self]:
-        """The same store, for calls that belong to no run, such as those that find themes.
+        """Yield a view of this store that records the cache entries used by work outside a run.
 
-        What the block uses is listed together with its `subjects`, which the block may add to. They
-        are the digests of rows, of codes' definitions or of run ids. Erasing a run then erases the
-        work on its subjects.
+        An example of such work is finding themes. `subjects` says what the work is about, as
+        digests of rows, of codes' definitions or of run ids. The block may add to it. When a run
+        with any of those subjects is erased, the recorded cache entries are erased too.
         """
         store = self.for_one_run()
         try:
@@ -123,5 +126,8 @@ def user_store() -> Store:
 
 @lru_cache(8)
 def _store_in(folder: Path) -> Store:
-    """One object for each folder, because it remembers which files were checked for damage."""
+    """Return the `Store` for a folder, and the same object on every call.
+
+    The object remembers which files it has checked for damage, which saves checking them again.
+    """
     return Store(folder)

@@ -43,12 +43,15 @@ _LOCAL_ENCODERS = ("auto", "minilm", "multilingual", "ngrams")
 
 
 def time_in(run_id: str) -> str:
-    """The part of a run's id that sorts by time. In older ids, all after the second is random."""
+    """Return the part of a run's id by which runs can be sorted by their start time.
+
+    Ids from older releases end in random characters after the seconds, and those are cut off.
+    """
     return run_id.rpartition("-")[0] if len(run_id) == _LENGTH_OF_OLD_IDS else run_id
 
 
 def upgrade_description(description: Description) -> Description:
-    """Add what 0.1.0 did not record: whether a limit left out some of the table."""
+    """Add `partial` to a run saved by 0.1.0: whether a limit left out some of the table."""
     source = description["about"]["source"]
     if _is_from_0_1_0(description):
         source.setdefault("partial", source.get("limit") == sum(description["counts"].values()))
@@ -68,7 +71,10 @@ def _is_from_0_1_0(description: Description) -> bool:
 
 
 def _mask_kept_copies(table: pd.DataFrame, description: Description) -> None:
-    """0.1.0 masked a column for sending, and saved its kept copy unmasked."""
+    """Mask contact details, in place, in the passthrough columns of a run saved by 0.1.0.
+
+    That release masked the `redact` columns when it sent them, but saved them unmasked.
+    """
     answers = schema_of(description).columns
     kept = [label for label in table if label not in answers]
     for name in description["analysis"].get("redact") or ():
@@ -98,7 +104,9 @@ def spellings_in_runs(
 
 @dataclass(frozen=True, eq=False)
 class UnlistedRun:
-    """A run with no list of the cache entries it used. They are recognised by content and time.
+    """A run from an older release, which did not record which cache entries it used.
+
+    To erase such a run, its entries are recognised by their content and the time they were stored.
 
     `started` and `saved` are Unix times. `saved` is too late if the store has been copied since.
     """
@@ -177,7 +185,7 @@ def _answer_columns(frame: pd.DataFrame, fields: Iterable[str]) -> list[str]:
 def vectors_of_0_2_0(
     cache: VectorCache, encoder: str, texts: Sequence[str]
 ) -> dict[str, bytes] | None:
-    """The vectors that the full-precision encoders stored under their names, if every text has one.
+    """Return the embeddings that Rowsight 0.2.0 cached for `texts`, or None if any is missing.
 
     A cascade chooses its rows by their vectors, so its rerun is free only with exactly these.
     """
@@ -218,19 +226,24 @@ _TABLES_OF_FORMAT_4 = [
 
 
 def check_upgrades(runs: RunStore) -> list[Upgrade]:
-    """The steps from an empty file to each format of the checks' database in turn."""
+    """List the steps that upgrade the database of checks, one for each format version."""
     return [_CHECKS_FORMAT_1, _CHECKS_FORMAT_2, _CHECKS_FORMAT_3, partial(_to_format_4, runs)]
 
 
 def unassigned_question(field: str) -> Question:
-    """The stand-in question for checks from 0.1.0, which knew only the name of their column."""
+    """Return a placeholder `Question` under which to keep checks from Rowsight 0.1.0.
+
+    That release recorded only the name of the answer column, and not the prompt.
+    """
     return Question("", field.encode("utf-8", "replace").decode(), {"type": UNASSIGNED})
 
 
 def unassigned_checks(
     store: CheckStore, column: str, question: Question, keys: Keys, table_keys: Keys
 ) -> tuple[dict[int, Entry], list[Draw]]:
-    """The checks from 0.1.0 that fit these rows and this question, and their draws.
+    """Find the checks from Rowsight 0.1.0 that fit these rows and this question.
+
+    Returns them by row key, together with the random samples that they were part of.
 
     Args:
         store: Where the checks are.
@@ -250,7 +263,10 @@ def unassigned_checks(
 
 
 def _to_format_4(runs: RunStore, db: sqlite3.Connection) -> None:
-    """Format 4 holds no examples, definitions or quotes, and adds answers about passages."""
+    """Upgrade the database of checks to format 4.
+
+    That format holds no examples, definitions or quotes, and adds yes-or-no answers about passages.
+    """
     for statement in _TABLES_OF_FORMAT_4:
         db.execute(statement)
     _move_checks_of_0_1_0(db, runs)
@@ -279,7 +295,7 @@ def _move_checks_of_0_2_0(db: sqlite3.Connection) -> None:
 
 
 class _Claim(NamedTuple):
-    """The `checks` of rows that a run's review drew, and those `draws`."""
+    """The checks from 0.1.0 that may belong to one run, because its review sampled their rows."""
 
     question: Question
     column: str
@@ -289,7 +305,10 @@ class _Claim(NamedTuple):
 
 
 def _move_checks_of_0_1_0(db: sqlite3.Connection, runs: RunStore) -> None:
-    """Give each check to the saved run that drew its row, unless several questions drew it."""
+    """File each check from 0.1.0 under the question of the run whose review sampled its row.
+
+    A check that fits several questions, or none, is filed under a placeholder question.
+    """
     query = "SELECT field, cells, value FROM old_checks WHERE json_valid(value)"
     checks = {(field, row): json.loads(value) for field, row, value in db.execute(query)}
     query = "SELECT field, of_table, seed, MAX(size) FROM old_draws GROUP BY 1, 2, 3"

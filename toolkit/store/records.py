@@ -15,7 +15,7 @@ Tables = dict[str, pd.DataFrame]
 
 
 class Passage(NamedTuple):
-    """A code, and the characters from `start` to `end` of a row's text that were judged for it."""
+    """The span `start` to `end` of a row's text, and the code that it was judged against."""
 
     code: Any
     start: int
@@ -23,12 +23,14 @@ class Passage(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One line in the log of checks. The last line for a row, or for a passage, is what counts.
+    """One stored check: a person's value for a row, or their yes or no about a passage.
+
+    Checks form a log, in which the last entry for a row or passage is the one that counts.
 
     Attributes:
         row: The digest of the row's sent cells.
         value: The person's value. None withdraws an earlier one.
-        made_for: The text of the question that the person had before them.
+        made_for: The `Question.text` of the prompt and field that the person was checking.
         export: Identifies the exported file that the value was typed into, if any.
         passage: Set if `value` is a yes or no about one passage and one code, not the whole row.
         made: When it was saved, in Unix time. The store fills this in.
@@ -43,13 +45,13 @@ class Entry(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """A pool of rows in a random order, from which a review takes its rows.
+    """A list of rows (the pool) in random order, from which a review takes its sample.
 
     Attributes:
         seed: The seed of the order.
         pool: Identifies the draw's rows, and stays the same if more are appended.
         rows: The ids of the rows, in the random order.
-        reach: How many of them the person has come through.
+        reach: How many of those rows, from the start, the reviewer has checked or skipped.
         population: If the pool was itself a random sample of a table, the size of that table.
     """
 
@@ -78,7 +80,7 @@ class RunStore(Protocol):
 
 
 class CheckStore(Protocol):
-    """A log of people's checks, filed by the text of their question."""
+    """The interface of a log of people's checks, grouped by prompt and field (the question)."""
 
     def questions(self) -> dict[str, str]:
         """Each question that has checks, newest first, with the id of the run last checked."""
@@ -86,12 +88,18 @@ class CheckStore(Protocol):
     def entries(
         self, questions: Collection[str], rows: Collection[int] | None = None
     ) -> list[Entry]:
-        """The entries under these questions, oldest first. `rows` limits them to some rows."""
+        """Return the stored checks for these questions, oldest first.
+
+        If `rows` is given, only the checks of the rows with those keys are returned.
+        """
 
     def draws(self, questions: Collection[str]) -> list[Draw]:
-        """The draws under these questions, oldest first, each with its furthest reach."""
+        """Return the random orders of rows that reviews of these questions used, oldest first.
+
+        Each one's `reach` is the furthest that any review has got through it.
+        """
 
     def add(
         self, question: str, run_id: str, entries: Iterable[Entry], draws: Iterable[Draw] = ()
     ) -> None:
-        """Save entries and draws under a question: all of them, or none."""
+        """Save checks and random samples for a question, in one transaction."""

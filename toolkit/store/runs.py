@@ -38,7 +38,10 @@ _TYPES: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 
 
 def new_run_id() -> str:
-    """The time in UTC, then the microsecond and three random digits, both in hexadecimal."""
+    """Make a unique run id that sorts by time.
+
+    It is the date and time in UTC, then the microsecond and three random digits in hexadecimal.
+    """
     now = datetime.now(UTC)
     return f"{now:{_TIME_IN_ID}}-{now.microsecond:05x}{secrets.randbits(12):03x}"
 

@@ -12,7 +12,7 @@ def schema_of(run: Description) -> Schema:
 
 
 def questions_of(run: Description) -> list[Question]:
-    """The question of each of the run's answer fields."""
+    """Return a `Question` (the prompt and a field's schema) for each of a run's answer fields."""
     prompt = run["analysis"]["preset"]["prompt"]
     return [Question.from_schema(prompt, *column) for column in schema_of(run).columns.items()]
 

@@ -165,7 +165,10 @@ def _shrink(store: Store, max_mb: float) -> None:
 
 
 def _drop_unused_wordings(store: Store) -> None:
-    """A spelling holds a whole schema with its examples. It stays while anything may need it."""
+    """Delete the stored schemas and questions that no run, answer or check needs any more.
+
+    A stored schema includes a codebook's examples, which may be the user's private text.
+    """
     schemas = [schema_of(run).canonical for run in store.run_files.describe()]
     with closing(store.answers()) as answers:
         found = (entry.get("answer") for _, entry, _ in answers.entries())

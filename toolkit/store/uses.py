@@ -28,7 +28,10 @@ class UsedKeys:
 
 
 class UseFiles:
-    """A file for each run or other work: 64-bit numbers, the format version and then the keys."""
+    """Stores which cache entries each run used, in one file for each run or other work.
+
+    A file is an array of 64-bit numbers: the format version, and then the entries' keys.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
