@@ -228,7 +228,9 @@ class Recipe:
         options = [*map(bare, chosen), *["the matcher"] * self.uses_matcher]
         if options and self.group_by:
             advice = Message("Remove it, or remove ", bare("group_by"), ".")
-            raise ToolkitError(options[0], " answers single rows. ", advice)
+            raise ToolkitError(
+                options[0], " answers single rows, and cannot be used on groups. ", advice
+            )
         if len(options) > 1:
             names = Message.joined(" and ", options)
             raise ToolkitError(names, " cannot be combined. Choose one.")

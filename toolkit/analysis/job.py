@@ -441,7 +441,9 @@ async def _by_taught_matcher(engine: Engine) -> None:
 
 def _check_batch(plan: Plan) -> None:
     if plan.recipe.model.is_local:
-        raise ToolkitError("The embedded model has no Batch API. Run without batch.")
+        raise ToolkitError(
+            "The embedded model has no Batch API, as it runs on this machine. Run without batch."
+        )
     if plan.recipe.shortcut:
         raise ToolkitError(
             "Provider batches cannot be combined with a cascade, a semantic cache or packing. "

@@ -77,7 +77,9 @@ class Group:
         answer, errors, _ = self._schema.check(summed)
         if answer is None:
             raise Fault(
-                Kind.INVALID, f"Adding up the parts gave an invalid total. {' '.join(errors)}"
+                Kind.INVALID,
+                "This long group was answered in parts. "
+                f"Adding up the parts gave an invalid total. {' '.join(errors)}",
             )
         return merged._replace(answer=answer)
 

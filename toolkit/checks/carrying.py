@@ -93,12 +93,18 @@ def complete(entry: Entry, question: Question, answer: Any, applies: Mapping[Any
         kept = [m for m in earlier if m.code not in applies and m.code != OTHER]
         return _cell(question, _or_other(kept + added, question, given))
     if len({mention.code for mention in added}) > 1:
-        raise ToolkitError(f"{question.field} takes one value, so only one of these can apply.")
+        raise ToolkitError(
+            f"{question.field} takes one value, so only one of these can apply. "
+            "Give True for at most one code."
+        )
     if added:
         return _cell(question, added)
     as_checked = carry(entry, question).value
     if any(code in applies for code in question.codes_in(as_checked)):
-        raise ToolkitError("That was this row's checked code. Record the right code in its place.")
+        raise ToolkitError(
+            "That was this row's checked code, so answering False would leave it with none. "
+            "Record the right code in its place."
+        )
     return as_checked
 
 

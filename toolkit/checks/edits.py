@@ -73,7 +73,11 @@ class ColumnEdits:
         # Taking an edit a second time would undo whatever was corrected in between.
         repeated = [key for key in changed.keys() & imported if self._is_in_file(imported[key])]
         if repeated:
-            self._warn("Rows corrected since this file was imported keep that", repeated)
+            self._warn(
+                "Some edits were not imported again. Rows that you corrected after the first "
+                "import of this file keep that",
+                repeated,
+            )
         new = [entry for key, entry in changed.items() if key not in repeated]
         return new + self._changed_back(imported)
 
@@ -86,9 +90,7 @@ class ColumnEdits:
         return entry.row in self.edits and self.edits[entry.row].value == entry.value
 
     def _changed_back(self, imported: dict[int, Entry]) -> list[Entry]:
-        """Return checks that undo earlier imported edits which have since been removed from the
-        file.
-        """
+        """Return checks that undo imported edits which are no longer in the file."""
         by_file = defaultdict(list)
         for key in imported.keys() & self._lines.keys():
             entry = imported[key]
@@ -102,7 +104,11 @@ class ColumnEdits:
                     self._exported_entry(k)._replace(export=self._file.file_id) for k in gone
                 ]
             elif gone:
-                self._warn("Rows edited in another copy of this export keep that", gone)
+                self._warn(
+                    "This file lacks some edits that you imported earlier. Rows edited in "
+                    "another copy of this export keep that",
+                    gone,
+                )
         return undoing
 
     def _is_later_version(self, file_id: str, edits: int, gone: int) -> bool:

@@ -59,7 +59,10 @@ class ExportFile:
         rows_digest = stamp.get("Fingerprint", "").partition("-")[0]
         self.is_same_table = rows_digest == fingerprint(run).partition("-")[0]
         if not origin and not self.is_same_table and not self._looks_like(run, bool(rows_digest)):
-            raise ToolkitError("It holds different rows: it is an export of another table.")
+            raise ToolkitError(
+                "It holds different rows: it is an export of another table. "
+                "Import it into the result that it was exported from."
+            )
         if (self.origin_rows < 0).any():
             cell = self.cell_name(self._number, int(self.origin_rows.argmin()))
             raise ToolkitError(f"{cell} names a row that this result does not have.")
@@ -106,8 +109,9 @@ class ExportFile:
         for other in islice(recent, _RECENT_RUNS):
             if self._share_alike(other, run.fields.keys() & other.fields.keys()) > ours:
                 raise ToolkitError(
-                    f"It names no run, and its answers are more like those of {other.run_id}. "
-                    f"Edit an export that still has its sheet run, or its column {STAMP_COLUMN}."
+                    "The file names no run as its source, and its answers are more like "
+                    f"those of {other.run_id} than this result's. Edit an export that still has "
+                    f"the sheet named 'run', or the column {STAMP_COLUMN}."
                 )
 
     def _share_alike(self, run: Run, labels: Iterable[Any]) -> float:
@@ -198,7 +202,9 @@ def _read_spreadsheet(path: StrPath) -> tuple[pd.DataFrame, Stamp]:
         return table, dict(_read_sheet(path, "run", 0).iloc[:, :2].to_numpy())
     stamps = table[STAMP_COLUMN].dropna().unique() if STAMP_COLUMN in table else []
     if len(stamps) > 1:
-        raise ToolkitError("It holds the lines of several exports. Import each by itself.")
+        raise ToolkitError(
+            "The file combines rows from several exports. Import each exported file separately."
+        )
     return table, dict(zip(STAMP_NAMES, " ".join(map(str, stamps)).split(), strict=False))
 
 

@@ -35,7 +35,8 @@ def with_flips(question: Question, final: Any, flips: Sequence[Flip]) -> Any:
     """
     if not (usable := list(filter(names_a_code, flips))):
         raise ToolkitError(
-            "It was edited, but a net or a tone does not say which code it is for. Undo that, and "
+            "This 0/1 cell was edited, but the column of a net or a tone does not say which code "
+            "it is for. Undo that edit, and "
             f"edit {flips[0].field.tone_column or flips[0].field.column} instead."
         )
     if codes := [flip.value for flip in usable if not flip.field.tone]:

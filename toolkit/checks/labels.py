@@ -34,9 +34,15 @@ def given_checks(checks: ColumnChecks, checked: Checked) -> Checks:
     if unanswered := sum(not done[row] for row in given):
         warn(f"{unanswered:,} checked rows have no answer, and are left out.")
     if unanswered == len(given):
-        warn("checked holds no value for an answered row, so these are plain counts.")
+        warn(
+            "checked holds no value for an answered row, so these are plain counts of the model's "
+            "answers, with no correction for its errors."
+        )
     if used := set(checks.were_used_for_tuning(given)):
-        warn(f"{len(used):,} checked rows shaped or chose this prompt, so they do not measure it.")
+        warn(
+            f"{len(used):,} checked rows shaped or chose this prompt when it was improved, so they "
+            "are left out when its accuracy is measured."
+        )
     sample = [row for row in given if row not in used]
     return replace(for_counting(checks.by_row() | given, sample), least=1)
 
@@ -80,7 +86,8 @@ def _positions(run: Run, given: "pd.Series[Any]") -> Places:
     rows = run.frame.index.get_indexer(given.index)
     if len(lacking := given.index[(rows < 0) & given.notna()]):
         raise ToolkitError(
-            f"checked has the row {lacking.tolist()[0]!r}, which result.frame lacks. Index it like "
-            "result.frame: a table from read_table goes by the sheet's rows."
+            f"checked has the row {lacking.tolist()[0]!r}, which result.frame lacks. Give it the "
+            "same index as result.frame. A table from read_table is indexed by the sheet's row "
+            "numbers."
         )
     return rows

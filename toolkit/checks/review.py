@@ -186,7 +186,8 @@ class Review:
         checks, run = self._checks, self._checks.run
         if not run.analysis.uses_matcher:
             raise ToolkitError(
-                "least_sure works only with local:match: other models give no confidence."
+                "least_sure works only with local:match, because other models give no confidence "
+                "score to sort the rows by. Review without least_sure."
             )
         wanted = run.done & ~pd.Index(checks.keys).duplicated()
         wanted[[row for row, check in checks.by_row().items() if self._is_finished(check)]] = False

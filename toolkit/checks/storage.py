@@ -223,7 +223,10 @@ def correct(run: Run, field: str, values: Mapping[int, Any]) -> None:
         with within(f"Row {number}"):
             entry = checks.entry(row, value)
             if entries.setdefault(entry.row, entry) != entry:
-                raise ToolkitError("Another row with the same cells is given another value.")
+                raise ToolkitError(
+                    "Another row with the same cells is given another value. Identical rows share "
+                    "one check, so give them the same value."
+                )
     checks.save(entries.values())
 
 

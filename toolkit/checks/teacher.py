@@ -268,7 +268,10 @@ def _column_to_teach(run: Run, field: str | None) -> tuple[str, Column]:
             "this model's answers with result.review."
         )
     if not (columns := teachable_fields(run)):
-        raise ToolkitError("This result has no codes to teach. Check its tones with result.review.")
+        raise ToolkitError(
+            "This result has no codes to teach, only tones, which cannot be taught. "
+            "Check its tones with result.review."
+        )
     if field is None and len(columns) > 1:
         raise ToolkitError(f"Say which field to teach: {' or '.join(map(repr, columns))}.")
     name = next(iter(columns)) if field is None else run.column(field)

@@ -231,7 +231,10 @@ def _check_can_improve(analysis: Recipe) -> None:
         )
     if analysis.group_by:
         raise ToolkitError(
-            "Only answers about single rows can be improved, not ", bare("group_by"), "."
+            "Only answers about single rows can be improved, and this analysis groups its rows "
+            "with ",
+            bare("group_by"),
+            ".",
         )
 
 

@@ -203,7 +203,7 @@ def _check_field(spec: Any, *, in_array: bool) -> None:
         if low in spec and high in spec and spec[low] > spec[high]:
             raise ToolkitError(f"{low} ({spec[low]}) is above {high} ({spec[high]}).")
     if kind == "integer" and "min" in spec and math.ceil(spec["min"]) > spec.get("max", math.inf):
-        raise ToolkitError("No whole number lies between min and max.")
+        raise ToolkitError("No whole number lies between min and max. Widen the range.")
     for name in {*spec.get("required", ())} - {*spec.get("properties", ())}:
         raise unknown("required property", name, spec["properties"])
     _check_values(spec)
