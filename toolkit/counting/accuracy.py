@@ -82,7 +82,8 @@ class Match(NamedTuple):
 
 
 class _Marks(NamedTuple):
-    """For each checked random row and each value: whether it was `given`, and is `true`.
+    """The model's answers (`given`) and the checked values (`true`), as 0/1 tables of rows by
+    values.
 
     Both are 0 where a check is no evidence for a value. The `weights` of the rows average 1.
     """
@@ -103,7 +104,7 @@ class _Marks(NamedTuple):
 
     @property
     def f1_terms(self) -> Floats:
-        """What each row adds to the top and to the bottom of F1, which is a ratio of two sums."""
+        """Each row's contribution to the numerator and to the denominator of micro-F1."""
         terms = [2 * (self.given * self.true).sum(axis=1), (self.given + self.true).sum(axis=1)]
         return np.asarray(self.weights * np.array(terms))
 
@@ -114,7 +115,7 @@ def score(answers: Answers, field: object) -> Score:
 
 
 def can_score(answers: Answers, field: object) -> bool:
-    """Whether any random check is evidence for the field."""
+    """Whether the field's accuracy can be measured: some random row has been checked for it."""
     return bool(len(_Marks.of(FieldCounter(replace(answers, audit=None), field)).rows))
 
 
@@ -185,7 +186,7 @@ def _score(counter: FieldCounter) -> Score:
 
 
 def _rates(marks: _Marks) -> Floats:
-    """For each value, the shares of rows where it was given rightly, was given, and is true."""
+    """For each value, the shares of rows that are true positives, predicted, and truly positive."""
     tables = marks.given * marks.true, marks.given, marks.true
     return np.array([marks.weights @ table / len(marks.rows) for table in tables])
 
@@ -219,7 +220,10 @@ def _f1_with_interval(marks: _Marks) -> tuple[float, float, float]:
 
 
 def _values(counter: FieldCounter, table: Any, rows: Ints) -> "pd.Series[Any]":
-    """Some rows of a sparse table of rows by values, each as its value or its list of values."""
+    """Return the labels in some rows of a sparse table of rows by values, as a Series.
+
+    A list field gives a list for each row.
+    """
     some = table[rows]
     labels = [counter.labels[code] for code in some.indices.tolist()]
     if counter.field.several:
@@ -228,7 +232,7 @@ def _values(counter: FieldCounter, table: Any, rows: Ints) -> "pd.Series[Any]":
 
 
 def _verdict_by_rows(names: list[str], scores: list[Score]) -> str:
-    """McNemar's exact test of the two best runs, on the rows where only one of them is right."""
+    """Say in a sentence which of the two best runs is right more often, by McNemar's exact test."""
     from scipy.stats import binom
 
     mistakes = [set(each.wrong.index) for each in scores]
@@ -243,7 +247,7 @@ def _verdict_by_rows(names: list[str], scores: list[Score]) -> str:
 
 
 def _verdict_by_f1(names: list[str], marks: list[_Marks]) -> str:
-    """A paired permutation test of the gap in F1 between the two best runs."""
+    """Say in a sentence which of the two best runs has the higher F1, by a permutation test."""
     terms = [each.f1_terms for each in marks]
     f1s = [float(ratio(top.sum(), bottom.sum(), 1)) for top, bottom in terms]
     one, other = _two_best(f1s)

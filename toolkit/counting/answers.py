@@ -45,8 +45,8 @@ class Checks:
         values: The right value of each checked row.
         drawn: The checked rows that were drawn at random. Only these correct the figures.
         unsure: Rows that were drawn, but were skipped or could not be told.
-        draws: For each row of the table, the number of the draw that could have picked it, or -1.
-            By default, one draw covers all rows.
+        draws: For each row of the table, the number of the random sample that could have picked
+            it, or -1. By default, one sample covers all rows.
         least: How many drawn and unsure rows a correction needs.
         unjudged: For a code that was added or redefined, the rows that were checked before that.
             They are no evidence for that code.
@@ -62,18 +62,28 @@ class Checks:
     unjudged_parts: Mapping[str, Collection[int]] = field(default_factory=dict)
 
     def sample(self, done: Flags) -> tuple[Ints, Ints]:
-        """The answered rows that were drawn: those with a value, and those without."""
+        """Return the positions of the answered rows in the random review sample, as two arrays.
+
+        The first has the rows that the reviewer gave a value, and the second those left unsure.
+        """
         rows = np.unique(np.array([*self.drawn, *self.unsure], np.intp))
         rows = rows[done[rows]]
         has_value = np.isin(rows, list(self.values))
         return rows[has_value], rows[~has_value]
 
     def draw_of_each(self, size: int) -> Ints:
-        """The number of the draw that covers each of the table's `size` rows, or -1."""
+        """For each of the `size` rows, the number of the random sample that could have picked it.
+
+        It is -1 for a row that no sample covers.
+        """
         return np.zeros(size, np.intp) if self.draws is None else self.draws
 
     def stands_for(self, done: Flags) -> Floats:
-        """For each row, the number of rows per check in its draw. 0 if that has no checks."""
+        """For each row, the sampling weight: rows per checked row in the random sample that covers
+        it.
+
+        It is 0 if that sample has no checks.
+        """
         draws = self.draw_of_each(len(done)) + 1
         sizes = np.bincount(draws, done)
         checked = np.bincount(draws[np.concatenate(self.sample(done))], minlength=len(sizes))
@@ -81,7 +91,7 @@ class Checks:
 
 
 class Audit(NamedTuple):
-    """A random test of a shortcut that answered some rows in the language model's place.
+    """A random spot check of rows that a classifier or the semantic cache answered, not the LLM.
 
     Attributes:
         rows: The positions of the rows that the shortcut answered.
@@ -148,7 +158,10 @@ class Answers:
         return {name: each.listed for name, each in self.paths.items() if each.listed}
 
     def find(self, name: object) -> Variable:
-        """The field of this name. For a list of objects, that is its first enum or boolean."""
+        """Return the answer field with this name, or raise an error that lists the known fields.
+
+        The name of a list of objects stands for the objects' first enum or boolean.
+        """
         if found := self._answer(name) or self._answer(f"answer.{name}"):
             return found
         has_tones = any(each.tone for each in self.paths.values())
@@ -166,7 +179,10 @@ class Answers:
         return self.find(name).column
 
     def cells(self, column: str, changes: Mapping[int, Any] | None = None) -> Any:
-        """An answer column's cells, with `changes` made. By default the changes are the checks."""
+        """Return an answer column's cells, with those in `changes` (by row position) replaced.
+
+        By default, the reviewer's checked values are put in.
+        """
         cells = self.frame[column].to_numpy(dtype=object, copy=True)
         if changes is None:
             changes = self.checks[column].values if column in self.checks else {}
@@ -175,10 +191,11 @@ class Answers:
         return cells
 
     def source_of(self, variable: Variable) -> "Answers":
-        """The table whose column holds a field's values. Usually that is this one.
+        """Return the `Answers` from which to count a field. Usually that is this object.
 
-        If the tone is in a column of its own, it is a table that has each row's code only where
-        the tone counts. A row is then a random check only if both columns of it were checked.
+        Complaints and praise are the exception, if the tone is in a column of its own. They are
+        counted from a copy that has a row's code only if the row has the right tone. A row of that
+        copy is a random check only if both its code and its tone were checked.
         """
         column, tone = variable.column, variable.tone_column
         if not tone or not variable.only:
@@ -206,12 +223,14 @@ class Answers:
         return variable.coded(np.where(self.done, cells, None))
 
     def as_field(self, spec: object) -> Variable | None:
-        """The answer field that a `by` or a `where` names, unless a kept column has that name."""
+        """Return the answer field named `spec`, or None if it names an input column or nothing."""
         found = None if f"source.{spec}" in self.frame else self._answer(spec)
         return None if found and found.tone and spec in self.frame else found
 
     def kept(self, spec: Hashable) -> tuple[Hashable, "pd.Series[Any]"]:
-        """The kept column that a `by` names: the spec as the frame spells it, and the cells.
+        """Look up an input column that was kept in the result, such as "region" or "date:month".
+
+        Returns `spec` as the frame spells it, and the column.
 
         A kept column with the name of one of the result's own is stored as `source.<name>`.
         """
@@ -243,10 +262,11 @@ class Answers:
         return known or value_labels_of(column.to_frame(), [column.name]).get(str(column.name))
 
     def cut(self, spec: Hashable, *, bands: bool = False) -> Coded:
-        """The segments of a kept column or an answer field, in the order in which they are shown.
+        """Divide the rows into segments by the column or answer field `spec`, in display order.
 
-        A cell that holds several choices is in the segment of each. With `bands`, a column of many
-        different numbers is cut into ranges. A spec that ends in ":each" turns both off.
+        A tick-all-that-apply cell, such as "App, Phone", puts its row in several segments. With
+        `bands`, a column of many different numbers is grouped into ranges. A spec that ends in
+        ":each" turns both off.
         """
         if (spec, bands) not in self._cuts:
             cut = self._cut(spec, bands)
@@ -258,7 +278,7 @@ class Answers:
 
     @cached_property
     def _cuts(self) -> dict[tuple[Hashable, bool], Coded]:
-        """The cuts that have been made so far. One search asks for each many times."""
+        """The cache of `cut`'s results, since a search for findings asks for each many times."""
         return {}
 
     def _cut(self, spec: Hashable, bands: bool) -> Coded:
@@ -294,7 +314,9 @@ class Answers:
         return replace(self, renamed=names)
 
     def meeting(self, where: Where) -> Flags:
-        """The rows that have one of the wanted values in each column or field of `where`."""
+        """Return a mask of the rows that pass the filter `where`, a dict of columns to wanted
+        values.
+        """
         if not isinstance(where, Mapping | None):
             raise ToolkitError(f'where must be a dict, such as {{"plan": "pro"}}, not {where!r}.')
         meets = np.ones(len(self.frame), dtype=bool)
@@ -316,7 +338,7 @@ class Answers:
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def weights(self, name: Hashable, needed: Flags, *, unanswered: bool = False) -> Floats:
-        """Each row's weight from the column `name`, or 1 if that is None.
+        """Return each row's survey weight from the column `name`, or 1 if that is None.
 
         Rows without an answer get 0, unless `unanswered` is set. A bad weight is an error only in
         the `needed` rows that have an answer, and elsewhere counts as 0.
@@ -338,7 +360,9 @@ class Answers:
         return weights * float(weights.sum() / ((weights**2).sum() or 1))
 
     def objects(self, column: str, cells: Any, where: Where) -> tuple[Ints, Any]:
-        """The objects in a column's cells whose parts meet `where`: their rows, and the objects."""
+        """Return the row positions and the objects, such as mentions, in `cells` that
+        pass `where`.
+        """
         rows, items = flattened(np.arange(len(cells)), cells)
         keep = self.done[rows]
         for spec, wanted in (where or {}).items():
@@ -348,7 +372,11 @@ class Answers:
         return rows[keep], items[keep]
 
     def cut_for_filter(self, spec: Hashable, wanted: Any) -> Coded:
-        """The segments that have the `wanted` values: single values, bands or whole cells."""
+        """Segment the rows by `spec` in a way that has every `wanted` value as a label.
+
+        It tries single values, then numeric ranges, then whole cells, and otherwise raises an
+        error.
+        """
 
         def missing_from(cut: Coded) -> list[Any]:
             return [value for value in several(wanted) if not _alike(value, [*cut.labels, BLANK])]
@@ -372,7 +400,7 @@ class Answers:
 
 
 def several(given: Any) -> list[Any]:
-    """One name or value, or a list of them, as a list."""
+    """Return `given` as a list, wrapping it if it is a single value."""
     return list(given) if pd.api.types.is_list_like(given) else [given]
 
 
@@ -382,7 +410,11 @@ def is_vague(label: object) -> bool:
 
 
 def _by_choice(codes: Ints, choices: list[list[str]]) -> Coded:
-    """One segment for each choice. `choices` has those of each cell that `codes` points to."""
+    """Make a segment for each option of a tick-all-that-apply column.
+
+    `codes` numbers each row's distinct cell, and `choices` lists the options ticked in each such
+    cell.
+    """
     labels = [*in_order(list({choice for cell in choices for choice in cell})), BLANK]
     place = {label: at for at, label in enumerate(labels)}
     cells = [[place[choice] for choice in cell or [BLANK]] for cell in [*choices, []]]
@@ -392,7 +424,9 @@ def _by_choice(codes: Ints, choices: list[list[str]]) -> Coded:
 
 
 def _renamed(cut: Coded, names: Names) -> Coded:
-    """The segments under their new names. A merged one takes the place of its first part."""
+    """Return the segments under new names. Those given one name merge, where the first
+    one stood.
+    """
     if callable(names):
         new = {label: names(str(label)) for label in cut.labels if label != BLANK}
     else:

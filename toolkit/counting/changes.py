@@ -79,7 +79,7 @@ class TimeGaps(ShareGaps):
 
 
 def change_findings(subject: Subject, timeline: Timeline, families: int) -> Outcome:
-    """What rose or fell in the last step of a timeline, against the step before it."""
+    """Find the values whose share rose or fell in the latest period, against the one before."""
     before, now = timeline.steps[-2:]
     gaps = _between(subject, "change", timeline, now, before)
     outcome = _judged([gaps], families)
@@ -88,7 +88,7 @@ def change_findings(subject: Subject, timeline: Timeline, families: int) -> Outc
 
 
 def trend_findings(subject: Subject, timeline: Timeline, families: int) -> Outcome:
-    """The values whose share has shifted for good, or has drifted."""
+    """Find the values whose share has moved to a new level, or has drifted over the periods."""
     counter = subject.counter
     if len(timeline.steps) < 3:
         return Outcome()
@@ -135,7 +135,10 @@ def _between(
 
 
 def _trend(subject: Subject, timeline: Timeline, shape: Shape, penalties: Any) -> TimeGaps:
-    """The test of one shape, for the values that have a penalty because it fits them best."""
+    """Set up the test of one trend shape, a step or a drift, for the values that it fits best.
+
+    `penalties` has the factor on each value's p-value, or NaN for a value that is not tested.
+    """
     now, before = ([p for at in x for p in timeline.steps[at]] for x in (shape.now, shape.before))
     gaps = _between(subject, "trend", timeline, now, before)
     gaps.window = gaps.window._replace(gradual=shape.gradual)
@@ -191,7 +194,10 @@ def _judged(family: Sequence[TimeGaps], families: int, unremarkable: int = 0) ->
 def _findings(
     family: Sequence[TimeGaps], verdicts: Sequence[Verdict], least_z: float
 ) -> Iterator[Finding]:
-    """A value can mirror one that has no finding here, such as one with a seasonal peak."""
+    """Yield the significant changes as findings, except those that only mirror a larger change.
+
+    The larger change need not be a finding itself: it may be a seasonal peak.
+    """
     for gaps, verdict in zip(family, verdicts, strict=True):
         needed = float(z_score(p_value(least_z) / np.nanmax(gaps.search_penalty)))
         for cell in without_mirror_images(gaps, verdict.passed | (gaps.z > least_z), needed):
@@ -200,7 +206,9 @@ def _findings(
 
 
 def _merged(cut: Coded, groups: Sequence[Sequence[int]]) -> Coded:
-    """The same cut, with each group of periods made one segment. The other periods follow."""
+    """Merge each group of periods into one segment. The remaining periods are numbered
+    after them.
+    """
     grouped = {period: at for at, periods in enumerate(groups) for period in periods}
     rest = [period for period in range(len(cut.labels)) if period not in grouped]
     places = grouped | {period: len(groups) + at for at, period in enumerate(rest)}

@@ -19,7 +19,9 @@ _SEPARATORS = {
 
 
 def choices_in(cells: Sequence[Any], counts: Sequence[int]) -> list[list[str]] | None:
-    """The choices in each distinct cell of a column, or None if a cell is just one value.
+    """Split each distinct cell of a tick-all-that-apply column into the options that were ticked.
+
+    Returns None if the column is not of that kind.
 
     Args:
         cells: The column's distinct values. A list is given as its text, such as `["App"]`.
@@ -76,7 +78,9 @@ def _rejoined(cells: list[list[str]], mark: str) -> list[list[str]]:
 
 
 def _are_combinations(cells: list[list[str]], counts: Sequence[int]) -> bool:
-    """Whether over a third of the rows with several pieces combine choices that stand alone.
+    """Whether cells that were split at a separator really are lists of ticked options.
+
+    They are if over a third of the rows with several pieces combine pieces that stand alone.
 
     A piece stands alone if it fills a cell, or comes first in one cell and later in another.
     That is not so of the parts of "Portland, OR", "Smith, Jane" or "Yes, often".

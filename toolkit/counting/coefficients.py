@@ -1,4 +1,4 @@
-"""What each value does to a score with the others held constant, corrected by checks."""
+"""The effect of each value on a score, with the other values held constant, corrected by checks."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -58,7 +58,9 @@ class Coefficients:
         return Regression(self._model, self._scores, self.voices, exclusive=self.exclusive)
 
     def fit_within(self, strata: Ints | None) -> Regression:
-        """The same, with an intercept for each stratum."""
+        """Fit the regression with its own intercept for each group of rows, as numbered by
+        `strata`.
+        """
         return Regression(
             self.terms, self._scores, self.voices, exclusive=self.exclusive, strata=strata
         )
@@ -76,7 +78,9 @@ class Coefficients:
 
     @cached_property
     def impact(self) -> Interval:
-        """The points of the overall mean that go with each term: its effect times its share."""
+        """How far each value moves the overall mean score: its effect times its share of
+        the rows.
+        """
         effect, share = self._effect, self.share
         variance = share.mean**2 * effect.variance + effect.mean**2 * share.variance
         return self._interval(Normal(effect.mean * share.mean, variance))
@@ -105,7 +109,7 @@ class Coefficients:
         return Normal(effects + shift, variances + doubt)
 
     def _correction(self) -> Normal:
-        """What the model's errors in the unchecked rows take from each effect.
+        """The amount to add to each effect to allow for the model's errors in the unchecked rows.
 
         It is a Bayesian regression on the checked rows and their true terms. Its prior comes from
         the regression on the model's answers, so few checks move an effect only a little.
@@ -137,7 +141,10 @@ class Coefficients:
         return ErrorRates(Evidence(*(np.concatenate(x, axis=-1) for x in zip(*parts, strict=True))))
 
     def _interval(self, figure: Normal) -> Interval:
-        """The unchecked answers of a matcher get no interval, as in shares."""
+        """Return the 95% interval of an estimate.
+
+        The ends are NaN for an unchecked matcher's answers.
+        """
         first, margin = self._counters[0], Z * np.sqrt(figure.variance)
         if first.answers.by_matcher and first.sample.rows_left:
             margin = np.where(self._is_corrected, margin, np.nan)

@@ -64,7 +64,9 @@ class Evidence(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """A corrected `share`. The model's errors could put it so far `below` or `above` that."""
+    """A `share` corrected by checks, with the margins `below` and `above` it for the model's
+    errors.
+    """
 
     share: Floats
     below: Floats
@@ -91,12 +93,18 @@ class ErrorRates:
 
     @cached_property
     def rates(self) -> Floats:
-        """Each side's error rate, with one right answer added so that few checks count less."""
+        """The false-alarm rate and the miss rate.
+
+        One right answer is added to the checks of each, which pulls a rate from few checks toward
+        0.
+        """
         return np.asarray(self.errors / (self.trials + 1))
 
     @cached_property
     def true_rates(self) -> Floats:
-        """On each side, the share of rows that truly have the value."""
+        """The share of rows that truly have each value: where the model gave it, and where it did
+        not.
+        """
         return np.array([1 - self.rates[0], self.rates[1]])
 
     @cached_property
@@ -105,7 +113,10 @@ class ErrorRates:
 
     @cached_property
     def row_variances(self) -> Floats:
-        """The variance of one row's error on each side. Jeffreys' prior keeps it above zero."""
+        """The variance of one row's error, where the model gave the value and where it did not.
+
+        Jeffreys' prior keeps it above zero.
+        """
         rates = (self.errors + 0.5) / (self.trials + 1)
         return np.asarray(rates * (1 - rates))
 
@@ -189,10 +200,10 @@ def correct_segments(
 def with_picked_rows(
     estimate: Estimate, whole: Evidence, parts: Evidence, *, exclusive: bool, correctable: Flags
 ) -> Estimate:
-    """Allow for the rows that a person chose to check. They affect only their own segment.
+    """Adjust estimated shares for the rows that a person picked to check, not at random.
 
-    They are no random sample, and the estimate already allows for errors like theirs. So they
-    move it only if they hold more errors than it expected, or rule it out.
+    Such rows affect only their own segment. The estimate already allows for errors like theirs,
+    so they move it only if they hold more errors than expected, or make it impossible.
     """
     share = estimate.share
     if parts.picked.any():
@@ -288,7 +299,10 @@ def _bias_interval(rates: ErrorRates) -> tuple[Floats, Floats]:
 
 
 def _with_uncovered_rows(evidence: Evidence, rates: ErrorRates, bias: Floats) -> Floats:
-    """The corrected share of all rows. Those that came after the draw get the same correction."""
+    """Return the corrected share of all rows, including those added after the review sample.
+
+    The added rows get the same correction as the others.
+    """
     added = (evidence.rows - evidence.covered).clip(0)
     in_covered = (rates.given + bias).clip(0, 1)
     in_added = (ratio(added[0], added.sum(axis=0)) + bias).clip(0, 1)
@@ -298,14 +312,17 @@ def _with_uncovered_rows(evidence: Evidence, rates: ErrorRates, bias: Floats) ->
 
 
 def _gap_variance_per_row(rates: ErrorRates, parts: Evidence) -> Floats:
-    """The variance that one row's error adds to its segment's gap from the whole."""
+    """The variance that one row's error adds to the difference between its segment and all rows."""
     given, given_variance, other_variance = parts.given, *rates.row_variances
     outside = (1 - ratio(parts.size, rates.evidence.size)).clip(0)
     return np.asarray((given * given_variance + (1 - given) * other_variance) * outside)
 
 
 def _measured_gap(rates: ErrorRates, own: ErrorRates) -> Normal:
-    """Each segment's gap from the whole, as its `own` checks measure it: unbiased, but noisy."""
+    """Estimate how far each segment's share is from the overall share, from its `own` checks.
+
+    The estimate is unbiased, but noisy.
+    """
     parts = own.evidence
     found = own.trials[0] - own.errors[0] + own.errors[1]
     foreseen = (own.trials * rates.true_rates).sum(axis=0)
@@ -315,7 +332,7 @@ def _measured_gap(rates: ErrorRates, own: ErrorRates) -> Normal:
 
 
 def _expected_gap(rates: ErrorRates, parts: Evidence) -> Normal:
-    """Each segment's gap from the whole, if the model errs there as it does elsewhere."""
+    """Estimate how far each segment's share is from the overall share, if the model errs evenly."""
     gap = parts.given - rates.evidence.given
     blur_doubt = _BLUR_DOUBT * gap * (1 / rates.informedness - rates.markedness.clip(0, 1))
     # Even at the usual rates, a small segment has more or fewer errors by luck.
@@ -335,7 +352,7 @@ def _least_share(rates: ErrorRates, own: ErrorRates) -> Floats:
 
 
 def _limits(parts: Evidence, correctable: Flags) -> tuple[Floats, Floats]:
-    """The weight of the rows that are known to have each value, and of those still undecided."""
+    """Return the total weight of the rows known to have each value, and of the unchecked rows."""
     net_misses = parts.drawn_errors[1] - parts.drawn_errors[0]
     certain = np.where(correctable, parts.drawn[0], parts.rows[0]) + net_misses
     undecided = (parts.rows - parts.drawn).sum(axis=0).clip(0) * correctable
@@ -349,7 +366,7 @@ def _fit(
     correctable: Flags,
     add_up_to: Floats | None = None,
 ) -> Floats:
-    """The nearest shares that agree with the checked rows and add up, found by raking."""
+    """Adjust shares as little as possible, by raking, to agree with the checked rows and add up."""
     certain, undecided = _limits(parts, correctable)
     having = (share * parts.size - certain).clip(undecided * 1e-12, undecided * (1 - 1e-12))
     lacking = undecided - having

@@ -84,7 +84,9 @@ def scored_shares(counter: FieldCounter, is_scored: Flags) -> Normal:
 
 
 def _groups(table: Any, weights: Floats, scores: Floats) -> _Groups:
-    """Split the rows by each column of a sparse table of rows by values."""
+    """For each value (a column of `table`), summarise the scores of the rows with and
+    without it.
+    """
     terms = np.array([weights, weights**2, weights * scores, weights * scores**2])
     having = terms @ table
     size, squares, total, power = np.stack([having, terms.sum(axis=1)[:, None] - having], axis=1)
@@ -111,7 +113,10 @@ def _corrected(counter: FieldCounter, weights: Floats, scores: Floats) -> tuple[
 def _error_covariance(
     counter: FieldCounter, rates: ErrorRates, weights: Floats, scores: Floats, means: Floats
 ) -> Floats:
-    """On the checked rows: the covariance of score and true value, within the model's two sides."""
+    """On the checked rows, the covariance of the score with truly having each value.
+
+    It is taken within the rows to which the model gave the value, and within the other rows.
+    """
     sample = counter.sample
     weight = (weights * sample.stands_for)[sample.rows] * sample.is_drawn
     terms = np.array([weight, weight * scores[sample.rows]])

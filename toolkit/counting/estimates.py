@@ -1,4 +1,4 @@
-"""The one estimate behind every figure: how often a field has each value, in any segments."""
+"""Estimates the share of rows that have each value of a field, overall and by segment."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ class Figures:
 
     @property
     def mean(self) -> Floats:
-        """The figures of a `Measure` are means, which stand in the place of shares."""
+        """Another name for `share`, for figures that are means of a score or a number."""
         return self.share
 
     def figure(self, segment: int, value: int) -> Figure:
@@ -163,7 +163,7 @@ class FieldCounter:
 
     @cached_property
     def untoned(self) -> "FieldCounter":
-        """For complaints or praise, the counter of the same codes in any tone. Otherwise, this."""
+        """For complaints or praise, a counter of the same codes in any tone. Otherwise, `self`."""
         if not self.field.tone:
             return self
         name = self.field.untoned_name
@@ -176,7 +176,10 @@ class FieldCounter:
 
     @cached_property
     def has_intervals(self) -> bool:
-        """False for a matcher's unchecked answers, whose errors far exceed any sampling error."""
+        """Whether the shares get confidence intervals.
+
+        The matcher's unchecked answers do not, because their errors far exceed any sampling error.
+        """
         return not self.answers.by_matcher or self.corrected or not self.sample.rows_left
 
     @cached_property
@@ -192,7 +195,10 @@ class FieldCounter:
 
     @cached_property
     def basis(self) -> dict[str, Any]:
-        """What the figures rest on, as numbers and as a `note` for readers."""
+        """A dict that says how the shares were obtained, such as the number of checks behind them.
+
+        Its `note` says the same in words.
+        """
         uncovered = self.inside & self._in_doubt & (self.sample.stands_for == 0)
         basis = {
             "corrected": self.corrected,
@@ -204,7 +210,9 @@ class FieldCounter:
         return basis | {"note": "; ".join(self._notes(basis))}
 
     def is_cut_by(self, spec: Hashable) -> bool:
-        """Whether the segments of `spec` come from the answer column that is being counted."""
+        """Whether breaking down by `spec` would use the very answer column that is being
+        counted.
+        """
         part = self.answers.as_field(spec)
         return bool(part and part.column == self.field.column)
 
@@ -255,7 +263,9 @@ class FieldCounter:
 
     @cached_property
     def _inside_estimate(self) -> tuple[Evidence, Estimate]:
-        """The same for the rows that meet `where`. They are corrected as a segment of all rows."""
+        """The sums of the checks and the corrected shares, for the rows that pass the filter
+        `where`.
+        """
         evidence, total = self._overall_estimate
         if (self.inside == self.answers.done).all():
             return evidence, total

@@ -108,17 +108,17 @@ class Variable(NamedTuple):
 
     @property
     def is_part(self) -> bool:
-        """Whether it is one part of the column's objects, and so can be paired with another."""
+        """Whether the field is one key of a column of objects, such as `mentions.code`."""
         return bool(self.keys) and not self.tone
 
     @property
     def untoned_name(self) -> str:
-        """The name of the same field with its mentions of every tone."""
+        """For complaints or praise, the name of the field that counts those codes in any tone."""
         return ".".join((self.column, *self.keys)) + ":net" * bool(self.nets)
 
     @property
     def is_tone(self) -> bool:
-        """Whether its values say only how the writer feels, and not about what."""
+        """Whether the field holds sentiment, such as positive or negative, and not a topic."""
         return self.part == "tone" or is_tone_scale(self.spec)
 
     @property
@@ -150,7 +150,10 @@ class Variable(NamedTuple):
         return rows, items
 
     def coded(self, cells: Cells, labels: Sequence[Any] = ()) -> Coded:
-        """The values of these cells. Labels are in this order: `labels`, listed ones, the rest."""
+        """Return which cells have which values.
+
+        The labels start with `labels`, followed by the schema's values and then any others found.
+        """
         rows, items = self.items(cells)
         if self.spec["type"] in ("array", "object"):
             items = np.array([json.dumps(item, ensure_ascii=False) for item in items], object)
@@ -177,7 +180,7 @@ def variables_in(fields: Mapping[str, Spec]) -> dict[str, Variable]:
 
 
 def _with_row_tone(variables: list[Variable]) -> Iterator[Variable]:
-    """Complaints and praise, where each row has one theme and one tone in separate columns.
+    """Yield "complaints" and "praise" fields, if rows have one theme and one tone in two columns.
 
     A row with several themes is left alone, since its tone need not be that of each.
     """
@@ -226,7 +229,10 @@ def _parts(items: Cells, key: str) -> Iterable[Any]:
 
 
 def flattened(rows: Ints, cells: Any) -> tuple[Ints, NDArray[np.object_]]:
-    """One entry for each item of each cell, with its row. A cell that is no list is one item."""
+    """Expand cells that are lists.
+
+    Return the row of each item, and the items. A cell that is not a list counts as one item.
+    """
     kinds = set(map(type, cells))
     if not any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
         return rows, np.fromiter(cells, object, len(cells))

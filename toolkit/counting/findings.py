@@ -114,12 +114,12 @@ class Search:
 
     @property
     def toned(self) -> bool:
-        """Whether the findings are about complaints and praise."""
+        """Whether the answers have tones, so that complaints and praise are reported separately."""
         return self.complaints is not None
 
     @cached_property
     def topics(self) -> list[Any]:
-        """The codes that are mostly neither complaint nor praise. Their mentions are searched."""
+        """The codes whose mentions are mostly neutral. They are searched regardless of tone."""
         return self._neutral_topics(self.complaints.untoned) if self.complaints else []
 
     @cached_property
@@ -273,7 +273,10 @@ class Search:
         return find_drivers(subjects, score.name, score.values, self._families)
 
     def _with_complaints(self, found: Finding) -> Finding:
-        """Give a segment with a low score the complaints that set it apart, costliest first."""
+        """Add to a finding of a low-scoring segment the complaints that are commoner there.
+
+        Those that cost the most points come first.
+        """
         gaps = self.complaints and self._segment_gaps.get((self.complaints.name, found.by))
         if not gaps or found.kind != "segment" or found.field != self.scope.score:
             return found
@@ -292,7 +295,10 @@ class Search:
 
     @cached_property
     def _families(self) -> int:
-        """A family is one regression, or one field's tests by one column, for change or trend."""
+        """The number of families of tests, among which the false discovery rate is divided.
+
+        A family is one regression, or one field's tests by one column, for change or for trend.
+        """
         searched: list[FieldCounter | Measure] = [*self.counters, *self.measures]
         columns = sum(not each.is_cut_by(spec) for each in searched for spec in self.scope.by)
         change = bool(self.waves or self.timeline)

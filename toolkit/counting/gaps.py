@@ -1,4 +1,4 @@
-"""Gaps between groups of rows, and the tests that a gap must pass to become a finding.
+"""Tests whether a difference (a "gap") between groups of rows is sound enough to report.
 
 A gap is first tested as it stands. One that is significant is then tested against each other
 explanation: the other columns, wordier rows, uneven corrections and uneven model errors. Its
@@ -43,7 +43,8 @@ _UNEVEN_REVIEW = 0.1
 
 
 class Objection(NamedTuple):
-    """Another explanation of gaps, and each gap's z-score once it is allowed for.
+    """Another explanation for differences between groups, and their z-scores once it is allowed
+    for.
 
     `z` is positive if the gap still points the way that it is shown. It is infinite for gaps to
     which the objection does not apply. `columns` are those that were held constant.
@@ -55,7 +56,9 @@ class Objection(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """The q-value of each gap, and the objection that explains each gap that was `withheld`."""
+    """The result of testing differences: their q-values, and why any significant one is
+    `withheld`.
+    """
 
     q: Floats
     withheld: dict[tuple[int, int], Objection]
@@ -67,7 +70,7 @@ class Verdict(NamedTuple):
 
 @dataclass(eq=False)
 class Subject:
-    """One field, or one score or number, with what every test of it needs.
+    """The answer field, score or number being tested, with the settings that all its tests share.
 
     Attributes:
         counter: The field and the rows that are counted.
@@ -91,13 +94,15 @@ class Subject:
 
     @property
     def field_counter(self) -> FieldCounter:
-        """The counter, for the steps that apply only to the values of a field."""
+        """`counter`, asserted to count an answer field's values and not to average a number."""
         assert isinstance(self.counter, FieldCounter)
         return self.counter
 
     @cached_property
     def tables(self) -> list[Sparse]:
-        """What is tested: the final answers and, if only some were reviewed, the model's own."""
+        """The tables to test: the corrected answers and, if only some rows were reviewed, the
+        model's.
+        """
         counter = self.counter
         if isinstance(counter, Measure) or counter.model is counter.final:
             return [counter.final]
@@ -119,13 +124,17 @@ class Subject:
 
     @cached_property
     def is_reliable(self) -> Flags:
-        """False for the values that the checks show to be often wrong."""
+        """A mask of the field's values: False where checks show that the model is often wrong."""
         unreliable = {} if self.is_number else self.field_counter.unreliable
         return np.array([label not in unreliable for label in self.counter.labels], bool)
 
     @cached_property
     def reportable(self) -> Flags:
-        """The values that can have a finding. A boolean's no would only mirror its yes."""
+        """A mask of the values that findings may be about.
+
+        It leaves out unreliable and unused values, and False, which would only repeat the finding
+        about True.
+        """
         counter = self.counter
         wanted = [x is not False and (self.only is None or x in self.only) for x in counter.labels]
         return np.asarray(np.array(wanted, bool) & self.is_reliable & (counter.whole.count[0] > 0))
@@ -141,7 +150,7 @@ class Subject:
 
     @cached_property
     def points(self) -> Sparse:
-        """What shows how much each row says: its values or, with tones, its codes of any tone.
+        """A table of the codes in each row, in any tone, which measures how much each row says.
 
         More complaints are no sign of wordiness if they come with less praise.
         """
@@ -161,7 +170,9 @@ class Subject:
 
 
 class Gaps:
-    """The gaps that one test looks at, as arrays. Subclasses say what is compared with what.
+    """Differences between groups of rows that one test covers, as arrays of groups by values.
+
+    Subclasses say which rows are compared.
 
     Attributes:
         subject: The field whose gaps they are.
@@ -177,15 +188,21 @@ class Gaps:
     voices: Voices
 
     def test(self, *, of_model: bool = False) -> Floats:
-        """The z-score of each gap, in the final answers or in the model's own."""
+        """Return each difference's z-score, in the corrected answers or, if `of_model`, the
+        model's.
+        """
         raise NotImplementedError
 
     def test_within(self, strata: Ints) -> tuple[Floats, Floats]:
-        """The z-score of each gap within strata, and the information that stratifying leaves."""
+        """Return each difference's z-score when rows are compared only within the groups in
+        `strata`.
+
+        Also return the fraction of the test's information that this leaves.
+        """
         raise NotImplementedError
 
     def is_unevenly_reviewed(self) -> Flags:
-        """Where a person reviewed a larger part of one side than of the other."""
+        """A mask of the differences where one of the two groups had more of its rows reviewed."""
         return np.zeros(self.direction.shape, bool)
 
     @cached_property
@@ -206,7 +223,7 @@ class Gaps:
 
     @cached_property
     def weakest_z(self) -> Floats:
-        """The z-score of each gap in the test that it does worst in."""
+        """The lowest z-score of each difference, over the plain test and each other explanation."""
         return np.asarray(np.min([self.z, *(objection.z for objection in self.raised)], axis=0))
 
     def p_values(self, z: Floats) -> Floats:
@@ -221,7 +238,9 @@ class Gaps:
         return self.subject.strata
 
     def _other_columns(self) -> Iterator[Objection]:
-        """Hold each other column constant, and then all of them together."""
+        """Retest the differences holding each other column constant, and then all of them
+        together.
+        """
         separable = {}
         for name, strata in self.columns_to_hold().items():
             z, applies = self._holding(strata)
@@ -314,7 +333,7 @@ class ShareGaps(Gaps):
         return np.asarray(smaller.round(6) >= max(self.subject.min_base, 1))
 
     def _wordiness(self) -> Objection:
-        """Where a group has more of the other values too, compare rows with as many values.
+        """Test whether a group has a value more often only because its rows mention more things.
 
         This is the Mantel-Haenszel test for differential item functioning.
         """
@@ -358,7 +377,8 @@ class ShareGaps(Gaps):
 
 
 def judge(family: Sequence[Gaps], families: int, unremarkable: int = 0) -> list[Verdict]:
-    """Decide which gaps of one family of tests hold.
+    """Decide which differences in one family of tests are significant and have no other
+    explanation.
 
     Args:
         family: The tests of one field by one column, or over time, or against a score.
@@ -392,14 +412,16 @@ def judge(family: Sequence[Gaps], families: int, unremarkable: int = 0) -> list[
 
 
 def z_needed(verdicts: Sequence[Verdict], families: int, unremarkable: int = 0) -> float:
-    """The z-score at which Benjamini and Hochberg's method drew the line in this family."""
+    """Return the z-score that a test in this family needed to pass, by Benjamini-Hochberg."""
     made = unremarkable + sum(int((verdict.q <= 1).sum()) for verdict in verdicts)
     passed = sum(int(verdict.passed.sum()) for verdict in verdicts)
     return float(z_score(FALSE_DISCOVERIES * max(passed, 1) / max(made, 1) / families))
 
 
 def _explanations(gaps: Gaps, failed: Flags) -> dict[tuple[int, int], Objection]:
-    """For each gap that failed, the objection that weakens it most, if one clearly does."""
+    """For each difference that `failed`, find the other explanation that weakens it most,
+    if any.
+    """
     found, objections = {}, gaps.raised if failed.any() else []
     for cell in _cells(failed) if objections else ():
         single = [each for each in objections if len(each.columns) < 2]
@@ -421,6 +443,6 @@ def _cells(flags: Flags) -> list[tuple[int, int]]:
 
 
 def _strata_of(cut: Coded, size: int) -> Ints:
-    """Rows get the same number if they are in the same segments. A row may be in several."""
+    """Number the rows so that those in exactly the same set of segments get the same number."""
     tags = np.random.default_rng(0).integers(2**40, size=len(cut.labels))
     return pd.factorize(np.bincount(cut.rows, tags[cut.codes], size))[0]

@@ -20,7 +20,10 @@ _MOST_OF = 0.85
 def without_mirror_images(
     gaps: ShareGaps, passed: Flags, z_needed: float
 ) -> Iterator[tuple[int, int]]:
-    """The group and value of each gap that remains once stronger, opposite gaps are set aside."""
+    """Yield (group, value) for each significant difference that is not a side effect of another.
+
+    A side effect is one that disappears once a stronger, opposite difference is set aside.
+    """
     if not passed.any():
         return
     inside, outside = gaps.groups.sums(gaps.subject.counter.final)
@@ -48,7 +51,10 @@ def without_mirror_images(
 
 
 def lies_within(gaps: ShareGaps, group: int, value: int, rows: list[Ints], z_needed: float) -> bool:
-    """Whether a gap vanishes without `rows`, as a region's does if it all lies in one shop."""
+    """Whether a group's difference in a value disappears when `rows` are left out.
+
+    For example, a region's difference disappears if it all comes from one shop.
+    """
     has_value = gaps.subject.counter.final[:, [value]].toarray().ravel()
     members, weights = gaps.rows_of(group), gaps.voices.weights.copy()
 
@@ -65,7 +71,10 @@ def lies_within(gaps: ShareGaps, group: int, value: int, rows: list[Ints], z_nee
 def _strongest_first(
     gaps: ShareGaps, passed: Flags, shares: np.ndarray, overall: np.ndarray
 ) -> Iterator[tuple[int, int]]:
-    """By standardised difference. Of equal gaps, the rarer value and the higher gap come first."""
+    """Yield (group, value) for each difference that `passed`, largest standardised one first.
+
+    In a tie, the rarer value comes first, and then the group with the higher share.
+    """
     groups, values = np.nonzero(passed)
     variance = row_variance(overall, of_numbers=gaps.subject.is_number)
     size = ratio(abs(shares - overall), np.sqrt(variance)).round(6)

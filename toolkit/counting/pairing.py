@@ -19,9 +19,11 @@ _Key = tuple[int, tuple[Any, ...]]
 
 
 def paired(answers: Answers, counted: Variable, by: Sequence[Hashable], where: Where) -> Answers:
-    """The answers, with only the objects that meet `where`, and rows split by the parts in `by`.
+    """Prepare answers for counting one key of a list of objects by another, such as tone by code.
 
-    They are returned as they are if neither names another part of the counted field's objects.
+    Objects that do not meet `where` are dropped, and each row is split into one row for each value
+    of the keys in `by`. If neither names another key of the same objects, the answers are returned
+    unchanged.
     """
     named = {spec: answers.as_field(spec) for spec in [*by, *(where or {})]}
     siblings = {spec: part for spec, part in named.items() if part and counted.pairs_with(part)}
@@ -70,7 +72,10 @@ def _grouped(
 def _moved(
     checks: Checks, answers: Answers, rows: Ints, values: dict[int, Any], usable: Any
 ) -> Checks:
-    """The checks by position among the new rows. `rows` has the old position of each."""
+    """Renumber the checks for a table whose rows were split.
+
+    `rows` has each new row's old position.
+    """
 
     def places(old: Any, among: Any = True) -> list[int]:
         return list(np.flatnonzero(np.isin(rows, list(old)) & among).tolist())
@@ -91,7 +96,9 @@ def _moved(
 
 
 def _with_unjudged(checks: Checks, counted: Variable, siblings: list[Variable]) -> Checks:
-    """A check is no evidence about a pair if the person never judged the other half of it."""
+    """Mark checks as unusable for a pair, such as code and tone, if only one of the two was
+    checked.
+    """
     rows = {row for part in siblings for row in checks.unjudged_parts.get(part.part or "", ())}
     for code_field in (part for part in siblings if part.part == "code"):
         for code, unjudged in checks.unjudged.items():

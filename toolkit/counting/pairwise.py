@@ -15,7 +15,10 @@ from toolkit.counting.statistics import Flags, Z
 def pairwise(
     counter: FieldCounter | Measure, cut: Coded, min_base: float = 30, respondent: Hashable = None
 ) -> Flags:
-    """By segment, other segment and value: whether the first is significantly the higher one.
+    """Test every pair of segments.
+
+    Returns a boolean array, indexed by segment, other segment and value, that is True where the
+    first segment is significantly higher.
 
     As is usual in banner tables, each pair is tested by itself at the 5% level. Segments with a
     base under `min_base`, and codes that the checks show to be unreliable, are not tested.

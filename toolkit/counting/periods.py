@@ -100,7 +100,7 @@ def timeline_of(
 
 
 def without_stray_dates(answers: Answers, over: Hashable) -> tuple[Answers, StrayDates]:
-    """The table with its stray dates made blank, and those dates."""
+    """Blank out dates that lie far from all the others. Return the new table, and those dates."""
     spec, column = answers.kept(over)
     unit = None if answers.as_field(over) else segment_period(answers.frame, spec)
     if not unit:
@@ -119,7 +119,9 @@ def without_stray_dates(answers: Answers, over: Hashable) -> tuple[Answers, Stra
 
 
 def _stray_days(days: np.ndarray, unit: str) -> np.ndarray:
-    """Split the days at long gaps, then peel off stray groups from each end."""
+    """Return the days in small groups that a long gap separates from the start or end of
+    the rest.
+    """
     real = days[~np.isin(days, _PLACEHOLDERS)].astype(int)
     if not len(real):
         return days[:0]
@@ -143,7 +145,10 @@ def _is_stray(days: np.ndarray, counts: np.ndarray, total: int) -> bool:
 
 
 def _pooled(periods: list[int], sums: np.ndarray, least: float) -> list[list[int]]:
-    """Working backward, pool periods until they reach a base. A thin start is left out."""
+    """Group consecutive periods, latest first, until each group has a base of at least `least`.
+
+    Early periods that do not fill a group are left out.
+    """
     steps: list[list[int]] = []
     step: list[int] = []
     for period in reversed(periods):

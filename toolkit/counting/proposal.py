@@ -133,7 +133,9 @@ class _Column:
 
     @property
     def is_rating(self) -> bool:
-        """Words must be a known scale. Numbers could be anything, so their name must say it too."""
+        """Whether the column holds ratings: words of a known scale, or numbers under a rating's
+        name.
+        """
         is_named = bool(_SCORE_NAME.search(self.words))
         return (is_named or not self.is_numeric) and is_rating(self.cells)
 
@@ -148,7 +150,7 @@ class _Column:
 
     @property
     def is_weight(self) -> bool:
-        """Survey weights average about 1, which tells them from the weight of a parcel."""
+        """Whether the column holds survey weights: it is named like one, and averages about 1."""
         if not _WEIGHT_NAME.search(self.words):
             return False
         weights = numbers_in(self.cells)
@@ -187,7 +189,7 @@ def _without_copies(columns: list[_Column], taken: list[_Column] | None = None) 
 
 
 def _periods(table: pd.DataFrame, dates: list[_Column]) -> Iterator[str]:
-    """For each date column, its best period: months if they fit, or else weeks or longer ones."""
+    """Yield a spec such as "date:month" for each date column, with a period that suits its span."""
     for column in dates:
         if _BIRTH_NAME.search(column.words):
             continue

@@ -83,7 +83,10 @@ class Finding:
 
 
 class Withheld(NamedTuple):
-    """Significant gaps that have another explanation, with the strongest one as the `example`.
+    """Significant differences that are not reported as findings, because something else explains
+    them.
+
+    The strongest of them is the `example`.
 
     Attributes:
         columns: The columns that explain the gaps, if that is the `reason`.
@@ -117,7 +120,7 @@ class Outcome:
 
 
 class Doubt(NamedTuple):
-    """One withheld gap: where it is in its test, and what explains it."""
+    """A significant difference that was not reported: its test, its cell there, and the reason."""
 
     gaps: Any
     cell: tuple[int, int]
@@ -125,7 +128,7 @@ class Doubt(NamedTuple):
 
 
 def summarise(doubts: Sequence[Doubt]) -> list[Withheld]:
-    """One record for each explanation, so that each is said once."""
+    """Group unreported differences by their explanation, and return one record for each group."""
     alike: dict[tuple[Reason, tuple[Hashable, ...]], list[Doubt]] = {}
     for doubt in doubts:
         alike.setdefault((doubt.objection.reason, doubt.objection.columns), []).append(doubt)

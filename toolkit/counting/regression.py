@@ -59,7 +59,9 @@ class Regression:
 
     @cached_property
     def is_separable(self) -> Flags:
-        """False for a term that never occurs apart from some others, and so has no own effect."""
+        """A mask of the terms whose effect can be estimated: False if collinear with
+        other terms.
+        """
         kept = self.contrasts @ self._gram @ self._inverse
         return np.asarray(abs(kept - self.contrasts).max(axis=1) < 1e-6)
 
@@ -86,7 +88,11 @@ class Regression:
 
     @cached_property
     def freedom(self) -> Floats:
-        """Degrees of freedom: a robust variance is only as sure as the term's smaller side."""
+        """The degrees of freedom of each term's t-test.
+
+        That is the effective number of rows with the term, or without it if those are fewer, less
+        1.
+        """
         voices = self._voices
         if voices.respondents is None:
             squares, all_squares = voices.squares @ self._terms, voices.squares.sum()
@@ -128,7 +134,9 @@ def _inverted(gram: Floats, scale: float) -> tuple[Floats, int]:
 
 
 def _against_others(terms: Sparse, weights: Floats) -> Floats:
-    """For each term (down): the contrast with the other terms, and with rows that have none."""
+    """Return the matrix that turns slopes into each term's effect against the mix of all other
+    rows.
+    """
     sizes = weights @ terms
     others = sizes.sum() + weights @ (np.diff(terms.indptr) == 0) - sizes
     contrasts = -ratio(sizes[None, :], others[:, None])

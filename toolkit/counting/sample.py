@@ -53,12 +53,14 @@ class CheckedSample:
 
     @cached_property
     def judged_checks(self) -> Floats:
-        """For each value, the number of random checks that are evidence for it."""
+        """For each value, how many random checks were made while it had its present definition."""
         return np.asarray(len(self.drawn) - self.is_drawn.astype(float) @ self.unjudged)
 
     @property
     def is_enough(self) -> bool:
-        """Whether enough rows were drawn and checked, for whatever values."""
+        """Whether enough random rows were checked to correct shares, ignoring later
+        codebook edits.
+        """
         return bool(self._is_enough(len(self.drawn)))
 
     @cached_property
@@ -90,7 +92,10 @@ class CheckedSample:
         return {self._labels[at]: float(f1[at]) for at in poor.tolist()}
 
     def evidence(self, members: Any, weights: Floats) -> Evidence:
-        """The sums for each segment in the `members` table. Rows of weight 0 are left out."""
+        """Sum the checked rows and their errors by segment and value.
+
+        `members` is a sparse table of rows by segments. Rows of weight 0 are left out.
+        """
         checked_members = members[self.rows]
         mistakes = self.given - self.hits, self.true - self.hits
 
@@ -135,7 +140,7 @@ class CheckedSample:
 
 
 def checks_to_correct_by(answers: Answers, column: str) -> tuple[Checks, dict[int, Any], Flags]:
-    """Choose between a person's checks and a cascade's audit.
+    """Choose what corrects a column's shares: a person's checks, or the audit of a cascade.
 
     Returns:
         The checks to use. If they are the audit, also the classifier's guesses for the audited
@@ -155,7 +160,7 @@ def checks_to_correct_by(answers: Answers, column: str) -> tuple[Checks, dict[in
 
 
 def _unjudged(checks: Checks, field: Variable, labels: Sequence[Any], rows: Ints) -> Any:
-    """A sparse table of the checked `rows` by values, with a 1 where a check is no evidence."""
+    """Return a 0/1 table of checked `rows` by values, with 1 where the check predates the value."""
     positions: dict[Any, set[int]] = {label: set() for label in labels}
     if field.part == "code":
         for code, unjudged in checks.unjudged.items():

@@ -26,7 +26,7 @@ _ERROR_COST = 20
 
 
 class Times(NamedTuple):
-    """For each row, its position in `labels`, which are in order of time. -1 if it has none."""
+    """When each row was written: `places` indexes `labels`, oldest first, and is -1 if unknown."""
 
     places: Any
     labels: list[Any]
@@ -66,7 +66,10 @@ def times_of(answers: Answers, over: Any) -> Times | None:
 
 
 def may_have_changed(ratings: Floats) -> bool:
-    """A quick test that saves reading the dates: whether any shorter scale fits within these."""
+    """Whether any rating is high enough that the scale may have changed from or to a shorter one.
+
+    This quick test saves reading the dates.
+    """
     return bool((ratings > _SHORT_TOPS[1]).any())
 
 
@@ -89,7 +92,10 @@ def scale_change_in(ratings: Floats, times: Times) -> ScaleChange | None:
 
 
 def _end_of_short_scale(ratings: Floats, places: Any, top: float) -> int | None:
-    """The first place from which ratings go above `top`, if those before are on that scale."""
+    """Return the first period in which ratings go above `top`, if the scale was lengthened there.
+
+    Otherwise return None.
+    """
     rows, above = np.bincount(places), np.bincount(places, ratings > top)
     if above.sum() < _LEAST_ROWS_ABOVE:
         return None

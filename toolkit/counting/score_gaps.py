@@ -16,14 +16,14 @@ from toolkit.counting.statistics import Flags, Floats, Z, ratio
 
 
 class Drivers(NamedTuple):
-    """The `outcome` of the tests, and `every` term that had enough rows, significant or not."""
+    """The result of a driver analysis: the tests' `outcome`, and `every` value that was tested."""
 
     outcome: Outcome
     every: list[Finding]
 
 
 class ScoreGaps(Gaps):
-    """The effect of each term (across) in one regression of the score.
+    """Tests the effect of each answer value on a score, in one regression.
 
     Args:
         subjects: The fields whose values are the terms, such as complaints and praise.
@@ -55,7 +55,7 @@ class ScoreGaps(Gaps):
         return fit.z[None], ratio(fit.information, self._model.fit.information)[None]
 
     def without_mirror_images(self, passed: Flags, needed: float) -> Iterator[int]:
-        """The terms whose gap remains without the rows of stronger terms that pull the other way.
+        """Yield the significant terms, except those that only reflect a stronger, opposite term.
 
         If each row has one code and "late" scores low, every other code scores above the rest.
         """
@@ -104,7 +104,7 @@ class ScoreGaps(Gaps):
 def find_drivers(
     subjects: Sequence[Subject], score: Hashable, scores: Floats, families: int
 ) -> Drivers:
-    """The drivers among the values of these fields, which all go into one regression."""
+    """Find the values of these fields that go with a higher or lower score, by one regression."""
     gaps = ScoreGaps(subjects, score, scores)
     (verdict,) = judge([gaps], families)
     tested = np.flatnonzero(gaps.testable).tolist()

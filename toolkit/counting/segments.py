@@ -17,7 +17,7 @@ from toolkit.counting.statistics import Floats, ratio
 
 
 class SegmentGaps(ShareGaps):
-    """The segments of one column, tested. The findings and a crosstab's marks both come from it.
+    """Tests each segment of one column against all other rows, for findings and crosstab marks.
 
     Args:
         subject: The field.
@@ -88,7 +88,7 @@ class SegmentGaps(ShareGaps):
 
 
 def segment_findings(tested: Iterable[SegmentGaps]) -> Outcome:
-    """The findings of one field, from its tests by each column."""
+    """Collect the findings of one field from its tests by each breakdown column."""
     outcome = Outcome()
     columns = sorted(tested, key=lambda gaps: np.nanmin(gaps.verdict.q, initial=1))
     # By value and direction, the rows of the segments of earlier columns that have that finding.

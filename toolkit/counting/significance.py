@@ -25,7 +25,7 @@ Sparse = Any  # a scipy.sparse array with a line for each row of the table
 
 @dataclass(frozen=True, eq=False)
 class Voices:
-    """How much each row counts in a test. Rows that are left out have a weight of 0.
+    """The weights that rows get in significance tests. Rows that are left out have a weight of 0.
 
     Attributes:
         weights: Each row's survey weight, divided among its copies and its respondent's rows.
@@ -39,7 +39,7 @@ class Voices:
     respondents: Ints | None = None
 
     def among(self, rows: Flags) -> "Voices":
-        """The same voices, with all other rows left out."""
+        """Return a copy in which every row outside the mask `rows` has a weight of 0."""
         return Voices(self.weights * rows, self.squares * rows, self.respondents)
 
     @cached_property
@@ -84,7 +84,9 @@ class Sums(NamedTuple):
 
     @property
     def base_of_share(self) -> Floats:
-        """Kish's base, reduced where a few heavy rows hold the value."""
+        """The effective sample size of each share: Kish's, less if a few heavy rows hold
+        the value.
+        """
         share = self.mean
         scatter = self.total_squares * (1 - 2 * share) + share**2 * self.squares
         from_scatter = ratio(share * (1 - share) * self.size**2, scatter, np.inf)
@@ -93,7 +95,7 @@ class Sums(NamedTuple):
 
 
 class Groups:
-    """Groups of rows, each to be compared with all the other rows that have a voice.
+    """Groups of rows, each to be tested against all the other rows of nonzero weight.
 
     Args:
         members: A table of ones, with a line for each row and a column for each group.
@@ -144,7 +146,10 @@ class Groups:
         return two_sample_z(hits[:, None], base[:, None], hits[None, :], base[None, :])
 
     def stratified_test(self, outcomes: Sparse, strata: Ints) -> Floats:
-        """The Cochran-Mantel-Haenszel test: rows are compared only within their own stratum."""
+        """Return z-scores of the Cochran-Mantel-Haenszel test of each group against the other rows.
+
+        Rows are compared only with rows that have the same number in `strata`.
+        """
         layers = table_of(strata, np.ones(len(strata)))
         within = Groups(layers, self.voices)
         layer, power = within.sums(outcomes)[0], within.sums(outcomes.multiply(outcomes))[0]
@@ -169,7 +174,9 @@ class Groups:
         return ratio(kept, every)[:, None]
 
     def _samples(self, scores: Sparse) -> list["_Sample"]:
-        """A number inside each group, and outside it."""
+        """Return the mean, variance and effective base of the scores, inside each group and outside
+        it.
+        """
         sides, powers = self.sums(scores), self.sums(scores.multiply(scores))
         return [
             _Sample(side.mean, power.mean - side.mean**2, (side.kish_base / effect).round(6))

@@ -53,14 +53,17 @@ class Embedder:
 
     @cached_property
     def name(self) -> str:
-        """The setting, with "auto" replaced by the encoder for the language of most texts."""
+        """The name of the embedding model. "auto" is resolved by the language of most texts."""
         if self._setting != AUTO:
             return self._setting
         return MINILM if is_english(self._texts) else MULTILINGUAL
 
     @property
     def identity(self) -> list[str]:
-        """Two embedders with the same identity give vectors that can be compared."""
+        """A key for the model in use.
+
+        Vectors can be compared only if their embedders' keys are equal.
+        """
         is_local = self._encoder or self.name == NGRAMS
         return [self.name] if is_local else [self._model.address, self.name]
 
@@ -73,7 +76,9 @@ class Embedder:
         return [self._encoder.version] if self._encoder else self.identity
 
     def for_every_language_of(self, texts: Sequence[str]) -> Self:
-        """A copy in which "auto" also serves a minority of `texts` that is not in English."""
+        """Return a copy that, if set to "auto", is multilingual when enough `texts` are not
+        English.
+        """
         chosen = copy.copy(self)
         if self._setting == AUTO:
             chosen.name = MULTILINGUAL if needs_multilingual_encoder(texts) else MINILM
@@ -107,7 +112,7 @@ class Embedder:
         return unit(numbers.reshape(len(texts), -1).astype(np.float32))
 
     def _stored(self, cache: VectorCache, texts: Sequence[str]) -> dict[str, bytes]:
-        """The stored vectors of those texts that have one."""
+        """Return the cached vector of each of these texts that has one, keyed by the text."""
         earlier = migrations.vectors_of_0_2_0(cache, self.name, texts) if self._encoder else None
         return earlier or cache.of_texts(self._key_prefix, texts)
 

@@ -31,7 +31,9 @@ _PASSAGES_AT_ONCE = 250
 
 @dataclass(frozen=True, eq=False)
 class Passages:
-    """The passages of some rows, in order. From `texts` to `offsets`, there is an item for each.
+    """The sentences and clauses of some rows, in order, with their embeddings.
+
+    The attributes from `texts` to `offsets` have one item for each passage.
 
     Attributes:
         wholes: The rows' texts, as they are in the table.
@@ -70,11 +72,13 @@ class Passages:
 
     @cached_property
     def row_texts(self) -> list[str]:
-        """What the person wrote in each row. Use these, and not `wholes`, to look at words."""
+        """The cleaned text of each row: its passages joined, without the markup that
+        `wholes` has.
+        """
         return [" ".join(self.texts[own]) for own in self.bounds]
 
     def means(self, numbers: Any) -> Any:
-        """Average a matrix with a line for each passage into one with a line for each row."""
+        """Given a matrix with one line for each passage, average the lines of each table row."""
         return np.add.reduceat(numbers, self.starts) / np.bincount(self.rows)[:, None]
 
 
@@ -88,7 +92,9 @@ def words_of(text: str) -> list[str]:
 
 
 class Space:
-    """Reads and embeds the rows of one table, in the light of a sample of them. Use `Space.of`.
+    """Splits a table's rows into passages and embeds them. Create one with `Space.of`.
+
+    It learns the table's language, boilerplate and overall subject from a sample of the rows.
 
     Attributes:
         embedder: The embedder that suits the table's languages.
@@ -155,7 +161,7 @@ class Space:
     def _cut(
         self, texts: Sequence[str], enough: float = np.inf
     ) -> tuple[list[Passage], NDArray[np.intp]]:
-        """Return the passages of the texts, up to `enough` of them, and the row of each."""
+        """Split texts into passages until there are `enough`. Return them, and the row of each."""
         passages, rows = [], []
         for row, text in enumerate(texts):
             found = self.reader.passages(text, split=self._split)

@@ -1,1 +1,1 @@
-"""What a person wrote: the cleaned text of a row, its passages and its words."""
+"""Text cleaning: extracts what a person wrote from a row, and splits it into passages and words."""

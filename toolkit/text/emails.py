@@ -127,7 +127,10 @@ def _start_of_quoted_message(text: str) -> int:
 
 
 def _email_parts(text: str) -> dict[str, str]:
-    """quotequail's reading of the text, or nothing if the text quotes no e-mail."""
+    """Split an e-mail into its own and its quoted parts with quotequail.
+
+    Returns an empty dict if the text quotes no e-mail.
+    """
     if "\n" not in text or not _MAY_QUOTE.search(text):
         return {}
     parts = quotequail.unwrap("\n".join(text.split("\n")[:_LINES_SEARCHED])) or {}

@@ -84,7 +84,10 @@ class _Builder:
 
 
 class _Extractor(HTMLParser):
-    """Python's own parser is used because, unlike lxml, it tells where in the cell a text is."""
+    """Extracts the text from HTML.
+
+    It uses Python's own parser because, unlike lxml, that reports each text's position.
+    """
 
     def __init__(self, cell: str) -> None:
         super().__init__(convert_charrefs=False)

@@ -64,7 +64,9 @@ def _space_if_separator(character: str) -> str:
 
 @cache
 def _known(kind: str) -> frozenset[Words]:
-    """The `phrases` or the `padding` of all languages together."""
+    """Load the non-answer "phrases" of all languages, or the filler words ("padding")
+    around them.
+    """
     listing = files(__package__).joinpath("non_answers.toml").read_text(encoding="utf-8")
     languages = tomllib.loads(listing).values()
     return frozenset(_words(item) for language in languages for item in language[kind].split(","))

@@ -45,7 +45,7 @@ class Passage(NamedTuple):
 
 
 class _Span(NamedTuple):
-    """Some plain text, with each character's start and end in the row."""
+    """A piece of cleaned text, with the start and end position of each character in its cell."""
 
     text: str
     starts: Sequence[int]
@@ -65,7 +65,7 @@ class _Span(NamedTuple):
 
 
 class Reader:
-    """Reads the rows of one table.
+    """Cleans the rows of one table and splits them into passages, skipping boilerplate.
 
     Args:
         rows: The table's distinct texts, shuffled. The first ones show what the template is.
@@ -102,7 +102,9 @@ class Reader:
         return _passage(row, self._own_sentences(row)).text
 
     def _own_sentences(self, row: str) -> list[_Span]:
-        """The sentences that are not the template's. If there are no others, all of them."""
+        """Return a row's sentences without the table's boilerplate, or all of them if
+        none is left.
+        """
         sentences = list(_sentences(row))
         own = (span.cut(self.template.covers(span.text), len(span.text)) for span in sentences)
         return [span for span in own if span.text] or sentences
@@ -129,7 +131,10 @@ def _clauses(sentence: _Span) -> Iterator[_Span]:
 
 
 def _passage(row: str, spans: list[_Span]) -> Passage:
-    """Join the spans. A quote cannot cross cells, so it ends with the first span's cell."""
+    """Join pieces of a row into one passage.
+
+    Its quote ends with the first piece's cell, since a quote cannot cross cells.
+    """
     if not spans:
         return Passage("", row.strip(), len(row) - len(row.lstrip()))
     first = spans[0]

@@ -31,7 +31,10 @@ _FORM_WORDING = re.compile(
 
 
 class Template(NamedTuple):
-    """What a table's rows repeat. Both sets are in lower case, with 0 for any number."""
+    """The boilerplate sentences and form labels that a table's rows repeat.
+
+    Both are stored in lower case, with each number replaced by 0.
+    """
 
     sentences: set[str]
     labels: set[str]
@@ -50,7 +53,7 @@ class Template(NamedTuple):
 
 
 def _key(sentence: str) -> str:
-    """The sentence without what a template fills in or a mail program changes: numbers, spacing."""
+    """Normalise a sentence for comparison: lower case, single spaces, and 0 for any number."""
     return re.sub(r"\d+", "0", " ".join(sentence.casefold().split())).rstrip(".!")
 
 
@@ -80,7 +83,7 @@ def _template_sentences(rows: Sequence[Sequence[str]]) -> set[str]:
 
 
 def _framing(rows: list[list[str]], shares: dict[str, float]) -> set[str]:
-    """The repeated sentences that frame other text: always in one place, and never on their own."""
+    """Return the repeated sentences that always open or close a row, and are never a whole row."""
     suspects = {
         key
         for key, words in _fixed_runs(rows, set(shares)).items()

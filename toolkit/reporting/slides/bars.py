@@ -56,7 +56,10 @@ class _Layout(NamedTuple):
 
     @classmethod
     def of(cls, labels: Sequence[_Label], most_bars: int, box: Box) -> "_Layout":
-        """The font suits the bars' height, but is smaller if names would have to be shortened."""
+        """Choose the sizes for a chart of up to `most_bars` bars with these labels.
+
+        The font size follows the height of a bar, and is reduced if labels would not fit.
+        """
         height = min(box.height / most_bars, _THICKEST_BAR)
         widest, room = max(width_of("".join(x)) for x in labels), _LABELS_SHARE * box.width
         for size in range(min(max(round(0.6 * height), 10), 14), 9, -1):
@@ -73,7 +76,7 @@ class _Layout(NamedTuple):
 
 
 def bar_chart(chart: BarChart) -> Figure:
-    """Horizontal bars. Remarks stand in a table to their right."""
+    """Make a horizontal bar chart for a slide, with any remarks in a table to its right."""
     first = [chart.overall] if chart.overall else []
     widest_remark = max(width_of(_remark(bar)) for bar in chart.bars)
 
@@ -99,7 +102,7 @@ def _label_of(bar: Bar) -> _Label:
 
 
 def _remark(bar: Bar) -> str:
-    """A bar with no value has no label, so its text is shown as a remark."""
+    """Return the text to show beside a bar: its remark, or its label if it has no value."""
     return bar.remark or (bar.text if math.isnan(bar.value) else "")
 
 
@@ -137,7 +140,7 @@ def _add_remarks(canvas: Canvas, box: Box, bars: Sequence[Bar]) -> None:
 
 
 def opposed_bars(chart: OpposedBars) -> Figure:
-    """Complaints to the left and praise to the right, on one scale."""
+    """Make a bar chart with complaints to the left and praise to the right, on one scale."""
     least = 0.3 * chart.axis_end  # leaves room for the side's heading
     left = max(least, *(bar.complaints for bar in chart.bars))
     right = max(least, *(bar.praise for bar in chart.bars))
@@ -188,7 +191,10 @@ def _bars(
     axis: Interval,
     number_format: str,
 ) -> tuple[Any, Box]:
-    """A bar chart and its plot. That fills the box's height, so a table can line up with it."""
+    """Add a bar chart to the slide, and return it with the rectangle of its plot area.
+
+    The plot area fills the height of `box`, so that a table beside it lines up with the bars.
+    """
     names, size, room = [*map(layout.fitted, labels)], layout.font_size, layout.labels_width
     chart = category_chart(canvas, box, XL_CHART_TYPE.BAR_CLUSTERED, names, series, number_format)
     canvas.style(chart.font, size, _PLAIN)
@@ -213,7 +219,10 @@ def _paint_bar(series: Any, at: int, colour: Any) -> None:
 def _label_bars(
     canvas: Canvas, series: Any, figures: Iterable[tuple[float, str]], size: float
 ) -> None:
-    """Label each bar with the brief's text, in a way that follows the data if that is edited."""
+    """Label each bar with its value, formatted as in the brief.
+
+    The labels are linked to the chart's data, so they change if someone edits it.
+    """
     labels, (usual,) = series.data_labels, series._element.xpath("c:val//c:formatCode/text()")
     labels.show_value, labels.position = True, XL_LABEL_POSITION.OUTSIDE_END
     labels.number_format = usual
@@ -232,9 +241,10 @@ def _label_bars(
 
 
 def _format_that_shows(text: str, value: float, usual: str) -> str | None:
-    """The usual number format, with any mark and decimals that the text has, as in "▲ 6.5%".
+    """Return an Excel number format that displays `value` as `text`, such as "▲ 6.5%".
 
-    It is None if the text is something else, such as a count or "under 1%".
+    It is the `usual` format, with the arrow and the decimals of the text. Returns None if the text
+    is not that number, as with a count or "under 1%".
     """
     found = re.fullmatch(r"([▲▼] )?[-−+]?(\d+(\.\d+)?)(%?)", text)
     if not found or bool(found[4]) != ("%" in usual):

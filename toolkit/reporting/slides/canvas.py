@@ -46,7 +46,7 @@ class Canvas:
         return [self.design.emu(side) for side in box]
 
     def add_title(self, title: str, largest: float) -> None:
-        """Fill the title's placeholder, or add a title where the layout has none in its place."""
+        """Give the slide a title, in the layout's placeholder or else in a new text box."""
         design, found = self.design, placeholders(self.slide, TITLES)
         is_cover = self._layout is design.cover_layout and len(design.presentation.slides) == 1
         if found and (is_cover or design.box_of(found[0]) == design.title_box):
@@ -57,7 +57,9 @@ class Canvas:
         self.add_text(box, texts, size, MSO_ANCHOR.MIDDLE).name = "Title"
 
     def fill_placeholder(self, shape: Any, lines: Sequence[str], largest: float) -> None:
-        """Write in the template's own style, but no larger than fits."""
+        """Write lines into a placeholder in the template's style, shrinking the font until they
+        fit.
+        """
         design, box = self.design, self.design.box_of(shape)
         model = self._layout.placeholders.get(idx=shape.placeholder_format.idx)
         own_size = design.font_size_of(model)
@@ -110,7 +112,7 @@ class Canvas:
                 self.style(run.font, size * text.scale, text._replace(bold=is_bold))
 
     def style(self, font: Any, size: float, like: Text) -> None:
-        """Give a font this size, and the weight and the colour of a paragraph."""
+        """Set a font's size, and copy bold, italics and colour from the paragraph `like`."""
         design = self.design
         font.size, font.bold, font.italic = design.emu(size), like.bold, like.italic
         if like.colour is None or like.colour == "muted":
@@ -152,7 +154,7 @@ class Figure(NamedTuple):
     """A chart or a table, ready to be drawn.
 
     Attributes:
-        pages: For a box, a drawing of each part of it that fits in one such box.
+        pages: Given the space on a slide, returns a drawing for each slide that the figure needs.
         least_width: The narrowest box in which it is easy to read.
         height: The height that it wants in a box of some width. None if any height will do.
         details: Its figures in full, for the speaker's notes.
@@ -165,14 +167,17 @@ class Figure(NamedTuple):
 
 
 def even_parts(count: int, most: int) -> list[slice]:
-    """Divide `count` items among as few slides as can take `most` each, and about evenly."""
+    """Return slices that spread `count` items evenly over the fewest slides of `most` items."""
     slides = -(-count // max(most, 1))
     size = -(-count // max(slides, 1))
     return [slice(start, start + size) for start in range(0, count, max(size, 1))]
 
 
 def _declare_notes_master(presentation: Any) -> None:
-    """python-pptx leaves this out, and Keynote then refuses the file."""
+    """List the notes master in the presentation's XML.
+
+    python-pptx leaves it out, and Keynote then refuses the file.
+    """
     if presentation.element.xpath("p:notesMasterIdLst"):
         return
     part = presentation.part

@@ -50,7 +50,7 @@ _SIDES = {
 
 
 def scatter(chart: Scatter) -> Figure:
-    """A dot for each theme."""
+    """Make a scatter chart for a slide, with a dot for each theme."""
     return Figure(lambda box: [partial(_draw_scatter, chart)], 360)
 
 
@@ -83,7 +83,7 @@ def _draw_scatter(chart: Scatter, canvas: Canvas, box: Box) -> None:
 
 
 def line_charts(block: LineCharts) -> Figure:
-    """Up to six small charts on a slide."""
+    """Lay out a block's line charts, with up to six on each slide."""
 
     def pages(box: Box) -> list[Drawing]:
         return [partial(_draw_lines, block.charts[x]) for x in even_parts(len(block.charts), 6)]
@@ -137,7 +137,10 @@ def _draw_line(chart: LineChart, canvas: Canvas, box: Box, size: float) -> None:
 
 
 def _as_band(chart: Any, series: Sequence[Any], colour: Any) -> None:
-    """Turn two lines into stacked areas, of which the lower is invisible."""
+    """Redraw two lines as a shaded band between them.
+
+    The band is the upper of two stacked areas, and the lower one is invisible.
+    """
     if not series:
         return
     (lines,) = chart._chartSpace.xpath(".//c:lineChart")
@@ -161,7 +164,7 @@ def _mark(canvas: Canvas, marker: Any, tone: Tone, size: int, *, is_filled: bool
 
 
 def _scale(canvas: Canvas, axis: Any, ends: Interval, number_format: str, title: str = "") -> None:
-    """Style an axis of numbers, with faint gridlines at round ones."""
+    """Set a numeric axis's range, number format and title, with gridlines at round numbers."""
     ticks = round_ticks(*ends)
     set_range(axis, (ticks[0], ticks[-1]))
     axis.major_unit = float(round(ticks[1] - ticks[0], 9))

@@ -38,7 +38,7 @@ Page = list[tuple[Drawing, Box]]
 
 
 def check_slides(path: StrPath, template: StrPath | None) -> None:
-    """Raise now what `write_slides` would raise about this name and this template."""
+    """Raise an error if `write_slides` would refuse this path or template. Nothing is written."""
     _design_for(path, template)
 
 
@@ -75,7 +75,7 @@ def write_slides(
 
 
 def _summary_title(overview: Overview) -> str:
-    """The first answers, as far as they fit in a title."""
+    """Return the summary slide's title: the first two headlines, or one if two are too long."""
     leads = [str(headline.lead) for headline in overview.headlines[:2]]
     title = " ".join(leads) if len(" ".join(leads)) <= _LONGEST_SUMMARY_TITLE else leads[0]
     return title.rstrip(".:") or "Summary"
@@ -165,7 +165,7 @@ def _content_of(section: Section, width: float) -> _Content:
 
 
 def _figure_of(block: Block, width: float) -> Figure | None:
-    """The chart or the table that shows a block. None for text, and for an empty one."""
+    """Return the chart or table that shows a block, or None if the block is text or empty."""
     match block:
         case blocks.BarChart() if block.bars:
             return bars.bar_chart(block)
@@ -187,7 +187,10 @@ def _figure_of(block: Block, width: float) -> Figure | None:
 
 
 def _with_heading(figure: Figure, heading: str) -> Figure:
-    """The same figure below a line that says what it shows, since the title is a finding."""
+    """Return the figure with a heading above it.
+
+    The slide's title states a finding, so the heading says what the figure shows.
+    """
     if not heading:
         return figure
     texts, size, gap = [Text(heading, bold=True, colour="muted")], 13, 4
@@ -226,7 +229,10 @@ def _quotes(block: blocks.Quotes) -> Iterator[Text]:
 
 
 def _pages(content: _Content, area: Box) -> Iterator[Page]:
-    """The slides of a section. Text shares the first with a figure if both stay easy to read."""
+    """Yield the contents of each slide of a section.
+
+    The text shares the first slide with a chart or table if both stay easy to read.
+    """
     texts, figures = [*content.texts, *content.quotes], content.figures
     if not figures:
         shared = _two_columns(content.texts, content.quotes, area)
@@ -264,7 +270,10 @@ def _beside_text(figure: Figure, texts: Sequence[Text], box: Box) -> Page:
 
 
 def _two_columns(figures: Sequence[Text], quotes: Sequence[Text], box: Box) -> Page:
-    """Figures and findings on a panel, beside quotes. Empty if either is missing or too long."""
+    """Lay out one slide with text on the left and quotes on the right.
+
+    Returns an empty list if either is missing or does not fit.
+    """
     for share in (0.32, 0.42, 0.5) if figures and quotes else ():
         panel, right = box.columns(share * box.width, _GAP)
         left = panel.inside(_PADDING)

@@ -30,7 +30,7 @@ _LEAST_ROOM = 0.35  # of the slide's area; a smaller placeholder is not for a ch
 
 
 class Box(NamedTuple):
-    """A rectangle on a slide, in nominal points."""
+    """A rectangle on a slide, in points of a nominal slide that is scaled to the real size."""
 
     left: float
     top: float
@@ -80,7 +80,10 @@ class Design:
         return float(Pt(int(size) / 100) / self._emu_per_point)
 
     def inherited(self, placeholder: Any, path: str) -> Iterator[Any]:
-        """What `path` finds in the font of a layout's placeholder, and in the fonts behind that."""
+        """Yield the matches of the XPath `path` in the font settings that a placeholder inherits.
+
+        The placeholder's own settings come first, and the slide master's last.
+        """
         if (font := stray_font(placeholder)) is not None:
             yield from font.xpath(path)
         is_title = placeholder is not None and kind_of(placeholder) in TITLES
@@ -93,7 +96,9 @@ class Design:
 
     @cached_property
     def cover_layout(self) -> Any:
-        """A layout for a title and a subtitle: if it can be, that of the template's first slide."""
+        """The layout for the cover slide, preferably the one that the template's first
+        slide used.
+        """
 
         def fitness(layout: Any) -> tuple[bool, ...]:
             kinds = set(map(kind_of, layout.placeholders))
@@ -106,7 +111,7 @@ class Design:
 
     @cached_property
     def content_layout(self) -> Any:
-        """The layout for all slides but the cover. If it can, it has nothing but a title."""
+        """The layout for all slides but the cover, preferably one with only a title."""
         layouts = list(self._master.slide_layouts)
         bare = [each for each in layouts if self._has_title_on_top(each) and not contents(each)]
         if not self._body:
@@ -117,7 +122,10 @@ class Design:
 
     @cached_property
     def title_box(self) -> Box:
-        """Where the title goes, even if the layout has no place for one on top."""
+        """The rectangle for a slide's title.
+
+        A default one is used if the layout has no title on top.
+        """
         if self._has_title_on_top(self.content_layout):
             return self._title_box(self.content_layout)
         return Box(0.05 * self.page.width, 24, 0.9 * self.page.width, 68)
@@ -145,7 +153,10 @@ class Design:
         return self.faded(self.ink, 0.72)
 
     def faded(self, colour: Colour, strength: float) -> Colour:
-        """A colour moved toward the background. Not every program draws translucent lines."""
+        """Return a colour blended toward the background, keeping `strength` (0 to 1) of it.
+
+        This stands in for transparency, since not every program draws translucent lines.
+        """
         kept, copy = round(100_000 * strength), deepcopy(colour)
         if self._is_dark:
             copy.append(_colour("lumMod", str(30_000 + kept * 7 // 10)))
@@ -160,7 +171,11 @@ class Design:
         return None if name.startswith("+") else str(name)
 
     def colour_of(self, tone: Tone) -> Colour:
-        """Good and bad news keep their own colours. The rest takes an accent of the template."""
+        """Return the colour for a tone.
+
+        Good and bad news have fixed colours, and neutral content uses an accent colour of the
+        template.
+        """
         if tone == "neutral" and self._accent is not None:
             return self._accent
         if tone == "neutral" and self._is_dark:
@@ -182,7 +197,10 @@ class Design:
 
     @cached_property
     def _is_dark(self) -> bool:
-        """A background may be a picture, so it is judged by the text that is set on it."""
+        """Whether the background is dark.
+
+        This is judged by the text colour, since the background may be a picture.
+        """
         return self._lightness(self.ink) > 0.55
 
     def _lightness(self, colour: Colour) -> float:
@@ -235,9 +253,10 @@ def kind_of(placeholder: Any) -> str:
 
 
 def stray_font(placeholder: Any) -> Any:
-    """The font of a placeholder in a file that has no text styles, as LibreOffice saves them.
+    """Return the font settings that LibreOffice stores in a placeholder instead of in the master.
 
-    A slide does not inherit it. It is None for any other file.
+    A slide does not inherit them, so they have to be copied. Returns None if the master has text
+    styles, as it does in files from PowerPoint.
     """
     if placeholder is None or placeholder.part.slide_master.element.xpath("p:txStyles"):
         return None
@@ -267,7 +286,7 @@ def _colour(tag: str, value: str) -> Colour:
 
 
 def paint(fill: Any, colour: Colour, opacity: float = 1) -> None:
-    """Give a solid colour to a fill. A translucent one suits any background."""
+    """Set a fill to one colour, with the given opacity from 0 to 1."""
     fill.solid()
     copy = deepcopy(colour)
     if opacity < 1:

@@ -53,7 +53,7 @@ def add_chart(
     rows: Sequence[Sequence[Any]],
     number_format: str = "General",
 ) -> Any:
-    """Add a plain chart. `rows` are its data as the sheet behind it holds them."""
+    """Add a chart to the slide and return it. `rows` become its embedded Excel sheet."""
     shape = canvas.shapes.add_chart(kind, *canvas.place(box), data)
     chart = shape.chart
     chart.part.chart_workbook.update_from_xlsx_blob(_sheet_of(rows, number_format))
@@ -68,7 +68,10 @@ def add_chart(
 
 
 def _sheet_of(rows: Sequence[Sequence[Any]], number_format: str) -> bytes:
-    """python-pptx's own sheet would make a formula of a name that starts with an equals sign."""
+    """Return a chart's data as an .xlsx file in which all text is stored as text.
+
+    python-pptx's own sheet would turn a name that starts with "=" into a formula.
+    """
     book, file = Workbook(), io.BytesIO()
     sheet = book.worksheets[0]
     sheet.title = "Sheet1"
@@ -91,7 +94,7 @@ def set_range(axis: Any, ends: Interval) -> None:
 def set_plot_area(
     chart: Any, box: Box, left: float, top: float, right: float = 0, bottom: float = 0
 ) -> Box:
-    """Fix the plot's margins, which PowerPoint would otherwise choose. Return the plot."""
+    """Set the margins around a chart's plot area, and return that area's rectangle."""
     plot = Box(left, top, box.width - left - right, box.height - top - bottom)
     wholes = (box.width, box.height) * 2
     sides = "".join(
@@ -108,7 +111,9 @@ def set_plot_area(
 
 
 def show_every(axis: Any, step: int) -> None:
-    """Say which labels an axis shows. PowerPoint would skip or turn them as it saw fit."""
+    """Make an axis show every `step`-th label, instead of letting PowerPoint skip or
+    rotate them.
+    """
     (offset,) = axis._element.xpath("c:lblOffset")
     offset.addnext(offset.makeelement(qn("c:tickLblSkip"), val=str(step)))
     # LibreOffice ignores the step, but skips labels itself if they are turned by the least amount.

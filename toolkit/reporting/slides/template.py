@@ -66,7 +66,10 @@ class Template(NamedTuple):
 
 
 def open_template(path: StrPath) -> Template:
-    """The user's template. Its master is the one that most slides after the first used."""
+    """Open the user's PowerPoint template, and remove its slides.
+
+    If it has several masters, the one used by most slides after the first is chosen.
+    """
     file = Path(path).expanduser()
     try:
         limits.check_file_size(file.stat().st_size)
@@ -85,7 +88,10 @@ def open_template(path: StrPath) -> Template:
 
 
 def _as_presentation(file: Path) -> io.BytesIO:
-    """A .potx file differs from a .pptx only in its content type, which python-pptx refuses."""
+    """Return a .pptx or .potx file as an in-memory .pptx.
+
+    The two differ only in their declared content type, but python-pptx refuses that of a .potx.
+    """
     advice = "Save it from PowerPoint as .pptx or .potx, without a password or macros."
     if not is_zipfile(file):
         raise UnreadableError(f"it is not an open PowerPoint file. {advice}")
@@ -118,7 +124,7 @@ def _remove_slides(presentation: Any) -> None:
 
 
 def _remove_links(part: Any, key: str) -> None:
-    """A button in a layout may lead to a slide that is gone."""
+    """Remove the hyperlinks that use the relationship `key`, such as those to a deleted slide."""
     if hasattr(part, "_element"):
         for link in part._element.xpath(f".//a:*[@r:id='{key}']"):
             link.getparent().remove(link)
@@ -172,7 +178,7 @@ def _set_theme_colours(master: Any) -> None:
 
 
 def _design_cover(layout: Any) -> None:
-    """White text on dark blue."""
+    """Style the cover layout with white text on dark blue."""
     layout.background.fill.solid()
     layout.background.fill.fore_color.theme_color = MSO_THEME_COLOR.TEXT_2
     for shape, (place, size, anchor) in zip(layout.placeholders, _COVER, strict=False):

@@ -45,7 +45,7 @@ class Text(NamedTuple):
         return ((printable(part), self.bold or isinstance(part, Name)) for part in parts)
 
     def height(self, width: float, size: float) -> float:
-        """The points that it takes in a box of this width and font size, without its gap."""
+        """Return the paragraph's height in points at this width and font size, without its gap."""
         own_size = size * self.scale
         room = width / own_size - BULLET_INDENT * self.bullet
         return (
@@ -65,7 +65,7 @@ def is_right_to_left(text: str) -> bool:
 
 
 def has_italics(text: str) -> bool:
-    """Whether a text is in the Latin, Greek or Cyrillic script. Others would only be slanted."""
+    """Whether a text is in Latin, Greek or Cyrillic, the scripts that have true italics."""
     return all(
         letter < "\u0530" or "\u1e00" <= letter < "\u2000" for letter in filter(str.isalpha, text)
     )
@@ -132,7 +132,10 @@ def take_fitting(
 
 
 def shortened(text: str, width: float, size: float, lines: int = 1) -> str:
-    """The text, without its middle if it would take more lines. Names often differ at the end."""
+    """Shorten a text to fit in `lines` lines by replacing its middle with "…".
+
+    The end is kept because names often differ only there.
+    """
     text, room = printable(text), width / size
     if lines_of(text, room) <= lines:
         return text
