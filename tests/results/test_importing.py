@@ -77,7 +77,7 @@ def test_an_edit_counts_once_however_often_its_file_is_imported(result, tmp_path
     path = edited(result.to_excel(tmp_path / "out.xlsx"), {(9, "mood"): "mixed"})
     result.import_checks(path)
     result.correct("mood", {9: "bad"})
-    with pytest.warns(ToolkitWarning, match="keep that mood: 9"):
+    with pytest.warns(ToolkitWarning, match="mood is kept in these rows: 9"):
         result.import_checks(edited(path, {(10, "mood"): "mixed"}))
     assert corrections(result) == {9: "bad", 10: "mixed"}
     for value in ("bad", "mixed"):  # an edit that is made anew counts, also back to an earlier one
@@ -269,7 +269,7 @@ def test_a_colleagues_copy_undoes_no_edits(result, tmp_path):
     ours = result.to_excel(tmp_path / "ours.xlsx")
     theirs = shutil.copy(ours, tmp_path / "theirs.xlsx")
     result.import_checks(edited(ours, {(9, "mood"): "mixed"}))
-    with pytest.warns(ToolkitWarning, match="another copy of this export keep that mood: 9"):
+    with pytest.warns(ToolkitWarning, match="another copy .* mood is kept in these rows: 9"):
         result.import_checks(edited(theirs, {(10, "mood"): "mixed"}))
     assert corrections(result) == {9: "mixed", 10: "mixed"}
 

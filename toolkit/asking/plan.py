@@ -141,10 +141,6 @@ class Plan:
     groups: "Groups | None" = None
     source: Source = field(default_factory=Source)
 
-    @property
-    def questions(self) -> list[Payload]:
-        return self.payloads  # the old name, until its last user is switched
-
     @cached_property
     def non_answers(self) -> frozenset[int]:
         """The positions in `payloads` of rows such as "n/a", which a codebook run does not send."""

@@ -74,8 +74,8 @@ class ColumnEdits:
         repeated = [key for key in changed.keys() & imported if self._is_in_file(imported[key])]
         if repeated:
             self._warn(
-                "Some edits were not imported again. Rows that you corrected after the first "
-                "import of this file keep that",
+                "Some edits were not imported again, because you have corrected their rows since "
+                "you first imported this file.",
                 repeated,
             )
         new = [entry for key, entry in changed.items() if key not in repeated]
@@ -105,8 +105,8 @@ class ColumnEdits:
                 ]
             elif gone:
                 self._warn(
-                    "This file lacks some edits that you imported earlier. Rows edited in "
-                    "another copy of this export keep that",
+                    "This file lacks some edits that you imported from another copy of this "
+                    "export.",
                     gone,
                 )
         return undoing
@@ -254,9 +254,9 @@ class ColumnEdits:
         except ToolkitError as error:
             self._file.problems.append(f"{self._file.cell_name(column, line)}: {error}")
 
-    def _warn(self, start: str, keys: list[int]) -> None:
+    def _warn(self, reason: str, keys: list[int]) -> None:
         numbers = self._now.run.numbers[np.isin(self._now.keys, keys)].tolist()
-        warn(f"{start} {self._now.column}: {listed(numbers)}.")
+        warn(f"{reason} The value of {self._now.column} is kept in these rows: {listed(numbers)}.")
 
 
 def _typed_value(question: Question, cell: Any, final: Any) -> Any:

@@ -541,11 +541,7 @@ def summary_of(result: Result) -> Summary:
 
 
 def result_of(
-    plan: Plan,
-    outcomes: list[Outcome | None],
-    about: About,
-    usage: Usage,
-    store: Store,
+    plan: Plan, outcomes: list[Outcome | None], about: About, usage: Usage, store: Store
 ) -> Result:
     frame, units = assemble(plan, outcomes, slice(None)), units_of(plan, outcomes)
     return Result(Run(frame, plan.recipe, about, usage, units, store, members_of(plan), plan))
