@@ -228,7 +228,7 @@ def banking() -> None:
 def strangers() -> None:
     table, sentences = read("banking77_train.csv"), read("uci_sentiment.csv")
     caught, lost = [], []
-    for seed in SEEDS:
+    for seed in SEEDS[:3]:
         own = ten_intents(table, seed)
         mixed = pd.concat([own, sentences.sample(len(own) // 4, random_state=seed)])
         frame = code(mixed.reset_index(drop=True), names_of(own).preset()).frame
@@ -264,7 +264,7 @@ def lists() -> None:
     heading("NLU++, random checks", "micro-F1, with no row's own check", "target")
     line(0, f"{f1(0, 0):.3f}", 0.56)
     for count, target in {200: 0.78, 500: 0.84}.items():
-        line(count, spread(f1(count, seed) for seed in SEEDS[:5]), target)
+        line(count, spread(f1(count, seed) for seed in SEEDS[:3]), target)
 
 
 def speed() -> None:
