@@ -35,6 +35,7 @@ def billing(ambient):
 
 def start_and_cancel(bench, billing):
     bench.model.price_in.value = bench.model.price_out.value = str(PRICE)
+    bench.run.refresh()
     bench.run.buttons.act("start")
     until(lambda: len(billing.bills) >= 3 and billing.in_flight >= 4)
     until(lambda: bench.run.state == "running")
