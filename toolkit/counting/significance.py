@@ -184,7 +184,10 @@ class Groups:
         ]
 
     def _information(self, layers: Sparse) -> Sparse:
-        """By group and stratum: the variance of the group's excess, for an outcome's variance 1."""
+        """For each group and stratum, the variance term of the Cochran-Mantel-Haenszel test.
+
+        It assumes an outcome of variance 1. `layers` is a sparse table of rows by strata.
+        """
         from scipy.sparse import csr_array
 
         sizes = (self._weights @ layers).tocoo()
@@ -261,7 +264,10 @@ def fisher_z(hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
 
 
 def lower_tail(hits: Floats, total: Floats, marked: Floats, drawn: Floats) -> Floats:
-    """The hypergeometric chance of at most so many `hits`, which are no more than expected."""
+    """The hypergeometric probability of at most `hits` marked items in a sample of `drawn`.
+
+    `hits` must not exceed the expected number.
+    """
     from scipy.special import gammaln
 
     def log_choose(n: Floats, k: Floats) -> Floats:
@@ -320,7 +326,7 @@ def q_values(p_values: Sequence[Floats], families: int) -> list[Floats]:
 
 
 def column_of(numbers: Floats, rows: Flags) -> Sparse:
-    """The numbers of these rows as an outcome to test, with a mean of 0 and a variance of 1."""
+    """Standardise the numbers in the mask `rows`, and return them as one sparse column."""
     from scipy.sparse import csr_array
 
     column = np.zeros(len(numbers))
@@ -330,7 +336,7 @@ def column_of(numbers: Floats, rows: Flags) -> Sparse:
 
 
 def table_of(labels: Any, values: Floats) -> Sparse:
-    """A table with a line for each row, which has the row's value in the column of its label."""
+    """Make a sparse matrix whose row `i` holds `values[i]` in the column `labels[i]`."""
     from scipy.sparse import csr_array
 
     shape = len(labels), labels.max(initial=0) + 1

@@ -27,7 +27,7 @@ class Normal(NamedTuple):
 
 
 def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
-    """`top / bottom`, or `otherwise` where the bottom is zero."""
+    """Divide `top` by `bottom` element by element, giving `otherwise` where `bottom` is zero."""
     some = np.asarray(bottom) > 1e-12
     return np.asarray(np.where(some, top / np.where(some, bottom, 1), otherwise))
 

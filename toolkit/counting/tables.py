@@ -53,7 +53,10 @@ def shares(
 def overview(
     answers: Answers, field: object, weight: Hashable = None, where: Where = None
 ) -> pd.DataFrame:
-    """`FieldCounter.table` for a summary: in the preset's order, with intervals for estimates."""
+    """Return a field's overall shares in the preset's order, for a result's summary.
+
+    Intervals are included only if the shares are corrected or come from a sample.
+    """
     counter = FieldCounter(answers, field, weight, where)
     table = counter.table().sort_index()
     return table.drop(columns=["low", "high"], errors="ignore") if counter.is_plain_count else table
@@ -144,7 +147,7 @@ def _long_table(
 
 
 def _cells_to_show(breakdown: _Breakdown, always: Any) -> Any:
-    """By segment and value: those that occur, and the values that are `always` shown."""
+    """A mask of segments by values: the cells that occur, and those of the values in `always`."""
     counter, segments, names, figures = breakdown
     shown = always | (figures.count > 0)
     if counter.corrected:  # a segment can have a corrected share of a value that it was not given

@@ -12,7 +12,7 @@ _MOST_STARTS = 200
 
 
 class Shape(NamedTuple):
-    """A way in which shares may have moved. All positions are steps of a timeline.
+    """One possible trend in a share over time. Its positions count the periods that are tested.
 
     A shift jumps to a new level at `start`. A drift is `gradual`: it leaves the old level after
     `start`, and keeps moving. `before` and `now` are the steps whose shares are compared.
@@ -57,7 +57,7 @@ def best_shapes(steps: Sums, *, of_numbers: bool = False) -> dict[int, tuple[Sha
 
 
 def _shapes(count: int) -> list[Shape]:
-    """Shifts from the first start to the last, then drifts from the last start to the first."""
+    """List the trends to try over `count` periods: a jump, and a gradual drift, from each start."""
     stride = count // _MOST_STARTS + 1
     starts = range(count - 1, 0, -stride)[::-1]
     shapes = [Shape(False, at, range(at), range(at, count)) for at in starts]

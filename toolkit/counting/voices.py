@@ -1,4 +1,4 @@
-"""Which rows are separate voices: copies of one text are not, nor are one respondent's rows."""
+"""Weights rows for tests, so that copies of one text, or one respondent's rows, count once."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -27,13 +27,13 @@ class Copies(NamedTuple):
 
 
 def count_copies(answers: Answers, rows: Flags) -> Copies:
-    """The copies among these rows."""
+    """Count how many of these rows repeat another row's text."""
     copies = _copies_of_each(answers, rows)[rows]
     return Copies(round(float((1 - 1 / copies).sum())), int(copies.max(initial=1)))
 
 
 def voices_of(answers: Answers, weights: np.ndarray, respondent: Hashable = None) -> Voices:
-    """Divide one voice among the copies of a text, and one among the rows of a respondent.
+    """Return test weights in which copies of a text, or one respondent's rows, count as one row.
 
     Args:
         answers: The table.
@@ -73,7 +73,9 @@ def _copies_of_each(answers: Answers, rows: Flags) -> Ints:
 
 
 def _doubling(counts: Ints) -> int:
-    """2 or 3 if the whole table was exported that many times over, short texts too. Otherwise 1."""
+    """Return 2 or 3 if nearly every row occurs that many times, as after a repeated
+    export, or 1.
+    """
     if len(counts) < _FEWEST_TEXTS_TO_SEE_DOUBLING:
         return 1
     usual = int(np.bincount(counts).argmax())

@@ -68,7 +68,7 @@ class Waves:
 
 
 def waves_of(now: Answers, baseline: Baseline, weight: Hashable, where: Where) -> Waves:
-    """Set the new rows against the old, so that no row is compared with itself."""
+    """Decide which rows are new since an earlier run, and which old rows to compare them with."""
     now, earlier = (
         replace(each, renamed=now.renamed) for each in (baseline.recoded or now, baseline.answers)
     )
@@ -130,7 +130,10 @@ def _as_a_block(ours: np.ndarray, theirs: np.ndarray) -> Flags:
 
 
 def _paired(now: Answers, earlier: Answers) -> Flags:
-    """Pair rows that agree in every shared column. Then pair what is left by the text alone."""
+    """Return a mask of the rows that are also in the earlier table.
+
+    Rows are matched on every shared column first, and the rest on their text alone.
+    """
     ours, theirs = _identities(now, earlier)
     seen, taken = _matched(ours, theirs), _matched(theirs, ours)
     seen[~seen] = _matched(np.asarray(now.keys)[~seen], np.asarray(earlier.keys)[~taken])
@@ -155,7 +158,10 @@ def _identities(now: Answers, earlier: Answers) -> tuple[np.ndarray, np.ndarray]
 
 
 def _by_kept_columns(now: Answers, earlier: Answers) -> tuple[int, int]:
-    """How many earlier rows recur with all their cells, and how many such cells can identify."""
+    """Count the earlier rows that recur with the same cells, among those whose cells are unique.
+
+    Returns both counts, or (0, 0) if most rows are not unique.
+    """
     ours, theirs = _identities(now, earlier)
     filled = _is_filled(earlier)
     distinct = filled & ~pd.Index(theirs).duplicated(keep=False)
@@ -165,7 +171,10 @@ def _by_kept_columns(now: Answers, earlier: Answers) -> tuple[int, int]:
 
 
 def _same_rows(now: Answers, earlier: Answers) -> Flags:
-    """The rows that two overlapping tables share. Refuses if stock answers make that a guess."""
+    """Return a mask of the rows that are also in the earlier table.
+
+    Raises `ToolkitError` if too many rows look alike to tell.
+    """
     seen, filled = _paired(now, earlier), _is_filled(now)
     ambiguous = pd.Index(_identities(now, earlier)[0]).duplicated(keep=False) & seen & filled
     if ambiguous.sum() > _SHARED_TEXTS * filled.sum():

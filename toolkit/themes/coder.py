@@ -23,7 +23,7 @@ _WORD_WEIGHT = 1.7  # of a word or a pair of words, against 1 for a run of lette
 
 
 class Rows(NamedTuple):
-    """Rows as the coder sees them.
+    """The input of the `Coder`: each row's embedding, and optionally its text and starting scores.
 
     Attributes:
         vectors: A unit vector for each row.
@@ -64,7 +64,9 @@ class Field(NamedTuple):
         return np.asarray(np.arange(self.size) == scores.argmax(axis=1, keepdims=True))
 
     def margins(self, scores: Scores) -> Scores:
-        """How far each row is from getting a different answer. 0 is a tie, and 1 is clear."""
+        """For each row, how far its scores are from giving another answer: 0 is a tie, 1
+        is clear.
+        """
         if self.threshold is not None:
             return np.asarray(np.abs(scores / self.threshold - 1).min(axis=1, initial=1))
         # The added column of zeros stands for values that no example has shown yet.
@@ -73,7 +75,8 @@ class Field(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """How much an example says about another row.
+    """The settings of the kernel ridge regression, which decide how far an example's influence
+    goes.
 
     Attributes:
         decay: How fast an example's influence fades as the cosine of the two vectors falls.
@@ -101,7 +104,10 @@ class Prediction(NamedTuple):
 
 
 class Coder:
-    """Predicts the values of some fields. Until `fit` is called, it goes by the first scores."""
+    """Predicts rows' values from labelled examples, by kernel ridge regression.
+
+    Before `fit` is called, it uses the rows' `first_scores` alone.
+    """
 
     def __init__(self, fields: Sequence[Field], kernel: Kernel) -> None:
         self._fields, self._kernel = fields, kernel
@@ -167,7 +173,10 @@ class _Regression:
         self._weights = np.linalg.solve(self._system, targets[np.ix_(judged, columns)])
 
     def predict(self, similarity: Scores, own_examples: dict[int, int]) -> Scores:
-        """A row that is itself an example gets the leave-one-out prediction."""
+        """Predict scores from each row's similarity to the examples.
+
+        A row that is itself an example gets the leave-one-out prediction.
+        """
         similarity = similarity if self._judged.all() else similarity[:, self._judged]
         predicted = similarity @ self._weights
         for row, example in own_examples.items():

@@ -17,7 +17,7 @@ from toolkit.waiting import off_loop
 
 
 class Answer(NamedTuple):
-    """One row's `cell` in one column, and how far it is from being different, from 0 to 1."""
+    """The matcher's answer (`cell`) for one row and column, with its `confidence` from 0 to 1."""
 
     cell: Any
     confidence: float
@@ -114,7 +114,10 @@ class ThemeAnswerer:
         return np.pad(chances, [(0, 0), (0, 1)], constant_values=1)
 
     def _within_limits(self, matches: Matches) -> Flags:
-        """Each row's codes, and `other` in a last column, with as many as the column demands."""
+        """Return a mask of rows by codes, with `other` as the last column.
+
+        The next best codes are added to a row that has fewer than the schema's `min_items`.
+        """
         fewest = self._layout.spec.get("min_items") or 0
         has_none = matches.chosen.sum(axis=1) == 0
         is_other = np.asarray(has_none & (self._other is not None and fewest <= 1))
@@ -207,7 +210,7 @@ def _has_words(enum: Spec) -> bool:
 
 
 def _with_other(scores: Any) -> Any:
-    """The scores with a last column for `other`, which fits everything equally."""
+    """Append a column of zeros to the scores, for the catch-all code `other`."""
     return np.pad(scores, [(0, 0), (0, 1)])
 
 

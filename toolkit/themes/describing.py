@@ -28,7 +28,7 @@ _RELEVANCE_WEIGHT = 0.65  # in maximal marginal relevance; variety gets the rest
 
 @dataclass(frozen=True)
 class NamePart:
-    """A word or phrase that could name a theme, with the keywords that speak of it."""
+    """A word or phrase that could name a theme, with the keywords that it stands for."""
 
     keywords: list[Keyword]
 
@@ -42,7 +42,10 @@ class NamePart:
 
     @property
     def support(self) -> float:
-        """A usual name of a topic is preferred to any other noun, and a noun to any other word."""
+        """A score for how well this would name the theme.
+
+        Names from the thesaurus rank above other nouns, and nouns above other words.
+        """
         weight = 1 if self.topic else _NOUN_WEIGHT if self.term.names_a_thing else _WORD_WEIGHT
         return weight * sum(keyword.prominence for keyword in self.keywords)
 
@@ -57,7 +60,9 @@ class NamePart:
         )
 
     def text(self, keywords: list[Keyword]) -> str:
-        """Prefer "exchange rate" to "rate", if that is how most rows use the word."""
+        """Return the name to use: a phrase, such as "exchange rate" for "rate", if most rows use
+        it.
+        """
         ending, rows = f" {self.term.text}", self.keywords[0].rows
         usual = (k.term for k in keywords if k.term.text.endswith(ending) and 2 * k.rows > rows)
         return next(usual, self.term).name
@@ -134,7 +139,10 @@ class Describer:
         return tuple(dict.fromkeys(redact(self._sample.texts[at]) for at in passages[chosen]))
 
     def _best_examples(self, passages: NDArray[np.intp]) -> NDArray[np.intp]:
-        """Prefer passages that have no other theme, and are neither a bare word nor a speech."""
+        """Return the passages that suit as examples: of moderate length, and about only this theme.
+
+        If too few are, return them all.
+        """
         best = [
             position
             for position in passages.tolist()
@@ -145,7 +153,7 @@ class Describer:
 
 
 def name_parts(keywords: list[Keyword]) -> list[NamePart]:
-    """The leading name of a group's keywords, and then any that could be added to it."""
+    """Return the best name for a group of keywords, followed by any that could be added to it."""
     votes: dict[str, list[Keyword]] = {}
     for keyword in keywords:
         if keyword.can_name:
@@ -159,7 +167,7 @@ def _prominence_as_a_noun(keyword: Keyword) -> float:
 
 
 def _short(parts: list[str]) -> list[str]:
-    """The first part of a name. A single word also gets the best part that does not repeat it."""
+    """Keep the first part of a theme's name. If it is one word, also keep a short second part."""
     first, *others = parts
     seconds = [
         other
@@ -175,7 +183,10 @@ def _as_name(parts: list[str], language: str) -> str:
 
 
 def _details(keywords: list[Keyword], in_name: list[str], *, with_phrases: bool) -> list[str]:
-    """The keywords that the name lacks. If they are few, also common phrases that use them."""
+    """List the keywords for a theme's definition, leaving out those in its name.
+
+    If they are few, common phrases that use them are added.
+    """
     ranked = sorted(keywords, key=lambda keyword: -keyword.prominence)
     said = {name.lower().removesuffix("s") for name in in_name}
     details = [k.term.text for k in ranked if k.term.text.lower().removesuffix("s") not in said]
@@ -187,7 +198,9 @@ def _details(keywords: list[Keyword], in_name: list[str], *, with_phrases: bool)
 
 
 def _definition(in_name: list[str], details: list[str], language: str) -> str:
-    """An English definition is a sentence. In other languages it is a list of the keywords."""
+    """Write a theme's definition: a sentence in English, or a list of keywords in other
+    languages.
+    """
     if language != ENGLISH:
         return listed([*in_name, *details], language)
     topic = " or ".join(in_name)

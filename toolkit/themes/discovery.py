@@ -68,7 +68,9 @@ class _Group:
 
     @cached_property
     def passages(self) -> NDArray[np.intp]:
-        """The positions of the passages that use a keyword, other than a word of setting."""
+        """The positions of the passages that use any of the keywords, except those for places or
+        times.
+        """
         uses = (each.term.passages for each in self.keywords if not each.is_setting)
         return np.unique([position for own in uses for position in own]).astype(np.intp)
 
@@ -78,7 +80,7 @@ class _Group:
 
     @cached_property
     def topic(self) -> Topic | None:
-        """The common topic that it is named after, if any."""
+        """The thesaurus topic that the group is named after, or None."""
         return name_parts(self.keywords)[0].topic
 
     @property
@@ -88,13 +90,13 @@ class _Group:
 
     @property
     def is_clear(self) -> bool:
-        """Whether its passages are plainly about its keywords."""
+        """Whether the passages that use the group's keywords are clearly about those keywords."""
         topicality = [each.topicality for each in self.keywords]
         return bool(np.average(topicality, weights=[each.rows for each in self.keywords]) > CLEAR)
 
     @property
     def has_a_name(self) -> bool:
-        """False for a group of verbs and adjectives, such as "reduce" and "improve"."""
+        """Whether enough of the keywords could name a theme. Verbs and adjectives mostly cannot."""
         naming = sum(each.rows for each in self.keywords if each.can_name)
         return naming > _NAMING_SHARE * sum(k.rows for k in self.keywords if not k.is_setting)
 
@@ -276,7 +278,7 @@ def _centroid_linkage(
 
 
 def _topics_among(groups: list[_Group]) -> list[_Group]:
-    """Leave out groups that nothing can name, and those that only describe the setting.
+    """Return the groups that are topics, and not just verbs, adjectives, places or times.
 
     People mention a setting on their way to a topic. So a group is a topic after all if many of
     its rows mention no other: "my card" is no setting in "How do I activate my card?".

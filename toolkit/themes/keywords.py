@@ -49,7 +49,7 @@ _STORY_PASSAGES = 2.5  # in the average row of a table of stories, as against sh
 
 @dataclass(frozen=True, eq=False)
 class Keyword:
-    """A topical term.
+    """A word or phrase that the passages using it are really about, such as "shower".
 
     Attributes:
         vector: The embedding of the term, less the mean embedding of all terms.
@@ -193,7 +193,7 @@ async def _translated(candidates: list[_Candidate], space: Space) -> list[_Candi
 
 
 def _without_subject(candidates: list[_Candidate], sample: Passages) -> list[_Candidate]:
-    """Leave out the table's subject, if it has one, with its synonyms and its phrases.
+    """Drop the term that the whole table is about, such as "hotel", with its synonyms and phrases.
 
     The subject is the commonest term, if that also sums up the table clearly better than any
     other term does, even in the passages that do not use it.
@@ -221,7 +221,7 @@ def _is_topical(candidate: _Candidate, table_rows: int) -> bool:
 
 
 def _is_misread(candidate: _Candidate, table_rows: int) -> bool:
-    """Out of context, the multilingual encoder can misread a word, such as German "Personal".
+    """Whether a non-English word is a keyword even though its own embedding suggests it is not.
 
     Such a word still shows itself by being very common, or by how alike its passages are.
     """
@@ -230,7 +230,9 @@ def _is_misread(candidate: _Candidate, table_rows: int) -> bool:
 
 
 def _is_setting(candidate: _Candidate, *, in_stories: bool) -> bool:
-    """People place themselves in a setting ("on my flight") more often than they judge it."""
+    """Whether a term mostly says where or when something happened, as "flight" in "on my
+    flight".
+    """
     term = candidate.term
     if term.language != ENGLISH:
         return term.text.lower() in place_names(term.language)

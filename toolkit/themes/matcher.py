@@ -40,7 +40,7 @@ class YesOrNo(NamedTuple):
 
 @dataclass(frozen=True)
 class Lessons:
-    """What a person has said about the rows, for one question. A row is known by its text.
+    """What a person has taught the matcher about one answer column. Rows are keyed by their text.
 
     Attributes:
         checks: The right mentions of each checked row.
@@ -155,7 +155,9 @@ class Matcher:
         return self._evidence(passages, await self._scorer.score(passages))
 
     def located(self, answers: Iterable[YesOrNo], passages: Passages) -> dict[int, dict[int, bool]]:
-        """The answers about these rows, by the code's column and then the passage's position."""
+        """Index the yes-or-no answers about these passages by code number, then by passage
+        position.
+        """
         row_of = {text: row for row, text in enumerate(passages.wholes)}
         found: dict[int, dict[int, bool]] = {}
         for text, code, start, end, answer in answers:
@@ -190,7 +192,10 @@ class Matcher:
         return Rows(means, passages.row_texts, BEST_FIRST_SCORE * chances)
 
     def _row_chances(self, passages: Passages, passage_scores: Scores) -> Scores:
-        """The probability that each row has each code, and for one code, that it has none."""
+        """The probability that each row has each code.
+
+        If rows get a single code, a last column may hold the probability that none fits.
+        """
         best = np.maximum.reduceat(passage_scores, passages.starts)
         if self._several:
             return sigmoid(best)

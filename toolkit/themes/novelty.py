@@ -39,7 +39,9 @@ _SAME_TOPIC = 0.6  # the cosine between two groups' centres from which they are 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The passages that lie at least as far as `threshold` along a `direction` from `middle`."""
+    """A region of embedding space: at least `threshold` along `direction`, measured from
+    `middle`.
+    """
 
     middle: Vectors
     direction: Vectors
@@ -132,7 +134,7 @@ async def code_for(topic: NewTopic, space: Space, is_recent: Flags) -> Code:
 
 
 class _Scan:
-    """The search of one sample. Each group that it finds takes its recent rows out of the next."""
+    """Searches a sample for new topics, one at a time. A recent row joins one topic at most."""
 
     def __init__(self, sample: Passages, is_recent: Flags) -> None:
         self._sample, self._is_recent = sample, is_recent
@@ -180,7 +182,10 @@ class _Scan:
     def _fitted(
         self, direction: Vectors, rows: NDArray[np.intp]
     ) -> tuple[Region, NDArray[np.intp]]:
-        """Turn toward the group's rows, and away from the nearest earlier ones (Rocchio's method).
+        """Refine the region of a candidate topic, and return it with its rows.
+
+        Each round turns `direction` toward the topic's rows and away from the nearest earlier rows
+        (Rocchio's method).
 
         Each round then draws the edge where the evidence for the group is greatest.
         """

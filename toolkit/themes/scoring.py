@@ -51,7 +51,10 @@ class Description(NamedTuple):
 
     @classmethod
     def of(cls, value: Any, enum: Mapping[str, Any]) -> Self:
-        """The description of one value of an enum. A code that is a number has no useful name."""
+        """Read one enum value's name, definition and examples.
+
+        A numeric code is named by its definition.
+        """
         name = str(value).replace("_", " ")
         definition = _EXCLUSION.sub("", enum.get("definitions", {}).get(str(value)) or "")
         examples = enum.get("examples", {}).get(str(value), [])
@@ -118,7 +121,7 @@ async def embed_codes(descriptions: Sequence[Description], space: Space) -> list
 
 
 class Background:
-    """What nearly all of a table's texts share: ordinary language, and the table's subject.
+    """The directions in embedding space that a table's texts share: common words, and its subject.
 
     In hotel reviews, every sentence is somewhat like "Where the hotel is". With the two directions
     projected out, a similarity means about the same in any table, so one threshold serves all.
@@ -158,7 +161,7 @@ class IndependentScorer:
         self._key_words = [*map(self._weighted_words, codes, self._centres)]
 
     def _weighted_words(self, code: CodeVectors, centre: Vectors) -> Vectors:
-        """The words of a description, each as long as it is telling. The best has length 1.
+        """Return the vectors of a code's words, scaled by how well each identifies it (at most 1).
 
         In "Location: where the hotel is", "the" tells little because it is unlike the whole code,
         and "hotel" because it is nearer to the table's subject than the code's name is.
@@ -203,7 +206,10 @@ class NearestCodeScorer:
             self._centres = unit(_DESCRIPTION_WEIGHT * described + means)
 
     def score(self, passages: Passages, own_scores: Scores) -> Scores:
-        """Scores that rank the codes. A passage's best one is the log-odds that any code fits."""
+        """Score each passage for each code.
+
+        Its highest score is the log-odds that any code fits it.
+        """
         nearness = _LOG_ODDS_PER_SIMILARITY * passages.placed @ self._centres.T
         ranking = nearness + _OWN_SCORE_WEIGHT * own_scores
         behind_best = ranking - ranking.max(axis=1, keepdims=True)
@@ -236,7 +242,9 @@ class DescriptionScorer:
 
 
 def _centre(code: CodeVectors) -> Vectors:
-    """The direction of a code's whole description. Its examples together weigh as its name does."""
+    """Return one vector for a code: the sum of its name, its full description and its
+    mean example.
+    """
     examples = code.examples.sum(axis=0) / max(len(code.examples), 1)
     return np.asarray(code.name + code.in_full + examples)
 

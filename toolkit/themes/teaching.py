@@ -27,7 +27,9 @@ _SAME_TEXT = 0.999  # a cosine
 
 
 class Evidence(NamedTuple):
-    """Passages as the learner of one code sees them: unit `vectors`, and first `log_odds`."""
+    """The input for learning one code: passages' unit `vectors`, and their `log_odds` before
+    teaching.
+    """
 
     vectors: Vectors
     log_odds: Scores
@@ -38,7 +40,7 @@ class Evidence(NamedTuple):
 
 
 class PassageClassifier:
-    """Corrects one code's first scores.
+    """Learns from yes-or-no answers how to adjust the passages' scores for one code.
 
     Args:
         answered: The passages that a person was asked about.

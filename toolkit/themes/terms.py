@@ -62,7 +62,10 @@ class Term:
 
     @property
     def is_stop_word(self) -> bool:
-        """Whether a stop list has it. English stop words never become terms in the first place."""
+        """Whether the term is a stop word.
+
+        Always False in English, whose stop words are removed earlier.
+        """
         return self.language != ENGLISH and self.text.lower() in stop_words(self.language)
 
     @property
@@ -204,5 +207,5 @@ def _record_use(term: Term, position: int, words: list[str], token: _Token) -> N
 
 
 def _is_whole_word(term: Term) -> bool:
-    """A single letter is no term. Nor is a single ideograph, which is often part of a word."""
+    """Whether a term has more than one character. A lone ideograph is often only part of a word."""
     return len(term.text) > 1

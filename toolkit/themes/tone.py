@@ -1,4 +1,4 @@
-"""Tone from the vectors that the matcher already has, in every language that the encoder reads.
+"""Classifies passages as positive, negative or neutral, from the matcher's embeddings.
 
 Two logistic regressions ship for each encoder: is a passage a plain statement, and if it is not, is
 it praise or a complaint? training/train_tone.py trains them, and credits their data. A person's
@@ -40,7 +40,9 @@ class CheckedTone(NamedTuple):
 
 
 class TonedMention(NamedTuple):
-    """The position of a code, its tone, and the position of the passage that shows both best."""
+    """One mention of a code: the code's index, the tone, and the index of the best
+    passage for it.
+    """
 
     code: int
     tone: Any
@@ -157,7 +159,9 @@ class ToneModel:
         return [(tone, int(evidence[tone].argmax())) for tone in shown or ranked[:1]]
 
     def _log_odds(self, passages: Passages, codes: int) -> tuple[Numbers, Numbers]:
-        """For each passage and code: that it is neutral, and that it is positive if it is not."""
+        """Return two arrays of log-odds by passage and code: of neutral, and of positive if not
+        neutral.
+        """
         features = self._features(passages)
         odds = np.repeat(features[:, :2, None], codes, axis=2)
         if self._corrections:
@@ -168,7 +172,9 @@ class ToneModel:
         return odds[:, 0], odds[:, 1]
 
     def _features(self, passages: Passages) -> Numbers:
-        """For each passage: the shipped heads' two log-odds, its vector, and its row's mean."""
+        """For each passage: the two log-odds of the built-in tone models, its vector, and its row's
+        mean.
+        """
         vectors = passages.encoded
         row_means = passages.means(vectors)[passages.rows]
         weights, intercepts = self._heads[:, :-1].T, self._heads[:, -1]
@@ -183,7 +189,9 @@ _TARGETS = {NEGATIVE: (0, 0), NEUTRAL: (1, np.nan), POSITIVE: (0, 1), MIXED: (0,
 
 
 class _Correction(NamedTuple):
-    """What checks add to the two shipped log-odds: weights for the features, and for each code."""
+    """Weights, learned from checks, that adjust the two built-in tone models by feature and by
+    code.
+    """
 
     by_feature: Numbers
     by_code: Numbers
@@ -219,7 +227,9 @@ def _logistic_regression(inputs: Numbers, offsets: Numbers, targets: Numbers) ->
 
 @cache
 def _shipped_heads() -> dict[str, Numbers]:
-    """By encoder version, the weights for neutral and for positive. The last is the intercept."""
+    """Load the weights of the two built-in tone models for each encoder. The intercept
+    comes last.
+    """
     encoders = json.loads(HEADS_FILE.read_text(encoding="utf-8"))["encoders"]
     return {name: np.array([heads[NEUTRAL], heads[POSITIVE]]) for name, heads in encoders.items()}
 

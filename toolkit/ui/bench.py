@@ -210,7 +210,11 @@ class Workbench(Pane):
         self.question.codes.cancel()
 
     def _run_matcher(self, then: str) -> None:
-        """Show the run, and go on to the step `then`. Only the matcher starts unasked."""
+        """Open the Run step.
+
+        If the model is the matcher, start it, and open the step `then` after it. A language model
+        is never started without a click.
+        """
         self._go("Run")
         with self.run.notice.acting():
             if self.analysis.uses_matcher:
@@ -241,7 +245,7 @@ class Workbench(Pane):
             raise ToolkitError("To add a theme, first open this run's codebook under Question.")
 
     def _use_improvement(self, better: Improvement) -> None:
-        """Take up an improved codebook or preset, and show what it would cost to run."""
+        """Switch to an improved codebook or preset, and show what it would cost to run."""
         name = self.study.question_of(self.result)
         if name and self.study.study:
             self.study.study.add(name, Analysis.from_dict(better.analysis.to_dict()))
@@ -264,7 +268,9 @@ class Workbench(Pane):
         )
 
     def _question_for_study(self) -> Analysis | Result:
-        """The question as chosen: its result if it has been run, or else its analysis."""
+        """Return the current result if it is complete and up to date, and otherwise the
+        analysis.
+        """
         analysis, result = self.analysis, self.result
         is_current = not self._is_outdated() and not self.study.question_of(result)
         return result if result and is_current and not result.partial else analysis
@@ -365,7 +371,7 @@ class Workbench(Pane):
         show(self._is_outdated(), self.report.outdated)
 
     def _is_outdated(self) -> bool:
-        """Whether the report is of other choices than the current ones.
+        """Whether the user has changed the settings since the run that the report shows.
 
         A run from before a restart is compared by its settings and by the file that it read.
         """
@@ -389,7 +395,9 @@ class Workbench(Pane):
         return False
 
     def _theme_rows(self, may_match: bool) -> Callable[[], ThemeRows] | None:
-        """The work that finds the rows of each theme: from the last run if that had these codes."""
+        """Return a function that finds each theme's rows, from the last run if it had
+        these codes.
+        """
         codes, result = self.question.codes, self.result
         is_of_all_rows = result and not (result.partial or result.analysis.group_by)
         is_current = is_of_all_rows and not self._is_outdated()
@@ -460,7 +468,10 @@ class Workbench(Pane):
         self.offer.draw("parts.saved_choices", offers, int(place or 0))
 
     def _restore(self, place: int) -> None:
-        """Take up saved choices. The present work stays saved, and a newly chosen table stays."""
+        """Restore the saved settings at position `place` in the list.
+
+        The present settings stay saved, and a table that the user has just chosen is kept.
+        """
         file, saved = self.saver.offers[place]
         is_same_file = saved.steps["data"]["file"] == self.data.choices()["file"] != ""
         keeps_table = self.data.is_users_choice and not is_same_file

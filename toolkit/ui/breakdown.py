@@ -117,7 +117,9 @@ def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, An
 
 
 def countable(answers: Answers) -> dict[str, bool]:
-    """The fields that get a chart, complaints and praise first, and whether each is a number."""
+    """Map each field that gets a chart to whether it is numeric. Complaints and praise
+    come first.
+    """
     kinds = {
         name: path.spec["type"] in ("number", "integer") for name, path in answers.paths.items()
     }

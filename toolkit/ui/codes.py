@@ -34,7 +34,7 @@ _FINDERS = [("the matcher: no key needed", False), ("the model chosen under Mode
 
 
 class ThemeSource(NamedTuple):
-    """How the editor reaches the chosen table.
+    """The callbacks with which the codebook editor finds themes, and their rows, in the table.
 
     Attributes:
         discover: Returns `discover`, set up for the chosen table and columns. Its argument says
@@ -56,7 +56,9 @@ class BookFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Version:
-    """A codebook and its origin: a `file`, or `discover` with the arguments `found_with`."""
+    """A codebook and where it came from: a `file`, or `discover` with the arguments
+    `found_with`.
+    """
 
     book: Codebook | None = None
     file: BookFile | None = None
@@ -74,7 +76,7 @@ class _Contents(NamedTuple):
 
 
 class _Decision(NamedTuple):
-    """Something that the user must decide.
+    """A problem with the codebook's file that the user must resolve, described in `words`.
 
     Attributes:
         replace: Replaces the user's edits. It is None if the file has a mistake.
@@ -142,7 +144,11 @@ class CodebookEditor(Pane):
 
     @property
     def preset(self) -> Preset:
-        """The question for this book. Raises `ToolkitError` if the book is in doubt."""
+        """The preset made from this codebook.
+
+        Raises `ToolkitError` if the book is missing, is still loading, or has a problem that the
+        user must resolve.
+        """
         if self._decision and self._decision.blocks:
             raise ToolkitError(f"{self._decision.words} See the codebook, under Question.")
         if self._seen != self.version.file and self._background.wanted:
@@ -191,7 +197,10 @@ class CodebookEditor(Pane):
         self._background.start(read, self._was_read, f"Reading {path.name}…")
 
     def edit(self, book: Codebook) -> None:
-        """Take an edited copy of the book. A question about its file stays open."""
+        """Replace the codebook with an edited copy, which can be undone.
+
+        Any prompt about a change in its file stays on screen.
+        """
         self._earlier.append(self.version)
         self._show(replace(self.version, book=book, is_edited=True))
 
@@ -319,7 +328,9 @@ class CodebookEditor(Pane):
             self._show(self.version)
 
     def _follow(self, version: Version) -> None:
-        """Make this version's file the one that is watched, and close any open question."""
+        """Make `version` the current codebook, watch its file, and dismiss any prompt about the
+        file.
+        """
         if (self._seen and self._seen[:2]) != (version.file and version.file[:2]):
             show(False, self.sheet)
         self.version, self._seen, self._decision = version, version.file, None
@@ -357,7 +368,9 @@ def _contents_of(file: BookFile) -> _Contents:
 
 
 def _as_it_is_now(version: Version) -> Version:
-    """A version that the user prefers to its file. Only a later change of the file counts."""
+    """Mark the file's changes so far as seen, so that this version is kept until it
+    changes again.
+    """
     file = version.file
     if not file or file.stamp == (now := stamp(file.path)):
         return version

@@ -128,7 +128,7 @@ class Download(Scripted):
 
 
 class Cards(Screen):
-    """A few choices side by side. `options` maps each value to its title and description."""
+    """A single-choice control of cards side by side. `options` maps values to titles and text."""
 
     value = traitlets.Unicode()
 
@@ -198,7 +198,9 @@ class BadDates(Screen):
         self.observe(lambda _: changed(), "value")
 
     def spec(self, menu: widgets.Dropdown) -> Hashable:
-        """Return the menu's choice, with "?" added if its unreadable dates count as blank."""
+        """Return the column chosen in a menu, plus "?" if its unreadable dates are to count as
+        blank.
+        """
         forgiven = str(menu.value).rpartition(":")[0] in self.value
         return f"{menu.value}?" if forgiven else menu.value
 
@@ -262,7 +264,7 @@ def parse_number(typed: str, what: str, *, least: float = -math.inf, whole: bool
 
 
 def typed_path(typed: str) -> Path | None:
-    """The path that the user typed, from the project's folder unless it exists as it stands."""
+    """Turn typed text into a path. A relative one that does not exist is taken from the project."""
     path = Path(typed.strip().strip("\"'")).expanduser()  # Windows copies a path with quotes
     if not path.name:
         return None

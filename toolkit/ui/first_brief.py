@@ -36,7 +36,7 @@ class Approved(NamedTuple):
 
 
 class FirstBrief(widgets.VBox):
-    """One button, then the proposed columns, then progress. `make` does the work."""
+    """The "Make a first brief" control: a button, then the proposed columns, then progress."""
 
     def __init__(
         self,
@@ -44,7 +44,9 @@ class FirstBrief(widgets.VBox):
         cancel: Listener,
         themes_in_hand: Callable[[], tuple[int, bool]],
     ) -> None:
-        """`themes_in_hand` says how many themes there are already, and if they are the user's."""
+        """`themes_in_hand` returns how many themes exist already, and whether the user
+        made them.
+        """
         self.notice = Notice()
         self._make, self._cancel, self._themes_in_hand = make, cancel, themes_in_hand
         self._table: pd.DataFrame | None = None

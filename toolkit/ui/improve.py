@@ -14,7 +14,9 @@ from toolkit.ui.pane import Notice
 
 
 class Improver(widgets.VBox):
-    """Shows what improving would cost, and then what came of it, which is in `better`.
+    """Lets a language model improve its instructions, showing the cost first.
+
+    The outcome is in `better`.
 
     Attributes:
         budget_for: Gives the budget for a model's calls.

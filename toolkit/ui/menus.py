@@ -83,7 +83,7 @@ def column_options(frame: pd.DataFrame, questions: Mapping[Any, str]) -> Options
 
 
 def time_options(frame: pd.DataFrame, options: Options) -> Options:
-    """Of a table's `column_options`, the periods, and then the columns that could be waves."""
+    """Pick the menu options that can serve as time: date periods, then columns with few values."""
     columns = frame.loc[:, ~frame.columns.duplicated()]
     few = {name for name, cells in columns.items() if cells.astype("str").nunique() <= MOST_PERIODS}
     periods = [(title, spec) for title, spec in options if spec not in frame]

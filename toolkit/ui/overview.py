@@ -19,7 +19,9 @@ _MOST_SUMMARIES = 200
 
 
 class Overview(NamedTuple):
-    """The view as HTML, and the findings behind it, if there is anything to find."""
+    """The report's first view as HTML, and the findings that it shows, or None if there
+    are none.
+    """
 
     html: str
     found: Findings | None

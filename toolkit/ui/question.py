@@ -69,7 +69,7 @@ class FieldDraft(pydantic.BaseModel):
 
 
 class QuestionDraft(pydantic.BaseModel):
-    """A question as typed in the form. It may be invalid, so that one mistake loses no edits."""
+    """The prompt and answer fields as typed in the form, kept even while they are invalid."""
 
     prompt: str = ""
     language: str = ""

@@ -20,7 +20,10 @@ from toolkit.text.markup import without_markup
 
 
 class Piece(NamedTuple):
-    """A part of a text. `labels` are those of the quotes that end with it."""
+    """A stretch of a row's text, which is highlighted if `is_quoted`.
+
+    `labels` are the codes whose quotes end here.
+    """
 
     text: str
     is_quoted: bool
@@ -44,7 +47,7 @@ def error_text(error: BaseException) -> str:
 
 
 def in_panel_words(*messages: object) -> str:
-    """The messages, one to a line, with each option named by the control that sets it."""
+    """Join messages, one to a line, naming each option by the workbench control that sets it."""
     controls: dict[object, str] = part("parts.CONTROLS")
 
     def control(option: Option) -> str:
@@ -70,7 +73,7 @@ def heading(name: object, longest: int = 600) -> str:
 
 
 def marked(text: str, quotes: Mapping[Any, Iterable[str]]) -> list[Piece]:
-    """Cut a text where its quotes start and end. `quotes` has the quotes of each label."""
+    """Split a text at the edges of its quotes, for highlighting. `quotes` maps labels to quotes."""
     spans = [
         (start, start + len(quote), label)
         for label, own in quotes.items()

@@ -215,7 +215,9 @@ class Report(Pane):
         self._show()
 
     def _findings(self) -> Callable[[], Findings]:
-        """Gives the findings for the present settings. Those on screen are not counted again."""
+        """Return a function that gives the findings for the present settings, reusing those on
+        screen.
+        """
         assert self.result
         if self._current and self._overview and (found := self._overview.found):
             return lambda: found

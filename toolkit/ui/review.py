@@ -133,7 +133,11 @@ class Reviewer(Pane):
         return self.review.field, self.review.item(at).row_number
 
     def _list(self, at: int) -> list[Any]:
-        """A row's list as the user has left it, or else their earlier check or the answer."""
+        """Return the list of values to show for the row at `at` in the review.
+
+        That is the user's unsaved edit if there is one, or else their check, or else the model's
+        answer.
+        """
         item = self.review.item(at)
         lists = (self._lists.get(self._key(at)), item.checked, item.earlier, item.answer)
         return next((each for each in lists if isinstance(each, list)), [])

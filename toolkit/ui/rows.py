@@ -59,7 +59,9 @@ class RowList(widgets.VBox):
         self.answer.offer([("any", None), *answers])
 
     def load(self, where: dict[Any, Any], title: str, behind: Pairs) -> None:
-        """Show the rows that meet `where`. `behind` narrows them to those of a clicked figure."""
+        """Show the rows that meet `where`, and also the conditions in `behind` of a
+        clicked figure.
+        """
         if where == self._where and not behind:
             self._filter()
         else:

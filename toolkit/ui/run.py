@@ -79,11 +79,13 @@ class BudgetBox(widgets.HBox):
 
     @property
     def shared(self) -> Budget:
-        """What to give as `max_usd` to work that may call several models."""
+        """Return the workbench's budget, to pass as `max_usd` to work that may call
+        several models.
+        """
         return Budget(number(self.limit), self.account)
 
     def for_model(self, model: Model) -> Budget | None:
-        """What to give as `max_usd` to any work that calls this model."""
+        """Return the budget to pass as `max_usd` for this model, or None for a local one."""
         limit = number(self.limit)
         if model.is_local:
             return None
@@ -99,7 +101,9 @@ class BudgetBox(widgets.HBox):
             self.balance.draw("run.budget", self.spent, number(self.limit), self.limit.disabled)
 
     def _call_ended(self) -> None:
-        """Called on the run's own thread, which must not wait for the widgets."""
+        """Schedule a redraw of the amount spent, without making the run's thread wait for the
+        widgets.
+        """
         if self._redraw_due.acquire(blocking=False):
             in_thread(self._redraw_soon)
 
@@ -204,7 +208,7 @@ class RunPane(Pane):
             self._estimate.say(error_text(error), "warning")
 
     def check_estimate(self) -> None:
-        """After a change that was not made here, such as of a file, withdraw a stale estimate.
+        """Withdraw the cost estimate if an outside change, such as an edited file, has outdated it.
 
         It is not simply replaced, since the user may be about to click Start on the old one.
         """
@@ -218,7 +222,9 @@ class RunPane(Pane):
             self.buttons.draw("run.buttons", "stale", TRIAL)
 
     def leave(self) -> None:
-        """The user has gone to another step, so that no estimate is on screen."""
+        """Forget the cost estimate, because the user has moved to another step and cannot
+        see it.
+        """
         self._estimated = None
 
     def start(self) -> None:

@@ -1,4 +1,4 @@
-"""The choices that a panel saves as they are made, as files in the store's folder `workbench`."""
+"""Saves the workbench's settings as the user changes them, in the store's folder `workbench`."""
 
 import json
 import secrets
@@ -36,7 +36,7 @@ class SavedChoices(pydantic.BaseModel):
 
 
 class ChoiceSaver:
-    """Saves one panel's choices, and lists those that can be restored.
+    """Saves one workbench's settings to a file, and lists earlier settings that can be restored.
 
     Attributes:
         written: The choices as last saved, or as they were when the panel opened.
@@ -55,9 +55,10 @@ class ChoiceSaver:
             self.written = steps
 
     def move_to(self, file: Path | None) -> bool:
-        """Save to this file from now on, or to a new one. Returns whether work was left behind.
+        """Save the settings to `file` from now on, or to a new file if it is None.
 
-        That work stays in its own file, and becomes the first of the `offers`.
+        Returns whether the previous file held any work. If so, it is kept, and comes first in
+        `offers`, the list of settings that can be restored.
         """
         left, self._file, self.written = self._file, file or _new_file(), {}
         others = {path: saved for path, saved in _saved_here() if path != self._file}

@@ -37,7 +37,9 @@ _SAMPLE = 2000  # rows
 
 @dataclass(frozen=True)
 class MenuContents:
-    """What the menus offer for one result, and what they start on, by each menu's name."""
+    """For one result, each report menu's `options` and its `suggested` value, by the
+    menu's name.
+    """
 
     options: Mapping[str, Options]
     suggested: Mapping[str, Any]
@@ -119,7 +121,9 @@ class ReportSettings(widgets.VBox):
         return {name: value for name, value in values.items() if value is not None}
 
     def choose(self, values: Mapping[str, Any]) -> None:
-        """Take `by` and other menus' values as the user's choices, for the next result."""
+        """Select these values in the menus when the next result loads, as if the user had picked
+        them.
+        """
         by = [*column_list("by", values.get("by")), *[None] * len(_SEGMENTS)]
         given = {name: value for name, value in values.items() if name in _MENUS}
         self._chosen = given | dict(zip(_SEGMENTS, by, strict=False))

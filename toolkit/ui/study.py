@@ -138,7 +138,9 @@ class StudyPane(Pane):
         show(False, self._body, self.themes, self._outputs)
 
     def question_of(self, result: Result | None) -> str | None:
-        """The name of the study's question whose result this is, or None if it is another."""
+        """The name of the study question that this result belongs to, or None if it is not shown
+        here.
+        """
         return self._shown[1] if self._shown and self._shown[0] is result else None
 
     def choices(self) -> Choices:
@@ -173,7 +175,7 @@ class StudyPane(Pane):
             self._listing.background.start(work, listed)
 
     def estimate_update(self) -> None:
-        """Show what it would take to code again whatever is out of date."""
+        """Show the cost of coding again the study's answers that are out of date."""
         self._estimate(None, None)
 
     def add_theme(self, question: str, code: Code) -> None:
@@ -215,7 +217,9 @@ class StudyPane(Pane):
         self.load(folder)
 
     def _report_settings(self) -> dict[str, Any]:
-        """The report's settings if it shows one of the study's questions. Else none are changed."""
+        """Return the report's settings if it shows one of the study's questions, or else an empty
+        dict.
+        """
         report = self._context.report
         is_ours = self.question_of(report.result) and not report.notice.background.wanted
         return self._shared_settings() if is_ours else {}

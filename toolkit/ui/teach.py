@@ -12,7 +12,10 @@ from toolkit.ui.pane import Listener, Pane
 
 
 class TeachPane(Pane):
-    """Asks a result's teaching questions. `run_again` codes the rows with what was taught."""
+    """The Teach step, which asks the user whether passages are about codes.
+
+    `run_again` is called to code the rows with what was taught.
+    """
 
     def __init__(self, run_again: Listener) -> None:
         super().__init__()

@@ -33,10 +33,10 @@ class _Opened(NamedTuple):
 
 
 class ThemeList(widgets.VBox):
-    """Shows a codebook, and passes each edited copy of it to `edited`.
+    """Shows a codebook for editing, and passes each edited copy to the callback `edited`.
 
-    A code is known by a key, which is one of its origins. A click that was made just after a rename
-    thus still finds its code.
+    Buttons identify a code by an earlier name from its `origins`, which a rename does not change.
+    So a click just after a rename still finds its code.
     """
 
     def __init__(
