@@ -32,7 +32,7 @@ _Counted = FieldCounter | Measure
 
 
 class _Group(NamedTuple):
-    """The banner's columns for one column of the table.
+    """The segments of one breakdown column, each of which is a column of the banner table.
 
     Attributes:
         spec: The column, as `by` or `over` names it. None for the banner's column of all rows.
@@ -65,7 +65,7 @@ class _Group(NamedTuple):
 def banner_sheet(
     search: Search, labels: Mapping[Any, str] | None = None, name: str = "banner"
 ) -> StyledSheet:
-    """The banner of a search's fields, by its `by` columns and its periods.
+    """Make the banner sheet: every answer's share in each segment and period, with test letters.
 
     Args:
         search: The search, whose weight, filter and least base apply.
@@ -141,7 +141,10 @@ class _Banner:
         return [title, *map(list, zip(*columns, strict=True))]
 
     def _counters(self) -> Iterator[FieldCounter]:
-        """The fields of the findings. With tones, a table of all mentions follows the praise."""
+        """Yield a counter for each field in the banner.
+
+        With tones, the last counts mentions of any tone.
+        """
         search = self._search
         yield from search.counters
         searched = {counter.field.name for counter in search.counters}
@@ -149,7 +152,10 @@ class _Banner:
             yield search.complaints.untoned
 
     def _shares(self, counter: FieldCounter) -> Iterator[_Row]:
-        """A field's table. Each net comes with its codes, the commonest first."""
+        """Yield the banner's rows for one field.
+
+        Each net is followed by its codes, commonest first.
+        """
         yield self._heading(f"{words(counter.field.name)}: {counter.basis['note']}")
         yield from self._bases(counter)
         plain, own = CellStyle(number_format="0%"), self._cells(counter)
@@ -201,7 +207,9 @@ class _Banner:
             yield [(label, _BASE._replace(align="left")), *zip(numbers.tolist(), own, strict=True)]
 
     def _cells(self, counted: _Counted) -> list[list[tuple[float | None, str]]]:
-        """By value and column: the figure, and the letters of the columns that it is above."""
+        """For each value and banner column: the figure, and the letters of significantly lower
+        columns.
+        """
         cells: list[list[tuple[float | None, str]]] = [[] for _ in counted.labels]
         for group in self._groups:
             is_all, size = group.spec is None, len(group.letters)

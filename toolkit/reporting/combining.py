@@ -1,4 +1,4 @@
-"""One brief of several questions, each with its own part."""
+"""Combines the briefs of several survey questions into one."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -28,11 +28,10 @@ class _Part(NamedTuple):
 
 
 def combined(title: str, briefs: Mapping[str, Brief], subtitle: str = "") -> Brief:
-    """Join the briefs of some questions, which are given by the names that readers are to see.
+    """Combine the briefs of several survey questions. `briefs` is keyed by their display names.
 
-    The first screen has each question's main answer, and what changed.
-    Each question then opens with its own first
-    screen, and all the appendices come last.
+    The opening summary has each question's main answer, and what changed. Each question's part then
+    starts with its own summary, and all the appendices come last.
     """
     parts = [_Part(*each) for each in briefs.items()]
     overviews = [part.brief.overview for part in parts]
@@ -56,7 +55,9 @@ def combined(title: str, briefs: Mapping[str, Brief], subtitle: str = "") -> Bri
 
 
 def _warnings(parts: list[_Part]) -> Iterator[str]:
-    """Each sentence of the warnings once, with its questions unless it holds for them all."""
+    """Yield each distinct sentence of the briefs' warnings, naming its questions unless
+    it has all.
+    """
     names: dict[str, list[str]] = {}
     for name, brief in parts:
         for sentence in filter(None, re.split(r"(?<=\.) ", brief.overview.warning)):
@@ -66,7 +67,9 @@ def _warnings(parts: list[_Part]) -> Iterator[str]:
 
 
 def _what_changed(parts: list[_Part]) -> list[Headline]:
-    """Each question's latest news. If none has any, that is said once."""
+    """Return each question's "What changed?" headline. If nothing changed in any, return
+    only one.
+    """
     answers = {
         name: headline
         for name, brief in parts

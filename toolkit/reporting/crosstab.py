@@ -21,7 +21,10 @@ _MOST_SHOWN = 16
 
 
 class Crosstab(pd.DataFrame):
-    """A frame by segment and value, made by `Result.crosstab`. Any part of it is a plain frame."""
+    """A DataFrame of shares by segment and value, from `Result.crosstab`.
+
+    It displays as a wide table. Selecting from it gives a plain DataFrame.
+    """
 
     @classmethod
     def of(
@@ -51,7 +54,7 @@ class Crosstab(pd.DataFrame):
     def of_search(
         cls, search: Search, field: str, by: Hashable, labels: Mapping[Any, str] | None = None
     ) -> "Crosstab":
-        """The crosstab that goes with a search's findings. It marks those and no other cells."""
+        """Make a crosstab of `field` by `by`, in which only the search's findings are marked."""
         scope, column = search.scope, search.answers.name_of(by)
         how: dict[str, Any] = {"weight": scope.weight, "where": scope.where}
         table = cls.of(search.answers, field, by, **how, min_base=scope.min_base, labels=labels)

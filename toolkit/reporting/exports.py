@@ -48,7 +48,10 @@ _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def coverage_of(run: Run, rows: Iterable[int] | None = None) -> Coverage:
-    """Measure how much of the table an export covers. `rows` are its row numbers, if not all."""
+    """Measure how much of the table an export covers.
+
+    `rows` lists the exported row numbers, or is None if all rows are exported.
+    """
     written = run.done if rows is None else run.done[np.isin(run.numbers, list(rows))]
     is_cut_short = run.partial or run.about.stopped or run.counts["pending"]
     return Coverage(
@@ -229,7 +232,7 @@ def _with_indicators(frame: pd.DataFrame, answers: Answers) -> pd.DataFrame:
 
 
 def indicators_of(answers: Answers, name: str) -> pd.DataFrame:
-    """A column for each value: 1 if the row's final answer has it, 0 if not, blank if none."""
+    """Make a 0/1 column for each value of a field. Rows without an answer are left blank."""
     path = answers.paths[name]
     coded = answers.coded(path)
     ones = np.zeros((len(answers.frame), len(coded.labels)), np.int8)

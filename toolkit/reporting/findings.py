@@ -49,7 +49,7 @@ class Findings:
 
     @property
     def overview(self) -> Overview:
-        """The brief's first screen, as plain data."""
+        """The summary that opens the brief, as plain data."""
         return self.composer.overview
 
     @property

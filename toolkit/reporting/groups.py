@@ -162,7 +162,10 @@ def _order_of(spec: Spec) -> Sequence[str]:
 
 
 def _as_text(value: Any, spec: Spec) -> str:
-    """A value on one line. Quotes within objects are left out, since they are shown as quotes."""
+    """Format an answer as one line of text.
+
+    Its quotes are left out, since they are shown separately.
+    """
     if isinstance(value, list):
         return "; ".join(filter(None, (_as_text(item, spec) for item in value)))
     if isinstance(value, dict):

@@ -29,7 +29,7 @@ def as_html(brief: Brief, *, whole_page: bool) -> str:
 
 
 def as_text(overview: Overview) -> str:
-    """The first screen, for a terminal."""
+    """Format the brief's opening summary as plain text for a terminal."""
 
     def wrapped(text: str, indent: str = "") -> str:
         printable = "".join(letter if letter.isprintable() else " " for letter in text)
@@ -54,7 +54,7 @@ def as_sheets(
     crosstabs: Mapping[Hashable, Sequence[Block]],
     facts: Sequence[tuple[str, str]],
 ) -> Iterator[AnySheet]:
-    """The findings, the shares, the banner, the crosstabs of each column, and the method."""
+    """Yield the sheets of the findings workbook: findings, shares, banner, crosstabs and method."""
     table = findings[[*dict.fromkeys(["kind", "sentence", *findings])]]
     table = table.round(dict.fromkeys(["figure", "low", "high", "against"], 4) | {"base": 1})
     table["q"] = [float(f"{q:.2g}") for q in table["q"]]

@@ -95,7 +95,7 @@ def _indicators(summary: Summary, field: Variable) -> Iterator[SpssVariable]:
 
 
 def _typed(variable: SpssVariable, known: Points | None) -> SpssVariable:
-    """A kept column as a yes or no, a scale, dates or categories, if it is any of those."""
+    """Convert a kept column to an SPSS yes/no, scale, date or category variable, if it fits one."""
     column = variable.cells
     if column.dtype.kind in "iufMm" and not known:
         return variable
@@ -121,7 +121,7 @@ def _typed(variable: SpssVariable, known: Points | None) -> SpssVariable:
 
 
 def _recognised_scale(values: list[Any]) -> Points:
-    """The points that the findings give to a column's words, if each word has its own."""
+    """Return the score of each word of a known rating scale, or {} if two words share a score."""
     cells = pd.Series([value for value in values if not is_no_opinion(value)], dtype=object)
     if not is_rating(cells):
         return {}
@@ -164,5 +164,5 @@ def _numbered(values: Iterable[Any], first: int = 1) -> dict[Any, float]:
 
 
 def _can_be_a_label(text: str) -> bool:
-    """Digits that are still text, as in "007", are an id."""
+    """Whether a text can be an SPSS value label: short enough, and not an id such as "007"."""
     return not text.isdigit() and len(text.encode("utf-8")) <= LONGEST_VALUE_LABEL
