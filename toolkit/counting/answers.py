@@ -167,7 +167,7 @@ class Answers:
         has_tones = any(each.tone for each in self.paths.values())
         if not has_tones and str(name).lower().removesuffix(":net") in ("complaints", "praise"):
             raise ToolkitError(
-                f"Counting {name} takes a tone for each code, and these answers have none. "
+                f"Counting {name} needs a tone for each code, but these answers have none. "
                 "Make the preset with ",
                 Option("tone", True),
                 ".",
@@ -236,7 +236,10 @@ class Answers:
         """
         name, _, part = str(spec).partition(":")
         if part == "net" and self._answer(name):
-            raise ToolkitError(f"{name!r} has no nets. Fill in the codebook's column net.")
+            raise ToolkitError(
+                f"{name!r} has no nets, which are broader headings that group codes. Add them in "
+                "the codebook's column 'net', and run the analysis again."
+            )
         if f"source.{name}" in self.frame:
             spec = f"source.{spec}"
         spec = spec.removesuffix(_EACH) if isinstance(spec, str) else spec
@@ -305,7 +308,7 @@ class Answers:
             isinstance(x, Mapping) or callable(x) for x in names.values()
         ):
             raise ToolkitError(
-                "Give the new names column by column, as in ",
+                "To rename segments, give a dict of old to new names for each column, as in ",
                 Option("rename", {"region": {"N": "North"}}),
                 ".",
             )

@@ -109,7 +109,7 @@ class Coefficients:
         return Normal(effects + shift, variances + doubt)
 
     def _correction(self) -> Normal:
-        """The amount to add to each effect to allow for the model's errors in the unchecked rows.
+        """The shift in each effect that allows for the model's errors in the unchecked rows.
 
         It is a Bayesian regression on the checked rows and their true terms. Its prior comes from
         the regression on the model's answers, so few checks move an effect only a little.

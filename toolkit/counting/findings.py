@@ -155,9 +155,13 @@ class Search:
         if not self.inside.any():
             raise ToolkitError(f"No row {'that meets where ' * bool(scope.where)}has an answer.")
         if scope.score is None and scope.scale is not None:
-            raise ToolkitError(Option("scale"), " goes with ", Option("score"), ".")
+            raise ToolkitError(
+                Option("scale"), " goes with ", Option("score"), ". Name the column of ratings too."
+            )
         if scope.score is None and scope.nps:
-            raise ToolkitError(bare("nps"), " goes with ", Option("score"), ".")
+            raise ToolkitError(
+                bare("nps"), " goes with ", Option("score"), ". Name the column of ratings too."
+            )
         if scope.respondent is not None:
             respondents_in(answers, scope.respondent)
 

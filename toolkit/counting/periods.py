@@ -73,7 +73,10 @@ def timeline_of(
 ) -> Timeline:
     """The periods of the column `over`, for these rows with these weights."""
     if (field := answers.as_field(over)) and field.several:
-        raise ToolkitError(f'{over!r} is a list. over takes one period a row, as in "date:month".')
+        raise ToolkitError(
+            f"{over!r} is a list, so it cannot be used to compare over time. Choose a column "
+            'with one period for each row, as in "date:month".'
+        )
     spec, column = answers.kept(over)
     unit = segment_period(answers.frame, spec)
     cut = answers.cut(over if unit else f"{str(over).removesuffix(':each')}:each")

@@ -84,7 +84,9 @@ def waves_of(now: Answers, baseline: Baseline, weight: Hashable, where: Where) -
         earlier_meets = earlier.meeting(where)
         earlier.weights(weight, earlier_meets)
     except ToolkitError as error:
-        raise ToolkitError(f"The earlier run cannot be counted like this one. {error}") from None
+        raise ToolkitError(
+            f"The earlier run cannot be counted with this run's weight and filter. {error}"
+        ) from None
     new = ~_same_rows(now, earlier) if overlap.shares_rows else np.ones(len(meets), bool)
     old = np.arange(len(new) + len(earlier_meets)) >= len(new)
     new = np.append(new, np.zeros(len(earlier_meets), bool))

@@ -284,7 +284,9 @@ class Workbench(Pane):
     def _source(self) -> Any:
         self.data.catch_up()
         if self.table is None or not len(self.table):
-            raise ToolkitError("There are no rows yet. Choose a table, or let it load, under Data.")
+            raise ToolkitError(
+                "There are no rows yet. Choose a table under Data, or wait until it has loaded."
+            )
         if not self.columns.columns:
             raise ToolkitError("Tick a column to send first, under Columns.")
         return self.data.source
@@ -296,7 +298,10 @@ class Workbench(Pane):
         preset = self.question.preset
         model = model or self.model.model
         if picked.group_by and model.name == MATCHER:
-            raise ToolkitError("The matcher reads single rows. Choose another model, or no groups.")
+            raise ToolkitError(
+                "The matcher reads single rows, and cannot answer for groups of rows. Choose a "
+                "language model under Model, or turn grouping off under Columns."
+            )
         analysis = Analysis(
             preset,
             picked.columns,

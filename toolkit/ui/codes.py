@@ -152,7 +152,7 @@ class CodebookEditor(Pane):
         if self._decision and self._decision.blocks:
             raise ToolkitError(f"{self._decision.words} See the codebook, under Question.")
         if self._seen != self.version.file and self._background.wanted:
-            raise ToolkitError("The codebook is still being read.")
+            raise ToolkitError("The codebook is still being read. Try again in a moment.")
         if self.book is None:
             raise ToolkitError("Find the themes or give a codebook first, under Question.")
         return self.book.preset(**self.options)

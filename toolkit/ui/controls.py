@@ -76,7 +76,7 @@ class Upload(Scripted):
                 self._scratch = tempfile.TemporaryDirectory(prefix="rowsight-")
             with (draft := Path(self._scratch.name, "upload")).open("ab") as file:
                 if file.tell() != offset:
-                    raise ToolkitError("a piece was lost on the way. Upload it again.")
+                    raise ToolkitError("part of the file did not arrive. Upload it again.")
                 received = offset + file.write(message["piece"])
             path = _store_upload(draft, name) if received >= size else None
         except (ToolkitError, OSError) as error:

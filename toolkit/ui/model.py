@@ -96,7 +96,10 @@ class ModelPicker(Pane):
             name = f"local:{weights}" if weights and place == "local" else place
             return Model(name, **({} if place == MATCHER else self._limits_typed()))
         if not self.name.value.strip():
-            raise ToolkitError("Name the endpoint's model, or pick it from the list, under Model.")
+            raise ToolkitError(
+                "No model is named. Name the endpoint's model, or pick it from the list, in the "
+                "Model step."
+            )
         return self._at_endpoint(self.name.value.strip())
 
     @property

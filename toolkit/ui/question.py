@@ -91,7 +91,7 @@ class QuestionDraft(pydantic.BaseModel):
         if self.as_json is not None:
             return json_object(self.as_json, "“Answer fields”")
         if not self.lines or not all(line.name.strip() for line in self.lines):
-            raise ToolkitError("Give every answer field a name, and have at least one.")
+            raise ToolkitError("Give every answer field a name. At least one field is needed.")
         try:
             return unique_keys([(line.name.strip(), line.finished()) for line in self.lines])
         except ValueError as error:

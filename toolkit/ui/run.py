@@ -164,11 +164,17 @@ class RunPane(Pane):
         if self.scope.value:
             options[self.scope.value] = number(self.size, least=1, whole=True) or 400
         if way != "nothing" and order.analysis.uses_matcher:
-            raise ToolkitError("The matcher costs nothing: set “Pay less with” to nothing.")
+            raise ToolkitError(
+                "The matcher costs nothing, so there is no cost to reduce. Under Run, set "
+                "“Pay less with” to nothing."
+            )
         if way not in _SHORTCUTS:
             return replace(order, options=options)
         if order.analysis.group_by:
-            raise ToolkitError(f"Set “Pay less with” to nothing: {way} does not go with groups.")
+            raise ToolkitError(
+                f"You cannot use {way} when rows are grouped. Set “Pay less with” to nothing, or "
+                "turn grouping off under Columns."
+            )
         if (share := (number(self.level, least=50) or 95) / 100) >= 1:
             raise ToolkitError(f"“{self.level.description}” must be below 100, such as 95.")
         return RunOrder(replace(order.analysis, **_SHORTCUTS[way](share)), order.table, options)
@@ -290,7 +296,8 @@ class RunPane(Pane):
     def _signal(self, action: str) -> None:
         if action == "resume" and self.ran and not self.order.repeats(self.chosen_then):
             raise ToolkitError(
-                "The choices have changed since this run began. Undo that, or Cancel and Start: "
+                "The choices have changed since this run began. Change them back to continue it, "
+                "or choose Cancel and then Start. In a new run, "
                 "answers that still apply come from the cache, at no cost."
             )
         if self.job and self.state in _ACTIVE:

@@ -310,7 +310,8 @@ class StudyPane(Pane):
             # A codebook's file may have been edited since the estimate.
             if study.estimate(order.table, order.wave).requests > order.estimate.requests:
                 raise ToolkitError(
-                    "The study has changed since the estimate, so nothing was sent. Ask again."
+                    "The study has changed since the estimate, so nothing was sent. "
+                    "Get a new estimate, and then start the run."
                 )
             return study.start(order.table, order.wave, budget)
 
@@ -387,7 +388,10 @@ class StudyPane(Pane):
         on_disk = self.study.codebook(self._editing)
         if on_disk is None or on_disk != self.themes.book:
             self._show_book()
-            raise ToolkitError("The codebook's file had changed. Here it is now: edit it again.")
+            raise ToolkitError(
+                "The codebook's file had changed on disk, so your edit was not saved. The list now "
+                "shows the current file. Make your edit again."
+            )
         self.study.save_codebook(self._editing, book)
         self._earlier_books.append(on_disk)
         self._show_book()

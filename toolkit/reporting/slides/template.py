@@ -94,7 +94,7 @@ def _as_presentation(file: Path) -> io.BytesIO:
     """
     advice = "Save it from PowerPoint as .pptx or .potx, without a password or macros."
     if not is_zipfile(file):
-        raise UnreadableError(f"it is not an open PowerPoint file. {advice}")
+        raise UnreadableError(f"it is not a PowerPoint file, or it is encrypted. {advice}")
     copy, wanted = io.BytesIO(), CONTENT_TYPE.PML_PRESENTATION_MAIN.encode()
     with ZipFile(file) as source, ZipFile(copy, "w") as target:
         limits.check_unpacked_size(sum(member.file_size for member in source.infolist()))
