@@ -69,7 +69,7 @@ def test_a_gap_that_another_column_explains_is_said_to_be_so(answers):
     assert of_kind(found, "driver").empty
     assert (
         "The theme “late” is more common in region north (52%, against 28%), but not clearly so "
-        "among rows with the same plan. The mix of plan may explain it."
+        "among rows with the same plan. So it may only reflect a difference in plan."
     ) in remarks(found)
 
 
@@ -88,7 +88,7 @@ def test_a_wordy_segment_is_said_once(answers):
     found = find(replace(table, text_lengths=np.where(is_wordy, 150, 100)), "shop")
     assert of_kind(found, "segment").empty
     (remark,) = map(str, found.overview.remarks)
-    assert remark.startswith("Rows at shop north are 50% longer on average, and raise more")
+    assert remark.startswith("Rows at shop north are 50% longer on average, and mention more")
 
 
 def test_a_list_in_which_one_code_dominates_is_not_taken_for_wordiness(answers):

@@ -43,7 +43,8 @@ def test_how_we_are_doing_is_the_score_and_the_balance(found, table):
 def test_the_costliest_complaint_comes_before_the_commonest(found, table):
     assert has(table, "Food").mean() > has(table, "Crowding").mean()
     assert answers_of(found)[FIX].startswith(
-        f"The costliest complaint is “Crowding”. {has(table, 'Crowding').mean():.0%} of reviews "
+        "In rating points, the costliest complaint is “Crowding”. "
+        f"{has(table, 'Crowding').mean():.0%} of reviews "
         "raise it, and they rate 1.3 points lower than otherwise similar reviews."
     )
 
@@ -53,7 +54,7 @@ def test_a_complaint_that_may_cost_as_much_is_named_too(table):
     table = table.assign(rating=table["rating"] - 0.65 * has(table, "Food"))
     answer = answers_of(findings_in(table, score="rating"))[FIX]
     assert re.match(
-        r"The costliest complaint is “(Food|Crowding)”.* “(Food|Crowding)” may cost as", answer
+        r".* the costliest complaint is “(Food|Crowding)”.* “(Food|Crowding)” may cost as", answer
     )
 
 
@@ -86,6 +87,26 @@ def test_a_quiet_table_is_said_to_be_quiet(table):
     assert answers[CHANGED].startswith("Nothing clearly rose or fell in May 2024")
 
 
+def test_a_run_that_the_chart_shows_is_told_though_it_is_no_finding(table):
+    levels = table["date"].dt.month.map({1: 2.9, 2: 2.9, 3: 3.2, 4: 3.1, 5: 3.0, 6: 2.9})
+    table = table.assign(rating=levels + table.groupby("date").cumcount() % 2 * 2.0 - 0.9)
+    found = findings_in(table.assign(mentions=table["mentions"].to_numpy()[::-1]), **EVERYTHING)
+    assert re.search(
+        r"fell steadily from 3\.\d in March 2024 to \d\.\d in June 2024, but the trend is not",
+        answers_of(found)[CHANGED],
+    )
+
+
+def test_a_topic_that_is_only_mentioned_more_is_not_where_it_is_worst(table):
+    assert "Mentions" not in answers_of(findings_in(table, **EVERYTHING, tone=False))[WHERE]
+
+
+def test_the_segment_with_most_complaints_is_compared_with_the_rest(table):
+    unhappy = table["mentions"].map(lambda some: any(x["tone"] == "negative" for x in some))
+    rest = unhappy[table["shop"] != "Northgate"].mean()
+    assert f"against {rest:.0%} of the rest." in answers_of(findings_in(table, ["shop"]))[WHERE]
+
+
 def test_a_segment_is_not_called_the_worst_if_a_tiny_one_is_worse(table):
     table = table.copy()
     table.loc[:4, ["shop", "rating"]] = "Kiosk", 1
@@ -109,7 +130,7 @@ def test_a_draft_says_about_but_not_of_the_score(table):
 
 def test_without_tone_nothing_is_called_a_complaint(table):
     found = findings_in(table, **EVERYTHING, tone=False)
-    assert "Good and bad mentions of a theme count alike." in found.overview.warning
+    assert "A mention may be for or against." in found.overview.warning
     assert "complain" not in found._repr_html_().partition("</style>")[2].lower()
 
 
@@ -126,11 +147,11 @@ def test_no_theme_is_called_the_commonest_while_an_unreliable_one_may_be(table):
 
     checks = Checks(dict(table["mentions"].head(100).map(without_food)), range(100))
     found = findings_in(table, checks=checks)
-    assert "“Food” is often coded wrongly, and left out of the findings." in found.overview.warning
+    assert "“Food” is often misidentified, and left out of the findings." in found.overview.warning
     assert "Food" not in answers_of(found)[FIX]
     (chart,) = found.brief.sections[0].blocks
     assert [bar.label for bar in chart.bars if "†" in bar.label] == ["Food\u00a0†"]
-    assert "† Often coded wrongly" in chart.note
+    assert "† Often misidentified" in chart.note
 
 
 def test_a_net_promoter_score_has_its_margin(table):

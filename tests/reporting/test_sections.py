@@ -92,7 +92,7 @@ def test_several_questions_make_one_brief(found, table):
     assert brief.overview.title == "Draft: Our survey"
     questions = [each.question for each in brief.overview.headlines]
     assert questions == ["Visit", "Ideas", "Visit: what changed?"]
-    assert "count alike (Ideas)." in brief.overview.warning
+    assert "for or against (Ideas)." in brief.overview.warning
     assert [each.title for each in brief.sections if each.role == "question"] == ["Visit", "Ideas"]
     is_appendix = [section.role == "appendix" for section in brief.sections]
     assert is_appendix == sorted(is_appendix)

@@ -219,7 +219,7 @@ class Measure:
             f"The scale of “{self.name}” seems to have changed: it goes up to {change.old_top:g} "
             f"before {when}, and up to {change.new_top:g} from then on. Its averages leave out the "
             f"{count:,} {'later' if kept is change.is_old else 'earlier'} row{'s' * (count > 1)}. "
-            "If it is all one scale, use ",
+            "If it is all one scale, the analyst can include them with the setting ",
             Option("scale", ends),
             ".",
         )

@@ -15,6 +15,8 @@ from toolkit.tables import matching
 Translate = Callable[[list[str]], Sequence[str]]
 """Takes the quotes that a brief shows, and returns each one's translation, or "" for none."""
 
+_MATCHER = "Rowsight's matcher, which picks the themes that are closest in meaning to each text"
+
 # What the rows are called, by a word in the name of their column or their file.
 _NOUNS = {
     "review": "review",
@@ -68,7 +70,7 @@ class Background:
         facts = {
             "Source": run.about.file_name,
             "Survey question": asked,
-            "Model": run.analysis.model.name,
+            "Model": _MATCHER if run.analysis.uses_matcher else run.analysis.model.name,
             "Instructions": "" if run.analysis.uses_matcher else _instructions(run),
             "Cost": "" if run.analysis.uses_matcher else run.usage.cost_text(),
         }

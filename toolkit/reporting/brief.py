@@ -53,6 +53,12 @@ class Sentence:
             return self
         return Sentence((first[0].upper() + first[1:], *self.parts[1:]))
 
+    def after(self, opening: str) -> "Sentence":
+        """The same as the rest of a sentence that starts with these words."""
+        if not self.parts or isinstance(first := self.parts[0], Name):
+            return Sentence.of(opening, self)
+        return Sentence.of(opening, first[0].lower() + first[1:], *self.parts[1:])
+
     def __bool__(self) -> bool:
         return bool(self.parts)
 

@@ -1,6 +1,9 @@
 """What limits a brief's figures, and the facts about how they were made."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date
+
+import numpy as np
 
 from toolkit import counting
 from toolkit.counting import ENOUGH_CHECKS, FieldCounter, Score, Search, percent
@@ -33,8 +36,8 @@ def caveats(search: Search) -> Iterator[str]:
     for score in (measure for measure in search.measures if measure.is_score):
         if without_text := int((score.inside & ~search.inside).sum()):
             yield (
-                f"The average score counts every row that has one, including {without_text:,} "
-                "with no coded text."
+                f"The average score counts all {score.inside.sum():,} rows that have a score. The "
+                f"other figures leave out {without_text:,} of them, which have no analysed text."
             )
 
 
@@ -43,18 +46,20 @@ def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
     search, main, nouns = highlights.search, highlights.main, f"{background.noun}s"
     if is_draft(search):
         how = "too little is checked" if search.answers.checks else "nobody has checked it"
-        yield f"Software coded the {nouns}, and {how}. Percentages and rankings may be wrong."
+        yield f"Software sorted the {nouns} by theme, and {how}."
+        yield "Percentages and rankings may be wrong."
     elif not any(map(_is_checked, search.counters)):
         checked = "too few are checked" if search.answers.checks else "nobody has checked them"
         yield f"The figures rest on a language model's answers, and {checked}."
     if main and main is highlights.themes and not search.complaints and not highlights.tones:
-        yield "Good and bad mentions of a theme count alike."
+        yield "A mention may be for or against."
     if main and (unreliable := [f"“{value}”" for value in main.unreliable]):
         verb = "are" if unreliable[1:] else "is"
-        yield f"{series(unreliable, 2)} {verb} often coded wrongly, and left out of the findings."
+        yield f"{series(unreliable, 2)} {verb} often misidentified, and left out of the findings."
     if (score := highlights.score) and (change := score.scale_change):
         left_out = counted(score.rows_on_other_scale, background.noun)
-        yield f"The rating scale changed in {change.day.year}, so averages leave out {left_out}."
+        when = f" in {change.day.year}" if isinstance(change.day, date) else ""
+        yield f"The rating scale apparently changed{when}, so averages omit {left_out}."
     if search.copies.rows > _MANY_COPIES * search.inside.sum():
         yield f"{search.copies.rows:,} {nouns} are copies of others."
     statuses = _statuses(search)
@@ -73,14 +78,15 @@ def is_draft(search: Search) -> bool:
 def facts(search: Search, of_the_run: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
     """How the figures were made, as pairs of a label and a text."""
     scope, statuses = search.scope, _statuses(search)
-    answered = [f"{statuses.pop('answered'):,} answered", *scope_of(scope.weight, scope.where)]
+    answered = [f"{statuses.pop('answered'):,} answered", *scope_of(None, scope.where)]
+    answered += [f"weighted by the column “{scope.weight}”"] * (scope.weight is not None)
     left_out = ", ".join(f"{rows:,} {why}" for why, rows in statuses.items() if rows)
     checked = [counter.field.name for counter in search.counters if counter.basis["checks"]]
     checked = [name for name in checked if counting.can_score(search.answers, name)]
     accuracy = " ".join(_accuracy(counting.score(search.answers, name)) for name in checked)
     return [
         ("Rows", "; ".join(answered)),
-        ("Rows left out", left_out or "None"),
+        ("Rows left out", _with_unscored(search, left_out)),
         *([("Compared with", search.baseline.name)] if search.baseline else []),
         *of_the_run,
         ("Accuracy", accuracy or "Unknown: no random sample was checked"),
@@ -88,12 +94,27 @@ def facts(search: Search, of_the_run: Sequence[tuple[str, str]]) -> list[tuple[s
     ]
 
 
+def _with_unscored(search: Search, left_out: str) -> str:
+    """The rows that are `left_out` of the answers, and those that the average score leaves out."""
+    score = next((measure for measure in search.measures if measure.is_score), None)
+    if not score or np.array_equal(score.inside, search.inside):
+        return left_out or "None"
+    total, used = int(search.answers.meeting(search.scope.where).sum()), int(score.inside.sum())
+    other_scale = score.rows_on_other_scale if score.scale_change else 0
+    reasons = {"on another scale": other_scale, "with no usable score": total - used - other_scale}
+    unscored = " and ".join(f"{rows:,} {why}" for why, rows in reasons.items() if rows > 0)
+    return (
+        f"From the average score: {unscored or 'none'}, which leaves {used:,} of {total:,}. "
+        f"From the figures about the text: {left_out or 'none'}."
+    )
+
+
 def about_tones(highlights: Highlights) -> Iterator[str]:
     """A doubt about the tones, if some go with the score the wrong way round."""
     if named := [f"“{value}”" for value in dict.fromkeys(x.value for x in highlights.contrary)]:
         yield (
             f"For {series(named)}, complaints go with a higher score or praise with a lower one. "
-            "That suggests that their tone is often coded wrongly, so check some of those rows."
+            "That suggests that their tone is often misidentified, so check some of those rows."
         )
 
 
@@ -104,10 +125,10 @@ def _is_checked(counter: FieldCounter) -> bool:
 
 def _about_checks(search: Search) -> Iterator[str]:
     if is_draft(search):
+        how = "Too few rows have been" if search.answers.checks else "No rows have been"
         yield (
-            "This is a draft. The coding has not been checked enough to know how good it is, so "
-            "any figure about a theme may be far off. Review "
-            f"{ENOUGH_CHECKS} or more random rows before you pass it on."
+            f"This is a draft. {how} checked by a person, so any figure about a theme may be far "
+            f"off. A review of {ENOUGH_CHECKS} or more random rows would show how far."
         )
     elif not any(checks.values for checks in search.answers.checks.values()):
         yield (
@@ -197,7 +218,10 @@ def _about_dates(search: Search) -> Iterator[str]:
 
 def _about_the_tests(search: Search) -> Iterator[str]:
     tests = sum(search.tests.values()) + sum(search.measured.tests.values())
-    yield f"{tests:,}, with false discoveries held to 5% over all of them."
+    yield (
+        f"{tests:,} comparisons were tested, strictly enough that on average at most 1 in 20 "
+        "of the reported differences is due to chance."
+    )
     if search.respondents is None:
         yield "Rows are taken as independent, as if a different person wrote each one."
     else:

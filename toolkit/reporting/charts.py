@@ -285,7 +285,7 @@ def _flagged(value: Any, unreliable: Collection[Any], longest: int = 90) -> str:
 
 def _flag_note(labels: Iterable[str]) -> Iterator[str]:
     if any(label.endswith(_FLAG) for label in labels):
-        yield f"{_FLAG.strip()} Often coded wrongly, so treat its figures as rough."
+        yield f"{_FLAG.strip()} Often misidentified, so treat its figures as rough."
 
 
 def _notes(bars: Sequence[Bar | OpposedBar], of: int) -> str:

@@ -135,7 +135,7 @@ class Composer(SectionMaker):
     def _about_the_comparison(self) -> Iterator[Sentence]:
         if baseline := self.search.baseline:
             recoded = (
-                " For that comparison, the earlier rows were coded again as this run's were, so "
+                " For that comparison, the earlier rows were analysed again as this run's were, so "
                 "their shares can differ from those reported then."
             )
             text = f"Changes are since {baseline.name}."
@@ -179,7 +179,9 @@ class Composer(SectionMaker):
         )
 
     def _method(self) -> Section:
-        note = "Rowsight counted every figure from the answers, and no model wrote the findings."
+        note = (
+            "Rowsight counted every figure. The findings follow fixed patterns; no AI wrote them."
+        )
         if self.background.groups:
             note = "A model wrote what is said of each group. Rowsight counted the figures."
         elif not (self._themes.quoter and self._themes.quoter.has_text):

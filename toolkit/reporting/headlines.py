@@ -16,6 +16,7 @@ from toolkit.reporting.brief import (
 from toolkit.reporting.highlights import LEVEL, is_row_tone, is_specific, label_of
 from toolkit.reporting.names import listed
 from toolkit.reporting.sections import Answer, SectionMaker
+from toolkit.reporting.segment_sections import TimeSections
 from toolkit.reporting.sentences import margin_of
 from toolkit.reporting.wording import mean_text, points_number, quoted
 from toolkit.reporting.worst_places import WorstPlaces
@@ -100,8 +101,12 @@ class FirstScreen(SectionMaker):
         first, *others = costly
         if self.search.toned:
             which = "specific " * (first is not self.highlights.costly[0])
-            which = "reliably coded " if main.unreliable else which
-            lead = Sentence.of(f"The costliest {which}complaint is ", quoted(first.value), ".")
+            which = "reliably identified " if main.unreliable else which
+            assert self.highlights.score
+            unit = f"In {self.wording.short_name(self.highlights.score)} points"
+            lead = Sentence.of(
+                f"{unit}, the costliest {which}complaint is ", quoted(first.value), "."
+            )
         else:
             lead = Sentence.of(self.writer.heaviest(first), ".").capitalised()
         level = self.highlights.level_with(first)
@@ -141,9 +146,9 @@ class FirstScreen(SectionMaker):
             lead = Sentence.of(f"The most common {what} is ", quoted(first.value), ".")
             detail = Sentence.of(f"{share} {self.wording.topic_of(first).again}.").capitalised()
         others = self._specific(main)[len(level) : 3]
-        skips = others and self._qualifier(main, others[-1]).startswith("reliably")
+        which = self._qualifier(main, others[-1]) if others else ""
         extras = [
-            _next(self._with_shares(others), "of the reliably coded themes, " * bool(skips)),
+            _next(self._with_shares(others), f"of the {which}themes, " * bool(which)),
             Sentence.of(self.writer.no_driver() if self._has_no_driver else ""),
             *self._other_fields(main),
         ]
@@ -175,13 +180,19 @@ class FirstScreen(SectionMaker):
                 news.setdefault((found.field, found.value), found)
         notes = Sentence.joined(*self._about_the_comparison())
         no_change = "" if highlights.find("new", "change") else self._no_change()
+        run = TimeSections(highlights, self.background).unconfirmed_run
+        if run and not news:
+            return Answer(Headline(WHAT_CHANGED, run.lead, Sentence.joined(run.evidence, notes)))
         if not news:
             lead = Sentence.of(no_change or "No specific theme clearly rose or fell.")
             return Answer(Headline(WHAT_CHANGED, lead, notes))
         first, *others = news.values()
         claim = self.writer.claim(first)
         detail = Sentence.joined(claim.evidence, notes)
-        extras = [Sentence.of(no_change), *(self.writer.claim(x).sentence for x in others[:2])]
+        extras = [
+            run.sentence if run else Sentence.of(no_change),
+            *(self.writer.claim(x).sentence for x in others[:2]),
+        ]
         return Answer(Headline(WHAT_CHANGED, claim.lead, detail, self.writer.where(first)), extras)
 
     def _about_the_comparison(self) -> Iterator[str]:
@@ -216,7 +227,7 @@ class FirstScreen(SectionMaker):
         shares = zip(counter.labels, counter.whole.share[0], strict=True)
         ahead = [label for label, share in shares if share > found.figure.value]
         if any(label in counter.unreliable for label in ahead):
-            return "reliably coded "
+            return "reliably identified "
         return "" if all(map(is_specific, ahead)) else "specific "
 
     def _with_shares(self, findings: Sequence[Finding]) -> list[Sentence]:

@@ -81,6 +81,11 @@ class Quoter:
             for text, merit in self._rated_passages(row, value, sign)
         ]
         ranked = [passage for _, passage in sorted(rated, key=lambda pair: (-pair[0], pair[1]))]
+        theme = self._themes.labels.index(value)
+        if not self._quote_fields:  # fewer quotes are better than doubtful ones
+            ranked = [
+                x for x in ranked if self._vocabulary.is_surely_about(x.text, theme)
+            ] or ranked
         chosen: dict[int, Passage] = {}
         # Among the best, those that start with another word get the first turn.
         for passage in [*_with_different_openings(ranked[: 3 * most]), *ranked]:

@@ -1,6 +1,6 @@
 """What the makers of a brief's sections have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,10 +15,14 @@ from toolkit.reporting.wording import Wording, mean_text
 
 
 class Answer(NamedTuple):
-    """A headline, with `extras` to add to it in order while the first screen has room."""
+    """A headline, with `extras` to add to it in order while the first screen has room.
+
+    `by` is the column whose segments it compares, if it does.
+    """
 
     headline: Headline
     extras: Sequence[Sentence] = ()
+    by: Hashable = None
 
 
 class SectionMaker:
@@ -34,7 +38,7 @@ class SectionMaker:
         if not findings:
             return []
         blocks: list[Block] = [Statements([*map(self.writer.statement, findings[:most])])]
-        more = f"{most} of the {len(findings):,} findings are listed. The workbook has them all."
+        more = f"These are the main {most} of {len(findings):,} clear differences."
         return blocks + [Note(more)] * (len(findings) > most)
 
     def field_name(self, counter: FieldCounter) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,13 @@ from toolkit.reporting.charts import MOST_COLUMNS, Scale, Segments, first_of
 from toolkit.reporting.highlights import Counted, is_row_tone, is_specific, label_of
 from toolkit.reporting.names import period_name, series
 from toolkit.reporting.sections import SectionMaker
+from toolkit.reporting.sentences import Claim
 from toolkit.reporting.wording import interval_text
 
 _ALWAYS_SHOWN = 6  # of the commonest themes, in a table of segments
 _MEASURES_ALWAYS_SHOWN = 2  # any others are shown only where they have findings
 _MOST_STATEMENTS, _MOST_LINES, _MOST_SMALL_NAMED = 4, 6, 4
+_SHORTEST_RUN = 3  # moves in the same direction
 _MARKS = "▲ and ▼ mark clear differences from the rest. Unmarked ones are less certain."
 
 
@@ -69,7 +72,7 @@ class SegmentSections(SectionMaker):
         subject = name if measure.nps else f"average {name}"
         chart = self._ranking(by, measure, 0, self.scale_of(measure), found, remarks)
         if (measure.inside & ~self.search.inside).any():
-            note = "The bases include those who gave a score but no text."
+            note = "The counts include those who gave a score but no text."
             chart = chart._replace(note=f"{note} {chart.note}".strip())
         return self._ranked_section(by, subject, chart, found, worst_is_high=not measure.is_score)
 
@@ -171,6 +174,9 @@ class SegmentSections(SectionMaker):
             if 0 < len(small) <= _MOST_SMALL_NAMED
             else f"{len(small):,} {self.wording.segments(by)}"
         )
+        which += " with a score" * (
+            len(small) > _MOST_SMALL_NAMED and source is self.highlights.score
+        )
         weighted = " after weighting" * (self.search.scope.weight is not None)
         note = f"Too small to show (under {self.wording.count(least)}{weighted}): {which}."
         return Segments(cut.labels, rows, is_large, note * bool(small))
@@ -194,10 +200,40 @@ class TimeSections(SectionMaker):
                 yield from self._of_measure(measure, own)
         yield from self._of_themes([found for found in moved if found.value is not None])
 
+    @cached_property
+    def unconfirmed_run(self) -> Claim | None:
+        """A run of falls or rises at the end of the score's line, if no finding tells of it.
+
+        The tests allow for having searched every period, so a run that is plain to see can fail
+        them. To say only that nothing clearly changed would then seem to deny the chart.
+        """
+        score = self.highlights.score
+        if not score or not self.search.timeline or not self._steps:
+            return None
+        if self.highlights.find("trend", of=score):
+            return None
+        points = self._line("", score, 0, *self._steps).points
+        moves = np.sign(np.diff([point.value for point in points]))[::-1].tolist()
+        length = len([*takewhile(lambda move: move == moves[0], moves)])
+        if length < _SHORTEST_RUN:
+            return None
+        first, last = points[-length - 1], points[-1]
+        if first.is_small or last.is_small or not (first.interval and last.interval):
+            return None
+        if first.interval[0] <= last.interval[1] and last.interval[0] <= first.interval[1]:
+            return None
+        claim = Sentence.of(
+            f"{self.wording.average(score)} {'rose' if moves[0] > 0 else 'fell'} steadily from "
+            f"{first.text} in {first.label} to {last.text} in {last.label}"
+        )
+        return Claim(claim, "but the trend is not confirmed.", ",")
+
     def _of_measure(self, measure: Measure, moved: list[Finding]) -> Iterator[Section]:
         name = self.wording.measure(measure)
         lines = self._lines([(_capital(name if measure.nps else f"average {name}"), measure, 0)])
         steady = f"No clear change in {self.wording.average(measure)}{self._lately()}"
+        if measure.is_score and self.unconfirmed_run:
+            steady = str(self.unconfirmed_run.sentence).removesuffix(".")
         if blocks := [*lines, *self.statements(moved, _MOST_STATEMENTS)]:
             title = self.writer.claim(moved[0]).title if moved else steady
             yield Section(f"{_capital(name)} over time", title, blocks)

@@ -138,13 +138,13 @@ class Writer:
                 self.claim(found).claim.capitalised(),
                 " ({}, against {})".format(*self.plain_figures(found)) * (found.kind != "driver"),
                 f", but not clearly so among {nouns} with the same {columns}. ",
-                f"The mix of {columns} may explain it.",
+                f"So it may only reflect a difference in {columns}.",
             )
         elif withheld.reason == "new topic":
             text = Sentence.of(
                 self._gap_in_doubt(found),
                 f" is not reported, because it comes from {nouns} on a new topic, which has no "
-                "code of its own yet.",
+                "theme of its own yet.",
             )
         elif withheld.reason == "uneven corrections":
             text = Sentence.of(
@@ -159,7 +159,8 @@ class Writer:
                 " is not reported, because the checks show that the model errs differently on "
                 "the two sides.",
             )
-        more = f" The same goes for {counted(withheld.others, 'related difference')}."
+        verb = "is" if withheld.others == 1 else "are"
+        more = f" {counted(withheld.others, 'similar difference')} {verb} also left out."
         return Sentence.of(text, more * bool(withheld.others))
 
     def nothing_found(self) -> Iterator[str]:
@@ -271,13 +272,16 @@ class Writer:
                 yield f"95% interval {interval.replace('-', '−')} points."
         else:
             is_weighted = self._search.scope.weight is not None
-            yield f"{'Effective base' if is_weighted else 'Base'} {found.base:,.0f}."
+            count = self._wording.count(found.base)
+            yield (
+                f"After weighting, as precise as {count}." if is_weighted else f"Based on {count}."
+            )
             if interval := interval_text(found.figure, self._writing(found)):
                 yield f"95% interval {interval}."
         if rows and found.value is not None:
             unit = "group" if self._wording.noun == "group" else "row"
             first = ", ".join(map(str, rows[:_ROWS_TO_READ]))
-            yield f"See {unit}{'s' * (len(rows) > 1)} {first}."
+            yield f"For example, {unit}{'s' * (len(rows) > 1)} {first} of the data."
 
     def _gap_in_doubt(self, found: Finding) -> Sentence:
         """A withheld gap, as the subject of a sentence that does not claim it."""
@@ -304,10 +308,11 @@ class Writer:
             f"{wording.nouns.capitalize()} ",
             which,
             _longer(withheld.text_lengths),
-            f" raise {'more' if own > others else 'fewer'} points: {own:.{digits}f} each, ",
-            f"against {others:.{digits}f} {rest}. That alone can make ",
+            f" mention {'more' if own > others else 'fewer'} things: {own:.{digits}f} each, ",
+            f"against {others:.{digits}f} {rest}. That alone could make ",
             wording.topic_of(found).subject,
-            f" {_comparison(found)}, so such differences are not reported.",
+            f" {_comparison(found)}, so that difference is not reported. ",
+            "Those that are reported were checked for this too.",
         )
 
     def _figures(self, found: Finding) -> tuple[str, str]:

@@ -94,8 +94,8 @@ class Summary:
             notes.append("The figures count whole groups, and not single rows.")
         if self.run.analysis.uses_matcher:
             notes.append(
-                "These answers come from a matcher, which picks the codes that are most similar "
-                "in meaning to each text."
+                "These answers come from a matcher: software that picks the themes that are "
+                "closest in meaning to each text."
             )
         return notes + about.notes
 

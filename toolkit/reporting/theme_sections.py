@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -46,14 +46,17 @@ class ShareSections(SectionMaker):
             yield self._opposed("Complaints and praise", search.complaints, search.praise)
             bad, good = (self.nets.get(x.field.name) for x in (search.complaints, search.praise))
             if bad and good:
-                yield self._opposed("Broader headings", bad, good)
+                yield _with_members(bad, self._opposed("Broader headings", bad, good))
         main_first = sorted(search.counters, key=lambda each: each is not self.highlights.main)
         for counter in (each for each in main_first if not each.field.tone):
             is_topics = counter is self.highlights.themes and search.complaints
             values = search.topics if is_topics else counter.labels
             yield from self._bars(self.field_name(counter), counter, values)
             if (net := self.nets.get(counter.field.name)) and not is_topics:
-                yield from self._bars("Broader headings", net, (net.field.nets or {}).values())
+                yield from map(
+                    partial(_with_members, net),
+                    self._bars("Broader headings", net, (net.field.nets or {}).values()),
+                )
 
     @cached_property
     def nets(self) -> dict[str, FieldCounter]:
@@ -116,14 +119,24 @@ class CostSections(SectionMaker):
         charted = costly if len(costly) > 1 else []
         others = [found for found in drivers if found not in charted]
         blocks: list[Block] = [self._ranking(charted, name)] if charted else []
-        if costly and (rivals := self.writer.rivals(highlights.level_with(costly[0]))):
-            blocks.append(Paragraph(Sentence.joined("The order is not certain:", rivals)))
+        level = highlights.level_with(costly[0]) if costly else []
+        if rivals := self.writer.rivals(level):
+            is_missing = any(x.value not in {y.value for y in charted} for x in level)
+            why = "The chart shows only the clear effects." * bool(charted and is_missing)
+            blocks.append(Paragraph(Sentence.joined("The order is not certain:", rivals, why)))
         if others:
             blocks.append(Statements([*map(self.writer.statement, others[:_MOST_DRIVERS])]))
         blocks.append(Note(self._how_to_read()))
-        title = self.writer.heaviest(costly[0]) if costly else self.writer.claim(drivers[0]).claim
+        title = self.writer.heaviest(costly[0]) if costly else self._who_scores(drivers[0], name)
         yield Section(f"What goes with the {name}", str(title.capitalised()), blocks)
         yield from self._scatter(main, name)
+
+    def _who_scores(self, found: Finding, score: str) -> Sentence:
+        """A driver as a fact about those who wrote, which is no verdict on the theme."""
+        how = f" come with a {'lower' if found.effect < 0 else 'higher'} {score}"
+        return Sentence.of(
+            f"{self.wording.nouns} that ", self.wording.topic_of(found).predicate, how
+        )
 
     def _ranking(self, costly: Sequence[Finding], score: str) -> BarChart:
         def write(points: float) -> str:
@@ -150,10 +163,12 @@ class CostSections(SectionMaker):
 
     def _how_to_read(self) -> str:
         others = "complaints and praise" if self.search.toned else "themes"
-        return (
-            f"Each is compared with {self.wording.nouns} that have the same other {others}. This "
-            "shows what goes together, and does not prove that one causes the other."
+        note = (
+            f"“Similar” {self.wording.nouns} are alike in all their other {others}. This shows "
+            "what goes together, and does not prove that one causes the other."
         )
+        untoned = " A mention may be for or against, so it does not show how well a theme is going."
+        return note + untoned * (not self.search.toned)
 
     def _scatter(self, main: FieldCounter, score: str) -> Iterator[Section]:
         found = self.highlights.find("driver", of=main)
@@ -172,7 +187,7 @@ class CostSections(SectionMaker):
         )
         note = f"Further right is more common. Higher up goes with a lower {score}."
         columns = [self.wording.column(by) for by in self.highlights.cuts]
-        or_else = f", or follow from the {series(columns)}" if columns else ""
+        or_else = f", or only reflect a difference in {series(columns)}" if columns else ""
         hollow = f" A faint dot is less certain: it may be chance{or_else}."
         chart = Scatter(
             "",
@@ -183,9 +198,9 @@ class CostSections(SectionMaker):
             (float(ys[0]), float(ys[-1])),
             note + hollow * (not all(dot.is_finding for dot in dots)),
         )
-        title = f"{quoted(hardest.value)} hits the {score} hardest when it comes up"
+        title = f"When it does come up, {quoted(hardest.value)} hits the {score} hardest"
         if max(dot.y for dot in dots) > -hardest.coefficient.value:
-            title = f"Of the clear effects, {title}"
+            title = f"{title}, among the clear effects"
         yield Section("How common, and how costly", title, [chart])
 
 
@@ -218,8 +233,8 @@ class ThemeSections(SectionMaker):
         assert self.quoter
         quotes = [*map(self.quote, self.quoter.openings(found.rows.tolist(), 3))]
         note = (
-            f"These {self.wording.nouns} are unlike the earlier ones. Until the topic has a code, "
-            "they count toward the nearest themes."
+            f"These {self.wording.nouns} are unlike the earlier ones. Until the topic is made "
+            "a theme, they count toward the nearest themes."
         )
         blocks: list[Block] = [Statements([self.writer.statement(found)])]
         blocks += [Quotes("In their words", quotes)] * bool(quotes)
@@ -256,18 +271,20 @@ class ThemeSections(SectionMaker):
 
     def _key_figures(self, counter: FieldCounter, value: Any) -> Iterator[KeyFigures]:
         """What the theme's mentions go with or, failing that, how common they are."""
-        figures = []
+        figures, in_all = [], f"points when spread over all {self.wording.nouns}"
         for side in self._sides(counter):
             drivers = self.highlights.find("driver", of=side, value=value)
             for found in (found for found in drivers if found not in self.highlights.contrary):
                 sign, tone = _SIGNS[found.effect < 0]
+                # A mention without a tone is neither good nor bad news about its theme.
+                tone = tone if side.field.tone or is_row_tone(side) else "neutral"
                 label = f"points in {self.wording.nouns} that {self._verb(side, value)}"
                 figures.append(
                     KeyFigure(sign + points_number(found.coefficient.value), label, tone)
                 )
                 if side is counter:
                     points = points_number(found.effect, least=0.995)
-                    figures.append(KeyFigure(sign + points, "points on the overall average", tone))
+                    figures.append(KeyFigure(sign + points, in_all, tone))
         yield KeyFigures(
             figures or [self._share_figure(side, value) for side in self._sides(counter)]
         )
@@ -319,6 +336,22 @@ class ThemeSections(SectionMaker):
                 is_bare = not any(map(str.isalpha, name))
                 source.append(f"{self.wording.column(by)} {name}" if is_bare else name)
         return Quote(passage.text, number, ", ".join([*source, f"row {number}"]))
+
+
+def _with_members(net: FieldCounter, section: Section) -> Section:
+    """A section on nets, which says that it is one and which themes each net takes in."""
+    members: dict[Any, list[str]] = {}
+    for theme, name in (net.field.nets or {}).items():
+        members.setdefault(name, []).append(value_name(theme))
+    told = [
+        f"{quoted(name)} takes in {series(some)}."
+        for name, some in members.items()
+        if some != [name]
+    ]
+    title = str(Sentence.of(section.title).after("With themes grouped, "))
+    return section._replace(
+        title=title, blocks=[*section.blocks, *[Note(" ".join(told))] * bool(told)]
+    )
 
 
 def _share(counter: FieldCounter, value: Any) -> float:

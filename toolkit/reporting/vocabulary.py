@@ -43,6 +43,7 @@ _BAD = (
 )
 _VERDICTS = dict.fromkeys(_GOOD.split(), 1) | dict.fromkeys(_BAD.split(), -1)
 _NEGATION = re.compile(r"not|no|never|hardly|nothing|.*n['’]t")
+_OR = re.compile(r"\b(?:and|or)\b|[&/,:]")
 _VERDICT_WEIGHT, _NEGATION_REACH = 2, 3
 
 
@@ -67,11 +68,22 @@ class Vocabulary:
         self._stems, self._fits = _theme_weights(stems, themes, descriptions)
         names = np.array([*self._stems], object)
         self._pointing_to = [set(names[fits >= LEAST_FIT]) for fits in self._fits.T]
+        self._names = [[*map(longer_stems, _OR.split(name))] for name, _ in descriptions]
         self._tones = _tone_weights(stems, balance)
 
     def is_about(self, text: str, theme: int) -> bool:
         """Whether any of the text's words points to a theme."""
         return not self._pointing_to[theme].isdisjoint(stems_of(text))
+
+    def is_surely_about(self, text: str, theme: int) -> bool:
+        """Whether a text has a theme's whole name, or two words that strongly point to it.
+
+        One word may have another sense, as "phone" has outside "Phone support".
+        """
+        stems = set(stems_of(text))
+        is_named = any(name and name <= stems for name in self._names[theme])
+        known = [self._stems[stem] for stem in stems if stem in self._stems]
+        return is_named or bool(np.count_nonzero(self._fits[known, theme] >= 2 * LEAST_FIT) > 1)
 
     def fits(self, text: str) -> Floats:
         """For each theme: the weight of the text's best word, and half that of the next best."""

@@ -68,6 +68,8 @@ class Wording:
         def topic(subject: str, predicate: str, again: str, is_plural: bool = True) -> Topic:
             return Topic(Sentence.of(subject, name), Sentence.of(predicate, name), again, is_plural)
 
+        if counter.field.tone and value == "other":
+            name = Sentence.of("things that fit no theme")
         if counter.field.tone == "complaints":
             return topic("complaints about ", "complain about ", "raise it")
         if counter.field.tone == "praise":

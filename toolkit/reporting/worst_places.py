@@ -12,19 +12,20 @@ from toolkit.reporting.highlights import Counted, is_row_tone, is_specific, labe
 from toolkit.reporting.names import listed
 from toolkit.reporting.sections import Answer, SectionMaker
 from toolkit.reporting.sentences import Claim
-from toolkit.reporting.wording import mean_text, quoted
+from toolkit.reporting.wording import mean_text, percent, quoted
 
 # A segment has clearly more complaints from this many times the overall share.
 _CLEARLY_MORE = 1.1
 
 
 class _Unhappiest(NamedTuple):
-    """A segment's `share` of rows with a complaint, and the `complaints` that set it apart.
+    """A segment's `share` of rows with a complaint, that of the `rest`, and its `complaints`.
 
     `among` limits the claim, if a segment that is too small to compare has a higher share.
     """
 
     share: Figure
+    rest: float
     complaints: Sequence[Finding]
     among: str
 
@@ -42,8 +43,21 @@ class WorstPlaces(SectionMaker):
             question = WHERE_WORST if is_bad else WHERE_DIFFERENT
             return Answer(Headline(question, Sentence.of(self._nowhere())))
         first, *others = answers
-        more = [Sentence.joined(each.headline.lead, each.headline.detail) for each in others[:2]]
-        return Answer(first.headline, [*first.extras[:1], *more[:1], *first.extras[1:], *more[1:]])
+        if first.headline.question == WHERE_WORST:  # to mention a topic more is not to do worse
+            others = [each for each in others if each.headline.question == WHERE_WORST]
+        more = [
+            self._turning_to(
+                each.by, first.by, Sentence.joined(each.headline.lead, each.headline.detail)
+            )
+            for each in others[:2]
+        ]
+        return Answer(first.headline, [*first.extras, *more])
+
+    def _turning_to(self, by: Hashable, previous: Hashable, sentence: Sentence) -> Sentence:
+        """A sentence that names its column, if the answer began with another."""
+        if by in (None, previous) or len(self.highlights.cuts) < 2:
+            return sentence
+        return sentence.after(f"By {self.wording.column(by)}, ")
 
     def _nowhere(self) -> str:
         if self.highlights.find("segment"):
@@ -74,23 +88,24 @@ class WorstPlaces(SectionMaker):
             rows = f"{wording.nouns} there" if is_location else f"those {wording.nouns}"
             verb = "complain more about" if self.search.toned else "more often mention"
             extras.append(Sentence.of(f"{rows} {verb} ", listed(apart), ".").capitalised())
-        if others:
+        if others := [found for found in others if found.by == others[0].by]:
             means = (f" ({mean_text(score, found.figure.value)})" for found in others)
             places = (wording.place(found.by, found.segment).phrase for found in others[:2])
             also = listed([*map(Sentence.of, places, means)])
-            extras.append(Sentence.of("It is also low ", also, "."))
-        yield Answer(self._about(worst).headline, extras)
+            said = Sentence.of(f"The {wording.short_name(score)} is also low ", also, ".")
+            extras.append(self._turning_to(others[0].by, worst.by, said))
+        yield self._about(worst)._replace(extras=extras)
 
     def _most_complaints(self) -> Iterator[Answer]:
-        if not (worst := self._unhappiest) or not (tones := self.highlights.tones):
+        if not (worst := self._unhappiest):
             return
         wording, by, segment = self.wording, worst.complaints[0].by, worst.complaints[0].segment
         place = wording.place(by, segment).phrase
-        overall = wording.share_of_all(tones, label_of(tones, "negative"), with_noun=False)
+        rest = percent(worst.rest, worst.share.value)
         claim = Claim(
             Sentence.of(worst.among, "complaints are most common ", place),
-            f"{wording.share(worst.share)} of those {wording.nouns} have one, against {overall} "
-            "overall.",
+            f"{wording.share(worst.share)} of those {wording.nouns} have one, against {rest} "
+            "of the rest.",
         )
         gaps = [
             Sentence.of(quoted(x.value), " ({}, against {})".format(*self.writer.plain_figures(x)))
@@ -98,7 +113,8 @@ class WorstPlaces(SectionMaker):
         ]
         more = Sentence.of("They complain more than the rest about ", listed(gaps), ".")
         where = {**(self.search.scope.where or {}), by: segment}
-        yield Answer(Headline(WHERE_WORST, claim.lead, Sentence.of(claim.evidence), where), [more])
+        headline = Headline(WHERE_WORST, claim.lead, Sentence.of(claim.evidence), where)
+        yield Answer(headline, [more], by)
 
     @cached_property
     def _unhappiest(self) -> _Unhappiest | None:
@@ -124,7 +140,9 @@ class WorstPlaces(SectionMaker):
             return None
         is_beaten = bool((figures.share[:, at] > share.value).any())
         among = self.writer.of_those_compared(is_large.sum(), by) * is_beaten
-        return _Unhappiest(share, apart[:2], among)
+        size, whole = figures.size[line, 0], tones.whole.size.item()
+        rest = (tones.whole.share[0, at] * whole - share.value * size) / (whole - size)
+        return _Unhappiest(share, max(float(rest), 0), apart[:2], among)
 
     def _other_places(self) -> Iterator[Finding]:
         """Where each main theme is highest, and then where the number fields stand out."""
@@ -148,12 +166,18 @@ class WorstPlaces(SectionMaker):
             self._question(self.highlights.source_of(found)),
         )
         where = self.writer.where(found)
-        return Answer(Headline(question, claim.lead, Sentence.of(claim.evidence), where))
+        return Answer(
+            Headline(question, claim.lead, Sentence.of(claim.evidence), where), by=found.by
+        )
 
     def _question(self, source: Counted) -> str:
         if isinstance(source, Measure):
             return WHERE_WORST if source.is_score else WHERE_DIFFERENT
-        return WHERE_WORST if self.search.toned or is_row_tone(source) else WHERE_DIFFERENT
+        return (
+            WHERE_WORST
+            if source is self.search.complaints or is_row_tone(source)
+            else WHERE_DIFFERENT
+        )
 
     def _places(self, source: Counted) -> list[Finding]:
         return [x for x in self.highlights.find("segment", of=source) if x.segment != BLANK]

@@ -138,7 +138,7 @@ def heat_map(chart: HeatMap, width: float) -> Figure:
 
 def _heat_grid(chart: HeatMap, part: slice, shares: list[float]) -> Grid:
     names = zip(chart.columns[part], shares[2:], strict=True)
-    titles = ["", "Base", *(shortened(name, room - 1, 1.05, lines=4) for name, room in names)]
+    titles = ["", "Based on", *(shortened(name, room - 1, 1.05, lines=4) for name, room in names)]
     header = [Cell([Text(title, bold=True, align="center")]) for title in titles]
     rows = []
     for row in chart.rows:
