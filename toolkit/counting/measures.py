@@ -29,7 +29,9 @@ from toolkit.messages import Message, Option
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """A number for each row, to be averaged as a `FieldCounter` counts a field with one value.
+    """Averages a score or a numeric answer, overall and by segment.
+
+    Its interface is like that of `FieldCounter`, so the same tests work on both.
 
     A score is counted in every row that has one, even if its text is blank or has no answer.
     Otherwise it would not be the score that the reader knows from the survey itself.
@@ -161,17 +163,20 @@ class Measure:
         return Figures(mean, low, high, segment_sums(members, self.inside), mean, size, base)
 
     def on(self, answers: Answers, where: Where, among: Flags, is_new: Flags) -> "Measure":
-        """The same measure of a table that holds two runs."""
+        """Return a copy of this measure for a table that stacks two runs.
+
+        `is_new` marks the later run.
+        """
         times = Times(is_new.astype(int), ["the earlier run", "this run"])
         return replace(self, answers=answers, where=where, among=among, over=times)
 
     @cached_property
     def final(self) -> Sparse:
-        """The numbers as tests take them: one sparse column, with a mean of 0 and a spread of 1."""
+        """The numbers, standardised to mean 0 and standard deviation 1, as one sparse column."""
         return column_of(self.values, self.inside)
 
     def is_cut_by(self, spec: Hashable) -> bool:
-        """Whether the segments of `spec` come from this very number."""
+        """Whether breaking down by `spec` would use the very column that is being averaged."""
         return str(self.answers.name_of(spec)) == str(self.answers.name_of(self.name))
 
     def rows_with(self, _: int) -> Ints:
@@ -187,7 +192,10 @@ class Measure:
 
     @cached_property
     def _as_found(self) -> Floats:
-        """The ratings as they are read without a scale. All NaN if they need one."""
+        """The ratings as read without the user's `scale`.
+
+        All are NaN if they cannot be read that way.
+        """
         with suppress(ToolkitError):
             return self._read(None, self._meets).values
         return np.full(self.size, np.nan)

@@ -119,7 +119,9 @@ def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any]]:
 
 
 def _checked(scale: Any) -> tuple[tuple[float, float] | None, dict[str, float]]:
-    """The user's scale, as either a range or the points of labels."""
+    """Validate the user's `scale`. Return its (lowest, highest) or None, and its points
+    by label.
+    """
     if scale is None:
         return None, {}
     if not isinstance(scale, list | tuple) or not all(map(scales.is_number, scale)):
@@ -138,7 +140,7 @@ def _points(
     value_labels: Points | None,
     bounds: tuple[float, float] | None,
 ) -> Points:
-    """The numbers of the cells that are words, by the file's labels or by what the words say."""
+    """Return the points for ratings given in words, from the file's labels or a known scale."""
     words = {
         cell: count
         for cell, number, count in zip(cells, numbers, rows, strict=True)
@@ -162,7 +164,7 @@ def _points(
 
 
 def _with_points(cells: list[Any], numbers: _Floats, points: Points, only: bool) -> _Floats:
-    """`numbers`, with the points of the labels filled in.
+    """Return each cell's score, taken from `points` if the cell is a label and else from `numbers`.
 
     With `only`, the points define the scale, and a plain number outside their range is dropped.
     """
@@ -219,7 +221,7 @@ def _no_scores(name: str, scale: Scale) -> ToolkitError:
 
 
 def _scale_note(name: str, cells: list[Any], numbers: _Floats) -> str:
-    """The numbers that words were given, unless the words show them already."""
+    """Return a sentence that says how worded ratings were scored, or "" if none is needed."""
     points = {
         simplified(cell): (number, cell.strip())
         for cell, number in zip(cells, numbers.tolist(), strict=True)

@@ -1,4 +1,4 @@
-"""What a brief knows of the run behind it, apart from the figures."""
+"""Facts about a run that a brief needs besides its figures, such as the title, model and cost."""
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -29,7 +29,7 @@ _NOUNS = {
 
 @dataclass(frozen=True)
 class Background:
-    """What a brief says of its run.
+    """The facts about a run that a brief shows besides the figures.
 
     Attributes:
         noun: What one row is called, such as "review".
@@ -88,9 +88,12 @@ class Background:
 
 
 def _checked_labels(labels: Mapping[Any, str] | None, run: Run) -> dict[Hashable, str]:
-    """The user's names for columns, under the columns' own spelling."""
+    """Validate the user's display names for columns, and key them by the columns' exact names."""
     if not isinstance(labels, Mapping | None):
-        raise ToolkitError('Give labels by column, as in {"q2": "Satisfaction with the service"}.')
+        raise ToolkitError(
+            "labels must be a dict from column names to the names to show, as in "
+            '{"q2": "Satisfaction with the service"}.'
+        )
     columns, found = [*run.frame.columns, *run.analysis.columns], {}
     for name, label in (labels or {}).items():
         if not (same := matching(name, dict.fromkeys(columns))):

@@ -48,7 +48,9 @@ class Sentence:
         return cls.of(*spaced[1:])
 
     def capitalised(self) -> "Sentence":
-        """The same with a capital letter, unless it starts with a name."""
+        """Return a copy that starts with a capital letter. A `Name` at the start is left
+        unchanged.
+        """
         if not self.parts or isinstance(first := self.parts[0], Name):
             return self
         return Sentence((first[0].upper() + first[1:], *self.parts[1:]))
@@ -84,7 +86,7 @@ class Statement(NamedTuple):
 
 
 class Headline(NamedTuple):
-    """The answer to one of the first screen's questions, such as "What should we fix first?".
+    """The answer to one of the brief's opening questions, such as "What should we fix first?".
 
     Attributes:
         lead: The answer in a few words, to be set in bold.
@@ -100,7 +102,7 @@ class Headline(NamedTuple):
 
 
 class Overview(NamedTuple):
-    """The first screen: the title, the subtitle, the `warning` and the `headlines`.
+    """The summary that opens a brief: its title, subtitle, `warning` and `headlines`.
 
     Attributes:
         warning: What a reader must know first, such as that this is a draft. It may be empty.
@@ -118,13 +120,13 @@ class Overview(NamedTuple):
 
 
 class Headlines(NamedTuple):
-    """The first screen of one question, in a brief of several."""
+    """The opening summary of one survey question, in a brief that covers several."""
 
     items: Sequence[Headline]
 
 
 class Note(NamedTuple):
-    """Small print."""
+    """A block of small print in a brief, such as a footnote to a chart."""
 
     text: str
 
@@ -206,7 +208,10 @@ class OpposedBars(NamedTuple):
 
 
 class Dot(NamedTuple):
-    """A theme in a scatter chart. It is drawn hollow unless it `is_finding`."""
+    """A theme in a scatter chart.
+
+    It is drawn filled if `is_finding` (significant), and else hollow.
+    """
 
     label: str
     x: float
@@ -215,7 +220,9 @@ class Dot(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    """How common each complaint is (`x`, a share) against how costly (`y`, in points)."""
+    """A scatter chart of complaints: how common each is (`x`), against the score points it costs
+    (`y`).
+    """
 
     title: str
     dots: Sequence[Dot]

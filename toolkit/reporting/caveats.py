@@ -26,7 +26,7 @@ _MOST_CODES = 12
 
 
 def caveats(search: Search) -> Iterator[str]:
-    """What a reader must know before relying on the figures."""
+    """Yield a sentence for each limit of the figures, such as unchecked answers or missing rows."""
     yield from _about_checks(search)
     yield from _about_codes(search)
     yield from _about_rows(search)
@@ -42,7 +42,7 @@ def caveats(search: Search) -> Iterator[str]:
 
 
 def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
-    """The few caveats that belong on the first screen, in few words."""
+    """Yield short forms of the most important caveats, for the top of the brief."""
     search, main, nouns = highlights.search, highlights.main, f"{background.noun}s"
     if is_draft(search):
         how = "too little is checked" if search.answers.checks else "nobody has checked it"
@@ -110,7 +110,7 @@ def _with_unscored(search: Search, left_out: str) -> str:
 
 
 def about_tones(highlights: Highlights) -> Iterator[str]:
-    """A doubt about the tones, if some go with the score the wrong way round."""
+    """Yield a warning if complaints go with a higher score, or praise with a lower one."""
     if named := [f"“{value}”" for value in dict.fromkeys(x.value for x in highlights.contrary)]:
         yield (
             f"For {series(named)}, complaints go with a higher score or praise with a lower one. "

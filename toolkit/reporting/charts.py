@@ -66,7 +66,10 @@ class Segments(NamedTuple):
 
 
 def share_bars(counter: FieldCounter, values: Iterable[Any], scale: Scale, tiny: bool) -> BarChart:
-    """Some values of a field, the commonest first. A `tiny` table shows counts."""
+    """Make a bar chart of these values' shares, commonest first.
+
+    If `tiny`, it shows counts instead.
+    """
     table = counter.table()
     lines = table[(table["count"] > 0) & table["value"].isin(list(values))].to_dict("records")
     bars = [
@@ -84,7 +87,9 @@ def share_bars(counter: FieldCounter, values: Iterable[Any], scale: Scale, tiny:
 
 
 def opposed_bars(complaints: FieldCounter, praise: FieldCounter, tiny: bool) -> OpposedBars:
-    """The most mentioned themes, in the order of their complaints."""
+    """Make a chart of complaints against praise for the most mentioned themes, sorted by
+    complaints.
+    """
     sides = [each.table().set_index("value")[["share", "count"]] for each in (complaints, praise)]
     table = pd.concat([sides[0].add_suffix("_bad"), sides[1].add_suffix("_good")], axis=1).fillna(0)
     table = table[table["count_bad"] + table["count_good"] > 0]
@@ -115,7 +120,7 @@ def ranking(
     findings: Sequence[Finding],
     remarks: Mapping[Any, str],
 ) -> BarChart:
-    """Segments in the order of one figure, the worst first. Only the findings are coloured."""
+    """Make a bar chart that ranks segments, worst first. Only significant segments are coloured."""
     tones = {found.segment: scale.tone_of(found.is_higher) for found in findings}
     marks = {found.segment: SIGNS["higher" if found.is_higher else "lower"] for found in findings}
     large = np.flatnonzero(segments.is_large).tolist()
@@ -151,7 +156,7 @@ def heat_map(
     scale: Scale,
     findings: Sequence[Finding],
 ) -> HeatMap:
-    """Some values of a field in its large segments, with a mark on each finding."""
+    """Make a heat map of these values in the large segments, marking significant differences."""
     whole, columns = counter.whole, {value: counter.labels.index(value) for value in values}
     marks = {(x.segment, x.value): SIGNS["higher" if x.is_higher else "lower"] for x in findings}
 
@@ -183,14 +188,19 @@ def heat_map(
 
 
 def _choose(large: list[int], named: list[int], segments: Segments, most: int) -> list[int]:
-    """The large segments in their own order. Of too many: those with findings, and the largest."""
+    """Choose at most `most` of the `large` segments, in their own order.
+
+    Those with findings (`named`) come first, and then the largest.
+    """
     by_size = sorted(large, key=lambda line: -segments.rows[line])
     chosen = first_of([*dict.fromkeys(named)][: most * 2 // 3], by_size, most)
     return [line for line in large if line in chosen]
 
 
 def _is_alphabetical(labels: Sequence[Any]) -> bool:
-    """Whether many segments have no order of their own, as numbers and scales do."""
+    """Whether over five segments are just sorted by name, with no natural order such as a
+    scale's.
+    """
     names = [str(label).casefold() for label in labels if not is_vague(label)]
     return len(names) > 5 and names == sorted(names) and not re.search(r"\d", "".join(names))
 
@@ -270,7 +280,7 @@ def first_of(preferred: Iterable[Any], others: Iterable[Any], most: int) -> list
 
 
 def tone_named(value: object, otherwise: Tone = "neutral") -> Tone:
-    """The tone of a value that is itself a tone, such as "Negative"."""
+    """Return the colour tone for a value such as "Negative" or "Positive", or else `otherwise`."""
     tones: dict[str, Tone] = {"negative": "negative", "positive": "positive"}
     return tones.get(str(value).lower(), otherwise)
 

@@ -38,7 +38,7 @@ _MOST_TABLE_ROWS = 30
 
 
 class Composer(SectionMaker):
-    """Makes the brief of one search. Its parts are made only when they are asked for."""
+    """Builds a brief from the findings in a `Search`. Each part is built on first use."""
 
     def __init__(self, search: Search, background: Background) -> None:
         super().__init__(Highlights(search), background)
@@ -123,7 +123,7 @@ class Composer(SectionMaker):
 
     @cached_property
     def _withheld(self) -> list[Sentence]:
-        """Why some gaps are no findings. That a segment writes more is said once."""
+        """Sentences on why some significant differences are not reported as findings."""
         distinct: dict[object, Withheld] = {}
         for at, each in enumerate(self.highlights.withheld):
             found = each.example
@@ -150,7 +150,9 @@ class Composer(SectionMaker):
             yield Section("Notes", "What to keep in mind", blocks, "appendix")
 
     def _margins(self) -> Iterator[Section]:
-        """The main figures with their intervals, unless they are a draft's, which have none."""
+        """Yield the appendix of the main figures' intervals, if they have intervals and enough
+        rows.
+        """
         search, main = self.search, self.highlights.main
         if not main or not main.has_intervals or self.wording.is_tiny(main):
             return
@@ -201,7 +203,7 @@ def _with_interval(figure: counting.Figure, write: Callable[[float], str]) -> st
 
 
 def _translated(sections: Sequence[Section], translate: Translate) -> list[Section]:
-    """The same sections, with a translation beside each quote. They are asked for all at once."""
+    """Return the sections with a translation beside each quote, from one call of `translate`."""
     shown = (block for section in sections for block in section.blocks if isinstance(block, Quotes))
     texts = list(dict.fromkeys(quote.text for block in shown for quote in block.quotes))
     translations = dict(zip(texts, translate(texts) if texts else (), strict=True))

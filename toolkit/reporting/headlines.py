@@ -1,4 +1,4 @@
-"""The first screen: how are we doing, what to fix first, where is it worst, and what changed?"""
+"""The brief's opening summary: how are we doing, what to fix, where is it worst, what changed?"""
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -27,10 +27,14 @@ _NEWEST_FIRST = ("new", "change", "trend")
 
 
 class FirstScreen(SectionMaker):
-    """Answers each of the four questions that the table can answer."""
+    """Writes the brief's opening summary, which answers up to four questions such as "What
+    changed?".
+    """
 
     def headlines(self, room: int) -> list[Headline]:
-        """The answers, with as many of their extras as fit in this many words."""
+        """Return the summary's headlines, with as many optional sentences as fit in
+        `room` words.
+        """
         places = WorstPlaces(self.highlights, self.background)
         every = (self._how_we_do(), self._what_to_fix(), places.answer(), self._what_changed())
         answers = [answer for answer in every if answer]
@@ -66,7 +70,9 @@ class FirstScreen(SectionMaker):
         return Sentence.of(f"The average {name} is {mean}{self.wording.scale(measure)}.")
 
     def _balance(self) -> Sentence:
-        """How many rows are negative or have a complaint, and how many the opposite."""
+        """A sentence on how many rows are negative or complain, and how many are positive or
+        praise.
+        """
         if not (tones := self.highlights.tones):
             return Sentence()
         share = self.wording.share_of_all
@@ -163,7 +169,9 @@ class FirstScreen(SectionMaker):
         return "complaint" if self.search.toned else "theme"
 
     def _other_fields(self, main: FieldCounter) -> Iterator[Sentence]:
-        """The most common value of each field that the first screen does not speak of."""
+        """Yield a sentence on the commonest value of each field that the summary has not
+        mentioned.
+        """
         highlights = self.highlights
         spoken_of = (main, highlights.themes, highlights.tones, self.search.praise)
         for counter in (each for each in self.search.counters if each not in spoken_of):
@@ -207,7 +215,10 @@ class FirstScreen(SectionMaker):
         return self.writer.no_change()
 
     def _news_value(self, found: Finding) -> tuple[int, int]:
-        """The latest news first. Within that: the focus, the score, complaints, and the rest."""
+        """A sort key for changes: the most recent first.
+
+        Ties go to the user's focus themes, then the score, then the main field.
+        """
         highlights = self.highlights
         source = highlights.source_of(found)
         is_in_focus = source is highlights.main and found.value in self.search.focus
@@ -218,12 +229,16 @@ class FirstScreen(SectionMaker):
         return [found for found in self.highlights.commonest(counter) if is_specific(found.value)]
 
     def _leading(self, counter: FieldCounter) -> list[Finding]:
-        """The most common specific value, and any that are about level with it."""
+        """Return the commonest theme, and up to two nearly as common. Catch-alls are skipped."""
         ranked = self._specific(counter)[:3]
         return [found for found in ranked if found.figure.value >= LEVEL * ranked[0].figure.value]
 
     def _qualifier(self, counter: FieldCounter, found: Finding) -> str:
-        """What a ranking down to this value needs to be true, as it skips some other values."""
+        """Return "specific " or "reliably coded " if a commoner value was skipped in ranking this
+        one.
+
+        The word keeps a claim such as "the most common complaint" true. Otherwise return "".
+        """
         shares = zip(counter.labels, counter.whole.share[0], strict=True)
         ahead = [label for label, share in shares if share > found.figure.value]
         if any(label in counter.unreliable for label in ahead):

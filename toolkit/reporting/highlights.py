@@ -24,7 +24,7 @@ _GENERAL = re.compile(r"(?i)(overall|general)(\W+(satisfaction|experience|impres
 
 
 class Highlights:
-    """Looks things up in one search, and ranks them.
+    """Selects and ranks the fields, themes and findings of a `Search` that a brief should stress.
 
     Attributes:
         findings: Those about answers and those about means, by kind.
@@ -76,7 +76,9 @@ class Highlights:
 
     @cached_property
     def costly(self) -> list[Finding]:
-        """The drivers of the main field that go with a lower score, the costliest first."""
+        """The findings for values of the main field that go with a lower score, largest impact
+        first.
+        """
         drivers = self.find("driver", of=self.main) if self.main else []
         return sorted((x for x in drivers if x.effect < 0), key=lambda found: found.effect)
 
@@ -92,7 +94,10 @@ class Highlights:
 
     @cached_property
     def focus(self) -> dict[Any, FieldCounter]:
-        """The field in which to follow each value of `focus`. A neutral topic has no complaints."""
+        """For each theme that the user named in `focus`, the counter to report it from.
+
+        That is usually the complaints, but all mentions for a theme that is mostly neutral.
+        """
         search = self.search
         return {
             value: next(
@@ -107,7 +112,9 @@ class Highlights:
         }
 
     def level_with(self, first: Finding) -> list[Finding]:
-        """The other terms of the regression that may cost as much, be they findings or not."""
+        """Return the other themes that may lower the score as much as `first`,
+        significant or not.
+        """
         least = np.fmax(LEVEL * first.effect, first.impact.high)
         return [
             term
@@ -118,13 +125,17 @@ class Highlights:
 
     @cached_property
     def hardest_hitting(self) -> Finding | None:
-        """Of those, the one whose rows score lowest, however rare it is."""
+        """Of the themes that lower the score, the one with the largest effect per row, however
+        rare.
+        """
         specific = (found for found in self.costly if not is_vague(found.value))
         return min(specific, key=lambda found: found.coefficient.value, default=None)
 
     @cached_property
     def priorities(self) -> list[Any]:
-        """The main field's specific values: those in focus, the costliest, then the commonest."""
+        """The main field's themes in order of priority: the user's `focus`, costliest, then
+        commonest.
+        """
         if not self.main:
             return []
         ranked = [found.value for found in [*self.costly, *self.commonest(self.main)]]
@@ -164,7 +175,9 @@ class Highlights:
         return {self.search.answers.name_of(spec): cut for spec, cut in self.search.cuts.items()}
 
     def rank_of(self, found: Finding) -> tuple[bool, bool]:
-        """Whether no large segment goes further than this one, and whether none at all does."""
+        """Whether a finding's segment is the most extreme: among the large segments, and
+        among all.
+        """
         source, cut = self.source_of(found), self.cuts[found.by]
         figures = self.figures(source, cut)
         column = source.labels.index(found.value)

@@ -35,7 +35,7 @@ def heading(column: Hashable, labels: Mapping[Any, str] | None) -> str:
 
 
 def value_name(value: object) -> str:
-    """An answer's value. A boolean's are Yes and No."""
+    """Format an answer's value for display. True and False become "Yes" and "No"."""
     return ("Yes" if value else "No") if isinstance(value, bool) else str(value)
 
 
@@ -73,7 +73,9 @@ def series(items: Sequence[str], most: int = 5) -> str:
 
 
 def listed(items: Sequence[str | Sentence], most: int = 5) -> Sentence:
-    """The same as `series`, for items that are names or sentences in parts."""
+    """Join items as in "a, b and c", like `series`, but return a `Sentence` that keeps
+    its names.
+    """
     *first, last = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
     commas = [part for item in first for part in (", ", item)][1:]
     return Sentence.of(*commas, " and " * bool(first), last)
@@ -98,7 +100,7 @@ def scope_of(weight: Hashable, where: Where) -> list[str]:
 
 
 def _one_period(label: Any, column: Hashable, unit: str | None) -> str:
-    """A bare number needs its column's name in front: "wave 3"."""
+    """Format a period for a sentence. A bare number gets its column's name, as in "wave 3"."""
     if unit == "day":
         return day_name(date.fromisoformat(label))
     if unit == "month":

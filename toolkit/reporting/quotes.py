@@ -95,7 +95,7 @@ class Quoter:
         return list(chosen.values())
 
     def openings(self, rows: Sequence[int], most: int) -> list[Passage]:
-        """The opening sentences of the first of these rows that differ from one another."""
+        """Return the opening sentences of up to `most` of these rows, skipping near-duplicates."""
         chosen: list[Passage] = []
         for row in rows[: most * _ROWS_PER_QUOTE]:
             texts = accumulate(self._sentences_of(row), "{} {}".format)
@@ -105,7 +105,9 @@ class Quoter:
         return chosen
 
     def _take(self, text: str) -> bool:
-        """Pick a passage, unless it has contact details or is like one that was picked."""
+        """Record a passage as quoted and return True, unless it has contact details or
+        repeats one.
+        """
         if redact(text) != text:
             return False
         words = longer_stems(text) or {text}
@@ -115,7 +117,9 @@ class Quoter:
         return True
 
     def _rows_to_read(self, counter: FieldCounter, value: Any, sign: int, most: int) -> list[int]:
-        """Some of the value's rows. Those in which the wanted tone prevails come first."""
+        """Choose up to `most` rows with this value to quote from, preferring the tone `sign` (1 or
+        -1).
+        """
         rows = _spread(counter.rows_with(counter.labels.index(value)), 6 * most)
         is_short = [len(self._text(row)) < _SHORT for row in rows.tolist()]
         order = np.lexsort((-sign * self._balance[rows], is_short))
@@ -199,13 +203,13 @@ class Quoter:
 
 
 def _is_prose(column: Any) -> bool:
-    """A column of a few short labels, such as shop names, may have been sent with the text."""
+    """Whether a column holds free text, and not a few short labels such as shop names."""
     cells = column.dropna().head(2000).astype(str)
     return bool(cells.nunique() * 10 > len(cells) or cells.str.len().max() > 20)
 
 
 def _spread(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most so many of the rows, evenly spaced."""
+    """Return up to `most` of the rows, evenly spaced."""
     return rows.take(np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(np.intp))
 
 
@@ -217,7 +221,7 @@ def _with_different_openings(passages: Sequence[Passage]) -> Iterable[Passage]:
 
 
 def _faults(text: str) -> float:
-    """How badly a passage reads on its own: 0 for a sentence of a good length and form."""
+    """A penalty for how badly a passage reads as a quote. It is 0 for a well-formed sentence."""
     length = max(_SHORT - len(text), 0) / 30 + max(len(text) - _LONG, 0) / 80
     is_fragment = text[0].islower() or not text[0].isalpha()
     is_shouted = sum(word.isupper() and len(word) > 3 for word in text.split()) > 1

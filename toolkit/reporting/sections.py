@@ -15,7 +15,8 @@ from toolkit.reporting.wording import Wording, mean_text
 
 
 class Answer(NamedTuple):
-    """A headline, with `extras` to add to it in order while the first screen has room.
+    """A headline of the brief's summary, with optional sentences (`extras`) to add if there is
+    room.
 
     `by` is the column whose segments it compares, if it does.
     """
@@ -26,7 +27,10 @@ class Answer(NamedTuple):
 
 
 class SectionMaker:
-    """Has the search, its highlights and its wording at hand."""
+    """The base of the classes that write a brief's sections.
+
+    It holds the findings and their wording.
+    """
 
     def __init__(self, highlights: Highlights, background: Background) -> None:
         self.highlights, self.search, self.background = highlights, highlights.search, background
@@ -34,7 +38,7 @@ class SectionMaker:
         self.writer = Writer(highlights, self.wording)
 
     def statements(self, findings: Sequence[Finding], most: int) -> list[Block]:
-        """The first few of some findings in words."""
+        """Return blocks that state the first `most` findings, with a note if there are more."""
         if not findings:
             return []
         blocks: list[Block] = [Statements([*map(self.writer.statement, findings[:most])])]

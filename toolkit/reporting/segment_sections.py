@@ -148,7 +148,9 @@ class SegmentSections(SectionMaker):
         return Section(topic, title, blocks, "main" if told or not titles_taken else "appendix")
 
     def _columns(self, counter: FieldCounter, found: Sequence[Finding]) -> list[Any]:
-        """The themes in focus and the commonest ones, and then those that have findings."""
+        """Choose the themes for a heat map: the user's `focus`, the commonest, and those with
+        findings.
+        """
         table, is_topics = counter.table(), self.search.toned and counter is self.highlights.themes
         commonest = [
             value
@@ -269,7 +271,7 @@ class TimeSections(SectionMaker):
             yield Section("Over time" if lines else "What changed", title, blocks)
 
     def _lately(self) -> str:
-        """The periods that a change compares. A long line may well have moved before them."""
+        """Return a phrase such as " between May and June" for the last two periods, or ""."""
         if not self.search.timeline or self.search.waves or not self._steps:
             return ""
         return " between {} and {}".format(*self._steps[1][-2:])
@@ -300,7 +302,10 @@ class TimeSections(SectionMaker):
 
     @cached_property
     def _steps(self) -> tuple[Coded, list[str]] | None:
-        """The periods as the tests pool them, and their names. None if there is no line to draw."""
+        """Each row's period, after small periods are merged, and the periods' names.
+
+        None if there are too few periods to chart.
+        """
         timeline = self.search.timeline
         assert timeline
         steps = [step for step in timeline.steps if step]

@@ -1,4 +1,6 @@
-"""The sentences of findings, of withheld gaps, and of searches that found nothing."""
+"""Writes the sentences for findings, for differences that are not reported, and for null
+results.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import date
@@ -81,7 +83,11 @@ class Writer:
         return where
 
     def extreme(self, found: Finding, *, alone: bool = True) -> Claim:
-        """A segment's finding, which says that the segment is the highest or lowest, if it is.
+        """Word a segment's finding, saying that the segment is the highest or lowest if that is
+        true.
+
+        With `alone`, for a sentence with no chart beside it, the claim is limited to the segments
+        that were large enough to compare.
 
         A sentence that stands `alone`, without a chart, allows for the segments that are too small.
         """
@@ -98,20 +104,22 @@ class Writer:
         return f"of the {count:,} {self._wording.segments(by)} compared, "
 
     def heaviest(self, found: Finding) -> Sentence:
-        """That a driver has the greatest impact, without a full stop."""
+        """Write a clause saying that this theme has the greatest impact on the score."""
         topic, score = self._wording.topic_of(found), self._highlights.score
         assert score
         weigh = f" {topic.verb('weighs', 'weigh')} most on the {self._wording.short_name(score)}"
         return Sentence.of(topic.subject, weigh)
 
     def rivals(self, level: Sequence[Finding]) -> Sentence:
-        """That some other themes are too close to the costliest one to be ranked below it."""
+        """Write a sentence saying that these other themes may cost as much as the costliest one."""
         if not level:
             return Sentence()
         return Sentence.of(listed([quoted(term.value) for term in level], 3), " may cost as much.")
 
     def cost(self, found: Finding) -> str:
-        """How common a driver is, and how its rows score."""
+        """Write a sentence on how common a theme is, and how much higher or lower its
+        rows score.
+        """
         wording, score = self._wording, self._highlights.score
         assert score
         verb = "rate" if wording.short_name(score) == "rating" else "score"
@@ -123,12 +131,12 @@ class Writer:
         )
 
     def plain_figures(self, found: Finding) -> tuple[str, str]:
-        """A finding's figure and what it is compared with."""
+        """Format a finding's figure, and the figure that it is compared with."""
         write, figure, against = self._writing(found), found.figure.value, found.against.value
         return write(figure, against), write(against, figure)
 
     def withheld(self, withheld: Withheld) -> Sentence:
-        """Why some significant gaps are no findings."""
+        """Write a sentence on why some significant differences are not reported as findings."""
         if withheld.reason == "wordiness":
             return self._wordiness(withheld)
         found, nouns = withheld.example, self._wording.nouns
@@ -164,7 +172,7 @@ class Writer:
         return Sentence.of(text, more * bool(withheld.others))
 
     def nothing_found(self) -> Iterator[str]:
-        """What was looked for in vain, and what had too few rows to look for."""
+        """Yield sentences on the tests that found nothing, and on those that had too few rows."""
         search, highlights = self._search, self._highlights
         seen = {x.kind for x in highlights.findings} | {x.example.kind for x in highlights.withheld}
         if any(search.tests.values()) and seen <= {"top"}:
@@ -284,7 +292,9 @@ class Writer:
             yield f"For example, {unit}{'s' * (len(rows) > 1)} {first} of the data."
 
     def _gap_in_doubt(self, found: Finding) -> Sentence:
-        """A withheld gap, as the subject of a sentence that does not claim it."""
+        """Name an unreported difference without asserting it, as in "A link between rating and
+        Food".
+        """
         subject = self._wording.topic_of(found).subject
         if found.kind == "driver":
             return Sentence.of(f"A link between {self._wording.column(found.by)} and ", subject)
@@ -316,7 +326,9 @@ class Writer:
         )
 
     def _figures(self, found: Finding) -> tuple[str, str]:
-        """One "about" serves for both figures."""
+        """Format a finding's two figures. If they are rough, only the first gets the word
+        "about".
+        """
         figure, against = self.plain_figures(found)
         return about(found.figure) + figure, against
 

@@ -124,12 +124,14 @@ class Summary:
 
     @cached_property
     def offers(self) -> list[Offer]:
-        """Checks of these rows that were made for another question, and could be imported."""
+        """Checks of these rows that were made under another prompt or schema, and could be
+        imported.
+        """
         return [offer for checks in self.column_checks.values() for offer in checks.offers()]
 
     @cached_property
     def accuracy(self) -> list[Score]:
-        """The score of each enum or boolean field that has random checks."""
+        """The accuracy, as a `Score`, of each enum or boolean field that has random checks."""
         answers = self.answers
         return [
             counting.score(answers, name)

@@ -38,7 +38,7 @@ _SIGNS: dict[bool, tuple[str, Tone]] = {True: ("−", "negative"), False: ("+", 
 
 
 class ShareSections(SectionMaker):
-    """How common each answer is."""
+    """Writes the sections of a brief that show how common each answer is."""
 
     def sections(self) -> Iterator[Section]:
         search = self.search
@@ -60,7 +60,9 @@ class ShareSections(SectionMaker):
 
     @cached_property
     def nets(self) -> dict[str, FieldCounter]:
-        """For each field whose codes have nets, the counter of those."""
+        """For each field whose codes are grouped into nets (broader headings), a counter of the
+        nets.
+        """
         answers, scope = self.search.answers, self.search.scope
         return {
             name: FieldCounter(answers, f"{name}:net", scope.weight, scope.where)
@@ -106,7 +108,7 @@ class ShareSections(SectionMaker):
 
 
 class CostSections(SectionMaker):
-    """What goes with the score: themes ranked by their cost, and how common against how costly."""
+    """Writes the sections of a brief that show how much each theme lowers or raises the score."""
 
     def sections(self) -> Iterator[Section]:
         highlights, score, main = self.highlights, self.highlights.score, self.highlights.main
@@ -157,7 +159,7 @@ class CostSections(SectionMaker):
         return BarChart(title, bars, "mean", (0, bars[0].value))
 
     def _working(self, found: Finding) -> str:
-        """The two figures whose product is a driver's impact."""
+        """Explain a theme's impact on the score, as in "25% of reviews, each 1.2 points lower"."""
         share = self.wording.share_of_all(self.highlights.counters[found.field], found.value)
         return f"{share}, each {points_number(found.coefficient.value, least=0.995)} points lower"
 
@@ -241,7 +243,9 @@ class ThemeSections(SectionMaker):
         return Section("New topic", self.writer.claim(found).title, [*blocks, Note(note)], "theme")
 
     def _subjects(self, main: FieldCounter) -> list[tuple[FieldCounter, Any]]:
-        """The themes to fix first, the most praised one, and the commonest neutral topics."""
+        """Choose the themes that get a section: those to fix, the most praised, and common neutral
+        ones.
+        """
         highlights, search = self.highlights, self.search
         if is_row_tone(main):
             return [(main, label_of(main, tone)) for tone in ("negative", "positive")]
@@ -254,7 +258,9 @@ class ThemeSections(SectionMaker):
         return [(counter, value) for value, counter in chosen.items()]
 
     def _sides(self, counter: FieldCounter) -> list[FieldCounter]:
-        """The fields that a theme's section tells of, starting with its own."""
+        """Return `counter`, followed by the counters of complaints and praise if they are other
+        ones.
+        """
         both = [each for each in (self.search.complaints, self.search.praise) if each]
         return [counter, *(each for each in both if each is not counter)]
 
@@ -270,7 +276,9 @@ class ThemeSections(SectionMaker):
         return f"{title}, and {'none' if share in ('0', '0%') else share} {verb} it"
 
     def _key_figures(self, counter: FieldCounter, value: Any) -> Iterator[KeyFigures]:
-        """What the theme's mentions go with or, failing that, how common they are."""
+        """Yield a theme's large figures: its effect on the score or, failing that, its share of
+        rows.
+        """
         figures, in_all = [], f"points when spread over all {self.wording.nouns}"
         for side in self._sides(counter):
             drivers = self.highlights.find("driver", of=side, value=value)
@@ -290,7 +298,7 @@ class ThemeSections(SectionMaker):
         )
 
     def _verb(self, counter: FieldCounter, value: Any) -> str:
-        """Such as "praise it". With no sentence around it, "raise it" would not say complaint."""
+        """Return the label for a theme's share, such as "complain of it" or "praise it"."""
         is_complaint = counter.field.tone == "complaints"
         return "complain of it" if is_complaint else self.wording.topic(counter, value).again
 
@@ -325,7 +333,9 @@ class ThemeSections(SectionMaker):
                 yield Quotes(title, [*map(self.quote, passages)], tone)
 
     def quote(self, passage: Passage) -> Quote:
-        """A passage with its row's number, after its segment if that is a large one."""
+        """Make a quote from a passage, labelled with its row number and any large segment
+        it is in.
+        """
         number, source = int(self.search.answers.numbers[passage.row]), []
         for by, cut in [*self.highlights.cuts.items()][:1]:
             codes = cut.codes[cut.rows == passage.row]

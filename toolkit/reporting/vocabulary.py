@@ -86,7 +86,9 @@ class Vocabulary:
         return is_named or bool(np.count_nonzero(self._fits[known, theme] >= 2 * LEAST_FIT) > 1)
 
     def fits(self, text: str) -> Floats:
-        """For each theme: the weight of the text's best word, and half that of the next best."""
+        """Score the text for each theme: the weight of its best word, plus half that of the next
+        best.
+        """
         known = [self._stems[stem] for stem in set(stems_of(text)) if stem in self._stems]
         padded = np.vstack([self._fits[known], np.zeros((2, self._fits.shape[1]))])
         second, best = np.sort(padded, axis=0)[-2:]
@@ -117,7 +119,10 @@ def longer_stems(text: str) -> set[str]:
 def _theme_weights(
     stems: Sequence[list[str]], themes: Any, descriptions: Sequence[tuple[str, str]]
 ) -> tuple[dict[str, int], Floats]:
-    """Each stem's line, and a table of stems by themes. A theme's own words get a head start."""
+    """Return each stem's row number, and a table of weights of stems by themes.
+
+    Words in a theme's name or definition get a bonus.
+    """
     described = [(longer_stems(name), longer_stems(text)) for name, text in descriptions]
     lines, rows = _table([*map(set, stems)], also=chain.from_iterable(described))
     having, sizes = (rows.T @ themes).toarray(), themes.sum(axis=0)
@@ -142,7 +147,7 @@ def _tone_weights(stems: Sequence[list[str]], balance: Floats) -> dict[str, floa
 
 
 def _english_verdicts(words: list[str]) -> int:
-    """The good words less the bad ones. A negation just before a word reverses it."""
+    """Count the English words of praise, less those of complaint. A negation reverses a word."""
     total = 0
     for at, word in enumerate(words):
         if verdict := _VERDICTS.get(word):
@@ -167,7 +172,7 @@ def _table(rows: Sequence[set[str]], also: Iterable[set[str]] = ()) -> tuple[dic
 
 
 def _log_ratios(ours: Floats, our_total: Any, theirs: Floats, their_total: Any) -> Floats:
-    """How much more often we have each term than they do, with both scaled to the smaller side."""
+    """The log of each term's frequency in `ours` over that in `theirs`, with smoothing."""
     smaller = np.minimum(our_total, their_total)
     ours, theirs = (
         counts * smaller / np.maximum(total, 1) + _SMOOTHING

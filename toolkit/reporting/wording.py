@@ -52,7 +52,7 @@ class Place(NamedTuple):
 
 
 class Wording:
-    """Words the things of one search."""
+    """Makes the phrases with which a brief names its columns, segments, periods and figures."""
 
     def __init__(self, highlights: Highlights, background: Background) -> None:
         self._highlights, self._search = highlights, highlights.search
@@ -135,18 +135,18 @@ class Wording:
         return periods_name(labels, timeline.column, timeline.unit)
 
     def times(self, found: Finding) -> tuple[str, str]:
-        """The recent and the earlier side of a change or a trend."""
+        """Return names for the two times that a change or trend compares, the recent one first."""
         if self._search.waves and found.kind != "trend":
             return f"the new {self.nouns}", "the earlier ones"
         assert found.window
         return self.periods(found.window.now), self.periods(found.window.before)
 
     def share(self, figure: Figure, beside: float = math.nan) -> str:
-        """A share. That of an unchecked matcher has no interval, and is only a rough guide."""
+        """Format a share as a percentage, with "about" in front if it has no interval."""
         return about(figure) + percent(figure.value, beside)
 
     def share_of_all(self, counter: FieldCounter, value: Any, *, with_noun: bool = True) -> str:
-        """Such as "25% of reviews". A tiny table gets "3 of 12 reviews" instead."""
+        """Format a value's share as "25% of reviews", or as "3 of 12 reviews" for a tiny table."""
         at, whole = counter.labels.index(value), counter.whole
         figure = whole.figure(0, at)
         if self.is_tiny(counter):
@@ -169,7 +169,9 @@ class Wording:
         return f"score for {name if '“' in name else f'“{self._labels.get(measure.name, name)}”'}"
 
     def short_name(self, measure: Measure) -> str:
-        """What to call a measure once it has been named."""
+        """A short name for a score or number, such as "rating" or "NPS", for use after its full
+        name.
+        """
         if measure.nps or not measure.is_score:
             return "NPS" if measure.nps else self.measure(measure)
         return "rating" if "rating" in self.measure(measure).lower() else "score"
@@ -178,7 +180,7 @@ class Wording:
         return "the NPS" if measure.nps else f"the average {self.short_name(measure)}"
 
     def scale(self, measure: Measure) -> str:
-        """What follows a mean, such as " out of 5". Nobody may have used a scale's very ends."""
+        """Return the words that follow a mean to give its scale, such as " out of 5"."""
         if not measure.is_score:
             spec = self._search.answers.find(measure.name).spec
             has_ends = {"min", "max"} <= spec.keys()
@@ -208,7 +210,10 @@ def quoted(value: object) -> Sentence:
 
 
 def percent(share: float, beside: float = math.nan) -> str:
-    """A whole percentage, unless that would look like none, like all, or like the one `beside`."""
+    """Format a share as a whole percentage.
+
+    It gets a decimal if it is near 0% or 100%, or would otherwise look equal to the share `beside`.
+    """
     is_plain = 0.015 <= share < 0.995 and f"{share:.0%}" != f"{beside:.0%}"
     return f"{share:.0%}" if is_plain else counting.percent(share, beside)
 
@@ -237,5 +242,7 @@ def interval_text(figure: Figure, write: Any = percent) -> str:
 
 
 def _lower(label: str) -> str:
-    """A label within a sentence. One with more capitals is a name or an abbreviation."""
+    """Lower-case a label for use within a sentence, unless it has capitals after its
+    first letter.
+    """
     return label.lower() if label[1:].islower() else label

@@ -1,4 +1,4 @@
-"""The first screen's answer to "Where is it worst?"."""
+"""Answers "Where is it worst?" for the summary that opens a brief."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
@@ -31,7 +31,7 @@ class _Unhappiest(NamedTuple):
 
 
 class WorstPlaces(SectionMaker):
-    """Finds the segments that do worst: on the themes in focus, on the score, or on complaints."""
+    """Finds the segments that do worst: on the user's `focus` themes, the score, or complaints."""
 
     def answer(self) -> Answer | None:
         if not self.search.scope.by:
@@ -128,7 +128,11 @@ class WorstPlaces(SectionMaker):
     def _unhappiest_by(
         self, by: Hashable, tones: FieldCounter, complaints: FieldCounter
     ) -> _Unhappiest | None:
-        """That share is not tested itself, so some finding in the segment must bear it out."""
+        """Find the segment of `by` where the largest share of rows complain.
+
+        That share is not tested, so the segment is returned only if a significant finding supports
+        it.
+        """
         highlights, at = self.highlights, tones.labels.index(label_of(tones, "negative"))
         cut, is_large = highlights.cuts[by], highlights.large_segments(tones, by)
         figures = highlights.figures(tones, cut)

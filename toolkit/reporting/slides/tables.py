@@ -36,7 +36,8 @@ class Grid(NamedTuple):
     Attributes:
         head: The rows to repeat on every slide.
         shares: The part of the width that each column takes.
-        sizes: The font sizes to try. At the last, the rows go on to further slides.
+        sizes: The font sizes to try. If the table does not fit at the last size, its rows
+            continue on further slides.
         padding: The most height that a row may get beyond what it needs.
     """
 
@@ -111,7 +112,11 @@ def add_table(
 
 
 def _underline(canvas: Canvas, cell: Any) -> None:
-    """python-pptx has no borders. A border is a line by another name, and comes before the fill."""
+    """Draw a border under a table cell.
+
+    python-pptx has no API for borders, so this inserts the XML, which must come before the cell's
+    fill.
+    """
     properties = cell._tc.get_or_add_tcPr()
     line = properties.makeelement(qn("a:ln"), w="6350")
     paint(FillFormat.from_fill_parent(line), canvas.design.faded(canvas.design.ink, 0.2))
@@ -120,7 +125,10 @@ def _underline(canvas: Canvas, cell: Any) -> None:
 
 
 def heat_map(chart: HeatMap, width: float) -> Figure:
-    """Segments down and themes across. Themes that do not fit go on to another slide."""
+    """Make a shaded table with a row for each segment and a column for each theme.
+
+    Themes that do not fit continue on another slide.
+    """
     smallest = _SIZES[-1]
     label = min(max(width_of(row.label) for row in chart.rows) * 1.06 + 1, _WIDEST_LABEL)
     label = min(label, 0.3 * width / smallest)
@@ -159,7 +167,7 @@ def _heat_cell(cell: HeatCell, style: Text) -> Cell:
 
 
 def table(block: Table) -> Figure:
-    """A label and some figures in each row."""
+    """Make a slide table from a table block, whose rows each hold a label and some numbers."""
 
     def cells(row: Sequence[str], is_bold: bool = False) -> Row:
         figures = (Text(text, bold=is_bold, align="right") for text in row[1:])
@@ -171,7 +179,7 @@ def table(block: Table) -> Figure:
 
 
 def _figure(grids: Sequence[Grid]) -> Figure:
-    """Tables of figures. They get no font so large that words would break."""
+    """Make one `Figure` of these tables, in a font small enough that no word is broken."""
     widest = max(sum(grid.shares) for grid in grids)
 
     def pages(box: Box) -> list[Drawing]:
@@ -186,7 +194,7 @@ def _figure(grids: Sequence[Grid]) -> Figure:
 
 
 def headlines(block: Headlines) -> Figure:
-    """Each question beside its answer."""
+    """Make the summary table, with each of the brief's questions beside its headline answer."""
     rows = []
     for each in block.items:
         answer = [Text(each.lead, 1.15, bold=True), Text(str(each.detail), gap=0.15)]
