@@ -104,7 +104,7 @@ class Queries:
                 "What a coder might wrongly put here, in a short sentence of the form: Not X."
             )
             net = "A broader heading of one or two words, which related themes share."
-            # Small models leave names in the texts' language, unless the field itself says not to.
+            # The rule on language says not to translate field names, so be clear about this one.
             language = f" Translate it into {self.language}." if self.language else ""
             theme = {
                 "name": _NAME | {"description": f"{_NAME['description']}{language}"},
