@@ -40,7 +40,7 @@ def test_values_are_converted(shelf, declared, value, text):
 @pytest.mark.parametrize(
     ("declared", "value", "message"),
     [
-        ({"type": "string", "max_length": 3}, "oaks", "At most 3 characters"),
+        ({"type": "string", "max_length": 3}, "oaks", "limited to 3 characters"),
         ({"type": "datetime", "format": "%Y-%m-%d"}, "2026-02-30", "such as '2026-11-30'"),
         ({"type": "ip_address"}, "127.0.0.256", "IPv4 or IPv6"),
         ({"type": "integer"}, "1.5", "an integer"),

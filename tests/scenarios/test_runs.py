@@ -52,7 +52,7 @@ def test_the_order_follows_from_the_dependencies(shelf):
         "running done done",
         "done done done",
     ]
-    with pytest.raises(KeyError, match="Set show: true"):
+    with pytest.raises(KeyError, match="give its step show: true"):
         run.frames["doubled"]
 
 

@@ -225,7 +225,7 @@ def test_an_empty_dependency_is_an_empty_table(shelf, engine, empty):
 def test_tables_are_found(shelf, engine, first, sql):
     shelf.sql("join", sql, first=first)
     assert shelf.rows("join", a=[{"n": 1}], b=[{"n": 1}]) == [{"n": 1}]
-    with pytest.raises(ToolkitError, match=r"(?i)needs 'a'"):
+    with pytest.raises(ToolkitError, match=r"(?i)needs the data set 'a'"):
         shelf.rows("join", b=[{"n": 1}])
 
 

@@ -86,7 +86,7 @@ def test_retry_after_is_honoured(api, catalog, header):
         (Reply(status=404), "HTTP 404"),
         (Reply(status=401), "key and headers"),
         (Reply({"limit_time_unit": "day", "reset_time": "2027-01-01"}, 429), "after 2027-01-01"),
-        (Reply(status=429, headers={"Retry-After": 3600}), "pause of 3,600 s"),
+        (Reply(status=429, headers={"Retry-After": 3600}), "wait 3,600 s"),
         (Reply(b"<html>"), "not JSON"),
     ],
 )
@@ -182,5 +182,5 @@ def test_a_limit_is_waited_out_until_its_reset(api, catalog):
     catalog().read("shop.a")
     assert time.time() >= reset + 0.99
     api.faults = {3: Reply("", 403, {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": 86_400})}
-    with pytest.raises(ToolkitError, match="a pause of 86,401 s"):
+    with pytest.raises(ToolkitError, match="wait 86,401 s"):
         catalog().read("shop.a")

@@ -150,7 +150,7 @@ def test_each_style_of_paging(api, catalog, paging, response_map, requests):
         ({"style": "page", "param": "typo", "first": 1}, {}, "same rows. Check paging.param"),
         ({"style": "page", "param": "p"}, {}, "'paging.first' is missing"),
         ({"style": "cursor", "param": "from"}, {"next": "aftr"}, "the API has 'after'"),
-        ({"style": "cursor", "param": "typo"}, {"next": "after"}, "loops"),
+        ({"style": "cursor", "param": "typo"}, {"next": "after"}, "already read"),
         ({"style": "link"}, {"next": "typo", "total": "count"}, "10 of 25 rows"),
         ({"style": "page", "param": "p"}, {"total": "typo"}, "nothing at 'typo'"),
         ({"style": "link_header"}, {"data": "typo"}, "no rows at 'typo'.*'tickets'"),

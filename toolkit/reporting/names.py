@@ -93,7 +93,7 @@ def one_line(label: object) -> str:
 def scope_of(weight: Hashable, where: Where) -> list[str]:
     """Which rows are counted and how they are weighted, in words."""
     parts = [
-        f"only where {words(name, True)} is {' or '.join(map(str, counting.several(values)))}"
+        f"only where {words(name, True)} is {' or '.join(map(_filter_value, counting.several(values)))}"
         for name, values in (where or {}).items()
     ]
     return parts + [f"weighted by {weight}, with effective bases"] * (weight is not None)
@@ -107,3 +107,7 @@ def _one_period(label: Any, column: Hashable, unit: str | None) -> str:
         return f"{pd.Timestamp(2000, int(label[-2:]), 1).month_name()} {label[:-3]}"
     name, kind = period_name(label), words(column, within=True)
     return name if unit or "-" in name or any(map(str.isalpha, name)) else f"{kind} {name}"
+
+
+def _filter_value(value: object) -> str:
+    return "blank" if value is None else str(value)
