@@ -1,4 +1,4 @@
-"""The briefs of the shipped presets that have no codebook: groups, and a sentiment with a number."""
+"""The briefs of grouped runs, and of runs whose answers have number fields."""
 
 import pytest
 

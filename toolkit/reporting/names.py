@@ -93,7 +93,7 @@ def one_line(label: object) -> str:
 def scope_of(weight: Hashable, where: Where) -> list[str]:
     """Which rows are counted and how they are weighted, in words."""
     parts = [
-        f"only where {words(name, True)} is {' or '.join(map(_filter_value, counting.several(values)))}"
+        f"only where {words(name, True)} is {_alternatives(values)}"
         for name, values in (where or {}).items()
     ]
     return parts + [f"weighted by {weight}, with effective bases"] * (weight is not None)
@@ -109,5 +109,5 @@ def _one_period(label: Any, column: Hashable, unit: str | None) -> str:
     return name if unit or "-" in name or any(map(str.isalpha, name)) else f"{kind} {name}"
 
 
-def _filter_value(value: object) -> str:
-    return "blank" if value is None else str(value)
+def _alternatives(values: object) -> str:
+    return " or ".join("blank" if one is None else str(one) for one in counting.several(values))
