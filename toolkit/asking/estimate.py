@@ -93,7 +93,8 @@ class Estimate:
         if self.packing_saves > 0.5:
             saved = f"{self.packing_saves:.0%}"
             pack = Option("pack", python="pack=toolkit.Packing()")
-            sentences.append(Message(f"Packing rows would save about {saved}: use ", pack, "."))
+            saving = f"Packing rows would save about {saved}, by sending several in each request"
+            sentences.append(Message(f"{saving}: use ", pack, "."))
         return Message.joined(" ", sentences)
 
 

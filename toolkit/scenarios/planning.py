@@ -328,8 +328,8 @@ class Scenario:
                     choose("target", key, self.declared)
                     if owners.setdefault(key, name) != name:
                         raise ToolkitError(
-                            f"The target {key!r} is already set by {owners[key]!r}. List it only "
-                            "once."
+                            f"The step's parameter {key!r} is already set by {owners[key]!r}. "
+                            "List it only once."
                         )
 
 

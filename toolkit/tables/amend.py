@@ -319,7 +319,8 @@ class _Sheet:
         if any(map(Area.of(auto_filter).widened_to(new).overlaps, tables)):
             warn(
                 "An Excel table stands between the sheet's filter and the new columns, which "
-                f"start at {get_column_letter(new.left)}. Sorting by the filter will not move them."
+                f"start at {get_column_letter(new.left)}. Sorting by the filter will not move "
+                "them. Sort the whole sheet instead, or the answers will be beside the wrong rows."
             )
             return
         for element in [auto_filter, *self.root.iterfind(".//{*}sortState[@ref]")]:

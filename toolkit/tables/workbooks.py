@@ -82,7 +82,9 @@ class Workbook:
             notes += grid.notes
             met_header |= len(grid.headings) > 1
         if sheet is None and (others := [name for name in self.names if name not in tried]):
-            advice = Message("Hidden sheets and notes are read only with ", Option("sheet"))
+            advice = Message(
+                "To read a hidden sheet, or a sheet of notes, name it with ", Option("sheet")
+            )
             notes.append(Message(advice, f": {listed(others)}."))
         raise UnreadableError(
             Message.joined(" ", [f"there are no data rows in {listed(tried)}.", *notes])
