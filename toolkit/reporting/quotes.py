@@ -144,7 +144,7 @@ class Quoter:
             if len(text) > _TOO_LONG or tone < least_tone:
                 continue
             fits = self._vocabulary.fits(text)
-            other_themes = np.count_nonzero(fits > max(0.7 * fits[theme], 2 * LEAST_FIT)) - 1
+            other_themes = int((fits > max(0.7 * fits[theme], 2 * LEAST_FIT)).sum()) - 1
             about_theme = 2.5 * min(fits[theme] / _FULL_FIT, 1) - 0.3 * min(max(other_themes, 0), 3)
             about_theme += 0.5 * self._vocabulary.is_about(text[: len(text) // 2], theme)
             turns = bool(sign and _TURNS.search(text))
