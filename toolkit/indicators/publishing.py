@@ -1,4 +1,4 @@
-"""Write an origin's rows and their entry in the quality log, in one transaction."""
+"""Write rows to an input table of the warehouse, and log that write in the same transaction."""
 
 import hashlib
 import json
@@ -34,7 +34,11 @@ class StagedColumn(NamedTuple):
 
 
 def final_rows(rows: Any) -> tuple[pd.DataFrame, str]:
-    """Return the DataFrame to publish, and why it is incomplete ("" if it is complete)."""
+    """Return the DataFrame to publish from `rows`, which is a DataFrame or an analysis's result.
+
+    Also return a phrase that says why it is incomplete, such as that some rows failed. The phrase
+    is "" if it is complete.
+    """
     frame = rows if isinstance(rows, pd.DataFrame) else getattr(rows, "final", None)
     if not isinstance(frame, pd.DataFrame):
         raise ToolkitError(f"Publish a DataFrame or a result, not a {type(rows).__name__}.")
@@ -47,7 +51,11 @@ def final_rows(rows: Any) -> tuple[pd.DataFrame, str]:
 
 
 class Publication:
-    """Rows that are ready for the warehouse. A period of None means the whole table."""
+    """Rows that have been prepared for writing to an input table of the warehouse.
+
+    They replace the month `period`, or each month that occurs in the date column `period_from`. If
+    both are None, they replace the whole table.
+    """
 
     def __init__(self, frame: pd.DataFrame, period: Period | None, period_from: str | None) -> None:
         if period is not None and period_from is not None:
@@ -70,9 +78,10 @@ class Publication:
         self._digests = fingerprints(self._fields, periods)
 
     def losses(self, db: Transaction, settings: ProjectFile, origin: str) -> list[str]:
-        """List the periods of the input table `origin` that would lose over half their rows.
+        """Describe each month of the table `origin` that publishing would shrink by more than half.
 
-        This also locks the origin, and checks that it is split into periods just as the rows are.
+        This also locks the table. It raises an error if the table is split by month and the new
+        rows are not, or the other way round.
         """
         table, quality = settings.origin_table(origin), QualityLog(db, settings.quality_table)
         db.lock(table)
@@ -150,7 +159,10 @@ def staged_columns(frame: pd.DataFrame) -> dict[str, StagedColumn]:
 def fingerprints(
     fields: dict[str, StagedColumn], periods: list[str | None]
 ) -> dict[str | None, str]:
-    """Hash each period's rows. The order of rows and columns does not affect the hash."""
+    """Compute one hash for each month's rows, so that a change to that month can be detected.
+
+    The order of the rows and of the columns does not affect the hash.
+    """
     names = sorted(fields, key=str.casefold)
     rows = defaultdict(list)
     for period, *cells in zip(periods, *(fields[name].texts for name in names), strict=True):

@@ -57,9 +57,10 @@ class Query:
         return [table for table in self._tree.find_all(exp.Table) if table.db]
 
     def periods_read(self, table: exp.Table) -> PeriodsRead:
-        """Which periods the query reads from `table`, judging by its WHERE clause.
+        """Tell which months the query reads from `table`, judging by its WHERE clause.
 
-        The answer is "period" for this one alone, "past" for this and earlier ones, or "all".
+        Returns "period" if it reads only the month being computed, "past" if it reads that month
+        and earlier ones, and "all" otherwise.
         """
         select = table.parent_select
         where = select.args.get("where") if select else None
@@ -68,7 +69,10 @@ class Query:
         return "period" if "period" in scopes else "past" if "past" in scopes else "all"
 
     def with_names(self, real_name: Callable[[str], str]) -> str:
-        """Return the SQL with each `pre_stage.NAME` replaced by the real table's name."""
+        """Return the SQL with each `pre_stage.NAME` replaced by `real_name(NAME)`.
+
+        `pre_stage` is the placeholder schema under which an indicator's SQL refers to input tables.
+        """
         edits = []
         for node in self._tree.find_all(exp.Table, exp.Column):
             assert isinstance(node, exp.Table | exp.Column)
@@ -125,7 +129,7 @@ class IndicatorStatus(NamedTuple):
 
 
 class Computation:
-    """One indicator for one period, inside a transaction."""
+    """Plans or computes one SQL indicator for one month, inside the transaction `db`."""
 
     def __init__(self, db: Transaction, settings: ProjectFile, name: str, period: str) -> None:
         self._db, self._settings, self._name, self._period = db, settings, name, period

@@ -1,4 +1,8 @@
-"""The warehouse (DuckDB or PostgreSQL): its transactions, its two logs, and replacing rows."""
+"""Access to the warehouse, a DuckDB or PostgreSQL database.
+
+This covers transactions, replacing a table's rows, the log of writes to input tables, and the log
+of computed indicators.
+"""
 
 import threading
 import time
@@ -93,7 +97,7 @@ Begin = Callable[[], AbstractContextManager[Transaction]]
 
 
 class _DuckDb(Transaction):
-    """A DuckDB transaction. It needs no table locks, since only one call has the file open."""
+    """A DuckDB transaction. It locks no tables, since one operation at a time opens the file."""
 
     dialect = "duckdb"
 
@@ -147,7 +151,10 @@ class _Postgres(Transaction):
 
 @contextmanager
 def connect(warehouse: str, folder: Path, *, create: bool) -> Iterator[Begin]:
-    """Open the warehouse for one call. Each thread of the call begins its own transactions."""
+    """Open the warehouse database for the length of one operation, such as a publish or a run.
+
+    Each thread that takes part in the operation begins its own transactions.
+    """
     address = expand_address(warehouse)
     url = sqlalchemy.URL.create("duckdb", database=address)
     if "://" in address:
@@ -242,7 +249,7 @@ class QualityLog(_Log):
     def loads(self, origin: str) -> list[Load]:
         """List the logged writes to the input table `origin`, oldest first.
 
-        Each period holds the rows of the last write to it.
+        If a month was written several times, the table holds the rows of the last of those writes.
         """
         if not self.exists():
             return []
@@ -289,7 +296,10 @@ class RunLedger(_Log):
 
 
 def in_periods(periods: Collection[str | None]) -> str:
-    """Write a SQL condition that selects these periods. None selects the whole table."""
+    """Return a SQL condition that selects the rows of these months.
+
+    If None is among them, the condition selects every row.
+    """
     return "true" if None in periods else f"period IN ({literal(*periods)})"
 
 
@@ -302,9 +312,10 @@ class Replacement:
         self._kept = f"({self._replaced}) IS NOT TRUE"
 
     def apply(self, *, allow_gaps: bool) -> None:
-        """Delete the periods' old rows and insert the new ones, creating the table if necessary.
+        """Delete the old rows of the months being replaced, and insert the new rows.
 
-        With `allow_gaps`, the new rows may lack a column that has values in other periods.
+        The table is created if it does not exist. With `allow_gaps`, the new rows may lack a column
+        that has values in other months.
         """
         db = self._db
         if not db.columns(self._table):
@@ -378,5 +389,8 @@ class Replacement:
 
 
 def _changes(column: str, own: str, other: str) -> str:
-    """Write a SQL condition that is true where converting to the other type changes a value."""
+    """Return a SQL condition that is true for the values of `column` that a cast would change.
+
+    Each value is cast from its type `own` to the type `other` and back, and compared with itself.
+    """
     return f"CAST(CAST({column} AS {other}) AS {own}) <> {column}"

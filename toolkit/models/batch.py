@@ -1,8 +1,9 @@
 """A client that sends its calls through the provider's Batch API.
 
-A batch outlives the process that submitted it, so a record of it is kept on disk. A request's id
-is a digest of its messages. After a restart, the same requests are made again and find their ids in
-those records. Retries with feedback do too, since the same replies lead to the same feedback.
+A batch keeps running after the process that submitted it has ended, so a record of it is kept on
+disk. Each request's id is a hash of its messages. After a restart, the run builds the same
+requests, finds their ids in those records, and collects their results without paying again. This
+also works for retries of invalid answers, since the same reply leads to the same retry.
 """
 
 import asyncio
@@ -60,13 +61,13 @@ def batches_with(records: Batches, prompts: Iterable[Messages]) -> list[Record]:
 
 @dataclass
 class _Batch:
-    """A batch that this run knows of.
+    """The state of one job at the provider's Batch API, submitted by this run or by another.
 
     Attributes:
-        record: What is kept of it on disk.
-        lines: The task that waits for its results, by request id.
-        booked: The requests whose cost some run has already counted.
-        used: The requests whose results this run has read.
+        record: The batch's record on disk, which lets a later run resume it.
+        lines: The asyncio task that waits for the batch, and returns its results by request id.
+        booked: The ids of the requests whose cost this or an earlier run has already counted.
+        used: The ids of the requests whose results this run has read.
         files: The ids of its result files at the provider.
     """
 
@@ -81,7 +82,11 @@ Queue = dict[str, tuple[bytes, "asyncio.Future[_Batch]"]]
 
 
 class BatchClient(Client):
-    """Collects calls until no more come, submits them as a batch, and gives each its result."""
+    """A client that sends chat requests through the provider's Batch API.
+
+    It queues requests until no more arrive, submits them as one batch, and returns each result to
+    the caller that asked for it.
+    """
 
     is_batch = True
     most_failures = inf  # a batch's failures arrive together, so stopping would save nothing
@@ -102,7 +107,7 @@ class BatchClient(Client):
 
     @property
     def awaited(self) -> set[str]:
-        """The names of the records that this run has waited for."""
+        """Return the names of the on-disk records of the batches that this run has waited for."""
         return {batch.record.get("name", "") for batch in self._batches if batch.lines}
 
     async def ask(self, request: Request) -> str:
@@ -232,7 +237,11 @@ class BatchClient(Client):
         return {request_id: self._queue.pop(request_id) for request_id in chosen}
 
     async def _submit(self, taken: Queue) -> "asyncio.Task[Lines]":
-        """Submit a batch. Returns the task that gives its results, or raises its failure."""
+        """Submit the queued requests in `taken` as one batch, and wait until it has been created.
+
+        Returns an asyncio task that gives the batch's results. If the submission failed, awaiting
+        that task raises the error.
+        """
         batch = _Batch({"requests": list(taken)})
         self._batches.append(batch)
         creating = self._spawn(self._create(batch.record, b"".join(c for c, _ in taken.values())))
@@ -356,10 +365,11 @@ class BatchClient(Client):
                 await _api(self.connection, "delete", f"files/{file_id}", str, tries=2, seconds=10)
 
     async def _forget_used_lines(self, batch: _Batch, finished: bool) -> None:
-        """Take the results that no run will need again out of a batch's record.
+        """Remove from a batch's on-disk record the requests whose results are no longer needed.
 
-        Unread results may belong to other rows. An unfinished run keeps its answered requests
-        too, since its next attempt must replay them to reach the same retries.
+        If none remain, the record is deleted. Results that this run did not read are kept, since
+        another run may want them. If the run has not `finished`, the results whose cost has been
+        counted are kept too: when it resumes, it must read them again to rebuild the same retries.
         """
         spent = batch.used if finished else batch.used - batch.booked
         if requests := [id for id in batch.record["requests"] if id not in spent]:
@@ -376,7 +386,11 @@ class BatchClient(Client):
 async def cancel_batches(
     model: Model, records: Batches, prompts: Iterable[Messages], also: Container[str]
 ) -> None:
-    """Cancel the batches that contain these prompts or are named in `also`. Keep their records."""
+    """Ask the provider to cancel each running batch that contains any of these prompts.
+
+    Batches whose record names are in `also` are cancelled too. The records stay on disk, marked as
+    cancelled.
+    """
     try:
         async with asyncio.timeout(20), Connection(model) as connection, records.lock():
             names = {record["name"] for record in batches_with(records, prompts)}

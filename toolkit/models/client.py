@@ -38,7 +38,7 @@ class Call(NamedTuple):
     """One try at a request, as it is sent.
 
     Attributes:
-        reserved: The money set aside for it.
+        reserved: The US dollars of the budget that are set aside until its real cost is known.
         version: The version of the `RequestBuilder` that made its `body`.
         format: The way in which it asks for JSON.
         cap: Its limit on output tokens.
@@ -61,16 +61,19 @@ class SendAgain(Exception):
 
 
 class Client:
-    """Turns a request into the text of a complete answer, or raises the `Fault` that prevents it.
+    """Sends chat requests to one model, and returns the text of each complete answer.
+
+    If a request cannot be answered, even after retries, a `Fault` is raised that says why.
 
     A probe is a tiny call that shows whether the provider is up, or how much of a prompt it reads.
 
     Args:
-        portion: This client's share of a rate limit that other processes use too.
+        portion: The fraction of the provider's rate limit that this client may use, when other
+            processes share that limit.
 
     Attributes:
         waiting: A sentence on what the run is waiting for, or "".
-        capacity: How many requests it is worth asking at once.
+        capacity: How many requests the caller should have pending at once to keep the client busy.
     """
 
     waiting = ""
@@ -125,7 +128,11 @@ class Client:
     async def _call_with_retries(
         self, request: Request, probe: bool = False
     ) -> tuple[str, Tokens | None]:
-        """Try until there is an answer. Failures during an outage do not count against the row."""
+        """Send a request, retrying after failures, and return the reply's text and token counts.
+
+        Each kind of failure allows a limited number of tries, after which its `Fault` is raised.
+        The count starts again if the provider was down in the meantime. `probe` marks a test call.
+        """
         failures: Counter[Kind] = Counter()
         failed_probes = self._failed_probes
         while True:
@@ -157,7 +164,8 @@ class Client:
     async def _wait_until_up(self, request: Request) -> None:
         """Wait until the provider answers again after a failure.
 
-        If no other row's call gets a reply, small test calls with `request`'s schema are sent.
+        A reply to any other request shows that it is up. If none comes, this sends small test
+        requests that use the same answer schema as `request`.
         """
         since = now()
         await asyncio.sleep(BACKOFF + 2 * self.window.latency)
@@ -194,9 +202,10 @@ class Client:
     async def _call(
         self, request: Request, *, probe: bool, pausable: bool = True
     ) -> tuple[str, Tokens | None]:
-        """Send a request once, and return the reply's text and token counts.
+        """Send a request, and return the reply's text and token counts.
 
-        It is sent again after a rate limit, or without a setting that the provider refused.
+        If the provider reports a rate limit, the request is sent again after a wait. If it refuses
+        a setting, the request is sent again without it. Any other failure is raised.
         """
         while True:
             try:
@@ -256,7 +265,7 @@ class Client:
             return self._start(request, cap, reserved)
 
     async def _wait_out_outage(self, request: Request) -> None:
-        """A circuit breaker: while the provider seems to be down, only probes are sent."""
+        """Hold this request back while the provider seems down, and send only test calls."""
         if self._failures_in_a_row >= _FAILURES_TO_SUSPECT_AN_OUTAGE:
             await self._wait_until_up(request)
         elif self._down_at is not None:
@@ -291,7 +300,12 @@ class Client:
         return response
 
     def _respond_to(self, fault: Fault, call: Call, tokens: Tokens | None) -> Exception:
-        """The exception to raise: `SendAgain` if waiting or a changed request may help."""
+        """React to a failed call, and return the exception that the caller should raise.
+
+        After a rate limit, this slows down. After a cut-off answer or a refused setting, it adjusts
+        later requests. It returns `SendAgain` if another try may then succeed, and otherwise a
+        `Fault`.
+        """
         shape = call.request.shape
         if fault.kind is Kind.RATE_LIMIT:
             self.throttle.refused(call.ticket, fault)
@@ -317,10 +331,11 @@ class Client:
         self._meter.release(call.reserved)
 
     async def _was_cut(self, request: Request, read: int) -> bool:
-        """Whether the server dropped part of the prompt without saying so, as Ollama does.
+        """Whether the server silently truncated the prompt, as Ollama does with a long one.
 
         `read` is the number of prompt tokens that the server reported. If that is not conclusive,
-        we send the row again with padding. If the count does not grow, the row is being cut.
+        the request is sent again with extra words. If the reported number does not grow, the server
+        is truncating it.
         """
         first = self._sizes.of_first_try(request, read)
         if self._sizes.shows_a_cut(request, read, first):
@@ -349,7 +364,10 @@ class _PromptSizes:
         self._firsts: OrderedDict[int, int] = OrderedDict()
 
     def of_first_try(self, request: Request, read: int) -> int:
-        """The tokens read on this row's first try. If this is the first, remember it and give 0."""
+        """Return the prompt tokens that the server reported for the first try at this request.
+
+        If this is the first try, and not a retry, remember its count `read` and return 0.
+        """
         question = hash(Request(request.retry_of or request.messages).text)
         first = self._firsts.pop(question, 0) if request.retry_of else 0
         self._firsts[question] = first or read

@@ -80,12 +80,19 @@ class Account:
 
     @property
     def committed(self) -> float:
-        """What is spent, plus the most that calls in flight can add, where that is known."""
+        """Return the US dollars spent so far, plus those reserved for calls that are under way.
+
+        Calls that have no upper limit on their cost are left out.
+        """
         with self._lock:
             return self.spent + sum(usd for usd in self._reservations if usd < inf)
 
     async def reserve(self, usd: float, limit: float | None) -> bool:
-        """Reserve `usd`, waiting for calls in flight if need be. False if it can never fit."""
+        """Reserve `usd` dollars for a call, keeping spent and reserved money within `limit`.
+
+        If there is no room yet, this waits for other calls to end. Returns True once the amount is
+        reserved, or False if it can never fit.
+        """
         while True:
             with self._lock:
                 if limit is None or self.spent + sum(self._reservations) + usd <= limit:
@@ -133,7 +140,10 @@ class Meter:
 
     @property
     def max_usd(self) -> float | None:
-        """The most that this run may spend in all, given what others have taken of the budget."""
+        """The most that this run may spend in total, in US dollars, or None if there is no limit.
+
+        If the budget is shared, what the other runs have spent is subtracted.
+        """
         if self._limit is None:
             return None
         return max(0.0, self._limit - self._spent_by_others())
@@ -158,14 +168,19 @@ class Meter:
         self._limit: float | None = limit
 
     def highest_cost(self, input_tokens: int, output_tokens: int, *, batch: bool) -> float:
-        """The most that a chat call can cost, in any service tier that has served this run."""
+        """Return the most that a chat call with these token counts can cost, in US dollars.
+
+        Prices differ by the provider's service tier, so the most expensive tier seen in this run is
+        assumed. With `batch`, the Batch API's prices apply.
+        """
         tiers = (self._chat_prices(tier, batch) for tier in (None, *self._tiers_seen))
         return max((p.highest_cost(input_tokens, output_tokens) for p in tiers if p), default=0.0)
 
     async def reserve(self, usd: float, *, already_sent: bool = False) -> float:
-        """Set aside the most that a call can cost. Returns the amount to give to `release`.
+        """Reserve `usd`, the most that a call can cost, and return the amount to pass to `release`.
 
-        A call that was `already_sent`, in an earlier run's batch, is not held to the budget.
+        Raises a `Fault` if the budget cannot cover it. The budget is not enforced for a call that
+        an earlier run has `already_sent` in a batch.
         """
         if self._limit is None and usd:
             usd = inf
@@ -198,7 +213,8 @@ class Meter:
     def charge_unreported(self, reserved: float, likely: Tokens, prices: Prices | None) -> None:
         """Add the cost of a call whose reply gave no token counts.
 
-        Under a budget, the amount `reserved` for it is charged. Otherwise the `likely` tokens are.
+        If the run has a budget, the whole amount that was `reserved` for the call is charged.
+        Otherwise the cost is computed from `likely`, an estimate of its tokens.
         """
         self.usage.unreported += 1
         if prices:

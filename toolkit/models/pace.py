@@ -100,10 +100,11 @@ class Throttle:
 
     Bursts are avoided, since a provider may enforce a per-minute limit second by second.
 
-    The rate comes from the provider's headers, or is learned from its 429 replies. After several
-    429s close together, all calls wait, and then go on at the rate that was being accepted. A
-    single 429 slows the rate a little, and answers raise it again. `portion` is this run's share
-    of a limit that other processes use too.
+    The allowed rate is read from the provider's headers, or learned from its HTTP 429 (too many
+    requests) replies. After several 429s close together, all calls pause, and then resume at the
+    rate that the provider had been accepting. A single 429 lowers the rate a little, and successful
+    calls raise it again. `portion` is the fraction of the limit that this run may use, when other
+    processes share it.
     """
 
     def __init__(self, portion: float = 1.0) -> None:
@@ -145,7 +146,10 @@ class Throttle:
             self._learned, self._pace = inf, min(self._pace, 1)
 
     def refused(self, ticket: Ticket, fault: Fault) -> None:
-        """Slow down after a 429, or give up if waiting cannot help."""
+        """Slow down later calls, because the call `ticket` got HTTP 429 (too many requests).
+
+        Raises a fatal `Fault` if the provider asks for too long a wait, or keeps refusing.
+        """
         ticket.refused = True
         if fault.wait > _LONGEST_WAIT or self._strikes > _MOST_STRIKES:
             when = f"in {fault.wait / 60:.0f} minutes" if fault.wait > 60 else "later"
@@ -162,7 +166,11 @@ class Throttle:
                 self._learned, self._pace = inf, 1.0
 
     def _hold(self, ticket: Ticket, advice: float) -> None:
-        """Make all calls wait, and take the recent rate of accepted calls as the limit."""
+        """Pause all calls after repeated rate-limit errors, for at least `advice` seconds.
+
+        The rate at which the provider accepted calls before the refused call `ticket` becomes the
+        new rate limit.
+        """
         self._slowed_at = now()
         wait = max(advice, min(0.5 * 2**self._strikes, 60))
         self._hold_until = now() + wait

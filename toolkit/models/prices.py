@@ -105,7 +105,7 @@ def _highest_of_the_day(entry: Any, context: dict[str, str]) -> Prices:
 
 
 def _rate(price: Any, input_tokens: int) -> float:
-    """A price as a number, for a prompt of this length."""
+    """Return a price as a number. For a tiered price, use the tier for `input_tokens`."""
     if not hasattr(price, "tiers"):
         return float(price)
     reached = [tier.price for tier in price.tiers if input_tokens > tier.start]

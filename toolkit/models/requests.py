@@ -100,7 +100,11 @@ class RequestBuilder:
         self._breakpoint = _BreakpointSupport(model.name)
 
     def cap(self, shape: Schema | None) -> int | None:
-        """The cap on output tokens: the user's, or our own where one is needed."""
+        """Return the limit on output tokens to send with a request, or None to send no limit.
+
+        This is the user's `max_tokens` if it is set. Otherwise, if a limit is required, as under a
+        budget, one is chosen to suit the answer schema `shape`.
+        """
         if self._model.max_tokens or not self._cap_needed:
             return self._model.max_tokens
         first = _first_cap(shape)
@@ -147,7 +151,11 @@ class RequestBuilder:
         self._breakpoint.note_answer(_has_breakpoint(sent), str(model_name))
 
     def step_down(self, fault: Fault, sent: dict[str, Any], shape: Schema | None) -> bool:
-        """Change later requests to avoid this refusal. False if there is nothing left to try."""
+        """Adjust later requests to avoid the error `fault`, with which the provider refused `sent`.
+
+        For example, an unsupported setting is dropped, or JSON is requested in a simpler way.
+        Returns True if something was changed, and False if there is nothing left to try.
+        """
         said = str(fault).lower()
         if affordable := re.search(r"can only afford (\d+)", said):
             self._afford(int(affordable[1]), fault)
@@ -188,11 +196,11 @@ class RequestBuilder:
         self._search = _FormatSearch()
 
     def _guess_the_cause(self, fault: Fault, shape: Schema | None) -> bool:
-        """Simplify later requests after a refusal that gives no reason.
+        """Simplify later requests, after the provider refused one without saying why.
 
-        The prompt-caching breakpoint is left out first, and then simpler JSON formats are tried.
-
-        Gemini, for one, refuses a large schema with a bare 400. False if nothing is left to try.
+        Gemini, for example, refuses a large schema with a bare HTTP 400. The marker for prompt
+        caching is left out first, and then simpler ways to ask for JSON are tried. Returns False if
+        nothing is left to try.
         """
         if fault.status not in (400, 422) or _named_in(str(fault).lower(), self._model.extra or {}):
             return False
@@ -216,10 +224,11 @@ class RequestBuilder:
 
 
 class _FormatSearch:
-    """Tries simpler formats for a schema that has had only unexplained refusals so far.
+    """Tracks which way of asking for JSON to try next, when a provider refuses without a reason.
 
-    The refusal may be about one row, and not about the format. So if the simplest format is
-    refused too, the schema goes back to the first. `steps` counts how far down each schema is.
+    The formats are ordered from strictest to simplest, and `steps` holds each schema's current
+    position in that order. If even the simplest is refused, the cause was probably the row and not
+    the format, so the schema returns to the strictest.
     """
 
     def __init__(self) -> None:
@@ -228,7 +237,11 @@ class _FormatSearch:
         self._futile = 0
 
     def advance(self, shape: Schema, formats: int) -> bool:
-        """Go on to the next simpler format. False if the search is over."""
+        """Move the schema `shape` on to the next simpler way of asking for JSON, and return True.
+
+        `formats` is the number of ways that exist. Returns False if all have been tried, if one has
+        already worked for this schema, or if too many such searches have failed.
+        """
         if shape in self._answered or self._futile >= _MOST_FUTILE_SEARCHES:
             return False
         self.steps[shape] = (self.steps[shape] + 1) % formats
@@ -253,7 +266,7 @@ class _Support(Enum):
 
 
 class _BreakpointSupport:
-    """What is known of whether the endpoint accepts a prompt-caching breakpoint."""
+    """Tracks whether the endpoint accepts a marker that says where prompt caching should end."""
 
     def __init__(self, model_name: str) -> None:
         self.support = _Support.UNKNOWN

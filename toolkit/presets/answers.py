@@ -78,10 +78,11 @@ def _explain(error: "ValidationError", spec: Spec) -> str:
 
 @dataclass
 class Reading:
-    """The validation of one answer.
+    """Validates one answer from a model, collecting `errors` and `warnings`.
 
-    It first puts the fields in the schema's order and normalises their values. It also finds the
-    errors that JSON Schema cannot express, such as a quote that is not in the row.
+    It first puts the fields in the schema's order and normalises their values. It also finds errors
+    that JSON Schema cannot express, such as a quote that does not occur in the input rows `cells`.
+    On the `last_try`, such a quote gives only a warning.
     """
 
     cells: Cells | None
@@ -165,10 +166,11 @@ def quotes_in(value: Any, spec: Spec) -> Iterator[str]:
 
 
 def find_quote(quote: str, cells: Cells, *, cut: bool = False) -> tuple[int, str] | None:
-    """Find a quote in the rows, ignoring differences of case, spacing and typographic marks.
+    """Search the rows `cells` for a quote, ignoring case, spacing and typographic marks.
 
-    Returns the position of the first row that has it, and the text exactly as that row spells it.
-    With `cut`, the quote was cut off at a length limit, and may end in the middle of a word.
+    Returns the position of the first row that contains it, and the quote exactly as that row spells
+    it. Returns None if no row does. `cut` says that the quote was truncated at a length limit, so
+    it may end in the middle of a word.
     """
     plain = _plain(quote, "")
     for words in filter(None, dict.fromkeys([plain, plain.strip("'.,;:!?")])):

@@ -1,4 +1,7 @@
-"""The fields of EXPECTED_JSON: checking that they are valid, and describing them to a model."""
+"""Validating the answer fields that a preset's `expected_json` declares, and describing them.
+
+The descriptions go into the prompt, to tell the model what to reply with.
+"""
 
 import json
 import math
@@ -100,7 +103,7 @@ def value_name(value: Any) -> str:
 
 
 def closed_parts(specs: Iterable[Spec]) -> Iterator[Spec]:
-    """Yield every enum and boolean in these fields, at any depth."""
+    """Yield the schema of every enum and boolean field in `specs`, including nested ones."""
     for spec in specs:
         if values_of(spec):
             yield spec
@@ -122,9 +125,10 @@ def leaves(fields: Spec, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
 
 
 def _normal_form(spec: Spec) -> Spec:
-    """Reduce a field to the settings that can change an answer, in a fixed order.
+    """Return a field's schema with only the settings that can change an answer, in a fixed order.
 
-    Cache keys are made from this form, so editing a net or spelling out a default costs nothing.
+    Cache keys are made from this form. So cached answers remain valid if the user writes out a
+    default value, or changes a setting that the model never sees, such as how codes are grouped.
     """
     spec = {
         key: value for key, value in spec.items() if key not in (*_KEYS_NOT_IN_PROMPT, "tuned_on")
@@ -239,7 +243,7 @@ def inert(json_text: str) -> str:
 
 
 def field_lines(parent: Spec, indent: str = "") -> Iterator[str]:
-    """A line for each field of an object, with the fields inside it indented below."""
+    """Describe an object's fields for the prompt, one line each, with nested fields indented."""
     required = required_in(parent)
     for name, spec in parent["properties"].items():
         wanted = expectation(spec if name in required else spec | {"nullable": True})

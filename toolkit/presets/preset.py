@@ -190,7 +190,11 @@ class Prompt:
     def merge_messages(
         self, parts: list[tuple[int, dict[str, Any]]], row_number: int | None = None
     ) -> Messages:
-        """Build the request that combines the answers to a large group's parts into one."""
+        """Build the chat messages that ask the model to merge several partial answers into one.
+
+        A group of rows that is too long for one request is answered in parts. `parts` holds the
+        number of rows and the answer for each part.
+        """
         answers = literal([{"rows": rows, "answer": answer} for rows, answer in parts])
         system, user = self.messages(answers, row_number)
         return [system, {"role": "user", "content": f"{_MERGE}\n\n{user['content']}"}]

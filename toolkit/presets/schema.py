@@ -43,10 +43,13 @@ _LONGEST_REPETITION = 1000
 class Schema:
     """The validated fields of an answer (`expected_json`), used to request and check answers.
 
-    `columns` maps each answer column to its field, as written. `canonical` is the form for cache
-    keys. `longest_answer` and `typical_answer` estimate the characters in a reply. `wire(dialect)`
-    is the JSON Schema to send: "strict" for OpenAI, "basic" (no bounds) for Azure and Anthropic,
-    "types" (no lists of values either) where that is too complex, and "grammar" for llama.cpp.
+    `columns` maps each answer column to its field's schema, as the user wrote it. `canonical` is
+    the normalised form that goes into cache keys. `longest_answer` and `typical_answer` estimate
+    the length of a reply, in characters.
+
+    `wire(dialect)` returns the JSON Schema to send to a provider. The dialect is "strict" for
+    OpenAI, "basic" (without minimums and maximums) for Azure and Anthropic, and "grammar" for
+    llama.cpp. "types" also leaves out the lists of allowed values, for when "basic" is too complex.
     """
 
     def __init__(self, expected_json: dict[str, Any]) -> None:
@@ -99,7 +102,10 @@ class Schema:
         return list(quotes_in(answer, self._root))
 
     def quoted_rows(self, answer: Answer, cells: Cells) -> list[int | None]:
-        """For each of `quotes(answer)`, the position in `cells` of the first row that has it."""
+        """For each quote in `answer`, return the position of the first row that contains it.
+
+        The positions are in the same order as `quotes(answer)`.
+        """
         quotes = self.quotes(answer)
         found = (find_quote(text, cells) or find_quote(text, cells, cut=True) for text in quotes)
         return [place[0] if place else None for place in found]
@@ -116,10 +122,10 @@ class Schema:
         return answer
 
     def add_sums(self, merged: Answer, parts: list[Answer]) -> Answer:
-        """Return a group's merged answer, with exact totals in fields marked `"merge": "sum"`.
+        """Return a copy of `merged` with exact totals in the fields marked `"merge": "sum"`.
 
-        A long group is answered in `parts`, which the model merges. The totals are computed here
-        from the parts' answers, and replace the model's own.
+        A long group of rows is answered in several `parts`, and the model merges those answers into
+        `merged`. Its own totals are replaced here by the sums of the parts' values.
         """
         merged = copy.deepcopy(merged)
         for path in (path for path, spec in self._leaves.items() if "merge" in spec):

@@ -1,4 +1,7 @@
-"""Steps with parameters, and scenarios that chain them."""
+"""Run reusable data steps, such as SQL queries, that are described in config files.
+
+A step takes parameters and returns rows. A scenario chains several steps together.
+"""
 
 from toolkit.errors import needs_extra
 

@@ -22,7 +22,7 @@ Row = dict[str, Any]
 
 
 class Rows(list[Row]):
-    """The rows that one step passes to the next.
+    """The rows that one step passes to the next, as a list of dicts.
 
     `columns` names the columns, even when there are no rows. `results` holds the `Result` of each
     analysis that produced the rows.
@@ -45,7 +45,10 @@ class Rows(list[Row]):
 
     @classmethod
     def from_records(cls, header: Sequence[str], records: Iterable[Sequence[Any]]) -> Self:
-        """Make rows from a header and records. A repeated column name gets a number."""
+        """Make rows from a list of column names and one sequence of values for each row.
+
+        If a column name is repeated, the later ones get a number, as in `a` and `a_2`.
+        """
         columns = unique_names(header)
         rows = (dict(zip(columns, map(_cell, record), strict=True)) for record in records)
         return cls(rows, columns)
@@ -94,7 +97,10 @@ class Function(Section):
 
     @classmethod
     def partly_filled(cls, query: dict[str, Any], parameters: Mapping[str, Any]) -> Self:
-        """Build the query when only some parameters are known. Only its keys are checked."""
+        """Build the query object although some of its placeholders have no value yet.
+
+        Missing and unknown keys raise an error. The values are not validated.
+        """
         given = {key: v for key, v in cls.fill(query, parameters).items() if v is not None}
         required = {key for key, declared in cls.model_fields.items() if declared.is_required()}
         if not required <= given.keys() <= cls.model_fields.keys():
@@ -102,9 +108,10 @@ class Function(Section):
         return cls.model_construct(**given)
 
     def needs(self, known: Collection[str]) -> list[str]:
-        """List the data sets that the query reads. `known` lists the data sets that exist.
+        """List the names of the data sets (the outputs of other steps) that this query reads.
 
-        This is also called on a query that is only partly filled in.
+        `known` lists the data sets that exist. This must also work on a query whose placeholders
+        are not all filled in.
         """
         return list(map(str, listed(getattr(self, "target_data", []))))
 
@@ -128,7 +135,11 @@ class Connector(Section):
 
 @dataclass
 class Spending:
-    """What one step's calls have cost so far. With a budget, `lock` runs them one at a time."""
+    """The money that one step has spent on model requests so far, in US dollars.
+
+    If the step has a budget and is called several times, `lock` makes those calls run one at a
+    time.
+    """
 
     spent: float = 0.0
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -136,11 +147,12 @@ class Spending:
 
 @dataclass(frozen=True)
 class Context:
-    """The state that all steps of one run share.
+    """The state that all the steps of one scenario run share.
 
-    `find_source` looks up a source by name. `nest` plans a scenario inside this one, and returns a
-    function that runs it and returns the rows of one of its data sets. `prompts` holds each data
-    set's `llm` block by name, and the scenario's own block under None.
+    A data set is the named output of a step. `find_source` looks up a source's settings by name.
+    `nest` prepares another scenario to run inside this one: it returns a function that runs that
+    scenario and returns the rows of one of its data sets. `prompts` holds the text to put around
+    each data set in a prompt, by the data set's name, and the scenario's own such text under None.
     """
 
     folder: Path
@@ -160,10 +172,11 @@ class Context:
 
 @dataclass(frozen=True)
 class StepCall:
-    """The arguments of one call of a step's function.
+    """Everything that a step's function, such as `read` or `query`, is given when it runs.
 
-    `data` holds the data sets that the step reads. A slow call passes its progress to `report`.
-    An analysis passes its result to `keep_result`, so that its answers outlive a failure.
+    `data` holds the rows of the earlier steps that this step reads, by name. A slow function calls
+    `report` with a line of progress text. An analysis calls `keep_result` with its `Result`, so
+    that the answers so far remain available if the step then fails.
     """
 
     context: Context

@@ -91,7 +91,7 @@ class DuckDbQuery(SqlQuery):
         return _tables_read(statements, self.dialect, known)
 
     def prepare(self, call: StepCall) -> None:
-        """There is nothing more to check, since `needs` has already built the statements."""
+        """Do nothing: this query's SQL was already checked when `needs` was called."""
 
     @database_errors("The database")
     def run(self, call: StepCall) -> Rows:
@@ -364,7 +364,12 @@ class _Statement:
         return exp.Literal.string(text).sql(self.dialect)
 
     def _like(self, start: int) -> None:
-        """Escape % and _ in the values of a LIKE pattern, if the pattern has its own wildcards."""
+        """Make % and _ in parameter values match literally in the LIKE pattern at `start`.
+
+        In `LIKE '%<value>%'`, the value "50%" is then searched for as it is written. If the SQL
+        around the value has no wildcard, the value is taken to be the whole pattern, and is left
+        alone.
+        """
         end = self._end_of_operand(start)
         pieces = [
             index
@@ -404,9 +409,11 @@ class _Statement:
 
 @lru_cache(maxsize=64)
 def _names(marked: str, dialect: str) -> set[str]:
-    """Find the words that name a table or a sort key.
+    """Return the words that the SQL uses as table names, or as ORDER BY or GROUP BY keys.
 
-    A string literal is unsafe in those places: it would read a file, or sort nothing.
+    `marked` is the SQL with a marker in place of each parameter value. A value in one of these
+    places must not be written as a string literal: as a table it would read a file, and as a sort
+    key it would sort nothing.
     """
     return {
         node.name

@@ -77,7 +77,11 @@ class ReadFile(Function):
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> Rows:
-    """Join several files' rows, giving each column the same type in all of them."""
+    """Concatenate the tables of several files, adding a column that names each row's file.
+
+    The files must have the same columns. If a column is text in one file, its numbers in the other
+    files become text too.
+    """
     first, model = next(iter(tables.items()))
     for file, table in tables.items():
         if odd := sorted({*model} ^ {*table}, key=str):
@@ -236,10 +240,10 @@ def _ask(client: httpx2.Client, path: str, body: dict[str, Any]) -> dict[str, An
 
 
 def _row(hit: dict[str, Any]) -> Row:
-    """Turn a search hit into a row.
+    """Turn one hit of an Elasticsearch or OpenSearch response into a row.
 
-    `fields` lacks text that was too long to index (see `ignore_above`), so that is taken from
-    `_source`.
+    Values are taken from the hit's `fields`. Text that was too long to index (see the mapping
+    option `ignore_above`) is missing there, so it is taken from `_source`.
     """
     fields = dict(hit.get("fields", {}))
     for name, ignored in hit.get("ignored_field_values", {}).items():
@@ -265,9 +269,11 @@ def _one_index(value: str) -> str:
 
 
 def _escape(node: Any, parent: str = "", key: str = "") -> Any:
-    """Escape the values in index names, query strings and scripts, which each have a syntax.
+    """Return a copy of a search query in which the user's parameter values are escaped.
 
-    `node` is the part of the query at `parent.key`.
+    Only index names, query strings and scripts need this, since each has a syntax of its own. The
+    function is recursive: `node` is the part of the query found under `key`, and `parent` is the
+    key one level above.
     """
     if isinstance(node, list):
         return [_escape(item, parent, key) if key == "index" else _escape(item) for item in node]

@@ -144,9 +144,10 @@ def _plain(node: str) -> str | None:
 
 
 def fill_pattern(pattern: str, cell: Value, **about: str) -> Text:
-    """Fill in the `pattern` of an `apply` entry with one cell.
+    """Return the text template `pattern` with `cell` in place of `__pattern_value__`.
 
-    `about` gives the values of the other `__pattern_...__` placeholders.
+    This builds a parameter for a step that runs once for each row. Keyword arguments fill the other
+    placeholders: `column="city"` replaces `__pattern_column__` with "city".
     """
     meanings = {f"__pattern_{key}__": parts_of(text) for key, text in about.items()}
     meanings["__pattern_value__"] = (cell,)
@@ -184,9 +185,11 @@ def _split(
 
 
 def _parsed(name: str, value: Any) -> Any:
-    """Parse as JSON the value of a `%(name)x` placeholder that makes up a whole string.
+    """Parse the value of the parameter `name` as JSON, and return the result.
 
-    A cell that a pattern put into that value stays a single value, and cannot add JSON syntax.
+    This is used when a string in a query is nothing but the placeholder `%(name)x`. If a table cell
+    was inserted into the value's text, it stays a single JSON value: its quotes and brackets cannot
+    change the structure.
     """
     text = ""
     values: dict[str, Value] = {}

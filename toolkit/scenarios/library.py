@@ -53,7 +53,10 @@ class MissingFrame(ToolkitError, KeyError):
 
 
 class Frames(dict[str, pd.DataFrame]):
-    """The steps' DataFrames by data name. Asking for a missing one gives an error that says why."""
+    """A dict of the steps' output DataFrames, by the name that the scenario gives each output.
+
+    Asking for a missing name raises an error that says why it is missing.
+    """
 
     def __init__(self, states: Mapping[str, StepState]) -> None:
         self._states = states
@@ -128,7 +131,10 @@ class ScenarioRun:
         self._stopping.set()
 
     def _finish(self, on_change: Callable[[Self], object] | None = None) -> dict[str, Rows]:
-        """Run to the end, and return the rows of every step that is done, shown or not."""
+        """Run all the remaining steps, and return the rows of each one that succeeded, by name.
+
+        Unlike `frames`, this includes the steps that have `show: false`.
+        """
         data: dict[str, Rows] = {}
         running: dict[Future[Rows], str] = {}
         try:

@@ -71,7 +71,7 @@ def read_time(value: Any, layout: str) -> datetime:
 
 
 class Parameter(Section):
-    """One entry of `input_parameters`."""
+    """One parameter declared under a step's `input_parameters`, with its type and default."""
 
     type: str
     required: bool
@@ -128,7 +128,10 @@ def resolve(
 
 
 class Rule(Section):
-    """One entry of `generate_parameters`."""
+    """A rule that computes a parameter from others: an entry of a step's `generate_parameters`.
+
+    It either copies another parameter, or adds a duration to a time or subtracts one from it.
+    """
 
     type: Literal["copy", "-timedelta", "+timedelta"]
     description: str = ""

@@ -27,7 +27,7 @@ _thread_limits: dict[tuple[Path, str, int, int], threading.Semaphore] = {}
 
 
 class Step(Section):
-    """A file in `steps/`."""
+    """A step as its file in `steps/` describes it: a source, a query and the query's parameters."""
 
     source: str
     source_function: str
@@ -49,7 +49,11 @@ class Step(Section):
 
 
 class Target(Section):
-    """How one cell of a row becomes a parameter."""
+    """Says which column supplies a parameter, for a step that runs once for each row.
+
+    The cell in `column_name` becomes the parameter `name`. If there is a `pattern`, the cell is
+    first inserted into that text template.
+    """
 
     column_name: str
     name: str = Field(alias="as")
@@ -88,7 +92,11 @@ class Apply(Section):
                     )
 
     def combine(self, used: Iterable[Mapping[str, Any]], parts: list[Rows]) -> Rows:
-        """Concatenate the rows of all the calls, adding `applied_NAME` for each parameter."""
+        """Concatenate the outputs of a step that was run once for each row of another data set.
+
+        `parts` holds the rows that each run returned, and `used` holds the parameters of each run.
+        For each parameter NAME that came from a cell, a column `applied_NAME` records its value.
+        """
         marks = {f"applied_{target.name}": target.name for target in self.target_parameters}
         rows: list[Row] = []
         for parameters, part in zip(used, parts, strict=True):
@@ -247,7 +255,11 @@ class ScenarioFile(Section):
 
 
 class Scenario:
-    """A checked scenario. `steps` holds its steps by data name, with its overrides applied."""
+    """A scenario whose file has been validated.
+
+    `steps` maps the name of each step's output to that step, with any settings that the scenario
+    overrides already replaced.
+    """
 
     def __init__(self, name: str, content: object, find_step: Callable[[str], Step]) -> None:
         file = validated(ScenarioFile, content, "the scenario")

@@ -82,7 +82,11 @@ class Archive:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Write the metadata before and after the block, so that it is right even after a crash."""
+        """Keep the metadata file up to date around a `with` block that fetches pages.
+
+        The fetch is marked incomplete before the block, so that a crash leaves a true record. After
+        the block, the file says whether the fetch completed, and gives any error.
+        """
         self._write_metadata(complete=False)
         try:
             yield

@@ -104,9 +104,10 @@ class ApiClient:
         raise ToolkitError(f"{fault}. Gave up after 3 attempts; try again later.")
 
     def _prepare(self, request: httpx2.Request) -> None:
-        """Add the source's headers if the request goes to the API's own host, and throttle it.
+        """Prepare an outgoing request: apply the rate limit, and add the configured headers.
 
-        This also runs for redirects, which would otherwise carry the headers to another host.
+        The headers may hold secrets, so they are added only if the request goes to the API's own
+        host. This also runs for each redirect, which would otherwise carry them to another host.
         """
         url, home = request.url, self.url
         if (url.host, url.port) == (home.host, home.port) and url.scheme in (home.scheme, "https"):

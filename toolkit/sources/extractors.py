@@ -186,7 +186,10 @@ class OpenDataSoftExtractor(JsonExtractor):
 
 
 class PagedJsonExtractor(JsonExtractor):
-    """Follows pages as the source's `paging` says. It reads them all or raises an error."""
+    """Reads a JSON API page by page, in the way that the source's `paging` setting describes.
+
+    It either reads every page or raises an error, so that rows are never missed in silence.
+    """
 
     own_paging: ClassVar[Paging | None] = None
 
@@ -258,9 +261,11 @@ class PagedJsonExtractor(JsonExtractor):
         return self.response.url.join(target)
 
     def following(self, payload: Any, link: httpx2.URL | None) -> httpx2.URL | None:
-        """Return the link to request next, or None after the last page.
+        """Return the URL of the next page to request, or None if this page was the last.
 
-        Raises `ToolkitError` if the pages loop or end too early.
+        `payload` is this page's JSON, and `link` is the candidate for the next URL, if there is
+        one. Raises `ToolkitError` if the link leads to a page that was already read, or if the API
+        seems to have more rows than its pages gave.
         """
         more, total = self.promises_more(payload), self.total(payload)
         counted = self.style in _FIRST and total is not None and self.read >= total
@@ -322,9 +327,11 @@ def _check_whole(read: int, total: int | None) -> None:
 
 
 def _sign_of_more(response: httpx2.Response, payload: Any, sought: str | None = None) -> str:
-    """Name the key or header that seems to point to a next page, or return "" if none does.
+    """Look for a sign that an API response has a next page, for use in an error message.
 
-    Lists are not searched, so a value inside a row cannot be mistaken for a link.
+    Returns the name of the JSON key or HTTP header that suggests so, or "" if there is none.
+    `sought` is the configured key of the next link, and keys spelled like it count too. Lists are
+    not searched, so a value inside a row cannot be mistaken for a link.
     """
     name = (sought or "").rpartition(".")[2]
     for path, value in flatten(payload).items() if isinstance(payload, dict) else ():

@@ -1,4 +1,7 @@
-"""What Rowsight keeps on disk: answers that were paid for, past runs, and people's checks."""
+"""What Rowsight keeps on disk: cached model answers, past runs, and people's checks.
+
+A check is a person's confirmation or correction of one of the model's answers.
+"""
 
 from toolkit.store.answers import AnswerCache
 from toolkit.store.batches import Batches

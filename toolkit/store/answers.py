@@ -30,7 +30,10 @@ _Value = TypeVar("_Value")
 
 
 class _TextOnly(diskcache.Disk):  # type: ignore[misc]
-    """Stores plain text. With pickles, anyone who can write to the folder could run code."""
+    """A diskcache serializer that stores only plain text, and never pickles.
+
+    With pickles, anyone who can write to the cache's folder could run code in this process.
+    """
 
     def get(self, key: Any, raw: bool) -> Any:
         return key
@@ -42,7 +45,10 @@ class _TextOnly(diskcache.Disk):  # type: ignore[misc]
         return value if mode == MODE_RAW else None
 
     def remove(self, file_path: str) -> None:
-        """Do nothing: we write no side files, so a file that an entry names is not ours."""
+        """Do nothing, where diskcache would delete the separate file that holds an entry's value.
+
+        This cache never writes such files, so any path that an entry names is not ours to delete.
+        """
 
 
 class _Reader:
@@ -70,13 +76,13 @@ class _Reader:
 
 
 class AnswerCache:
-    """The model's answers on disk, by key. Several processes may use the cache at once.
+    """A disk cache of the model's answers. Several processes may use it at once.
 
-    A damaged entry is treated as missing.
+    A damaged entry is treated as missing. `on_use` is called with a hash of each key that is looked
+    up or written.
 
-    An entry's diskcache tag is the time when it was stored. An entry without a tag is given the
-    time of the entry "format", which was written after it. `on_use` is called with a digest of
-    each key that is looked up or written.
+    Each entry's diskcache tag holds the time when it was stored. Older entries have no tag. They
+    are dated by the special entry "format", which was written after all of them.
     """
 
     def __init__(self, folder: Path, on_use: OnUse, *, read_only: bool = False) -> None:

@@ -17,10 +17,12 @@ _KEPT_FOR = 31 * 86_400  # seconds; by then the provider has deleted the results
 
 
 class Batches:
-    """The batch records of one `owner`, which is a digest of the model, settings and schema.
+    """Files that record the jobs submitted to a provider's Batch API, so a run can resume them.
 
-    A record has a `name`, the provider's `file` and `id`, the `requests` in the batch, the requests
-    whose cost a run has already `booked`, and whether the batch was `cancelled`.
+    One object covers one `owner`: a hash of the model, its settings and the answer schema. Each
+    record has a `name`, the provider's ids for the uploaded `file` and for the batch (`id`), and
+    the ids of its `requests`. `booked` lists the requests whose cost a run has already counted, and
+    `cancelled` says whether the batch was cancelled.
     """
 
     def __init__(self, folder: Path, owner: str) -> None:

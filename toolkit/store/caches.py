@@ -1,4 +1,8 @@
-"""The store's smaller caches: embeddings, audited pack sizes, and settings as first written."""
+"""The store's three smaller caches.
+
+They hold text embeddings, how many rows may be packed into one request, and the exact JSON text in
+which model settings were first written.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -21,7 +25,7 @@ SPELLINGS_TABLES = [
 
 
 class VectorCache:
-    """The vectors of texts, as bytes. A key is a digest of the encoder and the text."""
+    """A cache of text embeddings, as bytes, keyed by a hash of the embedding model and text."""
 
     def __init__(self, database: Database, on_use: OnUse) -> None:
         self._database, self._on_use = database, on_use
@@ -50,9 +54,10 @@ class VectorCache:
 
 
 class PackSizes:
-    """Stores, for each row, how many rows an audit allowed to be sent in one request.
+    """Remembers how many rows may be sent to the model together in one request (packing).
 
-    The stored size is negative while the audit is unfinished.
+    A run finds that number by an audit, which compares packed answers with answers to single rows.
+    The number is stored under a key for each row, and is negative while the audit is unfinished.
     """
 
     def __init__(self, database: Database, on_use: OnUse) -> None:
@@ -66,7 +71,10 @@ class PackSizes:
             return [next(rows, [0])[0] for rows in found]
 
     def put(self, keys: Sequence[int], size: int) -> None:
-        """Store one size under all these keys. The result of a finished audit is never replaced."""
+        """Store `size`, the number of rows to send in one request, under each of these keys.
+
+        Only a negative size, which marks an unfinished test of packing, is ever overwritten.
+        """
         self._on_use(keys)
         with self._database.open() as db:
             db.executemany(
@@ -77,10 +85,11 @@ class PackSizes:
 
 
 class Spellings:
-    """Stores the JSON text of a model's settings and a schema, as they were first written.
+    """Remembers the exact JSON text in which a model's settings and a schema were first written.
 
-    Cache keys contain that text. With this record, settings that mean the same but are written
-    differently find the same answers. `meaning` is a digest of the settings in their normal form.
+    The keys of cached answers contain that text. When equivalent settings are later written
+    differently, the first text is used for the keys, so the same answers are found. The text is
+    looked up by `meaning`, a hash of the settings after they have been normalised.
     """
 
     def __init__(self, database: Database, on_use: OnUse) -> None:

@@ -1,4 +1,7 @@
-"""People's checks in a SQLite file. Pruning never removes them."""
+"""A SQLite file of checks: people's confirmations and corrections of a model's answers.
+
+Pruning the store never removes them.
+"""
 
 import json
 import time
@@ -12,7 +15,10 @@ from toolkit.store.records import Draw, Entry, Passage
 
 
 class CheckDatabase:
-    """Stores people's checks in SQLite. See `CheckStore` for what its methods do."""
+    """Stores people's confirmations and corrections of answers (checks) in SQLite.
+
+    It implements `CheckStore`, which documents the methods.
+    """
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -80,7 +86,11 @@ class CheckDatabase:
                 )
 
     def delete(self, question: str, rows: Collection[int], pools: Collection[int]) -> None:
-        """Delete a question's checks of `rows`, and its random samples with the ids `pools`."""
+        """Delete some of the review data for one prompt and answer field (`question`).
+
+        This deletes people's checks of the rows whose keys are in `rows`, and the random review
+        samples whose ids are in `pools`.
+        """
         own = [key_of(question)]
         with self.database.open() as db:
             db.execute(f"DELETE FROM entries WHERE question = ? AND row {_among(rows)}", own)
@@ -93,7 +103,10 @@ class CheckDatabase:
                 pass
 
     def compact(self) -> None:
-        """Delete unused questions and lists of sampled rows, and shrink the database file."""
+        """Delete unused records from the database of checks, and shrink its file.
+
+        Those are stored prompts and fields, and lists of the rows that were sampled for review.
+        """
         if not self.database.path.exists():
             return
         has_checks = "SELECT question FROM entries UNION SELECT question FROM draws"

@@ -1,6 +1,6 @@
-"""Which run is asking about which row right now, and which rows have failed before.
+"""Locks that stop simultaneous runs from sending the same row, and a record of failed rows.
 
-This only helps runs to share work. If the file cannot be used, they go on without it.
+Both only save work. If their file cannot be used, runs go on without it.
 """
 
 import secrets

@@ -51,7 +51,7 @@ def set_aside(path: Path) -> Path:
 
 
 def rewrite(path: Path) -> None:
-    """Rebuild a SQLite file, so that deleted rows stay neither in free pages nor in its log."""
+    """Rebuild a SQLite file, so that no deleted data remains in its free pages or its log."""
     with reporting("remove deleted data", path), closing(_connect(path)) as db:
         db.execute("VACUUM")
         is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]

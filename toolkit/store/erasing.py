@@ -1,4 +1,4 @@
-"""Erasing a run: finding all that the store holds for it alone, and leaving no trace of that."""
+"""Erasing a run: deleting, without trace, all stored data that no other run uses."""
 
 import json
 import shutil
@@ -67,7 +67,7 @@ def remove_damaged_files(store: Store, before: float = np.inf) -> None:
 
 
 def schema_in(spelling: str) -> Schema | None:
-    """Parse the answer schema out of the stored JSON text of a model's settings.
+    """Parse the answer schema out of `spelling`, the stored JSON text of a request's settings.
 
     Returns None if the settings have no schema, as in a plain chat, or if the text is damaged.
     """
@@ -118,7 +118,10 @@ class _SavedRun:
 
 
 class _Erasure:
-    """The steps of erasing one `run` while keeping what the `others` use."""
+    """Deletes the stored data of one `run`, except what the other saved runs (`others`) also use.
+
+    Each `erase_` method deletes one kind of data.
+    """
 
     def __init__(self, store: Store, run: _SavedRun, others: list[_SavedRun]) -> None:
         self._store, self._run, self._others = store, run, others
@@ -192,7 +195,11 @@ class _Erasure:
         database.compact()
 
     def erase_spellings(self) -> None:
-        """Delete the stored copies of the run's schema, and of unused drafts of its codebook."""
+        """Delete the stored JSON texts of this run's answer schema, unless another run uses them.
+
+        Schemas that share definitions or examples with this run's codebook, such as its earlier
+        drafts, are deleted on the same condition.
+        """
         in_use = [other.schema.canonical for other in self._others]
 
         def is_unwanted(spelling: str) -> bool:
@@ -213,9 +220,10 @@ class _Erasure:
                     path.unlink()
 
     def _other_work_on_its_subjects(self) -> Iterator[tuple[str, set[int]]]:
-        """Yield the name and cache keys of each piece of work that was done for this run.
+        """Yield the name and the cache keys of each side job that concerned the run being erased.
 
-        Such work is finding themes in its rows, improving its prompt, or translating its quotes.
+        A side job uses a model outside any run: finding themes in the run's rows, improving its
+        prompt, or translating its quotes.
         """
         files = self._store.other_uses
         if not (names := files.run_ids()):
@@ -250,12 +258,11 @@ class _Erasure:
         return any(other.may_have_used_answer(cached.answer, cached.stored) for other in others)
 
     def _names_of_its_themes(self, cached: list[_Cached]) -> list[_Cached]:
-        """Find the cached answers in which a model named this run's themes, in Rowsight 0.2.0.
+        """Find the cached replies in which a model named this run's themes, under Rowsight 0.2.0.
 
-        That release kept no list of them, so they are recognised by the definitions that they
-        contain.
-
-        Themes that were edited or dropped since are found by having been named at the same time.
+        That release did not record which cache entries these were, so they are recognised by
+        containing the run's theme definitions. Replies for themes that the user has since edited or
+        dropped are recognised by having been stored at the same time as those.
         """
         names = [each for each in cached if "definition" in each.answer and each.stored]
         times = [e.stored or 0 for e in names if self._phrases.intersection(strings_in(e.answer))]
@@ -281,9 +288,10 @@ class _Erasure:
 
 
 def _is_drawn_from(draw: Draw, keys: Keys) -> bool:
-    """Whether a review's random sample was taken from the rows with these keys.
+    """Whether the random review sample `draw` was taken from the rows that have these `keys`.
 
-    A sample stored by Rowsight 0.1.0 lists no rows, so it is recognised by its table's digest.
+    It was if it lists any of those rows. A sample stored by Rowsight 0.1.0 lists no rows, so its id
+    is compared with the sum of the keys, which is how that release identified a table.
     """
     return bool(draw.pool == keys.sum() or row_ids(keys).isin(draw.rows).any())
 

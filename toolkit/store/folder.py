@@ -74,7 +74,10 @@ class Store:
         return Claims(self.folder)
 
     def batches(self, owner: str) -> Batches:
-        """The provider batches submitted for one model, its settings and a schema."""
+        """Return the records of the jobs that were submitted to a provider's Batch API for `owner`.
+
+        `owner` is a hash of the model, its settings and the answer schema.
+        """
         return Batches(self.folder / "batches", owner)
 
     def for_one_run(self) -> Self:
@@ -96,11 +99,11 @@ class Store:
 
     @contextmanager
     def for_other_work(self, subjects: set[int]) -> Iterator[Self]:
-        """Yield a view of this store that records the cache entries used by work outside a run.
+        """Yield a view of this store that records which cache entries a job outside any run uses.
 
-        An example of such work is finding themes. `subjects` says what the work is about, as
-        digests of rows, of codes' definitions or of run ids. The block may add to it. When a run
-        with any of those subjects is erased, the recorded cache entries are erased too.
+        Finding themes is such a job. `subjects` identifies the data that the job concerns, as
+        hashes of rows, of code definitions or of run ids, and the `with` block may add more. When a
+        run that shares any of those hashes is erased, the recorded cache entries are erased too.
         """
         store = self.for_one_run()
         try:
@@ -120,7 +123,10 @@ class Store:
 
 
 def user_store() -> Store:
-    """The user's own store. Only functions that users call may fall back on it."""
+    """Return the user's default store.
+
+    Only public functions may use it as a default. Internal code must be passed a store.
+    """
     return _store_in(home().absolute())
 
 

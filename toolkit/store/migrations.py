@@ -51,7 +51,10 @@ def time_in(run_id: str) -> str:
 
 
 def upgrade_description(description: Description) -> Description:
-    """Add `partial` to a run saved by 0.1.0: whether a limit left out some of the table."""
+    """Return a saved run's description, adding the key `partial` if Rowsight 0.1.0 saved it.
+
+    `partial` says whether a row limit left out part of the input table.
+    """
     source = description["about"]["source"]
     if _is_from_0_1_0(description):
         source.setdefault("partial", source.get("limit") == sum(description["counts"].values()))
@@ -59,7 +62,7 @@ def upgrade_description(description: Description) -> Description:
 
 
 def upgrade_run(description: Description, tables: Tables) -> tuple[Description, Tables]:
-    """A loaded run as today's release would have saved it."""
+    """Convert a loaded run's description and tables from an older release to the current format."""
     if _is_from_0_1_0(description):
         for name in tables.keys() & {"frame", "members"}:
             _mask_kept_copies(tables[name], description)
@@ -71,9 +74,10 @@ def _is_from_0_1_0(description: Description) -> bool:
 
 
 def _mask_kept_copies(table: pd.DataFrame, description: Description) -> None:
-    """Mask contact details, in place, in the passthrough columns of a run saved by 0.1.0.
+    """Hide contact details, in place, in a table of a run that Rowsight 0.1.0 saved.
 
-    That release masked the `redact` columns when it sent them, but saved them unmasked.
+    That release hid them in the `redact` columns before sending rows to a model. But where those
+    columns were also copied into the result (`passthrough`), it saved the original text.
     """
     answers = schema_of(description).columns
     kept = [label for label in table if label not in answers]
@@ -89,9 +93,10 @@ def _mask_kept_copies(table: pd.DataFrame, description: Description) -> None:
 def spellings_in_runs(
     runs: RunStore, address: str, model: str, schema: Schema
 ) -> Iterator[tuple[int | None, dict[str, Any]]]:
-    """The `max_tokens` and `expected_json` of past runs with this model and an equal schema.
+    """Yield `max_tokens` and `expected_json` of each past run with this model and an equal schema.
 
-    The cache keys of 0.1.0 contain both as they were written, and only its runs record them.
+    Rowsight 0.1.0 built its cache keys from those two settings exactly as the user wrote them. Its
+    saved runs are the only record of that wording, which is needed to find its cached answers.
     """
     for run in runs.describe():
         settings, fields = run["analysis"]["model"], run["analysis"]["preset"]["expected_json"]
@@ -128,10 +133,11 @@ class UnlistedRun:
         return _texts_in(answer) in self._answer_texts
 
     def period_of_vectors(self, rows: Keys) -> tuple[float, float]:
-        """The first and last time at which a vector that this run used may have been stored.
+        """Return the range of Unix times in which the embeddings that this run used were stored.
 
-        Vectors from before the run count if they were paid for, or if it has any of these `rows`.
-        The period is empty if the run used no vectors.
+        The range normally starts when the run did. It starts at 0, to include all earlier
+        embeddings, if the run used a paid embedding model or contains any of the row keys in
+        `rows`. If the run used no embeddings, the range is the empty (0, -1).
         """
         shortcut = self._settings.get("cascade") or self._settings.get("semantic_cache")
         if not shortcut and not self._uses_matcher:
@@ -187,7 +193,8 @@ def vectors_of_0_2_0(
 ) -> dict[str, bytes] | None:
     """Return the embeddings that Rowsight 0.2.0 cached for `texts`, or None if any is missing.
 
-    A cascade chooses its rows by their vectors, so its rerun is free only with exactly these.
+    A cascade uses embeddings to choose which rows to send to the model. Repeating an old run with
+    exactly these embeddings chooses the same rows, whose answers are already cached.
     """
     if not cache.of_texts([encoder], texts[:1]):
         return None
@@ -241,16 +248,18 @@ def unassigned_question(field: str) -> Question:
 def unassigned_checks(
     store: CheckStore, column: str, question: Question, keys: Keys, table_keys: Keys
 ) -> tuple[dict[int, Entry], list[Draw]]:
-    """Find the checks from Rowsight 0.1.0 that fit these rows and this question.
+    """Find people's corrections from Rowsight 0.1.0 that can be applied to a run's answers.
 
-    Returns them by row key, together with the random samples that they were part of.
+    That release recorded only a column name with each one, and not the prompt. A correction applies
+    if it is for one of these rows, and its value is valid for `question`. Returns them by row key,
+    together with the random review samples that were taken from this table.
 
     Args:
-        store: Where the checks are.
+        store: The store that holds people's confirmations and corrections.
         column: The name of the answer column.
-        question: What they are taken to have been made for.
-        keys: The keys of the answered rows.
-        table_keys: The keys of all rows, by which 0.1.0 identified a table.
+        question: The prompt and answer field to which they will be attributed.
+        keys: The hashes that identify the rows that have answers.
+        table_keys: The hashes of all the table's rows. Their sum was 0.1.0's id for the table.
     """
     stand_in, ours = [unassigned_question(column).text], set(keys.tolist())
     entries = {
@@ -263,9 +272,10 @@ def unassigned_checks(
 
 
 def _to_format_4(runs: RunStore, db: sqlite3.Connection) -> None:
-    """Upgrade the database of checks to format 4.
+    """Upgrade the database of people's checks to format 4.
 
-    That format holds no examples, definitions or quotes, and adds yes-or-no answers about passages.
+    Format 4 no longer stores a codebook's examples and definitions, or quotes from rows. It can
+    also store a yes or no on whether a passage of text is about a code.
     """
     for statement in _TABLES_OF_FORMAT_4:
         db.execute(statement)
@@ -295,7 +305,11 @@ def _move_checks_of_0_2_0(db: sqlite3.Connection) -> None:
 
 
 class _Claim(NamedTuple):
-    """The checks from 0.1.0 that may belong to one run, because its review sampled their rows."""
+    """The corrections from Rowsight 0.1.0 that may belong to one run's answer column.
+
+    That release did not record the run. These are attributed to `run_id` because their rows are in
+    the random sample that a review of that run would have shown. `checks` maps row keys to values.
+    """
 
     question: Question
     column: str
@@ -305,9 +319,10 @@ class _Claim(NamedTuple):
 
 
 def _move_checks_of_0_1_0(db: sqlite3.Connection, runs: RunStore) -> None:
-    """File each check from 0.1.0 under the question of the run whose review sampled its row.
+    """Assign each correction saved by Rowsight 0.1.0 to the prompt and field that it was made for.
 
-    A check that fits several questions, or none, is filed under a placeholder question.
+    That release did not record them, so they are taken from the run whose review sample contains
+    the corrected row. If there are several candidates, or none, a placeholder is used.
     """
     query = "SELECT field, cells, value FROM old_checks WHERE json_valid(value)"
     checks = {(field, row): json.loads(value) for field, row, value in db.execute(query)}

@@ -1,6 +1,7 @@
-"""What a store of runs and a store of checks must offer, and the records that they hold.
+"""The interfaces for storing runs and checks, and the record types that they use.
 
-The user's store keeps checks in SQLite. Anything with these few methods can take its place.
+A check is a person's confirmation or correction of an answer. The user's store keeps checks in
+SQLite, but any object with the methods of `CheckStore` can be used instead.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -15,7 +16,7 @@ Tables = dict[str, pd.DataFrame]
 
 
 class Passage(NamedTuple):
-    """The span `start` to `end` of a row's text, and the code that it was judged against."""
+    """A span of a row's text, from `start` to `end`, and a code (theme) that it may be about."""
 
     code: Any
     start: int
@@ -28,8 +29,8 @@ class Entry(NamedTuple):
     Checks form a log, in which the last entry for a row or passage is the one that counts.
 
     Attributes:
-        row: The digest of the row's sent cells.
-        value: The person's value. None withdraws an earlier one.
+        row: A hash of the row's cells that were sent to the model, which identifies the row.
+        value: The answer that the person gave. None withdraws their earlier answer.
         made_for: The `Question.text` of the prompt and field that the person was checking.
         export: Identifies the exported file that the value was typed into, if any.
         passage: Set if `value` is a yes or no about one passage and one code, not the whole row.
@@ -45,14 +46,14 @@ class Entry(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """A list of rows (the pool) in random order, from which a review takes its sample.
+    """A shuffled list of rows. A review samples answers by showing these rows in order.
 
     Attributes:
-        seed: The seed of the order.
-        pool: Identifies the draw's rows, and stays the same if more are appended.
+        seed: The random seed with which the rows were shuffled.
+        pool: An id for this set of rows. It stays the same if more rows are appended.
         rows: The ids of the rows, in the random order.
         reach: How many of those rows, from the start, the reviewer has checked or skipped.
-        population: If the pool was itself a random sample of a table, the size of that table.
+        population: If these rows are themselves a random sample of a table, that table's row count.
     """
 
     seed: str
@@ -80,26 +81,37 @@ class RunStore(Protocol):
 
 
 class CheckStore(Protocol):
-    """The interface of a log of people's checks, grouped by prompt and field (the question)."""
+    """The interface of a log of checks: people's confirmations and corrections of answers.
+
+    Checks are grouped by question, which here means a prompt together with one answer field.
+    """
 
     def questions(self) -> dict[str, str]:
-        """Each question that has checks, newest first, with the id of the run last checked."""
+        """Map each question (a prompt and answer field) that people have checked to a run's id.
+
+        The run is the one in which it was last checked. The newest question comes first.
+        """
 
     def entries(
         self, questions: Collection[str], rows: Collection[int] | None = None
     ) -> list[Entry]:
-        """Return the stored checks for these questions, oldest first.
+        """Return people's stored checks of the answers to these questions, oldest first.
 
-        If `rows` is given, only the checks of the rows with those keys are returned.
+        A question is a prompt together with one answer field. If `rows` is given, only the checks
+        of the rows with those keys are returned.
         """
 
     def draws(self, questions: Collection[str]) -> list[Draw]:
-        """Return the random orders of rows that reviews of these questions used, oldest first.
+        """Return the shuffled row lists from which reviews took their samples, oldest first.
 
-        Each one's `reach` is the furthest that any review has got through it.
+        Only those for `questions` (each a prompt and answer field) are returned. The `reach` of
+        each list is the number of its rows that the furthest review has got through.
         """
 
     def add(
         self, question: str, run_id: str, entries: Iterable[Entry], draws: Iterable[Draw] = ()
     ) -> None:
-        """Save checks and random samples for a question, in one transaction."""
+        """Save people's checks (`entries`) and review samples (`draws`) in one transaction.
+
+        `question` is the prompt and answer field that were checked, in the run `run_id`.
+        """

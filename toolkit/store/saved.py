@@ -1,4 +1,7 @@
-"""What a saved run asked, read from its description without rebuilding the analysis."""
+"""Reading a saved run's prompt and answer fields from its stored description.
+
+This avoids rebuilding the run's `Analysis`.
+"""
 
 from collections.abc import Iterator
 

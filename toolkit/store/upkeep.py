@@ -165,7 +165,7 @@ def _shrink(store: Store, max_mb: float) -> None:
 
 
 def _drop_unused_wordings(store: Store) -> None:
-    """Delete the stored schemas and questions that no run, answer or check needs any more.
+    """Delete the stored schemas and prompts that no run, cached answer or check needs any more.
 
     A stored schema includes a codebook's examples, which may be the user's private text.
     """

@@ -1,4 +1,4 @@
-"""Which cached answers, vectors and audits each run used, so that erasing a run can find them."""
+"""A record of the cache entries that each run used, so that erasing a run can find them."""
 
 from array import array
 from collections.abc import Iterable

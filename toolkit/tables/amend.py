@@ -51,10 +51,11 @@ def amend(
     """Copy the file that `table` was read from, with `columns` added, and return the copy's path.
 
     Args:
-        table: What `read_table` gave for an .xlsx, .xlsm or CSV file.
+        table: The DataFrame that `read_table` returned for an .xlsx, .xlsm or CSV file.
         out: Where to write. An existing file is treated as in `write_workbook`.
         columns: The new columns, indexed by row numbers of `table`. Other rows stay blank.
-        coverage: For a result's export, how many rows it answers. A fuller export is kept too.
+        coverage: When a result is exported, how many of its rows have answers. If an earlier export
+            at `out` has more, it is renamed and kept.
 
     Example:
         from toolkit.tables import amend
@@ -83,7 +84,11 @@ def amend(
 
 
 def check_amendable(table: pd.DataFrame, out: StrPath, names: Iterable[str]) -> None:
-    """Raise the errors that `amend` would, so that they come before any work is paid for."""
+    """Check that columns called `names` could be added to a copy of `table`'s file at `out`.
+
+    This raises the errors that `amend` would, so that they come before any model request is paid
+    for.
+    """
     source = table_source(table)
     path = Path(source.get("path", "The table"))
     if source.get("format") != "delimited" and path.suffix.lower() not in (".xlsx", ".xlsm"):
@@ -138,7 +143,11 @@ def _amend_csv(source: Source, rows: Additions, draft: Path) -> None:
 
 
 def _csv_lines(text: str, source: Source, rows: Additions) -> Iterator[str]:
-    """Yield each line unchanged, with the new cells inserted before any empty cells at its end."""
+    """Yield the lines of the CSV `text`, with new cells added after the table's last column.
+
+    `rows` maps a row's number to its new cells. The existing cells keep their text. Empty cells
+    that trail beyond the table stay at the end of the line.
+    """
     file = io.StringIO(text, newline="")
     file.seek(int(text.startswith("\ufeff")))
     dialect, records, start = delimited.split(file, source["separator"] or delimited.ONE_COLUMN)
@@ -226,7 +235,11 @@ class _Sheet:
         self.changed = {part: self.root}
 
     def amended(self, rows: Additions) -> dict[str, bytes]:
-        """Add the new cells. Return the new content of each changed file inside the workbook."""
+        """Add the new cells in `rows` to the sheet, without writing anything to disk.
+
+        A workbook is a zip archive of XML files. This returns the new content of each one that
+        changed.
+        """
         body = Area(1, min(rows), self.source["last_column"], max(rows))
         tables = dict(self._linked("table"))
         ranges = [*tables.values(), *self.root.iterfind("{*}autoFilter[@ref]")]
@@ -261,7 +274,11 @@ class _Sheet:
         return etree.fromstring(self.archive.read(part), _PARSER)
 
     def _filled_columns(self, body: Area) -> tuple[set[int], set[int]]:
-        """The columns that hold anything in the data's rows, and those that do in its header."""
+        """Return two sets of numbers of the columns that have content in the rows of `body`.
+
+        The first set covers all of those rows. The second covers only the first row that has any
+        content, which is normally the header.
+        """
         filled, headed = set[int](), set[int]()
         for number, row in _numbered(_ROW.finditer(self.data)):
             if body.top <= number <= body.bottom:
@@ -273,10 +290,10 @@ class _Sheet:
     def _free_area(
         self, body: Area, edge: int, count: int, filled: set[int], reserved: list[Area]
     ) -> Area:
-        """Find an empty range for `count` new columns.
+        """Return an empty range of cells for `count` new columns, over the same rows as `body`.
 
-        It is directly right of column `edge` if there is room, or else after the last column in
-        use.
+        The range is directly to the right of column `edge` if there is room, or else after the last
+        column in use. In use are the `filled` columns, merged cells and the `reserved` ranges.
         """
         taken = set(filled)
         for area in [*map(Area.of, self.root.iter("{*}mergeCell")), *reserved]:
@@ -386,10 +403,11 @@ class _Sheet:
 
 
 def _range_of_the_data(ranges: list[Element], body: Area, first_column: int) -> Element | None:
-    """Of a sheet's Excel tables and its filter, the one that holds the data that was read.
+    """Choose the Excel table or filter range that holds the data, or return None if none does.
 
-    It starts in the data's first column or reaches the lower half of its rows. A small lookup
-    table beside the data does neither.
+    `body` is the area of the data that was read. A range qualifies if it starts in or before
+    `first_column` and shares rows with `body`, or if it reaches the lower half of `body`'s rows.
+    This rules out a small lookup table that stands beside the data.
     """
     lower_half = body._replace(top=(body.top + body.bottom + 1) // 2)
 
@@ -402,9 +420,10 @@ def _range_of_the_data(ranges: list[Element], body: Area, first_column: int) -> 
 def _numbered(
     found: Iterable[re.Match[bytes]], skip: Iterable[int] = ()
 ) -> Iterator[tuple[int, re.Match[bytes]]]:
-    """Yield each XML row or cell with its number, except for the numbers in `skip`.
+    """Yield each regex match of a sheet's XML rows or cells, with its row or column number.
 
-    The number comes from its address. One with no address follows the one before it.
+    The number is read from the element's address, such as "B7". An element without an address gets
+    the previous number plus one. Numbers in `skip` are left out.
     """
     number = 0
     for match in found:

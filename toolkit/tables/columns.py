@@ -126,9 +126,10 @@ def segment(frame: pd.DataFrame, spec: Hashable, *, bands: bool = False) -> pd.S
 def segment_codes(
     frame: pd.DataFrame, spec: Hashable, *, bands: bool = False
 ) -> tuple[Codes, list[Any]]:
-    """The segments as a list, and each row's position in that list (-1 for a blank).
+    """Split the rows into segments (groups) by a column, as `segment` does, but as integer codes.
 
-    Periods and bands are listed in rising order.
+    Returns an array with a code for each row, and the list of segments that the codes index. A
+    blank cell has the code -1. Date periods and numeric ranges are listed in rising order.
     """
     label, cut = _parse(frame, spec)
     column = frame.iloc[:, column_position(frame, label)]
@@ -191,17 +192,22 @@ def _key(value: object) -> object:
 
 
 def _coded(codes: Codes, keys: list[Any]) -> tuple[Codes, list[Any]]:
-    """Merge equal keys, and give None the position -1. Return the new positions and keys."""
+    """Renumber `codes`, an array of positions in `keys`, so that equal keys share one position.
+
+    A key of None gets the position -1. Returns the new array, and the list of distinct keys.
+    """
     places = {None: -1}
     merged = [places.setdefault(key, len(places) - 1) for key in keys]
     return np.array(merged, dtype=np.intp)[codes], list(places)[1:]
 
 
 def _banded(codes: Codes, keys: list[Any], always: bool) -> tuple[Codes, list[Any]]:
-    """Group numeric values into about five ranges, each with a similar number of rows.
+    """Group a column's numbers into about five ranges, each with a similar number of rows.
 
-    Values that are not numbers stay as they are. Returns each row's position in the new list of
-    segments, and that list.
+    `keys` lists the column's distinct values, and `codes` gives each row's position in it. Returns
+    a new pair of the same kind, in which ranges such as "18 to 29" replace the numbers. Other
+    values stay as they are. Unless `always` is set, a column with few different numbers is not
+    grouped.
     """
     numbers = np.array([key if type(key) in (int, float) else np.nan for key in keys], dtype=float)
     is_number = ~np.isnan(numbers)
@@ -230,7 +236,10 @@ def _banded(codes: Codes, keys: list[Any], always: bool) -> tuple[Codes, list[An
 
 
 def _edges(numbers: NDArray[np.float64], is_whole: bool) -> list[float]:
-    """The bands' boundaries: the quintiles, rounded to the precision that keeps them apart."""
+    """Return the boundaries that split `numbers` into about five ranges of similar frequency.
+
+    They are the quintiles, rounded to a precision at which they still differ from each other.
+    """
     least, *cuts = np.nanquantile(numbers, [0, 0.2, 0.4, 0.6, 0.8]).tolist()
     gaps = [high - low for low, high in pairwise([least, *cuts]) if high > low]
     digits = -math.floor(math.log10(min(gaps, default=1)))

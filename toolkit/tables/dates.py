@@ -51,10 +51,11 @@ class DateError(ToolkitError):
 
     Attributes:
         column: The column's name.
-        cells: The text of those cells, by row.
-        rows: Their rows.
-        in_doubt: Whether they are dates, but could have either the day or the month first.
-        conflict: If other cells prove both orders, the end of a sentence that names them.
+        cells: The text of each cell that cannot be read, by its row.
+        rows: The row numbers of the cells that cannot be read.
+        in_doubt: Whether the cells are dates, but ambiguous ones such as 01/02/2026.
+        conflict: Set if the column has both day-first and month-first dates. It is a phrase for the
+            error message that names rows of each kind.
     """
 
     column: Hashable
@@ -112,9 +113,10 @@ def _error(cells: pd.Series, in_doubt: bool, conflict: str | None) -> DateError:
 
 
 def mixed_orders(cells: Sequence[object], rows: Sequence[Hashable]) -> str | None:
-    """Detect a column that has both 25/01/2026 and 01/25/2026.
+    """Detect a column that mixes day-first and month-first dates, like 25/01/2026 and 01/25/2026.
 
-    Return the end of a sentence that names rows of each kind, or None if there is no conflict.
+    Returns a phrase for an error message, "has the day first in ..., but the month first in ...",
+    or None if the column does not mix them. `rows` gives the row number of each cell.
     """
     top = islice((cell for cell in cells if cell is not None), 50)
     if not any(isinstance(cell, str) and _DAY_AND_MONTH.match(cell) for cell in top):
@@ -168,9 +170,10 @@ def _are_dates_and_hours(numbers: Iterable[float]) -> bool:
 
 
 def certain_dates(texts: Iterable[str]) -> dict[str, datetime]:
-    """Convert the texts that are certainly full dates, and have no time zone that would be lost.
+    """Map each text that is certainly a full date to its datetime.
 
-    If any date in the column could be read in two ways, none is converted.
+    Texts with a time zone are left out, since the zone would be lost. If the order of day and month
+    cannot be told for one of the dates, the result is empty.
     """
     readings = _readings(
         {
@@ -185,9 +188,10 @@ def certain_dates(texts: Iterable[str]) -> dict[str, datetime]:
 
 
 def ordered_dates(texts: set[str], day_first: bool) -> dict[str, datetime | str]:
-    """Convert a column's dates in the order that the user gave, if any of them is ambiguous.
+    """Map a column's date texts to datetimes, using `day_first` for dates such as 01/02/2026.
 
-    A time with a zone stays text, rewritten with the year first.
+    The result is empty if no date is ambiguous, or if fewer than half of the texts are dates. A
+    time with a zone is mapped to text with the year first, so that the zone is not lost.
     """
     matches = _matches(text for text in texts if not re.fullmatch(r"\d\.\d+\.\d\d", text))
     readings = _readings(matches)
@@ -205,9 +209,10 @@ def looks_like_date(text: str) -> bool:
 
 
 def _resolved(readings: dict[str, Readings], day_first: bool | None = None) -> dict[str, datetime]:
-    """Map each text to its date, leaving out those whose order of day and month stays unknown.
+    """Choose one date for each text, from the dates in `readings` that the text could mean.
 
-    The order is taken from the column's unambiguous dates, or else from `day_first`.
+    If the unambiguous texts all have the day first, or all the month first, that order is used for
+    the rest. Otherwise `day_first` decides. A text that is still ambiguous is left out.
     """
     shown = {order for found in readings.values() if len(found) == 1 for order in found} - {None}
     order = shown.pop() if len(shown) == 1 else day_first
@@ -263,9 +268,10 @@ def _readings(matches: Matches) -> dict[str, Readings]:
 
 
 def _month_numbers(words: set[str]) -> dict[str, int]:
-    """The number of each month name, in the languages that know all of these words.
+    """Map month names in any supported language to their numbers, from 1 to 12.
 
-    The language matters: "lip" is July in Polish, and June in Croatian.
+    A word can mean different months: "lip" is July in Polish, and June in Croatian. So languages
+    that contain all of `words` are preferred, and a word that stays ambiguous is left out.
     """
     if words <= _months("en").keys():
         return _months("en")

@@ -96,7 +96,11 @@ def open_text(path: Path, source: Source) -> Iterator[TextIO]:
 
 
 def read_grid(path: Path, source: Source, find: Callable[[Grid], None]) -> Grid:
-    """Read the file and let `find` locate its table. Rows are numbered as Excel shows them."""
+    """Read a CSV file into a `Grid` of rows, numbered as Excel would show them.
+
+    `find` is called with the grid, to pick out the header and remove titles, notes and totals. The
+    detected encoding and separator are recorded in `source`.
+    """
     separator = "\t" if source["separator"] in ("tab", r"\t") else source["separator"]
     if separator and (len(separator) > 1 or separator in '"\r\n'):
         raise ToolkitError(
@@ -143,7 +147,11 @@ def _check_cell_count(path: Path) -> None:
 
 
 def split(file: TextIO, separator: str | None) -> tuple[Dialect, list[list[str]], int]:
-    """Split a file into rows. Return its dialect, the rows, and the offset of the first row."""
+    """Parse an open CSV file into rows of cells. If `separator` is None, it is detected.
+
+    Returns the dialect, the rows, and the position in the file at which the first row starts, which
+    is after any "sep=;" line.
+    """
     start = file.tell()
     if declared := _SEPARATOR_LINE.fullmatch(file.readline(100)):
         start, separator = file.tell(), separator or declared[1]
@@ -179,7 +187,11 @@ def _records(file: TextIO, dialect: Dialect) -> tuple[list[list[str]], bool]:
 
 
 def _sniff(sample: str, given: str | None) -> Dialect:
-    """Choose the dialect that best splits the start of a file. In a tie, the first one wins."""
+    """Detect a CSV file's dialect from `sample`, the text at its start.
+
+    If a separator is `given`, only that one is tried. Otherwise the usual separators are scored,
+    and in a tie the one that is listed first wins.
+    """
     samples = {separator: _first_rows(sample, separator) for separator in given or _SEPARATORS}
     best = max(samples, key=lambda separator: _fit(samples[separator]))
     if not _fit(samples[best]):

@@ -25,8 +25,8 @@ _NOTE = re.compile(
 def drop_footer(grid: Grid) -> None:
     """Remove footnotes, such as "Source: ...", from the end of the grid's rows.
 
-    A note is a nearly empty row of text at the end. It must also follow a gap, or stand in a column
-    of numbers or dates.
+    A row counts as a footnote if it is at the end and holds only a little text. It must also come
+    after a blank row, or have its text in a column of numbers or dates.
     """
     rows = grid.rows
     width = max(len(filled(row)) for row in [*grid.header, *rows[:SAMPLE]])
@@ -55,9 +55,11 @@ def _could_be_note(grid: Grid, row: Row, width: int) -> bool:
 
 
 def _notes_after_gap(body: list[Row], candidates: list[Row], is_dense: bool) -> int:
-    """Find where footnotes begin among the table's last rows, judging by blank rows above them.
+    """Find the first footnote among a table's last rows, judging by blank rows above it.
 
-    Returns a position in `candidates`, or `len(candidates)` if there are no such notes.
+    `candidates` are the last rows, which might be notes, and `body` is the rows above them.
+    `is_dense` says that no row of `body` is empty enough to be a note. Returns a position in
+    `candidates`, or `len(candidates)` if no footnote is found.
     """
     usual = median_low([b.number - a.number for a, b in pairwise(body)] or [1])
     gaps = [b.number - a.number - usual for a, b in pairwise([body[-1], *candidates])]
@@ -75,7 +77,11 @@ def _notes_after_gap(body: list[Row], candidates: list[Row], is_dense: bool) -> 
 
 
 def _is_out_of_place(row: Row, body: list[Row]) -> bool:
-    """Whether a row looks like a footnote: a lone sentence under a first column of short names."""
+    """Whether `row` looks like a footnote to the table rows in `body`.
+
+    It does if its only cell is a sentence, and stands in a first column that otherwise holds names
+    of up to three words.
+    """
     (place, text), *other_cells = cell_texts(row).items()
     if other_cells or len(body) < 3 or any(min(filled(above)) != place for above in body):
         return False
@@ -88,9 +94,11 @@ def _is_out_of_place(row: Row, body: list[Row]) -> bool:
 
 
 def _notes_under_values(body: list[Row], candidates: list[Row], is_dense: bool) -> int:
-    """Find where footnotes begin, judging by sentences that stand in columns of numbers or dates.
+    """Find the first footnote among a table's last rows, judging by text in numeric columns.
 
-    Returns a position in `candidates`, or `len(candidates)` if there are no such notes.
+    A sentence under a column of numbers or dates is taken for a note. `candidates` are the last
+    rows, which might be notes, and `body` is the rows above them. Returns a position in
+    `candidates`, or `len(candidates)` if no footnote is found.
     """
     stray = [all(holds_values(body, place) for place in filled(row)) for row in candidates]
     start = len(candidates)

@@ -63,7 +63,10 @@ def format_of(path: Path) -> Format:
 
 
 def html_grid(text: str) -> Grid:
-    """Read a page's largest table, and those with the same header. Nothing is fetched or run."""
+    """Read the largest table in an HTML page, joined with any other tables that have its header.
+
+    No linked resource is fetched, and no script is run.
+    """
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
     page = lxml.html.document_fromstring(b"<p>" + text.encode(), parser)
     tables = [lines for table in page.iter("table") if (lines := table.xpath("tr|*/tr"))]
@@ -101,7 +104,10 @@ def _span(text: str) -> int:
 
 
 def json_records(text: str, source: Source) -> dict[int, dict[str, Any]]:
-    """The objects in a JSON array or in JSON Lines, by their position or line, counted from 1."""
+    """Parse `text` as a JSON array of objects, or as JSON Lines, and return the objects in a dict.
+
+    Each key is the object's position in the array, or its line number, counted from 1.
+    """
     array = _parsed(text, "it") if text.lstrip().startswith("[") else _unwrapped(text, source)
     if array is not None:
         unit, items = "item", dict(enumerate(array, 1))

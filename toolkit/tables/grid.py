@@ -34,13 +34,15 @@ class Grid:
 
     Attributes:
         rows: The rows, all of the same length, with None in empty cells.
-        is_text: Tells text from numbers and dates. A CSV needs its own, as all cells are strings.
+        is_text: A function that says whether a cell holds words, and not a number or date. CSV
+            files need a special one, since all their cells are strings.
         merges: The ranges of merged cells.
         hidden: The numbers of the hidden rows.
         notes: Sentences for the user on what was left out or inferred.
         header: The rows that make up the header.
         header_row: The number of the header's main row, or 0 if there is none.
-        name_rows: The numbers of the rows in which an added column would get its name.
+        name_rows: The numbers of the header rows in which to write the name of a new column, if
+            columns are later added to a copy of the file.
         headings: Each column's heading, by its position.
         questions: Each column's full survey question, by its position.
     """
@@ -60,7 +62,10 @@ class Grid:
         return all(map(self.is_text, filled(row).values()))
 
     def extend_header(self, count: int, role: str) -> None:
-        """Move the first `count` rows into the header. `role` tells the user what they are."""
+        """Move the first `count` data rows into the header, and add a note for the user.
+
+        The note reads "Read as <role>, and not as data".
+        """
         self.header += self.rows[:count]
         self.leave_out(self.rows[:count], f"Read as {role}, and not as data")
 
@@ -91,17 +96,20 @@ def cell_texts(row: Row) -> dict[int, str]:
 
 
 def described(rows: list[Row]) -> str:
-    """These rows' numbers and the start of the first one's text, for a note."""
+    """Describe rows for a message to the user, as in "row 12 ('Source: survey')".
+
+    It lists the rows' numbers, and quotes the start of the first row's text.
+    """
     numbers = listed([row.number for row in rows])
     return f"row{'s' * (len(rows) > 1)} {numbers} ({' '.join(cell_texts(rows[0]).values())[:60]!r})"
 
 
 def top_of_column(rows: list[Row], place: int) -> list[Any]:
-    """The non-empty cells at the top of a column."""
+    """Return the non-empty cells of the column at position `place`, from the first rows only."""
     return [row.cells[place] for row in rows[:SAMPLE] if is_filled(row.cells[place])]
 
 
 def holds_values(rows: list[Row], place: int) -> bool:
-    """Whether nearly all of a column is numbers or dates."""
+    """Whether the column at position `place` holds nearly nothing but numbers or dates."""
     cells = top_of_column(rows, place)
     return sum(isinstance(cell, str) and is_text(cell) for cell in cells) < len(cells) / 5

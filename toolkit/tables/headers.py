@@ -37,7 +37,10 @@ _UNIT_LABEL = re.compile(r"(?i)units?:?$|-$")
 
 
 def take_header(grid: Grid, header_row: int | None) -> None:
-    """Move the header out of the rows, and drop the titles above it."""
+    """Move the header row from `grid.rows` to `grid.header`, and drop any title rows above it.
+
+    `header_row` is the header's row number, counted from 1. If it is None, the header is detected.
+    """
     rows = grid.rows
     if header_row is None:
         at = _header_position(grid)
@@ -79,10 +82,11 @@ def take_header(grid: Grid, header_row: int | None) -> None:
 
 
 def _header_position(grid: Grid) -> int:
-    """Find the header: usually the first row that fills half of the table's width.
+    """Guess which row is the header, and return its position in `grid.rows`.
 
-    The row above it wins if this one already holds data. A fuller row of text below wins if the
-    rows before it look like titles.
+    The first guess is the first row that fills half of the table's width. If that row already holds
+    numbers or dates, a row of text directly above it may be chosen instead. If it looks like a
+    title, a fuller row of text further down is chosen.
     """
     rows = grid.rows[:SAMPLE]
     sizes = [len(filled(row)) for row in rows]
@@ -106,7 +110,11 @@ def _header_position(grid: Grid) -> int:
 
 
 def _is_data(grid: Grid, rows: list[Row]) -> bool:
-    """Whether the first row looks like data, as the second does. Years and 1, 2, 3 are headings."""
+    """Whether the first of two rows is data, which would mean that the table has no header.
+
+    It is data if it has numbers or dates, and its cells are of the same kinds as those of the
+    second row. Years, and runs such as 1, 2, 3, are taken for headings.
+    """
     top, under = filled(rows[0]), filled(rows[-1])
     values = [text for at, text in cell_texts(rows[0]).items() if not grid.is_text(top[at])]
     if not values or len(rows) < 2:
@@ -215,7 +223,10 @@ def _has_choices(rows: list[Row]) -> bool:
 
 
 def _spanning_headings(grid: Grid, rows: list[Row]) -> list[Merge]:
-    """The first row's merged cells that span several headings in the second row."""
+    """Return the merged cells in the first of `rows` that each span several headings below.
+
+    An example is "Sales" merged above "Q1" and "Q2". Such cells show that the header has two rows.
+    """
     if not rows[2:] or rows[1].number != rows[0].number + 1 or not grid.all_text(rows[1]):
         return []
     top, bottom = filled(rows[0]), filled(rows[1])

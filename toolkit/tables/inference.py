@@ -64,7 +64,12 @@ def numbers_in(column: pd.Series) -> NDArray[np.float64]:
 
 
 def typed(cells: Sequence[str | None], name: str, separator: str | None) -> list[Any]:
-    """Convert a column's texts to numbers, dates and booleans. A doubtful cell stays as it is."""
+    """Convert the strings of one CSV column to numbers, dates and booleans, where that is safe.
+
+    Any other cell stays a string. `name` is the column's heading, which helps to recognise codes
+    that only look like numbers. `separator` is the file's separator, which helps to tell what a
+    comma inside a cell means.
+    """
     distinct = {cell: cell.strip() for cell in set(cells) if cell and not cell.isspace()}
     wide = [cell for cell, text in distinct.items() if text > "\uff00" and len(text) <= _LONGEST]
     distinct |= {cell: distinct[cell].translate(LOOKALIKES) for cell in wide}
@@ -86,7 +91,11 @@ def typed(cells: Sequence[str | None], name: str, separator: str | None) -> list
 
 
 def _numbers(texts: set[str], separator: str | None, total: int) -> dict[str, float]:
-    """Parse the texts that are numbers, with the decimal mark that fits most of them."""
+    """Map each text that is a number to its value, using the decimal mark that fits most of them.
+
+    The result is empty if the texts look like codes, or if point and comma fit equally well but
+    give different values. `total` is the number of distinct texts in the whole column.
+    """
     if any(map(_CODE.fullmatch, texts)):
         return {}
     if all(map(_WHOLE.fullmatch, texts)):
@@ -102,9 +111,11 @@ def _numbers(texts: set[str], separator: str | None, total: int) -> dict[str, fl
 
 
 def _are_codes(numbers: dict[str, float], name: str) -> bool:
-    """Whether a column's numbers are really versions or codes, in which 3.10 is not 3.1.
+    """Whether a column's numbers are really versions or codes, in which 3.10 differs from 3.1.
 
-    Prices either have a fixed number of decimals, or never end in a zero.
+    `numbers` maps each cell's text to its value. One sign is a heading `name` that suggests codes.
+    Another is a mix such as 3.1 and 3.10, since prices either have a fixed number of decimals or
+    never end in a zero.
     """
     decimals = [text.partition(".")[2] for text in numbers if "." in text]
     if _CODE_NAME.search(name.replace("_", " ")):

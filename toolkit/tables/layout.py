@@ -1,7 +1,8 @@
 """Finding the table in a sheet: its header, and the titles, notes and totals around it.
 
-`RULES` lists the rules in the order that they apply. Dropping a real row is the worst
-mistake, so each rule needs evidence, and leaves a note on what it did.
+`RULES` lists the clean-up functions in the order that they are applied. Dropping a real row is the
+worst mistake, so each one removes a row only on clear signs, and leaves the user a note on what it
+did.
 """
 
 import re

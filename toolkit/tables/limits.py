@@ -14,7 +14,10 @@ CHUNK_BYTES = 1 << 21
 
 
 class UnreadableError(ToolkitError):
-    """A file cannot be read. The message continues "Cannot read FILE: ", which is added later."""
+    """Raised when a file cannot be read. Its message gives only the reason.
+
+    The caller later puts "Cannot read FILE: " in front of that reason.
+    """
 
 
 @contextmanager

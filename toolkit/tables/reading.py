@@ -127,7 +127,11 @@ def read_delimited(
 def _reading(
     path: StrPath, encoding: str | None = None, separator: str | None = None
 ) -> Iterator[tuple[Path, Source]]:
-    """Yield the file's path and a new `Source` to fill in. Errors in the block name the file."""
+    """Start reading a file: yield its full path, and a `Source` in which to record how it is read.
+
+    An `UnreadableError` or `OSError` in the `with` block becomes a `ToolkitError` that names the
+    file.
+    """
     file = Path(path).expanduser().resolve()
     try:
         limits.check_file_size(file.stat().st_size)
@@ -200,7 +204,10 @@ def _table(grid: Grid, source: Source, is_text: bool) -> pd.DataFrame:
 
 
 def _records(file: Path, source: Source) -> pd.DataFrame:
-    """Read JSON, Parquet or SPSS, which store their columns' names and types."""
+    """Read a JSON, Parquet or SPSS file into a DataFrame whose rows are numbered from 1.
+
+    These formats store their column names, so no header has to be detected.
+    """
     if source["format"] == "parquet":
         frame = formats.read_parquet(file)
         return frame.set_axis(_row_numbers(range(1, len(frame) + 1)))
@@ -251,7 +258,10 @@ def _order_dates(frame: pd.DataFrame, day_first: bool) -> None:
 
 
 def _set_order(frame: pd.DataFrame, order: object, source: Source) -> None:
-    """Record the user's order of answers, and note any answer that it does not cover."""
+    """Record in `source` the low-to-high order that the user gave for some columns' values.
+
+    If a column holds a value that its order does not mention, a note says so.
+    """
     if not isinstance(order, Mapping):
         raise ToolkitError(bare("order"), ' must name its columns, as in {"size": ["S", "M"]}.')
     for name, given in order.items():

@@ -23,8 +23,9 @@ class Coverage(NamedTuple):
     """How complete an exported result is, used to decide whether it may overwrite an older export.
 
     Attributes:
-        answered: The number of rows or groups that have an answer.
-        is_partial: Whether a limit, a sample, a selection of rows or a stop left any out.
+        answered: The number of rows, or groups of rows, that have an answer.
+        is_partial: Whether some rows were never processed, because of a row limit, a sample, a
+            selection of rows or a stopped run.
         has_failures: Whether any row failed.
         input_digest: The hash of the file that the table was read from, if there was one.
     """
@@ -37,9 +38,9 @@ class Coverage(NamedTuple):
     def is_less_than(self, old: "Coverage | None") -> bool:
         """Whether overwriting an older export with this one could lose answers.
 
-        `old` is the older export's coverage, or None if that is unknown.
-
-        A complete run on another file may well have fewer rows, as next month's can.
+        `old` describes the older export, or is None if nothing is known about it. Fewer answers do
+        not count as a loss if this is a complete run on a different input file, since next month's
+        file may simply be shorter.
         """
         is_incomplete = self.is_partial or self.has_failures
         if old is None:
@@ -52,10 +53,11 @@ class Coverage(NamedTuple):
 
 @contextmanager
 def replacing(path: StrPath, coverage: Coverage | None = None) -> Iterator[Path]:
-    """Yield a temporary file to write, and move it to `path` when the block ends without error.
+    """Yield a temporary path to write to, and move that file to `path` if the block succeeds.
 
-    An existing file is first renamed, as in `answers.old-1.xlsx`, unless it is an unedited export
-    that covers no more than `coverage` does.
+    A file that is already at `path` is overwritten only if Rowsight wrote it, nobody has edited it,
+    and `coverage` shows that no answers would be lost. Otherwise it is renamed and kept, as in
+    `answers.old-1.xlsx`.
     """
     target, receipts, kept = Path(path).expanduser(), home() / "exports", None
     check_writable(target)

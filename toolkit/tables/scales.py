@@ -1,6 +1,8 @@
-"""Survey answers that have an order: worded scales, numbered points, and ranges.
+"""Recognising survey answers that have an order, and sorting them.
 
-The worded scales are English. Any other is given by the user, or by an SPSS file's value labels.
+Examples are "Disagree" to "Agree", "4 stars", and ranges such as "18-29". Scales in words are
+recognised only in English. In other languages, the order must come from the user or from an SPSS
+file's value labels.
 """
 
 import math
@@ -113,7 +115,11 @@ def is_number(value: object) -> bool:
 
 
 def numbered_points(labels: Iterable[str]) -> dict[str, float]:
-    """The numbers in labels such as "4/5", "4 stars", "10 - Very likely" and "★★★★☆"."""
+    """Map each rating label that contains a number to that number.
+
+    "4/5", "4 stars" and "★★★★☆" each give 4, and "10 - Very likely" gives 10. The result is empty
+    if the labels mix scales, as "4/5" and "4/10" do.
+    """
     points, tops = {}, set()
     for label in (label for label in labels if len(label) <= _LONGEST_LABEL):
         text = simplified(label).replace("\ufe0f", "")
@@ -127,9 +133,10 @@ def numbered_points(labels: Iterable[str]) -> dict[str, float]:
 
 
 def worded_points(labels: Collection[str]) -> dict[str, float]:
-    """The common scale that fits most of these labels, numbered from 1 at its negative end.
+    """Map survey answers such as "Disagree" and "Agree" to their points on a known rating scale.
 
-    Labels that are not on it are left out. It takes two labels to recognise a scale.
+    The scale that fits the most labels is used, numbered from 1 at its negative end. Labels that
+    are not on it are left out. The result is empty unless at least two different points are found.
     """
     if len(labels) > _MOST_LABELS:
         return {}
@@ -149,7 +156,7 @@ def worded_points(labels: Collection[str]) -> dict[str, float]:
 
 @lru_cache(maxsize=_MOST_LABELS)
 def _split(text: str) -> tuple[str, str]:
-    """A label's modifier and its main word: "very" and "likely", or "strongly" and "agree"."""
+    """Split a rating label into its modifier and its main word, such as "very" and "likely"."""
     for modifier in _MODIFIERS:
         if text.startswith(f"{modifier} "):
             return modifier, text.removeprefix(f"{modifier} ")
@@ -159,9 +166,10 @@ def _split(text: str) -> tuple[str, str]:
 
 
 def _two_sided(texts: Collection[str], positive: str) -> dict[str, float]:
-    """Number the texts that fit a scale such as "Strongly disagree" to "Strongly agree".
+    """Map each text that fits a scale like "Strongly disagree" to "Strongly agree" to its point.
 
-    `positive` is the scale's positive word, such as "agree". Both sides get the same steps.
+    `positive` is the scale's positive word, such as "agree". The negative and the positive half of
+    the scale get the same number of points.
     """
     levels = {}
     for text in texts:
@@ -233,7 +241,9 @@ def _sorted_by(labels: list[Any], points: Points, has_numbers: bool) -> list[Any
 def labelled_ends(worded: Points, numbers: Collection[float]) -> dict[str, float]:
     """Give numbers to the two worded ends of a scale such as "Poor", 2, 3, 4, "Excellent".
 
-    Returns an empty dict unless there are exactly two worded labels, and some numbers.
+    `worded` maps the two labels to their rank. The lower label gets one less than the smallest of
+    `numbers`, and the higher one more than the largest: here 1 and 5. Returns an empty dict unless
+    there are exactly two labels and at least one number.
     """
     if len(worded) != 2 or not numbers:
         return {}
@@ -242,7 +252,11 @@ def labelled_ends(worded: Points, numbers: Collection[float]) -> dict[str, float
 
 
 def _ranges(labels: Iterable[str]) -> dict[str, float]:
-    """Where each range starts. "Under 18" comes just before 18, and "Over 60" just after 60."""
+    """Map range labels such as "18-29" to the number at which each starts, for sorting.
+
+    "Under 18" gets a number just below 18, and "Over 60" one just above 60. The result is empty if
+    the labels are not ranges.
+    """
     starts, has_range, units = {}, False, {}
     for label in labels:
         text = simplified(label)

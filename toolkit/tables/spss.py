@@ -69,7 +69,10 @@ def _numbers_of_labels(labels: dict[str, dict[Any, str]]) -> dict[str, dict[str,
 
 
 def _missing_notes(path: Path, encoding: str | None, columns: dict[str, list[Any]]) -> list[str]:
-    """A note on the cells that are blank because the file declares their values missing."""
+    """Write a note for the user about cells that were read as blank in an SPSS file.
+
+    These are the cells whose values, such as 99, the file declares to be missing values.
+    """
     _, about = _read(path, encoding, metadataonly=True, user_missing=True)
     if not (names := list(about.missing_ranges)):
         return []
@@ -88,10 +91,11 @@ def _missing_notes(path: Path, encoding: str | None, columns: dict[str, list[Any
 
 
 def _weight_variable(path: Path, types: dict[str, str]) -> str | None:
-    """The variable that the file is weighted by. pyreadstat does not report it.
+    """Return the name of the survey weight variable of an SPSS file, or None if it has none.
 
-    The header gives the weight's position among the variable records, of which a long string takes
-    several. A numeric variable takes exactly one, so those are counted.
+    pyreadstat does not report it, so it is read from the file's header. The header gives a position
+    among the variable records. A long string variable takes several records and a numeric one
+    exactly one, so the numeric records up to that position are counted.
     """
     with limits.blaming_the_file(), path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
@@ -104,7 +108,10 @@ def _weight_variable(path: Path, types: dict[str, str]) -> str | None:
 
 
 def _variable_widths(file: BinaryIO, order: str, count: int) -> list[int]:
-    """The width in each of the first `count` variable records. A numeric variable's is 0."""
+    """Read the width field of the next `count` variable records in an open SPSS file.
+
+    A numeric variable has the width 0. `order` is the byte order, "<" or ">".
+    """
     widths = []
     for _ in range(count):
         kind, width, has_label, missing_values = struct.unpack(f"{order}4i16x", file.read(32))

@@ -35,7 +35,7 @@ class SpssVariable:
         label: The variable's label. By default it is the name, if that had to be changed.
         value_labels: The label of each number that has one.
         measure: Its level of measurement. By default, "scale" for numbers and dates.
-        missing: The lowest and the highest of the numbers that stand for no answer.
+        missing: The lowest and highest value of the range that SPSS should treat as missing.
     """
 
     name: str
@@ -62,7 +62,8 @@ def write_spss(
     Args:
         path: Where to write. An existing file is treated as in `write_workbook`.
         variables: The variables, in order. Their cells are matched by position.
-        coverage: For a result's export, how many rows it answers. A fuller export is kept too.
+        coverage: When a result is exported, how many of its rows have answers. If an earlier export
+            at `path` has more, it is renamed and kept.
     """
     check_spss_path(path)
     import pyreadstat
@@ -83,7 +84,11 @@ def write_spss(
 
 
 def spss_names(wanted: Sequence[str]) -> list[str]:
-    """Valid variable names that differ in more than letter case. A valid name is left as it is."""
+    """Turn the `wanted` names into valid, unique SPSS variable names, in the same order.
+
+    SPSS ignores letter case, so a name that clashes in that way gets a suffix such as "_2". Names
+    that are already valid have first choice.
+    """
     valid = [_valid_name(name) for name in wanted]
     unchanged_first = sorted(range(len(wanted)), key=lambda at: valid[at] != wanted[at])
     names, taken = {}, set(_KEYWORDS)
@@ -134,7 +139,11 @@ def _label(text: str, most_bytes: int) -> str:
 
 
 def _storable(variable: SpssVariable) -> "pd.Series[Any]":
-    """The cells as numbers or dates if all can be stored exactly so, and otherwise as texts."""
+    """Convert a variable's cells to one type that SPSS can store.
+
+    They become numbers or dates if every cell can be stored exactly in that type, and otherwise
+    text. Text beyond SPSS's length limit is cut, with a warning.
+    """
     column = variable.cells.reset_index(drop=True)
     if column.dtype.kind in "biuf" and not (column.astype(float).abs() >= 1e15).any():
         return column.astype(float)
@@ -154,7 +163,10 @@ def _storable(variable: SpssVariable) -> "pd.Series[Any]":
 
 
 def _dictionary(named: Mapping[str, SpssVariable], frame: pd.DataFrame) -> dict[str, Any]:
-    """What SPSS shows in its Variable View, as arguments for pyreadstat."""
+    """Return the keyword arguments that give pyreadstat each variable's metadata.
+
+    That is its label, value labels, level of measurement, missing values and number format.
+    """
     labels, value_labels, measures, missing, formats = {}, {}, {}, {}, {}
     for name, variable in named.items():
         column = frame[name]

@@ -28,10 +28,10 @@ Words = tuple[str, ...]
 
 
 def drop_totals(grid: Grid) -> None:
-    """Remove total and subtotal rows from the grid, with the headings of the groups they sum.
+    """Remove total and subtotal rows from the grid, and the heading rows of the groups they sum.
 
-    A row counts as a total only if it equals the sum of rows above it. The word is not enough,
-    because "Total" is also a brand.
+    A row counts as a total only if its number equals the sum of rows above it. The word "Total" in
+    a cell is not enough, because that is also the name of a brand.
     """
     rows, labels = grid.rows, _labels(grid.rows)
     amounts = cache(lambda place: np.array([amount(row.cells[place]) for row in rows]))
@@ -65,7 +65,7 @@ def drop_totals(grid: Grid) -> None:
 
 
 def _adds_up(run: NDArray[np.float64], value: float, fewest: int) -> bool:
-    """Whether `run` has at least `fewest` numbers, and they add up to `value`."""
+    """Whether the array `run` has at least `fewest` numbers and sums to `value`, within a cent."""
     return len(run) >= fewest and bool(abs(run.sum() - value) < 0.015)  # a cent lost in rounding
 
 
@@ -85,9 +85,10 @@ def _group_name(row: Row) -> Words:
 
 
 def _labels(rows: list[Row]) -> dict[Words, list[int]]:
-    """For each short text in the first three columns, the positions of the rows that have it.
+    """Index the rows by their labels, to help match a subtotal such as "East Total" to its group.
 
-    It is empty if no row has a word for "total".
+    A label is a short text in one of the first three columns. The result maps each label's words to
+    the positions of the rows that have it. It is empty if no label has a word for "total".
     """
     left = min(min(filled(row)) for row in rows[:SAMPLE])
     cells = {cell for row in rows for cell in row.cells[left : left + 3] if type(cell) is str}
@@ -107,9 +108,11 @@ class _Evidence(NamedTuple):
     """The conditions that a row must meet to be taken for a total and dropped.
 
     Attributes:
-        same_name: The positions of the earlier rows that have the name in its label.
-        fewest_rows: It must be the sum of at least this many rows. 0 means that it is no total.
-        above: The sum must be larger than this.
+        same_name: The positions of the earlier rows that belong to the group that this row names.
+            For "East Total", they are the rows labelled "East".
+        fewest_rows: The row's number must be the sum of at least this many rows. 0 means that the
+            row is never taken for a total.
+        above: That sum must be larger than this number, since small numbers add up by chance.
     """
 
     same_name: list[int]
@@ -120,9 +123,11 @@ class _Evidence(NamedTuple):
 def _evidence_needed(
     rows: list[Row], at: int, labels: dict[Words, list[int]], after_total: bool
 ) -> _Evidence:
-    """Decide how much evidence it takes to accept row `at` as a total.
+    """Return the conditions that the row at position `at` must meet to be dropped as a total.
 
-    Small numbers add up by chance, so a row with a weaker label needs more evidence.
+    Numbers can add up by chance. So the less clearly a row is labelled as a total, the more rows it
+    must sum, and the larger the sum must be. `labels` gives the positions of the rows with each
+    label, and `after_total` says whether the row follows another total.
     """
     name, is_last = _group_name(rows[at]), at == len(rows) - 1
     is_sparse = any(len(filled(rows[at])) < len(filled(row)) for row in rows[max(0, at - 3) : at])

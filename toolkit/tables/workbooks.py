@@ -65,7 +65,11 @@ class Workbook:
         self.visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
 
     def table(self, sheet: str | int | None, find: Callable[[Grid], None]) -> tuple[str, Grid]:
-        """The name and grid of the sheet asked for, or of the first visible sheet with data."""
+        """Read one sheet, and return its name and its `Grid` of rows.
+
+        `sheet` is a name or a position. If it is None, the first visible sheet with data is read.
+        `find` is called with the grid, to pick out the header and remove titles, notes and totals.
+        """
         if not matching_names(sheet, self.names):
             sheet = dict[object, str](enumerate(self.names)).get(sheet, sheet)
         names = self.visible if sheet is None else [find_name("sheet", sheet, self.names)]
@@ -162,13 +166,17 @@ def _load(path: Path, archive: ZipFile | None, repack: bool = False) -> calamine
 
 
 def _is_cover(name: str, sizes: dict[str, Extent]) -> bool:
-    """Whether a sheet is a few lines of text, in a workbook that also has a real table."""
+    """Whether the sheet `name` is a cover page: a few lines, while another sheet has a table."""
     tables = (size for size in sizes.values() if size.columns > 1 and size.rows >= sizes[name].rows)
     return any(tables) and sizes[name].is_short_list()
 
 
 def _other_sheets(chosen: str, sizes: dict[str, Extent]) -> list[str]:
-    """A note naming the unread sheets: all earlier ones, and later ones with over three cells."""
+    """Return a list with one note that tells the user which other sheets were not read.
+
+    It names each non-empty sheet before the `chosen` one, and each later sheet with more than three
+    cells. The list is empty if there are none.
+    """
     order, cells = list(sizes), {name: rows * columns for name, (rows, columns) in sizes.items()}
     others = [n for n in order if cells[n] > (0 if order.index(n) < order.index(chosen) else 3)]
     names = listed([name for name in others if name != chosen])
@@ -177,7 +185,11 @@ def _other_sheets(chosen: str, sizes: dict[str, Extent]) -> list[str]:
 
 
 def _check_archive(archive: ZipFile) -> list[set[int]]:
-    """Refuse a workbook that is too large or locked. For an .ods, return its hidden rows."""
+    """Raise an error if a zipped workbook is too large or is password-protected.
+
+    For an .ods file, return the hidden row numbers of each sheet, which the same scan finds. For
+    other formats, return an empty list.
+    """
     limits.check_unpacked_size(sum(member.file_size for member in archive.infolist()))
     if _is_encrypted_ods(archive):
         raise UnreadableError("it is password-protected. Save a copy with no password.")
@@ -226,7 +238,7 @@ def _chunks(archive: ZipFile, part: str) -> Iterator[bytes]:
 
 
 def _extent(chunk: bytes) -> Extent:
-    """How far from A1 the filled cells in a piece of an xlsx sheet reach."""
+    """Return the last row number and last column number with content, in a piece of sheet XML."""
     cells = _FILLED_CELL.findall(chunk) or [(b"A", 0)]
     columns = (column_index_from_string(letters.decode()) for letters in dict(cells))
     return Extent(int(cells[-1][1]), max(columns))
@@ -260,7 +272,11 @@ def _hidden_in_xls(path: Path, position: int) -> set[int]:
 
 
 def _hidden(flags: dict[int, int], is_filtered: bool = False) -> set[int]:
-    """The hidden rows, except those in collapsed outline groups, which still count as data."""
+    """Return the numbers of the rows to leave out as hidden, given each row's bit `flags`.
+
+    Rows that are hidden only because their outline group is collapsed still count as data, and are
+    not returned. `is_filtered` says whether the sheet has a filter that could have hidden them.
+    """
     hidden = {row for row in flags if flags[row] & _HIDDEN}
     for level in range(1, _LEVEL + 1):
         inside = sorted(row for row in flags if flags[row] & _LEVEL >= level)

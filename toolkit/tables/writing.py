@@ -119,7 +119,8 @@ class StyledSheet:
     Attributes:
         rows: Each cell's value and style.
         widths: The width of each column, in characters.
-        merged: Cells to join within a row: its index, the first column's, and how many columns.
+        merged: The ranges of cells to merge, each within one row. A range is the row's index, the
+            index of its first column, and its number of columns.
         frozen: How many rows and columns stay in view, and are repeated on each printed page.
     """
 
@@ -142,7 +143,8 @@ def write_workbook(
         path: Where to write. An existing file is renamed and kept, with a warning, unless Rowsight
             wrote it and nobody has edited it.
         sheets: The sheets, in order.
-        coverage: For a result's export, how many rows it answers. A fuller export is kept too.
+        coverage: When a result is exported, how many of its rows have answers. If an earlier export
+            at `path` has more, it is renamed and kept.
 
     Example:
         from toolkit.tables import Sheet, write_workbook
@@ -181,7 +183,8 @@ def write_csv(path: StrPath, frame: pd.DataFrame, *, coverage: Coverage | None =
     Args:
         path: Where to write. An existing file is treated as in `write_workbook`.
         frame: The table. Its index is not written. No cell is written as a formula.
-        coverage: For a result's export, how many rows it answers. A fuller export is kept too.
+        coverage: When a result is exported, how many of its rows have answers. If an earlier export
+            at `path` has more, it is renamed and kept.
 
     Example:
         from toolkit.tables import write_csv
@@ -206,9 +209,10 @@ def csv_value(cell: object) -> object:
 
 
 def _drop_downs(book: Workbook, lists_wanted: list[tuple[Any, Sheet, str]]) -> Iterator[str]:
-    """Add the drop-down lists, and return the rows of the hidden sheet that holds their values.
+    """Add drop-down lists to a workbook's cells, and return the rows of a hidden sheet of options.
 
-    Values that are written into the rule itself are limited to 255 characters and no commas.
+    The options are kept on a sheet because Excel limits those written directly in a validation rule
+    to 255 characters, with no commas.
     """
     lists = _new_sheet(book, "choices")
     lists.sheet_state = "hidden"
@@ -278,7 +282,10 @@ def _new_sheet(book: Workbook, wanted: str) -> Any:
 
 
 def _table_parts(book: Workbook, table: Sheet) -> Iterator[Iterator[str]]:
-    """Add as many sheets as the table's length needs, and yield the XML rows of each."""
+    """Add a sheet for the table to the workbook, and yield an iterator over that sheet's XML rows.
+
+    A table with more rows than Excel allows continues on further sheets, with one iterator each.
+    """
     frame = table.frame
     if frame.shape[1] > MAX_COLUMNS:
         raise ToolkitError(
@@ -342,7 +349,10 @@ def _rows(sheet: Any, table: Sheet, columns: list[list[Any]], failed: list[bool]
 
 
 def _percent_columns(frame: pd.DataFrame, names: Sequence[str]) -> set[Hashable]:
-    """The labels of these columns. Exact names are not searched for: a crosstab has thousands."""
+    """Return the column labels in `frame` that `names` refer to, forgiving case and spacing.
+
+    A name that matches exactly skips the slower search, since a crosstab may have thousands.
+    """
     labels = set(frame.columns)
     return {name if name in labels else find_column(frame, name) for name in names}
 

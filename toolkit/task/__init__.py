@@ -1,4 +1,7 @@
-"""An unattended run from a file to files, as the command and the batch notebook make it."""
+"""Unattended runs, which read an input file, analyse it and write output files.
+
+The `rowsight` command and the batch notebook both use this package.
+"""
 
 from toolkit.task.options import AnalysisOptions, Declaration, TaskOptions, declarations
 from toolkit.task.studies import STUDY_OPTIONS, StudyTask

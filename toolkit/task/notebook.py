@@ -1,4 +1,7 @@
-"""The batch notebook's parameters. Run this module to write them anew from the options."""
+"""The parameter cell of the batch notebook, which papermill runs.
+
+Run this module to regenerate that cell from the declared task options.
+"""
 
 from itertools import groupby
 from typing import Any

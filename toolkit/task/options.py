@@ -43,9 +43,10 @@ class Declaration:
     Attributes:
         group: The heading under which the help and the notebook list it.
         help: One sentence, which must suit both the command and the notebook.
-        to: The function that takes it as an argument of the same name. None if `Task` uses it.
+        to: The name of the function that receives the option, as a keyword argument of the same
+            name. None if `Task` uses the option itself.
         flag: The command's flag, if it is not the name with hyphens.
-        typed_as: The type that the command reads, if the field's own type is a richer one.
+        typed_as: The type to parse on the command line, if the option's own type is more complex.
         metavar: What the command's help shows in place of the value.
     """
 
@@ -169,7 +170,10 @@ class AnalysisOptions(pydantic.BaseModel):
         return {n: getattr(self, n) for n in names if getattr(self, n) != fields[n].default}
 
     def arguments_of(self, receiver: Receiver) -> dict[str, Any]:
-        """Return the given options of the function named `receiver`, as keyword arguments."""
+        """Return the options that the user set and that belong to the function named `receiver`.
+
+        The result is a dict of keyword arguments for that function.
+        """
         declared = declarations(type(self))
         return self.given(*(name for name in declared if declared[name].to == receiver))
 
@@ -336,7 +340,10 @@ class TaskOptions(AnalysisOptions, strict=True):
 
     @property
     def must_discover(self) -> bool:
-        """Whether themes have to be found, because the file that `discover` names is not there."""
+        """Whether the run must first find themes in the rows.
+
+        It must if the `discover` option names a codebook file that does not exist yet.
+        """
         return bool(self.discover) and not Path(str(self.discover)).expanduser().exists()
 
     @property

@@ -1,4 +1,4 @@
-"""The files that a task writes: checking their names beforehand, and writing all that can be."""
+"""The output files of a task: checking their paths before the run, and writing them after it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -97,7 +97,11 @@ class Outputs:
         self.write_coded(result)
 
     def write_coded(self, coded: Result | Study) -> None:
-        """Write the answers of a result or a study as a table, and for SPSS."""
+        """Write the answers of a result or a study to the files that the options name.
+
+        `output` gets a CSV file or a workbook, according to its suffix, and `spss` gets an SPSS
+        file.
+        """
         options = self._options
         if str(options.output).lower().endswith(".csv"):
             self.write(options.output, partial(coded.to_csv, indicators=options.indicators))

@@ -23,9 +23,10 @@ from toolkit.task.outputs import check_paths
 
 
 class Prepared(NamedTuple):
-    """The checked inputs of a run: the analysis, its table, and the arguments for `findings`.
+    """The validated inputs of a run: the analysis, its table, and the report's settings.
 
-    Those arguments are in `figures`, where `since` has been resolved to a run's id.
+    `figures` holds the keyword arguments for `Result.findings`. In it, `since="last"` has already
+    been replaced by the id of the earlier run to compare with.
     """
 
     analysis: Analysis
@@ -70,9 +71,10 @@ def _check_combinations(options: TaskOptions) -> None:
 
 
 def _columns_to_keep(options: TaskOptions, analysis: Analysis, table: pd.DataFrame) -> list[Any]:
-    """The columns that the user keeps, and those that the figures need.
+    """List the input columns to copy into the result, beside the model's answers.
 
-    A name that is also an answer field's means the answer.
+    They are the columns that the user asked to keep, and those named by options such as `by`,
+    `weight` and `where`. If such an option names an answer field, no input column is kept for it.
     """
     if options.keep_all:
         return list(table.columns)
@@ -110,7 +112,10 @@ def _without_answers(options: TaskOptions, analysis: Analysis, table: FileTable)
 
 
 def _try_counting(options: TaskOptions, blank: Result, figures: dict[str, Any]) -> None:
-    """Compute the figures on a placeholder result, so that bad options fail before any request."""
+    """Compute the report's statistics on `blank`, a placeholder result with no answers.
+
+    The numbers are thrown away. The aim is that bad options fail before any model request is sent.
+    """
     answers, where_kept = summary_of(blank).answers, {}
     for spec in options.by or ():
         answers.cut(spec)
@@ -128,7 +133,11 @@ def _try_counting(options: TaskOptions, blank: Result, figures: dict[str, Any]) 
 
 
 def _last_run(blank: Result) -> str | None:
-    """Return the id of the run that `since="last"` means, or None, and tell the user which."""
+    """Return the id of the earlier run to compare with, for the option `since="last"`.
+
+    That is the latest run of the same question on an earlier table, or None if there is none. A
+    warning tells the user which was chosen. `blank` is a placeholder result of the coming run.
+    """
     if earlier := last_run_before(run_of(blank)):
         warn(f"Changes are since {name_of(earlier)}. This run is compared with that one.")
         return earlier.run_id

@@ -1,4 +1,4 @@
-"""An unattended run of a study: answer one wave, and write the outputs."""
+"""An unattended run of a study: analyse one wave (a new batch of data), and write the outputs."""
 
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,10 @@ STUDY_OPTIONS = {
 
 
 class StudyTask(StudyOptions):
-    """A study's options, which can be run. Afterwards, it tells what was found and written."""
+    """The options for an unattended run of a study, with a `run` method that carries it out.
+
+    After the run, its properties report the usage, the failures and the files written.
+    """
 
     _outputs: Outputs | None = pydantic.PrivateAttr(None)
     _findings: StudyFindings | None = pydantic.PrivateAttr(None)

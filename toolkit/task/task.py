@@ -27,7 +27,10 @@ _ALSO_ON_DASK |= {"analysis", "preset", "codebook", "model", "api_key_env"}
 
 
 class Task(TaskOptions):
-    """A set of options that can be run. Afterwards, it tells what was found and written."""
+    """The options for an unattended analysis, with a `run` method that carries it out.
+
+    After the run, its properties report the findings, the failures and the files written.
+    """
 
     _outputs: Outputs | None = pydantic.PrivateAttr(None)
     _findings: Findings | None = pydantic.PrivateAttr(None)
@@ -62,7 +65,7 @@ class Task(TaskOptions):
 
     @property
     def failures(self) -> str:
-        """The run's headline if any row failed, or an empty string."""
+        """The run's one-line summary if any row failed, or else an empty string."""
         return self._failures
 
     @property
@@ -146,7 +149,10 @@ class Task(TaskOptions):
         return book
 
     def _answer_with(self, book: Codebook, prepared: Prepared, outputs: Outputs) -> Result:
-        """Save the themes that were just found, and code the rows with what is left to spend."""
+        """Save the newly discovered codebook `book`, and run the analysis with it.
+
+        The run's budget is whatever remains after the cost of discovering the themes.
+        """
         if not book:
             advice = Message("List them in a file, and give ", Option("codebook"), ".")
             raise ToolkitError("No themes were found. ", advice)

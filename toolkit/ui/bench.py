@@ -181,7 +181,11 @@ class Workbench(Pane):
         return len(version.book or ()), version.is_edited or bool(version.file)
 
     def _make_first_brief(self, approved: Approved) -> None:
-        """Make every choice that a draft brief needs, find the themes and run the matcher."""
+        """Set up every step from the user's `approved` choices, and produce a draft report (brief).
+
+        Themes are found first, if that was asked for. The rows are then coded by the matcher, which
+        runs on this machine without a language model, and the Report step opens.
+        """
         if self.run.active:
             raise ToolkitError("A run is under way. Wait for it, or cancel it under Run.")
         codes = self.question.codes
@@ -210,10 +214,10 @@ class Workbench(Pane):
         self.question.codes.cancel()
 
     def _run_matcher(self, then: str) -> None:
-        """Open the Run step.
+        """Open the Run step, and start the run if it uses the matcher (the free, local coder).
 
-        If the model is the matcher, start it, and open the step `then` after it. A language model
-        is never started without a click.
+        When that run ends, the step titled `then` opens. A run with a language model is not started
+        here: the user must click Start.
         """
         self._go("Run")
         with self.run.notice.acting():
@@ -229,7 +233,7 @@ class Workbench(Pane):
             self._run_matcher("Check")
 
     def _add_theme(self, code: Code) -> None:
-        """Add a new topic to the codebook of the run in the report."""
+        """Add `code`, a newly found theme, to the codebook of the run that the report shows."""
         codes = self.question.codes
         if name := self.study.question_of(self.result):
             self._go("Study")
@@ -268,8 +272,10 @@ class Workbench(Pane):
         )
 
     def _question_for_study(self) -> Analysis | Result:
-        """Return the current result if it is complete and up to date, and otherwise the
-        analysis.
+        """Return the current result, or else the analysis, to add to a study as a question.
+
+        The result is used if it covers all rows, matches the current settings, and is not from the
+        study.
         """
         analysis, result = self.analysis, self.result
         is_current = not self._is_outdated() and not self.study.question_of(result)
@@ -400,8 +406,11 @@ class Workbench(Pane):
         return False
 
     def _theme_rows(self, may_match: bool) -> Callable[[], ThemeRows] | None:
-        """Return a function that finds each theme's rows, from the last run if it had
-        these codes.
+        """Return a function that finds the rows that belong to each theme of the codebook.
+
+        If the last run coded all rows with these themes, its answers are used. Otherwise, if
+        `may_match` is set, the function matches rows to themes on this machine. Returns None if
+        neither is possible.
         """
         codes, result = self.question.codes, self.result
         is_of_all_rows = result and not (result.partial or result.analysis.group_by)
@@ -473,7 +482,7 @@ class Workbench(Pane):
         self.offer.draw("parts.saved_choices", offers, int(place or 0))
 
     def _restore(self, place: int) -> None:
-        """Restore the saved settings at position `place` in the list.
+        """Restore the earlier workbench settings at position `place` in the list of saved ones.
 
         The present settings stay saved, and a table that the user has just chosen is kept.
         """

@@ -22,7 +22,10 @@ _SEGMENTS_A_PAGE = 12
 
 
 class Breakdown(widgets.VBox):
-    """Shows one field by segment and over time. Sorting and paging do not count again."""
+    """A report view that shows one answer field by segment (group of rows) and over time.
+
+    The counts are computed once, and reused when the user sorts or turns a page.
+    """
 
     def __init__(self, notice: Notice, changed: Listener, behind: Callable[..., object]) -> None:
         self._table: dict[str, Any] = {}
@@ -61,9 +64,10 @@ class Breakdown(widgets.VBox):
         self._draw()
 
     def _draw(self) -> None:
-        """Draw a page of segments, sorted by a value's share, by base, or in their own order.
+        """Draw the current page of segments (groups of rows), in the order that the user chose.
 
-        When sorted by a share, segments that are too small to rank come last.
+        They are sorted by the share of one answer, by their number of rows, or in their natural
+        order. When sorted by a share, segments with too few rows to rank come last.
         """
         if not self._table:
             return self.cells.draw("report.no_breakdown")
@@ -84,7 +88,10 @@ class Breakdown(widgets.VBox):
 
 
 def means_of(shares: pd.DataFrame) -> list[dict[Any, float]]:
-    """Return the mean of each segment, or an empty dict for one that has no numbers."""
+    """Return `{"mean": value}` for each segment (group of rows) in a table of a numeric field.
+
+    `shares` gives the share of each value in each segment. A segment with no numbers gives `{}`.
+    """
     return [{} if np.isnan(mean) else {"mean": mean} for mean in counting.means(shares)["mean"]]
 
 
@@ -117,8 +124,9 @@ def _breakdown(result: Result, field: str, by: list[Any], settings: dict[str, An
 
 
 def countable(answers: Answers) -> dict[str, bool]:
-    """Map each field that gets a chart to whether it is numeric. Complaints and praise
-    come first.
+    """Map the name of each answer field that can be charted to whether it is numeric.
+
+    Fields that count complaints or praise come first.
     """
     kinds = {
         name: path.spec["type"] in ("number", "integer") for name, path in answers.paths.items()

@@ -132,14 +132,20 @@ def _named_after(content: object, kind: str, suffix: str) -> Path:
 
 
 def _changed_settings(chosen: Any, usual: Any, but: str = "") -> dict[str, str]:
-    """Write code for each setting that differs from its default. The API key is left out."""
+    """Map each dataclass field in which `chosen` differs from `usual` to Python code for its value.
+
+    The API key, and the field named `but`, are left out.
+    """
     names = [setting.name for setting in fields(chosen) if setting.repr and setting.name != but]
     changed = {n: getattr(chosen, n) for n in names if getattr(chosen, n) != getattr(usual, n)}
     return {n: f"toolkit.{v!r}" if is_dataclass(v) else repr(v) for n, v in changed.items()}
 
 
 def _preset(preset: Preset) -> dict[str, str] | None:
-    """Write code for each part of a preset. Returns None if its name is enough to load it."""
+    """Map each argument that is needed to rebuild `preset` to Python code for its value.
+
+    Returns None if the preset can simply be loaded by its name.
+    """
     with suppress(ToolkitError):
         if load_preset(preset.name) == preset:
             return None

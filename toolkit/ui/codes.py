@@ -37,9 +37,9 @@ class ThemeSource(NamedTuple):
     """The callbacks with which the codebook editor finds themes, and their rows, in the table.
 
     Attributes:
-        discover: Returns `discover`, set up for the chosen table and columns. Its argument says
-            whether to use the chosen language model.
-        rows: Finds the rows behind the themes.
+        discover: Returns the function `discover`, with the chosen table and columns filled in. Its
+            boolean argument says whether the chosen language model should name the themes.
+        rows: Finds the rows of the table that belong to each theme.
     """
 
     discover: Callable[[bool], Callable[..., Codebook]]
@@ -56,8 +56,9 @@ class BookFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Version:
-    """A codebook and where it came from: a `file`, or `discover` with the arguments
-    `found_with`.
+    """A codebook in the editor, and where it came from.
+
+    It was either read from `file`, or found by `discover` with the settings in `found_with`.
     """
 
     book: Codebook | None = None
@@ -67,7 +68,7 @@ class Version:
 
 
 class _Contents(NamedTuple):
-    """What a codebook's file holds. Without a `book`, the `message` says why."""
+    """The outcome of reading a codebook's file. If `book` is None, `message` says why."""
 
     file: BookFile
     sheets: list[str]
@@ -76,11 +77,15 @@ class _Contents(NamedTuple):
 
 
 class _Decision(NamedTuple):
-    """A problem with the codebook's file that the user must resolve, described in `words`.
+    """A conflict or error in the codebook editor, shown until the user resolves it.
+
+    For example, the file has changed on disk while the editor holds unsaved edits. `words` is the
+    message to show.
 
     Attributes:
-        replace: Replaces the user's edits. It is None if the file has a mistake.
-        blocks: Whether nothing may be run until then.
+        replace: A callback that discards the user's edits in favour of the new codebook. It is None
+            if the problem is an invalid file.
+        blocks: Whether runs are refused until the user has resolved the problem.
     """
 
     words: str
@@ -197,9 +202,9 @@ class CodebookEditor(Pane):
         self._background.start(read, self._was_read, f"Reading {path.name}…")
 
     def edit(self, book: Codebook) -> None:
-        """Replace the codebook with an edited copy, which can be undone.
+        """Replace the codebook with the edited copy `book`. The user can undo this.
 
-        Any prompt about a change in its file stays on screen.
+        If a message is showing that the codebook's file has changed on disk, it stays on screen.
         """
         self._earlier.append(self.version)
         self._show(replace(self.version, book=book, is_edited=True))
@@ -211,9 +216,11 @@ class CodebookEditor(Pane):
         on_progress: Callable[[str], object] = ignore,
         failed: Callable[[str], object] = ignore,
     ) -> None:
-        """Find themes in the background. They are added to a `known` book, or replace the book.
+        """Find themes in the table's rows, on a background thread.
 
-        Afterwards, either `then` is called, or `failed` with the reason, which is "" for a cancel.
+        If a `known` codebook is given, the new themes are added to the current ones. Otherwise they
+        replace them. On success, `then` is called. On failure, `failed` is called with the reason,
+        which is "" if the user cancelled.
         """
         assert self._themes
         size = number(self.size, least=2, whole=True)
@@ -328,8 +335,9 @@ class CodebookEditor(Pane):
             self._show(self.version)
 
     def _follow(self, version: Version) -> None:
-        """Make `version` the current codebook, watch its file, and dismiss any prompt about the
-        file.
+        """Make `version` the current codebook, and watch its file for changes.
+
+        Any message about an earlier change to the file is dismissed.
         """
         if (self._seen and self._seen[:2]) != (version.file and version.file[:2]):
             show(False, self.sheet)
@@ -368,8 +376,10 @@ def _contents_of(file: BookFile) -> _Contents:
 
 
 def _as_it_is_now(version: Version) -> Version:
-    """Mark the file's changes so far as seen, so that this version is kept until it
-    changes again.
+    """Return `version` updated with its file's current modification time and size.
+
+    This keeps the codebook in the editor although the file has changed on disk. The user is asked
+    again only if the file changes once more.
     """
     file = version.file
     if not file or file.stamp == (now := stamp(file.path)):

@@ -1,4 +1,8 @@
-"""Step 2: which columns are sent, masked, kept and grouped by."""
+"""Step 2 of the workbench: choosing what to do with each column of the table.
+
+A column can be sent to the model, have its contact details hidden, be copied into the result, or be
+used to group rows.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
@@ -16,7 +20,7 @@ from toolkit.ui.rendering import render
 
 
 class ColumnPicker(Pane):
-    """Lets the user choose which columns to send, mask, keep and group by.
+    """Lets the user choose which columns to send to the model, redact, keep and group by.
 
     The choices are in `columns`, `redact`, `passthrough` and `group_by`, ready for `Analysis`.
 

@@ -30,11 +30,11 @@ Export = Callable[[], Callable[[], Path]]
 
 
 class Screen(Scripted):
-    """HTML from a template, whose buttons and boxes call the functions in `actions`.
+    """A widget that shows HTML from a template, whose buttons and boxes call Python functions.
 
-    This is used for long lists, since Jupyter loses messages when many real widgets are created at
-    once. In the template, the macro `act` names a control's action and its arguments. A text box
-    also passes its value.
+    `actions` holds those functions by name. In the template, the macro `act` gives a control the
+    name of its function and the arguments to pass. A text box also passes its text. This is used
+    for long lists, since Jupyter loses messages when many real widgets are created at once.
     """
 
     html = traitlets.Unicode().tag(sync=True)
@@ -198,8 +198,9 @@ class BadDates(Screen):
         self.observe(lambda _: changed(), "value")
 
     def spec(self, menu: widgets.Dropdown) -> Hashable:
-        """Return the column chosen in a menu, plus "?" if its unreadable dates are to count as
-        blank.
+        """Return the column chosen in `menu`, such as "date:month".
+
+        If the user has agreed to treat that column's unreadable dates as blank, "?" is appended.
         """
         forgiven = str(menu.value).rpartition(":")[0] in self.value
         return f"{menu.value}?" if forgiven else menu.value

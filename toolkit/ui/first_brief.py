@@ -1,4 +1,7 @@
-"""The short way to a draft brief: propose the columns, and let the user approve them."""
+"""The workbench's shortcut to a draft report (a brief).
+
+It proposes which columns to use, and the user approves them.
+"""
 
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -19,13 +22,13 @@ _COUNTS = [("complaints and praise", True), ("mentions, for issues or ideas", Fa
 
 
 class Approved(NamedTuple):
-    """The user's choices for a first brief.
+    """The choices that the user approved for a first draft report (a brief).
 
     Attributes:
-        keep: Every column that the brief needs.
+        keep: The input columns to copy into the result, because the report uses them.
         settings: The arguments for `Result.findings`.
-        finds_themes: False to use the codebook that the user already has.
-        with_tone: Whether to count complaints and praise, and not just mentions.
+        finds_themes: True to find new themes, or False to use the codebook that the user has.
+        with_tone: Whether to count each theme's complaints and praise, and not just its mentions.
     """
 
     text: Hashable
@@ -44,8 +47,10 @@ class FirstBrief(widgets.VBox):
         cancel: Listener,
         themes_in_hand: Callable[[], tuple[int, bool]],
     ) -> None:
-        """`themes_in_hand` returns how many themes exist already, and whether the user
-        made them.
+        """Build the control. `make` is called with the choices that the user approves.
+
+        `cancel` is called to stop the work. `themes_in_hand` returns the number of themes that
+        exist already, and whether the user made them.
         """
         self.notice = Notice()
         self._make, self._cancel, self._themes_in_hand = make, cancel, themes_in_hand

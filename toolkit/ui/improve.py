@@ -1,4 +1,4 @@
-"""Let a language model improve its instructions from the user's checks."""
+"""The control with which a language model rewrites a prompt to fit the user's corrections."""
 
 import threading
 from collections.abc import Callable
@@ -14,13 +14,13 @@ from toolkit.ui.pane import Notice
 
 
 class Improver(widgets.VBox):
-    """Lets a language model improve its instructions, showing the cost first.
+    """Lets a language model improve a prompt or codebook from the answers that the user checked.
 
-    The outcome is in `better`.
+    The estimated cost is shown first. The resulting `Improvement` is stored in `better`.
 
     Attributes:
-        budget_for: Gives the budget for a model's calls.
-        use: Takes up an improvement. Without it, no button offers that.
+        budget_for: A function that returns the budget to use for a given model.
+        use: A callback that applies an improvement. If it is None, no button offers to apply one.
     """
 
     def __init__(self) -> None:

@@ -58,7 +58,11 @@ class Menu(widgets.Dropdown):
         self.offer(options)
 
     def offer(self, options: Iterable[tuple[str, Any]], *, final: bool = True) -> None:
-        """Replace the options, keeping the choice if it is still among them."""
+        """Replace the menu's options, keeping the current choice if it is still among them.
+
+        Otherwise the first option is chosen. With `final=False`, a value that was set through
+        `wanted` but is still missing will be chosen if a later call offers it.
+        """
         chosen = self.wanted
         options = tuple(options)
         values = [value for _, value in options]

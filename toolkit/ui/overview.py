@@ -19,9 +19,7 @@ _MOST_SUMMARIES = 200
 
 
 class Overview(NamedTuple):
-    """The report's first view as HTML, and the findings that it shows, or None if there
-    are none.
-    """
+    """The report's first view as HTML, together with the findings that it shows, if any."""
 
     html: str
     found: Findings | None
@@ -32,7 +30,10 @@ class Overview(NamedTuple):
 
 
 def overview_of(result: Result, settings: dict[str, Any], *, in_workbench: bool) -> Overview:
-    """Count the findings with these arguments of `Result.findings`, and render them."""
+    """Compute a result's findings, and render them as the report's first view.
+
+    `settings` holds the keyword arguments for `Result.findings`.
+    """
     summary = summary_of(result)
     answers = summary.answers
     how = {name: settings.get(name) for name in ("weight", "where")}
@@ -51,7 +52,11 @@ def overview_of(result: Result, settings: dict[str, Any], *, in_workbench: bool)
 
 
 def _bars(answers: Answers, name: str, weight: Hashable, where: Any) -> pd.DataFrame:
-    """Count the rows in each band of a number field, or with each of the commonest texts."""
+    """Return the table for a bar chart of the answer field `name`.
+
+    A numeric field gets a bar for each range of values. Any other field gets a bar for each of its
+    commonest values. `weight` names the column of survey weights, and `where` filters the rows.
+    """
     table = counting.sizes(answers, name, weight, where)
     if not countable(answers)[name]:
         return table.nlargest(MOST_VALUES, "share")

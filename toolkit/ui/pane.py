@@ -47,7 +47,11 @@ class Notice(widgets.HTML):
         self.value = ""
 
     def fill(self, html: Callable[[], str], busy: str = "", failed: Taker = ignore) -> None:
-        """Compute `html` in the background, then show it below any warnings that it raised."""
+        """Call the function `html` on a background thread, and show the HTML that it returns.
+
+        The text `busy` is shown meanwhile. Any warnings appear above the HTML. On an error,
+        `failed` is called.
+        """
         self.background.start(
             html, lambda drawn: setattr(self, "value", self.value + drawn), busy, failed
         )
@@ -134,11 +138,12 @@ class BackgroundWork:
 
 
 class Scripted(widgets.Box):
-    """A control that is drawn by the function `kind` in browser.js, and reports to `receive`.
+    """A widget that JavaScript draws in the browser, and that passes its messages to `receive`.
 
-    It is an ordinary box, which the `AssetLoader`'s script takes over in the browser. It is not an
-    anywidget, since one that takes two seconds to load, as on a busy laptop, stops receiving the
-    kernel's messages.
+    `kind` names the function in browser.js that draws it. To Jupyter it is an ordinary box, which
+    the script loaded by `AssetLoader` takes over. It is not built on anywidget, because an
+    anywidget that takes two seconds to load, as on a busy laptop, stops receiving the kernel's
+    messages.
     """
 
     kind = traitlets.Unicode().tag(sync=True)

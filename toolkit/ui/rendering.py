@@ -73,7 +73,11 @@ def heading(name: object, longest: int = 600) -> str:
 
 
 def marked(text: str, quotes: Mapping[Any, Iterable[str]]) -> list[Piece]:
-    """Split a text at the edges of its quotes, for highlighting. `quotes` maps labels to quotes."""
+    """Split `text` into pieces wherever a quote starts or ends, so that quotes can be highlighted.
+
+    `quotes` maps each label, such as a code's name, to the passages of `text` that were quoted for
+    it.
+    """
     spans = [
         (start, start + len(quote), label)
         for label, own in quotes.items()
@@ -92,7 +96,10 @@ def marked(text: str, quotes: Mapping[Any, Iterable[str]]) -> list[Piece]:
 
 
 def quotes_in(run: Run, cells: Mapping[Any, Any]) -> dict[Any, list[str]]:
-    """The quotes in one row's answers, by their code."""
+    """Map each code (theme) in one row's answers to the passages that were quoted to support it.
+
+    `cells` is that row of the run's result, by column name.
+    """
     quotes: dict[Any, list[str]] = {}
     for column, layout in layouts(run.fields).items():
         for mention in layout.read(cells[column]):

@@ -111,7 +111,7 @@ class Report(Pane):
             self._changed()
 
     def recount(self) -> None:
-        """Count again, with the current settings and checks."""
+        """Recompute the report's figures, with the current settings and latest corrections."""
         self._current = False
         if self.result and not self._background.wanted:
             self._show()
@@ -215,8 +215,10 @@ class Report(Pane):
         self._show()
 
     def _findings(self) -> Callable[[], Findings]:
-        """Return a function that gives the findings for the present settings, reusing those on
-        screen.
+        """Return a function that gives the findings for the present settings.
+
+        If the findings on screen are for those settings, it returns them without computing them
+        again.
         """
         assert self.result
         if self._current and self._overview and (found := self._overview.found):

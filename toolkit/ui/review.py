@@ -133,10 +133,10 @@ class Reviewer(Pane):
         return self.review.field, self.review.item(at).row_number
 
     def _list(self, at: int) -> list[Any]:
-        """Return the list of values to show for the row at `at` in the review.
+        """Return the values to show as selected, for the row at position `at` in the review sample.
 
-        That is the user's unsaved edit if there is one, or else their check, or else the model's
-        answer.
+        They are the user's unsaved edit if there is one, or else the user's saved answer, or else
+        the model's answer.
         """
         item = self.review.item(at)
         lists = (self._lists.get(self._key(at)), item.checked, item.earlier, item.answer)
@@ -204,6 +204,6 @@ class Reviewer(Pane):
 
 
 def _rivals(result: Result, field: str) -> dict[str, str]:
-    """The titles of the runs that this one can be compared with, by their ids."""
+    """Map the id of each saved run that can be compared with `result` on `field` to its title."""
     titles = past_runs()
     return {run: titles[run] for run in rival_runs(run_of(result), field) if run in titles}

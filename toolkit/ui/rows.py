@@ -59,8 +59,10 @@ class RowList(widgets.VBox):
         self.answer.offer([("any", None), *answers])
 
     def load(self, where: dict[Any, Any], title: str, behind: Pairs) -> None:
-        """Show the rows that meet `where`, and also the conditions in `behind` of a
-        clicked figure.
+        """Show the result's rows that match the filter `where`, under the heading `title`.
+
+        If the user clicked a figure in the report, `behind` holds further (column, value)
+        conditions that select the rows which that figure counts.
         """
         if where == self._where and not behind:
             self._filter()
@@ -141,9 +143,10 @@ def result_path(result: Result, ending: str) -> Path:
 
 
 def _wheres(pairs: Pairs) -> list[dict[Any, Any]]:
-    """Turn conditions into `where` filters that must all hold.
+    """Turn (column, value) pairs into a list of `where` filters, all of which a row must match.
 
-    One `where` cannot require two codes from the same list, so that takes two filters.
+    A filter is a dict, so it can hold only one value for each column. If the pairs require two
+    codes in the same column, the extra one gets a filter of its own.
     """
     together = dict(pairs)
     return [together, *({name: value} for name, value in pairs if together[name] != value)]

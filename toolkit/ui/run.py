@@ -35,7 +35,7 @@ _SHORTCUTS: dict[str, Callable[[float], dict[str, Any]]] = {
 
 @dataclass(frozen=True, eq=False)
 class RunOrder:
-    """Everything that decides a run's answers. `options` are arguments for `Analysis.start`."""
+    """The inputs of one run: the analysis, the table, and `options` for `Analysis.start`."""
 
     analysis: Analysis
     table: pd.DataFrame | FileTable
@@ -51,9 +51,10 @@ class RunOrder:
 
 
 class BudgetBox(widgets.HBox):
-    """One budget for every call that the workbench makes: runs, trials, tests and theme naming.
+    """The control that sets one spending limit for all the model calls that the workbench makes.
 
-    All of them charge one account, so a call is counted even if it ends after a Cancel.
+    That covers runs, trial runs, connection tests and naming themes. They all add to one total, so
+    a call is counted even if it ends after the user has clicked Cancel.
     """
 
     def __init__(self, notice: Notice, edited: Listener, charged: Listener) -> None:
@@ -69,7 +70,7 @@ class BudgetBox(widgets.HBox):
         return max(0.0, round(self.account.spent, 10))
 
     def use(self, account: Account) -> None:
-        """Charge this account from now on, and show what happens to it."""
+        """Record further spending in `account`, and update the amount shown after each call."""
         self.account = account
         account.listeners.append(self._call_ended)
 
@@ -79,9 +80,7 @@ class BudgetBox(widgets.HBox):
 
     @property
     def shared(self) -> Budget:
-        """Return the workbench's budget, to pass as `max_usd` to work that may call
-        several models.
-        """
+        """Return the workbench's budget, to pass as `max_usd` to work with several models."""
         return Budget(number(self.limit), self.account)
 
     def for_model(self, model: Model) -> Budget | None:
@@ -101,8 +100,9 @@ class BudgetBox(widgets.HBox):
             self.balance.draw("run.budget", self.spent, number(self.limit), self.limit.disabled)
 
     def _call_ended(self) -> None:
-        """Schedule a redraw of the amount spent, without making the run's thread wait for the
-        widgets.
+        """Schedule a redraw of the amount spent, after a model call has ended.
+
+        The redraw happens later, so that the run's thread does not wait for the widgets.
         """
         if self._redraw_due.acquire(blocking=False):
             in_thread(self._redraw_soon)
@@ -116,7 +116,11 @@ class BudgetBox(widgets.HBox):
 
 
 class RunPane(Pane):
-    """Runs the analysis from `recipe` in the background. `result` is that of the last run."""
+    """The Run step: it shows a cost estimate, and runs the analysis in the background.
+
+    `recipe` is a function that returns the analysis, table and options that the user has chosen.
+    `result` holds the result of the last run.
+    """
 
     _SAVED = ("scope", "size", "saving", "level", "limit")
 
@@ -214,9 +218,10 @@ class RunPane(Pane):
             self._estimate.say(error_text(error), "warning")
 
     def check_estimate(self) -> None:
-        """Withdraw the cost estimate if an outside change, such as an edited file, has outdated it.
+        """Remove the cost estimate from the screen if it is outdated, as after a file edit.
 
-        It is not simply replaced, since the user may be about to click Start on the old one.
+        A new estimate is not put in its place, since the user might click Start without noticing
+        that the price has changed.
         """
         if self.active:
             return
@@ -228,9 +233,7 @@ class RunPane(Pane):
             self.buttons.draw("run.buttons", "stale", TRIAL)
 
     def leave(self) -> None:
-        """Forget the cost estimate, because the user has moved to another step and cannot
-        see it.
-        """
+        """Forget the cost estimate, because the user has moved to another step."""
         self._estimated = None
 
     def start(self) -> None:
@@ -238,7 +241,11 @@ class RunPane(Pane):
             self._start(self.order)
 
     def follow(self, order: RunOrder | None, job: Job) -> None:
-        """Show a job's progress until it ends. `order` is None if it was started elsewhere."""
+        """Show the progress of a running `job` until it ends.
+
+        `order` holds the job's analysis, table and options. It is None if the job was started
+        outside this panel.
+        """
         self.job, self.ran = job, order
         if order is None:
             self.budget.use(job.account)
@@ -341,7 +348,11 @@ class RunPane(Pane):
 
 
 def _estimate_html(order: RunOrder) -> str:
-    """Render the estimate. For a run that saves money, also show the cost of a plain run."""
+    """Return the estimated cost and time of a run as HTML.
+
+    If the run saves money by packing rows, sampling or the Batch API, the cost without those is
+    shown too.
+    """
     analysis = order.analysis
     saves = analysis.pack or order.options.keys() & {"sample", "batch"}
     estimate = analysis.estimate(order.table, **order.options)

@@ -28,7 +28,10 @@ class SavedChoices(pydantic.BaseModel):
 
     @property
     def holds_work(self) -> bool:
-        """Whether the user did more than open a file. Such choices are the last to be deleted."""
+        """Whether these saved settings hold real work: chosen columns, an edited prompt, or codes.
+
+        When old settings are deleted, those that hold work are the last to go.
+        """
         question = self.steps["question"]
         return bool(
             self.steps["columns"]["send"] or question["drafts"] or question["codes"]["codes"]
@@ -40,7 +43,7 @@ class ChoiceSaver:
 
     Attributes:
         written: The choices as last saved, or as they were when the panel opened.
-        offers: The other saved choices of this project, each with its file.
+        offers: The project's other saved settings, which the user can restore, each with its file.
     """
 
     def __init__(self) -> None:
@@ -76,7 +79,11 @@ def _new_file() -> Path:
 
 
 def _saved_here() -> list[tuple[Path, SavedChoices]]:
-    """List this project's saved choices, usable and recent ones first, and delete the oldest."""
+    """Return this project's saved workbench settings, each with the path of its file.
+
+    Those with chosen columns come first, and recent ones before older ones. Only a fixed number are
+    kept: the files of the rest are deleted.
+    """
     found = []
     for file in user_store().workbench.glob("*.json"):
         # A file that is damaged or from a later version is skipped, and left untouched.

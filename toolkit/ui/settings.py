@@ -1,4 +1,4 @@
-"""The controls that say how a report counts: its segments, score, title, filter and so on."""
+"""The controls for a report's settings, such as the columns to break down by, and its filter."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -37,8 +37,9 @@ _SAMPLE = 2000  # rows
 
 @dataclass(frozen=True)
 class MenuContents:
-    """For one result, each report menu's `options` and its `suggested` value, by the
-    menu's name.
+    """What to put in the report's menus for one result.
+
+    `options` holds each menu's options, and `suggested` its default value, both by the menu's name.
     """
 
     options: Mapping[str, Options]
@@ -68,9 +69,10 @@ class MenuContents:
 
 
 class ReportSettings(widgets.VBox):
-    """The report's controls. `values` has the arguments for `Result.findings`.
+    """The menus that set up the report. `values` holds their arguments for `Result.findings`.
 
-    A menu keeps what the user chose in it. The others are suggested afresh for each result.
+    When another result is loaded, a menu that the user has set keeps its value. Every other menu
+    gets a value that is suggested for the new result.
     """
 
     def __init__(self, notice: Notice, changed: Listener) -> None:
@@ -121,9 +123,7 @@ class ReportSettings(widgets.VBox):
         return {name: value for name, value in values.items() if value is not None}
 
     def choose(self, values: Mapping[str, Any]) -> None:
-        """Select these values in the menus when the next result loads, as if the user had picked
-        them.
-        """
+        """Select these values in the menus when the next result loads, as if the user had."""
         by = [*column_list("by", values.get("by")), *[None] * len(_SEGMENTS)]
         given = {name: value for name, value in values.items() if name in _MENUS}
         self._chosen = given | dict(zip(_SEGMENTS, by, strict=False))
@@ -189,7 +189,11 @@ def for_workbook(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _could_be_a_scale(column: "pd.Series[Any]") -> bool:
-    """Whether a column of words is a known scale, or has few enough values to be given one."""
+    """Whether a column of text could serve as a rating scale.
+
+    It could if its values form a known scale, or if there are at most 12 of them, which the user
+    could put in order.
+    """
     return column.astype("str").nunique() <= 12 or is_rating(column)
 
 

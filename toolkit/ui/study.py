@@ -1,4 +1,4 @@
-"""A study: its questions and waves, and the files that cover all of them."""
+"""The workbench's Study step. A study asks the same questions of each new batch of data (wave)."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -45,10 +45,10 @@ _SHARED_SETTINGS = ("by", "score", "scale", "nps", "weight", "respondent", "min_
 
 
 class StudyContext(NamedTuple):
-    """What the study step needs of the other steps.
+    """The callbacks through which the Study step reaches the workbench's other steps.
 
     Attributes:
-        question: Gives the question as chosen, as its result if it has been run.
+        question: Returns the analysis that the user has set up, or its result if it has been run.
         table: Gives the table that is chosen under Data, if any.
         model: Gives the model that is chosen under Model.
         budget: Gives the workbench's budget.
@@ -64,7 +64,11 @@ class StudyContext(NamedTuple):
 
 
 class _Order(NamedTuple):
-    """A run of the study whose estimate is on screen. Without a table, it adds no wave."""
+    """A proposed run of the study, whose cost `estimate` is on screen.
+
+    It would add `table` as a new batch of data named `wave`. If `table` is None, it only brings the
+    existing answers up to date.
+    """
 
     table: Table | None
     wave: str | None
@@ -72,7 +76,10 @@ class _Order(NamedTuple):
 
 
 class _Contents(NamedTuple):
-    """A study's questions, waves and notes as `html`. `hosts` is None if they cannot be read."""
+    """What the Study step shows about a study: its questions, waves and notes, as `html`.
+
+    `hosts` lists the hosts to which the study sends its rows, or is None if that is unknown.
+    """
 
     html: str
     has_answers: bool
@@ -138,9 +145,7 @@ class StudyPane(Pane):
         show(False, self._body, self.themes, self._outputs)
 
     def question_of(self, result: Result | None) -> str | None:
-        """The name of the study question that this result belongs to, or None if it is not shown
-        here.
-        """
+        """Return the name of the study question that was opened as `result`, or else None."""
         return self._shown[1] if self._shown and self._shown[0] is result else None
 
     def choices(self) -> Choices:
@@ -179,7 +184,10 @@ class StudyPane(Pane):
         self._estimate(None, None)
 
     def add_theme(self, question: str, code: Code) -> None:
-        """Add a code to a question's codebook, and show what coding again would take."""
+        """Add `code` to the codebook of one of the study's questions.
+
+        Then show the estimated cost of coding that question's rows again.
+        """
         assert self.study
         self.study.save_codebook(question, Codebook([*(self.study.codebook(question) or ()), code]))
         self._show_new_theme(question)
@@ -217,9 +225,7 @@ class StudyPane(Pane):
         self.load(folder)
 
     def _report_settings(self) -> dict[str, Any]:
-        """Return the report's settings if it shows one of the study's questions, or else an empty
-        dict.
-        """
+        """Return the report's settings if it shows one of the study's questions, or else `{}`."""
         report = self._context.report
         is_ours = self.question_of(report.result) and not report.notice.background.wanted
         return self._shared_settings() if is_ours else {}
@@ -287,7 +293,7 @@ class StudyPane(Pane):
         self._order, self.running.html = None, ""
 
     def _hand_over_key(self, study: Study) -> None:
-        """Give the study the key that is typed under Model, for the address that is typed there."""
+        """Let the study use the API key from the Model step, for that step's API address only."""
         with suppress(ToolkitError):
             if (model := self._context.model()).api_key:
                 study.connect(model.address, model.api_key)
@@ -435,7 +441,7 @@ class StudyPane(Pane):
 
 
 def _is_up_to_date(study: Study, name: str) -> bool:
-    """Whether a question has answers, about which the study has no warning."""
+    """Whether the study's question `name` has answers that can be read without any warning."""
     with listening() as warnings, suppress(ToolkitError):
         return bool(study[name]) and not warnings
     return False

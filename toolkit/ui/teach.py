@@ -1,4 +1,7 @@
-"""Teach the matcher: one passage and one code at a time, each answered with a single key."""
+"""The step that trains the matcher, which codes rows on this machine without a language model.
+
+The user sees one passage and one code at a time, and presses a key to say whether they match.
+"""
 
 from functools import partial
 from typing import Any
@@ -12,9 +15,10 @@ from toolkit.ui.pane import Listener, Pane
 
 
 class TeachPane(Pane):
-    """The Teach step, which asks the user whether passages are about codes.
+    """The Teach step, which asks the user whether a passage of text is about a code (theme).
 
-    `run_again` is called to code the rows with what was taught.
+    The answers train the matcher, which codes rows without a language model. `run_again` is called
+    to code the rows again with what it has learned.
     """
 
     def __init__(self, run_again: Listener) -> None:

@@ -1,4 +1,4 @@
-"""The list of a codebook's themes, in which they are judged and edited."""
+"""The list in which the user reviews and edits a codebook's themes."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -35,8 +35,8 @@ class _Opened(NamedTuple):
 class ThemeList(widgets.VBox):
     """Shows a codebook for editing, and passes each edited copy to the callback `edited`.
 
-    Buttons identify a code by an earlier name from its `origins`, which a rename does not change.
-    So a click just after a rename still finds its code.
+    Each button refers to its code by an earlier name, kept in `origins`, and not by the current
+    one. So a click that arrives just after the code was renamed still finds it.
     """
 
     def __init__(
@@ -71,7 +71,7 @@ class ThemeList(widgets.VBox):
 
     @property
     def codes(self) -> list[Code]:
-        """The book's codes, each with its latest size."""
+        """Return the codebook's codes, each with its latest row count as its `size`."""
         return [replace(c, size=self._sizes.get(c.name, c.size)) for c in self.book or ()]
 
     def load(self, book: Codebook | None, *, can_undo: bool) -> None:
