@@ -1,4 +1,7 @@
-"""Turns answers and checks into figures. All counting is done here, and never by a model."""
+"""Computes shares, means and significance tests from a run's answers and people's checks.
+
+All counting is done in this package, and never by a model.
+"""
 
 from toolkit.counting.accuracy import Match, Score, can_score, compare, score
 from toolkit.counting.answers import BLANK, Answers, Audit, Checks, Where, is_vague, several

@@ -18,10 +18,10 @@ _SHUFFLES = 2000
 
 
 class Score(NamedTuple):
-    """How well one field's answers agree with the random checks.
+    """How well the model's answers for one field agree with a person's, on randomly chosen rows.
 
     Attributes:
-        checked: The number of checked random rows.
+        checked: The number of randomly chosen rows that a person checked.
         accuracy: The share of them that are right. A list counts only if all of it is right.
         low: The lower end of the accuracy's 95% interval.
         high: The upper end.
@@ -64,7 +64,7 @@ class Score(NamedTuple):
 
 
 class Match(NamedTuple):
-    """Several runs compared.
+    """The result of comparing the answers of several runs on the same rows.
 
     Attributes:
         names: What the runs are called: "first", "second" and so on.
@@ -82,10 +82,11 @@ class Match(NamedTuple):
 
 
 class _Marks(NamedTuple):
-    """The model's answers (`given`) and the checked values (`true`), as 0/1 tables of rows by
-    values.
+    """The model's answers and a person's checked values, for the randomly checked `rows`.
 
-    Both are 0 where a check is no evidence for a value. The `weights` of the rows average 1.
+    `given` (the model's) and `true` (the person's) are 0/1 arrays with a row for each checked row
+    and a column for each value. Both are 0 where the value was added or redefined after the check.
+    `weights` are the rows' sampling weights, scaled to average 1.
     """
 
     rows: Ints
@@ -110,7 +111,7 @@ class _Marks(NamedTuple):
 
 
 def score(answers: Answers, field: object) -> Score:
-    """Score a field's answers against the random checks."""
+    """Measure a field's accuracy, kappa and F1 on the random rows that a person checked."""
     return _score(FieldCounter(replace(answers, audit=None), field))
 
 
@@ -192,7 +193,7 @@ def _rates(marks: _Marks) -> Floats:
 
 
 def _kappa(marks: _Marks) -> float:
-    """Cohen's kappa: 1 less the disagreement, as a part of what chance alone would give."""
+    """Return Cohen's kappa: 1 minus the observed disagreement over that expected by chance."""
     hits, given, true = _rates(marks)
     observed, by_chance = given + true - 2 * hits, given + true - 2 * given * true
     return float(1 - ratio(observed.sum(), by_chance.sum()))
@@ -211,7 +212,10 @@ def _by_value(marks: _Marks, index: pd.Index) -> pd.DataFrame:
 
 
 def _f1_with_interval(marks: _Marks) -> tuple[float, float, float]:
-    """Micro-F1, with Wilson's interval on the effective base that the delta method gives."""
+    """Return micro-F1, and the low and high ends of its 95% interval.
+
+    The interval is Wilson's, with an effective sample size that comes from the delta method.
+    """
     top, bottom = marks.f1_terms
     f1 = ratio(top.sum(), bottom.sum(), 1)
     variance = ratio(((top - f1 * bottom) ** 2).sum(), bottom.sum() ** 2)
@@ -261,7 +265,10 @@ def _verdict_by_f1(names: list[str], marks: list[_Marks]) -> str:
 
 
 def _permutation_p_value(one: Floats, other: Floats) -> float:
-    """How often swapping the two runs' answers in random rows gives as large a gap in F1."""
+    """Return the p-value of the difference in F1 between two runs, by a permutation test.
+
+    `one` and `other` hold each row's contribution to the numerator and denominator of F1.
+    """
     # Rows that differ alike are swapped together, so neither their number nor their order matters.
     steps, times = np.unique(other - one, axis=1, return_counts=True)
     swapped = np.random.default_rng(0).binomial(times, 0.5, (_SHUFFLES, len(times)))
@@ -272,7 +279,7 @@ def _permutation_p_value(one: Floats, other: Floats) -> float:
 
 
 def _two_best(merits: Sequence[float]) -> list[int]:
-    """The positions of the two highest, in their original order."""
+    """Return the positions of the two highest numbers in `merits`, the earlier position first."""
     return sorted(sorted(range(len(merits)), key=lambda run: -merits[run])[:2])
 
 

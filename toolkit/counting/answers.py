@@ -1,4 +1,4 @@
-"""The table that every figure is counted from: answers, a person's checks, and their segments."""
+"""The table that every share and mean is counted from: a run's answers and people's checks."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,18 +39,23 @@ _MEASURES = ("number", "integer", "date", "datetime")
 
 @dataclass(frozen=True, eq=False)
 class Checks:
-    """A person's checks of one answer column. Rows are given by position.
+    """The values that a person confirmed or corrected in one answer column.
+
+    Rows are given by position.
 
     Attributes:
         values: The right value of each checked row.
-        drawn: The checked rows that were drawn at random. Only these correct the figures.
-        unsure: Rows that were drawn, but were skipped or could not be told.
+        drawn: The checked rows that were picked at random. Only these are used to estimate the
+            model's errors in the unchecked rows.
+        unsure: Rows that were picked at random, but that the person skipped or marked "can't tell".
         draws: For each row of the table, the number of the random sample that could have picked
             it, or -1. By default, one sample covers all rows.
-        least: How many drawn and unsure rows a correction needs.
-        unjudged: For a code that was added or redefined, the rows that were checked before that.
-            They are no evidence for that code.
-        unjudged_parts: The same for a part of a mention, such as "tone", that was added later.
+        least: How many randomly picked rows (`drawn` plus `unsure`) are needed before shares are
+            corrected for the model's errors.
+        unjudged: For each code that was added or redefined, the rows that were checked before that
+            change. Those checks are ignored when that code's errors are estimated.
+        unjudged_parts: For each key of a mention that was added later, such as "tone", the rows
+            that were checked before it existed.
     """
 
     values: Mapping[int, Any]
@@ -79,10 +84,10 @@ class Checks:
         return np.zeros(size, np.intp) if self.draws is None else self.draws
 
     def stands_for(self, done: Flags) -> Floats:
-        """For each row, the sampling weight: rows per checked row in the random sample that covers
-        it.
+        """Return, for each row, how many answered rows one checked row of its sample represents.
 
-        It is 0 if that sample has no checks.
+        If 50 of 1,000 rows were checked at random, that is 20. It is 0 if the random sample that
+        covers the row has no checks. `done` marks the rows that have an answer.
         """
         draws = self.draw_of_each(len(done)) + 1
         sizes = np.bincount(draws, done)
@@ -94,9 +99,10 @@ class Audit(NamedTuple):
     """A random spot check of rows that a classifier or the semantic cache answered, not the LLM.
 
     Attributes:
-        rows: The positions of the rows that the shortcut answered.
-        guesses: By column and position, what it would have answered for the audited rows. The
-            language model answered those.
+        rows: The positions of the rows that the classifier or the cache answered.
+        guesses: What the classifier or the cache would have answered for the spot-checked rows, by
+            column and row position. The language model answered those rows, so the two can be
+            compared.
     """
 
     rows: Sequence[int]
@@ -108,14 +114,17 @@ class Answers:
     """A run's answers and checks, with the ways to select and segment its rows.
 
     Attributes:
-        frame: The model's answers, each row's `status`, and the kept columns.
+        frame: The model's answers, each row's `status`, and the input columns kept beside them.
         fields: The schema of each answer column.
         numbers: Each row's number, as the user sees it.
         checks: A person's checks, by answer column.
-        audit: The audit of a cascade or of the semantic cache, if the run used one.
+        audit: The spot check of rows that a classifier or the semantic cache answered in place of
+            the language model, if the run used either.
         population: If the rows are a random sample, the number of rows in the whole table.
-        keys: A digest of each row's sent cells, to recognise the rows of an earlier run.
-        by_matcher: Whether the matcher gave the answers, and not a language model.
+        keys: For each row, a hash of the cells that were sent to the model. It is used to recognise
+            duplicates, and the rows of an earlier run.
+        by_matcher: Whether the local matcher (`local:match`) gave the answers, and not a language
+            model.
         text_lengths: The number of characters that were sent for each row.
         value_labels: For a kept column whose values are labels, the number behind each label.
         renamed: By kept column, new names for its segments. Segments with one name are merged.
@@ -135,7 +144,7 @@ class Answers:
 
     @cached_property
     def done(self) -> Flags:
-        """Which rows have an answer. Only these are in the base of any figure."""
+        """A mask of the rows that have an answer. Shares of answers are counted over these only."""
         return (self.frame["status"] == "done").to_numpy(dtype=bool, na_value=False)
 
     @cached_property
@@ -160,7 +169,8 @@ class Answers:
     def find(self, name: object) -> Variable:
         """Return the answer field with this name, or raise an error that lists the known fields.
 
-        The name of a list of objects stands for the objects' first enum or boolean.
+        If the name is that of a list of objects, such as "mentions", the result is the first enum
+        or boolean field inside those objects, such as "mentions.code".
         """
         if found := self._answer(name) or self._answer(f"answer.{name}"):
             return found
@@ -193,9 +203,10 @@ class Answers:
     def source_of(self, variable: Variable) -> "Answers":
         """Return the `Answers` from which to count a field. Usually that is this object.
 
-        Complaints and praise are the exception, if the tone is in a column of its own. They are
-        counted from a copy that has a row's code only if the row has the right tone. A row of that
-        copy is a random check only if both its code and its tone were checked.
+        The exception is counting complaints or praise when a row's code and its tone are in two
+        separate columns. The result is then a copy in which a row keeps its code only if its tone
+        fits, such as negative for complaints. In that copy, a row counts as randomly checked only
+        if a person checked both its code and its tone.
         """
         column, tone = variable.column, variable.tone_column
         if not tone or not variable.only:
@@ -218,7 +229,7 @@ class Answers:
         return replace(self, frame=frame, checks={column: checks}, audit=None)
 
     def coded(self, variable: Variable) -> Coded:
-        """Which rows have which of a field's values, by the final answers."""
+        """Return which rows have which values of a field, with a person's corrections applied."""
         cells = self.source_of(variable).cells(variable.column)
         return variable.coded(np.where(self.done, cells, None))
 
@@ -230,9 +241,9 @@ class Answers:
     def kept(self, spec: Hashable) -> tuple[Hashable, "pd.Series[Any]"]:
         """Look up an input column that was kept in the result, such as "region" or "date:month".
 
-        Returns `spec` as the frame spells it, and the column.
-
-        A kept column with the name of one of the result's own is stored as `source.<name>`.
+        Returns `spec` and the column's cells. If the input column's name clashes with a column that
+        the result adds, such as "status", it is stored as `source.<name>`, and the returned `spec`
+        has that prefix too.
         """
         name, _, part = str(spec).partition(":")
         if part == "net" and self._answer(name):
@@ -252,7 +263,10 @@ class Answers:
             raise
 
     def name_of(self, spec: Hashable) -> Hashable:
-        """The name of a `by` column or field, spelled as in the table, with any period."""
+        """Return the table's own spelling of the column or answer field that `spec` names.
+
+        A date's period is kept, so "Date:month" may give "date:month".
+        """
         if found := self.as_field(spec):
             return found.name
         spec, column = self.kept(spec)
@@ -260,7 +274,10 @@ class Answers:
         return f"{column.name}:{period}" if period else column.name
 
     def value_labels_of(self, column: "pd.Series[Any]") -> Mapping[str, float] | None:
-        """The number behind each label of a kept column, if its file or its categories gave any."""
+        """Return a column's labels with their numbers, such as {"Poor": 1, "Good": 2}, or None.
+
+        They come from the input file, as with SPSS value labels, or from the column's categories.
+        """
         known = self.value_labels.get(str(column.name).removeprefix("source."))
         return known or value_labels_of(column.to_frame(), [column.name]).get(str(column.name))
 
@@ -268,8 +285,8 @@ class Answers:
         """Divide the rows into segments by the column or answer field `spec`, in display order.
 
         A tick-all-that-apply cell, such as "App, Phone", puts its row in several segments. With
-        `bands`, a column of many different numbers is grouped into ranges. A spec that ends in
-        ":each" turns both off.
+        `bands`, a column of many different numbers is grouped into ranges. If `spec` ends in
+        ":each", neither happens, and each distinct cell is a segment of its own.
         """
         if (spec, bands) not in self._cuts:
             cut = self._cut(spec, bands)
@@ -303,7 +320,10 @@ class Answers:
         return Coded(np.arange(len(codes)), codes, [*labels, BLANK])
 
     def with_names(self, names: Mapping[Any, Names]) -> "Answers":
-        """The same table with some segments renamed. Every old name must be that of a segment."""
+        """Return a copy with some segments renamed, as in {"region": {"N": "North"}}.
+
+        Raises an error if an old name is not a segment of its column.
+        """
         if not isinstance(names, Mapping) or not all(
             isinstance(x, Mapping) or callable(x) for x in names.values()
         ):
@@ -332,7 +352,7 @@ class Answers:
         return meets
 
     def rows(self, where: Where = None) -> Ints:
-        """The positions of the `done` rows that meet `where`."""
+        """Return the positions of the rows that have an answer and pass the filter `where`."""
         return np.flatnonzero(self.done & self.meeting(where))
 
     def numbers_in(self, name: Hashable) -> Floats:
@@ -363,8 +383,10 @@ class Answers:
         return weights * float(weights.sum() / ((weights**2).sum() or 1))
 
     def objects(self, column: str, cells: Any, where: Where) -> tuple[Ints, Any]:
-        """Return the row positions and the objects, such as mentions, in `cells` that
-        pass `where`.
+        """Flatten cells that hold lists of objects, keeping the objects that pass `where`.
+
+        Returns two arrays of equal length: each object's row position, and the object. For example,
+        {"mentions.tone": "negative"} keeps only the negative mentions.
         """
         rows, items = flattened(np.arange(len(cells)), cells)
         keep = self.done[rows]
@@ -375,10 +397,10 @@ class Answers:
         return rows[keep], items[keep]
 
     def cut_for_filter(self, spec: Hashable, wanted: Any) -> Coded:
-        """Segment the rows by `spec` in a way that has every `wanted` value as a label.
+        """Divide the rows into segments by `spec`, so that each `wanted` value names a segment.
 
-        It tries single values, then numeric ranges, then whole cells, and otherwise raises an
-        error.
+        It tries the usual segments first, then ranges of numbers, then whole tick-all-that-apply
+        cells such as "App, Phone". If none of those has all the wanted values, it raises an error.
         """
 
         def missing_from(cut: Coded) -> list[Any]:
@@ -427,8 +449,9 @@ def _by_choice(codes: Ints, choices: list[list[str]]) -> Coded:
 
 
 def _renamed(cut: Coded, names: Names) -> Coded:
-    """Return the segments under new names. Those given one name merge, where the first
-    one stood.
+    """Return the segments in `cut` under new names.
+
+    Segments that get the same name are merged, and take the position of the first of them.
     """
     if callable(names):
         new = {label: names(str(label)) for label in cut.labels if label != BLANK}
@@ -445,7 +468,7 @@ def _renamed(cut: Coded, names: Names) -> Coded:
 
 
 def _alike(value: object, labels: list[Any]) -> list[Any]:
-    """The labels that a value in a filter stands for. None stands for a blank."""
+    """Return those of `labels` that match a value given in a filter. None matches the blanks."""
     plain = plain_value(value)
     if plain is None or plain in (BLANK, UNKNOWN):
         return [label for label in labels if label in (BLANK, UNKNOWN)]

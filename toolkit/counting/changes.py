@@ -24,15 +24,16 @@ _BEYOND_SEASON = 3
 
 
 class TimeGaps(ShareGaps):
-    """Each value's share in recent rows, against its share in earlier ones.
+    """Tests whether each value's share differs between recent rows and earlier rows.
 
     Args:
-        subject: The field.
-        kind: The kind of the findings.
-        by: The column of periods. None if two runs are compared.
-        sides: Each row's side: 0 for the recent rows, 1 for the earlier ones, more for the rest.
-        figures: The shares of the sides.
-        window: The periods that the sides stand for.
+        subject: The answer field or score to test, with the settings of its tests.
+        kind: The label that the resulting findings get: "change" or "trend".
+        by: The name of the column that gives each row's period. None if two runs are compared.
+        sides: A group number for each row: 0 if it is recent and 1 if it is earlier. Rows with a
+            higher number are not compared.
+        figures: Each value's share in each of those groups.
+        window: The labels of the recent periods and of the earlier ones, for the report.
     """
 
     def __init__(
@@ -79,7 +80,10 @@ class TimeGaps(ShareGaps):
 
 
 def change_findings(subject: Subject, timeline: Timeline, families: int) -> Outcome:
-    """Find the values whose share rose or fell in the latest period, against the one before."""
+    """Find the values whose share rose or fell in the latest period, against the one before.
+
+    `families` is the number of sets of tests that share the limit on false discoveries.
+    """
     before, now = timeline.steps[-2:]
     gaps = _between(subject, "change", timeline, now, before)
     outcome = _judged([gaps], families)
@@ -109,7 +113,7 @@ def trend_findings(subject: Subject, timeline: Timeline, families: int) -> Outco
 
 
 def wave_findings(subject: Subject, waves: Waves, families: int) -> Outcome:
-    """What rose or fell since an earlier run."""
+    """Find the values whose share rose or fell between an earlier run's rows and the new rows."""
     ours = subject.counter
     if waves.stacked:
         # Each run has already chosen its rows by its own spelling of the kept columns.
@@ -135,9 +139,11 @@ def _between(
 
 
 def _trend(subject: Subject, timeline: Timeline, shape: Shape, penalties: Any) -> TimeGaps:
-    """Set up the test of one trend shape, a step or a drift, for the values that it fits best.
+    """Set up the test of one shape of trend: a jump to a new level, or a gradual drift.
 
-    `penalties` has the factor on each value's p-value, or NaN for a value that is not tested.
+    Only the values that this shape fits best are tested. For each of them, `penalties` has the
+    factor by which to multiply its p-value, because many shapes were tried. It has NaN for the
+    other values.
     """
     now, before = ([p for at in x for p in timeline.steps[at]] for x in (shape.now, shape.before))
     gaps = _between(subject, "trend", timeline, now, before)
@@ -149,7 +155,11 @@ def _trend(subject: Subject, timeline: Timeline, shape: Shape, penalties: Any) -
 
 
 def _is_seasonal(gaps: TimeGaps, timeline: Timeline, now: list[int]) -> Flags:
-    """The values that were at about the same level in the same periods of the year before."""
+    """Return a mask of the values whose trend may only be seasonal.
+
+    Those are the values whose share in the periods `now` has not clearly moved beyond their share
+    in the same periods a year earlier.
+    """
     counter = gaps.subject.counter
     earlier = timeline.year_before(now)
     sides = _merged(timeline.cut, [now, earlier]).matrix(counter.size)[:, [_NOW, _BEFORE]]
@@ -163,7 +173,10 @@ def _is_seasonal(gaps: TimeGaps, timeline: Timeline, now: list[int]) -> Flags:
 def _with_year_before(
     findings: list[Finding], subject: Subject, timeline: Timeline, now: list[int]
 ) -> list[Finding]:
-    """Add the share of a year earlier, by which a reader can tell a seasonal peak."""
+    """Add to each finding its value's share in the same periods a year earlier, if it is known.
+
+    That lets a reader see whether a rise is only seasonal.
+    """
     earlier = timeline.year_before(now)
     if not findings or not earlier or set(earlier) & set(timeline.steps[-2]):
         return findings
@@ -194,9 +207,10 @@ def _judged(family: Sequence[TimeGaps], families: int, unremarkable: int = 0) ->
 def _findings(
     family: Sequence[TimeGaps], verdicts: Sequence[Verdict], least_z: float
 ) -> Iterator[Finding]:
-    """Yield the significant changes as findings, except those that only mirror a larger change.
+    """Yield a finding for each significant change, unless it is a side effect of a larger one.
 
-    The larger change need not be a finding itself: it may be a seasonal peak.
+    When one value's share rises sharply, the shares of others fall, and those falls are left out.
+    That holds even if the rise itself is not reported, as with a seasonal peak.
     """
     for gaps, verdict in zip(family, verdicts, strict=True):
         needed = float(z_score(p_value(least_z) / np.nanmax(gaps.search_penalty)))

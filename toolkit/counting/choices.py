@@ -25,7 +25,7 @@ def choices_in(cells: Sequence[Any], counts: Sequence[int]) -> list[list[str]] |
 
     Args:
         cells: The column's distinct values. A list is given as its text, such as `["App"]`.
-        counts: The number of rows that hold each.
+        counts: For each of those values, the number of rows that have it.
     """
     texts = [str(cell) for cell in cells]
     if lists := _as_lists(texts):
@@ -40,7 +40,10 @@ def choices_in(cells: Sequence[Any], counts: Sequence[int]) -> list[list[str]] |
 
 
 def _as_lists(texts: list[str]) -> list[list[str]] | None:
-    """The items of each text, if any is a list in JSON or Python. Another text is one item."""
+    """Parse texts such as '["App", "Phone"]' into lists, or return None if none is a list.
+
+    If only some are lists, each of the others becomes a list of one item.
+    """
     lists = [_parsed(text) for text in texts]
     if all(items is None for items in lists):
         return None
@@ -61,7 +64,11 @@ def _tidied(pieces: list[str]) -> list[str]:
 
 
 def _rejoined(cells: list[list[str]], mark: str) -> list[list[str]]:
-    """Join two pieces that never occur apart: "Friends, family or colleagues" is one choice."""
+    """Undo the splitting of an option that itself contains the separator `mark`.
+
+    Two pieces are joined again if they only ever occur next to each other. So "Friends" and "family
+    or colleagues" become the one option "Friends, family or colleagues".
+    """
     alone = Counter(piece for pieces in cells for piece in pieces)
     together = Counter(pair for pieces in cells for pair in pairwise(pieces))
     inseparable = {pair for pair, n in together.items() if n == alone[pair[0]] == alone[pair[1]]}
@@ -80,10 +87,10 @@ def _rejoined(cells: list[list[str]], mark: str) -> list[list[str]]:
 def _are_combinations(cells: list[list[str]], counts: Sequence[int]) -> bool:
     """Whether cells that were split at a separator really are lists of ticked options.
 
-    They are if over a third of the rows with several pieces combine pieces that stand alone.
-
-    A piece stands alone if it fills a cell, or comes first in one cell and later in another.
-    That is not so of the parts of "Portland, OR", "Smith, Jane" or "Yes, often".
+    A piece looks like an option if it is the whole of some cell, or if it comes first in one cell
+    and later in another. The result is True if over a third of the rows with several pieces have at
+    least two such options. A column of "Portland, OR" or "Smith, Jane" fails this test. `counts` is
+    the number of rows that have each cell.
     """
     first = {pieces[0] for pieces in cells if pieces}
     later = {piece for pieces in cells for piece in pieces[1:]}

@@ -1,4 +1,7 @@
-"""The effect of each value on a score, with the other values held constant, corrected by checks."""
+"""Estimates how much each answer value raises or lowers a score, by multiple regression.
+
+A person's random checks are used to correct the estimates for the model's coding errors.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,18 +25,20 @@ _BLUR_DOUBT, _BORROWED, _UNEVEN_ERRORS, _CAUTION = 0.5, 0.7, 0.1, 0.7
 
 
 class Coefficients:
-    """One regression of a score on all the values of some fields of one answer column.
+    """A regression of a score, such as a rating, on which answer values each row has.
 
-    Arrays have an entry for each term: the first counter's values, then the second's.
+    Each value of each field, such as the complaint "late", is one 0/1 predictor (a term). Arrays
+    have an item for each term: the first field's values, then the second field's.
 
     Args:
-        counters: The fields, such as complaints and praise.
+        counters: A counter for each field whose values are predictors, such as complaints and
+            praise. The fields all come from one answer column.
         scores: Each row's score, or NaN.
-        voices: How much each row counts.
+        voices: Each row's weight in the regression.
 
     Attributes:
-        scored: The counted rows that have a score.
-        terms: A sparse table of rows by terms, from the final answers.
+        scored: A mask of the counted rows that have a score.
+        terms: A sparse 0/1 matrix of rows by terms, with a person's corrections applied.
         exclusive: Whether nearly every row has exactly one term, as with a single code.
     """
 
@@ -49,7 +54,7 @@ class Coefficients:
 
     @cached_property
     def fit(self) -> Regression:
-        """The regression on the final answers."""
+        """The regression on the answers with a person's corrections applied."""
         return self.fit_within(None)
 
     @cached_property
@@ -67,7 +72,10 @@ class Coefficients:
 
     @cached_property
     def effect(self) -> Interval:
-        """The points by which a row with each term scores higher, other things being equal."""
+        """For each value, how many points higher a row with it scores, with a 95% interval.
+
+        The other values are held constant.
+        """
         return self._interval(self._effect)
 
     @cached_property
@@ -109,10 +117,11 @@ class Coefficients:
         return Normal(effects + shift, variances + doubt)
 
     def _correction(self) -> Normal:
-        """The shift in each effect that allows for the model's errors in the unchecked rows.
+        """Estimate what to add to each value's effect to allow for the model's coding errors.
 
-        It is a Bayesian regression on the checked rows and their true terms. Its prior comes from
-        the regression on the model's answers, so few checks move an effect only a little.
+        This is a Bayesian regression on the checked rows, with the values that the person gave. Its
+        prior comes from the regression on the model's answers, so a small number of checks moves an
+        effect only a little.
         """
         model, rates, sample = self.fit_of_model, self._error_rates(), self._counters[0].sample
         noise = max(float(ratio(self._weights @ model.residuals**2, self._weights.sum())), 1e-12)
@@ -141,9 +150,10 @@ class Coefficients:
         return ErrorRates(Evidence(*(np.concatenate(x, axis=-1) for x in zip(*parts, strict=True))))
 
     def _interval(self, figure: Normal) -> Interval:
-        """Return the 95% interval of an estimate.
+        """Return an estimate with its 95% interval.
 
-        The ends are NaN for an unchecked matcher's answers.
+        If the local matcher gave the answers and too few were checked to correct a value, that
+        value's interval is NaN, because the size of the matcher's errors is unknown.
         """
         first, margin = self._counters[0], Z * np.sqrt(figure.variance)
         if first.answers.by_matcher and first.sample.rows_left:
@@ -154,13 +164,17 @@ class Coefficients:
 def _prior_covariances(
     rates: ErrorRates, slopes: Floats, shares: Floats, fields: Ints, noise: float
 ) -> tuple[Floats, Floats]:
-    """How far the true slopes may be from the model's: for the estimates, and for the intervals.
+    """Return two prior covariance matrices for the true regression slopes.
+
+    They say how far the true slopes may be from those found with the model's answers, which have
+    errors. The first is used for point estimates. The second is wider, and is used for confidence
+    intervals.
 
     Args:
-        rates: The model's error rates for each term.
+        rates: How often the model wrongly gives or misses each value.
         slopes: The slopes of the regression on the model's answers.
-        shares: How often the model gives each term.
-        fields: For each term, the number of its field.
+        shares: The share of rows to which the model gave each value.
+        fields: For each value, a number that says which answer field it belongs to.
         noise: The variance of that regression's residuals.
     """
     same_field = fields[:, None] == fields

@@ -34,10 +34,11 @@ _RAKING_ROUNDS = 500
 
 
 class Evidence(NamedTuple):
-    """Sums over rows, by side, segment and value. They are weighted, except for `checks`.
+    """Totals of rows, checks and errors, from which the model's error rates are estimated.
 
-    Side 0 holds the rows to which the model gave the value, where an error is a false alarm.
-    Side 1 holds the other rows, where an error is a miss.
+    Each array has the shape (2, segments, values). Index 0 of the first axis covers the rows to
+    which the model gave the value, where an error is a false alarm. Index 1 covers the other rows,
+    where an error is a miss. `checks` is a plain count, and the other totals are weighted.
     """
 
     rows: Floats
@@ -54,7 +55,7 @@ class Evidence(NamedTuple):
 
     @property
     def size(self) -> Floats:
-        """The weight of all rows."""
+        """The total weight of each segment's rows, whether or not the model gave them the value."""
         return np.asarray(self.rows.sum(axis=0))
 
     @property
@@ -64,8 +65,10 @@ class Evidence(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """A `share` corrected by checks, with the margins `below` and `above` it for the model's
-    errors.
+    """Shares that were corrected for the model's errors, using a person's random checks.
+
+    `below` and `above` are how far the true share may lie under or over `share`, at 95% confidence,
+    given that those errors are only estimated.
     """
 
     share: Floats
@@ -74,7 +77,7 @@ class Estimate(NamedTuple):
 
 
 class ErrorRates:
-    """What the random checks say about the model's errors."""
+    """How often the model wrongly gives or misses each value, estimated from random checks."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
@@ -93,17 +96,17 @@ class ErrorRates:
 
     @cached_property
     def rates(self) -> Floats:
-        """The false-alarm rate and the miss rate.
+        """The model's false-alarm rate (index 0) and miss rate (index 1) for each value.
 
-        One right answer is added to the checks of each, which pulls a rate from few checks toward
-        0.
+        Each is errors / (checks + 1). The extra 1 pulls a rate toward 0 when checks are few.
         """
         return np.asarray(self.errors / (self.trials + 1))
 
     @cached_property
     def true_rates(self) -> Floats:
-        """The share of rows that truly have each value: where the model gave it, and where it did
-        not.
+        """The estimated share of rows that truly have each value, in two groups of rows.
+
+        Index 0 is for the rows to which the model gave the value, and index 1 for the others.
         """
         return np.array([1 - self.rates[0], self.rates[1]])
 
@@ -113,9 +116,10 @@ class ErrorRates:
 
     @cached_property
     def row_variances(self) -> Floats:
-        """The variance of one row's error, where the model gave the value and where it did not.
+        """The variance of the 0/1 outcome "the model is wrong on this row", for each value.
 
-        Jeffreys' prior keeps it above zero.
+        Index 0 is for the rows to which the model gave the value, and index 1 for the others. Half
+        an error is added (Jeffreys' prior), so that the variance is never zero.
         """
         rates = (self.errors + 0.5) / (self.trials + 1)
         return np.asarray(rates * (1 - rates))
@@ -127,12 +131,16 @@ class ErrorRates:
 
     @cached_property
     def score_accuracy(self) -> Floats:
-        """The part of a true gap in a score that the model's answers are expected to show."""
+        """The fraction of a true difference in mean score that survives the model's errors.
+
+        If rows with a value truly score 2 points lower and this is 0.75, the model's answers are
+        expected to show 1.5 points.
+        """
         return self.markedness.clip(_LEAST_ACCURACY, 1)
 
     @cached_property
     def informedness(self) -> Floats:
-        """Youden's J: how much likelier the model is to give a value where it is true."""
+        """Youden's J: for each value, the true-positive rate less the false-positive rate."""
         covariance = self.markedness * self.given * (1 - self.given)
         variance = self.true_share * (1 - self.true_share)
         return ratio(covariance, variance, 1).clip(_LEAST_ACCURACY, 1)
@@ -143,10 +151,11 @@ class ErrorRates:
         return np.asarray(np.sqrt(self.markedness.clip(0, 1) * self.informedness))
 
     def widening(self, accuracy: Floats) -> Floats:
-        """The factor by which to widen a gap that errors have narrowed to `accuracy` of its size.
+        """Return the factor that undoes the shrinking of a difference by the model's errors.
 
-        The full factor, 1 / accuracy, is Rogan and Gladen's. It is shrunk toward 1 where the
-        accuracy is poorly measured, and where the model is so weak that its gaps say little.
+        Errors shrink a difference between two groups to the fraction `accuracy` of its true size,
+        so the full factor is 1 / accuracy (Rogan and Gladen's correction). It is pulled toward 1 if
+        there are few checks, or if the model's answers agree poorly with them.
         """
         noise = (self.row_variances / (self.trials + 1)).sum(axis=0)
         signal = self.markedness.clip(0) ** 2
@@ -155,12 +164,13 @@ class ErrorRates:
 
 
 def correct_alone(evidence: Evidence, *, exclusive: bool, correctable: Flags) -> Estimate:
-    """Each segment's share, from its own random checks and no others.
+    """Correct each segment's shares for the model's errors, using only that segment's checks.
 
     Args:
-        evidence: The sums of one or more segments.
+        evidence: The totals of rows, random checks and errors in each segment.
         exclusive: Whether each row has exactly one value, so that the shares add up to 1.
-        correctable: The values that have enough checks. The others stay as they were counted.
+        correctable: A mask of the values that have enough random checks. The shares of the others
+            are left as they were counted.
     """
     rates = ErrorRates(evidence)
     bias = _shrunk_bias(rates)
@@ -182,11 +192,15 @@ def correct_segments(
     correctable: Flags,
     add_up_to: Floats | None,
 ) -> Estimate:
-    """Each segment's share: the corrected `total` of all rows, plus the segment's gap from it.
+    """Correct each segment's shares for the model's errors, starting from the overall shares.
 
-    The gap is a composite estimate, as in small area estimation. It weighs the model's own gap
-    against what the segment's checks show, so a segment with few checks stays near the former.
-    If `add_up_to` is given, the weights of the rows with each value are raked to that sum.
+    A segment's share is the corrected overall share (`total`) plus the segment's difference from
+    it. That difference is a blend of what the model's answers show and what the segment's own
+    checks show, as in small area estimation. With few checks, it stays near the model's.
+
+    `whole` and `parts` hold the totals of rows, checks and errors for all rows and for each
+    segment. If `add_up_to` is given, the segments are scaled (raked) so that their weighted counts
+    of each value add up to it.
     """
     rates = ErrorRates(whole)
     own = ErrorRates(parts)
@@ -200,10 +214,11 @@ def correct_segments(
 def with_picked_rows(
     estimate: Estimate, whole: Evidence, parts: Evidence, *, exclusive: bool, correctable: Flags
 ) -> Estimate:
-    """Adjust estimated shares for the rows that a person picked to check, not at random.
+    """Adjust estimated shares for the rows that a person chose to check, and not at random.
 
-    Such rows affect only their own segment. The estimate already allows for errors like theirs,
-    so they move it only if they hold more errors than expected, or make it impossible.
+    Such rows say nothing about other rows, and `estimate` already expects some errors in each
+    segment. So a segment's share moves only if its chosen rows hold more errors than were expected
+    in the whole segment, or if the checked values rule that share out.
     """
     share = estimate.share
     if parts.picked.any():
@@ -225,13 +240,16 @@ def with_picked_rows(
 def correct_score_gap(
     rates: ErrorRates, gap: Floats, error_covariance: Floats, score_variance: float
 ) -> Normal:
-    """The gap in mean score between the rows that truly have each value and the other rows.
+    """Estimate the true difference in mean score between rows with and without each value.
+
+    The difference that the model's answers show is corrected for the model's errors.
 
     Args:
-        rates: The error rates among the rows that have a score.
-        gap: The gap between the rows to which the model gave the value and the others.
-        error_covariance: On the checked rows, the covariance of score and true value within
-            each of the model's two sides. It is what the model's answers fail to show.
+        rates: The model's error rates among the rows that have a score.
+        gap: The mean score of the rows to which the model gave the value, less that of the others.
+        error_covariance: On the checked rows, the covariance of the score with truly having the
+            value. It is taken separately among the rows that the model gave the value and among the
+            others, so it measures what the model's answers miss.
         score_variance: The variance of the scores.
     """
     spread = _true_spread(rates)
@@ -254,7 +272,11 @@ def _covariance_noise(rates: ErrorRates, score_variance: float) -> Floats:
 
 
 def _expected_score_gap(rates: ErrorRates, gap: Floats, score_variance: float) -> Normal:
-    """The true gap in a score, if the model's errors have nothing to do with the score."""
+    """Estimate the true difference in mean score between rows with and without each value.
+
+    `gap` is that difference according to the model's answers. The estimate assumes that the model
+    errs equally often at high and low scores.
+    """
     accuracy = rates.score_accuracy
     blur_doubt = _BLUR_DOUBT * gap * (1 / accuracy - rates.informedness)
     uneven_errors = _SCORE_SPREAD**2 * score_variance * (1 - rates.correlation**2)
@@ -262,7 +284,9 @@ def _expected_score_gap(rates: ErrorRates, gap: Floats, score_variance: float) -
 
 
 def _shrunk_bias(rates: ErrorRates) -> Floats:
-    """What to add to the model's share. It is shrunk toward 0 if the checks found few errors.
+    """Return what to add to the model's share of each value to correct it for the model's errors.
+
+    The amount is shrunk toward 0 if the random checks found few errors.
 
     Before shrinking, this is the regression estimator of survey sampling, which is also known as
     prediction-powered inference.
@@ -281,9 +305,11 @@ def _shrunk_bias(rates: ErrorRates) -> Floats:
 
 
 def _bias_interval(rates: ErrorRates) -> tuple[Floats, Floats]:
-    """The 95% interval of the bias, by Zou and Donner's MOVER method on the two error rates.
+    """Return the 95% interval of the true share minus the model's share, for each value.
 
-    Unsure rows, and a side without any check, are counted in the worst way for each end.
+    It combines the intervals of the false-alarm rate and the miss rate, by Zou and Donner's MOVER
+    method. Sampled rows that the reviewer left undecided are counted in whichever way widens the
+    interval. So is a rate for which there are no checks at all.
     """
     trials = rates.trials + rates.unsure
     ends = []
@@ -299,9 +325,10 @@ def _bias_interval(rates: ErrorRates) -> tuple[Floats, Floats]:
 
 
 def _with_uncovered_rows(evidence: Evidence, rates: ErrorRates, bias: Floats) -> Floats:
-    """Return the corrected share of all rows, including those added after the review sample.
+    """Return each value's share in all rows, after adding the correction `bias` to the model's.
 
-    The added rows get the same correction as the others.
+    Rows that were added to the table after the review's sample was drawn have no checks of their
+    own. They get the same correction as the rest.
     """
     added = (evidence.rows - evidence.covered).clip(0)
     in_covered = (rates.given + bias).clip(0, 1)
@@ -312,7 +339,10 @@ def _with_uncovered_rows(evidence: Evidence, rates: ErrorRates, bias: Floats) ->
 
 
 def _gap_variance_per_row(rates: ErrorRates, parts: Evidence) -> Floats:
-    """The variance that one row's error adds to the difference between its segment and all rows."""
+    """Return the per-row variance, due to the model's errors, of a segment's share less the total.
+
+    Dividing it by a number of rows gives the variance of that difference over so many rows.
+    """
     given, given_variance, other_variance = parts.given, *rates.row_variances
     outside = (1 - ratio(parts.size, rates.evidence.size)).clip(0)
     return np.asarray((given * given_variance + (1 - given) * other_variance) * outside)
@@ -342,9 +372,11 @@ def _expected_gap(rates: ErrorRates, parts: Evidence) -> Normal:
 
 
 def _least_share(rates: ErrorRates, own: ErrorRates) -> Floats:
-    """A floor for each segment: half of the rows that the model probably got right there.
+    """Return the lowest share of each value that the correction may give to each segment.
 
-    Without it, subtracting the whole table's false alarms could take a small share to zero.
+    It is half the share of the segment's rows to which the model probably gave the value rightly.
+    Without this floor, subtracting the whole table's rate of false alarms could take a small share
+    to zero.
     """
     right = own.trials[0] - own.errors[0]
     precision = (right + 2 * rates.true_rates[0]) / (own.trials[0] + 2)
@@ -366,7 +398,12 @@ def _fit(
     correctable: Flags,
     add_up_to: Floats | None = None,
 ) -> Floats:
-    """Adjust shares as little as possible, by raking, to agree with the checked rows and add up."""
+    """Adjust estimated shares so that they are consistent with the checks and with each other.
+
+    No share may contradict the rows whose values were checked. If `exclusive`, each segment's
+    shares add up to 1. If `add_up_to` is given, the segments' weighted counts of each value add up
+    to it. The method is raking (iterative proportional fitting).
+    """
     certain, undecided = _limits(parts, correctable)
     having = (share * parts.size - certain).clip(undecided * 1e-12, undecided * (1 - 1e-12))
     lacking = undecided - having

@@ -1,4 +1,7 @@
-"""The mean score of the rows with and without each value, corrected by checks."""
+"""Compares the mean score of the rows that have each answer value with that of the other rows.
+
+A person's random checks are used to correct the means for the model's errors.
+"""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +23,9 @@ class Interval(NamedTuple):
 
 
 class DriverMeans(NamedTuple):
-    """For each value: the mean score of the rows `having` it, of those `lacking` it, and the `gap`.
+    """For each answer value, the mean score of the rows `having` it and of those `lacking` it.
+
+    `gap` is the first mean minus the second.
 
     They are NaN for a value that every scored row has, or that none has. `mean` is the mean of all
     scored rows.
@@ -33,7 +38,10 @@ class DriverMeans(NamedTuple):
 
 
 class _Groups(NamedTuple):
-    """For the rows with each value, and those without: their share, mean score and its variance."""
+    """The share of rows, the mean score and that mean's variance, with and without each value.
+
+    In each array, index 0 is for the rows that have the value, and index 1 for the others.
+    """
 
     shares: Floats
     means: Floats
@@ -99,7 +107,11 @@ def _groups(table: Any, weights: Floats, scores: Floats) -> _Groups:
 
 
 def _corrected(counter: FieldCounter, weights: Floats, scores: Floats) -> tuple[Normal, Normal]:
-    """Among the scored rows: each value's true share, and the true gap in mean score."""
+    """Return each value's share, and the difference in mean score between rows with and without it.
+
+    Both are corrected for the model's errors by the random checks. Only rows that have a score are
+    counted.
+    """
     is_scored = weights > 0
     everyone = Coded.of_all(counter.size).matrix(counter.size)
     rates = ErrorRates(counter.evidence_in(everyone, is_scored))
@@ -113,9 +125,10 @@ def _corrected(counter: FieldCounter, weights: Floats, scores: Floats) -> tuple[
 def _error_covariance(
     counter: FieldCounter, rates: ErrorRates, weights: Floats, scores: Floats, means: Floats
 ) -> Floats:
-    """On the checked rows, the covariance of the score with truly having each value.
+    """Return the covariance of the score with truly having each value, on the checked rows.
 
-    It is taken within the rows to which the model gave the value, and within the other rows.
+    It is computed separately for the rows to which the model gave the value and for the others, and
+    then pooled. So it is near 0 if the model's errors are unrelated to the score.
     """
     sample = counter.sample
     weight = (weights * sample.stands_for)[sample.rows] * sample.is_drawn

@@ -34,12 +34,16 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True)
 class Figures:
-    """Arrays with a line for each segment and a column for each value.
+    """The share of each value in each segment of the rows, with its interval and counts.
+
+    Each array has a row for each segment and a column for each value.
 
     Attributes:
-        share: The share of the segment's rows that have the value, corrected if checks allow.
-        low: The lower end of its 95% interval, which allows for the sampling error of the rows
-            and, once there are checks, for the model's errors. NaN for an unchecked matcher.
+        share: The share of the segment's rows that have the value. It is corrected for the model's
+            errors if a person has checked enough random rows.
+        low: The lower end of the share's 95% interval. It allows for sampling error and, once there
+            are checks, for the model's errors. It is NaN if the local matcher gave the answers and
+            too few of them were checked.
         high: The upper end.
         count: The number of rows that have the value, neither weighted nor corrected.
         uncorrected: The share according to the model alone.
@@ -66,16 +70,19 @@ class Figures:
 
 
 class FieldCounter:
-    """Counts one field over the answered rows that meet `where`.
+    """Counts how often each value of one answer field occurs, overall or by segment.
+
+    Only the rows that have an answer and pass the filter `where` are counted.
 
     Attributes:
         labels: The field's values, in the order of the columns of every array.
         model: A sparse table of rows by values, with a 1 where the model gave the value.
         final: The same table, with a person's checks in place of the model's answers.
-        meets: The rows that meet `where` and are `among` those asked for.
-        inside: Those of them that have an answer. These are the rows that are counted.
-        sample: The checked rows, and what they are evidence for.
-        corrected: Whether there are enough random checks to correct any value.
+        meets: A mask of the rows that pass `where` and are True in the mask `among`.
+        inside: A mask of the rows in `meets` that have an answer. These are the counted rows.
+        sample: The rows that a person checked, with the model's errors on them.
+        corrected: Whether enough random rows were checked to correct some value's share for the
+            model's errors.
     """
 
     def __init__(
@@ -110,17 +117,20 @@ class FieldCounter:
 
     @cached_property
     def whole(self) -> Figures:
-        """The figures of all counted rows, as one segment."""
+        """Each value's share, interval and count among all counted rows, as a single segment."""
         if not self.corrected:
             return self._figures(self._everyone)
         return self._figures(self._everyone, *self._inside_estimate)
 
     def by(self, segments: Coded, *, apart: bool = False) -> Figures:
-        """The figures of each segment.
+        """Return each value's share, interval and count in each of the `segments`.
 
-        Corrected segments add up to the whole, unless they overlap or are `apart`. Segments are
-        `apart` if the model may err quite differently in each, as it may in two separate runs.
-        Each of those is corrected by its own checks alone, if it has enough.
+        Shares are corrected for the model's errors if enough random rows were checked. The
+        segments' corrected counts then add up to the overall ones, unless segments overlap or
+        `apart` is set.
+
+        Set `apart` if the model may err quite differently in each segment, as in two separate runs.
+        A segment with enough checks is then corrected by its own checks alone.
         """
         if len(segments.labels) * len(self.labels) > _MOST_CELLS:
             raise ToolkitError(
@@ -141,12 +151,14 @@ class FieldCounter:
         return self._figures(members, parts, estimate)
 
     def table(self) -> pd.DataFrame:
-        """The overall figures, in the layout that every chart and sheet of shares starts from.
+        """Return a DataFrame of the overall shares, from which charts and sheets are made.
 
-        There is a line for each `value`, with its `count`, `share`, `low` and `high`. The commonest
-        value comes first, and remainders such as "other" come last. The index is each value's
-        position in `labels`, and `attrs` holds the `basis`. Corrected figures also have
-        `uncorrected`. An unchecked matcher's have no `low` and `high`.
+        It has a row for each `value`, with its `count`, its `share`, and the interval from `low` to
+        `high`. The commonest value comes first, and catch-alls such as "other" come last. The index
+        is each value's position in `labels`, and `attrs` holds the dict `basis`.
+
+        If the shares were corrected by checks, the column `uncorrected` has the model's own. `low`
+        and `high` are left out if `has_intervals` is False.
         """
         columns = {"count": self.whole.count[0].astype(np.int64)}
         if self.corrected:
@@ -171,7 +183,10 @@ class FieldCounter:
 
     @property
     def is_plain_count(self) -> bool:
-        """Whether the shares are neither corrected nor from a sample, and so are no estimates."""
+        """Whether the shares are exact counts of the answers, and not estimates.
+
+        They are estimates if random checks corrected them, or if the run was on a sample.
+        """
         return not self.corrected and not self.sampled
 
     @cached_property
@@ -189,7 +204,10 @@ class FieldCounter:
 
     @cached_property
     def uncorrected_codes(self) -> list[Any]:
-        """The codes that are new or redefined since the checks, and so are not corrected."""
+        """The codes whose shares cannot be corrected, because they changed after the checks.
+
+        These are codes that were added or redefined since a person reviewed the rows.
+        """
         left_out = self.sample.is_enough & ~self.sample.correctable
         return [self.labels[at] for at in np.flatnonzero(left_out)]
 
@@ -222,11 +240,18 @@ class FieldCounter:
         return np.asarray(rows[self.inside[rows]])
 
     def evidence_in(self, members: Any, rows: Flags) -> Evidence:
-        """What the checks say about these rows, for each segment in the `members` table."""
+        """Total the rows, the checks and the model's errors in each segment, for each value.
+
+        `members` is a sparse 0/1 matrix of rows by segments. Only rows in the mask `rows` count.
+        """
         return self.sample.evidence(members, self.weights * (rows & self._in_doubt))
 
     def _tabulate(self, source: Answers, guesses: dict[int, Any]) -> tuple[list[Any], Any, Any]:
-        """The field's values, and the tables of the model's answers and of the final ones."""
+        """Return the field's values, and two sparse 0/1 matrices of rows by values.
+
+        The first matrix has the model's answers, and the second has a person's corrections too. In
+        the first, `guesses` replace the answers of the rows at those positions.
+        """
         column = self.field.column
         final = self._coded(source.cells(column), ())
         model = final
@@ -257,15 +282,13 @@ class FieldCounter:
 
     @cached_property
     def _overall_estimate(self) -> tuple[Evidence, Estimate]:
-        """The evidence and the corrected shares of all answered rows, whatever `where` is."""
+        """The totals of checks and errors, and the shares corrected by them, ignoring `where`."""
         evidence = self.evidence_in(self._everyone, self.answers.done)
         return evidence, correction.correct_alone(evidence, **self._rules)
 
     @cached_property
     def _inside_estimate(self) -> tuple[Evidence, Estimate]:
-        """The sums of the checks and the corrected shares, for the rows that pass the filter
-        `where`.
-        """
+        """The totals of checks and errors, and the shares corrected by them, within `where`."""
         evidence, total = self._overall_estimate
         if (self.inside == self.answers.done).all():
             return evidence, total
@@ -274,10 +297,10 @@ class FieldCounter:
         return Evidence(*(sums[:, :1] for sums in parts)), Estimate(*(each[:1] for each in split))
 
     def _inside_and_outside(self) -> Coded:
-        """The rows that meet `where` as the first segment, and the other rows after them.
+        """Return segments in which the first holds the rows that pass the filter `where`.
 
-        Those are split by the filter's column, so that a filter on one value gives the same
-        figures as that value's segment in a breakdown.
+        The other rows are split by their value in the filter's first column. That way, filtering on
+        region "North" gives the same shares as the segment "North" of a breakdown by region.
         """
         outside, rows = Coded.of_all(self.size), np.arange(self.size)
         if self.where:
@@ -293,7 +316,11 @@ class FieldCounter:
     def _figures(
         self, members: Any, parts: Evidence | None = None, estimate: Estimate | None = None
     ) -> Figures:
-        """Count each segment, and put the corrected shares in if there is an `estimate`."""
+        """Compute each value's count, share and interval in each segment.
+
+        `members` is a sparse 0/1 matrix of rows by segments. If `estimate` is given, its shares,
+        which are corrected for the model's errors, replace the plain ones.
+        """
         weights = self.weights * self.inside
         size = segment_sums(members, weights)
         base = ratio(size**2, segment_sums(members, weights**2))
@@ -317,7 +344,11 @@ class FieldCounter:
     def _interval(
         self, share: Floats, base: Floats, below: Floats, above: Floats
     ) -> tuple[Floats, Floats]:
-        """Join the rows' sampling error with the margins for the model's errors, by MOVER."""
+        """Return the low and high ends of each share's 95% interval.
+
+        It combines the sampling error of `base` rows with the margins `below` and `above`, which
+        allow for the model's errors. The margins are added in quadrature (the MOVER method).
+        """
         lowest, highest = wilson(share, base)
         low = (share - np.hypot(below, share - lowest)).clip(0)
         high = (share + np.hypot(above, highest - share)).clip(0, 1)

@@ -37,17 +37,22 @@ class Coded(NamedTuple):
 
     @classmethod
     def of_all(cls, size: int) -> "Coded":
-        """All rows in one segment, whose label is the empty tuple."""
+        """Return a `Coded` that gives all `size` rows the same label, the empty tuple."""
         return cls(np.arange(size), np.zeros(size, np.intp), [()])
 
     def having(self, codes: Iterable[int], size: int) -> Flags:
-        """Which of the `size` rows have any of these codes."""
+        """Return a mask of the table's `size` rows: True where a row has any of these `codes`.
+
+        A code is a position in `labels`.
+        """
         found = np.zeros(size, dtype=bool)
         found[self.rows[np.isin(self.codes, list(codes))]] = True
         return found
 
     def joined(self, keys: Ints) -> tuple[Ints, Ints]:
-        """Look up each of the `keys` among our rows, as a database join does.
+        """Look up the labels of the rows whose positions are in `keys`, as a database join does.
+
+        A row with two labels gives two matches, and a row with none gives no match.
 
         Returns:
             For each match, the position of the key and the code that it matched.
@@ -58,9 +63,10 @@ class Coded(NamedTuple):
         return np.arange(len(keys)).repeat(matches), self.codes[offsets + np.arange(len(offsets))]
 
     def crossed(self, other: "Coded") -> "Coded":
-        """The combinations of our labels and the other's that occur in some row.
+        """Combine two labellings of the same rows, such as region and plan, into one.
 
-        Our labels must be tuples. Each new label is one of them with one of the other's added.
+        This object's labels must be tuples. A row labelled ("North",) here and "pro" in `other`
+        gets ("North", "pro"). Only combinations that occur in some row are listed.
         """
         ours, theirs = other.joined(self.rows)
         width = len(other.labels)
@@ -85,14 +91,18 @@ class Variable(NamedTuple):
 
     Attributes:
         column: The answer column that holds it.
-        keys: The keys that lead to it within that column's objects, if it holds objects.
+        keys: If the column holds objects, the path of keys to the field, such as ("tone",).
         spec: The schema of one value.
         several: Whether a row can have several values.
-        nets: If nets are counted, the net of each code that has one.
-        part: Which part of a mention it is, if the column holds mentions.
-        tone: "complaints" or "praise", if only the codes of such mentions are counted.
-        only: For those: the key of a mention's tone, and the tones that count.
-        tone_column: The answer column that holds the tone, if it is that of the whole row.
+        nets: If codes are counted under broader headings (nets), a map from code to heading.
+        part: If the column holds mentions, which of a mention's items this is, such as its "code"
+            or its "tone".
+        tone: "complaints" if codes are counted only in negative or mixed mentions, "praise" if only
+            in positive or mixed ones, and otherwise None.
+        only: For complaints or praise, the key under which the tone is stored, and the set of tones
+            that count.
+        tone_column: For complaints or praise, the answer column that holds the tone, if each row
+            has a single tone in a column of its own.
     """
 
     name: str
@@ -127,7 +137,10 @@ class Variable(NamedTuple):
         return list(dict.fromkeys(map(self.label_of, values_of(self.spec))))
 
     def label_of(self, value: Any) -> Any:
-        """The label under which a value is counted: its net, if nets are counted."""
+        """Return the label under which a value is counted.
+
+        That is the value itself, unless this field groups codes under broader headings (nets).
+        """
         return self.nets.get(value, value) if self.nets else value
 
     def pairs_with(self, other: "Variable | None") -> bool:
@@ -137,7 +150,10 @@ class Variable(NamedTuple):
         return other.column == self.column and other.keys != self.keys
 
     def items(self, cells: Cells) -> tuple[Ints, NDArray[np.object_]]:
-        """For each of the field's values in these cells: its cell's position, and the value."""
+        """Extract the field's values from answer cells, each of which may hold several.
+
+        Returns two arrays of equal length: the position of each value's cell, and the value.
+        """
         rows, items = np.arange(len(cells)), np.fromiter(cells, object, len(cells))
         if self.several:
             rows, items = flattened(rows, items)
@@ -182,7 +198,8 @@ def variables_in(fields: Mapping[str, Spec]) -> dict[str, Variable]:
 def _with_row_tone(variables: list[Variable]) -> Iterator[Variable]:
     """Yield "complaints" and "praise" fields, if rows have one theme and one tone in two columns.
 
-    A row with several themes is left alone, since its tone need not be that of each.
+    Nothing is yielded if a row can have several themes, since the row's single tone need not apply
+    to each of them.
     """
     columns = [each for each in variables if each.part == "code" and not each.several]
     themes = [each for each in columns if each.name in _THEME_NAMES and not each.is_tone]
@@ -243,7 +260,9 @@ def flattened(rows: Ints, cells: Any) -> tuple[Ints, NDArray[np.object_]]:
 
 
 def segment_sums(members: Any, weights: Any, values: Any = None) -> Floats:
-    """The total weight of each segment's rows, or of its rows that have each value.
+    """Add up the weights of the rows in each segment.
+
+    With `values`, the result has a column for each value, and sums only the rows that have it.
 
     Args:
         members: A sparse table of rows by segments.

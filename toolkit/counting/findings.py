@@ -29,13 +29,15 @@ _COMMONEST = 10
 
 @dataclass(frozen=True)
 class Scope:
-    """Which rows are counted, and what they are compared by. `Result.findings` explains each.
+    """The settings of a search for findings: which rows to count, and what to compare them by.
+
+    The attributes that are not listed here are the arguments of `Result.findings`.
 
     Attributes:
-        searches: The number of searches that share the 5% of false discoveries, such as one for
-            each question of a study.
-        grouped: Whether the rows are groups. Their summaries make a brief even if there is nothing
-            to count.
+        searches: How many searches are reported together, such as one for each survey question of a
+            study. The 5% limit on false discoveries is divided among them.
+        grouped: Whether each row is the answer for a group of input rows (`group_by`). A report can
+            then be made from the groups' summaries, even if no field can be counted.
     """
 
     by: Sequence[Hashable] = ()
@@ -54,31 +56,34 @@ class Scope:
 
 
 class Search:
-    """Runs every test that a scope calls for.
+    """Searches a run's answers for findings, by running all the significance tests at once.
+
+    It compares segments and periods, and tests which answers go with a score, as `scope` asks. The
+    results are in its attributes.
 
     Args:
-        answers: The table.
+        answers: The run's answers, with people's checks.
         scope: What to count and compare.
         baseline: An earlier run to compare with.
-        find_new_topics: Called before the tests, once the rows and periods are known. It returns
-            findings of the kind "new".
+        find_new_topics: A function that returns findings about topics which only the recent rows
+            have. It is called with this search, before the tests are run.
 
     Attributes:
         answers: The table, with any stray dates made blank.
         inside: The answered rows that meet `where`.
-        counters: One for each field that is searched. Complaints and praise come first.
+        counters: A `FieldCounter` for each field that is searched, complaints and praise first.
         complaints: The counter of the complaints, if the answers have tones.
-        praise: That of the praise.
-        measures: The score, if there is one, and then the number fields of the answers.
-        focus: The codes that the scope's `focus` names.
-        timeline: The periods of `over`, if it is given.
-        waves: The new rows and the old, if there is a `baseline`.
-        findings: Those of the counters: by kind, and then the most important first.
-        withheld: The significant gaps that have another explanation.
-        tests: How many tests of each kind had enough rows.
-        drivers: Every value that was tested against the score, by its impact. Only those that are
-            also in `findings` have passed.
-        measured: The findings, withheld gaps and tests of the measures.
+        praise: The counter of the praise, if the answers have tones.
+        measures: A `Measure` for the score column, if any, and for each numeric answer field.
+        focus: The codes that the user asked to have reported first.
+        timeline: The periods that are compared, if `scope.over` names a column of dates or waves.
+        waves: Which rows are new since the `baseline` run and which are old, if one is given.
+        findings: The findings about answer values, sorted by kind and then by importance.
+        withheld: Significant differences that are not reported, since something else explains them.
+        tests: For each kind of finding, the number of tests that had enough rows to be made.
+        drivers: A record for every value that was tested against the score, largest impact first.
+            Only those that are also in `findings` count as findings.
+        measured: The findings, unreported differences and test counts for the `measures`.
     """
 
     def __init__(
@@ -119,12 +124,15 @@ class Search:
 
     @cached_property
     def topics(self) -> list[Any]:
-        """The codes whose mentions are mostly neutral. They are searched regardless of tone."""
+        """The codes that are mostly mentioned in a neutral tone.
+
+        Their mentions are tested in any tone, and not only as complaints or praise.
+        """
         return self._neutral_topics(self.complaints.untoned) if self.complaints else []
 
     @cached_property
     def cuts(self) -> dict[Hashable, Coded]:
-        """The segments of each column of `by`."""
+        """For each column that rows are compared by, which rows are in which of its segments."""
         return {spec: self.answers.cut(spec, bands=True) for spec in self.scope.by}
 
     @cached_property
@@ -234,7 +242,7 @@ class Search:
         return subject
 
     def _toned(self, mentions: FieldCounter) -> list[FieldCounter]:
-        """The complaints and praise that are made from this field, if there are any."""
+        """Return the counters that count this field's codes as complaints and as praise, if any."""
         return [x for x in self.counters if x.field.tone and x.field.untoned_name == mentions.name]
 
     def _neutral_topics(self, mentions: FieldCounter) -> list[Any]:
@@ -262,7 +270,10 @@ class Search:
 
     @cached_property
     def _regressions(self) -> list[list[FieldCounter]]:
-        """The fields of each regression. Complaints and praise share one, and a tone gets none."""
+        """The groups of fields whose values predict the score, one group for each regression.
+
+        Complaints and praise form one group. A field that holds only a tone is in no group.
+        """
         groups: dict[str, list[FieldCounter]] = {}
         for counter in self.counters if self.scope.score is not None else ():
             if not counter.field.is_tone and not self._toned(counter):
@@ -277,9 +288,9 @@ class Search:
         return find_drivers(subjects, score.name, score.values, self._families)
 
     def _with_complaints(self, found: Finding) -> Finding:
-        """Add to a finding of a low-scoring segment the complaints that are commoner there.
+        """If `found` says that a segment has a low score, attach the complaints commoner there.
 
-        Those that cost the most points come first.
+        The complaints that lower the score most come first. Other findings are returned as is.
         """
         gaps = self.complaints and self._segment_gaps.get((self.complaints.name, found.by))
         if not gaps or found.kind != "segment" or found.field != self.scope.score:
@@ -299,9 +310,10 @@ class Search:
 
     @cached_property
     def _families(self) -> int:
-        """The number of families of tests, among which the false discovery rate is divided.
+        """The number of sets (families) of tests that share the limit on false discoveries.
 
-        A family is one regression, or one field's tests by one column, for change or for trend.
+        Each field has one family for each column that it is compared by, one for change since the
+        last period, and one for trend. Each regression on the score is a family too.
         """
         searched: list[FieldCounter | Measure] = [*self.counters, *self.measures]
         columns = sum(not each.is_cut_by(spec) for each in searched for spec in self.scope.by)
@@ -312,7 +324,10 @@ class Search:
 
 
 def is_about_leftovers(finding: Finding) -> bool:
-    """Whether a finding is about a catch-all value or a blank segment. Those come last."""
+    """Whether a finding is about a catch-all value, such as "other", or about a blank segment.
+
+    Such findings are listed after the others of their kind.
+    """
     return (finding.value is not None and is_vague(finding.value)) or finding.segment == BLANK
 
 

@@ -43,11 +43,12 @@ _UNEVEN_REVIEW = 0.1
 
 
 class Objection(NamedTuple):
-    """Another explanation for differences between groups, and their z-scores once it is allowed
-    for.
+    """An alternative explanation for differences between groups, and the test that allows for it.
 
-    `z` is positive if the gap still points the way that it is shown. It is infinite for gaps to
-    which the objection does not apply. `columns` are those that were held constant.
+    For example, two regions may differ only because they have different mixes of plans. `z` has
+    each difference's z-score with that explanation allowed for. It is positive if the difference
+    keeps its direction, and infinite where the explanation does not apply. `columns` names any
+    columns that were held constant.
     """
 
     reason: Reason
@@ -56,8 +57,10 @@ class Objection(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """The result of testing differences: their q-values, and why any significant one is
-    `withheld`.
+    """The result of testing the differences between groups of rows.
+
+    `q` has a q-value (a p-value adjusted for multiple tests) for each group and value. `withheld`
+    maps (group, value) to the reason why a significant difference is not reported.
     """
 
     q: Floats
@@ -73,11 +76,12 @@ class Subject:
     """The answer field, score or number being tested, with the settings that all its tests share.
 
     Attributes:
-        counter: The field and the rows that are counted.
-        min_base: The smallest base that is tested.
+        counter: The object that counts the field's values, or averages the score or number.
+        min_base: The fewest rows that a group needs in order to be tested.
         respondent: The kept column that says who wrote each row, if there is one.
-        columns: The columns to hold constant, as `by` names them.
-        only: The values that may have a finding. By default, all may.
+        columns: The breakdown columns, such as region and plan. A difference must remain when each
+            of the others is held constant.
+        only: If given, findings are reported only about these values.
         new_topics: The positions of the rows that raise a topic for which there is no code.
     """
 
@@ -100,8 +104,10 @@ class Subject:
 
     @cached_property
     def tables(self) -> list[Sparse]:
-        """The tables to test: the corrected answers and, if only some rows were reviewed, the
-        model's.
+        """The sparse matrices of rows by values on which a difference must be significant.
+
+        The first has the answers with a person's corrections. If only some rows were reviewed, a
+        second has the model's own answers, since uneven reviewing could create a difference.
         """
         counter = self.counter
         if isinstance(counter, Measure) or counter.model is counter.final:
@@ -110,7 +116,10 @@ class Subject:
         return [counter.final] if is_reviewed else [counter.final, counter.model]
 
     def two_sample_z(self, hits: Any, size: Any, other_hits: Any, other_size: Any) -> Floats:
-        """A quick test of two sums of the subject's outcomes."""
+        """Return the z-score of the difference between two groups' shares, or means of a number.
+
+        `hits` is a group's count of a value, or its sum of the number, and `size` its row count.
+        """
         return two_sample_z(hits, size, other_hits, other_size, of_numbers=self.is_number)
 
     @cached_property
@@ -132,8 +141,8 @@ class Subject:
     def reportable(self) -> Flags:
         """A mask of the values that findings may be about.
 
-        It leaves out unreliable and unused values, and False, which would only repeat the finding
-        about True.
+        It leaves out values that no row has, values that the model often gets wrong, and values
+        that are not in `only`. It also leaves out False, which would repeat the finding on True.
         """
         counter = self.counter
         wanted = [x is not False and (self.only is None or x in self.only) for x in counter.labels]
@@ -150,9 +159,9 @@ class Subject:
 
     @cached_property
     def points(self) -> Sparse:
-        """A table of the codes in each row, in any tone, which measures how much each row says.
+        """A sparse 0/1 matrix of rows by codes, in any tone, to measure how much each row says.
 
-        More complaints are no sign of wordiness if they come with less praise.
+        Tone is ignored because a group with more complaints but less praise is not wordier.
         """
         return self.field_counter.untoned.final
 
@@ -162,7 +171,10 @@ class Subject:
 
     @cached_property
     def strata(self) -> dict[Hashable, Ints]:
-        """For each column to hold constant, a number for each row's segment or set of segments."""
+        """For each column to hold constant, an array that gives each row a group number.
+
+        Rows get the same number if they are in exactly the same segments of that column.
+        """
         answers = self.counter.answers
         specs = [spec for spec in self.columns if not self.counter.is_cut_by(spec)]
         cuts = {answers.name_of(spec): answers.cut(spec, bands=True) for spec in specs}
@@ -170,15 +182,18 @@ class Subject:
 
 
 class Gaps:
-    """Differences between groups of rows that one test covers, as arrays of groups by values.
+    """The base class for testing a set of differences between groups of rows.
 
-    Subclasses say which rows are compared.
+    Subclasses say which rows are compared. Arrays have a row for each group, and a column for each
+    value of the field.
 
     Attributes:
-        subject: The field whose gaps they are.
-        direction: 1 where the figure that is shown is the higher one, and -1 where it is lower.
-        testable: Where both sides are large enough to test.
-        search_penalty: The factor on p-values, if these rows were chosen as the best of many.
+        subject: The answer field or score that is tested, with the settings of its tests.
+        direction: 1 where the group's reported share or mean is above that of the rows it is
+            compared with, and -1 where it is below.
+        testable: A mask of the differences that have enough rows on both sides to be tested.
+        search_penalty: The factor by which p-values are multiplied, if this comparison was picked
+            as the best of many that were tried.
     """
 
     subject: Subject
@@ -188,16 +203,17 @@ class Gaps:
     voices: Voices
 
     def test(self, *, of_model: bool = False) -> Floats:
-        """Return each difference's z-score, in the corrected answers or, if `of_model`, the
-        model's.
+        """Return the z-score of each difference.
+
+        It uses the answers with a person's corrections or, if `of_model`, the model's own.
         """
         raise NotImplementedError
 
     def test_within(self, strata: Ints) -> tuple[Floats, Floats]:
-        """Return each difference's z-score when rows are compared only within the groups in
-        `strata`.
+        """Test each difference again, comparing only rows that have the same number in `strata`.
 
-        Also return the fraction of the test's information that this leaves.
+        Returns the z-scores, and the fraction of the plain test's statistical information that is
+        left. That fraction is near 0 if the strata nearly coincide with the compared groups.
         """
         raise NotImplementedError
 
@@ -207,12 +223,18 @@ class Gaps:
 
     @cached_property
     def z(self) -> Floats:
-        """The z-score of each gap in the final answers."""
+        """The z-score of each difference, in the answers with a person's corrections.
+
+        It is positive if the difference has the direction that is reported.
+        """
         return self.test() * self.direction
 
     @cached_property
     def z_of_model(self) -> Floats | None:
-        """The z-scores in the model's own answers, if only some rows were corrected."""
+        """The z-score of each difference in the model's answers, without a person's corrections.
+
+        It is None if no row was reviewed, or if every row was.
+        """
         if len(self.subject.tables) == 1 or self.subject.reviewed[self.voices.weights > 0].all():
             return None
         return self.test(of_model=True)
@@ -238,8 +260,10 @@ class Gaps:
         return self.subject.strata
 
     def _other_columns(self) -> Iterator[Objection]:
-        """Retest the differences holding each other column constant, and then all of them
-        together.
+        """Yield a retest of the differences for each other breakdown column, held constant.
+
+        For example, regions are compared again within each plan. If several such columns apply, a
+        last retest holds them all constant together.
         """
         separable = {}
         for name, strata in self.columns_to_hold().items():
@@ -259,16 +283,16 @@ class Gaps:
 
 
 class ShareGaps(Gaps):
-    """Each value's share in groups of rows (down), against its share in the other rows.
+    """Tests each value's share in each group of rows against its share in the other rows.
 
-    For a score or a number, means take the place of shares.
+    For a score or a numeric answer, means are compared instead of shares.
 
     Args:
-        subject: The field.
+        subject: The answer field or score to test, with the settings of its tests.
         by: The name of the column that makes the groups.
         members: A table of ones, with a line for each row and a column for each group.
-        among: The rows that take part, inside the groups or outside them.
-        gap: The shares that are shown for the groups, less those shown for the other rows.
+        among: A mask of the rows that are compared at all, whether inside a group or outside it.
+        gap: Each group's reported share less that of the other rows. Only its sign is used.
     """
 
     def __init__(
@@ -306,7 +330,10 @@ class ShareGaps(Gaps):
         return np.broadcast_to(abs(inside - outside)[:, None] > _UNEVEN_REVIEW, self.z.shape)
 
     def means(self, numbers: Any) -> tuple[Floats, Floats]:
-        """The weighted mean of a number for each row, inside each group and outside it."""
+        """Average `numbers`, which has one for each row, inside each group and outside it.
+
+        Returns the two arrays of weighted means.
+        """
         weights = self._weights
         total, size = (weights * numbers) @ self.members, weights @ self.members
         return ratio(total, size), ratio(weights @ numbers - total, weights.sum() - size)
@@ -355,10 +382,11 @@ class ShareGaps(Gaps):
         return Objection("wordiness", np.where(applies, z, np.inf))
 
     def _uneven_errors(self) -> Objection:
-        """Where checks show that the model leans one way in a group, test the checked rows alone.
+        """Test whether a difference comes only from the model erring differently in one group.
 
-        The model leans if it gives a value more readily to a group's rows than to other rows
-        that have the same true value.
+        The random checks may show that the model gives a value more readily in one group than
+        elsewhere, among rows with the same true value. Where they do, the difference is tested
+        again on the checked rows alone, with the person's values.
         """
         counter = self.subject.field_counter
         drawn = counter.drawn[self.voices.weights[counter.drawn] > 0]
@@ -377,13 +405,16 @@ class ShareGaps(Gaps):
 
 
 def judge(family: Sequence[Gaps], families: int, unremarkable: int = 0) -> list[Verdict]:
-    """Decide which differences in one family of tests are significant and have no other
-    explanation.
+    """Decide which differences are significant and cannot be explained in another way.
+
+    Returns a `Verdict` for each item of `family`.
 
     Args:
-        family: The tests of one field by one column, or over time, or against a score.
-        families: How many such families the findings have in all.
-        unremarkable: The number of further tests in this family that found nothing.
+        family: The tests whose p-values are adjusted together. They compare one field by one
+            column, or over time, or against a score.
+        families: How many such sets of tests share the limit on false discoveries.
+        unremarkable: The number of further tests that were made but are not in `family`. They are
+            counted with a p-value of 1.
     """
 
     def q_of(z_scores: Sequence[Floats]) -> list[Floats]:
@@ -412,15 +443,20 @@ def judge(family: Sequence[Gaps], families: int, unremarkable: int = 0) -> list[
 
 
 def z_needed(verdicts: Sequence[Verdict], families: int, unremarkable: int = 0) -> float:
-    """Return the z-score that a test in this family needed to pass, by Benjamini-Hochberg."""
+    """Return the z-score that one of these tests needed in order to be significant.
+
+    That is the Benjamini-Hochberg threshold. `families` and `unremarkable` are as in `judge`.
+    """
     made = unremarkable + sum(int((verdict.q <= 1).sum()) for verdict in verdicts)
     passed = sum(int(verdict.passed.sum()) for verdict in verdicts)
     return float(z_score(FALSE_DISCOVERIES * max(passed, 1) / max(made, 1) / families))
 
 
 def _explanations(gaps: Gaps, failed: Flags) -> dict[tuple[int, int], Objection]:
-    """For each difference that `failed`, find the other explanation that weakens it most,
-    if any.
+    """Find why each difference in the mask `failed` did not survive its further tests.
+
+    Returns a dict from (group, value) to the alternative explanation that weakens it most. A
+    difference that no explanation clearly weakens is left out.
     """
     found, objections = {}, gaps.raised if failed.any() else []
     for cell in _cells(failed) if objections else ():

@@ -39,10 +39,11 @@ class Measure:
     Attributes:
         name: The score's column, or the name of the answer field.
         is_score: Whether it is the user's own score, and not a number that the model gave.
-        given_scale: The scale, as the user gave it.
+        given_scale: The score's range, such as (1, 5), or its labels, if the user gave them.
         nps: Whether the score is reported as a Net Promoter Score, from -100 to 100.
-        among: Rows to count, besides those that `where` selects.
-        over: The column of periods, or the rows' own `Times`, by which to notice a changed scale.
+        among: A mask that limits the counted rows further. A row must also pass `where`.
+        over: The name of the column of periods, or each row's time. It is used to notice whether
+            the rating scale changed over time, as from 1-5 to 1-10.
     """
 
     answers: Answers
@@ -81,7 +82,10 @@ class Measure:
 
     @property
     def scale_change(self) -> ScaleChange | None:
-        """The change of the score's scale, if the rows on one side of it are left out."""
+        """How the rating scale changed over time, as from 1-5 to 1-10, or None.
+
+        It is given only if the change makes the means leave out some rows.
+        """
         return self._both_scales[0] if self._both_scales and self.rows_on_other_scale else None
 
     @property
@@ -93,7 +97,11 @@ class Measure:
 
     @cached_property
     def values(self) -> Floats:
-        """What is averaged: each row's number or, for NPS, 100, 0 or -100. NaN if it has none."""
+        """For each row, the number that is averaged, or NaN if the row has none.
+
+        For a Net Promoter Score, it is 100 for a promoter, 0 for a passive and -100 for a
+        detractor.
+        """
         if self.nps:
             return net_promoter_points(self.ratings.values, str(self.name), self.given_scale)
         return self.ratings.values
@@ -109,7 +117,10 @@ class Measure:
 
     @cached_property
     def scale(self) -> tuple[float, float] | None:
-        """The lowest and highest possible figure: as the user gave them, or else as they occur."""
+        """The lowest and highest value that a mean can have, or None if there are no numbers.
+
+        They come from the user's scale if one was given, and otherwise from the data.
+        """
         given: Any = self.given_scale
         if self.nps:
             return -100, 100
@@ -121,7 +132,7 @@ class Measure:
 
     @cached_property
     def whole(self) -> Figures:
-        """The figures of all counted rows, as one segment."""
+        """The mean and its 95% interval over all the counted rows, as a single segment."""
         return self.by(Coded.of_all(self.size))
 
     @property
@@ -163,9 +174,9 @@ class Measure:
         return Figures(mean, low, high, segment_sums(members, self.inside), mean, size, base)
 
     def on(self, answers: Answers, where: Where, among: Flags, is_new: Flags) -> "Measure":
-        """Return a copy of this measure for a table that stacks two runs.
+        """Return a copy of this measure for `answers`, a table that holds the rows of two runs.
 
-        `is_new` marks the later run.
+        `is_new` is a mask of the later run's rows. `where` and `among` select the rows to count.
         """
         times = Times(is_new.astype(int), ["the earlier run", "this run"])
         return replace(self, answers=answers, where=where, among=among, over=times)
@@ -202,7 +213,10 @@ class Measure:
 
     @cached_property
     def _both_scales(self) -> tuple[ScaleChange, Flags] | None:
-        """If the scale was changed: how, and the rows on the scale that is reported."""
+        """How the rating scale changed over time, and a mask of the rows that are averaged.
+
+        Only the rows on one of the two scales are averaged. It is None if there was no change.
+        """
         if not self.is_score or not may_have_changed(self._as_found):
             return None
         times = self.over if isinstance(self.over, Times) else times_of(self.answers, self.over)

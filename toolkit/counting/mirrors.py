@@ -1,4 +1,4 @@
-"""One effect should make one finding, although it makes several gaps significant.
+"""Removes significant differences that are only side effects of another difference.
 
 If delivery comes up more in the north, it comes up less in the south than in all other rows, and
 the north has less of the other codes. Those gaps are mirror images of the first.
@@ -23,6 +23,10 @@ def without_mirror_images(
     """Yield (group, value) for each significant difference that is not a side effect of another.
 
     A side effect is one that disappears once a stronger, opposite difference is set aside.
+
+    For example, if the north has far more complaints about delivery, the south has fewer than the
+    rest of the table for that reason alone. `passed` is a mask of the significant differences, and
+    `z_needed` is the z-score that significance takes.
     """
     if not passed.any():
         return

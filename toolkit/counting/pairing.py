@@ -21,9 +21,9 @@ _Key = tuple[int, tuple[Any, ...]]
 def paired(answers: Answers, counted: Variable, by: Sequence[Hashable], where: Where) -> Answers:
     """Prepare answers for counting one key of a list of objects by another, such as tone by code.
 
-    Objects that do not meet `where` are dropped, and each row is split into one row for each value
-    of the keys in `by`. If neither names another key of the same objects, the answers are returned
-    unchanged.
+    `counted` is the key to count, such as `mentions.tone`. If `by` names another key, such as
+    `mentions.code`, a row that mentions two codes becomes two rows. If `where` names another key,
+    the objects that fail that filter are dropped. Otherwise `answers` is returned unchanged.
     """
     named = {spec: answers.as_field(spec) for spec in [*by, *(where or {})]}
     siblings = {spec: part for spec, part in named.items() if part and counted.pairs_with(part)}
@@ -60,7 +60,10 @@ def paired(answers: Answers, counted: Variable, by: Sequence[Hashable], where: W
 def _grouped(
     answers: Answers, column: str, changes: Mapping[int, Any], parts: list[Variable], where: Where
 ) -> dict[_Key, list[Any]]:
-    """The objects that meet `where`, grouped by their row and their values of `parts`."""
+    """Group the objects in an answer column by their row and by their values of the keys `parts`.
+
+    Objects that fail the filter `where` are left out. `changes` replaces cells, by row position.
+    """
     rows, items = answers.objects(column, answers.cells(column, changes), where)
     kinds = reduce(Coded.crossed, (part.coded(items) for part in parts), Coded.of_all(len(items)))
     groups: dict[_Key, list[Any]] = {}
@@ -72,9 +75,10 @@ def _grouped(
 def _moved(
     checks: Checks, answers: Answers, rows: Ints, values: dict[int, Any], usable: Any
 ) -> Checks:
-    """Renumber the checks for a table whose rows were split.
+    """Return `checks` with new row positions, for a table in which rows were split into several.
 
-    `rows` has each new row's old position.
+    `rows` has each new row's old position, and `values` the new rows' checked values. Only new rows
+    in the mask `usable` count as part of the random sample.
     """
 
     def places(old: Any, among: Any = True) -> list[int]:
@@ -96,8 +100,10 @@ def _moved(
 
 
 def _with_unjudged(checks: Checks, counted: Variable, siblings: list[Variable]) -> Checks:
-    """Mark checks as unusable for a pair, such as code and tone, if only one of the two was
-    checked.
+    """Return `checks` with the rows marked that cannot be used to correct a two-way count.
+
+    To count tone by code, for example, a check must cover both. A row is marked if it was checked
+    before tones were added, or before one of its codes was added or redefined.
     """
     rows = {row for part in siblings for row in checks.unjudged_parts.get(part.part or "", ())}
     for code_field in (part for part in siblings if part.part == "code"):

@@ -1,4 +1,4 @@
-"""The periods of a table: their order, stray dates, and which ones a change compares."""
+"""Puts a table's rows into periods of time, so that changes between periods can be tested."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -33,16 +33,17 @@ class StrayDates(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The periods of a table, in order.
+    """The periods of time that a table's rows fall into, such as months, in order.
 
     Attributes:
         column: The column with its period, such as "date:month".
         unit: The period, such as "month". None if the column holds labels, such as waves.
-        cut: Each row's period. Its last label stands for rows without one.
-        steps: The periods that can be tested, oldest first, as positions in `cut.labels`. Small
-            periods are pooled with those before them, until each step reaches the least base.
-        running_until: The last day with rows, if the last step is still running.
-        too_new: The label of a running period that was left out for having too few rows.
+        cut: Which period each row is in. The last label is for the rows that have no period.
+        steps: The groups of periods that are compared, oldest first, each a list of positions in
+            `cut.labels`. A period with too few rows to test is grouped with those before it.
+        running_until: The last day that has rows, if the latest period is not over yet.
+        too_new: The label of the latest period, if it was left out because it is not over yet and
+            has too few rows.
     """
 
     column: Hashable
@@ -59,7 +60,10 @@ class Timeline:
         return np.isin(self.cut.codes, periods)
 
     def year_before(self, periods: Sequence[int]) -> list[int]:
-        """The same weeks, months or quarters a year earlier. Empty unless the table has all."""
+        """Return the positions of the same weeks, months or quarters a year before `periods`.
+
+        The list is empty unless the table has every one of them.
+        """
         if self.unit not in ("week", "month", "quarter"):
             return []
         places = {label: at for at, label in enumerate(self.cut.labels)}
@@ -71,7 +75,11 @@ class Timeline:
 def timeline_of(
     answers: Answers, rows: Flags, weights: Floats, over: Hashable, min_base: float
 ) -> Timeline:
-    """The periods of the column `over`, for these rows with these weights."""
+    """Divide the rows in the mask `rows` into periods by the column `over`, such as "date:month".
+
+    Periods with fewer than `min_base` effective rows, given the survey `weights`, are merged with
+    earlier ones.
+    """
     if (field := answers.as_field(over)) and field.several:
         raise ToolkitError(
             f"{over!r} is a list, so it cannot be used to compare over time. Choose a column "
@@ -122,8 +130,9 @@ def without_stray_dates(answers: Answers, over: Hashable) -> tuple[Answers, Stra
 
 
 def _stray_days(days: np.ndarray, unit: str) -> np.ndarray:
-    """Return the days in small groups that a long gap separates from the start or end of
-    the rest.
+    """Return the dates among `days` that are probably mistakes, such as 1970-01-01.
+
+    They are small clusters of dates that lie long before or long after all the others.
     """
     real = days[~np.isin(days, _PLACEHOLDERS)].astype(int)
     if not len(real):
@@ -148,9 +157,10 @@ def _is_stray(days: np.ndarray, counts: np.ndarray, total: int) -> bool:
 
 
 def _pooled(periods: list[int], sums: np.ndarray, least: float) -> list[list[int]]:
-    """Group consecutive periods, latest first, until each group has a base of at least `least`.
+    """Group consecutive periods so that each group has at least `least` effective rows.
 
-    Early periods that do not fill a group are left out.
+    Groups are filled from the latest period backward, and early periods that do not fill one are
+    left out. `sums` has each period's sum of weights, and its sum of squared weights.
     """
     steps: list[list[int]] = []
     step: list[int] = []
@@ -170,7 +180,11 @@ def _base(sums: np.ndarray, periods: list[int]) -> float:
 
 
 def _check_order(over: Hashable, labels: list[Any]) -> None:
-    """Refuse labels that sort only by the alphabet, which would put February before January."""
+    """Raise an error if the labels of the periods in column `over` show no order in time.
+
+    "Wave 1" and "Wave 2" are accepted. Month names are not, since sorting would put February before
+    January.
+    """
     texts = [label for label in labels if isinstance(label, str)]
     shapes = {re.sub(r"\d+", "0", re.sub(r"^\d{4}\b", "year", text)) for text in texts}
     if texts and not (len(shapes) == 1 and re.fullmatch(r"\D*0\D*|year.*", shapes.pop())):
@@ -181,7 +195,10 @@ def _check_order(over: Hashable, labels: list[Any]) -> None:
 
 
 def _last_day_if_running(dates: "pd.Series[Any]", unit: str) -> date | None:
-    """The last day with rows, if more rows can be expected before its period ends."""
+    """Return the latest of the `dates` if its period (a `unit`, such as a month) is incomplete.
+
+    Return None if the data seems to reach the end of that period.
+    """
     days = pd.DatetimeIndex(dates.dropna().unique()).sort_values()
     end = days[-1].to_period(unit[0].upper()).end_time.normalize()
     gaps = days[-60:].to_series().diff()

@@ -54,9 +54,10 @@ class Proposal:
 
 
 def propose_columns(table: pd.DataFrame, *, with_text: bool = True) -> Proposal:
-    """Propose a role for the columns. No link, id or copy of another column is ever proposed.
+    """Guess which columns of a table are its free text, segments, date, score and survey weight.
 
-    Without `with_text`, the text is known to be elsewhere, and no column is taken for it.
+    Columns of links or ids, and duplicates of another column, are never proposed. If `with_text` is
+    False, no column is proposed as the free text.
     """
     sample = table.sample(min(len(table), _SAMPLE), random_state=0).sort_index()
     named_once = sample.loc[:, ~sample.columns.duplicated(keep=False)]
@@ -85,9 +86,10 @@ def propose_columns(table: pd.DataFrame, *, with_text: bool = True) -> Proposal:
 
 
 def asks_for_topics(heading: object) -> bool:
-    """Whether a text's heading or question asks for issues or ideas, and not for an opinion.
+    """Whether a column heading or survey question asks for issues or ideas, and not an opinion.
 
-    Such answers have no tone to count: "safer streets" is a request, however kind its words.
+    Sentiment is not worth counting in the answers to such a question. For example, "safer streets"
+    sounds positive, but is a request and not praise.
     """
     return bool(_ASKS_FOR_TOPICS.search(_words_of(heading)))
 
@@ -133,15 +135,17 @@ class _Column:
 
     @property
     def is_rating(self) -> bool:
-        """Whether the column holds ratings: words of a known scale, or numbers under a rating's
-        name.
+        """Whether the column holds ratings.
+
+        It does if its cells are words of a known scale, such as "Very satisfied". It also does if
+        they are numbers, and its name has a word such as "rating" or "score".
         """
         is_named = bool(_SCORE_NAME.search(self.words))
         return (is_named or not self.is_numeric) and is_rating(self.cells)
 
     @property
     def is_segment(self) -> bool:
-        """Whether it has a few values, of which at least two have enough rows to compare."""
+        """Whether the column suits a breakdown: it has few values, and at least two are common."""
         if self.is_numeric and not _NUMBERED_SEGMENT_NAME.search(self.words):
             return False
         rows = self.counts * self._table_rows / len(self.cells)
@@ -171,7 +175,10 @@ class _Column:
 
 
 def _texts_among(columns: list[_Column]) -> list[_Column]:
-    """The columns of free text. A minor one, such as a title or a name, goes after the others."""
+    """Return the columns that hold free text.
+
+    Those with under half as much text as the fullest, such as a title or a name, come last.
+    """
     texts = [column for column in columns if column.is_text]
     if not texts:  # the answers may be short, or often the same
         worded = [c for c in columns if not c.is_numeric and not c.is_rating]

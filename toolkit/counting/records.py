@@ -20,11 +20,11 @@ class Window(NamedTuple):
     """The periods that a change or a trend compares, as their labels.
 
     Attributes:
-        now: The periods that the finding's figure is about.
+        now: The recent periods, in which the finding's share or mean was measured.
         before: The periods that they are compared with.
         gradual: Whether a trend is a drift, and not a shift to a new level.
         year_before: The same periods as `now` a year earlier, if the table has them.
-        share_year_before: The value's share in those.
+        share_year_before: The value's share in the periods of `year_before`.
     """
 
     now: Sequence[Any]
@@ -36,23 +36,26 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """One thing that stands out about one `value` of an answer `field`.
+    """One notable fact about one `value` of an answer `field`, such as a rise in its share.
 
-    A finding about a score or a number has its name as the `field`, None as the `value`, and
-    means as its figures.
+    A "driver" is a finding that rows with the value have a higher or lower score. In a finding
+    about the mean of a score or a number, `field` is that column's name and `value` is None.
 
     Attributes:
         figure: The share in the segment or period, or the mean score of rows with the value.
         base: The number of rows behind `figure`; with weights, their effective base.
-        rows: The positions of the rows to read.
-        by: The column of the segment, the period or the score.
+        rows: The positions of the rows behind the finding, from which quotes can be taken.
+        by: The name of the column that the rows were compared by: segments, periods or a score.
         segment: The segment, the last period of a change, or the first period of a trend.
-        against: What `figure` is compared with.
-        effect: The rows that a gap comes to, or a driver's impact.
+        against: The share or mean that `figure` is compared with, as in the other rows or the
+            earlier periods.
+        effect: The size by which findings are ranked. For a difference in shares, it is the number
+            of extra or missing rows. For a driver, it is the `impact`.
         coefficient: For a driver, the points by which a row with the value scores higher, with
             the other values held constant. `figure` and `against` hold nothing constant.
         share: For a driver, the share of the scored rows that have the value.
-        impact: For a driver, `coefficient` times `share`: the points of the overall mean.
+        impact: For a driver, how many points the value adds to the overall mean score. That is
+            `coefficient` times `share`.
         complaints: For a segment with a low score, the complaints that are commoner there.
         code: For a new topic, the code that would cover it.
     """
@@ -83,17 +86,16 @@ class Finding:
 
 
 class Withheld(NamedTuple):
-    """Significant differences that are not reported as findings, because something else explains
-    them.
+    """A set of significant differences that are not reported, because something else explains them.
 
-    The strongest of them is the `example`.
+    `example` is the strongest of them, and `reason` is the explanation that they share.
 
     Attributes:
-        columns: The columns that explain the gaps, if that is the `reason`.
-        others: How many more gaps have the same explanation.
-        values_per_row: For wordiness, the mean number of values in the example's rows and in
-            those that it is compared with.
-        text_lengths: Likewise, the mean length of their texts, if it is known.
+        columns: The columns that explain the differences, if `reason` is "other column".
+        others: How many differences besides `example` have the same explanation.
+        values_per_row: If the `reason` is that one group simply writes more, the mean number of
+            codes per row in the example's group and in the rows that it is compared with.
+        text_lengths: For the same two groups, the mean length of their texts, if it is known.
     """
 
     example: Finding
@@ -106,7 +108,11 @@ class Withheld(NamedTuple):
 
 @dataclass
 class Outcome:
-    """The findings and withheld gaps of some tests, and how many tests of each kind were made."""
+    """The results of some significance tests.
+
+    It holds the `findings`, the differences `withheld` because something else explains them, and
+    the number of `tests` that were made for each kind of finding.
+    """
 
     findings: list[Finding] = field(default_factory=list)
     withheld: list[Withheld] = field(default_factory=list)
@@ -120,7 +126,11 @@ class Outcome:
 
 
 class Doubt(NamedTuple):
-    """A significant difference that was not reported: its test, its cell there, and the reason."""
+    """A significant difference that is not reported, because something else may explain it.
+
+    `gaps` is the set of tests that it belongs to, and `cell` its (group, value) position in them.
+    `objection` is the other explanation.
+    """
 
     gaps: Any
     cell: tuple[int, int]

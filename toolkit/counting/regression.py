@@ -18,15 +18,15 @@ _SINGULAR = 1e-10
 
 
 class Regression:
-    """The effect of each term on the score, with all other terms held constant.
+    """A weighted linear regression of a score on 0/1 predictors (terms), such as a row's codes.
 
     Args:
         terms: A table of ones, with a line for each row and a column for each term.
-        scores: Each row's score. Any number will do for a row without a voice.
-        voices: How much each row counts.
-        exclusive: Whether a row has one term at most, or nearly so. Lacking a term then means
-            having another, so its effect is measured against the usual mix of the others.
-        strata: A number for each row. Each gets an intercept of its own (fixed effects).
+        scores: Each row's score. It is ignored for a row of weight 0, but must not be NaN.
+        voices: Each row's weight, and which rows have the same respondent.
+        exclusive: Whether nearly every row has at most one term. A term's effect is then its slope
+            less the average slope of the rows that do not have it.
+        strata: A group number for each row. Each group gets its own intercept (fixed effects).
 
     Attributes:
         slopes: The coefficient of each term.
@@ -67,14 +67,18 @@ class Regression:
 
     @cached_property
     def information(self) -> Floats:
-        """For each term, the weight of rows that measure its effect. 0 if it is not separable."""
+        """For each term, how precisely its effect is measured, as an inverse variance.
+
+        It assumes residuals of variance 1. It is 0 for a term that is collinear with others.
+        """
         return ratio(1, self._sandwich(self._gram)) * self.is_separable
 
     @cached_property
     def variances(self) -> Floats:
-        """The largest of the robust (HC1), the cluster-robust and the classical variance.
+        """The variance of each term's estimated effect.
 
-        The robust ones alone would trust a rare term whose few rows happen to agree.
+        It is the largest of the classical, the robust (HC1) and the cluster-robust estimate. The
+        robust ones alone would be too small for a rare term whose few rows happen to agree.
         """
         voices, scatter = self._voices, np.sqrt(self._voices.squares)
         spread = ratio(voices.weights @ self.residuals**2, voices.weights.sum())
@@ -90,8 +94,8 @@ class Regression:
     def freedom(self) -> Floats:
         """The degrees of freedom of each term's t-test.
 
-        That is the effective number of rows with the term, or without it if those are fewer, less
-        1.
+        Take the effective number of rows with the term, and the number without it. The result is
+        the smaller of the two, minus 1.
         """
         voices = self._voices
         if voices.respondents is None:
@@ -109,10 +113,11 @@ class Regression:
         return z_of_t(self.effects / np.sqrt(self.variances), self.freedom)
 
     def _products(self, factors: Floats, clusters: Sparse = None) -> Floats:
-        """X'X, where X is the terms less their strata's means, with each row times its factor.
+        """Return the cross-product matrix X'X of the predictors, with rows scaled by `factors`.
 
-        With `clusters`, the rows of each are first added up. The means are subtracted only after
-        multiplying out, which keeps the tables sparse.
+        Each predictor is first centred on its mean within the row's group (stratum). If `clusters`
+        is given, as a matrix of clusters by rows, the rows of each cluster are summed first. The
+        centring is done algebraically, which keeps the matrices sparse.
         """
         terms, layers = _times(self._terms, factors), _times(self._layers, factors)
         if clusters is not None:
@@ -134,8 +139,9 @@ def _inverted(gram: Floats, scale: float) -> tuple[Floats, int]:
 
 
 def _against_others(terms: Sparse, weights: Floats) -> Floats:
-    """Return the matrix that turns slopes into each term's effect against the mix of all other
-    rows.
+    """Return the matrix that turns regression slopes into effects, when each row has one term.
+
+    A term's effect is its own slope less the weighted mean slope of the rows that lack it.
     """
     sizes = weights @ terms
     others = sizes.sum() + weights @ (np.diff(terms.indptr) == 0) - sizes
@@ -145,6 +151,6 @@ def _against_others(terms: Sparse, weights: Floats) -> Floats:
 
 
 def _times(table: Sparse, factors: Any) -> Sparse:
-    """A table with each line multiplied by its factor."""
+    """Return a copy of a sparse matrix with row `i` multiplied by `factors[i]`."""
     data = table.data * factors.repeat(np.diff(table.indptr))
     return type(table)((data, table.indices, table.indptr), table.shape)

@@ -1,4 +1,4 @@
-"""The checked rows of one field, summed up as evidence about the model's errors."""
+"""Totals the model's errors on the rows of one field that a person has checked."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,15 +18,16 @@ _POOR_F1, _FAIR_F1 = 0.5, 0.7
 
 
 class CheckedSample:
-    """The checked rows of one field, with the model's answer and the true one for each.
+    """The checked rows of one field, with the model's answer and the person's for each.
 
-    A check is no evidence for a code that was added or redefined after it was made. Such a pair
-    of row and value is "unjudged", and is left out of every sum.
+    A check says nothing about a code that was added or redefined after it was made. Such a pair of
+    row and code is called "unjudged", and is left out of every total.
 
     Attributes:
         drawn: The positions of the rows that were drawn at random and given a value.
-        unsure: The positions of the drawn rows that were skipped or could not be told.
-        stands_for: For each row of the table, how many rows one check of its draw stands for.
+        unsure: The positions of the randomly drawn rows that were skipped or marked "can't tell".
+        stands_for: For each row of the table, its sampling weight: the number of rows for each
+            checked row in the random sample that covers it.
     """
 
     def __init__(
@@ -65,7 +66,7 @@ class CheckedSample:
 
     @cached_property
     def correctable(self) -> Flags:
-        """The values that have enough random checks to be corrected."""
+        """A mask of the values with enough random checks to correct them for the model's errors."""
         return self._is_enough(self.judged_checks)
 
     @property
@@ -75,7 +76,7 @@ class CheckedSample:
 
     @property
     def missing(self) -> int:
-        """How many more random checks a correction needs."""
+        """How many more random rows must be checked before the shares can be corrected."""
         least, drawn = self._checks.least, len(self.drawn)
         needed = max(least - len(self.unsure), int(np.ceil(least * _LEAST_ANSWERED))) - drawn
         return max(min(needed, int(self._done.sum()) - len(self.rows)), 0)
@@ -140,7 +141,10 @@ class CheckedSample:
 
 
 def checks_to_correct_by(answers: Answers, column: str) -> tuple[Checks, dict[int, Any], Flags]:
-    """Choose what corrects a column's shares: a person's checks, or the audit of a cascade.
+    """Choose the checks with which to correct a column's shares for wrong answers.
+
+    A person's checks are used if there are enough of them. Otherwise, if a cheaper method such as a
+    classifier answered some rows, the language model's spot check of that method is used.
 
     Returns:
         The checks to use. If they are the audit, also the classifier's guesses for the audited

@@ -49,7 +49,10 @@ class ScaleChange(NamedTuple):
 
 
 def times_of(answers: Answers, over: Any) -> Times | None:
-    """When each row was written: by `over`, or else by a kept column that looks like a date."""
+    """Find when each row was written, or return None if no column says so.
+
+    It uses the column `over` or, if that is None, a kept column whose name suggests a date.
+    """
     if over is not None and not segment_period(answers.frame, answers.kept(over)[0]):
         cut = answers.cut(f"{str(over).removesuffix(':each')}:each")
         is_known = cut.codes < len(cut.labels) - 1
@@ -66,15 +69,15 @@ def times_of(answers: Answers, over: Any) -> Times | None:
 
 
 def may_have_changed(ratings: Floats) -> bool:
-    """Whether any rating is high enough that the scale may have changed from or to a shorter one.
+    """Whether any rating is above 5, without which no change of scale can be detected.
 
-    This quick test saves reading the dates.
+    This quick test saves reading the dates of a column that only runs from 1 to 5.
     """
     return bool((ratings > _SHORT_TOPS[1]).any())
 
 
 def scale_change_in(ratings: Floats, times: Times) -> ScaleChange | None:
-    """The change of scale in these ratings, if there is one."""
+    """Detect whether the rating scale changed over time, as from 1-5 to 1-10. None if not."""
     is_dated = times.places >= 0
     rated = is_dated & ~np.isnan(ratings)
     for top in _SHORT_TOPS:
@@ -92,9 +95,10 @@ def scale_change_in(ratings: Floats, times: Times) -> ScaleChange | None:
 
 
 def _end_of_short_scale(ratings: Floats, places: Any, top: float) -> int | None:
-    """Return the first period in which ratings go above `top`, if the scale was lengthened there.
+    """Find the time at which a scale that ended at `top` was replaced by a longer one.
 
-    Otherwise return None.
+    `places` numbers each rating's day or period. Returns the first number on the longer scale, or
+    None if the ratings show no such change.
     """
     rows, above = np.bincount(places), np.bincount(places, ratings > top)
     if above.sum() < _LEAST_ROWS_ABOVE:

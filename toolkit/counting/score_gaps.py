@@ -26,7 +26,7 @@ class ScoreGaps(Gaps):
     """Tests the effect of each answer value on a score, in one regression.
 
     Args:
-        subjects: The fields whose values are the terms, such as complaints and praise.
+        subjects: The answer fields whose values are the predictors, such as complaints and praise.
         score: The name of the score's column.
         scores: Each row's score, or NaN.
     """
@@ -55,9 +55,11 @@ class ScoreGaps(Gaps):
         return fit.z[None], ratio(fit.information, self._model.fit.information)[None]
 
     def without_mirror_images(self, passed: Flags, needed: float) -> Iterator[int]:
-        """Yield the significant terms, except those that only reflect a stronger, opposite term.
+        """Yield the position of each significant value that is not just a side effect of another.
 
-        If each row has one code and "late" scores low, every other code scores above the rest.
+        If each row has one code and "late" scores low, every other code scores above the rest for
+        that reason alone. Such a code is kept only if its z-score still reaches `needed` without
+        the "late" rows. `passed` is a mask of the significant values.
         """
         model = self._model
         if not model.exclusive:

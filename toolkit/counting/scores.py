@@ -45,9 +45,10 @@ def read_scores(
 
     Args:
         column: The ratings.
-        scale: The user's range or labels. It overrules all that would be recognised.
+        scale: The user's range, such as (1, 5), or labels. If None, the scale is detected.
         value_labels: The numbers that the file gives to the column's labels.
-        among: The rows to count in the notes. The scale is always judged on the whole column.
+        among: A mask of the rows to count in the note on how many ratings were left out. The scale
+            is always detected from the whole column.
     """
     name, (bounds, given) = f"“{column.name}”", _checked(scale)
     codes, cells = _distinct(column)
@@ -73,7 +74,11 @@ def read_scores(
 
 
 def net_promoter_points(ratings: _Floats, name: str, scale: Scale) -> _Floats:
-    """100 for a promoter (9 or 10), 0 for a passive (7 or 8), and -100 for a detractor."""
+    """Convert ratings from 0 to 10 into numbers whose mean is the Net Promoter Score.
+
+    A promoter (9 or 10) gets 100, a passive (7 or 8) gets 0, and a detractor gets -100. Raises an
+    error that names the column `name` if the ratings seem to be on another scale.
+    """
     low, high = np.nanmin(ratings), np.nanmax(ratings)
     if low < 0 or high > 10 or (high <= 7 and scale is None):
         hint = Message(" If those are out of 10, add ", Option("scale", (0, 10)), ".")
@@ -86,7 +91,7 @@ def net_promoter_points(ratings: _Floats, name: str, scale: Scale) -> _Floats:
 
 
 def is_rating(column: "pd.Series[Any]", value_labels: Points | None = None) -> bool:
-    """Whether most of a column's answers can be scored without a `scale`."""
+    """Whether most of a column's cells are numbers, or words of a recognised rating scale."""
     try:
         scores = read_scores(column, None, value_labels).values
     except ToolkitError:
@@ -110,7 +115,10 @@ def parse_scale(text: str) -> Scale:
 
 
 def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any]]:
-    """Each row's position in a list of the different cells, even if their types are mixed."""
+    """Return each row's index into a list of the column's distinct cells, and that list.
+
+    The cells may be of mixed types.
+    """
     codes, cells = distinct_values(column)
     cells = [as_text(cell) if isinstance(cell, list | dict) else cell for cell in cells]
     places: dict[Any, int] = {}
@@ -119,8 +127,10 @@ def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any]]:
 
 
 def _checked(scale: Any) -> tuple[tuple[float, float] | None, dict[str, float]]:
-    """Validate the user's `scale`. Return its (lowest, highest) or None, and its points
-    by label.
+    """Validate the user's `scale`, and return it as a pair of (range, numbers by label).
+
+    A range such as (1, 5) gives ((1, 5), {}). Labels such as ["Cold", "Hot"] give None, and a dict
+    of each label's number.
     """
     if scale is None:
         return None, {}
@@ -181,7 +191,12 @@ def _with_points(cells: list[Any], numbers: _Floats, points: Points, only: bool)
 def _outside(
     numbers: _Floats, rows: NDArray[np.intp], bounds: tuple[float, float] | None
 ) -> _Flags:
-    """Which numbers lie outside the user's range or, without one, are "don't know" codes."""
+    """Return a mask of the `numbers` that are not real ratings.
+
+    With `bounds`, they are those outside that range. Without, they are the numbers that look like
+    survey codes for "don't know", such as 99 on a scale from 1 to 5. `rows` says how many rows have
+    each number.
+    """
     if bounds:
         return (numbers < bounds[0]) | (numbers > bounds[1])
     is_given = ~np.isnan(numbers) & (rows > 0)
@@ -205,7 +220,10 @@ def _outside(
 
 
 def _is_free_text(cells: list[Any], rows: NDArray[np.intp], is_scored: _Flags) -> bool:
-    """Whether the few scores are only comments that happen to start with a number."""
+    """Whether a column is free text, in which only a few cells could be read as a rating.
+
+    `cells` are its distinct cells, `rows` their counts, and `is_scored` marks those so read.
+    """
     return len(cells) > 50 and bool(rows[is_scored].sum() < 0.1 * len(cells))
 
 
@@ -258,7 +276,10 @@ def _code_note(scores: _Floats, codes: _Floats) -> str:
 
 
 def _doubt_note(name: str, scores: _Floats, rows: NDArray[np.intp]) -> str:
-    """A warning of one high number that stands apart from a short scale, but was kept."""
+    """Return a warning if the highest score lies far above the others, or else "".
+
+    An example is a 50 among ratings from 1 to 5, which may be a typing error but is counted.
+    """
     *lower, highest = np.unique(scores).tolist()
     if len(lower) < 3 or lower[-1] > 10 or lower[0] < 0:
         return ""

@@ -20,15 +20,17 @@ class SegmentGaps(ShareGaps):
     """Tests each segment of one column against all other rows, for findings and crosstab marks.
 
     Args:
-        subject: The field.
+        subject: The answer field or score to test, with the settings of its tests.
         by: The name of the column.
-        cut: Its segments.
-        figures: Their shares.
-        families: The number of families of tests that share the 5% of false discoveries.
+        cut: Which rows are in which of the column's segments.
+        figures: Each value's share in each segment.
+        families: How many sets of tests, this one included, share the 5% limit on false
+            discoveries.
 
     Attributes:
         rest: For each segment and value, the share among all other rows.
-        cells: The segment and value of each gap that holds and is no mirror image of another.
+        cells: The (segment, value) positions of the differences to report. Each is significant, and
+            is not just a side effect of a larger, opposite difference.
     """
 
     def __init__(
@@ -61,9 +63,10 @@ class SegmentGaps(ShareGaps):
         return marks
 
     def higher_in(self, segment: int) -> list[Finding]:
-        """The values that are commoner in one segment that is already known to stand out.
+        """Return a finding for each value that is significantly commoner in one segment.
 
-        Only this segment's tests then share the limit on false discoveries.
+        Use it for a segment that was already singled out, as by a low score. The p-values are
+        therefore adjusted only for this segment's tests, and not for those of all segments.
         """
         (q,) = q_values([self.p_values(self.weakest_z)[segment]], 1)
         values = np.flatnonzero((q <= FALSE_DISCOVERIES) & (self.direction[segment] > 0))
@@ -116,7 +119,10 @@ def marked_segments(
     min_base: float,
     respondent: Hashable = None,
 ) -> SegmentGaps:
-    """Test a crosstab's segments exactly as the findings by that column would."""
+    """Test each segment of a crosstab against the other rows, to mark it as higher or lower.
+
+    The tests are the same as when `Result.findings` compares by that column alone.
+    """
     answers = counter.answers
     own = {field.column for spec in columns if (field := answers.as_field(spec))}
     fields = [each for each in fields_to_test(answers, counter.where) if each.column not in own]
@@ -126,10 +132,11 @@ def marked_segments(
 
 
 def fields_to_test(answers: Answers, where: Where) -> list[Variable]:
-    """The fields with a closed list of values, except nets and those that `where` fixes.
+    """Return the answer fields in which to look for findings: those with a fixed list of values.
 
-    A net would only repeat the findings of its codes. Complaints and praise come first, and take
-    the place of the tone that they are made from.
+    A field is left out if the filter `where` already fixes its value. So are nets (headings that
+    group codes), which would repeat the findings of their codes. Complaints and praise come first,
+    and replace the tone field that they are derived from.
     """
     closed = [each for each in answers.paths.values() if each.listed and not each.nets]
     toned = [each for each in closed if each.tone]

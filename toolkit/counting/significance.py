@@ -28,9 +28,10 @@ class Voices:
     """The weights that rows get in significance tests. Rows that are left out have a weight of 0.
 
     Attributes:
-        weights: Each row's survey weight, divided among its copies and its respondent's rows.
-        squares: What each row adds to the variance of a sum. For an independent row, that is the
-            square of its weight. Copies add as much together as one row would.
+        weights: Each row's survey weight, reduced so that duplicates of one text count as one row
+            together. The rows of one respondent do too.
+        squares: What each row adds to the variance of a weighted sum. For most rows, that is the
+            square of its weight. Duplicates of one text together add as much as a single row.
         respondents: For each row, a number that identifies who wrote it. None if unknown.
     """
 
@@ -63,9 +64,10 @@ class Voices:
 
 
 class Sums(NamedTuple):
-    """Sums over the rows of each group: of the outcomes, and of the rows themselves.
+    """Weighted sums over the rows of each group, from which means and their errors are computed.
 
-    `totals` and `size` use the voices' weights. `total_squares` and `squares` use their squares.
+    `totals` is the weighted sum of each outcome, and `size` is the sum of the weights.
+    `total_squares` and `squares` are the same two sums with squared weights (`Voices.squares`).
     """
 
     totals: Floats
@@ -79,13 +81,14 @@ class Sums(NamedTuple):
 
     @property
     def kish_base(self) -> Floats:
-        """Kish's effective base: the number of equal rows that would be as precise."""
+        """Kish's effective sample size: how many unweighted rows would give the same precision."""
         return ratio(self.size**2, self.squares)
 
     @property
     def base_of_share(self) -> Floats:
-        """The effective sample size of each share: Kish's, less if a few heavy rows hold
-        the value.
+        """The effective sample size behind each share.
+
+        It is `kish_base`, or lower if the share rests on a few rows with large weights.
         """
         share = self.mean
         scatter = self.total_squares * (1 - 2 * share) + share**2 * self.squares
@@ -99,7 +102,7 @@ class Groups:
 
     Args:
         members: A table of ones, with a line for each row and a column for each group.
-        voices: How much each row counts.
+        voices: Each row's weight, and which rows have the same respondent.
     """
 
     def __init__(self, members: Sparse, voices: Voices) -> None:
@@ -109,7 +112,7 @@ class Groups:
         self._squares = _scaled(self._members, voices.squares)
 
     def sums(self, outcomes: Sparse) -> tuple[Sums, Sums]:
-        """The sums inside each group, and those outside it."""
+        """Sum `outcomes`, a matrix of rows by outcomes, inside each group and outside it."""
         weights, squares = self.voices.weights, self.voices.squares
         totals = total_squares = (self._weights @ outcomes).toarray()
         if not np.array_equal(weights, squares):
@@ -121,7 +124,10 @@ class Groups:
         return inside, Sums(*(np.where(abs(part) > 1e-9, part, 0) for part in rest))
 
     def fisher_test(self, outcomes: Sparse) -> Floats:
-        """Fisher's exact test of yes-or-no outcomes, on effective counts."""
+        """Test each group's share of each 0/1 outcome against the other rows, as z-scores.
+
+        It is Fisher's exact test, with the counts scaled to the effective sample size.
+        """
         counts = []
         for side, effect in zip(self.sums(outcomes), self._design_effects(outcomes), strict=True):
             base = side.base_of_share / effect
@@ -129,14 +135,18 @@ class Groups:
         return fisher_z(*counts)
 
     def t_test(self, scores: Sparse) -> Floats:
-        """The weaker of Welch's and Student's t-tests of a number.
+        """Test each group's mean of `scores` against that of the other rows, as z-scores.
 
-        Welch's test alone would trust a small group whose rows happen to agree.
+        Both Welch's and Student's t-test are made, and the less significant result is returned.
+        Welch's alone would be too sure of a small group whose rows happen to agree.
         """
         return _t_test(*self._samples(scores))
 
     def pairwise_test(self, outcomes: Sparse, *, of_numbers: bool) -> Floats:
-        """Each group against each other group: a t-test of numbers, or a z-test of shares."""
+        """Return z-scores that compare every pair of groups, indexed by group, group and outcome.
+
+        Means get a t-test if `of_numbers` is set. Otherwise shares get a z-test.
+        """
         if of_numbers:
             inside = np.array(self._samples(outcomes)[0])
             return _t_test(_Sample(*inside[:, :, None]), _Sample(*inside[:, None, :]))
@@ -162,10 +172,12 @@ class Groups:
         return ratio(observed - expected, np.sqrt(variance))
 
     def overlap(self, strata: Ints) -> Floats:
-        """For each group, the part of its test's information that survives stratifying.
+        """Measure how far each group can still be compared with other rows within the `strata`.
 
-        It is near 1 if the strata have nothing to do with the group. It is 0 if no stratum has
-        rows both inside and outside the group, as when the group is a region and they are shops.
+        `strata` numbers the rows by another column. The result is the fraction of the test's
+        information that is left when that column is held constant. It is near 1 if the column is
+        unrelated to the group. It is 0 if no stratum has rows both inside and outside the group, as
+        when the group is a region and the strata are shops.
         """
         kept, every = (
             self._information(table_of(each, np.ones(len(strata)))).sum(axis=1)
@@ -199,7 +211,11 @@ class Groups:
         return csr_array((terms, (group, layer)), sizes.shape)
 
     def _design_effects(self, outcomes: Sparse) -> tuple[Any, Any]:
-        """Kish's design effect of respondents with several rows, inside and outside each group."""
+        """Return the factors by which variances grow because some respondents wrote several rows.
+
+        The first is for the rows inside each group, and the second for those outside it. They are
+        Kish's design effects for clustering, and are 1 if respondents are unknown.
+        """
         voices = self.voices
         if voices.respondents is None:
             return 1.0, 1.0
@@ -242,7 +258,7 @@ def z_of_t(t: Floats, freedom: Floats) -> Floats:
 
 
 def t_quantile(freedom: Floats) -> Floats:
-    """Standard errors on each side of a 95% interval, with these degrees of freedom."""
+    """Return the 97.5th percentile of Student's t, with `freedom` degrees of freedom."""
     from scipy.special import stdtrit
 
     return np.asarray(stdtrit(freedom, 0.975))
@@ -283,7 +299,10 @@ def lower_tail(hits: Floats, total: Floats, marked: Floats, drawn: Floats) -> Fl
 
 
 def row_variance(mean: Any, *, of_numbers: bool) -> Floats:
-    """The variance of one row's outcome. Numbers have been scaled to 1 by `column_of`."""
+    """Return the variance of a single row's outcome: mean * (1 - mean) for a 0/1 outcome.
+
+    With `of_numbers` it is 1, because numeric outcomes are standardised before they are tested.
+    """
     return np.ones_like(mean) if of_numbers else np.asarray((mean * (1 - mean)).clip(0))
 
 
@@ -298,7 +317,10 @@ def two_sample_z(
 
 
 def p_value(z: Any) -> Floats:
-    """The two-sided p-value of a z-score. A negative score points the wrong way, and gets 1."""
+    """Return the two-sided p-value of a z-score, or 1 if the z-score is negative.
+
+    Callers sign `z` so that a negative one means a difference opposite to the one claimed.
+    """
     from scipy.special import ndtr
 
     return np.asarray(2 * ndtr(-np.maximum(z, 0)))
@@ -312,10 +334,12 @@ def z_score(p: Any) -> Floats:
 
 
 def q_values(p_values: Sequence[Floats], families: int) -> list[Floats]:
-    """Benjamini and Hochberg's q-values for one family of tests, in the shapes of the p-values.
+    """Adjust p-values for multiple testing, and return them in arrays of the same shapes.
 
-    Bonferroni's correction then allows for the number of `families`. That way, true effects in one
-    column do not lower the bar for another. NaN marks a test that was not made.
+    All the arrays are adjusted together by Benjamini and Hochberg's method. The results are then
+    multiplied by `families`, the number of such sets of tests (Bonferroni's correction). Keeping
+    the sets apart stops strong effects in one from making it easier to pass in another. NaN marks a
+    test that was not made.
     """
     flat = np.concatenate([np.empty(0), *(each.ravel() for each in p_values)])
     order = np.argsort(flat)[: np.count_nonzero(~np.isnan(flat))]  # NaN sorts last
@@ -344,5 +368,5 @@ def table_of(labels: Any, values: Floats) -> Sparse:
 
 
 def _scaled(table: Sparse, factors: Floats) -> Sparse:
-    """A table of ones, with each column multiplied by its factor."""
+    """Return a copy of a sparse 0/1 matrix with column `j` multiplied by `factors[j]`."""
     return type(table)((factors[table.indices], table.indices, table.indptr), table.shape)

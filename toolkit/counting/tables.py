@@ -32,7 +32,10 @@ class _Breakdown(NamedTuple):
 def shares(
     answers: Answers, field: object, by: Any = None, weight: Hashable = None, where: Where = None
 ) -> pd.DataFrame:
-    """How often the answered rows have each value, overall or in each segment of `by`."""
+    """Return a table of the share of answered rows that have each value of `field`.
+
+    With `by`, it has the shares within each segment of those columns.
+    """
     breakdown = _break_down(answers, field, by, weight, where)
     counter, figures = breakdown.counter, breakdown.figures
     names = ["count", "share"]
@@ -71,7 +74,10 @@ def crosstab(
     min_base: float = 30,
     respondent: Hashable = None,
 ) -> pd.DataFrame:
-    """Each segment's shares beside those of all other rows, with the findings marked."""
+    """Return a table of each value's share in each segment of `by`, and in all other rows.
+
+    Its column `mark` says "higher" or "lower" where the difference is significant.
+    """
     breakdown = _break_down(answers, field, by, weight, where)
     counter, figures = breakdown.counter, breakdown.figures
     if not breakdown.names:
@@ -89,7 +95,10 @@ def crosstab(
 
 
 def means(shares: pd.DataFrame) -> pd.DataFrame:
-    """From a number field's shares or crosstab: each segment's `count`, `min`, `mean` and `max`."""
+    """Summarise a numeric field as each segment's `count`, `min`, `mean` and `max`.
+
+    `shares` is that field's table from `shares` or `crosstab`, with a row for each number.
+    """
     table = shares.filter(["count", "share", *_UNANSWERED])
     values = pd.to_numeric(table.index.get_level_values(-1).to_numpy(), errors="coerce")
     table[["count", "share"]] *= pd.notna(values)[:, None]
@@ -104,7 +113,10 @@ def means(shares: pd.DataFrame) -> pd.DataFrame:
 
 
 def sizes(answers: Answers, by: Hashable, weight: Hashable, where: Where) -> pd.DataFrame:
-    """The `count` and `share` of the answered rows in each segment of `by`, named in `value`."""
+    """Return a table of how many answered rows are in each segment of the column `by`.
+
+    Its columns are `value` (the segment's name), `count` and the weighted `share`.
+    """
     inside, cut = answers.meeting(where) & answers.done, answers.cut(by, bands=True)
     weights, members = answers.weights(weight, inside) * inside, cut.matrix(len(inside))
     count, weighted = (segment_sums(members, each)[:, 0] for each in (inside, weights))
@@ -128,7 +140,11 @@ def _break_down(
 def _long_table(
     breakdown: _Breakdown, columns: dict[str, Any], *, every_value: bool = False
 ) -> pd.DataFrame:
-    """A line for each segment and value. Listed values come first, then the commonest others."""
+    """Lay out arrays of segments by values as a DataFrame with a row for each segment and value.
+
+    `columns` maps each column's name to its array. In each segment, the values that the schema
+    lists come first, and then any others, the commonest first.
+    """
     counter, segments, names, figures = breakdown
     is_listed = np.arange(len(counter.labels)) < len(counter.field.listed)
     shown = _cells_to_show(breakdown, is_listed | every_value)
@@ -147,7 +163,10 @@ def _long_table(
 
 
 def _cells_to_show(breakdown: _Breakdown, always: Any) -> Any:
-    """A mask of segments by values: the cells that occur, and those of the values in `always`."""
+    """Return a mask of the (segment, value) pairs that get a row in the table.
+
+    A pair is shown if some row has it, or if its value is in the mask `always`.
+    """
     counter, segments, names, figures = breakdown
     shown = always | (figures.count > 0)
     if counter.corrected:  # a segment can have a corrected share of a value that it was not given

@@ -12,10 +12,11 @@ _MOST_STARTS = 200
 
 
 class Shape(NamedTuple):
-    """One possible trend in a share over time. Its positions count the periods that are tested.
+    """One possible trend in a share over time: a sudden jump, or a gradual drift.
 
-    A shift jumps to a new level at `start`. A drift is `gradual`: it leaves the old level after
-    `start`, and keeps moving. `before` and `now` are the steps whose shares are compared.
+    If `gradual` is False, the share jumps to a new level in the period `start`. If it is True, the
+    share starts to move after `start` and keeps moving. `before` and `now` are the early and late
+    periods whose shares are compared. All are positions in the list of tested periods.
     """
 
     gradual: bool
@@ -25,13 +26,14 @@ class Shape(NamedTuple):
 
 
 def best_shapes(steps: Sums, *, of_numbers: bool = False) -> dict[int, tuple[Shape, float]]:
-    """For each value that may have a trend: its shape, and the penalty for having searched.
+    """Find the jump or drift that best fits each value's shares over time.
 
-    Every shift and every drift gets a Cochran-Armitage test, and the best fit is kept. The penalty
-    is the factor by which that search raises its p-value.
+    Every possible jump and drift gets a Cochran-Armitage test. The result maps a value's position
+    to its best shape, and to a factor by which to multiply its p-value because so many were tried.
+    Values without a significant and lasting trend are left out.
 
     Args:
-        steps: The sums of each step of the timeline (down), for each value (across).
+        steps: The weighted sums of each period (down), for each value (across).
         of_numbers: Whether they are sums of a number, and not of rows with a value.
     """
     count = len(steps.size)
@@ -68,7 +70,11 @@ def _shapes(count: int) -> list[Shape]:
 
 
 def _contrasts(shapes: list[Shape], bases: Floats) -> Floats:
-    """Each shape's scores for the steps, centred and scaled to give its test a variance of 1."""
+    """Return a row of contrast coefficients over the periods for each of the trend `shapes`.
+
+    Each row is centred and scaled, using the periods' sample sizes `bases`, so that its test
+    statistic has a variance of 1.
+    """
     times = np.arange(len(bases))
     scores = np.array(
         [(times - each.start).clip(0) if each.gradual else times >= each.start for each in shapes],
@@ -79,7 +85,10 @@ def _contrasts(shapes: list[Shape], bases: Floats) -> Floats:
 
 
 def _lasts(shape: Shape, shares: Floats, bases: Floats) -> bool:
-    """Whether a rise holds for most steps and up to the end, unlike a peak that has passed."""
+    """Whether a rise in `shares` over time has lasted, unlike a peak that has passed.
+
+    It must show in most of the recent periods (`shape.now`), including their first and last.
+    """
     if len(shape.now) < 2:
         return False
     before, now = shares[shape.before], shares[shape.now]

@@ -36,7 +36,7 @@ def voices_of(answers: Answers, weights: np.ndarray, respondent: Hashable = None
     """Return test weights in which copies of a text, or one respondent's rows, count as one row.
 
     Args:
-        answers: The table.
+        answers: The run's answers, with a hash of each row's text by which to find copies.
         weights: Each row's survey weight. It is 0 for rows that are not counted.
         respondent: The kept column that says who wrote each row, if there is one.
     """
@@ -73,8 +73,10 @@ def _copies_of_each(answers: Answers, rows: Flags) -> Ints:
 
 
 def _doubling(counts: Ints) -> int:
-    """Return 2 or 3 if nearly every row occurs that many times, as after a repeated
-    export, or 1.
+    """Detect whether the whole table was duplicated, as by pasting an export in twice.
+
+    `counts` says how often each distinct text occurs. Returns 2 or 3 if nearly every text is
+    repeated that many times, and otherwise 1.
     """
     if len(counts) < _FEWEST_TEXTS_TO_SEE_DOUBLING:
         return 1

@@ -1,4 +1,4 @@
-"""Two runs of one question: which rows are new, and what they are to be compared with."""
+"""Works out which rows of a run are new since an earlier run, so that the two can be compared."""
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
@@ -24,9 +24,10 @@ class Baseline(NamedTuple):
     """An earlier run to compare with.
 
     Attributes:
-        answers: Its rows.
-        name: How a brief refers to it.
-        recoded: This run's rows, if both runs were coded again so as to be coded alike.
+        answers: The earlier run's answers.
+        name: The words by which a report refers to the earlier run.
+        recoded: The current run's answers, if the matcher coded both runs again to make them
+            comparable. They are then used in place of the current run's saved answers.
     """
 
     answers: Answers
@@ -38,10 +39,11 @@ class Overlap(NamedTuple):
     """How a table relates to an earlier one.
 
     Attributes:
-        seen: The rows that look like a row of the earlier table. Each earlier row is used once.
-        contains_earlier: Whether it is the earlier table, perhaps with more rows.
-        shares_rows: Whether some of its rows are rows of the earlier table, and do not merely
-            give the same stock answer.
+        seen: A mask of this table's rows that match a row of the earlier table. Each earlier row
+            matches at most one.
+        contains_earlier: Whether this table holds nearly all the earlier table's rows.
+        shares_rows: Whether the tables really have rows in common. Common short answers, such as
+            "Nothing", are not enough to show that.
     """
 
     seen: Flags
@@ -55,8 +57,9 @@ class Waves:
 
     Attributes:
         label: What the new rows are: "new rows", or "this run" if all of its rows are new.
-        stacked: Whether `answers` is this run with the earlier run below it.
-        meets: The rows that meet `where`.
+        stacked: Whether `answers` holds this run's rows followed by the earlier run's. If not, the
+            old rows are part of this run's own table.
+        meets: A mask of the rows that pass the user's filter `where`.
     """
 
     answers: Answers
@@ -96,7 +99,10 @@ def waves_of(now: Answers, baseline: Baseline, weight: Hashable, where: Where) -
 
 
 def overlap_of(now: Answers, earlier: Answers) -> Overlap:
-    """Recognise the earlier table's rows by what was sent, and by the columns that both kept."""
+    """Work out which rows of `now` were already in `earlier`, and how the two tables relate.
+
+    Rows are matched by the text sent to the model, and by the input columns that both runs kept.
+    """
     if now.keys is None or earlier.keys is None:
         return Overlap(np.zeros(len(now.frame), bool), False, False)
     ours, theirs = now.keys, earlier.keys
@@ -122,7 +128,10 @@ def overlap_of(now: Answers, earlier: Answers) -> Overlap:
 
 
 def _as_a_block(ours: np.ndarray, theirs: np.ndarray) -> Flags:
-    """The earlier rows, if they stand unchanged at the start or at the end of this table."""
+    """Return a mask of where `theirs` occurs whole at the start or the end of `ours`.
+
+    Both are arrays of row hashes. The mask is all False if it occurs at neither.
+    """
     block = np.zeros(len(ours), bool)
     for part in (slice(len(theirs)), slice(max(len(ours) - len(theirs), 0), None)):
         if np.array_equal(ours[part], theirs):
@@ -143,7 +152,10 @@ def _paired(now: Answers, earlier: Answers) -> Flags:
 
 
 def _matched(ours: np.ndarray, theirs: np.ndarray) -> Flags:
-    """Which of `ours` have a partner in `theirs`, if each partner is used once."""
+    """Return a mask of the items of `ours` that are also in `theirs`, counting repeats.
+
+    If an item occurs three times in `ours` and twice in `theirs`, its first two are True.
+    """
     turn = pd.Series(ours).groupby(ours).cumcount().to_numpy()
     return turn < pd.Series(theirs).value_counts().reindex(ours, fill_value=0).to_numpy()
 
@@ -160,9 +172,10 @@ def _identities(now: Answers, earlier: Answers) -> tuple[np.ndarray, np.ndarray]
 
 
 def _by_kept_columns(now: Answers, earlier: Answers) -> tuple[int, int]:
-    """Count the earlier rows that recur with the same cells, among those whose cells are unique.
+    """Count how many identifiable rows of the earlier table are also in the current one.
 
-    Returns both counts, or (0, 0) if most rows are not unique.
+    A row is identifiable if no other earlier row has the same text and kept columns. Returns the
+    number found again and the number identifiable, or (0, 0) if most are not identifiable.
     """
     ours, theirs = _identities(now, earlier)
     filled = _is_filled(earlier)
@@ -193,7 +206,10 @@ def _is_filled(answers: Answers) -> Flags:
 
 
 def _stacked(now: Answers, earlier: Answers) -> Answers:
-    """Two runs as one table, in which each keeps its own checks."""
+    """Join two runs' answers into one table, with the rows of `now` first.
+
+    Each run's checks are kept, and remain a random sample of that run's rows only.
+    """
     size, checks = len(now.frame), {}
     for column in {*now.checks, *earlier.checks}:
         one, two = (each.checks.get(column, Checks({})) for each in (now, earlier))
