@@ -1,4 +1,4 @@
-"""Translates stored checks to today's codes, after a codebook or its field has changed."""
+"""Translates people's stored checks into the current codes, after a codebook has been edited."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -11,13 +11,15 @@ from toolkit.store.records import Entry
 
 
 class Check(NamedTuple):
-    """A person's check of one row, in today's codes and layout.
+    """A person's check of one row, translated into the field's current codes and format.
 
     Attributes:
-        value: The right value. None if the check no longer fits, and must be made again.
+        value: The row's right value. None if the old check cannot be expressed in the current
+            codes, so that the row must be checked again.
         unjudged: The codes that were added or redefined after the check. The check says nothing
             about them, so `value` includes them only if the model's answer does.
-        tones_judged: False if the check was made without tones. `value` then has the model's.
+        tones_judged: False if the person checked only the codes, and not their tones (such as
+            positive or negative). The tones in `value` are then the model's.
     """
 
     value: Any
@@ -33,13 +35,14 @@ class Check(NamedTuple):
     def changed_codes(self) -> tuple[Any, ...]:
         """The codes that were added or redefined since the check, to ask the person about.
 
-        "other" is left out unless it is the only one, since it follows from the other codes.
+        "other" is left out unless it is the only one, because whether it applies follows from
+        whether any other code does.
         """
         return tuple(code for code in self.unjudged if code != OTHER) or self.unjudged
 
 
 class CodeChanges(NamedTuple):
-    """How a field's codes have changed between an older question and today's.
+    """How a field's codes differ between an older version of its codebook and the current one.
 
     `names` maps each old code that still exists to its name today. `unjudged` lists the codes that
     were added or redefined, about which old checks say nothing.
@@ -50,9 +53,11 @@ class CodeChanges(NamedTuple):
 
 
 def carry(entry: Entry, question: Question, answer: Any = None) -> Check:
-    """Translate a stored check into the codes and layout that `question` has today.
+    """Translate a stored check into the codes and format that the answer field has now.
 
-    What the check does not cover, such as new codes or tones, is taken from the model's `answer`.
+    `question` describes the field as it is now. Renamed and merged codes get their new names.
+    Whatever the person never judged, such as new codes or tones, is taken from the model's
+    `answer`.
     """
     old, value = Question.from_text(entry.made_for), entry.value
     if value == CANNOT_TELL:
@@ -110,7 +115,11 @@ def complete(entry: Entry, question: Question, answer: Any, applies: Mapping[Any
 
 @lru_cache(256)
 def code_changes(old: Question, new: Question) -> CodeChanges:
-    """Follow the codes through renames and merges, and find those that were added or redefined."""
+    """Compare two versions of an answer field, and return how its codes changed.
+
+    The result gives each old code's current name, after any renaming or merging, and lists the
+    codes that were added or redefined.
+    """
     names = {value: heirs[0] for value in old.values if len(heirs := _heirs(value, old, new)) == 1}
     unjudged = []
     for value in new.values:
@@ -150,7 +159,10 @@ def _cell(question: Question, mentions: list[Mention]) -> Any:
 
 
 def _mentions_of(code: Any, given: list[Mention]) -> list[Mention]:
-    """Return the mentions of `code` in `given`, or one without tone and quote if there are none."""
+    """Return the mentions in `given` that have this `code`.
+
+    If there are none, return a list of one new mention of the code, with no tone or quote.
+    """
     return [mention for mention in given if mention.code == code] or [Mention(code)]
 
 

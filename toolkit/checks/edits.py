@@ -25,7 +25,10 @@ _FEW_EDITS = 3
 
 
 class _Edit(NamedTuple):
-    """A new `value` for the row on a `line` of the file. None withdraws the row's check."""
+    """A cell that a person changed in an exported file: its `line`, `column` and new `value`.
+
+    A `value` of None means that the row's check is to be removed.
+    """
 
     line: int
     column: str
@@ -33,17 +36,18 @@ class _Edit(NamedTuple):
 
 
 def final_value(check: Check | None, answer: Any) -> Any:
-    """A row's value after its check: the person's if they gave one, or else the model's."""
+    """Return the value to count for a row: the person's `check` if usable, else the `answer`."""
     if check is None or check.value in (None, CANNOT_TELL):
         return answer
     return None if check.value == UNKNOWN else check.value
 
 
 class ColumnEdits:
-    """The edits of one answer column in an export.
+    """Finds the edits that a person made to one answer column in an exported file.
 
-    `now` are the checks of the importing run. `then` are those of the run that wrote the file, as
-    they were at that time.
+    `now` holds the checks of the run that the file is being imported into. `then` holds the checks
+    of the run that wrote the file, as they stood when it was written. A cell is an edit if it
+    differs from what that run wrote.
     """
 
     def __init__(self, file: ExportFile, now: ColumnChecks, then: ColumnChecks) -> None:
@@ -62,10 +66,10 @@ class ColumnEdits:
         return [entry for entry in found if entry.value is not None]
 
     def new_entries(self) -> list[Entry]:
-        """List the checks to store for this file's edits, leaving out those imported before.
+        """List the checks to store for this file's edits, except edits that were imported before.
 
-        If an edit was imported earlier and has been changed back, the list has a check that undoes
-        it.
+        If a cell was imported as an edit earlier and has since been changed back, the list includes
+        a check that undoes that edit.
         """
         stored = {key: entry.value for key, entry in self._now.entries.items()}
         changed = {key: e for key, e in self.edits.items() if e.value != stored.get(key)}
@@ -82,7 +86,10 @@ class ColumnEdits:
         return new + self._changed_back(imported)
 
     def _imported_before(self) -> dict[int, Entry]:
-        """Map each row's key to its last check that was imported from any copy of this export."""
+        """Return the latest check of each row that came from an earlier import of this export.
+
+        Any copy of the exported file counts. The dict is keyed by the hash of the row's text.
+        """
         export = self._file.export_id
         return {e.row: e for e in self._now.log if export and e.export.startswith(export)}
 
@@ -125,7 +132,10 @@ class ColumnEdits:
         return has_same_path and (gone < edits or not self.edits)
 
     def _exported_entry(self, key: int) -> Entry:
-        """The check that a row had when the file was written. Its value is None if it had none."""
+        """Return the check that the row with this `key` (hash) had when the file was written.
+
+        The returned entry's value is None if the row had no check.
+        """
         line = self._lines[key]
         entry = self._then.entries.get(int(self._then.keys[self._file.origin_rows[line]]))
         if entry is None or not self._marks[line]:
@@ -133,9 +143,10 @@ class ColumnEdits:
         return entry._replace(row=key)
 
     def _one_edit_per_row(self) -> dict[int, Entry]:
-        """Collect the file's edits as one check for each distinct row, by the row's key.
+        """Collect the file's edits as checks, keyed by the hash of each row's text.
 
-        Identical rows share one check, so it is reported as a problem if their edits disagree.
+        Rows with identical text share one check. If their edits disagree, a message is added to the
+        file's list of problems.
         """
         file, question = self._file, self._then.question
         edits: dict[int, _Edit] = {}
@@ -167,14 +178,17 @@ class ColumnEdits:
         return Entry(key, edit.value, question.text, source)
 
     def _as_written(self, line: int) -> tuple[Any, Any, Any]:
-        """The answer, the checked value and the final value that were written on a line."""
+        """Return what the export originally wrote on a line, before any edits.
+
+        That is the model's answer, the person's checked value, and the final value of the two.
+        """
         row = int(self._file.origin_rows[line])
         answer = self._then.answers[row] if self._is_done[line] else None
         check = self._then.check(row) if self._marks[line] else None
         return answer, exported_value(check), final_value(check, answer)
 
     def _edited_values(self) -> Iterator[_Edit]:
-        """The edits of the answer column itself, and of `.checked` and `.final` beside it."""
+        """Yield the edits in the columns `<field>`, `<field>.checked` and `<field>.final`."""
         file, question, own = self._file, self._then.question, self._then.column
         names = (own, f"{own}.checked", f"{own}.final")
         readable = names if file.knows_answers else names[1:2]
@@ -194,7 +208,7 @@ class ColumnEdits:
                             yield _Edit(line, name, value)
 
     def _edited_indicators(self) -> Iterator[_Edit]:
-        """The edits of the 0/1 columns that `indicators=True` adds."""
+        """Yield the edits in the file's 0/1 columns, which `indicators=True` adds for each code."""
         file, question, own = self._file, self._then.question, self._then.column
         fields = variables_in(self._then.run.fields).values()
         columns = {
@@ -227,7 +241,10 @@ class ColumnEdits:
     def _flips(
         self, field: Variable, columns: dict[Any, list[Any]], line: int, final: Any
     ) -> Iterator[Flip]:
-        """The cells of a field's 0/1 columns that differ on a line from what was written."""
+        """Yield each of a field's 0/1 cells on this `line` that a person has changed.
+
+        `columns` maps each value to its column's cells. `final` is the row's value as exported.
+        """
         had = set() if final is None else set(map(field.label_of, field.items([final])[1]))
         if field.only and field.tone_column:
             if self._reviewed_tones(field.tone_column)[line]:
@@ -248,7 +265,10 @@ class ColumnEdits:
 
     @contextmanager
     def _noting_problems(self, column: str, line: int) -> Iterator[None]:
-        """Note a cell's error and go on, so that the user hears of all bad cells at once."""
+        """Catch a `ToolkitError` about one cell, and add it to the file's list of problems.
+
+        The import then goes on, so that the user is told of all the bad cells at once.
+        """
         try:
             yield
         except ToolkitError as error:
@@ -264,6 +284,8 @@ def _typed_value(question: Question, cell: Any, final: Any) -> Any:
 
     An empty cell means "no codes" in a list, and "unknown" in a nullable field. In any other field
     it withdraws the check.
+
+    A code that is typed without a tone keeps its tone from `final`, the row's exported value.
     """
     if cell is None and not question.is_list and UNKNOWN not in question.values:
         return None

@@ -1,4 +1,4 @@
-"""Opening an export: its lines, the run that wrote it, and the row that each line stands for."""
+"""Opens an exported file, finds the run that wrote it, and matches its lines to that run's rows."""
 
 import json
 from collections.abc import Iterable
@@ -35,11 +35,13 @@ class ExportFile:
 
     Attributes:
         origin: The run that wrote the file, or `run` itself if that one cannot be found.
-        knows_answers: Whether `origin` has the answers that were written to the file.
+        knows_answers: Whether `origin` holds the answers that were written to the file. If not,
+            edits to them cannot be detected, and only the `.checked` columns are read.
         exported: When the file was written, in Unix time.
         origin_rows: For each line, the position of its row in `origin`.
         run_rows: For each line, the position of its row in `run`, or -1.
-        export_id: The same for all copies of one export. Empty if the file no longer names its run.
+        export_id: An id that all copies of one exported file share. It is empty if the file no
+            longer says which run wrote it.
         file_id: Identifies this copy of the export, by its path.
         problems: A sentence for each bad cell that has been found so far.
     """
@@ -91,7 +93,12 @@ class ExportFile:
         return f"Cell {get_column_letter(names.index(column) + 1)}{number}"
 
     def _looks_like(self, run: Run, has_fingerprint: bool) -> bool:
-        """Whether the file's cells are the run's, apart from some that a person has edited."""
+        """Whether the file seems to be an export of `run`, judging by the contents of its cells.
+
+        At least three quarters of its lines must match. `has_fingerprint` means that the file
+        records a hash of other rows than these. It can then pass only if it includes the analysed
+        text.
+        """
         shows_sent_cells = all(matching(name, run.kept) for name in run.analysis.columns)
         if has_fingerprint and not shows_sent_cells:
             return False
@@ -115,7 +122,7 @@ class ExportFile:
                 )
 
     def _share_alike(self, run: Run, labels: Iterable[Any]) -> float:
-        """The share of lines whose cells in these columns are the same as a run's."""
+        """Return the share of the file's lines that match `run` in all the columns `labels`."""
         try:
             rows = rows_numbered(run, self._table[self._number])
         except ToolkitError:  # its row numbers are not unique
@@ -147,8 +154,8 @@ def _as_saved(value: Any) -> str:
 def _find_origin(run: Run, stamp: Stamp) -> Run | None:
     """Return the run that wrote an export, or None if it cannot be found.
 
-    The run's id is not enough, because a retry keeps the id. A digest of the answers is compared
-    too.
+    `stamp` holds the run id and the hash of the answers that were written into the file. The hash
+    is compared too, because a retried run keeps its id although its answers change.
     """
     signs = [stamp.get("Run") == run.run_id, stamp.get("Fingerprint") == fingerprint(run)]
     if all(signs):
@@ -159,7 +166,10 @@ def _find_origin(run: Run, stamp: Stamp) -> Run | None:
 
 
 def _read_export(path: StrPath, number: str) -> tuple[pd.DataFrame, Stamp]:
-    """Read an export's rows that have a row number, and the id, time and digest of its run."""
+    """Read an exported file, and return its rows and a dict that identifies the run that wrote it.
+
+    `number` names the column of row numbers. Lines where it is blank are dropped.
+    """
     if Path(path).suffix.lower() in (".sav", ".zsav"):
         raise ToolkitError(
             "Edits in an SPSS file cannot be imported. Edit a file that to_excel or to_csv wrote."

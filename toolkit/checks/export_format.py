@@ -1,4 +1,4 @@
-"""What an export says about its run and its checks, so that it can be imported again."""
+"""Writes and reads the extra columns and ids that let an exported file be imported again."""
 
 import re
 from collections import defaultdict
@@ -36,7 +36,10 @@ def stamp(run: Run) -> dict[str, str]:
 
 
 def fingerprint(run: Run) -> str:
-    """Digests of a run's rows and of its answers. They identify an export on any machine."""
+    """Return a hash of a run's input rows and a hash of its answers, joined by a hyphen.
+
+    It is written into exports, so that an import on any machine can tell which run they are from.
+    """
     rows = pd.DataFrame({"number": run.numbers, "key": run.keys}, run.frame.index)
     answers = run.frame[list(run.fields)].astype(str).assign(row_number=run.numbers)
     hashes = (pd.util.hash_pandas_object(x, index=False).to_numpy() for x in (rows, answers))
@@ -44,7 +47,10 @@ def fingerprint(run: Run) -> str:
 
 
 def exported_value(check: Check | None) -> Any:
-    """What the column `<field>.checked` shows. A check that must be made again shows nothing."""
+    """Return the value to write for a row in the export's column `<field>.checked`.
+
+    It is None if the row has no check, or if its check is out of date after a change of codes.
+    """
     return check.value if check and check.is_current else None
 
 
@@ -72,9 +78,9 @@ def draws_in(
     """Rebuild a review's random samples from an export's column `<field>.sample`.
 
     Args:
-        labels: The column's cells.
-        rows: The position of each cell's row in the importing run, or -1.
-        checks: The importing run's checks.
+        labels: The column's cells, such as "pick 3 from 200 rows".
+        rows: For each cell, the position of its row in the run being imported into, or -1.
+        checks: That run's checks of the field.
         is_same_table: Whether the export was made from exactly this run's rows.
     """
     pools, picks, sizes = defaultdict(list), defaultdict(dict), {}  # type: ignore[var-annotated]
@@ -108,9 +114,11 @@ def _mark(check: Check, agrees: bool) -> str:
 
 
 def _sample_labels(strata: Places, sampled: list[int], done: NDArray[np.bool_]) -> Any:
-    """Build the export column that marks sampled rows, as in "pick 3 from 200 rows".
+    """Build the export column that marks the rows picked for review, as "pick 3 from 200 rows".
 
-    A row that could have been picked is blank, or "in draw 2" if it belongs to a later sample.
+    `strata` numbers the sets of rows that were sampled separately, and `sampled` lists the picked
+    rows in order. A row that was not picked is blank if it is in the first set, and says "in draw
+    2" if in the second. An answered row in no set says "in no draw".
     """
     labels = np.full(len(strata), None, dtype=object)
     labels[done] = _NOT_IN_A_DRAW

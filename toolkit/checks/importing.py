@@ -28,7 +28,11 @@ _SHOWN_PROBLEMS = 50
 
 
 class Found(NamedTuple):
-    """The checks, and the random samples behind them, that an import adds to one column."""
+    """What an import adds to one answer column.
+
+    `entries` are people's checks. `draws` are the random orders in which rows were offered for
+    review, which show which of those checks form a random sample.
+    """
 
     entries: list[Entry]
     draws: list[Draw]
@@ -36,7 +40,7 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Changes:
-    """What an import did.
+    """A report of the checks that `import_checks` added, changed or removed.
 
     `frame` has one line for each imported check: its `row_number` and `field`, the row's final
     value before (`was`) and after (`now`), and the kind of `change`.
@@ -145,7 +149,11 @@ def _item_in_words(item: Any) -> Any:
 
 
 def _from_export(checks: ColumnChecks, file: ExportFile) -> Found:
-    """The edits in a file, the checks that it came with, and which of them were drawn at random."""
+    """Collect what to import from an exported file for one answer column.
+
+    That is the person's edits, any checks that the file already held when it was exported, and the
+    record of which rows were sampled at random for review.
+    """
     column = shared_column(checks.run, checks.column, file.origin)
     if column is None:
         return Found([], [])
@@ -162,9 +170,10 @@ def _from_export(checks: ColumnChecks, file: ExportFile) -> Found:
 
 
 def _from_offer(checks: ColumnChecks, run_id: str) -> Found:
-    """Collect the stored checks of a similar question that was last checked in run `run_id`.
+    """Collect the stored checks that were made in run `run_id` for a similar answer field.
 
-    This works even if that run has since been deleted.
+    Such checks were made under a different prompt, so they count only once they are imported. This
+    works even if that run has since been deleted.
     """
     ours = set(checks.keys.tolist())
     for text, last_run in checks.store.questions().items():
@@ -201,7 +210,10 @@ def _not_yet_checked(checks: ColumnChecks, entries: Iterable[Entry]) -> list[Ent
 
 
 def _save(checks: ColumnChecks, found: Found) -> Iterator[tuple[Any, ...]]:
-    """Save what was found, and yield a line of `Changes` for each row that it affects."""
+    """Save the imported checks in `found`, and yield a tuple for each row that they affect.
+
+    Each has the row's number, the column, the value before and after, and the kind of change.
+    """
     if not found.entries and not found.draws:
         return
     rows = np.flatnonzero(np.isin(checks.keys, list(last_entries(found.entries)))).tolist()

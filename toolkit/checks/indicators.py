@@ -1,4 +1,4 @@
-"""What it means when a person changes a cell in one of an export's 0/1 columns."""
+"""Turns a person's edits of an export's 0/1 columns, one for each code, into corrected answers."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +11,10 @@ from toolkit.question import Question
 
 
 class Flip(NamedTuple):
-    """A cell that was changed from 0 to 1, or from 1 to 0."""
+    """A cell of an export that a person changed from 0 to 1, or from 1 to 0.
+
+    The cell is in the column that says whether a row has this `value` of this `field`.
+    """
 
     field: Variable
     value: Any
@@ -23,15 +26,19 @@ class Flip(NamedTuple):
 
 
 def names_a_code(flip: Flip) -> bool:
-    """Whether an edited 0/1 cell belongs to a single code, rather than to a net or a tone."""
+    """Whether an edited 0/1 cell is in the column of one code, so that the edit can be applied.
+
+    It is False for the column of a tone, or of a net (a heading that groups several codes).
+    """
     field = flip.field
     return not (field.nets or field.tone_column) and (field.part == "code" or not field.keys)
 
 
 def with_flips(question: Question, final: Any, flips: Sequence[Flip]) -> Any:
-    """Return a row's value after applying a person's edits of its 0/1 cells in an export.
+    """Return a row's value `final`, changed to match a person's edits of its 0/1 cells.
 
-    Edits in the columns of nets and tones are ignored, and are an error if there are no others.
+    An edit in the column of a tone or a net (a group of codes) does not say which code is meant, so
+    it is ignored. If all the row's edits are of that kind, an error is raised.
     """
     if not (usable := list(filter(names_a_code, flips))):
         raise ToolkitError(

@@ -21,9 +21,11 @@ Checked = str | pd.Series | Mapping[Any, Any]
 
 
 def given_checks(checks: ColumnChecks, checked: Checked) -> Checks:
-    """Convert the user's own labels in `checked` into checks that count as a random sample.
+    """Convert the right answers that the user passed as `checked=` into checks for counting.
 
-    Checks from the store still correct their own rows, but are not part of that sample.
+    The labelled rows are assumed to be a random sample, so they are used to measure the model's
+    accuracy. Checks saved earlier still replace the answers of their own rows, but are not counted
+    in that sample.
     """
     labels, done = _as_series(checks.run, checked), checks.run.done
     given = {}

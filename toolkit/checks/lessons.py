@@ -1,4 +1,4 @@
-"""Stored checks in the form that the matcher learns from."""
+"""Turns people's stored checks into training data for the local matcher."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,9 @@ from toolkit.themes.matcher import Lessons, YesOrNo
 
 
 def lessons_of(plan: Plan, store: Store, until: float = np.inf) -> dict[str, Lessons]:
-    """Collect people's checks of a plan's rows, as training data for the matcher.
+    """Collect people's checks of the rows in `plan`, as training data for the matcher.
+
+    A plan holds the rows that a run is about to code, and the settings of its analysis.
 
     The result has an item for each field of codes. Checks made after the Unix time `until` are
     ignored.

@@ -13,9 +13,10 @@ from toolkit.tables import matching, plain_values
 
 
 def shared_rows(run: Run, other: Run, least: float = 0.5) -> Places:
-    """For each row of `run`, its position in `other`, or -1.
+    """Return, for each row of `run`, the position of the same row in `other`, or -1.
 
-    It is an error if less than the share `least` of the shorter run's rows are in both.
+    Raises an error if the runs seem to be of different tables. That is when the rows that they
+    share are less than the fraction `least` of the shorter run.
     """
     if _what_was_sent(run) == _what_was_sent(other):
         rows = row_ids(other.keys).get_indexer(row_ids(run.keys))
@@ -69,7 +70,11 @@ def _by_shared_columns(run: Run, other: Run) -> Places:
 
 
 def _known_cells(run: Run, masked: set[Any]) -> pd.DataFrame:
-    """A run's sent and kept cells as text, with contact details hidden in the `masked` columns."""
+    """Return, as text, all the input cells that a run still has, for matching rows across runs.
+
+    These are the cells sent to the model and those kept in the result. Contact details are hidden
+    in the columns named in `masked`.
+    """
     columns: dict[Any, Any] = {str(name): run.frame[label] for name, label in run.kept.items()}
     columns |= dict(pd.DataFrame(run.sent(range(len(run.frame))), dtype=object).items())
     for name, column in columns.items():

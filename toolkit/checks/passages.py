@@ -18,8 +18,8 @@ Quotes = dict[Any, list[str]]
 def passages_behind(run: Run, column: str, rows: Places) -> list[Quotes]:
     """For each of these rows, map each of its codes to the quotes that support it.
 
-    The quotes come from the answer. If the matcher gave an answer without quotes, it finds them
-    now.
+    The quotes are taken from the model's answer. If the answer has none and came from the local
+    matcher, the passage that best fits each code is looked up now.
     """
     if not (layout := layouts(run.fields).get(column)):
         return [{} for _ in rows]
@@ -35,7 +35,10 @@ def passages_behind(run: Run, column: str, rows: Places) -> list[Quotes]:
 
 
 async def _best_passages(run: Run, name: str, texts: list[str]) -> list[dict[Any, str]]:
-    """For each text, the passage that fits each code best. Only these texts are read, for speed."""
+    """For each of `texts`, map each code of the column `name` to the passage that fits it best.
+
+    Only these texts are embedded, and not the run's whole table, which keeps it quick.
+    """
     taught = lessons_of(run.plan, run.store) if run.plan else {}
     space = await space_for(run.analysis, texts, run.store.vectors)
     answers_only = Lessons(answers=taught.get(name, Lessons()).answers)

@@ -28,9 +28,10 @@ class Item:
         cells: What was sent to the model.
         answer: The model's answer.
         checked: Your value, or None if the row still needs a check.
-        ask_about: The codes that were added or redefined after you checked this row.
-            You need only say whether they apply.
-        earlier: That earlier check, with the model's answer for whatever it does not cover.
+        ask_about: The codes that were added or redefined after you checked this row. To update the
+            check, you need only say whether each of them applies.
+        earlier: If your earlier check of this row needs updating, its value. The model's answer
+            fills in what you did not judge, such as new codes.
     """
 
     row_number: int
@@ -42,7 +43,9 @@ class Item:
 
 
 class Review:
-    """Rows to check, made by `Result.review`. `len(review)` is how many there are.
+    """A list of rows whose answers you confirm or correct. It is made by `Result.review`.
+
+    `len(review)` is the number of rows.
 
     Attributes:
         field: The answer column that is being checked.
@@ -93,8 +96,9 @@ class Review:
     def passages(self, number: int) -> Quotes:
         """Return the passages of a row's text that support its codes, as a list for each code.
 
-        They are the answer's quotes. If it has none, the matcher gives the passage that fits each
-        code best, and a language model gives nothing.
+        They are the quotes in the model's answer. If the answer has no quotes and came from the
+        matcher, they are the passages that fit each code best. If it came from a language model,
+        the result is then empty.
 
         Args:
             number: The row's place in the review, counted from 0.
@@ -125,7 +129,9 @@ class Review:
         checks.save([entry], () if value is None else draws)
 
     def next_unchecked(self) -> int | None:
-        """The place of the first row that needs a check, or None if there is none.
+        """Return the number of the first item that still needs a check, or None if all are done.
+
+        Items are numbered from 0, as `item` and `record` expect.
 
         Example:
             number = review.next_unchecked()
@@ -195,9 +201,10 @@ class Review:
         return rows[np.lexsort((checks.keys[rows], run.frame["confidence"].to_numpy()[rows]))]
 
     def _advanced_draws(self, count: int) -> Iterator[Draw]:
-        """Yield the random samples to update after the review's first `count` rows were seen.
+        """Yield updated records of the reviewer's progress, once the first `count` rows were seen.
 
-        Each has a larger `reach`, which records how far the reviewer has got through its rows.
+        A `Draw` is a stored random order of rows, and its `reach` is how far into that order the
+        reviewer has got. Only the draws whose `reach` has grown are yielded.
         """
         for draw, _, rows, ranks in self._draws:
             seen = ranks[:count][np.isin(rows[:count], self._rows[:count])]
@@ -206,10 +213,11 @@ class Review:
 
 
 def _draws_with_seed(checks: ColumnChecks, seed: str) -> list[PlacedDraw]:
-    """Return the random orders, for this seed, from which a review takes its rows.
+    """Return the random orders of rows, for this `seed`, from which a review takes its rows.
 
-    There is one order for each set of rows that was sampled separately before (a stratum), and one
-    for all the rows that no review has covered yet.
+    Rows that were added to the table later are sampled separately from the older ones. So there is
+    one order for each set of rows that was sampled before, and one for any rows that no review has
+    covered yet.
     """
     strata, placed = place_draws(checks, checks.draws)
     begun = {each.stratum for each in placed if each.draw.seed == seed}

@@ -1,7 +1,7 @@
-"""Which checks are a random sample, and what each of them is evidence for.
+"""Decides which of a person's checks form a random sample, and so can measure a model's errors.
 
-A review takes its rows from a draw: a pool of rows in a random order. Rows that are added to the
-table later form a new pool. In the terms of survey sampling, each pool is a stratum.
+A review takes its rows from a "draw", which is a set of rows in a stored random order. Rows that
+are added to the table later form a new set. In survey sampling, each set is called a stratum.
 """
 
 from collections import defaultdict
@@ -47,8 +47,8 @@ class Sample(NamedTuple):
         strata: For each row of the run, the number of the separately sampled set of rows (the
             stratum) that it belongs to, or `NO_STRATUM`.
         rows: The positions of the sampled rows in the order drawn, with any that were skipped.
-        first_gap: If later checks do not count because too many rows were skipped, the position of
-            the first skipped row after the sample.
+        first_gap: If the reviewer skipped so many rows that later checks do not count as random,
+            the position of the skipped row at which the sample ends. Otherwise None.
     """
 
     strata: Places
@@ -101,9 +101,10 @@ def random_sample(checks: ColumnChecks, checked_rows: Iterable[int]) -> Sample:
 
 
 def evidence(checks: ColumnChecks) -> tuple[Checks | None, list[str]]:
-    """Return a column's checks, prepared for correcting shares, and notes for the user.
+    """Return a column's checks in the form that is used to correct shares for the model's errors.
 
-    The checks are None if the column has none.
+    The result is a pair: the checks, or None if the column has none, and messages for the user
+    about any checks that could not be used in full.
     """
     by_row = checks.by_row()
     if not by_row:
@@ -119,10 +120,10 @@ def evidence(checks: ColumnChecks) -> tuple[Checks | None, list[str]]:
 
 
 def for_counting(by_row: dict[int, Check], sampled: list[int]) -> Checks:
-    """Convert checks by row into the `Checks` that shares are corrected with.
+    """Convert checks by row position into the `Checks` object that the counting code takes.
 
-    `sampled` lists the randomly picked rows. Those without a usable check count as unsure, which
-    widens the confidence intervals.
+    `sampled` lists the randomly picked rows. Any of them without a usable check is recorded as
+    unsure, which widens the confidence intervals.
     """
     usable = {row: c for row, c in by_row.items() if c.value not in (None, CANNOT_TELL)}
     unjudged = defaultdict(list)
@@ -142,7 +143,8 @@ def for_counting(by_row: dict[int, Check], sampled: list[int]) -> Checks:
 def _length_with_few_gaps(checked: NDArray[np.bool_]) -> int:
     """Count how many rows from the start of a review still form a random sample.
 
-    That is the longest stretch that ends in a checked row, and has at most about a fifth skipped.
+    `checked` says which rows were checked, in the order shown. The sample is the longest run from
+    the start that ends in a checked row, and in which at most about a fifth were skipped.
     """
     allowed = 1 + _MOST_SKIPPED * np.arange(len(checked))
     ends = np.flatnonzero(checked & (np.cumsum(~checked) <= allowed))
@@ -150,11 +152,12 @@ def _length_with_few_gaps(checked: NDArray[np.bool_]) -> int:
 
 
 def _without_thin_strata(checks: Checks, done: NDArray[np.bool_]) -> Checks:
-    """Remove from the random sample any set of rows (stratum) that has too few checks.
+    """Return `checks` with any separately sampled set of rows dropped if it has too few checks.
 
-    Otherwise one check could stand for a whole month of new rows. Each stratum needs a number of
-    checks in proportion to its size. If too little is left, `least` (the number of checks required)
-    is raised, so that no share is corrected yet.
+    Otherwise one check could stand for a whole month of new rows. Each set needs a number of checks
+    in proportion to its size. If the remaining sets have too few checks or rows, nothing is
+    dropped. Instead the required number of checks (`least`) is raised, so that no share is
+    corrected for the model's errors until more rows are checked.
     """
     strata = checks.draw_of_each(len(done))
     sampled = [*checks.drawn, *checks.unsure]

@@ -64,10 +64,12 @@ class PassageAnswer(NamedTuple):
 
 
 class ColumnChecks:
-    """The checks of one answer column, as the run's store had them at the Unix time `until`.
+    """Reads and saves people's checks of one answer column of a run.
 
-    `entries` has the last stored entry of each row, by the row's key. The methods that take a
-    `row` take its position in the run's frame. `tuned_on` marks the rows that `improve` has used.
+    Checks made after the Unix time `until` are ignored. `entries` has each row's latest stored
+    check, keyed by the hash of the row's text (its key). An argument `row` is a position in the
+    run's frame, except in `add_passage_answer`. `tuned_on` identifies the rows that
+    `Result.improve` used to write or choose the prompt.
     """
 
     def __init__(self, run: Run, field: str, until: float = np.inf) -> None:
@@ -95,7 +97,7 @@ class ColumnChecks:
         return [self._extended(draw) for draw in self._stored_draws]
 
     def check(self, row: int) -> Check | None:
-        """A row's check, or None if it has none."""
+        """Return the check of the row at this position, in the current codes, or else None."""
         entry = self.entries.get(int(self.keys[row]))
         if entry is None or entry.value is None:
             return None
@@ -109,7 +111,7 @@ class ColumnChecks:
         return [row for row in rows if mark_of(self.keys[row]) in self.tuned_on]
 
     def by_row(self) -> dict[int, Check]:
-        """The check of each row that has one."""
+        """Return a dict from row position to check, for every row that has been checked."""
         if not self.entries:
             return {}
         rows = np.flatnonzero(np.isin(self.keys, list(self.entries))).tolist()
@@ -142,10 +144,12 @@ class ColumnChecks:
         self.entries |= last_entries(read_log(self.store, self.question, self.keys[rows].tolist()))
 
     def add_passage_answer(self, row: int, code: Any, start: int, end: int, answer: Any) -> None:
-        """Save whether a passage is about a code. It never counts as part of a random sample.
+        """Save a person's yes-or-no answer to whether a passage of a row is about a code.
+
+        Such answers train the matcher, and are not used to measure its accuracy.
 
         Args:
-            row: The key of the passage's row.
+            row: The key of the passage's row, which is a hash of its text.
             code: One of the field's codes.
             start: The position of the passage's first character in the row's text.
             end: The position after its last character.
@@ -166,9 +170,9 @@ class ColumnChecks:
         return passage_answers(self.store, self.question)
 
     def offers(self) -> Iterator[Offer]:
-        """Yield a suggestion to import each set of checks that was made for a similar question.
+        """Yield a suggestion to import each set of checks that was made under a similar prompt.
 
-        Only rows of this run that have no check yet are counted.
+        Each says how many of this run's unchecked rows would get a check from it.
         """
         seen = set(related_questions(self.store, self.question))
         unassigned = unassigned_question(self.column).text
@@ -186,9 +190,10 @@ class ColumnChecks:
                 yield Offer(self.column, rows, prompt, run_id)
 
     def save_extended_draws(self) -> None:
-        """Save any review sample that this run has extended from sampled rows to the whole table.
+        """Save the review's random orders that were extended to cover all of this run's rows.
 
-        The sample then stays valid when rows are later added to the table.
+        That happens when a sample of a table was reviewed, and this run is on the whole table.
+        Saving keeps those checks valid as a random sample when rows are later added to the table.
         """
         pairs = zip(self._stored_draws, self.draws, strict=True)
         if extended := [now for stored, now in pairs if now is not stored]:
@@ -199,10 +204,11 @@ class ColumnChecks:
         return self.store.draws(related_questions(self.store, self.question))
 
     def _extended(self, draw: Draw) -> Draw:
-        """Extend a review's random order from a sample of a table to the whole table.
+        """Extend a review's random order of rows from a sample of a table to the whole table.
 
-        A random sample of a random sample is also random for the whole table. If this run is not
-        that whole table, `draw` is returned unchanged.
+        If `draw` was made in a run on a random sample, and this run is on the whole table, the
+        other rows are appended in random order. The earlier checks then count as a random sample of
+        the whole table. Otherwise `draw` is returned unchanged.
         """
         size = self.run.about.source.get("population") or np.count_nonzero(self.run.row_keys)
         if draw.population == size and np.isin(draw.rows, self.ids).all():
@@ -213,7 +219,10 @@ class ColumnChecks:
 
 
 def correct(run: Run, field: str, values: Mapping[int, Any]) -> None:
-    """Save the right values of rows that a person picked, by row number: all of them, or none."""
+    """Save a person's right values for rows that they chose, given by row number in `values`.
+
+    If any value or row number is invalid, an error is raised and nothing is saved.
+    """
     checks = ColumnChecks(run, field)
     entries: dict[int, Entry] = {}
     rows = rows_numbered(run, [*values.keys()])
@@ -244,30 +253,43 @@ def rows_numbered(run: Run, numbers: Any) -> Places:
 
 
 def related_questions(store: CheckStore, question: Question) -> list[str]:
-    """The stored questions whose checks count for this one."""
+    """List the stored versions of an answer field whose checks also count for `question`.
+
+    A `Question` describes one answer field, with its prompt and codes. Each version is returned as
+    the text under which the store keeps its checks.
+    """
     return [t for t in store.questions() if question.accepts_checks_of(Question.from_text(t))]
 
 
 def read_log(
     store: CheckStore, question: Question, rows: Collection[int] | None = None
 ) -> list[Entry]:
-    """Read all the stored checks that count for a question, oldest first."""
+    """Read all the stored checks that count for the answer field `question`, oldest first.
+
+    If `rows` is given, only the checks of the rows with those keys (hashes) are read.
+    """
     related = related_questions(store, question)
     return store.entries(related, rows) if related else []
 
 
 def last_entries(log: Iterable[Entry]) -> dict[int, Entry]:
-    """Map each row's key to its latest check in `log`. Answers about passages are left out."""
+    """Map each row's key (the hash of its text) to its latest check in `log`.
+
+    Yes-or-no answers about single passages, which teach the matcher, are left out.
+    """
     return {entry.row: entry for entry in log if not entry.passage}
 
 
 def passage_answers(
     store: CheckStore, question: Question, until: float = np.inf
 ) -> list[PassageAnswer]:
-    """The last answer about each passage and code, oldest first, under today's code names.
+    """List people's yes-or-no answers on whether a passage is about a code, oldest first.
 
-    An answer about one code means the same whether a row may have one code or several. It is left
-    out if its code has been dropped or redefined. After a merge, only a yes still holds.
+    Only the latest answer for each passage and code is kept, under the code's current name. Answers
+    given after the Unix time `until` are ignored, as are those about a code that was dropped or
+    redefined. If codes were merged, a yes for one still counts, but a no does not.
+
+    Answers are shared between fields that allow one code per row and fields that allow several.
     """
     stored = map(Question.from_text, store.questions())
     related = [

@@ -50,7 +50,7 @@ class CodeProgress(NamedTuple):
     Attributes:
         code: The code.
         answers: How many questions about it have been answered, "can't tell" included.
-        settled: Whether more answers are unlikely to change much.
+        settled: Whether more answers about this code are unlikely to change the matcher's coding.
     """
 
     code: Any
@@ -63,7 +63,10 @@ class CodeProgress(NamedTuple):
 
 
 class _Asked(NamedTuple):
-    """A question as the teacher keeps it: a code, and the position of a passage."""
+    """A pending or answered question, "is this passage about this code?".
+
+    `passage` is a position in the teacher's list of passages.
+    """
 
     code: Any
     passage: int
@@ -155,7 +158,9 @@ class Teacher:
         return self._progress_of(asked.code)
 
     def undo(self) -> TeachingItem | None:
-        """Withdraw the last answer, and ask its question again. None if there is no answer.
+        """Withdraw your last answer, and return its question so that you can answer it again.
+
+        Returns None if there is no answer to withdraw.
 
         Example:
             matching = toolkit.Analysis(book.preset(), ["text"], model="local:match")
@@ -175,7 +180,7 @@ class Teacher:
 
     @property
     def settled(self) -> list[Any]:
-        """The codes for which more answers are unlikely to change much."""
+        """The codes that need no more teaching, because more answers would change little."""
         return [code for code in self.codes if self._settled[code]]
 
     @property
@@ -193,7 +198,10 @@ class Teacher:
         )
 
     def _stored_answers(self, texts: dict[int, str]) -> list[tuple[str, Any, int, int, Any]]:
-        """The saved answers about this run's rows, each with its row's text in place of its key."""
+        """List the saved yes-or-no answers about passages of the rows in `texts`.
+
+        Each is a tuple of the row's text, the code, the passage's start and end, and the answer.
+        """
         text_of = {int(self._checks.keys[row]): text for row, text in texts.items()}
         return [
             (text_of[row], code, start, end, answer)
@@ -215,7 +223,8 @@ class Teacher:
     def _next_code(self) -> Any:
         """Choose the code to ask about next, or None if no code needs more answers.
 
-        It is the one that has had the fewest complete rounds of questions.
+        Questions come in rounds of five about one code. The code with the fewest finished rounds is
+        next.
         """
         unsettled = (code for code in self.codes if not self._settled[code])
         return min(unsettled, key=lambda c: len(self._learners[c].answers) // ROUND, default=None)
@@ -256,7 +265,10 @@ class Teacher:
 
 
 def teachable_fields(run: Run) -> dict[str, Column]:
-    """The answer columns that can be taught, by name. A language model's run has none."""
+    """Return, by name, the answer columns whose codes the matcher can be taught.
+
+    Columns of tones are left out. The dict is empty if a language model made the run.
+    """
     columns = columns_to_match(run.fields) if run.analysis.uses_matcher else {}
     return {name: column for name, column in columns.items() if not column.is_tone}
 
@@ -301,10 +313,11 @@ def _texts_of_answered_rows(run: Run) -> dict[int, str]:
 async def _read(
     run: Run, column: Column, texts: Iterable[str], answered: list[str]
 ) -> tuple[Passages, list[Evidence]]:
-    """Return the passages to ask about, and for each code the matcher's evidence on them.
+    """Split texts into passages to ask about, and score how well each passage fits each code.
 
-    The passages come from the matcher's sample of `texts`, and from the rows in `answered`, about
-    which a person has already answered a question.
+    Returns the passages, and for each code the untaught matcher's scores of them. They come from a
+    sample of `texts`, and from all the texts in `answered`, about which a person has already
+    answered a question.
     """
     space = await space_for(run.analysis, texts, run.store.vectors)
     passages = await space.read(in_own_order([*space.sample.wholes, *answered]))

@@ -1,4 +1,4 @@
-"""Edits of a list of codes, one code at a time, as someone makes them who checks a row."""
+"""Adds, removes or changes the tone of one code in a row's list of codes, during a review."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,7 +33,10 @@ def with_tones(question: Question, value: list[Any], code: Any, tones: Sequence[
 
 
 def tones_of(question: Question, value: list[Any], code: Any) -> list[Any]:
-    """The tones with which a list mentions a code, in the question's order."""
+    """Return the tones, such as "negative", that `code` has in a row's list of mentions `value`.
+
+    They come in the order in which the field's schema lists its tones.
+    """
     mentions = question.layout.read(value) if question.layout else []
     given = {mention.tone for mention in mentions if mention.code == code}
     return [tone for tone in question.tones if tone in given]
@@ -42,7 +45,8 @@ def tones_of(question: Question, value: list[Any], code: Any) -> list[Any]:
 def tone_choices(question: Question) -> list[list[Any]]:
     """List the sets of tones that a reviewer can choose from for one code.
 
-    They are each single tone, and positive with negative if a row may have several mentions.
+    Each tone alone is one choice. If a row may have several mentions, positive and negative
+    together is another.
     """
     both = [tone for tone in question.tones if str(tone).lower() in ("positive", "negative")]
     allows_both = len(both) == 2 and question.spec.get("max_items") != 1

@@ -19,5 +19,8 @@ def mark_of(row_key: SupportsInt) -> str:
 
 
 def tuned_on(spec: dict[str, Any]) -> set[str]:
-    """Return the hex codes of the rows that `improve` used to tune this field's prompt."""
+    """Return short hashes of the rows that `Result.improve` used to tune this field's prompt.
+
+    They are read from the field's schema, `spec`. `mark_of` gives the hash for a row.
+    """
     return {mark for part in closed_parts([spec]) for mark in part.get("tuned_on", "").split()}

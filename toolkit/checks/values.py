@@ -40,7 +40,11 @@ def parse_value(question: Question, typed: object, answer: Any = None) -> Any:
 
 
 def as_cell(value: Any) -> Any:
-    """A value as a table shows it. Each mention gets a line such as: late (negative): “a week”."""
+    """Format an answer for a cell of a table.
+
+    A list of mentions becomes text with a line for each, such as: late (negative): “a week”. Any
+    other value is returned unchanged.
+    """
     if not isinstance(value, list) or not value:
         return value
     if all(isinstance(item, dict) and {"code"} <= item.keys() <= {*PARTS} for item in value):
@@ -55,7 +59,11 @@ def _mention_line(mention: Mention) -> str:
 
 
 def _split_list(given: Any, codes: list[Any]) -> list[Any]:
-    """Text is split at line ends, semicolons and commas, but never inside a code's name."""
+    """Turn what a person typed for a list field into a list of items.
+
+    Text is read as JSON if it is a JSON list. Otherwise it is split at line ends, semicolons and
+    commas, except that a piece which is the name of one of the `codes` is kept whole.
+    """
     if not isinstance(given, str):
         return given if isinstance(given, list) else [] if given is None else [given]
     with suppress(ValueError):
@@ -92,7 +100,7 @@ def _parse_mention(layout: Layout, item: Any, known: list[Mention]) -> list[Ment
 
 
 def _parse_open_value(question: Question, given: Any) -> Any:
-    """A value of a field that has no list of codes, such as a text, a number or a date."""
+    """Parse and validate a typed value for a field without codes, such as a number or a date."""
     kind, field = question.spec["type"], question.field
     if question.is_list:
         given = _split_list(given, [])

@@ -22,11 +22,12 @@ class Improvement:
         analysis: The analysis to run from now on. It is the original if nothing was better.
         improved: Whether a new prompt was better, beyond chance.
         verdict: The outcome and the scores, in words.
-        before: The original's score on checks that the model was not shown: the share of rows
-            right, or F1 for a list. None if no new prompt was tried.
+        before: The original prompt's accuracy, or its F1 for a list field. It is measured on
+            checked rows that were not used to write the new prompt. None if no new prompt was
+            tried.
         after: The best new prompt's score on the same checks.
-        changes: A line for each change: its `code`, the `part` that changed, and its text `before`
-            and `after`.
+        changes: A table with a row for each change to the prompt: its `code`, the `part` that
+            changed ("guidance" or "example"), and the text `before` and `after`.
         codebook: The analysis's codebook, to save or edit. None if it has no codebook.
         usage: The requests and the cost.
     """

@@ -1,4 +1,4 @@
-"""Has the model read its mistakes, and turns its advice into candidate prompts."""
+"""Shows a language model its mistakes, and turns the advice that it writes into new prompts."""
 
 import copy
 from collections import Counter
@@ -35,7 +35,11 @@ language of the codebook. Give one entry for each code in `to_improve`.
 
 
 class Lesson(NamedTuple):
-    """A checked row: its masked text, the model's codes, and the right ones."""
+    """A row that a person checked, from which the model can learn.
+
+    `text` is the row's text with contact details hidden. `given` is the model's codes for it, and
+    `right` is the person's.
+    """
 
     text: str
     given: Codes
@@ -61,17 +65,21 @@ class Field:
 
     @property
     def spec(self) -> dict[str, Any]:
-        """The enum or boolean that lists the codes."""
+        """The part of the field's schema that lists its codes, their definitions and examples."""
         return self._spec_in(self.preset.expected_json)
 
     def part(self, key: str, code: Any, default: Any = "") -> Any:
-        """A code's entry under "definitions", "guidance" or "examples"."""
+        """Return what the schema holds for `code` under `key`, or `default` if it has nothing.
+
+        `key` is "definitions", "guidance" or "examples".
+        """
         return self.spec.get(key, {}).get(value_name(code), default)
 
     def with_advice(self, advice: dict[Any, Advice], columns: Sequence[str]) -> "Field":
-        """Return a copy of the field with the guidance and examples in `advice` added.
+        """Return a copy of the field with each code's guidance and examples from `advice` added.
 
-        `columns` are recorded as the table columns that those texts were taken from.
+        `columns` names the input columns that the examples were quoted from. The names are stored
+        in the schema, as the source of those examples.
         """
         fields = copy.deepcopy(self.preset.expected_json)
         spec = self._spec_in(fields)

@@ -1,4 +1,4 @@
-"""The search for a better prompt: propose candidates, score them, and keep one if it is better."""
+"""Searches for a better prompt: it proposes new ones, scores them, and keeps one if it wins."""
 
 import threading
 from collections.abc import Callable
@@ -85,7 +85,10 @@ class _Search:
         self._answers = {row: self._codes(self._column.answers[row]) for row in rows}
 
     def reason_not_to_try(self) -> str:
-        """Explain why the checks have too few mistakes to improve the prompt, or else return ""."""
+        """Return a message if the checked rows show too few mistakes to improve the prompt.
+
+        Return "" if there are enough.
+        """
         split = self._split
         unseen = split.rounds[-1]
         if (mistakes := self._mistakes(unseen)) < FEWEST_MISTAKES:
@@ -173,7 +176,10 @@ class _Search:
         return contest([self._truth[row] for row in rows], original, answers)
 
     async def _ask(self, asker: Asker, field: Field, rows: list[int]) -> list[Codes]:
-        """Ask about some rows as a run would, so that a later run finds them in the cache."""
+        """Return the codes that the model gives to these rows, with the prompt in `field`.
+
+        The requests are the same as a full run would send, so a later run finds them in the cache.
+        """
         plan = self._plan(field, rows)
         with closing(Engine(plan, Tally(plan), asker)) as engine:
             by_slot = await engine.answers(range(len(plan.payloads)))
@@ -261,7 +267,10 @@ def _column_to_improve(run: Run, field: str | None) -> str:
 
 
 def _masked_text(cells: dict[str, Any]) -> str:
-    """A row on one line. If it has several cells, each follows its column's name."""
+    """Join a row's cells into one line of text, with contact details hidden.
+
+    If there are several cells, each is preceded by its column's name.
+    """
     texts = {name: redact(str(cell)) for name, cell in cells.items() if cell is not None}
     parts = [f"{name}: {text}" if len(cells) > 1 else text for name, text in texts.items()]
     return " ".join(" | ".join(parts).split())

@@ -18,9 +18,10 @@ class Contest(NamedTuple):
     """The result of comparing the best new prompt with the original on checked rows.
 
     Attributes:
-        best: The position of the best candidate.
-        before: The original's F1. With one value in each row, that is the share of rows right.
-        after: The best candidate's.
+        best: The position of the best new prompt in the list of those that were tried.
+        before: The original prompt's F1. If each row has one value, that is the share of rows
+            right.
+        after: The best new prompt's F1.
         p_value: The chance of so large a gain, if no candidate were better than the original.
     """
 
@@ -48,6 +49,9 @@ def contest(
 
     Each shuffle swaps the old and the new answers in random rows, and takes the best candidate
     again. That allows for having several candidates (Westfall and Young's max-T method).
+
+    `truth` has the right codes of each checked row, and `original` the original prompt's codes.
+    `candidates` has such a list for each new prompt.
     """
     old = _f1_terms(truth, original)
     swaps = np.random.default_rng(0).integers(2, size=(_SHUFFLES + 1, len(truth))).astype(float)

@@ -17,15 +17,15 @@ _SHARE_TO_LEARN = 0.4  # of the random checks that are not kept aside
 
 
 class Split(NamedTuple):
-    """The checked rows' positions, split into sets for improving and testing a prompt.
+    """The positions of the checked rows, split into sets for writing and testing a new prompt.
 
-    No two of the rows have the same cells.
+    Duplicate rows are included only once.
 
     Attributes:
-        learning: The rows that the model may read.
-        choosing: Random rows that it does not read, on which its proposals are scored.
-        aside: More random rows. They are left to measure the new prompt, unless they are needed
-            to settle whether it is better.
+        learning: The rows that the model is shown, with their right values, to write a new prompt.
+        choosing: Randomly sampled rows that it is not shown, on which the new prompts are scored.
+        aside: More randomly sampled rows, held back to measure the winning prompt's accuracy later.
+            They are used for scoring too if `choosing` does not show whether it is better.
         values: The right value of each row.
     """
 
@@ -44,10 +44,11 @@ class Split(NamedTuple):
 
 
 def split_checks(column: ColumnChecks, checks: Checks) -> Split:
-    """Split the checks without looking at their values, so that each random part stays random.
+    """Split a column's checked rows into sets for learning, for choosing a prompt, and held back.
 
-    Rows that a person picked are mostly mistakes, and any change would look good on those. They are
-    only learned from, as are the rows on which the prompt was tuned before.
+    The split ignores the checked values, so the sets used for scoring remain random samples. Rows
+    that a person chose to correct go only into the learning set: they are mostly mistakes, so any
+    change would look good on them. So do rows that were used to improve the prompt before.
     """
     outdated = {row for rows in checks.unjudged.values() for row in rows}
     usable = {row for row in checks.values if column.run.done[row]} - outdated

@@ -1,4 +1,4 @@
-"""`Result`, which the user holds after a run, and the comparing of results."""
+"""`Result`, the object that a user gets from a run, and the code that compares results."""
 
 from toolkit.counting import percent
 from toolkit.reporting import Crosstab, Findings, words

@@ -48,8 +48,10 @@ class Comparison:
 
     Attributes:
         agreement: The share of rows to which all results gave the same answer.
-        verdict: Which result is better on the checks, and whether that could be chance.
-        frame: Each result's cost and scores, in the columns `first`, `second` and so on.
+        verdict: A sentence that says which result agrees better with your checks, and whether the
+            difference could be chance.
+        frame: A table of each result's cost and accuracy, with a column for each result, named
+            `first`, `second` and so on.
         differences: The rows on which the results disagree, with each one's answer.
     """
 
@@ -93,7 +95,11 @@ class Comparison:
 
 
 def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterator[Answers]:
-    """Yield each run's answers, in the first run's row order and with one shared set of checks."""
+    """Yield each run's answers, reordered to match the first run's rows, for a fair comparison.
+
+    All get the same checks of `field`: the user's labels in `checked` or, if that is None, the
+    stored checks of all the runs together.
+    """
     if len({len(run.frame) for run in runs}) > 1:
         raise ToolkitError("These results hold different rows. Run both on the same table.")
     # Read the checks against the longest list of values. A shorter list would reject the checks
@@ -113,7 +119,10 @@ def _aligned(runs: Sequence[Run], field: str, checked: Checked | None) -> Iterat
 
 
 def _checks_of_all(stored: ColumnChecks, runs: Sequence[Run]) -> Checks:
-    """Merge the checks of all the runs into `stored`, and return them by the first run's rows."""
+    """Gather people's checks from all the runs, so that each run is scored on the same rows.
+
+    They are added to `stored` in memory. In the result, rows are positions in the first run.
+    """
     for run in runs:
         entries, draws = from_run(stored, run, shared_rows(stored.run, run, least=1))
         stored.entries |= last_entries(entries)

@@ -1,8 +1,8 @@
-"""The earlier run that `since=` compares with, and whether the comparison is fair.
+"""Loads the earlier run that `since=` names, and makes sure that comparing with it is fair.
 
-Two runs can be compared only if one coder, with one codebook, coded both. Otherwise a difference
-between the coders would pass for a change in what people say. The matcher costs nothing, so it
-codes the earlier rows again. A language model's runs are compared as they are, or refused.
+Both runs must have been coded by the same model with the same codebook. Otherwise a difference in
+coding would look like a change in what people say. The local matcher costs nothing, so it codes the
+earlier rows again. A language model's runs are compared as they are, or refused.
 """
 
 from dataclasses import replace
@@ -78,7 +78,7 @@ def _has_same_codes(run: Run, earlier: Run, column: str) -> bool:
 
 
 def _hints(run: Run, column: str) -> list[object]:
-    """What a model is told about a field's values, besides their definitions."""
+    """Return the examples and guidance that the run's prompt gives for the codes of `column`."""
     layout = layouts(run.fields).get(column)
     spec = layout.spec_of("code") if layout else run.fields[column]
     return [spec.get("examples"), spec.get("guidance")]

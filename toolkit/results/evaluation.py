@@ -12,10 +12,12 @@ _MOST_VALUES = 12
 
 
 class Evaluation(Score):
-    """How well a field's answers agree with the random checks. Made by `Result.evaluate`.
+    """How well the model's answers for a field agree with yours, on randomly chosen rows.
+
+    It is made by `Result.evaluate`.
 
     Attributes:
-        checked: The number of checked random rows.
+        checked: The number of randomly chosen rows that you checked.
         accuracy: The share of them that are right, with a 95% interval from `low` to `high`.
             A list counts only if all of it is right.
         f1: The F1 score over all values at once, with a 95% interval from `f1_low` to `f1_high`.
@@ -31,7 +33,7 @@ class Evaluation(Score):
 
     @property
     def disagreements(self) -> pd.DataFrame:
-        """The rows that the model got wrong, with their numbers and sent cells."""
+        """The rows that the model got wrong, with their text, `answer` and `checked` value."""
         return self.wrong
 
     def __repr__(self) -> str:
@@ -48,7 +50,10 @@ class Evaluation(Score):
 
 
 def with_row_cells(run: Run, values: pd.DataFrame) -> pd.DataFrame:
-    """A table indexed by row position, with each row's number and sent cells added in front."""
+    """Return `values` with columns added in front for each row's number and its input text.
+
+    `values` must be indexed by row position in `run`. The result is sorted by row number.
+    """
     rows = values.index.to_numpy(dtype=np.intp)
     cells = pd.DataFrame(run.sent(rows), index=values.index)
     cells = cells.rename(columns={name: f"source.{name}" for name in [*values, "row_number"]})

@@ -1,4 +1,4 @@
-"""Which run `--since last` stands for: that of the table that came before this one."""
+"""Finds the run that `--since last` means: the one on the table that came before this table."""
 
 import re
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class _Table:
         return known.sort_values().iloc[int(0.9 * (len(known) - 1))] if len(known) else None
 
     def is_version_of(self, other: "_Table") -> bool:
-        """Whether the two are the same table, but for a few edits."""
+        """Whether this table and `other` are the same, apart from a few edited or added rows."""
         longer = max(self.size, other.size)
         if abs(self.size - other.size) >= min(_FEW_ROWS, _MOST_GROWTH * longer):
             return False
@@ -76,10 +76,12 @@ class _Table:
 
 
 def last_run_before(run: Run) -> Run | None:
-    """Find the run that `since="last"` means: the newest run on the preceding table in this folder.
+    """Find the run that `since="last"` means, or None if there is none.
 
-    That is never a later table, nor another version of this one. Where nothing else tells the
-    order of two tables, the one that was run first is the earlier.
+    It is the newest run of the same analysis on the preceding table in the same folder, such as
+    May's file for June's. It is never a run on a later table, or on an edited copy of this one. If
+    rows, dates and file names do not show which of two tables came first, the one that was analysed
+    first is taken as the earlier.
     """
     ours, best, was_run_first = _Table(run), None, True
     for table in _without_old_versions(_tables_in_the_folder(run)):
@@ -95,7 +97,10 @@ def last_run_before(run: Run) -> Run | None:
 
 
 def _without_old_versions(runs: Iterator[Run]) -> list[_Table]:
-    """Return the runs' tables, with each corrected table taking the place of its old version."""
+    """Return the input table of each run, keeping only one of any that are nearly identical.
+
+    The version that was run later takes the position of the earlier one in the list.
+    """
     tables: list[_Table] = []
     for table in map(_Table, runs):
         same = [at for at, known in enumerate(tables) if table.is_version_of(known)]

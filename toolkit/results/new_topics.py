@@ -1,6 +1,7 @@
-"""Findings of the kind "new": topics of the recent rows that the earlier rows do not have.
+"""Makes findings about new topics: those that recent rows raise and earlier rows did not.
 
-`themes.novelty` finds the topics. This module chooses the rows that it reads, and counts them.
+`themes.novelty` detects the topics. This module chooses the rows to give it, and counts how many
+rows raise each topic.
 """
 
 import asyncio
@@ -47,7 +48,7 @@ class _Side(NamedTuple):
 
     Attributes:
         run: The run that has the rows.
-        counter: Counts that run's topics.
+        counter: The counter of that run's field of topic codes.
         rows: The positions of the counted rows in the run.
     """
 
@@ -58,7 +59,8 @@ class _Side(NamedTuple):
     def distinct_rows(self, respondent: Hashable = None) -> Ints:
         """Return the position of one row for each distinct text, sorted by the text's hash.
 
-        With a column of respondents, there is also at most one row for each of them.
+        If `respondent` names a column that says who wrote each row, at most one row of each person
+        is returned.
         """
         _, first = np.unique(self.run.keys[self.rows], return_index=True)
         rows = self.rows[first]
@@ -67,7 +69,7 @@ class _Side(NamedTuple):
         return rows[~pd.Index(respondents_in(self.counter.answers, respondent)[rows]).duplicated()]
 
     def texts(self, rows: Ints) -> list[str]:
-        """Return each row's sent cells joined into one text.
+        """Return the text of each of these rows: the cells that were sent to the model, joined.
 
         The text is empty if the row's cells are no longer available.
         """
@@ -77,7 +79,11 @@ class _Side(NamedTuple):
         ]
 
     def sample(self, limits: tuple[int, int], respondent: Hashable = None) -> pd.DataFrame:
-        """A random sample of the distinct rows: each one's position (`row`), `key` and `text`."""
+        """Return a random sample of rows with distinct texts, in columns `row`, `key` and `text`.
+
+        `row` is a position in the run, and `key` the text's hash. `limits` gives the most rows, and
+        roughly the most characters, that the sample may have.
+        """
         most_rows, most_characters = limits
         rows = self.distinct_rows(respondent)[:most_rows]
         texts = self.texts(rows)
@@ -86,23 +92,23 @@ class _Side(NamedTuple):
         return sample[sample["text"] != ""].head(max(int(fitting), _FEWEST_LONG_ROWS))
 
     def rows_with(self, value: Any) -> Ints:
-        """The positions of the run's rows that have a code."""
+        """Return the positions of the run's counted rows that were given the code `value`."""
         labels = self.counter.labels
         return self.counter.rows_with(labels.index(value)) if value in labels else self.rows[:0]
 
     def spread(self, rows: Ints, values: Floats) -> Floats:
-        """Expand `values`, given for `rows`, to all rows of this set by matching their text.
+        """Give every row of this set the value of the row in `rows` that has the same text.
 
-        A row whose text is not among `rows` gets NaN.
+        `values` has one number for each of `rows`. A row whose text is not among them gets NaN.
         """
         keys = self.run.keys
         return np.asarray(pd.Series(values, keys[rows]).reindex(keys[self.rows]), float)
 
     def figure(self, depths: Floats) -> tuple[Figure, float]:
-        """Return the weighted share of rows that are in a topic, and the effective sample size.
+        """Return the weighted share of this set's rows that raise a topic, and its effective base.
 
-        `depths` has a number for each row: 0 or more if it is in the topic, and NaN if it was not
-        read.
+        `depths` says how typical of the topic each row is. It is 0 or more for a row that raises
+        the topic, negative for one that does not, and NaN for one that was not examined.
         """
         known = ~np.isnan(depths)
         weights = self.counter.weights[self.rows][known]
@@ -144,6 +150,8 @@ def _comparison_in(
     """Choose the recent and earlier rows to compare when looking for new topics.
 
     If there is nothing to compare, return the parts of a message that says why.
+
+    `by_meaning` makes the comparison use sentence embeddings, even for a language model's run.
     """
     waves, timeline, scope = search.waves, search.timeline, search.scope
     counter = next((each for each in search.counters if _has_topics(each, run)), None)
@@ -196,13 +204,15 @@ def _has_topics(counter: FieldCounter, run: Run) -> bool:
 
 @dataclass(eq=False)
 class _Comparison:
-    """The recent rows and the earlier ones, with a sample of both.
+    """Finds the topics that the `recent` rows raise and the `earlier` rows do not.
 
     Attributes:
-        sample: Each sampled row's position (`row`), its `text`, and whether it `is_recent`.
-        by: The column of periods, if periods are compared.
-        window: The labels of the periods.
-        by_meaning: Whether to use the encoder, even if the matcher did not code the rows.
+        sample: A sample of both sets of rows. It has each row's position (`row`), its `text`, and
+            whether it `is_recent`.
+        by: The name of the column of periods, or None if two runs are compared.
+        window: The labels of the recent periods and of the earlier ones, for the report.
+        by_meaning: Whether to compare texts by sentence embeddings even if a language model coded
+            the rows. Otherwise the texts of such a run are compared by spelling.
     """
 
     recent: _Side
@@ -234,7 +244,10 @@ class _Comparison:
         return layouts(self.recent.run.fields)[self.recent.counter.field.column].spec_of("code")
 
     async def _space(self) -> Space:
-        """Read the samples as the run did, so that the matcher's vectors are already stored."""
+        """Embed the sampled texts as vectors, in which to look for topics.
+
+        They are split and embedded as in the run, so that vectors from the cache are reused.
+        """
         run, recipe = self.recent.run, self.recent.run.analysis
         texts = self.sample["text"].tolist()
         name = AUTO if self.by_meaning or recipe.uses_matcher else NGRAMS
@@ -255,7 +268,11 @@ class _Comparison:
         return False
 
     async def _recent_depths(self, topics: list[NewTopic], space: Space) -> list[Floats]:
-        """For each topic, how typical of it each recent row is, in the sample or not."""
+        """For each topic, return an array that says how typical of it each recent row is.
+
+        A number of 0 or more means that the row raises the topic. All recent rows get a number, and
+        not only the sampled ones.
+        """
         rows = self.recent.distinct_rows()
         depths = np.full((len(topics), len(rows)), -np.inf)
         to_read = np.flatnonzero(self._may_belong(rows, topics, space))
@@ -265,10 +282,10 @@ class _Comparison:
         return [self.recent.spread(rows, own) for own in depths]
 
     def _may_belong(self, rows: Ints, topics: list[NewTopic], space: Space) -> Flags:
-        """Return a mask of the `rows` that could be in a new topic, and so are worth reading.
+        """Return a mask of the `rows` that could be in a new topic, and so are worth embedding.
 
-        Of a few rows, that is all of them. Of many, it is those with no code, or with a code that
-        is common among the topics' sampled rows.
+        Up to 2,000 rows are all kept. If there are more, a row is kept if it has no code, or has a
+        code that is common among the sampled rows which raise the new topics.
         """
         if len(rows) <= _ROWS_AT_ONCE:
             return np.ones(len(rows), bool)

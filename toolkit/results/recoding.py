@@ -1,7 +1,7 @@
-"""Code an earlier run's rows again with a later run's matcher, so that the two can be compared.
+"""Codes an earlier run's rows again with a later run's matcher, so that the two can be compared.
 
-The matcher adapts to its table and to what it is taught. Two runs of it are therefore two different
-coders, even with the same codebook.
+The matcher adapts to its table and learns from people's checks. So two of its runs may code the
+same text differently, even with the same codebook.
 """
 
 from copy import copy
@@ -19,10 +19,11 @@ from toolkit.run import Run, assemble
 
 
 def coded_alike(run: Run, earlier: Run) -> tuple[Run, Run]:
-    """Code both runs' rows again with the matcher of `run`, and return the two. Nothing is saved.
+    """Code the rows of both runs again with one matcher, and return copies with the new answers.
 
-    `run` normally gets the answers that it has, since the lessons are those that it had. It is
-    coded again all the same, because another version of the matcher may have made it.
+    The matcher is set up as it was for `run`, and learns only from checks made before `run`
+    started. So the answers of `run` normally stay the same. It is still coded again, in case an
+    older version of the matcher made it. Nothing is saved.
     """
     ours = run.analysis
     recipe = Recipe(ours.preset, ours.columns, model=ours.model, redact=ours.redact)
@@ -49,7 +50,11 @@ def coded_alike(run: Run, earlier: Run) -> tuple[Run, Run]:
 
 
 def _text_of(run: Run, recipe: Recipe) -> pd.DataFrame:
-    """The cells that were coded for each row of a run's frame, under the recipe's column names."""
+    """Return a table of the cells that `run` coded, with the column names that `recipe` expects.
+
+    `recipe` is the settings of the analysis that will code them again. Raises an error if the cells
+    are no longer available.
+    """
     rows = run.sent(range(len(run.frame)))
     if any(key and not cells for key, cells in zip(run.keys.tolist(), rows, strict=True)):
         raise ToolkitError(

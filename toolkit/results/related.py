@@ -31,7 +31,8 @@ def rival_runs(run: Run, field: str) -> list[str]:
 def earlier_runs(run: Run) -> list[str]:
     """Return the ids of complete runs that asked the same thing about other data, newest first.
 
-    They are what `since=` takes, although that refuses one which another model coded.
+    These are the candidates for the option `since=` of `findings`. That option may still refuse
+    one, as when it used a different model.
     """
     earlier = []
     for saved, recipe in _runs_of_the_same_text(run):
@@ -45,7 +46,10 @@ def earlier_runs(run: Run) -> list[str]:
 
 
 def _runs_of_the_same_text(run: Run) -> Iterator[tuple[dict[str, Any], Recipe]]:
-    """Yield the description and recipe of each other saved run that sent a column this run sent."""
+    """Yield the other saved runs that analysed a column of the same name as one in this run.
+
+    Each is a pair: the run's stored description, and its analysis settings (a `Recipe`).
+    """
     sent = set(map(str, run.analysis.columns))
     for saved in islice(run.store.runs.describe(), _MOST_RUNS):
         if saved["about"]["run_id"] == run.run_id or not saved["counts"]["done"]:

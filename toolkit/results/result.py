@@ -47,7 +47,7 @@ class Result:
 
     @property
     def frame(self) -> pd.DataFrame:
-        """The kept columns, the model's answers and a `status`, for each row or group."""
+        """The kept input columns, the model's answers and a `status`, for each row or group."""
         return self._run.frame
 
     @frame.setter
@@ -56,7 +56,7 @@ class Result:
 
     @property
     def final(self) -> pd.DataFrame:
-        """The frame with your corrections in place of the model's answers. Figures count these."""
+        """`frame` with your corrections in place of the model's answers. Shares count these."""
         return Summary(self._run).answers.final
 
     @property
@@ -143,14 +143,14 @@ class Result:
         *,
         respondent: Hashable = None,
     ) -> Crosstab:
-        """Compare each segment's shares with those of all other rows, and mark the findings.
+        """Compare each segment's shares with those of all other rows, and mark significant gaps.
 
         Args:
             field: The answer field to count, as in `shares`.
             by: The kept column or answer field whose values are the segments, or a list of them.
             weight: A kept column of survey weights.
             where: The rows to count, as in `shares`.
-            min_base: A segment with fewer rows than this is shown, but never marked.
+            min_base: A segment with fewer rows than this is shown, but never marked as significant.
             respondent: A kept column that says who wrote each row, as in `findings`.
 
         Example:
@@ -191,7 +191,7 @@ class Result:
         language: str | None = None,
         max_usd: float | Budget | None = None,
     ) -> Findings:
-        """Find what people complain of, where, what it costs and what changed, and make a brief.
+        """Report the main complaints, where they stand out, their effect on a score, and changes.
 
         Args:
             by: The kept columns whose segments to compare. A finding must hold with the other
@@ -207,14 +207,15 @@ class Result:
                 Tests then count each person once.
             min_base: A segment or period with fewer rows than this is not tested.
             nps: Report a score from 0 to 10 as a Net Promoter Score.
-            focus: One or more themes to put first. The segments are ranked on each.
+            focus: One or more themes to report first. Segments are ranked by their share of each.
             title: The title of the brief.
             labels: What the brief calls some columns, as in {"q2": "Overall satisfaction"}.
             rename: New names for segments, as in {"region": {"N": "North", "NE": "North"}}, or a
                 function for each column, such as `str.title`. Segments with one name are merged.
-            new_topics: With `over` or `since`, topics that only the latest rows have are pointed
-                out. After a language model's run they are found by spelling alone. True uses the
-                encoder, which compares meaning but may need a download. False does not look.
+            new_topics: Whether to point out topics that only the latest rows have. It needs `over`
+                or `since`. By default this is done, but after a language model's run the texts are
+                compared by spelling alone. True compares their meaning, which may need the encoder
+                to be downloaded. False turns it off.
             translate: A language model to translate the brief's quotes. It is sent nothing else.
             language: What to translate into. By default, the analysis's language, or else English.
             max_usd: The most to spend on the translations, in US dollars.
@@ -536,7 +537,7 @@ def run_of(result: Result) -> Run:
 
 
 def summary_of(result: Result) -> Summary:
-    """A result's answers with its checks as they are now, for Rowsight's own use."""
+    """Return a `Summary` of a result's answers and current checks, for Rowsight's own use."""
     return Summary(result._run)
 
 

@@ -1,4 +1,4 @@
-"""The translator for a brief, from the arguments of `findings`."""
+"""Builds the translator for a report's quotes, from the arguments of `Result.findings`."""
 
 from toolkit.asking.translating import Translator
 from toolkit.errors import ToolkitError
