@@ -141,7 +141,7 @@ def test_no_public_english_sentence_is_refused(shared):
 
 @pytest.mark.parametrize("load", [local.identity, local.serve])
 def test_the_matcher_is_never_loaded_as_a_language_model(load):
-    with pytest.raises(toolkit.ToolkitError, match="no language model"):
+    with pytest.raises(toolkit.ToolkitError, match="needs a language model"):
         load("local:match")
 
 

@@ -33,6 +33,8 @@ from toolkit.tables.writing import (
     write_workbook,
 )
 
+Report = BlockSheet  # the name that users' copies of the monthly notebook import
+
 __all__ = [
     "SUFFIXES",
     "AnySheet",
@@ -40,6 +42,7 @@ __all__ = [
     "BlockSheet",
     "Coverage",
     "DateError",
+    "Report",
     "Sheet",
     "Source",
     "SpssVariable",
