@@ -1,4 +1,4 @@
-"""The list of codes that an analyst keeps and edits."""
+"""Codebooks: editable lists of the codes (categories) that rows of text are sorted into."""
 
 from toolkit.codebook.book import Codebook
 from toolkit.codebook.code import Code

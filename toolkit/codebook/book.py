@@ -1,4 +1,4 @@
-"""The list of codes that an analyst keeps and edits, and the preset that asks a model for them."""
+"""`Codebook`, an editable list of categories, and the prompt that asks a model to apply them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -40,7 +40,9 @@ _SHOWN_IN_NOTEBOOKS = ("number", "code", "definition", "guidance", "examples", "
 
 
 class Codebook:
-    """The codes to sort rows into. Each edit changes the book in place, and returns the book.
+    """A list of codes (categories) to sort rows of text into.
+
+    Each editing method changes the codebook in place and returns it, so calls can be chained.
 
     Args:
         codes: A list of names, a mapping of names to definitions, or a DataFrame. A DataFrame
@@ -70,7 +72,10 @@ class Codebook:
 
     @classmethod
     def _from_enum(cls, enum: dict[str, Any]) -> Self:
-        """Make the book behind an enum field, such as one that `preset` wrote."""
+        """Rebuild a codebook from the definition of an enum answer field, such as `preset` writes.
+
+        The catch-all code "other" is left out if `preset` added it.
+        """
         codes = (_code_of_enum(enum, str(name)) for name in enum["values"])
         added_by_preset = Code(OTHER, _OTHER_DEFINITION, origins=(OTHER,))
         return cls(code for code in codes if code != added_by_preset)
@@ -223,7 +228,7 @@ class Codebook:
         question: str | None = None,
         other: bool = True,
     ) -> Preset:
-        """Make the preset that codes rows with this book.
+        """Make a `Preset`, a prompt with answer fields, that asks a model to apply these codes.
 
         By default each row gets one code, in the answer column `code`.
 
@@ -278,7 +283,11 @@ class Codebook:
         return str(render("codebook.html", titles=titles, codes=table.to_dict("records")))
 
     def _enum(self, other: bool) -> dict[str, Any]:
-        """Describe the codes as an enum field of EXPECTED_JSON."""
+        """Return the definition of an enum answer field whose values are this book's codes.
+
+        It carries their definitions, examples and other details. If `other` is true, a catch-all
+        code "other" is added, unless the book already has one.
+        """
         codes = list(Codebook(self))  # raises an error if the book is empty
         if other and OTHER not in self and not any(OTHER in code.origins for code in codes):
             codes.append(Code(OTHER, _OTHER_DEFINITION, origins=(OTHER,)))
@@ -300,7 +309,10 @@ class Codebook:
         return self._set(new if code == old[0] else code for code in self if code not in old[1:])
 
     def _set(self, given: Iterable[Code]) -> Self:
-        """Validate the codes, then store them. An edit that is invalid thus changes nothing."""
+        """Validate the given codes, and make them the book's content. Return the book.
+
+        If they are invalid, an error is raised and the book is left unchanged.
+        """
         codes = [tidied(code) for code in islice(given, MAX_CODES + 1)]
         if not codes:
             raise ToolkitError("A codebook needs at least one code, and this would have no codes.")

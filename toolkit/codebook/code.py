@@ -14,7 +14,7 @@ from toolkit.tables import as_text, plain_value
 
 @dataclass(frozen=True)
 class Code:
-    """One code of a codebook.
+    """One code (category) of a codebook, such as "delivery".
 
     Attributes:
         name: The value that a row gets when it has this code.
@@ -22,16 +22,17 @@ class Code:
         examples: Typical texts.
         net: A broader heading that several codes share.
         size: The number of rows that had the code when it was discovered.
-        origins: The first name of the code, and of each code that was merged into it. They
-            identify the code after a rename, so that checks made earlier still apply.
+        origins: The name that the code was created with, and that of each code merged into it. They
+            identify the code after a rename, so that earlier human checks still apply.
         number: The code's number in the user's own code frame, such as "101".
         examples_from: The table columns from which the examples and the guidance were taken.
-        definition_from: The table columns from which discovery made the definition. It is empty
-            once the user has rewritten the definition.
+        definition_from: The table columns whose text `discover` used to write the definition. It is
+            empty once the user has rewritten the definition.
         guidance: Advice to a language model on how to apply the code. It does not change what the
             code means, so checks made without it still apply.
-        tuned_on: Short digests of the checked rows that shaped or chose the guidance and the
-            examples. Those checks are not used to measure accuracy.
+        tuned_on: Short hashes, separated by spaces, of the human-checked rows that were used to
+            write or select the guidance and examples. Those rows are left out when accuracy is
+            measured, since they would inflate it.
     """
 
     name: str
@@ -66,12 +67,18 @@ def merged(codes: list[Code], name: str | None) -> Code:
 
 
 def joined_tuning(codes: Iterable[Code]) -> str:
-    """Combine the codes' `tuned_on` values, which list the rows that each code was tuned on."""
+    """Return the union of the codes' `tuned_on` values, as one space-separated string.
+
+    Each value lists hashes of the rows that were used to write a code's guidance and examples.
+    """
     return " ".join(sorted({mark for code in codes for mark in code.tuned_on.split()}))
 
 
 def tidied(code: Code) -> Code:
-    """Return the code with every part as plain text, in one Unicode form and with single spaces."""
+    """Return a copy of the code with its texts normalised to Unicode NFC and single spaces.
+
+    Blank and repeated examples are dropped. Raises an error if the code has no name.
+    """
     if isinstance(code.name, Mapping | list | tuple) or not (name := one_line(code.name)):
         raise ToolkitError(
             "Each code needs a name, given as text. To give definitions too, pass a mapping of "
@@ -95,13 +102,13 @@ def tidied(code: Code) -> Code:
 
 
 def with_origins(codes: list[Code]) -> list[Code]:
-    """Give every code at least one origin, and no origin to two codes.
+    """Return the codes with `origins` filled in, so that each has one and no two share one.
 
-    A code's origins are the names that it was created under. They link it to its checks after it is
-    renamed or merged.
+    A code's origins are the names that it was created under. They link it to its human checks after
+    it is renamed or merged.
 
-    When a row was copied in Excel, the code that still has the original name keeps the origin, and
-    the copy becomes a new code.
+    Two codes can claim the same origin if a row of the codebook was copied in Excel. The code that
+    still has the original name then keeps the origin, and the copy becomes a new code.
     """
     owners: dict[str, Code] = {}
     for code in sorted(codes, key=lambda code: code.name.casefold() not in code.origins):
@@ -124,7 +131,10 @@ def one_line(cell: object) -> str:
 
 
 def distinct_lines(given: Any) -> tuple[str, ...]:
-    """The distinct, non-empty lines of a cell, or members of a list."""
+    """Return the distinct, non-empty lines of a string, in order and with whitespace tidied.
+
+    If `given` is a list, its items are used in place of lines.
+    """
     if isinstance(given, str):
         given = given.splitlines()
     texts = map(one_line, given if isinstance(given, Iterable) else [given])

@@ -51,7 +51,11 @@ def codes_in_table(table: pd.DataFrame) -> list[Code]:
 
 
 def _find_columns(table: pd.DataFrame) -> dict[str, Hashable]:
-    """Map each column of a codebook to the label that it has in this table."""
+    """Find which of the table's columns holds each part of a codebook.
+
+    Returns a dict such as {"code": "Name", "definition": "Description"}. Raises an error if no
+    column holds the codes' names, and warns about columns that are not recognised.
+    """
     if not table.columns.is_unique:
         raise ToolkitError("Two columns of the codebook have the same name. Rename or drop one.")
     labels = _numbered_layout(table)
@@ -73,7 +77,10 @@ def _find_columns(table: pd.DataFrame) -> dict[str, Hashable]:
 
 
 def _numbered_layout(table: pd.DataFrame) -> dict[str, Hashable]:
-    """Recognise a code frame in which `Code` holds numbers, and another column holds the names."""
+    """Detect a codebook table whose "Code" column holds numbers, with the names in another column.
+
+    Returns the two columns' labels under the keys "number" and "code", or {} for any other table.
+    """
     if not (numbers := _headed(("code", "codes"), table.columns)):
         return {}
     names = []

@@ -1,4 +1,4 @@
-"""Findings for people to read: the brief as plain data, and the layouts that show it."""
+"""Turns findings into a report for people to read (the "brief"), as HTML, slides or a workbook."""
 
 from toolkit.reporting.background import Background
 from toolkit.reporting.combining import combined

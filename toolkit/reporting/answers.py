@@ -1,4 +1,4 @@
-"""Turns a run and its checks into the table that all figures are counted from."""
+"""Combines a run's answers with people's corrections into the table that statistics use."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +10,10 @@ from toolkit.run import Run
 
 
 def answers_of(run: Run, checks: Mapping[str, Checks]) -> Answers:
-    """The run's answers, with a person's `checks` for each column that has any."""
+    """Build the `Answers` table from which a run's statistics are computed.
+
+    `checks` maps the name of an answer column to the values that people confirmed or corrected.
+    """
     table_size = run.about.source.get("population")
     population = table_size and table_size * len(run.frame) // len(run.units)
     answers = Answers(
@@ -27,7 +30,12 @@ def answers_of(run: Run, checks: Mapping[str, Checks]) -> Answers:
 
 
 def _audit_of(run: Run) -> Audit | None:
-    """The rows that a cascade or the semantic cache answered, and its guesses for audited rows."""
+    """Collect the data needed to measure a cost-saving shortcut (a cascade or semantic cache).
+
+    The `Audit` lists the rows that the shortcut answered in place of the model. It also has the
+    shortcut's guesses for the rows that were sent to the model as a test. Returns None if the run
+    recorded no guesses.
+    """
     if "guess" not in run.units:
         return None
     guesses = enumerate(run.units["guess"].to_numpy()[run.places()])
@@ -39,7 +47,10 @@ def _audit_of(run: Run) -> Audit | None:
 
 
 def _with_rows_filled_in(answers: Answers) -> Answers:
-    """Count a row without an answer as answered, if a person gave it a value for every field."""
+    """Return `answers` with the rows that a person answered by hand marked as "done".
+
+    This applies to a row that the model did not answer, if a person gave a value for every field.
+    """
     whole = set.intersection(*({*checks.values} for checks in answers.checks.values()))
     filled = np.isin(np.arange(len(answers.done)), list(whole)) & ~answers.done
     if not filled.any():

@@ -29,15 +29,16 @@ _NOUNS = {
 
 @dataclass(frozen=True)
 class Background:
-    """The facts about a run that a brief shows besides the figures.
+    """The facts about a run that its report (the brief) shows besides the statistics.
 
     Attributes:
         noun: What one row is called, such as "review".
         facts: Pairs of a label and a text, such as the model and the cost.
-        notes: What a reader must know of the run, as sentences.
-        texts: The kept columns that were sent to the model, from which to quote.
-        labels: The reader's name for some columns, such as their survey questions.
-        groups: What the model said of each group, if the run was grouped.
+        notes: Caveats about the run, as sentences, such as that it stopped early.
+        texts: The names of the text columns that the model read and the result still holds. The
+            report takes its quotes from them.
+        labels: Display names for columns, such as their survey questions, keyed by column name.
+        groups: The model's answer for each group of rows, if the analysis used `group_by`.
     """
 
     title: str = "Findings"

@@ -1,4 +1,8 @@
-"""The banner table: every answer down the side, and the segments of every column across the top."""
+"""Builds the banner table, a wide crosstab in the style of market research.
+
+It has a row for each answer value, and a column for each segment (a group of rows, such as one
+region or one month).
+"""
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -32,13 +36,15 @@ _Counted = FieldCounter | Measure
 
 
 class _Group(NamedTuple):
-    """The segments of one breakdown column, each of which is a column of the banner table.
+    """A group of adjacent columns in the banner table, such as one column for each region.
 
     Attributes:
-        spec: The column, as `by` or `over` names it. None for the banner's column of all rows.
-        every: All its segments. Corrected figures depend on them all, even if some are left out.
-        shown: The positions of the segments that are shown.
-        letters: The letter of each of those.
+        spec: The data column that splits the rows into segments, as the user gave it in `by` or
+            `over`. None for the banner's "All" column.
+        every: The segment of each row, including segments that are not shown. Those are needed to
+            adjust the shares for the model's errors.
+        shown: The positions, among the labels of `every`, of the segments that are shown.
+        letters: The letter that identifies each shown segment in significance tests.
     """
 
     spec: Hashable
@@ -48,7 +54,7 @@ class _Group(NamedTuple):
 
     @property
     def cut(self) -> Coded:
-        """The segments that are shown."""
+        """The assignment of rows to segments, limited to the segments that the banner shows."""
         rows, codes, labels = self.every
         is_shown = np.isin(codes, self.shown)
         places = np.searchsorted(self.shown, codes[is_shown])
@@ -58,17 +64,21 @@ class _Group(NamedTuple):
         return counted.whole if self.spec is None else counted.by(self.every)
 
     def sums(self, numbers: Any) -> Floats:
-        """The total of the rows' numbers in each segment that is shown."""
+        """Add up `numbers`, which has one number for each row, within each shown segment."""
         return np.asarray(segment_sums(self.every.matrix(len(numbers)), numbers)[self.shown, 0])
 
 
 def banner_sheet(
     search: Search, labels: Mapping[Any, str] | None = None, name: str = "banner"
 ) -> StyledSheet:
-    """Make the banner sheet: every answer's share in each segment and period, with test letters.
+    """Make the banner worksheet: each answer's share in each segment and period.
+
+    Each column has a letter. The letters under a figure name the columns that it is significantly
+    higher than.
 
     Args:
-        search: The search, whose weight, filter and least base apply.
+        search: The search for findings. Its survey weights, row filter and minimum sample size
+            apply.
         labels: The survey question behind each column that has one.
         name: The name of the sheet.
     """
@@ -102,7 +112,12 @@ class _Banner:
         return self._labels.get(column) or words(column)
 
     def _segments(self) -> Iterator[tuple[Hashable, Coded, Ints]]:
-        """Each column with its segments to show: the largest, or the latest of its periods."""
+        """Yield a tuple for each data column that the banner is broken down by.
+
+        The tuple has the column, the segment of each row, and the positions of the segments to
+        show. If there are too many, the largest segments are shown, or the latest for a column of
+        periods.
+        """
         search, timeline = self._search, self._search.timeline
         for spec, cut in search.cuts.items():
             if not timeline or search.answers.name_of(spec) != timeline.column:
@@ -128,7 +143,11 @@ class _Banner:
         return np.sort(ranked[:most]).astype(np.intp)
 
     def _head(self) -> list[_Row]:
-        """A title, and three rows: the columns, their segments, and the segments' letters."""
+        """Return the banner's four header rows.
+
+        They hold the title, the names of the breakdown columns, the names of their segments, and
+        the letter that identifies each segment.
+        """
         first = [(None, None, None), (None, "All", None)]
         columns: list[_Row] = [[(text, _HEADS[0]) for text in texts] for texts in first]
         for number, group in enumerate(self._groups[1:], 1):
@@ -141,9 +160,10 @@ class _Banner:
         return [title, *map(list, zip(*columns, strict=True))]
 
     def _counters(self) -> Iterator[FieldCounter]:
-        """Yield a counter for each field in the banner.
+        """Yield a `FieldCounter` for each answer field that gets rows in the banner.
 
-        With tones, the last counts mentions of any tone.
+        If mentions are split into complaints and praise, one more counter covers all mentions
+        together.
         """
         search = self._search
         yield from search.counters
@@ -152,9 +172,10 @@ class _Banner:
             yield search.complaints.untoned
 
     def _shares(self, counter: FieldCounter) -> Iterator[_Row]:
-        """Yield the banner's rows for one field.
+        """Yield the banner's rows for one answer field: a heading, sample sizes and shares.
 
-        Each net is followed by its codes, commonest first.
+        If codes are grouped into nets (broader headings), each net is followed by its codes,
+        commonest first.
         """
         yield self._heading(f"{words(counter.field.name)}: {counter.basis['note']}")
         yield from self._bases(counter)
@@ -188,7 +209,11 @@ class _Banner:
         return [(text, _HEADING), *[(None, _HEADING)] * self._width]
 
     def _bases(self, counted: _Counted) -> Iterator[_Row]:
-        """The number of rows in each column and, with weights, their total and effective base."""
+        """Yield the banner's rows of sample sizes.
+
+        The first gives the number of data rows in each banner column. With survey weights, two more
+        give the sum of the weights and the effective sample size.
+        """
         weight, groups = self._scope.weight, self._groups
 
         def sums(numbers: Any) -> Floats:
@@ -207,8 +232,10 @@ class _Banner:
             yield [(label, _BASE._replace(align="left")), *zip(numbers.tolist(), own, strict=True)]
 
     def _cells(self, counted: _Counted) -> list[list[tuple[float | None, str]]]:
-        """For each value and banner column: the figure, and the letters of significantly lower
-        columns.
+        """Compute the banner's cells for one field, as a list of rows with one row for each value.
+
+        Each cell is a pair. Its first item is the share or mean, or None if the segment is too
+        small. Its second has the letters of the columns in which the figure is significantly lower.
         """
         cells: list[list[tuple[float | None, str]]] = [[] for _ in counted.labels]
         for group in self._groups:
@@ -245,7 +272,11 @@ class _Banner:
 def _lines(
     label: str, cells: Sequence[tuple[float | None, str]], style: CellStyle
 ) -> Iterator[_Row]:
-    """A row of figures, and below it a row of letters if there are any."""
+    """Yield the worksheet rows for one answer value in the banner.
+
+    The first row has the label and the figures. If any cell has significance letters, a second row
+    shows them.
+    """
     centred = style._replace(align="center", indent=0)
     figures = [("–" if figure is None else figure, centred) for figure, _ in cells]
     yield [(label, style._replace(align="left", number_format=None)), *figures]

@@ -1,7 +1,8 @@
-"""A brief as plain data. Everything in it is already chosen, ordered and worded.
+"""The data classes of a brief, which is the report of findings that people read.
 
-`compose.py` makes a brief. A layout, such as the HTML page or the slides, only draws each kind of
-block and decides nothing. Every figure comes both as a number to draw and as a text to print.
+`compose.py` builds a brief, and decides its content, order and wording. A renderer, such as the
+HTML page or the slides, only draws each kind of block. Every figure comes both as a number to plot
+and as a text to print.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,14 +25,17 @@ WHAT_CHANGED = "What changed?"
 
 
 class Name(str):
-    """A part of a sentence that a layout may stress: the name of a theme or of a segment."""
+    """A theme's or segment's name within a sentence, marked so that it can be set in bold."""
 
     __slots__ = ()
 
 
 @dataclass(frozen=True)
 class Sentence:
-    """One or more sentences, in parts. A part is plain text or a `Name`. `str` joins them."""
+    """Text that is kept as a tuple of parts, so that the `Name` parts can be set in bold.
+
+    `str(sentence)` joins the parts into plain text.
+    """
 
     parts: tuple[str, ...] = ()
 
@@ -48,15 +52,17 @@ class Sentence:
         return cls.of(*spaced[1:])
 
     def capitalised(self) -> "Sentence":
-        """Return a copy that starts with a capital letter. A `Name` at the start is left
-        unchanged.
-        """
+        """Return a copy that starts with a capital letter, unless its first part is a `Name`."""
         if not self.parts or isinstance(first := self.parts[0], Name):
             return self
         return Sentence((first[0].upper() + first[1:], *self.parts[1:]))
 
     def after(self, opening: str) -> "Sentence":
-        """The same as the rest of a sentence that starts with these words."""
+        """Return this sentence with `opening` in front, and its own first letter in lower case.
+
+        For example, "Sales fell." after "By region, " gives "By region, sales fell." A `Name` at
+        the start keeps its capital.
+        """
         if not self.parts or isinstance(first := self.parts[0], Name):
             return Sentence.of(opening, self)
         return Sentence.of(opening, first[0].lower() + first[1:], *self.parts[1:])
@@ -69,13 +75,13 @@ class Sentence:
 
 
 class Statement(NamedTuple):
-    """A finding in words.
+    """One finding written as a sentence, with pointers to the data behind it.
 
     Attributes:
         kind: The kind of finding, such as "segment".
-        rows: The numbers of the rows behind it.
-        where: The `where` that selects those rows.
-        small_print: Its base, its interval and some rows to read.
+        rows: The row numbers of the data rows that the finding is about.
+        where: A filter, from column names to values, that selects those rows.
+        small_print: A footnote with the sample size, the 95% interval and some example row numbers.
     """
 
     kind: str
@@ -89,10 +95,10 @@ class Headline(NamedTuple):
     """The answer to one of the brief's opening questions, such as "What should we fix first?".
 
     Attributes:
-        lead: The answer in a few words, to be set in bold.
-            The `detail` may complete its sentence.
-        detail: The figures behind it. It may be empty.
-        where: The `where` that selects the rows to read, if the answer is about some rows.
+        lead: The answer in a few words, to be set in bold. Its sentence may continue in `detail`.
+        detail: The figures that support the answer. It may be empty.
+        where: A filter, from column names to values, that selects the rows which the answer is
+            about. None if it is about no particular rows.
     """
 
     question: str
@@ -106,9 +112,9 @@ class Overview(NamedTuple):
 
     Attributes:
         warning: What a reader must know first, such as that this is a draft. It may be empty.
-        caveats: Everything that limits the figures. The last section has these too.
-        remarks: What was compared, which gaps were withheld, and what was looked for in vain.
-            The sections have these too.
+        caveats: Sentences on the limits of the figures. The brief's appendix repeats them.
+        remarks: Sentences on what was compared, which differences were left out as misleading, and
+            which tests found nothing.
     """
 
     title: str
@@ -132,7 +138,7 @@ class Note(NamedTuple):
 
 
 class Paragraph(NamedTuple):
-    """Ordinary text, perhaps after a `label` such as "Suggested action"."""
+    """A paragraph in a brief. Its optional `label`, such as "Suggested action", is shown first."""
 
     sentence: Sentence
     label: str = ""
@@ -145,7 +151,7 @@ class Statements(NamedTuple):
 
 
 class KeyFigure(NamedTuple):
-    """A figure to set large, such as "41%", with its `label`, such as "complain of it"."""
+    """A number to show in large type, such as "41%", with a `label`, such as "complain of it"."""
 
     text: str
     label: str
@@ -157,12 +163,12 @@ class KeyFigures(NamedTuple):
 
 
 class Bar(NamedTuple):
-    """One bar. `value` is NaN where the base is too small to show a figure.
+    """One bar of a bar chart. `value` is NaN if there are too few rows to show a figure.
 
     Attributes:
         interval_text: The 95% interval as small print, or "".
-        base: The number of rows behind it, or "" if all bars have the same.
-        remark: A few words to set beside it, such as the complaints that set a segment apart.
+        base: The number of rows behind the bar, as text, or "" if it is the same for all bars.
+        remark: A short note to show beside the bar, such as "More complaints about Food".
     """
 
     label: str
@@ -179,7 +185,7 @@ class BarChart(NamedTuple):
 
     Attributes:
         axis: The two ends of the axis. Bars start at 0, or at the lower end if that is above 0.
-        overall: The same figure for all rows, to set above the bars of a ranking.
+        overall: A bar for all rows together, to show above the segments' bars for comparison.
     """
 
     title: str
@@ -199,7 +205,10 @@ class OpposedBar(NamedTuple):
 
 
 class OpposedBars(NamedTuple):
-    """Each theme's complaints to the left and its praise to the right, from 0 to `axis_end`."""
+    """A chart with a pair of bars for each theme: complaints to the left, and praise to the right.
+
+    Both sides run from 0 at the centre to `axis_end`.
+    """
 
     title: str
     bars: Sequence[OpposedBar]
@@ -208,9 +217,10 @@ class OpposedBars(NamedTuple):
 
 
 class Dot(NamedTuple):
-    """A theme in a scatter chart.
+    """One theme's point in a scatter chart.
 
-    It is drawn filled if `is_finding` (significant), and else hollow.
+    It is drawn solid if `is_finding` is true, meaning that the theme's effect on the score is
+    statistically significant. Otherwise it is drawn faint.
     """
 
     label: str
@@ -220,8 +230,10 @@ class Dot(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    """A scatter chart of complaints: how common each is (`x`), against the score points it costs
-    (`y`).
+    """A scatter chart with a dot for each theme.
+
+    `x` is the share of rows that raise the theme. `y` is how many points lower those rows score
+    than otherwise similar rows.
     """
 
     title: str
@@ -234,7 +246,11 @@ class Scatter(NamedTuple):
 
 
 class HeatCell(NamedTuple):
-    """A segment's share. `depth` is how strongly to tint it, from 0 to 1. `mark` is ▲, ▼ or ""."""
+    """One cell of a heat map, whose `text` is a theme's share in one segment.
+
+    `depth` is how strongly to tint the cell, from 0 to 1. `mark` is ▲ or ▼ if the share is
+    significantly higher or lower than in the other segments, and otherwise "".
+    """
 
     text: str
     tone: Tone = "neutral"
@@ -250,7 +266,10 @@ class HeatRow(NamedTuple):
 
 
 class HeatMap(NamedTuple):
-    """Shares by segment (down) and theme (across). The first row is that of all rows."""
+    """A shaded table of shares, with a row for each segment and a column for each theme.
+
+    Its first row gives the shares for all the data together.
+    """
 
     title: str
     columns: Sequence[str]
@@ -259,7 +278,11 @@ class HeatMap(NamedTuple):
 
 
 class Point(NamedTuple):
-    """One period's figure. `position` runs from 0 at the first period to 1 at the last."""
+    """One point of a line chart, giving the figure for one period.
+
+    `position` runs from 0 at the first period to 1 at the last. `is_small` is true if the period
+    has too few rows to be tested.
+    """
 
     label: str
     position: float
@@ -270,7 +293,7 @@ class Point(NamedTuple):
 
 
 class LineChart(NamedTuple):
-    """One figure over time.
+    """A line chart of one share or mean over time.
 
     Attributes:
         axis_texts: The labels of the two ends of the `axis`.
@@ -287,14 +310,17 @@ class LineChart(NamedTuple):
 
 
 class LineCharts(NamedTuple):
-    """Small charts to set side by side."""
+    """A block of small line charts, to be shown side by side."""
 
     charts: Sequence[LineChart]
     note: str = ""
 
 
 class Table(NamedTuple):
-    """Texts in rows. The first column has labels, and the others have figures."""
+    """A table in a brief, with every cell already formatted as text.
+
+    The first column has labels, and the others have figures.
+    """
 
     title: str
     columns: Sequence[str]
@@ -303,11 +329,12 @@ class Table(NamedTuple):
 
 
 class Quote(NamedTuple):
-    """A row's own words.
+    """A quotation from the text of one row, to show in a brief.
 
     Attributes:
         source: Where it is from, as small print, such as "Northgate, row 17".
-        translation: The same in the reader's language, if it was translated. Mark it as such.
+        translation: The quotation in the reader's language, or "". A renderer must label it as a
+            translation.
     """
 
     text: str
@@ -323,7 +350,7 @@ class Quotes(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """Pairs of a label and a text."""
+    """A block of labelled facts in a brief, such as ("Source", "reviews.xlsx")."""
 
     items: Sequence[tuple[str, str]]
 
@@ -337,9 +364,10 @@ class Section(NamedTuple):
 
     Attributes:
         topic: What it is about, in a few words, such as "By airline".
-        title: What it found, as a sentence.
-        role: A "question" opens the sections of one question, in a brief of several. A "theme" is
-            about one theme or one group. An "appendix" is for those who want to check the rest.
+        title: The section's main finding, as a sentence.
+        role: The kind of section. "main" is an ordinary one. "question" introduces one survey
+            question in a brief that covers several. "theme" is about one theme or one group of
+            rows. "appendix" holds supporting detail, such as the method.
     """
 
     topic: str

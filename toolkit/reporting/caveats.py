@@ -1,4 +1,4 @@
-"""What limits a brief's figures, and the facts about how they were made."""
+"""Writes a report's caveats, and its account of how the figures were computed."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -71,12 +71,20 @@ def warnings(highlights: Highlights, background: Background) -> Iterator[str]:
 
 
 def is_draft(search: Search) -> bool:
-    """Whether the answers are a matcher's, and too few are checked to know how good they are."""
+    """Return whether the report must be labelled as a draft.
+
+    It must if the codes came from the matcher, which picks them by similarity of meaning, and
+    people have checked too few rows to measure its accuracy.
+    """
     return any(not counter.has_intervals for counter in search.counters)
 
 
 def facts(search: Search, of_the_run: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-    """How the figures were made, as pairs of a label and a text."""
+    """Return (label, text) pairs for the report's method section.
+
+    They describe the rows used and left out, the accuracy and the tests. `of_the_run` has further
+    pairs to include, such as the model and the cost.
+    """
     scope, statuses = search.scope, _statuses(search)
     answered = [f"{statuses.pop('answered'):,} answered", *scope_of(None, scope.where)]
     answered += [f"weighted by the column “{scope.weight}”"] * (scope.weight is not None)
@@ -95,7 +103,11 @@ def facts(search: Search, of_the_run: Sequence[tuple[str, str]]) -> list[tuple[s
 
 
 def _with_unscored(search: Search, left_out: str) -> str:
-    """The rows that are `left_out` of the answers, and those that the average score leaves out."""
+    """Return the text for "Rows left out" in the report's method section.
+
+    `left_out` describes the rows that have no answer, as in "3 failed". If the average score rests
+    on a different set of rows, the text also says which rows that average leaves out.
+    """
     score = next((measure for measure in search.measures if measure.is_score), None)
     if not score or np.array_equal(score.inside, search.inside):
         return left_out or "None"
@@ -110,7 +122,10 @@ def _with_unscored(search: Search, left_out: str) -> str:
 
 
 def about_tones(highlights: Highlights) -> Iterator[str]:
-    """Yield a warning if complaints go with a higher score, or praise with a lower one."""
+    """Yield a warning if complaints about a theme go with a higher score, or praise with a lower.
+
+    That pattern suggests that the model often confuses complaints with praise for the theme.
+    """
     if named := [f"“{value}”" for value in dict.fromkeys(x.value for x in highlights.contrary)]:
         yield (
             f"For {series(named)}, complaints go with a higher score or praise with a lower one. "
@@ -119,7 +134,11 @@ def about_tones(highlights: Highlights) -> Iterator[str]:
 
 
 def _is_checked(counter: FieldCounter) -> bool:
-    """Whether a person has checked every row, or enough to correct the figures."""
+    """Return whether people have checked enough of a field's answers to rely on its shares.
+
+    That is so if every row is checked, or if a checked random sample is large enough to adjust the
+    shares for the model's errors.
+    """
     return bool(counter.corrected and counter.basis["checks"]) or not counter.sample.rows_left
 
 

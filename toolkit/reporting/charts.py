@@ -1,4 +1,4 @@
-"""From figures to the charts of a brief: which bars, segments and periods each one shows."""
+"""Builds the data for a report's charts, choosing which bars, segments and periods to show."""
 
 import math
 import re
@@ -39,10 +39,10 @@ _OPPOSITE: dict[Tone, Tone] = {"negative": "positive", "positive": "negative", "
 
 
 class Scale(NamedTuple):
-    """What a chart measures.
+    """Describes the quantity that a chart shows, and how to format and colour it.
 
     Attributes:
-        write: Turns a figure into its text.
+        write: A function that formats a number for display, such as 0.25 as "25%".
         when_high: Whether a high figure is good news, bad news or neither.
         bounds: The least and the most that a figure can be, if that is known.
     """
@@ -57,7 +57,11 @@ class Scale(NamedTuple):
 
 
 class Segments(NamedTuple):
-    """One column's segments, each with its number of `rows` and whether it `is_large` enough."""
+    """The segments (groups of rows) into which one column splits the data, for use in a chart.
+
+    `rows` gives each segment's number of rows, and `is_large` says whether it has enough to be
+    shown. `small_note` is a footnote about the segments that do not.
+    """
 
     labels: Sequence[Any]
     rows: np.ndarray
@@ -66,9 +70,10 @@ class Segments(NamedTuple):
 
 
 def share_bars(counter: FieldCounter, values: Iterable[Any], scale: Scale, tiny: bool) -> BarChart:
-    """Make a bar chart of these values' shares, commonest first.
+    """Make a bar chart of the share of rows that have each of `values`, commonest first.
 
-    If `tiny`, it shows counts instead.
+    If `tiny` is true, the table has too few rows for percentages, and bars are labelled with
+    counts.
     """
     table = counter.table()
     lines = table[(table["count"] > 0) & table["value"].isin(list(values))].to_dict("records")
@@ -87,8 +92,10 @@ def share_bars(counter: FieldCounter, values: Iterable[Any], scale: Scale, tiny:
 
 
 def opposed_bars(complaints: FieldCounter, praise: FieldCounter, tiny: bool) -> OpposedBars:
-    """Make a chart of complaints against praise for the most mentioned themes, sorted by
-    complaints.
+    """Make a chart of complaints against praise for the most mentioned themes.
+
+    The themes are sorted by their share of complaints. If `tiny` is true, the bars are labelled
+    with counts instead of percentages.
     """
     sides = [each.table().set_index("value")[["share", "count"]] for each in (complaints, praise)]
     table = pd.concat([sides[0].add_suffix("_bad"), sides[1].add_suffix("_good")], axis=1).fillna(0)
@@ -120,7 +127,11 @@ def ranking(
     findings: Sequence[Finding],
     remarks: Mapping[Any, str],
 ) -> BarChart:
-    """Make a bar chart that ranks segments, worst first. Only significant segments are coloured."""
+    """Make a bar chart that ranks segments, such as stores, by one figure, with the worst first.
+
+    Only the segments that differ significantly from the rest, as listed in `findings`, are
+    coloured.
+    """
     tones = {found.segment: scale.tone_of(found.is_higher) for found in findings}
     marks = {found.segment: SIGNS["higher" if found.is_higher else "lower"] for found in findings}
     large = np.flatnonzero(segments.is_large).tolist()
@@ -156,7 +167,10 @@ def heat_map(
     scale: Scale,
     findings: Sequence[Finding],
 ) -> HeatMap:
-    """Make a heat map of these values in the large segments, marking significant differences."""
+    """Make a heat map of the share of each of `values` in each segment that has enough rows.
+
+    The cells that `findings` lists as significantly higher or lower get an arrow.
+    """
     whole, columns = counter.whole, {value: counter.labels.index(value) for value in values}
     marks = {(x.segment, x.value): SIGNS["higher" if x.is_higher else "lower"] for x in findings}
 
@@ -188,9 +202,11 @@ def heat_map(
 
 
 def _choose(large: list[int], named: list[int], segments: Segments, most: int) -> list[int]:
-    """Choose at most `most` of the `large` segments, in their own order.
+    """Choose at most `most` segments to chart, and return their positions.
 
-    Those with findings (`named`) come first, and then the largest.
+    `large` has the positions of the candidates, and the result keeps their order. Those in `named`,
+    which have significant findings, get up to two thirds of the places. The rest go to the segments
+    with the most rows.
     """
     by_size = sorted(large, key=lambda line: -segments.rows[line])
     chosen = first_of([*dict.fromkeys(named)][: most * 2 // 3], by_size, most)
@@ -198,8 +214,10 @@ def _choose(large: list[int], named: list[int], segments: Segments, most: int) -
 
 
 def _is_alphabetical(labels: Sequence[Any]) -> bool:
-    """Whether over five segments are just sorted by name, with no natural order such as a
-    scale's.
+    """Return whether the labels seem to have no meaningful order, so that a chart may re-sort them.
+
+    That is assumed if there are more than five, they are in alphabetical order, and none has a
+    digit.
     """
     names = [str(label).casefold() for label in labels if not is_vague(label)]
     return len(names) > 5 and names == sorted(names) and not re.search(r"\d", "".join(names))
@@ -215,14 +233,14 @@ def _left_out(segments: Segments, shown: int) -> Iterator[str]:
 def line_chart(
     title: str, periods: pd.DataFrame, min_base: float, scale: Scale | None = None
 ) -> LineChart:
-    """One figure over time.
+    """Make a line chart of one share or mean over time.
 
     Args:
         title: The chart's title.
-        periods: The figure as `share`, its `base` and any `low` and `high`, indexed by period. A
-            column `name` gives the names of periods that are pooled.
-        min_base: The smallest base that is tested.
-        scale: What the figure is. By default, a share.
+        periods: A table indexed by period. Its columns are `share` (the value to plot), `base` (the
+            sample size), and optionally `low` and `high` (the interval) and `name` (the label).
+        min_base: The smallest sample size at which a period's value is printed.
+        scale: The unit and format of the values. By default, they are shares.
     """
     scale = scale or Scale()
     periods = periods.assign(name=periods.get("name", [*map(period_name, periods.index)]))
@@ -256,7 +274,10 @@ def line_chart(
 
 
 def _axis(values: list[float], scale: Scale) -> Interval:
-    """Round ends that hold the values. Shares start at 0, and means stay within their scale."""
+    """Return the (low, high) ends of a chart axis: round numbers that enclose all the values.
+
+    An axis of shares starts at 0. An axis of means does not go beyond the ends of the rating scale.
+    """
     if scale.unit == "share":
         return 0, min(math.ceil(max(values) * 10) / 10, 1) or 0.1
     low, high = scale.bounds or (-math.inf, math.inf)
@@ -267,7 +288,11 @@ def _axis(values: list[float], scale: Scale) -> Interval:
 
 
 def _times(periods: list[Any]) -> np.ndarray:
-    """Where periods lie in time, so that a period without rows leaves a gap on the axis."""
+    """Return a number for each period label that gives its position on a time axis.
+
+    Calendar labels such as "2024-03" become day numbers, so a missing period leaves a gap. Any
+    other labels are spaced evenly.
+    """
     if all(isinstance(label, str) and _PERIOD.fullmatch(label) for label in periods):
         with suppress(ValueError):  # a column's own labels, such as Excel's week 53
             days = (date.fromisoformat(p) if "W" in p else pd.Period(p).start_time for p in periods)
@@ -280,7 +305,10 @@ def first_of(preferred: Iterable[Any], others: Iterable[Any], most: int) -> list
 
 
 def tone_named(value: object, otherwise: Tone = "neutral") -> Tone:
-    """Return the colour tone for a value such as "Negative" or "Positive", or else `otherwise`."""
+    """Return "negative" or "positive" if the value is that word in any case, or else `otherwise`.
+
+    The result decides the colour in which the value is charted.
+    """
     tones: dict[str, Tone] = {"negative": "negative", "positive": "positive"}
     return tones.get(str(value).lower(), otherwise)
 

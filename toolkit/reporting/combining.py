@@ -1,4 +1,4 @@
-"""Combines the briefs of several survey questions into one."""
+"""Combines the reports (briefs) of several survey questions into one."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -55,8 +55,9 @@ def combined(title: str, briefs: Mapping[str, Brief], subtitle: str = "") -> Bri
 
 
 def _warnings(parts: list[_Part]) -> Iterator[str]:
-    """Yield each distinct sentence of the briefs' warnings, naming its questions unless
-    it has all.
+    """Yield each distinct sentence of the questions' warnings once.
+
+    If a sentence applies to only some of the questions, their names are added in brackets.
     """
     names: dict[str, list[str]] = {}
     for name, brief in parts:
@@ -67,8 +68,9 @@ def _warnings(parts: list[_Part]) -> Iterator[str]:
 
 
 def _what_changed(parts: list[_Part]) -> list[Headline]:
-    """Return each question's "What changed?" headline. If nothing changed in any, return
-    only one.
+    """Return the "What changed?" headline of each survey question in which something changed.
+
+    If nothing changed in any of them, return a single headline that says so.
     """
     answers = {
         name: headline

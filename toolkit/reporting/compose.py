@@ -1,4 +1,4 @@
-"""What goes into a brief, and in which order."""
+"""Assembles a report of findings (a brief), deciding which sections it has and in which order."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -94,7 +94,11 @@ class Composer(SectionMaker):
 
     @cached_property
     def shares(self) -> dict[str, pd.DataFrame]:
-        """For each field and each field's nets, the table of its shares."""
+        """A table of each value's share of rows, for each answer field, keyed by the field's name.
+
+        A field whose codes are grouped into nets (broader headings) has a second table for the
+        nets.
+        """
         nets = self._shares.nets
         counters = (x for each in self.search.counters for x in (each, nets.get(each.field.name)))
         return {counter.field.name: counter.table() for counter in counters if counter}
@@ -150,8 +154,9 @@ class Composer(SectionMaker):
             yield Section("Notes", "What to keep in mind", blocks, "appendix")
 
     def _margins(self) -> Iterator[Section]:
-        """Yield the appendix of the main figures' intervals, if they have intervals and enough
-        rows.
+        """Yield an appendix section with a table of the main field's shares and 95% intervals.
+
+        Nothing is yielded if the shares have no intervals, or if there are too few rows.
         """
         search, main = self.search, self.highlights.main
         if not main or not main.has_intervals or self.wording.is_tiny(main):

@@ -1,4 +1,4 @@
-"""A crosstab, which shows itself as the wide table that researchers know."""
+"""`Crosstab`, a DataFrame of answer shares by segment that displays as a wide table."""
 
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -54,7 +54,11 @@ class Crosstab(pd.DataFrame):
     def of_search(
         cls, search: Search, field: str, by: Hashable, labels: Mapping[Any, str] | None = None
     ) -> "Crosstab":
-        """Make a crosstab of `field` by `by`, in which only the search's findings are marked."""
+        """Make a crosstab of the answer field `field` by the column `by`.
+
+        It uses the weights and filter of `search`. A cell is marked as higher or lower only if the
+        search reported that difference as a finding.
+        """
         scope, column = search.scope, search.answers.name_of(by)
         how: dict[str, Any] = {"weight": scope.weight, "where": scope.where}
         table = cls.of(search.answers, field, by, **how, min_base=scope.min_base, labels=labels)
@@ -67,7 +71,12 @@ class Crosstab(pd.DataFrame):
         return table
 
     def lines(self) -> list[dict[str, Any]]:
-        """Each segment's `key`, `name` and `base`, whether that is `small`, and its `cells`."""
+        """Return the crosstab as a list with one dict for each segment.
+
+        A dict has the segment's index values (`key`), display `name` and sample size (`base`), and
+        whether that is too `small` to test. Its `cells` map each answer value to that value's
+        figures.
+        """
         lines: dict[tuple[Any, ...], dict[str, Any]] = {}
         for (*key, value), cell in zip(self.index, self.itertuples(index=False), strict=True):
             name, small = " · ".join(map(period_name, key)), cell.base < self.attrs["min_base"]
@@ -76,7 +85,10 @@ class Crosstab(pd.DataFrame):
         return list(lines.values())
 
     def block(self) -> Block:
-        """The wide table for a workbook: each segment has its shares, and any marks beside them."""
+        """Lay out the crosstab for Excel, with a row per answer value and a column per segment.
+
+        A segment with significant differences is followed by a column of ▲ and ▼ marks.
+        """
         overall = self.attrs["all"]
         columns = [(words(self.index.names[-1]), [*overall])]
         columns += [(f"All\nbase {self.attrs['base']:,.0f}", [*overall.values()])]
@@ -91,7 +103,7 @@ class Crosstab(pd.DataFrame):
         return Block(self.attrs["title"], frame, percent=shares, note=self._key())
 
     def to_excel(self, path: StrPath) -> Path:  # type: ignore[misc, override]
-        """Write the wide table, with its bases and marks, and return the path.
+        """Write the crosstab to Excel, with sample sizes and significance marks. Return the path.
 
         Args:
             path: The .xlsx file to write.
@@ -104,7 +116,10 @@ class Crosstab(pd.DataFrame):
         return write_workbook(path, [sheet], coverage=self.attrs["coverage"])
 
     def trend(self, value: object, width: int = 330) -> str:
-        """For a crosstab by period: one value's line and interval, as the `src` of an image."""
+        """Draw one answer value's share over time, and return the image as a data URI.
+
+        The crosstab's segments must be periods. The image is an SVG line chart with its interval.
+        """
         periods = pd.DataFrame(self)[[each == value for each in self.index.get_level_values(-1)]]
         return line_image(line_chart("", periods.droplevel(-1), self.attrs["min_base"]), width, 96)
 

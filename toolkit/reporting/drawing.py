@@ -1,6 +1,6 @@
 """The geometry of a brief's charts in HTML: where bars, lines, dots and their labels go.
 
-Lines and dots become SVG images, because notebooks strip SVG that stands in the page itself.
+Line and scatter charts are embedded as images, because notebooks remove inline SVG elements.
 """
 
 import math
@@ -22,7 +22,10 @@ _LETTER_WIDTH, _LINE_HEIGHT = 6.9, 15  # pixels
 
 
 class _Plot(NamedTuple):
-    """The edges of a plot in pixels, and the figures at its ends."""
+    """Converts data values to pixel positions within a chart's plot area.
+
+    It holds the area's four edges in pixels, and the range of values on each axis.
+    """
 
     left: float
     right: float
@@ -60,13 +63,16 @@ def bar_span(chart: BarChart, value: float) -> tuple[float, float]:
 
 
 def tint(tone: Tone, depth: float) -> str:
-    """A translucent colour, which suits a light and a dark page alike."""
+    """Return the CSS colour for a tone, such as red for "negative", at a strength of `depth`.
+
+    `depth` is from 0 to 1. The colour is translucent, so it suits both light and dark pages.
+    """
     red, green, blue = bytes.fromhex(COLOURS[tone][1:])
     return f"rgba({red},{green},{blue},{0.6 * depth:.2f})"
 
 
 def line_image(chart: LineChart, width: int, height: int = 120) -> str:
-    """A line chart as the `src` of an image."""
+    """Draw a line chart as SVG, and return it as a data URI for an HTML `img` tag."""
     plot, points = _Plot(38, width - 44, 8, height - 22, (0, 1), chart.axis), chart.points
     ends = [(point.position, point.interval) for point in points if point.interval]
     band = [plot.at(x, low) for x, (low, _) in ends]
@@ -82,7 +88,7 @@ def line_image(chart: LineChart, width: int, height: int = 120) -> str:
 
 
 def scatter_image(chart: Scatter, width: int, height: int = 340) -> str:
-    """A scatter chart as the `src` of an image."""
+    """Draw a scatter chart as SVG, and return it as a data URI for an HTML `img` tag."""
     plot = _Plot(34, width - 18, 30, height - 44, chart.x_axis, chart.y_axis)
     ticks = [
         [tick for tick in round_ticks(low, high) if low - 1e-9 <= tick <= high + 1e-9]
@@ -94,7 +100,10 @@ def scatter_image(chart: Scatter, width: int, height: int = 340) -> str:
 
 
 def _period_labels(chart: LineChart, plot: _Plot) -> Iterator[tuple[str, float, str]]:
-    """The labels of the first period, the last, and those between that have room."""
+    """Yield (text, x position, text anchor) for each label on a line chart's time axis.
+
+    The first and last periods are always labelled, and those between only where there is room.
+    """
     first, *others = [(point.label, plot.x(point.position)) for point in chart.points]
     most = int((plot.right - plot.left + 60) / 2 / 6)
 
@@ -116,7 +125,11 @@ def _period_labels(chart: LineChart, plot: _Plot) -> Iterator[tuple[str, float, 
 def label_sides(
     centres: Sequence[tuple[float, float]], widths: Sequence[float], size: tuple[float, float]
 ) -> list[str]:
-    """For each dot in a plot of this size, the side on which its label covers the least."""
+    """Choose on which side of each dot in a scatter chart to put its label.
+
+    Returns "right", "left", "above" or "below" for each dot: the side where the label overlaps
+    other dots and labels least. `widths` are the labels' widths, and `size` is the plot's.
+    """
     return [side for side, _ in _placed(centres, widths, _Box(0, 0, *size), SIDES)]
 
 
@@ -132,7 +145,11 @@ def _placed(
     room: _Box,
     sides: Sequence[str],
 ) -> Iterator[tuple[str, _Box]]:
-    """For each dot in turn, the place beside it where its label covers the least."""
+    """Yield the side and the rectangle for each dot's label in a scatter chart.
+
+    Labels are placed one at a time. Each takes whichever of `sides` overlaps the dots and earlier
+    labels least, with a penalty for reaching outside `room`.
+    """
     taken = [_Box(x - 6, y - 6, 12, 12) for x, y in centres]
     for (x, y), width in zip(centres, widths, strict=True):
         places = _places_around(x, y, width)

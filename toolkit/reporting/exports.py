@@ -48,7 +48,7 @@ _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def coverage_of(run: Run, rows: Iterable[int] | None = None) -> Coverage:
-    """Measure how much of the table an export covers.
+    """Describe how complete an export is: its number of answered rows, and any missing or failed.
 
     `rows` lists the exported row numbers, or is None if all rows are exported.
     """
@@ -63,7 +63,10 @@ def coverage_of(run: Run, rows: Iterable[int] | None = None) -> Coverage:
 
 
 def joint_coverage(runs: Iterable[Run]) -> Coverage | None:
-    """The coverage of a scenario's export, which holds these runs. None if there are none."""
+    """Describe how complete an export of several runs is, by adding up their answered rows.
+
+    The export is partial, or has failures, if any of the runs is or has. Returns None for no runs.
+    """
     parts = [(coverage_of(run), run.run_id) for run in runs]
     if not parts:
         return None
@@ -76,7 +79,11 @@ def joint_coverage(runs: Iterable[Run]) -> Coverage | None:
 
 
 def numbered(summary: Summary) -> pd.DataFrame:
-    """The result's frame, with row numbers first and any checks beside their field."""
+    """Return a copy of the result's table for export, with a `row_number` column first.
+
+    An answer column that people have checked is followed by columns with the checked and final
+    values. A run over groups of rows gets no `row_number`.
+    """
     run = summary.run
     frame = run.frame.copy(deep=False)
     for name in summary.answers.checks:
@@ -91,7 +98,10 @@ def numbered(summary: Summary) -> pd.DataFrame:
 
 
 def sheet_rows(summary: Summary, *, indicators: bool) -> pd.DataFrame:
-    """The rows of the `results` sheet. With `indicators`, each code also gets a 0/1 column."""
+    """Build the table for a workbook's `results` sheet, with answers converted to cell values.
+
+    If `indicators` is true, each code also gets a column that is 1 for the rows that have it.
+    """
     frame = numbered(summary)
     answers = summary.answers
     for name, spec in answers.fields.items():
@@ -128,7 +138,10 @@ def workbook(
 
 
 def write_json(summary: Summary, draft: Path) -> None:
-    """Write the metadata, and then the rows one to a line, without building it all in memory."""
+    """Write a result to the file `draft` as JSON, with the keys "metadata" and "rows".
+
+    Rows are written one to a line, in batches, so the whole text is never held in memory.
+    """
     # A lone surrogate cannot be encoded. Its backslash escape is valid inside a JSON string.
     with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
         metadata = json.dumps(_metadata(summary), ensure_ascii=False, indent=1)
@@ -139,7 +152,9 @@ def write_json(summary: Summary, draft: Path) -> None:
 
 
 def final_columns(summary: Summary, prefix: str = "", *, indicators: bool = False) -> pd.DataFrame:
-    """The final answers as a spreadsheet shows them, with a line for each row of the result.
+    """Return a table of the answers, with people's corrections applied, ready for a spreadsheet.
+
+    It has one row for each row of the result.
 
     Args:
         summary: The result.
@@ -154,7 +169,11 @@ def final_columns(summary: Summary, prefix: str = "", *, indicators: bool = Fals
 def added_columns(
     summary: Summary, table: pd.DataFrame, prefix: str = "", *, indicators: bool = False
 ) -> pd.DataFrame:
-    """`final_columns`, indexed by the rows of `table`, which is the user's file as it is now."""
+    """Return the answer columns to append to the user's file, with people's corrections applied.
+
+    `table` is that file as it is now, which may have been edited since the run. The columns are
+    indexed by its row numbers, and rows that match no row of the run are left out.
+    """
     rows = _rows_in(summary.run, table)
     columns = final_columns(summary, prefix, indicators=indicators)
     return columns.iloc[rows.to_numpy()].set_axis(rows.index)
@@ -168,7 +187,10 @@ def add_to(summary: Summary, source: StrPath, out: StrPath, prefix: str, indicat
 
 
 def free_prefix(run: Run, source: StrPath) -> str:
-    """A `prefix` for `add_to` with which no new column has the name of one in the file."""
+    """Return a prefix for answer columns that avoids a clash with the column names in `source`.
+
+    It is the first that works of "", "new_", "new2_" and so on.
+    """
     columns = run.read_again(source).columns
     prefixes = chain(["", "new_"], (f"new{number}_" for number in count(2)))
     return next(
@@ -219,7 +241,11 @@ def _choices(summary: Summary) -> dict[str, list[Any]]:
 
 
 def _cells(column: "pd.Series[Any]", spec: dict[str, Any]) -> "pd.Series[Any]":
-    """Convert an answer column to what a spreadsheet can show, such as real dates."""
+    """Convert an answer column to values for spreadsheet cells.
+
+    Date strings become real dates, and lists are formatted for a cell. `spec` is the field's
+    schema.
+    """
     show = _TO_CELL.get(spec["type"])
     if not show:
         return column
@@ -332,7 +358,10 @@ def _breakdown(summary: Summary, by: Any, weight: Any, where: Where) -> Sheet:
 
 
 def _settings(summary: Summary) -> dict[str, Any]:
-    """The settings of the run, by the names that the `run` sheet shows."""
+    """Return the run's settings, such as its model and prompt, for the workbook's `run` sheet.
+
+    The keys are the labels that the sheet shows.
+    """
     run, analysis, about = summary.run, summary.run.analysis, summary.run.about
     used = [*analysis.columns, *analysis.passthrough, *analysis.group_by]
     return {
@@ -360,7 +389,7 @@ def _settings(summary: Summary) -> dict[str, Any]:
 
 
 def _facts(title: str, facts: dict[str, Any]) -> Block:
-    """A table of names and values, without the empty ones."""
+    """Make a worksheet table of the names and values in `facts`, skipping empty values."""
     given = [(name, value) for name, value in facts.items() if value not in (None, "")]
     return Block(title, pd.DataFrame(given, columns=["name", "value"], dtype=object), header=False)
 
@@ -387,7 +416,10 @@ def _metadata(summary: Summary) -> dict[str, Any]:
 
 
 def _json_rows(summary: Summary) -> Iterator[dict[str, Any]]:
-    """Yield an object for each source row. In a grouped run, it holds its group's answer."""
+    """Yield a JSON-ready dict for each row of the input table, with its answers.
+
+    If the analysis used `group_by`, each row carries the answer that was given for its group.
+    """
     run, frame = summary.run, numbered(summary)
     if run.members is not None:
         frame = run.members.merge(frame, on="group_number")

@@ -1,4 +1,4 @@
-"""`Findings`: what stands out in a result, as a table, a brief and a workbook."""
+"""`Findings`, which presents the notable patterns in a result as a table, report or workbook."""
 
 from collections.abc import Hashable
 from pathlib import Path
@@ -22,12 +22,13 @@ _COLUMNS = "kind field value segment figure against base q sentence rows low hig
 
 
 class Findings:
-    """What stands out in a result. Made by `Result.findings`.
+    """The notable patterns in a result, such as differences and trends. Made by `Result.findings`.
 
-    A notebook shows it as the brief, and `print` shows the brief's first screen.
+    A notebook shows them as a written report, the brief. `print` shows the brief's opening summary.
 
     Attributes:
-        frame: A line for each finding, with the most important of each kind first.
+        frame: A table with a row for each finding. Findings are grouped by kind, such as "segment"
+            or "trend", with the most important of each kind first.
 
     Example:
         found = result.findings(["store"], over="date:month", score="rating")
@@ -59,12 +60,12 @@ class Findings:
 
     @property
     def statements(self) -> list[Statement]:
-        """Each line of `frame` as a sentence in parts, with the `where` that selects its rows."""
+        """A `Statement` for each row of `frame`: its sentence, and a filter for its data."""
         return self.composer.every_statement
 
     @property
     def caveats(self) -> list[str]:
-        """What limits the figures, as sentences."""
+        """Sentences on the limits of the figures, such as that nobody has checked the answers."""
         return list(self.overview.caveats)
 
     @property
@@ -74,7 +75,7 @@ class Findings:
 
     @property
     def texts(self) -> list[Hashable]:
-        """The kept columns of text, from which the brief can quote."""
+        """The names of the result's text columns from which the report can take quotes."""
         return list(self.composer.background.texts)
 
     def to_html(self, path: StrPath) -> Path:

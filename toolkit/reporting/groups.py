@@ -1,4 +1,7 @@
-"""A grouped run in a brief: what the model said of each group, with the rows that it quoted."""
+"""Writes the part of a report that shows the model's answer for each group of rows.
+
+It applies to an analysis with `group_by`, which gives one answer for a group such as a store.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -34,16 +37,17 @@ _ACTION_WORDS = ("action", "recommend", "next_step")
 
 
 class Group(NamedTuple):
-    """One group's answer.
+    """The model's answer for one group of rows, such as all the reviews of one store.
 
     Attributes:
-        position: Its position in the run's frame.
-        size: Its number of rows.
-        verdict: The label and the value of its tone, its risk or the like, if it has one.
-        gravity: 0 for the worst verdict that the scale has, and more for each better one.
-        facts: Its other closed answers and its numbers, each with its label.
-        texts: Its answers in free text, each with its label.
-        action: The one of those that says what to do, or "".
+        position: The group's position in the run's table of answers.
+        size: The number of input rows in the group.
+        verdict: The name and value of the first field that rates the group on a known scale, such
+            as ("Risk", "high"). None if there is no such field.
+        gravity: The verdict's rank, for sorting: 0 is the worst, and better verdicts are higher.
+        facts: (label, value) pairs for the other fields that hold a category, number or the like.
+        texts: (label, text) pairs for the fields that hold free text.
+        action: The text of the field that recommends an action, or "" if there is none.
     """
 
     name: str
@@ -58,7 +62,10 @@ class Group(NamedTuple):
 
 
 def groups_of(run: Run, answers: Answers) -> list[Group]:
-    """The answered groups: the worst first, and then the largest."""
+    """Return a `Group` for each group of rows that the model answered.
+
+    They are sorted with the worst rating (such as the highest risk) first, and then by size.
+    """
     frame, schema = answers.final, run.analysis.preset.schema
     cells = {name: answer_values(frame[name]) for name in run.fields}
     names = _names(run)
@@ -75,7 +82,11 @@ def groups_of(run: Run, answers: Answers) -> list[Group]:
 
 
 def group_headlines(groups: Sequence[Group]) -> Iterator[Headline]:
-    """What the model suggests for the worst or largest group, and which groups it judged worst."""
+    """Yield up to two summary headlines about groups of rows, which are given worst first.
+
+    One gives the action that the model suggests for the first group. The other names the groups
+    that got the worst rating, unless all got the same.
+    """
     if not groups:
         return
     first = groups[0]
@@ -104,7 +115,10 @@ def group_sections(groups: Sequence[Group]) -> Iterator[Section]:
 
 
 def _names(run: Run) -> list[str]:
-    """Each group's name. A bare number needs its column's name in front: "Store 17"."""
+    """Return a display name for each group of rows, made from its values in the `group_by` columns.
+
+    A value with no letters gets its column's name in front, as in "Store 17".
+    """
     keys = [str(spec).partition(":")[0] for spec in run.analysis.group_by or ()]
     specs = zip(run.analysis.group_by or (), keys, strict=True)
     columns = [
@@ -154,7 +168,11 @@ def _group(
 
 
 def _order_of(spec: Spec) -> Sequence[str]:
-    """An enum's values from the worst to the best, if its words say so."""
+    """Return the words of the known scale that an enum field uses, from the worst to the best.
+
+    The known scales are sentiment ("negative" to "positive") and severity ("critical" to "none").
+    Any other field gives an empty tuple.
+    """
     if is_tone_scale(spec):
         return _WORST_FIRST
     values = {str(value).lower() for value in spec.get("values", ())}
@@ -164,7 +182,8 @@ def _order_of(spec: Spec) -> Sequence[str]:
 def _as_text(value: Any, spec: Spec) -> str:
     """Format an answer as one line of text.
 
-    Its quotes are left out, since they are shown separately.
+    Parts of the answer that quote the input text are left out, since the report shows them
+    separately.
     """
     if isinstance(value, list):
         return "; ".join(filter(None, (_as_text(item, spec) for item in value)))

@@ -27,13 +27,16 @@ _NEWEST_FIRST = ("new", "change", "trend")
 
 
 class FirstScreen(SectionMaker):
-    """Writes the brief's opening summary, which answers up to four questions such as "What
-    changed?".
+    """Writes the summary that opens a report.
+
+    The summary answers up to four questions, such as "What should we fix first?".
     """
 
     def headlines(self, room: int) -> list[Headline]:
-        """Return the summary's headlines, with as many optional sentences as fit in
-        `room` words.
+        """Return the headlines of the report's opening summary.
+
+        `room` is the word budget for them all. Each headline's main answer is always included, and
+        optional sentences are added while they fit.
         """
         places = WorstPlaces(self.highlights, self.background)
         every = (self._how_we_do(), self._what_to_fix(), places.answer(), self._what_changed())
@@ -70,8 +73,10 @@ class FirstScreen(SectionMaker):
         return Sentence.of(f"The average {name} is {mean}{self.wording.scale(measure)}.")
 
     def _balance(self) -> Sentence:
-        """A sentence on how many rows are negative or complain, and how many are positive or
-        praise.
+        """Write a sentence that gives the shares of negative and of positive rows.
+
+        If tone is recorded for each theme, it gives the shares with a complaint and with praise.
+        The sentence is empty if the answers have no tone.
         """
         if not (tones := self.highlights.tones):
             return Sentence()
@@ -169,8 +174,9 @@ class FirstScreen(SectionMaker):
         return "complaint" if self.search.toned else "theme"
 
     def _other_fields(self, main: FieldCounter) -> Iterator[Sentence]:
-        """Yield a sentence on the commonest value of each field that the summary has not
-        mentioned.
+        """Yield a sentence on the commonest value of each secondary answer field.
+
+        Those are all the fields but `main`, the themes, the tone and the praise.
         """
         highlights = self.highlights
         spoken_of = (main, highlights.themes, highlights.tones, self.search.praise)
@@ -215,9 +221,10 @@ class FirstScreen(SectionMaker):
         return self.writer.no_change()
 
     def _news_value(self, found: Finding) -> tuple[int, int]:
-        """A sort key for changes: the most recent first.
+        """Return a sort key that puts the most newsworthy changes first.
 
-        Ties go to the user's focus themes, then the score, then the main field.
+        New topics come first, then changes in the latest period, then longer trends. Within each
+        kind, the user's `focus` themes come first, then the score, then the main answer field.
         """
         highlights = self.highlights
         source = highlights.source_of(found)
@@ -229,15 +236,19 @@ class FirstScreen(SectionMaker):
         return [found for found in self.highlights.commonest(counter) if is_specific(found.value)]
 
     def _leading(self, counter: FieldCounter) -> list[Finding]:
-        """Return the commonest theme, and up to two nearly as common. Catch-alls are skipped."""
+        """Return the findings for the commonest theme, and for up to two that are nearly as common.
+
+        Catch-all themes, such as "other", are skipped.
+        """
         ranked = self._specific(counter)[:3]
         return [found for found in ranked if found.figure.value >= LEVEL * ranked[0].figure.value]
 
     def _qualifier(self, counter: FieldCounter, found: Finding) -> str:
-        """Return "specific " or "reliably coded " if a commoner value was skipped in ranking this
-        one.
+        """Return the words that keep a claim like "the most common ... complaint" true of `found`.
 
-        The word keeps a claim such as "the most common complaint" true. Otherwise return "".
+        They are "reliably identified " if a commoner value was skipped because the model often gets
+        it wrong, and "specific " if a commoner catch-all such as "other" was skipped. Otherwise,
+        return "".
         """
         shares = zip(counter.labels, counter.whole.share[0], strict=True)
         ahead = [label for label, share in shares if share > found.figure.value]

@@ -27,10 +27,11 @@ class Highlights:
     """Selects and ranks the fields, themes and findings of a `Search` that a brief should stress.
 
     Attributes:
-        findings: Those about answers and those about means, by kind.
-        withheld: The significant gaps of both sorts that have another explanation.
-        counters: The searched fields, by name.
-        measures: The score and the number fields, by name.
+        findings: All findings, about both answer shares and averages, sorted by their kind.
+        withheld: The statistically significant differences that are not reported, because something
+            else may explain them.
+        counters: The `FieldCounter` of each categorical answer field, by the field's name.
+        measures: The `Measure` of the score column and of each numeric answer field, by name.
     """
 
     def __init__(self, search: Search) -> None:
@@ -45,14 +46,22 @@ class Highlights:
 
     @cached_property
     def themes(self) -> FieldCounter | None:
-        """The field that says what the rows are about, whatever their tone."""
+        """The counter of the answer field that holds the rows' themes (topics), or None.
+
+        It counts complaints and praise together. If several fields hold themes, the one with the
+        most values is chosen.
+        """
         plain = [each for each in self.search.counters if not each.field.tone]
         named = [each for each in plain if is_about_themes(each)]
         return max(named, key=lambda counter: len(counter.labels), default=None)
 
     @cached_property
     def tones(self) -> FieldCounter | None:
-        """The field that says which rows are negative, or have a complaint, and which do not."""
+        """The counter of the answer field that tells negative rows from positive ones, or None.
+
+        That is the field with each row's overall sentiment or, failing that, the tones of its
+        mentions.
+        """
         search = self.search
         for counter in search.counters:
             if is_row_tone(counter):
@@ -70,21 +79,26 @@ class Highlights:
 
     @cached_property
     def main(self) -> FieldCounter | None:
-        """The field that the brief is chiefly about."""
+        """The counter of the answer field that the report is chiefly about, or None.
+
+        It is the first that exists of the complaints, the themes, the sentiment, and any other
+        field.
+        """
         others = (counter for counter in self.search.counters)
         return self.search.complaints or self.themes or self.tones or next(others, None)
 
     @cached_property
     def costly(self) -> list[Finding]:
-        """The findings for values of the main field that go with a lower score, largest impact
-        first.
+        """The findings that a theme of the main answer field goes with a lower score.
+
+        The theme that lowers the overall average most comes first.
         """
         drivers = self.find("driver", of=self.main) if self.main else []
         return sorted((x for x in drivers if x.effect < 0), key=lambda found: found.effect)
 
     @cached_property
     def contrary(self) -> list[Finding]:
-        """Complaints that go with a higher score, and praise that goes with a lower one."""
+        """The findings that link a complaint to a higher score, or praise to a lower score."""
         return [
             found
             for found in self.find("driver")
@@ -94,9 +108,10 @@ class Highlights:
 
     @cached_property
     def focus(self) -> dict[Any, FieldCounter]:
-        """For each theme that the user named in `focus`, the counter to report it from.
+        """Maps each theme that the user named in `focus` to the counter that supplies its figures.
 
-        That is usually the complaints, but all mentions for a theme that is mostly neutral.
+        That is usually the counter of complaints. For a theme that is mostly mentioned neutrally,
+        it is the counter of all mentions.
         """
         search = self.search
         return {
@@ -112,8 +127,10 @@ class Highlights:
         }
 
     def level_with(self, first: Finding) -> list[Finding]:
-        """Return the other themes that may lower the score as much as `first`,
-        significant or not.
+        """Return the other themes that may lower the average score about as much as `first` does.
+
+        A theme is included if its estimated effect is close to that of `first`, or within the
+        interval of `first`, even if the effect is not statistically significant.
         """
         least = np.fmax(LEVEL * first.effect, first.impact.high)
         return [
@@ -125,15 +142,18 @@ class Highlights:
 
     @cached_property
     def hardest_hitting(self) -> Finding | None:
-        """Of the themes that lower the score, the one with the largest effect per row, however
-        rare.
+        """The finding for the theme that lowers the score most in each row that has it, or None.
+
+        How common the theme is plays no part.
         """
         specific = (found for found in self.costly if not is_vague(found.value))
         return min(specific, key=lambda found: found.coefficient.value, default=None)
 
     @cached_property
     def priorities(self) -> list[Any]:
-        """The main field's themes in order of priority: the user's `focus`, costliest, then
+        """The themes of the main answer field, in the order in which the report should cover them.
+
+        The user's `focus` themes come first, then those that lower the score most, then the
         commonest.
         """
         if not self.main:
@@ -145,7 +165,11 @@ class Highlights:
     def find(
         self, *kinds: str, of: Counted | None = None, value: Any = _ANY, by: Hashable = _ANY
     ) -> list[Finding]:
-        """The findings of these kinds that are `of` one field, about a `value` or `by` a column."""
+        """Return the findings of the given kinds, such as "segment" or "trend".
+
+        Each optional argument narrows the list: `of` to one answer field or score, `value` to one
+        answer value, and `by` to the comparisons by one column.
+        """
         return [
             found
             for found in self.findings
@@ -159,24 +183,32 @@ class Highlights:
         return self.measures[found.field] if found.value is None else self.counters[found.field]
 
     def commonest(self, counter: FieldCounter) -> list[Finding]:
-        """The values that occur, the commonest first, without remainders such as "other"."""
+        """Return a finding for each of a field's values that occurs in the data, commonest first.
+
+        Catch-all values such as "other", and the value False, are left out.
+        """
         found = [x for x in self.find("top", of=counter) if len(x.rows) and not is_vague(x.value)]
         return sorted((x for x in found if x.value is not False), key=lambda x: -x.figure.value)
 
     def figures(self, counted: Counted, cut: Coded) -> Figures:
-        """A field's shares or a measure's means in each segment. Each is counted only once."""
+        """Return a field's shares, or a score's means, in each segment. The result is cached.
+
+        `cut` assigns the rows to segments.
+        """
         if (key := (id(counted), id(cut))) not in self._figures:
             self._figures[key] = counted.by(cut)
         return self._figures[key]
 
     @cached_property
     def cuts(self) -> dict[Hashable, Coded]:
-        """The segments of each column of `by`, under the name that findings have for it."""
+        """For each column in `by`, keyed by name, the segment that each row belongs to."""
         return {self.search.answers.name_of(spec): cut for spec, cut in self.search.cuts.items()}
 
     def rank_of(self, found: Finding) -> tuple[bool, bool]:
-        """Whether a finding's segment is the most extreme: among the large segments, and
-        among all.
+        """Return whether a finding's segment has the most extreme figure, as a pair of booleans.
+
+        The first compares it with the segments that have enough rows to test, and the second with
+        all segments. "Extreme" means highest or lowest, in the direction of the finding.
         """
         source, cut = self.source_of(found), self.cuts[found.by]
         figures = self.figures(source, cut)
@@ -186,17 +218,20 @@ class Highlights:
         return not (beyond & self.large_segments(source, found.by)).any(), not beyond.any()
 
     def large_segments(self, counted: Counted, by: Hashable) -> np.ndarray:
-        """Which of a column's segments have enough rows to be shown and compared."""
+        """Return a boolean for each segment of the column `by`: has it enough rows to compare?"""
         bases = self.figures(counted, self.cuts[by]).base[:, 0].round(6)
         return np.asarray((bases >= self.search.scope.min_base) & (bases > 0))
 
     def rows_in(self, counted: Counted, cut: Coded) -> np.ndarray:
-        """How many counted rows each segment has, whatever their weights."""
+        """Count each segment's rows that contribute to a field or score, ignoring weights."""
         return np.bincount(cut.codes, counted.inside[cut.rows], len(cut.labels))
 
 
 def is_about_themes(counter: FieldCounter) -> bool:
-    """Whether a field's values are subjects, unlike those of a priority or a risk level."""
+    """Return whether an answer field holds topics, rather than ratings such as priority or risk.
+
+    It does if it is an enum that came from a codebook, or has a name such as "theme" or "category".
+    """
     field = counter.field
     is_named_so = _NAMES_OF_THEMES.search(field.name) or "origins" in field.spec
     return field.spec["type"] == "enum" and not is_tone_scale(field.spec) and bool(is_named_so)
@@ -207,10 +242,13 @@ def is_row_tone(counter: FieldCounter) -> bool:
 
 
 def is_specific(value: Any) -> bool:
-    """Whether somebody could act on a theme, unlike on "other" or "Overall satisfaction"."""
+    """Return whether a theme is specific enough to act on.
+
+    Catch-alls such as "other" and "Overall satisfaction" are not.
+    """
     return not is_vague(value) and not _GENERAL.fullmatch(str(value))
 
 
 def label_of(counter: FieldCounter, tone: str) -> Any:
-    """A tone as this field spells it, such as "Negative"."""
+    """Return the field's own spelling of a lower-case `tone`, such as "Negative" for "negative"."""
     return next(label for label in counter.labels if str(label).lower() == tone)

@@ -15,7 +15,10 @@ _TEXT_WIDTH = 96
 
 
 def as_html(brief: Brief, *, whole_page: bool) -> str:
-    """One page with no script, or the same without its head, to show inside a notebook."""
+    """Render a report as HTML that contains no script.
+
+    If `whole_page` is true, it is a complete document. Otherwise it is a fragment for a notebook.
+    """
     helpers = {
         "kind_of": lambda block: type(block).__name__,
         "is_name": lambda part: isinstance(part, Name),

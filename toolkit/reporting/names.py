@@ -16,7 +16,9 @@ SIGNS = {"higher": "▲", "lower": "▼", "": ""}
 
 
 def words(name: object, within: bool = False) -> str:
-    """A field or a column as people say it: `sentiment_label` is Sentiment, `date:month` is Month.
+    """Turn the name of a field or column into words for display.
+
+    For example, `sentiment_label` becomes "Sentiment", and `date:month` becomes "Month".
 
     Args:
         name: The name of the field or column.
@@ -29,7 +31,10 @@ def words(name: object, within: bool = False) -> str:
 
 
 def heading(column: Hashable, labels: Mapping[Any, str] | None) -> str:
-    """A column's name within a heading: its survey question, if the file has one."""
+    """Return the text that names a column within a heading.
+
+    That is its survey question from `labels`, in quotation marks, or else its name in plain words.
+    """
     label = (labels or {}).get(column, column)
     return words(column, within=True) if label == column else f"“{plain(label)}”"
 
@@ -40,7 +45,10 @@ def value_name(value: object) -> str:
 
 
 def period_name(label: object) -> str:
-    """A segment's label, with a week, a month or a quarter spelled out."""
+    """Format a period's label for display, such as "2024-03" as "March 2024".
+
+    Weeks and quarters are spelled out too. Any other label is returned as a string, unchanged.
+    """
     month = re.fullmatch(r"((?:19|20)\d\d)-(0[1-9]|1[0-2])", str(label))
     if month and int(month[2]) != (int(month[1]) + 1) % 100:  # 2011-12 may be a school year
         return f"{pd.Timestamp(int(month[1]), int(month[2]), 1).month_name()} {month[1]}"
@@ -49,7 +57,11 @@ def period_name(label: object) -> str:
 
 
 def periods_name(labels: Sequence[Any], column: Hashable, unit: str | None) -> str:
-    """A run of periods, such as "March 2024", "January to June 2024" or "wave 3 to wave 5"."""
+    """Name the span of consecutive periods in `labels`, such as "January to June 2024".
+
+    One period gives a name such as "March 2024". Bare numbers get the column's name, as in "wave 3
+    to wave 5".
+    """
     first, last = (_one_period(label, column, unit) for label in (labels[0], labels[-1]))
     if len(labels) == 1:
         return first
@@ -68,13 +80,17 @@ def counted(number: float, noun: str) -> str:
 
 
 def series(items: Sequence[str], most: int = 5) -> str:
-    """Items as in "a, b and c". Of a long list, only the first are named."""
+    """Join items into a phrase such as "a, b and c".
+
+    If there are more than `most`, the rest are only counted, as in "a, b and 4 more".
+    """
     return str(listed(items, most))
 
 
 def listed(items: Sequence[str | Sentence], most: int = 5) -> Sentence:
-    """Join items as in "a, b and c", like `series`, but return a `Sentence` that keeps
-    its names.
+    """Join items into a `Sentence` such as "a, b and c", keeping any `Name` parts marked.
+
+    If there are more than `most`, the rest are only counted, as in "a, b and 4 more".
     """
     *first, last = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
     commas = [part for item in first for part in (", ", item)][1:]
@@ -91,7 +107,10 @@ def one_line(label: object) -> str:
 
 
 def scope_of(weight: Hashable, where: Where) -> list[str]:
-    """Which rows are counted and how they are weighted, in words."""
+    """Return phrases that describe a row filter and a weight column, for a footnote.
+
+    An example is "only where region is North". The list is empty if there is neither.
+    """
     parts = [
         f"only where {words(name, True)} is {_alternatives(values)}"
         for name, values in (where or {}).items()

@@ -1,4 +1,4 @@
-"""Choosing what to quote: whole sentences that fit a theme and its tone, and that differ."""
+"""Chooses quotes for a report: whole sentences that fit a theme and tone, without repeats."""
 
 import math
 import re
@@ -34,20 +34,20 @@ _TURNS = re.compile(r"(?i)\b(but|although|though|however|except|whereas|despite|
 
 
 class Passage(NamedTuple):
-    """Some of a row's own words, and the position of the row."""
+    """A candidate quote: an excerpt of one row's text, and that row's position in the table."""
 
     text: str
     row: int
 
 
 class Quoter:
-    """Picks quotes for the themes of one table. It never picks two that are alike.
+    """Picks quotes that illustrate the themes of one table. It never picks two that are alike.
 
     Args:
-        themes: The field of the themes, whatever their tone.
-        texts: The kept columns that were sent to the model.
-        complaints: The rows' complaints, if the run has tones.
-        praise: Their praise.
+        themes: The counter of the answer field that holds each row's themes, of any tone.
+        texts: The names of the text columns to quote from.
+        complaints: The counter of the themes that each row complains about, if tone was recorded.
+        praise: The counter of the themes that each row praises, if tone was recorded.
     """
 
     def __init__(
@@ -71,7 +71,11 @@ class Quoter:
         return bool(self._columns or self._quote_fields)
 
     def pick(self, counter: FieldCounter, value: Any, most: int) -> list[Passage]:
-        """The best passages of the rows that have this value, each from another row."""
+        """Return up to `most` passages that best illustrate the theme `value`, at most one per row.
+
+        They come from the rows in which `counter`, such as the counter of complaints, finds the
+        theme.
+        """
         if not self.has_text:
             return []
         sign = 1 if counter is self._praise else -1 if counter is self._complaints else 0
@@ -105,8 +109,10 @@ class Quoter:
         return chosen
 
     def _take(self, text: str) -> bool:
-        """Record a passage as quoted and return True, unless it has contact details or
-        repeats one.
+        """Try to accept a passage as a quote, and return whether it was accepted.
+
+        It is refused if it contains contact details, or closely resembles a passage accepted
+        earlier.
         """
         if redact(text) != text:
             return False
@@ -117,8 +123,10 @@ class Quoter:
         return True
 
     def _rows_to_read(self, counter: FieldCounter, value: Any, sign: int, most: int) -> list[int]:
-        """Choose up to `most` rows with this value to quote from, preferring the tone `sign` (1 or
-        -1).
+        """Return the positions of up to `most` rows with the theme `value`, to quote from.
+
+        Rows that are not too short come first. Among those, a `sign` of 1 prefers rows that mostly
+        praise, -1 prefers rows that mostly complain, and 0 has no preference.
         """
         rows = _spread(counter.rows_with(counter.labels.index(value)), 6 * most)
         is_short = [len(self._text(row)) < _SHORT for row in rows.tolist()]
@@ -126,7 +134,11 @@ class Quoter:
         return list(rows[order[:most]].tolist())
 
     def _rated_passages(self, row: int, value: Any, sign: int) -> Iterator[tuple[str, float]]:
-        """The row's passages that could be quoted for a theme and tone, each with its merit."""
+        """Yield (text, score) for each passage of a row that could be quoted for the theme `value`.
+
+        A higher score means a better quote. `sign` is 1 to look for praise, -1 for complaints, and
+        0 for either.
+        """
         sentences, verified = self._sentences_of(row), list(self._verified(row, value, sign))
         theme = self._themes.labels.index(value)
         if verified:
@@ -153,7 +165,12 @@ class Quoter:
             yield text, about_theme + in_tone + is_all_it_says - _faults(text)
 
     def _verified(self, row: int, value: Any, sign: int) -> Iterator[str]:
-        """The quotes that the answer gives for the value and tone, or for the whole row."""
+        """Yield the quotes that the model gave in a row's answer to support the theme `value`.
+
+        `sign` limits them to praise (1) or complaints (-1), unless it is 0. A quote that the model
+        gave for the row as a whole, and not for one theme, is used only if the row has at most one
+        theme.
+        """
         field = self._themes.field
         for quoted in self._quote_fields:
             items = [self._answers.final[quoted.column].iloc[row]]
@@ -176,7 +193,7 @@ class Quoter:
 
     @cached_property
     def _balance(self) -> np.ndarray:
-        """For each row, from -1 if it has only complaints to 1 if it has only praise."""
+        """An array of each row's tone, from -1 (only complaints) to 1 (only praise)."""
         if not (self._complaints and self._praise):
             return np.zeros(self._themes.size)
         bad, good = (np.diff(each.final.indptr) for each in (self._complaints, self._praise))
@@ -236,7 +253,10 @@ def _faults(text: str) -> float:
 
 
 def _whole_sentence(quote: str, sentences: Sequence[str]) -> str:
-    """The sentence that a verified quote is part of, if the text is at hand."""
+    """Expand a quote to the first of `sentences` that contains it and is short enough to show.
+
+    If there is none, the quote is returned unchanged.
+    """
     return next((text for text in sentences if quote in text and len(text) <= _TOO_LONG), quote)
 
 

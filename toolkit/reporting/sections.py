@@ -1,4 +1,4 @@
-"""What the makers of a brief's sections have in common."""
+"""The base class and shared types of the code that writes a report's sections."""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -15,10 +15,10 @@ from toolkit.reporting.wording import Wording, mean_text
 
 
 class Answer(NamedTuple):
-    """A headline of the brief's summary, with optional sentences (`extras`) to add if there is
-    room.
+    """One headline of a report's opening summary, with optional sentences to follow it.
 
-    `by` is the column whose segments it compares, if it does.
+    The `extras` are added only if the summary has room. If the headline compares segments, such as
+    regions, `by` names the column that defines them.
     """
 
     headline: Headline
@@ -29,7 +29,7 @@ class Answer(NamedTuple):
 class SectionMaker:
     """The base of the classes that write a brief's sections.
 
-    It holds the findings and their wording.
+    It gives them the ranked findings, the facts about the run, and helpers that write sentences.
     """
 
     def __init__(self, highlights: Highlights, background: Background) -> None:
@@ -46,7 +46,7 @@ class SectionMaker:
         return blocks + [Note(more)] * (len(findings) > most)
 
     def field_name(self, counter: FieldCounter) -> str:
-        """A field as a heading, such as "Complaints"."""
+        """Return the heading under which a report shows an answer field, such as "Complaints"."""
         if counter.field.tone:
             return counter.field.tone.capitalize()
         if counter is self.highlights.themes:

@@ -28,7 +28,11 @@ _MARKS = "▲ and ▼ mark clear differences from the rest. Unmarked ones are le
 
 
 class SegmentSections(SectionMaker):
-    """For each column of `by`: rankings of its segments, and tables of their themes."""
+    """Writes the report sections that compare segments, such as stores or regions.
+
+    For each column in the `by` option, it makes bar charts that rank the segments, and heat maps of
+    the themes in each segment.
+    """
 
     def sections(self) -> Iterator[Section]:
         highlights = self.highlights
@@ -51,7 +55,11 @@ class SegmentSections(SectionMaker):
             yield self._ranked_share(by, tones, label_of(tones, "negative"))
 
     def _fields_for(self, by: Hashable) -> list[FieldCounter]:
-        """The main field, and any other that has findings by this column."""
+        """Return the counters of the answer fields that get a heat map by the column `by`.
+
+        They are the report's main field, and any other that differs significantly between the
+        column's segments. Overall sentiment is left out.
+        """
         highlights = self.highlights
         return [
             counter
@@ -148,8 +156,10 @@ class SegmentSections(SectionMaker):
         return Section(topic, title, blocks, "main" if told or not titles_taken else "appendix")
 
     def _columns(self, counter: FieldCounter, found: Sequence[Finding]) -> list[Any]:
-        """Choose the themes for a heat map: the user's `focus`, the commonest, and those with
-        findings.
+        """Choose the themes that become the columns of a heat map.
+
+        The user's `focus` themes and the commonest ones are always included. Themes with a finding
+        in `found` are added while there is room.
         """
         table, is_topics = counter.table(), self.search.toned and counter is self.highlights.themes
         commonest = [
@@ -191,7 +201,10 @@ class SegmentSections(SectionMaker):
 
 
 class TimeSections(SectionMaker):
-    """The score and the number fields over time, and then the themes."""
+    """Writes the report sections that chart changes over time.
+
+    The score and the numeric answer fields come first, and then the shares of the themes.
+    """
 
     def sections(self) -> Iterator[Section]:
         highlights = self.highlights
@@ -204,10 +217,13 @@ class TimeSections(SectionMaker):
 
     @cached_property
     def unconfirmed_run(self) -> Claim | None:
-        """A run of falls or rises at the end of the score's line, if no finding tells of it.
+        """A claim that the score rose or fell steadily in the latest periods, though unconfirmed.
 
-        The tests allow for having searched every period, so a run that is plain to see can fail
-        them. To say only that nothing clearly changed would then seem to deny the chart.
+        It is None unless the score moved the same way at least three times running, the intervals
+        at the two ends do not overlap, and no significant trend was found.
+
+        The tests are strict, so a movement that is obvious in the chart can fail them. Saying only
+        that nothing clearly changed would then seem to contradict the chart.
         """
         score = self.highlights.score
         if not score or not self.search.timeline or not self._steps:
@@ -302,9 +318,10 @@ class TimeSections(SectionMaker):
 
     @cached_property
     def _steps(self) -> tuple[Coded, list[str]] | None:
-        """Each row's period, after small periods are merged, and the periods' names.
+        """The periods for line charts: a pair of each row's period, and the periods' display names.
 
-        None if there are too few periods to chart.
+        Periods with few rows are merged with their neighbours. It is None if there are too few
+        periods or rows to chart.
         """
         timeline = self.search.timeline
         assert timeline

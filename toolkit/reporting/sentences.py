@@ -1,5 +1,6 @@
-"""Writes the sentences for findings, for differences that are not reported, and for null
-results.
+"""Writes a report's sentences about findings.
+
+It also explains why some differences are not reported, and says which tests found nothing.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -29,7 +30,11 @@ _WORTH_COUNTING = 4
 
 
 class Claim(NamedTuple):
-    """A finding in two parts: what is so, without a full stop, and the figures that show it."""
+    """A sentence about a finding, split into the assertion and the figures that support it.
+
+    For example, `claim` is "complaints are more common in Leeds", and `evidence` is "30% of reviews
+    there, against 12% elsewhere." `joint` is the punctuation between them.
+    """
 
     claim: Sentence
     evidence: str = ""
@@ -49,7 +54,7 @@ class Claim(NamedTuple):
 
 
 class Writer:
-    """Puts the results of one search into sentences."""
+    """Writes the sentences that report the results of a search for statistical findings."""
 
     def __init__(self, highlights: Highlights, wording: Wording) -> None:
         self._highlights, self._search, self._wording = highlights, highlights.search, wording
@@ -72,7 +77,7 @@ class Writer:
         return Statement(found.kind, sentence, rows, self.where(found), small_print)
 
     def where(self, found: Finding) -> dict[Any, Any]:
-        """The `where` that selects a finding's rows."""
+        """Return a filter, from column names to values, that selects the rows behind a finding."""
         where = dict(self._search.scope.where or {})
         if found.window and found.by is not None:
             where[found.by] = found.segment if len(found.window.now) == 1 else found.window.now
@@ -83,13 +88,10 @@ class Writer:
         return where
 
     def extreme(self, found: Finding, *, alone: bool = True) -> Claim:
-        """Word a segment's finding, saying that the segment is the highest or lowest if that is
-        true.
+        """Write the claim for a finding about a segment, using "highest" or "lowest" where true.
 
-        With `alone`, for a sentence with no chart beside it, the claim is limited to the segments
-        that were large enough to compare.
-
-        A sentence that stands `alone`, without a chart, allows for the segments that are too small.
+        `alone` means that the sentence has no chart beside it. If a segment that was too small to
+        test is more extreme, the claim then begins with a limit such as "of the 5 stores compared".
         """
         among_large, among_all = self._highlights.rank_of(found)
         large = self._highlights.large_segments(self._highlights.source_of(found), found.by).sum()
@@ -111,15 +113,17 @@ class Writer:
         return Sentence.of(topic.subject, weigh)
 
     def rivals(self, level: Sequence[Finding]) -> Sentence:
-        """Write a sentence saying that these other themes may cost as much as the costliest one."""
+        """Write a sentence such as "“Food” and “Price” may cost as much."
+
+        `level` has the findings for the themes that lower the score about as much as the worst
+        theme does. If it is empty, so is the sentence.
+        """
         if not level:
             return Sentence()
         return Sentence.of(listed([quoted(term.value) for term in level], 3), " may cost as much.")
 
     def cost(self, found: Finding) -> str:
-        """Write a sentence on how common a theme is, and how much higher or lower its
-        rows score.
-        """
+        """Write a sentence on how common a theme is, and how far its rows' scores differ."""
         wording, score = self._wording, self._highlights.score
         assert score
         verb = "rate" if wording.short_name(score) == "rating" else "score"
@@ -131,7 +135,7 @@ class Writer:
         )
 
     def plain_figures(self, found: Finding) -> tuple[str, str]:
-        """Format a finding's figure, and the figure that it is compared with."""
+        """Format a finding's figure and the one it is compared with, as in ("30%", "12%")."""
         write, figure, against = self._writing(found), found.figure.value, found.against.value
         return write(figure, against), write(against, figure)
 
@@ -292,8 +296,9 @@ class Writer:
             yield f"For example, {unit}{'s' * (len(rows) > 1)} {first} of the data."
 
     def _gap_in_doubt(self, found: Finding) -> Sentence:
-        """Name an unreported difference without asserting it, as in "A link between rating and
-        Food".
+        """Return a noun phrase that names a doubtful finding without claiming that it is true.
+
+        An example is "A link between rating and complaints about “Food”".
         """
         subject = self._wording.topic_of(found).subject
         if found.kind == "driver":
@@ -326,8 +331,10 @@ class Writer:
         )
 
     def _figures(self, found: Finding) -> tuple[str, str]:
-        """Format a finding's two figures. If they are rough, only the first gets the word
-        "about".
+        """Return a finding's figure, and the one that it is compared with, as text.
+
+        If the first has no confidence interval, it gets the word "about", as in ("about 30%",
+        "12%").
         """
         figure, against = self.plain_figures(found)
         return about(found.figure) + figure, against
@@ -343,7 +350,7 @@ class Writer:
 
 
 def margin_of(measure: Measure, figure: Figure) -> str:
-    """Half of a mean's interval, such as "±4"."""
+    """Format a mean's margin of error, which is half the width of its interval, as in "±4"."""
     return f"±{mean_text(measure, (figure.high - figure.low) / 2).lstrip('+')}"
 
 

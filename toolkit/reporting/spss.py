@@ -1,4 +1,4 @@
-"""A result as the variables of an SPSS file. Each has a case for every row of the result."""
+"""Converts a result to the variables (columns) of an SPSS file, with one case for each row."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -32,7 +32,7 @@ _MOST_CATEGORIES = 200
 
 
 def variables(summary: Summary) -> list[SpssVariable]:
-    """The variables of `Result.to_spss`: each row's number, the kept columns and the answers."""
+    """Return a result's SPSS variables: the row number, the kept input columns and the answers."""
     run = summary.run
     name = "group_number" if run.analysis.group_by else "row_number"
     number = SpssVariable(name, pd.Series(run.numbers), measure="nominal")
@@ -40,7 +40,10 @@ def variables(summary: Summary) -> list[SpssVariable]:
 
 
 def kept_variables(summary: Summary) -> list[SpssVariable]:
-    """The kept columns. Scales and categories become numbers with labels."""
+    """Return an SPSS variable for each input column that was copied into the result.
+
+    Rating scales and categories are stored as numbers with value labels.
+    """
     run, answers = summary.run, summary.answers
     labels = list(run.kept.values())
     if run.analysis.group_by:  # a group has no kept cells but its keys and its size
@@ -55,7 +58,9 @@ def kept_variables(summary: Summary) -> list[SpssVariable]:
 
 
 def answer_variables(summary: Summary, prefix: str = "") -> list[SpssVariable]:
-    """Each row's status, its final answers, and a 0/1 variable for each code.
+    """Return SPSS variables for the rows' status, their answers, and a 0/1 flag for each code.
+
+    The answers include people's corrections.
 
     Args:
         summary: The result.
@@ -95,7 +100,11 @@ def _indicators(summary: Summary, field: Variable) -> Iterator[SpssVariable]:
 
 
 def _typed(variable: SpssVariable, known: Points | None) -> SpssVariable:
-    """Convert a kept column to an SPSS yes/no, scale, date or category variable, if it fits one."""
+    """Give an input column's SPSS variable the right type: yes/no, rating scale, date or category.
+
+    `known` maps value labels to numbers, if the input file had them. A column that fits none of
+    these types is returned unchanged.
+    """
     column = variable.cells
     if column.dtype.kind in "iufMm" and not known:
         return variable
@@ -121,7 +130,11 @@ def _typed(variable: SpssVariable, known: Points | None) -> SpssVariable:
 
 
 def _recognised_scale(values: list[Any]) -> Points:
-    """Return the score of each word of a known rating scale, or {} if two words share a score."""
+    """Map the words of a rating scale, such as "Agree" and "Disagree", to their numeric scores.
+
+    Returns {} if the values are not a recognised scale, or if two different words have the same
+    score.
+    """
     cells = pd.Series([value for value in values if not is_no_opinion(value)], dtype=object)
     if not is_rating(cells):
         return {}
@@ -134,7 +147,11 @@ def _recognised_scale(values: list[Any]) -> Points:
 
 
 def _on_scale(variable: SpssVariable, values: list[Any], points: Points) -> SpssVariable:
-    """Number the labels by their points. Other words, like "Don't know", become missing codes."""
+    """Convert an SPSS variable of scale labels to numbers with value labels.
+
+    `points` maps each label to its number, and `values` are the distinct values in the column. Any
+    other text, such as "Don't know", gets a code from 99 up that is declared as missing.
+    """
     by_text = {simplified(label): number for label, number in points.items()}
     numbers = {v: by_text.get(simplified(v), v if is_number(v) else None) for v in values}
     highest = max([*points.values(), *(n for n in numbers.values() if n is not None)])

@@ -1,4 +1,4 @@
-"""What a result says about itself: its headline, cost, caveats and accuracy."""
+"""Summarises a run for display: its row counts, cost, caveats and accuracy."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -20,25 +20,31 @@ _MOST_CHARTS, _MOST_VALUES = 4, 12
 
 
 class Summary:
-    """Describes a run with its current checks, for the notebook, the workbench and the exports."""
+    """Describes a run, taking into account the checks that people have made of its answers.
+
+    The notebook display, the workbench and the exports all take their figures and notes from it.
+    """
 
     def __init__(self, run: Run) -> None:
         self.run = run
 
     @cached_property
     def column_checks(self) -> dict[str, ColumnChecks]:
-        """The stored checks of each answer column."""
+        """The saved human checks of the model's answers, keyed by the name of the answer column."""
         return {column: ColumnChecks(self.run, column) for column in self.run.fields}
 
     @cached_property
     def answers(self) -> Answers:
-        """The table that every figure is counted from."""
+        """The model's answers with people's checks, from which all statistics are computed."""
         checks = {column: found for column, (found, _) in self._checks.items() if found}
         return answers_of(self.run, checks)
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many rows have each status. A non-answer that a person gave a code counts as done."""
+        """The number of rows with each status, such as "done" or "error".
+
+        A non-answer (a text such as "n/a") counts as done if a person has given it a code.
+        """
         counts = self.run.counts
         if NON_ANSWER_STATUS not in counts:
             return counts
@@ -48,7 +54,7 @@ class Summary:
 
     @property
     def is_non_answer(self) -> NDArray[np.bool_]:
-        """For each row, whether it is a non-answer to which no person has given a code."""
+        """A boolean for each row: whether it is a text such as "n/a" that no person has coded."""
         return (self.answers.frame["status"] == NON_ANSWER_STATUS).to_numpy(dtype=bool)
 
     @property
@@ -124,14 +130,18 @@ class Summary:
 
     @cached_property
     def offers(self) -> list[Offer]:
-        """Checks of these rows that were made under another prompt or schema, and could be
-        imported.
+        """The sets of earlier human checks that the user could import into this run.
+
+        They are checks of the same rows, but were made with a different prompt or answer schema.
         """
         return [offer for checks in self.column_checks.values() for offer in checks.offers()]
 
     @cached_property
     def accuracy(self) -> list[Score]:
-        """The accuracy, as a `Score`, of each enum or boolean field that has random checks."""
+        """The model's accuracy on each enum or boolean field, as a list of `Score`.
+
+        Only fields for which people have checked a random sample of rows are included.
+        """
         answers = self.answers
         return [
             counting.score(answers, name)
@@ -151,11 +161,15 @@ class Summary:
         return self.labels.get(column, str(column))
 
     def doubts(self, column: str) -> list[str]:
-        """Sentences on why some checks of a column are not used."""
+        """Return sentences that explain why some human checks of an answer column are not used."""
         return self._checks[column][1]
 
     def answers_with(self, field: str, checked: Checked | None) -> Answers:
-        """The answers, with the labels in `checked` in place of one field's stored checks."""
+        """Return the run's `Answers`, using the labels in `checked` as the human checks of `field`.
+
+        They replace that field's saved checks in the returned object only. If `checked` is None,
+        the saved checks are used.
+        """
         if checked is None:
             return self.answers
         stored = self.column_checks[self.run.column(field)]
@@ -176,7 +190,7 @@ class Summary:
         return charts.bar_chart(title, zip(table["value"], lengths, captions, strict=True))
 
     def html(self, rows: pd.DataFrame) -> str:
-        """The result as a notebook shows it: the summary, some charts, and then these rows."""
+        """Render a result for a notebook as HTML: a summary, bar charts, and a table of `rows`."""
         fields = list(self.answers.listed) if self.run.counts["done"] else []
         unused = [name for name in ("warnings", "error") if not (rows[name] != "").any()]
         page = charts.render(

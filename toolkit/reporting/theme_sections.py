@@ -1,4 +1,4 @@
-"""The sections of a brief about themes: how common, how costly, and each one in people's words."""
+"""Writes the report sections on themes: their frequency, their effect on the score, and quotes."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -60,8 +60,9 @@ class ShareSections(SectionMaker):
 
     @cached_property
     def nets(self) -> dict[str, FieldCounter]:
-        """For each field whose codes are grouped into nets (broader headings), a counter of the
-        nets.
+        """A counter of nets for each answer field that has them, keyed by the field's name.
+
+        A net is a broader heading that groups several codes.
         """
         answers, scope = self.search.answers, self.search.scope
         return {
@@ -134,7 +135,10 @@ class CostSections(SectionMaker):
         yield from self._scatter(main, name)
 
     def _who_scores(self, found: Finding, score: str) -> Sentence:
-        """A driver as a fact about those who wrote, which is no verdict on the theme."""
+        """Write a clause such as "reviews that mention “Food” come with a lower rating".
+
+        The wording describes the rows, and avoids claiming that the theme causes the score.
+        """
         how = f" come with a {'lower' if found.effect < 0 else 'higher'} {score}"
         return Sentence.of(
             f"{self.wording.nouns} that ", self.wording.topic_of(found).predicate, how
@@ -207,7 +211,7 @@ class CostSections(SectionMaker):
 
 
 class ThemeSections(SectionMaker):
-    """A section for each main theme, with its figures, its findings and some quotes."""
+    """Writes a report section for each main theme, with its figures, findings and quotes."""
 
     def sections(self) -> Iterator[Section]:
         main = self.highlights.main
@@ -243,8 +247,11 @@ class ThemeSections(SectionMaker):
         return Section("New topic", self.writer.claim(found).title, [*blocks, Note(note)], "theme")
 
     def _subjects(self, main: FieldCounter) -> list[tuple[FieldCounter, Any]]:
-        """Choose the themes that get a section: those to fix, the most praised, and common neutral
-        ones.
+        """Choose the themes that get a section of their own, as (counter, theme) pairs.
+
+        They are the top-priority themes, the most praised one, and up to two of the most mentioned.
+        If the main field is overall sentiment, its negative and positive values are returned
+        instead.
         """
         highlights, search = self.highlights, self.search
         if is_row_tone(main):
@@ -258,9 +265,7 @@ class ThemeSections(SectionMaker):
         return [(counter, value) for value, counter in chosen.items()]
 
     def _sides(self, counter: FieldCounter) -> list[FieldCounter]:
-        """Return `counter`, followed by the counters of complaints and praise if they are other
-        ones.
-        """
+        """Return `counter`, then the counters of complaints and praise, without repeats."""
         both = [each for each in (self.search.complaints, self.search.praise) if each]
         return [counter, *(each for each in both if each is not counter)]
 
@@ -276,8 +281,10 @@ class ThemeSections(SectionMaker):
         return f"{title}, and {'none' if share in ('0', '0%') else share} {verb} it"
 
     def _key_figures(self, counter: FieldCounter, value: Any) -> Iterator[KeyFigures]:
-        """Yield a theme's large figures: its effect on the score or, failing that, its share of
-        rows.
+        """Yield the block of numbers that a theme's section shows in large type.
+
+        They give the theme's effect on the score. If it has no significant effect, they give its
+        share of rows.
         """
         figures, in_all = [], f"points when spread over all {self.wording.nouns}"
         for side in self._sides(counter):
@@ -298,7 +305,7 @@ class ThemeSections(SectionMaker):
         )
 
     def _verb(self, counter: FieldCounter, value: Any) -> str:
-        """Return the label for a theme's share, such as "complain of it" or "praise it"."""
+        """Return the words that say what rows do with a theme, such as "complain of it"."""
         is_complaint = counter.field.tone == "complaints"
         return "complain of it" if is_complaint else self.wording.topic(counter, value).again
 
@@ -308,7 +315,10 @@ class ThemeSections(SectionMaker):
         return KeyFigure(share, label, self.scale_of(counter).when_high)
 
     def _findings(self, value: Any, counter: FieldCounter) -> list[Finding]:
-        """Where the theme stands out most, and how it has moved."""
+        """Return up to three findings to state in the section on the theme `value`.
+
+        They are the segments in which its share stands out most, followed by any change over time.
+        """
         find = self.highlights.find
         places = [x for x in find("segment", of=counter, value=value) if x.segment != BLANK]
         places = [found for found in places if found.is_higher] or places[:1]
@@ -333,8 +343,9 @@ class ThemeSections(SectionMaker):
                 yield Quotes(title, [*map(self.quote, passages)], tone)
 
     def quote(self, passage: Passage) -> Quote:
-        """Make a quote from a passage, labelled with its row number and any large segment
-        it is in.
+        """Make a `Quote` from a passage, with a source such as "Northgate, row 17".
+
+        The row's segment is named only if it has enough rows that the writer cannot be identified.
         """
         number, source = int(self.search.answers.numbers[passage.row]), []
         for by, cut in [*self.highlights.cuts.items()][:1]:
@@ -349,7 +360,10 @@ class ThemeSections(SectionMaker):
 
 
 def _with_members(net: FieldCounter, section: Section) -> Section:
-    """A section on nets, which says that it is one and which themes each net takes in."""
+    """Adapt a report section so that it is clearly about nets (headings that group themes).
+
+    Its title gets the opening "With themes grouped, ", and a note lists the themes in each net.
+    """
     members: dict[Any, list[str]] = {}
     for theme, name in (net.field.nets or {}).items():
         members.setdefault(name, []).append(value_name(theme))
@@ -369,7 +383,11 @@ def _share(counter: FieldCounter, value: Any) -> float:
 
 
 def _leader(counter: FieldCounter) -> str:
-    """The commonest value in quotation marks, unless it is tied, unreliable or a remainder."""
+    """Return a field's commonest value in quotation marks, for use in a title.
+
+    Returns "" if that value is tied for first, is often misidentified by the model, or is a
+    catch-all such as "other".
+    """
     table = counter.table()
     shares: Sequence[float] = sorted(table["share"], reverse=True)
     first = table.iloc[0]

@@ -1,7 +1,8 @@
-"""Which words go with each theme, and which with complaints or with praise, in one coded table.
+"""Learns which words signal each theme, and which signal complaints or praise, to pick quotes.
 
-The weights are the log ratios of naive Bayes. They come from the table itself, so they need no
-model and work in any language. A short list of English verdicts helps where the table is small.
+The word weights are naive Bayes log ratios. They are learned from the coded table itself, so they
+need no model and work in any language. A short list of English opinion words, such as "rude" and
+"excellent", helps where the table is small.
 """
 
 import re
@@ -48,10 +49,10 @@ _VERDICT_WEIGHT, _NEGATION_REACH = 2, 3
 
 
 class Vocabulary:
-    """Rates sentences by their words.
+    """Scores sentences for theme and tone, using word weights learned from coded rows.
 
     Args:
-        texts: Some rows' texts.
+        texts: The texts of the rows to learn from.
         themes: A sparse table of those rows by themes, with a 1 where a row has the theme.
         descriptions: Each theme's name and its definition.
         balance: For each row, from -1 if it has only complaints to 1 if it has only praise.
@@ -72,13 +73,14 @@ class Vocabulary:
         self._tones = _tone_weights(stems, balance)
 
     def is_about(self, text: str, theme: int) -> bool:
-        """Whether any of the text's words points to a theme."""
+        """Return whether the text has a word that signals the theme at position `theme`."""
         return not self._pointing_to[theme].isdisjoint(stems_of(text))
 
     def is_surely_about(self, text: str, theme: int) -> bool:
-        """Whether a text has a theme's whole name, or two words that strongly point to it.
+        """Return whether a text has a theme's name, or two words that strongly signal it.
 
-        One word may have another sense, as "phone" has outside "Phone support".
+        One word is not enough, since it may have another sense: "phone" need not mean "Phone
+        support".
         """
         stems = set(stems_of(text))
         is_named = any(name and name <= stems for name in self._names[theme])
@@ -86,8 +88,10 @@ class Vocabulary:
         return is_named or bool(np.count_nonzero(self._fits[known, theme] >= 2 * LEAST_FIT) > 1)
 
     def fits(self, text: str) -> Floats:
-        """Score the text for each theme: the weight of its best word, plus half that of the next
-        best.
+        """Return an array with a score for each theme, saying how strongly the text is about it.
+
+        The score is the weight of the text's most telling word for that theme. If that word is
+        telling enough, half the weight of the second most telling word is added.
         """
         known = [self._stems[stem] for stem in set(stems_of(text)) if stem in self._stems]
         padded = np.vstack([self._fits[known], np.zeros((2, self._fits.shape[1]))])
@@ -95,9 +99,11 @@ class Vocabulary:
         return np.asarray(best + (best >= LEAST_FIT) * second / 2)
 
     def tone(self, text: str) -> float:
-        """Above 0 for words of praise, and below 0 for those of complaints.
+        """Return a sentiment score for the text: above 0 for praise, and below 0 for complaint.
 
-        Only the three strongest of each count, so that a long story does not outweigh an opinion.
+        Of the learned words, only the three most positive and the three most negative count, so
+        that a long story does not outweigh an opinion. Common English opinion words add to the
+        score.
         """
         terms = _with_pairs(stems_of(text))
         weights = sorted(self._tones[term] for term in terms if term in self._tones)
@@ -111,7 +117,10 @@ def stems_of(text: str) -> list[str]:
 
 
 def longer_stems(text: str) -> set[str]:
-    """The stems of the words that carry meaning, which in most languages are the longer ones."""
+    """Return the text's word stems of more than three letters, as a rough way to drop stop words.
+
+    If it has none that long, all its stems are returned.
+    """
     stems = set(stems_of(text))
     return {stem for stem in stems if len(stem) > 3} or stems
 
@@ -119,9 +128,10 @@ def longer_stems(text: str) -> set[str]:
 def _theme_weights(
     stems: Sequence[list[str]], themes: Any, descriptions: Sequence[tuple[str, str]]
 ) -> tuple[dict[str, int], Floats]:
-    """Return each stem's row number, and a table of weights of stems by themes.
+    """Learn how strongly each word stem signals each theme.
 
-    Words in a theme's name or definition get a bonus.
+    Returns a dict from stem to row index, and an array of weights with a row for each stem and a
+    column for each theme. Stems in a theme's name or definition get a bonus.
     """
     described = [(longer_stems(name), longer_stems(text)) for name, text in descriptions]
     lines, rows = _table([*map(set, stems)], also=chain.from_iterable(described))
@@ -147,7 +157,10 @@ def _tone_weights(stems: Sequence[list[str]], balance: Floats) -> dict[str, floa
 
 
 def _english_verdicts(words: list[str]) -> int:
-    """Count the English words of praise, less those of complaint. A negation reverses a word."""
+    """Return the number of positive English words, such as "great", minus the negative ones.
+
+    A word that closely follows a negation, as in "not great", counts for the opposite side.
+    """
     total = 0
     for at, word in enumerate(words):
         if verdict := _VERDICTS.get(word):
@@ -157,12 +170,19 @@ def _english_verdicts(words: list[str]) -> int:
 
 
 def _with_pairs(stems: list[str]) -> set[str]:
-    """Stems, and pairs of neighbours, so that "not clean" differs from "clean"."""
+    """Return a set of the word stems and of each pair of adjacent stems, joined by a space.
+
+    The pairs let "not clean" be told apart from "clean".
+    """
     return {*stems, *map(" ".join, pairwise(stems))}
 
 
 def _table(rows: Sequence[set[str]], also: Iterable[set[str]] = ()) -> tuple[dict[str, int], Any]:
-    """Each term's column, and a sparse table of rows by terms. `also` has terms with no rows."""
+    """Build a sparse 0/1 matrix with a row for each set of terms and a column for each term.
+
+    Returns a dict from term to column index, and the matrix. The terms in `also` get a column even
+    if no row contains them.
+    """
     from scipy.sparse import csr_array
 
     columns = {term: at for at, term in enumerate(set().union(*rows, *also))}

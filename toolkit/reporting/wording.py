@@ -1,4 +1,4 @@
-"""The phrases that sentences are made of: subjects, places, times and figures."""
+"""Makes the phrases from which a report's sentences are built, such as "25% of reviews"."""
 
 import math
 import re
@@ -27,12 +27,12 @@ _NAMES_A_SCORE = re.compile(r"(?i)\b(rating|score|satisfaction)$")
 
 
 class Topic(NamedTuple):
-    """The ways to speak of one value of a field.
+    """The phrases with which a sentence can refer to one answer value, such as the theme "Food".
 
     Attributes:
-        subject: Such as "complaints about “Food”".
+        subject: A noun phrase, such as "complaints about “Food”".
         predicate: What the rows do, such as "complain about “Food”".
-        again: The same once the value has been named, such as "raise it".
+        again: A short form of `predicate` for when the value was just named, such as "raise it".
     """
 
     subject: Sentence
@@ -45,7 +45,10 @@ class Topic(NamedTuple):
 
 
 class Place(NamedTuple):
-    """A segment within a sentence, such as "at Northgate". `is_location` allows "elsewhere"."""
+    """A phrase that names a segment within a sentence, such as "at Northgate".
+
+    If `is_location` is true, the segment is a place, so the sentence may call the rest "elsewhere".
+    """
 
     phrase: Sentence
     is_location: bool
@@ -96,13 +99,19 @@ class Wording:
         return Topic(Sentence.of(self.average(source)), Sentence(), "", is_plural=False)
 
     def column(self, spec: Hashable) -> str:
-        """A column's name within a sentence. A survey question gets quotation marks."""
+        """Return the words for a column within a sentence: its display label, or else its name.
+
+        A label that is a question, or is longer than three words, is put in quotation marks.
+        """
         if not (label := self._labels.get(spec)):
             return words(spec, within=True)
         return f"“{label}”" if len(label.split()) > 3 or label.endswith("?") else _lower(label)
 
     def segments(self, by: Hashable) -> str:
-        """What a column's segments are called, such as "airlines"."""
+        """Return a plural noun for the segments of the column `by`, such as "airlines".
+
+        If the column's name does not end in a known noun, return "groups".
+        """
         column = self.column(by)
         if column.rpartition(" ")[2] not in " ".join([*_PREPOSITIONS.values(), "group"]).split():
             return "groups"
@@ -158,7 +167,7 @@ class Wording:
         return bool(counter.inside.sum() < self._search.scope.min_base)
 
     def measure(self, measure: Measure) -> str:
-        """A score's or a number field's full name, such as "overall rating"."""
+        """Return the full name of a score or numeric field, such as "overall rating"."""
         if measure.nps:
             return "Net Promoter Score"
         name = self.column(measure.name)
@@ -169,9 +178,7 @@ class Wording:
         return f"score for {name if '“' in name else f'“{self._labels.get(measure.name, name)}”'}"
 
     def short_name(self, measure: Measure) -> str:
-        """A short name for a score or number, such as "rating" or "NPS", for use after its full
-        name.
-        """
+        """Return a score's short name, such as "rating" or "NPS", for use after its full name."""
         if measure.nps or not measure.is_score:
             return "NPS" if measure.nps else self.measure(measure)
         return "rating" if "rating" in self.measure(measure).lower() else "score"
@@ -197,7 +204,10 @@ class Wording:
         return f", {which} {low:g} to {high:g}"
 
     def _word_for(self, measure: Measure, number: float) -> str:
-        """The words that stand for a number on a worded scale, if any do."""
+        """Return the label that a score has in the data, such as "Very satisfied" for 5.
+
+        Returns "" if the score column does not give that number in words.
+        """
         rows = np.flatnonzero(measure.values == number)[:1]
         cells = self._search.answers.kept(measure.name)[1].iloc[rows]
         return next(
@@ -223,7 +233,11 @@ def about(figure: Figure) -> str:
 
 
 def mean_text(measure: Measure, mean: float, beside: float = math.nan) -> str:
-    """A mean with as few decimals as its scale needs, and one more to tell it from another."""
+    """Format a mean for display, with fewer decimals for a wider rating scale.
+
+    One more decimal is shown if the mean would otherwise look equal to `beside`, the mean that it
+    is compared with.
+    """
     low, high = measure.scale or (0, 2 * abs(measure.overall.value))
     digits = 0 if measure.nps or high - low > 200 else 1 if high - low >= 2 else 2
     digits += round(mean, digits) == round(beside, digits) and mean != beside
@@ -232,7 +246,10 @@ def mean_text(measure: Measure, mean: float, beside: float = math.nan) -> str:
 
 
 def points_number(points: float, least: float = 0.095) -> str:
-    """The size of a difference in points. It gets a second decimal if it is under `least`."""
+    """Format a difference in score points without its sign, such as "1.2".
+
+    It has one decimal as a rule, two if it is smaller than `least`, and none from 10 up.
+    """
     size = abs(points)
     return f"{size:,.{0 if size >= 9.95 else 1 if size >= least else 2}f}"
 
@@ -242,7 +259,8 @@ def interval_text(figure: Figure, write: Any = percent) -> str:
 
 
 def _lower(label: str) -> str:
-    """Lower-case a label for use within a sentence, unless it has capitals after its
-    first letter.
+    """Return a label in lower case for use within a sentence.
+
+    A label with capitals after its first letter, such as "NPS", is returned unchanged.
     """
     return label.lower() if label[1:].islower() else label

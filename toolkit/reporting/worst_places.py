@@ -19,9 +19,13 @@ _CLEARLY_MORE = 1.1
 
 
 class _Unhappiest(NamedTuple):
-    """A segment's `share` of rows with a complaint, that of the `rest`, and its `complaints`.
+    """Describes the segment, such as a store, in which the largest share of rows complain.
 
-    `among` limits the claim, if a segment that is too small to compare has a higher share.
+    `share` is that share, and `rest` is the share in all other rows. `complaints` are the findings
+    for the themes that the segment complains about significantly more.
+
+    `among` is an opening such as "of the 5 stores compared, " if a segment that was too small to
+    test has a higher share. Otherwise it is "".
     """
 
     share: Figure
@@ -31,7 +35,11 @@ class _Unhappiest(NamedTuple):
 
 
 class WorstPlaces(SectionMaker):
-    """Finds the segments that do worst: on the user's `focus` themes, the score, or complaints."""
+    """Writes the "Where is it worst?" headline of a report's opening summary.
+
+    It names the segments, such as stores, that do worst on the user's `focus` themes, on the score,
+    or on complaints.
+    """
 
     def answer(self) -> Answer | None:
         if not self.search.scope.by:
@@ -54,7 +62,11 @@ class WorstPlaces(SectionMaker):
         return Answer(first.headline, [*first.extras, *more])
 
     def _turning_to(self, by: Hashable, previous: Hashable, sentence: Sentence) -> Sentence:
-        """A sentence that names its column, if the answer began with another."""
+        """Prefix a sentence with the name of the column `by`, as in "By region, ...".
+
+        This tells the reader that the comparison has switched columns. The sentence is returned
+        unchanged if `by` is None or the same as `previous`, the column that was discussed first.
+        """
         if by in (None, previous) or len(self.highlights.cuts) < 2:
             return sentence
         return sentence.after(f"By {self.wording.column(by)}, ")
@@ -118,7 +130,11 @@ class WorstPlaces(SectionMaker):
 
     @cached_property
     def _unhappiest(self) -> _Unhappiest | None:
-        """Without a score: the segment where most rows have a complaint."""
+        """The segment with the largest share of rows that complain, or None if none stands out.
+
+        It is also None if the data has a score, since the score is then used to find the worst
+        segment.
+        """
         tones, complaints = self.highlights.tones, self.search.complaints
         if self.highlights.score or not tones or not complaints:
             return None
@@ -130,8 +146,8 @@ class WorstPlaces(SectionMaker):
     ) -> _Unhappiest | None:
         """Find the segment of `by` where the largest share of rows complain.
 
-        That share is not tested, so the segment is returned only if a significant finding supports
-        it.
+        That overall share has no significance test. So None is returned unless the segment also has
+        significantly more complaints about some specific theme.
         """
         highlights, at = self.highlights, tones.labels.index(label_of(tones, "negative"))
         cut, is_large = highlights.cuts[by], highlights.large_segments(tones, by)
@@ -149,7 +165,11 @@ class WorstPlaces(SectionMaker):
         return _Unhappiest(share, max(float(rest), 0), apart[:2], among)
 
     def _other_places(self) -> Iterator[Finding]:
-        """Where each main theme is highest, and then where the number fields stand out."""
+        """Yield further findings about segments for the "Where is it worst?" headline.
+
+        First comes the segment where each main theme is commonest, unless the headline already
+        covers it. Then comes one segment that stands out for each numeric answer field.
+        """
         highlights, main = self.highlights, self.highlights.main
         told = self._unhappiest.complaints if self._unhappiest else ()
         if main:

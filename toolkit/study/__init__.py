@@ -1,4 +1,4 @@
-"""Studies: several questions, wave after wave, in one folder."""
+"""Studies, which keep a survey's questions and the data of all its rounds in one folder."""
 
 from toolkit.study.coding import StudyEstimate, StudyJob
 from toolkit.study.findings import StudyFindings

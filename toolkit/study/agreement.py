@@ -1,4 +1,4 @@
-"""How well the people who checked the same rows agree, and where they do not."""
+"""Measures agreement between people who checked the model's answers to the same rows."""
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
@@ -22,7 +22,8 @@ _DISAGREEMENT = ["question", "field", "wave", "row_number", "text", "person", "v
 class Overlap(NamedTuple):
     """A row that several people checked, with the value that each of them gave.
 
-    `values` is keyed by person. Its last item is the check that the figures use.
+    `row` is the row's position. `values` maps each person's name to the answer that they gave,
+    oldest first. The last, most recent answer is the one that reports use.
     """
 
     row: int
@@ -54,7 +55,10 @@ def disagreements(runs: Mapping[str, Run]) -> pd.DataFrame:
 
 
 def disagreement_notes(run: Run) -> Iterator[str]:
-    """Yield a note for each answer field on which the people who checked it disagree."""
+    """Yield a sentence for each answer column on which human reviewers gave different answers.
+
+    The sentence says on how many rows they disagree.
+    """
     for column in run.fields:
         shared = overlaps(run, column)
         if disputed := sum(each.is_disputed(run.question(column)) for each in shared):

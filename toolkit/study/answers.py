@@ -1,8 +1,11 @@
-"""A question's answers: one file for each wave and coder, and a record of each run.
+"""Stores the model's answers to a study question, and a record of each run.
 
-A coder is everything that decides the answers: the prompt, the codes and the model, and for the
-matcher its lessons and its background too. A run names one coder, and only that coder's files are
-counted together. So waves that were coded in different ways are never compared.
+Answers are saved in one file for each wave (survey round) and "coder". A coder is a hash of
+everything that decides the answers: the prompt, the codes and the model. For the matcher, which
+picks codes by similarity, it also covers the examples and sample text that it learns from.
+
+Each run names one coder, and only that coder's files are counted together. So waves that were coded
+with different settings are never compared.
 """
 
 import gzip
@@ -40,13 +43,16 @@ Outcomes = list[Outcome | None]
 class RunRecord(Settings):
     """The saved record of one run of a study question: its settings, usage and waves.
 
-    `coder` is the id of the settings (see `coder_of`), under which the answer files are named.
+    `coder` is a hash of the settings that decide the answers (see `coder_of`). The names of the
+    run's answer files begin with it.
 
     Attributes:
-        about: As in a saved run, like `analysis` and `counts`.
-        usage: What the question has used in all, up to and including this run.
-        last_usage: What this run used.
-        waves: For each coded wave, the id of its sent columns and the offset of its row numbers.
+        about: The run's metadata, such as its id and start time, as plain data.
+        usage: The requests, tokens and cost of all this question's runs, up to and including this
+            one.
+        last_usage: The requests, tokens and cost of this run alone.
+        waves: A pair for each coded wave: a hash of the columns that were sent to the model, and
+            the number that is added to the wave's row numbers to make them unique in the study.
     """
 
     about: dict[str, Any]
@@ -82,7 +88,10 @@ class AnswerFiles:
         self._folder, self._place = folder, (ANSWERS, file_stem(question))
 
     def counts(self, coder: str, wave_id: str) -> dict[str, int] | None:
-        """How many of a wave's rows have each status. None if the file is missing or incomplete."""
+        """Count the rows of each status, such as "done" or "error", in one wave's answer file.
+
+        Returns None if the file is missing or incomplete.
+        """
         with suppress(*READ_ERRORS):
             path = self._path(coder, wave_id)
             gzip.decompress(path.read_bytes())  # raises if the end of the file is missing
@@ -146,7 +155,10 @@ class AnswerFiles:
         write_text(self._folder.path(*self._place, f"{record.run_id}.json"), text)
 
     def delete_old_runs(self, current: str) -> None:
-        """Delete all but the newest runs, with the answers that only those used."""
+        """Delete the records of old runs, and the answer files that only those runs used.
+
+        The newest `RUNS_KEPT` runs are kept, and so is the run whose id is `current`.
+        """
         runs = self.runs()
         old = [run for run in runs[RUNS_KEPT:] if run.run_id != current]
         kept = [run for run in runs if run not in old]
@@ -174,9 +186,10 @@ class AnswerFiles:
 
 
 class QuestionRuns:
-    """A `RunStore` that offers a study question's earlier runs, and then the user's other runs.
+    """A `RunStore` that looks for a run among a study question's runs, then in the user's store.
 
-    An earlier run has its answers but no source columns. That is enough to import an export of it.
+    A run that is loaded from the study has its row numbers and answers, but not the input table's
+    columns. That is enough to import corrections from a workbook that the run exported.
     """
 
     def __init__(
@@ -225,7 +238,10 @@ class QuestionRuns:
 
 
 class QuestionStore(Store):
-    """The user's store of cached answers and vectors, with a study's runs and checks."""
+    """A copy of the user's `Store` that reads runs and human checks from a study instead.
+
+    It still shares the user's cache of model answers and embedding vectors.
+    """
 
     def __init__(self, users: Store, runs: RunStore, checks: CheckStore) -> None:
         vars(self).update(vars(users))
@@ -234,7 +250,11 @@ class QuestionStore(Store):
     def save_run(
         self, run_id: str, description: Description, tables: Mapping[str, pd.DataFrame]
     ) -> None:
-        """Save nothing: a job holds only some rows, and the study files their answers by wave."""
+        """Do nothing, in place of saving a finished job's run.
+
+        A job holds only the rows that lacked an answer, so the study saves the answers itself, in
+        one file for each wave.
+        """
 
 
 def new_record(
@@ -270,7 +290,8 @@ def payload_ids(plan: Plan) -> Keys:
 def known_outcomes(plan: Plan, known: Mapping[int, str]) -> Outcomes:
     """Look up the saved answer for each distinct input of the plan.
 
-    An input such as "n/a" is marked as a non-answer, and one with no saved answer gives None.
+    Returns one item for each input. It is `NON_ANSWER` for an input such as "n/a", and None if
+    `known` has no answer for it. `known` maps input ids (see `payload_ids`) to answers as JSON.
     """
     return [
         NON_ANSWER if slot in plan.non_answers else outcome_from(known.get(payload))
@@ -287,7 +308,10 @@ def outcome_from(text: str | None) -> Outcome | None:
 
 
 def outcomes_in(run: Run) -> dict[int, str]:
-    """Return a run's answers as JSON texts, keyed by input id as in `AnswerFiles.known`."""
+    """Return the answers of a run's finished rows, each as JSON text.
+
+    Each answer is keyed by a hash of the cells that were sent to the model for that row.
+    """
     frame, schema = run.frame, run.analysis.preset.schema
     numbered = Prompt(run.analysis.preset).numbered
     blank = pd.Series([None] * len(frame), dtype=object)

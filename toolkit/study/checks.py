@@ -1,8 +1,8 @@
-"""A question's checks, as files that are safe on a shared or synced drive.
+"""Stores people's checks of the model's answers in files that are safe on a shared drive.
 
-Each person appends to a file of their own, and all the files are read together. A line is one
-save, so a line that is cut short is a save that never happened. A line that is in several files,
-as in a sync tool's conflict copy, counts once.
+Each person appends to a file of their own, and all the files are read together. Each save writes
+one line, and a line that was cut short by a crash is ignored. A line that is in several files, as
+when a sync tool duplicates a file, counts once.
 """
 
 import base64
@@ -32,7 +32,11 @@ FORMAT = 1
 
 
 class Checker(NamedTuple):
-    """The person who checks answers: their `name`, their `file` of checks, and its `lock` file."""
+    """Identifies the person who is checking the model's answers.
+
+    `name` is shown to colleagues. `file` is the name of the file to which this person's checks are
+    appended, and `lock` is the path of the lock file that guards those writes.
+    """
 
     name: str
     file: str
@@ -42,7 +46,8 @@ class Checker(NamedTuple):
     def of(cls, name: str | None, store: Store) -> "Checker":
         """Make the checker with this name, or with the login name if `name` is None.
 
-        Many people share a login name, so it is followed by a short hash of the machine and store.
+        Many people share a login name, such as "admin". So a login name gets a suffix: a short hash
+        of the machine's name and the store's folder.
         """
         mark = digest_of(socket.gethostname(), str(store.folder))[:6]
         person = _login_name() if name is None else checked_name("checker", name)
@@ -100,7 +105,10 @@ class CheckLog:
             _append_line(path, json.dumps(_as_line(save, self._file(path))))
 
     def _file(self, path: Path) -> _File:
-        """A file's content. Only the lines that were added since the last call are parsed."""
+        """Read and parse a file of checks. A missing file is treated as empty.
+
+        The result is cached, so only lines that were appended since the last call are parsed.
+        """
         try:
             content = path.read_bytes()
         except FileNotFoundError:
@@ -118,9 +126,10 @@ class CheckLog:
 
 
 class QuestionChecks:
-    """The `CheckStore` of a study's question, whose checks hold however its prompt is worded.
+    """A `CheckStore` that keeps a study question's human checks valid when its prompt is reworded.
 
-    Checks are filed under their prompt. This store hands out all of them under `prompt`.
+    A check is saved with the prompt that was in use at the time. When checks are read, this store
+    replaces that prompt with the current one, `prompt`, so that all of them still apply.
     """
 
     def __init__(self, log: CheckLog, prompt: str) -> None:
@@ -138,7 +147,11 @@ class QuestionChecks:
         return found if wanted is None else [entry for entry in found if entry.row in wanted]
 
     def by_person(self, questions: Collection[str]) -> Iterator[tuple[str, Entry]]:
-        """Yield each check of these answer-field definitions with its author, oldest first."""
+        """Yield (person's name, check) for each saved check of these answer fields, oldest first.
+
+        Each item of `questions` is the text that identifies one answer field: its prompt, name and
+        schema.
+        """
         for save in self._saves_under(questions):
             for entry in save.entries:
                 yield save.person, entry._replace(made_for=self._reworded(entry.made_for))
@@ -177,10 +190,10 @@ def standing_checks(entries: Iterable[tuple[str, Entry]]) -> dict[int, dict[str,
 
 
 def _merged(entries: Iterable[tuple[str, Entry]]) -> Iterator[tuple[str, Entry]]:
-    """Merge all people's checks into one sequence.
+    """Turn several people's checks into one history, in which a row's last entry is in force.
 
-    When someone withdraws a check and a colleague has checked the same row, the colleague's check
-    is yielded in place of the withdrawal.
+    Entries pass through in order, with one exception. When someone withdraws their check of a row
+    that a colleague has also checked, the colleague's check is yielded in place of the withdrawal.
     """
     standing: dict[Any, dict[str, Entry]] = {}
     for person, entry in entries:

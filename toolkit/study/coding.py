@@ -1,4 +1,4 @@
-"""Coding a study: what each question still needs, what that will cost, and the job that does it."""
+"""Works out which rows of a study still need answers, estimates the cost, and runs the job."""
 
 import json
 import threading
@@ -38,11 +38,14 @@ _BACKGROUND_ROWS = 5_000
 
 
 class Coding:
-    """The work that brings one study question's answers up to date in every wave.
+    """Plans, starts and saves the work of answering one study question's outstanding rows.
+
+    A row is outstanding if it has no answer under the question's present settings, in any wave.
 
     Args:
-        current: The run whose answers count now, if any.
-        new_wave: The wave that is being added or replaced, if any. It is among `waves`.
+        current: The record of the run that gave the answers which the study shows now, or None.
+        new_wave: The wave (survey round) that is being added or replaced, or None. It is also in
+            `waves`.
     """
 
     def __init__(
@@ -70,7 +73,10 @@ class Coding:
 
     @cached_property
     def plan(self) -> Plan | None:
-        """The plan for the rows with no answer under the current settings, or None if all do."""
+        """The plan for sending the rows that have no saved answer under the current settings.
+
+        It is None if every row already has an answer.
+        """
         if not self._unfinished:
             return None
         whole = stacked([self._plan(wave) for wave in self._unfinished])
@@ -151,7 +157,10 @@ class Coding:
         return self.question.record(self.recipe, self.coder, self.waves, *ran)
 
     def failed_in_every_row(self) -> bool:
-        """Whether, after `save`, the new wave has failed rows and no answered one."""
+        """Return whether the wave being added has at least one failed row and no answered row.
+
+        It reads the saved answer file, so call it after `save`.
+        """
         if not self._new_wave or self._new_wave not in self._asked:
             return False
         counts = self.question.files.counts(self.coder, self._id(self._new_wave)) or {}
@@ -176,10 +185,12 @@ class Coding:
 
     @cached_property
     def _background(self) -> list[Wave]:
-        """The waves that the matcher takes as its sample of typical text.
+        """The waves from which the matcher learns what typical rows look like.
 
-        The earliest waves of each style of text are chosen, so that a later wave in a new language,
-        or with boilerplate, is represented too.
+        The matcher picks codes by similarity of meaning. Waves are grouped by whether their text is
+        multilingual and whether it has boilerplate. The earliest waves of each group are chosen,
+        until they hold `_BACKGROUND_ROWS` rows. So a later wave in a new language is represented
+        too.
         """
         rows: dict[frozenset[str], int] = defaultdict(int)
         chosen = []
@@ -196,10 +207,11 @@ class Coding:
         return self._plans[wave]
 
     def _plan_of_rows(self, wave: Wave, keys: list[int]) -> Plan | None:
-        """Plan the wave's rows whose text has one of these hashes, or None if none has.
+        """Build a `Plan` (the inputs to send to the model) for some of a wave's rows.
 
-        The rows are looked up in the wave's saved answers. Without those, the whole wave is
-        planned.
+        `keys` are hashes of row text, and the rows with those hashes are found in the wave's saved
+        answers. Returns None if no row matches. If the wave has no saved answers to search, the
+        plan covers all its rows.
         """
         stored = self._current and self.question.files.read(self._current.coder, self._id(wave))
         if not stored:
@@ -219,9 +231,11 @@ _NOTHING = Estimate(0, 0, 0, 0, 0, 0, cost_usd=(0.0, 0.0), seconds=(0.0, 0.0))
 
 
 def coder_of(recipe: Recipe) -> str:
-    """Return an id of the settings that can change an answer: prompt, fields, model and shortcut.
+    """Return a hash of the analysis settings that can change an answer.
 
-    Answers are saved under this id, which is called the coder. It is the same on every machine.
+    They are the prompt, the answer fields, the model, and any cost-saving shortcut such as a
+    cascade. Answers are saved under this hash, which is called the "coder". It is the same on every
+    machine.
     """
     model = portable(recipe.model)
     return digest_of(
@@ -234,12 +248,12 @@ def coder_of(recipe: Recipe) -> str:
 
 @dataclass(frozen=True, repr=False)
 class StudyEstimate(Estimate):
-    """What a run of a study is expected to take in all. Made by `Study.estimate`.
+    """The predicted requests, cost and time of running a study. Made by `Study.estimate`.
 
     Attributes:
-        questions: Each question's own estimate.
-        recoded: For each question whose earlier waves will be coded again, those waves.
-        edited: The questions whose codebook or settings have changed.
+        questions: The estimate for each question alone, by the question's name.
+        recoded: The names of the existing waves that must be coded again, by the question's name.
+        edited: The names of the questions whose codebook or settings changed since their last run.
     """
 
     questions: Mapping[str, Estimate] = field(default_factory=dict)
@@ -265,7 +279,10 @@ class StudyEstimate(Estimate):
         )
 
     def message(self) -> Message:
-        """The estimate in a few lines. It begins with any earlier waves that are coded again."""
+        """Describe the estimate in text, with a line for each question.
+
+        If existing waves must be coded again, the text begins by saying which and why.
+        """
         lines: list[object] = [*map(self._recoding_notice, self.recoded)]
         lines += (Message(name, ": ", each.message()) for name, each in self.questions.items())
         if len(self.questions) > 1 and self.requests:
@@ -338,11 +355,15 @@ class StudyJob:
 
     @property
     def done(self) -> bool:
-        """Whether the job has ended, in any way."""
+        """Whether the job has ended, by finishing, failing or being cancelled."""
         return self._ending.done()
 
     def cancel(self) -> None:
-        """Stop the job. The wave is not added, but the answers so far are kept for the next try."""
+        """Stop the job.
+
+        The new wave is not added to the study. The answers received so far are saved, so that the
+        next run does not pay for them again.
+        """
         with self._lock:
             self._is_cancelled = True
             for job in self._jobs[-1:]:

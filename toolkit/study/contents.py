@@ -1,7 +1,8 @@
-"""All that a study's folder holds, and the changes to it.
+"""Reads and changes a study's folder: its questions, waves, answers and checks.
 
-A change writes its new files first, then the settings that name them, and then deletes the files
-that it has replaced. So whenever the process is killed, the study is as it was or as it will be.
+A change first writes its new files, then updates the settings file to refer to them, and last
+deletes the files that it replaced. If the process is killed at any point, the study is therefore
+either unchanged or fully changed.
 """
 
 import shutil
@@ -46,8 +47,8 @@ UNNAMED = "Unnamed"  # the name of a first wave that was given none
 class Arrival(NamedTuple):
     """A wave that is about to be added to a study.
 
-    `replaces` is the name under which it is stored, replacing any wave of that name. `waves` lists
-    all the study's waves as they will be afterwards.
+    `replaces` is the name of the existing wave that it replaces, or its own name if it replaces
+    none. `waves` lists all the study's waves as they will be afterwards.
     """
 
     wave: Wave
@@ -56,7 +57,7 @@ class Arrival(NamedTuple):
 
     @property
     def changes(self) -> dict[str, Wave]:
-        """The change to the waves, as `Contents.commit` takes it."""
+        """A mapping from the name of the wave to replace to the new wave, for `Contents.commit`."""
         return {self.replaces: self.wave}
 
 
@@ -101,7 +102,11 @@ class Contents:
     def arrival(
         self, settings: StudySettings, table: FileTable, name: str | None, skip: Sequence[str]
     ) -> Arrival:
-        """Build a new wave from a table, and find which wave it replaces. Nothing is written."""
+        """Build a new wave from a table, and find which wave it replaces. Nothing is written.
+
+        The wave is called `name`. If that is None, it replaces the study's last wave. `skip` names
+        the questions that this wave did not ask, whose columns the table need not have.
+        """
         names = [entry.name for entry in settings.waves]
         wanted = (names or [UNNAMED])[-1] if name is None else checked_name("wave", name)
         replaces = next(iter(matching_names(wanted, names)), wanted)
@@ -140,9 +145,11 @@ class Contents:
     def analyses(
         self, settings: StudySettings, table: FileTable | None, *, saves: bool
     ) -> dict[str, Analysis]:
-        """Return each question's analysis, less any codebook examples that quote an unsent column.
+        """Return the `Analysis` of each study question, by the question's name.
 
-        Only the whole table shows which those are. With `saves`, they leave the codebook too.
+        If `table` is given, codebook examples that quote a column which is not sent to the model
+        are removed, so that its text cannot leak through the prompt. If `saves` is true, those
+        examples are also deleted from the saved codebook.
         """
         found = {name: self.analysis(settings, name) for name in settings.questions}
         if table is None:
@@ -163,7 +170,8 @@ class Contents:
     def commit(self, waves: Mapping[str, Wave | None], runs: Mapping[str, RunRecord]) -> None:
         """Save changed waves, and make `runs` the current runs of their questions.
 
-        `waves` maps a wave's name to its new content, or to None to remove the wave.
+        `waves` maps a wave's name to its new content, or to None to remove the wave. `runs` maps a
+        question's name to the record of the run whose answers the study should show from now on.
         """
         entries = {name: wave and self._wave_files.save(wave) for name, wave in waves.items()}
         with self.folder.changing() as settings:
@@ -195,7 +203,11 @@ class Contents:
         self._delete_unused_files()
 
     def apply_masks(self) -> None:
-        """Mask contact details in stored columns that were newly added to a question's `redact`."""
+        """Redact the stored waves again after a column was added to a question's `redact` setting.
+
+        Contact details in that column, such as email addresses, are replaced with placeholders, and
+        the unredacted files are deleted.
+        """
         settings = self.folder.settings()
         masks, changes = columns_of(settings, "redact"), {}
         for entry in settings.waves if masks else ():
@@ -207,7 +219,7 @@ class Contents:
             self.rewrite(changes)
 
     def prune(self) -> None:
-        """Delete the unused columns, and all runs but each question's current one."""
+        """Delete the stored columns that no question uses, and each question's superseded runs."""
         settings = self.folder.settings()
         unused = self.unused_columns(settings)
         changes = {
@@ -232,9 +244,10 @@ class Contents:
         self.prune()
 
     def take(self, name: str, run: Run, wave_name: str | None) -> None:
-        """Copy an existing run's checks into the study question `name`.
+        """Copy the human checks of an existing run into the study question called `name`.
 
-        If the run covers a whole table, its rows and answers are copied too.
+        If the run covers a whole table, its rows and answers are copied too, as the wave
+        `wave_name`.
         """
         question = self.stored(name)
         question.take_checks(run)
@@ -262,7 +275,12 @@ class Contents:
                 )
 
     def _take_rows(self, run: Run, name: str | None) -> None:
-        """Join a result's columns to the wave that has its rows, or else add them as a wave."""
+        """Store a run's input rows in the study.
+
+        If a wave already holds the same respondents, the run's columns are added to that wave.
+        Otherwise the rows become a new wave called `name`. Raises an error if the rows fit no wave
+        and a new one cannot be made.
+        """
         settings = self.folder.settings()
         waves, masks = self.waves(settings), columns_of(settings, "redact")
         rows = labelled_like(waves, _rows_of(run))
@@ -322,7 +340,11 @@ class Contents:
 def _needed_columns(
     settings: StudySettings, table: pd.DataFrame, skip: Sequence[str]
 ) -> pd.DataFrame:
-    """Return the table's columns that the questions send or keep. Raise if one is missing."""
+    """Return the table with only the columns that the study's questions use.
+
+    Those are the columns sent to the model, and those copied into the results. A missing column is
+    an error, unless its question is named in `skip`.
+    """
     if table.empty:
         raise ToolkitError("The table has no rows.")
     asked = {name: entry for name, entry in settings.questions.items() if name not in skip}
@@ -338,7 +360,10 @@ def _needed_columns(
 
 
 def _rows_of(run: Run) -> pd.DataFrame:
-    """The sent and kept columns of a result, indexed by its row numbers."""
+    """Rebuild a run's input table, indexed by row number.
+
+    It has the columns that were sent to the model, and those that were copied into the result.
+    """
     cells = run.sent(range(len(run.frame)))
     if any(key and not row for key, row in zip(run.keys.tolist(), cells, strict=True)):
         raise ToolkitError(

@@ -1,7 +1,8 @@
-"""Which addresses and model files this user has chosen, and the keys given for them.
+"""Tracks the API addresses and local models that this user has approved for studies.
 
-A study's settings may come from someone else, so the model that they name is only a proposal. The
-user's choices are kept in their own store. Keys are kept in memory, each for one address.
+A study's folder may come from someone else, so a model that it names is not used until the user
+approves it. Approvals are saved in the user's own store, outside the study. API keys are kept only
+in memory, and each is used only for the address that it was given for.
 """
 
 import json
@@ -104,7 +105,7 @@ class Endpoints:
 
 
 def check_key(model: Model) -> None:
-    """Raise an error if nothing may be sent to a model, or if it lacks the key that it needs."""
+    """Raise an error if the user has not approved this model, or if it lacks a needed API key."""
     try:
         model.key()
     except ToolkitError as error:
@@ -129,7 +130,10 @@ def place_of(model: Model) -> str:
 
 
 def portable(model: Model) -> Model:
-    """The model as a study stores it: with no key and no path."""
+    """Return a copy of the model that is safe to save in a shared study.
+
+    The copy has no API key, and a local model file is named without its folder.
+    """
     return replace(model, name=place_of(model) if model.is_local else model.name, api_key=None)
 
 

@@ -32,8 +32,9 @@ Summaries = Mapping[str, Summary]
 def respondents(summaries: Summaries, waves: Sequence[Wave], *, indicators: bool) -> pd.DataFrame:
     """Build a table with a row for each respondent in every wave.
 
-    Its columns are the wave, the row's number in that wave's file, the kept columns, and the
-    corrected answers to every question.
+    Its columns are the wave, the row's number in that wave's file, the input columns that the study
+    keeps, and each question's answers and status. Where a person has corrected the model's answer,
+    the table has the person's answer.
     """
     run = next(iter(summaries.values())).run
     kept = run.frame[list(run.kept.values())].set_axis(list(run.kept), axis="columns")
@@ -70,7 +71,10 @@ def workbook(
 
 
 def named_sheet(question: str, sheet: AnySheet) -> AnySheet:
-    """Return the sheet with the question's name before its name, within Excel's 31 characters."""
+    """Return a copy of a worksheet whose name is prefixed with the question's name.
+
+    Only the question's first 14 characters are used, since Excel limits a sheet's name to 31.
+    """
     return replace(sheet, name=f"{question[:14]} {sheet.name}")
 
 
@@ -91,7 +95,8 @@ def add_to(
 ) -> Path:
     """Write a copy of one wave's file with the answers in new columns, and return its path.
 
-    A question is left out if the file lacks the columns that it sends.
+    `source` is the file to copy, and `out` is the path of the copy. A question is left out if the
+    file lacks the columns that the question sends to the model.
     """
     table = _read_as_a_wave(source, waves)
     relabelled = labelled_like(waves, table)
@@ -116,15 +121,19 @@ def coverage(summaries: Summaries) -> Coverage:
 
 
 def check_not_a_wave(path: StrPath, waves: Sequence[Wave]) -> None:
-    """Refuse to write over a wave's own file. The study knows it by its content, not its path."""
+    """Raise an error if `path` is the input file of a wave, so that an export cannot overwrite it.
+
+    The file is recognised by a hash of its content, so a moved or renamed input is protected too.
+    """
     if (found := _digest_of(path)) and any(wave.source.get("digest") == found for wave in waves):
         raise ToolkitError(f"{path} is the file of a wave. Choose another name for the output.")
 
 
 def _read_as_a_wave(source: StrPath, waves: Sequence[Wave]) -> pd.DataFrame:
-    """Read a file with the options, such as the sheet, that its wave was first read with.
+    """Read a wave's input file again, with the same options (such as the sheet) as the first time.
 
-    The wave is found by the file's content or else by its name. With none, the defaults are used.
+    The wave is identified by a hash of the file's content, or else by the file's name. If no wave
+    matches, the file is read with the default options.
     """
     wanted = {"digest": _digest_of(source), "path": Path(source).name}
     own = (w for key, value in wanted.items() for w in waves[::-1] if w.source.get(key) == value)

@@ -1,4 +1,4 @@
-"""The findings of all a study's questions, as one brief, and the settings that are remembered."""
+"""Combines the findings of all a study's questions into one report, and remembers its options."""
 
 import inspect
 import json
@@ -30,7 +30,7 @@ class StudyFindings(Findings):
     """The findings of a study, with a section for each question. Made by `Study.findings`.
 
     Attributes:
-        frame: A line for each finding, with its `question`.
+        frame: A table with a row for each finding. Its column `question` names the study question.
         questions: Each question's own `Findings`.
     """
 
@@ -82,12 +82,16 @@ class StudyFindings(Findings):
 def findings_of(
     summaries: Summaries, title: str, options: dict[str, Any], given: Collection[str]
 ) -> StudyFindings:
-    """Compute the findings of all questions, controlling false discoveries over them together.
+    """Compute the findings of every study question, and combine them into one report.
+
+    The significance tests allow for the number of questions, so that having more questions does not
+    raise the rate of false findings.
 
     Args:
         title: The brief's title, unless `options` has one.
         options: The arguments of `Result.findings`.
-        given: Those of them that were given now. The others are remembered ones.
+        given: The names of the `options` that the user passed in this call. The other options were
+            saved from an earlier call.
     """
     countable = _countable(summaries)
     options = {"title": title, **options}
@@ -116,9 +120,10 @@ def findings_of(
 
 
 def merged_options(report: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge the newly `given` arguments of `findings` into those saved in `report`.
+    """Return the options for `Study.findings`: the saved ones, overridden by the newly given ones.
 
-    An argument that is given as None is removed.
+    `report` holds the options that were saved by earlier calls. An option that is given as None is
+    removed, and an unknown option is an error.
     """
     allowed = [*inspect.signature(Result.findings).parameters][1:]
     for name in given.keys() - set(allowed):
@@ -175,7 +180,7 @@ def _themes(summary: Summary) -> list[Any]:
 
 
 def _known_focus(focus: Any, themes: Mapping[str, list[Any]], *, is_given: bool) -> list[Any]:
-    """Return the `focus` option as a list, after checking that each is an existing theme.
+    """Return the themes that the user asked to `focus` on as a list, checking that each exists.
 
     An unknown theme is an error if it was given in this call. If it was saved from an earlier call,
     it may have been renamed or dropped since, and gives only a warning.

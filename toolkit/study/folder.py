@@ -1,8 +1,10 @@
 """A study's folder and its settings file.
 
-The folder may be on a shared or synced drive, and may come from someone else. So every file is
-written whole under a temporary name, the settings last, and no path is ever taken from the
-settings: they hold only names and ids, from which this module makes paths inside the folder.
+The folder may be on a shared or synced drive, so each file is written under a temporary name and
+then renamed, and the settings file is written last.
+
+The folder may also come from someone else, so no path is ever taken from the settings. They hold
+only names and ids, from which this module builds paths inside the folder.
 """
 
 import json
@@ -38,10 +40,11 @@ class StudySettings(Settings):
     """The content of the settings file.
 
     Attributes:
-        questions: Each question's analysis as plain data, without its codes if it has a codebook.
+        questions: Each question's analysis settings as plain data, by the question's name. A
+            question's codes are left out if they are kept in a codebook file.
         waves: The waves, oldest first.
-        runs: For each question, the id of the run whose answers count.
-        report: The remembered arguments of `findings`.
+        runs: For each question, the id of the run whose answers the study shows.
+        report: The arguments that earlier calls of `Study.findings` saved as defaults.
     """
 
     questions: dict[str, dict[str, Any]] = {}  # noqa: RUF012
@@ -70,7 +73,10 @@ class StudyFolder:
         self._write(StudySettings())
 
     def path(self, *parts: str) -> Path:
-        """A path in the folder. A link that leads out of the folder is refused."""
+        """Join `parts` to the study's folder, and return the path.
+
+        Raises an error if the path leads outside the folder, as a symbolic link can.
+        """
         path = self.root.joinpath(*parts)
         if not path.resolve().is_relative_to(self.root.resolve()):
             raise ToolkitError(
@@ -85,7 +91,10 @@ class StudyFolder:
         return [self.path(*parts, file.name) for file in found if file.is_file()]
 
     def settings(self) -> StudySettings:
-        """The settings as they are now. Someone else may have changed them since the last call."""
+        """Read and validate the study's settings file.
+
+        The file is read on every call, because a colleague may have changed it.
+        """
         path = self.path(SETTINGS_FILE)
         try:
             content = read_config(path)
@@ -108,7 +117,10 @@ class StudyFolder:
             self._write(settings)
 
     def conflict_copies(self) -> list[Path]:
-        """The copies that a sync tool makes of the settings if two people change them at once."""
+        """Return the paths of any duplicates of study.json, such as "study (conflicted copy).json".
+
+        A file-sync tool makes such a duplicate when two people change the file at the same time.
+        """
         return self.files(pattern="study?*.json")
 
     def _write(self, settings: StudySettings) -> None:
@@ -118,7 +130,11 @@ class StudyFolder:
 
 
 def file_stem(name: str) -> str:
-    """A name as part of a file name that is valid everywhere, and differs for every name."""
+    """Convert a name to a file name, without extension, that is valid on every operating system.
+
+    A simple lower-case name is returned unchanged. Any other is simplified and gets a short hash,
+    so that different names do not share a file.
+    """
     if _PLAIN_NAME.fullmatch(name):
         return name
     readable = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:40]
@@ -126,12 +142,15 @@ def file_stem(name: str) -> str:
 
 
 def digest_of(*parts: object) -> str:
-    """An id for some plain data, as 16 hexadecimal digits."""
+    """Return a hash of the JSON form of `parts`, as 16 hexadecimal digits."""
     return f"{key_of(json.dumps(parts, default=str)) % 2**64:016x}"
 
 
 def checked_name(kind: str, name: object) -> str:
-    """The name of a question or a wave, as text without stray spaces."""
+    """Validate the name of a question or wave, and return it with its whitespace tidied.
+
+    `kind`, such as "wave", is used in the error that a blank or invalid name raises.
+    """
     if isinstance(name, bool) or not isinstance(name, str | int) or not str(name).strip():
         raise ToolkitError(f"The name of a {kind} must be some text, not {name!r}.")
     return " ".join(str(name).split())

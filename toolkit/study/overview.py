@@ -1,4 +1,4 @@
-"""What a study says about itself: its waves' counts, and what needs the user's attention."""
+"""Describes a study's state: how many rows are answered, and what needs the user's attention."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -49,7 +49,10 @@ def notes(contents: Contents, settings: StudySettings) -> list[str]:
 
 
 def conflicts(contents: Contents, settings: StudySettings) -> Iterator[str]:
-    """A sentence for each copy that a sync tool made when two people changed a file at once."""
+    """Yield a warning for each duplicate of the settings file or of a codebook file.
+
+    A file-sync tool makes such duplicates when two people change a file at the same time.
+    """
     for copy in contents.folder.conflict_copies():
         yield (
             f"{copy.name} looks like a conflict copy of {SETTINGS_FILE}, and is not read. Compare "
@@ -67,7 +70,10 @@ def conflicts(contents: Contents, settings: StudySettings) -> Iterator[str]:
 def changed_since(
     contents: Contents, settings: StudySettings, name: str, run: RunRecord
 ) -> str | None:
-    """Say so in a sentence if a question's codebook or settings changed after its last run."""
+    """Return a warning if question `name` has a different codebook or settings than `run` used.
+
+    Returns None if nothing has changed, and the error's text if the settings cannot be read.
+    """
     try:
         with listening():
             now = stored_form(contents.analysis(settings, name))

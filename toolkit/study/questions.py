@@ -1,4 +1,4 @@
-"""A study's questions: each is an entry in the settings and, if it has codes, a codebook file."""
+"""Stores a study's questions: their settings in study.json, and their codes in Excel files."""
 
 import copy
 import shutil
@@ -55,7 +55,7 @@ class Questions:
         self._books: dict[Path, tuple[bytes, Codebook]] = {}
 
     def analysis(self, settings: StudySettings, name: str) -> Analysis:
-        """A question's analysis, with the codes that its codebook file has now."""
+        """Build the `Analysis` of the question `name`, reading its codes from its codebook file."""
         entry = copy.deepcopy(entry_of(settings, name))
         if place := _place_of_codes(entry):
             book = self.codebook(name)
@@ -63,7 +63,7 @@ class Questions:
         return self.from_dict({"format": RECIPE_FORMAT} | entry, name)
 
     def model(self, settings: StudySettings, name: str) -> Model:
-        """A question's model, which is known even if its codebook cannot be read."""
+        """Return the model that the question `name` uses. The codebook file is not read."""
         saved = entry_of(settings, name).get("model")
         saved = {"name": saved} if isinstance(saved, str) else saved
         named = validated(Model, saved, f"The model of {name!r}")
@@ -112,7 +112,11 @@ class Questions:
         return _given(entry)
 
     def save_codebook(self, name: str, book: Codebook, change: Change) -> None:
-        """Write a question's codebook. If that would undo a person's edits, a copy is kept."""
+        """Write a question's codebook to its Excel file.
+
+        `change` says why it is being written. If the file holds edits that would be lost, it is
+        first copied to a backup, unless the change removes private examples.
+        """
         path, record, content = self.codebook_path(name), self._record_path(name), _content(book)
         there = self._content_of_file(name)
         written, _, last_change = _text_of(record).partition(" ")
@@ -134,7 +138,7 @@ class Questions:
             path.unlink(missing_ok=True)
 
     def other_copies(self, name: str) -> list[Path]:
-        """The earlier versions of a codebook, and a sync tool's conflict copies of it."""
+        """Return the paths of the backups and sync-tool duplicates of a question's codebook."""
         ours = {self.codebook_path(each) for each in self._folder.settings().questions}
         found = self._folder.files(CODEBOOKS, pattern=f"{file_stem(name)}[ .(-]*.xlsx")
         longer = [path.stem for path in ours if len(path.stem) > len(file_stem(name))]
@@ -169,23 +173,30 @@ def has_codebook(entry: Entry) -> bool:
 
 
 def columns_of(settings: StudySettings, *kinds: str) -> list[Hashable]:
-    """Return the columns that any question lists under the settings `kinds`, such as "redact"."""
+    """Return the column names that the study's questions list under the given settings.
+
+    For example, `columns_of(settings, "redact")` gives every column that some question redacts.
+    """
     entries = settings.questions.values()
     names = (name for e in entries for kind in kinds for name in column_list(kind, e.get(kind)))
     return list(dict.fromkeys(names))
 
 
 def with_masks_of(settings: StudySettings, analysis: _Recipe) -> _Recipe:
-    """Return the analysis, set to mask each of its columns that any question of the study masks.
+    """Return a copy of the analysis that redacts each column which any study question redacts.
 
-    Such a column is stored masked, so no question can read the original text.
+    To redact is to replace contact details, such as email addresses, with placeholders. The study
+    stores only the redacted text of such a column, so no question can read the original.
     """
     masked = columns_of(settings, "redact")
     return replace(analysis, redact=[n for n in analysis.columns if matching_names(n, masked)])
 
 
 def stored_form(recipe: Recipe) -> Entry:
-    """A recipe as plain data that holds no key and no path."""
+    """Convert an analysis's settings to a dict that is safe to save in a shared study.
+
+    The dict has no API key, and a local model file is named without its folder.
+    """
     return recipe.to_dict() | {"model": portable(recipe.model).to_dict()}
 
 
@@ -211,10 +222,10 @@ def _given(settings: Entry) -> Entry:
 
 
 def _book_in(entry: Entry) -> tuple[Entry, Codebook, bool] | None:
-    """Find the codebook inside a question's saved settings, or return None if there is not one.
+    """Extract the codebook from a question's saved settings.
 
-    Returns the enum field that was made from the codebook, the codebook, and whether the code
-    "other" was added to the enum.
+    Returns a tuple: the enum field that lists the codes, the `Codebook`, and whether the catch-all
+    code "other" was added to the enum. Returns None unless exactly one field came from a codebook.
     """
     preset = Preset.from_dict(entry["preset"])
     made = [

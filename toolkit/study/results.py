@@ -1,4 +1,4 @@
-"""A question's stored answers and checks, and the `Result` of all its waves."""
+"""Saves a study question's answers and human checks, and builds one `Result` of all its waves."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +32,7 @@ from toolkit.tables import listed
 
 
 class StackedRun(Run):
-    """A run over the rows of all waves together, with an extra kept column, `wave`."""
+    """A `Run` over the rows of all a study's waves. Its column `wave` names each row's wave."""
 
     @property
     def kept(self) -> dict[Hashable, Hashable]:
@@ -43,8 +43,9 @@ class StoredQuestion:
     """The saved answers, run records and checks of one study question.
 
     Args:
-        users: The user's own store, for cached answers and vectors.
-        recipe_of: Rebuilds a recipe from its stored form.
+        users: The user's own `Store`, which caches model answers and embedding vectors.
+        recipe_of: A function that rebuilds an analysis's settings from the dict that a run record
+            holds.
     """
 
     def __init__(
@@ -59,14 +60,21 @@ class StoredQuestion:
         self._users = users
 
     def store(self, recipe: Recipe) -> Store:
-        """The store through which a run of this question reads and saves its checks."""
+        """Return a `Store` that keeps this question's runs and human checks in the study's folder.
+
+        Model answers and embedding vectors are still cached in the user's own store.
+        """
         runs = QuestionRuns(self.files, self._users.runs, self.recipe_of)
         return QuestionStore(self._users, runs, QuestionChecks(self.log, recipe.preset.prompt))
 
     def result(
         self, record: RunRecord, waves: Sequence[Wave], kept: Sequence[Hashable], source_name: str
     ) -> Result:
-        """Build a `Result` for these waves from a run's saved answers and the `kept` columns."""
+        """Build one `Result` for all these waves from the answers that a run saved.
+
+        `kept` names the input columns to include beside the answers. `source_name` is shown as the
+        name of the result's input.
+        """
         recipe = self.recipe_of(record.analysis)
         with listening():  # what a plan warns of was said when it was run
             plan = stacked([wave.plan(recipe) for wave in waves], first_numbers(waves))
@@ -91,7 +99,11 @@ class StoredQuestion:
         about: About | None = None,
         usage: Usage | None = None,
     ) -> RunRecord:
-        """Save and return the record of a run. `about` is None if no row had to be sent."""
+        """Save a record of a run of this question, and return it.
+
+        `about` is the run's metadata, and `usage` is its requests and cost. Both are None if no row
+        had to be sent to the model.
+        """
         nothing = Usage(cost_usd=0.0)
         used_before = next((Usage(**run.usage) for run in self.files.runs()), nothing)
         started = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -107,9 +119,10 @@ class StoredQuestion:
     def adopt(
         self, recipe: Recipe, coder: str, waves: Sequence[Wave], known: Mapping[int, str]
     ) -> RunRecord:
-        """Save the `known` answers of an earlier result in the answer files of the matching waves.
+        """Fill the waves' answer files with answers that already exist, without calling a model.
 
-        Returns the record of a new run that has those answers.
+        `known` maps the hash of a row's input to its answer as JSON. Returns the record of a new
+        run that has those answers.
         """
         known = {**known, **self.files.known(coder)}
         for wave in (wave for wave in waves if wave.has(recipe.columns)):
@@ -121,13 +134,17 @@ class StoredQuestion:
         return self.record(recipe, coder, waves)
 
     def take_checks(self, run: Run) -> None:
-        """Copy the checks of a result's rows, apart from rows that are checked here already."""
+        """Copy the human checks of another run into this study question.
+
+        Rows that have already been checked in the study keep their own checks.
+        """
         import_checks(replace(run, store=self.store(run.analysis)), run)
 
     def move_checks(self, before: Result, after: Result) -> None:
-        """Copy checks from the rows of `before` to the same rows of `after`, whose text is masked.
+        """Copy human checks from the rows of `before` to the same rows of `after`.
 
-        Checks are keyed by a hash of the text, so masking would otherwise lose them.
+        This is needed when contact details are redacted from stored text. Checks are keyed by a
+        hash of a row's text, so they would be lost when the text changes.
         """
         old, new = run_of(before), run_of(after)
         if not np.array_equal(old.keys, new.keys):
@@ -138,7 +155,11 @@ class StoredQuestion:
     def _stored(
         self, coder: str, recipe: Recipe, waves: Sequence[Wave]
     ) -> tuple[dict[int, str], list[str]]:
-        """Read the waves' saved answers. Return them by input id, with notes for the report."""
+        """Read the answers that were saved for these waves under the settings hash `coder`.
+
+        Returns a dict from the hash of each row's input to its answer as JSON, and a list of notes
+        for the report's reader, such as that a wave has no answers yet.
+        """
         parts, notes = [], []
         for wave in (wave for wave in waves if wave.has(recipe.columns)):
             if stored := self.files.read(coder, wave.id_of(recipe.columns)):
@@ -164,7 +185,12 @@ class StoredQuestion:
 
 
 def coded_waves(recipe: Recipe, waves: Sequence[Wave]) -> list[tuple[str, int]]:
-    """Return the id and row-number offset of each wave that has the columns this recipe sends."""
+    """Identify the waves that an analysis can be run on, for the record of a run.
+
+    Returns a pair for each wave that has the input columns of `recipe` (the analysis's settings).
+    The pair is a hash of those columns' content, and the number that is added to the wave's row
+    numbers to make them unique in the study, such as 100000 for the second wave.
+    """
     pairs = zip(waves, first_numbers(waves), strict=True)
     return [
         (wave.id_of(recipe.columns), first) for wave, first in pairs if wave.has(recipe.columns)
@@ -172,7 +198,10 @@ def coded_waves(recipe: Recipe, waves: Sequence[Wave]) -> list[tuple[str, int]]:
 
 
 def is_complete(counts: Mapping[str, int] | None) -> bool:
-    """Whether a wave's answers are there, with no row pending or failed."""
+    """Return whether a wave has been answered in full, with no row pending or failed.
+
+    `counts` has the number of rows of each status, or is None if the wave has no answer file.
+    """
     return counts is not None and not (counts.get("pending") or counts.get("error"))
 
 

@@ -35,15 +35,15 @@ from toolkit.tables.columns import find_name
 
 
 class Study:
-    """Several questions, asked wave after wave, in one folder that can be handed over.
+    """Keeps a survey's questions, and the data and answers of each wave (round), in one folder.
 
-    The folder contains your text: the columns that the questions send or keep. It holds no key.
-    Opening a study sends nothing. `study["name"]` is a question's `Result`, of all waves.
+    The folder holds the text of the columns that the questions use, but no API key. Opening a study
+    sends nothing. `study["name"]` is that question's `Result`, covering all waves.
 
     Args:
         folder: The study's folder. It is opened if it exists, and made if not.
         checker: Your name, as colleagues see it beside your checks. By default, your login name.
-        store: The store for cached answers and vectors. By default, your own.
+        store: The cache of model answers and embedding vectors. By default, your own.
 
     Example:
         study = toolkit.Study("reviews")
@@ -117,12 +117,12 @@ class Study:
         return list(dict.fromkeys(p for m in models for p in self._contents.endpoints.unchosen(m)))
 
     def add(self, name: str, analysis: Analysis | Result, *, wave: str | None = None) -> Self:
-        """Add a question, or replace the settings of one. Its checks stay. Nothing is sent.
+        """Add a question, or replace its settings and keep its human checks. No model is called.
 
         Args:
             name: A short name for the question.
-            analysis: What to ask. Or a result, whose rows, answers and checks are taken over too.
-            wave: With a result, the name of the wave that its rows are.
+            analysis: An `Analysis`, or a `Result` whose rows, answers and checks are copied in too.
+            wave: If `analysis` is a `Result`, the name of the wave to store its rows under.
 
         Example:
             study.add("themes", analysis)
@@ -149,7 +149,7 @@ class Study:
     def connect(self, address: str, api_key: Key = None) -> Self:
         """Approve an API address that the study's settings name, so that rows may be sent there.
 
-        The choice is remembered in your own store. The key is not, and goes to no other address.
+        The approval is saved in your own store. The key is not saved, and goes to no other address.
 
         Args:
             address: The provider's address, or the name of a local model, as in `unchosen`.
@@ -165,7 +165,7 @@ class Study:
         return self
 
     def analysis(self, name: str) -> Analysis:
-        """A question's analysis, with its codebook as it is now.
+        """Return a question's `Analysis`, with the codes that are now in its codebook file.
 
         Args:
             name: The question's name.
@@ -176,7 +176,7 @@ class Study:
         return self._contents.analysis(self._folder.settings(), name)
 
     def codebook(self, name: str) -> Codebook | None:
-        """A question's codebook as its file has it now. None if the question has none.
+        """Read a question's codebook from its file. Return None if the question has no codebook.
 
         Args:
             name: The question's name.
@@ -187,7 +187,7 @@ class Study:
         return self._contents.questions.codebook(name) if self.codebook_path(name) else None
 
     def codebook_path(self, name: str) -> Path | None:
-        """The file of a question's codebook, to edit in Excel. None if the question has none.
+        """Return the path of a question's Excel codebook, or None if it has no codebook.
 
         Args:
             name: The question's name.
@@ -215,7 +215,7 @@ class Study:
         return self
 
     def remove(self, name: str) -> Self:
-        """Delete a question for good, with its codebook, answers, checks and columns.
+        """Permanently delete a question, its codebook, answers and checks, and unused columns.
 
         Args:
             name: The question's name.
@@ -276,7 +276,7 @@ class Study:
         *,
         skip: Columns = None,
     ) -> Self:
-        """Answer every question for a wave, and code again whatever is out of date.
+        """Add a table as a wave and answer every question for it. Also redo outdated answers.
 
         If the run stops early, it raises `RunStopped` and the wave is not added. The answers so far
         are kept, so running it again goes on from there.
@@ -347,7 +347,7 @@ class Study:
         for the next call, until you give another value, or None.
 
         Args:
-            by: The kept columns whose segments to compare.
+            by: Kept columns, such as region, whose groups of rows are compared with each other.
             options: Any other arguments of `Result.findings`, such as `weight` and `title`.
 
         Example:
@@ -367,7 +367,7 @@ class Study:
         return self._found
 
     def accept(self, question: str, topic: str | Code, *, name: str | None = None) -> Self:
-        """Add a new topic from the findings to a question's codebook. The next `run` codes with it.
+        """Add a topic that `findings` discovered to a question's codebook, for the next `run`.
 
         Args:
             question: The question's name.
@@ -399,7 +399,7 @@ class Study:
     def disagreements(self) -> pd.DataFrame:
         """Tabulate the rows that people checked differently, with a line for each person's value.
 
-        The column `counts` marks the value that the figures use.
+        The column `counts` is True for the most recent value, which is the one that reports use.
 
         Example:
             study.disagreements()
@@ -420,7 +420,7 @@ class Study:
         Args:
             path: The .xlsx file to write. If an edited file has that name, it is kept as a backup.
             by: Kept columns to break each question's answers down by. By default, the wave.
-            weight: A kept column of survey weights, for the shares. By default, that of `findings`.
+            weight: A kept column of survey weights. By default, the one last given to `findings`.
             where: Count only some rows in the shares. Every row is still written.
             indicators: Add a 0/1 column for each code.
 
@@ -467,7 +467,7 @@ class Study:
         Args:
             source: The workbook or CSV file of one of the waves.
             out: The path of the copy, in the same format.
-            prefix: Text to put before the new columns' names, which begin with the question's.
+            prefix: Text to put before each new column's name, as in "<prefix><question>.<field>".
             indicators: Add a 0/1 column for each code.
 
         Example:

@@ -1,4 +1,8 @@
-"""A study's waves: the columns that its questions send or keep, masked as they are sent."""
+"""Stores a study's waves, each of which is the input table of one round of the survey.
+
+Only the columns that the questions use are stored. In columns that a question redacts, contact
+details are replaced with placeholders before the text is stored.
+"""
 
 import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -48,8 +52,10 @@ class Wave:
     """One wave (round) of a survey in a study. Its rows are read only when they are needed.
 
     Attributes:
-        description: Its `size` and `last_row` number, its `source`, the columns that are `masked`,
-            and for each column its label, a digest of its cells and the style of its text.
+        description: A dict of the wave's metadata. `size` is its number of rows, `last_row` is its
+            highest row number, and `source` describes its input file. `masked` lists the columns
+            from which contact details were removed. `columns` gives each column's label, a hash of
+            its cells, and whether its text is multilingual or has boilerplate.
     """
 
     name: str
@@ -58,7 +64,10 @@ class Wave:
 
     @classmethod
     def of(cls, name: str, rows: pd.DataFrame, source: Source, masks: Sequence[Hashable]) -> Self:
-        """A wave of these rows. `source` describes the file that they were read from."""
+        """Make a wave from a table, redacting contact details in the columns named in `masks`.
+
+        `source` describes the file that the rows were read from.
+        """
         hidden = [label for label in rows.columns if matching_names(label, masks)]
         rows = rows.set_axis(_unique_row_numbers(rows))
         source = _portable(source, rows, hidden)
@@ -98,18 +107,23 @@ class Wave:
         return all(matching_names(name, self.columns) for name in names)
 
     def id_of(self, names: Sequence[Hashable]) -> str:
-        """An id for the content of some columns, which stays the same if the others change."""
+        """Return a hash of the content of the named columns. Other columns do not affect it."""
         return digest_of([column["digest"] for column in self._described(names)])
 
     def style_of(self, names: Sequence[Hashable]) -> frozenset[str]:
-        """Return the traits of these columns' text that affect the matcher.
+        """Return a set that describes the text in the named columns.
 
-        The traits are being in other languages, and following a template.
+        It contains "multilingual" if the text needs a multilingual embedding model, and "template"
+        if the rows share boilerplate. Both affect how codes are matched to the text.
         """
         return frozenset(trait for column in self._described(names) for trait in column["style"])
 
     def has_rows_of(self, other: "Wave") -> bool:
-        """Whether both waves hold the same respondents, though perhaps not the same columns."""
+        """Return whether this wave and `other` appear to hold the same respondents.
+
+        They do if the columns that both have are identical. If they have no column in common, they
+        must be of the same size and come from the same file and sheet.
+        """
         if shared := [label for label in self.columns if other.has([label])]:
             return self.id_of(shared) == other.id_of(shared)
         files = [(each.source.get("digest"), each.source.get("sheet")) for each in (self, other)]
@@ -128,16 +142,21 @@ class Wave:
         return Wave.of(self.name, rows, self.source, [*self.description["masked"], *masks])
 
     def masking(self, masks: Sequence[Hashable]) -> "Wave":
-        """The wave with contact details masked in these columns too."""
+        """Return a copy of the wave with contact details redacted in the columns named in `masks`.
+
+        If there is no such column left to redact, the wave itself is returned.
+        """
         open_columns = [label for label in self.columns if label not in self.description["masked"]]
         if not any(matching_names(label, masks) for label in open_columns):
             return self
         return self.with_rows(self.rows, masks)
 
     def plan(self, recipe: Recipe, numbers: Sequence[int] | None = None) -> Plan:
-        """Plan what the recipe sends for this wave, or for the rows with these numbers.
+        """Build the `Plan` that lists the inputs to send to the model for this wave.
 
-        If the wave lacks the question's columns, all its rows are blank.
+        `recipe` is the analysis's settings. If `numbers` is given, only the rows with those row
+        numbers are included. If the wave lacks the analysis's input columns, every row is treated
+        as blank.
         """
         rows = self.rows if numbers is None else self.rows.loc[list(numbers)]
         if not self.has(recipe.columns):
@@ -152,7 +171,10 @@ class Wave:
 
 
 class WaveFiles:
-    """The files of a study's waves. A file is named after its content, and is never changed."""
+    """Reads, writes and deletes the files that hold the rows of a study's waves.
+
+    Each file is named after a hash of its content, and is never changed once written.
+    """
 
     def __init__(self, folder: StudyFolder) -> None:
         self._folder = folder
@@ -192,7 +214,8 @@ def as_file_table(table: Table) -> FileTable:
 def labelled_like(waves: Sequence[Wave], rows: pd.DataFrame) -> pd.DataFrame:
     """Rename the columns of `rows` to match earlier waves, where only case or spacing differs.
 
-    A label is sent with its cell, so "Comment" after "comment" would make every row a new one.
+    Column names are sent to the model with the cells. If "comment" became "Comment", no row would
+    match its saved answer, and all would be paid for again.
     """
     plain = [label if type(label) in (str, int) else str(label) for label in rows.columns]
     known = [label for label in labels_of(waves) if label not in plain]
@@ -222,9 +245,11 @@ def first_numbers(waves: Sequence[Wave]) -> list[int]:
 
 
 def stacked(plans: Sequence[Plan], offsets: Sequence[int] | None = None) -> Plan:
-    """Concatenate several waves' plans into one, without their kept columns.
+    """Concatenate several waves' plans (their inputs for the model) into one plan.
 
-    Rows with identical cells are sent only once. `offsets` are added to the plans' row numbers.
+    Rows with identical cells share one input, so they are sent only once. Each of `offsets` is
+    added to the row numbers of the matching plan. Columns that are only copied to the output are
+    dropped.
     """
     places: dict[Payload, int] = {}
     slots = []
@@ -239,7 +264,10 @@ def stacked(plans: Sequence[Plan], offsets: Sequence[int] | None = None) -> Plan
 
 
 def kept_columns(waves: Sequence[Wave], names: Sequence[Hashable]) -> pd.DataFrame:
-    """The column `wave` and the kept columns, of all waves. A wave that lacks one has blanks."""
+    """Concatenate the named columns of all waves into one table, after a `wave` column.
+
+    That column names each row's wave. A wave that lacks one of the columns has blanks in it.
+    """
     order = pd.CategoricalDtype([wave.name for wave in waves], ordered=True)
     codes = np.repeat(np.arange(len(waves)), [wave.size for wave in waves])
     columns: dict[Hashable, Any] = {WAVE: pd.Categorical.from_codes(codes, dtype=order)}
@@ -249,12 +277,16 @@ def kept_columns(waves: Sequence[Wave], names: Sequence[Hashable]) -> pd.DataFra
 
 
 def shown_label(label: Hashable) -> Hashable:
-    """Return a column's label for a result: "wave" becomes "source.wave", as that name is taken."""
+    """Return the name that an input column gets in a study's result.
+
+    It is unchanged, except that "wave" becomes "source.wave", because the study adds a `wave`
+    column of its own.
+    """
     return f"source.{label}" if matching_names(WAVE, [label]) else label
 
 
 def source_of_all(waves: Sequence[Wave], name: str) -> Source:
-    """Merge the waves' `Source` records into one, for a result that spans all the waves.
+    """Merge the descriptions of the waves' input files into one, whose path is `name`.
 
     Where the waves' value labels or question texts differ, the later wave's are used.
     """
@@ -296,9 +328,10 @@ def _unique_row_numbers(rows: pd.DataFrame) -> pd.Index:
 
 
 def _portable(source: Source, rows: pd.DataFrame, hidden: Sequence[Hashable]) -> Source:
-    """Return the part of a table's `Source` that a study may store and share.
+    """Return a copy of an input file's description (`source`) that is safe in a shared study.
 
-    It leaves out the file's folder, and everything about columns that are not in `rows`.
+    It leaves out the file's folder, everything about columns that are not in `rows`, and the value
+    labels of the redacted columns, which `hidden` names.
     """
     options = {"sheet": source.get("sheet"), **source.get("read_with", {})}
     options |= source.get("options", {})

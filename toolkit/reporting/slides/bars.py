@@ -47,7 +47,10 @@ _Label = tuple[str, str]
 
 
 class _Layout(NamedTuple):
-    """The sizes of a bar chart, in points. If it takes several slides, they share one scale."""
+    """The dimensions of a bar chart, in points.
+
+    A chart that is split over several slides uses the same dimensions on each.
+    """
 
     bar_height: float
     font_size: float
@@ -102,7 +105,10 @@ def _label_of(bar: Bar) -> _Label:
 
 
 def _remark(bar: Bar) -> str:
-    """Return the text to show beside a bar: its remark, or its label if it has no value."""
+    """Return the text to show beside a bar, which is normally its remark.
+
+    A bar with neither a remark nor a value shows its `text` there instead.
+    """
     return bar.remark or (bar.text if math.isnan(bar.value) else "")
 
 
@@ -127,7 +133,7 @@ def _draw_bars(
 
 
 def _add_remarks(canvas: Canvas, box: Box, bars: Sequence[Bar]) -> None:
-    """Add a table with a row beside each bar."""
+    """Add a table to the right of a bar chart, with each bar's remark level with the bar."""
     height = box.height / len(bars)
     size = 12 if height > 30 else 11 if box.width > 300 else 10
     lines = max(int(height / (size * LINE_HEIGHT)), 1)
@@ -243,8 +249,8 @@ def _label_bars(
 def _format_that_shows(text: str, value: float, usual: str) -> str | None:
     """Return an Excel number format that displays `value` as `text`, such as "▲ 6.5%".
 
-    It is the `usual` format, with the arrow and the decimals of the text. Returns None if the text
-    is not that number, as with a count or "under 1%".
+    It is made by adding the text's arrow and number of decimals to the format `usual`. Returns None
+    if the text does not show `value`, as when it is a count or "under 1%".
     """
     found = re.fullmatch(r"([▲▼] )?[-−+]?(\d+(\.\d+)?)(%?)", text)
     if not found or bool(found[4]) != ("%" in usual):

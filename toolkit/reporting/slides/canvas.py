@@ -34,7 +34,7 @@ _TITLE_MARGINS, _TITLE_ALLOWANCE = 16, 0.92
 
 
 class Canvas:
-    """A new slide at the end of the presentation."""
+    """Adds a slide to the end of a presentation, and has methods for putting text on it."""
 
     def __init__(self, design: Design, layout: Any) -> None:
         self.design, self._layout = design, layout
@@ -42,7 +42,7 @@ class Canvas:
         self.shapes = self.slide.shapes
 
     def place(self, box: Box) -> list[int]:
-        """A box's position and size, as python-pptx takes them."""
+        """Convert a box to [left, top, width, height] in EMU, the unit that python-pptx uses."""
         return [self.design.emu(side) for side in box]
 
     def add_title(self, title: str, largest: float) -> None:
@@ -57,8 +57,9 @@ class Canvas:
         self.add_text(box, texts, size, MSO_ANCHOR.MIDDLE).name = "Title"
 
     def fill_placeholder(self, shape: Any, lines: Sequence[str], largest: float) -> None:
-        """Write lines into a placeholder in the template's style, shrinking the font until they
-        fit.
+        """Write lines of text into a slide's placeholder, in the template's style.
+
+        The font size is at most `largest`, and is reduced until the lines fit.
         """
         design, box = self.design, self.design.box_of(shape)
         model = self._layout.placeholders.get(idx=shape.placeholder_format.idx)
@@ -89,7 +90,7 @@ class Canvas:
         return shape
 
     def add_panel(self, box: Box) -> None:
-        """Add a faint background for some text."""
+        """Add a faintly tinted rectangle to the slide, as a background for text."""
         panel = self.shapes.add_shape(MSO_SHAPE.RECTANGLE, *self.place(box))
         panel.element.remove(panel.element.find(qn("p:style")))  # the theme's outline and shadow
         paint(panel.fill, self.design.colour_of("neutral"), 0.1)
@@ -154,10 +155,12 @@ class Figure(NamedTuple):
     """A chart or a table, ready to be drawn.
 
     Attributes:
-        pages: Given the space on a slide, returns a drawing for each slide that the figure needs.
-        least_width: The narrowest box in which it is easy to read.
-        height: The height that it wants in a box of some width. None if any height will do.
-        details: Its figures in full, for the speaker's notes.
+        pages: A function that takes the box available on a slide. It returns one drawing function
+            for each slide that the chart or table needs.
+        least_width: The smallest width, in points, at which it is easy to read.
+        height: A function that returns its preferred height for a given width. None if any height
+            will do.
+        details: Lines of text that give its numbers in full, for the speaker's notes.
     """
 
     pages: Callable[[Box], list[Drawing]]
@@ -167,7 +170,10 @@ class Figure(NamedTuple):
 
 
 def even_parts(count: int, most: int) -> list[slice]:
-    """Return slices that spread `count` items evenly over the fewest slides of `most` items."""
+    """Return slices that split `count` items into nearly equal parts of at most `most` items.
+
+    It uses as few parts as possible. For example, 7 items with a limit of 5 are split into 4 and 3.
+    """
     slides = -(-count // max(most, 1))
     size = -(-count // max(slides, 1))
     return [slice(start, start + size) for start in range(0, count, max(size, 1))]

@@ -49,9 +49,10 @@ def write_slides(
 
     Args:
         brief: The brief.
-        path: Where to write. An existing file is treated as in `write_workbook`.
+        path: The .pptx file to write. If an edited file has that name, it is kept as a backup.
         template: A .pptx or .potx file, whose design is used and whose slides are left out.
-        coverage: How many rows the brief covers. A file that covers more is kept.
+        coverage: How many answered rows the brief rests on. It is used to avoid losing an existing
+            file that covers more rows.
     """
     design, overview = _design_for(path, template), brief.overview
     _add_cover(design, overview)
@@ -108,7 +109,10 @@ def _add_cover(design: Design, overview: Overview) -> None:
 
 
 class _Content(NamedTuple):
-    """A section's blocks, sorted by where on a slide they go."""
+    """The content of one report section, sorted by where it goes on a slide.
+
+    `figures` are its charts and tables, and `small_print` goes at the foot of the slide.
+    """
 
     figures: list[Figure]
     texts: list[Text]
@@ -250,7 +254,10 @@ def _pages(content: _Content, area: Box) -> Iterator[Page]:
 
 
 def _beside_text(figure: Figure, texts: Sequence[Text], box: Box) -> Page:
-    """The figure with the text below it or to its right. Empty if there is not room for both."""
+    """Lay out one slide with a chart or table, and the text below it or to its right.
+
+    Returns (drawing function, box) pairs, or an empty list if the two do not fit together.
+    """
     arrangements = []
     for share in (0.68, 0.62, 0.74, 0.56):
         if share * box.width >= figure.least_width:
@@ -272,7 +279,8 @@ def _beside_text(figure: Figure, texts: Sequence[Text], box: Box) -> Page:
 def _two_columns(figures: Sequence[Text], quotes: Sequence[Text], box: Box) -> Page:
     """Lay out one slide with text on the left and quotes on the right.
 
-    Returns an empty list if either is missing or does not fit.
+    `figures` are the paragraphs for the left side, such as key numbers. Returns (drawing function,
+    box) pairs, or an empty list if either side is empty or does not fit.
     """
     for share in (0.32, 0.42, 0.5) if figures and quotes else ():
         panel, right = box.columns(share * box.width, _GAP)

@@ -1,4 +1,4 @@
-"""What a template offers: which layouts to use, the room on them, and the colours of their text.
+"""Inspects a PowerPoint template to choose slide layouts, content areas and colours.
 
 Layouts are recognised by their placeholders, because their names differ by language and company.
 """
@@ -30,7 +30,11 @@ _LEAST_ROOM = 0.35  # of the slide's area; a smaller placeholder is not for a ch
 
 
 class Box(NamedTuple):
-    """A rectangle on a slide, in points of a nominal slide that is scaled to the real size."""
+    """A rectangle on a slide.
+
+    It is measured in points, as if the slide were of a standard size. `Design.emu` scales the
+    measurements to the real slide.
+    """
 
     left: float
     top: float
@@ -46,18 +50,18 @@ class Box(NamedTuple):
         return Box(left + margin, top + margin, width - 2 * margin, height - 2 * margin)
 
     def columns(self, width: float, gap: float = 0) -> tuple["Box", "Box"]:
-        """The left part, of this `width`, and what remains after a gap."""
+        """Split the box into a left box of this `width` and a right box, `gap` apart."""
         rest = self._replace(left=self.left + width + gap, width=self.width - width - gap)
         return self._replace(width=width), rest
 
     def rows(self, height: float, gap: float = 0) -> tuple["Box", "Box"]:
-        """The top part, of this `height`, and what remains after a gap."""
+        """Split the box into a top box of this `height` and a bottom box, `gap` apart."""
         rest = self._replace(top=self.top + height + gap, height=self.height - height - gap)
         return self._replace(height=height), rest
 
 
 class Design:
-    """A presentation, and what its master says about how slides should look."""
+    """Holds a presentation, and derives layouts, areas, fonts and colours from its slide master."""
 
     def __init__(self, template: Template) -> None:
         presentation, self._master, self._first_layout = template
@@ -75,7 +79,7 @@ class Design:
         return Box(*((side or 0) / self._emu_per_point for side in sides))
 
     def font_size_of(self, placeholder: Any) -> float:
-        """The size that a layout's placeholder gives to its text, in nominal points."""
+        """Return the font size of a layout's placeholder, in the scaled points that `Box` uses."""
         size = next(self.inherited(placeholder, "@sz"), "1800")
         return float(Pt(int(size) / 100) / self._emu_per_point)
 
@@ -96,8 +100,10 @@ class Design:
 
     @cached_property
     def cover_layout(self) -> Any:
-        """The layout for the cover slide, preferably the one that the template's first
-        slide used.
+        """The slide layout to use for the cover.
+
+        A title-slide layout is preferred. Among equally suitable layouts, the one that the
+        template's first slide used is chosen.
         """
 
         def fitness(layout: Any) -> tuple[bool, ...]:
@@ -132,7 +138,7 @@ class Design:
 
     @cached_property
     def area(self) -> Box:
-        """The room for a slide's content, which stays clear of its title and its footer."""
+        """The rectangle in which a slide's content goes, between its title and its footer."""
         margin = 0.05 * self.page.width
         room = Box(margin, 0, self.page.width - 2 * margin, 0.93 * self.page.height)
         room = self.box_of(self._body) if self._body else room
@@ -166,7 +172,7 @@ class Design:
 
     @cached_property
     def typeface(self) -> str | None:
-        """The font of ordinary text, if it is not the theme's."""
+        """The name of the body text's font, or None if the template uses its theme's font."""
         name = next(self.inherited(self._body, "a:latin/@typeface"), "+")
         return None if name.startswith("+") else str(name)
 
@@ -184,7 +190,11 @@ class Design:
 
     @cached_property
     def _accent(self) -> Colour | None:
-        """The first accent that stands out from the background, and is neither red nor green."""
+        """The template's first accent colour that is suitable for neutral content, or None.
+
+        It must stand out from the background. It must not be red or green, which mean bad and good
+        news.
+        """
         for number in range(1, 7):
             colour = _colour("schemeClr", f"accent{number}")
             lightness = self._lightness(colour)
@@ -223,7 +233,10 @@ class Design:
 
     @cached_property
     def _body(self) -> Any:
-        """The large placeholder of the layout for a title and content. None if there is none."""
+        """The template's main content placeholder, from its "title and content" layout.
+
+        It is None if no layout has a title on top and a large enough placeholder.
+        """
         least = _LEAST_ROOM * self.page.width * self.page.height
         found = []
         for layout in filter(self._has_title_on_top, self._master.slide_layouts):
@@ -269,7 +282,7 @@ def placeholders(slide: Any, kinds: tuple[str, ...]) -> list[Any]:
 
 
 def contents(slide: Any) -> list[Any]:
-    """The placeholders other than the title and the footers."""
+    """Return the placeholders of a slide or layout, other than its title and its footers."""
     return [shape for shape in slide.placeholders if kind_of(shape) not in (*TITLES, *FOOTERS)]
 
 

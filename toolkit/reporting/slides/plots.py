@@ -1,4 +1,4 @@
-"""What all charts on slides share: their data sheet, their axes and the place of their plot."""
+"""Helpers for all PowerPoint charts: the embedded data sheet, the axes and the plot area."""
 
 import io
 import math
@@ -111,8 +111,9 @@ def set_plot_area(
 
 
 def show_every(axis: Any, step: int) -> None:
-    """Make an axis show every `step`-th label, instead of letting PowerPoint skip or
-    rotate them.
+    """Make a chart axis show every `step`-th label.
+
+    Otherwise PowerPoint would decide for itself which labels to skip or rotate.
     """
     (offset,) = axis._element.xpath("c:lblOffset")
     offset.addnext(offset.makeelement(qn("c:tickLblSkip"), val=str(step)))

@@ -20,7 +20,11 @@ _WIDEST_LABEL, _WIDEST_HEADING = 20, 7  # times the font size
 
 
 class Cell(NamedTuple):
-    """A cell's paragraphs, and how strongly it is tinted in the colour of its `tone`."""
+    """One cell of a slide table.
+
+    `texts` are its paragraphs. Its background has the colour for `tone`, such as red for
+    "negative", at a strength of `depth`, from 0 (none) to 1.
+    """
 
     texts: Sequence[Text]
     tone: Tone = "neutral"
@@ -31,14 +35,14 @@ Row = Sequence[Cell]
 
 
 class Grid(NamedTuple):
-    """A table's content.
+    """The rows and column widths of a slide table, which may continue over several slides.
 
     Attributes:
-        head: The rows to repeat on every slide.
-        shares: The part of the width that each column takes.
+        head: The header rows, which are repeated on every slide.
+        shares: The relative width of each column.
         sizes: The font sizes to try. If the table does not fit at the last size, its rows
             continue on further slides.
-        padding: The most height that a row may get beyond what it needs.
+        padding: The most extra height, in points, that is added to each row to fill spare space.
     """
 
     head: Sequence[Row]
@@ -179,7 +183,10 @@ def table(block: Table) -> Figure:
 
 
 def _figure(grids: Sequence[Grid]) -> Figure:
-    """Make one `Figure` of these tables, in a font small enough that no word is broken."""
+    """Wrap tables in one `Figure` that draws them on consecutive slides.
+
+    The font size is limited so that, where possible, no word has to be broken across lines.
+    """
     widest = max(sum(grid.shares) for grid in grids)
 
     def pages(box: Box) -> list[Drawing]:

@@ -53,11 +53,12 @@ _THEME_COLOURS = {
 
 
 class Template(NamedTuple):
-    """A presentation without slides.
+    """A PowerPoint presentation whose slides have been removed, ready for new ones.
 
     Attributes:
-        master: The master to use, as the file may have several.
-        first_layout: The layout of the first slide that the file had, if it had any.
+        master: The slide master to use, as the file may have several.
+        first_layout: The layout of the file's first slide before it was removed. None if it had no
+            slides.
     """
 
     presentation: Any
@@ -109,7 +110,10 @@ def _as_presentation(file: Path) -> io.BytesIO:
 
 
 def _remove_slides(presentation: Any) -> None:
-    """Remove the slides and every trace of them. They may be another client's."""
+    """Remove a template's slides, and the thumbnail, links and metadata that refer to them.
+
+    The slides may hold another client's data, which must not reach the new file.
+    """
     lists = "p:sldIdLst/* | p:custShowLst | p:extLst/p:ext[*[local-name() = 'sectionLst']]"
     for element in presentation.element.xpath(lists):
         element.getparent().remove(element)
@@ -131,12 +135,12 @@ def _remove_links(part: Any, key: str) -> None:
 
 
 def theme_of(master: Any) -> Any:
-    """The XML of a master's colours and fonts."""
+    """Return the parsed XML of a slide master's theme, which defines its colours and fonts."""
     return parse_xml(master.part.part_related_by(RELATIONSHIP_TYPE.THEME).blob)
 
 
 def own_template() -> Template:
-    """A plain widescreen design, made from the one that comes with python-pptx."""
+    """Build the default slide template: a plain widescreen restyling of python-pptx's default."""
     presentation: Any = Presentation()
     _remove_slides(presentation)
     presentation.slide_width, presentation.slide_height = map(Pt, _SIZE)

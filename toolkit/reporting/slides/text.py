@@ -20,12 +20,15 @@ _NOT_IN_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Text(NamedTuple):
-    """A paragraph. The names in a sentence are set in bold.
+    """One paragraph of text on a slide, with its formatting.
+
+    If `content` is a `Sentence`, its `Name` parts are set in bold.
 
     Attributes:
-        scale: Its font size, as a multiple of that of the box.
+        scale: The paragraph's font size, as a multiple of the text box's font size.
         gap: The space above it, as a multiple of the box's font size.
-        colour: A tone's colour, or that of small print. By default, that of ordinary text.
+        colour: "negative", "positive" or "neutral" for that tone's colour, or "muted" for the
+            colour of small print. None gives the ordinary text colour.
         stays_with_next: Whether it must be on the same slide as the next paragraph.
     """
 
@@ -40,7 +43,7 @@ class Text(NamedTuple):
     stays_with_next: bool = False
 
     def runs(self) -> Iterator[tuple[str, bool]]:
-        """Each piece of the text, and whether it is bold."""
+        """Yield (text, is bold) for each piece of the paragraph."""
         parts = self.content.parts if isinstance(self.content, Sentence) else (self.content,)
         return ((printable(part), self.bold or isinstance(part, Name)) for part in parts)
 
@@ -54,7 +57,7 @@ class Text(NamedTuple):
 
 
 def printable(text: str) -> str:
-    """The text on one line, without the characters that a slide cannot hold."""
+    """Replace line breaks, control characters and others that XML forbids with spaces."""
     return _NOT_IN_XML.sub(" ", text)
 
 
@@ -72,7 +75,7 @@ def has_italics(text: str) -> bool:
 
 
 def width_of(text: str) -> float:
-    """The width of a line, as a multiple of the font size."""
+    """Estimate the width of one line of text, as a multiple of the font size."""
     return sum(map(_letter_width, text))
 
 
@@ -89,7 +92,10 @@ def _letter_width(letter: str) -> float:
 
 
 def lines_of(text: str, room: float) -> int:
-    """How many lines a text takes if it is wrapped at `room` times the font size."""
+    """Estimate how many lines a text takes when wrapped.
+
+    `room` is the width of a line, as a multiple of the font size.
+    """
     lines, used, room = 1, 0.0, max(room, 1)
     for width in map(width_of, text.split()):
         if used and used + width > room:
@@ -100,7 +106,7 @@ def lines_of(text: str, room: float) -> int:
 
 
 def height_of(texts: Sequence[Text], width: float, size: float) -> float:
-    """The points that these paragraphs take in a box of this width and font size."""
+    """Estimate the total height of paragraphs, in points, at this box width and font size."""
     gaps = sum(text.gap * size for text in texts[1:])
     return gaps + sum(text.height(width, size) for text in texts)
 
@@ -108,14 +114,20 @@ def height_of(texts: Sequence[Text], width: float, size: float) -> float:
 def size_to_fit(
     texts: Sequence[Text], width: float, height: float, sizes: Sequence[float]
 ) -> float:
-    """The first of the font sizes at which the paragraphs fit, or else the last."""
+    """Return the first font size in `sizes` at which the paragraphs fit a box of this size.
+
+    If they fit at none, return the last one.
+    """
     return next((size for size in sizes if height_of(texts, width, size) <= height), sizes[-1])
 
 
 def take_fitting(
     texts: Sequence[Text], width: float, height: float, size: float
 ) -> tuple[list[Text], list[Text]]:
-    """The paragraphs that fit in a box, and the rest. One that is too long by itself is divided."""
+    """Split paragraphs into two lists: those that fit in a box of this size, and the rest.
+
+    If even the first paragraph does not fit, it is cut in two.
+    """
     count = 0
     while count < len(texts) and height_of(texts[: count + 1], width, size) <= height:
         count += 1
@@ -148,7 +160,11 @@ def shortened(text: str, width: float, size: float, lines: int = 1) -> str:
 
 
 def two_lines(text: str, room: float) -> str:
-    """Break a text near its middle if it is wider than `room`. Not all programs wrap labels."""
+    """Insert a line break at the space nearest a label's middle, if the label is wider than `room`.
+
+    `room` is a multiple of the font size. The break is needed because some programs do not wrap
+    chart labels.
+    """
     spaces = [at for at, letter in enumerate(text) if letter == " "]
     if width_of(text) <= room or not spaces:
         return text
