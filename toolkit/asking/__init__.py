@@ -28,9 +28,10 @@ from toolkit.recipe import Recipe
 
 
 def answerers(recipe: Recipe) -> list[Answerer]:
-    """List the functions that answer a recipe's rows, in the order in which to call them.
+    """List the functions that get the answers for an analysis, in the order in which to call them.
 
-    Each one gets the rows that the earlier ones left unanswered.
+    `recipe` holds the analysis's settings. If it turns on a cheaper method, such as packing, that
+    comes first. The last function asks the model about every row that is still unanswered.
     """
     if recipe.cascade:
         return [partial(by_cascade, settings=recipe.cascade), by_model]

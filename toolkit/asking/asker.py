@@ -37,7 +37,11 @@ class _HeldBack(Exception):
 
 
 class _Gate:
-    """Allows calls while it is open. `passed` holds the tasks whose calls were allowed."""
+    """A switch that lets model calls start while the run is neither paused nor stopped.
+
+    While the event `open` is not set, `wait` raises `_HeldBack`. `passed` holds the asyncio tasks
+    that were let through and whose calls have not ended yet.
+    """
 
     def __init__(self) -> None:
         self.open = asyncio.Event()
@@ -55,7 +59,8 @@ class Asker:
     """Makes one run's calls to a model, through the cache and within the budget.
 
     Use it on one event loop. A problem with one prompt raises `Fault`. A problem that affects the
-    whole run, such as a refused key, stops the asker instead.
+    whole run, such as a refused API key, is not raised: the asker stops making calls, and records
+    why in `cause` and `reason`.
 
     Args:
         cache: Whether to read and write cached answers.
@@ -65,7 +70,7 @@ class Asker:
 
     Attributes:
         cause: Why the asker stopped, or None.
-        reason: The same, as a sentence for the user.
+        reason: A sentence that tells the user why it stopped, or "".
     """
 
     def __init__(
@@ -115,8 +120,10 @@ class Asker:
         """Get a valid answer. After an invalid one, tell the model what was wrong and ask again.
 
         Args:
-            cells: The rows that the answer's quotes must come from.
-            kept_as: Messages to make the cache key from, if not `messages`.
+            cells: The source rows, as dicts by column name. Any quote in the answer must occur in
+                them.
+            kept_as: Other messages to make the cache key from. By default, it is made from
+                `messages`.
         """
         memory, request, tries = self.memory(schema), Request(messages, schema), 0
         kept_as = kept_as or messages
@@ -135,9 +142,10 @@ class Asker:
     async def ask_if_it_fits(
         self, messages: Messages, schema: Schema, cells: list[dict[str, Any]] | None = None
     ) -> Outcome | None:
-        """Like `ask`, but return None if the messages are too long for the model.
+        """Get a valid answer as `ask` does, or None if the prompt is too long for the model.
 
-        That is cached too, so that the next run splits them without trying again.
+        The cache remembers that the prompt was too long, so a later call returns None without
+        sending it again.
         """
         memory = self.memory(schema)
         if memory.is_too_long(messages):
@@ -152,10 +160,14 @@ class Asker:
         return None
 
     async def call(self, request: Request, keys: Sequence[str]) -> str | None:
-        """Make one call, whose answers will be cached under `keys`, and return the reply's text.
+        """Send one request to the model, and return the text of its reply.
 
-        Returns None after a pause, or if another run collected the batch. The caller should then
-        look in the cache before it calls again.
+        `keys` are the cache keys under which the caller will store the answers. They stay reserved
+        while the request is in flight, so that no other run pays for the same answers.
+
+        Returns None if the request was held back by a pause, or if another run has already
+        downloaded the provider batch that held it. The answers may then be in the cache, so the
+        caller should look there before it calls again.
         """
         task = asyncio.current_task()
         self._calls[task] = keys
@@ -177,7 +189,10 @@ class Asker:
         return None
 
     async def connect(self, schema: Any) -> Client:
-        """Make the client on first use, on another thread, since that may download a model."""
+        """Return the client that talks to the model, and create it if this is the first use.
+
+        It is created on another thread, since that may download a model.
+        """
         async with self._connecting:
             if self.client is None:
                 self.client = await off_loop(self._new_client, schema)
@@ -213,7 +228,10 @@ class Asker:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """If a write in the block fails, stop the run, but let the caller keep its answer."""
+        """Wrap a write to the store, so that a failure stops the run instead of raising an error.
+
+        The caller carries on after the block, and can still use the answer that it could not save.
+        """
         try:
             yield
         except ToolkitError as error:
@@ -221,7 +239,10 @@ class Asker:
 
     @contextmanager
     def winding_down(self) -> Iterator[None]:
-        """If the block fails, add its error to the reason why the run ended."""
+        """Wrap a clean-up step at the end of a run, so that a `ToolkitError` in it is not raised.
+
+        The error's message is appended to `reason`, which tells the user why the run ended.
+        """
         try:
             yield
         except ToolkitError as error:
@@ -231,10 +252,12 @@ class Asker:
     async def until_stopped(
         self, work: Coroutine[Any, Any, _Value], release_user: Callable[[], Awaitable[None]]
     ) -> _Value | None:
-        """Await `work`, then close the client. Return its result, or None if it was stopped.
+        """Run the coroutine `work` until it ends or the asker is stopped, then close the client.
 
-        Calls in flight are billed, so after a stop this waits for their answers. If they are slow,
-        it first calls `release_user`, which gives the user the result so far.
+        Returns the result of `work`, or None if it was stopped first. Requests that were already
+        sent are billed, so after a stop this waits for their answers. If that takes over half a
+        second, it calls `release_user`, which hands the user the result so far, and goes on
+        waiting.
         """
         task = asyncio.create_task(work)
         task.add_done_callback(lambda _: self.stopped.set())
@@ -275,7 +298,8 @@ def converse(
 ) -> _Value:
     """Run the async function `work` with a new `Asker`, and block until its result is ready.
 
-    This is for model calls that are not part of a job. Ctrl-C or setting `cancel` stops it.
+    This is for model calls outside a run on a table, such as those that translate quotes. Pressing
+    Ctrl-C or setting the event `cancel` stops the work.
     """
     model.key()
     cancel, released = cancel or threading.Event(), threading.Event()

@@ -32,12 +32,11 @@ _HIGHEST_LIMIT = 0.25
 
 
 class Rates(NamedTuple):
-    """The expected shares of audited rows whose result is `MISSED` and `OFFSET`.
+    """The expected results of an audit, which compares a cheaper method's answers with the model's.
 
-    A miss is a row on which the cheaper method and the model disagree. An offset is a row on which
-    the model disagrees with itself, which cancels one miss.
-
-    An audit must not pass if the true rate of misses, less that of offsets, is `limit` or more.
+    `misses` is the expected share of audited rows on which the two disagree. `offsets` is the
+    expected share on which the model, asked twice, disagrees with itself. Each such row cancels one
+    miss. The audit must not pass if the true value of `misses - offsets` is `limit` or more.
     """
 
     misses: float
@@ -45,32 +44,40 @@ class Rates(NamedTuple):
     offsets: float = 0.0
 
     def payout(self, result: int) -> float:
-        """Return the factor by which one audited row's result multiplies the test's wealth.
+        """Return the factor by which one audited row multiplies the audit's running score.
 
-        The wealth is the evidence collected so far. The audit passes when it is high enough.
+        The score (the "wealth" of a test by betting) starts at 1, and the audit passes when it is
+        high enough. If `result` is `AGREED` or `OFFSET`, the score tends to rise. If it is
+        `MISSED`, the score tends to fall.
         """
         return 1 + self._stake() * (self.limit - result)
 
     def growth(self) -> float:
-        """Return the expected gain in evidence (the log of the wealth) for each audited row."""
+        """Return how much the log of the audit's running score is expected to rise with each row.
+
+        The larger this is, the fewer rows the audit must compare before it passes.
+        """
         agreed = 1 - self.misses - self.offsets
         chances = {MISSED: self.misses, OFFSET: self.offsets, AGREED: agreed}
         return sum(p * math.log(self.payout(result)) for result, p in chances.items() if p > 0)
 
     def _stake(self) -> float:
-        """Return how much to bet on the next audited row, by the Kelly criterion.
+        """Return the size of the bet that the next audited row will agree, by the Kelly criterion.
 
-        The formula is exact if no `OFFSET` results are expected, and approximate otherwise.
+        A larger bet moves the audit's running score further, up or down. The formula is exact if
+        `offsets` is 0, and approximate otherwise.
         """
         edge = max(0.0, self.limit - self.misses + self.offsets)
         return edge / (self.limit * (1 - self.limit) + 2 * self.offsets * (1 + edge))
 
 
 class BettingTest:
-    """A sequential statistical test that collects evidence ("wealth") by betting on rows.
+    """A sequential statistical test of whether two ways of answering rows agree often enough.
 
-    It passes when the wealth reaches 1 / (1 - confidence). If several audits use one test, the
-    chance that any of them passes wrongly is at most 1 - confidence.
+    It keeps a score (the "wealth") that starts at 1, rises with each random row on which they
+    agree, and falls with each on which they differ. It passes when the score reaches 1 / (1 -
+    confidence). If several audits share one test, the chance that any of them passes wrongly is at
+    most 1 - confidence.
     """
 
     def __init__(self, confidence: float) -> None:
@@ -83,17 +90,19 @@ class BettingTest:
         return self._log_wealth >= self._goal
 
     def bet(self, result: int, rates: Rates) -> None:
-        """Update the evidence with the result of one audited row.
+        """Update the test's score with one compared row's `result`: `AGREED`, `MISSED` or `OFFSET`.
 
-        `rates` sets the size of the bet, and must have been chosen before that result was known.
+        `rates` decides how far the score moves. For the test to be valid, it must have been chosen
+        before the result was known.
         """
         self._log_wealth += math.log(rates.payout(result))
         self._lowest = min(self._lowest, self._log_wealth)
 
     def forfeit_gains(self) -> None:
-        """After a failed audit, go back to the lowest wealth so far.
+        """Reset the test's score to the lowest value that it has had, after a failed audit.
 
-        The next audit tests other answers, so what this one won is no evidence for it.
+        The next audit tests different answers, so it must not profit from the rows that agreed in
+        this one.
         """
         self._log_wealth = self._lowest
 
@@ -121,9 +130,10 @@ class ObservedRates:
         self._results[result] += 1
 
     def rates(self, limit: float, *, optimistic: bool = False) -> Rates:
-        """Return the expected rates of disagreement, estimated from the results so far.
+        """Estimate how often the next audited rows will disagree, from the results recorded so far.
 
-        If `optimistic`, the count of misses is lowered by one standard error.
+        `limit` is the rate of disagreement at which the audit must fail. If `optimistic`, the
+        number of disagreements seen is first lowered by one standard error.
         """
         missed, offset = self._results[MISSED], self._results[OFFSET]
         misses = max(0.0, missed - optimistic * math.sqrt(missed + offset)) + limit
@@ -134,20 +144,24 @@ class ObservedRates:
 class Audit:
     """Tests on random rows whether a cheaper method gives the same answers as the model.
 
-    A payload is the data of one distinct row. It is identified here by its position in the plan.
+    Identical rows of the table are treated as one distinct row, which is known by its position.
 
     Args:
         test: The test by betting that decides whether the audit passes.
-        order: The payloads that the shortcut would answer, in the order given by `random_order`.
-        weights: For each payload, how many rows of the table share it.
-        rows: How many rows the guarantee covers, including any that the model answers itself.
-        agreement: The share of those rows that must end with the model's answer.
-        forecast: Sets the size of the bets.
+        order: The positions of the distinct rows that the cheaper method would answer, shuffled by
+            `random_order`.
+        weights: For each distinct row, how many rows of the table are identical to it.
+        rows: The number of table rows that `agreement` applies to, including those that the model
+            answers itself.
+        agreement: The share of those rows whose final answer must be the one that the model would
+            give.
+        forecast: Predicts how often rows will disagree, which decides how much the test bets on
+            each.
 
     Attributes:
-        drawn: The payloads that were sent to the model for comparison.
-        undrawn: The others, still in random order.
-        results: How many compared payloads were `AGREED`, `MISSED` and `OFFSET`.
+        drawn: The positions of the rows that were sent to the model for comparison.
+        undrawn: The positions of the rows that were not sent yet, still in random order.
+        results: How many of the compared rows gave each result: `AGREED`, `MISSED` or `OFFSET`.
     """
 
     def __init__(
@@ -175,7 +189,9 @@ class Audit:
     async def run(self, compare: Compare, next_batch_size: Callable[[], int]) -> bool:
         """Compare random rows, a batch at a time, and return whether the audit passed.
 
-        `next_batch_size` says how many to draw next. It returns 0 to give up.
+        `compare` takes the positions of some rows, and says for each whether the cheaper method
+        agreed with the model. `next_batch_size` returns how many rows to compare next, or 0 to give
+        up.
         """
         while self.undrawn and (size := next_batch_size()):
             batch, self.undrawn = self.undrawn[:size], self.undrawn[size:]
@@ -192,9 +208,10 @@ class Audit:
 
 
 class LimitedAudit(Audit):
-    """An audit that gives up if passing would take more than `most_draws` random rows.
+    """An audit that gives up once it expects to need more than `most_draws` random rows to pass.
 
-    It shares its `BettingTest` with no other audit.
+    An audit compares a cheaper method's answers with the model's. This one creates its own
+    statistical test, so earlier audits have no effect on it.
     """
 
     def __init__(
@@ -214,7 +231,11 @@ class LimitedAudit(Audit):
         )
 
     def next_batch_size(self) -> int:
-        """How many rows to draw next, or 0 if the audit would be too long even with luck."""
+        """Return how many random rows the audit should compare next, or 0 to give up.
+
+        It gives up if even an optimistic estimate says that passing would take more than
+        `most_draws` rows in all.
+        """
         compared = self.results.total()
         needed = self._test.draws_needed(self._observed.rates(self.limit, optimistic=True))
         if compared + needed > self._most_draws:
@@ -224,17 +245,24 @@ class LimitedAudit(Audit):
 
 
 def miss_limit(agreement: float, rows: int, rows_left: int) -> float:
-    """Return the lowest error rate among `rows_left` that would break the `agreement`.
+    """Return the error rate, among the rows not yet compared, at which an audit must fail.
 
-    The other rows have the model's own answer, so all the allowed misses may fall among the rows
-    left. When those are few, the rate is capped, so that mere guessing cannot pass.
+    Of all `rows`, the share `agreement` must end with the model's answer. Only `rows_left` of them
+    can still be wrong, since the model answered the others. For example, 95% of 1,000 rows allows
+    50 errors, so with 500 rows left the limit is 51 / 500.
+
+    The limit is capped at 25%, or at 1 - agreement if that is higher, so that mere guessing cannot
+    pass when few rows are left.
     """
     allowed = math.floor((1 - agreement) * rows + 1e-9)
     return min((allowed + 1) / rows_left, max(_HIGHEST_LIMIT, 1 - agreement))
 
 
 def fewest_draws(confidence: float, agreement: float, rows: int) -> int:
-    """How many of `rows` distinct rows an audit draws before it passes, if all of them agree."""
+    """Return the fewest rows that an audit must compare with the model before it passes.
+
+    This is the best case, for a table of `rows` distinct rows in which every compared row agrees.
+    """
     test, forecast = BettingTest(confidence), ObservedRates()
     for drawn in range(rows):
         if test.passed:

@@ -2,8 +2,11 @@
 
 It asks the model in rounds, each time about the rows that the classifier is least sure of (active
 learning). When an audit of random rows shows that the classifier agrees often enough with the
-model, the classifier takes over. Here a "row" is a distinct payload, known by its position, and
-its weight is the number of the table's rows that share it.
+model, the classifier takes over.
+
+In this module, identical rows of the table count as one "row", which is known by its position. Its
+"weight" is the number of those identical rows. A "label" is a row's whole answer, and a "guess" is
+a label that the classifier predicted.
 """
 
 from collections import Counter
@@ -49,8 +52,9 @@ class Verdict(NamedTuple):
     """The classifier's answers, by the row's position. Both are empty if no audit passed.
 
     Attributes:
-        labels: Its answers for the rows that the model was not asked about.
-        audited: Its guesses for the audit's rows, from which the shares are corrected.
+        labels: The classifier's answers for the rows that the model was not asked about.
+        audited: The classifier's answers for the random rows that the model also answered.
+            Comparing the two lets reported percentages be adjusted for the classifier's errors.
     """
 
     labels: dict[int, Label]
@@ -58,10 +62,11 @@ class Verdict(NamedTuple):
 
 
 async def by_cascade(engine: Engine, settings: Cascade) -> None:
-    """Answer a run's rows with a cascade.
+    """Answer a run's rows with a classifier trained on the model's answers for a few of them.
 
-    A retry repeats the same steps from the cache at no cost. If the classifier has already
-    answered, the retry is left to the model.
+    A retry of a stopped run repeats the same steps, with the model's answers read from the cache.
+    This does nothing if the table is small, or if the classifier has already given its answers. The
+    model then answers the rows that are left.
     """
     plan, tally, asker, schema = engine.plan, engine.tally, engine.asker, engine.schema
     slots = await off_loop(plan.sendable)
@@ -94,14 +99,20 @@ async def run_cascade(
     settings: Cascade,
     allowed: Collection[FieldValue] = (),
 ) -> Verdict:
-    """Run a cascade on plain arrays. Every row that the verdict has no label for was asked.
+    """Train a classifier on the model's answers, and have it label the rest of the rows.
+
+    The returned `Verdict` holds the classifier's labels. Every row that has no label in it was
+    passed to `ask`, and so has the model's own answer.
 
     Args:
         vectors: The embedding of each row.
-        weights: How many of the table's rows each row stands for.
-        ask: Returns the model's label for each of some rows, or None where the model failed.
-        settings: The agreement that the audit must show, and with what confidence.
-        allowed: Every value that the model may give.
+        weights: For each row, how many identical rows the table has.
+        ask: Takes the positions of some rows, and returns the model's answer for each, or None
+            where the model failed.
+        settings: How often the classifier must agree with the model on random rows before it is
+            used, and with what statistical confidence.
+        allowed: Every value that an answer may have, as (position of the field, value). Values that
+            no answer has had yet are searched for.
     """
     return await _Rounds(centred(vectors), np.asarray(weights), ask, settings).run({*allowed})
 
@@ -146,10 +157,12 @@ def _cell(held: Any, spec: dict[str, Any]) -> Any:
 
 @dataclass
 class _Forecast:
-    """Predicts how often the classifier is wrong on the rows that have not been asked.
+    """Predicts how often the classifier is wrong on the rows that the model has not answered.
 
-    The prediction is its error rate on the last batch of least sure rows, times a ratio that the
-    audits reveal: `misses / expected_misses`. That ratio starts at one sixth.
+    `batch_error_rate` is its error rate on the latest training batch. That batch holds the rows
+    that it was least sure of, so the rate is too high for random rows, and is multiplied by `misses
+    / expected_misses`. These are the errors that the audits found on random rows, and the errors
+    that the batch's rate predicted for them. The ratio starts at one sixth.
     """
 
     batch_error_rate: float = 1.0
@@ -196,11 +209,11 @@ class _Rounds:
     async def finish(
         self, guesses: Guesses, audited: list[int], allowed: set[FieldValue]
     ) -> Verdict:
-        """Ask the model about rows that may have rare values, then return the final labels.
+        """Ask the model about rows that may have rare values, then return the classifier's answers.
 
-        The random audit is too small to notice mistakes on rare values.
-
-        Asking more rows can only put right what was wrong, so the audit's guarantee still holds.
+        This follows a passed audit, whose random sample is too small to notice mistakes on rare
+        values. `audited` lists the rows of that sample. Asking about more rows can only remove
+        errors, so the agreement that the audit showed still holds.
         """
         await self.explore(allowed)
         found = await self.search_rare(guesses)
@@ -241,9 +254,11 @@ class _Rounds:
         self.forecast.record_batch([label != guesses.labels[row] for row, label in labels.items()])
 
     async def audit(self, guesses: Guesses) -> list[int]:
-        """Audit for as long as that looks like the cheapest way to finish.
+        """Test the classifier's `guesses` by asking the model about random rows, and comparing.
 
-        Returns the audited rows if the audit passed, and an empty list if not.
+        The test is given up, or never started, if more training looks like the cheaper way to
+        finish. Returns the positions of the compared rows if the test passed, and an empty list if
+        not.
         """
         audit = Audit(
             self.test,
@@ -268,16 +283,22 @@ class _Rounds:
         return []
 
     def is_worth_auditing(self, rates: Rates, allowance: float) -> bool:
-        """Whether to audit the classifier now, rather than train it further.
+        """Return whether to test the classifier on random rows now, rather than train it further.
 
-        It is worth it if the audit would need few more rows than for a nearly perfect classifier.
+        Even a nearly perfect classifier needs a certain number of test rows to pass. Testing is
+        worthwhile if, at the expected error `rates`, the extra rows needed beyond that are at most
+        `allowance` times the number of rows asked so far.
         """
         unavoidable = self.test.draws_needed(rates._replace(misses=rates.limit / 20))
         affordable = min(unavoidable + allowance * self.asked_count(), int(self.is_unasked.sum()))
         return self.test.draws_needed(rates) <= affordable
 
     async def explore(self, allowed: set[FieldValue]) -> None:
-        """Look for values that no answer has had yet, in unusual rows and in random ones."""
+        """Ask the model about unusual and random rows, to find `allowed` values not seen yet.
+
+        The classifier cannot predict a value that it has never seen. This stops when every value
+        has been seen, or after a limited number of rows.
+        """
         budget = int(min(_EXPLORATION_SHARE * len(self.vectors), _LONGEST_EXPLORATION))
         for _ in range(budget // (_UNUSUAL_PER_ROUND + _RANDOM_PER_ROUND)):
             seen = {value for label in self.examples.values() for value in values_in(label)}
@@ -288,10 +309,11 @@ class _Rounds:
             await self.ask(list(dict.fromkeys([*unusual, *order[:_RANDOM_PER_ROUND]])))
 
     async def search_rare(self, guesses: Guesses) -> set[FieldValue]:
-        """For each rare value, ask the rows likeliest to have it although the guess lacks it.
+        """Look for rows in which the classifier overlooked a rare value, by asking the model.
 
-        The search for a value ends with the first round that finds no such row. Returns the values
-        for which it found any.
+        For each value that under 5% of rows have, the model is asked about the rows that most
+        likely have it, although their entry in `guesses` does not. That is repeated until a round
+        finds no overlooked row. Returns the values for which any overlooked row was found.
         """
         wanted = self.rare_values(guesses)
         budget = np.clip(_SEARCH_SHARE * len(self.vectors), 10, _LONGEST_SEARCH)
@@ -326,10 +348,10 @@ class _Rounds:
     def likeliest(
         self, value: FieldValue, latest: Guesses, guesses: Guesses, count: int
     ) -> list[int]:
-        """Find the `count` unasked rows most likely to have `value` though the guess lacks it.
+        """Return the `count` unasked rows in which the classifier most likely overlooked `value`.
 
-        `latest` is the newest classifier's output, which ranks the rows. `guesses` is the audited
-        one's.
+        Only rows whose prediction in `guesses` lacks the value are considered. They are ranked by
+        their scores in `latest`, which comes from a classifier that was trained on more answers.
         """
         rows = self.unasked()
         scores = latest.scores[value][rows] if value in latest.scores else np.zeros(len(rows))
@@ -343,9 +365,11 @@ class _Rounds:
 
 
 def _unusual_rows(vectors: Vectors, pool: list[int], asked: list[int]) -> list[int]:
-    """Pick rows that stand for a small group of similar rows which is far from every asked row.
+    """Pick rows from `pool` whose topics the model has not been asked about yet.
 
-    It is a greedy choice, in which a picked row counts as asked, so each is from another group.
+    A row is picked if several other rows are similar to it, but no row in `asked` is. Each picked
+    row then counts as asked, so that the next one comes from a different topic. Rows are given as
+    positions in `vectors`.
     """
     similarity = vectors[pool] @ vectors[pool].T
     to_own_group = np.sort(similarity, axis=1)[:, -min(_SMALLEST_GROUP, len(pool))]

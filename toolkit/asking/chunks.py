@@ -1,7 +1,7 @@
 """Asks a model about a long list of items, in chunks that fit its context window.
 
-Finding themes, improving a prompt and translating all work this way. Unlike a run's requests,
-which hold one row each, theirs hold as many items as there is room for.
+Finding themes, improving a prompt and translating all work this way. An ordinary run sends one row
+in each request, whereas these requests hold as many items as there is room for.
 """
 
 import asyncio
@@ -58,11 +58,14 @@ class ListJob(Generic[Item]):
     """Describes a list of items to ask a model about, and how to build the requests.
 
     Attributes:
-        purpose: What the requests do, to follow "requests to" in a message.
-        show: An item as the model sees it.
-        query: The request for some items.
-        most_items: The most items in one request, which keeps its answer short.
-        most_calls: The most requests. None for as many as the items need.
+        purpose: A verb phrase for error messages, such as "translate" in "3 of 5 requests to
+            translate failed".
+        show: Converts an item to the data that is sent for it. It is used to measure the item's
+            size.
+        query: Builds the request for a list of items.
+        most_items: The largest number of items to put in one request, so that its answer stays
+            short.
+        most_calls: The largest number of requests to make. If None, there is no limit.
     """
 
     purpose: str
@@ -79,7 +82,8 @@ class Chunker:
     The same items always give the same requests, so a repeat is answered from the cache.
 
     Args:
-        asker: Makes the calls. It is needed only for asking, not for planning.
+        asker: Sends the requests to the model. Only the method `ask` needs it; `chunks` works
+            without.
 
     Attributes:
         room: The most bytes to put in one request. Callers shorten their texts to suit it.
@@ -150,7 +154,11 @@ class Chunker:
         return first + second
 
     async def _answer(self, query: Query) -> Answer | Fault | None:
-        """The answer, or the reason why this request failed, or None if it was too long."""
+        """Send one request, and return the model's answer as a dict.
+
+        Returns None if the request was too long for the model. After any other failure of this
+        request, it returns the `Fault`, and does not raise it.
+        """
         assert self._asker
         asker, messages, schema = self._asker, query.messages, query.preset.schema
         memory = asker.memory(schema)
@@ -173,7 +181,10 @@ def size_of(data: object) -> int:
 
 
 def shortened(text: str, most_bytes: int) -> str:
-    """The text, or its beginning and its end if it is too long."""
+    """Shorten a text to about `most_bytes` bytes, by replacing its middle with "[…]".
+
+    A text that is short enough is returned unchanged.
+    """
     if (size := size_of(text)) <= most_bytes:
         return text
     third = len(text) * most_bytes // size // 3
@@ -182,9 +193,10 @@ def shortened(text: str, most_bytes: int) -> str:
 
 @lru_cache(64)
 def _preset(instructions: str, fields: str) -> Preset:
-    """Build a `Preset`, and return the same object whenever the arguments are the same.
+    """Build a `Preset` from instructions and JSON fields. The same arguments give the same object.
 
-    The client remembers refused schemas by object, so it then meets each refusal only once.
+    The client remembers, by object identity, which answer schemas a provider has rejected. Reusing
+    the object keeps it from sending a rejected schema again.
     """
     return Preset(instructions, json.loads(fields))
 

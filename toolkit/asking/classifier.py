@@ -1,4 +1,4 @@
-"""The cascade's classifier: the local coder, trained on the answers that the model gave."""
+"""The classifier of a cascade: it learns from the model's answers, and predicts the other rows."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import compress
@@ -20,12 +20,14 @@ _LIST_THRESHOLD = 0.5
 
 
 class Guesses(NamedTuple):
-    """The classifier's answers.
+    """The classifier's predictions for all the rows of a table.
 
     Attributes:
-        labels: The guess for each row.
-        margins: How clear each guess is, in the field where it is least clear.
-        scores: For each value that an example has, every row's score.
+        labels: The predicted answer for each row, as a tuple with one value for each answer field.
+        margins: How sure the classifier is of each row, in the answer field that it is least sure
+            of. 0 means a tie between two answers.
+        scores: Maps each (field position, value) seen in training to an array with a score for
+            every row. A higher score means that the row more likely has the value.
     """
 
     labels: list[Label]
@@ -34,13 +36,20 @@ class Guesses(NamedTuple):
 
 
 def values_in(label: Label) -> Iterator[FieldValue]:
-    """Each value that a label holds, with the position of its field."""
+    """Yield (field position, value) for each value in a row's answer.
+
+    A field that holds a set of values gives one pair for each of them.
+    """
     for field, held in enumerate(label):
         yield from ((field, value) for value in (held if isinstance(held, frozenset) else [held]))
 
 
 def classify(vectors: Vectors, examples: Mapping[int, Label]) -> Guesses:
-    """Guess the label of every row, given the labels of the rows at some positions."""
+    """Train a classifier on the labelled rows, and predict the answer of every row.
+
+    `vectors` has each row's embedding. `examples` maps the positions of some rows to their known
+    answers.
+    """
     held = [set(values_in(label)) for label in examples.values()]
     columns = sorted(set().union(*held), key=lambda pair: (pair[0], repr(pair)))
     targets = np.array([[column in own for column in columns] for own in held], dtype=np.float32)

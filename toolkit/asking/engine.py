@@ -1,8 +1,8 @@
-"""Works through a plan's payloads, on one event loop, until all are answered or the run stops.
+"""Gets the answers for a table's rows, on one event loop, until all have one or the run stops.
 
-A payload is known by its slot, which is its position in `plan.payloads`. To settle a slot is to
-give it an outcome. Before a slot is asked about, it is claimed in the store, so that two runs at
-once do not pay for the same row.
+Identical rows are asked about once. Each distinct row is known by its "slot", which is its position
+in `plan.payloads`. To "settle" a slot is to record its answer or its error. Before a row is sent,
+it is reserved ("claimed") in a database, so that two simultaneous runs do not both pay for it.
 """
 
 import asyncio
@@ -31,11 +31,10 @@ Keyer = Callable[[int], str]
 
 
 class Answerer(Protocol):
-    """A function that answers as many of a run's rows as it can, for example by packing.
+    """An async function that answers as many of a run's rows as it can, for example by packing.
 
-    A slot is the position of a distinct row in the plan.
-
-    It can ask the model about any slot with `engine.ask`. The next answerer gets what is left.
+    It records its answers in `engine.tally`, and can send any row to the model with `engine.ask`. A
+    run calls several such functions in turn, and each handles the rows that are still unanswered.
     """
 
     async def __call__(self, engine: "Engine") -> None: ...
@@ -46,12 +45,13 @@ async def by_model(engine: "Engine") -> None:
 
 
 class Tally:
-    """The outcomes of a run so far. One thread writes to it, and any thread may read it.
+    """The answers and errors of a run so far. One thread writes to it, and any thread may read it.
 
     Attributes:
-        outcomes: The outcome of each distinct row, or None while it is pending.
+        outcomes: The answer or error of each distinct row, or None while it has neither.
         weights: For each distinct row, how many rows of the table are identical to it.
-        notes: Remarks on the whole run, such as what an audit found.
+        notes: Sentences for the user about the whole run, such as how often a cheaper method agreed
+            with the model.
         latest: The positions of the distinct rows that finished most recently.
     """
 
@@ -97,7 +97,7 @@ class Tally:
         self.latest.clear()
 
     def restart_clock(self) -> None:
-        """Measure the rate from now on, so that cache hits or a pause do not distort it."""
+        """Measure the rows per second from now on, so that cache hits or a pause do not count."""
         self._samples.clear()
         self._sample()
 
@@ -120,9 +120,10 @@ class Tally:
 
 
 class Engine:
-    """Gets the answers for a plan's rows, in one attempt. A retry uses a new engine.
+    """Makes one attempt to get an answer for every row of a table, and records them in `tally`.
 
-    If the attempt ends early, `asker.reason` says why.
+    `plan` says what to send, and `asker` makes the calls to the model. If the attempt ends early,
+    `asker.reason` says why. A retry uses a new engine.
     """
 
     def __init__(self, plan: Plan, tally: Tally, asker: Asker) -> None:
@@ -138,7 +139,7 @@ class Engine:
 
     @property
     def waiting(self) -> str:
-        """What the run is waiting for, if anything."""
+        """A progress message that says what the run is waiting for, or "" if nothing."""
         if self._waiting_for_others:
             return "Another run is asking about the last rows; waiting for its answers."
         return self.asker.client.waiting if self.asker.client else self._stage
@@ -204,10 +205,12 @@ class Engine:
         return unknown
 
     async def share(self, slots: Sequence[int], worker: Worker, key: Keyer) -> None:
-        """Hand the distinct rows at positions `slots` to concurrent workers, through a queue.
+        """Run copies of the coroutine `worker` at once, to answer the rows at positions `slots`.
 
-        A slot that another run has claimed is held back until that run releases it. By then, its
-        answer may be in the cache under its `key`. A worker calls `finish` when a slot is done.
+        All copies take positions from one shared iterator, and call `finish` for each row that is
+        done. `key` gives a row's cache key, by which the row is reserved. A row that another run
+        has reserved is handed out only once that run releases it, and its answer may be in the
+        cache by then.
         """
         if not slots:
             return
@@ -236,7 +239,10 @@ class Engine:
         self._held.pop(slot, None)
 
     def check_not_submitted(self) -> None:
-        """Raise an error if some rows are in a submitted batch, so they are not paid for twice."""
+        """Raise an error if unanswered rows were already submitted to the provider's Batch API.
+
+        Sending them again as ordinary requests would pay for them twice.
+        """
         unknown = (asked for asked in self._prompts() if not self.memory.recall(asked))
         may_have_batches = self._shares_work and not self.asker.model.is_local
         if may_have_batches and batches_with(self.memory.batch_records(), unknown):

@@ -30,13 +30,16 @@ class Estimate:
     """What a run is expected to take. Made by `Analysis.estimate`.
 
     Attributes:
-        skipped: The blank rows, which are not sent.
-        non_answers: The rows such as "n/a", which are not sent either.
-        cached: The distinct rows whose answers are already in the cache.
-        cost_usd: The range (low, high), or None if the model's prices are unknown.
-        seconds: The range (low, high), or None until the model has answered a few rows.
-        margin: For a sample, the margin of error of its shares, at 95% confidence.
-        packing_saves: The share of the cost that packing would save, if it is not in use.
+        skipped: The number of blank rows, which are not sent.
+        non_answers: The number of rows such as "n/a", which are not sent either.
+        cached: The number of distinct rows whose answers are already in the cache.
+        cost_usd: The cost in US dollars as (low, high), or None if the model's prices are unknown.
+        seconds: The duration as (low, high). It is None until an earlier run has shown how fast the
+            model is.
+        margin: If the run is on a random sample, the margin of error of its percentages at 95%
+            confidence. 0.05 means 5 points either way.
+        packing_saves: The share of the cost that would be saved by sending several rows in each
+            request. It is 0 if the run already does that.
     """
 
     rows: int
@@ -57,11 +60,11 @@ class Estimate:
         return f"{cost}, at assumed prices" if self.assumed_prices else cost
 
     def saving_against(self, plain: "Estimate") -> float:
-        """Return the share of the cost that this estimate saves, compared with `plain`.
+        """Return the share of the cost that this run saves, compared with the estimate `plain`.
 
-        If prices are unknown, tokens are compared instead.
-
-        It is 0 where the difference comes from answers that were already paid for.
+        For example, 0.6 means that it is 60% cheaper. If prices are unknown, tokens are compared
+        instead. Returns 0 if either run needs no requests, or if this one has more cached answers,
+        which would make the comparison unfair.
         """
         if not (self.requests and plain.requests) or self.cached > plain.cached:
             return 0.0
@@ -107,7 +110,11 @@ class _Load(NamedTuple):
 
 
 def estimate(plan: Plan, store: Store, *, batch: bool = False) -> Estimate:
-    """What a run of this plan is expected to take."""
+    """Predict the requests, tokens, cost and duration of answering the rows in `plan`.
+
+    Answers that are already cached in `store` count as free. If `batch`, the prices of the
+    provider's Batch API are used.
+    """
     no_requests = Estimate(
         rows=len(plan.slots),
         skipped=int((plan.slots < 0).sum()),
@@ -126,7 +133,10 @@ def estimate(plan: Plan, store: Store, *, batch: bool = False) -> Estimate:
 
 
 def _with_requests(counts: Estimate, plan: Plan, store: Store, *, batch: bool) -> Estimate:
-    """Add the requests to a language model, with their tokens, cost and time."""
+    """Return a copy of `counts` with the requests, tokens, cost and duration filled in.
+
+    `counts` is an estimate that holds only the numbers of rows so far.
+    """
     recipe, past = plan.recipe, _past_runs(plan, store)
     cached, sizes = _survey(plan, store)
     alone = _alone(plan, sizes, past)
@@ -158,7 +168,10 @@ def _with_requests(counts: Estimate, plan: Plan, store: Store, *, batch: bool) -
 def estimate_calls(
     model: Model, rows: int, requests: int, bytes_in: float, bytes_out: float
 ) -> Estimate:
-    """The estimate for calls that belong to no run, such as those that find themes."""
+    """Estimate the tokens and cost of some requests, from their total size in bytes.
+
+    This is for work other than a run on a table, such as finding themes.
+    """
     load = _Load(requests, bytes_in / _BYTES_A_TOKEN, bytes_out / _BYTES_A_TOKEN)
     prices, cost = prices_of(model), None if requests else (0.0, 0.0)
     if requests and prices:
@@ -218,7 +231,12 @@ def _alone(plan: Plan, sizes: list[int], past: list[dict[str, Any]]) -> _Load:
 
 
 def _packed(plan: Plan, settings: Packing, sizes: list[int], alone: _Load) -> _Load:
-    """Estimate the requests and tokens with packing, assuming that its first audit passes."""
+    """Estimate the requests and tokens that are needed if several rows are sent in each request.
+
+    `sizes` has each row's size in bytes, and `alone` is the estimate for one request per row. The
+    result includes the rows that are also sent alone to test the packs, and assumes that this test
+    passes at the first try.
+    """
     if not (rows := len(sizes)):
         return alone
     audited = packing.closed_fields(plan.recipe.preset.schema)
@@ -246,7 +264,10 @@ def _packing_saves(plan: Plan, sizes: list[int], alone: _Load) -> float:
 
 
 def _margin(plan: Plan) -> float | None:
-    """A sample's margin of error for a share of 50%, where it is widest."""
+    """Return the 95% margin of error of a run on a random sample, or None if it is on all rows.
+
+    It is the margin for a result of 50%, which is the widest.
+    """
     size, population = plan.source.get("sample"), plan.source.get("population", 0)
     if not size:
         return None
@@ -255,7 +276,10 @@ def _margin(plan: Plan) -> float | None:
 
 
 def _past_runs(plan: Plan, store: Store) -> list[dict[str, Any]]:
-    """Recent unpacked runs of this model. Those with the same prompt come first."""
+    """List the descriptions of recent runs that measured this model's speed, one row per request.
+
+    Runs that had the same prompt as `plan` come first.
+    """
     model = plan.recipe.model
     past = [
         run

@@ -28,7 +28,11 @@ class _Part(NamedTuple):
 
 
 class Group:
-    """Answers a group. If it is too long, it is halved, and the model merges the answers."""
+    """Gets the model's single answer for a group of rows.
+
+    If the rows are too long for one prompt, they are split in halves until each part fits. The
+    model answers each part, and is then asked to merge those answers into one.
+    """
 
     def __init__(self, plan: Plan, asker: Asker, payload: Payload) -> None:
         self._plan, self._asker, self._payload = plan, asker, payload
@@ -64,7 +68,11 @@ class Group:
         return await self._merged(halves)
 
     async def _ask(self, messages: Messages, *, divisible: bool) -> Outcome | None:
-        """The model's answer, or None if the messages are too long and can be split."""
+        """Send the messages to the model, and return its answer.
+
+        If they are too long, this returns None when `divisible` is true, so that the caller can
+        split the rows and try again. Otherwise it raises `Fault`.
+        """
         cells = self._plan.cells(self._payload)
         if not divisible:
             return await self._asker.ask(messages, self._schema, cells)

@@ -1,6 +1,7 @@
 """Answers rows with the matcher (`local:match`), which assigns codes without a language model.
 
-Its answers depend on the whole table and on the checks, so they never enter the answer cache.
+A row's codes depend on the rest of the table, and on which rows a person has reviewed. So they are
+never stored in the cache of answers.
 """
 
 import asyncio
@@ -29,9 +30,11 @@ async def by_matcher(
     """Answer a run's rows with the matcher, which assigns codes by text similarity.
 
     Args:
-        lessons: For each answer field, the checks and yes-or-no answers to learn from.
-        background: The rows from which the matcher learns what the table is like; by default, the
-            run's own. With the same background and lessons, a row always gets the same answer.
+        lessons: For each answer field, what a person has taught the matcher: the right codes of
+            reviewed rows, and yes-or-no answers about single sentences.
+        background: The rows from which the matcher learns the table's language, boilerplate and
+            overall subject. By default, the run's own rows. With the same `background` and
+            `lessons`, a row always gets the same answer.
     """
     batches = _outcomes(engine.plan, lessons, engine.asker.vectors, engine.say, background)
     async for outcomes in batches:
@@ -45,7 +48,11 @@ async def by_matcher(
 def match_plan(
     plan: Plan, lessons: Mapping[str, Lessons], store: Store, background: Plan | None = None
 ) -> list[Outcome | None]:
-    """Run the matcher on a plan, and return each distinct row's outcome. No run is saved."""
+    """Assign codes to a table's rows by text similarity, without saving a run.
+
+    Returns the result for each distinct row in `plan.payloads`, or None for a row that was left
+    out, such as "n/a". `lessons` and `background` are as in `by_matcher`.
+    """
     outcomes: dict[int, Outcome] = {}
 
     async def collect() -> None:
@@ -57,7 +64,11 @@ def match_plan(
 
 
 def fields_to_match(recipe: Recipe) -> dict[str, Column]:
-    """The recipe's answer fields by name. Raises an error if the matcher cannot answer them all."""
+    """Return the answer fields of an analysis (`recipe`) by name, for the matcher to fill.
+
+    The matcher assigns codes by text similarity. An error is raised if a field needs anything else,
+    such as free text or a number.
+    """
     return columns_to_match(recipe.preset.schema.columns)
 
 
@@ -75,7 +86,11 @@ async def space_for(
     vectors: VectorCache | None,
     on_progress: Callable[[str], object] = str,
 ) -> Space:
-    """Embed a sample of a table's texts, and return the `Space` that the matcher works in."""
+    """Prepare a table's texts for the matcher, which assigns codes by text similarity.
+
+    Returns a `Space`: an object that holds an embedded sample of `texts`, and can split and embed
+    the other rows in the same way. `vectors` is the cache of embeddings.
+    """
     shuffled, model = in_own_order(texts), recipe.model
     embedder = Embedder(AUTO, shuffled, model, Meter(model), cache=vectors, say=on_progress)
     columns = fields_to_match(recipe).values()
@@ -83,13 +98,13 @@ async def space_for(
 
 
 def needs_other_encoder(plan: Plan, background: Plan) -> bool:
-    """Whether `plan` needs the multilingual text encoder, while `background` does not."""
+    """Whether the rows of `plan` need the multilingual encoder, while `background`'s do not."""
     ours, theirs = (in_own_order(_slots_by_text(each)) for each in (background, plan))
     return bool(theirs) and needs_multilingual_encoder(theirs) > needs_multilingual_encoder(ours)
 
 
 def seconds_for(plan: Plan) -> tuple[float, float]:
-    """The least and the most time that the matcher is likely to need."""
+    """Estimate how long the matcher takes to code the rows of `plan`, as (low, high) seconds."""
     fields_to_match(plan.recipe)  # refuses what a run would refuse
     characters = sum(len(payload.data) for payload in plan.payloads)
     return 1 + characters / _FASTEST, 5 + characters / _SLOWEST

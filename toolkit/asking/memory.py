@@ -20,9 +20,12 @@ class Outcome(NamedTuple):
     """The result for one distinct row or group: a valid answer, or why there is none.
 
     Attributes:
-        by: Who answered: the model, a pack, the classifier, a similar row or the matcher.
+        by: What gave the answer: "model", "pack" (a request with several rows), "classifier",
+            "similar row" or "matcher".
         score: The matcher's confidence, or the similarity of the row whose answer was reused.
-        guess: For an audited row, what the cascade or the semantic cache would have answered.
+        guess: The answer that a cheaper method (a classifier, or reuse of a similar row's answer)
+            would have given. It is set only on the random rows that were sent to the model to test
+            that method.
     """
 
     answer: dict[str, Any] | None
@@ -68,7 +71,10 @@ class Memory:
         return next(filter(None, map(self.at, self._keys(messages))), None)
 
     def at(self, key: str) -> Outcome | None:
-        """The answer stored under this key. One that is no longer valid is deleted."""
+        """Return the answer that is cached under `key`, or None if there is none.
+
+        A cached answer that no longer fits the schema is deleted, and None is returned.
+        """
         entry = self._entry(key)
         if "answer" not in entry:
             return None
@@ -106,11 +112,12 @@ class Memory:
 
     @cached_property
     def _spellings(self) -> list[str]:
-        """List the JSON texts of the settings that go into cache keys. New answers use the first.
+        """List the JSON texts of the model's settings and schema from which cache keys are made.
 
-        Settings can be written in several ways that give the same answers: with another output cap,
-        or with a field's keys in another order. The store remembers the first spelling that it saw,
-        so that all the others share its cached answers.
+        Equivalent settings can give different JSON, for example with another `max_tokens`, or with
+        a field's keys in another order. The store remembers the first JSON text that it saw, so
+        that equivalent settings share its cached answers. New answers are stored under the first
+        text in the list, and lookups try all of them.
         """
         model, schema = self._model, self._schema
         own = _spelling(model, model.max_tokens, schema and schema.expected_json)

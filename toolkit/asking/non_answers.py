@@ -1,4 +1,7 @@
-"""Decides which rows of a codebook run are non-answers. They get no code, and cost no call."""
+"""Decides which rows are non-answers, such as "n/a", when a table is coded with a codebook.
+
+Such rows get no code, and are not sent to the model.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,9 +12,10 @@ from toolkit.text.non_answers import is_non_answer
 
 
 def sets_non_answers_aside(preset: Preset) -> bool:
-    """Whether the preset was made from a codebook that has no code of its own for non-answers.
+    """Return whether a run of this preset should leave out replies such as "n/a" or "don't know".
 
-    An analyst who has a code such as "Don't know" or "No" wants those rows to be coded.
+    It should if the preset was made from a codebook, unless one of the codes is itself such a
+    reply. An analyst who has a code "Don't know" or "No" wants those rows to be coded.
     """
     enums = (layout.spec_of("code") for layout in layouts(preset.schema.columns).values())
     codes = [code for enum in enums if "origins" in enum for code in enum["values"]]
@@ -19,6 +23,9 @@ def sets_non_answers_aside(preset: Preset) -> bool:
 
 
 def says_nothing(cells: Iterable[Any]) -> bool:
-    """Whether a row has text, and all of it is non-answers. Blanks and numbers do not count."""
+    """Return whether every text cell of a row is a reply such as "n/a" or "no comment".
+
+    Cells that are not strings are ignored. A row with no text cell at all gives False.
+    """
     texts = [cell for cell in cells if isinstance(cell, str)]
     return bool(texts) and all(map(is_non_answer, texts))

@@ -1,4 +1,8 @@
-"""Packing: several rows in one request, at the largest pack size that passes a random audit."""
+"""Packing: saves money by sending several rows in one request, which is called a pack.
+
+First, an audit sends random rows both in packs and alone, and compares the answers. The largest
+pack size at which they agree often enough is then used for the other rows.
+"""
 
 import asyncio
 import json
@@ -37,7 +41,8 @@ _AUDIT_UNFINISHED, _NOT_AUDITED = -1, 0
 async def by_packs(engine: Engine, settings: Packing) -> None:
     """Answer a run's rows by sending several in each request (a pack).
 
-    Rows that no earlier run has audited are audited first, to choose a safe pack size.
+    Before that, a random sample of the rows is also sent one by one, to find the largest pack size
+    that gives the same answers. Rows for which an earlier run chose a size skip this test.
     """
     slots = np.argsort(await off_loop(lambda: engine.plan.keys), kind="stable").tolist()
     slots = [slot for slot in slots if slot not in engine.plan.non_answers]
@@ -61,7 +66,11 @@ async def by_packs(engine: Engine, settings: Packing) -> None:
 
 
 def closed_fields(schema: Schema) -> list[str]:
-    """The fields with a short list of possible values. An audit can compare only these."""
+    """List the answer fields that have only a few possible values, such as enums and booleans.
+
+    Only these fields are compared when a row's answers from two requests are tested for agreement.
+    Free text would never match exactly.
+    """
     return [name for name, spec in schema.columns.items() if _is_closed(spec)]
 
 
@@ -74,14 +83,19 @@ def rows_in_a_pack(plan: Plan, settings: Packing, row_size: float) -> int:
 
 
 def fewest_audits(settings: Packing, rows: int) -> int:
-    """Return the fewest rows that the first audit of packing must also ask about alone."""
+    """Return the smallest number of rows that must also be sent alone, to test a pack size.
+
+    A pack is a request with several rows. This is the best case for a table of `rows` rows, in
+    which every tested row gets the same answer alone as in its pack.
+    """
     return fewest_draws(_confidence(settings, attempt=0), settings.agreement, rows)
 
 
 def recall_packed(memory: Memory, settings: Packing, payloads: Sequence[Messages]) -> list[bool]:
-    """For each row's messages, say whether the cache has a usable answer from a pack.
+    """For each row, say whether the cache has an answer for it from a request with several rows.
 
-    An answer is usable if its pack size passed the audit.
+    `payloads` has the messages that would be sent for each row alone. A cached answer counts only
+    if an earlier run tested and accepted that number of rows per request.
     """
     sizes = zip(payloads, _stored_sizes(memory, settings, iter(payloads), True), strict=True)
     return [bool(size > 0 and memory.recall(_marked(asked, PACK, size))) for asked, size in sizes]
@@ -89,10 +103,11 @@ def recall_packed(memory: Memory, settings: Packing, payloads: Sequence[Messages
 
 @dataclass
 class _Round:
-    """One pass over some rows, in packs of up to `size`.
+    """One pass over some rows, which are sent in requests (packs) of up to `size` rows.
 
-    If `final`, answers go to their rows; otherwise they wait for the audit's verdict. `left_out`
-    collects the rows that a reply omitted, to be packed again in the next round.
+    If `final`, each answer is recorded as its row's result. Otherwise the answers are only kept,
+    because this pack size is still being tested. `left_out` collects the rows that the model's
+    replies omitted, to be sent again in the next pass.
     """
 
     size: int
@@ -101,7 +116,10 @@ class _Round:
 
 
 class _Packer:
-    """Sends one run's packs, and audits them."""
+    """Sends one run's rows in packs (several rows per request), and chooses the size of the packs.
+
+    It tests a size by also sending random rows alone, and comparing the answers.
+    """
 
     def __init__(self, engine: Engine, settings: Packing) -> None:
         self.engine, self.settings = engine, settings
@@ -114,7 +132,11 @@ class _Packer:
         self.is_inconsistent = False  # whether the model was seen to disagree with itself
 
     async def choose_size(self, slots: list[int]) -> int:
-        """The largest pack size that passes an audit on these rows, or 1 if none does."""
+        """Return how many of these rows to send in each request.
+
+        It starts with as many as fit, and halves that number until a random sample gets the same
+        answers as when sent alone. Returns 1 if no larger size passes that test.
+        """
         plan = self.engine.plan
         row_size = sum(len(plan.payloads[slot].data) for slot in slots) / len(slots)
         size, attempt = rows_in_a_pack(plan, self.settings, row_size), 0
@@ -132,7 +154,10 @@ class _Packer:
         return size
 
     def store_size(self, slots: list[int], size: int) -> None:
-        """Save the audit's verdict on these rows, so that a later run need not repeat it."""
+        """Save the number of rows per request that was chosen for the rows at positions `slots`.
+
+        A later run can then use that size without testing it again.
+        """
         if not self.asker.cache:
             return
         keys = [
@@ -142,7 +167,12 @@ class _Packer:
             self.engine.memory.store.pack_sizes.put(keys, size)
 
     async def audit(self, slots: list[int], size: int, attempt: int) -> bool:
-        """Ask about random rows both in packs and alone. Returns whether this size passed."""
+        """Test whether rows get the same answers in requests of `size` rows as when sent alone.
+
+        The test uses a random sample of the rows at positions `slots`, and returns whether they
+        agreed often enough. `attempt` is the number of sizes that failed before, and makes the test
+        stricter.
+        """
         pending = np.array(self.unsettled(slots), dtype=np.intp)
         order = random_order(pending, self.weights, self.random)
         rows = int(self.weights[slots].sum())
@@ -169,10 +199,11 @@ class _Packer:
         return self.rows_answered[size] < self.rows_sent[size] / 2
 
     async def compare(self, batch: list[int], undrawn: list[int], size: int) -> dict[int, int]:
-        """Ask about each row of `batch` both in a pack and alone, and compare the answers.
+        """Send each row of `batch` both in a request of `size` rows and alone, and compare.
 
-        The packs are filled up with random rows from `undrawn`. Returns `AGREED`, `MISSED` or
-        `OFFSET` for each row that could be compared.
+        The requests are filled up with random rows from `undrawn`. For each row that could be
+        compared, the result is `AGREED`, `MISSED` (the two answers differ), or `OFFSET` (they
+        agree, but the model changed its answer when asked alone a second time).
         """
         fillers = [slot for slot in self.shuffled(undrawn) if (size, slot) not in self.packed]
         unpacked = [slot for slot in batch if (size, slot) not in self.packed]
@@ -210,7 +241,7 @@ class _Packer:
         return None
 
     async def settle(self, slots: list[int], size: int) -> None:
-        """Get the final answers for these rows, in packs of a size that has passed the audit."""
+        """Get and record the final answers of the rows at `slots`, with `size` rows per request."""
         self.tally.note(self.guarantee())
         await self.ask(self.shuffled(slots), size, final=True)
 
@@ -249,7 +280,11 @@ class _Packer:
         await self.answer(pack, this_round)
 
     async def answer(self, pack: list[int], this_round: _Round) -> None:
-        """Send a pack. If that brings no answer at all, send its halves, down to single rows."""
+        """Send the rows at the positions `pack` to the model, in one request.
+
+        If the reply answers only some of them, the others are noted in `this_round.left_out`. If it
+        answers none, each half is sent in the same way, down to single rows.
+        """
         if len(pack) == 1:
             await self.engine.answer_alone(pack[0])
         elif pack:
@@ -288,7 +323,11 @@ class _Packer:
         return [slot for slot in pack if (size, slot) not in self.packed]
 
     def recall(self, slot: int, this_round: _Round) -> bool:
-        """Take the row's packed answer from this run or the cache. Returns whether it has one."""
+        """Look for an answer that this row already got in a pack of `this_round.size` rows.
+
+        It looks among this run's answers, and then in the cache. If it finds one, it records it for
+        the row and returns True.
+        """
         size = this_round.size
         outcome = self.packed.get((size, slot))
         if outcome := outcome or self.asker.recall(self.messages(slot, size), self.schema):
@@ -314,7 +353,11 @@ class _Packer:
         return [slots[place] for place in self.random.permutation(len(slots))]
 
     def closed_values(self, outcome: Outcome | None) -> Hashable:
-        """The part of an answer that the audit compares, or None if there is no answer."""
+        """Return an answer's values without any free text, so that two answers can be compared.
+
+        Only fields with few possible values, such as enums, are kept. Returns None if `outcome`
+        holds no answer.
+        """
         if outcome is None or outcome.answer is None:
             return None
         values = zip(self.schema.flatten(outcome.answer), self.schema.columns.values(), strict=True)
@@ -356,7 +399,11 @@ def pack_schema(schema: Schema, rows: int) -> Schema:
 
 
 def _answers_by_place(reply: str, rows: int) -> dict[int, Any]:
-    """The answers in a reply, by their rows' places in the pack. A repeated id is left out."""
+    """Parse the model's reply to a request that held `rows` rows, and return each row's answer.
+
+    The keys are the rows' positions in the request, from 0. A row that the reply answers twice is
+    left out. A reply that cannot be parsed gives an empty dict.
+    """
     try:
         entries = [entry for entry in parse(reply)["answers"] if isinstance(entry, dict)]
     except (ValueError, LookupError, TypeError):
@@ -368,7 +415,11 @@ def _answers_by_place(reply: str, rows: int) -> dict[int, Any]:
 
 
 def _marked(messages: Messages, how: str, size: int) -> Messages:
-    """Add a marker to `messages`, to get a separate cache key for a packed or second answer."""
+    """Return `messages` with a marker appended, so that they get a different cache key.
+
+    This keeps a row's ordinary answer apart from one that it got in a request with other rows, or
+    when it was asked a second time. The marker is never sent to the model.
+    """
     return [*messages, {how: str(size)}]
 
 
@@ -380,9 +431,10 @@ def _verdict_key(memory: Memory, settings: Packing, messages: Messages) -> int:
 def _stored_sizes(
     memory: Memory, settings: Packing, asked: Iterator[Messages], cache: bool
 ) -> list[int]:
-    """Look up, for each row's messages, the pack size that passed an earlier audit.
+    """For each row in `asked`, look up how many rows per request an earlier run chose for it.
 
-    Where no audit has finished, the value is `_AUDIT_UNFINISHED` or `_NOT_AUDITED`.
+    A row is given by its messages. Its value is `_AUDIT_UNFINISHED` if that run stopped while it
+    was still testing sizes, and `_NOT_AUDITED` if no run has tested any, or if `cache` is false.
     """
     if not cache:
         return [_NOT_AUDITED for _ in asked]
@@ -390,9 +442,10 @@ def _stored_sizes(
 
 
 def _confidence(settings: Packing, attempt: int) -> float:
-    """Return the confidence level for auditing the pack size that is tried at `attempt`.
+    """Return the confidence level at which to test a pack size, after `attempt` sizes have failed.
 
-    Each attempt is stricter, so that the total chance of error stays within what the user allows.
+    The chance of error that the user allows is split among the attempts: half for the first, a
+    quarter for the second, and so on. Together they then stay within it.
     """
     return float(1 - (1 - settings.confidence) / 2 ** (attempt + 1))
 

@@ -100,7 +100,7 @@ class Payload(NamedTuple):
         return [json.loads(row) for row in self.rows]
 
     def text(self) -> str:
-        """The cells' own words, without the names of their columns."""
+        """Return the values of the cells as one text, without the names of their columns."""
         values = (value for row in self.cells() for value in row.values())
         return CELL_BREAK.join(str(value) for value in values if value is not None)
 
@@ -129,7 +129,8 @@ class Plan:
         numbers: For each unit, its row number or group number.
         slots: For each unit, the position of its payload in `payloads`, or -1 if it is blank.
         payloads: The distinct payloads. Prompts are made from them only as they are sent.
-        source: Where the table came from, and which part of it was taken.
+        source: The file that the table was read from, and any `limit` or `sample` that was applied
+            to it.
     """
 
     recipe: Recipe
@@ -143,7 +144,10 @@ class Plan:
 
     @cached_property
     def non_answers(self) -> frozenset[int]:
-        """The positions in `payloads` of rows such as "n/a", which a codebook run does not send."""
+        """The positions in `payloads` of replies such as "n/a", which are not sent to the model.
+
+        It is empty unless single rows are being coded with a codebook.
+        """
         if self.groups or not sets_non_answers_aside(self.recipe.preset):
             return frozenset()
         longest = sum(len(str(name)) + LONGEST + 10 for name in self.recipe.columns)
@@ -155,7 +159,11 @@ class Plan:
 
     @cached_property
     def keys(self) -> Numbers:
-        """A digest of each distinct row, by which checks are stored and samples are drawn."""
+        """A 64-bit hash of the cells of each distinct row, in the order of `payloads`.
+
+        It identifies the row across runs. People's reviews are stored under it, and random samples
+        are based on it.
+        """
         return np.array([q.key(len(self.recipe.columns)) for q in self.payloads], dtype=np.int64)
 
     def sendable(self) -> list[int]:
@@ -170,11 +178,17 @@ class Plan:
         return slot not in self.non_answers and not self.refusal(self.payloads[slot])
 
     def cells(self, payload: Payload) -> list[dict[str, Any]] | None:
-        """The cells that an answer's quotes must come from. None if the answer has no quotes."""
+        """Return the cells of a row or group, against which the quotes in its answer are verified.
+
+        Returns None if the answer's schema has no quotes.
+        """
         return payload.cells() if self.recipe.preset.schema.has_quotes else None
 
     def quote_rows(self, unit: int, answer: dict[str, Any]) -> list[int | None]:
-        """The number of the row that each quote of a group's answer is from."""
+        """For each quote in a group's `answer`, return the number of the row that it comes from.
+
+        `unit` is the group's position. A quote that is found in none of its rows gives None.
+        """
         cells, numbers = self.payloads[self.slots[unit]].cells(), self._sent_numbers[unit]
         places = self.recipe.preset.schema.quoted_rows(answer, cells)
         return [None if place is None else numbers[place] for place in places]
@@ -206,12 +220,13 @@ class Plan:
 
 @dataclass
 class Groups:
-    """The source rows behind the groups: their passthrough columns, numbers and groups.
+    """Describes the table's individual rows, in a run that gives one answer for each group of rows.
 
     Attributes:
-        units: For each row, the position of its group.
+        units: For each row, the position of its group in the list of groups.
         sent: For each row, False if it is blank and so left out of the prompt.
-        blank_keys: A warning for each group whose `group_by` value is blank.
+        blank_keys: Maps the position of each group whose `group_by` value is blank to a warning
+            about that.
     """
 
     kept: pd.DataFrame
@@ -229,7 +244,9 @@ def make_plan(
 ) -> Plan:
     """Work out what to send to the model for a table, and return it as a `Plan`.
 
-    If the table is one partition of a larger one, `group_numbers` gives each row's group number.
+    `recipe` holds the analysis's settings, such as its prompt and columns. `selection` can limit
+    the plan to the first rows or a random sample. If the table is one partition of a larger one,
+    `group_numbers` gives the number that each row's group has in the whole table.
     """
     if isinstance(table, str | os.PathLike):
         table = FileTable.read(table)
@@ -255,9 +272,10 @@ def make_plan(
 
 
 def _kept_value_labels(plan: Plan, table: pd.DataFrame) -> dict[str, dict[str, float]]:
-    """Return the value labels of the passthrough columns, such as those of a rating scale.
+    """Return the value labels, such as {"Poor": 1, "Good": 2}, of the columns copied to the result.
 
-    They are saved with the run, so that it can still show the labels in the scale's order.
+    They are saved with the run, so that it can still show a rating scale's labels in their order.
+    Columns that are redacted are left out.
     """
     redacted = _select(table, plan.recipe.redact).columns
     names = [name for name in plan.kept.columns if name in table and name not in redacted]
@@ -366,7 +384,10 @@ def masked(frame: pd.DataFrame, labels: Iterable[Hashable]) -> pd.DataFrame:
 
 
 def _group(table: pd.DataFrame, specs: list[Hashable]) -> tuple[Numbers, pd.DataFrame]:
-    """Each row's group, and each group's key, in order of first appearance."""
+    """Group the table's rows by the columns `specs`, with the groups in order of first appearance.
+
+    Returns the position of each row's group, and a frame with each group's values in those columns.
+    """
     segments = {keys.name: keys for keys in (segment(table, spec) for spec in specs)}
     places: dict[tuple[Any, ...], int] = {}
     units = [places.setdefault(key, len(places)) for key in zip(*segments.values(), strict=True)]
@@ -396,7 +417,10 @@ def _distinct(
 
 
 def _row_json(recipe: Recipe, table: pd.DataFrame) -> Iterator[str | None]:
-    """Each row as the model sees it, or None if all its chosen cells are blank."""
+    """Yield each row as the JSON object that is sent to the model, or None if it is blank.
+
+    The object has only the columns that the analysis sends, with any redaction applied.
+    """
     sent, private = _select(table, recipe.columns), _select(table, recipe.redact).columns
     if stray := [label for label in private if label not in sent.columns]:
         raise ToolkitError(
@@ -429,7 +453,11 @@ def row_numbers(table: pd.DataFrame) -> Numbers:
 
 
 def source_of(table: pd.DataFrame | FileTable) -> Source:
-    """Describe the file that a table came from. A `FileTable` also gives its reading options."""
+    """Return a dict that describes the file that a table was read from, such as its path and sheet.
+
+    For a `FileTable`, it includes the options that the file was read with. For a frame that came
+    from no file, it is empty.
+    """
     if isinstance(table, FileTable):
         return {**source_of(table.frame), "options": table.options}
     if not (source := table_source(table)):

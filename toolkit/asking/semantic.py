@@ -1,4 +1,8 @@
-"""The semantic cache: a row takes the answer of a very similar row, if a random audit passes."""
+"""The semantic cache: saves requests by giving a row the answer of a very similar row.
+
+Answers are reused only after an audit: the model is asked about a random sample of those rows
+anyway, and its answers must agree often enough with the reused ones.
+"""
 
 import json
 import math
@@ -28,14 +32,21 @@ _PROSE_WORDS = 4
 
 
 class Match(NamedTuple):
-    """A row's similar row: the cache key of its answer, and the cosine similarity of the two."""
+    """Points to a similar row whose answer another row can reuse.
+
+    `source` is the cache key of that answer, and `similarity` is the cosine similarity of the two
+    rows' embeddings.
+    """
 
     source: str
     similarity: float
 
 
 async def by_similar_rows(engine: Engine, settings: SemanticCache) -> None:
-    """Give rows the answers of similar rows, and have the model answer those that have none."""
+    """Answer a run's rows by reusing the answers of very similar rows, where there are any.
+
+    Rows that are unlike every answered row are sent to the model.
+    """
     plan, tally, asker = engine.plan, engine.tally, engine.asker
     if not asker.cache:
         return
@@ -74,9 +85,11 @@ async def _match_new_rows(
     sources: dict[str, Vectors],
     settings: SemanticCache,
 ) -> dict[int, Match]:
-    """Find the `new` rows that have a similar row with an answer, and ask about all the others.
+    """Match each unanswered row with a similar row that has an answer, and return the matches.
 
-    `new` has each row's cache key. `sources` has the vectors of rows answered earlier, by key.
+    Rows that have no match are sent to the model, and later rows may then match them. `new` maps
+    the position of each unanswered row to its cache key, and `vectors` to its embedding. `sources`
+    maps the cache key of each row that was answered earlier to its embedding.
     """
     if not new:
         return {}
@@ -100,10 +113,12 @@ async def _match_new_rows(
 async def _audit(
     engine: Engine, matches: dict[int, Match], settings: SemanticCache
 ) -> tuple[list[int], list[int]]:
-    """Ask the model about random matched rows, and compare its answers with their similar rows'.
+    """Test whether rows may reuse the answers of the similar rows that they were matched with.
 
-    Returns the audited rows, and the rows that may reuse an answer. If the audit fails, the model
-    is asked about all the rows, and both lists are empty.
+    The model is asked about a random sample of the matched rows, and its answers are compared with
+    those that would be reused. Returns the positions of the sampled rows, and those of the other
+    rows, which may now reuse an answer. If too many answers differ, the model is asked about all
+    the rows, and both lists are empty.
     """
     if not (matches and settings.audit):
         return [], list(matches)
@@ -157,9 +172,11 @@ def _reuse_answers(engine: Engine, keys: dict[int, str], matches: Mapping[str, M
 
 
 def _mark_audited_rows(engine: Engine, keys: dict[int, str], audited: Mapping[str, Match]) -> None:
-    """Record, on each audited row, the answer that it would have taken from a similar row.
+    """On each row that was sent to the model as a test, record the answer it would have reused.
 
-    Comparing that with the model's own answer lets the reported shares be corrected.
+    That answer, from a similar row, is stored as the outcome's `guess`. Comparing it with the
+    model's own answer shows how often reuse is wrong, and reported percentages are adjusted for
+    that.
     """
     for slot, key in keys.items():
         outcome = engine.tally.outcomes[slot]
@@ -174,10 +191,14 @@ def _model_answered(engine: Engine, slot: int) -> bool:
 
 
 def _match(vectors: Vectors, known: int, settings: SemanticCache) -> dict[int, tuple[int, float]]:
-    """Leader clustering: each row joins its nearest source if near enough, or becomes a source.
+    """Find, for each row, an earlier row that is similar enough to lend it an answer.
 
-    A row has a vector for each column, and two rows are as similar as their least similar column.
-    The first `known` rows are sources already. Returns each joined row's source and similarity.
+    The first `known` rows have answers already, and so are "sources". Each later row is matched
+    with its most similar source, if their similarity reaches `settings.threshold`. Otherwise it
+    becomes a source itself (leader clustering). A row has a vector for each column, and two rows
+    are as similar as their least similar column.
+
+    Returns a dict from each matched row's position to its source's position and their similarity.
     """
     sources, nearest = list(range(known)), {}
     for start in range(known, len(vectors), _ROWS_AT_ONCE):
@@ -220,9 +241,10 @@ def _is_prose(value: object) -> bool:
 
 
 class _StoredRows:
-    """The vectors and matches that earlier runs stored, by the rows' cache keys.
+    """The semantic cache's database: the embeddings of answered rows, and which rows reused which.
 
-    `scope` lists everything that must be the same for one row to reuse another's answer.
+    Rows are identified by their cache keys. `scope` lists everything that must be the same for one
+    row to reuse another's answer, such as the model, the prompt and the columns.
     """
 
     def __init__(self, store: Store, scope: list[str], settings: SemanticCache) -> None:
@@ -251,10 +273,10 @@ class _StoredRows:
             )
 
     def matches(self, *, audited: bool) -> dict[str, Match]:
-        """Return the stored match with a similar row for each row, by the row's cache key.
+        """Return the similar row that each row was matched with, by the row's cache key.
 
-        If `audited`, these are the rows that the audit checked. If not, those that reused an
-        answer.
+        If `audited`, these are the rows that were sent to the model anyway, to test the matching.
+        Otherwise they are the rows that reused the similar row's answer.
         """
         with self._database.read() as db:
             query = "SELECT key, source, similarity FROM reuses WHERE scope = ?"

@@ -1,4 +1,4 @@
-"""Translates the quotes that a brief shows."""
+"""Translates the respondents' quotes that are shown in a report of a run's findings."""
 
 from toolkit.asking.asker import Asker, converse
 from toolkit.asking.chunks import Chunker, ListJob, Query
@@ -20,16 +20,18 @@ _FIELDS = {"translation": {"type": "string", "max_length": 1000}}
 
 
 class Translator:
-    """Called with some quotes, it returns each one's translation, or "" if it has none.
+    """A callable that translates a list of respondents' quotes with a language model.
 
-    Contact details are masked before a quote is sent. If the model fails, there is a warning and
-    no error, so that the brief is still made.
+    It returns one string for each quote: the translation, or "" if the quote is already in that
+    language or could not be translated. Contact details are masked before a quote is sent. A
+    failure gives a warning and no error, so that the report is still made.
 
     Args:
         model: The language model that translates.
-        language: The reader's language. By default, English.
+        language: The language to translate into. By default, English.
         store: The store that caches the translations.
-        run_id: The run that is quoted. Erasing it also erases the translations.
+        run_id: The id of the run that the quotes come from. Erasing that run also erases the cached
+            translations.
         max_usd: The most to spend on all the quotes, in US dollars.
     """
 
