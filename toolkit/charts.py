@@ -1,4 +1,4 @@
-"""Small charts and tables as HTML that suits any notebook theme. Text in them stays text."""
+"""Draws small charts and tables as HTML that suits any notebook theme. All text is escaped."""
 
 import math
 from base64 import b64encode
@@ -22,7 +22,10 @@ def render(template: str, **values: Any) -> Markup:
 
 
 def panel(*parts: str) -> Markup:
-    """Wrap finished HTML, so that no `$` in it is taken for the start of a formula."""
+    """Join pieces of ready-made HTML into one block for display in a notebook.
+
+    The block is marked so that Jupyter does not take a `$` in it for the start of a formula.
+    """
     return render("panel.html", parts=map(Markup, parts))
 
 
@@ -53,7 +56,11 @@ def line_chart(title: str, frame: pd.DataFrame, layout: str = "{:g}") -> Markup:
 
 
 def table(frame: pd.DataFrame, *, longest: int = 160, failed: Sequence[bool] = ()) -> Markup:
-    """A frame's cells without its index, long ones shortened and `failed` rows tinted."""
+    """Render a frame as an HTML table, without its index.
+
+    Cells are shortened to `longest` characters. `failed` has a flag for each row, and flagged rows
+    are highlighted.
+    """
     rows = zip(*(plain_values(column) for _, column in frame.items()), strict=True)
     return render("table.html", names=frame.columns, rows=rows, longest=longest, failed=failed)
 

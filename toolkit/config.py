@@ -114,7 +114,11 @@ def unique_keys(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def validated(shape: type[_Shape], settings: object, where: str) -> _Shape:
-    """Convert `settings` to the class `shape`. An error names `where` and each invalid key."""
+    """Validate the plain data `settings` with pydantic, and return it as an instance of `shape`.
+
+    If it is invalid, the `ToolkitError` lists each bad key. Its message starts with `where`, which
+    says where the settings came from, such as a file's name.
+    """
     try:
         with within(where):
             return pydantic.TypeAdapter(shape).validate_python(settings)
@@ -123,7 +127,10 @@ def validated(shape: type[_Shape], settings: object, where: str) -> _Shape:
 
 
 def choose(kind: str, name: object, choices: Mapping[str, _Shape]) -> _Shape:
-    """Look `name` up in `choices`. If it is not there, the error suggests the nearest names."""
+    """Return `choices[name]`, or raise an error that suggests the closest valid names.
+
+    `kind` says what is being chosen, for the error message: "preset" gives "Unknown preset ...".
+    """
     if not isinstance(name, str) or name not in choices:
         raise unknown(kind, name, choices)
     return choices[name]
@@ -152,7 +159,11 @@ def expand_env(text: str, escape: Callable[[str], str] = str) -> str:
 
 
 def scrub(message: object) -> str:
-    """`message` as text, without URL passwords or any value that `expand_env` has read."""
+    """Convert `message` to text that is safe to show, with passwords and other secrets hidden.
+
+    It hides any password in a URL, and the value of every environment variable that was substituted
+    for a `${NAME}` in a setting.
+    """
     return _URL_PASSWORD.sub(r"\1***", conceal(str(message)))
 
 
@@ -164,7 +175,10 @@ def explain(error: BaseException) -> Message:
 
 @contextmanager
 def blamed_on(where: str) -> Iterator[None]:
-    """Re-raise any error in the block as a ToolkitError about `where`, with secrets hidden."""
+    """Re-raise any error in the block as a `ToolkitError` whose message starts with `where`.
+
+    `where` names the thing that failed, such as a file. Secrets in the message are hidden.
+    """
     try:
         yield
     except Exception as error:
@@ -183,7 +197,7 @@ def conceal(text: str, names: Container[str] | None = None) -> str:
 
 
 def variables(text: str) -> set[str]:
-    """The names of the environment variables that `text` reads."""
+    """Return the name of each environment variable that `text` refers to as `${NAME}`."""
     return set(_VARIABLE.findall(text))
 
 

@@ -1,6 +1,7 @@
-"""Short digests that identify texts and rows, and the random orders that are based on them.
+"""Computes 64-bit hashes that identify texts and rows, and random orders that are based on them.
 
-Stored checks, vectors and samples are found by these numbers, so they must never change.
+People's saved reviews, cached embeddings and random samples all depend on these numbers, so the way
+that they are computed must never change.
 """
 
 import hashlib
@@ -15,7 +16,7 @@ _STEP_BETWEEN_REPEATS = 0x1E3779B97F4A7C15  # any large odd number keeps the ids
 
 
 def key_of(*texts: str) -> int:
-    """A 64-bit digest of some texts, which is small enough to keep for every row."""
+    """Hash one or more texts into a single signed 64-bit integer, the same in every process."""
     digest = hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).digest()
     return int.from_bytes(digest[:8], signed=True)
 
@@ -30,7 +31,11 @@ def row_ids(keys: Keys) -> pd.Index:
 
 
 def random_order(keys: Keys, seed: str) -> NDArray[np.intp]:
-    """The positions of `keys` in a random order. Sorting the table does not change that order."""
+    """Return the positions of `keys`, the hashes of a table's rows, in a pseudo-random order.
+
+    The order depends only on the hashes and `seed`. So the same rows come first, however the table
+    is sorted.
+    """
     scrambled = _scramble(_scramble(keys ^ key_of(seed)) + _times_seen_before(keys))
     return np.argsort(scrambled, kind="stable")
 

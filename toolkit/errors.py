@@ -15,7 +15,9 @@ from toolkit.messages import Message, bare
 class ToolkitError(Exception):
     """The base of every error that Rowsight raises. Its message says what to fix.
 
-    The arguments are the parts of a `Message`: strings, options and other errors.
+    The arguments are concatenated to make the message. Each is a string, another error, or an
+    `Option`: the name of a setting, which the command line and the notebook interface each show in
+    their own way.
     """
 
     def __init__(self, *parts: object) -> None:
@@ -53,7 +55,11 @@ _heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
 
 
 def warn(*parts: object) -> None:
-    """Issue a ToolkitWarning. The arguments are the parts of a `Message`."""
+    """Issue a `ToolkitWarning`, whose message is the arguments joined together.
+
+    Each argument is a string, an error or an `Option`. Inside a `listening` block, the message is
+    added to that block's list instead.
+    """
     message = Message(*parts)
     if (heard := _heard.get()) is None:
         warnings.warn(message, ToolkitWarning, stacklevel=3)
@@ -63,7 +69,11 @@ def warn(*parts: object) -> None:
 
 @contextmanager
 def listening(heard: list[str] | None = None) -> Iterator[list[str]]:
-    """Collect warnings in a list instead of showing them, also from threads the block starts."""
+    """Collect Rowsight's warnings in a list during the block, instead of showing them.
+
+    It yields the list, which is `heard` if that is given. Warnings from background work that the
+    block starts are collected too.
+    """
     heard = [] if heard is None else heard
     token = _heard.set(heard)
     try:
@@ -88,7 +98,10 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> ToolkitError:
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turn a missing module in the block into an error that says which extra to install."""
+    """Turn a `ModuleNotFoundError` in the block into an error that says what to install.
+
+    `extra` names the optional dependencies that provide the module, as in `rowsight[dask]`.
+    """
     try:
         yield
     except ModuleNotFoundError as error:
@@ -100,7 +113,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 @contextmanager
 def within(place: str) -> Iterator[None]:
-    """Put `place` before the message of any error raised in the block."""
+    """Prefix the message of any `ToolkitError` in the block with `place`, such as a file's name."""
     try:
         yield
     except ToolkitError as error:

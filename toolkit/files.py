@@ -49,7 +49,10 @@ def shown(path: Path) -> str:
 
 
 def home() -> Path:
-    """The user's private folder for answers, runs and checks. `ROWSIGHT_HOME` moves it."""
+    """Return the folder in which Rowsight keeps the user's cached answers, past runs and reviews.
+
+    It is the platform's folder for application data, unless `ROWSIGHT_HOME` names another.
+    """
     default = platformdirs.user_data_dir("rowsight", appauthor=False)
     return Path(os.environ.get("ROWSIGHT_HOME") or default).expanduser()
 
@@ -93,7 +96,11 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
 
 
 def write_text(path: StrPath, text: str) -> Path:
-    """Write a file completely or not at all. A lone surrogate is written as its JSON escape."""
+    """Write a UTF-8 text file completely or not at all, and return its path.
+
+    A character that UTF-8 cannot encode, such as half of an emoji, is written as a backslash
+    escape.
+    """
     with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
     return Path(path).expanduser()

@@ -31,7 +31,11 @@ _TONE_WORDS = {"positive", "negative", "neutral", "mixed"}
 
 
 class Mention(NamedTuple):
-    """One code that a row raises. `tone` and `quote` are None where they are not known."""
+    """Says that a row talks about one code (a theme).
+
+    `tone` is how it talks about it, such as "negative", and `quote` is the row's own words for it.
+    Either is None if it is not known.
+    """
 
     code: Any
     tone: Any = None
@@ -40,13 +44,16 @@ class Mention(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """How one answer column holds mentions. It converts cells to mentions and back.
+    """Describes how an answer column stores a row's codes, and converts its cells to and from them.
+
+    A cell may hold one code, a list of codes, or a list of objects that each have a code and
+    perhaps a tone and a quote. All three are read as a list of `Mention`.
 
     Attributes:
         column: The name of the answer column.
-        spec: The column's entry in the preset's `expected_json`.
-        keys: For a list of objects, the key under which each part of a mention is stored.
-            Empty if the column holds bare codes.
+        spec: The column's schema, from the preset's `expected_json`.
+        keys: If cells are lists of objects, this maps "code", "tone" and "quote" to the keys that
+            those objects use for them. It is empty if the column holds plain codes.
     """
 
     column: str
@@ -55,10 +62,10 @@ class Layout:
 
     @classmethod
     def of(cls, column: str, spec: Spec) -> "Layout | None":
-        """The layout of an answer column, or None if the column does not hold mentions.
+        """Return the `Layout` of a column with the schema `spec`, or None if it holds no codes.
 
-        A column holds mentions if it is an enum, a list of enums, or a list of objects that have
-        one code, at most one tone, at most one quote, and nothing else.
+        A column holds codes if it is an enum, a list of enums, or a list of objects that have one
+        code, at most one tone, at most one quote, and nothing else.
         """
         item = held_by(spec)
         if item["type"] == "enum":
@@ -77,7 +84,7 @@ class Layout:
 
     @property
     def several(self) -> bool:
-        """Whether a row may have more than one mention."""
+        """Whether a cell may hold more than one code."""
         return self.is_list and self.spec.get("max_items") != 1
 
     @cached_property
@@ -107,7 +114,10 @@ class Layout:
         return self.column if part == "code" else None
 
     def read(self, cell: Any) -> list[Mention]:
-        """The mentions in one cell. A missing value has none."""
+        """Convert one cell of this column to a list of `Mention`, one for each code in it.
+
+        A missing value gives an empty list.
+        """
         items = cell if isinstance(cell, list | tuple | np.ndarray) else [cell]
         if not self.keys:
             return [Mention(item) for item in items if not pd.isna(item)]
@@ -119,7 +129,10 @@ class Layout:
         ]
 
     def can_hold(self, mentions: Iterable[Mention]) -> bool:
-        """Whether these mentions fit in one cell. Two different codes need a list."""
+        """Return whether one cell of this column can store all of `mentions`.
+
+        It cannot if there are two or more different ones, and the column allows only one code.
+        """
         return self.several or len(self._distinct(mentions)) <= 1
 
     def write(self, mentions: Iterable[Mention]) -> Any:
@@ -146,14 +159,20 @@ class Layout:
         return pd.DataFrame(lines, columns=["row", *PARTS], dtype=object).astype({"row": np.intp})
 
     def from_table(self, table: pd.DataFrame, size: int) -> list[Any]:
-        """The cells of a column of `size` rows, from a table like the one `to_table` returns."""
+        """Convert a table with one line for each mention back into the `size` cells of this column.
+
+        This is the inverse of `to_table`.
+        """
         rows: list[list[Mention]] = [[] for _ in range(size)]
         for row, *parts in table[["row", *PARTS]].itertuples(index=False):
             rows[row].append(Mention(*parts))
         return [self.write(mentions) for mentions in rows]
 
     def _distinct(self, mentions: Iterable[Mention]) -> Sequence[Mention]:
-        """Remove repeats: keep the first mention of each code, or of each code and tone pair."""
+        """Remove repeated mentions, keeping the first of each code.
+
+        If the column stores tones, the first of each combination of code and tone is kept.
+        """
         first: dict[tuple[Any, Any], Mention] = {}
         for mention in mentions:
             first.setdefault((mention.code, mention.tone if self.tones else None), mention)
@@ -166,13 +185,19 @@ class Layout:
 
 
 def layouts(fields: Mapping[str, Spec]) -> dict[str, Layout]:
-    """The layout of each answer column that holds mentions, by the column's name."""
+    """Return the `Layout` of each answer column that holds codes, by the column's name.
+
+    `fields` maps the name of every answer column to its schema.
+    """
     found = {column: Layout.of(column, spec) for column, spec in fields.items()}
     return {column: layout for column, layout in found.items() if layout}
 
 
 def part_played_by(key: str, spec: Spec) -> Part | None:
-    """Whether a property of an object is a mention's code, tone or quote. None if it is neither."""
+    """Say what a property of an answer's object holds: "code", "tone", "quote", or None.
+
+    It is judged from the property's name (`key`) and its schema (`spec`).
+    """
     if spec["type"] == "enum":
         return "tone" if key == "tone" or (key != "code" and is_tone_scale(spec)) else "code"
     if spec["type"] == "string" and (key == "quote" or spec.get("quote")):

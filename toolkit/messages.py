@@ -12,12 +12,14 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Option:
-    """An option that a message names.
+    """A reference to a setting inside an error message, such as `header_row=2`.
+
+    It is kept apart from the message's text, so that the command line can show `--header-row 2`.
 
     Attributes:
         name: The name of the Python argument, such as "header_row".
         value: The value that the message suggests, if any.
-        python: What Python users see, where `name=value` would not do.
+        python: The text to show to Python users, if it should be something other than `name=value`.
     """
 
     name: str
@@ -29,10 +31,12 @@ class Option:
 
 
 class Message(str):
-    """A string, as Python users read it, that remembers which of its parts are options.
+    """A string for the user that remembers which of its parts are names of settings (`Option`).
 
-    Build it from strings, options, other messages and errors. An f-string or `str.join` gives an
-    ordinary string, in which every interface shows the options as Python writes them.
+    As a string, it shows each setting as Python code would, such as `max_usd=5`. The command line
+    can use `spelled` to show `--max-usd 5` instead. Build it by passing strings, options, other
+    messages and errors. An f-string or `str.join` would give an ordinary string, and lose that
+    ability.
     """
 
     parts: tuple[str | Option, ...]
@@ -48,12 +52,15 @@ class Message(str):
 
     @classmethod
     def joined(cls, separator: str, messages: Iterable[object]) -> Self:
-        """Join messages as `separator.join` would, but keep their options."""
+        """Join messages as `separator.join` would, but keep track of the `Option` parts in them."""
         parts = [part for message in messages for part in (separator, message)]
         return cls(*parts[1:])
 
     def spelled(self, spell: Callable[[Option], str]) -> str:
-        """Return the text, with each option written as `spell` writes it."""
+        """Return the message as plain text, with each `Option` in it replaced by `spell(option)`.
+
+        The command line uses this to show `--max-usd` where Python users see `max_usd=`.
+        """
         return "".join(spell(part) if isinstance(part, Option) else part for part in self.parts)
 
     def edited(self, edit: Callable[[str], str]) -> "Message":
@@ -62,7 +69,10 @@ class Message(str):
 
 
 def bare(name: str) -> Option:
-    """An option that Python users see without its equals sign, as in "limit must be a number"."""
+    """Return an `Option` that a message shows to Python users as `name`, and not as `name=`.
+
+    Use it to name a setting within a sentence, as in "limit must be a number".
+    """
     return Option(name, python=name)
 
 

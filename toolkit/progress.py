@@ -1,4 +1,4 @@
-"""The one progress bar, and how time and money are shown."""
+"""Creates progress bars, and formats durations and amounts of money for display."""
 
 import sys
 from typing import Any

@@ -1,6 +1,7 @@
 """Defines `Question`: a prompt together with one field of the answer.
 
-People's checks of the model's answers are stored under the question that they were made for.
+A "check" is a person's verdict on what the right answer for a row is. Checks are stored under the
+`Question` that they were made for, so that later runs which ask the same thing can reuse them.
 """
 
 import json
@@ -30,10 +31,11 @@ _STORED_KEYS = (*_LIMITS, "description", "values", "origins", "quote", "required
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """A prompt, the name of one answer field, and that field's schema.
+    """Identifies what a model was asked: the prompt, one answer field's name, and its schema.
 
-    `spec` holds none of the respondents' words: examples are left out, and definitions are
-    replaced by digests, which are enough to tell that a definition has changed.
+    The schema, `spec`, must be safe to store, so it holds none of the respondents' words. The
+    codes' examples are left out. Their definitions are replaced by hashes, which are enough to tell
+    that a definition has changed.
     """
 
     prompt: str
@@ -47,7 +49,11 @@ class Question:
 
     @staticmethod
     def from_schema(prompt: str, field: str, spec: Spec) -> "Question":
-        """The question for a field's schema as it is written in `expected_json`."""
+        """Build a `Question` from a prompt, and an answer field's name and schema.
+
+        `spec` is the field's entry in `expected_json`. Its examples are dropped, and its
+        definitions are hashed.
+        """
         return Question.from_text(json.dumps([prompt, field, _without_users_words(spec)]))
 
     @staticmethod
@@ -81,7 +87,11 @@ class Question:
 
     @cached_property
     def values(self) -> list[Any]:
-        """The codes, and "(unknown)" if the field or an object around it may be null."""
+        """The values that answers are counted under: the field's codes, and perhaps "(unknown)".
+
+        "(unknown)" stands for null. It is included if the field is nullable, or is nested in an
+        object.
+        """
         may_be_null = self.spec.get("nullable") or "." in self.field
         return [*self.codes, UNKNOWN] if may_be_null else self.codes
 
@@ -102,9 +112,10 @@ class Question:
         return set(self._code_spec.get("definitions", {}).get(str(code), "").split())
 
     def without_tones(self) -> "Question":
-        """Return a copy of this question whose mentions have no tone.
+        """Return a copy of this question, with the tone (such as "negative") left out of `spec`.
 
-        It is used for checks in which a person judged only the codes.
+        It is used to store reviews in which a person judged a row's codes, but not their tones. A
+        question that has no tone is returned as it is.
         """
         if not self.layout or not self.tones:
             return self
@@ -114,27 +125,30 @@ class Question:
         return Question(self.prompt, self.field, spec)
 
     def accepts_checks_of(self, other: "Question") -> bool:
-        """Whether people's checks of the question `other` automatically count for this one.
+        """Whether rows that a person reviewed for `other` count as reviewed for this question.
 
-        They do after a change of spacing, after a codebook edit that keeps half of the codes, and
-        when tone or quotes are turned on or off. A check of a row's one main code does not count
-        as a check of all its codes.
+        They do if both ask the same thing. The prompts may differ in spacing, tones and quotes may
+        be turned on or off, and a codebook may be edited as long as half of its codes remain. They
+        do not if `other` allowed only one code for a row, and this question allows several.
         """
         if self._meaning != other._meaning or not self._shares_half_its_codes(other):
             return False
         return other._allows_several or not self._allows_several
 
     def could_import_checks_of(self, other: "Question") -> bool:
-        """Whether to suggest that the user imports the checks made for the question `other`.
+        """Return whether to offer the user to copy the reviews made for `other` to this question.
 
-        That is so if both fields have the same name and type, or both come from codebooks.
+        That is so if both answer fields have the same name and type, or both come from codebooks.
         """
         if self._is_from_codebook and other._is_from_codebook:
             return True
         return self.field == other.field and self.spec["type"] == other.spec["type"]
 
     def is_comparable(self, other: "Question") -> bool:
-        """Whether two questions have the same codes and meanings, so shares can be compared."""
+        """Return whether the percentages of answers to this question and `other` can be compared.
+
+        They can if both have the same prompt, field, codes and definitions of the codes.
+        """
         return (
             self.field == other.field
             and self.accepts_checks_of(other)
@@ -144,7 +158,10 @@ class Question:
         )
 
     def codes_in(self, value: Any) -> list[Any]:
-        """The codes in one answer or check, as a list."""
+        """List the codes in `value`, which is one row's answer from the model or from a reviewer.
+
+        A single code gives a list of one, and None gives ["(unknown)"].
+        """
         if not isinstance(value, list):
             return [UNKNOWN if value is None else value]
         return [mention.code for mention in self.layout.read(value)] if self.layout else value
@@ -154,9 +171,10 @@ class Question:
         return bool(self._comparable(one) == self._comparable(other))
 
     def without_quotes(self, value: Any) -> Any:
-        """Return a checked value with its quotes set to None, which is how checks are stored.
+        """Return a person's answer for a row with each quote in it set to None, ready to be stored.
 
-        When the check is read again, the quotes are taken from the model's answer.
+        Stored reviews hold none of the row's text. When one is read again, the quotes are taken
+        from the model's answer.
         """
         if not self.layout or "quote" not in self.layout.keys or not isinstance(value, list):
             return value

@@ -1,4 +1,4 @@
-"""The settings of an analysis as plain data, shared by every layer above."""
+"""Defines `Recipe`, which holds an analysis's settings, and the settings of the cheaper methods."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import KW_ONLY, asdict, dataclass, fields
@@ -35,11 +35,12 @@ class Cascade:
     model often enough on a random sample of rows (the audit).
 
     Args:
-        agreement: The share of the table's rows that must end with the answer that the model
+        agreement: The share of the table's rows whose final answer must be the one that the model
             would have given, in every field.
-        confidence: How sure the audit must be of that.
-        embeddings: "auto", a local encoder such as "minilm", or an embedding model at the
-            analysis's endpoint.
+        confidence: The statistical confidence with which the audit must show that agreement.
+        embeddings: How texts are turned into vectors for the classifier: "auto", a local encoder
+            such as "minilm", or the name of an embedding model at the same provider as the
+            analysis's model.
         seed: Random seed for the rows that the model is asked about.
 
     Example:
@@ -63,11 +64,13 @@ class SemanticCache:
     Args:
         threshold: The lowest cosine similarity at which two rows match.
         max_entries: The most rows remembered for one model, prompt and schema.
-        audit: The smallest share of matched rows to ask about anyway. 0 turns the audit off.
+        audit: The smallest share of the matched rows that is sent to the model anyway, to test the
+            reused answers. 0 turns that test off.
         agreement: The share of matched rows that must have the answer the model would give. If
             the audit cannot show that with 95% confidence, no answer is reused.
-        embeddings: "auto", a local encoder such as "minilm", or an embedding model at the
-            analysis's endpoint.
+        embeddings: How texts are turned into vectors to compare them: "auto", a local encoder such
+            as "minilm", or the name of an embedding model at the same provider as the analysis's
+            model.
         seed: Random seed for the rows that the audit draws.
 
     Example:
@@ -94,7 +97,7 @@ class Packing:
         rows: The most rows in a request. Packs shrink if the audit fails.
         agreement: The share of rows that must get the same answer as if they were asked alone.
             Free text is not compared.
-        confidence: How sure the audit must be of that.
+        confidence: The statistical confidence with which the audit must show that agreement.
         seed: Random seed for mixing the packs, and for the rows that the audit draws.
 
     Example:
@@ -113,7 +116,10 @@ _SHORTCUTS = {"cascade": Cascade, "semantic_cache": SemanticCache, "pack": Packi
 
 @dataclass(init=False)
 class Recipe:
-    """What to ask which model about each row or group. `Analysis` adds the ways to run it."""
+    """The settings of an analysis: its prompt, its model, the columns to send, and other options.
+
+    The subclass `Analysis` documents the arguments, and adds the methods that run it on a table.
+    """
 
     preset: Preset
     columns: list[Hashable]
@@ -183,10 +189,12 @@ class Recipe:
     def column_names(
         self, kept: Iterable[Hashable] = ()
     ) -> tuple[dict[str, str], dict[Hashable, Hashable]]:
-        """The result's column names for the answer fields, and for the kept columns.
+        """Decide what the answer fields and the copied input columns are called in the result.
 
-        A field or column is renamed if its name is taken. Rowsight's own columns come first, then
-        the answer fields, then the kept columns.
+        `kept` names the input columns that are copied. Two dicts are returned, one for the answer
+        fields and one for those columns, each from the original name to the name in the result. A
+        name changes only if it is taken: a field called "status" becomes "answer.status", and an
+        input column "source.status". Answer fields have priority over input columns.
         """
         ours = {*OUR_COLUMNS, *self.origin_columns}
         if self.group_by:
@@ -195,7 +203,7 @@ class Recipe:
         return answers, _unclashed(list(kept), "source", ours | {*answers.values()})
 
     def to_dict(self) -> dict[str, Any]:
-        """The recipe as plain values, with its whole preset and without any key."""
+        """Return the settings as a dict for JSON, with the whole preset and no API key."""
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
         if not self.pack:  # an extra key would change the fingerprints of stored Dask output
             del settings["pack"]
@@ -205,7 +213,7 @@ class Recipe:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        """Rebuild a recipe from the output of `to_dict`."""
+        """Rebuild an analysis's settings from the dict that `to_dict` returned."""
         settings: dict[str, Any] = {"preset": None, "columns": None} | saved
         check_format("The analysis", settings.pop("format", None), FORMAT)
         if isinstance(settings["preset"], dict):
@@ -261,7 +269,10 @@ def checked_language(language: object) -> str | None:
 
 
 def column_list(setting: str, given: Any) -> list[Hashable]:
-    """A setting that takes one column or several, as a list."""
+    """Convert `given`, which is None, one column name or several, to a list without repeats.
+
+    `setting` is the name of the argument, for the error message if `given` is anything else.
+    """
     if given is None:
         return []
     names = list(given) if pd.api.types.is_list_like(given) else [given]

@@ -62,13 +62,14 @@ class About:
 class Run:
     """The data of one run of an analysis: its answers, settings and usage.
 
-    `frame` has one row for each source row or group, with its answers and its `status`. `units` has
-    the same rows, and holds each one's row or group number. `members` holds the source rows of the
-    groups.
+    `frame` has one row for each source row or group, with its answers and its `status`. Users may
+    sort or filter it. `units` keeps those rows in their original order, and holds each one's row or
+    group number. In a run with `group_by`, `members` lists the source rows of each group.
 
     `plan` holds what was sent to the model, and is None in a reopened run. `store` is where
-    people's checks of the run are kept. `searches` is the number of survey questions whose findings
-    are corrected together for false discoveries.
+    people's reviews of the answers are kept. `searches` is the number of survey questions that are
+    analysed together with this one, itself included. Tests of significance allow for it, since more
+    questions give more chances of a false finding.
     """
 
     frame: pd.DataFrame
@@ -92,7 +93,7 @@ class Run:
         return cls(tables["frame"], recipe, about, usage, tables["units"], store, members)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-        """Return the description and the tables to save in the history of runs."""
+        """Return what is saved for this run: a dict of its settings and counts, and its tables."""
         description = {
             "about": asdict(self.about),
             "analysis": self.analysis.to_dict(),
@@ -116,9 +117,10 @@ class Run:
 
     @property
     def sheet_id(self) -> tuple[str, Any] | None:
-        """Identify the input sheet, as the file's digest and the sheet's name.
+        """Identifies the run's input, as a hash of the file's content and the sheet's name.
 
-        It is None unless the frame is indexed by that sheet's row numbers.
+        It is None if the input was not a file, or if the frame's index no longer holds that file's
+        row numbers.
         """
         source = self.about.source
         if "digest" in source and self.frame.index.name == "row_number":
@@ -133,12 +135,15 @@ class Run:
 
     @property
     def checkable(self) -> list[str]:
-        """The answer columns that can be reviewed and scored."""
+        """The answer columns that a person can review: those with a fixed set of values."""
         return [name for name in self.fields if self.question(name).codes]
 
     @property
     def kept(self) -> dict[Hashable, Hashable]:
-        """Map each passthrough column's name to its label in the frame, which may differ."""
+        """Map each input column that was copied to the result to its name in `frame`.
+
+        The two differ if the column was renamed to avoid a clash, as in "source.status".
+        """
         _, names = self.analysis.column_names(self.analysis.passthrough)
         labels = [label for label in self.frame.columns if label not in self.fields]
         return {name: at[0] for name, label in names.items() if (at := matching(label, labels))}
@@ -168,12 +173,16 @@ class Run:
 
     @property
     def keys(self) -> Keys:
-        """A digest of the sent cells of each row of the frame."""
+        """For each row of `frame`, a hash of the cells that were sent to the model."""
         return self.row_keys[self.places()]
 
     @cached_property
     def row_keys(self) -> Keys:
-        """A digest of the cells sent for each row or group in `units`, or 0 if it is blank."""
+        """For each row or group, a hash of the cells sent to the model, or 0 if it is blank.
+
+        Unlike `keys`, these are in the run's original order, even if `frame` was sorted or
+        filtered.
+        """
         return unit_keys(self.plan) if self.plan else self.units["key"].to_numpy()
 
     @property
@@ -198,7 +207,11 @@ class Run:
         return Answers(self.frame, self.fields, self.numbers).column(field)
 
     def places(self) -> Places:
-        """Where the frame's rows are in `units`, even if the user has sorted or filtered it."""
+        """Return, for each row of `frame`, the position that it had when the run was made.
+
+        The positions differ from 0, 1, 2, ... if the user has sorted or filtered the frame. An
+        error is raised if its rows can no longer be recognised.
+        """
         frame, made = self.frame, self._as_made
         same = frame.index.equals(made.index)
         if same or made.index.is_unique:
@@ -229,9 +242,9 @@ class Run:
         return [_cells(self._payloads[key]) if key in self._payloads else {} for key in keys]
 
     def read_again(self, path: StrPath) -> pd.DataFrame:
-        """Read a file with the options that were used to read this run's input.
+        """Read the file at `path` with the options, such as the sheet, used for this run's input.
 
-        Hidden rows are included, unless the run itself left hidden rows out.
+        Rows that are hidden in the spreadsheet are included, unless the run left hidden rows out.
         """
         source = self.about.source
         options: dict[str, Any] = source.get(
@@ -269,7 +282,11 @@ def saved_runs(store: Store, wanted: Callable[[dict[str, Any]], object]) -> Iter
 
 
 def status_counts(found: Mapping[Any, int]) -> dict[str, int]:
-    """The counts of all `STATUSES`, and that of non-answers if there are any."""
+    """Return the number of rows with each status, given the counts that were `found`.
+
+    "done", "error", "skipped" and "pending" are always present, with 0 if need be. "non-answer" is
+    present only if some row has that status.
+    """
     statuses = (*STATUSES, NON_ANSWER_STATUS) if found.get(NON_ANSWER_STATUS) else STATUSES
     return {status: int(found.get(status, 0)) for status in statuses}
 
@@ -297,15 +314,16 @@ def _cells(payload: Payload) -> dict[str, Any]:
 
 
 def answer_values(column: "pd.Series[Any]") -> list[Any]:
-    """An answer column's values as the model gave them."""
+    """Convert an answer column to a list of plain Python values, with None for missing ones."""
     return column.astype(object).where(column.notna(), None).tolist()
 
 
 def units_of(plan: Plan, outcomes: Sequence[Outcome | None]) -> pd.DataFrame:
-    """Build the table `Run.units`, which has the number of each row or group.
+    """Build the table `Run.units`, whose column `number` has each row's or group's number.
 
-    After a cascade or a semantic cache, its column `guess` holds what that method would have
-    answered for the audited rows. Of identical rows, only the first has the guess.
+    If the run used a cascade or a semantic cache, there is also a column `guess`. For the random
+    rows that were sent to the model to test that method, it holds the answer that the method would
+    have given. If several rows are identical, only the first has a `guess`.
     """
     units = pd.DataFrame({"number": plan.numbers})
     if plan.recipe.cascade or plan.recipe.semantic_cache:
@@ -392,7 +410,11 @@ def _as_is(cells: Any) -> "pd.Series[Any]":
 
 
 def members_of(plan: Plan) -> pd.DataFrame | None:
-    """The groups' source rows, with the passthrough columns that are not group keys."""
+    """Return a table of the source rows of a grouped run, or None if the run has no groups.
+
+    It has each row's number, its group's number, and its passthrough columns, except for those that
+    the rows were grouped by.
+    """
     if not plan.groups:
         return None
     kept = plan.groups.kept.drop(columns=plan.kept.columns, errors="ignore")

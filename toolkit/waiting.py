@@ -1,4 +1,4 @@
-"""Waiting: for work on another thread, and for as long as a server asks."""
+"""Runs work on background threads, and reads how long a server asks a client to wait."""
 
 import asyncio
 import threading
@@ -14,7 +14,10 @@ _Value = TypeVar("_Value")
 
 
 def in_thread(work: Callable[..., _Value], *arguments: Any) -> Future[_Value]:
-    """Call `work` on a daemon thread; an executor's threads would be waited for at exit."""
+    """Start `work(*arguments)` on a new daemon thread, and return a `Future` for its result.
+
+    A thread pool is not used, because Python would wait for its threads before it exits.
+    """
     future: Future[_Value] = Future()
     future.set_running_or_notify_cancel()
 
@@ -29,12 +32,18 @@ def in_thread(work: Callable[..., _Value], *arguments: Any) -> Future[_Value]:
 
 
 async def off_loop(work: Callable[..., _Value], *arguments: Any) -> _Value:
-    """Slow work, during which a run can still be paused or cancelled."""
+    """Call `work(*arguments)` on another thread, and await its result.
+
+    The event loop stays free meanwhile, so a run can be paused or cancelled during slow work.
+    """
     return await asyncio.wrap_future(in_thread(work, *arguments))
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
-    """The seconds that a Retry-After header asks for, as a number or a date; else 0."""
+    """Return how many seconds a response's Retry-After header asks the client to wait.
+
+    The header may hold a number or a date. If it is missing or cannot be read, this returns 0.
+    """
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):

@@ -1,8 +1,9 @@
-"""Keep private text in a codebook out of prompts, exports and saved runs.
+"""Keeps private text in a codebook out of prompts, exports and saved runs.
 
-A discovered code has examples and a definition that were taken from the user's rows. They travel
-inside the preset, so they must obey the same rules as the rows: text from a column that is not
-sent is left out, and contact details are masked if the rows are.
+When themes are discovered automatically, their examples and definitions are taken from the user's
+rows, and then become part of the prompt. So they must obey the same rules as the rows. Text from a
+column that is not sent to the model is left out. If contact details are masked in the rows, they
+are masked in the examples too.
 
 A preset that needs no change is returned as it is, so its cached answers stay valid.
 """
@@ -61,9 +62,11 @@ def without_unsent_sources(preset: Preset, sent: Sequence[Hashable]) -> Preset:
 def without_unsent_quotations(
     preset: Preset, table: pd.DataFrame, sent: Sequence[Hashable]
 ) -> Preset:
-    """Return the preset without examples that appear in `table`, but only in unsent columns.
+    """Return the preset without the examples that quote a column which is not sent to the model.
 
-    This covers examples with no recorded column: those pasted by hand, and those in older books.
+    An example is removed if its text occurs in `table`, but in none of the columns `sent`. Only
+    examples that do not record which column they came from are searched for, such as those that a
+    user pasted in.
     """
     fields = copy.deepcopy(preset.expected_json)
     untraced = [
@@ -84,7 +87,11 @@ def without_unsent_quotations(
 
 
 def _drop_unsent(enum: _Enum, sent: Sequence[Hashable]) -> list[str]:
-    """Delete the texts that came from unsent columns, and return the names of those columns."""
+    """Delete from `enum` the examples and definitions taken from columns that are not in `sent`.
+
+    `enum` is the schema of a codebook's codes, and `sent` lists the columns that go to the model.
+    Returns the names of the columns whose text was deleted.
+    """
     dropped = []
     for code, sources in enum.get("sources", {}).items():
         for part, columns in list(sources.items()):
@@ -99,7 +106,10 @@ def _drop_unsent(enum: _Enum, sent: Sequence[Hashable]) -> list[str]:
 def _only_in_unsent(
     examples: set[str], table: pd.DataFrame, sent: Sequence[Hashable]
 ) -> dict[str, Hashable]:
-    """Map each example that only unsent columns contain to one of those columns."""
+    """Find the `examples` that occur in `table`, but in none of the columns that are `sent`.
+
+    Returns a dict from each such example to a column that contains it.
+    """
     longest_parts = {text: max(_MASK.split(" ".join(text.split())), key=len) for text in examples}
     wanted = {
         text: part

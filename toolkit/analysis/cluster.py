@@ -31,10 +31,11 @@ class Totals:
     """The outcome of a run on Dask.
 
     Attributes:
-        folder: Where the Parquet files are.
+        folder: The folder with the Parquet files that hold the answers.
         counts: How many rows of the whole table have each status.
-        usage: The requests, tokens and cost of this run alone.
-        grouped: Whether the counts are of groups.
+        usage: The requests, tokens and cost of this run, not counting earlier runs into the same
+            folder.
+        grouped: True if the analysis used `group_by`, so that `counts` counts groups and not rows.
     """
 
     folder: Path
@@ -86,7 +87,10 @@ class _Driver:
         return status_counts(sum(map(Counter, self._counts.values()), Counter[str]()))
 
     def finish(self, settings: RunSettings) -> str:
-        """Answer and publish every partition. Returns why the run stopped early, if it did."""
+        """Have the workers answer every partition, and move their files to the output folder.
+
+        Returns a sentence that says why the run stopped early, or "" if it did not.
+        """
         states = self._inspect(settings, range(len(self._tables)))
         self._counts = {state.number: state.counts for state in states}
         outdated = settings.folder.outdated({state.number: state.fingerprints for state in states})
@@ -110,10 +114,11 @@ class _Driver:
     def _outcomes(
         self, settings: RunSettings, states: list[PartitionState]
     ) -> Iterator[PartitionOutcome]:
-        """Run the unfinished partitions, in rounds, and yield each one's report as it ends.
+        """Run the unfinished partitions on the workers, and yield each one's report as it ends.
 
-        Each round divides what is left of the budget among the partitions that ran out of theirs.
-        Once those shares are too small for a call, one partition at a time gets all that is left.
+        The budget is divided among the partitions. Those that use up their share are run again in a
+        new round, with shares of the money that is left. Once the shares are too small to pay for a
+        request, the partitions run one at a time, each with all the remaining money.
         """
         due, one_at_a_time = [state for state in states if state.load is not None], False
         while due:

@@ -46,11 +46,12 @@ class Progress:
 
     Attributes:
         state: "running", "paused", "finished", "cancelled" or "stopped".
-        skipped: The blank rows.
-        non_answers: The rows such as "n/a", which get no code.
+        skipped: The number of blank rows, which are not sent.
+        non_answers: The number of rows such as "n/a", which are not sent and get no code.
         rate: The rows finished per second, recently.
         reason: Why the job ended early, as a sentence, or "".
-        stop: The same, as a `Stop`, or None.
+        stop: Why the job ended early, as a `Stop` value (cancelled, out of budget, or an error), or
+            None.
         waiting: What the job is waiting for, as a sentence, or "".
         budget: The most that the job may spend, in US dollars.
     """
@@ -92,11 +93,11 @@ class Job:
         portion: float | None = None,
         answerers: list[Answerer] | None = None,
     ) -> None:
-        """Start answering a plan in the background.
+        """Start getting the answers for the rows in `plan`, on a background thread.
 
-        `portion` is given only for a partition of a Dask run. It is the job's fraction of the rate
-        limit, and such a job is not saved to the history. `answerers` overrides the functions that
-        answer the rows.
+        `portion` is given only if the rows are one partition of a run on Dask. It is the fraction
+        of the provider's rate limit that this job may use. Such a job is not saved to the history
+        of runs. `answerers` replaces the default list of functions that get the answers.
         """
         self.plan, model = plan, plan.recipe.model
         model.key()
@@ -120,7 +121,10 @@ class Job:
 
     @property
     def account(self) -> Account:
-        """The account that this job's calls are charged to. Other work may share it."""
+        """The record of spending and budget that this job's model calls are charged to.
+
+        Other work that was given the same budget shares it.
+        """
         return self._meter.account
 
     def pause(self) -> None:
@@ -197,7 +201,7 @@ class Job:
         )
 
     def snapshot(self) -> Result:
-        """The result so far, with the unanswered rows `pending`.
+        """Return the result so far, without waiting. Unanswered rows have the status `pending`.
 
         Example:
             job.snapshot().to_excel("so-far.xlsx")
@@ -266,7 +270,9 @@ class Job:
         return self.result()
 
     def settled(self) -> Result:
-        """Like `wait`, but after a stop it also waits for the calls that were already sent.
+        """Wait until the job and all the requests that it sent have ended, and return its result.
+
+        Unlike `wait`, after a cancel this includes the answers that were still on their way.
 
         Example:
             job.cancel()
@@ -407,12 +413,14 @@ def running_jobs() -> list[Job]:
 
 
 def wait_for_calls(on_waiting: Callable[[str], object] = print) -> None:
-    """Wait for the calls that stopped jobs had already sent, so that their answers are cached.
+    """Wait for the model calls that stopped jobs had already sent, so their answers are cached.
 
-    Those calls are billed in any case. Use this before a script ends.
+    The provider bills those calls in any case. Use this before a script ends, so that the answers
+    are not lost.
 
     Args:
-        on_waiting: Called with a sentence that says how many calls there are, if there are any.
+        on_waiting: Called once with a message that says how many calls are being waited for. It is
+            not called if there are none.
 
     Example:
         job.cancel()

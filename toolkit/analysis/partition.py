@@ -26,9 +26,11 @@ _LOST = (
 
 @dataclass(frozen=True, slots=True)
 class RunSettings:
-    """The settings that are sent to every worker. They contain no API key.
+    """The settings that are sent to every Dask worker. They contain no API key.
 
-    Dividing a budget may take several rounds. Only round 0 retries the rows that failed earlier.
+    `recipe` holds the analysis's settings. A partition that uses up its share of the budget is run
+    again with a new share, and `round` counts those passes from 0. Only the first pass retries the
+    rows that failed in an earlier run.
     """
 
     recipe: Recipe
@@ -42,12 +44,14 @@ class RunSettings:
 
 
 class PartitionState(NamedTuple):
-    """A partition before it is answered.
+    """Describes one partition of a run on Dask, before a worker answers its rows.
 
     Attributes:
-        fingerprints: Digests of its rows and the analysis. A file with one of them is up to date.
-        part: Its file from an earlier run, if that is up to date.
-        load: How many characters are still to be sent, or None if it is complete.
+        fingerprints: Hashes of the partition's rows and the analysis's settings. An output file
+            that records one of them was made from the same input, and can be reused.
+        part: The partition's output file from an earlier run, or None if none can be reused.
+        load: How many characters must still be sent to the model, or None if no row needs an
+            answer.
     """
 
     number: int
@@ -58,7 +62,11 @@ class PartitionState(NamedTuple):
 
 
 class PartitionOutcome(NamedTuple):
-    """A partition after it was answered: its counts, its cost, and why it stopped, if it did."""
+    """A Dask worker's report on one partition of the table.
+
+    It says how many rows have each status (`counts`), what the requests cost (`usage`), and why the
+    worker stopped early, if it did (`stop` and `reason`).
+    """
 
     number: int
     counts: dict[str, int]
@@ -127,9 +135,10 @@ def _plan(settings: RunSettings, table: pd.DataFrame, part: Part | None) -> Plan
 
 
 def _fingerprints(recipe: Recipe, table: pd.DataFrame) -> list[str]:
-    """Return digests of a partition's rows and the analysis, to tell if its output is current.
+    """Hash a partition's rows together with the analysis's settings (`recipe`).
 
-    The first is today's form. The second is the older form, which also covered `max_tokens`.
+    An output file that records the same hash is up to date. Two hashes are returned: the one that
+    is written now, and the one that earlier releases wrote, which also covered `max_tokens`.
     """
     settings = recipe.to_dict()
     exported = {*(find_column(table, name) for name in recipe.passthrough), *recipe.group_by}

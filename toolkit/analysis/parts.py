@@ -40,10 +40,13 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Folder:
-    """The output folder. Workers write hidden drafts, and the driver publishes the complete ones.
+    """The output folder of a run on Dask, which gets one Parquet file for each partition.
 
-    `marks` is a hidden folder, deleted after the run. Empty files in it say which tasks have
-    started, and whether all workers must stop.
+    Workers write their files as drafts in a hidden subfolder. The main process moves ("publishes")
+    each complete draft into `path`.
+
+    `marks` is another hidden subfolder, which is deleted after the run. Empty files in it say which
+    tasks have started, and whether all workers must stop.
     """
 
     path: Path
@@ -86,16 +89,21 @@ class Folder:
         return True
 
     def find(self, number: int, fingerprints: list[str]) -> Part | None:
-        """The partition's file, if it was made from the same input and analysis."""
+        """Return the output file that already exists for partition `number`, or None.
+
+        A file counts only if it records one of `fingerprints`, the hashes of the current rows and
+        settings.
+        """
         for file in filter(Path.exists, (self._draft(number), self._file(number))):
             if (about := _about(file)).get("fingerprint") in fingerprints:
                 return Part(file, about["counts"])
         return None
 
     def outdated(self, fingerprints: dict[int, list[str]]) -> list[Path]:
-        """List the output files that were made from other input or settings.
+        """List the output files that were made from other rows or settings than the current ones.
 
-        Unpublished drafts that are outdated in the same way are deleted.
+        `fingerprints` has the hashes of the current rows and settings, by partition number. As a
+        side effect, any draft of such a file, left by an interrupted run, is deleted.
         """
         wanted = {self._file(number): found for number, found in fingerprints.items()}
         for number, found in fingerprints.items():
@@ -120,9 +128,12 @@ class Folder:
         dtypes: Any,
         earlier: tuple[Part, list[str]] | None,
     ) -> dict[str, int]:
-        """Write a partition's draft, and return how many of its rows have each status.
+        """Write the `result` of partition `number` to a hidden draft of its output file.
 
-        `earlier` is an existing file and some statuses. Only its rows with those are replaced.
+        `earlier` is given when only some rows were run again. It holds the partition's existing
+        file, and the statuses of those rows, such as "error". They are replaced by the rows of
+        `result`, and the file's other rows are kept. Returns how many rows of the new file have
+        each status.
         """
         table = _arrow(run_of(result), dtypes)
         if earlier:
@@ -156,7 +167,11 @@ def _about(file: Path) -> dict[str, Any]:
 
 
 def _arrow(run: Run, dtypes: Any) -> Any:
-    """The result as an Arrow table, typed by the schema and the input so that all files agree."""
+    """Convert a run's result to an Arrow table, to be written as one partition's Parquet file.
+
+    The column types come from the answer's schema and the input's `dtypes`, not from the values, so
+    that the files of all partitions have the same types.
+    """
     # Checks are left out, since each worker's store may hold different ones.
     columns = {} if run.analysis.group_by else {"row_number": pa.array(run.units["number"])}
     for name, column in run.frame.items():

@@ -28,7 +28,12 @@ MOST_ROWS = 10_000  # in a partition of a file; this limits what a lost worker w
 
 
 def partitions(recipe: Recipe, table: Any, client: Any) -> list[Any]:
-    """The partitions as delayed frames, with the columns ROW and GROUP. No group is split."""
+    """Split a Dask DataFrame or Parquet data into partitions, as a list of delayed pandas frames.
+
+    Each frame has the columns that the analysis (`recipe`) needs, and a column `ROW` with each
+    row's number in the whole table. If the analysis groups rows, a column `GROUP` has the group's
+    number, and all the rows of a group are in the same partition.
+    """
     if isinstance(table, str | os.PathLike):
         frame = _read(Path(table).expanduser().resolve(), recipe)
     elif isinstance(table, dd.DataFrame):
@@ -97,7 +102,10 @@ def _read_cut(cut: tuple[Any, int, int, int], schema: Any) -> pd.DataFrame:
 
 
 def _batches(group: Any, names: list[str], start: int, stop: int) -> Iterator[Any]:
-    """Read a range of a row group. The dataset's scanner would load the whole group."""
+    """Yield the rows from `start` up to `stop` of one Parquet row group, as Arrow record batches.
+
+    It reads the file directly, because pyarrow's dataset scanner would load the whole row group.
+    """
     with pq.ParquetFile(group.path, buffer_size=2**20, pre_buffer=False) as file:
         seen, held = 0, [name for name in names if name in file.schema_arrow.names]
         for batch in file.iter_batches(2048, [group.row_groups[0].id], held, use_threads=False):
@@ -128,7 +136,11 @@ def _placed(
 
 
 def _date_samples(part: pd.DataFrame, dated: list[Hashable]) -> pd.DataFrame:
-    """A few rows that show whether these date columns put the day or the month first."""
+    """Pick a few rows that show whether the date columns `dated` put the day or the month first.
+
+    They are the rows with the largest first and the largest second number, since a number over 12
+    must be a day.
+    """
     rows: list[int] = []
     for label in dated:
         numbers = part[label].astype("str").str.extract(r"^\s*(\d\d?)\W+(\d\d?)\W").astype(float)

@@ -21,7 +21,10 @@ MOST_ROWS = 3000
 
 
 class ThemeRow(NamedTuple):
-    """A row that has a theme. `quotes` are its words for that theme, if they are known."""
+    """A row that was given a certain theme: its row number, its cells, and its `quotes`.
+
+    The quotes are the parts of the row's text that are about the theme. They may be missing.
+    """
 
     number: int
     cells: Mapping[str, Any]
@@ -30,12 +33,14 @@ class ThemeRow(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ThemeRows:
-    """Which rows have each code.
+    """Lists the rows that were given each code (theme) of a codebook, for a user to read.
 
     Attributes:
         base: The number of rows that were coded.
-        population: If those are a random sample, the number of rows in the whole table.
-        quotes: For each code, the quotes of each row that has it, by the row's position.
+        population: The number of rows in the whole table if only a random sample was coded, and
+            otherwise None.
+        quotes: Maps each code to the rows that have it. Those are a dict from a row's position to
+            the parts of its text that are about the code.
     """
 
     run: Run
@@ -45,7 +50,10 @@ class ThemeRows:
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        """The rows of a finished run of a codebook, with the user's corrections."""
+        """Collect each code's rows from the `result` of coding a table with a codebook.
+
+        Where a person has reviewed a row and changed its codes, the person's codes are used.
+        """
         run, answers = run_of(result), summary_of(result).answers
         (layout,) = layouts(run.fields).values()
         quotes: dict[Any, dict[int, list[str]]] = {code: {} for code in layout.codes}
@@ -70,12 +78,15 @@ class ThemeRows:
 
     @property
     def sizes(self) -> dict[Any, int]:
-        """The number of rows with each code. After a sample, an estimate for the whole table."""
+        """The number of rows that have each code.
+
+        If only a random sample was coded, the numbers are scaled up to the whole table.
+        """
         scale = self.population / len(self.run.frame) if self.population else 1
         return {code: round(scale * len(rows)) for code, rows in self.quotes.items()}
 
     def rows(self, code: Any, page: slice) -> list[ThemeRow]:
-        """A page of the rows that have a code, in the table's order."""
+        """Return the slice `page` of the list of rows that have `code`, in the table's order."""
         places = list(self.quotes[code])[page]
         return [
             ThemeRow(int(self.run.numbers[place]), cells, self.quotes[code][place])

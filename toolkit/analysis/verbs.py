@@ -1,4 +1,4 @@
-"""`Analysis`, which runs a recipe on a table, and the functions that reopen past runs."""
+"""Defines `Analysis`, which asks a model about a table's rows, and reopens past runs."""
 
 import json
 import threading
@@ -36,20 +36,25 @@ _HISTORY = "run_id started input preset model rows done failed pending cost_usd 
 
 
 class Analysis(Recipe):
-    """What to ask which model about each row, or each group of rows.
+    """Describes what to ask a model about each row of a table, or each group of rows, and runs it.
 
     Args:
-        preset: What to ask: a preset's name, its file, a `Preset`, or a `Codebook`. A codebook
-            gives each row one code; for several codes, tones or quotes, pass `book.preset(...)`.
+        preset: The prompt and the shape of the answer: a preset's name, its file, a `Preset`, or a
+            `Codebook`. A codebook gives each row one code. For several codes, tones or quotes, pass
+            `book.preset(...)`.
         columns: The columns that are sent to the model.
         passthrough: The columns that are copied to the result, and never sent.
-        group_by: Give one answer for each group of these columns. "date:month" groups by month.
+        group_by: Columns to group the rows by. The model then gives one answer for each group.
+            "date:month" groups the column "date" by month.
         language: The language of free-text answers, such as "German".
-        model: A model's name, "local", "local:large", "local:match" or a `Model`.
+        model: A hosted model's name, or a `Model`. "local" and "local:large" are language models
+            that run on this machine. "local:match" assigns codes by text similarity, with no
+            language model.
         redact: Columns in which to mask contact and payment details, both in what is sent and in
             the result.
         max_group_rows: A group with more rows than this is not sent, and counts as failed.
-        cascade: A `Cascade`, to let an audited classifier answer most rows.
+        cascade: A `Cascade`, to save requests by letting a local classifier answer most rows, once
+            it has been tested against the model.
         semantic_cache: A `SemanticCache`, to reuse the answers of similar rows.
         pack: A `Packing`, to put several rows in one request.
 
@@ -80,10 +85,12 @@ class Analysis(Recipe):
             limit: Answer only the first so many rows or groups.
             max_usd: The budget, in US dollars. It is never overspent.
             cache: If False, the cache is neither read nor written.
-            sample: Answer this many random rows. Figures then carry the sampling error.
+            sample: Answer only this many random rows. The reported percentages then include the
+                margin of error of the sample.
             seed: Random seed for the sample. The same seed draws the same rows.
             batch: Use the provider's Batch API, which answers within a day at half the price.
-            store: The store for cached answers, past runs and checks. By default, your own.
+            store: Where cached answers, past runs and people's reviews are kept. By default, your
+                own Rowsight folder.
 
         Example:
             result = analysis.run("data/reviews.xlsx", sample=400, max_usd=1)
@@ -115,7 +122,8 @@ class Analysis(Recipe):
             sample: Answer this many random rows.
             seed: Random seed for the sample. The same seed draws the same rows.
             batch: Use the provider's Batch API.
-            store: The store for cached answers, past runs and checks. By default, your own.
+            store: Where cached answers, past runs and people's reviews are kept. By default, your
+                own Rowsight folder.
 
         Example:
             job = analysis.start("data/reviews.xlsx")
@@ -140,7 +148,8 @@ class Analysis(Recipe):
             out: The output folder. All workers must be able to write to it.
             cluster: "local", a scheduler's address or a `distributed.Client`.
             max_usd: The budget of the whole run.
-            api_key_env: The workers' environment variable with the key. Default: OPENAI_API_KEY.
+            api_key_env: The name of the environment variable that holds the API key on each worker.
+                By default, OPENAI_API_KEY.
 
         Example:
             table.to_parquet("reviews.parquet")
@@ -170,7 +179,8 @@ class Analysis(Recipe):
             sample: Estimate for this many random rows, and give their margin of error.
             seed: Random seed for the sample. The same seed draws the same rows.
             batch: Use the prices of the provider's Batch API.
-            store: The store for cached answers, past runs and checks. By default, your own.
+            store: Where cached answers and past runs are looked up. By default, your own Rowsight
+                folder.
 
         Example:
             print(analysis.estimate("data/reviews.xlsx", sample=400))
@@ -210,7 +220,8 @@ class Analysis(Recipe):
 
         Args:
             path: The file that `save` wrote.
-            api_key: The model's key, which is never saved. Not needed if OPENAI_API_KEY applies.
+            api_key: The model's API key, which `save` does not write. It can be left out if the
+                model takes its key from OPENAI_API_KEY.
 
         Example:
             path = analysis.save("complaints.json")

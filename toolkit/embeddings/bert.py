@@ -1,8 +1,8 @@
-"""Run a MiniLM sentence encoder in onnxruntime, with 8-bit integer matrix products.
+"""Runs a MiniLM sentence encoder in onnxruntime, with 8-bit integer matrix products.
 
-The ONNX graph is built from the model's safetensors file when it is loaded. Published quantized
-graphs round a whole batch to one scale, so a text's vector depends on the other texts beside it.
-This graph gives every token a scale of its own.
+The ONNX graph is built from the model's safetensors file when it is loaded. The published 8-bit
+graphs are not used, because they round a whole batch of texts with one scale factor, which makes a
+text's vector depend on the other texts in its batch. This graph has a scale factor for each token.
 """
 
 import os
@@ -28,7 +28,10 @@ _INPUT_SCALE, _INPUT_ZERO = np.float32(1 / 127), np.uint8(128)
 
 
 class Bert:
-    """A loaded encoder. It uses one thread for a call, and several threads may call it at once."""
+    """A BERT sentence encoder, loaded from its weights, that turns token ids into embeddings.
+
+    Each call to `encode` runs on one thread, and several threads may call it at once.
+    """
 
     def __init__(self, safetensors_file: Path) -> None:
         weights = load_file(safetensors_file)
@@ -58,7 +61,10 @@ def _start_session(model: bytes) -> Any:
 
 
 class _Graph:
-    """Builds BERT's forward pass. Each method adds nodes, and returns the name of their output."""
+    """Builds the ONNX graph of BERT's forward pass from the model's weights.
+
+    Each private method adds nodes to the graph, and returns the name of their output.
+    """
 
     def __init__(self, weights: dict[str, Any]) -> None:
         self._weights = weights
@@ -101,7 +107,10 @@ class _Graph:
         return self._node("LayerNormalization", values, scale, bias, epsilon=1e-12)
 
     def _quantize(self, values: str) -> tuple[str, str]:
-        """Round each token's values to 8 bits. Return them, and each token's scale."""
+        """Add ONNX nodes that round each token's values to 8-bit integers.
+
+        Returns the names of two outputs: the integers, and each token's scale factor.
+        """
         largest = self._node("ReduceMax", self._node("Abs", values), axes=[-1])
         scaled = self._node("Mul", values, self._node("Reciprocal", largest))
         return self._node("QuantizeLinear", scaled, _INPUT_SCALE, _INPUT_ZERO), largest

@@ -26,13 +26,17 @@ _TEXTS_PER_LOCAL_STEP = 1024  # about two seconds of work, after which a run can
 
 
 class Embedder:
-    """Embeds texts with a local encoder, with n-grams, or at the provider's endpoint.
+    """Turns texts into embedding vectors, and caches them.
+
+    It uses a sentence encoder on this machine, hashed character n-grams, or a provider's API.
 
     Args:
         name: The `embeddings` setting: "auto", "minilm", "multilingual", "ngrams", or the name of
             an embedding model at the provider.
-        texts: The texts whose language decides what "auto" means.
-        model: Gives the provider's address and key.
+        texts: A sample of the texts to embed. If `name` is "auto", their language decides between
+            the English and the multilingual encoder.
+        model: The language model whose provider address and API key are used, if the embeddings
+            come from a provider.
         meter: Counts what the provider charges.
         cache: Where vectors are stored, as `store.vectors`. None stores nothing.
         say: Called with a progress message while many texts are embedded.
@@ -60,9 +64,9 @@ class Embedder:
 
     @property
     def identity(self) -> list[str]:
-        """A key for the model in use.
+        """Strings that identify the embedding model: its name, and its address if it is remote.
 
-        Vectors can be compared only if their embedders' keys are equal.
+        Vectors from two embedders can be compared only if their identities are equal.
         """
         is_local = self._encoder or self.name == NGRAMS
         return [self.name] if is_local else [self._model.address, self.name]
@@ -76,8 +80,10 @@ class Embedder:
         return [self._encoder.version] if self._encoder else self.identity
 
     def for_every_language_of(self, texts: Sequence[str]) -> Self:
-        """Return a copy that, if set to "auto", is multilingual when enough `texts` are not
-        English.
+        """Return a copy of this embedder, with its encoder chosen to suit the languages of `texts`.
+
+        With the setting "auto", the copy is multilingual if about 4% or more of the texts are not
+        in English, and English otherwise. With any other setting, the copy is unchanged.
         """
         chosen = copy.copy(self)
         if self._setting == AUTO:
@@ -85,7 +91,11 @@ class Embedder:
         return chosen
 
     def reads_all_of(self, text: str) -> bool:
-        """Whether the text's vector reflects all of it: it is short enough, in a known script."""
+        """Return whether the embedding model takes the whole of `text` into account.
+
+        It does not if the text is so long that it may be cut off, or if the English encoder is
+        given a script that it cannot read.
+        """
         if self.name == NGRAMS:
             return True
         if self.name == MINILM and foreign_excess(text) > 0:

@@ -24,7 +24,9 @@ _TOKENS_PER_BATCH = 512  # larger batches no longer fit in the processor's cache
 
 @dataclass(frozen=True)
 class Encoder:
-    """One commit of a model on Hugging Face. It is downloaded and loaded on first use.
+    """A sentence embedding model from Hugging Face, pinned to one commit.
+
+    It is downloaded and loaded on first use.
 
     Attributes:
         max_tokens: The encoder ignores whatever a text has beyond this many tokens.
@@ -38,7 +40,11 @@ class Encoder:
 
     @property
     def version(self) -> str:
-        """Identifies the weights and the arithmetic. Stored vectors are keyed on it."""
+        """A string that names the model's commit and the version of our code that runs it.
+
+        It is part of the key of each cached vector, so vectors of different versions are never
+        mixed.
+        """
         return f"{self.repository}@{self.commit}/int8-v{_GRAPH_VERSION}"
 
     def encode(self, texts: Sequence[str]) -> Vectors:

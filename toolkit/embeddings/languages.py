@@ -14,7 +14,11 @@ _SHARE_FOR_WARNING = 0.01  # below this, a few names or typing errors may be all
 
 
 def needs_multilingual_encoder(shuffled_rows: Sequence[str]) -> bool:
-    """Whether enough of a table's rows are not in English. If only a few are, this warns."""
+    """Return whether a table has enough non-English rows to need the multilingual encoder.
+
+    It does if 4% or more of the first 400 rows are not in English. From 1% up to that share, this
+    returns False, and warns that those rows may be coded wrongly.
+    """
     sample = shuffled_rows[:LANGUAGE_SAMPLE]
     share = sum(not is_english([text]) for text in sample) / max(len(sample), 1)
     if share >= _SHARE_FOR_MULTILINGUAL or not is_english(sample):

@@ -15,7 +15,11 @@ _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
 
 
 def ngram_vectors(texts: Sequence[str]) -> Vectors:
-    """The hashing trick: each n-gram of a text adds +1 or -1 to one dimension of its vector."""
+    """Return a vector for each text, made from its sequences of 2 to 5 characters (n-grams).
+
+    Each n-gram is hashed to one of 1,024 dimensions, and adds +1 or -1 to it. Texts with similar
+    spelling therefore get similar vectors.
+    """
     vectors = np.zeros((len(texts), _DIMENSIONS), dtype=np.float32)
     for vector, text in zip(vectors, texts, strict=True):
         hashes = _ngram_hashes(text) >> np.uint64(40)

@@ -1,4 +1,7 @@
-"""A table's rows as passages with vectors. Theme finding and the matcher both start from these."""
+"""Splits a table's rows into passages (sentences or clauses), and embeds each passage.
+
+Finding themes and assigning codes without a language model both start from these embeddings.
+"""
 
 import re
 from collections import Counter
@@ -31,19 +34,24 @@ _PASSAGES_AT_ONCE = 250
 
 @dataclass(frozen=True, eq=False)
 class Passages:
-    """The sentences and clauses of some rows, in order, with their embeddings.
+    """The passages (sentences and clauses) of some rows, in order, with their embeddings.
 
-    The attributes from `texts` to `offsets` have one item for each passage.
+    `wholes` has one item for each row. The attributes from `texts` to `offsets` have one item for
+    each passage.
 
     Attributes:
-        wholes: The rows' texts, as they are in the table.
-        texts: What the person wrote, without markup or masks. Empty if a row holds nothing else.
+        wholes: The full text of each row, as it is in the table.
+        texts: The cleaned text of each passage, without HTML or placeholders such as "XXXX". It is
+            empty for a row that has no other text.
         rows: The position in `wholes` of the passage's row.
         encoded: The embeddings of `texts`, as the encoder gives them.
-        vectors: The same, with the table's subject toned down.
-        quotes: The passage in the row's own characters.
-        offsets: The position of the quote in its row.
-        neighbours: The vectors of the table's sample, which `placed` looks among.
+        vectors: The embeddings after removing most of their likeness to the word that the whole
+            table is about, such as "hotel" in hotel reviews. They equal `encoded` if there is no
+            such word.
+        quotes: Each passage exactly as it stands in its row, before cleaning.
+        offsets: The character position at which each quote starts in its row.
+        neighbours: The vectors of a fixed sample of passages from the whole table. The property
+            `placed` averages each passage with the most similar of these.
     """
 
     wholes: Sequence[str]
@@ -57,7 +65,10 @@ class Passages:
 
     @cached_property
     def placed(self) -> Vectors:
-        """Each vector averaged with its nearest neighbours, which evens out the wording."""
+        """Each passage's vector, averaged with the most similar passages in a sample of the table.
+
+        This smoothing brings different wordings of the same point closer together.
+        """
         return _smoothed(self.vectors, self.neighbours)
 
     @cached_property
@@ -67,23 +78,28 @@ class Passages:
 
     @cached_property
     def bounds(self) -> list[slice]:
-        """The positions of each row's passages."""
+        """For each row, the slice of `texts` (or of `vectors`) that holds its passages."""
         return [slice(*ends) for ends in pairwise([*self.starts.tolist(), len(self.texts)])]
 
     @cached_property
     def row_texts(self) -> list[str]:
-        """The cleaned text of each row: its passages joined, without the markup that
-        `wholes` has.
-        """
+        """The cleaned text of each row, made by joining its passages with spaces."""
         return [" ".join(self.texts[own]) for own in self.bounds]
 
     def means(self, numbers: Any) -> Any:
-        """Given a matrix with one line for each passage, average the lines of each table row."""
+        """Average values over the passages of each table row.
+
+        `numbers` is a matrix with a line for each passage. The result has a line for each table
+        row.
+        """
         return np.add.reduceat(numbers, self.starts) / np.bincount(self.rows)[:, None]
 
 
 def in_own_order(texts: Iterable[str], seed: int = 0) -> list[str]:
-    """Shuffle the distinct texts by their hashes, so that the order of the rows has no effect."""
+    """Return the distinct texts in a pseudo-random order that is based on their hashes.
+
+    The same texts and `seed` give the same list, whatever order the texts were given in.
+    """
     return sorted(set(texts), key=lambda text: key_of(str(seed), text))
 
 
@@ -92,16 +108,18 @@ def words_of(text: str) -> list[str]:
 
 
 class Space:
-    """Splits a table's rows into passages and embeds them. Create one with `Space.of`.
+    """Splits a table's rows into passages (sentences or clauses) and embeds them.
 
-    It learns the table's language, boilerplate and overall subject from a sample of the rows.
+    Create one with `Space.of`. It learns the table's language, boilerplate and overall subject from
+    a sample of the rows, and then treats every row in the same way.
 
     Attributes:
         embedder: The embedder that suits the table's languages.
-        reader: Cuts a row into passages, leaving out what the person did not write.
-        sample: The passages of the table's first rows.
-        subject: The word that the whole table is about, or "". In hotel reviews, "hotel" would
-            outweigh whatever is said about one, so its direction is toned down in every vector.
+        reader: Splits a row into passages, leaving out HTML, e-mail signatures and boilerplate.
+        sample: The embedded passages of a random sample of the table's rows.
+        subject: The word that the whole table is about, such as "hotel" in hotel reviews, or "".
+            That word would make all passages look alike, so most of its embedding's direction is
+            subtracted from every vector.
     """
 
     sample: Passages
@@ -116,13 +134,18 @@ class Space:
     async def of(
         cls, texts: Sequence[str], embedder: Embedder, *, split: bool, size: int = _SAMPLE_PASSAGES
     ) -> Self:
-        """Learn a table's template, languages and subject, and embed a sample of it.
+        """Create the `Space` for a table, by studying and embedding a sample of its rows.
+
+        The sample shows which sentences are boilerplate, which languages are used, and whether one
+        word is the subject of the whole table.
 
         Args:
             texts: The table's distinct texts, shuffled.
-            embedder: If it is set to "auto", the languages of the cleaned texts decide.
+            embedder: Turns texts into vectors. If it is set to "auto", the languages of the texts
+                decide between the English and the multilingual encoder.
             split: Whether to cut short rows into sentences too. Long ones always are.
-            size: The sample takes rows until it has this many passages.
+            size: Rows are added to the sample until it has this many passages (sentences or
+                clauses).
         """
         reader = await off_loop(Reader, texts)
         _warn_of_template(reader)
@@ -132,11 +155,17 @@ class Space:
         return space
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
-        """Embed texts as they are, such as the names of codes. An empty text gets zeros."""
+        """Embed texts such as the names of codes whole, without cleaning or splitting them.
+
+        The vectors can be compared with those of the table's passages. An empty text gets zeros.
+        """
         return self._without_subject(await self._encode(texts))
 
     async def read(self, texts: Sequence[str]) -> Passages:
-        """Cut any rows into passages, and embed those that are not in the sample."""
+        """Split the rows `texts` into sentences and clauses, and return those with embeddings.
+
+        A passage that was already embedded for the table's sample is not embedded again.
+        """
         passages, rows = await off_loop(self._cut, texts)
         positions = np.array([self._sample_positions.get(p.text, -1) for p in passages])
         encoded = self.sample.encoded[positions]
@@ -161,7 +190,10 @@ class Space:
     def _cut(
         self, texts: Sequence[str], enough: float = np.inf
     ) -> tuple[list[Passage], NDArray[np.intp]]:
-        """Split texts into passages until there are `enough`. Return them, and the row of each."""
+        """Split rows into passages, and stop after the row that brings their number to `enough`.
+
+        Returns the passages, and for each the position of its row in `texts`.
+        """
         passages, rows = [], []
         for row, text in enumerate(texts):
             found = self.reader.passages(text, split=self._split)
@@ -172,7 +204,11 @@ class Space:
         return passages, np.array(rows)
 
     async def _find_subject(self, texts: list[str], vectors: Vectors) -> None:
-        """Of the words in a fifth of the passages, take the closest to the mean passage."""
+        """Set `subject` to the word that the whole table is about, such as "hotel", if any.
+
+        The candidates are the words that occur in over a fifth of the passages `texts`. The one
+        whose embedding is closest to the mean of `vectors` is chosen, if it is close enough.
+        """
         counts = Counter(word for text in texts for word in set(words_of(text)))
         if common := sorted(word for word in counts if counts[word] > max(len(texts) / 5, 20)):
             words = await self.embedder.embed(common)

@@ -93,7 +93,12 @@ _WRAPPED_LINE = re.compile(r"(?<=[^\n]{55}[\w,])[ \r]{0,2}\n(?=[a-z])")
 
 
 def message_only(text: str) -> str:
-    """Blank out the quoted reply, greeting, signature and footer. Other texts stay as they are."""
+    """Return an e-mail with everything but the writer's own message replaced by line breaks.
+
+    That removes any quoted earlier message, greeting, signature and footer. The result has the same
+    length, so positions in it stay valid. A text that has none of those parts is returned
+    unchanged.
+    """
     own = _without_formalities(_without_quoted_message(text))
     if _ONLY_PASSES_ON.fullmatch(own):  # then the message is the one that was forwarded
         own = _without_formalities(_forwarded_message(text))
@@ -113,7 +118,11 @@ def _without_quoted_message(text: str) -> str:
 
 
 def _start_of_quoted_message(text: str) -> int:
-    """Where the earlier message or its header starts; the length of the text if there is none."""
+    """Return the position at which an e-mail starts to quote an earlier message.
+
+    A header such as "On Monday at 9:00, Jo wrote:" counts as part of the quoted message. If nothing
+    is quoted, this returns the length of the text.
+    """
     starts = [len(text)]
     if header := _REPLY_HEADER.search(text):
         starts.append(header.start())
@@ -142,7 +151,7 @@ def _email_parts(text: str) -> dict[str, str]:
 
 
 def _forwarded_message(text: str) -> str:
-    """Blank out all but the first message below the headers."""
+    """Return an e-mail with everything but the forwarded message's text replaced by line breaks."""
     first_line = _email_parts(text).get("text", "").partition("\n")[0]
     start = text.rfind(first_line) if first_line else 0
     return "\n" * start + _without_quoted_message(text[start:])

@@ -23,11 +23,12 @@ _NOT_THE_WRITERS = re.compile(r"signature|gmail_quote|yahoo_quoted|moz-cite-pref
 
 
 class PlainText(NamedTuple):
-    """A cell's text without markup.
+    """A cell's text without HTML, with the position in the original cell of each character.
 
     Attributes:
         starts: For each character of `text`, the position in the cell where it starts.
-        ends: The positions where they end. An entity such as "&amp;" is longer than its character.
+        ends: For each character of `text`, the position in the cell where it ends. For example, "&"
+            may take five characters there, as "&amp;".
     """
 
     text: str
@@ -36,7 +37,11 @@ class PlainText(NamedTuple):
 
 
 def without_markup(cell: str) -> PlainText:
-    """Drop tags, styles and scripts, decode entities, and end each block with a line break."""
+    """Convert a cell that may hold HTML to plain text, and record where each character came from.
+
+    Tags, styles and scripts are dropped, and entities such as "&amp;" are decoded. Block elements,
+    such as paragraphs, are separated by line breaks.
+    """
     if _KNOWN_TAG.search(cell):
         return _Extractor(cell).extract()
     if _ENTITY.search(cell):

@@ -1,4 +1,4 @@
-"""Remove the placeholders that stand for private details. They say nothing about a topic."""
+"""Removes placeholders for private details, such as "XXXX", which say nothing about a topic."""
 
 import re
 
@@ -21,5 +21,9 @@ _MASK = re.compile(
 
 
 def without_masks(text: str) -> str:
-    """Drop masks such as XXXX and [phone], links and e-mail addresses, and tidy the spaces."""
+    """Remove links, e-mail addresses, and placeholders for private details from a text.
+
+    The placeholders are those that redaction leaves behind, such as "XXXX" or "[phone]". Runs of
+    white space become single spaces.
+    """
     return " ".join(_MASK.sub(" ", text).split())

@@ -25,7 +25,8 @@ _SMILEY = re.compile(r"[:;]-?[()]")
 def is_non_answer(text: str) -> bool:
     """Whether a text only says "nothing", "I don't know", "no comment" or "not applicable".
 
-    It knows the usual phrases of about 30 languages. A blank text is not a non-answer.
+    The usual phrases of about 30 languages are recognised, and so are fillers such as "-" or "xxx".
+    An empty text gives False.
     """
     if len(text) > LONGEST:
         return False
@@ -36,7 +37,11 @@ def is_non_answer(text: str) -> bool:
 
 
 def _consists_of_known_phrases(words: Words) -> bool:
-    """Whether the words divide into phrases and padding, with at least one phrase."""
+    """Whether the words consist only of known non-answer phrases and filler words.
+
+    For example, "not sure sorry" is the phrase "not sure" and the filler "sorry". Filler words
+    alone give False.
+    """
     phrases, padding = _known("phrases"), _known("padding")
     # For each position that a division can reach: whether it has met a phrase on the way.
     reached = {0: False}
@@ -51,7 +56,10 @@ def _consists_of_known_phrases(words: Words) -> bool:
 
 
 def _words(text: str) -> Words:
-    """Split at spaces and punctuation. Digits and symbols stay, so they make a text an answer."""
+    """Split a text into lower-case words without accents, at spaces and punctuation.
+
+    Digits and symbols are kept, so a text that has any will not match a non-answer phrase.
+    """
     plain = _ACCENTS_AND_APOSTROPHES.sub("", unicodedata.normalize("NFKD", text.casefold()))
     return tuple("".join(map(_space_if_separator, plain)).split())
 
@@ -64,8 +72,10 @@ def _space_if_separator(character: str) -> str:
 
 @cache
 def _known(kind: str) -> frozenset[Words]:
-    """Load the non-answer "phrases" of all languages, or the filler words ("padding")
-    around them.
+    """Load one of the word lists in non_answers.toml, for all languages together.
+
+    `kind` is "phrases" for non-answers such as "no comment", or "padding" for the filler words that
+    may surround them. Each item is returned as a tuple of words.
     """
     listing = files(__package__).joinpath("non_answers.toml").read_text(encoding="utf-8")
     languages = tomllib.loads(listing).values()

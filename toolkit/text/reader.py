@@ -1,8 +1,9 @@
-"""Read what the person wrote in a row, and cut it into passages.
+"""Extracts what a person wrote in a row, and splits it into passages: sentences or clauses.
 
-The steps are: remove HTML, blank out the formal parts of an e-mail, split into sentences, drop the
-template's sentences, and remove masks. Only local models read the result. A language model is
-sent the cells as they are.
+The steps are: remove HTML; remove an e-mail's greeting, signature and quoted reply; split into
+sentences; drop the boilerplate that many rows repeat; and remove placeholders such as "XXXX". The
+result is only for the text analysis that runs on this machine. A language model is sent the cells
+as they are.
 """
 
 import re
@@ -31,11 +32,12 @@ _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
 class Passage(NamedTuple):
-    """A part of a row.
+    """A piece of a row's text, usually one sentence or clause.
 
     Attributes:
-        text: What the person wrote there, without markup or masks. This is what gets embedded.
-        quote: The same part in the row's own characters.
+        text: The cleaned text, without HTML or placeholders such as "XXXX". This is what gets
+            embedded.
+        quote: The same piece exactly as it stands in the row, before any cleaning.
         start: The position of `quote` in the row.
     """
 
@@ -65,13 +67,14 @@ class _Span(NamedTuple):
 
 
 class Reader:
-    """Cleans the rows of one table and splits them into passages, skipping boilerplate.
+    """Cleans the rows of one table and splits them into sentences, skipping boilerplate.
 
     Args:
-        rows: The table's distinct texts, shuffled. The first ones show what the template is.
+        rows: The table's distinct texts, shuffled. The first 1,000 are searched for boilerplate
+            that many rows repeat.
 
     Attributes:
-        template: The sentences and labels that are ignored.
+        template: The boilerplate sentences and form labels that were found, and are skipped.
     """
 
     def __init__(self, rows: Sequence[str]) -> None:
@@ -79,9 +82,11 @@ class Reader:
         self.template = Template.of(sample)
 
     def passages(self, row: str, *, split: bool = True) -> list[Passage]:
-        """Cut a row into sentences and clauses. Without `split`, a short row stays in one piece.
+        """Clean a row's text, and split it into sentences and clauses.
 
-        There is always a passage. Its text is empty if the row holds only markup or masks.
+        If `split` is false, a row of up to 200 characters stays in one piece. The list is never
+        empty: a row with nothing but HTML tags or placeholders such as "XXXX" gives one passage
+        with an empty text.
         """
         sentences = self._own_sentences(row)
         if not split and sum(len(span.text) + 1 for span in sentences) <= _LONGEST_UNSPLIT:
@@ -94,16 +99,20 @@ class Reader:
         return list(distinct.values()) or [_passage(row, sentences)]
 
     def sentences(self, row: str) -> list[str]:
-        """The whole sentences that the person wrote in the row, with any masks left in."""
+        """Return a row's whole sentences, without HTML, e-mail signatures or boilerplate.
+
+        Placeholders for private details, such as "XXXX", are left in.
+        """
         return [span.text for span in self._own_sentences(row)]
 
     def text(self, row: str) -> str:
-        """All that the person wrote in the row, on one line."""
+        """Return a row's text on one line, without HTML, e-mail signatures or boilerplate."""
         return _passage(row, self._own_sentences(row)).text
 
     def _own_sentences(self, row: str) -> list[_Span]:
-        """Return a row's sentences without the table's boilerplate, or all of them if
-        none is left.
+        """Return a row's sentences, without the boilerplate that many of the table's rows repeat.
+
+        If the row has nothing but boilerplate, all of its sentences are returned.
         """
         sentences = list(_sentences(row))
         own = (span.cut(self.template.covers(span.text), len(span.text)) for span in sentences)
@@ -131,9 +140,10 @@ def _clauses(sentence: _Span) -> Iterator[_Span]:
 
 
 def _passage(row: str, spans: list[_Span]) -> Passage:
-    """Join pieces of a row into one passage.
+    """Join the cleaned pieces `spans` of the text `row` into one `Passage`.
 
-    Its quote ends with the first piece's cell, since a quote cannot cross cells.
+    The passage's `quote`, its original wording, must lie within one cell. So if the pieces come
+    from several cells of the row, the quote covers only those in the first.
     """
     if not spans:
         return Passage("", row.strip(), len(row) - len(row.lstrip()))

@@ -1,7 +1,9 @@
-"""Find the sentences that a form or a mail template repeats across a table's rows.
+"""Finds boilerplate: the sentences that a form or a mail template repeats across a table's rows.
 
-Repetition alone proves nothing: many people write "The app keeps crashing." A repeated sentence is
-taken for a template only with a second sign, since dropping a real complaint is the worse mistake.
+Repetition alone proves nothing, since many people write "The app keeps crashing." Dropping a real
+complaint would be worse than keeping some boilerplate. So a repeated sentence counts as boilerplate
+only if there is another sign too, such as wording that is typical of forms, or a fixed place at the
+start or end of the rows.
 """
 
 import re
@@ -41,11 +43,15 @@ class Template(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[str]]) -> Self:
-        """Find the template, given the sentences of each distinct row."""
+        """Find a table's boilerplate. `rows` has the list of sentences of each distinct row."""
         return cls(_template_sentences(rows), _form_labels(rows))
 
     def covers(self, sentence: str) -> int:
-        """How many characters at the start of the sentence belong to the template."""
+        """Return how many characters at the start of a sentence are boilerplate.
+
+        That is its full length for a boilerplate sentence, the length of the label if it starts
+        with a form label such as "Message: ", and otherwise 0.
+        """
         if self.sentences and _key(sentence) in self.sentences:
             return len(sentence)
         label = _LABEL.match(sentence)
@@ -83,7 +89,14 @@ def _template_sentences(rows: Sequence[Sequence[str]]) -> set[str]:
 
 
 def _framing(rows: list[list[str]], shares: dict[str, float]) -> set[str]:
-    """Return the repeated sentences that always open or close a row, and are never a whole row."""
+    """Return the repeated sentences that look like a fixed opening or closing of the rows.
+
+    `rows` has each row's sentences, and `shares` maps each repeated sentence to the share of rows
+    that have it. A sentence qualifies if it is nearly always part of the same opening or closing,
+    and either half of the rows have it or that opening or closing is too long to recur by chance.
+    Sentences that make up the whole of some row are not returned, since they are that row's
+    message.
+    """
     suspects = {
         key
         for key, words in _fixed_runs(rows, set(shares)).items()
@@ -93,10 +106,14 @@ def _framing(rows: list[list[str]], shares: dict[str, float]) -> set[str]:
 
 
 def _fixed_runs(rows: list[list[str]], repeated: set[str]) -> dict[str, int]:
-    """Find the sentences that nearly always open or close a row within the same run of sentences.
+    """Find the `repeated` sentences that are part of a standard opening or closing of the rows.
+
+    An opening is a sequence of repeated sentences at the very start of a row, and a closing is one
+    at the very end. For example, many rows may end with "Thank you. We will reply soon." A sentence
+    is returned if at least 90% of its occurrences are within one and the same opening or closing.
 
     Returns:
-        For each such sentence, the number of words in its run.
+        For each such sentence, the number of words in the whole opening or closing that has it.
     """
     counts = Counter(key for row in rows for key in row)
     runs: Counter[tuple[bool, tuple[str, ...]]] = Counter()

@@ -62,11 +62,11 @@ def listed(phrases: Sequence[str], language: str) -> str:
 
 
 def languages_of(texts: Sequence[str]) -> list[str]:
-    """The ISO 639-1 code of each text's language.
+    """Detect the language of each text, and return the ISO 639-1 codes, such as "de".
 
-    A short text is easily mistaken for a related language. So each text gets the likeliest of the
-    main languages: those that were detected in at least 5% of all the characters, and in more
-    than a few sentences.
+    A short text is easily mistaken for a related language. So only the collection's main languages
+    are returned: those detected in at least 5% of all its characters, and in more than a few
+    sentences. A text that seems to be in another language gets the likeliest of the main ones.
     """
     openings = [text[:_CHARACTERS_TO_IDENTIFY] for text in texts]
     found = [_identifier().classify(text)[0] for text in openings]
@@ -116,9 +116,10 @@ def stop_words(language: str) -> frozenset[str]:
 
 
 def stemmer(language: str) -> Callable[[str], str]:
-    """A function that strips the ending from a lower-case word. Use it on one thread only.
+    """Return a function that reduces a lower-case word of `language` to its stem.
 
-    For a language that Snowball lacks, it returns the word unchanged.
+    The function is not thread-safe. If the Snowball stemmers do not cover the language, it returns
+    each word unchanged.
     """
     try:
         stem: Callable[[str], str] = Stemmer.Stemmer(language).stemWord

@@ -1,10 +1,11 @@
-"""The local coder: it learns from rows whose values are known, and predicts the other rows' values.
+"""A classifier that learns from rows whose answers are known, and predicts the other rows' answers.
 
-The method is kernel ridge regression. One linear solve fits every value of every field, with
-nothing to converge, and the prediction that leaves out one example has a closed form.
+The method is kernel ridge regression. One linear solve fits every value of every field, without any
+iteration, and leave-one-out predictions have a closed form.
 
-The matcher trains it on a person's checks, on top of first scores from the codes' descriptions.
-The cascade trains it on a language model's answers, with no first scores.
+It has two users. The matcher starts from "first scores", which say how similar each row is to each
+code's description, and trains the classifier on rows that a person has reviewed. The cascade has no
+first scores, and trains it on a language model's answers.
 """
 
 from collections.abc import Sequence
@@ -27,9 +28,11 @@ class Rows(NamedTuple):
 
     Attributes:
         vectors: A unit vector for each row.
-        texts: Each row's text. With texts, the coder also compares spelling, and it predicts each
-            example as if it had not learned from that example.
-        first_scores: A score from 0 to 1 for each row and value. The examples correct these.
+        texts: Each row's text. If they are given, rows that share words count as more similar, and
+            a row that was a training example is predicted as if it had been left out of the
+            training.
+        first_scores: A starting score from 0 to 1 for each row and possible value. The coder learns
+            from its examples what to add to these scores.
     """
 
     vectors: Vectors
@@ -46,26 +49,27 @@ class Rows(NamedTuple):
 
 
 class Field(NamedTuple):
-    """A field that the coder answers. Each of its values has one column of scores.
+    """One answer field that the classifier predicts. Each possible value has a column of scores.
 
     Attributes:
-        size: The number of values.
-        threshold: For a list, the score above which a row gets a value. None if a row gets
-            exactly one value, that with the highest score.
+        size: The number of possible values.
+        threshold: If a row may have several values, the score above which it gets a value. If None,
+            each row gets exactly one value: the one with the highest score.
     """
 
     size: int
     threshold: float | None = None
 
     def choose(self, scores: Scores) -> Flags:
-        """Whether each row gets each value."""
+        """Turn scores (rows by values) into booleans that say which values each row gets."""
         if self.threshold is not None:
             return scores > self.threshold
         return np.asarray(np.arange(self.size) == scores.argmax(axis=1, keepdims=True))
 
     def margins(self, scores: Scores) -> Scores:
-        """For each row, how far its scores are from giving another answer: 0 is a tie, 1
-        is clear.
+        """For each row, measure how far its scores are from giving a different answer.
+
+        0 means a tie between two answers, and about 1 means a clear decision.
         """
         if self.threshold is not None:
             return np.asarray(np.abs(scores / self.threshold - 1).min(axis=1, initial=1))
@@ -75,12 +79,12 @@ class Field(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """The settings of the kernel ridge regression, which decide how far an example's influence
-    goes.
+    """The settings of the kernel ridge regression that predicts rows' codes from examples.
 
     Attributes:
         decay: How fast an example's influence fades as the cosine of the two vectors falls.
-        spelling: The weight, from 0 to 1, of shared words and letters. The vectors get the rest.
+        spelling: How much of two rows' similarity comes from shared words and letter sequences,
+            from 0 to 1. The remainder comes from their embeddings.
         ridge: The ridge penalty. A larger one trusts each example less.
     """
 
@@ -90,12 +94,16 @@ class Kernel(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """The coder's answers. The columns are the values of all fields, in order.
+    """The classifier's output for some rows.
+
+    `scores` and `chosen` have a line for each row, and a column for each possible value of each
+    answer field.
 
     Attributes:
         scores: For each row and value, roughly from 0 (no) to 1 (yes).
         chosen: Whether each row gets each value.
-        margins: For each row, how clear the answer is in its least clear field.
+        margins: For each row, how sure the classifier is in the field that it is least sure of. 0
+            means a tie between two answers.
     """
 
     scores: Scores
@@ -161,7 +169,11 @@ class Coder:
 
 
 class _Regression:
-    """Kernel ridge regression for some `columns`, on the examples that are `judged` for them."""
+    """A kernel ridge regression that predicts some of the columns of `targets`.
+
+    The boolean mask `columns` selects them, and the mask `judged` selects the training examples
+    that have a known target in those columns. `gram` holds the similarity of each pair of examples.
+    """
 
     def __init__(
         self, gram: Scores, targets: Scores, judged: Flags, columns: Flags, ridge: float
@@ -192,7 +204,11 @@ class _Regression:
 
 
 class _Similarity:
-    """The kernel: a Gaussian one on the vectors, plus a linear one on words and runs of letters."""
+    """Measures how similar rows are to the training examples, as the kernel of the regression.
+
+    It is a weighted sum of a Gaussian kernel on the embeddings, and a linear kernel on shared words
+    and letter sequences.
+    """
 
     def __init__(self, examples: Rows, kernel: Kernel) -> None:
         self._kernel, self._vectors = kernel, examples.vectors
@@ -224,7 +240,10 @@ def _ngrams(texts: Sequence[str]) -> Any:
 
 
 def _without_duplicates(examples: Rows, targets: Scores) -> tuple[Rows, Scores]:
-    """Make one example of those that differ only in case or punctuation, with their mean target."""
+    """Merge training examples whose texts differ only in case or punctuation.
+
+    Returns the remaining examples and their targets. A merged example gets the mean of the targets.
+    """
     groups: dict[str, list[int]] = {}
     for position, text in enumerate(examples.texts or ()):
         groups.setdefault(_normalised(text), []).append(position)

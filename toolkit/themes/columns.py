@@ -24,12 +24,13 @@ class Answer(NamedTuple):
 
 
 class Column:
-    """An answer column that the matcher can fill.
+    """An answer column that the matcher can fill, by choosing codes that resemble a row's text.
 
     Attributes:
-        layout: How a cell holds its mentions.
-        other: The value for a row that fits no code, even if it was renamed or merged; or None.
-        codes: The values that a row can fit, which are all but `other`.
+        layout: Says whether a cell holds one code, a list of codes, or codes with tones and quotes.
+        other: The catch-all value for a row that fits no code, or None if there is none. It is
+            called "other", unless the user renamed it.
+        codes: The values that rows are compared with, which are all except the catch-all.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -39,7 +40,7 @@ class Column:
 
     @property
     def is_tone(self) -> bool:
-        """Whether the column holds the tone of the whole row, and no theme."""
+        """Whether the column's values are tones, such as positive and negative, and not themes."""
         return not self.layout.keys and is_tone_scale(self._enum)
 
     @property
@@ -48,7 +49,7 @@ class Column:
         return self.layout.several or bool(self.layout.keys)
 
     async def matcher(self, space: Space, lessons: Lessons) -> Matcher:
-        """The matcher for this column's codes."""
+        """Create the `Matcher` that picks this column's codes, trained on a person's reviews."""
         may_be_empty = self.layout.is_list and not self.layout.spec.get("min_items")
         return await Matcher.fit(
             self._enum | {"values": self.codes},
@@ -107,16 +108,21 @@ class ThemeAnswerer:
         return [self._cell(*row, passages) for row in zip(found, row_scores, strict=True)]
 
     def _certainty(self, matches: Matches) -> Any:
-        """How likely a code is to be right, if the row was given it. `other` counts as certain."""
+        """Return, for each row and code, the probability that the code is right if it was assigned.
+
+        The catch-all code `other`, in the last column, gets 1. If rows get only one code, the
+        result is just the number 1.
+        """
         if not self._layout.several:  # the scores then only rank the codes
             return 1.0
         chances = (matches.scores / BEST_FIRST_SCORE).clip(0.5, 1)
         return np.pad(chances, [(0, 0), (0, 1)], constant_values=1)
 
     def _within_limits(self, matches: Matches) -> Flags:
-        """Return a mask of rows by codes, with `other` as the last column.
+        """Return a boolean array of the codes that each row gets, with `other` as the last column.
 
-        The next best codes are added to a row that has fewer than the schema's `min_items`.
+        A row with no code gets the catch-all `other`, if there is one. If the schema's `min_items`
+        demands more codes, the row's next best codes are added.
         """
         fewest = self._layout.spec.get("min_items") or 0
         has_none = matches.chosen.sum(axis=1) == 0
@@ -126,7 +132,7 @@ class ThemeAnswerer:
         return np.column_stack([chosen, is_other])
 
     def _cell(self, found: list[TonedMention], scores: Any, passages: Passages) -> Any:
-        """A row's cell, with the best fitting code first."""
+        """Build one row's answer from the codes `found` in it, the highest scoring first."""
         best = sorted(found, key=lambda mention: -scores[mention.code])
         longest = self._layout.spec_of("quote").get("max_length")
         return self._layout.write(
@@ -170,7 +176,11 @@ class ToneAnswerer:
 async def answerer_for(
     column: Column, space: Space, lessons: Lessons
 ) -> ThemeAnswerer | ToneAnswerer:
-    """What fills this column for the table that `space` was made from."""
+    """Create and train the object that predicts this answer column's value for each row.
+
+    It is a `ToneAnswerer` if the column holds the tone of the whole row, and a `ThemeAnswerer` if
+    it holds codes. `space` holds an embedded sample of the table, and `lessons` a person's reviews.
+    """
     if column.is_tone:
         return await ToneAnswerer.fit(column, space, lessons)
     return await ThemeAnswerer.fit(column, space, lessons)
@@ -188,7 +198,11 @@ def columns_to_match(fields: Mapping[str, Spec]) -> dict[str, Column]:
 
 
 def _unanswerable(field: str, spec: Spec) -> list[str]:
-    """The field, or those of its parts, that the matcher cannot answer."""
+    """List the names of whatever the matcher cannot fill in an answer field, such as free text.
+
+    That is the field's own name, or names such as "mentions.reason" for properties of its objects.
+    The list is empty if the matcher can fill the whole field.
+    """
     item = held_by(spec)
     parts = item.get("properties", {})
     if refused := [f"{field}.{key}" for key, part in parts.items() if not _can_answer(key, part)]:
@@ -215,7 +229,10 @@ def _with_other(scores: Any) -> Any:
 
 
 def _best_passages(passages: Passages, scores: Any, chosen: Flags) -> list[list[TonedMention]]:
-    """Each row's codes, with no tone, and with the passage that fits each code best."""
+    """List the `chosen` codes of each row, each with the row's sentence that scores highest for it.
+
+    The mentions that are returned have no tone.
+    """
     return [
         [
             TonedMention(code, None, own.start + int(scores[own, code].argmax()))

@@ -50,7 +50,11 @@ class NamePart:
         return weight * sum(keyword.prominence for keyword in self.keywords)
 
     def adds_to(self, first: "NamePart") -> bool:
-        """Whether a name needs this part after the first, as in "Showers and toilets"."""
+        """Return whether this word is worth adding to a theme's name after the word `first`.
+
+        An example is "toilets" in "Showers and toilets". It must be a good name itself, be common
+        enough beside `first`, be in the same language, and not be a synonym of it.
+        """
         is_as_good = self.topic if first.topic else self.term.names_a_thing
         return bool(
             is_as_good
@@ -60,8 +64,10 @@ class NamePart:
         )
 
     def text(self, keywords: list[Keyword]) -> str:
-        """Return the name to use: a phrase, such as "exchange rate" for "rate", if most rows use
-        it.
+        """Return the text to put in the theme's name.
+
+        If one of `keywords` is a longer phrase that ends in this word, and is used in over half as
+        many rows, that phrase is used: "exchange rate" rather than "rate".
         """
         ending, rows = f" {self.term.text}", self.keywords[0].rows
         usual = (k.term for k in keywords if k.term.text.endswith(ending) and 2 * k.rows > rows)
@@ -69,11 +75,11 @@ class NamePart:
 
 
 class Describer:
-    """Describes the themes of one sample.
+    """Writes a name, a definition and examples for each theme that was found in a table.
 
     Args:
-        sample: The passages.
-        columns: The table column of each passage.
+        sample: The embedded passages (sentences or clauses) of a sample of the table's rows.
+        columns: For each passage, the name of the table column that it comes from.
         themes: For each theme, the positions of its passages.
     """
 
@@ -84,9 +90,11 @@ class Describer:
         self._themes_in_passage = Counter(position for own in themes for position in own.tolist())
 
     def code(self, keywords: list[Keyword], passages: NDArray[np.intp]) -> Code:
-        """Describe the theme that has these keywords, the commonest first, and these passages.
+        """Build the `Code` for one theme: its name, its definition and some example sentences.
 
-        All of the code's text comes from one column, so that it can be withheld with that column.
+        `keywords` are the theme's keywords, the commonest first, and `passages` are the positions
+        of its sentences in the sample. All the text is taken from a single table column, so that it
+        can be left out of prompts whenever that column is not sent to the model.
         """
         naming = [keyword for keyword in keywords if keyword.can_name]
         column = str(Counter(self._columns[naming[0].term.passages]).most_common(1)[0][0])
@@ -108,10 +116,11 @@ class Describer:
         )
 
     def new_code(self, keywords: list[Keyword], passages: NDArray[np.intp]) -> Code:
-        """Describe a new topic by the keywords that set it apart, the best first.
+        """Build the `Code` for a topic that has newly appeared: its name, definition and examples.
 
-        Its name is in the writers' own words. A usual name, such as "Fees", would not tell it from
-        the codes that the book already has.
+        `keywords` are the words that set the topic apart from other rows, the best first. The name
+        is made of those words. A standard name from the thesaurus, such as "Fees", might not
+        distinguish the topic from the codes that the codebook already has.
         """
         examples = self._examples(passages)
         if not keywords:
@@ -153,7 +162,11 @@ class Describer:
 
 
 def name_parts(keywords: list[Keyword]) -> list[NamePart]:
-    """Return the best name for a group of keywords, followed by any that could be added to it."""
+    """Return the words or phrases from which to build the name of the theme with these keywords.
+
+    The best one comes first. The others could each follow it, as "toilets" does in "Showers and
+    toilets".
+    """
     votes: dict[str, list[Keyword]] = {}
     for keyword in keywords:
         if keyword.can_name:
@@ -198,8 +211,9 @@ def _details(keywords: list[Keyword], in_name: list[str], *, with_phrases: bool)
 
 
 def _definition(in_name: list[str], details: list[str], language: str) -> str:
-    """Write a theme's definition: a sentence in English, or a list of keywords in other
-    languages.
+    """Write a theme's definition from the words in its name and its other keywords (`details`).
+
+    In English it is a sentence, "Comments about ...". In other languages it is a list of the words.
     """
     if language != ENGLISH:
         return listed([*in_name, *details], language)

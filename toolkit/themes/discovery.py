@@ -68,8 +68,9 @@ class _Group:
 
     @cached_property
     def passages(self) -> NDArray[np.intp]:
-        """The positions of the passages that use any of the keywords, except those for places or
-        times.
+        """The positions in the sample of the sentences that use any of the group's keywords.
+
+        Keywords that only say where or when something happened are not counted.
         """
         uses = (each.term.passages for each in self.keywords if not each.is_setting)
         return np.unique([position for own in uses for position in own]).astype(np.intp)
@@ -104,12 +105,13 @@ class _Group:
 async def find_themes(
     space: Space, columns: Sequence[str], *, size: int | None, known: Codebook | None
 ) -> list[Code]:
-    """Find the themes of the table that `space` was made from, the largest first.
+    """Find the themes in a table's text, and return them as codes, the most common first.
 
     Args:
-        space: Holds a sample of the table's passages.
+        space: Holds the embedded passages (sentences or clauses) of a sample of the table's rows.
         columns: The table column of each passage in the sample.
-        size: The most themes to return. If None, all that are not slight, up to 20.
+        size: The largest number of themes to return. If None, every theme that enough rows mention
+            is returned, up to 20.
         known: Themes that this codebook already covers are left out.
     """
     keywords = await keywords_in(space)
@@ -127,9 +129,10 @@ async def find_themes(
 
 
 async def count_rows(book: Codebook, space: Space, copies: NDArray[Any]) -> list[float]:
-    """Count the rows that the matcher gives each code, when a row may get several.
+    """Count how many rows have each code of `book`, by running the matcher on `space.sample`.
 
-    `copies` says how many rows of the table each row of the sample stands for.
+    A row may get several codes. `copies` has a weight for each row of the sample: the number of
+    table rows that it represents.
     """
     counts: list[float] = (copies @ (await _code_sample(book, space)).chosen).tolist()
     return counts
@@ -172,10 +175,10 @@ def _merge_synonyms(groups: list[_Group]) -> list[_Group]:
 
 
 async def _merge_parts(groups: list[_Group], space: Space, columns: Sequence[str]) -> list[_Group]:
-    """Merge each group into a larger one that the matcher finds in most of the same passages.
+    """Merge each theme into a larger one, if most of its sentences also match the larger one.
 
-    Such a pair, like "wine" and "drinks", would be counted twice in a report. The groups are
-    given the largest first.
+    A pair such as "wine" and "drinks" would otherwise count the same remarks twice in a report.
+    Each group of keywords is one theme, and `groups` must be sorted from largest to smallest.
     """
     if len(groups) < 2:
         return groups
@@ -216,10 +219,11 @@ def _cluster(keywords: list[Keyword], sample: Passages) -> list[_Group]:
 
 
 def _keyword_vectors(keywords: list[Keyword], sample: Passages) -> Vectors:
-    """Join each keyword's own embedding to the mean embedding of its passages.
+    """Build a vector for each keyword, by which the keywords are clustered into themes.
 
-    A passage with many keywords counts less for each. Otherwise the items of a list, such as
-    "crime, housing and roads", would look like one topic.
+    It concatenates the keyword's own embedding and the mean embedding of the sentences that use it.
+    A sentence with many keywords gets less weight in that mean. Otherwise the items of a list, such
+    as "crime, housing and roads", would look like one topic.
     """
     uses = [keyword.term.passages for keyword in keywords]
     keywords_per_passage = np.bincount(np.concatenate(uses), minlength=len(sample.texts))
@@ -278,10 +282,12 @@ def _centroid_linkage(
 
 
 def _topics_among(groups: list[_Group]) -> list[_Group]:
-    """Return the groups that are topics, and not just verbs, adjectives, places or times.
+    """Return the groups of keywords that are real topics, and drop the others.
 
-    People mention a setting on their way to a topic. So a group is a topic after all if many of
-    its rows mention no other: "my card" is no setting in "How do I activate my card?".
+    A group is dropped if it is mostly verbs and adjectives, or mostly words that only give the
+    circumstances, such as places and times. A group of the second kind is kept if many of its rows
+    mention no other topic. For example, "my card" is often only a circumstance, but it is the topic
+    of "How do I activate my card?".
     """
     named = [group for group in groups if group.has_a_name]
     with_a_topic = {row for group in named if not group.is_mostly_setting for row in group.rows}

@@ -1,7 +1,8 @@
-"""What discovery knows of English: words that name no topic, and a word's role in its sentence.
+"""English word lists and rules for finding themes: words that name no topic, and words' roles.
 
-The roles come from the words on either side, with no parser. They are wrong for some single
-uses, and are meant to be averaged over all the uses of a term.
+A role says how a word is used in a sentence, for example as a noun or as a place. Roles are guessed
+from the neighbouring words, with no parser. A single guess may be wrong, so they are meant to be
+averaged over all the uses of a word.
 """
 
 import re
@@ -76,14 +77,17 @@ class Role(Enum):
 
 @cache
 def empty_words() -> frozenset[str]:
-    """The English words that cannot be part of a term."""
+    """Return the English words that cannot name a topic: stop words, and words such as "great"."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
     return frozenset(ENGLISH_STOP_WORDS) - _NOT_STOP_WORDS | VERDICTS | VAGUE_WORDS
 
 
 def roles(words: list[str], start: int, end: int) -> list[Role]:
-    """The roles of the term that runs from `start` up to `end` in a passage's words."""
+    """Guess how the word or phrase `words[start:end]` is used in its sentence.
+
+    For example, "food" in "the food was cold" is a noun, and is being judged.
+    """
     second_before, before, last, after = (
         words[position].lower() if 0 <= position < len(words) else ""
         for position in (start - 2, start - 1, end - 1, end)

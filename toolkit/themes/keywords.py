@@ -54,10 +54,13 @@ class Keyword:
     Attributes:
         vector: The embedding of the term, less the mean embedding of all terms.
         rows: How many rows of the sample use it.
-        topicality: How far its passages are about it.
+        topicality: How much the sentences that use the word are about it, measured as the
+            similarity of their embeddings to the word's own.
         is_setting: Whether it mostly says where or when something happened.
-        can_name: Whether it can start a theme, and be its name.
-        topic: The common topic that it speaks of, if the thesaurus has it or its translation.
+        can_name: Whether a theme may be built around this word and named after it. Most verbs and
+            adjectives do not qualify.
+        topic: The word's entry in our thesaurus of common topics, such as "cleanliness" for
+            "dirty", or None.
     """
 
     term: Term
@@ -86,12 +89,15 @@ class _Candidate(NamedTuple):
 
 
 def centred(passages: Passages) -> Vectors:
-    """The passages' embeddings, less what they all have in common, as unit vectors."""
+    """Return the passages' embeddings with their mean subtracted, scaled to unit length."""
     return unit(passages.encoded - passages.encoded.mean(axis=0))
 
 
 async def keywords_in(space: Space) -> list[Keyword]:
-    """Find the keywords of a table's sample, the one in most rows first."""
+    """Find the words and phrases that name topics in the sample of rows that `space` holds.
+
+    They are sorted by the number of rows that use them, the commonest first.
+    """
     terms = await off_loop(_common_terms, space)
     if not terms:
         return []
@@ -107,10 +113,11 @@ async def keywords_in(space: Space) -> list[Keyword]:
 
 
 async def distinctive_keywords(space: Space, passages: NDArray[np.intp]) -> list[Keyword]:
-    """The keywords that set some passages of the sample apart from the rest, the best first.
+    """Find the words that distinguish some sentences from the rest of the sample, the best first.
 
-    A keyword's `rows` are counted in those passages, and its `topicality` is the share of its uses
-    that are there. This needs no encoder that knows what words mean.
+    `passages` has the positions of those sentences in `space.sample`. In each returned keyword,
+    `rows` counts only the rows of those sentences, and `topicality` is the share of the word's uses
+    that fall in them. The ranking uses only word counts, so it works with any kind of embedding.
     """
     sample, inside = space.sample, set(passages.tolist())
     found = []
@@ -171,10 +178,11 @@ def _measured(terms: Sequence[Term], vectors: Vectors, sample: Passages) -> list
 
 
 async def _translated(candidates: list[_Candidate], space: Space) -> list[_Candidate]:
-    """Apply what is known of English words to their translations.
+    """Filter and label non-English candidate keywords, by comparing them with English word lists.
 
-    The multilingual encoder places "toll" beside "great" and "Preis" beside "price". So the first
-    is left out as a mere verdict, and the second gets its topic.
+    The multilingual encoder gives a word and its translation similar vectors. German "toll" is
+    close to "great", which names no topic, so it is dropped. "Preis" is close to "price", so it is
+    given the thesaurus topic of that name. English candidates are returned unchanged.
     """
     topics, vague_words = all_topics(), sorted(english.VAGUE_WORDS)
     words = [topic.name for topic in topics] + vague_words + sorted(english.VERDICTS)
@@ -193,10 +201,11 @@ async def _translated(candidates: list[_Candidate], space: Space) -> list[_Candi
 
 
 def _without_subject(candidates: list[_Candidate], sample: Passages) -> list[_Candidate]:
-    """Drop the term that the whole table is about, such as "hotel", with its synonyms and phrases.
+    """Drop the word that the whole table is about, such as "hotel" in hotel reviews.
 
-    The subject is the commonest term, if that also sums up the table clearly better than any
-    other term does, even in the passages that do not use it.
+    Its synonyms, and the phrases that contain it, are dropped too. Only the commonest candidate can
+    be that word. Its embedding must be clearly closer to the table's mean embedding than any other
+    common word's is, and also be close to the mean of the sentences that do not use it.
     """
     if not candidates or (first := candidates[0]).rows < _SUBJECT_ROWS * len(sample.wholes):
         return candidates
@@ -221,17 +230,20 @@ def _is_topical(candidate: _Candidate, table_rows: int) -> bool:
 
 
 def _is_misread(candidate: _Candidate, table_rows: int) -> bool:
-    """Whether a non-English word is a keyword even though its own embedding suggests it is not.
+    """Return whether a non-English word should be a keyword although its embedding says otherwise.
 
-    Such a word still shows itself by being very common, or by how alike its passages are.
+    The encoder can misunderstand a single foreign word. So the word is accepted anyway if it is a
+    very common noun, or if the sentences that use it are similar to each other.
     """
     is_common = candidate.rows > _COMMON_SHARE * table_rows and candidate.term.names_a_thing
     return candidate.term.language != ENGLISH and (is_common or candidate.coherence > _ALIKE)
 
 
 def _is_setting(candidate: _Candidate, *, in_stories: bool) -> bool:
-    """Whether a term mostly says where or when something happened, as "flight" in "on my
-    flight".
+    """Return whether a word mostly says where or when something happened, and so is no topic.
+
+    An example is "flight" in "the food on my flight". `in_stories` is true if the table's rows are
+    several sentences long, in which case more words are judged to be of this kind.
     """
     term = candidate.term
     if term.language != ENGLISH:

@@ -1,10 +1,9 @@
-"""The matcher for one question: it gives rows their codes, and learns from what a person says.
+"""The matcher: assigns the codes of one answer field to rows, without a language model.
 
-It works in three steps:
-
-1. `scoring` compares each passage with the codes' descriptions.
-2. `teaching` corrects those scores by a person's yes-or-no answers about passages.
-3. `coder` corrects the rows' scores by the rows that a person has checked in full.
+It splits each row into passages (sentences or clauses), and then works in three steps. First,
+`scoring` measures how similar each passage is to each code's description. Second, `teaching`
+adjusts those scores, using a person's yes-or-no answers to "Is this passage about this code?".
+Third, `coder` adjusts each row's scores, using the rows whose codes a person has reviewed in full.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -43,9 +42,11 @@ class Lessons:
     """What a person has taught the matcher about one answer column. Rows are keyed by their text.
 
     Attributes:
-        checks: The right mentions of each checked row.
-        unjudged: For a checked row, the codes that were added or redefined after its check.
-        answers: Yes-or-no answers about passages, oldest first.
+        checks: For each row that a person has reviewed, the codes (and any tones) that are right
+            for it.
+        unjudged: For a reviewed row, the codes that were added or redefined after the review, so
+            that it says nothing about them.
+        answers: The person's yes-or-no answers on whether a sentence is about a code, oldest first.
     """
 
     checks: Mapping[str, Sequence[Mention]] = field(default_factory=dict)
@@ -54,7 +55,7 @@ class Lessons:
 
     @property
     def checked_texts(self) -> list[str]:
-        """The checked rows to learn from: all, or a random choice of as many as the coder takes."""
+        """The texts of the reviewed rows to train on. Of over 4,000, a random 4,000 are used."""
         return in_own_order(self.checks)[:MOST_EXAMPLES]
 
 
@@ -75,7 +76,10 @@ class Matches(NamedTuple):
 
 
 class Matcher:
-    """Codes rows with the values of one enum. Make it with `Matcher.fit`.
+    """Assigns codes to rows by comparing their text with each code's description.
+
+    It uses embeddings and no language model, and can learn from a person's reviews. Create one with
+    `Matcher.fit`.
 
     Attributes:
         codes: The values that it chooses among, in the order of the columns of `Matches`.
@@ -126,7 +130,7 @@ class Matcher:
         return matcher
 
     async def learn(self, lessons: Lessons) -> None:
-        """Learn from the answers about passages, and then from the checks of whole rows."""
+        """Train on a person's yes-or-no answers about sentences, then on fully reviewed rows."""
         self._answers = [answer for answer in lessons.answers if answer.code in self.codes]
         if self._answers:
             passages = await self._space.read(in_own_order(a.text for a in self._answers))
@@ -142,7 +146,11 @@ class Matcher:
             await off_loop(self._coder.fit, examples, targets)
 
     async def predict(self, passages: Passages) -> Matches:
-        """Code the rows of these passages. A checked row is coded without its own check."""
+        """Choose the codes of each row whose sentences are in `passages`.
+
+        A row that a person has reviewed is predicted as if that review were not in the training
+        data, so that the reviews can still measure the accuracy.
+        """
         passage_scores = await self.passage_scores(passages)
         scores, chosen, margins = await off_loop(
             self._coder.predict, self._rows(passages, passage_scores)
@@ -151,12 +159,18 @@ class Matcher:
         return Matches(chosen[:, codes], scores[:, codes], margins.clip(max=1), passage_scores)
 
     async def evidence(self, passages: Passages) -> list[Evidence]:
-        """For each code, the passages as they look before any lesson."""
+        """Return, for each code, the input that is needed to learn it from yes-or-no answers.
+
+        That is each passage's vector, and the log-odds that the passage is about the code, judged
+        from the code's description alone.
+        """
         return self._evidence(passages, await self._scorer.score(passages))
 
     def located(self, answers: Iterable[YesOrNo], passages: Passages) -> dict[int, dict[int, bool]]:
-        """Index the yes-or-no answers about these passages by code number, then by passage
-        position.
+        """Find which of `passages` each of a person's yes-or-no `answers` refers to.
+
+        Returns {position of the code: {position of the passage: answer}}. Answers about other rows
+        are left out.
         """
         row_of = {text: row for row, text in enumerate(passages.wholes)}
         found: dict[int, dict[int, bool]] = {}
@@ -172,7 +186,11 @@ class Matcher:
         return [Evidence(vectors, column) for column in log_odds.T]
 
     async def passage_scores(self, passages: Passages) -> Scores:
-        """The log-odds that each passage is about each code, after the yes-or-no answers."""
+        """Return the log-odds that each passage is about each code.
+
+        They start from the passage's similarity to the code's description, and are adjusted by what
+        was learned from a person's yes-or-no answers.
+        """
         scores = await self._scorer.score(passages)
         if not self._classifiers:
             return scores
@@ -217,7 +235,10 @@ class Matcher:
 
 
 def passage_at(passages: Passages, row: int, start: int, end: int) -> int:
-    """The position of the row's passage that overlaps most with these characters of the row."""
+    """Find the passage of a row that overlaps most with the row's characters `start` to `end`.
+
+    Returns its position in `passages`.
+    """
     own = passages.bounds[row]
 
     def overlap(position: int) -> int:
@@ -234,6 +255,9 @@ def span_of(passages: Passages, position: int) -> tuple[int, int]:
 
 
 def _best_rival(scores: Scores) -> Scores:
-    """For each passage and code, the best score of another code, or 0 for "none" if higher."""
+    """For each passage and code, return the highest score that any other code has for that passage.
+
+    The result is at least 0, which is the score of having no code.
+    """
     second, first = np.sort(np.pad(scores, [(0, 0), (0, 1)]))[:, -2:].T[:, :, None]
     return np.asarray(np.where(scores == first, second, first))

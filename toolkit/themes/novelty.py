@@ -1,10 +1,13 @@
-"""Find new topics: groups of recent rows that have hardly any earlier row among them.
+"""Finds new topics: groups of similar recent rows that have hardly any earlier row among them.
 
-The method is a scan statistic. Around each recent passage, the rows are taken from the nearest
-outward, and Wald's sequential test asks whether they are far more often recent than the table's
-rows are. By Ville's inequality and a Bonferroni bound over the passages, two waves that do not
-differ give a topic at most once in twenty times. The best group is then fitted to its own centre,
-and is new only if earlier rows are still rare in it. Otherwise it is an old topic that has grown.
+The method is a scan statistic. Starting from each recent sentence, the other rows are visited from
+the most similar outward. Wald's sequential test asks whether recent rows are far more common among
+them than in the whole table. By Ville's inequality, with a Bonferroni correction for the number of
+starting sentences, the chance of finding a topic is at most 5% if recent and earlier rows do not
+differ.
+
+The best group is then refined around its own centre. It counts as new only if earlier rows are
+still rare in it. Otherwise it is an old topic that has grown.
 
 The constants were chosen as docs/figures.md describes.
 """
@@ -39,8 +42,10 @@ _SAME_TOPIC = 0.6  # the cosine between two groups' centres from which they are 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A region of embedding space: at least `threshold` along `direction`, measured from
-    `middle`.
+    """A cone-shaped region of embedding space, which holds the sentences of one topic.
+
+    A vector is inside if, after subtracting `middle` (the table's mean vector), its cosine with
+    `direction` is at least `threshold`.
     """
 
     middle: Vectors
@@ -57,9 +62,11 @@ class NewTopic:
     """A group of recent rows that is unlike the earlier ones.
 
     Attributes:
-        regions: Where its passages lie.
-        centre: The mean direction of its passages from the table's mean.
-        p_value: An upper bound on the chance of so clear a group, if the waves do not differ.
+        regions: The regions of embedding space that hold the topic's sentences.
+        centre: A unit vector that points from the table's mean embedding to the mean of the topic's
+            sentences.
+        p_value: An upper bound on the chance of finding so clear a group, if recent and earlier
+            rows do not really differ.
     """
 
     regions: list[Region]
@@ -75,10 +82,11 @@ class NewTopic:
 
 
 async def new_topics_in(space: Space, is_recent: Flags) -> list[NewTopic]:
-    """Find the sample's new topics, the clearest first. `is_recent` has an item for each row.
+    """Find topics that occur in recent rows but hardly in earlier ones, the clearest first.
 
-    Recent rows can stand apart by their order numbers or dates alone. So a topic must be found
-    again once the numbers are taken out.
+    `is_recent` has a flag for each row of `space.sample`. Recent rows can look different merely
+    because of their order numbers or dates. So a topic is returned only if it is found again after
+    all numbers are removed from the texts.
     """
     sample = space.sample
     topics = _topics_in(sample, is_recent)
@@ -105,10 +113,13 @@ def _topics_in(sample: Passages, is_recent: Flags) -> list[NewTopic]:
 async def is_covered(
     topic: NewTopic, space: Space, is_recent: Flags, code: Description, has_code: Flags
 ) -> bool:
-    """Whether a code is already about the topic, and has not merely swallowed its rows.
+    """Return whether an existing code already describes a topic that seems to be new.
 
-    It is if it has most of the topic's rows, and its description fits those well, and better than
-    it fits most of the earlier rows that have the code. Spelling cannot show how well it fits.
+    `has_code` flags the sample's rows that were given the code. Most of the topic's rows must be
+    among them. That alone is not enough, since the code may only have been the least bad choice. So
+    its description must also be similar to the topic's rows, and more so than to most of the
+    earlier rows that have the code. With n-gram embeddings, which reflect only spelling, just that
+    last comparison is made.
     """
     sample = space.sample
     in_topic, earlier = is_recent & (topic.depths(sample) >= 0), has_code & ~is_recent
@@ -126,7 +137,7 @@ async def is_covered(
 
 
 async def code_for(topic: NewTopic, space: Space, is_recent: Flags) -> Code:
-    """A code for the topic, named by the words that set it apart."""
+    """Build a `Code` for a new topic, named after the words that set its rows apart."""
     sample = space.sample
     passages = np.flatnonzero((topic.passage_depths(sample) >= 0) & is_recent[sample.rows])
     keywords = await distinctive_keywords(space, passages)
@@ -171,7 +182,10 @@ class _Scan:
             self._is_free |= ~self._is_recent
 
     def _nearest_rows(self, seeds: NDArray[np.intp]) -> NDArray[np.intp]:
-        """For each seed, the other rows that have the nearest passages, the nearest first."""
+        """For each passage in `seeds`, list the most similar other rows, the most similar first.
+
+        A row is as similar as its most similar passage.
+        """
         cosines = self._by_row(self._vectors @ self._vectors[seeds].T).T.copy()
         cosines[np.arange(len(seeds)), self._sample.rows[seeds]] = -np.inf
         count = min(_NEAREST_ROWS, cosines.shape[1] - 1)
@@ -182,12 +196,11 @@ class _Scan:
     def _fitted(
         self, direction: Vectors, rows: NDArray[np.intp]
     ) -> tuple[Region, NDArray[np.intp]]:
-        """Refine the region of a candidate topic, and return it with its rows.
+        """Refine a candidate topic, and return its region of embedding space and the rows in it.
 
-        Each round turns `direction` toward the topic's rows and away from the nearest earlier rows
-        (Rocchio's method).
-
-        Each round then draws the edge where the evidence for the group is greatest.
+        It repeats two steps. First, `direction` is turned toward the topic's recent rows, and away
+        from the most similar earlier rows (Rocchio's method). Then the region's boundary is put
+        where the excess of recent rows inside it is statistically strongest.
         """
         for _ in range(_FITTING_ROUNDS):
             members = rows[self._is_open_recent(rows)]
@@ -215,11 +228,11 @@ class _Scan:
         return bool(is_sizeable and recent >= _LEAST_RATIO * self._odds * (len(rows) - recent))
 
     def _by_row(self, cosines: Scores) -> Scores:
-        """Each row's highest cosine, from an array with a line for each passage."""
+        """Reduce `cosines`, which has a line for each passage, to each table row's maximum."""
         cosines[~self._has_text] = -1
         return np.asarray(np.maximum.reduceat(cosines, self._sample.starts))
 
     def _mean_passage(self, rows: NDArray[np.intp], direction: Vectors) -> Vectors:
-        """The mean of these rows' passages, taking from each the one nearest to a direction."""
+        """Take from each of `rows` the passage most like `direction`, and average the vectors."""
         own = (self._vectors[self._sample.bounds[row]] for row in rows.tolist())
         return np.asarray(np.mean([each[(each @ direction).argmax()] for each in own], axis=0))

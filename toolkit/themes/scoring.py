@@ -1,7 +1,7 @@
-"""First scores: how well each passage fits each code, judged from the codes' descriptions alone.
+"""Scores how well each passage (a sentence or clause) fits each code, from its description alone.
 
-Every score is in log-odds, so a passage is more likely than not to be about a code above 0.
-The constants were chosen as docs/figures.md describes.
+Every score is in log-odds, so a score above 0 means that the passage is more likely than not to be
+about the code. The constants were chosen as docs/figures.md describes.
 """
 
 import re
@@ -51,9 +51,9 @@ class Description(NamedTuple):
 
     @classmethod
     def of(cls, value: Any, enum: Mapping[str, Any]) -> Self:
-        """Read one enum value's name, definition and examples.
+        """Read the name, definition and examples of the code `value` from the schema `enum`.
 
-        A numeric code is named by its definition.
+        If the value has no letters, as with the code 3, its definition is used as its name.
         """
         name = str(value).replace("_", " ")
         definition = _EXCLUSION.sub("", enum.get("definitions", {}).get(str(value)) or "")
@@ -81,7 +81,8 @@ class Words(NamedTuple):
 
     Attributes:
         vectors: One vector for each distinct word.
-        numbers: The words of all passages in a row, as positions in `vectors`.
+        numbers: The words of all passages, one passage after another, each given as its position in
+            `vectors`.
         starts: Where each passage begins in `numbers`.
     """
 
@@ -100,7 +101,10 @@ def words_in(text: str) -> list[str]:
 
 
 async def embed_words(texts: Sequence[str], space: Space) -> Words:
-    """Embed the words of each text. A text with no word counts as one word."""
+    """Split each text into words, and embed each distinct word.
+
+    A text that has no words, such as a lone emoji, is embedded whole as if it were one word.
+    """
     words = await off_loop(lambda: [_distinct_words(text) for text in texts])
     positions: dict[str, int] = {}
     numbers = [positions.setdefault(word, len(positions)) for own in words for word in own]
@@ -121,10 +125,12 @@ async def embed_codes(descriptions: Sequence[Description], space: Space) -> list
 
 
 class Background:
-    """The directions in embedding space that a table's texts share: common words, and its subject.
+    """Removes from embeddings what all of a table's texts have in common.
 
-    In hotel reviews, every sentence is somewhat like "Where the hotel is". With the two directions
-    projected out, a similarity means about the same in any table, so one threshold serves all.
+    That is two directions: the mean of common words such as "the", and the mean of the table's own
+    sentences. In hotel reviews, for example, every sentence is somewhat similar to any code that
+    mentions a hotel. With both directions projected out, a cosine similarity means about the same
+    in any table, so one threshold works for all tables.
     """
 
     def __init__(self, common_words: Vectors, sample: Vectors) -> None:
@@ -138,11 +144,11 @@ class Background:
         return cls(await space.embed(_COMMON_WORDS.split()), space.sample.vectors)
 
     def likeness(self, vectors: Vectors) -> Scores:
-        """How close each vector is to the table's subject."""
+        """Return each vector's similarity to the mean embedding of the table's sentences."""
         return np.asarray(self._strengths[1] * vectors @ self._subject)
 
     def removed_from(self, vectors: Vectors) -> Vectors:
-        """The vectors without the background, as unit vectors."""
+        """Remove from `vectors` the directions that all texts share, and return unit vectors."""
         return unit(vectors - (vectors @ self._directions * self._strengths) @ self._directions.T)
 
 
@@ -161,10 +167,12 @@ class IndependentScorer:
         self._key_words = [*map(self._weighted_words, codes, self._centres)]
 
     def _weighted_words(self, code: CodeVectors, centre: Vectors) -> Vectors:
-        """Return the vectors of a code's words, scaled by how well each identifies it (at most 1).
+        """Return the vectors of the words in a code's description, each scaled by a weight up to 1.
 
-        In "Location: where the hotel is", "the" tells little because it is unlike the whole code,
-        and "hotel" because it is nearer to the table's subject than the code's name is.
+        The weight says how well the word identifies the code. In "Location: where the hotel is",
+        "the" gets little weight, because it is unlike the description as a whole (`centre`).
+        "hotel" gets little too, because it is more typical of the whole table than the code's name
+        is.
         """
         words = self._background.removed_from(code.words)
         excess = self._background.likeness(code.words) - self._background.likeness(code.name)
@@ -184,16 +192,18 @@ class IndependentScorer:
 
 
 class NearestCodeScorer:
-    """Ranks the codes against each other, for a question that gives each row one code.
+    """Scores passages for codes that compete with each other, because each row gets only one code.
 
-    It runs k-means from the codes' descriptions, which moves each code toward the table's own way
-    of saying it. Only passages that fit a code on its own take part, so a code cannot drift toward
-    a topic that the codebook lacks.
+    It runs k-means on the table's passages, starting from the codes' descriptions. That moves each
+    code's vector toward the wording that the table really uses for it. A passage counts toward a
+    code only if it also resembles the code's description, so a code cannot drift toward a topic
+    that the codebook lacks.
 
     Args:
         codes: The vectors of the codes' descriptions.
         sample: Passages of the table.
-        own_scores: The `IndependentScorer`'s scores for those passages.
+        own_scores: For each of those passages and each code, the log-odds that it is about the
+            code, judged without regard to the other codes.
     """
 
     def __init__(self, codes: Sequence[CodeVectors], sample: Passages, own_scores: Scores) -> None:
@@ -206,9 +216,10 @@ class NearestCodeScorer:
             self._centres = unit(_DESCRIPTION_WEIGHT * described + means)
 
     def score(self, passages: Passages, own_scores: Scores) -> Scores:
-        """Score each passage for each code.
+        """Return a score for each passage and code, by which the codes are ranked for the passage.
 
-        Its highest score is the log-odds that any code fits it.
+        The scores are shifted so that a passage's highest score equals the highest of its
+        `own_scores`, which is the log-odds that it fits a code at all.
         """
         nearness = _LOG_ODDS_PER_SIMILARITY * passages.placed @ self._centres.T
         ranking = nearness + _OWN_SCORE_WEIGHT * own_scores
@@ -242,8 +253,10 @@ class DescriptionScorer:
 
 
 def _centre(code: CodeVectors) -> Vectors:
-    """Return one vector for a code: the sum of its name, its full description and its
-    mean example.
+    """Combine the embeddings of a code's description into one vector.
+
+    It is the sum of the vectors of the name, of the name with its definition, and of the mean
+    example.
     """
     examples = code.examples.sum(axis=0) / max(len(code.examples), 1)
     return np.asarray(code.name + code.in_full + examples)

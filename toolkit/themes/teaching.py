@@ -1,7 +1,8 @@
-"""Learn one code from yes-or-no answers about passages, and choose what to ask next.
+"""Learns one code from a person's yes-or-no answers about sentences, and chooses what to ask next.
 
 The learner is Bayesian logistic regression (a Gaussian process classifier with Laplace's
-approximation), whose prior mean is the first score. Questions are chosen by uncertainty sampling.
+approximation). Its prior mean is the score that a sentence gets from its similarity to the code's
+description. The next sentence to ask about is the one that the learner is least sure of.
 """
 
 from collections.abc import Mapping
@@ -27,8 +28,10 @@ _SAME_TEXT = 0.999  # a cosine
 
 
 class Evidence(NamedTuple):
-    """The input for learning one code: passages' unit `vectors`, and their `log_odds` before
-    teaching.
+    """The features of some passages (sentences), from which one code is learned.
+
+    `vectors` has their unit embeddings. `log_odds` says how likely each is to be about the code,
+    judged from the code's description, before any answers from a person.
     """
 
     vectors: Vectors
@@ -60,18 +63,18 @@ class PassageClassifier:
 
     @classmethod
     def of(cls, passages: Evidence, answers: Mapping[int, bool]) -> Self:
-        """The classifier that has learned from the answers about the passages at some positions."""
+        """Train a classifier on `answers`, which maps positions in `passages` to yes or no."""
         return cls(passages.take(list(answers)), np.array(list(answers.values()), dtype=bool))
 
     def corrections(self, passages: Evidence) -> Scores:
-        """What to add to each passage's log-odds."""
+        """Return what to add to each passage's log-odds for the code, given a person's answers."""
         return np.asarray(_covariance(passages, self._answered) @ self._weights)
 
     def doubt(self, passages: Evidence) -> Scores:
-        """How unsure it is of each passage, from 0 to 1.
+        """Return how unsure the classifier is of each passage, from 0 (sure) to 1 (a coin toss).
 
-        Of two passages with the same score, the one that is less like any answered one is in more
-        doubt (MacKay's moderated probability).
+        If two passages have the same score, the one that is less like those that the person has
+        answered gets the higher doubt (MacKay's moderated probability).
         """
         covariance = _covariance(passages, self._answered)
         prior = _SHIFT_VARIANCE + _SCALE_VARIANCE * passages.log_odds**2 + _DIRECTION_VARIANCE
@@ -82,14 +85,18 @@ class PassageClassifier:
 
 
 class ActiveLearner:
-    """Follows the teaching of one code: what to ask next, and whether answers still matter.
+    """Chooses which sentence to ask a person about next, while they teach the matcher one code.
+
+    Each question is whether a passage (a sentence or clause) is about the code. The learner also
+    tells when more answers are unlikely to change which rows get the code.
 
     Args:
         passages: The passages of the rows that may be asked about.
         rows: The position of each passage's row, in rising order.
 
     Attributes:
-        answers: By the passage's position and oldest first: True, False, or None for "can't tell".
+        answers: Maps the position of each passage that was asked about to the person's answer,
+            oldest first. An answer is True, False, or None for "can't tell".
     """
 
     def __init__(self, passages: Evidence, rows: NDArray[np.intp]) -> None:
@@ -98,9 +105,11 @@ class ActiveLearner:
         self.answers: dict[int, bool | None] = {}
 
     def most_doubtful(self, is_askable: Flags) -> int | None:
-        """The position of the passage to ask about, or None if every row has been asked about.
+        """Return the position of the passage to ask a person about next, or None if none is left.
 
-        A row has a code if its best passage has, so only each row's best passage is considered.
+        It is the passage that the classifier is least sure of, among those that `is_askable`
+        allows, in rows that were not asked about yet. Only the highest scoring passage of each row
+        is considered, since that one decides whether the row gets the code.
         """
         known = self._known()
         classifier = PassageClassifier.of(self._passages, known)
@@ -120,7 +129,11 @@ class ActiveLearner:
         return self._rows_with_code(self._known())
 
     def has_settled(self) -> bool:
-        """Whether more answers are unlikely to change much (the stabilizing predictions rule)."""
+        """Return whether the person can stop answering yes-or-no questions about this code.
+
+        That is so after 30 answers. From 15 answers on, it is also so if the last five changed the
+        decision for at most a tenth of the rows that have the code.
+        """
         known = list(self._known().items())
         if len(self.answers) >= _MOST_ANSWERS or len(known) < _FEWEST_ANSWERS:
             return len(self.answers) >= _MOST_ANSWERS

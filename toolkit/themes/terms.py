@@ -28,8 +28,9 @@ class Term:
         language: The language of the passage in which the term was first seen.
         passages: The positions of the passages that use the term.
         spellings: How often each form is written.
-        phrases: How often it is used with each content word before or after it.
-        roles: In English, how often the term has each grammatical role that `english` detects.
+        phrases: Counts the two-word phrases that it forms with a neighbouring word, such as "hot
+            shower" for "shower".
+        roles: For an English term, how often it is used in each way, such as a noun or a place.
     """
 
     language: str
@@ -40,7 +41,7 @@ class Term:
 
     @cached_property
     def text(self) -> str:
-        """The usual form. It has capitals only if the term is nearly always written with them."""
+        """The term's commonest form, in lower case unless it nearly always has capitals."""
         forms = Counter[str]()
         for spelling, count in self.spellings.items():
             forms[spelling.lower()] += count
@@ -52,12 +53,16 @@ class Term:
 
     @cached_property
     def topic(self) -> Topic | None:
-        """The common topic that the term speaks of, if the thesaurus has it."""
+        """The term's entry in our English thesaurus, such as "cleanliness" for "dirty", or None."""
         return topic_of(self.text) if self.language == ENGLISH else None
 
     @property
     def name(self) -> str:
-        """The term as the name of a theme: "cleanliness" for "dirty", but mostly just its text."""
+        """The name that a theme built on this term would get.
+
+        It is the thesaurus's name if there is one, such as "cleanliness" for "dirty", and otherwise
+        the term itself.
+        """
         return self.topic.name if self.topic else self.text
 
     @property
@@ -70,7 +75,10 @@ class Term:
 
     @property
     def names_a_thing(self) -> bool:
-        """Whether it is a noun, or has one. True in languages in which we cannot tell."""
+        """Whether the term is a noun, or can be named by one, as "dirty" can by "cleanliness".
+
+        This is judged only in English and German. In other languages it is always True.
+        """
         if self.language == ENGLISH:
             is_noun = self.share(english.Role.NOUN) > _NOUN_SHARE
             is_phrasal = self.text.endswith((" up", "-up", " in", "-in", " out", "-out"))
@@ -83,7 +91,10 @@ class Term:
 
 
 class _Token(NamedTuple):
-    """The words from `start` up to `end` of a passage. Only content words have a `stem`."""
+    """A word or fixed phrase: the words from position `start` up to `end` of a sentence.
+
+    `stem` is empty for punctuation and for words that can name no topic, such as "the".
+    """
 
     stem: str
     start: int
@@ -185,7 +196,11 @@ def _joined(tokens: list[_Token], phrases: set[tuple[str, str]]) -> list[_Token]
 
 
 def _credit_last_words(terms: dict[str, Term]) -> None:
-    """In English, count "public safety" as a use of "safety" too, if that is a term of its own."""
+    """Count the sentences that use an English phrase as uses of its last word too, in place.
+
+    For example, "public safety" then counts toward "safety". This is done only if the word is also
+    common on its own.
+    """
     in_phrases: defaultdict[str, set[int]] = defaultdict(set)
     for stem, term in terms.items():
         if " " in stem and term.language == ENGLISH:

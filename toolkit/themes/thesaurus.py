@@ -11,14 +11,20 @@ _ONLY_SINGULAR = frozenset(["service", "content"])
 
 
 class Topic(NamedTuple):
-    """A topic's `name`, and the `theme` that it shares with topics that mean much the same."""
+    """An entry of the thesaurus: a common topic's standard `name`, such as "cleanliness".
+
+    Topics that mean much the same, such as "wifi" and "internet", have the same `theme`.
+    """
 
     name: str
     theme: str
 
 
 def topic_of(term: str) -> Topic | None:
-    """The topic that a word or phrase speaks of. An unlisted phrase goes by its last word."""
+    """Look up an English word or phrase in the thesaurus, and return its topic, or None.
+
+    If a phrase is not listed, its last word is looked up instead.
+    """
     term = term.lower()
     return _topics().get(term) or _topics().get(term.rpartition(" ")[2])
 

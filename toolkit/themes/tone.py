@@ -1,9 +1,11 @@
-"""Classifies passages as positive, negative or neutral, from the matcher's embeddings.
+"""Classifies passages (sentences or clauses) as positive, negative or neutral, from embeddings.
 
-Two logistic regressions ship for each encoder: is a passage a plain statement, and if it is not, is
-it praise or a complaint? training/train_tone.py trains them, and credits their data. A person's
-checks then correct both. Nothing here sees a rating: a tone that was learned from the score could
-not be used to explain the score.
+Rowsight ships two logistic regressions for each encoder. The first says whether a passage is
+neutral. The second says, if it is not, whether it is praise or a complaint. training/train_tone.py
+trains them, and credits their data. Both are then adjusted to the tones that a person has reviewed.
+
+A table's ratings, such as stars, are never used here. Reports use the tones to explain the ratings,
+which would be circular if the tones had been learned from them.
 """
 
 import json
@@ -32,7 +34,7 @@ _FOLDS = 5
 
 
 class CheckedTone(NamedTuple):
-    """A person's tone for one mention: the positions of its row and code, and the tone."""
+    """The `tone` that a person says a row has toward a code. `row` and `code` are positions."""
 
     row: int
     code: int
@@ -40,8 +42,10 @@ class CheckedTone(NamedTuple):
 
 
 class TonedMention(NamedTuple):
-    """One mention of a code: the code's index, the tone, and the index of the best
-    passage for it.
+    """A code that was found in a row, with the row's `tone` toward it, such as "negative".
+
+    `code` is the code's position in the list of codes. `passage` is the position of the sentence
+    that shows it best.
     """
 
     code: int
@@ -65,10 +69,10 @@ class ToneModel:
         self._fold_of: dict[str, int] = {}
 
     def fit(self, passages: Passages, code_scores: Numbers, checks: Iterable[CheckedTone]) -> Self:
-        """Learn from checked tones.
+        """Adjust the built-in tone models to the tones that a person has reviewed.
 
-        A checked row later gets its tones from a model that did not see its check, so that the
-        checks can still measure the accuracy.
+        A reviewed row later gets its tones from a model that was trained without it
+        (cross-validation), so that the reviews can still measure the accuracy.
 
         Args:
             passages: The passages of the checked rows.
@@ -98,13 +102,15 @@ class ToneModel:
     def mentions(
         self, passages: Passages, code_scores: Numbers, certainty: Numbers, *, both: bool
     ) -> list[list[TonedMention]]:
-        """Return each row's mentions, in the order of the codes.
+        """For each row, list the codes that it was given, each with its tone and best sentence.
 
         Args:
             passages: The passages of the rows.
             code_scores: The log-odds that each passage is about each code.
-            certainty: The probability that each row has each code, and 0 if it was not given it.
-            both: Whether a code that is praised and faulted in one row may be listed twice.
+            certainty: For each row and code, the probability that the code is right. It is 0 for
+                codes that the row was not given, and those are not listed.
+            both: If true, a row that both praises and criticises a code lists it twice, once with
+                each tone. This does not apply if "mixed" is an allowed tone.
         """
         neutral, positive = self._log_odds(passages, code_scores.shape[1])
         fits, bounds = _sigmoid(code_scores), passages.bounds
@@ -142,10 +148,12 @@ class ToneModel:
     def _tones(
         self, neutral: Numbers, positive: Numbers, about_code: Numbers
     ) -> list[tuple[str, int]]:
-        """One code's tones in one row, the clearest first, each with the passage that shows it.
+        """Decide one row's tones toward one code, as (tone, passage) pairs, the clearest first.
 
-        A passage shows a tone with the probability that it is about the code, is an opinion, and
-        leans that way. So a faint complaint that barely fits the code is no complaint about it.
+        The arguments have a value for each passage of the row. A passage's support for a tone is
+        the probability that it is about the code, is not neutral, and has that tone. A tone is
+        returned if some passage supports it enough. If none does, the result is neutral if that is
+        allowed, and otherwise the better supported tone.
         """
         opinions = about_code * _sigmoid(-neutral)
         evidence = {
@@ -159,8 +167,10 @@ class ToneModel:
         return [(tone, int(evidence[tone].argmax())) for tone in shown or ranked[:1]]
 
     def _log_odds(self, passages: Passages, codes: int) -> tuple[Numbers, Numbers]:
-        """Return two arrays of log-odds by passage and code: of neutral, and of positive if not
-        neutral.
+        """Return two arrays of log-odds, with a line for each passage and a column for each code.
+
+        The first says whether the passage is neutral. The second says whether it is positive rather
+        than negative, supposing that it is not neutral.
         """
         features = self._features(passages)
         odds = np.repeat(features[:, :2, None], codes, axis=2)
@@ -172,8 +182,10 @@ class ToneModel:
         return odds[:, 0], odds[:, 1]
 
     def _features(self, passages: Passages) -> Numbers:
-        """For each passage: the two log-odds of the built-in tone models, its vector, and its row's
-        mean.
+        """Build the matrix from which tones are predicted, with a line for each passage.
+
+        Its columns are the built-in models' log-odds of neutral and of positive, then the passage's
+        embedding, then the mean embedding of its row.
         """
         vectors = passages.encoded
         row_means = passages.means(vectors)[passages.rows]
@@ -189,8 +201,10 @@ _TARGETS = {NEGATIVE: (0, 0), NEUTRAL: (1, np.nan), POSITIVE: (0, 1), MIXED: (0,
 
 
 class _Correction(NamedTuple):
-    """Weights, learned from checks, that adjust the two built-in tone models by feature and by
-    code.
+    """An adjustment to the two built-in tone models, learned from a person's reviews.
+
+    `by_feature` has weights for a passage's features, and `by_code` has a constant for each code.
+    Each has two lines: one for the log-odds of neutral, and one for those of positive.
     """
 
     by_feature: Numbers
@@ -205,12 +219,19 @@ class _Correction(NamedTuple):
         return cls(*np.hsplit(weights, [features.shape[1]]))
 
     def of(self, features: Numbers) -> Numbers:
-        """The change in the log-odds, for each passage, head and code."""
+        """Return what to add to the built-in log-odds, as an array of shape (passages, 2, codes).
+
+        The middle axis holds the log-odds of neutral, and those of positive.
+        """
         return (features @ self.by_feature.T)[:, :, None] + self.by_code
 
 
 def _logistic_regression(inputs: Numbers, offsets: Numbers, targets: Numbers) -> Numbers:
-    """The weights of a ridge logistic regression with an offset, which scikit-learn lacks."""
+    """Fit a logistic regression with an L2 penalty, and return its weights.
+
+    `offsets` are fixed log-odds that are added to each prediction, which scikit-learn does not
+    support. Examples whose target is NaN are ignored.
+    """
     from scipy.optimize import minimize
 
     known = ~np.isnan(targets)
@@ -227,22 +248,27 @@ def _logistic_regression(inputs: Numbers, offsets: Numbers, targets: Numbers) ->
 
 @cache
 def _shipped_heads() -> dict[str, Numbers]:
-    """Load the weights of the two built-in tone models for each encoder. The intercept
-    comes last.
+    """Load the weights of the built-in tone models, keyed by the version of their encoder.
+
+    Each array has two lines, for neutral and for positive. The last column is the intercept.
     """
     encoders = json.loads(HEADS_FILE.read_text(encoding="utf-8"))["encoders"]
     return {name: np.array([heads[NEUTRAL], heads[POSITIVE]]) for name, heads in encoders.items()}
 
 
 def _shares_of_row(passages: Passages, code_scores: Numbers) -> Numbers:
-    """A softmax within each row: how much each passage counts toward each code's tone."""
+    """Return the weight of each passage in deciding its row's tone toward each code.
+
+    The weights are a softmax of `code_scores` over the passages of each row, so they add up to 1 in
+    a row, and the passage that is most about the code counts most.
+    """
     best = np.maximum.reduceat(code_scores, passages.starts)[passages.rows]
     weights = np.exp(code_scores - best)
     return np.asarray(weights / np.add.reduceat(weights, passages.starts)[passages.rows])
 
 
 def _row_keys(passages: Passages) -> list[str]:
-    """Rows that differ only in case or punctuation have the same key."""
+    """Return a key for each row: its text in lower case, with only the letters and digits kept."""
     return ["".join(filter(str.isalnum, text.casefold())) for text in passages.row_texts]
 
 
