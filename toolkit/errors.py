@@ -143,4 +143,7 @@ def check_format(what: str, found: object, supported: int) -> None:
             "Upgrade Rowsight."
         )
     if found != supported:
-        raise ToolkitError(f"{what} must have format {supported}, not {found!r}.")
+        raise ToolkitError(
+            f"{what} must have format {supported}, not {found!r}. That is the version number in "
+            "its key 'format'."
+        )

@@ -169,7 +169,8 @@ class Plan:
     def sendable(self) -> list[int]:
         """List the positions in `payloads` that may be sent to the model.
 
-        They are sorted by digest, so the result does not depend on the order of the table's rows.
+        Non-answers and groups that are too large are left out. The rest are sorted by digest, so
+        the result does not depend on the order of the table's rows.
         """
         order = np.argsort(self.keys, kind="stable").tolist()
         return [slot for slot in order if self.is_sendable(slot)]

@@ -353,7 +353,7 @@ def _code_of_enum(enum: dict[str, Any], name: str) -> Code:
 def _sources(code: Code) -> dict[str, list[str]]:
     """Return the table columns that a code's definition and examples were quoted from.
 
-    The keys are "definitions" and "examples", as in an enum field.
+    Discovery builds both from the table's text. The keys are "definitions" and "examples".
     """
     sources = {"definitions": code.definition_from, "examples": code.examples_from}
     return {key: list(columns) for key, columns in sources.items() if columns}

@@ -128,7 +128,11 @@ class ThemeReader:
         return sorted(sized, key=lambda theme: (-(theme.size or 0), theme.name))[: self._size]
 
     async def _with_examples(self, themes: list[Code]) -> list[Code]:
-        """A short row with one theme is an example as it is. The model quotes from other rows."""
+        """Return the themes with examples added.
+
+        A short row that has only one theme is used whole. From other rows, the model is asked to
+        quote the passage that shows the theme.
+        """
         examples = {theme.name: self._short_rows_with(theme) for theme in themes}
         lacking = [
             Evidence(theme, self._rows_with(theme)[: EXAMPLES + 1])

@@ -128,7 +128,6 @@ def warn_of_missing_quotes(options: TaskOptions, analysis: Analysis) -> None:
     if options.given("brief", "slides") and not (keeps_text or analysis.preset.schema.has_quotes):
         advice = Message("For quotes, add ", Option("keep_all", True), ".")
         warn(
-            "The brief quotes only kept text. The text column is not kept in the result, "
-            "so the brief will have no quotes. ",
+            "The text column is not kept in the result, so the brief will have no quotes. ",
             advice,
         )

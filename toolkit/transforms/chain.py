@@ -126,7 +126,9 @@ def _load(entries: object, allow_scripts: bool, in_frame: bool) -> list[_Transfo
 
 def _load_transformer(number: int, entry: object, allow_scripts: bool) -> _Transformer:
     if not isinstance(entry, Mapping) or not isinstance(entry.get("type"), str):
-        raise ToolkitError(f'Transformer {number} must be an object with a "type": {show(entry)}.')
+        raise ToolkitError(
+            f'Transformer {number} must be an object with a "type", not {show(entry)}.'
+        )
     options = dict(entry)
     name = options.pop("type")
     with within(f"Transformer {number}"):

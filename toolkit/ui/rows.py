@@ -30,6 +30,7 @@ class RowList(widgets.VBox):
         self.notice, self._corrected = Notice(), corrected
         self._where: dict[Any, Any] | None = None
         self._title = ""
+        self._behind: Pairs = ()
         self._open = -1
         self._found = np.arange(0)
         self.status = self.notice.on(Menu("Status", style="narrow"), self._filter)

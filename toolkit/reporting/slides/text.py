@@ -48,7 +48,7 @@ class Text(NamedTuple):
         return ((printable(part), self.bold or isinstance(part, Name)) for part in parts)
 
     def height(self, width: float, size: float) -> float:
-        """Return the paragraph's height in points at this width and font size, without its gap."""
+        """Return the paragraph's height in points, without the space above it."""
         own_size = size * self.scale
         room = width / own_size - BULLET_INDENT * self.bullet
         return (
