@@ -117,8 +117,9 @@ def test_the_workbench_lists_them_and_corrects_one(coding, provider, layout):
     rows.status.value = "non-answer"
     until(lambda: "Keine Ahnung" in rows.lines.html and "parcel" not in rows.lines.html)
     rows.lines.act("open", 5)
-    assert '"correct", 6' in rows.lines.html
-    rows.lines.act("correct", 6, field, "price")
+    action = "toggle" if layout else "correct"
+    assert f'"{action}", 5' in rows.lines.html
+    rows.lines.act(action, 5, field, "price")
     rows.lines.act("open", 5)
     assert "corrected; it was nothing" in rows.lines.html
     assert "5 of 9 rows done, 3 non-answers" in repr(result)

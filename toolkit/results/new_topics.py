@@ -229,9 +229,12 @@ class _Comparison:
         if not topics:
             return []
         findings: list[Finding] = []
+        old_names = {str(value).casefold() for value in self._codes["values"]}
         for topic, depths in zip(topics, await self._recent_depths(topics, space), strict=True):
             code = await code_for(topic, space, self._is_recent)
-            taken = [*self._codes["values"], *(found.value for found in findings)]
+            if code.name.casefold() in old_names:  # only the wording is new, not the topic
+                continue
+            taken = [finding.value for finding in findings]
             findings.append(self._finding(topic, self._ready(code, taken), depths, space))
         return findings
 
