@@ -34,18 +34,25 @@ def wheel(folder):
     return next(folder.glob("*.whl"))
 
 
-def git_url(folder):
-    if not (ROOT / ".git").exists():
-        pytest.skip("this is not a git checkout")
-    return f"git+{ROOT.as_uri()}"
+def install(origin, environment):
+    pip = [environment / "python", "-m", "pip"]
+    call(*pip, "uninstall", "--yes", "rowsight")
+    call(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", origin)
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("origin", [wheel, git_url])
-def test_init_and_the_batch_notebook_work(origin, environment, ambient, tmp_path):
-    pip = [environment / "python", "-m", "pip"]
-    call(*pip, "uninstall", "--yes", "rowsight")
-    call(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", origin(tmp_path))
+def test_an_install_from_git_has_the_notebooks_and_the_sample(environment, tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    install(f"git+{ROOT.as_uri()}", environment)
+    call(environment / "rowsight", "init", ".", cwd=tmp_path)
+    for name in ("notebooks/batch.ipynb", "data/reviews.xlsx"):
+        assert (tmp_path / name).read_bytes() == (ROOT / name).read_bytes()
+
+
+@pytest.mark.timeout(600)
+def test_init_and_the_batch_notebook_work_from_a_wheel(environment, ambient, tmp_path):
+    install(wheel(tmp_path), environment)
     env = os.environ | {"PATH": f"{environment}{os.pathsep}{os.environ['PATH']}"}
     here = {"cwd": tmp_path, "env": env}
     call(environment / "rowsight", "init", ".", **here)

@@ -111,8 +111,8 @@ async def run_cascade(
             where the model failed.
         settings: How often the classifier must agree with the model on random rows before it is
             used, and with what statistical confidence.
-        allowed: Every value that an answer may have, as (position of the field, value). If the model
-            has not given one of them yet, it is asked about unusual rows, which may have it.
+        allowed: Every value that an answer may have, as (position of the field, value). If the
+            model has not given one of them yet, it is asked about unusual rows, which may have it.
     """
     return await _Rounds(centred(vectors), np.asarray(weights), ask, settings).run({*allowed})
 

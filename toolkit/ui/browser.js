@@ -46,7 +46,9 @@ function AssetLoader(model, el) {
       // A step that is still loading has no control yet. The footer's would skip that step.
       const inStep = near.filter((control) => !control.closest(".rs-footer"));
       const tab = root.querySelector(".lm-TabBar-tab.lm-mod-current");
-      const next = inStep.find((control) => control.closest(".rs-first")) ?? inStep[0] ?? tab;
+      // A menu would take the next shortcut key for the first letter of one of its choices.
+      const nearest = inStep[0]?.matches("select") ? undefined : inStep[0];
+      const next = inStep.find((control) => control.closest(".rs-first")) ?? nearest ?? tab;
       ((byKeyboard && next) || root).focus({ preventScroll: !byKeyboard });
     }, 80);
   }
