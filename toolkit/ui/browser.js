@@ -19,7 +19,7 @@ function pressShortcut(event, root) {
 // Keeps keys, clicks and the focus within the panel, and gives each scripted control its behaviour.
 function AssetLoader(model, el) {
   const ending = new AbortController();
-  let looking, byKeyboard;
+  let looking, byKeyboard, lastFocused;
 
   function listen(type, handle) {
     const within = (event) => {
@@ -53,6 +53,19 @@ function AssetLoader(model, el) {
     }, 80);
   }
 
+  // A key can come before that rescue, and a browser may not say that a hidden control lost the focus.
+  function catchStrayKey(event) {
+    const root = el.parentElement;
+    if (event.target !== document.body || !lastFocused || visible(lastFocused)) return;
+    if (!root || !visible(root)) return;
+    root.querySelector(".lm-TabBar-tab.lm-mod-current")?.focus();
+    pressShortcut(event, root);
+  }
+
+  const everywhere = { capture: true, signal: ending.signal };
+  document.addEventListener("keydown", catchStrayKey, everywhere);
+  document.addEventListener("focusin", () => (lastFocused = null), everywhere);
+  listen("focusin", ({ target }) => (lastFocused = target));
   listen("keydown", (event, root) => {
     byKeyboard = true;
     const saving = (event.ctrlKey || event.metaKey) && event.key === "s";
