@@ -20,7 +20,18 @@ pytest_plugins = ["tests.echo", "tests.postgres", "tests.provider", "tests.vecto
 
 ROOT = Path(__file__).parent.parent
 SLOW_FILES = ("test_install", "test_notebooks", "test_local", "test_cluster")
-SLOW_FIXTURES = {"postgres_url", "resave"}
+SLOW_FIXTURES = {"postgres_url", "prepared", "provider", "resave"}
+# These need none of those, but load an encoder, start processes or run for long.
+LONG_FILES = {
+    "test_cli",
+    "test_embedder",
+    "test_erasing",
+    "test_exactly_once",
+    "test_matcher",
+    "test_properties",
+    "test_publishing",
+    "test_running",
+}
 
 
 def pytest_configure(config):
@@ -34,7 +45,8 @@ def pytest_collection_modifyitems(items):
     The slow files start first, so that no worker is left alone with one at the end.
     """
     for item in items:
-        if _is_in_a_slow_file(item) or SLOW_FIXTURES.intersection(item.fixturenames):
+        needs_a_server = SLOW_FIXTURES.intersection(item.fixturenames)
+        if needs_a_server or _is_in_a_slow_file(item) or item.path.stem in LONG_FILES:
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: not _is_in_a_slow_file(item))
 
