@@ -3,8 +3,9 @@ BIN := .venv/bin
 INSTALLER ?= $(BIN)/python -m pip install --disable-pip-version-check --no-compile
 SERVERS ?= .venv/servers
 CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
-BENCHMARKS ?= runs tables transforms scenarios masking intervals improving findings quotes matcher themes new_topics brief savings non_answers \
-	cascade study workbench local_accuracy scale cluster
+BENCHMARKS ?= runs tables transforms scenarios masking intervals corrections improving findings \
+	quotes matcher messy themes new_topics brief savings non_answers cascade study workbench \
+	local_accuracy scale cluster
 
 .PHONY: demo lab test test-fast test-servers servers lint pins bench
 

@@ -50,7 +50,7 @@ def _used_columns(path, expected):
 
 
 def test_a_hidden_sheet_is_named_and_not_read(shared):
-    with pytest.raises(ToolkitError, match=r"no data rows in 'Sheet2'.*Hidden.*'test\.csv'"):
+    with pytest.raises(ToolkitError, match=r"no data rows in 'Sheet2'.*hidden.*'test\.csv'"):
         read_table(shared / "workbooks/edr__Test_Excel_Dataset.xlsx")
 
 
