@@ -22,11 +22,11 @@ lab: .venv/all.installed
 	$(BIN)/rowsight lab $(LAB_OPTIONS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "$(MARKS)"
 
 # No browser, install, server or language model.
 test-fast: .venv/dev.installed
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not long"
 
 # Real Ollama, llama.cpp and LiteLLM servers. micromamba installs the first two.
 test-servers: .venv/dev.installed servers

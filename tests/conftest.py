@@ -36,6 +36,7 @@ LONG_FILES = {
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of `make test-fast`")
+    config.addinivalue_line("markers", "long: CI runs it last, if there is time")
 
 
 @pytest.hookimpl(tryfirst=True)

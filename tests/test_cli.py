@@ -73,6 +73,7 @@ def test_batch_goes_through_the_batch_api(ambient):
     assert (api.sizes, len(ambient.requests)) == ([4], 1)  # one call settles the parameters
 
 
+@pytest.mark.long
 def test_dask_writes_a_folder_of_parquet(ambient, rows):
     rows(150).to_parquet("in.parquet")
     assert run(source="in.parquet", dask="local", out="parts").exit_code == 0
@@ -267,6 +268,7 @@ def started(*words):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("twice", [False, True])
+@pytest.mark.long
 def test_ctrl_c_waits_for_calls_in_flight_unless_pressed_again(ambient, twice):
     asked, release = threading.Event(), threading.Event()
     ambient.script = lambda request: asked.set() or (release.wait(120) and None)
@@ -283,6 +285,7 @@ def test_ctrl_c_waits_for_calls_in_flight_unless_pressed_again(ambient, twice):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.long
 def test_lab_takes_jupyterlab_with_it():
     with started("lab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0") as process:
         assert any("is running at" in line for line in process.stderr)

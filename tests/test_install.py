@@ -41,6 +41,7 @@ def install(origin, environment):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_an_install_from_git_has_the_notebooks_and_the_sample(environment, tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")

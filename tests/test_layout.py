@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import grimp
+import pytest
 
 import toolkit
 
@@ -19,6 +20,7 @@ def test_dir_lists_what_is_loaded_late():
     assert {"workbench", "discover", "sources", "scenarios", "store"} <= {*dir(toolkit)}
 
 
+@pytest.mark.long
 def test_a_run_leaves_the_settings_of_its_process_alone(ambient, project):
     code = """
 import csv, gc, warnings

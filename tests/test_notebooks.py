@@ -76,6 +76,7 @@ def test_batch_has_every_option_of_the_command():
     assert (task.columns, task.prices, task.raw_json) == (["2026"], (1, 2), "a.raw.json")
 
 
+@pytest.mark.long
 def test_batch_fails_after_writing_when_rows_failed(ambient):
     ambient.script = lambda request: completion(None, refusal="No.")
     with pytest.raises(papermill.PapermillExecutionError, match="2 failed"):

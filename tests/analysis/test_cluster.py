@@ -205,6 +205,7 @@ def test_other_peoples_files_are_left_alone(on_dask, echo, rows, out):
     assert len(pd.read_parquet(out)) == 3
 
 
+@pytest.mark.long
 def test_a_killed_worker_loses_no_row(on_dask, client, echo, rows, provider, out):
     worker = psutil.Process(next(iter(client.run(os.getpid).values())))
     provider.latency = 0.02

@@ -72,8 +72,8 @@ def test_refused_rows_keep_their_error(analysis_of, russian, provider):
     assert (frame["status"] == "error").tolist() == refused
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("flipped", [0.06, 0.5])
+@pytest.mark.long
 def test_the_guarantee_fails_no_more_often_than_promised(flipped):
     generator = np.random.default_rng(0)
     labels = generator.random(500) < 0.5
@@ -118,7 +118,7 @@ def test_a_text_counts_in_its_own_column(analysis_of, provider, shortcut):
     assert result.answered_by["model"] < 200
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_minilm_saves_calls_on_public_reviews(analysis_of, provider, shared):
     table = pd.read_csv(shared / "data/uci_sentiment.csv").query("source == 'yelp'")
     mood_of = dict(zip(table["text"], table["label"] == "positive", strict=True))

@@ -31,6 +31,7 @@ def held(provider, echo):
     provider.release.set()
 
 
+@pytest.mark.long
 def test_two_processes_share_the_work(ambient, echo):
     echo()
     ambient.latency = 0.02

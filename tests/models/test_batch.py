@@ -66,6 +66,7 @@ def test_invalid_missing_and_expired_requests_go_round_again(api, echo, rows, pr
     assert "Oops" not in second["row 4"]
 
 
+@pytest.mark.long
 def test_after_a_kill_the_same_call_picks_the_batch_up(api, ambient, echo, rows):
     api.held = True
     code = (

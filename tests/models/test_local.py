@@ -66,6 +66,7 @@ def test_the_real_model_tells_praise_from_complaint(capfd):
     assert "llama" not in "".join(capfd.readouterr())
 
 
+@pytest.mark.long
 def test_weights_are_fetched_and_converted_once_and_no_proxy_is_used(ask_tiny, hub, provider):
     first = ask_tiny()
     assert (first.returncode, first.stdout, provider.requests) == (0, "True\n", [])
@@ -76,6 +77,7 @@ def test_weights_are_fetched_and_converted_once_and_no_proxy_is_used(ask_tiny, h
     assert (second.stdout, second.stderr, hub.requests) == ("True\n", "", [])
 
 
+@pytest.mark.long
 def test_a_model_like_smollm3_is_converted_and_runs(ask_tiny, hub):
     hub.files = tiny_model("smollm3")
     assert ask_tiny().stdout == "True\n"
@@ -102,6 +104,7 @@ def test_the_large_model_has_its_own_identity(monkeypatch, tmp_path):
     assert local.identity("local:large") == "HuggingFaceTB/SmolLM3-3B@abc/converted-q4-v1.gguf"
 
 
+@pytest.mark.long
 def test_another_architecture_is_refused_before_its_weights_are_fetched(ask_tiny, hub):
     hub.files = tiny_model("qwen3")
     assert ask_tiny().stdout == "False\n"

@@ -77,7 +77,7 @@ def test_every_presets_answers_can_be_reported_corrected_and_checked(ambient, na
     assert report.breakdown.cells.html
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_every_workbook_has_the_figures_on_screen(shops):
     report = shops.report
     report.controls.weight.value = "w"

@@ -3,6 +3,7 @@
 import shutil
 
 import pandas as pd
+import pytest
 from openpyxl import Workbook
 from playwright.sync_api import expect
 
@@ -11,6 +12,7 @@ from tests.echo import until
 from tests.ui.lab import reviews, sheet
 
 
+@pytest.mark.long
 def test_no_edit_of_a_question_is_lost_or_saved_over_another(user):
     user.open(reviews(3))
     user.tab("Question")
@@ -50,6 +52,7 @@ def test_no_edit_of_a_question_is_lost_or_saved_over_another(user):
     user.python("assert bench.question.preset.name == 'theirs'")
 
 
+@pytest.mark.long
 def test_each_reading_control_changes_just_its_own_thing(user):
     path = user.folder / "export.csv"
     lines = [
@@ -86,6 +89,7 @@ def test_each_reading_control_changes_just_its_own_thing(user):
     user.sees("tucked away")
 
 
+@pytest.mark.long
 def test_groups_say_what_they_keep_and_get_past_a_bad_date(user, provider):
     dates = ["2026-01-05", "2026-02-05", "soon"] + ["2026-02-06"] * 9
     user.prepare(reviews(12).assign(date=dates, shop="north"), provider, keep=["date", "shop"])
@@ -111,6 +115,7 @@ def test_groups_say_what_they_keep_and_get_past_a_bad_date(user, provider):
     assert sorted(sheet(user.download("Workbook"))["group_size"]) == [1, 1, 10]
 
 
+@pytest.mark.long
 def test_a_codebook_is_edited_in_the_panel_and_in_its_file(user, provider):
     path = user.folder / "book.xlsx"
 
@@ -164,6 +169,7 @@ def test_a_codebook_is_edited_in_the_panel_and_in_its_file(user, provider):
     assert codes == ["delivery", "rude", "price", "noise"]
 
 
+@pytest.mark.long
 def test_restoring_keeps_the_new_work_and_the_new_file(user):
     book = user.folder / "codes.csv"
     book.write_text("code\nlate\nrude\n")

@@ -3,6 +3,7 @@
 import re
 
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 from pptx import Presentation
 
@@ -80,6 +81,7 @@ def test_a_first_brief_then_its_themes_teaching_and_checks_by_keyboard_alone(use
     expect(example).not_to_contain_text(removed)
 
 
+@pytest.mark.long
 def test_a_prompt_is_improved_and_its_question_goes_into_a_study(user, provider):
     Model(provider)
     book = toolkit.Codebook(BOOK).save(user.folder / "book.csv")

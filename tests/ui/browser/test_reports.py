@@ -3,6 +3,7 @@
 import re
 
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 from tests.provider import KEY
@@ -126,6 +127,7 @@ for at in range(2, 32):
     assert list(coded) == ["text", "mentions", "new_mentions"]
 
 
+@pytest.mark.long
 def test_what_is_shown_is_current_and_a_reopened_run_can_be_repeated(user, provider):
     path = user.prepare(reviews(5), provider, preset="sentiment_only", model="reopened")
     user.start()
@@ -157,6 +159,7 @@ def test_what_is_shown_is_current_and_a_reopened_run_can_be_repeated(user, provi
     assert provider.requests[-1].headers["authorization"] == f"Bearer {KEY}"
 
 
+@pytest.mark.long
 def test_long_names_that_start_alike_can_be_told_apart(user, provider):
     stem = "Thinking about your most recent visit to one of our stores, how would you rate the"
     parts = [f"{thing} {n}" for thing in ("parking", "staff", "prices") for n in range(5)]

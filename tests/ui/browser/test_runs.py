@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 import toolkit
@@ -102,6 +103,7 @@ def test_from_an_upload_to_a_downloaded_workbook(user, provider, tmp_path):
     assert user.panel.locator("b, img").count() == 0
 
 
+@pytest.mark.long
 def test_packing_and_samples_say_what_they_save(user, provider):
     user.prepare(reviews(2000), provider, preset="sentiment_only")
     user.sees("Packing would save about")
@@ -121,6 +123,7 @@ def test_packing_and_samples_say_what_they_save(user, provider):
     user.no_longer_sees("This saves")
 
 
+@pytest.mark.long
 def test_an_upload_above_the_websockets_limit_runs_and_can_be_paused(user, provider, tmp_path):
     texts = [f"Review {number}. {'A good kettle. ' * 35}" for number in range(20_000)]
     pd.DataFrame({"id": range(20_000), "text": texts}).to_csv(tmp_path / "big.csv", index=False)
@@ -149,6 +152,7 @@ def test_an_upload_above_the_websockets_limit_runs_and_can_be_paused(user, provi
     assert len(provider.requests) < 2000
 
 
+@pytest.mark.long
 def test_a_run_outlives_its_cell_and_its_page_and_choices_outlive_the_kernel(user, provider):
     allowed = held_after(provider, 4)
     path = user.prepare(reviews(12).assign(shop="north"), provider, keep=["shop"])
@@ -221,6 +225,7 @@ def test_there_is_one_budget_and_the_settings_on_screen_are_used(user, provider)
     user.sees("max_usd=5)")
 
 
+@pytest.mark.long
 def test_a_hanging_connection_test_is_cancelled_and_keys_stay_in_the_panel(user, provider):
     allowed = held_after(provider, 0)
     user.open(reviews(3))
@@ -264,6 +269,7 @@ def test_every_cause_of_failure_leads_to_its_rows_even_after_a_cancel(user, prov
     user.sees("Review 9 of")
 
 
+@pytest.mark.long
 def test_the_scenario_form_of_the_docs_runs_and_leads_to_the_report(user, provider):
     page = (Path(toolkit.__file__).parent.parent / "docs/scenarios.md").read_text(encoding="utf-8")
     example = next(code for code in re.findall("```python\n(.*?)```", page, re.S) if "Form" in code)
