@@ -14,6 +14,7 @@ from tests.provider import KEY, Provider, error
 from tests.study.conftest import by_its_words, everything_in, survey
 from toolkit import ToolkitError, ToolkitWarning
 from toolkit.store import Store
+from toolkit.study.endpoints import Endpoints
 
 ADDRESS = "someone@example.org"
 
@@ -227,3 +228,12 @@ def test_the_folder_is_whole_at_every_moment_of_a_change(study, ask, tmp_path, m
         if number % 6 == 5:
             assert found.run()["issues"].counts["pending"] == 0
             assert ADDRESS not in everything_in(found.prune().folder)
+
+
+def test_someone_elses_prices_cannot_defeat_the_budget(tmp_path):
+    author, colleague = (Endpoints(Store(tmp_path / name)) for name in ("author", "colleague"))
+    listed, unlisted = (toolkit.Model(name, prices=(0, 0)) for name in ("gpt-4.1-mini", "own"))
+    author.choose(listed)
+    assert author.resolve(listed).prices == (0, 0)
+    assert colleague.resolve(listed).prices is None
+    assert colleague.resolve(unlisted).prices == (0, 0)

@@ -18,6 +18,7 @@ from toolkit.files import make_private_folder, write_text
 from toolkit.messages import Message, Option
 from toolkit.models import Model
 from toolkit.models.local import EMBEDDED_MODELS
+from toolkit.models.prices import prices_of
 from toolkit.recipe import MATCHER
 from toolkit.store import Store
 from toolkit.store.saved import strings_in
@@ -77,7 +78,7 @@ class Endpoints:
         if model.api_key and not model.is_local:
             self._keys[model.address] = model.api_key
         before = self._chosen()
-        if (chosen := before | _places_to_choose(model)) != before:
+        if (chosen := before | _places_to_choose(model) | _own_prices(model)) != before:
             make_private_folder(self._file.parent)
             write_text(self._file, json.dumps({"format": FORMAT, "chosen": chosen}, indent=1))
 
@@ -89,12 +90,22 @@ class Endpoints:
 
         If the user has not approved it, return an `UnchosenModel`, which refuses to send anything.
         """
-        named = replace(named, api_key=None)
+        named = self._with_trusted_prices(replace(named, api_key=None))
         if self.unchosen(named):
             return UnchosenModel(**{f.name: getattr(named, f.name) for f in fields(named)})
         if named.is_local:
             return replace(named, name=self._chosen().get(place_of(named), named.name))
         return replace(named, api_key=self._keys.get(named.address))
+
+    def _with_trusted_prices(self, named: Model) -> Model:
+        """Drop prices that someone else set, if the price list knows the model.
+
+        Prices that are too low would let a run spend more than `max_usd`.
+        """
+        if _own_prices(named).items() <= self._chosen().items():
+            return named
+        at_list_prices = replace(named, prices=None)
+        return at_list_prices if prices_of(at_list_prices) else named
 
     def _chosen(self) -> dict[str, str]:
         with suppress(OSError, ValueError, LookupError, TypeError):  # then nothing is chosen
@@ -150,6 +161,13 @@ def _places_to_choose(model: Model) -> dict[str, str]:
     # A gateway may pass a request on, with its own key, to an address that is in the request.
     onward = [text.rstrip("/") for text in strings_in(model.extra) if _ADDRESS.match(text)]
     return {each: each for each in [*[model.address] * (not model.is_ambient), *onward]}
+
+
+def _own_prices(model: Model) -> dict[str, str]:
+    """Return the entry that records a model's `prices` among a user's choices, if it has any."""
+    if model.is_local or model.prices is None:
+        return {}
+    return {f"prices of {model.name} at {model.address}": str([*map(float, model.prices)])}
 
 
 def _is_a_file(model: Model) -> bool:
