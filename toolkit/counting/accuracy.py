@@ -10,7 +10,7 @@ import pandas as pd
 from toolkit.counting.answers import Answers
 from toolkit.counting.estimates import FieldCounter
 from toolkit.counting.fields import Ints
-from toolkit.counting.statistics import Floats, agresti_coull, ratio, wilson
+from toolkit.counting.statistics import Floats, agresti_coull, cohens_kappa, ratio, wilson
 from toolkit.errors import ToolkitError
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
@@ -176,7 +176,7 @@ def _score(counter: FieldCounter) -> Score:
         accuracy=accuracy,
         low=float(low[0]),
         high=float(high[1]),
-        kappa=_kappa(marks),
+        kappa=cohens_kappa(*_rates(marks), otherwise=1),
         f1=f1,
         by_value=_by_value(marks, values.rename(name)),
         confusion=confusion,
@@ -190,13 +190,6 @@ def _rates(marks: _Marks) -> Floats:
     """For each value, the shares of rows that are true positives, predicted, and truly positive."""
     tables = marks.given * marks.true, marks.given, marks.true
     return np.array([marks.weights @ table / len(marks.rows) for table in tables])
-
-
-def _kappa(marks: _Marks) -> float:
-    """Return Cohen's kappa: 1 minus the observed disagreement over that expected by chance."""
-    hits, given, true = _rates(marks)
-    observed, by_chance = given + true - 2 * hits, given + true - 2 * given * true
-    return float(1 - ratio(observed.sum(), by_chance.sum()))
 
 
 def _by_value(marks: _Marks, index: pd.Index) -> pd.DataFrame:

@@ -32,6 +32,16 @@ def ratio(top: Any, bottom: Any, otherwise: Any = 0.0) -> Floats:
     return np.asarray(np.where(some, top / np.where(some, bottom, 1), otherwise))
 
 
+def cohens_kappa(both: Floats, first: Floats, second: Floats, *, otherwise: float) -> float:
+    """Return 1 minus two coders' disagreement over the disagreement expected by chance.
+
+    The arrays hold, for each value, the share of rows given it by both coders, by the first and by
+    the second. `otherwise` is returned if chance would give no disagreement.
+    """
+    observed, by_chance = first + second - 2 * both, first + second - 2 * first * second
+    return float(1 - ratio(observed.sum(), by_chance.sum(), 1 - otherwise))
+
+
 def wilson(share: Floats, base: Floats) -> tuple[Floats, Floats]:
     """Wilson's 95% interval for a share that was counted on `base` rows."""
     centre = (share * base + Z**2 / 2) / (base + Z**2)

@@ -10,6 +10,7 @@ import pandas as pd
 from toolkit.checks import ColumnChecks
 from toolkit.checks.carrying import carry
 from toolkit.checks.storage import related_questions
+from toolkit.counting.statistics import cohens_kappa
 from toolkit.question import CANNOT_TELL, Question
 from toolkit.run import Run
 from toolkit.study.checks import QuestionChecks, standing_checks
@@ -104,9 +105,8 @@ def _kappa(question: Question, pairs: list[tuple[Any, Any]]) -> float:
         np.array([[code in question.codes_in(value) for code in question.values] for value in side])
         for side in zip(*pairs, strict=True)
     )
-    one, other = ours.mean(axis=0), theirs.mean(axis=0)
-    by_chance = (one + other - 2 * one * other).sum()
-    return float(1 - (ours != theirs).mean(axis=0).sum() / by_chance) if by_chance else np.nan
+    both = (ours & theirs).mean(axis=0)
+    return cohens_kappa(both, ours.mean(axis=0), theirs.mean(axis=0), otherwise=np.nan)
 
 
 def _disputed_lines(run: Run) -> Iterator[tuple[Any, ...]]:
