@@ -212,7 +212,7 @@ def spread(figures: Iterable[float]) -> str:
 
 def banking() -> None:
     table = read("banking77_train.csv")
-    heading("Banking77, least-sure checks", "right, with no row's own check", "target")
+    heading("Banking77, least-sure checks", "right, with no row's own check")
     for rounds in ([], [100, 100, 100], [300]):
         preset = names_of(table).preset(question=str(uuid.uuid4()))
         result = code(table, preset)
@@ -222,13 +222,13 @@ def banking() -> None:
             result.correct("code", table["label"][numbers])
             result = code(table, preset)
         right = (result.frame["code"] == table["label"]).mean()
-        line(" + ".join(map(str, rounds)) or "none", f"{right:.1%}", "79.6%" if rounds else "68.6%")
+        line(" + ".join(map(str, rounds)) or "none", f"{right:.1%}")
 
 
 def strangers() -> None:
     table, sentences = read("banking77_train.csv"), read("uci_sentiment.csv")
     caught, lost = [], []
-    for seed in SEEDS[:3]:
+    for seed in SEEDS:
         own = ten_intents(table, seed)
         mixed = pd.concat([own, sentences.sample(len(own) // 4, random_state=seed)])
         frame = code(mixed.reset_index(drop=True), names_of(own).preset()).frame

@@ -36,10 +36,13 @@ _THRESHOLD = 0.29  # the similarity at which a passage is as likely as not to be
 _LENGTH_PENALTY = 0.02  # a row of many passages has many chances to pass the threshold by luck
 _LOG_ODDS_PER_SIMILARITY = 10
 
-_ADAPTATION_ROUNDS = 5
-_DESCRIPTION_WEIGHT = 0.25  # what a code's description keeps against the mean of its passages
+_ADAPTATION_ROUNDS = 10
+_DESCRIPTION_WEIGHT = 0.1  # what a code's description keeps against the mean of its passages
 _FEW_PASSAGES = 3  # so many passages move their code half as far as a great many would
-_OWN_SCORE_WEIGHT = 0.3  # of a code's own score, when codes compete for a passage
+_OWN_SCORE_WEIGHT = 0.1  # of a code's own score, when codes compete for a passage
+_OFF_TOPIC = -0.8  # a passage is off topic if it scores less than this for every code
+_OFF_TOPIC_CLUSTER_SIZE, _MOST_OFF_TOPIC_CLUSTERS = 15, 100
+_LEAST_NEARNESS = 0.45  # the cosine to a code that a passage needs, if no off-topic cluster is near
 
 
 class Description(NamedTuple):
@@ -197,7 +200,8 @@ class NearestCodeScorer:
     It runs k-means on the table's passages, starting from the codes' descriptions. That moves each
     code's vector toward the wording that the table really uses for it. A passage counts toward a
     code only if it also resembles the code's description, so a code cannot drift toward a topic
-    that the codebook lacks.
+    that the codebook lacks. Passages that resemble no description form off-topic clusters, which
+    compete with the codes.
 
     Args:
         codes: The vectors of the codes' descriptions.
@@ -207,24 +211,42 @@ class NearestCodeScorer:
     """
 
     def __init__(self, codes: Sequence[CodeVectors], sample: Passages, own_scores: Scores) -> None:
-        described = unit(np.vstack([_centre(code) for code in codes]))
-        self._centres = described
-        for _ in range(_ADAPTATION_ROUNDS):
-            nearest = (sample.placed @ self._centres.T).argmax(axis=1, keepdims=True)
-            members = ((nearest == np.arange(len(codes))) & (own_scores > 0)).astype(np.float32)
-            means = members.T @ sample.placed / (members.sum(axis=0)[:, None] + _FEW_PASSAGES)
-            self._centres = unit(_DESCRIPTION_WEIGHT * described + means)
+        is_off_topic = own_scores.max(axis=1) < _OFF_TOPIC
+        step = max(_OFF_TOPIC_CLUSTER_SIZE, is_off_topic.sum() // _MOST_OFF_TOPIC_CLUSTERS)
+        seeds = sample.placed[is_off_topic][step::step]
+        starts = unit(np.vstack([*map(_centre, codes), seeds]))
+        may_join = np.hstack([own_scores > 0, np.repeat(is_off_topic[:, None], len(seeds), axis=1)])
+        self._centres, self._off_topic = np.split(
+            _anchored_k_means(sample.placed, starts, may_join), [len(codes)]
+        )
 
     def score(self, passages: Passages, own_scores: Scores) -> Scores:
         """Return a score for each passage and code, by which the codes are ranked for the passage.
 
-        The scores are shifted so that a passage's highest score equals the highest of its
-        `own_scores`, which is the log-odds that it fits a code at all.
+        The scores are shifted so that a passage's highest one is the log-odds that it fits any code
+        at all. That depends on its best `own_scores`, and on whether it is nearer to a code than to
+        an off-topic cluster.
         """
-        nearness = _LOG_ODDS_PER_SIMILARITY * passages.placed @ self._centres.T
-        ranking = nearness + _OWN_SCORE_WEIGHT * own_scores
-        behind_best = ranking - ranking.max(axis=1, keepdims=True)
-        return np.asarray(behind_best + own_scores.max(axis=1, keepdims=True))
+        to_codes = passages.placed @ self._centres.T
+        to_off_topic = (passages.placed @ self._off_topic.T).max(axis=1, initial=_LEAST_NEARNESS)
+        lead = to_codes.max(axis=1) - to_off_topic
+        fits_any = _LOG_ODDS_PER_SIMILARITY * lead + own_scores.max(axis=1) / 2
+        ranking = _LOG_ODDS_PER_SIMILARITY * to_codes + _OWN_SCORE_WEIGHT * own_scores
+        return np.asarray(ranking + (fits_any - ranking.max(axis=1))[:, None])
+
+
+def _anchored_k_means(vectors: Vectors, starts: Vectors, may_join: Flags) -> Vectors:
+    """Move each centre toward the vectors that are nearest to it, while keeping some of its start.
+
+    `may_join` says, for each vector and centre, whether the vector may count toward that centre.
+    """
+    centres = starts
+    for _ in range(_ADAPTATION_ROUNDS):
+        nearest = (vectors @ centres.T).argmax(axis=1, keepdims=True)
+        members = ((nearest == np.arange(len(centres))) & may_join).astype(np.float32)
+        means = members.T @ vectors / (members.sum(axis=0)[:, None] + _FEW_PASSAGES)
+        centres = unit(_DESCRIPTION_WEIGHT * starts + means)
+    return centres
 
 
 class DescriptionScorer:
