@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from toolkit.embeddings import Passages, Space, Vectors, unit
+from toolkit.embeddings import MULTILINGUAL, Passages, Space, Vectors, unit
 from toolkit.text.words import split_words
 from toolkit.waiting import off_loop
 
@@ -35,10 +35,11 @@ _SUBJECT_PENALTY = 2  # how fast a definition's word loses weight as it nears th
 _THRESHOLD = 0.29  # the similarity at which a passage is as likely as not to be about a code
 _LENGTH_PENALTY = 0.02  # a row of many passages has many chances to pass the threshold by luck
 _LOG_ODDS_PER_SIMILARITY = 10
+_WORD_TO_PASSAGE = 2  # a code's word is about twice as similar to it as a passage that uses it is
+_FEW_PASSAGES = 3  # so many passages move a code or a word half as far as a great many would
 
 _ADAPTATION_ROUNDS = 10
 _DESCRIPTION_WEIGHT = 0.1  # what a code's description keeps against the mean of its passages
-_FEW_PASSAGES = 3  # so many passages move their code half as far as a great many would
 _OWN_SCORE_WEIGHT = 0.1  # of a code's own score, when codes compete for a passage
 _OFF_TOPIC = -0.8  # a passage is off topic if it scores less than this for every code
 _OFF_TOPIC_CLUSTER_SIZE, _MOST_OFF_TOPIC_CLUSTERS = 15, 100
@@ -83,18 +84,20 @@ class Words(NamedTuple):
     """The words of some passages.
 
     Attributes:
-        vectors: One vector for each distinct word.
+        texts: The distinct words.
+        vectors: One vector for each of them.
         numbers: The words of all passages, one passage after another, each given as its position in
-            `vectors`.
+            `texts`.
         starts: Where each passage begins in `numbers`.
     """
 
+    texts: list[str]
     vectors: Vectors
     numbers: NDArray[np.intp]
     starts: NDArray[np.intp]
 
     def best_per_passage(self, word_scores: Scores) -> Scores:
-        """Given a score for each distinct word, the highest one in each passage."""
+        """Given a line of scores for each distinct word, the highest ones in each passage."""
         return np.asarray(np.maximum.reduceat(word_scores[self.numbers], self.starts))
 
 
@@ -112,7 +115,7 @@ async def embed_words(texts: Sequence[str], space: Space) -> Words:
     positions: dict[str, int] = {}
     numbers = [positions.setdefault(word, len(positions)) for own in words for word in own]
     starts = np.cumsum([0, *map(len, words)])[:-1]
-    return Words(await space.embed(list(positions)), np.array(numbers), starts)
+    return Words(list(positions), await space.embed(list(positions)), np.array(numbers), starts)
 
 
 async def embed_codes(descriptions: Sequence[Description], space: Space) -> list[CodeVectors]:
@@ -155,6 +158,35 @@ class Background:
         return unit(vectors - (vectors @ self._directions * self._strengths) @ self._directions.T)
 
 
+class WordUsage:
+    """How close to each code the passages are that use each word, in a sample of the table.
+
+    The multilingual encoder often misreads a word on its own, such as German "Lage", which is a
+    hotel's location but also any situation. The passages that use the word show what it means here.
+
+    Args:
+        words: The words of the sample's passages.
+        similarities: The cosine similarity of each of those passages to each code.
+    """
+
+    def __init__(self, words: Words, similarities: Scores) -> None:
+        self._positions = {word: position for position, word in enumerate(words.texts)}
+        lengths = np.diff(words.starts, append=len(words.numbers))
+        # A last line of zeros stands for the words that the sample lacks.
+        self._uses = np.bincount(words.numbers, minlength=len(words.texts) + 1)[:, None]
+        self._totals = np.zeros((len(self._uses), similarities.shape[1]), np.float32)
+        np.add.at(self._totals, words.numbers, np.repeat(similarities, lengths, axis=0))
+
+    def adjust(self, words: Words, own: Scores) -> Scores:
+        """Average each word's `own` similarity to each code with that of the passages that use it.
+
+        A rare word keeps most of its own similarity.
+        """
+        known = [self._positions.get(word, -1) for word in words.texts]
+        in_use = _WORD_TO_PASSAGE * self._totals[known] + _FEW_PASSAGES * own
+        return np.asarray((own + in_use / (self._uses[known] + _FEW_PASSAGES)) / 2, np.float32)
+
+
 class IndependentScorer:
     """Scores each code on its own, so adding or dropping a code changes no other code's scores.
 
@@ -168,6 +200,14 @@ class IndependentScorer:
         cleaned = [CodeVectors(*map(background.removed_from, code)) for code in codes]
         self._centres = unit(np.vstack([_centre(code) for code in cleaned]))
         self._key_words = [*map(self._weighted_words, codes, self._centres)]
+        self._usage: WordUsage | None = None
+
+    def learn_usage(self, sample: Passages, words: Words) -> None:
+        """From now on, judge each word also by the passages of `sample` that use it."""
+        self._usage = WordUsage(words, self._similarities(sample))
+
+    def _similarities(self, passages: Passages) -> Scores:
+        return np.asarray(self._background.removed_from(passages.vectors) @ self._centres.T)
 
     def _weighted_words(self, code: CodeVectors, centre: Vectors) -> Vectors:
         """Return the vectors of the words in a code's description, each scaled by a weight up to 1.
@@ -184,11 +224,11 @@ class IndependentScorer:
 
     def score(self, passages: Passages, words: Words) -> Scores:
         """The log-odds that each passage is about each code."""
-        as_a_whole = self._background.removed_from(passages.vectors) @ self._centres.T
         vocabulary = self._background.removed_from(words.vectors)
-        by_word = np.column_stack(
-            [words.best_per_passage((vocabulary @ own.T).max(axis=1)) for own in self._key_words]
-        )
+        of_words = np.column_stack([(vocabulary @ own.T).max(axis=1) for own in self._key_words])
+        if self._usage:
+            of_words = self._usage.adjust(words, of_words)
+        as_a_whole, by_word = self._similarities(passages), words.best_per_passage(of_words)
         row_lengths = np.bincount(passages.rows)[passages.rows, None]
         thresholds = _THRESHOLD + _LENGTH_PENALTY * np.log(row_lengths, dtype=np.float32)
         return np.asarray(_LOG_ODDS_PER_SIMILARITY * ((as_a_whole + by_word) / 2 - thresholds))
@@ -262,6 +302,9 @@ class DescriptionScorer:
         """The scorer for an enum's values, in the table that `space` was made from."""
         codes = await embed_codes([Description.of(value, enum) for value in enum["values"]], space)
         scorer = cls(codes, space, await Background.of(space))
+        if space.embedder.name == MULTILINGUAL:
+            words = await embed_words(space.sample.texts, space)
+            await off_loop(scorer._independent.learn_usage, space.sample, words)
         if not several:
             own_scores = await scorer.score(space.sample)
             scorer._nearest = await off_loop(NearestCodeScorer, codes, space.sample, own_scores)

@@ -1,8 +1,9 @@
-"""Classifies passages (sentences or clauses) as positive, negative or neutral, from embeddings.
+"""Classifies passages (sentences or clauses) as positive, negative or neutral.
 
 Rowsight ships two logistic regressions for each encoder. The first says whether a passage is
-neutral. The second says, if it is not, whether it is praise or a complaint. training/train_tone.py
-trains them, and credits their data. Both are then adjusted to the tones that a person has reviewed.
+neutral. The second says, if it is not, whether it is praise or a complaint. They read the passage's
+embedding, and in English also its words. training/train_tone.py trains them, and credits their
+data. Both are then adjusted to the tones that a person has reviewed.
 
 A table's ratings, such as stars, are never used here. Reports use the tones to explain the ratings,
 which would be circular if the tones had been learned from them.
@@ -19,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolkit.embeddings import ENCODERS, Passages
+from toolkit.themes.tone_cues import cues_in
 
 Numbers = NDArray[np.floating[Any]]
 
@@ -63,7 +65,7 @@ class ToneModel:
     """
 
     def __init__(self, encoder: str, tones: Iterable[Any] = TONES) -> None:
-        self._heads = _shipped_heads()[ENCODERS[encoder].version]
+        self._heads = _shipped_heads(ENCODERS[encoder].version)
         self._values = {str(tone).lower(): tone for tone in tones}
         self._corrections: list[_Correction] = []
         self._fold_of: dict[str, int] = {}
@@ -189,10 +191,9 @@ class ToneModel:
         """
         vectors = passages.encoded
         row_means = passages.means(vectors)[passages.rows]
-        weights, intercepts = self._heads[:, :-1].T, self._heads[:, -1]
-        odds = vectors @ weights + intercepts
+        odds = self._heads.log_odds(passages)
         # The rest of the row sways praise against complaint, but a plain statement stays one.
-        odds[:, 1] += _ROW_WEIGHT * (row_means @ weights[:, 1] + intercepts[1])
+        odds[:, 1] += _ROW_WEIGHT * passages.means(odds)[passages.rows, 1]
         return np.hstack([odds, vectors, row_means], dtype=np.float32)
 
 
@@ -246,14 +247,30 @@ def _logistic_regression(inputs: Numbers, offsets: Numbers, targets: Numbers) ->
     return np.asarray(minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x)
 
 
-@cache
-def _shipped_heads() -> dict[str, Numbers]:
-    """Load the weights of the built-in tone models, keyed by the version of their encoder.
+class _Heads(NamedTuple):
+    """The built-in tone models of one encoder.
 
-    Each array has two lines, for neutral and for positive. The last column is the intercept.
+    Every weight is a pair: one for the log-odds of neutral, and one for those of positive. There is
+    a pair for each dimension of the encoder's `vector`, and for each of the `cues`, such as "rude".
     """
-    encoders = json.loads(HEADS_FILE.read_text(encoding="utf-8"))["encoders"]
-    return {name: np.array([heads[NEUTRAL], heads[POSITIVE]]) for name, heads in encoders.items()}
+
+    intercepts: Numbers
+    vector: Numbers
+    cues: dict[str, list[float]]
+
+    def log_odds(self, passages: Passages) -> Numbers:
+        """For each passage, the log-odds of neutral and of positive."""
+        odds: Numbers = passages.encoded @ self.vector + self.intercepts
+        for passage, cues in enumerate(cues_in(passages.texts) if self.cues else ()):
+            if known := [cue for cue in cues if cue in self.cues]:
+                odds[passage] += np.dot([cues[c] for c in known], [self.cues[c] for c in known])
+        return odds
+
+
+@cache
+def _shipped_heads(encoder_version: str) -> _Heads:
+    heads = json.loads(HEADS_FILE.read_text(encoding="utf-8"))[encoder_version]
+    return _Heads(np.array(heads["intercepts"]), np.array(heads["vector"]), heads["cues"])
 
 
 def _shares_of_row(passages: Passages, code_scores: Numbers) -> Numbers:
