@@ -26,7 +26,14 @@ _SENTENCE_BREAK = re.compile(
     | (?<=[。！？।]) | \n+""",
     re.VERBOSE,
 )
-_CLAUSE_BREAK = re.compile(r";\s|,?\s(?:but|although|whereas)\s")
+# Words for "but" and "although", where praise often turns to complaint. Those of the second line
+# are also words or names in other languages, so they need their comma.
+_CLAUSE_BREAK = re.compile(
+    r"""(?:;|,?\s(?:but|although|whereas|pero|aunque|mais|obwohl|maar|tetapi|tapi|но|хотя))\s
+    | ,\s(?:aber|allerdings|jedoch|ma|però|mas|porém|men|ale|ama|fakat|однако|але)\s
+    | ；| ，(?:但是?|不过|不過|可是|只是) | (?<=[すたん]が)、 | (?<=けど)、""",
+    re.VERBOSE,
+)
 _PIECE = re.compile(r"(?=\S)(?:.{0,399}\S(?!\S)|.{1,200})")  # cuts a run-on text between words
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
