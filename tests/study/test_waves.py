@@ -209,6 +209,16 @@ def test_removing_leaves_nothing_of_a_wave_or_a_question(coded, provider):
     assert coded.run()["issues"].counts["done"] == 12 and len(provider.requests) == 24
 
 
+def test_the_findings_forget_a_column_that_went_with_its_question(coded, ask):
+    coded.findings("district", weight="wt", where={"district": "North"}, title="Ours")
+    with pytest.warns(ToolkitWarning, match="No question keeps 'district', 'wt'"):
+        coded.remove("issues")
+    assert coded.report == {"by": [], "where": {}, "title": "Ours"}
+    assert [*coded.findings().questions] == ["ideas"]
+    coded.remove_wave("Spring").remove("ideas").add("ideas", ask("idea"))
+    assert coded.run(survey("autumn"), wave="Autumn")["ideas"].counts["done"] == 12
+
+
 def test_a_column_that_is_no_longer_kept_stays_until_it_is_pruned(coded, ask):
     coded.add("issues", ask("issue", ["wt"]))
     assert "No question uses 'district'" in coded.notes[0]

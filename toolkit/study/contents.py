@@ -26,6 +26,7 @@ from toolkit.study.answers import AnswerFiles, RunRecord, outcomes_in
 from toolkit.study.checks import Checker, CheckLog
 from toolkit.study.coding import Coding, coder_of
 from toolkit.study.endpoints import Endpoints
+from toolkit.study.findings import without_columns
 from toolkit.study.folder import (
     ANSWERS,
     CHECKS,
@@ -221,6 +222,7 @@ class Contents:
     def prune(self) -> None:
         """Delete the stored columns that no question uses, and each question's superseded runs."""
         settings = self.folder.settings()
+        self._forget_unkept_columns(settings)
         unused = self.unused_columns(settings)
         changes = {
             wave.name: wave.with_rows(wave.rows.drop(columns=unused, errors="ignore"))
@@ -262,6 +264,18 @@ class Contents:
         counts = [question.files.counts(coder, wave_id) or {} for wave_id, _ in record.waves]
         if name not in settings.runs or not any(each.get("pending") for each in counts):
             self.commit({}, {name: record})
+
+    def _forget_unkept_columns(self, settings: StudySettings) -> None:
+        """Take the columns that no question keeps any more out of the report's settings."""
+        waves = self.waves(settings)
+        kept = labels_of(waves, columns_of(settings, "passthrough"))
+        unkept = [label for label in labels_of(waves) if label not in kept]
+        report = settings.report
+        usual = without_columns(report, [])
+        if lost := [label for label in unkept if without_columns(report, [label]) != usual]:
+            with self.folder.changing() as latest:
+                latest.report = without_columns(latest.report, lost)
+            warn(f"No question keeps {listed(lost)} now, so the findings no longer use that.")
 
     def _warn_if_unlike_the_last(self, settings: StudySettings, wave: Wave) -> None:
         with suppress(ToolkitError):  # a damaged wave is there to be replaced

@@ -146,6 +146,26 @@ def to_remember(options: Mapping[str, Any]) -> dict[str, Any]:
     return dict(json.loads(json.dumps({name: _plain(value) for name, value in kept.items()})))
 
 
+def without_columns(report: Mapping[str, Any], columns: Collection[Hashable]) -> dict[str, Any]:
+    """Return the remembered arguments of `findings`, without any use of these columns."""
+
+    def stays(spec: Hashable) -> bool:
+        names = (spec, str(spec).rpartition(":")[0])  # "date:month" uses "date"
+        return not any(matching_names(name, columns) for name in names if name != "")
+
+    left = dict(report)
+    if "by" in left:
+        left["by"] = [*filter(stays, several(left["by"]))]
+    for name in left.keys() & {"where", "rename"}:
+        left[name] = {spec: value for spec, value in left[name].items() if stays(spec)}
+    for name in left.keys() & {"over", "score", "weight", "respondent"}:
+        if not stays(left[name]):
+            del left[name]
+    if "score" not in left:
+        left = {name: value for name, value in left.items() if name not in ("scale", "nps")}
+    return left
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(plain_value(key)): _plain(each) for key, each in value.items()}
