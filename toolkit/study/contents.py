@@ -365,8 +365,12 @@ def _needed_columns(
     labels = []
     for name, entry in asked.items():
         needed = columns_of(StudySettings(questions={name: entry}), "columns", "passthrough")
-        with within(f"it lacks a column of the question {name!r}"):
+        try:
             labels += [find_column(table, each) for each in needed]
+        except ToolkitError as error:
+            advice = [" If it did not ask that question, say so with ", Option("skip"), "."]
+            problem = f"it lacks a column of the question {name!r}: "
+            raise ToolkitError(problem, error, *(advice if len(asked) > 1 else ())) from None
     # A skipped question's kept columns serve the others too.
     for column in columns_of(settings, "passthrough"):
         labels += matching_names(column, table.columns)[:1]

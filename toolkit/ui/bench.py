@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 import ipywidgets as widgets
 import pandas as pd
 
-import toolkit
 from toolkit.analysis import Analysis, Result, running_jobs
 from toolkit.analysis.theme_rows import ThemeRows
 from toolkit.asking import source_of
 from toolkit.codebook import Code, Codebook
+from toolkit.discovery import discover, estimate_discovery
 from toolkit.errors import ToolkitError, listening
 from toolkit.files import StrPath
 from toolkit.improving import Improvement
@@ -23,7 +23,7 @@ from toolkit.models import Model
 from toolkit.recipe import MATCHER, Recipe
 from toolkit.tables import Source
 from toolkit.ui.code import CodeView, Repeat
-from toolkit.ui.codes import ThemeSource
+from toolkit.ui.codes import ThemeFinder, ThemeSource
 from toolkit.ui.columns import ColumnPicker
 from toolkit.ui.controls import Screen, button, number, row, show, stack, styled
 from toolkit.ui.data import DataPicker
@@ -31,6 +31,7 @@ from toolkit.ui.first_brief import Approved, FirstBrief
 from toolkit.ui.model import ModelPicker
 from toolkit.ui.pane import Choices, Listener, Notice, Pane, ignore
 from toolkit.ui.question import PromptPreview, QuestionEditor
+from toolkit.ui.rendering import render
 from toolkit.ui.report import Report
 from toolkit.ui.review import Reviewer
 from toolkit.ui.run import RunOrder, RunPane
@@ -85,6 +86,7 @@ class Workbench(Pane):
         self.study = StudyPane(self._study_context())
         self.code = CodeView(self._repeats)
         self.offer = Screen(self.notice, pick=self._offer, restore=self._restore)
+        self.outdated = Screen(self.notice, run=lambda: self._run_matcher(self._step))
         # Each step's page, and what brings that up to date when the user arrives.
         self._steps: dict[str, tuple[widgets.Widget, Listener]] = {
             "Data": (stack(self.offer, self.columns.lacking, self.data), ignore),
@@ -92,9 +94,9 @@ class Workbench(Pane):
             "Question": (stack(self.question, self.preview), self._show_question),
             "Model": (self.model, ignore),
             "Run": (stack(self.columns.lacking, self.run), self.run.check_estimate),
-            "Report": (self.report, self._report_so_far),
-            "Teach": (self.teach, lambda: self.teach.load(self.result)),
-            "Check": (self.reviewer, lambda: self.reviewer.load(self.result)),
+            "Report": (stack(self.outdated, self.report), self._report_so_far),
+            "Teach": (stack(self.outdated, self.teach), lambda: self.teach.load(self.result)),
+            "Check": (stack(self.outdated, self.reviewer), lambda: self.reviewer.load(self.result)),
             "Study": (self.study, self.study.refresh),
             "Show as code": (self.code, self.code.refresh),
         }
@@ -153,7 +155,7 @@ class Workbench(Pane):
         self.model.budget_for = self.run.budget.for_model
         self.reviewer.improver.budget_for = self.run.budget.for_model
         self.reviewer.improver.use = self._use_improvement
-        self.report.go, self.report.add_theme = self._go, self._add_theme
+        self.report.go, self.report.add_theme = self._go_from_report, self._add_theme
         self.study.on_change(self._show_privacy)
         self.run.on_change(self._follow_run)
         self.report.on_change(self._mark_outdated)
@@ -167,6 +169,14 @@ class Workbench(Pane):
 
     def _go(self, title: str) -> None:
         self.tabs.selected_index = list(self._steps).index(title)
+
+    def _go_from_report(self, title: str) -> None:
+        """Open a step. The themes of a study's question are edited under Study, not Question."""
+        if title == "Question" and (name := self.study.question_of(self.result)):
+            self._go("Study")
+            self.study.edit_themes(name)
+        else:
+            self._go(title)
 
     @property
     def _step(self) -> str:
@@ -319,11 +329,14 @@ class Workbench(Pane):
         )
         return RunOrder(analysis, source, {})
 
-    def _finder(self, by_model: bool) -> Callable[..., Codebook]:
-        self._source()
+    def _finder(self, by_model: bool) -> ThemeFinder:
+        source, columns = self._source(), self.columns.columns
         model = self.model.model if by_model else Model(MATCHER)
-        settings = {"max_usd": self.run.budget.for_model(model), "redact": self.columns.redact}
-        return partial(toolkit.discover, self.table, self.columns.columns, model, **settings)
+        budget = self.run.budget.for_model(model)
+        return ThemeFinder(
+            partial(discover, source, columns, model, max_usd=budget),
+            None if model.name == MATCHER else partial(estimate_discovery, source, columns, model),
+        )
 
     def _arrive(self) -> None:
         with self.notice.acting():
@@ -339,17 +352,18 @@ class Workbench(Pane):
         show(later, self.next)
         self._show_privacy()
         self._steps[title][1]()
+        self._mark_outdated()
 
     def _follow_question(self) -> None:
         if self._step == "Question":
             self._preview()
         elif self._step == "Run":
             self.run.check_estimate()
-        elif self._step == "Report":
-            self._mark_outdated()
+        self._mark_outdated()
 
     def _show_question(self) -> None:
         self._preview()
+        self.question.codes.withdraw_estimate()
         self.question.codes.themes.recount()
 
     def _preview(self) -> None:
@@ -376,10 +390,10 @@ class Workbench(Pane):
             self.report.fetch(self.run.job.snapshot)
         else:
             self.report.recount()
-        self._mark_outdated()
 
     def _mark_outdated(self) -> None:
-        show(self._is_outdated(), self.report.outdated)
+        is_outdated = self._step in ("Report", "Teach", "Check") and self._is_outdated()
+        self.outdated.html = render("report.outdated") if is_outdated else ""
 
     def _is_outdated(self) -> bool:
         """Whether the user has changed the settings since the run that the report shows.

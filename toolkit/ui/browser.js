@@ -8,10 +8,11 @@ const FOCUSABLE = "button:enabled, select:enabled, input:enabled, textarea:enabl
 const newId = () => Math.random().toString(36).slice(2);
 const visible = (element) => element.isConnected && element.getClientRects().length > 0;
 
-// A button with `data-key` is pressed by that key, unless the user is typing.
+// A button with `data-key` is pressed by that key, unless the user is typing. Letters also pick
+// from a menu, except from a code's menu of tones, after which the next key confirms the row.
 function pressShortcut(event, root) {
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input:not([type=checkbox]), textarea, select")) return;
+  if (event.target.matches("input:not([type=checkbox]), textarea, select:not(.rs-chip *)")) return;
   const buttons = [...root.querySelectorAll("button[data-key]:enabled")].filter(visible);
   buttons.find((button) => button.dataset.key === event.key.toLowerCase())?.click();
 }
@@ -62,6 +63,13 @@ function AssetLoader(model, el) {
     pressShortcut(event, root);
   }
 
+  // When the kernel opens another step, the focus must not stay behind on the last step's tab.
+  function followTheStep() {
+    const tab = document.activeElement;
+    if (!tab.matches(".lm-TabBar-tab") || !el.parentElement?.contains(tab)) return;
+    tab.parentElement.querySelector(".lm-mod-current")?.focus({ preventScroll: true });
+  }
+
   const everywhere = { capture: true, signal: ending.signal };
   document.addEventListener("keydown", catchStrayKey, everywhere);
   document.addEventListener("focusin", () => (lastFocused = null), everywhere);
@@ -98,15 +106,18 @@ function AssetLoader(model, el) {
   // The pane's other parts are drawn before and after this one.
   const wireAll = () => el.parentElement && wire(model.widget_manager, el.parentElement);
   const arrivals = new MutationObserver(wireAll);
+  const steps = new MutationObserver(followTheStep);
   const attaching = setInterval(() => {
     if (!el.parentElement) return;
     clearInterval(attaching);
     arrivals.observe(el.parentElement, { childList: true, subtree: true });
+    steps.observe(el.parentElement, { attributeFilter: ["aria-selected"], subtree: true });
     wireAll();
   }, 20);
   return () => {
     clearInterval(attaching);
     arrivals.disconnect();
+    steps.disconnect();
     ending.abort();
   };
 }

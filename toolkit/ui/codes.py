@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from toolkit.analysis import Estimate
 from toolkit.codebook import Code, Codebook
 from toolkit.errors import ToolkitError, listening
 from toolkit.presets import Preset
@@ -26,23 +27,35 @@ from toolkit.ui.controls import (
 )
 from toolkit.ui.data import nearby_files, stamp
 from toolkit.ui.menus import Menu
-from toolkit.ui.pane import Choices, Listener, Pane, ignore
+from toolkit.ui.pane import Choices, Listener, Notice, Pane, ignore
 from toolkit.ui.rendering import error_text, in_panel_words, render
 from toolkit.ui.themes import RowFinder, ThemeList
 
 _FINDERS = [("the matcher: no key needed", False), ("the model chosen under Model", True)]
+# The controls that steer the search for themes, and those that are arguments of `Codebook.preset`.
+_STEERING = ("about", "size", "namer")
+_PRESET_OPTIONS = ("question", "several", "tone", "quotes")
+
+
+class ThemeFinder(NamedTuple):
+    """`discover` and `estimate_discovery`, with the chosen table, columns and model filled in.
+
+    `estimate` is None for the matcher, which makes no requests.
+    """
+
+    discover: Callable[..., Codebook]
+    estimate: Callable[..., Estimate] | None
 
 
 class ThemeSource(NamedTuple):
     """The callbacks with which the codebook editor finds themes, and their rows, in the table.
 
     Attributes:
-        discover: Returns the function `discover`, with the chosen table and columns filled in. Its
-            boolean argument says whether the chosen language model should name the themes.
+        finder: Its argument says whether to use the model chosen under Model, or the matcher.
         rows: Finds the rows of the table that belong to each theme.
     """
 
-    discover: Callable[[bool], Callable[..., Codebook]]
+    finder: Callable[[bool], ThemeFinder]
     rows: RowFinder
 
 
@@ -96,7 +109,7 @@ class _Decision(NamedTuple):
 class CodebookEditor(Pane):
     """Lets the user edit a codebook, with undo. The results are in `book` and `preset`."""
 
-    _SAVED = ("about", "size", "namer", "question", "several", "tone", "quotes")
+    _SAVED = (*_STEERING, *_PRESET_OPTIONS)
 
     def __init__(self, themes: ThemeSource | None) -> None:
         super().__init__()
@@ -108,12 +121,14 @@ class CodebookEditor(Pane):
         # The file as it was last looked at, even if its book was not taken.
         self._seen: BookFile | None = None
         self._decision: _Decision | None = None
+        self._estimating = Notice()
         on = self._on
         self.about = box("Themes about", "optional, for a language model: complaints", "wide")
         self.size = box("How many", "any", "narrow")
         self.namer = Menu("Found by", _FINDERS, "broad")
         self.find = on(button("Find the themes", "search", "primary"), self._ask_to_find)
-        self.more = on(button("Find new ones", "plus"), lambda: self.find_themes(self.book))
+        self.more = on(button("Find new ones", "plus"), partial(self._show_cost, adds=True))
+        self.cost = Screen(self.notice, accept=self._accept_cost, decline=self.withdraw_estimate)
         self.stop = on(button("Cancel", "stop"), self.cancel)
         self.files = on(Menu("Codebook file, with a column “code”", style="wide"), self._pick)
         self.sheet = on(Menu("Sheet"), lambda: self.read(self.files.value, self.sheet.value))
@@ -130,11 +145,12 @@ class CodebookEditor(Pane):
         self._finding = row(self.find, self.more, self.stop)
         self._reading = row(self.files, self.sheet, self.upload)
         self._asking = row(self.question, self.several, self.tone, self.quotes, self.download)
-        sources = (self._finding, self.steering, self._reading)
+        sources = (self._finding, self._estimating, self.cost, self.steering, self._reading)
         self._lay_out(*sources, self.notice, self.decision, self.themes, self._asking)
         for name in self._SAVED:
             on(getattr(self, name), self._changed)
         on(self.several, self.themes.recount)
+        self.on_change(self.withdraw_estimate)
         show(False, self.sheet)
         self.themes.load(None, can_undo=False)
 
@@ -145,7 +161,7 @@ class CodebookEditor(Pane):
     @property
     def options(self) -> dict[str, Any]:
         """The arguments for `Codebook.preset`, as chosen."""
-        return {name: value for name in self._SAVED[3:] if (value := getattr(self, name).value)}
+        return {name: value for name in _PRESET_OPTIONS if (value := getattr(self, name).value)}
 
     @property
     def preset(self) -> Preset:
@@ -166,7 +182,7 @@ class CodebookEditor(Pane):
         show(finding, self._finding, self.steering)
         show(not finding, self._reading)
         self.catch_up()
-        self._draw()
+        self.withdraw_estimate()
 
     def choices(self) -> Choices:
         version = self.version
@@ -180,7 +196,7 @@ class CodebookEditor(Pane):
         book = Codebook(Code(**code) for code in choices["codes"]) if choices["codes"] else None
         if file := choices.get("file"):
             file = BookFile(Path(file["path"]), file["sheet"], file["stamp"] and (*file["stamp"],))
-        self.steering.is_open = any(choices[name] for name in self._SAVED[:3])
+        self.steering.is_open = any(choices[name] for name in _STEERING)
         self._take(Version(book, file, choices["found_with"], choices.get("edited", bool(book))))
         if file:
             self._offer_sheets(_contents_of(file))
@@ -223,10 +239,9 @@ class CodebookEditor(Pane):
         which is "" if the user cancelled.
         """
         assert self._themes
-        size = number(self.size, least=2, whole=True)
-        settings = {"about": self.about.value.strip() or None, "size": size}
+        settings = {"about": self.about.value.strip() or None, "size": self._most_themes}
         found_with = settings | {"by_model": self.namer.value}
-        discover, before = self._themes.discover(self.namer.value), self.version
+        discover, before = self._themes.finder(self.namer.value).discover, self.version
         stopping = self._stopping = threading.Event()
         self._finding_failed = failed
 
@@ -271,12 +286,43 @@ class CodebookEditor(Pane):
         self._background.drop()
         self._draw()
 
+    def withdraw_estimate(self) -> None:
+        """Take the cost of finding themes off the screen, as what it was made for may change."""
+        self._estimating.background.drop()
+        self.cost.html = ""
+        self._draw()
+
+    @property
+    def _most_themes(self) -> Any:
+        return number(self.size, least=2, whole=True)
+
     def _ask_to_find(self) -> None:
         if not self.version.is_edited:
-            return self.find_themes()
+            return self._show_cost()
         words = "You have edited these themes, and new ones would replace them."
-        self._decision = _Decision(words, self.find_themes, blocks=False)
+        self._decision = _Decision(words, self._show_cost, blocks=False)
         return self._draw()
+
+    def _show_cost(self, *, adds: bool = False) -> None:
+        """Estimate a search for themes, and wait for approval. The matcher starts at once.
+
+        If `adds`, the themes that are found will join the list, and not replace it.
+        """
+        assert self._themes
+        if not (estimate := self._themes.finder(self.namer.value).estimate):
+            return self.find_themes(self.book if adds else None)
+
+        def estimated(cost: Estimate) -> None:
+            self.cost.draw("themes.cost", cost, adds)
+            self._draw()
+
+        work = partial(estimate, size=self._most_themes)
+        return self._estimating.background.start(work, estimated, "Estimating…")
+
+    def _accept_cost(self, adds: bool) -> None:
+        if self.cost.html:  # a double click must not pay twice
+            self.withdraw_estimate()
+            self.find_themes(self.book if adds else None)
 
     def _pick(self) -> None:
         if self.files.value:
@@ -356,8 +402,9 @@ class CodebookEditor(Pane):
         self.decision.draw("themes.decision", self._decision, bool(self.book))
         show(self.book or self._earlier or self._finding.layout.display, self.themes)
         show(self.book, self._asking)
-        show(not busy, self.find)
-        show(self.book and not busy, self.more)
+        may_find = not (busy or self.cost.html)
+        show(may_find, self.find)
+        show(may_find and self.book, self.more)
         show(busy, self.stop)
 
     def _export(self) -> Callable[[], Path]:

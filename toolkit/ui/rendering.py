@@ -121,4 +121,4 @@ templates.filters |= {"clip": value_words, "heading": heading, "in_panel_words":
 templates.filters["words"] = lambda name: words(heading(name))
 templates.filters |= {"duration": duration, "money": money, "percent": percent, "repr": repr}
 templates.filters["joined"] = lambda messages, between: Message.joined(between, messages)
-templates.filters["counted"] = lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}"
+templates.filters["counted"] = lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 's'}"

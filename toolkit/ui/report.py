@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ipywidgets as widgets
-
 from toolkit.analysis import Result, open_run
 from toolkit.codebook import Code
 from toolkit.counting import Answers
@@ -44,7 +42,6 @@ class Report(Pane):
         self._written = Notice()
         self._counting = Notice()
         self._listing = Notice().background
-        self.outdated = widgets.HTML(render("report.outdated"), layout={"display": "none"})
         self.runs = self._on(Menu("Run", style="wide"), lambda: self._open(self.runs.value))
         self.downloads = {
             kind: Download(self._written, title, partial(self._export, kind))
@@ -63,17 +60,10 @@ class Report(Pane):
         self.page = Screen(self._counting)
         self.breakdown = Breakdown(self._counting, self.recount, self._show_behind)
         self.rows = RowList(partial(setattr, self, "_current", False))
-        views = (
-            self.view,
-            self._counting,
-            self.findings,
-            self.breakdown,
-            self.rows,
-            self.page,
-        )
-        self._body = stack(self.controls, *views)
+        views = (self.findings, self.breakdown, self.rows, self.page)
+        self._body = stack(self.controls, self.view, self._counting, *views)
         top = row(self.runs, row(*self.downloads.values(), style="downloads"))
-        self._lay_out(top, self._written, self.outdated, self.notice, self._body)
+        self._lay_out(top, self._written, self.notice, self._body)
         self.load(result)
 
     @property
@@ -103,7 +93,7 @@ class Report(Pane):
             self._counting.background.drop()
             self._written.clear()
             self.catch_up()
-            show(False, self._body, self.outdated, *self.downloads.values())
+            show(False, self._body, *self.downloads.values())
             if result:
                 self._background.start(partial(_prepared, result), self._offer, "Counting…")
             else:

@@ -143,15 +143,19 @@ class RunPane(Pane):
         self.level = box("", "95", "narrow")
         self.budget = BudgetBox(self.notice, self._edited, self._changed)
         self.limit = self.budget.limit
-        actions: dict[str, Any] = {
-            "start": self.start,
-            "trial": self._try,
-            "estimate": self.refresh,
-        }
-        self.buttons = Screen(self.notice, signal=self._signal, report=to_report, **actions)
+        self.buttons = Screen(
+            self.notice,
+            start=self.start,
+            trial=self._try,
+            estimate=self.refresh,
+            signal=self._signal,
+            report=to_report,
+        )
         self.failures = Screen(self.notice, failed=to_failed)
         self._estimate, self._about, self._progress, self._latest = (Notice() for _ in range(4))
-        settings = [self._on(getattr(self, name), self._edited) for name in self._SAVED[:-1]]
+        settings = [self.scope, self.size, self.saving, self.level]
+        for control in settings:
+            self._on(control, self._edited)
         outcome = stack(
             self.buttons, self.notice, self._progress, self.failures, self._latest, style="section"
         )

@@ -66,12 +66,13 @@ class StudyContext(NamedTuple):
 class _Order(NamedTuple):
     """A proposed run of the study, whose cost `estimate` is on screen.
 
-    It would add `table` as a new batch of data named `wave`. If `table` is None, it only brings the
-    existing answers up to date.
+    It would add `table` as the wave named `wave`, without the questions in `skip`. If `table` is
+    None, it only brings the existing answers up to date.
     """
 
     table: Table | None
     wave: str | None
+    skip: list[str]
     estimate: StudyEstimate
 
 
@@ -101,16 +102,23 @@ class StudyPane(Pane):
         self._shown: tuple[Result, str] | None = None
         self._editing: str | None = None
         self._earlier_books: list[Codebook] = []
+        # The questions that the next wave did not ask.
+        self._skipped: list[str] = []
         self._working, self._listing, self._finding = Notice(), Notice(), Notice()
         on = self._on
         self.studies = on(Menu("Open a study", style="wide"), lambda: self.load(self.studies.value))
         self.folder = box("or type a folder, to open or create", "my-study", "wide")
         self.open_typed = on(button("Open", "folder-open"), self._open_typed)
         self.create = on(button("Create", "plus"), self._create)
-        actions: dict[str, Any] = {"report": self._to_report, "themes": self._edit_themes}
-        actions["prune"] = self._prune
+        self.removal = Screen(self.notice, remove=self._remove, keep=self._withdraw_offers)
         self.contents = Screen(
-            self.notice, trust=self._trust, update=self.estimate_update, **actions
+            self.notice,
+            trust=self._trust,
+            update=self.estimate_update,
+            prune=self._prune,
+            report=self._to_report,
+            themes=lambda name: self.edit_themes(None if name == self._editing else name),
+            remove=self._ask_to_remove,
         )
         self.themes = ThemeList(self.notice, self._save_book, self._undo, self._theme_rows)
         self.name = box("Name of the question", "such as: complaints", "broad")
@@ -124,10 +132,10 @@ class StudyPane(Pane):
             kind: Download(self._finding, title, partial(self._export, kind))
             for kind, title in part("study.DOWNLOADS").items()
         }
-        self._table_name = Notice()
+        self.next_wave = Screen(self._working, asks=self._set_asked)
         adding = row(
             stack(row(self.name, self.add_question), label(part("study.ADDING"), "label")),
-            stack(row(self.wave, self.add_wave), self._table_name),
+            stack(row(self.wave, self.add_wave), self.next_wave),
             style="halves",
         )
         downloads = row(*self.downloads.values(), style="downloads")
@@ -135,6 +143,7 @@ class StudyPane(Pane):
         self._body = stack(
             self._listing,
             self.contents,
+            self.removal,
             self.themes,
             stack(adding, self._working, self.running, style="section"),
             self._outputs,
@@ -157,23 +166,22 @@ class StudyPane(Pane):
 
     def load(self, folder: Path | None) -> None:
         """Open the study in a folder, or create it there."""
-        if self.job:
-            self._list_studies()
-            raise ToolkitError("The study is running. Wait for it, or cancel it.")
+        self._list_studies()  # the menu goes back to the open study, if the other cannot be opened
+        self._check_not_running()
         self.study = Study(folder) if folder else None
         self._editing = self._shown = self.hosts = None
-        self._withdraw_estimate()
+        self._skipped = []
+        self._withdraw_offers()
         self.refresh()
         self._changed()
 
     def refresh(self, settings: Mapping[str, Any] | None = None) -> None:
         """Read the study's folder again, and count its findings with any new `settings`."""
-        study, table = self.study, self._context.table()
+        study = self.study
         self._list_studies()
         show(not study, self._intro)
         show(study, self._body)
         show(self._editing, self.themes)
-        self._table_name.draw("study.table_name", table is not None, _file_name(table))
         if study and not self.job:
             work = partial(_contents_of, study, self._editing)
             listed = partial(self._listed, settings or self._report_settings())
@@ -181,7 +189,7 @@ class StudyPane(Pane):
 
     def estimate_update(self) -> None:
         """Show the cost of coding again the study's answers that are out of date."""
-        self._estimate(None, None)
+        self._estimate(None, None, [])
 
     def add_theme(self, question: str, code: Code) -> None:
         """Add `code` to the codebook of one of the study's questions.
@@ -192,6 +200,15 @@ class StudyPane(Pane):
         self.study.save_codebook(question, Codebook([*(self.study.codebook(question) or ()), code]))
         self._show_new_theme(question)
 
+    def edit_themes(self, question: str | None) -> None:
+        """Open the list of a question's themes. None closes it."""
+        self._editing, self._earlier_books = question, []
+        self._show_book()
+
+    def _check_not_running(self) -> None:
+        if self.job:
+            raise ToolkitError("The study is running. Wait for it, or cancel it.")
+
     def _list_studies(self) -> None:
         current = self.study and self.study.folder
         folders = [*filter(Study.exists, sorted(project().glob("[!.]*/"))), current]
@@ -201,6 +218,7 @@ class StudyPane(Pane):
     def _listed(self, settings: Mapping[str, Any], contents: _Contents) -> None:
         assert self.study
         self.contents.html, has_answers, self.hosts = contents
+        self._draw_next_wave()
         self._changed()
         show(has_answers, self._outputs)
         if has_answers:
@@ -238,7 +256,7 @@ class StudyPane(Pane):
         assert self.study
         if not (name := self.name.value.strip()):
             raise ToolkitError("Give the question a short name first.")
-        self._withdraw_estimate()
+        self._withdraw_offers()
         if name.casefold() in map(str.casefold, self.study.questions):
             self.running.draw("study.replacing", name)
         else:
@@ -259,38 +277,71 @@ class StudyPane(Pane):
             self.name.value = self.wave.value = ""
             self.refresh(settings)
 
-        self._withdraw_estimate()
+        self._withdraw_offers()
         work = partial(study.add, name, question, wave=wave or None)
         self._working.background.start(
             work, added, "Adding the question…", lambda _: self.refresh()
         )
+
+    def _ask_to_remove(self, kind: str, name: str) -> None:
+        self._check_not_running()
+        self._withdraw_offers()
+        self.removal.draw("study.removing", kind, name)
+
+    def _remove(self, kind: str, name: str) -> None:
+        if not (self.study and self.removal.html):
+            return
+        self._check_not_running()
+        self._withdraw_offers()
+        remove = self.study.remove if kind == "question" else self.study.remove_wave
+
+        def removed(_: object) -> None:
+            self.notice.value += render("parts.notice", f"Removed “{name}”.", "success")
+            self._editing = None
+            self._show_new_answers()
+
+        self._background.start(partial(remove, name), removed, "Removing…")
+
+    def _draw_next_wave(self) -> None:
+        assert self.study
+        table, questions = self._context.table(), self.study.questions
+        self._skipped = [name for name in self._skipped if name in questions and questions[1:]]
+        arguments = table is not None, _file_name(table), questions, self._skipped
+        self.next_wave.draw("study.next_wave", *arguments)
+
+    def _set_asked(self, question: str, is_asked: bool) -> None:
+        others = [name for name in self._skipped if name != question]
+        self._skipped = others if is_asked else [*others, question]
+        self._withdraw_offers()
+        self._draw_next_wave()
 
     def _estimate_wave(self) -> None:
         if (table := self._context.table()) is None:
             raise ToolkitError("Choose the wave's file first, under Data.")
         if not (wave := self.wave.value.strip()):
             raise ToolkitError("Give the wave a name first, such as Spring.")
-        self._estimate(table, wave)
+        self._estimate(table, wave, self._skipped)
 
-    def _estimate(self, table: Table | None, wave: str | None) -> None:
+    def _estimate(self, table: Table | None, wave: str | None, skip: list[str]) -> None:
         assert self.study
-        if self.job:
-            raise ToolkitError("The study is running. Wait for it, or cancel it.")
+        self._check_not_running()
         study = self.study
-        self._withdraw_estimate()
+        self._withdraw_offers()
         self._hand_over_key(study)
 
         def estimated(estimate: StudyEstimate) -> None:
-            self._order = _Order(table, wave, estimate)
+            self._order = _Order(table, wave, skip, estimate)
             replaces = str(wave).casefold() in map(str.casefold, study.waves)
             self.running.draw("study.estimate", estimate, wave, _file_name(table), replaces)
 
-        self._working.background.start(
-            partial(study.estimate, table, wave), estimated, "Estimating…"
-        )
+        work = partial(study.estimate, table, wave, skip=skip)
+        self._working.background.start(work, estimated, "Estimating…")
 
-    def _withdraw_estimate(self) -> None:
-        self._order, self.running.html = None, ""
+    def _withdraw_offers(self) -> None:
+        """Take any estimate, and any question that awaits the user's yes, off the screen."""
+        self._order = None
+        self.running.html = self.removal.html = ""
+        self._working.clear()
 
     def _hand_over_key(self, study: Study) -> None:
         """Let the study use the API key from the Model step, for that step's API address only."""
@@ -314,14 +365,15 @@ class StudyPane(Pane):
 
         def start() -> StudyJob:
             # A codebook's file may have been edited since the estimate.
-            if study.estimate(order.table, order.wave).requests > order.estimate.requests:
+            now = study.estimate(order.table, order.wave, skip=order.skip)
+            if now.requests > order.estimate.requests:
                 raise ToolkitError(
                     "The study has changed since the estimate, so nothing was sent. "
                     "Get a new estimate, and then start the run."
                 )
-            return study.start(order.table, order.wave, budget)
+            return study.start(order.table, order.wave, budget, skip=order.skip)
 
-        self._withdraw_estimate()
+        self._withdraw_offers()
         self._working.background.start(start, self._follow, "Preparing the rows…")
 
     def _follow(self, job: StudyJob) -> None:
@@ -341,19 +393,27 @@ class StudyPane(Pane):
         if self.job:
             self.job.cancel()
         else:
-            self._withdraw_estimate()
+            self._withdraw_offers()
 
     def _finished(self, _: object) -> None:
         self._working.value += render("parts.notice", "The study is up to date.", "success")
-        self.wave.value = ""
+        self.wave.value, self._skipped = "", []
         self._ended()
 
     def _ended(self, _: object = None) -> None:
-        assert self.study
         self.job, self.running.html = None, ""
         self._set_locked(False)
-        if name := self.question_of(self._context.report.result):
-            self._hand_over(name, self.study[name])
+        self._show_new_answers()
+
+    def _show_new_answers(self) -> None:
+        """Update this step, and the report if it shows one of the study's questions."""
+        assert self.study
+        report = self._context.report
+        if name := self.question_of(report.result):
+            if name in self.study and self.study.waves:
+                self._hand_over(name, self.study[name])
+            else:
+                report.load(None)
         self.themes.recount()
         self.refresh()
 
@@ -376,16 +436,12 @@ class StudyPane(Pane):
 
         self._background.start(partial(self.study.__getitem__, name), opened, "Opening…")
 
-    def _edit_themes(self, name: str) -> None:
-        self._editing, self._earlier_books = None if name == self._editing else name, []
-        self._show_book()
-
     def _show_book(self) -> None:
         assert self.study
         book = self.study.codebook(self._editing) if self._editing else None
         self.themes.load(book, can_undo=bool(self._earlier_books))
         self.themes.recount()
-        self._withdraw_estimate()
+        self._withdraw_offers()
         self.refresh()
 
     def _save_book(self, book: Codebook) -> None:
@@ -421,8 +477,7 @@ class StudyPane(Pane):
         self._finding.background.start(accept, lambda _: self._show_new_theme(question), "Adding…")
 
     def _show_new_theme(self, question: str) -> None:
-        self._editing, self._earlier_books = question, []
-        self._show_book()
+        self.edit_themes(question)
         self.themes.turn_to_the_end()
         self.estimate_update()
 
