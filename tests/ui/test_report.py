@@ -174,3 +174,12 @@ def test_the_chart_of_drivers_has_only_those_that_are_findings(ambient):
     sees(report, "Crowding, complaints")
     drivers = result.findings(score="rating").frame.query("kind == 'driver'")
     assert report.findings.html.count("rs-driver-bar") == len(drivers) < 2 * len(THEMES)
+
+
+def test_without_tones_the_chart_of_themes_comes_before_that_of_drivers(ambient):
+    ambient.script = lambda request: {"code": request.data["text"].split()[0]}
+    rows = [(f"late {n}", 1 + n % 2) if n % 3 else (f"kind {n}", 4 + n % 2) for n in range(90)]
+    analysis = toolkit.Analysis(toolkit.Codebook(["late", "kind"]), "text", "rating", model="mock")
+    report = Report(analysis.run(pd.DataFrame(rows, columns=["text", "rating"])))
+    sees(report, "90 of 90")
+    assert words(report).index("67% 60") < words(report).index("Drivers")

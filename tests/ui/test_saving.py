@@ -45,7 +45,7 @@ def test_a_restored_report_says_if_its_file_has_changed(shops, project, added):
     sees(bench.data, "distinct")
     enter(bench, "Report")
     sees(bench.report, "50% 1")
-    assert ("report of earlier choices" in words(bench.report)) == bool(added)
+    assert ("made with earlier choices" in words(bench)) == bool(added)
 
 
 def test_looking_at_files_pushes_out_no_saved_question(monkeypatch):

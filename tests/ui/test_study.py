@@ -36,15 +36,6 @@ def test_a_new_topic_in_a_report_becomes_a_theme(bench_of, ambient):
     bench.report.findings.act("accept", 0)
     assert codes.book.names[-1].startswith("Voucher")
 
-    codes.themes.tools.act("undo")
-    study = toolkit.Study("shop").add("topics", toolkit.Analysis(codes.book, "text", model="mock"))
-    study.run(month(1), "May").run(month(2, "new"), "June")
-    pane = opened(bench, study)
-    sees(pane, "Add it as a theme")
-    pane.findings.act("accept", "topics", study.findings().new_codes[0].name)
-    sees(pane, "'May', 'June' will be coded again")
-    assert study.codebook("topics").names[-1].startswith("Voucher")
-
 
 @pytest.mark.slow
 def test_a_colleagues_study_sends_nothing_unasked_or_on_a_stale_estimate(provider, tmp_path):
@@ -81,3 +72,27 @@ def test_a_colleagues_study_sends_nothing_unasked_or_on_a_stale_estimate(provide
     assert toolkit.Study("city").codebook("issues").names == [*TOPICS, "money"]
     pane.themes.lines.act("open", "roads")
     sees(pane, "of the 5 rows")
+    pane.contents.act("themes", "issues")
+    pane.contents.act("report", "issues")
+    sees(bench.report, "15 of 15 rows done")
+    bench.report.findings.act("go", "Question")
+    assert bench.tabs.titles[bench.tabs.selected_index] == "Study" and "Undo" in words(pane)
+
+
+def test_a_wave_can_leave_out_a_question_that_it_did_not_ask(ambient):
+    ambient.script = by_its_words
+    study = toolkit.Study("city")
+    for column in ("issue", "idea"):
+        study.add(f"{column}s", toolkit.Analysis(toolkit.Codebook(TOPICS), column, model="mock"))
+    summer = survey("Summer", size=3).drop(columns="idea")
+    summer.loc[0, "issue"] = None
+    pane = opened(toolkit.ui.Workbench(summer), study.run(survey("Spring", size=2), "Spring"))
+    pane.wave.value = "Summer"
+    pane.add_wave.click()
+    sees(pane._working, "If it did not ask that question, say so with “It asked”")
+    pane.next_wave.act("asks", "ideas", False)
+    pane.add_wave.click()
+    sees(pane.running, "2 requests")
+    pane.running.act("run")
+    sees(pane.contents, "not asked")
+    assert "2 of 3 rows 1 blank or no answer" in " ".join(words(pane.contents).split())

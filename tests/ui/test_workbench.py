@@ -178,9 +178,12 @@ def test_finding_themes_draws_on_the_budget_even_if_it_stops(bench_of, ambient):
     ambient.script = lambda request: error(401, "No key") if ambient.requests[1:] else None
     bench = bench_of("data/synthetic_reviews.csv")
     bench.model.calls.value = "1"
-    bench.question.codes.namer.value = True
-    bench.question.codes.find.click()
-    sees(bench.question.codes.notice, "The API key was refused")
+    codes = bench.question.codes
+    codes.namer.value = True
+    codes.find.click()
+    sees(codes.cost, "Go ahead")
+    codes.cost.act("accept", False)
+    sees(codes.notice, "The API key was refused")
     assert bench.run.budget.spent > 0
 
 

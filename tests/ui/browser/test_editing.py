@@ -114,6 +114,15 @@ def test_groups_say_what_they_keep_and_get_past_a_bad_date(user, provider):
     user.click("See the report")
     assert sorted(sheet(user.download("Workbook"))["group_size"]) == [1, 1, 10]
 
+    # The provider's made-up quotes are in no row, so each was rejected.
+    user.click("Rows")
+    user.sees("the model gave no exact quote")
+    user.no_longer_sees("null")
+    user.run("display(bench.result)\nbench")
+    shown = user.page.locator(".jp-OutputArea-output").first
+    expect(shown).to_contain_text("the model gave no exact quote")
+    expect(shown).not_to_contain_text("null")
+
 
 @pytest.mark.long
 def test_a_codebook_is_edited_in_the_panel_and_in_its_file(user, provider):

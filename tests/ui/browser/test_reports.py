@@ -1,9 +1,12 @@
 """The report and the checks: figures that lead to their rows, corrections and downloads."""
 
+import os
 import re
+import subprocess
 
 import pandas as pd
 import pytest
+from openpyxl import load_workbook
 from playwright.sync_api import expect
 
 from tests.provider import KEY
@@ -52,9 +55,9 @@ def test_the_report_leads_to_rows_and_takes_corrections(user, provider, tmp_path
     expect(user.panel.locator(".rs-trends img")).to_have_count(3)
     user.panel.locator("th button", has_text="negative").click()
     expect(user.panel.locator("th[aria-sort]")).to_contain_text("negative")
-    expect(user.panel.locator(".rs-heat tr").nth(2)).to_contain_text(
-        re.compile("north.*[▲▼]", re.S)
-    )
+    # Since the correction, the gap in "positive" is the wider one, and "negative" only mirrors it.
+    north_line = user.panel.locator(".rs-heat tr").nth(2).locator("td")
+    expect(north_line).to_have_text(["north", "120", "0% ▼", "99%", "0.8%"])
     user.choose("Break down by", "^town")
     user.sees("1–12 of 120")
     user.sees("3*")
@@ -126,9 +129,18 @@ for at in range(2, 32):
     coded = pd.read_csv(user.download("My file, coded"))
     assert list(coded) == ["text", "mentions", "new_mentions"]
 
+    workbook = load_workbook(path := user.download("Workbook"))
+    head, *rows = workbook["results"].iter_rows()
+    uncorrected = next(r for r in rows if not re.search("price|rude", str([c.value for c in r])))
+    uncorrected[[cell.value for cell in head].index("mentions")].value += "\nrude (positive)"
+    workbook.save(path)
+    user.tab("Check")
+    user.upload(path)
+    user.sees(re.compile(r"mentions: added 'rude \(positive\)'\.$"))
+
 
 @pytest.mark.long
-def test_what_is_shown_is_current_and_a_reopened_run_can_be_repeated(user, provider):
+def test_what_is_shown_is_current_and_a_reopened_run_can_be_repeated(user, provider, tmp_path):
     path = user.prepare(reviews(5), provider, preset="sentiment_only", model="reopened")
     user.start()
     user.sees("Finished: 5 of 5")
@@ -147,7 +159,7 @@ def test_what_is_shown_is_current_and_a_reopened_run_can_be_repeated(user, provi
     user.sees("5 are in the cache")
     user.no_longer_sees("Finished: 5 of 5")
     user.tab("Report")
-    user.sees("This is the report of earlier choices")
+    user.sees("This run was made with earlier choices")
 
     user.run()
     user.tab("Report")
@@ -157,6 +169,12 @@ def test_what_is_shown_is_current_and_a_reopened_run_can_be_repeated(user, provi
     user.python(f"import os\nos.environ['MODEL_API_KEY'] = {KEY!r}\n{user.code()}")
     assert len(provider.requests) == 7
     assert provider.requests[-1].headers["authorization"] == f"Bearer {KEY}"
+
+    # A new terminal is in another folder, and the project's Python is not on its PATH.
+    terminal = {"PATH": os.defpath, "MODEL_API_KEY": KEY, "ROWSIGHT_HOME": user.folder / "store"}
+    command = user.panel.locator(".rs-shell").inner_text()
+    subprocess.run(command, shell=True, cwd=tmp_path, env=os.environ | terminal, check=True)
+    assert len(sheet(user.folder / "output/answers.xlsx")) == len(provider.requests) == 7
 
 
 @pytest.mark.long

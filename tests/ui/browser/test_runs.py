@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 import toolkit
 from tests.echo import until
+from tests.models.batch_api import BatchApi
 from tests.provider import KEY, completion
 from tests.ui.lab import held_after, reviews, sheet
 
@@ -104,7 +105,7 @@ def test_from_an_upload_to_a_downloaded_workbook(user, provider, tmp_path):
 
 
 @pytest.mark.long
-def test_packing_and_samples_say_what_they_save(user, provider):
+def test_the_ways_to_pay_less_say_what_they_save_and_what_they_sent(user, provider):
     user.prepare(reviews(2000), provider, preset="sentiment_only")
     user.sees("Packing would save about")
     user.choose("Pay less with", "packing")
@@ -121,6 +122,20 @@ def test_packing_and_samples_say_what_they_save(user, provider):
     user.tab("Run")
     user.sees("40 are in the cache")
     user.no_longer_sees("This saves")
+    user.choose("Pay less with", "packing")
+    user.start()
+    user.sees("Finished: 40 of 40")
+    user.no_longer_sees("Estimating")
+    user.no_longer_sees("This saves")
+
+    BatchApi(provider).refuses_batches = True
+    paid = len(provider.requests)
+    user.choose("Pay less with", "provider batches")
+    user.choose("Rows", "the first")
+    user.start()
+    user.sees("The file is not ready")
+    expect(user.panel.locator(".rs-progress:visible")).to_contain_text("· 1 request ·")
+    assert len(provider.requests) == paid + 1
 
 
 @pytest.mark.long
