@@ -42,13 +42,15 @@ def parse_value(question: Question, typed: object, answer: Any = None) -> Any:
 def as_cell(value: Any) -> Any:
     """Format an answer for a cell of a table.
 
-    A list of mentions becomes text with a line for each, such as: late (negative): “a week”. Any
-    other value is returned unchanged.
+    A list of mentions becomes text with a line for each, such as: late (negative): “a week”. A
+    list of texts loses its empty items, which are rejected quotes. Any other value is unchanged.
     """
     if not isinstance(value, list) or not value:
         return value
     if all(isinstance(item, dict) and {"code"} <= item.keys() <= {*PARTS} for item in value):
         return "\n".join(_mention_line(Mention(**item)) for item in value)
+    if all(isinstance(item, str | None) for item in value):
+        return [item for item in value if item is not None]
     return value
 
 

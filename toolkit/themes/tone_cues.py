@@ -36,7 +36,7 @@ def cues_in(texts: Iterable[str]) -> list[dict[str, float]]:
 def _with_negation(stems: list[str]) -> Iterator[str]:
     left_to_negate = 0
     for stem in stems:
-        if not stem[:1].isalnum():
+        if not stem[:1].isalnum() or stem == "onli":  # the stem in "not only small but noisy"
             left_to_negate = 0
         yield f"NOT {stem}" if left_to_negate > 0 else stem
         left_to_negate = _NEGATED_WORDS if _NEGATION.fullmatch(stem) else left_to_negate - 1

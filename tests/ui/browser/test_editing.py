@@ -112,9 +112,11 @@ def test_groups_say_what_they_keep_and_get_past_a_bad_date(user, provider):
     user.sees("Finished: 3 of 3 groups")
     user.start()
     user.click("See the report")
-    assert sorted(sheet(user.download("Workbook"))["group_size"]) == [1, 1, 10]
+    groups = sheet(user.download("Workbook"))
+    assert sorted(groups["group_size"]) == [1, 1, 10]
 
     # The provider's made-up quotes are in no row, so each was rejected.
+    assert groups["quotes"].isna().all()
     user.click("Rows")
     user.sees("the model gave no exact quote")
     user.no_longer_sees("null")
