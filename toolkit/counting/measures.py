@@ -219,8 +219,8 @@ class Measure:
         """
         if not self.is_score or not may_have_changed(self._as_found):
             return None
-        times = self.over if isinstance(self.over, Times) else times_of(self.answers, self.over)
-        if not times or not (change := scale_change_in(self._as_found, times)):
+        changes = (scale_change_in(self._as_found, x) for x in times_of(self.answers, self.over))
+        if not (change := next(filter(None, changes), None)):
             return None
         by_top = {change.old_top: change.is_old, change.new_top: change.is_new}
         if self.given_scale is not None:  # a scale that takes in both parts settles the doubt

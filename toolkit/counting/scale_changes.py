@@ -4,6 +4,7 @@ A mean over both parts is on neither scale, and the change itself looks like a r
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -48,24 +49,28 @@ class ScaleChange(NamedTuple):
     is_new: Flags
 
 
-def times_of(answers: Answers, over: Any) -> Times | None:
-    """Find when each row was written, or return None if no column says so.
+def times_of(answers: Answers, over: Any) -> Iterator[Times]:
+    """Yield each way to tell when the rows were written.
 
-    It uses the column `over` or, if that is None, a kept column whose name suggests a date.
+    First comes `over`, a column or ready-made `Times`. Unless it holds dates, the kept columns
+    whose names suggest a date follow, since a scale can change in the middle of a wave or a run.
     """
-    if over is not None and not segment_period(answers.frame, answers.kept(over)[0]):
-        cut = answers.cut(f"{str(over).removesuffix(':each')}:each")
-        is_known = cut.codes < len(cut.labels) - 1
-        is_single = len(cut.rows) == len(answers.frame)
-        return Times(np.where(is_known, cut.codes, -1), cut.labels) if is_single else None
     kept = [name for name in answers.frame if name not in answers.fields]
-    for name in [over] if over is not None else filter(_looks_like_a_date, kept):
+    dated = [*filter(_looks_like_a_date, kept)]
+    if isinstance(over, Times):
+        yield over
+    elif over is not None and segment_period(answers.frame, answers.kept(over)[0]):
+        dated = [over]
+    elif over is not None:
+        cut = answers.cut(f"{str(over).removesuffix(':each')}:each")
+        if len(cut.rows) == len(answers.frame):
+            yield Times(np.where(cut.codes < len(cut.labels) - 1, cut.codes, -1), cut.labels)
+    for name in dated:
         with suppress(ToolkitError):
             dates = to_dates(answers.kept(name)[1], bad_as_blank=True, days=True)
             places, days = pd.factorize(dates, sort=True)
             if len(days):
-                return Times(places, [day.date() for day in days])
-    return None
+                yield Times(places, [day.date() for day in days])
 
 
 def may_have_changed(ratings: Floats) -> bool:

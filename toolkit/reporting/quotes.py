@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +18,15 @@ from toolkit.text.markup import without_markup
 from toolkit.text.masks import without_masks
 from toolkit.text.reader import CELL_BREAK, Reader
 
-_ROWS_TO_LEARN_FROM, _ROWS_FOR_TEMPLATE, _ROWS_PER_QUOTE = 2000, 100, 30
+_ROWS_TO_LEARN_FROM, _ROWS_FOR_TEMPLATE, _ROWS_PER_QUOTE = 2000, 100, 50
 _READ_OF_A_ROW = 2000  # characters
 # In characters. A quote is best between the middle two, and is never longer than the last.
-_SHORT, _LONG, _TOO_LONG = 50, 150, 280
+_SHORT, _LONG, _TOO_LONG = 45, 120, 280
 # A sentence is no more about a theme beyond this fit.
 _FULL_FIT = 5.0
 _CLEAR_TONE = 1.5
+# A word is typical of a theme if this many of the candidate quotes have it.
+_TYPICAL_USES, _TYPICALITY_WEIGHT = 4, 3
 # Two quotes are alike if they share this part of the shorter one's longer words.
 _ALIKE = 0.6
 _ENDS_WELL = re.compile(r"(?<!\.)[.!?。！？।][\"”’)]?$")
@@ -62,6 +66,8 @@ class Quoter:
         self._quote_fields = [x for x in self._answers.paths.values() if x.spec.get("quote")]
         frame = self._answers.frame
         self._columns = [frame[name].to_numpy() for name in texts if _is_prose(frame[name])]
+        # The matcher's quotes are only its best guesses.
+        self._trusts_quotes = bool(self._quote_fields) and not self._answers.by_matcher
         self._picked: list[set[str]] = []
         self._rows_quoted: set[int] = set()
         self._sentences: dict[int, list[str]] = {}
@@ -84,12 +90,13 @@ class Quoter:
             for row in self._rows_to_read(counter, value, sign, most * _ROWS_PER_QUOTE)
             for text, merit in self._rated_passages(row, value, sign)
         ]
+        typicality = _typicality([passage.text for _, passage in rated])
+        rated = [(merit + _TYPICALITY_WEIGHT * typicality[x.text], x) for merit, x in rated]
         ranked = [passage for _, passage in sorted(rated, key=lambda pair: (-pair[0], pair[1]))]
         theme = self._themes.labels.index(value)
-        if not self._quote_fields:  # fewer quotes are better than doubtful ones
-            ranked = [
-                x for x in ranked if self._vocabulary.is_surely_about(x.text, theme)
-            ] or ranked
+        if not self._trusts_quotes:  # fewer quotes are better than doubtful ones
+            sure = [x for x in ranked if self._vocabulary.is_surely_about(x.text, theme)]
+            ranked = sure or ranked
         chosen: dict[int, Passage] = {}
         # Among the best, those that start with another word get the first turn.
         for passage in [*_with_different_openings(ranked[: 3 * most]), *ranked]:
@@ -126,11 +133,12 @@ class Quoter:
         """Return the positions of up to `most` rows with the theme `value`, to quote from.
 
         Rows that are not too short come first. Among those, a `sign` of 1 prefers rows that mostly
-        praise, -1 prefers rows that mostly complain, and 0 has no preference.
+        praise, -1 prefers rows that mostly complain, and 0 prefers rows with few other themes.
         """
         rows = _spread(counter.rows_with(counter.labels.index(value)), 6 * most)
         is_short = [len(self._text(row)) < _SHORT for row in rows.tolist()]
-        order = np.lexsort((-sign * self._balance[rows], is_short))
+        lack = -sign * self._balance[rows] if sign else self._mentions_in[rows]
+        order = np.lexsort((lack, is_short))
         return list(rows[order[:most]].tolist())
 
     def _rated_passages(self, row: int, value: Any, sign: int) -> Iterator[tuple[str, float]]:
@@ -148,19 +156,19 @@ class Quoter:
         if not passages and self._mentions_in[row] == 1 and len(sentences) == 1:
             passages = sentences
         agreement = sign * self._balance[row]
-        # Unless the row says only one thing, only the words can show a sentence's tone.
-        is_plain = len(sentences) == 1 and agreement == 1
-        least_tone = 0 if verified or is_plain or not sign else _CLEAR_TONE
+        # Unless the answer shows which sentence has the tone, the words must show it.
+        is_known = bool(verified) or (len(sentences) == 1 and agreement == 1)
+        least_tone = 0 if not sign or (is_known and not self._answers.by_matcher) else _CLEAR_TONE
         for text in passages:
             tone = sign * self._vocabulary.tone(text)
             if len(text) > _TOO_LONG or tone < least_tone:
                 continue
             fits = self._vocabulary.fits(text)
             other_themes = int((fits > max(0.7 * fits[theme], 2 * LEAST_FIT)).sum()) - 1
-            about_theme = 2.5 * min(fits[theme] / _FULL_FIT, 1) - 0.3 * min(max(other_themes, 0), 3)
+            about_theme = 2.5 * min(fits[theme] / _FULL_FIT, 1) - 0.6 * min(max(other_themes, 0), 3)
             about_theme += 0.5 * self._vocabulary.is_about(text[: len(text) // 2], theme)
             turns = bool(sign and _TURNS.search(text))
-            in_tone = 1.5 * math.tanh(tone / 3) + 0.5 * agreement - 0.6 * turns
+            in_tone = 1.5 * math.tanh(tone / 6) + 0.5 * agreement - 0.6 * turns
             is_all_it_says = 0.4 / max(len(sentences), 1) + 0.7 / max(self._mentions_in[row], 1)
             yield text, about_theme + in_tone + is_all_it_says - _faults(text)
 
@@ -228,6 +236,19 @@ def _is_prose(column: Any) -> bool:
 def _spread(rows: np.ndarray, most: int) -> np.ndarray:
     """Return up to `most` of the rows, evenly spaced."""
     return rows.take(np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(np.intp))
+
+
+def _typicality(texts: Sequence[str]) -> dict[str, float]:
+    """For each text, from 0 to 1, how much its words recur in the others.
+
+    A quote should say what many people say, and an odd one is more often coded wrongly.
+    """
+    stems = {text: longer_stems(text) or {text} for text in texts}
+    uses = Counter(stem for own in stems.values() for stem in own)
+    return {
+        text: fmean(min(uses[stem] / _TYPICAL_USES, 1) for stem in own)
+        for text, own in stems.items()
+    }
 
 
 def _with_different_openings(passages: Sequence[Passage]) -> Iterable[Passage]:

@@ -241,10 +241,12 @@ class TimeSections(SectionMaker):
         if first.interval[0] <= last.interval[1] and last.interval[0] <= first.interval[1]:
             return None
         claim = Sentence.of(
-            f"{self.wording.average(score)} {'rose' if moves[0] > 0 else 'fell'} steadily from "
+            f"{self.wording.average(score)} {'rose' if moves[0] > 0 else 'fell'} from "
             f"{first.text} in {first.label} to {last.text} in {last.label}"
         )
-        return Claim(claim, "but the trend is not confirmed.", ",")
+        mix = series([self.wording.column(by) for by in self.highlights.cuts] or [""])
+        doubt = f"chance, or a shift in the mix of {mix}" if mix else "chance"
+        return Claim(claim, f"but that may be {doubt}.", ",")
 
     def _of_measure(self, measure: Measure, moved: list[Finding]) -> Iterator[Section]:
         name = self.wording.measure(measure)

@@ -1,8 +1,8 @@
 """Learns which words signal each theme, and which signal complaints or praise, to pick quotes.
 
 The word weights are naive Bayes log ratios. They are learned from the coded table itself, so they
-need no model and work in any language. A short list of English opinion words, such as "rude" and
-"excellent", helps where the table is small.
+need no model and work in any language. The tone model's weights for English words, such as "rude"
+and "excellent", help where the table is small.
 """
 
 import re
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from toolkit.embeddings import words_of
 from toolkit.text.words import split_words
+from toolkit.themes.tone import tone_of_words
 
 Floats = NDArray[np.float64]
 
@@ -29,23 +30,8 @@ _COMMON = 0.2
 # A row shows a tone if that prevails by this much. A word carries a tone from this weight.
 _PREVAILS, _CARRIES_TONE = 0.3, 0.4
 
-_GOOD = (
-    "amazing attentive awesome beautiful best brilliant clean comfortable convenient courteous "
-    "delicious easy efficient enjoyed excellent fantastic fast fresh friendly good great happy "
-    "helpful impressed love loved lovely nice outstanding perfect pleasant pleased polite quick "
-    "recommend reliable spacious spotless superb wonderful"
-)
-_BAD = (
-    "annoying appalling awful bad broken confusing cramped crashes crowded dated difficult dirty "
-    "disappointed disappointing disgusting dreadful expensive failed filthy frustrating horrible "
-    "impossible inadequate lack limited mediocre noisy overcrowded overpriced poor ridiculous rude "
-    "shabby slow stale terrible unable unacceptable uncomfortable unfriendly unhelpful useless "
-    "worse worst wrong"
-)
-_VERDICTS = dict.fromkeys(_GOOD.split(), 1) | dict.fromkeys(_BAD.split(), -1)
-_NEGATION = re.compile(r"not|no|never|hardly|nothing|.*n['’]t")
 _OR = re.compile(r"\b(?:and|or)\b|[&/,:]")
-_VERDICT_WEIGHT, _NEGATION_REACH = 2, 3
+_CUE_WEIGHT = 3  # of the tone that English words have in any table, against the learned weights
 
 
 class Vocabulary:
@@ -108,7 +94,7 @@ class Vocabulary:
         terms = _with_pairs(stems_of(text))
         weights = sorted(self._tones[term] for term in terms if term in self._tones)
         learned = sum(x for x in weights[-3:] if x > 0) + sum(x for x in weights[:3] if x < 0)
-        return float(learned + _VERDICT_WEIGHT * _english_verdicts(words_of(text)))
+        return float(learned + _CUE_WEIGHT * tone_of_words(text))
 
 
 def stems_of(text: str) -> list[str]:
@@ -154,19 +140,6 @@ def _tone_weights(stems: Sequence[list[str]], balance: Floats) -> dict[str, floa
     good, bad = (rows.T @ (sign * balance > _PREVAILS).astype(float) for sign in (1, -1))
     weights = zip(terms, _log_ratios(good, good.sum(), bad, bad.sum()).tolist(), strict=True)
     return {term: weight for term, weight in weights if abs(weight) >= _CARRIES_TONE}
-
-
-def _english_verdicts(words: list[str]) -> int:
-    """Return the number of positive English words, such as "great", minus the negative ones.
-
-    A word that closely follows a negation, as in "not great", counts for the opposite side.
-    """
-    total = 0
-    for at, word in enumerate(words):
-        if verdict := _VERDICTS.get(word):
-            is_negated = any(map(_NEGATION.fullmatch, words[max(at - _NEGATION_REACH, 0) : at]))
-            total += -verdict if is_negated else verdict
-    return total
 
 
 def _with_pairs(stems: list[str]) -> set[str]:

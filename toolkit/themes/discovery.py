@@ -13,7 +13,7 @@ topic that many rows name. The constants were chosen as docs/figures.md describe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -62,6 +62,9 @@ class _Group:
     def __add__(self, other: "_Group") -> "_Group":
         keywords = sorted([*self.keywords, *other.keywords], key=lambda keyword: -keyword.rows)
         return _Group(keywords, self.vector + other.vector, self.sample)
+
+    def without(self, keyword: Keyword) -> "_Group":
+        return replace(self, keywords=[each for each in self.keywords if each is not keyword])
 
     def cosine(self, other: "_Group") -> float:
         return float(np.dot(*unit([self.vector, other.vector])))
@@ -166,11 +169,21 @@ def _first_of_each_name(codes: list[Code]) -> list[Code]:
 
 
 def _merge_synonyms(groups: list[_Group]) -> list[_Group]:
-    """Merge the groups that the thesaurus takes for one theme, such as "wifi" and "internet"."""
+    """Merge the groups that the thesaurus takes for one theme, such as "wifi" and "internet".
+
+    A keyword such as "sofa" that has strayed into another theme's group, such as "decor", moves to
+    its own theme. Otherwise a book could have both "Seating" and "Decor and seating".
+    """
     themes: dict[object, _Group] = {}
     for group in groups:
         key = group.topic.theme if group.topic else group
         themes[key] = themes[key] + group if key in themes else group
+    for key in list(themes):
+        for keyword in themes[key].keywords:
+            own = keyword.topic.theme if keyword.topic and keyword.can_name else key
+            if isinstance(key, str) and own != key and own in themes:
+                themes[key] = themes[key].without(keyword)
+                themes[own] += _Group([keyword], 0 * themes[own].vector, themes[own].sample)
     return list(themes.values())
 
 

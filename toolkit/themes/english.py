@@ -29,7 +29,7 @@ VAGUE_WORDS = _words(
     "making available help problem problems issue issues long soon ago today yesterday day days "
     "night nights week weeks month months year years hour hours minute minutes morning evening "
     "stay stayed staying visit visited trip people dont didnt doesnt cant wont im ive hello hi "
-    "altogether whichever ones says asked weekend holiday vacation"
+    "altogether whichever ones says asked weekend holiday vacation second fourth fifth twice"
 )
 # What a reviewer did or will do. Many languages say each of these in one word.
 NARRATION = ("our stay", "we stayed", "we lodged", "we will come back", "I bought", "I recommend")

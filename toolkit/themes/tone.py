@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from toolkit.embeddings import ENCODERS, Passages
+from toolkit.embeddings import ENCODERS, MINILM, Passages
 from toolkit.themes.tone_cues import cues_in
 
 Numbers = NDArray[np.floating[Any]]
@@ -261,10 +261,20 @@ class _Heads(NamedTuple):
     def log_odds(self, passages: Passages) -> Numbers:
         """For each passage, the log-odds of neutral and of positive."""
         odds: Numbers = passages.encoded @ self.vector + self.intercepts
-        for passage, cues in enumerate(cues_in(passages.texts) if self.cues else ()):
+        return odds + self.of_words(passages.texts) if self.cues else odds
+
+    def of_words(self, texts: Sequence[str]) -> Numbers:
+        """For each text, what its cues add to the log-odds of neutral and of positive."""
+        odds = np.zeros((len(texts), 2))
+        for text, cues in enumerate(cues_in(texts)):
             if known := [cue for cue in cues if cue in self.cues]:
-                odds[passage] += np.dot([cues[c] for c in known], [self.cues[c] for c in known])
+                odds[text] = np.dot([cues[cue] for cue in known], [self.cues[cue] for cue in known])
         return odds
+
+
+def tone_of_words(text: str) -> float:
+    """How far an English text's words lean to praise (above 0) or complaint, without an encoder."""
+    return float(_shipped_heads(ENCODERS[MINILM].version).of_words([text])[0, 1])
 
 
 @cache
