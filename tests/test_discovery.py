@@ -157,3 +157,10 @@ def test_a_column_of_numbers_has_no_themes():
     with pytest.raises(ToolkitError, match="at least one code"):
         book.preset()
     assert Codebook(["price", *book]).names == ["price"]
+
+
+@pytest.mark.slow
+def test_no_topic_is_in_two_names_and_an_ordinal_is_no_theme(book):
+    topics = [topic_of(part) for name in book.names for part in name.split(" and ")]
+    assert len({*filter(None, topics)}) == len([*filter(None, topics)])
+    assert "Second" not in book.names

@@ -161,3 +161,14 @@ def test_what_a_definition_excludes_does_not_attract_rows():
     book = Codebook({"staff": "How employees behave. Not couriers, parcels or delivery."})
     codes = code(book.preset(several=True, other=False), ROWS).frame["codes"]
     assert [row for row, cell in zip(ROWS, codes, strict=True) if cell] == [[*ROWS][4]]
+
+
+def test_with_one_code_a_row_a_subject_that_the_book_lacks_is_other(book):
+    pets = [
+        f"My {pet} {deed} this {time}."
+        for pet in ("puppy", "kitten", "parrot", "rabbit")
+        for deed in ("slept for hours", "came home muddy", "would not eat")
+        for time in ("morning", "weekend", "winter")
+    ]
+    codes = code(book.preset(), [*ROWS, *pets]).frame["code"].tolist()
+    assert codes == [*ROWS.values(), *["other"] * len(pets)]

@@ -145,3 +145,10 @@ def test_the_whole_scale_overrules_a_change_and_a_real_rise_is_none():
     stars = np.random.default_rng(0).normal(np.repeat([4, 8], [800, 200]), 1.5).round().clip(1, 10)
     rise = rated(stars, date=answers.frame["date"])
     assert Search(rise, Scope(score="stars")).measures[0].base == 1000
+
+
+def test_a_scale_that_changed_in_the_middle_of_a_wave_is_found_by_the_dates():
+    answers, stars = rescaled()
+    waves = rated(stars, date=answers.frame["date"], wave=np.tile([1, 2], 500))
+    (score,) = Search(waves, Scope(score="stars", over="wave")).measures
+    assert (score.scale, score.rows_on_other_scale) == ((1, 5), 200)

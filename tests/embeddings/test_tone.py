@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from toolkit.themes.tone import TONES, CheckedTone, ToneModel
+from toolkit.themes.tone_cues import cues_in
 
 
 def tones_of(model, passages, *, both=True):
@@ -74,3 +75,25 @@ def test_checks_teach_other_rows_and_never_their_own(space_of):
     before, after = (one.row_scores(space.sample, TONES) for one in (model, flipped))
     assert before[0] == pytest.approx(after[0])
     assert before[1:] != pytest.approx(after[1:])
+
+
+@pytest.mark.parametrize(
+    ("text", "tone"),
+    [
+        ("The guide could not have been more patient", "positive"),
+        ("The guide was not very patient", "negative"),
+        ("The changing rooms were big", "positive"),
+        ("The changing rooms were small", "negative"),
+        ("The cabin was not only cramped, it was noisy", "negative"),
+    ],
+)
+def test_english_words_decide_where_the_vectors_are_alike(text, tone, space_of):
+    model = ToneModel("minilm", ["positive", "negative"])
+    assert tones_of(model, space_of([text]).sample) == [[(tone, text)]]
+
+
+def test_a_negation_reaches_three_words_and_stops_at_punctuation():
+    first, second = cues_in(["Wasn’t very clean or quiet", "No, clean"])
+    assert {"NOT clean", "quiet", "veri clean"} <= first.keys()
+    assert "clean" in second
+    assert sum(value**2 for value in first.values()) == pytest.approx(1)

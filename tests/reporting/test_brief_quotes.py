@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.reporting.cafes import NOUNS, VERDICTS, blocks_of, cafes, findings_in
+from tests.reporting.cafes import NOUNS, VERDICTS, blocks_of, cafes, findings_in, has
 from toolkit.reporting.brief import Quotes
 
 
@@ -55,3 +55,10 @@ def test_only_the_quotes_that_are_shown_are_translated(table):
     assert found._repr_html_().count("Machine translation:") == len(quotes)
     assert asked == [[quote.text for quote in quotes]]
     assert all(quote.translation == quote.text.upper() for quote in quotes)
+
+
+def test_what_many_say_is_quoted_before_an_oddity(table):
+    odd = "The wifi password was awful, like a limerick about Bolivian zeppelins."
+    texts = table["text"].mask(has(table, "Wifi") & (table.index % 10 == 0), odd)
+    quotes = quotes_in(findings_in(table.assign(text=texts)))
+    assert next(quote.text for theme, _, quote in quotes if theme == "Wifi") != odd

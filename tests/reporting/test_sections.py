@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.reporting.cafes import blocks_of, cafes, findings_in, has, section_of
+from tests.reporting.cafes import answers_of, blocks_of, cafes, findings_in, has, section_of
 from toolkit.reporting import combined
 from toolkit.reporting.brief import BarChart, HeatMap, LineCharts, OpposedBars, Scatter
 
@@ -96,3 +96,28 @@ def test_several_questions_make_one_brief(found, table):
     assert [each.title for each in brief.sections if each.role == "question"] == ["Visit", "Ideas"]
     is_appendix = [section.role == "appendix" for section in brief.sections]
     assert is_appendix == sorted(is_appendix)
+
+
+def test_without_a_score_the_segments_are_ranked_by_any_complaint(table):
+    section = section_of(findings_in(table, ["shop"]), "Reviews with a complaint, by shop")
+    unhappy = table["mentions"].map(lambda some: any(x["tone"] == "negative" for x in some))
+    shares = unhappy.groupby(table["shop"]).mean().sort_values(ascending=False)
+    (chart,) = blocks_of(section, BarChart)
+    assert {bar.label: bar.value for bar in chart.bars} == pytest.approx(shares.to_dict())
+    assert section.title == "Complaints are most common at Northgate"
+
+
+def test_that_a_segment_talks_about_its_own_name_is_not_on_the_first_screen(table):
+    renamed = table.assign(shop=table["shop"].replace("Northgate", "Crowding"))
+    assert "“Crowding”" not in answers_of(findings_in(renamed, ["shop"]))["Where is it worst?"]
+
+
+def test_a_title_leaves_out_a_side_that_hardly_anybody_takes(found):
+    assert "praise" in section_of(found, "Food").title
+    assert "praise" not in section_of(found, "Crowding").title
+
+
+@pytest.mark.parametrize(("question", "said"), [("Why?", " to “Why?”"), ("Our cafés", "")])
+def test_the_survey_question_is_under_the_title_unless_it_is_the_title(table, question, said):
+    found = findings_in(table, about={"question": question})
+    assert found.overview.subtitle == f"1,600 reviews{said}"

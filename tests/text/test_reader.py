@@ -135,3 +135,22 @@ def test_every_row_has_a_passage_and_every_quote_is_where_it_says(row, split):
     passages = Reader([row]).passages(row, split=split)
     assert passages
     assert all(row[p.start :].startswith(p.quote) for p in passages)
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        ("Das Brot war frisch", ", aber ", "der Kaffee war kalt"),
+        ("El pan estaba rico", " pero ", "el café estaba frío"),
+        ("Хлеб был свежий", ", но ", "кофе был холодный"),
+        ("面包很新鲜", "，但是", "咖啡是凉的"),
+        ("パンは美味しかったですが", "、", "コーヒーは冷めていました"),
+    ],
+)
+def test_praise_and_complaint_are_cut_apart_in_other_languages(clauses):
+    passages = Reader([]).passages("".join(clauses))
+    assert [passage.quote for passage in passages] == [clauses[0], clauses[2]]
+
+
+def test_an_english_list_is_not_cut_at_a_foreign_but():
+    assert len(Reader([]).passages("They sell cider, ale and shirts for women, men and boys")) == 1

@@ -88,7 +88,7 @@ class Client:
         self.window = Window(
             floor=slots or 1,
             ceiling=max(1, int((model.concurrency or slots or MOST_IN_FLIGHT) * portion)),
-            timeout=model.timeout or (900 if model.is_local else 120),
+            timeout=model.timeout or (3600 if model.is_local else 120),
         )
         # Twice the calls in flight, so that rows waiting to try again hold up no others.
         self.capacity = 2 * self.window.ceiling

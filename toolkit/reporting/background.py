@@ -33,6 +33,7 @@ class Background:
 
     Attributes:
         noun: What one row is called, such as "review".
+        question: The survey question that the rows answer, if it is known.
         facts: Pairs of a label and a text, such as the model and the cost.
         notes: Caveats about the run, as sentences, such as that it stopped early.
         texts: The names of the text columns that the model read and the result still holds. The
@@ -50,6 +51,7 @@ class Background:
     groups: Sequence[Group] = ()
     is_partial: bool = False
     translate: Translate | None = None
+    question: str = ""
 
     @classmethod
     def of(
@@ -85,6 +87,7 @@ class Background:
             groups=groups_of(run, summary.answers) if run.analysis.group_by else (),
             is_partial=bool(run.partial and run.about.source.get("limit")),
             translate=translate,
+            question=asked,
         )
 
 

@@ -36,8 +36,8 @@ def caveats(search: Search) -> Iterator[str]:
     for score in (measure for measure in search.measures if measure.is_score):
         if without_text := int((score.inside & ~search.inside).sum()):
             yield (
-                f"The average score counts all {score.inside.sum():,} rows that have a score. The "
-                f"other figures leave out {without_text:,} of them, which have no analysed text."
+                f"The average score counts all {score.inside.sum():,} rows that have a score, "
+                f"including {without_text:,} with no analysed text."
             )
 
 

@@ -107,6 +107,8 @@ class Composer(SectionMaker):
         search, scope = self.search, self.search.scope
         inside = search.inside
         count = self.wording.count(inside.sum())
+        if (question := self.background.question) not in self.background.title:
+            count += f" to “{short(question, 120)}”"
         is_sample = (search.answers.population or 0) > len(inside)
         yield f"A random sample of {count}" if is_sample else count
         if (timeline := search.timeline) and timeline.unit:
@@ -186,9 +188,7 @@ class Composer(SectionMaker):
         )
 
     def _method(self) -> Section:
-        note = (
-            "Rowsight counted every figure. The findings follow fixed patterns; no AI wrote them."
-        )
+        note = "The figures were counted and the sentences filled in by rule. No AI wrote them."
         if self.background.groups:
             note = "A model wrote what is said of each group. Rowsight counted the figures."
         elif not (self._themes.quoter and self._themes.quoter.has_text):

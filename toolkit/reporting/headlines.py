@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from toolkit.counting import FieldCounter, Finding, Measure, is_about_leftovers
+from toolkit.counting import FieldCounter, Finding, Measure, is_about_leftovers, is_vague
 from toolkit.reporting.brief import (
     HOW_WE_DO,
     WHAT_CHANGED,
@@ -157,9 +157,8 @@ class FirstScreen(SectionMaker):
             lead = Sentence.of(f"The most common {what} is ", quoted(first.value), ".")
             detail = Sentence.of(f"{share} {self.wording.topic_of(first).again}.").capitalised()
         others = self._specific(main)[len(level) : 3]
-        which = self._qualifier(main, others[-1]) if others else ""
         extras = [
-            _next(self._with_shares(others), f"of the {which}themes, " * bool(which)),
+            _next(self._with_shares(others), self._among(main, others[-1]) if others else ""),
             Sentence.of(self.writer.no_driver() if self._has_no_driver else ""),
             *self._other_fields(main),
         ]
@@ -250,11 +249,20 @@ class FirstScreen(SectionMaker):
         it wrong, and "specific " if a commoner catch-all such as "other" was skipped. Otherwise,
         return "".
         """
-        shares = zip(counter.labels, counter.whole.share[0], strict=True)
-        ahead = [label for label, share in shares if share > found.figure.value]
+        ahead = _commoner_than(found, counter)
         if any(label in counter.unreliable for label in ahead):
             return "reliably identified "
         return "" if all(map(is_specific, ahead)) else "specific "
+
+    def _among(self, counter: FieldCounter, found: Finding) -> str:
+        """Return the opening that keeps "next comes ..." true of `found`, or "" if none is needed.
+
+        "other" needs none, since a reader does not take it for a theme.
+        """
+        themes = [label for label in _commoner_than(found, counter) if not is_vague(label)]
+        if any(label in counter.unreliable or not is_specific(label) for label in themes):
+            return f"of the {self._qualifier(counter, found)}themes, "
+        return ""
 
     def _with_shares(self, findings: Sequence[Finding]) -> list[Sentence]:
         counters, share = self.highlights.counters, self.wording.share_of_all
@@ -266,6 +274,11 @@ class FirstScreen(SectionMaker):
 
 def word_count(headline: Headline) -> int:
     return len(f"{headline.question} {headline.lead} {headline.detail}".split())
+
+
+def _commoner_than(found: Finding, counter: FieldCounter) -> list[Any]:
+    shares = zip(counter.labels, counter.whole.share[0], strict=True)
+    return [label for label, share in shares if share > found.figure.value]
 
 
 def _next(items: Sequence[Sentence], among: str = "") -> Sentence:

@@ -10,6 +10,7 @@ import numpy as np
 from toolkit.counting import FieldCounter, Figures, Finding, Measure, Search, is_vague
 from toolkit.counting.fields import Coded
 from toolkit.counting.records import KINDS
+from toolkit.embeddings import words_of
 from toolkit.mentions import is_tone_scale, layouts
 
 Counted = FieldCounter | Measure
@@ -162,6 +163,11 @@ class Highlights:
         focus = [value for value, counter in self.focus.items() if counter is self.main]
         return list(dict.fromkeys([*focus, *filter(is_specific, ranked)]))
 
+    def leading(self, counter: FieldCounter) -> list[Any]:
+        """The three values of a field that the report has most to say about."""
+        commonest = [found.value for found in self.commonest(counter)]
+        return (self.priorities if counter is self.main else commonest)[:3]
+
     def find(
         self, *kinds: str, of: Counted | None = None, value: Any = _ANY, by: Hashable = _ANY
     ) -> list[Finding]:
@@ -247,6 +253,12 @@ def is_specific(value: Any) -> bool:
     Catch-alls such as "other" and "Overall satisfaction" are not.
     """
     return not is_vague(value) and not _GENERAL.fullmatch(str(value))
+
+
+def goes_without_saying(found: Finding) -> bool:
+    """Whether a finding only says that a segment, such as "Trading", talks about its own name."""
+    segment, theme = (set(words_of(str(name))) for name in (found.segment, found.value or ""))
+    return found.is_higher and bool(segment) and segment <= theme
 
 
 def label_of(counter: FieldCounter, tone: str) -> Any:

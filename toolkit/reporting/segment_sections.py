@@ -14,11 +14,18 @@ from toolkit.counting.fields import Coded
 from toolkit.reporting import charts
 from toolkit.reporting.brief import Bar, BarChart, Block, LineChart, LineCharts, Section, Sentence
 from toolkit.reporting.charts import MOST_COLUMNS, Scale, Segments, first_of
-from toolkit.reporting.highlights import Counted, is_row_tone, is_specific, label_of
+from toolkit.reporting.highlights import (
+    Counted,
+    goes_without_saying,
+    is_row_tone,
+    is_specific,
+    label_of,
+)
 from toolkit.reporting.names import period_name, series
 from toolkit.reporting.sections import SectionMaker
 from toolkit.reporting.sentences import Claim
 from toolkit.reporting.wording import interval_text
+from toolkit.reporting.worst_places import WorstPlaces
 
 _ALWAYS_SHOWN = 6  # of the commonest themes, in a table of segments
 _MEASURES_ALWAYS_SHOWN = 2  # any others are shown only where they have findings
@@ -53,6 +60,16 @@ class SegmentSections(SectionMaker):
         tones = highlights.tones
         if tones and is_row_tone(tones) and not tones.is_cut_by(by) and not highlights.score:
             yield self._ranked_share(by, tones, label_of(tones, "negative"))
+        for answer in WorstPlaces(highlights, self.background).most_complaints():
+            if tones and answer.by == by:
+                yield self._ranked_complaints(by, tones, str(answer.headline.lead).rstrip(":."))
+
+    def _ranked_complaints(self, by: Hashable, tones: FieldCounter, title: str) -> Section:
+        """Rank the segments by the share of their rows that have any complaint."""
+        negative = tones.labels.index(label_of(tones, "negative"))
+        chart = self._ranking(by, tones, negative, Scale(when_high="negative"), [], {})
+        topic = f"{self.wording.nouns} with a complaint, by {self.wording.column(by)}"
+        return Section(_capital(topic), title, [chart])
 
     def _fields_for(self, by: Hashable) -> list[FieldCounter]:
         """Return the counters of the answer fields that get a heat map by the column `by`.
@@ -132,7 +149,7 @@ class SegmentSections(SectionMaker):
     def _table(self, by: Hashable, counter: FieldCounter, titles_taken: set[str]) -> Section | None:
         highlights, segments = self.highlights, self._segments(counter, by)
         found = highlights.find("segment", of=counter, by=by)
-        told = sorted(found, key=lambda x: (is_about_leftovers(x), not x.is_higher))
+        told = self._in_order_of_interest(counter, found)
         values = self._columns(counter, told)
         if segments.is_large.sum() < 2 or not values:
             return None
@@ -155,11 +172,21 @@ class SegmentSections(SectionMaker):
         ]
         return Section(topic, title, blocks, "main" if told or not titles_taken else "appendix")
 
+    def _in_order_of_interest(self, counter: FieldCounter, found: list[Finding]) -> list[Finding]:
+        """Put first where the leading themes are more common, and last what says little."""
+        leading = self.highlights.leading(counter)
+
+        def rank(each: Finding) -> tuple[bool, ...]:
+            says_little = is_about_leftovers(each) or goes_without_saying(each)
+            return says_little, not each.is_higher, each.value not in leading
+
+        return sorted(found, key=rank)
+
     def _columns(self, counter: FieldCounter, found: Sequence[Finding]) -> list[Any]:
         """Choose the themes that become the columns of a heat map.
 
-        The user's `focus` themes and the commonest ones are always included. Themes with a finding
-        in `found` are added while there is room.
+        The user's `focus` themes, the commonest ones and those of the findings that are put into
+        words are always included. Those of the rest of `found` are added while there is room.
         """
         table, is_topics = counter.table(), self.search.toned and counter is self.highlights.themes
         commonest = [
@@ -170,6 +197,7 @@ class SegmentSections(SectionMaker):
         ]
         focus = [value for value in self.search.focus if value in counter.labels]
         always = first_of(focus, commonest, len(focus) + _ALWAYS_SHOWN)
+        always = list(dict.fromkeys([*always, *(x.value for x in found[:_MOST_STATEMENTS])]))
         others = [*(x.value for x in found), *commonest]
         wanted = first_of(always, others, max(MOST_COLUMNS, len(always)))
         return [value for value in table["value"] if value in wanted]
@@ -189,8 +217,10 @@ class SegmentSections(SectionMaker):
         which += " with a score" * (
             len(small) > _MOST_SMALL_NAMED and source is self.highlights.score
         )
-        weighted = " after weighting" * (self.search.scope.weight is not None)
-        note = f"Too small to show (under {self.wording.count(least)}{weighted}): {which}."
+        limit = f"under {self.wording.count(least)}"
+        if self.search.scope.weight is not None:
+            limit = f"once weighted, less precise than {self.wording.count(least)}"
+        note = f"Too small to show ({limit}): {which}."
         return Segments(cut.labels, rows, is_large, note * bool(small))
 
     def _no_difference(self, by: Hashable, subject: str) -> str:
@@ -244,9 +274,7 @@ class TimeSections(SectionMaker):
             f"{self.wording.average(score)} {'rose' if moves[0] > 0 else 'fell'} from "
             f"{first.text} in {first.label} to {last.text} in {last.label}"
         )
-        mix = series([self.wording.column(by) for by in self.highlights.cuts] or [""])
-        doubt = f"chance, or a shift in the mix of {mix}" if mix else "chance"
-        return Claim(claim, f"but that may be {doubt}.", ",")
+        return Claim(claim, "but that could still be chance.", ",")
 
     def _of_measure(self, measure: Measure, moved: list[Finding]) -> Iterator[Section]:
         name = self.wording.measure(measure)

@@ -27,7 +27,13 @@ from toolkit.reporting.brief import (
     Statements,
     Tone,
 )
-from toolkit.reporting.highlights import is_row_tone, is_specific, label_of
+from toolkit.reporting.highlights import (
+    LEVEL,
+    goes_without_saying,
+    is_row_tone,
+    is_specific,
+    label_of,
+)
 from toolkit.reporting.names import period_name, series, value_name, words
 from toolkit.reporting.quotes import Passage, Quoter
 from toolkit.reporting.sections import SectionMaker
@@ -131,7 +137,10 @@ class CostSections(SectionMaker):
             blocks.append(Statements([*map(self.writer.statement, others[:_MOST_DRIVERS])]))
         blocks.append(Note(self._how_to_read()))
         title = self.writer.heaviest(costly[0]) if costly else self._who_scores(drivers[0], name)
-        yield Section(f"What goes with the {name}", str(title.capitalised()), blocks)
+        # That a topic goes with a higher score needs no section, if the topic's own one says so.
+        is_told = all(found.value in highlights.priorities[:_MOST_THEMES] for found in drivers)
+        if costly or self.search.toned or not is_told:
+            yield Section(f"What goes with the {name}", str(title.capitalised()), blocks)
         yield from self._scatter(main, name)
 
     def _who_scores(self, found: Finding, score: str) -> Sentence:
@@ -184,14 +193,14 @@ class CostSections(SectionMaker):
             for x in charts.first_of(found, terms, len(terms))
             if not is_vague(x.value) and math.isfinite(x.coefficient.value)
         ][:_MOST_DOTS]
-        if len(dots) < 3 or not (hardest := self.highlights.hardest_hitting):
+        if len(dots) < 3 or not self.highlights.hardest_hitting:
             return
         nouns, verb = self.wording.nouns, "complain about" if self.search.toned else "mention"
         xs, ys = (
             round_ticks(1.08 * min(0, *values), 1.08 * max(0, *values))
             for values in ([dot.x for dot in dots], [dot.y for dot in dots])
         )
-        note = f"Further right is more common. Higher up goes with a lower {score}."
+        note = f"Further right is more common. Higher up, the {score} drops more."
         columns = [self.wording.column(by) for by in self.highlights.cuts]
         or_else = f", or only reflect a difference in {series(columns)}" if columns else ""
         hollow = f" A faint dot is less certain: it may be chance{or_else}."
@@ -204,10 +213,18 @@ class CostSections(SectionMaker):
             (float(ys[0]), float(ys[-1])),
             note + hollow * (not all(dot.is_finding for dot in dots)),
         )
+        yield Section("How common, and how costly", self._scatter_title(dots, score), [chart])
+
+    def _scatter_title(self, dots: Sequence[Dot], score: str) -> str:
+        hardest = self.highlights.hardest_hitting
+        assert hardest
+        costliest = next(x for x in self.highlights.costly if not is_vague(x.value))
+        points, own_points = -hardest.coefficient.value, -costliest.coefficient.value
+        if hardest is not costliest and own_points >= LEVEL * points:
+            pair = f"{quoted(costliest.value)} and {quoted(hardest.value)}"
+            return f"{pair} hit the {score} about as hard, but the first is more common"
         title = f"When it does come up, {quoted(hardest.value)} hits the {score} hardest"
-        if max(dot.y for dot in dots) > -hardest.coefficient.value:
-            title = f"{title}, among the clear effects"
-        yield Section("How common, and how costly", title, [chart])
+        return title + ", among the clear effects" * (max(dot.y for dot in dots) > points)
 
 
 class ThemeSections(SectionMaker):
@@ -269,16 +286,22 @@ class ThemeSections(SectionMaker):
         both = [each for each in (self.search.complaints, self.search.praise) if each]
         return [counter, *(each for each in both if each is not counter)]
 
+    def _sides_taken(self, counter: FieldCounter, value: Any) -> list[FieldCounter]:
+        """Return `counter`, and that of the opposite tone unless few take that side of a theme.
+
+        Those few are often miscoded, as when "no crashes so far" counts as praise for crashes.
+        """
+        sides = self._sides(counter) if counter.field.tone else [counter]
+        return [side for side in sides if _share(side, value) >= _share(counter, value) / 3]
+
     def _title(self, counter: FieldCounter, value: Any) -> str:
         wording = self.wording
         share = wording.share_of_all(counter, value)
         title = f"{share[0].upper()}{share[1:]} {wording.topic(counter, value).predicate}"
-        if not counter.field.tone:
-            return title
-        other = self._sides(counter)[1]
-        share = wording.share_of_all(other, value, with_noun=False)
-        verb = "praise" if other.field.tone == "praise" else "complain about"
-        return f"{title}, and {'none' if share in ('0', '0%') else share} {verb} it"
+        for other in self._sides_taken(counter, value)[1:]:
+            verb = "praise" if other.field.tone == "praise" else "complain about"
+            title += f", and {wording.share_of_all(other, value, with_noun=False)} {verb} it"
+        return title
 
     def _key_figures(self, counter: FieldCounter, value: Any) -> Iterator[KeyFigures]:
         """Yield the block of numbers that a theme's section shows in large type.
@@ -286,23 +309,21 @@ class ThemeSections(SectionMaker):
         They give the theme's effect on the score. If it has no significant effect, they give its
         share of rows.
         """
-        figures, in_all = [], f"points when spread over all {self.wording.nouns}"
+        figures = []
         for side in self._sides(counter):
             drivers = self.highlights.find("driver", of=side, value=value)
             for found in (found for found in drivers if found not in self.highlights.contrary):
                 sign, tone = _SIGNS[found.effect < 0]
                 # A mention without a tone is neither good nor bad news about its theme.
                 tone = tone if side.field.tone or is_row_tone(side) else "neutral"
-                label = f"points in {self.wording.nouns} that {self._verb(side, value)}"
+                assert self.highlights.score
+                unit = f"{self.wording.short_name(self.highlights.score)} points"
+                label = f"{unit} in {self.wording.nouns} that {self._verb(side, value)}"
                 figures.append(
                     KeyFigure(sign + points_number(found.coefficient.value), label, tone)
                 )
-                if side is counter:
-                    points = points_number(found.effect, least=0.995)
-                    figures.append(KeyFigure(sign + points, in_all, tone))
-        yield KeyFigures(
-            figures or [self._share_figure(side, value) for side in self._sides(counter)]
-        )
+        sides = self._sides_taken(counter, value) if counter.field.tone else self._sides(counter)
+        yield KeyFigures(figures or [self._share_figure(side, value) for side in sides])
 
     def _verb(self, counter: FieldCounter, value: Any) -> str:
         """Return the words that say what rows do with a theme, such as "complain of it"."""
@@ -321,6 +342,7 @@ class ThemeSections(SectionMaker):
         """
         find = self.highlights.find
         places = [x for x in find("segment", of=counter, value=value) if x.segment != BLANK]
+        places = [found for found in places if not goes_without_saying(found)]
         places = [found for found in places if found.is_higher] or places[:1]
         places.sort(key=lambda found: -found.figure.value)
         moved = find("change", "trend", of=counter, value=value)[:1]
@@ -332,11 +354,8 @@ class ThemeSections(SectionMaker):
             "complaints": ("Complaints", "negative"),
             "praise": ("Praise", "positive"),
         }
-        own_share = _share(counter, value)
-        for side in self._sides(counter) if counter.field.tone else [counter]:
-            # The other side gets a word in, unless hardly anybody takes it.
-            most = 3 if side is counter else int(_share(side, value) >= own_share / 5)
-            if passages := self.quoter.pick(side, value, most):
+        for side in self._sides_taken(counter, value):
+            if passages := self.quoter.pick(side, value, 3 if side is counter else 1):
                 title, tone = titles.get(
                     side.field.tone, ("In their words", charts.tone_named(value))
                 )

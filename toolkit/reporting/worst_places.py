@@ -8,7 +8,13 @@ import numpy as np
 
 from toolkit.counting import BLANK, FieldCounter, Figure, Finding, Measure
 from toolkit.reporting.brief import WHERE_DIFFERENT, WHERE_WORST, Headline, Sentence
-from toolkit.reporting.highlights import Counted, is_row_tone, is_specific, label_of
+from toolkit.reporting.highlights import (
+    Counted,
+    goes_without_saying,
+    is_row_tone,
+    is_specific,
+    label_of,
+)
 from toolkit.reporting.names import listed
 from toolkit.reporting.sections import Answer, SectionMaker
 from toolkit.reporting.sentences import Claim
@@ -44,7 +50,7 @@ class WorstPlaces(SectionMaker):
     def answer(self) -> Answer | None:
         if not self.search.scope.by:
             return None
-        answers = [*self._in_focus(), *self._lowest_score(), *self._most_complaints()]
+        answers = [*self._in_focus(), *self._lowest_score(), *self.most_complaints()]
         answers += map(self._about, self._other_places())
         if not answers:
             is_bad = self.search.toned or self.highlights.score or self.highlights.tones
@@ -108,7 +114,8 @@ class WorstPlaces(SectionMaker):
             extras.append(self._turning_to(others[0].by, worst.by, said))
         yield self._about(worst)._replace(extras=extras)
 
-    def _most_complaints(self) -> Iterator[Answer]:
+    def most_complaints(self) -> Iterator[Answer]:
+        """Yield the answer that names the segment where most rows complain, if one stands out."""
         if not (worst := self._unhappiest):
             return
         wording, by, segment = self.wording, worst.complaints[0].by, worst.complaints[0].segment
@@ -174,6 +181,8 @@ class WorstPlaces(SectionMaker):
         told = self._unhappiest.complaints if self._unhappiest else ()
         if main:
             higher = [found.value for found in self._places(main) if found.is_higher]
+            if told:  # with the worst segment named, a minor theme would only distract
+                higher = [value for value in higher if value in highlights.leading(main)]
             values = [*highlights.priorities[:1], *filter(is_specific, higher)]
             for value in (
                 [label_of(main, "negative")] if is_row_tone(main) else dict.fromkeys(values)
@@ -204,7 +213,8 @@ class WorstPlaces(SectionMaker):
         )
 
     def _places(self, source: Counted) -> list[Finding]:
-        return [x for x in self.highlights.find("segment", of=source) if x.segment != BLANK]
+        found = self.highlights.find("segment", of=source)
+        return [x for x in found if x.segment != BLANK and not goes_without_saying(x)]
 
     def _highest(self, counter: FieldCounter, value: Any) -> Finding | None:
         higher = [x for x in self._places(counter) if x.value == value and x.is_higher]

@@ -30,7 +30,7 @@ _SENTENCE_BREAK = re.compile(
 # are also words or names in other languages, so they need their comma.
 _CLAUSE_BREAK = re.compile(
     r"""(?:;|,?\s(?:but|although|whereas|pero|aunque|mais|obwohl|maar|tetapi|tapi|но|хотя))\s
-    | ,\s(?:aber|allerdings|jedoch|ma|però|mas|porém|men|ale|ama|fakat|однако|але)\s
+    | ,\s(?:aber|allerdings|jedoch|ma|però|mas|porém|ama|fakat|однако|але)\s
     | ；| ，(?:但是?|不过|不過|可是|只是) | (?<=[すたん]が)、 | (?<=けど)、""",
     re.VERBOSE,
 )

@@ -115,6 +115,11 @@ def _draw_line(chart: LineChart, canvas: Canvas, box: Box, size: float) -> None:
         series["95% interval: lower end"] = [low for low, _ in ends]
         series["95% interval: width"] = [high - low for low, high in ends]
     labels, number_format = [printable(point.label) for point in points], FORMATS[chart.unit]
+    left, right = 3.6 * size, 4.2 * size
+    fitting = int((box.width - left - right) / size / (max(map(width_of, labels)) + 1.5))
+    step = math.ceil(len(labels) / max(fitting, 1))
+    if step > 1:  # LibreOffice skips labels only if they overlap, and lets them touch
+        labels = [f"\u00a0{label}\u00a0" for label in labels]
     drawn = category_chart(canvas, box, XL_CHART_TYPE.LINE, labels, series, number_format)
     canvas.style(drawn.font, size, _MUTED)
     _scale(
@@ -131,9 +136,8 @@ def _draw_line(chart: LineChart, canvas: Canvas, box: Box, size: float) -> None:
     add_label(canvas, line.points[len(points) - 1], last, size + 1, XL_LABEL_POSITION.RIGHT)
     line._element.dLbls.showVal.val = False
     _as_band(drawn, band, colour)
-    plot = set_plot_area(drawn, box, 3.6 * size, top=size, right=4.2 * size, bottom=2.4 * size)
-    fitting = int(plot.width / size / (max(map(width_of, labels)) + 1.5))
-    show_every(drawn.category_axis, math.ceil(len(labels) / max(fitting, 1)))
+    set_plot_area(drawn, box, left, top=size, right=right, bottom=2.4 * size)
+    show_every(drawn.category_axis, step)
 
 
 def _as_band(chart: Any, series: Sequence[Any], colour: Any) -> None:
