@@ -97,12 +97,12 @@ def code(name: str, coded: Coded, model: toolkit.Model, budget: Budget, count: i
 
 
 def discover(name: str, coded: Coded, model: toolkit.Model, budget: Budget, count: int) -> None:
-    """The same model finds the themes and codes the rows, as in `benchmarks.themes`."""
+    """The model finds the themes, and the matcher codes the rows, as in `benchmarks.themes`."""
     rows = coded.rows(0, count)
     book = toolkit.discover(rows, "text", model, max_usd=budget)
     print(f"Themes of {name}: {', '.join(book.names)}", file=sys.stderr)
-    analysis = toolkit.Analysis(book.preset(several=True), "text", model=model)
-    given = themes.indicators(codes_given(analysis.run(rows, max_usd=budget)), book.names)
+    analysis = toolkit.Analysis(book.preset(several=True), "text", model=themes.MATCHER)
+    given = themes.indicators(codes_given(analysis.run(rows)), book.names)
     themes.report(name, rows, themes.Themes(given, book.frame.set_index("code")["size"]))
 
 

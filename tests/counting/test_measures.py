@@ -149,6 +149,6 @@ def test_the_whole_scale_overrules_a_change_and_a_real_rise_is_none():
 
 def test_a_scale_that_changed_in_the_middle_of_a_wave_is_found_by_the_dates():
     answers, stars = rescaled()
-    waves = rated(stars, date=answers.frame["date"], wave=np.tile([1, 2], 500))
+    waves = rated(stars, date=answers.frame["date"], wave=np.repeat([1, 2], [500, 500]))
     (score,) = Search(waves, Scope(score="stars", over="wave")).measures
     assert (score.scale, score.rows_on_other_scale) == ((1, 5), 200)

@@ -92,7 +92,7 @@ def test_a_run_that_the_chart_shows_is_told_though_it_is_no_finding(table):
     table = table.assign(rating=levels + table.groupby("date").cumcount() % 2 * 2.0 - 0.9)
     found = findings_in(table.assign(mentions=table["mentions"].to_numpy()[::-1]), **EVERYTHING)
     assert re.search(
-        r"fell from 3\.\d in March 2024 to \d\.\d in June 2024, but that could still be chance",
+        r"fell from 3\.\d in March 2024 to \d\.\d in June 2024, but that does not yet prove",
         answers_of(found)[CHANGED],
     )
 

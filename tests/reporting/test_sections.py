@@ -107,9 +107,14 @@ def test_without_a_score_the_segments_are_ranked_by_any_complaint(table):
     assert section.title == "Complaints are most common at Northgate"
 
 
-def test_that_a_segment_talks_about_its_own_name_is_not_on_the_first_screen(table):
-    renamed = table.assign(shop=table["shop"].replace("Northgate", "Crowding"))
-    assert "“Crowding”" not in answers_of(findings_in(renamed, ["shop"]))["Where is it worst?"]
+def test_that_a_segment_talks_about_its_own_name_makes_a_title_only_if_nothing_else_does(table):
+    shops = table["shop"].replace("Northgate", "Crowding")
+    alone = findings_in(table.assign(shop=shops), ["shop"])
+    assert "“Crowding”" in answers_of(alone)["Where is it worst?"]
+    beside_another = table.assign(shop=shops.mask(table["date"].dt.month == 6, "Kiosk"))
+    assert (
+        "“Staff”" in section_of(findings_in(beside_another, ["shop"]), "Complaints by shop").title
+    )
 
 
 def test_a_title_leaves_out_a_side_that_hardly_anybody_takes(found):

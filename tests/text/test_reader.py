@@ -152,5 +152,8 @@ def test_praise_and_complaint_are_cut_apart_in_other_languages(clauses):
     assert [passage.quote for passage in passages] == [clauses[0], clauses[2]]
 
 
-def test_an_english_list_is_not_cut_at_a_foreign_but():
-    assert len(Reader([]).passages("They sell cider, ale and shirts for women, men and boys")) == 1
+@pytest.mark.parametrize(
+    "text", ["Cider, ale and shirts for women, men and boys", "Nunca mais volto", "Er was maar één"]
+)
+def test_a_word_that_means_but_in_another_language_cuts_nothing(text):
+    assert [passage.text for passage in Reader([]).passages(text)] == [text]

@@ -43,7 +43,7 @@ def as_cell(value: Any) -> Any:
     """Format an answer for a cell of a table.
 
     A list of mentions becomes text with a line for each, such as: late (negative): “a week”. A
-    list of texts loses its empty items, which are rejected quotes. Any other value is unchanged.
+    list of texts loses its nulls, such as rejected quotes. Any other value is unchanged.
     """
     if not isinstance(value, list) or not value:
         return value

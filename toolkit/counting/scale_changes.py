@@ -4,7 +4,7 @@ A mean over both parts is on neither scale, and the change itself looks like a r
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -52,20 +52,25 @@ class ScaleChange(NamedTuple):
 def times_of(answers: Answers, over: Any) -> Iterator[Times]:
     """Yield each way to tell when the rows were written.
 
-    First comes `over`, a column or ready-made `Times`. Unless it holds dates, the kept columns
-    whose names suggest a date follow, since a scale can change in the middle of a wave or a run.
+    `over` is None, a column of dates or of waves, or ready-made `Times`. Unless it holds dates, the
+    kept columns whose names suggest a date come first, since a scale can change within a wave.
     """
+    is_column = not isinstance(over, Times | None)
+    if is_column and segment_period(answers.frame, answers.kept(over)[0]):
+        yield from _days_in(answers, [over])
+        return
     kept = [name for name in answers.frame if name not in answers.fields]
-    dated = [*filter(_looks_like_a_date, kept)]
-    if isinstance(over, Times):
-        yield over
-    elif over is not None and segment_period(answers.frame, answers.kept(over)[0]):
-        dated = [over]
-    elif over is not None:
+    yield from _days_in(answers, filter(_looks_like_a_date, kept))
+    if is_column:
         cut = answers.cut(f"{str(over).removesuffix(':each')}:each")
         if len(cut.rows) == len(answers.frame):
             yield Times(np.where(cut.codes < len(cut.labels) - 1, cut.codes, -1), cut.labels)
-    for name in dated:
+    elif over:
+        yield over
+
+
+def _days_in(answers: Answers, columns: Iterable[Any]) -> Iterator[Times]:
+    for name in columns:
         with suppress(ToolkitError):
             dates = to_dates(answers.kept(name)[1], bad_as_blank=True, days=True)
             places, days = pd.factorize(dates, sort=True)

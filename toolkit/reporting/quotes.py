@@ -241,7 +241,8 @@ def _spread(rows: np.ndarray, most: int) -> np.ndarray:
 def _typicality(texts: Sequence[str]) -> dict[str, float]:
     """For each text, from 0 to 1, how much its words recur in the others.
 
-    A quote should say what many people say, and an odd one is more often coded wrongly.
+    A quote should say what many people say, and an odd one is more often coded wrongly. Copies of
+    a text count once, since one person may have pasted it.
     """
     stems = {text: longer_stems(text) or {text} for text in texts}
     uses = Counter(stem for own in stems.values() for stem in own)

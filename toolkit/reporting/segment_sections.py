@@ -22,7 +22,7 @@ from toolkit.reporting.highlights import (
     label_of,
 )
 from toolkit.reporting.names import period_name, series
-from toolkit.reporting.sections import SectionMaker
+from toolkit.reporting.sections import Answer, SectionMaker
 from toolkit.reporting.sentences import Claim
 from toolkit.reporting.wording import interval_text
 from toolkit.reporting.worst_places import WorstPlaces
@@ -60,9 +60,12 @@ class SegmentSections(SectionMaker):
         tones = highlights.tones
         if tones and is_row_tone(tones) and not tones.is_cut_by(by) and not highlights.score:
             yield self._ranked_share(by, tones, label_of(tones, "negative"))
-        for answer in WorstPlaces(highlights, self.background).most_complaints():
-            if tones and answer.by == by:
-                yield self._ranked_complaints(by, tones, str(answer.headline.lead).rstrip(":."))
+        if tones and (worst := self._most_complaints) and worst.by == by:
+            yield self._ranked_complaints(by, tones, str(worst.headline.lead).rstrip(":."))
+
+    @cached_property
+    def _most_complaints(self) -> Answer | None:
+        return next(WorstPlaces(self.highlights, self.background).most_complaints(), None)
 
     def _ranked_complaints(self, by: Hashable, tones: FieldCounter, title: str) -> Section:
         """Rank the segments by the share of their rows that have any complaint."""
@@ -274,7 +277,7 @@ class TimeSections(SectionMaker):
             f"{self.wording.average(score)} {'rose' if moves[0] > 0 else 'fell'} from "
             f"{first.text} in {first.label} to {last.text} in {last.label}"
         )
-        return Claim(claim, "but that could still be chance.", ",")
+        return Claim(claim, "but that does not yet prove a lasting trend.", ",")
 
     def _of_measure(self, measure: Measure, moved: list[Finding]) -> Iterator[Section]:
         name = self.wording.measure(measure)

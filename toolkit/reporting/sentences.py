@@ -327,7 +327,7 @@ class Writer:
             f"against {others:.{digits}f} {rest}. That alone could make ",
             wording.topic_of(found).subject,
             f" {_comparison(found)}, so that difference is not reported. ",
-            "The differences that are reported passed this test.",
+            "It does not explain those that are reported.",
         )
 
     def _figures(self, found: Finding) -> tuple[str, str]:

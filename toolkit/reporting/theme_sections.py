@@ -137,10 +137,10 @@ class CostSections(SectionMaker):
             blocks.append(Statements([*map(self.writer.statement, others[:_MOST_DRIVERS])]))
         blocks.append(Note(self._how_to_read()))
         title = self.writer.heaviest(costly[0]) if costly else self._who_scores(drivers[0], name)
-        # That a topic goes with a higher score needs no section, if the topic's own one says so.
-        is_told = all(found.value in highlights.priorities[:_MOST_THEMES] for found in drivers)
-        if costly or self.search.toned or not is_told:
-            yield Section(f"What goes with the {name}", str(title.capitalised()), blocks)
+        # That a topic goes with a higher score gives nobody anything to do.
+        matters = costly or self.search.toned
+        topic, title = f"What goes with the {name}", title.capitalised()
+        yield Section(topic, str(title), blocks, "main" if matters else "appendix")
         yield from self._scatter(main, name)
 
     def _who_scores(self, found: Finding, score: str) -> Sentence:
@@ -291,8 +291,8 @@ class ThemeSections(SectionMaker):
 
         Those few are often miscoded, as when "no crashes so far" counts as praise for crashes.
         """
-        sides = self._sides(counter) if counter.field.tone else [counter]
-        return [side for side in sides if _share(side, value) >= _share(counter, value) / 3]
+        others = self._sides(counter)[1:] if counter.field.tone else []
+        return [counter, *(x for x in others if _share(x, value) > _share(counter, value) / 3)]
 
     def _title(self, counter: FieldCounter, value: Any) -> str:
         wording = self.wording
@@ -306,8 +306,8 @@ class ThemeSections(SectionMaker):
     def _key_figures(self, counter: FieldCounter, value: Any) -> Iterator[KeyFigures]:
         """Yield the block of numbers that a theme's section shows in large type.
 
-        They give the theme's effect on the score. If it has no significant effect, they give its
-        share of rows.
+        They give the theme's effect on the score. They give its share of rows too if there are no
+        tones, or if it has no significant effect.
         """
         figures = []
         for side in self._sides(counter):
@@ -322,6 +322,8 @@ class ThemeSections(SectionMaker):
                 figures.append(
                     KeyFigure(sign + points_number(found.coefficient.value), label, tone)
                 )
+        if not self.search.toned:
+            figures.insert(0, self._share_figure(counter, value))
         sides = self._sides_taken(counter, value) if counter.field.tone else self._sides(counter)
         yield KeyFigures(figures or [self._share_figure(side, value) for side in sides])
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolkit.embeddings import words_of
+from toolkit.models import is_english
 from toolkit.text.words import split_words
 from toolkit.themes.tone import tone_of_words
 
@@ -31,6 +32,7 @@ _COMMON = 0.2
 _PREVAILS, _CARRIES_TONE = 0.3, 0.4
 
 _OR = re.compile(r"\b(?:and|or)\b|[&/,:]")
+_LANGUAGE_SAMPLE = 40  # rows
 _CUE_WEIGHT = 3  # of the tone that English words have in any table, against the learned weights
 
 
@@ -57,6 +59,7 @@ class Vocabulary:
         self._pointing_to = [set(names[fits >= LEAST_FIT]) for fits in self._fits.T]
         self._names = [[*map(longer_stems, _OR.split(name))] for name, _ in descriptions]
         self._tones = _tone_weights(stems, balance)
+        self._is_english = is_english(texts[:: len(texts) // _LANGUAGE_SAMPLE + 1])
 
     def is_about(self, text: str, theme: int) -> bool:
         """Return whether the text has a word that signals the theme at position `theme`."""
@@ -88,13 +91,13 @@ class Vocabulary:
         """Return a sentiment score for the text: above 0 for praise, and below 0 for complaint.
 
         Of the learned words, only the three most positive and the three most negative count, so
-        that a long story does not outweigh an opinion. Common English opinion words add to the
-        score.
+        that a long story does not outweigh an opinion. In an English table, the tone model's
+        weights for the words are added.
         """
         terms = _with_pairs(stems_of(text))
         weights = sorted(self._tones[term] for term in terms if term in self._tones)
         learned = sum(x for x in weights[-3:] if x > 0) + sum(x for x in weights[:3] if x < 0)
-        return float(learned + _CUE_WEIGHT * tone_of_words(text))
+        return float(learned + (_CUE_WEIGHT * tone_of_words(text) if self._is_english else 0))
 
 
 def stems_of(text: str) -> list[str]:

@@ -139,11 +139,11 @@ class WorstPlaces(SectionMaker):
     def _unhappiest(self) -> _Unhappiest | None:
         """The segment with the largest share of rows that complain, or None if none stands out.
 
-        It is also None if the data has a score, since the score is then used to find the worst
-        segment.
+        It is also None if the data has a score or an overall sentiment, since that is then used to
+        find the worst segment.
         """
         tones, complaints = self.highlights.tones, self.search.complaints
-        if self.highlights.score or not tones or not complaints:
+        if self.highlights.score or not tones or is_row_tone(tones) or not complaints:
             return None
         every = (self._unhappiest_by(by, tones, complaints) for by in self.highlights.cuts)
         return max(filter(None, every), key=lambda each: each.share.value, default=None)
@@ -214,7 +214,7 @@ class WorstPlaces(SectionMaker):
 
     def _places(self, source: Counted) -> list[Finding]:
         found = self.highlights.find("segment", of=source)
-        return [x for x in found if x.segment != BLANK and not goes_without_saying(x)]
+        return sorted((x for x in found if x.segment != BLANK), key=goes_without_saying)
 
     def _highest(self, counter: FieldCounter, value: Any) -> Finding | None:
         higher = [x for x in self._places(counter) if x.value == value and x.is_higher]

@@ -27,10 +27,10 @@ _SENTENCE_BREAK = re.compile(
     re.VERBOSE,
 )
 # Words for "but" and "although", where praise often turns to complaint. Those of the second line
-# are also words or names in other languages, so they need their comma.
+# need a comma before them, as they have other senses too: Portuguese "mais" means "more".
 _CLAUSE_BREAK = re.compile(
-    r"""(?:;|,?\s(?:but|although|whereas|pero|aunque|mais|obwohl|maar|tetapi|tapi|но|хотя))\s
-    | ,\s(?:aber|allerdings|jedoch|ma|però|mas|porém|ama|fakat|однако|але)\s
+    r"""(?:;|,?\s(?:but|although|whereas|pero|aunque|obwohl|tetapi|tapi|но|хотя))\s
+    | ,\s(?:aber|allerdings|jedoch|mais|maar|ma|però|mas|porém|ama|fakat|однако|але)\s
     | ；| ，(?:但是?|不过|不過|可是|只是) | (?<=[すたん]が)、 | (?<=けど)、""",
     re.VERBOSE,
 )

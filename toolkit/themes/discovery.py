@@ -53,7 +53,7 @@ _COVERED_SHARE = 0.5  # of a group's passages, from which one known code covers 
 
 @dataclass(frozen=True, eq=False)
 class _Group:
-    """Keywords that belong together, the commonest first, and the sum of their vectors."""
+    """Keywords that belong together, the commonest first, and the vector of their cluster."""
 
     keywords: list[Keyword]
     vector: Vectors

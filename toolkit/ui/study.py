@@ -206,7 +206,8 @@ class StudyPane(Pane):
         self._show_book()
 
     def _check_not_running(self) -> None:
-        if self.job:
+        waited_for = self._working.background.wanted
+        if self.job or (waited_for and self._follow in waited_for):
             raise ToolkitError("The study is running. Wait for it, or cancel it.")
 
     def _list_studies(self) -> None:
@@ -330,6 +331,8 @@ class StudyPane(Pane):
         self._hand_over_key(study)
 
         def estimated(estimate: StudyEstimate) -> None:
+            if wave and skip != self._skipped:  # the user changed that while this was estimated
+                return
             self._order = _Order(table, wave, skip, estimate)
             replaces = str(wave).casefold() in map(str.casefold, study.waves)
             self.running.draw("study.estimate", estimate, wave, _file_name(table), replaces)

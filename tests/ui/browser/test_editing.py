@@ -206,9 +206,10 @@ def test_restoring_keeps_the_new_work_and_the_new_file(user):
     expect(user.box("Code")).to_have_count(3)
     assert "codes.csv" in user.box("Codebook file, with a column “code”").input_value()
 
-    user.page.set_viewport_size({"width": 820, "height": 768})
     tabs = user.panel.locator(".lm-TabBar-tabLabel")
-    assert tabs.evaluate_all("all => all.every((tab) => tab.scrollWidth <= tab.clientWidth)")
+    for width in (1000, 820):
+        user.page.set_viewport_size({"width": width, "height": 768})
+        assert tabs.evaluate_all("all => all.every((tab) => tab.scrollWidth <= tab.clientWidth)")
     user.python("bench.question.codes.edit(toolkit.Codebook([*'abcdefghij']))")
     pager, undo = user.box("Previous page").bounding_box(), user.button("Undo").bounding_box()
     assert pager["y"] >= undo["y"] + undo["height"] or pager["x"] >= undo["x"] + undo["width"]

@@ -29,7 +29,9 @@ def tickets():
 
 
 def test_a_first_brief_then_its_themes_teaching_and_checks_by_keyboard_alone(user):
-    user.open(tickets())
+    table = tickets()
+    links = [f"https://example.org/tickets/{number}" for number in range(len(table))]
+    user.open(table.assign(link=links, ticket_id=table.index % 3, team=table["desk"].str.upper()))
     user.panel.get_by_role("tab", name="Data").focus()
     user.key_to("Make a first brief", "Enter")
     user.sees("Are these the right columns?")
