@@ -70,7 +70,7 @@ def by_bertopic(tables: dict[str, pd.DataFrame]) -> Iterator[tuple[str, str, The
     passages = {name: asyncio.run(passages_of(table)) for name, table in tables.items()}
     with tempfile.TemporaryDirectory() as folder:
         for name, own in passages.items():
-            np.save(f"{folder}/{name}.npy", own.encoded)
+            np.save(f"{folder}/{name}.npy", own.vectors)
         job = {name: [own.texts, f"{folder}/{name}.npy"] for name, own in passages.items()}
         found = run_peer("bertopic", "bertopic==0.17.4", job)
     for name, settings in found.items():

@@ -4,7 +4,6 @@ Finding themes and assigning codes without a language model both start from thes
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,8 +25,6 @@ _LETTERS = r"(?:[^\W_\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0e7f])+"  # with Indi
 WORD = f"[\u3040-\u9fff]|{_LETTERS}(?:['’-]{_LETTERS})*"
 
 _SAMPLE_PASSAGES = 10_000
-_SUBJECT_COSINE = 0.55  # a common word is the subject if it is this close to the mean passage
-_SUBJECT_REMOVED = 0.8  # the share of the subject's direction that is taken out of every vector
 _NEIGHBOUR_COSINES = 0.45, 0.65  # a neighbour's weight rises from nothing to full between these
 _PASSAGES_AT_ONCE = 250
 
@@ -44,10 +41,7 @@ class Passages:
         texts: The cleaned text of each passage, without HTML or placeholders such as "XXXX". It is
             empty for a row that has no other text.
         rows: The position in `wholes` of the passage's row.
-        encoded: The embeddings of `texts`, as the encoder gives them.
-        vectors: The embeddings after removing most of their likeness to the word that the whole
-            table is about, such as "hotel" in hotel reviews. They equal `encoded` if there is no
-            such word.
+        vectors: The embeddings of `texts`.
         quotes: Each passage exactly as it stands in its row, before cleaning.
         offsets: The character position at which each quote starts in its row.
         neighbours: The vectors of a fixed sample of passages from the whole table. The property
@@ -57,7 +51,6 @@ class Passages:
     wholes: Sequence[str]
     texts: list[str]
     rows: NDArray[np.intp]
-    encoded: Vectors
     vectors: Vectors
     quotes: list[str]
     offsets: list[int]
@@ -110,24 +103,19 @@ def words_of(text: str) -> list[str]:
 class Space:
     """Splits a table's rows into passages (sentences or clauses) and embeds them.
 
-    Create one with `Space.of`. It learns the table's language, boilerplate and overall subject from
-    a sample of the rows, and then treats every row in the same way.
+    Create one with `Space.of`. It learns the table's language and boilerplate from a sample of the
+    rows, and then treats every row in the same way.
 
     Attributes:
         embedder: The embedder that suits the table's languages.
         reader: Splits a row into passages, leaving out HTML, e-mail signatures and boilerplate.
         sample: The embedded passages of a random sample of the table's rows.
-        subject: The word that the whole table is about, such as "hotel" in hotel reviews, or "".
-            That word would make all passages look alike, so most of its embedding's direction is
-            subtracted from every vector.
     """
 
     sample: Passages
 
     def __init__(self, embedder: Embedder, reader: Reader, *, split: bool) -> None:
         self.embedder, self.reader, self._split = embedder, reader, split
-        self.subject = ""
-        self._subject_vector: Vectors | None = None
         self._sample_positions: dict[str, int] = {}
 
     @classmethod
@@ -136,8 +124,7 @@ class Space:
     ) -> Self:
         """Create the `Space` for a table, by studying and embedding a sample of its rows.
 
-        The sample shows which sentences are boilerplate, which languages are used, and whether one
-        word is the subject of the whole table.
+        The sample shows which sentences are boilerplate, and which languages are used.
 
         Args:
             texts: The table's distinct texts, shuffled.
@@ -157,9 +144,11 @@ class Space:
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """Embed texts such as the names of codes whole, without cleaning or splitting them.
 
-        The vectors can be compared with those of the table's passages. An empty text gets zeros.
+        An empty text gets zeros.
         """
-        return self._without_subject(await self._encode(texts))
+        vectors = await self.embedder.embed(texts)
+        vectors[[not text for text in texts]] = 0
+        return vectors
 
     async def read(self, texts: Sequence[str]) -> Passages:
         """Split the rows `texts` into sentences and clauses, and return those with embeddings.
@@ -168,23 +157,16 @@ class Space:
         """
         passages, rows = await off_loop(self._cut, texts)
         positions = np.array([self._sample_positions.get(p.text, -1) for p in passages])
-        encoded = self.sample.encoded[positions]
+        vectors = self.sample.vectors[positions]
         if len(new := np.flatnonzero(positions < 0)):
-            encoded[new] = await self._encode([passages[number].text for number in new])
-        return self._assemble(texts, passages, rows, encoded, self.sample.vectors)
-
-    async def _encode(self, texts: Sequence[str]) -> Vectors:
-        vectors = await self.embedder.embed(texts)
-        vectors[[not text for text in texts]] = 0
-        return vectors
+            vectors[new] = await self.embed([passages[number].text for number in new])
+        return _assembled(texts, passages, rows, vectors, self.sample.vectors)
 
     async def _take_sample(self, texts: Sequence[str], size: int) -> None:
         passages, rows = await off_loop(self._cut, texts, size)
         cleaned, wholes = [passage.text for passage in passages], texts[: rows[-1] + 1]
-        encoded = await self._encode(cleaned)
-        if len(passages) > 2 * len(wholes):  # in one-line rows, a common word is a real topic
-            await self._find_subject(cleaned, encoded)
-        self.sample = self._assemble(wholes, passages, rows, encoded)
+        vectors = await self.embed(cleaned)
+        self.sample = _assembled(wholes, passages, rows, vectors, vectors)
         self._sample_positions = {text: position for position, text in enumerate(cleaned)}
 
     def _cut(
@@ -203,37 +185,16 @@ class Space:
                 break
         return passages, np.array(rows)
 
-    async def _find_subject(self, texts: list[str], vectors: Vectors) -> None:
-        """Set `subject` to the word that the whole table is about, such as "hotel", if any.
 
-        The candidates are the words that occur in over a fifth of the passages `texts`. The one
-        whose embedding is closest to the mean of `vectors` is chosen, if it is close enough.
-        """
-        counts = Counter(word for text in texts for word in set(words_of(text)))
-        if common := sorted(word for word in counts if counts[word] > max(len(texts) / 5, 20)):
-            words = await self.embedder.embed(common)
-            cosines = words @ unit([vectors.mean(axis=0)])[0]
-            best = cosines.argmax()
-            if cosines[best] > _SUBJECT_COSINE:
-                self.subject, self._subject_vector = common[best], words[best]
-
-    def _without_subject(self, vectors: Vectors) -> Vectors:
-        if (subject := self._subject_vector) is None:
-            return vectors
-        return unit(vectors - _SUBJECT_REMOVED * np.outer(vectors @ subject, subject))
-
-    def _assemble(
-        self,
-        wholes: Sequence[str],
-        passages: list[Passage],
-        rows: NDArray[np.intp],
-        encoded: Vectors,
-        sample_vectors: Vectors | None = None,
-    ) -> Passages:
-        texts, quotes, offsets = map(list, zip(*passages, strict=True))
-        vectors = self._without_subject(encoded)
-        neighbours = vectors if sample_vectors is None else sample_vectors
-        return Passages(wholes, texts, rows, encoded, vectors, quotes, offsets, neighbours)
+def _assembled(
+    wholes: Sequence[str],
+    passages: list[Passage],
+    rows: NDArray[np.intp],
+    vectors: Vectors,
+    neighbours: Vectors,
+) -> Passages:
+    texts, quotes, offsets = map(list, zip(*passages, strict=True))
+    return Passages(wholes, texts, rows, vectors, quotes, offsets, neighbours)
 
 
 def _warn_of_template(reader: Reader) -> None:

@@ -90,7 +90,7 @@ class _Candidate(NamedTuple):
 
 def centred(passages: Passages) -> Vectors:
     """Return the passages' embeddings with their mean subtracted, scaled to unit length."""
-    return unit(passages.encoded - passages.encoded.mean(axis=0))
+    return unit(passages.vectors - passages.vectors.mean(axis=0))
 
 
 async def keywords_in(space: Space) -> list[Keyword]:
@@ -216,8 +216,8 @@ def _without_subject(candidates: list[_Candidate], sample: Passages) -> list[_Ca
         and each.vector @ first.vector < _SYNONYM
     ]
     rivals = [each for each in others if each.rows > _RIVAL_SHARE * first.rows]
-    total = sample.encoded.sum(axis=0)
-    everywhere, elsewhere = unit([total, total - sample.encoded[first.term.passages].sum(axis=0)])
+    total = sample.vectors.sum(axis=0)
+    everywhere, elsewhere = unit([total, total - sample.vectors[first.term.passages].sum(axis=0)])
     runner_up = max((each.vector @ everywhere for each in rivals), default=0)
     sums_up = first.vector @ everywhere > max(_SUBJECT_COSINE, runner_up + _SUBJECT_LEAD)
     return others if sums_up and first.vector @ elsewhere > _SUBJECT_ELSEWHERE else candidates

@@ -40,7 +40,6 @@ _FEW_PASSAGES = 3  # so many passages move a code or a word half as far as a gre
 
 _ADAPTATION_ROUNDS = 10
 _DESCRIPTION_WEIGHT = 0.1  # what a code's description keeps against the mean of its passages
-_OWN_SCORE_WEIGHT = 0.1  # of a code's own score, when codes compete for a passage
 _OFF_TOPIC = -0.8  # a passage is off topic if it scores less than this for every code
 _OFF_TOPIC_CLUSTER_SIZE, _MOST_OFF_TOPIC_CLUSTERS = 15, 100
 _LEAST_NEARNESS = 0.45  # the cosine to a code that a passage needs, if no off-topic cluster is near
@@ -263,16 +262,14 @@ class NearestCodeScorer:
     def score(self, passages: Passages, own_scores: Scores) -> Scores:
         """Return a score for each passage and code, by which the codes are ranked for the passage.
 
-        The scores are shifted so that a passage's highest one is the log-odds that it fits any code
-        at all. That depends on its best `own_scores`, and on whether it is nearer to a code than to
-        an off-topic cluster.
+        A score says how much nearer the passage is to the code than to any off-topic cluster. Half
+        of the passage's best `own_scores` is added to each, so that its highest score is the
+        log-odds that it fits any code at all.
         """
         to_codes = passages.placed @ self._centres.T
         to_off_topic = (passages.placed @ self._off_topic.T).max(axis=1, initial=_LEAST_NEARNESS)
-        lead = to_codes.max(axis=1) - to_off_topic
-        fits_any = _LOG_ODDS_PER_SIMILARITY * lead + own_scores.max(axis=1) / 2
-        ranking = _LOG_ODDS_PER_SIMILARITY * to_codes + _OWN_SCORE_WEIGHT * own_scores
-        return np.asarray(ranking + (fits_any - ranking.max(axis=1))[:, None])
+        leads = _LOG_ODDS_PER_SIMILARITY * (to_codes - to_off_topic[:, None])
+        return np.asarray(leads + own_scores.max(axis=1, keepdims=True) / 2)
 
 
 def _anchored_k_means(vectors: Vectors, starts: Vectors, may_join: Flags) -> Vectors:

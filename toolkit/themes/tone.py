@@ -189,7 +189,7 @@ class ToneModel:
         Its columns are the built-in models' log-odds of neutral and of positive, then the passage's
         embedding, then the mean embedding of its row.
         """
-        vectors = passages.encoded
+        vectors = passages.vectors
         row_means = passages.means(vectors)[passages.rows]
         odds = self._heads.log_odds(passages)
         # The rest of the row sways praise against complaint, but a plain statement stays one.
@@ -260,7 +260,7 @@ class _Heads(NamedTuple):
 
     def log_odds(self, passages: Passages) -> Numbers:
         """For each passage, the log-odds of neutral and of positive."""
-        odds: Numbers = passages.encoded @ self.vector + self.intercepts
+        odds: Numbers = passages.vectors @ self.vector + self.intercepts
         return odds + self.of_words(passages.texts) if self.cues else odds
 
     def of_words(self, texts: Sequence[str]) -> Numbers:
