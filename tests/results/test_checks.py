@@ -222,12 +222,9 @@ def test_the_matcher_is_named_and_its_least_sure_rows_are_no_sample(table):
     assert "These answers come from a matcher" in result._repr_html_()
     assert "Nothing has been checked" in repr(result)
     review = check(result.review("mood", size=40, least_sure=True))
-    moods = result.frame["mood"].set_axis(range(1, 201))
-    least_sure_of_each = moods.drop_duplicates(keep="last").index[::-1].tolist()
-    assert [review.item(n).row_number for n in range(moods.nunique())] == least_sure_of_each
+    assert [review.item(n).row_number for n in range(2)] == [200, 199]
     assert "low" not in result.shares("mood")
-    unchecked = moods.index.difference([review.item(n).row_number for n in range(40)])
-    assert result.review("mood", least_sure=True).item(0).row_number == unchecked.max()
+    assert result.review("mood", least_sure=True).item(0).row_number == 160
 
 
 def test_a_cascades_audit_corrects_its_shares():

@@ -198,13 +198,7 @@ class Review:
         wanted = run.done & ~pd.Index(checks.keys).duplicated()
         wanted[[row for row, check in checks.by_row().items() if self._is_finished(check)]] = False
         rows = np.flatnonzero(wanted)
-        rows = rows[np.lexsort((checks.keys[rows], run.frame["confidence"].to_numpy()[rows]))]
-        if checks.question.is_list:
-            return rows
-        # The codes take turns, or a few that are often confused would use up all the checks.
-        answers = pd.Series([checks.answers[row] for row in rows], dtype=object)
-        turns = answers.groupby(answers, dropna=False).cumcount().to_numpy()
-        return rows[np.argsort(turns, kind="stable")]
+        return rows[np.lexsort((checks.keys[rows], run.frame["confidence"].to_numpy()[rows]))]
 
     def _advanced_draws(self, count: int) -> Iterator[Draw]:
         """Yield updated records of the reviewer's progress, once the first `count` rows were seen.

@@ -100,10 +100,10 @@ class Matcher:
         self._classifiers: dict[int, PassageClassifier] = {}
         self._answers: Sequence[YesOrNo] = ()
         if self._several:
-            answer = Field(len(codes), threshold=BEST_FIRST_SCORE / 2)
-            self._coder = Coder([answer], _KERNEL_FOR_LISTS)
+            self._field = Field(len(codes), threshold=BEST_FIRST_SCORE / 2)
         else:
-            self._coder = Coder([Field(len(codes) + self._has_none_column)], KERNEL_FOR_ONE_VALUE)
+            self._field = Field(len(codes) + self._has_none_column)
+        self._coder = Coder([self._field], _KERNEL_FOR_LISTS if several else KERNEL_FOR_ONE_VALUE)
 
     @classmethod
     async def fit(
@@ -155,6 +155,11 @@ class Matcher:
         scores, chosen, margins = await off_loop(
             self._coder.predict, self._rows(passages, passage_scores)
         )
+        if nearest := self._scorer.nearest:
+            # An answer that adapting to the table has changed is in doubt.
+            unadapted = self._row_chances(passages, nearest.score_unadapted(passages))
+            doubt = BEST_FIRST_SCORE * (unadapted - self._row_chances(passages, passage_scores))
+            margins = self._field.margins(scores + doubt / 2)
         codes = slice(len(self.codes))
         return Matches(chosen[:, codes], scores[:, codes], margins.clip(max=1), passage_scores)
 

@@ -253,7 +253,8 @@ class NearestCodeScorer:
         is_off_topic = own_scores.max(axis=1) < _OFF_TOPIC
         step = max(_OFF_TOPIC_CLUSTER_SIZE, is_off_topic.sum() // _MOST_OFF_TOPIC_CLUSTERS)
         seeds = sample.placed[is_off_topic][step::step]
-        starts = unit(np.vstack([*map(_centre, codes), seeds]))
+        self._described = unit(np.vstack([*map(_centre, codes)]))
+        starts = np.vstack([self._described, seeds])
         may_join = np.hstack([own_scores > 0, np.repeat(is_off_topic[:, None], len(seeds), axis=1)])
         self._centres, self._off_topic = np.split(
             _anchored_k_means(sample.placed, starts, may_join), [len(codes)]
@@ -271,6 +272,11 @@ class NearestCodeScorer:
         leads = _LOG_ODDS_PER_SIMILARITY * (to_codes - to_off_topic[:, None])
         return np.asarray(leads + own_scores.max(axis=1, keepdims=True) / 2)
 
+    def score_unadapted(self, passages: Passages) -> Scores:
+        """Score the passages by the codes' descriptions alone, as a second opinion."""
+        similarities = passages.vectors @ self._described.T
+        return np.asarray(2 * _LOG_ODDS_PER_SIMILARITY * (similarities - _THRESHOLD))
+
 
 def _anchored_k_means(vectors: Vectors, starts: Vectors, may_join: Flags) -> Vectors:
     """Move each centre toward the vectors that are nearest to it, while keeping some of its start.
@@ -287,12 +293,16 @@ def _anchored_k_means(vectors: Vectors, starts: Vectors, may_join: Flags) -> Vec
 
 
 class DescriptionScorer:
-    """Scores passages by the codes' names, definitions and examples."""
+    """Scores passages by the codes' names, definitions and examples.
+
+    Attributes:
+        nearest: The scorer that makes the codes compete. It is None if a row may get several.
+    """
 
     def __init__(self, codes: Sequence[CodeVectors], space: Space, background: Background) -> None:
         self.background, self._space = background, space
         self._independent = IndependentScorer(codes, background)
-        self._nearest: NearestCodeScorer | None = None
+        self.nearest: NearestCodeScorer | None = None
 
     @classmethod
     async def of(cls, enum: Mapping[str, Any], space: Space, *, several: bool) -> Self:
@@ -304,14 +314,14 @@ class DescriptionScorer:
             await off_loop(scorer._independent.learn_usage, space.sample, words)
         if not several:
             own_scores = await scorer.score(space.sample)
-            scorer._nearest = await off_loop(NearestCodeScorer, codes, space.sample, own_scores)
+            scorer.nearest = await off_loop(NearestCodeScorer, codes, space.sample, own_scores)
         return scorer
 
     async def score(self, passages: Passages) -> Scores:
         """The log-odds that each passage is about each code."""
         words = await embed_words(passages.texts, self._space)
         own_scores = await off_loop(self._independent.score, passages, words)
-        return self._nearest.score(passages, own_scores) if self._nearest else own_scores
+        return self.nearest.score(passages, own_scores) if self.nearest else own_scores
 
 
 def _centre(code: CodeVectors) -> Vectors:
