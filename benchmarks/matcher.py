@@ -162,15 +162,37 @@ def complaints() -> None:
         if checked:
             right = data.table["gold"][data.checked_rows()].map(as_mentions)
             code(data.table, preset).correct("mentions", right)
-        cells = code(data.table, preset).frame["mentions"]
-        negative = ([m["code"] for m in cell or () if m["tone"] == "negative"] for cell in cells)
-        return data.score(negative, "negative")
+        return data.score(complaints_in(code(data.table, preset)), "negative")
 
     def as_mentions(pairs: list[tuple[str, str]]) -> list[dict[str, str]]:
         return [{"code": name, "tone": tone} for name, tone in pairs]
 
     report("complaints", partial(measure, checked=False))
     report(f"complaints after {CHECKS} checked rows", partial(measure, checked=True))
+
+
+def ranking() -> None:
+    """The commonest complaints in all the hotel reviews."""
+    book = Codebook.read(public_data("coded/hotels_codes.csv"))
+    data = Feedback("hotels", coded("hotels"), book)
+
+    def commonest(title: str, cells: Iterable[list[str]]) -> None:
+        shares = pd.Series(100 * data.indicators(cells).mean(axis=0), book.names).nlargest(4)
+        line(title, ", ".join(f"{name} {share:.1f}" for name, share in shares.items()))
+
+    heading("from", "the commonest complaints, in % of reviews")
+    commonest("the labels", data.gold("negative"))
+    preset, gold = data.preset(tone=True), data.gold()
+    commonest("names and definitions only", complaints_in(result := code(data.table, preset)))
+    teacher = result.teach()
+    for item in filter(None, map(teacher.next, book.names * 20)):
+        teacher.record(item.code in gold[item.row_number])
+    commonest("20 answers a code", complaints_in(code(data.table, preset)))
+
+
+def complaints_in(result: toolkit.Result) -> list[list[str]]:
+    cells = result.frame["mentions"]
+    return [[m["code"] for m in cell or () if m["tone"] == "negative"] for cell in cells]
 
 
 def setfit() -> None:
@@ -289,7 +311,8 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    usual = names, teaching, checks, complaints, banking, strangers, discovery, lists, speed
+    usual = [names, teaching, checks, complaints, ranking]
+    usual += [banking, strangers, discovery, lists, speed]
     parts = {part.__name__: part for part in (*usual, setfit)}
     with tempfile.TemporaryDirectory() as os.environ["ROWSIGHT_HOME"]:
         for name in sys.argv[1:] or [part.__name__ for part in usual]:
