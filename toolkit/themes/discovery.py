@@ -178,11 +178,11 @@ def _merge_synonyms(groups: list[_Group]) -> list[_Group]:
     for group in groups:
         key = group.topic.theme if group.topic else group
         themes[key] = themes[key] + group if key in themes else group
-    for key in list(themes):
-        for keyword in themes[key].keywords:
-            own = keyword.topic.theme if keyword.topic and keyword.can_name else key
-            if isinstance(key, str) and own != key and own in themes:
-                themes[key] = themes[key].without(keyword)
+    for theme in [key for key in themes if isinstance(key, str)]:
+        for keyword in themes[theme].keywords:
+            own = keyword.topic.theme if keyword.topic and keyword.can_name else theme
+            if own != theme and own in themes:
+                themes[theme] = themes[theme].without(keyword)
                 themes[own] += _Group([keyword], 0 * themes[own].vector, themes[own].sample)
     return list(themes.values())
 
