@@ -19,7 +19,8 @@ def billing(ambient):
     """Bills every call up to its cap, and holds all but the first few until `release` is set."""
     ambient.bills, ambient.release, answer = [], threading.Event(), ambient.reply_to
 
-    calls = count(1)
+    # Beside so long a wait, a busy machine's delays are too small to lower the concurrency.
+    ambient.latency, calls = 0.3, count(1)
 
     def bill(request):
         if next(calls) > 3:

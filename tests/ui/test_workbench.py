@@ -228,3 +228,17 @@ def test_kept_edits_of_a_codebook_are_asked_about_only_when_its_file_changes_aga
         editor.catch_up()
         assert editor.preset == codes.book.preset(several=True, tone=True)
         assert codes.book.names == ["late", "rude"]
+
+
+def test_a_new_file_in_the_folder_disturbs_no_choice_that_python_reads(bench_of, project):
+    bench, path = bench_of(), project / "codes.csv"
+    path.write_text("code\nlate\nrude\n")
+    bench.question.way.act("choose", "book")
+    bench.question.codes.read(path)
+    idle(bench.question.codes.notice)
+    analysis, table = bench.analysis, bench.table
+    (project / "a new export.csv").write_text("text\nhello\n")
+    assert bench.analysis == analysis
+    idle(bench.data.notice)
+    assert bench.table is table
+    assert not bench.question.codes.version.is_edited

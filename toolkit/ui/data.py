@@ -116,10 +116,11 @@ class DataPicker(Pane):
             self.is_users_choice = False
 
     def catch_up(self) -> None:
-        self.files.wanted = self._file
-        self.files.offer(nearby_files())
-        if self._file and self._stamp != stamp(self._file):
-            self._open(self._file)
+        with self.notice.acting():
+            self.files.wanted = self._file
+            self.files.offer(nearby_files())
+            if self._file and self._stamp != stamp(self._file):
+                self._open(self._file)
 
     def _load_typed(self) -> None:
         if path := typed_path(self.path.value):

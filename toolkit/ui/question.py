@@ -196,8 +196,8 @@ class QuestionEditor(Pane):
         self.way.act("choose", choices["way"])
 
     def catch_up(self) -> None:
-        self.codes.catch_up()
         with self.notice.acting():
+            self.codes.catch_up()
             known = (self._base, self._listed, self._mistake)
             try:
                 now = (self._from_disk(self._name), list_presets(), "")
