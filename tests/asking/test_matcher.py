@@ -1,11 +1,14 @@
 """The matcher, with the real encoders."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import toolkit
 from tests.conftest import ROOT
 from toolkit import Codebook, ToolkitError
+from toolkit.themes.coder import Coder, Field, Rows
+from toolkit.themes.matcher import KERNEL_FOR_ONE_VALUE
 
 ROWS = {
     "The parcel came a week late.": "delivery",
@@ -112,6 +115,14 @@ def test_checks_teach_it_about_other_rows(options, reviews):
     before = code(preset, reviews)
     before.correct(name, dict.fromkeys(taught, value[name]))
     assert found(before) < found(code(preset, reviews))
+
+
+def test_checks_show_that_one_code_is_given_in_place_of_another_even_in_unlike_rows():
+    first_scores = np.tile([0.8, 0], (6, 1))
+    rows = Rows(np.eye(6, dtype=np.float32), first_scores=first_scores)
+    coder = Coder([Field(2)], KERNEL_FOR_ONE_VALUE)
+    coder.fit(rows.take([0, 1, 2, 3]), np.tile([0.0, 1.0], (4, 1)))
+    assert coder.predict(rows.take([4, 5])).chosen.tolist() == [[False, True]] * 2
 
 
 @pytest.mark.parametrize("several", [False, True])

@@ -222,9 +222,29 @@ def test_the_matcher_is_named_and_its_least_sure_rows_are_no_sample(table):
     assert "These answers come from a matcher" in result._repr_html_()
     assert "Nothing has been checked" in repr(result)
     review = check(result.review("mood", size=40, least_sure=True))
-    assert [review.item(n).row_number for n in range(2)] == [200, 199]
+    drawn = [review.item(n).row_number for n in range(40)]
+    assert drawn[0] == 200
+    assert min(drawn) > 150
     assert "low" not in result.shares("mood")
-    assert result.review("mood", least_sure=True).item(0).row_number == 160
+    next_row = result.review("mood", least_sure=True).item(0).row_number
+    assert next_row == max({*range(1, 201)} - {*drawn})
+
+
+def test_an_unsure_row_waits_if_one_like_it_has_been_drawn():
+    confidence = {
+        "The parcel came a week late": 0.01,
+        "The parcel came a week late again": 0.02,
+        "Rude staff on the phone": 0.05,
+        "Good value": 0.9,
+    }
+    result = answered(
+        pd.DataFrame({"text": [*confidence], "shop": "north"}),
+        lambda text: Outcome(mistaken(text), by="matcher", score=confidence[text]),
+        model="local:match",
+    )
+    review = result.review("mood", least_sure=True)
+    assert [review.item(n).row_number for n in range(4)] == [1, 3, 2, 4]
+    assert result.review("mood", size=2, least_sure=True).item(1).row_number == 3
 
 
 def test_a_cascades_audit_corrects_its_shares():

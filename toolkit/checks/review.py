@@ -12,11 +12,16 @@ from toolkit.checks.carrying import Check, complete
 from toolkit.checks.passages import Quotes, passages_behind
 from toolkit.checks.sampling import NO_STRATUM, PlacedDraw, place_draws
 from toolkit.checks.storage import ColumnChecks, shuffled
+from toolkit.embeddings import Vectors, unit
+from toolkit.embeddings.ngrams import ngram_vectors
 from toolkit.errors import ToolkitError, check_number
 from toolkit.mentions import UNKNOWN
 from toolkit.run import Places, Run
 from toolkit.store.records import Draw, Entry
 from toolkit.tables import listed
+
+_MOST_VARIED = 2000  # the least sure rows, among which similar ones are moved apart
+_REPEAT_PENALTY = 0.2  # added to the confidence of a row that is spelled like an earlier one
 
 
 @dataclass(frozen=True)
@@ -198,7 +203,12 @@ class Review:
         wanted = run.done & ~pd.Index(checks.keys).duplicated()
         wanted[[row for row, check in checks.by_row().items() if self._is_finished(check)]] = False
         rows = np.flatnonzero(wanted)
-        return rows[np.lexsort((checks.keys[rows], run.frame["confidence"].to_numpy()[rows]))]
+        confidence = run.frame["confidence"].to_numpy()
+        rows = rows[np.lexsort((checks.keys[rows], confidence[rows]))]
+        first, rest = np.split(rows, [_MOST_VARIED])
+        texts = [" ".join(map(str, cells.values())) for cells in run.sent(first)]
+        order = _varied_order(confidence[first], unit(ngram_vectors(texts)))
+        return np.concatenate([first[order], rest])
 
     def _advanced_draws(self, count: int) -> Iterator[Draw]:
         """Yield updated records of the reviewer's progress, once the first `count` rows were seen.
@@ -210,6 +220,21 @@ class Review:
             seen = ranks[:count][np.isin(rows[:count], self._rows[:count])]
             if len(seen) and seen[-1] >= draw.reach:
                 yield draw._replace(reach=int(seen[-1]) + 1)
+
+
+def _varied_order(confidence: Any, vectors: Vectors) -> Places:
+    """Order rows from the least sure, but put off those that resemble an earlier one.
+
+    Rows that are alike are often unsure for the same reason, and one check teaches them all.
+    """
+    similarities, waiting = vectors @ vectors.T, np.array(confidence, float)
+    nearest_earlier = np.zeros(len(waiting))
+    order = np.empty(len(waiting), np.intp)
+    for place in range(len(order)):
+        order[place] = row = np.argmin(waiting + _REPEAT_PENALTY * nearest_earlier)
+        waiting[row] = np.inf
+        nearest_earlier = np.maximum(nearest_earlier, similarities[row])
+    return order
 
 
 def _draws_with_seed(checks: ColumnChecks, seed: str) -> list[PlacedDraw]:

@@ -86,11 +86,14 @@ class Kernel(NamedTuple):
         spelling: How much of two rows' similarity comes from shared words and letter sequences,
             from 0 to 1. The remainder comes from their embeddings.
         ridge: The ridge penalty. A larger one trusts each example less.
+        first_scores: The similarity that is added between rows with the same first scores. With it,
+            a few examples can show that one value is often given in place of another.
     """
 
     decay: float
     spelling: float
     ridge: float
+    first_scores: float = 0
 
 
 class Prediction(NamedTuple):
@@ -206,23 +209,25 @@ class _Regression:
 class _Similarity:
     """Measures how similar rows are to the training examples, as the kernel of the regression.
 
-    It is a weighted sum of a Gaussian kernel on the embeddings, and a linear kernel on shared words
-    and letter sequences.
+    It is a weighted sum of a Gaussian kernel on the embeddings, a linear kernel on shared words and
+    letter sequences, and a linear kernel on the first scores.
     """
 
     def __init__(self, examples: Rows, kernel: Kernel) -> None:
-        self._kernel, self._vectors = kernel, examples.vectors
+        self._kernel, self._examples = kernel, examples
         self._ngrams = None if examples.texts is None else _ngrams(examples.texts)
 
     def to_examples(self, rows: Rows) -> Scores:
         """The similarity of each row to each example."""
-        cosines = rows.vectors @ self._vectors.T
-        meaning: Scores = np.exp(self._kernel.decay * (cosines - 1), dtype=np.float32)
-        if self._ngrams is None or rows.texts is None:
-            return meaning
-        spelling = (_ngrams(rows.texts) @ self._ngrams.T).toarray()
-        weight = self._kernel.spelling
-        return np.asarray((1 - weight) * meaning + weight * spelling)
+        kernel, examples = self._kernel, self._examples
+        cosines = rows.vectors @ examples.vectors.T
+        similarity: Scores = np.exp(kernel.decay * (cosines - 1), dtype=np.float32)
+        if self._ngrams is not None and rows.texts is not None:
+            spelling = (_ngrams(rows.texts) @ self._ngrams.T).toarray()
+            similarity = (1 - kernel.spelling) * similarity + kernel.spelling * spelling
+        if rows.first_scores is not None and examples.first_scores is not None:
+            similarity += kernel.first_scores * rows.first_scores @ examples.first_scores.T
+        return similarity
 
 
 def _ngrams(texts: Sequence[str]) -> Any:

@@ -23,7 +23,7 @@ BEST_FIRST_SCORE = 0.8  # below the 1 of a check, so that checks can outweigh a 
 _CERTAIN = 8.0  # the log-odds of a passage that a person has answered "yes" for
 
 # One code goes by a row's whole meaning. A list goes more by the words that are in the row.
-KERNEL_FOR_ONE_VALUE = Kernel(decay=3, spelling=0.25, ridge=0.05)
+KERNEL_FOR_ONE_VALUE = Kernel(decay=3, spelling=0.25, ridge=0.05, first_scores=0.3)
 _KERNEL_FOR_LISTS = Kernel(decay=1, spelling=0.5, ridge=0.07)
 
 
