@@ -97,7 +97,7 @@ def report(name: str, table: pd.DataFrame, themes: Themes) -> None:
     best_of_large = f1[codes.mean() >= LARGE_CODE].max(axis=1).fillna(0)
     unmatched = f1.max() < MATCHING_F1
     size_error = ""
-    if themes.sizes is not None:
+    if themes.sizes is not None and themes.sizes.notna().all():
         counts = themes.rows.sum()
         size_error = f"{(themes.sizes - counts).abs().sum() / counts.sum():.0%}"
     line(

@@ -39,9 +39,11 @@ class Reader:
         return {"themes": themes}
 
     def merge(self, request):
-        parts = {"includes": "All talk of {}", "excludes": "Not the rest.", "net": "Shop"}
-        names = [proposal["name"] for proposal in request.data["proposals"]]
-        return {"themes": [{"name": n} | {k: v.format(n) for k, v in parts.items()} for n in names]}
+        def theme(name):
+            own = {"name": name, "definition": f"All talk of {name}"}
+            return own | {"excludes": "Not the rest.", "net": "Shop"}
+
+        return {"themes": [theme(proposal["name"]) for proposal in request.data["proposals"]]}
 
     def code(self, request):
         listed = request.messages[0]["content"]

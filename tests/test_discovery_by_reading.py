@@ -109,6 +109,68 @@ def test_a_later_step_that_fails_still_gives_a_book(discover, reader, step, warn
     reader.changes[step] = lambda request, answer: completion(None, refusal="No.")
     with pytest.warns(ToolkitWarning, match=warning):
         assert {"Delivery", "Price", "Staff"} <= set(discover(remarks()).names)
+        assert discover(remarks(), size=2).names == ["Delivery", "Price"]
+
+
+@pytest.mark.parametrize(
+    ("definition", "excludes", "expected"),
+    [
+        ("price", "Not Price", "On the price."),
+        ("Cost, " + "fair price, " * 20, "", "On the price."),
+        ("What things cost", "Staff", "What things cost."),
+        ("What things cost", "Not Staff", "What things cost. Not Staff."),
+    ],
+)
+def test_a_definition_that_says_nothing_is_replaced(
+    discover, reader, definition, excludes, expected
+):
+    written = {"definition": definition, "excludes": excludes}
+    reader.changes["merge"] = lambda request, answer: {
+        "themes": [theme | written for theme in answer["themes"]]
+    }
+    assert discover(remarks())["Price"].definition == expected
+
+
+def test_a_large_theme_that_the_merge_forgets_is_asked_about_again(discover, reader, provider):
+    def forget_price(request, answer):
+        kept = [theme for theme in answer["themes"] if theme["name"] != "Price"]
+        return answer if "covered" in request.data else {"themes": kept}
+
+    reader.changes["merge"] = forget_price
+    assert discover(remarks())["Price"].size == 12
+    steps = [step_of(request) for request in provider.requests]
+    assert steps[:4] == ["propose", "merge", "merge", "code"]
+    assert [proposal["name"] for proposal in provider.requests[2].data["proposals"]] == ["Price"]
+
+
+def test_many_proposals_are_sorted_into_groups(discover, reader, provider):
+    def with_synonyms(request, answer):
+        synonym = {"definition": "On money", "ids": [1]}
+        names = (f"Cost {len(request.data['texts'])}.{number}" for number in range(12))
+        return {"themes": [*answer["themes"], *(synonym | {"name": name} for name in names)]}
+
+    def in_one_group(request, answer):
+        assert '"group"' in request.prompt
+        parts = {"group": ["Price", "Delivery", "Staff"], "name": "Shopping", "definition": ""}
+        return {"themes": [answer["themes"][0] | parts]}
+
+    reader.changes = {"propose": with_synonyms, "merge": in_one_group}
+    reader.changes["code"] = lambda request, answer: {
+        "texts": [entry | {"themes": ["Shopping"]} for entry in answer["texts"]]
+    }
+    book = discover(remarks(60))
+    assert [code.definition for code in book] == ["On the price. Not the rest."]
+    assert [*map(step_of, provider.requests)].count("merge") == 1
+
+
+def test_a_model_that_copies_one_list_from_row_to_row_gives_no_sizes(discover, reader):
+    themes = ["Delivery", "Price", "Staff", "other"]
+    reader.changes["code"] = lambda request, answer: {
+        "texts": [entry | {"themes": themes} for entry in answer["texts"]]
+    }
+    with pytest.warns(ToolkitWarning, match="39 of 40 rows the same themes as the row before"):
+        book = discover(remarks())
+    assert [(code.name, code.size) for code in book] == [(name, None) for name in themes[:3]]
 
 
 def test_a_discovery_that_stops_tells_what_it_spent(discover, reader, provider):

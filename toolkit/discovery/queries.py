@@ -13,6 +13,7 @@ EXAMPLES = 3  # for each theme
 
 _ROWS_TO_READ, _ROWS_TO_CODE, _THEMES_TO_ILLUSTRATE = 50, 25, 8  # in one request
 _FEWEST_PROPOSALS, _MOST_PROPOSALS = 12, 30  # the limit for one request
+_MOST_PROPOSALS_IN_A_GROUP = 5
 _MOST_THEMES_IN_A_ROW = 12
 _THEME_BYTES = 250  # in an answer, as a rule
 
@@ -28,10 +29,11 @@ You are an experienced researcher, building a codebook for what people wrote. Re
 {_WHAT_A_THEME_IS}"""
 _MERGE = f"""\
 You are an experienced researcher, finishing a codebook. Colleagues each read some of the texts, \
-and made the `proposals`; `texts` is how many texts raised each one. Make one list of themes from \
-them, the commonest first. Merge proposals that mean the same or overlap, so that a coder would \
-never be torn between two themes. Keep apart those that call for different actions. Cover every \
-proposal that several texts raised, and add nothing that none did. {_WHAT_A_THEME_IS}"""
+and made the `proposals`; `texts` is how many texts raised each one. Many proposals are the same \
+subject in other words. Sort them into groups, one for each subject, the commonest first, and make \
+a theme of each group. No proposal is in two groups, and a coder must never be torn between two \
+themes. Keep apart subjects that call for different actions. Cover every subject that several \
+texts raised, and add nothing that none did. {_WHAT_A_THEME_IS}"""
 _CODE = """\
 Code each of the `texts` on its own. Give every theme that it clearly mentions, whether in praise \
 or in complaint, and no others. Give one entry for each text, in order."""
@@ -43,8 +45,19 @@ _INTEREST = "The study is only about its `interest`. Ignore whatever has nothing
 _COVERED = "The codebook already has the themes in `covered`. Ignore whatever belongs under those."
 _OWN_LANGUAGE = "Write in the language that most of the data is in."
 
-_NAME = {"type": "string", "max_length": 80, "description": "One to four plain words."}
+_NAME_ADVICE = "One to four plain words."
+_NAME = {"type": "string", "max_length": 80, "description": _NAME_ADVICE}
 _DEFINITION = {"type": "string", "max_length": 500}
+# These give no example, since small models copy an example into every theme.
+_COVERS = "What it covers, in a short, neutral sentence."
+_EXCLUDES = "A different subject that does not belong here, in a sentence of the form: Not X."
+_NET = "A broader heading of one or two words, which themes share."
+_GROUP = {
+    "type": "array",
+    "items": {"type": "string", "max_length": 80},
+    "max_items": _MOST_PROPOSALS_IN_A_GROUP,
+    "description": "The names of the main proposals that are about this subject.",
+}
 
 
 class Proposal(NamedTuple):
@@ -91,27 +104,22 @@ class Queries:
     def merging(
         self, proposals: Sequence[Proposal], covered: Sequence[Code], size: int
     ) -> ListJob[Proposal]:
-        """Make one list of themes. If room is short, the model sees only the proposals' names."""
-        whole = size_of(proposals)
+        """Make one list of themes.
+
+        If room is short, the model sees only the proposals' names, and not those from a single
+        text, as long as enough others remain.
+        """
+        has_room = size_of(proposals) < self.chunker.room // 2
+        recurring = [proposal for proposal in proposals if proposal.support > 1]
+        if not has_room and len(recurring) >= size:
+            proposals = recurring
 
         def show(proposal: Proposal) -> dict[str, Any]:
             shown = {"name": proposal.name, "texts": proposal.support}
-            has_room = whole < self.chunker.room // 2
             return shown | {"definition": proposal.definition} if has_room else shown
 
         def query(chunk: list[Proposal]) -> Query:
-            excludes = (
-                "What a coder might wrongly put here, in a short sentence of the form: Not X."
-            )
-            net = "A broader heading of one or two words, which related themes share."
-            # The rule on language says not to translate field names, so be clear about this one.
-            language = f" Translate it into {self.language}." if self.language else ""
-            theme = {
-                "name": _NAME | {"description": f"{_NAME['description']}{language}"},
-                "includes": _DEFINITION | {"description": "What belongs here, in one sentence."},
-                "excludes": _DEFINITION | {"description": excludes},
-                "net": _NAME | {"description": net},
-            }
+            theme = self._merged_theme(must_group=len(chunk) > size)
             most = min(size, len(chunk), self._room_for_themes)
             data: dict[str, Any] = {"proposals": [*map(show, chunk)]}
             if nets := list(dict.fromkeys(code.net for code in covered if code.net)):
@@ -161,6 +169,22 @@ class Queries:
             return Query(_ILLUSTRATE, fields, [*map(show, chunk)])
 
         return ListJob("find examples", evidence, show, query, _THEMES_TO_ILLUSTRATE, calls)
+
+    def _merged_theme(self, *, must_group: bool) -> dict[str, Any]:
+        """The fields of a merged theme.
+
+        A model that has to list each group first does not just copy the proposals one by one. But
+        if it is given few proposals, it then lumps different subjects together.
+        """
+        # The rule on language says not to translate field names, so be clear about these fields.
+        language = f" Translate it into {self.language}." if self.language else ""
+        name = {"name": _NAME | {"description": _NAME_ADVICE + language}}
+        definition = {"definition": _DEFINITION | {"description": _COVERS + language}}
+        start = {"group": _GROUP} | definition | name if must_group else name | definition
+        return start | {
+            "excludes": _DEFINITION | {"description": _EXCLUDES},
+            "net": _NAME | {"description": _NET},
+        }
 
     @property
     def _room_for_themes(self) -> int:

@@ -8,6 +8,7 @@ sizes, and verify the examples. The method follows TnT-LLM and ThemeFinder.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from toolkit.asking import Asker, Estimate
@@ -25,11 +26,14 @@ from toolkit.redact import redact
 
 USUAL_SIZE = 20
 
-# With two merges, and two rounds of coding, that makes at most 52 calls.
+# With up to four merges, and two rounds of coding, that makes at most 54 calls.
 _CALLS_TO_READ, _CALLS_TO_CODE, _CALLS_TO_READ_AGAIN, _CALLS_FOR_EXAMPLES = 10, 16, 3, 5
 _FEWEST_UNCOVERED = 3  # rows, to be worth a second look
 _LEAST_SUPPORT = 2  # texts, for a theme that only the second look finds
 _MOST_ADDED = 8  # themes, by the second look
+_LARGE_PROPOSAL = 0.5  # of the texts that raised the commonest one
+_LONG_LIST = 4  # themes. Two random rows seldom have so many, and all the same.
+_MOST_COPIES = 0.25  # of the rows
 _EXAMPLE_BYTES = range(8, 240)
 _ANSWER_BYTES = 2000  # as a rule
 
@@ -63,14 +67,15 @@ class ThemeReader:
         on_progress("Reading the rows")
         proposals = await self._propose(self._samples.to_read, _CALLS_TO_READ)
         on_progress("Merging the themes")
-        self._themes = await self._merge(proposals, self._size)
+        # Asked for only a few themes, a model lumps subjects together. The counts choose instead.
+        await self._add_themes(proposals, max(self._size, USUAL_SIZE))
         if not self._themes:
             return []
         on_progress("Counting the themes in other rows")
         with _unless_it_fails("The themes have no sizes or examples."):
             await self._code(self._samples.to_count)
         if not self._coded:
-            return self._themes
+            return self._themes[: self._size]
         on_progress("Reading the rows that no theme covers")
         with _unless_it_fails("Some small themes may be missing."):
             await self._look_again()
@@ -89,21 +94,34 @@ class ThemeReader:
                 found[name.casefold()] = first._replace(support=first.support + support)
         return sorted(found.values(), key=lambda proposal: -proposal.support)
 
-    async def _merge(self, proposals: list[Proposal], size: int) -> list[Code]:
+    async def _add_themes(self, proposals: list[Proposal], size: int) -> None:
+        """Merge proposals into themes. The model is asked again about large ones that it forgot."""
+        left_out = await self._merge(proposals, size)
+        large = [p for p in left_out if p.support >= _LARGE_PROPOSAL * proposals[0].support]
+        await self._merge(large, min(size, _MOST_ADDED))
+
+    async def _merge(self, proposals: list[Proposal], size: int) -> list[Proposal]:
+        """Add the themes that the model makes of these proposals, and return those it left out."""
         job = self._queries.merging(proposals, self._covered, size)
         with _unless_it_fails("The themes were not merged, so they may overlap, and have no nets."):
-            return [
-                Code(name, _definition(theme), net=_tidy(theme["net"]))
-                for _, answer in await self._chunker.ask(job)
-                for name, theme in self._new_entries(answer)
-            ]
-        return [Code(proposal.name, proposal.definition) for proposal in proposals[:size]]
+            used: set[str] = set()
+            for _, answer in await self._chunker.ask(job):
+                for name, theme in self._new_entries(answer):
+                    definition = _definition(name, theme, proposals)
+                    self._themes.append(Code(name, definition, net=_tidy(theme["net"])))
+                    used.update(_sources(name, theme))
+            return [proposal for proposal in proposals if proposal.name.casefold() not in used]
+        self._themes += [Code(proposal.name, proposal.definition) for proposal in proposals[:size]]
+        return []
 
     async def _code(self, rows: Sequence[Row]) -> None:
         job = self._queries.coding(rows, self._themes, self._known, _CALLS_TO_CODE)
+        coded: dict[Row, set[str]] = {}
         for chunk, answer in await self._chunker.ask(job):
-            for entry in reversed(answer["texts"]):  # if an id is repeated, its first entry counts
-                self._coded[chunk[entry["id"] - 1]] = set(entry["themes"])
+            for entry in answer["texts"]:  # if an id is repeated, its first entry counts
+                coded.setdefault(chunk[entry["id"] - 1], set(entry["themes"]))
+        _refuse_copies(list(coded.values()))
+        self._coded |= coded
 
     async def _look_again(self) -> None:
         """Find themes in the rows that were coded "other" or not at all, and code those again."""
@@ -113,8 +131,9 @@ class ThemeReader:
             return
         proposals = await self._propose(rows, _CALLS_TO_READ_AGAIN)
         supported = [proposal for proposal in proposals if proposal.support >= _LEAST_SUPPORT]
-        if added := await self._merge(supported, _MOST_ADDED):
-            self._themes += added
+        before = len(self._themes)
+        await self._add_themes(supported, _MOST_ADDED)
+        if len(self._themes) > before:
             await self._code(rows)
 
     def _largest(self) -> list[Code]:
@@ -184,7 +203,7 @@ def estimate_reading(samples: Samples, model: Model, size: int) -> Estimate:
     """Plan the requests with placeholder themes, as if a third of the rows had none of them."""
     chunker = Chunker(model)
     queries, definition = Queries(chunker, None, None), "A sentence on what belongs here. " * 4
-    themes = [Code(f"Theme number {number}", definition) for number in range(min(size, 15))]
+    themes = [Code(f"Theme number {number}", definition) for number in range(15)]
     to_count = samples.to_count
     uncovered = to_count[: len(to_count) // 3]
     proposals = [Proposal(theme.name, definition, 1) for theme in themes]
@@ -213,6 +232,16 @@ def _unless_it_fails(consequence: str) -> Iterator[None]:
         warn(f"{consequence} ", error)
 
 
+def _refuse_copies(lists: list[set[str]]) -> None:
+    """A small model tends to give row after row one long list of themes, whatever the rows say."""
+    copies = sum(len(this) >= _LONG_LIST and this == last for last, this in pairwise(lists))
+    if copies > _MOST_COPIES * len(lists):
+        raise RequestsFailed(
+            f"The model gave {copies} of {len(lists)} rows the same themes as the row before, so "
+            "its counts cannot be trusted. A larger model should do better."
+        )
+
+
 def _add_verified(examples: dict[str, str], passages: Iterable[str], rows: Sequence[Row]) -> None:
     """Add the passages that are really in these rows, in the rows' own spelling."""
     cells = [{column: cell} for row in rows for column, cell in row.cells.items()]
@@ -227,9 +256,32 @@ def _illustrated(theme: Code, examples: dict[str, str]) -> Code:
     return replace(theme, examples=texts, examples_from=tuple(examples[text] for text in texts))
 
 
-def _definition(theme: Answer) -> str:
-    parts = filter(None, (_tidy(theme["includes"]), _tidy(theme["excludes"])))
-    return " ".join(part + "." * part[-1].isalnum() for part in dict.fromkeys(parts))
+def _definition(name: str, theme: Answer, proposals: Sequence[Proposal]) -> str:
+    """What a merged theme covers, and what it does not.
+
+    A small model may write a mere name for either, or repeat itself. Then the theme is defined as
+    its proposal was, and rules nothing out: a bare name would read as a part of the theme.
+    """
+    first_definitions = {proposal.name.casefold(): proposal.definition for proposal in proposals}
+    names = {name.casefold(), *first_definitions}
+    covers, excludes = _tidy(theme["definition"]), _tidy(theme["excludes"])
+    if _says_nothing(covers, names):
+        covers = next(filter(None, map(first_definitions.get, _sources(name, theme))), "")
+    if _says_nothing(excludes, {*names, f"not {name}".casefold()}):
+        excludes = ""
+    parts = dict.fromkeys(filter(None, (covers, excludes)))
+    return " ".join(part + "." * part[-1].isalnum() for part in parts)
+
+
+def _sources(name: str, theme: Answer) -> list[str]:
+    """The names, in lower case, of the proposals that a merged theme may have been made of."""
+    return [each.casefold() for each in (name, *theme.get("group", ()))]
+
+
+def _says_nothing(text: str, names: set[str]) -> bool:
+    """Whether a text is empty, is only one of the names, or is mostly the same words over again."""
+    words = text.casefold().rstrip(".").split()
+    return not words or " ".join(words) in names or len(set(words)) < len(words) / 3
 
 
 def _tidy(text: str) -> str:
