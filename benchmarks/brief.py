@@ -2,6 +2,7 @@
 
 `brief` goes from lounge_reviews.csv to a brief, and `encoder` runs the multilingual encoder alone.
 Every measurement is a new process with an empty store, after the models have been downloaded.
+The times of `brief` are medians of three rounds, in which the versions take turns.
 The release is taken from this repository's history, and runs in the current environment.
 """
 
@@ -13,12 +14,14 @@ import tarfile
 import tempfile
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 
 from benchmarks.harness import HERE, heading, line, public_data, seconds
 
 RELEASE = "c1d974d"
+ROUNDS = 3
 COMMAND = "from toolkit.cli import app; app()"
 OPTIONS = (
     "--column content --discover codes.xlsx --several --model local:match --keep-all "
@@ -61,8 +64,9 @@ def brief(release: Path) -> None:
     pd.read_csv(file, encoding="utf-8").head(15).to_csv(few, index=False)
     for source in (release, HERE.parent):  # downloads the models, and compiles the modules
         to_brief(source, few, "--tone")
-    plain, toned = to_brief(HERE.parent, file), to_brief(HERE.parent, file, "--tone")
-    before = to_brief(release, file, "--tone")
+    cases = [(HERE.parent, file), (HERE.parent, file, "--tone"), (release, file, "--tone")]
+    rounds = [[to_brief(*case) for case in cases] for _ in range(ROUNDS)]
+    plain, toned, before = map(median, zip(*rounds, strict=True))
     heading("to a brief with tone, s", "0.2.0, s", "ratio (0.25)", "tone adds (25%)")
     line(f"{toned:.1f}", f"{before:.1f}", f"{toned / before:.2f}", f"{toned / plain - 1:.0%}")
 
