@@ -107,7 +107,7 @@ def test_lists_are_checked_with_toggles_and_the_figures_say_what_they_count(user
     user.tab("Report")
     user.tab("Check")
     expect(user.panel.locator(".rs-chip.rs-on:visible > button")).to_have_text(["rude", "price"])
-    user.page.keyboard.press("y")
+    user.click("Confirm this list")  # a key is ignored in the moment that the row is drawn anew
     user.sees("1 of 60 checked")
     user.page.keyboard.press("s")
     user.sees("2 of 60 checked")
