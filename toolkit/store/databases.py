@@ -2,6 +2,7 @@
 
 import secrets
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
@@ -54,12 +55,22 @@ def rewrite(path: Path) -> None:
     """Rebuild a SQLite file, so that no deleted data remains in its free pages or its log."""
     with reporting("remove deleted data", path), closing(_connect(path)) as db:
         db.execute("VACUUM")
-        is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-    if is_busy:
+        is_emptied = _empty_log(db)
+    if not is_emptied:
         raise ToolkitError(
             f"Deleted data is still in {path}, because another program is reading that file. "
             "Close the program, and try again."
         )
+
+
+def _empty_log(db: sqlite3.Connection) -> bool:
+    """SQLite waits for readers by itself, but not for another process's checkpoint."""
+    deadline = time.monotonic() + _SECONDS_TO_WAIT
+    while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
 
 
 class Database:
